@@ -1,0 +1,9 @@
+"""Every case. The reference is tested on them against PyTorch, and the devices against the reference."""
+
+from cases import blocks, convs, elementwise, graphs, matmuls, norms, pools, rows, views
+
+OPS = [case for family in (elementwise, views, convs, matmuls, rows, norms, pools) for case in family.table]
+COMPOSITIONS = [*blocks.table, *graphs.table]
+CASES = {case.name: case for case in (*OPS, *COMPOSITIONS)}
+
+assert len(CASES) == len(OPS) + len(COMPOSITIONS), "two cases have one name"

@@ -1,0 +1,1 @@
+"""What the tests are written with: programs, their PyTorch twins, and ways to run and judge them."""

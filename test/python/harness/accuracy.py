@@ -1,0 +1,59 @@
+"""Judges a program's outputs."""
+
+import enum
+
+import numpy as np
+
+
+class Accuracy(enum.Enum):
+    EXACT = enum.auto()  # the reference, rounded to the output's type
+    ELEMENT = enum.auto()  # one op's bound on each element, so that large values hide nothing
+    OP = enum.auto()  # one op's bound on the whole tensor
+    NETWORK = enum.auto()  # a network's bound on the whole tensor
+
+
+def relative_error(actual, expected):
+    return np.linalg.norm(np.ravel(actual - expected)) / np.linalg.norm(np.ravel(expected))
+
+
+def assert_accurate(program, results, reference, accuracy):
+    """Checks a device's results, given an `Accuracy` by output name. Reports every output that is wrong."""
+    assert results.keys() == program.outputs.keys()
+    faults = [
+        f"{name}: {fault}"
+        for name, value in program.outputs.items()
+        if (fault := _find_fault(value, results[name], reference[name], accuracy[name]))
+    ]
+    assert not faults, "\n".join(faults)
+
+
+def assert_matches_twin(program, results, accuracy=Accuracy.OP):
+    assert_accurate(program, results, twins_of(program), dict.fromkeys(program.outputs, accuracy))
+
+
+def twins_of(program):
+    return {name: value.twin.numpy() for name, value in program.outputs.items()}
+
+
+def _find_fault(value, actual, expected, accuracy):
+    if (actual.dtype, actual.shape) != (value.dtype.npy_type, value.shape):
+        return f"expected {value.type}, got {actual.dtype} {actual.shape}"
+    actual = actual.astype(np.float64)
+    rounded = value.dtype.round(expected).double().numpy()  # overflows where the device must
+    differs = (actual != rounded) & ~(np.isnan(actual) & np.isnan(rounded))
+    finite = np.isfinite(rounded) & np.isfinite(actual)
+    precision = value.coarsest
+
+    wrong = differs & ~finite
+    if accuracy is Accuracy.EXACT or not value.twin.is_floating_point():
+        wrong = differs
+    elif accuracy is Accuracy.ELEMENT:
+        wrong |= differs & ~np.isclose(actual, expected, rtol=precision.op_bound, atol=precision.underflow)
+    elif differs.any() and not wrong.any():
+        bound = precision.op_bound if accuracy is Accuracy.OP else precision.network_bound
+        if not (error := relative_error(actual[finite], expected[finite])) <= bound:
+            return f"the error {error:.2e} exceeds {bound:.0e}"
+    if not wrong.any():
+        return None
+    first = tuple(np.argwhere(wrong)[0].tolist())
+    return f"{wrong.sum()} of {wrong.size} wrong; {first} should be {expected[first]}, got {actual[first]}"

@@ -1,0 +1,30 @@
+"""The element types, with the error that each is allowed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+
+@dataclass(frozen=True)
+class DType:
+    name: str
+    torch_type: torch.dtype
+    npy_type: type  # NumPy has no bf16, so the driver's files hold it as float32
+    op_bound: float  # on |result - reference| / |reference| for one fused op, at strict precision
+    network_bound: float  # the same, for several layers
+    underflow: float  # an absolute error that the format cannot be held to
+
+    def round(self, values):
+        """The nearest values of this type, as float64 or bool."""
+        rounded = torch.as_tensor(values).to(self.torch_type)
+        return rounded.double() if rounded.is_floating_point() else rounded
+
+
+F32 = DType("f32", torch.float32, np.float32, 1e-5, 1e-4, 2.0**-126)
+F16 = DType("f16", torch.float16, np.float16, 2e-3, 1e-2, 2.0**-24)
+BF16 = DType("bf16", torch.bfloat16, np.float32, 1e-2, 5e-2, 2.0**-126)
+I1 = DType("i1", torch.bool, np.bool_, 0.0, 0.0, 0.0)
+
+FLOATS = (F32, F16, BF16)
+TF32_OP_BOUND = 1e-3

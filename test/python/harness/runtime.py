@@ -1,0 +1,151 @@
+"""ferrule/runtime.h through ctypes."""
+
+import contextlib
+import ctypes
+import enum
+import functools
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+
+import numpy as np
+import pytest
+
+from harness.driver import HOME
+
+LIBRARY = HOME / "lib" / "libferrule_runtime.so"
+
+Code = enum.IntEnum(
+    "Code", "OK INVALID_ARGUMENT BAD_FILE NO_DEVICE OUT_OF_MEMORY DEVICE_ERROR INTERNAL_ERROR", start=0
+)
+Role = enum.IntEnum("Role", "INPUT OUTPUT WEIGHT", start=0)
+ElementType = enum.IntEnum("ElementType", "F32 F16 BF16 BOOL", start=0)
+
+
+class Status(ctypes.Structure):
+    _fields_ = (("code", c_int), ("message", c_char_p))
+
+
+class TensorInfo(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("dtype", c_int),
+        ("rank", c_size_t),
+        ("shape", POINTER(c_int64)),
+        ("bytes", c_size_t),
+    )
+
+
+class Weight(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("data", c_void_p), ("bytes", c_size_t))
+
+
+SIGNATURES = {
+    "model_load": (c_char_p, POINTER(c_void_p)),
+    "model_destroy": (c_void_p,),
+    "model_tensor_count": (c_void_p, c_int, POINTER(c_size_t)),
+    "model_tensor_info": (c_void_p, c_int, c_size_t, POINTER(TensorInfo)),
+    "model_workspace_size": (c_void_p, POINTER(c_size_t)),
+    "model_set_weights": (c_void_p, POINTER(Weight), c_size_t),
+    "instance_create": (c_void_p, c_void_p, c_size_t, POINTER(c_void_p)),
+    "instance_destroy": (c_void_p,),
+    "instance_bind": (c_void_p, c_int, c_char_p, c_void_p, c_size_t),
+    "instance_set_input": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
+    "instance_get_output": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
+    "instance_capture": (c_void_p,),
+    "instance_launch": (c_void_p, c_void_p),
+    "instance_launch_kernels": (c_void_p, c_void_p),
+}
+
+
+class StatusError(Exception):
+    def __init__(self, status):
+        super().__init__(status.message.decode(errors="replace"))
+        self.code = Code(status.code)
+
+
+@functools.cache
+def _library():
+    return ctypes.CDLL(str(LIBRARY))
+
+
+def call(name, *arguments):
+    function = getattr(_library(), f"ferrule_{name}")
+    function.argtypes, function.restype = SIGNATURES[name], Status
+    status = function(*arguments)
+    assert status.message is not None
+    if status.code != Code.OK:
+        raise StatusError(status)
+
+
+@contextlib.contextmanager
+def fails_with(code, saying=r"\w"):
+    with pytest.raises(StatusError, match=saying) as failure:
+        yield
+    assert failure.value.code == code, failure.value
+
+
+class Model:
+    def __init__(self, path):
+        self.handle = c_void_p()
+        call("model_load", str(path).encode(), byref(self.handle))
+
+    def close(self):
+        call("model_destroy", self.handle)
+        self.handle = None
+
+    def tensors(self, role):
+        """(dtype, shape, bytes) by name."""
+        count, info, tensors = c_size_t(), TensorInfo(), {}
+        call("model_tensor_count", self.handle, role, byref(count))
+        for index in range(count.value):
+            call("model_tensor_info", self.handle, role, index, byref(info))
+            tensors[info.name.decode()] = (info.dtype, tuple(info.shape[: info.rank]), info.bytes)
+        return tensors
+
+    @property
+    def workspace_size(self):
+        size = c_size_t()
+        call("model_workspace_size", self.handle, byref(size))
+        return size.value
+
+    def set_weights(self, arrays):
+        weights = [Weight(name.encode(), array.ctypes.data, array.nbytes) for name, array in arrays.items()]
+        call("model_set_weights", self.handle, (Weight * len(weights))(*weights), len(weights))
+
+
+class Instance:
+    """Device memory is given as torch CUDA tensors, host memory as NumPy arrays."""
+
+    def __init__(self, model, workspace=None):
+        self.handle = c_void_p()
+        self._outputs = model.tensors(Role.OUTPUT)
+        call("instance_create", model.handle, *_span(workspace), byref(self.handle))
+
+    def close(self):
+        call("instance_destroy", self.handle)
+        self.handle = None
+
+    def bind(self, role, name, tensor):
+        call("instance_bind", self.handle, role, name.encode(), *_span(tensor))
+
+    def set_input(self, name, array, stream=None):
+        call("instance_set_input", self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)
+
+    def get_output(self, name, stream=None):
+        dtype, shape, _ = self._outputs[name]
+        assert dtype == ElementType.F32
+        array = np.full(shape, np.nan, np.float32)
+        call("instance_get_output", self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)
+        return array
+
+    def capture(self):
+        call("instance_capture", self.handle)
+
+    def launch(self, stream=None):
+        call("instance_launch", self.handle, stream)
+
+    def launch_kernels(self, stream=None):
+        call("instance_launch_kernels", self.handle, stream)
+
+
+def _span(tensor):
+    return (None, 0) if tensor is None else (tensor.data_ptr(), tensor.nbytes)

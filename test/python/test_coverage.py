@@ -1,0 +1,41 @@
+"""The cases leave out no op, clause or enum case of the dialect."""
+
+import inspect
+import re
+
+import pytest
+
+from cases import OPS
+from cases.table import assemble
+from harness.driver import REPOSITORY
+from harness.twins import TWINS
+
+ODS = "\n".join(path.read_text() for path in (REPOSITORY / "dialects" / "Net").glob("*.td"))
+WRITTEN_BY_PASSES = {"fusion", "prepared", "yield"}
+
+
+@pytest.fixture(scope="module")
+def vocabulary():
+    return set().union(*(assemble(case)[0].vocabulary for case in OPS))
+
+
+def test_every_op_has_a_case(vocabulary):
+    defined = set(re.findall(r'def Net_\w+Op\s*:\s*Net_\w+<"([a-z]\w*)"', ODS))
+    assert defined - WRITTEN_BY_PASSES == {op for op, _ in vocabulary}
+
+
+def test_every_keyword_has_a_case(vocabulary):
+    clauses = set(re.findall(r"`(\w+)` \$\w+", ODS))
+    enums = set(re.findall(r"\w+", " ".join(re.findall(r"Net_Enum<\"[^\[]*\[(.*?)\]", ODS)).lower()))
+    assert {"padding_end", "prod"} <= clauses | enums, "the patterns no longer fit the definitions"
+    assert (clauses | enums) - {word for _, word in vocabulary} == set()
+
+
+def test_every_op_is_given_each_of_its_clauses(vocabulary):
+    clauses = {
+        (op, name)
+        for op, twin in TWINS.items()
+        if inspect.isfunction(twin)
+        for name in inspect.getfullargspec(twin).kwonlyargs
+    }
+    assert clauses - vocabulary == set()

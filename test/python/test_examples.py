@@ -1,0 +1,55 @@
+"""The examples run as they are."""
+
+import time
+
+import numpy as np
+import pytest
+
+from harness.accuracy import relative_error, twins_of
+from harness.driver import EXAMPLES, ferrule, inspect, outputs_of, write
+from harness.dtypes import TF32_OP_BOUND
+from harness.program import Program
+
+CONV1D_BLOCK = EXAMPLES / "conv1d_block.mlir"
+
+each_example = pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.mlir")), ids=lambda path: path.stem)
+
+
+@each_example
+def test_assembles_without_spills(example):
+    kernels = inspect(example)["kernels"]
+    assert kernels
+    assert all(kernel["registers"] > 0 and kernel["spill_bytes"] == 0 for kernel in kernels), kernels
+
+
+@each_example
+def test_passes_its_check(example, device):
+    report = ferrule("run", example, "--device", device, "--check").stdout
+    assert all(output["name"] in report for output in inspect(example)["outputs"])
+
+
+def test_add_one_is_exact(device):
+    x = np.random.default_rng(0).standard_normal(32, np.float32)
+    np.save("x.npy", x)
+    results = outputs_of("run", EXAMPLES / "add_one.mlir", "--input", "x=x.npy", "--device", device)
+    np.testing.assert_array_equal(results["y"], x + 1, strict=True)
+
+
+def test_conv1d_block_is_simulated_and_checked_within_20_seconds():
+    start = time.monotonic()
+    ferrule("run", CONV1D_BLOCK, "--device", "sim", "--check")
+    assert time.monotonic() - start < 20
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_conv1d_block_matches_pytorch(seed, device):
+    p = Program(seed=seed)
+    weight, bias = p.weight(1024, 1024, 5, name="conv.weight"), p.weight(1024, name="conv.bias")
+    scale, shift = p.weight(1024, name="norm.weight"), p.weight(1024, name="norm.bias")
+    y = p.conv(p.input(1, 1024, 4, name="x"), weight, bias, padding=[2])
+    files = write(p.output(y=p.mish(p.group_norm(y, groups=8, scale=scale, shift=shift))))
+
+    actual = outputs_of("run", CONV1D_BLOCK, *files.inputs, *files.weights, "--device", device)["y"]
+    expected = twins_of(p)["y"]
+    assert abs(actual - expected).max() <= 0.005
+    assert relative_error(actual, expected) <= TF32_OP_BOUND

@@ -1,0 +1,164 @@
+"""Faults that other compilers have shipped, and that random inputs with a loose tolerance would miss."""
+
+from math import nan
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from harness.driver import assert_refused, run
+from harness.dtypes import F16, F32
+from harness.program import Program
+
+STANDARD_SCORES = [-1.341635, -0.4472118, 0.4472118, 1.341635]
+
+
+@pytest.fixture
+def expect(device):
+    """Checks `op` on one sample `[channels, space...]`: alone, and behind an identity conv of each family."""
+
+    def check(op, sample, expected, dtype=F32):
+        sample = torch.as_tensor(sample, dtype=torch.float64)
+        channels, *space = sample.shape
+        identity = torch.eye(channels).reshape(channels, channels, *[1] * len(space))
+        many = 64 // sample[0].numel() + 1
+
+        p = Program(dtype)
+        sources = {
+            "alone": p.input(of=sample[None]),
+            "fused": p.conv(p.input(of=sample[None]), p.weight(of=identity)),
+            "fused_generic": p.conv(p.input(of=sample.expand(many, *sample.shape)), p.weight(of=identity)),
+        }
+        p.output(**{name: op(p, x) for name, x in sources.items()})
+        for runner in ("reference", device):
+            results = run(p, runner)
+            for name, x in sources.items():
+                wanted = np.array([expected] * x.shape[0], np.float64)
+                actual = results[name].astype(np.float64)
+                np.testing.assert_allclose(
+                    actual, wanted, dtype.op_bound, err_msg=f"{runner}, {name}", strict=True
+                )
+
+    return check
+
+
+def scaled_by(p, x, scales):
+    """A batch norm that only scales."""
+    count = len(scales)
+    unit = {"mean": p.weight(of=[0] * count), "variance": p.weight(of=[1 - 1e-5] * count)}
+    return p.batch_norm(x, **unit, scale=p.weight(of=scales))
+
+
+def test_softplus_does_not_overflow(expect):
+    expect(lambda p, x: p.softplus(x), [[-20, 0, 12, 100]], [[2.061154e-9, 0.6931472, 12.00001, 100]])
+
+
+@pytest.mark.parametrize("dtype", [F32, F16], ids=["f32", "f16"])
+def test_mish_does_not_overflow(expect, dtype):
+    expect(
+        lambda p, x: p.mish(x), [[-1, 0, 1, 12, 50, 100]], [[-0.3034015, 0, 0.8650984, 12, 50, 100]], dtype
+    )
+
+
+def test_clamp_is_not_fused_as_relu(expect):
+    def clamped_product(p, x):
+        return p.clamp(p.matmul(x, p.weight(of=torch.eye(3))), min=0.0, max=6.0)
+
+    expect(clamped_product, [[-1, 3, 10]], [[0, 3, 6]])
+    expect(lambda p, x: p.clamp(x, min=0.0, max=6.0), [[-1, 3, 10]], [[0, 3, 6]])
+
+
+def test_relu_keeps_nan(expect):
+    expect(lambda p, x: p.relu(x), [[nan, -1, 2]], [[nan, 0, 2]])
+
+
+def test_variance_does_not_cancel(expect):
+    expect(lambda p, x: p.layer_norm(x), [[30000, 30001, 30002, 30003]], [STANDARD_SCORES])
+
+
+def test_variance_does_not_cancel_across_channels(expect):
+    column = [[30000], [30001], [30002], [30003]]
+    expect(lambda p, x: p.layer_norm(x, axis=1), column, [[score] for score in STANDARD_SCORES])
+
+
+@pytest.mark.parametrize("shape", [(8, 4096), (512, 64)], ids=str)
+def test_variance_does_not_cancel_across_blocks(expect, shape):
+    signs = np.resize([-1.0, 1.0], shape)
+    expect(lambda p, x: p.group_norm(x, groups=1), 100 + signs * 2**-7, signs * 0.9269438)
+
+
+def test_one_group_spans_all_channels(expect):
+    expect(
+        lambda p, x: p.group_norm(x, groups=1),
+        [[1, 3], [5, 7]],
+        [[-1.341639, -0.4472131], [0.4472131, 1.341639]],
+    )
+
+
+@pytest.mark.parametrize("convs", [1, 3], ids=["one_conv", "a_conv_each"])
+def test_shared_weight_is_not_folded_twice(expect, convs):
+    def three_uses(p, x):
+        weight = p.weight(of=[[[2]]])
+        a, b, c = [p.conv(x, weight) for _ in range(convs)] * (3 // convs)
+        return p.concat(scaled_by(p, a, [3]), scaled_by(p, b, [5]), c, axis=1)
+
+    expect(three_uses, [[1]], [[6], [10], [2]])
+
+
+def test_conv_that_is_an_output_is_not_folded(device):
+    p = Program()
+    y = p.conv(p.input(of=[[[1]]]), p.weight(of=[[[2]]]))
+    results = run(p.output(a=scaled_by(p, y, [3]), b=scaled_by(p, y, [5]), c=y), device)
+    assert [results[name].item() for name in "abc"] == pytest.approx([6, 10, 2], rel=F32.op_bound)
+
+
+def test_batch_norm_folds_along_a_transposed_convs_outputs(expect):
+    def layer(p, x):
+        return scaled_by(p, p.conv(x, p.weight(of=[[[1], [2]], [[3], [4]]]), transposed=True), [1, 10])
+
+    expect(layer, [[1], [1]], [[4], [60]])
+
+
+def test_zero_pad_is_not_merged_into_max_pool(expect):
+    def pooled(p, x):
+        return p.max_pool(p.pad(x, low=[0, 0, 1], high=[0, 0, 1]), window=[2], stride=[1])
+
+    expect(pooled, [[-1, -2, -3]], [[0, -1, -2, 0]])
+
+
+def test_ceil_mode_starts_no_window_in_the_padding(expect):
+    def pooled(p, x):
+        return p.avg_pool(x, window=[3, 3], stride=[3, 3], padding=[1, 1], count_padding=True, ceil_mode=True)
+
+    expect(pooled, [[[1, 2], [3, 4]]], [[[1.111111]]])
+
+
+def test_output_padding_is_computed(expect):
+    def spread(p, x):
+        weight = p.weight(of=[[[1, 10, 100]]])
+        return p.conv(x, weight, stride=[2], padding=[1], output_padding=[1], transposed=True)
+
+    expect(spread, [[1, 2]], [[10, 102, 20, 200]])
+
+
+@pytest.mark.parametrize("channels", [1, 3, 5, 9])
+def test_odd_channel_counts_read_no_scratch(expect, channels):
+    ones = torch.ones(7, channels, 3, 3)
+    expect(
+        lambda p, x: p.conv(x, p.weight(of=ones)), np.ones((channels, 5, 5)), np.full((7, 3, 3), 9 * channels)
+    )
+
+
+@pytest.mark.parametrize("tail", ["", "%z = net.relu %y : !huge"], ids=["alone", "fused"])
+def test_offsets_beyond_32_bits_are_refused(tail):
+    Path("huge.mlir").write_text(f"""
+        !huge = tensor<{2**31 + 8}xf32>
+        func.func @main(%x: !huge) -> !huge {{
+          %one = net.constant dense<1.0> : tensor<f32>
+          %y = net.add %x, %one : (!huge, tensor<f32>) -> !huge
+          {tail}
+          return {"%z" if tail else "%y"} : !huge
+        }}""")
+    assert_refused("compile", "huge.mlir", "-o", "huge.ferrule", saying=[r"2\^31"])
+    assert not Path("huge.ferrule").exists()

@@ -1,0 +1,66 @@
+"""compute-sanitizer finds nothing on any kernel path."""
+
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from cases import CASES
+from cases.table import assemble
+from harness.accuracy import assert_accurate, twins_of
+from harness.driver import run
+from harness.dtypes import F16, F32
+
+TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+SANITIZER = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=TOOLKIT / "bin")
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.sanitizer,
+    pytest.mark.skipif(not SANITIZER, reason="compute-sanitizer is not installed"),
+]
+
+# Each program holds the cases whose names match.
+PROGRAMS = {
+    "elementwise": r"elementwise\.(broadcasting|many_blocks|select)|view\.(slices|pad|concat|transpose)",
+    "generic_contractions": r"conv\.generic\.(2d_uneven|transposed_1d)|matmul\.generic\.(batches|thin)",
+    "stream_convs": r"conv\.stream\.(1d_primes|1d_weights_as_inputs|2d_groups|transposed_1d|deep|wide)",
+    "stream_matmuls": r"matmul\.stream\.(transposes|batches|vector|most_rows|deep)",
+    "short_rows": r"row\.(tiny|warp|block)\.(reductions|normalizers)|row\.axes\.first|pool\.1d_ceil",
+    "long_rows": r"row\.(beyond_registers|split)\.special_values|row\.axes\.long_columns",
+    "conv_tails": r"block\.conv_(norm_mish_(primes|one_group|many_groups)|batch_norm_relu)",
+    "linear_tails": r"block\.linear_(layer_norm|log_softmax|max|softmax_over_rows|mean_square)",
+    "full_size_blocks": r"block\.policy_(1x1024to1024x4|2x384to768x6)",
+    "networks": r"block\.(unet|attention)|graph\.(parallel_branches|long_chain)",
+}
+
+
+def select(pattern):
+    """Leaves out bf16 and the copy on integers, which touch memory as f16 and f32 do."""
+    return [
+        replace(case, dtypes=[dtype for dtype in case.dtypes if dtype in (F32, F16)], on_integers=False)
+        for name, case in CASES.items()
+        if re.fullmatch(pattern, name)
+    ]
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck", "initcheck"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_is_clean(name, tool):
+    program, accuracy = assemble(*select(PROGRAMS[name]))
+    sanitizer = [
+        SANITIZER,
+        "--tool",
+        tool,
+        "--target-processes",
+        "application-only",
+        "--log-file",
+        "report.txt",
+    ]
+    results = run(program, "cuda", "--steps", 2, under=sanitizer)
+    report = Path("report.txt").read_text()
+    assert re.search(r"SUMMARY: 0 (errors|hazards)", report), report
+    assert_accurate(program, results, twins_of(program), accuracy)

@@ -1,0 +1,79 @@
+"""Programs become the launches that their speed depends on."""
+
+import pytest
+
+from cases import CASES
+from cases.blocks import POLICY_SHAPES, policy_block
+from cases.table import assemble
+from harness import models
+from harness.accuracy import relative_error, twins_of
+from harness.driver import inspect, run, write
+from harness.dtypes import TF32_OP_BOUND
+from harness.program import Program
+
+
+def plan_of(program):
+    return inspect(write(program).model)
+
+
+def families(plan):
+    return {kernel["family"] for kernel in plan["kernels"]}
+
+
+def block_program(shape):
+    p = Program()
+    return p.output(y=policy_block(shape, p))
+
+
+@pytest.mark.parametrize("shape", POLICY_SHAPES, ids=str)
+def test_conv_block_streams_in_at_most_two_launches(shape):
+    plan = plan_of(block_program(shape))
+    assert 1 <= len(plan["launches"]) <= 2
+    assert "stream" in families(plan)
+    assert all(kernel["spill_bytes"] == 0 for kernel in plan["kernels"])
+
+
+@pytest.mark.parametrize("shape", POLICY_SHAPES, ids=str)
+def test_conv_block_at_the_default_precision(shape, device):
+    program = block_program(shape)
+    actual, expected = run(program, device, precision="tf32")["y"], twins_of(program)["y"]
+    assert relative_error(actual, expected) <= TF32_OP_BOUND
+    assert abs(actual - expected).max() <= 0.005
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["conv.stream.2d", "conv.generic.fewest_positions", "matmul.stream.most_rows", "matmul.generic.linear"],
+)
+def test_family_follows_the_number_of_positions(name):
+    program, _ = assemble(CASES[name])
+    assert ("stream" in families(plan_of(program))) == (".stream." in name)
+
+
+def test_elementwise_ops_and_views_are_one_launch():
+    p = Program()
+    x = p.slice(p.input(9, 40), (8, 32), start=[1, 2])
+    p.output(y=p.transpose(p.mish(x * p.input(32) + 1), order=[1, 0]))
+    assert len(plan_of(p)["launches"]) == 1
+
+
+def test_work_on_weights_alone_is_done_beforehand():
+    p = Program()
+    p.output(y=p.input(4, 6) + p.softmax(p.matmul(p.weight(4, 5), p.weight(5, 6)), axes=[1]))
+    plan = plan_of(p)
+    assert len(plan["launches"]) == 1
+    assert plan["prepare_launches"]
+
+
+def test_independent_branches_do_not_wait_for_each_other():
+    p = Program()
+    p.output(a=p.softmax(p.input(4, 9), axes=[1]), b=p.matmul(p.input(70, 3), p.input(3, 5)))
+    assert [launch["after"] for launch in plan_of(p)["launches"]] == [[], []]
+
+
+def test_launches_wait_only_for_earlier_ones():
+    launches = plan_of(models.network())["launches"]
+    assert len(launches) >= 3
+    for index, launch in enumerate(launches[1:], start=1):
+        assert launch["after"]
+        assert all(edge["launch"] < index and isinstance(edge["early"], bool) for edge in launch["after"])
