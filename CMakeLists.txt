@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.25)
+project(Ferrule VERSION 0.1.0 LANGUAGES C CXX)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(GNUInstallDirs)
+include(FerruleOptions)
+include(FerruleDependencies)
+include(FerruleTargets)
+
+add_subdirectory(dialects)
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(FERRULE_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

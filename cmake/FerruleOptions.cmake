@@ -1,0 +1,37 @@
+# Options, and the flags that every target shares.
+
+option(FERRULE_BUILD_TESTS "Build the unit tests and define check-ferrule" ON)
+option(FERRULE_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections)
+# libstdc++ 12 trips its own deprecation in std::stable_sort.
+add_compile_options(-Wno-deprecated-declarations)
+if(FERRULE_WERROR)
+  add_compile_options(-Werror)
+endif()
+add_link_options(-fuse-ld=lld LINKER:--gc-sections)
+
+find_program(FERRULE_CCACHE ccache)
+if(FERRULE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # ccache needs these allowances to cache files with a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CMAKE_COMMAND}" -E env
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+      "${FERRULE_CCACHE}")
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+  endif()
+endif()

@@ -1,0 +1,171 @@
+//===- Elementwise.cpp - What each elementwise op computes ----------------===//
+//
+// Kernels and constant folding both build an element from these definitions.
+// Each is written to stay finite and accurate over the whole range of f32.
+//
+//===----------------------------------------------------------------------===//
+
+#include "dialects/Net/Net.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace ferrule::net;
+
+using Scalars = ArrayRef<Scalar>;
+
+static double number(const APFloat &value) { return value.convertToDouble(); }
+
+static Scalar sigmoid(Scalar x) { return 1 / (1 + exp(-x)); }
+
+static Scalar hardsigmoid(Scalar x) {
+  return minimum(maximum(x + 3, 0), 6) / 6;
+}
+
+//===----------------------------------------------------------------------===//
+// Activations
+//===----------------------------------------------------------------------===//
+
+Scalar ReluOp::compute(Scalars x) { return maximum(x[0], 0); }
+Scalar SigmoidOp::compute(Scalars x) { return sigmoid(x[0]); }
+Scalar TanhOp::compute(Scalars x) { return x[0].apply<math::TanhOp>(); }
+Scalar SiluOp::compute(Scalars x) { return x[0] / (1 + exp(-x[0])); }
+Scalar HardsigmoidOp::compute(Scalars x) { return hardsigmoid(x[0]); }
+Scalar HardswishOp::compute(Scalars x) { return x[0] * hardsigmoid(x[0]); }
+
+Scalar SoftplusOp::compute(Scalars x) {
+  return maximum(x[0], 0) +
+         exp(-x[0].apply<math::AbsFOp>()).apply<math::Log1pOp>();
+}
+
+Scalar MishOp::compute(Scalars x) {
+  // tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2), which is 1 in f32 from
+  // well below 20 on.
+  Scalar e = exp(minimum(x[0], 20));
+  Scalar n = e * (e + 2);
+  return x[0] * (n / (n + 2));
+}
+
+Scalar GeluOp::compute(Scalars x) {
+  // 1 + erf(z) would cancel for negative z.
+  return x[0] * 0.5 * (x[0] * (-1 / std::numbers::sqrt2)).apply<math::ErfcOp>();
+}
+
+Scalar GeluTanhOp::compute(Scalars x) {
+  // (1 + tanh(z)) / 2 = sigmoid(2 z)
+  double gain = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x[0] * sigmoid(gain * x[0] * (1 + 0.044715 * x[0] * x[0]));
+}
+
+Scalar LeakyReluOp::compute(Scalars x) {
+  return select(x[0] > 0, x[0], x[0] * number(getSlope()));
+}
+
+Scalar EluOp::compute(Scalars x) {
+  return select(x[0] > 0, x[0],
+                x[0].apply<math::ExpM1Op>() * number(getAlpha()));
+}
+
+Scalar ClampOp::compute(Scalars x) {
+  Scalar y = x[0];
+  if (std::optional<APFloat> low = getMin())
+    y = maximum(y, number(*low));
+  if (std::optional<APFloat> high = getMax())
+    y = minimum(y, number(*high));
+  return y;
+}
+
+//===----------------------------------------------------------------------===//
+// Arithmetic
+//===----------------------------------------------------------------------===//
+
+Scalar NegOp::compute(Scalars x) { return -x[0]; }
+Scalar AbsOp::compute(Scalars x) { return x[0].apply<math::AbsFOp>(); }
+Scalar FloorOp::compute(Scalars x) { return x[0].apply<math::FloorOp>(); }
+Scalar CeilOp::compute(Scalars x) { return x[0].apply<math::CeilOp>(); }
+Scalar RoundOp::compute(Scalars x) { return x[0].apply<math::RoundEvenOp>(); }
+Scalar ReciprocalOp::compute(Scalars x) { return 1 / x[0]; }
+Scalar SqrtOp::compute(Scalars x) { return x[0].apply<math::SqrtOp>(); }
+Scalar RsqrtOp::compute(Scalars x) { return rsqrt(x[0]); }
+Scalar ExpOp::compute(Scalars x) { return exp(x[0]); }
+Scalar Expm1Op::compute(Scalars x) { return x[0].apply<math::ExpM1Op>(); }
+Scalar LogOp::compute(Scalars x) { return log(x[0]); }
+Scalar Log1pOp::compute(Scalars x) { return x[0].apply<math::Log1pOp>(); }
+Scalar SinOp::compute(Scalars x) { return x[0].apply<math::SinOp>(); }
+Scalar CosOp::compute(Scalars x) { return x[0].apply<math::CosOp>(); }
+Scalar TanOp::compute(Scalars x) { return x[0].apply<math::TanOp>(); }
+Scalar ErfOp::compute(Scalars x) { return x[0].apply<math::ErfOp>(); }
+
+Scalar SignOp::compute(Scalars x) {
+  Scalar notPositive = select(x[0] < 0, x[0].like(-1), x[0]);
+  return select(x[0] > 0, x[0].like(1), notPositive);
+}
+
+Scalar AddOp::compute(Scalars x) { return x[0] + x[1]; }
+Scalar SubOp::compute(Scalars x) { return x[0] - x[1]; }
+Scalar MulOp::compute(Scalars x) { return x[0] * x[1]; }
+Scalar DivOp::compute(Scalars x) { return x[0] / x[1]; }
+Scalar PowOp::compute(Scalars x) { return x[0].apply<math::PowFOp>(x[1]); }
+Scalar MaxOp::compute(Scalars x) { return maximum(x[0], x[1]); }
+Scalar MinOp::compute(Scalars x) { return minimum(x[0], x[1]); }
+Scalar AndOp::compute(Scalars x) { return x[0].apply<arith::AndIOp>(x[1]); }
+Scalar OrOp::compute(Scalars x) { return x[0].apply<arith::OrIOp>(x[1]); }
+Scalar XorOp::compute(Scalars x) { return x[0].apply<arith::XOrIOp>(x[1]); }
+Scalar SelectOp::compute(Scalars x) { return select(x[0], x[1], x[2]); }
+Scalar CastOp::compute(Scalars x) { return x[0].convertTo(elementOf(*this)); }
+
+Scalar CompareOp::compute(Scalars x) {
+  using enum arith::CmpFPredicate;
+  // In the order of `Comparison`.
+  constexpr std::array predicates{OEQ, UNE, OLT, OLE, OGT, OGE};
+  return x[0].compare(predicates[static_cast<size_t>(getComparison())], x[1]);
+}
+
+//===----------------------------------------------------------------------===//
+// Folders
+//===----------------------------------------------------------------------===//
+
+/// `value`, if the other operand is `neutral` and broadcasts it no further.
+static OpFoldResult foldNeutral(Operation *op, Value value, Attribute other,
+                                double neutral) {
+  auto splat = dyn_cast_or_null<SplatElementsAttr>(other);
+  if (splat && splat.getSplatValue<APFloat>().isExactlyValue(neutral) &&
+      value.getType() == op->getResult(0).getType())
+    return value;
+  return {};
+}
+
+OpFoldResult AddOp::fold(FoldAdaptor constants) {
+  // Not +0, which would turn -0 into +0.
+  if (OpFoldResult lhs = foldNeutral(*this, getLhs(), constants.getRhs(), -0.0))
+    return lhs;
+  return foldNeutral(*this, getRhs(), constants.getLhs(), -0.0);
+}
+
+OpFoldResult SubOp::fold(FoldAdaptor constants) {
+  return foldNeutral(*this, getLhs(), constants.getRhs(), 0.0);
+}
+
+OpFoldResult MulOp::fold(FoldAdaptor constants) {
+  if (OpFoldResult lhs = foldNeutral(*this, getLhs(), constants.getRhs(), 1.0))
+    return lhs;
+  return foldNeutral(*this, getRhs(), constants.getLhs(), 1.0);
+}
+
+OpFoldResult DivOp::fold(FoldAdaptor constants) {
+  return foldNeutral(*this, getLhs(), constants.getRhs(), 1.0);
+}
+
+OpFoldResult CastOp::fold(FoldAdaptor) {
+  if (getInput().getType() == getType())
+    return getInput();
+  // f32 holds every other type exactly, so a trip through it changes nothing.
+  auto inner = getInput().getDefiningOp<CastOp>();
+  if (inner && elementOf(inner).isF32() &&
+      inner.getInput().getType() == getType())
+    return inner.getInput();
+  return {};
+}

@@ -1,0 +1,28 @@
+//===- Model.h - A module seen as one network -----------------------------===//
+
+#ifndef FERRULE_DIALECTS_NET_MODEL_H
+#define FERRULE_DIALECTS_NET_MODEL_H
+
+#include "dialects/Net/Net.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace ferrule::net {
+
+/// Checks what no single op can: that `model` holds only `net` ops, that names
+/// are unambiguous, and that nothing prepared depends on an input.
+llvm::LogicalResult verifyModel(mlir::func::FuncOp model);
+
+/// Returns the module's one function, verified.
+mlir::FailureOr<mlir::func::FuncOp> getModel(mlir::ModuleOp module);
+
+std::string getInputName(mlir::func::FuncOp model, unsigned index);
+std::string getOutputName(mlir::func::FuncOp model, unsigned index);
+
+/// The values that change with the model's inputs. All others follow from
+/// weights and constants.
+llvm::DenseSet<mlir::Value> findInputDependent(mlir::func::FuncOp model);
+
+} // namespace ferrule::net
+
+#endif // FERRULE_DIALECTS_NET_MODEL_H

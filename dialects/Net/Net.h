@@ -1,0 +1,40 @@
+//===- Net.h - The net dialect --------------------------------------------===//
+
+#ifndef FERRULE_DIALECTS_NET_NET_H
+#define FERRULE_DIALECTS_NET_NET_H
+
+#include "dialects/Net/Scalar.h"
+#include "dialects/Net/Shapes.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "dialects/Net/NetDialect.h.inc"
+#include "dialects/Net/NetEnums.h.inc"
+#include "dialects/Net/NetInterfaces.h.inc"
+#define GET_OP_CLASSES
+#include "dialects/Net/NetOps.h.inc"
+
+namespace ferrule::net {
+
+/// The attribute that names a model's input or output.
+inline constexpr llvm::StringLiteral nameAttribute = "net.name";
+
+/// A constant with one value, which kernels hold as an immediate.
+bool isSplat(mlir::Operation *op);
+
+/// Whether `op` can give any one element without reading more than one element
+/// of each operand.
+bool isPointwise(mlir::Operation *op);
+
+/// Whether `op` is a contraction or a row op.
+bool isAnchor(mlir::Operation *op);
+
+/// The value that a reduction of `kind` may take in without changing.
+double getNeutralValue(ReduceKind kind);
+
+} // namespace ferrule::net
+
+#endif // FERRULE_DIALECTS_NET_NET_H

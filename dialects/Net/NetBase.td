@@ -1,0 +1,137 @@
+//===- NetBase.td - The net dialect, its types and interfaces -------------===//
+
+#ifndef FERRULE_NET_BASE_TD
+#define FERRULE_NET_BASE_TD
+
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Net_Dialect : Dialect {
+  let name = "net";
+  let cppNamespace = "::ferrule::net";
+  let summary = "Neural networks as operations on whole tensors";
+  let description = [{
+    A model is one `func.func` of `net` ops. The attribute `net.name` names an
+    input or an output; unnamed ones are `input0`, `output0` and so on. Weights
+    are declared by name with `net.weight`.
+
+    ```mlir
+    func.func @main(%x: tensor<1x8xf32> {net.name = "x"})
+        -> (tensor<1x4xf32> {net.name = "y"}) {
+      %w = net.weight "fc.weight" : tensor<4x8xf32>
+      %0 = net.linear %x, %w : (tensor<1x8xf32>, tensor<4x8xf32>) -> tensor<1x4xf32>
+      %1 = net.relu %0 : tensor<1x4xf32>
+      return %1 : tensor<1x4xf32>
+    }
+    ```
+
+    Tensors are dense, row-major and statically shaped, and hold `f32`, `f16`,
+    `bf16` or, for conditions, `i1`. An axis may be negative, counting from the
+    end. Ops compute and accumulate in `f32`. A 16-bit result is rounded where
+    it is stored, so fused ops pass on more precision than their types say;
+    only `net.cast` always rounds. NaN propagates through every op that does
+    arithmetic, `max` and `relu` included.
+
+    Ops come in two layers. *Layer ops* (conv, matmul, linear, the norms and
+    the pools) say what frameworks say. `--net-generalize` rewrites them into
+    the *general forms* that the rest of the compiler handles: elementwise ops,
+    views, `net.contract` and three row ops.
+
+    The dialect has no implicit type promotion, no strides and no aliasing.
+    Importers resolve those, so that each op has one meaning and every pass may
+    reorder freely.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect"];
+  let hasConstantMaterializer = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Types and enums
+//===----------------------------------------------------------------------===//
+
+class Net_TensorOf<list<Type> elements, string summary>
+    : Type<And<[StaticShapeTensorOf<elements>.predicate,
+                CPred<"::ferrule::net::isWithinLimits($_self)">]>,
+           "statically shaped, non-empty tensor of " # summary #
+           " (at most 16 dimensions and 2^48 elements)",
+           "::mlir::RankedTensorType">;
+
+def Net_Tensor : Net_TensorOf<[F32, F16, BF16, I1], "f32, f16, bf16 or i1">;
+def Net_Floats : Net_TensorOf<[F32, F16, BF16], "f32, f16 or bf16">;
+def Net_Bools : Net_TensorOf<[I1], "i1">;
+
+// Bounded, so that shape arithmetic on attributes cannot overflow.
+def Net_Ints : ConfinedAttr<DenseI64ArrayAttr, [AttrConstraint<
+    CPred<"::ferrule::net::isWithinLimits($_self)">,
+    "whose values fit in 32 bits">]>;
+def Net_Count : ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<2147483647>]>;
+
+class Net_Enum<string name, string summary, list<string> cases>
+    : I32EnumAttr<name, summary, !foreach(i, !range(cases),
+          I32EnumAttrCase<cases[i], i, !tolower(cases[i])>)> {
+  let cppNamespace = "::ferrule::net";
+}
+
+def Net_Comparison
+    : Net_Enum<"Comparison", "comparison", ["Eq", "Ne", "Lt", "Le", "Gt", "Ge"]>;
+def Net_ReduceKind
+    : Net_Enum<"ReduceKind", "reduction", ["Sum", "Mean", "Prod", "Max", "Min"]>;
+
+//===----------------------------------------------------------------------===//
+// Interfaces
+//===----------------------------------------------------------------------===//
+
+class Net_Interface<string name> : OpInterface<name> {
+  let cppNamespace = "::ferrule::net";
+}
+
+def Net_Elementwise : Net_Interface<"Elementwise"> {
+  let description = [{
+    Each result element is a function of the operands' elements at the same
+    index, after NumPy broadcasting.
+  }];
+  let methods = [
+    InterfaceMethod<"Builds the arithmetic for one element.",
+      "::ferrule::net::Scalar", "compute",
+      (ins "::llvm::ArrayRef<::ferrule::net::Scalar>":$x)>
+  ];
+}
+
+def Net_View : Net_Interface<"View"> {
+  let description = [{
+    Each result element is an element of the one operand, or a constant where
+    the index map points outside it.
+  }];
+  let methods = [
+    InterfaceMethod<"Maps an index of the result to one of the operand.",
+      "::mlir::AffineMap", "getIndexMap">,
+    InterfaceMethod<"The value outside the operand, if the map can leave it.",
+      "std::optional<double>", "getOutsideValue", (ins), "",
+      "return std::nullopt;">
+  ];
+}
+
+def Net_RowOp : Net_Interface<"RowOp"> {
+  let description = [{
+    Works on each row of its one operand alone. A row is the set of elements
+    whose indices differ only along the op's axes.
+  }];
+  let methods = [
+    InterfaceMethod<"The axes, as written.", "::llvm::ArrayRef<int64_t>",
+      "getAxes">
+  ];
+}
+
+class Net_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Net_Dialect, mnemonic, !listconcat([Pure], traits)> {
+  // The assembly format up to the types.
+  string syntax = "";
+  let assemblyFormat = syntax # " attr-dict `:` functional-type(operands, results)";
+}
+
+#endif // FERRULE_NET_BASE_TD

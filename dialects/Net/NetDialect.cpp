@@ -1,0 +1,61 @@
+//===- NetDialect.cpp - Registration and the generated op definitions -----===//
+
+#include "dialects/Net/Net.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace ferrule::net;
+
+#include "dialects/Net/NetDialect.cpp.inc"
+#include "dialects/Net/NetEnums.cpp.inc"
+#include "dialects/Net/NetInterfaces.cpp.inc"
+#define GET_OP_CLASSES
+#include "dialects/Net/NetOps.cpp.inc"
+
+void NetDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/Net/NetOps.cpp.inc"
+      >();
+}
+
+Operation *NetDialect::materializeConstant(OpBuilder &builder, Attribute value,
+                                           Type type, Location loc) {
+  return ConstantOp::create(builder, loc, type, cast<ElementsAttr>(value));
+}
+
+static LogicalResult verifyName(Operation *op, NamedAttribute attribute) {
+  if (attribute.getName() != nameAttribute)
+    return op->emitError("unknown attribute ") << attribute.getName();
+  auto name = dyn_cast<StringAttr>(attribute.getValue());
+  if (!name || name.empty())
+    return op->emitError("'net.name' must be a non-empty string, got ")
+           << attribute.getValue();
+  return success();
+}
+
+LogicalResult NetDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                   unsigned,
+                                                   NamedAttribute attribute) {
+  return verifyName(op, attribute);
+}
+
+LogicalResult
+NetDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
+                                        NamedAttribute attribute) {
+  return verifyName(op, attribute);
+}
+
+bool ferrule::net::isSplat(Operation *op) {
+  auto constant = dyn_cast_or_null<ConstantOp>(op);
+  return constant && constant.getValue().isSplat();
+}
+
+bool ferrule::net::isPointwise(Operation *op) {
+  return isa<Elementwise, View, ConcatOp>(op) || isSplat(op);
+}
+
+bool ferrule::net::isAnchor(Operation *op) {
+  return isa<ContractOp, RowOp>(op);
+}

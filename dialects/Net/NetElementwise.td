@@ -1,0 +1,156 @@
+//===- NetElementwise.td - Activations and arithmetic ---------------------===//
+
+#ifndef FERRULE_NET_ELEMENTWISE_TD
+#define FERRULE_NET_ELEMENTWISE_TD
+
+include "dialects/Net/NetBase.td"
+
+class Net_ElementwiseOp<string mnemonic, list<Trait> traits = []>
+    : Net_Op<mnemonic, !listconcat(
+          [DeclareOpInterfaceMethods<Net_Elementwise>], traits)>;
+
+class Net_UnaryOp<string mnemonic, string formula, string options = "",
+                  string example = "">
+    : Net_ElementwiseOp<mnemonic, [SameOperandsAndResultType]> {
+  let summary = "Computes " # formula;
+  let description = "```mlir\n%y = net." # mnemonic # " %x" # example #
+                    " : tensor<8xf32>\n```";
+  let arguments = (ins Net_Floats:$input);
+  let results = (outs Net_Floats:$result);
+  let assemblyFormat = "$input " # options # " attr-dict `:` type($result)";
+}
+
+def Net_ReluOp : Net_UnaryOp<"relu", "`max(x, 0)`">;
+def Net_SigmoidOp : Net_UnaryOp<"sigmoid", "`1 / (1 + exp(-x))`">;
+def Net_TanhOp : Net_UnaryOp<"tanh", "the hyperbolic tangent">;
+def Net_SoftplusOp : Net_UnaryOp<"softplus", "`log(1 + exp(x))`">;
+def Net_MishOp : Net_UnaryOp<"mish", "`x * tanh(softplus(x))`">;
+def Net_SiluOp : Net_UnaryOp<"silu", "`x * sigmoid(x)`">;
+def Net_GeluOp : Net_UnaryOp<"gelu", "`x / 2 * (1 + erf(x / sqrt(2)))`">;
+def Net_GeluTanhOp : Net_UnaryOp<"gelu_tanh",
+    "`x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))`">;
+def Net_HardsigmoidOp : Net_UnaryOp<"hardsigmoid", "`clamp(x + 3, 0, 6) / 6`">;
+def Net_HardswishOp : Net_UnaryOp<"hardswish", "`x * hardsigmoid(x)`">;
+
+def Net_LeakyReluOp : Net_UnaryOp<"leaky_relu",
+    "`x > 0 ? x : slope * x`; the slope defaults to 0.01",
+    "(`slope` $slope^)?", " slope 0.2"> {
+  let arguments = (ins Net_Floats:$input,
+                       DefaultValuedAttr<F64Attr, "0.01">:$slope);
+}
+
+def Net_EluOp : Net_UnaryOp<"elu",
+    "`x > 0 ? x : alpha * (exp(x) - 1)`; alpha defaults to 1",
+    "(`alpha` $alpha^)?", " alpha 0.5"> {
+  let arguments = (ins Net_Floats:$input,
+                       DefaultValuedAttr<F64Attr, "1.0">:$alpha);
+}
+
+def Net_ClampOp : Net_UnaryOp<"clamp",
+    "`min(max(x, min), max)`; either bound may be left out",
+    "oilist(`min` $min | `max` $max)", " min 0.0 max 6.0"> {
+  let arguments = (ins Net_Floats:$input, OptionalAttr<F64Attr>:$min,
+                       OptionalAttr<F64Attr>:$max);
+}
+
+def Net_NegOp : Net_UnaryOp<"neg", "`-x`">;
+def Net_AbsOp : Net_UnaryOp<"abs", "the magnitude">;
+def Net_SignOp : Net_UnaryOp<"sign", "-1, 0 or 1 by the sign">;
+def Net_FloorOp : Net_UnaryOp<"floor", "the next integer down">;
+def Net_CeilOp : Net_UnaryOp<"ceil", "the next integer up">;
+def Net_RoundOp : Net_UnaryOp<"round", "the nearest integer, ties to even">;
+def Net_ReciprocalOp : Net_UnaryOp<"reciprocal", "`1 / x`">;
+def Net_SqrtOp : Net_UnaryOp<"sqrt", "the square root">;
+def Net_RsqrtOp : Net_UnaryOp<"rsqrt", "`1 / sqrt(x)`">;
+def Net_ExpOp : Net_UnaryOp<"exp", "`e^x`">;
+def Net_Expm1Op : Net_UnaryOp<"expm1", "`e^x - 1`, accurately near 0">;
+def Net_LogOp : Net_UnaryOp<"log", "the natural logarithm">;
+def Net_Log1pOp : Net_UnaryOp<"log1p", "`log(1 + x)`, accurately near 0">;
+def Net_SinOp : Net_UnaryOp<"sin", "the sine">;
+def Net_CosOp : Net_UnaryOp<"cos", "the cosine">;
+def Net_TanOp : Net_UnaryOp<"tan", "the tangent">;
+def Net_ErfOp : Net_UnaryOp<"erf", "the error function">;
+
+// `infer` is the function in Shapes.h that gives the result type.
+class Net_BroadcastingOp<string mnemonic, string formula, string infer>
+    : Net_ElementwiseOp<mnemonic, [InferTypeOpAdaptor]> {
+  let summary = "Computes " # formula # ", with NumPy broadcasting";
+  let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::inferReturnTypes(
+        ::mlir::MLIRContext *, std::optional<::mlir::Location> loc, Adaptor op,
+        ::llvm::SmallVectorImpl<::mlir::Type> &types) {
+      return }] # infer # [{(loc, op.getOperands(), types);
+    }
+  }];
+}
+
+class Net_BinaryOp<string mnemonic, string formula, Type type = Net_Floats,
+                   string element = "f32">
+    : Net_BroadcastingOp<mnemonic, formula, "inferArithmetic"> {
+  let description = !subst("ELEMENT", element,
+      "```mlir\n%y = net." # mnemonic # " %a, %b : " #
+      "(tensor<2x8xELEMENT>, tensor<8xELEMENT>) -> tensor<2x8xELEMENT>\n```");
+  let arguments = (ins type:$lhs, type:$rhs);
+  let results = (outs type:$result);
+  let syntax = "$lhs `,` $rhs";
+}
+
+let hasFolder = 1 in {
+def Net_AddOp : Net_BinaryOp<"add", "`a + b`">;
+def Net_SubOp : Net_BinaryOp<"sub", "`a - b`">;
+def Net_MulOp : Net_BinaryOp<"mul", "`a * b`">;
+def Net_DivOp : Net_BinaryOp<"div", "`a / b`">;
+}
+def Net_PowOp : Net_BinaryOp<"pow", "`a^b`">;
+def Net_MaxOp : Net_BinaryOp<"max", "the larger of `a` and `b`">;
+def Net_MinOp : Net_BinaryOp<"min", "the smaller of `a` and `b`">;
+def Net_AndOp : Net_BinaryOp<"and", "`a and b`", Net_Bools, "i1">;
+def Net_OrOp : Net_BinaryOp<"or", "`a or b`", Net_Bools, "i1">;
+def Net_XorOp : Net_BinaryOp<"xor", "`a != b` on conditions", Net_Bools, "i1">;
+
+def Net_CompareOp
+    : Net_BroadcastingOp<"compare", "a comparison", "inferComparison"> {
+  let description = [{
+    One of `eq`, `ne`, `lt`, `le`, `gt` and `ge`. With a NaN operand, only `ne`
+    holds.
+
+    ```mlir
+    %y = net.compare lt %a, %b : (tensor<8xf32>, tensor<f32>) -> tensor<8xi1>
+    ```
+  }];
+  let arguments = (ins Net_Comparison:$comparison, Net_Floats:$lhs,
+                       Net_Floats:$rhs);
+  let results = (outs Net_Bools:$result);
+  let syntax = "$comparison $lhs `,` $rhs";
+}
+
+def Net_SelectOp
+    : Net_BroadcastingOp<"select", "`c ? a : b`", "inferSelection"> {
+  let description = [{
+    ```mlir
+    %y = net.select %c, %a, %b : (tensor<8xi1>, tensor<8xf32>, tensor<f32>) -> tensor<8xf32>
+    ```
+  }];
+  let arguments = (ins Net_Bools:$condition, Net_Tensor:$on_true,
+                       Net_Tensor:$on_false);
+  let results = (outs Net_Tensor:$result);
+  let syntax = "$condition `,` $on_true `,` $on_false";
+}
+
+def Net_CastOp : Net_ElementwiseOp<"cast", [SameOperandsAndResultShape]> {
+  let summary = "Changes the element type";
+  let description = [{
+    Floats round to nearest, ties to even. A condition becomes 0 or 1, and a
+    float is true unless it is zero.
+
+    ```mlir
+    %y = net.cast %x : (tensor<8xf32>) -> tensor<8xf16>
+    ```
+  }];
+  let arguments = (ins Net_Tensor:$input);
+  let results = (outs Net_Tensor:$result);
+  let syntax = "$input";
+  let hasFolder = 1;
+}
+
+#endif // FERRULE_NET_ELEMENTWISE_TD

@@ -1,0 +1,70 @@
+//===- NetOps.cpp - Constants, contractions, row ops and fusions ----------===//
+
+#include "dialects/Net/Epilogue.h"
+#include "dialects/Net/Net.h"
+
+using namespace mlir;
+using namespace ferrule::net;
+
+OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }
+
+LogicalResult ConstantOp::verify() {
+  if (!isa<DenseElementsAttr>(getValue()))
+    return emitOpError("must be written as dense<...>");
+  return success();
+}
+
+LogicalResult ContractOp::verify() {
+  if (!isWithinLimits(getOver()))
+    return emitOpError("needs positive extents to sum over, got ")
+           << describe(getOver());
+  int64_t dims = rankOf(*this) + std::ssize(getOver());
+  return success(
+      succeeded(verifyIndexMap(*this, getLhsMap(), dims, rankOf(getLhs()))) &&
+      succeeded(verifyIndexMap(*this, getRhsMap(), dims, rankOf(getRhs()))));
+}
+
+double ferrule::net::getNeutralValue(ReduceKind kind) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  switch (kind) {
+  case ReduceKind::Max:
+    return -infinity;
+  case ReduceKind::Min:
+    return infinity;
+  case ReduceKind::Prod:
+    return 1;
+  default:
+    return 0;
+  }
+}
+
+LogicalResult ReduceOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
+                                         Adaptor op,
+                                         SmallVectorImpl<Type> &types) {
+  Value input = op.getInput();
+  if (failed(verifyAxes(loc, op.getAxes(), rankOf(input))))
+    return failure();
+  Shape shape(shapeOf(input));
+  for (int64_t axis : op.getAxes())
+    shape[resolveAxis(axis, rankOf(input))] = op.getKeepDims() ? 1 : 0;
+  llvm::erase(shape, 0);
+  return inferTensor(loc, shape, elementOf(input), types);
+}
+
+LogicalResult SoftmaxOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
+                                          Adaptor op,
+                                          SmallVectorImpl<Type> &types) {
+  types.push_back(op.getInput().getType());
+  return verifyAxes(loc, op.getAxes(), rankOf(op.getInput()));
+}
+
+LogicalResult NormalizeOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
+                                            Adaptor op,
+                                            SmallVectorImpl<Type> &types) {
+  types.push_back(op.getInput().getType());
+  return verifyAxes(loc, op.getAxes(), rankOf(op.getInput()));
+}
+
+LogicalResult FusionOp::verifyRegions() {
+  return verifyFusedBody(*this, *getBody(), getInputs().getTypes(), getType());
+}

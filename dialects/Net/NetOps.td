@@ -1,0 +1,175 @@
+//===- NetOps.td - Sources, contractions, row ops and fusions -------------===//
+
+#ifndef FERRULE_NET_OPS_TD
+#define FERRULE_NET_OPS_TD
+
+include "dialects/Net/NetElementwise.td"
+include "dialects/Net/NetLayers.td"
+include "dialects/Net/NetViews.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+
+def Net_WeightOp : Net_Op<"weight"> {
+  let summary = "A named tensor that stays the same from run to run";
+  let description = [{
+    Its value comes from the weights file, and may be replaced later without a
+    recompile.
+
+    ```mlir
+    %w = net.weight "conv.weight" : tensor<6x2x3xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$name);
+  let results = (outs Net_Tensor:$result);
+  let assemblyFormat = "$name attr-dict `:` type($result)";
+}
+
+def Net_ConstantOp : Net_Op<"constant",
+    [ConstantLike, AllTypesMatch<["value", "result"]>]> {
+  let summary = "A tensor written out in the program";
+  let description = [{
+    ```mlir
+    %c = net.constant dense<[1.0, 2.0]> : tensor<2xf32>
+    ```
+  }];
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Net_Tensor:$result);
+  let assemblyFormat = "attr-dict $value";
+  let extraClassDeclaration = [{
+    ::mlir::DenseElementsAttr getElements() {
+      return ::llvm::cast<::mlir::DenseElementsAttr>(getValue());
+    }
+  }];
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Net_PreparedOp : Net_Op<"prepared", [SameOperandsAndResultType]> {
+  let summary = "Marks a value that is computed once, when weights are loaded";
+  let description = [{
+    The result equals the operand, which must not depend on an input.
+    Everything that leads to it goes into the prepare plan.
+
+    ```mlir
+    %w = net.weight "w" : tensor<8xf32>
+    %e = net.exp %w : tensor<8xf32>
+    %y = net.prepared %e : tensor<8xf32>
+    ```
+  }];
+  let arguments = (ins Net_Tensor:$input);
+  let results = (outs Net_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+def Net_ContractOp : Net_Op<"contract", [SameOperandsAndResultElementType]> {
+  let summary = "The general form of convolutions and matrix products";
+  let description = [{
+    `y[i] = sum over k of a[lhs_map(i, k)] * b[rhs_map(i, k)]`, summed in `f32`,
+    where `k` runs over the extents in `over`. An index outside an operand reads
+    zero. By convention `a` holds the activations and `b` the weights, and the
+    window's taps come last in `over`.
+
+    ```mlir
+    %y = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)> over [3] : (tensor<2x3xf32>, tensor<4x3xf32>) -> tensor<2x4xf32>
+    ```
+  }];
+  let arguments = (ins Net_Floats:$lhs, Net_Floats:$rhs, AffineMapAttr:$lhs_map,
+                       AffineMapAttr:$rhs_map, Net_Ints:$over);
+  let results = (outs Net_Floats:$result);
+  let syntax =
+      "$lhs `by` $lhs_map `,` $rhs `by` $rhs_map `over` $over";
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Row ops
+//===----------------------------------------------------------------------===//
+
+class Net_RowOpBase<string mnemonic>
+    : Net_Op<mnemonic, [Net_RowOp, InferTypeOpAdaptor]> {
+  let results = (outs Net_Floats:$result);
+}
+
+def Net_ReduceOp : Net_RowOpBase<"reduce"> {
+  let summary = "The sum, mean, product, maximum or minimum along axes";
+  let description = [{
+    One of `sum`, `mean`, `prod`, `max` and `min`, accumulated in `f32`. The
+    axes disappear, or stay with size 1 given `keep_dims`.
+
+    ```mlir
+    %y = net.reduce mean %x axes [1, 2] keep_dims : (tensor<2x3x4xf32>) -> tensor<2x1x1xf32>
+    ```
+  }];
+  let arguments = (ins Net_ReduceKind:$kind, Net_Floats:$input, Net_Ints:$axes,
+                       UnitAttr:$keep_dims);
+  let syntax =
+      "$kind $input `axes` $axes (`keep_dims` $keep_dims^)?";
+}
+
+def Net_SoftmaxOp : Net_RowOpBase<"softmax"> {
+  let summary = "Softmax along axes, or its logarithm";
+  let description = [{
+    `exp(x - max(x)) / sum(exp(x - max(x)))`, in `f32`.
+
+    ```mlir
+    %y = net.softmax %x axes [-1] log : (tensor<2x8xf32>) -> tensor<2x8xf32>
+    ```
+  }];
+  let arguments = (ins Net_Floats:$input, Net_Ints:$axes, UnitAttr:$log);
+  let syntax = "$input `axes` $axes (`log` $log^)?";
+}
+
+def Net_NormalizeOp : Net_RowOpBase<"normalize"> {
+  let summary = "The general form of group, instance, layer and RMS norms";
+  let description = [{
+    `d / sqrt(mean(d^2) + epsilon)` along the axes, in `f32`, where `d` is
+    `x - mean(x)` if `centered` and else `x`.
+
+    ```mlir
+    %y = net.normalize %x axes [1] epsilon 1.0e-5 centered : (tensor<2x8xf32>) -> tensor<2x8xf32>
+    ```
+  }];
+  let arguments = (ins Net_Floats:$input, Net_Ints:$axes, F64Attr:$epsilon,
+                       UnitAttr:$centered);
+  let syntax = [{
+    $input `axes` $axes `epsilon` $epsilon (`centered` $centered^)?
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Fusions
+//===----------------------------------------------------------------------===//
+
+def Net_FusionOp : Net_Op<"fusion", [IsolatedFromAbove, SingleBlock]> {
+  let summary = "Ops that become one kernel";
+  let description = [{
+    The body holds general forms only, with at most one contraction and one row
+    op after it: the *anchors*. Elementwise ops, views and concats may lead to
+    an anchor's operands. From an anchor to the result there may be only
+    elementwise ops, reshapes and transposes that keep each element apart from
+    the others, so that a thread can finish the element that it holds.
+
+    ```mlir
+    %y = net.fusion %x : (tensor<8xf32>) -> tensor<8xf32> {
+    ^bb0(%in: tensor<8xf32>):
+      %0 = net.exp %in : tensor<8xf32>
+      net.yield %0 : tensor<8xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Net_Tensor>:$inputs,
+                       OptionalAttr<AnyAttr>:$schedule);
+  let results = (outs Net_Tensor:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat =
+      "$inputs (`schedule` `(` $schedule^ `)`)? attr-dict `:` " #
+      "functional-type(operands, results) $region";
+  let hasRegionVerifier = 1;
+}
+
+def Net_YieldOp : Net_Op<"yield", [Terminator]> {
+  let summary = "Gives the result of a fusion or a kernel";
+  let arguments = (ins Net_Tensor:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+#endif // FERRULE_NET_OPS_TD

@@ -1,0 +1,18 @@
+//===- Plan.h - The plan dialect ------------------------------------------===//
+
+#ifndef FERRULE_DIALECTS_PLAN_PLAN_H
+#define FERRULE_DIALECTS_PLAN_PLAN_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+
+#include "dialects/Plan/PlanDialect.h.inc"
+#include "dialects/Plan/PlanEnums.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/Plan/PlanTypes.h.inc"
+#define GET_OP_CLASSES
+#include "dialects/Plan/PlanOps.h.inc"
+
+#endif // FERRULE_DIALECTS_PLAN_PLAN_H

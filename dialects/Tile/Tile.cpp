@@ -1,0 +1,142 @@
+//===- Tile.cpp - The tile dialect ----------------------------------------===//
+
+#include "dialects/Tile/Tile.h"
+
+#include "dialects/Net/Epilogue.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::tile;
+
+#include "dialects/Tile/TileDialect.cpp.inc"
+#include "dialects/Tile/TileEnums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/Tile/TileAttrs.cpp.inc"
+#define GET_OP_CLASSES
+#include "dialects/Tile/TileOps.cpp.inc"
+
+void TileDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "dialects/Tile/TileAttrs.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/Tile/TileOps.cpp.inc"
+      >();
+}
+
+MemRefType tile::getBufferType(int64_t size, Type element, MemorySpace space) {
+  Builder builder(element.getContext());
+  return MemRefType::get(size,
+                         element.isInteger(1) ? builder.getI8Type() : element,
+                         AffineMap(), builder.getI64IntegerAttr(space));
+}
+
+//===----------------------------------------------------------------------===//
+// Schedules
+//===----------------------------------------------------------------------===//
+
+using ErrorFn = function_ref<InFlightDiagnostic()>;
+
+static bool isCount(ErrorFn error, StringRef name, int64_t value,
+                    int64_t most) {
+  if (value >= 1 && value <= most)
+    return true;
+  error() << "'" << name << "' must be from 1 to " << most << ", got " << value;
+  return false;
+}
+
+static bool isPowerOfTwo(ErrorFn error, StringRef name, int64_t value,
+                         int64_t most) {
+  if (llvm::isPowerOf2_64(value))
+    return isCount(error, name, value, most);
+  error() << "'" << name << "' must be a power of two, got " << value;
+  return false;
+}
+
+static bool isBlockSize(ErrorFn error, int64_t threads) {
+  if (threads % warpSize == 0)
+    return isCount(error, "threads", threads, maxThreads);
+  error() << "'threads' must be whole warps of 32, got " << threads;
+  return false;
+}
+
+LogicalResult PointwiseAttr::verify(ErrorFn error, int64_t threads,
+                                    int64_t vector) {
+  return success(isBlockSize(error, threads) &&
+                 isPowerOfTwo(error, "vector", vector, vectorBytes));
+}
+
+LogicalResult RowsAttr::verify(ErrorFn error, int64_t threads, int64_t lanes,
+                               int64_t vector) {
+  return success(isBlockSize(error, threads) &&
+                 isPowerOfTwo(error, "threads", threads, maxThreads) &&
+                 isPowerOfTwo(error, "lanes", lanes, threads) &&
+                 isPowerOfTwo(error, "vector", vector, vectorBytes));
+}
+
+LogicalResult DirectAttr::verify(ErrorFn error, int64_t threads,
+                                 int64_t channels, int64_t positions) {
+  return success(isBlockSize(error, threads) &&
+                 isCount(error, "channels", channels, 16) &&
+                 isCount(error, "positions", positions, 16));
+}
+
+LogicalResult StreamAttr::verify(ErrorFn error, int64_t channels,
+                                 int64_t positions, int64_t lanes,
+                                 int64_t groups, int64_t unroll, Exchange) {
+  return success(isCount(error, "channels", channels, 32) &&
+                 isCount(error, "positions", positions, 64) &&
+                 isPowerOfTwo(error, "lanes", lanes, maxThreads) &&
+                 isCount(error, "groups", groups, maxThreads) &&
+                 isCount(error, "unroll", unroll, 32));
+}
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+LogicalResult KernelOp::verifyRegions() {
+  Block &body = *getBody();
+  for (int64_t index : getInvariant())
+    if (index < 0 || index >= body.getNumArguments())
+      return emitOpError("has no argument ") << index << " to be invariant";
+  if (body.empty() || !isa<net::YieldOp>(body.back()))
+    return emitOpError("must end with net.yield");
+  return net::verifyFusedBody(*this, body, body.getArgumentTypes(),
+                              body.back().getOperand(0).getType());
+}
+
+LogicalResult FuncOp::verify() {
+  if (!isBlockSize([&] { return emitOpError(); }, getThreads()))
+    return failure();
+  if (getBlocks() % getCluster() != 0)
+    return emitOpError("has ")
+           << getBlocks() << " blocks, not whole clusters of " << getCluster();
+  return success();
+}
+
+static LogicalResult verifyAccess(Operation *op, MemRefType buffer, Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  Type element = vector ? vector.getElementType() : type;
+  if (element != buffer.getElementType())
+    return op->emitOpError("accesses ")
+           << element << " in a buffer of " << buffer.getElementType();
+  int64_t bytes =
+      net::bytesOf(element) * (vector ? vector.getNumElements() : 1);
+  return success(isPowerOfTwo([&] { return op->emitOpError(); },
+                              "bytes per access", bytes, vectorBytes));
+}
+
+LogicalResult LoadOp::verify() {
+  return verifyAccess(*this, getBuffer().getType(), getType());
+}
+
+LogicalResult StoreOp::verify() {
+  return verifyAccess(*this, getBuffer().getType(), getValue().getType());
+}

@@ -1,0 +1,146 @@
+//===- TileOps.td - Kernels and hardware ops ------------------------------===//
+
+#ifndef FERRULE_TILE_OPS_TD
+#define FERRULE_TILE_OPS_TD
+
+include "dialects/Tile/TileSchedules.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Tile_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Tile_Dialect, mnemonic, traits>;
+
+def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, SingleBlock, Symbol]> {
+  let summary = "A fusion with its schedule";
+  let description = [{
+    A launch passes one buffer for each argument, one for the result, and then
+    the scratch buffers that the schedule needs. `invariant` lists the arguments
+    that no launch of the same sequence writes, and that the kernel may
+    therefore read before its predecessors have finished.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, Tile_AnySchedule:$schedule,
+                       DenseI64ArrayAttr:$invariant);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $sym_name `schedule` `(` $schedule `)` `invariant` $invariant
+    attr-dict-with-keyword $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Tile_FuncOp : Tile_Op<"func",
+    [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
+  let summary = "One thread's program, and the grid that it runs on";
+  let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$family,
+                       ConfinedAttr<I32Attr, [IntPositive]>:$blocks,
+                       ConfinedAttr<I32Attr, [IntPositive]>:$threads,
+                       ConfinedAttr<I32Attr, [IntPositive]>:$cluster,
+                       ConfinedAttr<I32Attr, [IntNonNegative]>:$shared_bytes);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $sym_name $family `blocks` $blocks `threads` $threads `cluster` $cluster
+    `shared` $shared_bytes attr-dict-with-keyword $region
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Hardware ops
+//===----------------------------------------------------------------------===//
+
+def Tile_Buffer : Type<
+    And<[MemRefRankOf<[F32, F16, BF16, I8, I32], [1]>.predicate,
+         HasStaticShapePred]>,
+    "statically sized 1-D buffer", "::mlir::MemRefType">;
+
+class Tile_IdOp<string mnemonic, string text> : Tile_Op<mnemonic, [Pure]> {
+  let summary = text;
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_ThreadIdOp : Tile_IdOp<"thread_id", "The thread's index in its block">;
+def Tile_BlockIdOp : Tile_IdOp<"block_id", "The block's index in the grid">;
+
+def Tile_SharedOp : Tile_Op<"shared", [Pure]> {
+  let summary = "The part of the block's shared memory at a byte offset";
+  let arguments = (ins I32Attr:$offset);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = "`at` $offset attr-dict `:` type($result)";
+}
+
+def Tile_ClusterMapOp : Tile_Op<"cluster_map", [Pure]> {
+  let summary = "The same shared buffer in the cluster's block of a given rank";
+  let arguments = (ins Tile_Buffer:$buffer, I32:$rank);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat =
+      "$buffer `to` $rank attr-dict `:` type($buffer) `->` type($result)";
+}
+
+def Tile_LoadOp : Tile_Op<"load"> {
+  let summary = "Reads an element, or a vector aligned to its size";
+  let description = [{
+    An `invariant` load may use the read-only cache, and may move above any
+    barrier or wait.
+  }];
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$buffer, I32:$index,
+                       UnitAttr:$invariant);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = [{
+    (`invariant` $invariant^)? $buffer `[` $index `]` attr-dict
+    `:` type($buffer) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_StoreOp : Tile_Op<"store"> {
+  let summary = "Writes an element, or a vector aligned to its size";
+  let arguments = (ins AnyType:$value, Arg<Tile_Buffer, "", [MemWrite]>:$buffer,
+                       I32:$index);
+  let assemblyFormat = [{
+    $value `,` $buffer `[` $index `]` attr-dict
+    `:` type($value) `->` type($buffer)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_TicketOp : Tile_Op<"ticket"> {
+  let summary = "Atomically draws the next of `count` tickets from a counter";
+  let description = [{
+    The last ticket returns the counter to zero, ready for the next launch. The
+    op both releases and acquires, across the whole GPU.
+  }];
+  let arguments = (ins Tile_Buffer:$buffer, I32:$index, I32Attr:$count);
+  let results = (outs I32:$result);
+  let assemblyFormat =
+      "$buffer `[` $index `]` `of` $count attr-dict `:` type($buffer)";
+}
+
+def Tile_ShuffleOp : Tile_Op<"shuffle"> {
+  let summary = "The value in lane `lane xor mask`; the whole warp takes part";
+  let arguments = (ins F32:$value, ConfinedAttr<I32Attr,
+                       [IntNonNegative, IntMaxValue<31>]>:$mask);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$value `xor` $mask attr-dict";
+}
+
+class Tile_SyncOp<string mnemonic, string text> : Tile_Op<mnemonic> {
+  let summary = text;
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_BarrierOp : Tile_SyncOp<"barrier", "Waits for the whole block">;
+def Tile_ClusterArriveOp : Tile_SyncOp<"cluster_arrive",
+    "Arrives at the cluster's barrier; unless relaxed, releases earlier writes"> {
+  let arguments = (ins UnitAttr:$relaxed);
+  let assemblyFormat = "(`relaxed` $relaxed^)? attr-dict";
+}
+def Tile_ClusterWaitOp : Tile_SyncOp<"cluster_wait",
+    "Waits until the whole cluster has arrived">;
+def Tile_GridWaitOp : Tile_SyncOp<"grid_wait",
+    "Waits until the launches before this one have finished">;
+def Tile_GridTriggerOp : Tile_SyncOp<"grid_trigger",
+    "Lets the launches after this one start, up to their own wait">;
+
+#endif // FERRULE_TILE_OPS_TD

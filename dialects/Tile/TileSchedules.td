@@ -1,0 +1,88 @@
+//===- TileSchedules.td - The tile dialect and its schedules --------------===//
+
+#ifndef FERRULE_TILE_SCHEDULES_TD
+#define FERRULE_TILE_SCHEDULES_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Tile_Dialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::ferrule::tile";
+  let summary = "GPU kernels, as a block sees them and as a thread does";
+  let description = [{
+    A `tile.kernel` is a fusion with a *schedule*, an attribute that holds every
+    decision about how the work is spread over the GPU. `--tile-generate` turns
+    it into a `tile.func`: one thread's program, in `arith`, `math`, `scf` and
+    the hardware ops of this dialect.
+
+    Each hardware op has two lowerings, to NVVM and to a call into the
+    simulator, and there is no other way to reach the hardware. Buffers are
+    one-dimensional and indices are 32 bits wide: by this level all layout is
+    arithmetic.
+  }];
+  let dependentDialects = ["::ferrule::net::NetDialect",
+                           "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class Tile_Schedule<string name> : AttrDef<Tile_Dialect, name> {
+  let mnemonic = !tolower(name);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Tile_Pointwise : Tile_Schedule<"Pointwise"> {
+  let summary = "Generic schedule for a fusion with no anchor";
+  let description = "Each thread computes `vector` adjacent elements.";
+  let parameters = (ins "int64_t":$threads, "int64_t":$vector);
+}
+
+def Tile_Rows : Tile_Schedule<"Rows"> {
+  let summary = "Generic schedule for a row op";
+  let description = [{
+    `lanes` threads share a row, and each takes `vector` adjacent elements at a
+    time.
+  }];
+  let parameters = (ins "int64_t":$threads, "int64_t":$lanes, "int64_t":$vector);
+}
+
+def Tile_Direct : Tile_Schedule<"Direct"> {
+  let summary = "Generic schedule for a contraction";
+  let description = [{
+    Each thread does the whole sum for `channels` by `positions` results.
+  }];
+  let parameters =
+      (ins "int64_t":$threads, "int64_t":$channels, "int64_t":$positions);
+}
+
+def Tile_Exchange : I32EnumAttr<"Exchange", "how blocks pool a row", [
+    I32EnumAttrCase<"None", 0, "none">,
+    I32EnumAttrCase<"Cluster", 1, "cluster">,
+    I32EnumAttrCase<"Global", 2, "global">]> {
+  let cppNamespace = "::ferrule::tile";
+}
+
+def Tile_Stream : Tile_Schedule<"Stream"> {
+  let summary = "Weight-streaming schedule for a contraction";
+  let description = [{
+    A block takes `groups * channels` output channels at all positions, so that
+    each weight is read once. A thread holds `channels` by `positions` partial
+    sums, and `lanes` threads share the depth of each sum. A thread loads the
+    weights of `unroll` steps at once, one such chunk ahead of its arithmetic.
+
+    If a row op follows, the blocks that share rows pool their results, and one
+    of them finishes. `exchange` says where: in the shared memory of a `cluster`,
+    or in `global` memory, where the last block to arrive takes over.
+  }];
+  let parameters = (ins "int64_t":$channels, "int64_t":$positions,
+                        "int64_t":$lanes, "int64_t":$groups, "int64_t":$unroll,
+                        EnumParameter<Tile_Exchange>:$exchange);
+}
+
+def Tile_AnySchedule
+    : AnyAttrOf<[Tile_Pointwise, Tile_Rows, Tile_Direct, Tile_Stream]>;
+
+#endif // FERRULE_TILE_SCHEDULES_TD

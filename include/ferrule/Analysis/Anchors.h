@@ -1,0 +1,89 @@
+//===- Anchors.h - Contractions and row ops as flat iteration spaces ------===//
+
+#ifndef FERRULE_ANALYSIS_ANCHORS_H
+#define FERRULE_ANALYSIS_ANCHORS_H
+
+#include "dialects/Net/Net.h"
+#include "ferrule/Analysis/IndexSpace.h"
+
+namespace ferrule {
+
+/// The parts of a fusion's body that decide its schedule.
+struct Anchors {
+  explicit Anchors(mlir::Block &body);
+
+  net::ContractOp contraction;
+  net::RowOp rowOp;
+  mlir::Value result;
+};
+
+/// The index in `to` of the element that an epilogue computes from element
+/// `index` of `from`.
+net::Index pushIndex(IndexSpace &space, mlir::Value from, net::IndexRef index,
+                     mlir::Value to);
+
+/// Some of a tensor's dimensions, counted through as one.
+class FlatDims {
+public:
+  void append(unsigned dim, int64_t extent);
+  void append(const FlatDims &other);
+  /// Makes `dim`, which is one of these, the slowest.
+  void lead(unsigned dim);
+
+  int64_t getSize() const { return llvm::product_of(extents); }
+  llvm::ArrayRef<unsigned> getDims() const { return dims; }
+  /// The flat position of these dimensions in `index`.
+  mlir::AffineExpr gather(mlir::MLIRContext *context,
+                          net::IndexRef index) const;
+  /// Sets these dimensions of `index` from a flat position.
+  void scatter(mlir::AffineExpr position, net::Index &index) const;
+
+private:
+  llvm::SmallVector<unsigned> dims;
+  net::Shape extents;
+};
+
+/// A contraction as y[channel, position] = sum over depth and tap.
+///
+/// Channels are the result's dimensions that select weights, and positions the
+/// rest. The taps are the last few summed dimensions, short enough to unroll.
+struct Contraction {
+  explicit Contraction(net::ContractOp op);
+
+  /// The index for the op's maps. The result's index is its prefix.
+  net::Index getIndex(mlir::AffineExpr channel, mlir::AffineExpr position,
+                      mlir::AffineExpr deep, mlir::AffineExpr tap) const;
+  net::Index getResultIndex(mlir::AffineExpr channel,
+                            mlir::AffineExpr position) const;
+
+  /// Whether each weight is used so seldom that reading it is the main cost.
+  bool hasFewPositions() const { return positions.getSize() <= 64; }
+
+  net::ContractOp op;
+  FlatDims channels, positions, depth, taps;
+  /// How many consecutive channels read the same activations: those of one
+  /// group or one batch.
+  int64_t siblings;
+};
+
+/// A row op's operand as a matrix whose rows are independent.
+struct RowShape {
+  explicit RowShape(net::RowOp op);
+
+  net::Index getOperandIndex(mlir::AffineExpr row,
+                             mlir::AffineExpr column) const;
+  /// The index of a reduction's result.
+  net::Index getReducedIndex(mlir::AffineExpr row) const;
+
+  net::RowOp op;
+  FlatDims rows, columns;
+};
+
+/// Returns the length of the runs of `contraction`'s channels that make up
+/// whole rows of a row op in its epilogue, and reorders the rows to follow
+/// those runs. For a group norm, that is the channels of one group.
+int64_t alignRowsWithChannels(const Contraction &contraction, RowShape &shape);
+
+} // namespace ferrule
+
+#endif // FERRULE_ANALYSIS_ANCHORS_H

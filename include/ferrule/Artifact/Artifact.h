@@ -1,0 +1,65 @@
+//===- Artifact.h - A compiled program with its weights -------------------===//
+
+#ifndef FERRULE_ARTIFACT_ARTIFACT_H
+#define FERRULE_ARTIFACT_ARTIFACT_H
+
+#include "ferrule/Artifact/Artifact_generated.h"
+#include "ferrule/Support/File.h"
+#include "ferrule/Support/Tensor.h"
+
+#include <optional>
+
+namespace ferrule {
+
+using Program = schema::ProgramT;
+
+inline TensorType getType(const schema::BufferT &buffer) {
+  return {static_cast<DType>(buffer.element), buffer.shape};
+}
+
+/// The buffers of one storage, in order.
+std::vector<const schema::BufferT *> getBuffers(const Program &program,
+                                                schema::Storage storage);
+
+/// The buffer of that storage and name. The error lists the names there are.
+const schema::BufferT &findBuffer(const Program &program,
+                                  schema::Storage storage,
+                                  std::string_view name);
+
+class Artifact {
+public:
+  static constexpr uint32_t formatVersion = 1;
+
+  /// An artifact whose weights are all zero.
+  explicit Artifact(Program program);
+
+  /// Whether `bytes` start like an artifact.
+  static bool hasMagic(Bytes bytes);
+  /// Reads a file, after checking its version, checksum and structure.
+  static Artifact load(const std::string &path);
+  void save(const std::string &path) const;
+
+  const std::shared_ptr<Program> &getProgram() const { return program; }
+  std::span<std::byte> getWeights() const { return weights; }
+  /// The bytes of one weight or constant.
+  std::span<std::byte> getData(const schema::BufferT &buffer) const {
+    return weights.subspan(buffer.offset, getType(buffer).getBytes());
+  }
+
+  /// Drops what only the simulator and the reference need.
+  void strip();
+
+private:
+  Artifact() = default;
+
+  std::shared_ptr<Program> program;
+  Mapping memory;
+  std::span<std::byte> weights;
+};
+
+/// What is wrong with `program`'s indices and offsets, or nothing.
+std::optional<std::string> findFault(const Program &program);
+
+} // namespace ferrule
+
+#endif // FERRULE_ARTIFACT_ARTIFACT_H

@@ -1,0 +1,71 @@
+//===- Device.h - What the runtime needs from a GPU or its simulator ------===//
+
+#ifndef FERRULE_RUNTIME_DEVICE_H
+#define FERRULE_RUNTIME_DEVICE_H
+
+#include "ferrule/Artifact/Artifact.h"
+#include "ferrule/runtime.h"
+
+namespace ferrule {
+
+using DeviceAddress = uint64_t;
+using Stream = ferrule_stream;
+
+class Device {
+public:
+  /// Something on the device, which lives as long as this object.
+  struct Resource {
+    Resource() = default;
+    Resource(const Resource &) = delete;
+    Resource &operator=(const Resource &) = delete;
+    virtual ~Resource() = default;
+  };
+
+  struct Memory : Resource {
+    DeviceAddress address = 0;
+  };
+
+  struct Kernel : Resource {
+    const schema::KernelT *info = nullptr;
+  };
+
+  /// A launch of the plan, with its arguments resolved.
+  struct Launch {
+    const schema::LaunchT *info;
+    const Kernel *kernel;
+    std::vector<DeviceAddress> arguments;
+  };
+
+  struct Graph : Resource {
+    /// Gives a node new arguments, for later replays.
+    virtual void update(size_t node, const Launch &launch) = 0;
+    virtual void replay(Stream stream) = 0;
+  };
+
+  virtual ~Device() = default;
+
+  virtual std::string getName() = 0;
+  /// Throws unless this device can run `program`.
+  virtual void checkCanRun(const Program &program) = 0;
+
+  virtual std::unique_ptr<Memory> allocate(size_t bytes) = 0;
+  /// These three run in order with `stream`, and wait for it.
+  virtual void write(DeviceAddress to, Bytes from, Stream stream) = 0;
+  virtual void read(std::span<std::byte> to, DeviceAddress from,
+                    Stream stream) = 0;
+  virtual void fill(DeviceAddress to, uint8_t value, size_t bytes,
+                    Stream stream) = 0;
+
+  virtual std::unique_ptr<Kernel> load(const schema::KernelT &kernel) = 0;
+  virtual void launch(const Launch &launch, Stream stream) = 0;
+  virtual std::unique_ptr<Graph> capture(std::span<const Launch> launches) = 0;
+  /// Waits for all streams.
+  virtual void synchronize() = 0;
+};
+
+/// The GPU of the calling thread's CUDA context or, without one, the first.
+std::shared_ptr<Device> openCudaDevice();
+
+} // namespace ferrule
+
+#endif // FERRULE_RUNTIME_DEVICE_H

@@ -1,0 +1,46 @@
+//===- File.h - Mapping files, and replacing them whole -------------------===//
+
+#ifndef FERRULE_SUPPORT_FILE_H
+#define FERRULE_SUPPORT_FILE_H
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace ferrule {
+
+using Bytes = std::span<const std::byte>;
+
+inline Bytes asBytes(std::string_view text) {
+  return std::as_bytes(std::span(text));
+}
+inline std::string_view asText(Bytes bytes) {
+  return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+}
+
+/// Page-aligned memory that costs nothing until it is touched. Writes never
+/// reach the file.
+class Mapping {
+public:
+  Mapping() = default;
+  static Mapping ofFile(const std::string &path);
+  static Mapping ofZeros(size_t size);
+
+  std::span<std::byte> getBytes() const { return {memory.get(), size}; }
+
+private:
+  Mapping(size_t size, int flags, int descriptor);
+
+  std::shared_ptr<std::byte> memory;
+  size_t size = 0;
+};
+
+/// Writes `parts` in turn to `path`, or to standard output for "-". If that
+/// fails, a file that was there is left as it was.
+void writeFile(const std::string &path, std::initializer_list<Bytes> parts);
+
+} // namespace ferrule
+
+#endif // FERRULE_SUPPORT_FILE_H

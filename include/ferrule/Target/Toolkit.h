@@ -1,0 +1,24 @@
+//===- Toolkit.h - The two parts of CUDA that the compiler uses -----------===//
+
+#ifndef FERRULE_TARGET_TOOLKIT_H
+#define FERRULE_TARGET_TOOLKIT_H
+
+#include "ferrule/Schedule/Gpu.h"
+#include "llvm/Support/Error.h"
+
+namespace ferrule {
+
+/// The path of libdevice's bitcode.
+llvm::Expected<std::string> findLibdevice();
+
+struct Cubin {
+  std::vector<uint8_t> bytes;
+  uint32_t registers = 0, spillBytes = 0;
+};
+
+/// Runs ptxas on a module with one kernel.
+llvm::Expected<Cubin> assemble(llvm::StringRef ptx, const Gpu &gpu);
+
+} // namespace ferrule
+
+#endif // FERRULE_TARGET_TOOLKIT_H

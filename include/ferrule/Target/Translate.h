@@ -1,0 +1,27 @@
+//===- Translate.h - From IR to what an artifact holds --------------------===//
+
+#ifndef FERRULE_TARGET_TRANSLATE_H
+#define FERRULE_TARGET_TRANSLATE_H
+
+#include "ferrule/Artifact/Artifact.h"
+#include "ferrule/Schedule/Gpu.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace ferrule {
+
+void registerTranslations(mlir::DialectRegistry &registry);
+
+/// Optimises a module of NVVM kernels, and prints it as PTX.
+mlir::FailureOr<std::string> translateToPTX(mlir::ModuleOp module,
+                                            const Gpu &gpu);
+
+/// Stores a module of simulator functions as LLVM bitcode.
+mlir::FailureOr<std::vector<uint8_t>> translateToBitcode(mlir::ModuleOp module);
+
+/// Describes a module of `tile.func`s and an allocated plan. The kernels are in
+/// the module's order and have no code yet; the weights are zero.
+Artifact translatePlan(mlir::ModuleOp module);
+
+} // namespace ferrule
+
+#endif // FERRULE_TARGET_TRANSLATE_H

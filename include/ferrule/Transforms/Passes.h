@@ -1,0 +1,16 @@
+//===- Passes.h - Passes that rewrite one dialect into itself -------------===//
+
+#ifndef FERRULE_TRANSFORMS_PASSES_H
+#define FERRULE_TRANSFORMS_PASSES_H
+
+#include "dialects/Net/Model.h"
+#include "dialects/Plan/Plan.h"
+#include "mlir/Pass/Pass.h"
+
+namespace ferrule {
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "ferrule/Transforms/Passes.h.inc"
+} // namespace ferrule
+
+#endif // FERRULE_TRANSFORMS_PASSES_H

@@ -1,0 +1,81 @@
+//===- Passes.td - Passes that rewrite one dialect into itself ------------===//
+
+include "mlir/Pass/PassBase.td"
+
+class NetPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
+  let dependentDialects = ["::ferrule::net::NetDialect"];
+}
+
+def NetSimplify : NetPass<"net-simplify"> {
+  let summary = "Folds constants and identities, and drops repeated or dead ops";
+  let description = [{
+    No rewrite changes a result, for NaN, infinities and signed zeros included:
+    `x * 1` goes, `x * 0` and `x + 0` stay. Work on large constants is left to
+    the prepare plan.
+  }];
+}
+
+def NetFoldBatchNorm : NetPass<"net-fold-batch-norm"> {
+  let summary = "Folds a batch norm into the conv or linear layer before it";
+  let description = [{
+    The layer gets a scaled weight and a new bias, as ops on the old ones. It
+    must have no other user, and neither op's parameters may depend on an input.
+  }];
+}
+
+def NetGeneralize : NetPass<"net-generalize"> {
+  let summary = "Rewrites layer ops into the general forms";
+  let description = [{
+    Afterwards there are only sources, elementwise ops, views, concats of at
+    most 32 inputs, contractions and row ops.
+  }];
+}
+
+def NetSplitRows : NetPass<"net-split-rows"> {
+  let summary = "Spreads row ops with few, long rows over many blocks";
+  let description = [{
+    One block works on a row. A longer reduction becomes two, of chunks and of
+    their results, and a softmax or a norm is first spelt out in reductions.
+  }];
+}
+
+def NetHoistWeights : NetPass<"net-hoist-weights"> {
+  let summary = "Marks the work that needs no input for the prepare plan";
+  let description = [{
+    Puts `net.prepared` where such work meets an op that does need an input.
+    Views stay on the far side, where they cost nothing.
+  }];
+}
+
+def NetFuse : NetPass<"net-fuse"> {
+  let summary = "Groups general forms into fusions";
+  let description = [{
+    Each anchor first takes the longest epilogue that has one result. Then
+    views are copied into all their readers, and an elementwise op joins its
+    reader if that repeats little work. Afterwards there are only sources,
+    fusions and `net.prepared`, and each output has a fusion of its own.
+  }];
+  let options = [
+    Option<"isolate", "isolate", "bool", "false", "Give each op its own fusion">
+  ];
+}
+
+def PlanAllocate : Pass<"plan-allocate", "::ferrule::plan::ProgramOp"> {
+  let summary = "Gives each buffer an offset";
+  let description = [{
+    Temporary buffers whose lives do not overlap share memory.
+  }];
+}
+
+def PlanOrder : Pass<"plan-order", "::ferrule::plan::ProgramOp"> {
+  let summary = "Adds the edges that data flow and shared memory need";
+  let description = [{
+    A launch follows each earlier one with which it shares bytes that either
+    writes, unless other edges imply that. Edges of the run sequence are early:
+    every generated kernel waits before it touches what another launch does, so
+    its end implies the end of all before it.
+  }];
+  let options = [
+    Option<"early", "early", "bool", "true", "Use programmatic edges">
+  ];
+}

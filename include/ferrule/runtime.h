@@ -1,0 +1,144 @@
+/*===- runtime.h - Ferrule's C API ----------------------------------*- C -*-===
+ *
+ * Loads a compiled artifact and replays it as one CUDA graph.
+ *
+ * A model holds kernels and weights. An instance holds what one run needs:
+ * inputs, outputs, a workspace and the graph. Use an instance from one thread
+ * and on one stream at a time; for concurrent runs, create several.
+ *
+ *===----------------------------------------------------------------------===*/
+
+#ifndef FERRULE_RUNTIME_H
+#define FERRULE_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FERRULE_API __attribute__((visibility("default")))
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size,
+ * readability-identifier-naming) */
+
+typedef enum ferrule_code {
+  FERRULE_OK = 0,
+  FERRULE_INVALID_ARGUMENT = 1, /* a wrong name, size, pointer or value */
+  FERRULE_BAD_FILE = 2,         /* missing, truncated, damaged or too new */
+  FERRULE_NO_DEVICE = 3,        /* no driver, no GPU, or the wrong GPU */
+  FERRULE_OUT_OF_MEMORY = 4,
+  FERRULE_DEVICE_ERROR = 5,
+  FERRULE_INTERNAL_ERROR = 6
+} ferrule_code;
+
+typedef struct ferrule_status {
+  ferrule_code code;
+  /* Never null. Valid until this thread's next failing call. */
+  const char *message;
+} ferrule_status;
+
+typedef enum ferrule_dtype {
+  FERRULE_F32 = 0,
+  FERRULE_F16 = 1,
+  FERRULE_BF16 = 2,
+  FERRULE_BOOL = 3 /* one byte each */
+} ferrule_dtype;
+
+typedef enum ferrule_role {
+  FERRULE_INPUT = 0,
+  FERRULE_OUTPUT = 1,
+  FERRULE_WEIGHT = 2
+} ferrule_role;
+
+/* A dense, row-major tensor. The pointers live as long as the model. */
+typedef struct ferrule_tensor_info {
+  const char *name;
+  ferrule_dtype dtype;
+  size_t rank;
+  const int64_t *shape;
+  size_t bytes;
+} ferrule_tensor_info;
+
+/* A new value for a weight, in host memory. */
+typedef struct ferrule_weight {
+  const char *name;
+  const void *data;
+  size_t bytes;
+} ferrule_weight;
+
+typedef struct ferrule_model ferrule_model;
+typedef struct ferrule_instance ferrule_instance;
+/* A CUstream or a cudaStream_t. Null is the default stream. */
+typedef struct CUstream_st *ferrule_stream;
+
+/* Verifies an artifact, uploads it and prepares its weights. It uses the
+ * calling thread's CUDA context or, without one, the first GPU's primary
+ * context. */
+FERRULE_API ferrule_status ferrule_model_load(const char *path,
+                                              ferrule_model **model);
+/* Instances keep working after their model is destroyed. Null is ignored. */
+FERRULE_API ferrule_status ferrule_model_destroy(ferrule_model *model);
+
+FERRULE_API ferrule_status ferrule_model_tensor_count(
+    const ferrule_model *model, ferrule_role role, size_t *count);
+FERRULE_API ferrule_status ferrule_model_tensor_info(const ferrule_model *model,
+                                                     ferrule_role role,
+                                                     size_t index,
+                                                     ferrule_tensor_info *info);
+FERRULE_API ferrule_status
+ferrule_model_workspace_size(const ferrule_model *model, size_t *bytes);
+
+/* Replaces weights, and redoes the folding and packing that follow from them.
+ * It waits for the GPU before and after; launch no instance meanwhile. A wrong
+ * name or size changes nothing. */
+FERRULE_API ferrule_status ferrule_model_set_weights(
+    ferrule_model *model, const ferrule_weight *weights, size_t count);
+
+/* `workspace` is device memory of at least the model's workspace size, aligned
+ * to 16 bytes, or null for the instance to allocate its own. Its contents need
+ * not last from one launch to the next. */
+FERRULE_API ferrule_status ferrule_instance_create(ferrule_model *model,
+                                                   void *workspace,
+                                                   size_t workspace_bytes,
+                                                   ferrule_instance **instance);
+FERRULE_API ferrule_status ferrule_instance_destroy(ferrule_instance *instance);
+
+/* Makes later launches use the caller's device memory for an input or output,
+ * in place of the instance's own. It must be aligned to 16 bytes, and an output
+ * may overlap nothing else. Null returns to the instance's own memory. */
+FERRULE_API ferrule_status ferrule_instance_bind(ferrule_instance *instance,
+                                                 ferrule_role role,
+                                                 const char *name,
+                                                 void *device_pointer,
+                                                 size_t bytes);
+
+/* Copy from and to host memory, in order with `stream`, and wait for it. */
+FERRULE_API ferrule_status ferrule_instance_set_input(
+    ferrule_instance *instance, const char *name, const void *data,
+    size_t bytes, ferrule_stream stream);
+FERRULE_API ferrule_status
+ferrule_instance_get_output(ferrule_instance *instance, const char *name,
+                            void *data, size_t bytes, ferrule_stream stream);
+
+/* Builds the graph now, so that the first launch need not. Runs nothing. */
+FERRULE_API ferrule_status ferrule_instance_capture(ferrule_instance *instance);
+
+/* Replays the graph, capturing it first if need be. After the capture, a
+ * launch allocates nothing and does not synchronise. */
+FERRULE_API ferrule_status ferrule_instance_launch(ferrule_instance *instance,
+                                                   ferrule_stream stream);
+
+/* Launches the same kernels one by one, with no graph. */
+FERRULE_API ferrule_status ferrule_instance_launch_kernels(
+    ferrule_instance *instance, ferrule_stream stream);
+
+/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming)
+ */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* FERRULE_RUNTIME_H */

@@ -1,0 +1,148 @@
+//===- Anchors.cpp - Contractions and row ops as flat iteration spaces ----===//
+
+#include "ferrule/Analysis/Anchors.h"
+
+using namespace mlir;
+using namespace ferrule::net;
+
+namespace ferrule {
+
+Anchors::Anchors(Block &body) : result(body.getTerminator()->getOperand(0)) {
+  for (Operation &op : body) {
+    if (auto found = dyn_cast<ContractOp>(op))
+      contraction = found;
+    if (auto found = dyn_cast<RowOp>(op))
+      rowOp = found;
+  }
+}
+
+Index pushIndex(IndexSpace &space, Value from, IndexRef start, Value to) {
+  Index index = space.simplify(start);
+  // All paths through an epilogue agree, so any user will do.
+  while (from != to) {
+    Operation *user = *from.user_begin();
+    Value next = user->getResult(0);
+    if (auto transpose = dyn_cast<TransposeOp>(user))
+      index = space.apply(inversePermutation(transpose.getIndexMap()), index);
+    else if (shapeOf(next) != shapeOf(from))
+      index = space.simplify(delinearize(
+          linearize(from.getContext(), index, shapeOf(from)), shapeOf(next)));
+    from = next;
+  }
+  return index;
+}
+
+void FlatDims::append(unsigned dim, int64_t extent) {
+  dims.push_back(dim);
+  extents.push_back(extent);
+}
+
+void FlatDims::append(const FlatDims &other) {
+  dims.append(other.dims);
+  extents.append(other.extents);
+}
+
+void FlatDims::lead(unsigned dim) {
+  ptrdiff_t at = llvm::find(dims, dim) - dims.begin();
+  std::rotate(dims.begin(), dims.begin() + at, dims.begin() + at + 1);
+  std::rotate(extents.begin(), extents.begin() + at, extents.begin() + at + 1);
+}
+
+AffineExpr FlatDims::gather(MLIRContext *context, IndexRef index) const {
+  return linearize(
+      context,
+      llvm::map_to_vector(dims, [&](unsigned dim) { return index[dim]; }),
+      extents);
+}
+
+void FlatDims::scatter(AffineExpr position, Index &index) const {
+  for (auto [dim, part] : llvm::zip_equal(dims, delinearize(position, extents)))
+    index[dim] = part;
+}
+
+Contraction::Contraction(ContractOp op) : op(op) {
+  FlatDims own;
+  for (auto [dim, extent] : llvm::enumerate(shapeOf(op))) {
+    if (!op.getRhsMap().isFunctionOfDim(dim))
+      positions.append(dim, extent);
+    else
+      (op.getLhsMap().isFunctionOfDim(dim) ? channels : own)
+          .append(dim, extent);
+  }
+  channels.append(own);
+  siblings = own.getSize();
+
+  constexpr int64_t maxTaps = 16;
+  ShapeRef over = op.getOver();
+  size_t firstTap = over.size();
+  while (firstTap > 1 &&
+         llvm::product_of(over.drop_front(firstTap - 1)) <= maxTaps)
+    --firstTap;
+  for (auto [dim, extent] : llvm::enumerate(over))
+    (dim < firstTap ? depth : taps).append(rankOf(op) + dim, extent);
+}
+
+Index Contraction::getResultIndex(AffineExpr channel,
+                                  AffineExpr position) const {
+  Index index(channels.getDims().size() + positions.getDims().size());
+  channels.scatter(channel, index);
+  positions.scatter(position, index);
+  return index;
+}
+
+Index Contraction::getIndex(AffineExpr channel, AffineExpr position,
+                            AffineExpr deep, AffineExpr tap) const {
+  Index index = getResultIndex(channel, position);
+  index.resize(index.size() + depth.getDims().size() + taps.getDims().size());
+  depth.scatter(deep, index);
+  taps.scatter(tap, index);
+  return index;
+}
+
+RowShape::RowShape(RowOp op) : op(op) {
+  ShapeRef shape = shapeOf(op->getOperand(0));
+  SmallVector<bool> isAlongRow(shape.size());
+  for (int64_t axis : op.getAxes())
+    isAlongRow[resolveAxis(axis, std::ssize(shape))] = true;
+  for (auto [dim, extent] : llvm::enumerate(shape))
+    (isAlongRow[dim] ? columns : rows).append(dim, extent);
+}
+
+Index RowShape::getOperandIndex(AffineExpr row, AffineExpr column) const {
+  Index index(rankOf(op->getOperand(0)));
+  rows.scatter(row, index);
+  columns.scatter(column, index);
+  return index;
+}
+
+Index RowShape::getReducedIndex(AffineExpr row) const {
+  Index index =
+      getOperandIndex(row, getAffineConstantExpr(0, row.getContext()));
+  if (rankOf(op->getResult(0)) < std::ssize(index))
+    for (unsigned dim : llvm::reverse(columns.getDims()))
+      index.erase(index.begin() + dim);
+  return index;
+}
+
+int64_t alignRowsWithChannels(const Contraction &contraction, RowShape &shape) {
+  Value operand = shape.op->getOperand(0);
+  int64_t total = contraction.channels.getSize();
+  IndexSpace space(operand.getContext());
+  AffineExpr channel = space.addDim(total);
+  AffineExpr position = space.addDim(contraction.positions.getSize());
+  Index index =
+      pushIndex(space, contraction.op->getResult(0),
+                contraction.getResultIndex(channel, position), operand);
+
+  for (unsigned dim : shape.rows.getDims()) {
+    int64_t runs = shapeOf(operand)[dim];
+    if (runs > 1 && total % runs == 0 &&
+        index[dim] == space.simplify(channel.floorDiv(total / runs))) {
+      shape.rows.lead(dim);
+      return total / runs;
+    }
+  }
+  return total;
+}
+
+} // namespace ferrule

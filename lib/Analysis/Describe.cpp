@@ -1,0 +1,46 @@
+//===- Describe.cpp - IR in the terms that users and the runtime know -----===//
+
+#include "ferrule/Analysis/Describe.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/Support/InterleavedRange.h"
+#include "llvm/Support/Path.h"
+
+#include <set>
+
+using namespace mlir;
+
+std::string ferrule::describe(Location loc) {
+  llvm::SmallSetVector<StringRef, 4> names;
+  std::set<unsigned> lines;
+  StringRef file;
+  loc->walk([&](Location part) {
+    if (auto name = dyn_cast<NameLoc>(part))
+      names.insert(name.getName());
+    if (auto place = dyn_cast<FileLineColRange>(part)) {
+      file = llvm::sys::path::filename(place.getFilename());
+      lines.insert(place.getStartLine());
+    }
+    return WalkResult::advance();
+  });
+  if (!names.empty())
+    return llvm::interleaved(names).str();
+  if (lines.empty())
+    return "an unknown place";
+  return (file + ":" + llvm::interleaved(lines, ",").str()).str();
+}
+
+ferrule::DType ferrule::toDType(Type element) {
+  if (element.isF32())
+    return DType::F32;
+  if (element.isF16())
+    return DType::F16;
+  if (element.isBF16())
+    return DType::BF16;
+  return element.isInteger(32) ? DType::I32 : DType::Bool;
+}
+
+ferrule::TensorType ferrule::toTensorType(Type type) {
+  auto shaped = cast<ShapedType>(type);
+  return {toDType(shaped.getElementType()), shaped.getShape().vec()};
+}

@@ -1,0 +1,116 @@
+//===- Artifact.cpp - The artifact file -----------------------------------===//
+
+#include "ferrule/Artifact/Artifact.h"
+
+#include "ferrule/Support/Error.h"
+
+#include <bit>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+using namespace ferrule;
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::array<char, 8> magic{'F', 'E', 'R', 'R', 'U', 'L', 'E', '\0'};
+constexpr size_t weightAlignment = 4096;
+
+namespace {
+struct Header {
+  std::array<char, 8> magic;
+  uint32_t version;
+  uint32_t programBytes;
+  uint64_t fileBytes;
+  /// Of the whole file, but for this field.
+  uint64_t checksum;
+
+  size_t getWeightOffset() const {
+    return (sizeof(Header) + programBytes + weightAlignment - 1) /
+           weightAlignment * weightAlignment;
+  }
+};
+} // namespace
+
+static Bytes bytesOf(const Header &header) {
+  return std::as_bytes(std::span(&header, 1));
+}
+
+static uint64_t computeChecksum(const Header &header,
+                                std::initializer_list<Bytes> rest) {
+  XXH3_state_t state;
+  XXH3_64bits_reset(&state);
+  XXH3_64bits_update(&state, &header, offsetof(Header, checksum));
+  for (Bytes part : rest)
+    XXH3_64bits_update(&state, part.data(), part.size());
+  return XXH3_64bits_digest(&state);
+}
+
+Artifact::Artifact(Program program)
+    : program(std::make_shared<Program>(std::move(program))),
+      memory(Mapping::ofZeros(this->program->weight_bytes)),
+      weights(memory.getBytes()) {}
+
+bool Artifact::hasMagic(Bytes bytes) {
+  return asText(bytes).starts_with({magic.data(), magic.size()});
+}
+
+void Artifact::save(const std::string &path) const {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(schema::Program::Pack(builder, program.get()));
+  Bytes packed =
+      std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
+
+  Header header{magic, formatVersion, builder.GetSize(), 0, 0};
+  std::vector<std::byte> padding(header.getWeightOffset() - sizeof header -
+                                 packed.size());
+  header.fileBytes = header.getWeightOffset() + weights.size();
+  header.checksum = computeChecksum(header, {packed, padding, weights});
+  writeFile(path, {bytesOf(header), packed, padding, weights});
+}
+
+Artifact Artifact::load(const std::string &path) {
+  auto refuse = [&](const auto &...reason) {
+    return Error(FERRULE_BAD_FILE, "'", path, "' ", reason...);
+  };
+  Artifact artifact;
+  artifact.memory = Mapping::ofFile(path);
+  std::span<std::byte> file = artifact.memory.getBytes();
+  if (file.size() >= magic.size() && !hasMagic(file))
+    throw refuse("is not a Ferrule artifact");
+  Header header{};
+  if (file.size() < sizeof header)
+    throw refuse("is truncated: it has only ", file.size(), " bytes");
+  std::memcpy(&header, file.data(), sizeof header);
+  if (header.version != formatVersion)
+    throw refuse("has format version ", header.version, ", but this release ",
+                 "reads version ", formatVersion, "; it is newer or damaged");
+  if (file.size() != header.fileBytes)
+    throw refuse(file.size() < header.fileBytes ? "is truncated" : "is damaged",
+                 ": it has ", file.size(), " bytes, but should have ",
+                 header.fileBytes);
+  if (header.checksum != computeChecksum(header, {file.subspan(sizeof header)}))
+    throw refuse("is damaged: its checksum is wrong");
+
+  const auto *packed = reinterpret_cast<const uint8_t *>(&file[sizeof header]);
+  if (header.getWeightOffset() > file.size() ||
+      header.programBytes >= FLATBUFFERS_MAX_BUFFER_SIZE)
+    throw refuse("is damaged: its program does not fit in it");
+  flatbuffers::Verifier verifier(packed, header.programBytes);
+  if (!schema::VerifyProgramBuffer(verifier))
+    throw refuse("is damaged: its program cannot be read");
+  artifact.program = schema::UnPackProgram(packed);
+  artifact.weights = file.subspan(header.getWeightOffset());
+  if (artifact.weights.size() != artifact.program->weight_bytes)
+    throw refuse("is damaged: its weights have the wrong size");
+  if (std::optional<std::string> fault = findFault(*artifact.program))
+    throw refuse("is damaged: ", *fault);
+  return artifact;
+}
+
+void Artifact::strip() {
+  program->source.clear();
+  program->source_name.clear();
+  for (const auto &kernel : program->kernels)
+    kernel->bitcode.clear();
+}

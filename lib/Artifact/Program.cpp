@@ -1,0 +1,98 @@
+//===- Program.cpp - Looking things up in a program, and checking it ------===//
+
+#include "ferrule/Artifact/Artifact.h"
+#include "ferrule/Support/Error.h"
+
+using namespace ferrule;
+using schema::BufferT;
+using schema::Storage;
+
+std::vector<const BufferT *> ferrule::getBuffers(const Program &program,
+                                                 Storage storage) {
+  std::vector<const BufferT *> buffers;
+  for (const auto &buffer : program.buffers)
+    if (buffer->storage == storage)
+      buffers.push_back(buffer.get());
+  return buffers;
+}
+
+const BufferT &ferrule::findBuffer(const Program &program, Storage storage,
+                                   std::string_view name) {
+  for (const auto &buffer : program.buffers)
+    if (buffer->storage == storage && buffer->name == name)
+      return *buffer;
+
+  std::string names;
+  for (const BufferT *buffer : getBuffers(program, storage))
+    names += concat(names.empty() ? "'" : ", '", buffer->name, "'");
+  const char *role = storage == Storage::Input    ? "input"
+                     : storage == Storage::Output ? "output"
+                                                  : "weight";
+  throw Error(FERRULE_INVALID_ARGUMENT, "the model has no ", role, " named '",
+              name, "'; it has ", names.empty() ? "none" : names);
+}
+
+static bool fits(const BufferT &buffer, uint64_t room) {
+  constexpr uint64_t alignment = 16;
+  return buffer.offset % alignment == 0 && buffer.offset <= room &&
+         getType(buffer).getBytes() <= room - buffer.offset;
+}
+
+static bool isSound(const Program &program, const BufferT &buffer) {
+  if (buffer.element > static_cast<uint8_t>(DType::I32) ||
+      !getType(buffer).hasSaneSize() || buffer.storage > Storage::MAX)
+    return false;
+  if (buffer.storage == Storage::Weight || buffer.storage == Storage::Constant)
+    return fits(buffer, program.weight_bytes);
+  return buffer.storage != Storage::Prepared ||
+         fits(buffer, program.prepared_bytes);
+}
+
+static bool isUsableIn(const Program &program,
+                       const schema::SequenceT &sequence,
+                       const BufferT &buffer) {
+  switch (buffer.storage) {
+  case Storage::Temporary:
+    return fits(buffer, sequence.workspace_bytes);
+  case Storage::State:
+    return fits(buffer, sequence.state_bytes);
+  case Storage::Input:
+  case Storage::Output:
+    return &sequence == program.run.get();
+  default:
+    return true;
+  }
+}
+
+static bool isSound(const Program &program, const schema::SequenceT &sequence,
+                    size_t index) {
+  const schema::LaunchT &launch = *sequence.launches[index];
+  if (launch.kernel >= program.kernels.size())
+    return false;
+  const std::vector<uint64_t> &sizes =
+      program.kernels[launch.kernel]->argument_bytes;
+  auto matches = [&](uint32_t buffer, uint64_t bytes) {
+    return buffer < program.buffers.size() &&
+           getType(*program.buffers[buffer]).getBytes() == bytes &&
+           isUsableIn(program, sequence, *program.buffers[buffer]);
+  };
+  return std::ranges::equal(launch.arguments, sizes, matches) &&
+         std::ranges::all_of(launch.edges, [&](schema::Edge edge) {
+           return edge.launch() < index;
+         });
+}
+
+std::optional<std::string> ferrule::findFault(const Program &program) {
+  for (size_t index = 0; index < program.buffers.size(); ++index)
+    if (!isSound(program, *program.buffers[index]))
+      return concat("buffer ", index, " has a bad type or offset");
+  for (const auto &kernel : program.kernels)
+    if (kernel->blocks == 0 || kernel->threads == 0 || kernel->cluster == 0 ||
+        kernel->blocks % kernel->cluster != 0)
+      return concat("kernel '", kernel->name, "' has a bad grid");
+  for (const auto *sequence : {program.prepare.get(), program.run.get()})
+    for (size_t index = 0; index < sequence->launches.size(); ++index)
+      if (!isSound(program, *sequence, index))
+        return concat("launch ", index, " has a bad kernel, argument or edge");
+  return std::nullopt;
+}

@@ -1,0 +1,96 @@
+# The runtime, which links no LLVM.
+
+ferrule_library(FerruleSupport SOURCES Support/File.cpp Support/Tensor.cpp)
+
+set(schema_folder "${PROJECT_BINARY_DIR}/generated/ferrule/Artifact")
+add_custom_command(OUTPUT "${schema_folder}/Artifact_generated.h"
+  COMMAND "${FERRULE_FLATC}" --cpp --gen-object-api --scoped-enums -o "${schema_folder}"
+          "${CMAKE_CURRENT_SOURCE_DIR}/Artifact/Artifact.fbs"
+  DEPENDS Artifact/Artifact.fbs)
+ferrule_library(FerruleArtifact
+  SOURCES Artifact/Artifact.cpp Artifact/Program.cpp "${schema_folder}/Artifact_generated.h"
+  LINKS FerruleSupport)
+target_include_directories(FerruleArtifact SYSTEM
+  PUBLIC "${FERRULE_FLATBUFFERS_INCLUDE}" PRIVATE "${FERRULE_XXHASH_INCLUDE}")
+
+ferrule_library(FerruleRuntime
+  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/Model.cpp
+  LINKS FerruleArtifact ${CMAKE_DL_LIBS})
+target_include_directories(FerruleRuntime SYSTEM PUBLIC "${FERRULE_CUDA_ROOT}/include")
+
+add_library(ferrule_runtime SHARED Runtime/CApi.cpp)
+target_link_libraries(ferrule_runtime PRIVATE FerruleRuntime)
+target_link_options(ferrule_runtime PRIVATE -static-libstdc++ -static-libgcc
+  LINKER:--no-undefined "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Runtime/exports.map")
+set_target_properties(ferrule_runtime PROPERTIES EXPORT_NAME Runtime)
+install(TARGETS ferrule_runtime EXPORT Ferrule
+  INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(FILES "${PROJECT_SOURCE_DIR}/include/ferrule/runtime.h"
+  DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/ferrule")
+install(EXPORT Ferrule NAMESPACE Ferrule:: FILE FerruleConfig.cmake
+  DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/Ferrule")
+
+# The simulator, which needs LLVM but not MLIR.
+
+ferrule_library(FerruleSimulator
+  SOURCES Simulator/Cluster.cpp Simulator/Hardware.cpp Simulator/Jit.cpp
+          Simulator/Simulator.cpp
+  LINKS FerruleRuntime FerruleLLVM Boost::context)
+
+# The compiler.
+
+ferrule_library(FerruleAnalysis PRECOMPILED
+  SOURCES Analysis/Anchors.cpp Analysis/Describe.cpp Analysis/IndexSpace.cpp
+  LINKS FerruleNet FerruleSupport)
+
+set(generated)
+ferrule_passes(generated Transforms)
+ferrule_library(FerruleTransforms PRECOMPILED
+  SOURCES Transforms/Allocate.cpp Transforms/FoldBatchNorm.cpp Transforms/Fuse.cpp
+          Transforms/Fusions.cpp Transforms/Generalize.cpp Transforms/HoistWeights.cpp
+          Transforms/Order.cpp Transforms/Simplify.cpp Transforms/SplitRows.cpp
+          ${generated}
+  LINKS FerruleAnalysis FerrulePlan)
+
+set(generated)
+ferrule_passes(generated Schedule)
+ferrule_library(FerruleSchedule PRECOMPILED
+  SOURCES Schedule/PackWeights.cpp Schedule/Schedules.cpp Schedule/StreamCost.cpp
+          Schedule/StreamLayout.cpp ${generated}
+  LINKS FerruleTile FerruleTransforms)
+
+set(generated)
+ferrule_passes(generated KernelGen)
+ferrule_library(FerruleKernelGen PRECOMPILED
+  SOURCES KernelGen/ElementEmitter.cpp KernelGen/Generate.cpp KernelGen/Generic.cpp
+          KernelGen/KernelBuilder.cpp KernelGen/Memory.cpp KernelGen/ProductTile.cpp
+          KernelGen/RowWorker.cpp KernelGen/Stream.cpp ${generated}
+  LINKS FerruleSchedule)
+
+set(generated)
+ferrule_passes(generated Conversion)
+ferrule_library(FerruleConversion PRECOMPILED
+  SOURCES Conversion/NetToPlan.cpp Conversion/ThreadLowering.cpp
+          Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp ${generated}
+  LINKS FerruleSchedule)
+
+ferrule_library(FerruleTarget PRECOMPILED
+  SOURCES Target/Code.cpp Target/Plan.cpp Target/Toolkit.cpp
+  LINKS FerruleAnalysis FerruleArtifact FerrulePlan FerruleTile)
+set_source_files_properties(Target/Toolkit.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_DEFINITIONS FERRULE_CUDA_ROOT="${FERRULE_CUDA_ROOT}")
+
+ferrule_library(FerrulePipelines PRECOMPILED
+  SOURCES Pipelines/Compiler.cpp Pipelines/Pipelines.cpp
+  LINKS FerruleConversion FerruleKernelGen FerruleTarget)
+
+# What the driver checks and feeds a program with.
+
+ferrule_library(FerruleReference PRECOMPILED
+  SOURCES Reference/Elementwise.cpp Reference/Products.cpp Reference/Reference.cpp
+          Reference/Statistics.cpp Reference/Views.cpp Reference/Windows.cpp
+  LINKS FerruleAnalysis)
+
+ferrule_library(FerruleTensorIO
+  SOURCES TensorIO/Npy.cpp TensorIO/Safetensors.cpp
+  LINKS FerruleSupport FerruleLLVM)

@@ -1,0 +1,147 @@
+//===- TileToNVVM.cpp - Hardware ops for the GPU --------------------------===//
+
+#include "ThreadLowering.h"
+#include "ferrule/Conversion/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::tile;
+
+namespace ferrule {
+#define GEN_PASS_DEF_TILETONVVM
+#include "ferrule/Conversion/Passes.h.inc"
+} // namespace ferrule
+
+using Emitter = ImplicitLocOpBuilder;
+
+/// All shared memory is one dynamic array, which the launch sizes.
+constexpr llvm::StringLiteral sharedSymbol = "shared_memory";
+
+constexpr auto integer = ThreadLowering::integer;
+
+static void lowerIds(ThreadLowering &lowering) {
+  lowering.on<ThreadIdOp>([](ThreadIdOp, auto, Emitter &b) {
+    return NVVM::ThreadIdXOp::create(b, b.getI32Type());
+  });
+  lowering.on<BlockIdOp>([](BlockIdOp, auto, Emitter &b) {
+    return NVVM::BlockIdXOp::create(b, b.getI32Type());
+  });
+}
+
+static void lowerMemory(ThreadLowering &lowering) {
+  lowering.on<SharedOp>([&](SharedOp op, auto, Emitter &b) {
+    Type pointer = lowering.convert(op.getType());
+    Value base = LLVM::AddressOfOp::create(b, pointer, sharedSymbol);
+    return LLVM::GEPOp::create(b, pointer, b.getI8Type(), base,
+                               ValueRange(integer(b, op.getOffset())));
+  });
+  lowering.on<ClusterMapOp>([&](ClusterMapOp op, auto operands, Emitter &b) {
+    return NVVM::MapaOp::create(b, lowering.convert(op.getType()),
+                                operands.getBuffer(), operands.getRank());
+  });
+
+  auto addressOf = [](auto op, auto operands, Emitter &b) {
+    return ThreadLowering::getAddress(
+        b, op.getBuffer().getType(), operands.getBuffer(), operands.getIndex());
+  };
+  // No argument is `noalias` or `readonly`. LLVM would then use the read-only
+  // cache, and move loads above the wait, for what an earlier launch writes.
+  lowering.on<LoadOp>([=](LoadOp op, auto operands, Emitter &b) {
+    return LLVM::LoadOp::create(b, op.getType(), addressOf(op, operands, b),
+                                ThreadLowering::getAlignment(op.getType()),
+                                /*isVolatile=*/false, /*isNonTemporal=*/false,
+                                op.getInvariant());
+  });
+  lowering.on<StoreOp>([=](StoreOp op, auto operands, Emitter &b) {
+    Value value = operands.getValue();
+    return LLVM::StoreOp::create(b, value, addressOf(op, operands, b),
+                                 ThreadLowering::getAlignment(value.getType()));
+  });
+  // LLVM's own atomics do not carry an ordering into PTX.
+  lowering.on<TicketOp>([=](TicketOp op, auto operands, Emitter &b) {
+    Value counter = addressOf(op, operands, b);
+    return LLVM::InlineAsmOp::create(
+        b, b.getI32Type(), ValueRange{counter, integer(b, op.getCount() - 1)},
+        "atom.acq_rel.gpu.global.inc.u32 $0, [$1], $2;", "=r,l,r,~{memory}",
+        /*has_side_effects=*/true, /*is_align_stack=*/false,
+        LLVM::TailCallKind::None, nullptr, nullptr);
+  });
+}
+
+static void lowerSynchronization(ThreadLowering &lowering) {
+  lowering.on<ShuffleOp>([](ShuffleOp op, auto operands, Emitter &b) {
+    Value wholeWarp = integer(b, -1);
+    Value mask = integer(b, op.getMask());
+    return NVVM::ShflOp::create(
+        b, b.getF32Type(), wholeWarp, operands.getValue(), mask,
+        integer(b, warpSize - 1), NVVM::ShflKind::bfly, nullptr);
+  });
+  lowering.on<BarrierOp>(
+      [](BarrierOp, auto, Emitter &b) { return NVVM::Barrier0Op::create(b); });
+  lowering.on<ClusterArriveOp>(
+      [](ClusterArriveOp op, auto, Emitter &b) -> Operation * {
+        if (op.getRelaxed())
+          return NVVM::ClusterArriveRelaxedOp::create(b, b.getUnitAttr());
+        return NVVM::ClusterArriveOp::create(b, b.getUnitAttr());
+      });
+  lowering.on<ClusterWaitOp>([](ClusterWaitOp, auto, Emitter &b) {
+    return NVVM::ClusterWaitOp::create(b, b.getUnitAttr());
+  });
+  lowering.on<GridWaitOp>([](GridWaitOp, auto, Emitter &b) {
+    return NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
+  });
+  lowering.on<GridTriggerOp>([](GridTriggerOp, auto, Emitter &b) {
+    return NVVM::GriddepcontrolOp::create(
+        b, NVVM::GridDepActionKind::launch_dependents);
+  });
+}
+
+static SmallVector<Value> declareKernel(FuncOp func, Emitter &b) {
+  using NVVM::NVVMDialect;
+  SmallVector<Type> pointers(
+      func.getBody()->getNumArguments(),
+      LLVM::LLVMPointerType::get(b.getContext(), Global));
+  auto kernel = LLVM::LLVMFuncOp::create(
+      b, func.getSymName(),
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()),
+                                  pointers));
+  auto alongX = [&](uint32_t size) {
+    return b.getDenseI32ArrayAttr({static_cast<int32_t>(size), 1, 1});
+  };
+  kernel->setAttr(NVVMDialect::getKernelFuncAttrName(), b.getUnitAttr());
+  kernel->setAttr(NVVMDialect::getReqntidAttrName(), alongX(func.getThreads()));
+  // Without this, ptxas gives up loads in flight, and even spills, to fit more
+  // blocks on a multiprocessor.
+  kernel->setAttr(NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
+  if (func.getCluster() > 1)
+    kernel->setAttr(NVVMDialect::getClusterDimAttrName(),
+                    alongX(func.getCluster()));
+  b.setInsertionPointToStart(kernel.addEntryBlock(b));
+  return llvm::to_vector_of<Value>(kernel.getArguments());
+}
+
+namespace {
+struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    ThreadLowering::getDependentDialects(registry);
+    registry.insert<NVVM::NVVMDialect>();
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    auto b = Emitter::atBlockBegin(module.getLoc(), module.getBody());
+    LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0),
+                           /*isConstant=*/false, LLVM::Linkage::External,
+                           sharedSymbol, Attribute(), vectorBytes, Shared);
+
+    ThreadLowering lowering(module, /*keepsSpaces=*/true);
+    lowerIds(lowering);
+    lowerMemory(lowering);
+    lowerSynchronization(lowering);
+    if (failed(lowering.run(declareKernel)))
+      signalPassFailure();
+  }
+};
+} // namespace

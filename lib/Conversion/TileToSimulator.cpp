@@ -1,0 +1,147 @@
+//===- TileToSimulator.cpp - Hardware ops as calls into the simulator -----===//
+
+#include "ThreadLowering.h"
+#include "ferrule/Analysis/Describe.h"
+#include "ferrule/Conversion/Passes.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::tile;
+
+namespace ferrule {
+#define GEN_PASS_DEF_TILETOSIMULATOR
+#include "ferrule/Conversion/Passes.h.inc"
+} // namespace ferrule
+
+using Emitter = ImplicitLocOpBuilder;
+
+constexpr auto integer = ThreadLowering::integer;
+
+static SmallVector<Value> declareThread(FuncOp func, Emitter &b) {
+  Type pointer = LLVM::LLVMPointerType::get(b.getContext());
+  auto thread = LLVM::LLVMFuncOp::create(
+      b, func.getSymName(),
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()),
+                                  pointer));
+  b.setInsertionPointToStart(thread.addEntryBlock(b));
+  SmallVector<Value> buffers;
+  for (BlockArgument buffer : func.getBody()->getArguments()) {
+    Value slot =
+        LLVM::GEPOp::create(b, pointer, pointer, thread.getArgument(0),
+                            ValueRange(integer(b, buffer.getArgNumber())));
+    buffers.push_back(LLVM::LoadOp::create(b, pointer, slot));
+  }
+  return buffers;
+}
+
+namespace {
+
+class SimulatorLowering : public ThreadLowering {
+public:
+  explicit SimulatorLowering(ModuleOp module)
+      : ThreadLowering(module, /*keepsSpaces=*/false), module(module) {
+    emulateAll<ThreadIdOp, BlockIdOp, SharedOp, ClusterMapOp, TicketOp,
+               ShuffleOp, BarrierOp, ClusterArriveOp, ClusterWaitOp, GridWaitOp,
+               GridTriggerOp>();
+    lowerAccesses();
+    lowerConversions();
+  }
+
+private:
+  Operation *emulate(Emitter &b, const Twine &name, Type result,
+                     ValueRange arguments) {
+    return call(b, ("ferrule_sim_" + name).str(), result, arguments);
+  }
+
+  /// Each of `Ops` calls the function of its name, with its operands and then
+  /// its integer attributes.
+  template <typename... Ops>
+  void emulateAll() {
+    auto lower = [this](Operation *op, auto operands, Emitter &b) {
+      SmallVector<Value> arguments = operands.getOperands();
+      for (NamedAttribute attribute : op->getAttrDictionary())
+        if (auto number = dyn_cast<IntegerAttr>(attribute.getValue()))
+          arguments.push_back(integer(b, number.getInt()));
+      Type result = op->getNumResults() == 0
+                        ? Type()
+                        : convert(op->getResult(0).getType());
+      return emulate(b, op->getName().stripDialect(), result, arguments);
+    };
+    (on<Ops>(lower), ...);
+  }
+
+  /// A C string that says which op of the model `b` is building for.
+  Value describeSource(Emitter &b) {
+    LLVM::GlobalOp &global = sources[b.getLoc()];
+    if (!global) {
+      std::string text = describe(b.getLoc()) + '\0';
+      auto atTop = Emitter::atBlockBegin(b.getLoc(), module.getBody());
+      global = LLVM::GlobalOp::create(
+          atTop, LLVM::LLVMArrayType::get(b.getI8Type(), text.size()),
+          /*isConstant=*/true, LLVM::Linkage::Private,
+          "source." + std::to_string(sources.size()), b.getStringAttr(text));
+    }
+    return LLVM::AddressOfOp::create(b, global);
+  }
+
+  template <typename Op>
+  Value getCheckedAddress(Op op, typename Op::Adaptor operands, Type access,
+                          Emitter &b) {
+    MemRefType type = op.getBuffer().getType();
+    emulate(b, "access", nullptr,
+            {operands.getIndex(), integer(b, getWidth(access)),
+             integer(b, type.getNumElements()), describeSource(b)});
+    return getAddress(b, type, operands.getBuffer(), operands.getIndex());
+  }
+
+  void lowerAccesses() {
+    on<LoadOp>([this](LoadOp op, auto operands, Emitter &b) {
+      return LLVM::LoadOp::create(
+          b, convert(op.getType()),
+          getCheckedAddress(op, operands, op.getType(), b),
+          getAlignment(op.getType()));
+    });
+    on<StoreOp>([this](StoreOp op, auto operands, Emitter &b) {
+      Type type = op.getValue().getType();
+      return LLVM::StoreOp::create(b, operands.getValue(),
+                                   getCheckedAddress(op, operands, type, b),
+                                   getAlignment(type));
+    });
+  }
+
+  /// Hosts differ in their support for 16-bit floats, so these stay bits.
+  void lowerConversions() {
+    getConverter().addConversion([](FloatType type) -> Type {
+      return type.getWidth() == 16 ? IntegerType::get(type.getContext(), 16)
+                                   : Type(type);
+    });
+    auto nameOf = [](Type type) { return type.isF16() ? "f16" : "bf16"; };
+    on<arith::ExtFOp>([=, this](arith::ExtFOp op, auto operands, Emitter &b) {
+      Value bits = LLVM::ZExtOp::create(b, b.getI32Type(), operands.getIn());
+      return emulate(b, Twine("from_") + nameOf(op.getIn().getType()),
+                     b.getF32Type(), bits);
+    });
+    on<arith::TruncFOp>(
+        [=, this](arith::TruncFOp op, auto operands, Emitter &b) {
+          Operation *bits = emulate(b, Twine("to_") + nameOf(op.getType()),
+                                    b.getI32Type(), operands.getIn());
+          return LLVM::TruncOp::create(b, b.getI16Type(), bits->getResult(0));
+        });
+  }
+
+  ModuleOp module;
+  DenseMap<Location, LLVM::GlobalOp> sources;
+};
+
+struct TileToSimulator : ferrule::impl::TileToSimulatorBase<TileToSimulator> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    ThreadLowering::getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    if (failed(SimulatorLowering(getOperation()).run(declareThread)))
+      signalPassFailure();
+  }
+};
+
+} // namespace

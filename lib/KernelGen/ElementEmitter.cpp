@@ -1,0 +1,161 @@
+//===- ElementEmitter.cpp - Any element of any value in a fusion ----------===//
+
+#include "ElementEmitter.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+ElementEmitter::ElementEmitter(KernelBuilder &builder, tile::KernelOp kernel,
+                               ValueRange buffers)
+    : builder(builder), anchors(*kernel.getBody()),
+      output(buffers[kernel.getBody()->getNumArguments()]) {
+  for (BlockArgument input : kernel.getBody()->getArguments()) {
+    unsigned number = input.getArgNumber();
+    bool invariant = llvm::is_contained(kernel.getInvariant(), number);
+    readers.emplace_back(builder, buffers[number], invariant);
+    if (!invariant)
+      variant.insert(input);
+  }
+  for (Operation &op : *kernel.getBody())
+    if (llvm::any_of(op.getOperands(),
+                     [&](Value v) { return !isInvariant(v); }))
+      variant.insert_range(op.getResults());
+}
+
+AffineExpr ElementEmitter::offsetOf(Value value, IndexRef index) {
+  return linearize(value.getContext(), index, shapeOf(value));
+}
+
+Scalar ElementEmitter::emit(Value value, IndexRef index) {
+  Index simple = builder.getSpace().simplify(index);
+  SmallVector<const void *, 8> key{value.getAsOpaquePointer()};
+  for (AffineExpr position : simple)
+    key.push_back(position.getAsOpaquePointer());
+  Scalar &element = emitted[key];
+  if (builder.isVisible(element.getValue()))
+    return element;
+
+  if (auto input = dyn_cast<BlockArgument>(value))
+    return element =
+               readers[input.getArgNumber()].read(offsetOf(value, simple));
+  Location outer = builder.getLoc();
+  builder.setLoc(value.getLoc());
+  element = emitOp(value.getDefiningOp(), simple);
+  builder.setLoc(outer);
+  return element;
+}
+
+Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
+  Value result = op->getResult(0);
+  return TypeSwitch<Operation *, Scalar>(op)
+      .Case([&](Elementwise elementwise) {
+        Scalars operands;
+        for (Value operand : op->getOperands())
+          operands.push_back(
+              emit(operand, unbroadcast(index, shapeOf(operand))));
+        bool isComplete = llvm::all_of(operands, [](Scalar operand) {
+          return static_cast<bool>(operand);
+        });
+        return isComplete ? elementwise.compute(operands) : Scalar();
+      })
+      .Case([&](View view) {
+        if (std::optional<double> outside = view.getOutsideValue())
+          return emitMapped(op->getOperand(0), view.getIndexMap(), index,
+                            *outside);
+        return emit(op->getOperand(0),
+                    builder.getSpace().apply(view.getIndexMap(), index));
+      })
+      .Case([&](ConcatOp concat) {
+        return emitConcat(
+            concat.getInputs(),
+            resolveAxis(static_cast<int64_t>(concat.getAxis()), rankOf(result)),
+            Index(index));
+      })
+      .Case([&](ConstantOp constant) {
+        return Scalar::constant(
+            builder, elementOf(result),
+            toNumber(constant.getElements().getSplatValue<Attribute>()));
+      })
+      .Default([&](Operation *) { return anchorValue; });
+}
+
+Scalar ElementEmitter::emitMapped(Value value, AffineMap map, IndexRef index,
+                                  double outside) {
+  IndexSpace &space = builder.getSpace();
+  Index source = space.apply(map, index);
+  if (space.isOutside(source, shapeOf(value)))
+    return Scalar::constant(builder, elementOf(value), outside);
+  Scalar inside;
+  for (auto [position, extent] : llvm::zip_equal(source, shapeOf(value))) {
+    Bounded bounded = builder.bound(position, extent);
+    position = bounded.index;
+    inside = both(inside, bounded.inside);
+  }
+  Scalar element = emit(value, source);
+  if (!inside)
+    return element;
+  return select(inside, element,
+                Scalar::constant(builder, elementOf(value), outside));
+}
+
+Scalar ElementEmitter::emitConcat(ValueRange inputs, int64_t axis,
+                                  Index index) {
+  if (inputs.size() == 1) {
+    index[axis] = builder.bound(index[axis], shapeOf(inputs[0])[axis]).index;
+    return emit(inputs[0], index);
+  }
+  ValueRange front = inputs.take_front(inputs.size() / 2);
+  int64_t middle = 0;
+  for (Value input : front)
+    middle += shapeOf(input)[axis];
+  auto fromFront = [&] { return emitConcat(front, axis, index); };
+  auto fromBack = [&] {
+    Index behind = index;
+    behind[axis] = index[axis] - middle;
+    return emitConcat(inputs.drop_front(front.size()), axis, behind);
+  };
+
+  Interval range = builder.getSpace().getRange(index[axis]);
+  if (range.max < middle)
+    return fromFront();
+  if (range.min >= middle)
+    return fromBack();
+  // Loading from both of two inputs keeps loads wide and in flight together.
+  Scalar isFront = builder.isBelow(index[axis], middle);
+  if (inputs.size() > 2)
+    return builder.branch(isFront, getComputeType(elementOf(inputs[0])),
+                          fromFront, fromBack);
+  Scalar first = fromFront();
+  return select(isFront, first, fromBack());
+}
+
+ElementEmitter::Element ElementEmitter::advance(Operation *anchor,
+                                                const Element &element,
+                                                Value target) {
+  llvm::SaveAndRestore hold(anchorValue, element.value);
+  Index index = pushIndex(builder.getSpace(), anchor->getResult(0),
+                          element.index, target);
+  return {index, emit(target, index)};
+}
+
+void ElementEmitter::finish(Operation *anchor, ArrayRef<Element> elements,
+                            Scalar condition) {
+  storeResults(llvm::map_to_vector<4>(elements,
+                                      [&](const Element &element) {
+                                        return advance(anchor, element,
+                                                       anchors.result);
+                                      }),
+               condition);
+}
+
+void ElementEmitter::storeResults(ArrayRef<Element> elements,
+                                  Scalar condition) {
+  SmallVector<Write> writes;
+  for (const Element &element : elements)
+    writes.push_back({offsetOf(anchors.result, element.index), element.value});
+  store(builder, output, writes, condition);
+}

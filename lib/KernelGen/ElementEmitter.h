@@ -1,0 +1,67 @@
+//===- ElementEmitter.h - Any element of any value in a fusion ------------===//
+
+#ifndef FERRULE_LIB_KERNELGEN_ELEMENTEMITTER_H
+#define FERRULE_LIB_KERNELGEN_ELEMENTEMITTER_H
+
+#include "Memory.h"
+#include "ferrule/Analysis/Anchors.h"
+
+#include <map>
+
+namespace ferrule {
+
+/// Builds the code for single elements of a kernel's tensors, by following
+/// elementwise ops, views and concats back to loads. It builds each element
+/// once. This is the only part of a generator that sees those ops.
+class ElementEmitter {
+public:
+  /// `buffers` are the kernel's inputs followed by its result.
+  ElementEmitter(KernelBuilder &builder, tile::KernelOp kernel,
+                 mlir::ValueRange buffers);
+
+  const Anchors &getAnchors() const { return anchors; }
+  /// Whether `value` may be computed before the wait for earlier launches.
+  bool isInvariant(mlir::Value value) const { return !variant.contains(value); }
+
+  /// The element of `value` at `index`, which lies within it.
+  Scalar emit(mlir::Value value, net::IndexRef index);
+
+  /// The element of `value` at `map(index)`, or `outside` if there is none.
+  Scalar emitMapped(mlir::Value value, mlir::AffineMap map, net::IndexRef index,
+                    double outside);
+
+  /// An element of a value in an epilogue.
+  struct Element {
+    net::Index index;
+    Scalar value;
+  };
+
+  /// Runs the epilogue from `anchor`'s `element` as far as `target`. Given an
+  /// element with no value yet, it only loads what else that will need.
+  Element advance(mlir::Operation *anchor, const Element &element,
+                  mlir::Value target);
+
+  /// Runs the whole epilogue on `anchor`'s `elements`, and stores the results
+  /// if `condition` holds.
+  void finish(mlir::Operation *anchor, llvm::ArrayRef<Element> elements,
+              Scalar condition);
+  void storeResults(llvm::ArrayRef<Element> elements, Scalar condition);
+
+private:
+  Scalar emitOp(mlir::Operation *op, net::IndexRef index);
+  Scalar emitConcat(mlir::ValueRange inputs, int64_t axis, net::Index index);
+  AffineExpr offsetOf(mlir::Value value, net::IndexRef index);
+
+  KernelBuilder &builder;
+  Anchors anchors;
+  mlir::Value output;
+  llvm::SmallVector<Reader> readers;
+  llvm::DenseSet<mlir::Value> variant;
+  /// What the anchor at hand has computed for the element at hand.
+  Scalar anchorValue;
+  std::map<llvm::SmallVector<const void *, 8>, Scalar> emitted;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_LIB_KERNELGEN_ELEMENTEMITTER_H

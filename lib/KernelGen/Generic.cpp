@@ -1,0 +1,90 @@
+//===- Generic.cpp - The kernels that can run any fusion ------------------===//
+
+#include "Generators.h"
+#include "ProductTile.h"
+#include "RowWorker.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using llvm::divideCeilSigned;
+
+using Elements = SmallVector<ElementEmitter::Element, 8>;
+
+/// Starts a kernel of `count` independent threads, and returns this one's task.
+static Bounded startTasks(KernelBuilder &b, int64_t count, int64_t threads) {
+  b.setGrid(divideCeilSigned(count, threads), threads);
+  b.waitForInputs();
+  return b.bound(b.getGlobalThread(), count);
+}
+
+void ferrule::generate(KernelContext kernel, tile::PointwiseAttr schedule) {
+  Value result = kernel.emitter.getAnchors().result;
+  int64_t vector = schedule.getVector();
+  Bounded task = startTasks(kernel.builder, sizeOf(result) / vector,
+                            schedule.getThreads());
+  Elements elements;
+  for (int64_t element : llvm::seq(vector)) {
+    Index index = delinearize(task.index * vector + element, shapeOf(result));
+    elements.push_back({index, kernel.emitter.emit(result, index)});
+  }
+  kernel.emitter.storeResults(elements, task.inside);
+}
+
+void ferrule::generate(KernelContext kernel, tile::RowsAttr schedule) {
+  KernelBuilder &b = kernel.builder;
+  RowShape shape(kernel.emitter.getAnchors().rowOp);
+  int64_t rows = shape.rows.getSize();
+  int64_t rowsPerBlock = schedule.getThreads() / schedule.getLanes();
+  b.setGrid(divideCeilSigned(rows, rowsPerBlock), schedule.getThreads());
+  b.waitForInputs();
+
+  RowWorker worker(b, kernel.emitter, shape, schedule.getLanes(),
+                   schedule.getVector());
+  Bounded row =
+      b.bound(b.getBlock() * rowsPerBlock + worker.getSlot().index, rows);
+  worker.prefetch(row.index);
+  worker.run(row, [&](AffineExpr column) {
+    return kernel.emitter.emit(shape.op->getOperand(0),
+                               shape.getOperandIndex(row.index, column));
+  });
+}
+
+void ferrule::generate(KernelContext kernel, tile::DirectAttr schedule) {
+  KernelBuilder &b = kernel.builder;
+  Contraction shape(kernel.emitter.getAnchors().contraction);
+  int64_t channelTiles = shape.channels.getSize() / schedule.getChannels();
+  int64_t positionTiles = shape.positions.getSize() / schedule.getPositions();
+  Bounded task =
+      startTasks(b, channelTiles * positionTiles, schedule.getThreads());
+
+  // Adjacent threads go along whichever is adjacent in the result.
+  bool channelsLast =
+      llvm::is_contained(shape.channels.getDims(), rankOf(shape.op) - 1);
+  Index at = channelsLast
+                 ? delinearize(task.index, {positionTiles, channelTiles})
+                 : delinearize(task.index, {channelTiles, positionTiles});
+  ProductTile tile(b, kernel.emitter, shape, schedule.getChannels(),
+                   schedule.getPositions(), at[channelsLast ? 1 : 0],
+                   at[channelsLast ? 0 : 1]);
+
+  // With few taps, several depths in a pass make for wide loads.
+  int64_t depth = shape.depth.getSize();
+  int64_t unroll = shape.taps.getSize() == 1 ? std::gcd(depth, 4) : 1;
+  Scalars sums = b.loop(
+      depth / unroll, 1, tile.getZeros(), [&](AffineExpr pass, Scalars sums) {
+        for (int64_t step : llvm::seq(unroll)) {
+          Scalars weights = tile.loadWeights(pass * unroll + step);
+          sums = tile.accumulate(sums, weights,
+                                 tile.loadActivations(pass * unroll + step));
+        }
+        return sums;
+      });
+
+  Elements elements;
+  for (int64_t number : llvm::seq(std::ssize(sums)))
+    elements.push_back({tile.getResultIndex(number), sums[number]});
+  kernel.emitter.finish(shape.op, elements, task.inside);
+}

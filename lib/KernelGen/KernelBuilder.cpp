@@ -1,0 +1,211 @@
+//===- KernelBuilder.cpp - A typed builder of one thread's program --------===//
+
+#include "KernelBuilder.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace ferrule;
+
+Scalar ferrule::both(Scalar a, Scalar b) {
+  if (a && b)
+    return a.apply<arith::AndIOp>(b);
+  return a ? a : b;
+}
+
+Scalar ferrule::selectIf(Scalar condition, Scalar onTrue, double otherwise) {
+  return condition ? select(condition, onTrue, onTrue.like(otherwise)) : onTrue;
+}
+
+KernelBuilder::KernelBuilder(tile::FuncOp func)
+    : ImplicitLocOpBuilder(atBlockEnd(func.getLoc(), func.getBody())),
+      func(func), space(func.getContext()) {}
+
+void KernelBuilder::setGrid(int64_t blocks, int64_t threads, int64_t cluster) {
+  overflowed |= !llvm::isInt<32>(blocks);
+  func.setBlocks(blocks);
+  func.setThreads(threads);
+  func.setCluster(cluster);
+  block = bind(tile::BlockIdOp::create(*this), blocks);
+  thread = bind(tile::ThreadIdOp::create(*this), threads);
+}
+
+void KernelBuilder::waitForInputs() {
+  tile::GridWaitOp::create(*this);
+  // Triggering only now keeps the graph from running more than one launch
+  // ahead, and filling the GPU with blocks that can only wait.
+  tile::GridTriggerOp::create(*this);
+}
+
+Value KernelBuilder::allocateShared(int64_t size, Type element) {
+  uint32_t offset = func.getSharedBytes();
+  func.setSharedBytes(
+      llvm::alignTo(offset + size * net::bytesOf(element), tile::vectorBytes));
+  return tile::SharedOp::create(
+      *this, tile::getBufferType(size, element, tile::Shared), offset);
+}
+
+bool KernelBuilder::isVisible(Value value) {
+  // Ops are only ever appended, so whatever an enclosing region holds is above.
+  return value &&
+         value.getParentRegion()->isAncestor(getInsertionBlock()->getParent());
+}
+
+//===----------------------------------------------------------------------===//
+// Indices
+//===----------------------------------------------------------------------===//
+
+AffineExpr KernelBuilder::bind(Value value, int64_t extent) {
+  AffineExpr dim = space.addDim(extent);
+  if (isa<AffineDimExpr>(dim))
+    values[dim] = value;
+  return dim;
+}
+
+Value KernelBuilder::integer(int64_t value) {
+  overflowed |= !llvm::isInt<32>(value);
+  return arith::ConstantIntOp::create(*this, static_cast<int32_t>(value), 32);
+}
+
+Value KernelBuilder::materialize(const IndexSpace::Atom &atom) {
+  if (Value known = values.lookup(atom.expr); isVisible(known))
+    return known;
+  Value dividend = materialize(atom.operand);
+  Value divisor = integer(atom.divisor);
+  Value value = atom.kind == AffineExprKind::Mod
+                    ? createOrFold<arith::RemUIOp>(dividend, divisor)
+                    : createOrFold<arith::DivUIOp>(dividend, divisor);
+  return values[atom.expr] = value;
+}
+
+Value KernelBuilder::materialize(IndexSpace::Sum sum) {
+  if (sum.terms.empty())
+    return integer(sum.constant);
+  AffineExpr expr = space.compose(sum);
+  if (Value known = values.lookup(expr); isVisible(known))
+    return known;
+  Interval range = sum.getRange();
+  overflowed |= !llvm::isInt<32>(range.min) || !llvm::isInt<32>(range.max);
+
+  // Peel the constant, or else the last term. Neighbouring elements then share
+  // all but the last addition, which becomes part of the address.
+  constexpr auto exact = arith::IntegerOverflowFlags::nsw;
+  Value value;
+  if (int64_t constant = std::exchange(sum.constant, 0)) {
+    Value rest = materialize(sum);
+    value = createOrFold<arith::AddIOp>(rest, integer(constant), exact);
+  } else if (sum.terms.size() > 1) {
+    IndexSpace::Term last = sum.terms.pop_back_val();
+    Value rest = materialize(sum);
+    value = createOrFold<arith::AddIOp>(rest, materialize({{last}, 0}), exact);
+  } else {
+    auto [atom, factor] = sum.terms.front();
+    value = materialize(*atom);
+    if (factor != 1)
+      value = createOrFold<arith::MulIOp>(value, integer(factor), exact);
+  }
+  return values[expr] = value;
+}
+
+Value KernelBuilder::materialize(AffineExpr expr) {
+  return materialize(space.decompose(expr));
+}
+
+Scalar KernelBuilder::isBelow(AffineExpr expr, int64_t limit) {
+  if (space.getRange(expr).isWithin(limit))
+    return {};
+  // Compared as unsigned, a negative index is not below anything either.
+  Value value = materialize(expr);
+  return {*this, createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, value,
+                                             integer(limit))};
+}
+
+Bounded KernelBuilder::bound(AffineExpr expr, int64_t extent) {
+  IndexSpace::Sum sum = space.decompose(expr);
+  expr = space.compose(sum);
+  if (sum.getRange().isWithin(extent))
+    return {expr, {}};
+  if (sum.getRange().isOutside(extent))
+    return {index(0), Scalar::constant(*this, getI1Type(), 0)};
+
+  // Bound whole runs of indices at once, so that they stay adjacent.
+  int64_t run = extent;
+  for (IndexSpace::Term term : sum.terms)
+    run = std::gcd(run, term.factor);
+  if (run > 1) {
+    Bounded runs = bound(expr.floorDiv(run), extent / run);
+    return {space.simplify(runs.index * run + expr % run), runs.inside};
+  }
+
+  Bounded known = bounds.lookup({expr, extent});
+  if (isVisible(known.inside.getValue()))
+    return known;
+  Scalar inside = isBelow(expr, extent);
+  Value value = materialize(expr);
+  Value safe =
+      arith::SelectOp::create(*this, inside.getValue(), value, integer(0));
+  return bounds[{expr, extent}] = {bind(safe, extent), inside};
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+static SmallVector<Value> unwrap(ArrayRef<Scalar> scalars) {
+  return llvm::map_to_vector(scalars,
+                             [](Scalar scalar) { return scalar.getValue(); });
+}
+
+Scalars KernelBuilder::loop(int64_t count, int64_t unrollLimit, Scalars carried,
+                            LoopBody body) {
+  if (count <= std::max<int64_t>(unrollLimit, 1)) {
+    for (int64_t pass : llvm::seq(count))
+      carried = body(index(pass), carried);
+    return carried;
+  }
+  auto wrap = [&](ValueRange range) -> Scalars {
+    return llvm::map_to_vector(
+        range, [&](Value value) { return Scalar(*this, value); });
+  };
+  Value first = integer(0);
+  Value end = integer(count);
+  auto op = scf::ForOp::create(*this, first, end, integer(1), unwrap(carried),
+                               [](OpBuilder &, Location, Value, ValueRange) {});
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.getBody());
+  Scalars next =
+      body(bind(op.getInductionVar(), count), wrap(op.getRegionIterArgs()));
+  scf::YieldOp::create(*this, unwrap(next));
+  return wrap(op.getResults());
+}
+
+void KernelBuilder::loop(int64_t count, int64_t unrollLimit,
+                         function_ref<void(AffineExpr)> body) {
+  loop(count, unrollLimit, {}, [&](AffineExpr pass, const Scalars &) {
+    body(pass);
+    return Scalars();
+  });
+}
+
+void KernelBuilder::when(Scalar condition, function_ref<void()> body) {
+  if (!condition)
+    return body();
+  auto op = scf::IfOp::create(*this, condition.getValue(), false);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  body();
+}
+
+Scalar KernelBuilder::branch(Scalar condition, Type type,
+                             function_ref<Scalar()> onTrue,
+                             function_ref<Scalar()> onFalse) {
+  auto op = scf::IfOp::create(*this, type, condition.getValue(), true);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  scf::YieldOp::create(*this, onTrue().getValue());
+  setInsertionPointToStart(op.elseBlock());
+  scf::YieldOp::create(*this, onFalse().getValue());
+  return {*this, op.getResult(0)};
+}

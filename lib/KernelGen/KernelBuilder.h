@@ -1,0 +1,95 @@
+//===- KernelBuilder.h - A typed builder of one thread's program ----------===//
+
+#ifndef FERRULE_LIB_KERNELGEN_KERNELBUILDER_H
+#define FERRULE_LIB_KERNELGEN_KERNELBUILDER_H
+
+#include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/IndexSpace.h"
+
+namespace ferrule {
+
+using mlir::AffineExpr;
+using net::Scalar;
+using Scalars = llvm::SmallVector<Scalar>;
+
+/// An index forced into a range, so that it is always safe to load from, and
+/// whether it was there to begin with. A null condition is always true.
+struct Bounded {
+  AffineExpr index;
+  Scalar inside;
+};
+
+/// The conjunction of two conditions, either of which may be null.
+Scalar both(Scalar a, Scalar b);
+/// `select`, for a condition that may be null.
+Scalar selectIf(Scalar condition, Scalar onTrue, double otherwise);
+
+/// Builds the body of a `tile.func`, from top to bottom.
+///
+/// Indices are affine expressions over the thread's ids and loop counters. They
+/// become code only when something needs their value, and then only once.
+class KernelBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  explicit KernelBuilder(tile::FuncOp func);
+
+  IndexSpace &getSpace() { return space; }
+  AffineExpr index(int64_t value) { return getAffineConstantExpr(value); }
+  Scalar number(double value) {
+    return Scalar::constant(*this, getF32Type(), value);
+  }
+
+  /// Sets the size of the grid, and with it the ranges of the ids.
+  void setGrid(int64_t blocks, int64_t threads, int64_t cluster = 1);
+  int64_t getThreadCount() { return func.getThreads(); }
+  AffineExpr getThread() const { return thread; }
+  AffineExpr getBlock() const { return block; }
+  AffineExpr getGlobalThread() { return block * getThreadCount() + thread; }
+
+  /// Waits for the launches before this one, and lets the next ones start.
+  void waitForInputs();
+  mlir::Value allocateShared(int64_t size, mlir::Type element);
+
+  mlir::Value materialize(AffineExpr expr);
+  Bounded bound(AffineExpr expr, int64_t extent);
+  /// Whether `expr`, which is never negative, is less than `limit`.
+  Scalar isBelow(AffineExpr expr, int64_t limit);
+  /// Whether some index has turned out not to fit 32 bits.
+  bool hasOverflowed() const { return overflowed; }
+
+  /// Whether `value` can be used at the insertion point.
+  bool isVisible(mlir::Value value);
+
+  using LoopBody = llvm::function_ref<Scalars(AffineExpr, const Scalars &)>;
+  /// Threads `carried` through `count` passes of `body`, which are written out
+  /// one after another if there are at most `unrollLimit`.
+  Scalars loop(int64_t count, int64_t unrollLimit, Scalars carried,
+               LoopBody body);
+  void loop(int64_t count, int64_t unrollLimit,
+            llvm::function_ref<void(AffineExpr)> body);
+  void when(Scalar condition, llvm::function_ref<void()> body);
+  Scalar branch(Scalar condition, mlir::Type type,
+                llvm::function_ref<Scalar()> onTrue,
+                llvm::function_ref<Scalar()> onFalse);
+
+  Scalar shuffle(Scalar value, int64_t mask) {
+    return {*this, tile::ShuffleOp::create(*this, value.getValue(), mask)};
+  }
+  void barrier() { tile::BarrierOp::create(*this); }
+
+private:
+  AffineExpr bind(mlir::Value value, int64_t extent);
+  mlir::Value integer(int64_t value);
+  mlir::Value materialize(const IndexSpace::Atom &atom);
+  mlir::Value materialize(IndexSpace::Sum sum);
+
+  tile::FuncOp func;
+  IndexSpace space;
+  AffineExpr thread, block;
+  llvm::DenseMap<AffineExpr, mlir::Value> values;
+  llvm::DenseMap<std::pair<AffineExpr, int64_t>, Bounded> bounds;
+  bool overflowed = false;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_LIB_KERNELGEN_KERNELBUILDER_H

@@ -1,0 +1,42 @@
+//===- Memory.h - Loads and stores, as wide as alignment allows -----------===//
+
+#ifndef FERRULE_LIB_KERNELGEN_MEMORY_H
+#define FERRULE_LIB_KERNELGEN_MEMORY_H
+
+#include "KernelBuilder.h"
+
+namespace ferrule {
+
+/// Reads a buffer that the kernel does not write.
+///
+/// Asked for an element, it loads the whole aligned vector around it and keeps
+/// that. Generators can thus think in elements and still get wide loads.
+class Reader {
+public:
+  Reader(KernelBuilder &builder, mlir::Value buffer, bool invariant)
+      : builder(builder), buffer(buffer), invariant(invariant) {}
+
+  Scalar read(AffineExpr offset);
+
+private:
+  KernelBuilder &builder;
+  mlir::Value buffer;
+  bool invariant;
+  llvm::DenseMap<AffineExpr, mlir::Value> vectors;
+};
+
+/// Loads one element afresh.
+Scalar load(KernelBuilder &builder, mlir::Value buffer, AffineExpr offset);
+
+struct Write {
+  AffineExpr offset;
+  Scalar value;
+};
+
+/// Stores elements if `condition` holds, adjacent ones together.
+void store(KernelBuilder &builder, mlir::Value buffer,
+           llvm::ArrayRef<Write> writes, Scalar condition = {});
+
+} // namespace ferrule
+
+#endif // FERRULE_LIB_KERNELGEN_MEMORY_H

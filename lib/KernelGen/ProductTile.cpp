@@ -1,0 +1,65 @@
+//===- ProductTile.cpp - The sums of a contraction that one thread holds --===//
+
+#include "ProductTile.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+ProductTile::ProductTile(KernelBuilder &builder, ElementEmitter &emitter,
+                         const Contraction &shape, int64_t channels,
+                         int64_t positions, AffineExpr channelTile,
+                         AffineExpr positionTile)
+    : builder(builder), emitter(emitter), shape(shape), channels(channels),
+      positions(positions), firstChannel(channelTile * channels),
+      firstPosition(positionTile * positions) {
+  IndexSpace &space = builder.getSpace();
+  ContractOp op = shape.op;
+  AffineExpr anyDepth = space.addDim(shape.depth.getSize());
+  for (int64_t tap : llvm::seq(shape.taps.getSize()))
+    for (int64_t position : llvm::seq(positions))
+      if (!space.isOutside(space.apply(op.getLhsMap(),
+                                       getIndex(0, {tap, position}, anyDepth)),
+                           shapeOf(op.getLhs())))
+        terms.push_back({tap, position});
+}
+
+Index ProductTile::getIndex(int64_t channel, Term term, AffineExpr depth) {
+  return builder.getSpace().simplify(
+      shape.getIndex(firstChannel + channel, firstPosition + term.position,
+                     depth, builder.index(term.tap)));
+}
+
+Index ProductTile::getResultIndex(int64_t number) const {
+  return shape.getResultIndex(firstChannel + number / positions,
+                              firstPosition + number % positions);
+}
+
+Scalars ProductTile::loadWeights(AffineExpr depth) {
+  ContractOp op = shape.op;
+  Scalars weights;
+  for (int64_t channel : llvm::seq(channels))
+    for (int64_t tap : llvm::seq(shape.taps.getSize()))
+      weights.push_back(emitter.emitMapped(
+          op.getRhs(), op.getRhsMap(), getIndex(channel, {tap, 0}, depth), 0));
+  return weights;
+}
+
+Scalars ProductTile::loadActivations(AffineExpr depth) {
+  ContractOp op = shape.op;
+  return llvm::map_to_vector(terms, [&](Term term) {
+    return emitter.emitMapped(op.getLhs(), op.getLhsMap(),
+                              getIndex(0, term, depth), 0);
+  });
+}
+
+Scalars ProductTile::accumulate(Scalars sums, ArrayRef<Scalar> weights,
+                                ArrayRef<Scalar> activations) const {
+  for (int64_t channel : llvm::seq(channels))
+    for (auto [term, activation] : llvm::zip_equal(terms, activations)) {
+      Scalar &sum = sums[channel * positions + term.position];
+      sum = fma(weights[channel * shape.taps.getSize() + term.tap], activation,
+                sum);
+    }
+  return sums;
+}

@@ -1,0 +1,175 @@
+//===- RowWorker.cpp - Threads that work through a row together -----------===//
+
+#include "RowWorker.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using tile::warpSize;
+
+/// A thread keeps up to this many elements of its row in registers. It reads a
+/// longer share again for each pass.
+constexpr int64_t maxHeldElements = 16;
+
+static Scalar combine(ReduceKind kind, Scalar a, Scalar b) {
+  switch (kind) {
+  case ReduceKind::Max:
+    return maximum(a, b);
+  case ReduceKind::Min:
+    return minimum(a, b);
+  case ReduceKind::Prod:
+    return a * b;
+  default:
+    return a + b;
+  }
+}
+
+RowWorker::RowWorker(KernelBuilder &builder, ElementEmitter &emitter,
+                     const RowShape &shape, int64_t lanes, int64_t vector)
+    : builder(builder), emitter(emitter), shape(shape), lanes(lanes),
+      vector(vector), columns(shape.columns.getSize()),
+      trips(llvm::divideCeilSigned(columns, lanes * vector)),
+      unrollLimit(maxHeldElements / vector),
+      slotCount(builder.getThreadCount() / lanes),
+      slot(builder.bound(builder.getThread().floorDiv(lanes), slotCount)),
+      lane(builder.getThread() % lanes) {}
+
+Bounded RowWorker::getVectorStart(AffineExpr trip) {
+  return builder.bound((trip * lanes + lane) * vector, columns);
+}
+
+Scalars RowWorker::reduce(ReduceKind kind, size_t count, Terms terms) {
+  double neutral = getNeutralValue(kind);
+  Scalars own = builder.loop(
+      trips, unrollLimit, Scalars(count, builder.number(neutral)),
+      [&](AffineExpr trip, Scalars totals) {
+        Bounded start = getVectorStart(trip);
+        for (int64_t element : llvm::seq(vector))
+          for (auto [total, term] :
+               llvm::zip_equal(totals, terms(source(start.index + element))))
+            total = combine(kind, total, selectIf(start.inside, term, neutral));
+        return totals;
+      });
+  return reduceAcrossLanes(kind, own);
+}
+
+/// Every lane combines the same values in the same order, so all get the same
+/// bits.
+Scalars RowWorker::reduceAcrossLanes(ReduceKind kind, Scalars values) {
+  auto butterfly = [&](int64_t width) {
+    for (int64_t mask = width / 2; mask > 0; mask /= 2)
+      for (Scalar &value : values)
+        value = combine(kind, value, builder.shuffle(value, mask));
+  };
+  butterfly(std::min(lanes, warpSize));
+  if (lanes <= warpSize)
+    return values;
+
+  int64_t warps = lanes / warpSize;
+  int64_t count = std::ssize(values);
+  Value shared =
+      builder.allocateShared(slotCount * count * warps, builder.getF32Type());
+  auto place = [&](int64_t number, AffineExpr warp) {
+    return (slot.index * count + number) * warps + warp;
+  };
+  SmallVector<Write> writes;
+  for (int64_t number : llvm::seq(count))
+    writes.push_back({place(number, lane.floorDiv(warpSize)), values[number]});
+  store(builder, shared, writes,
+        both(slot.inside, builder.isBelow(lane % warpSize, 1)));
+  builder.barrier();
+
+  // A wide load is quicker than the shuffles that it saves.
+  int64_t each = std::min<int64_t>(warps, 8);
+  Reader reader(builder, shared, false);
+  for (int64_t number : llvm::seq(count)) {
+    AffineExpr first = place(number, lane % (warps / each) * each);
+    values[number] = reader.read(first);
+    for (int64_t warp : llvm::seq<int64_t>(1, each))
+      values[number] = combine(kind, values[number], reader.read(first + warp));
+  }
+  butterfly(warps / each);
+  return values;
+}
+
+void RowWorker::map(function_ref<Scalar(Scalar)> function) {
+  builder.loop(trips, unrollLimit, [&](AffineExpr trip) {
+    Bounded start = getVectorStart(trip);
+    SmallVector<ElementEmitter::Element, 8> elements;
+    for (int64_t element : llvm::seq(vector)) {
+      AffineExpr column = start.index + element;
+      elements.push_back(
+          {shape.getOperandIndex(row.index, column), function(source(column))});
+    }
+    emitter.finish(shape.op, elements, both(row.inside, start.inside));
+  });
+}
+
+void RowWorker::build(ReduceOp op) {
+  Scalar total =
+      reduce(op.getKind(), 1, [](Scalar x) { return Scalars{x}; }).front();
+  if (op.getKind() == ReduceKind::Mean)
+    total = total / static_cast<double>(columns);
+  emitter.finish(op, {{shape.getReducedIndex(row.index), total}},
+                 both(row.inside, builder.isBelow(lane, 1)));
+}
+
+void RowWorker::build(SoftmaxOp op) {
+  Scalar peak =
+      reduce(ReduceKind::Max, 1, [](Scalar x) { return Scalars{x}; }).front();
+  Scalar sum = reduce(ReduceKind::Sum, 1, [&](Scalar x) {
+                 return Scalars{exp(x - peak)};
+               }).front();
+  Scalar correction = op.getLog() ? log(sum) : 1 / sum;
+  map([&](Scalar x) {
+    return op.getLog() ? x - peak - correction : exp(x - peak) * correction;
+  });
+}
+
+void RowWorker::build(NormalizeOp op) {
+  double share = 1 / static_cast<double>(columns);
+  double epsilon = op.getEpsilon().convertToDouble();
+  if (!op.getCentered()) {
+    Scalar squares = reduce(ReduceKind::Sum, 1, [](Scalar x) {
+                       return Scalars{x * x};
+                     }).front();
+    Scalar gain = rsqrt(squares * share + epsilon);
+    return map([&](Scalar x) { return x * gain; });
+  }
+
+  // Two passes, so that a large mean cannot cancel the variance. The second
+  // also finds the rounding error of the first.
+  Scalar mean =
+      reduce(ReduceKind::Sum, 1, [](Scalar x) { return Scalars{x}; }).front() *
+      share;
+  Scalars sums = reduce(ReduceKind::Sum, 2, [&](Scalar x) {
+    Scalar deviation = x - mean;
+    return Scalars{deviation, deviation * deviation};
+  });
+  Scalar error = sums[0] * share;
+  Scalar gain = rsqrt(maximum(sums[1] * share - error * error, 0) + epsilon);
+  map([&](Scalar x) { return (x - mean - error) * gain; });
+}
+
+void RowWorker::prefetch(AffineExpr row) {
+  Value result = emitter.getAnchors().result;
+  if (isa<ReduceOp>(shape.op)) {
+    emitter.advance(shape.op, {shape.getReducedIndex(row), {}}, result);
+  } else if (trips * vector <= 4) {
+    for (int64_t trip : llvm::seq(trips))
+      for (int64_t element : llvm::seq(vector)) {
+        AffineExpr column = getVectorStart(builder.index(trip)).index + element;
+        emitter.advance(shape.op, {shape.getOperandIndex(row, column), {}},
+                        result);
+      }
+  }
+}
+
+void RowWorker::run(Bounded row, Source source) {
+  this->row = {row.index, both(row.inside, slot.inside)};
+  this->source = source;
+  TypeSwitch<Operation *>(shape.op).Case<ReduceOp, SoftmaxOp, NormalizeOp>(
+      [&](auto op) { build(op); });
+}

@@ -1,0 +1,57 @@
+//===- RowWorker.h - Threads that work through a row together -------------===//
+
+#ifndef FERRULE_LIB_KERNELGEN_ROWWORKER_H
+#define FERRULE_LIB_KERNELGEN_ROWWORKER_H
+
+#include "ElementEmitter.h"
+
+namespace ferrule {
+
+/// Computes a row op and its epilogue. Each run of `lanes` threads in the block
+/// takes one row, and the whole block must take part.
+class RowWorker {
+public:
+  /// Gives the element of the op's operand at a column of the row.
+  using Source = llvm::function_ref<Scalar(AffineExpr column)>;
+
+  RowWorker(KernelBuilder &builder, ElementEmitter &emitter,
+            const RowShape &shape, int64_t lanes, int64_t vector);
+
+  /// How many rows a block works on at once, and which of them is this
+  /// thread's.
+  int64_t getSlotCount() const { return slotCount; }
+  const Bounded &getSlot() const { return slot; }
+
+  /// Loads what the epilogue will need beside the row, if registers can hold
+  /// it.
+  void prefetch(AffineExpr row);
+  /// Finishes `row`. Threads for which it is not inside store nothing.
+  void run(Bounded row, Source source);
+
+private:
+  /// What to accumulate from an element.
+  using Terms = llvm::function_ref<Scalars(Scalar)>;
+
+  Scalars reduce(net::ReduceKind kind, size_t count, Terms terms);
+  Scalars reduceAcrossLanes(net::ReduceKind kind, Scalars values);
+  void map(llvm::function_ref<Scalar(Scalar)> function);
+  Bounded getVectorStart(AffineExpr trip);
+
+  void build(net::ReduceOp op);
+  void build(net::SoftmaxOp op);
+  void build(net::NormalizeOp op);
+
+  KernelBuilder &builder;
+  ElementEmitter &emitter;
+  const RowShape &shape;
+  int64_t lanes, vector, columns, trips, unrollLimit, slotCount;
+  Bounded slot;
+  AffineExpr lane;
+  /// The arguments of the current `run`.
+  Bounded row;
+  Source source;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_LIB_KERNELGEN_ROWWORKER_H

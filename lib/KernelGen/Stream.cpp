@@ -1,0 +1,321 @@
+//===- Stream.cpp - Contractions whose cost is reading the weights --------===//
+//
+// A block streams the weights of a few channels through registers, exactly
+// once. Its threads split the depth, so they share nothing until the end:
+//
+//   1. load the first weights, and only then wait for the launch before
+//   2. multiply, one chunk of loads ahead
+//   3. add up the lanes' sums, by shuffles and then in shared memory
+//   4. run the epilogue, one result a thread
+//   5. with a row op: pool the team's results in one block, which finishes
+//
+//===----------------------------------------------------------------------===//
+
+#include "Generators.h"
+#include "ProductTile.h"
+#include "RowWorker.h"
+#include "ferrule/Schedule/StreamLayout.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using llvm::divideCeilSigned;
+using tile::Exchange;
+using tile::warpSize;
+
+namespace {
+
+class StreamGenerator {
+public:
+  StreamGenerator(KernelContext kernel, const StreamLayout &layout)
+      : b(kernel.builder), emitter(kernel.emitter), scratch(kernel.scratch),
+        layout(layout), schedule(layout.schedule),
+        shape(layout.problem.contraction), rows(layout.problem.rows),
+        blockResults(layout.tilesPerBlock * layout.tileSize) {}
+
+  void generate();
+
+private:
+  /// One of the block's results, as a thread of step 4 sees it.
+  struct Result {
+    AffineExpr number;
+    Index index;
+    Scalar inside;
+  };
+
+  Bounded getChannelTile(AffineExpr tile);
+  Result locateResult(AffineExpr pass);
+  Bounded locateRow(RowWorker &worker, AffineExpr pass);
+  Value getEpilogueEnd();
+
+  Scalars multiply(ProductTile &tile, function_ref<void()> whileLoading);
+  Value addUpLanes(Scalars sums, const Bounded &tile);
+  void forEachResult(Value partials,
+                     function_ref<void(ElementEmitter::Element, Scalar)> use);
+  void poolAndFinish(Value partials, RowWorker &worker);
+  Scalar awaitTeam();
+
+  KernelBuilder &b;
+  ElementEmitter &emitter;
+  ValueRange scratch;
+  const StreamLayout &layout;
+  tile::StreamAttr schedule;
+  const Contraction &shape;
+  const std::optional<RowShape> &rows;
+  int64_t blockResults;
+};
+
+} // namespace
+
+Bounded StreamGenerator::getChannelTile(AffineExpr tile) {
+  return b.bound(b.getBlock() * schedule.getGroups() +
+                     tile.floorDiv(layout.positionTiles),
+                 shape.channels.getSize() / schedule.getChannels());
+}
+
+StreamGenerator::Result StreamGenerator::locateResult(AffineExpr pass) {
+  Bounded number = b.bound(pass * layout.threads + b.getThread(), blockResults);
+  Index at =
+      delinearize(number.index, {layout.tilesPerBlock, schedule.getChannels(),
+                                 schedule.getPositions()});
+  Bounded channelTile = getChannelTile(at[0]);
+  return {number.index,
+          shape.getResultIndex(
+              channelTile.index * schedule.getChannels() + at[1],
+              at[0] % layout.positionTiles * schedule.getPositions() + at[2]),
+          both(number.inside, channelTile.inside)};
+}
+
+Bounded StreamGenerator::locateRow(RowWorker &worker, AffineExpr pass) {
+  int64_t teamRows = layout.teamElements / rows->columns.getSize();
+  Bounded row =
+      b.bound(pass * worker.getSlotCount() + worker.getSlot().index, teamRows);
+  return {b.getBlock().floorDiv(layout.teamBlocks) * teamRows + row.index,
+          row.inside};
+}
+
+/// The last value that a thread can compute from one result alone.
+Value StreamGenerator::getEpilogueEnd() {
+  return rows ? rows->op->getOperand(0) : emitter.getAnchors().result;
+}
+
+Scalars StreamGenerator::multiply(ProductTile &tile,
+                                  function_ref<void()> whileLoading) {
+  int64_t lanes = schedule.getLanes();
+  int64_t unroll = schedule.getUnroll();
+  auto depthAt = [&](AffineExpr chunk, int64_t step) {
+    return b.bound((chunk * unroll + step) * lanes + b.getThread() % lanes,
+                   shape.depth.getSize());
+  };
+  auto load = [&](auto method, AffineExpr chunk, Scalars &state) {
+    for (int64_t step : llvm::seq(unroll))
+      state.append((tile.*method)(depthAt(chunk, step).index));
+  };
+  // The state is the sums, then a chunk's weights, then its activations.
+  auto consume = [&](AffineExpr chunk, ArrayRef<Scalar> state) {
+    Scalars sums(state.take_front(layout.tileSize));
+    size_t weightCount = tile.getWeightCount();
+    size_t activationCount = tile.getActivationCount();
+    ArrayRef<Scalar> weights = state.drop_front(layout.tileSize);
+    ArrayRef<Scalar> activations = weights.drop_front(unroll * weightCount);
+    for (int64_t step : llvm::seq(unroll)) {
+      Scalar inside = depthAt(chunk, step).inside;
+      Scalars next = tile.accumulate(
+          sums, weights.slice(step * weightCount, weightCount),
+          activations.slice(step * activationCount, activationCount));
+      for (auto [sum, updated] : llvm::zip_equal(sums, next))
+        sum = inside ? select(inside, updated, sum) : updated;
+    }
+    return sums;
+  };
+
+  Scalars state = tile.getZeros();
+  bool isEarly = emitter.isInvariant(ContractOp(shape.op).getRhs());
+  if (!isEarly)
+    b.waitForInputs();
+  load(&ProductTile::loadWeights, b.index(0), state);
+  if (isEarly)
+    b.waitForInputs();
+  load(&ProductTile::loadActivations, b.index(0), state);
+  whileLoading();
+
+  int64_t last = layout.steps / unroll - 1;
+  state = b.loop(last, 3, state, [&](AffineExpr chunk, const Scalars &current) {
+    Scalars loaded;
+    load(&ProductTile::loadWeights, chunk + 1, loaded);
+    load(&ProductTile::loadActivations, chunk + 1, loaded);
+    Scalars next = consume(chunk, current);
+    next.append(loaded);
+    return next;
+  });
+  return consume(b.index(last), state);
+}
+
+/// Returns shared memory that holds each warp's sums for all the block's
+/// results.
+Value StreamGenerator::addUpLanes(Scalars sums, const Bounded &tile) {
+  // At each level, a pair of lanes swaps halves: each gives away the sums that
+  // the other keeps. n sums then take about n shuffles in all, not 5 n.
+  AffineExpr lane = b.getThread() % schedule.getLanes();
+  AffineExpr firstKept = b.index(0);
+  Scalar isOwner = tile.inside;
+  for (int64_t mask = std::min(schedule.getLanes(), warpSize) / 2; mask > 0;
+       mask /= 2) {
+    AffineExpr side = lane.floorDiv(mask) % 2;
+    Scalar isLow = b.isBelow(side, 1);
+    if (sums.size() % 2 != 0) {
+      for (Scalar &sum : sums)
+        sum = sum + b.shuffle(sum, mask);
+      isOwner = both(isOwner, isLow);
+      continue;
+    }
+    int64_t half = std::ssize(sums) / 2;
+    for (int64_t low : llvm::seq(half)) {
+      Scalar kept = select(isLow, sums[low], sums[low + half]);
+      Scalar given = select(isLow, sums[low + half], sums[low]);
+      sums[low] = kept + b.shuffle(given, mask);
+    }
+    sums.truncate(half);
+    firstKept = firstKept + side * half;
+  }
+
+  Value partials =
+      b.allocateShared(layout.warpsPerTile * blockResults, b.getF32Type());
+  AffineExpr first = lane.floorDiv(warpSize) * blockResults +
+                     tile.index * layout.tileSize + firstKept;
+  SmallVector<Write> writes;
+  for (int64_t number : llvm::seq(std::ssize(sums)))
+    writes.push_back({first + number, sums[number]});
+  store(b, partials, writes, isOwner);
+  b.barrier();
+  return partials;
+}
+
+void StreamGenerator::forEachResult(
+    Value partials, function_ref<void(ElementEmitter::Element, Scalar)> use) {
+  b.loop(divideCeilSigned(blockResults, layout.threads), 2,
+         [&](AffineExpr pass) {
+           Result result = locateResult(pass);
+           Scalar sum = load(b, partials, result.number);
+           for (int64_t warp : llvm::seq<int64_t>(1, layout.warpsPerTile))
+             sum = sum + load(b, partials, result.number + warp * blockResults);
+           use(emitter.advance(shape.op, {result.index, sum}, getEpilogueEnd()),
+               result.inside);
+         });
+}
+
+/// Waits, in the one block that is to finish, until all of the team's results
+/// are pooled. Returns whether this is that block.
+Scalar StreamGenerator::awaitTeam() {
+  if (layout.teamBlocks == 1) {
+    b.barrier();
+    return {};
+  }
+  if (schedule.getExchange() == Exchange::Cluster) {
+    tile::ClusterArriveOp::create(b);
+    Scalar isLeader = b.isBelow(b.getBlock() % layout.teamBlocks, 1);
+    b.when(isLeader, [&] { tile::ClusterWaitOp::create(b); });
+    return isLeader;
+  }
+
+  // The barriers extend one thread's release and acquire to its block.
+  Value isLast = b.allocateShared(1, b.getI1Type());
+  b.barrier();
+  b.when(b.isBelow(b.getThread(), 1), [&] {
+    Value team = b.materialize(b.getBlock().floorDiv(layout.teamBlocks));
+    Value ticket =
+        tile::TicketOp::create(b, scratch[1], team, layout.teamBlocks);
+    Value last = b.materialize(b.index(layout.teamBlocks - 1));
+    store(b, isLast,
+          Write{b.index(0),
+                Scalar(b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                                ticket, last))});
+  });
+  b.barrier();
+  return load(b, isLast, b.index(0));
+}
+
+void StreamGenerator::poolAndFinish(Value partials, RowWorker &worker) {
+  bool isGlobal = schedule.getExchange() == Exchange::Global;
+  Value pool = isGlobal ? scratch[0]
+                        : b.allocateShared(layout.teamElements, b.getF32Type());
+  int64_t columns = rows->columns.getSize();
+  auto place = [&](AffineExpr row, AffineExpr column) {
+    return (isGlobal ? row : row % (layout.teamElements / columns)) * columns +
+           column;
+  };
+
+  Value target = pool;
+  if (layout.cluster > 1) {
+    // The leader's memory exists only once it has started.
+    tile::ClusterWaitOp::create(b);
+    target = tile::ClusterMapOp::create(
+        b,
+        tile::getBufferType(layout.teamElements, b.getF32Type(),
+                            tile::ClusterShared),
+        pool, b.materialize(b.index(0)));
+  }
+  forEachResult(
+      partials, [&](const ElementEmitter::Element &element, Scalar inside) {
+        AffineExpr offset =
+            place(rows->rows.gather(b.getContext(), element.index),
+                  rows->columns.gather(b.getContext(), element.index));
+        store(b, target, Write{offset, element.value}, inside);
+      });
+
+  b.when(awaitTeam(), [&] {
+    Reader pooled(b, pool, false);
+    int64_t passes =
+        divideCeilSigned(layout.teamElements / columns, worker.getSlotCount());
+    b.loop(passes, 1, [&](AffineExpr pass) {
+      Bounded row = locateRow(worker, pass);
+      worker.run(row, [&](AffineExpr column) {
+        return pooled.read(place(row.index, column));
+      });
+      // The next pass reuses the worker's shared memory.
+      if (passes > 1)
+        b.barrier();
+    });
+  });
+}
+
+void StreamGenerator::generate() {
+  b.setGrid(layout.blocks, layout.threads, layout.cluster);
+  if (layout.cluster > 1)
+    tile::ClusterArriveOp::create(b, /*relaxed=*/true);
+
+  std::optional<RowWorker> worker;
+  if (rows) {
+    int64_t columns = rows->columns.getSize();
+    int64_t share = layout.threads * columns / layout.teamElements;
+    worker.emplace(
+        b, emitter, *rows,
+        llvm::bit_floor<uint64_t>(std::clamp<int64_t>(share, 1, columns)), 1);
+  }
+
+  Bounded own = b.bound(b.getThread().floorDiv(schedule.getLanes()),
+                        layout.tilesPerBlock);
+  ProductTile tile(b, emitter, shape, schedule.getChannels(),
+                   schedule.getPositions(), getChannelTile(own.index).index,
+                   own.index % layout.positionTiles);
+  Scalars sums = multiply(tile, [&] {
+    emitter.advance(shape.op, {locateResult(b.index(0)).index, {}},
+                    getEpilogueEnd());
+    if (worker)
+      worker->prefetch(locateRow(*worker, b.index(0)).index);
+  });
+
+  Value partials = addUpLanes(sums, own);
+  if (worker)
+    return poolAndFinish(partials, *worker);
+  forEachResult(partials,
+                [&](const ElementEmitter::Element &element, Scalar inside) {
+                  emitter.storeResults(element, inside);
+                });
+}
+
+void ferrule::generate(KernelContext kernel, tile::StreamAttr schedule) {
+  StreamProblem problem(kernel.emitter.getAnchors());
+  StreamLayout layout(problem, schedule);
+  StreamGenerator(kernel, layout).generate();
+}

@@ -1,0 +1,123 @@
+//===- Elementwise.cpp - Activations and arithmetic, by their definitions -===//
+
+#include "Array.h"
+#include "ferrule/Analysis/Describe.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::reference;
+
+/// A function of up to three operands.
+using Formula = std::function<double(double, double, double)>;
+
+static double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+static double softplus(double x) {
+  return x > 40 ? x : std::log1p(std::exp(x));
+}
+static double hardsigmoid(double x) { return smaller(larger(x + 3, 0), 6) / 6; }
+
+static double geluTanh(double x) {
+  double z = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+  return x / (1 + std::exp(-2 * z)); // x (1 + tanh z) / 2, without cancelling
+}
+
+static bool compare(Comparison comparison, double a, double b) {
+  switch (comparison) {
+  case Comparison::Eq:
+    return a == b;
+  case Comparison::Ne:
+    return a != b;
+  case Comparison::Lt:
+    return a < b;
+  case Comparison::Le:
+    return a <= b;
+  case Comparison::Gt:
+    return a > b;
+  case Comparison::Ge:
+    break;
+  }
+  return a >= b;
+}
+
+static double number(const APFloat &value) { return value.convertToDouble(); }
+
+static double clamp(ClampOp op, double x) {
+  if (std::optional<APFloat> low = op.getMin())
+    x = larger(x, number(*low));
+  if (std::optional<APFloat> high = op.getMax())
+    x = smaller(x, number(*high));
+  return x;
+}
+
+static Formula getFormula(Operation *operation) {
+  // `op` is the op, and `x`, `y` and `z` are its operands' elements.
+#define FORMULA(OP, VALUE)                                                     \
+  Case([]([[maybe_unused]] OP op) -> Formula {                                 \
+    return [=](double x, [[maybe_unused]] double y,                            \
+               [[maybe_unused]] double z) mutable -> double { return VALUE; }; \
+  })
+  return TypeSwitch<Operation *, Formula>(operation)
+      .FORMULA(ReluOp, larger(x, 0))
+      .FORMULA(LeakyReluOp, x > 0 ? x : number(op.getSlope()) * x)
+      .FORMULA(EluOp, x > 0 ? x : number(op.getAlpha()) * std::expm1(x))
+      .FORMULA(ClampOp, clamp(op, x))
+      .FORMULA(SigmoidOp, sigmoid(x))
+      .FORMULA(TanhOp, std::tanh(x))
+      .FORMULA(SoftplusOp, softplus(x))
+      .FORMULA(MishOp, x * std::tanh(softplus(x)))
+      .FORMULA(SiluOp, x * sigmoid(x))
+      .FORMULA(GeluOp, x / 2 * std::erfc(-x / std::numbers::sqrt2))
+      .FORMULA(GeluTanhOp, geluTanh(x))
+      .FORMULA(HardsigmoidOp, hardsigmoid(x))
+      .FORMULA(HardswishOp, x * hardsigmoid(x))
+      .FORMULA(NegOp, -x)
+      .FORMULA(AbsOp, std::abs(x))
+      .FORMULA(SignOp, x == 0 || std::isnan(x) ? x : std::copysign(1, x))
+      .FORMULA(FloorOp, std::floor(x))
+      .FORMULA(CeilOp, std::ceil(x))
+      .FORMULA(RoundOp, std::nearbyint(x))
+      .FORMULA(ReciprocalOp, 1 / x)
+      .FORMULA(SqrtOp, std::sqrt(x))
+      .FORMULA(RsqrtOp, 1 / std::sqrt(x))
+      .FORMULA(ExpOp, std::exp(x))
+      .FORMULA(Expm1Op, std::expm1(x))
+      .FORMULA(LogOp, std::log(x))
+      .FORMULA(Log1pOp, std::log1p(x))
+      .FORMULA(SinOp, std::sin(x))
+      .FORMULA(CosOp, std::cos(x))
+      .FORMULA(TanOp, std::tan(x))
+      .FORMULA(ErfOp, std::erf(x))
+      .FORMULA(AddOp, x + y)
+      .FORMULA(SubOp, x - y)
+      .FORMULA(MulOp, x * y)
+      .FORMULA(DivOp, x / y)
+      .FORMULA(PowOp, std::pow(x, y))
+      .FORMULA(MaxOp, larger(x, y))
+      .FORMULA(MinOp, smaller(x, y))
+      .FORMULA(AndOp, x != 0 && y != 0)
+      .FORMULA(OrOp, x != 0 || y != 0)
+      .FORMULA(XorOp, x != y)
+      .FORMULA(CompareOp, compare(op.getComparison(), x, y))
+      .FORMULA(SelectOp, x != 0 ? y : z)
+      .FORMULA(CastOp, roundTo(toDType(elementOf(op)), x))
+      .Default(Formula());
+#undef FORMULA
+}
+
+std::optional<Array> reference::evaluateElementwise(Operation *op,
+                                                    Operands get) {
+  Formula formula = getFormula(op);
+  if (!formula)
+    return std::nullopt;
+  SmallVector<const Array *> operands =
+      llvm::map_to_vector(op->getOperands(), get);
+  operands.resize(3, operands.front());
+  return Array::of(shapeOf(op->getResult(0)), [&](PointRef at) {
+    return formula((*operands[0])[at], (*operands[1])[at], (*operands[2])[at]);
+  });
+}

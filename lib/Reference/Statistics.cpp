@@ -1,0 +1,195 @@
+//===- Statistics.cpp - Reductions, softmax and norms ---------------------===//
+
+#include "Array.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::reference;
+
+/// Copies of some elements of a tensor, to work on together.
+using Set = std::vector<double>;
+/// The number of the set that a point belongs to.
+using Sorter = std::function<size_t(PointRef)>;
+
+static std::vector<Set> collect(const Array &array, const Sorter &setOf) {
+  std::vector<Set> sets;
+  forEachPoint(array.shape, [&](PointRef at) {
+    size_t number = setOf(at);
+    sets.resize(std::max(sets.size(), number + 1));
+    sets[number].push_back(array[at]);
+  });
+  return sets;
+}
+
+/// Lets `change` rewrite each set of `array`'s elements.
+static Array transformSets(const Array &array, const Sorter &setOf,
+                           function_ref<void(Set &)> change) {
+  std::vector<Set> sets = collect(array, setOf);
+  llvm::for_each(sets, change);
+  std::vector<size_t> taken(sets.size());
+  return Array::of(array.shape, [&](PointRef at) {
+    size_t number = setOf(at);
+    return sets[number][taken[number]++];
+  });
+}
+
+/// Puts together the points that differ only along `axes`.
+static Sorter alongAxes(const Array &array, PointRef axes) {
+  Point shape = array.shape;
+  for (int64_t axis : axes)
+    shape[array.getDim(axis)] = 1;
+  return
+      [collapsed = Array(shape)](PointRef at) { return collapsed.locate(at); };
+}
+
+static double sum(const Set &set) {
+  return std::reduce(set.begin(), set.end());
+}
+static double mean(const Set &set) {
+  return sum(set) / static_cast<double>(set.size());
+}
+static double peak(const Set &set) {
+  return std::reduce(set.begin(), set.end(), set.front(), larger);
+}
+
+static double reduce(ReduceKind kind, const Set &set) {
+  switch (kind) {
+  case ReduceKind::Sum:
+    return sum(set);
+  case ReduceKind::Mean:
+    return mean(set);
+  case ReduceKind::Prod:
+    return std::reduce(set.begin(), set.end(), 1.0, std::multiplies<>());
+  case ReduceKind::Max:
+    return peak(set);
+  case ReduceKind::Min:
+    break;
+  }
+  return std::reduce(set.begin(), set.end(), set.front(), smaller);
+}
+
+static Array evaluate(ReduceOp op, Operands get) {
+  const Array &input = *get(op.getInput());
+  Array result(shapeOf(op));
+  for (auto [value, set] : llvm::zip_equal(
+           result.values, collect(input, alongAxes(input, op.getAxes()))))
+    value = reduce(op.getKind(), set);
+  return result;
+}
+
+static Array evaluate(SoftmaxOp op, Operands get) {
+  const Array &input = *get(op.getInput());
+  return transformSets(input, alongAxes(input, op.getAxes()), [&](Set &set) {
+    double top = peak(set);
+    double total = 0;
+    for (double x : set)
+      total += std::exp(x - top);
+    for (double &x : set)
+      x = op.getLog() ? x - top - std::log(total) : std::exp(x - top) / total;
+  });
+}
+
+static Array normalize(const Array &input, const Sorter &setOf,
+                       const APFloat &epsilon, bool centered) {
+  return transformSets(input, setOf, [&](Set &set) {
+    double center = centered ? mean(set) : 0;
+    Set squares;
+    for (double x : set)
+      squares.push_back((x - center) * (x - center));
+    double spread = std::sqrt(mean(squares) + epsilon.convertToDouble());
+    for (double &x : set)
+      x = (x - center) / spread;
+  });
+}
+
+static Array evaluate(NormalizeOp op, Operands get) {
+  const Array &input = *get(op.getInput());
+  return normalize(input, alongAxes(input, op.getAxes()), op.getEpsilon(),
+                   op.getCentered());
+}
+
+/// Applies a norm's scale and shift, indexed by the part of a point that
+/// `select` picks.
+template <typename Norm>
+static Array scaleAndShift(Norm op, Operands get, const Array &x,
+                           function_ref<PointRef(PointRef)> select) {
+  const Array *scale = get(op.getScale());
+  const Array *shift = get(op.getShift());
+  return Array::of(x.shape, [&](PointRef at) {
+    return x[at] * (scale ? (*scale)[select(at)] : 1) +
+           (shift ? (*shift)[select(at)] : 0);
+  });
+}
+
+template <typename Norm>
+static auto channelOf(Norm op) {
+  return [last = op.getChannelsLast()](PointRef at) {
+    return last ? at.take_back() : at.slice(1, 1);
+  };
+}
+
+static Array evaluate(BatchNormOp op, Operands get) {
+  const Array &input = *get(op.getInput());
+  const Array &center = *get(op.getMean());
+  const Array &variance = *get(op.getVariance());
+  double epsilon = op.getEpsilon().convertToDouble();
+  auto channel = channelOf(op);
+  Array x = Array::of(input.shape, [&](PointRef at) {
+    return (input[at] - center[channel(at)]) /
+           std::sqrt(variance[channel(at)] + epsilon);
+  });
+  return scaleAndShift(op, get, x, channel);
+}
+
+template <typename Norm>
+static Array normalizeGroups(Norm op, Operands get, int64_t groups) {
+  const Array &input = *get(op.getInput());
+  auto channel = channelOf(op);
+  int64_t perGroup = channel(input.shape)[0] / groups;
+  auto groupOf = [&](PointRef at) {
+    return at[0] * groups + channel(at)[0] / perGroup;
+  };
+  return scaleAndShift(
+      op, get, normalize(input, groupOf, op.getEpsilon(), true), channel);
+}
+
+static Array evaluate(GroupNormOp op, Operands get) {
+  return normalizeGroups(op, get, static_cast<int64_t>(op.getGroups()));
+}
+
+static Array evaluate(InstanceNormOp op, Operands get) {
+  return normalizeGroups(op, get, channelOf(op)(shapeOf(op))[0]);
+}
+
+template <typename Norm>
+static Array normalizeTrailing(Norm op, Operands get, bool centered) {
+  const Array &input = *get(op.getInput());
+  auto first =
+      static_cast<int64_t>(input.getDim(static_cast<int64_t>(op.getAxis())));
+  Sorter setOf =
+      alongAxes(input, llvm::to_vector(llvm::seq(first, input.getRank())));
+  return scaleAndShift(op, get,
+                       normalize(input, setOf, op.getEpsilon(), centered),
+                       [](PointRef at) { return at; });
+}
+
+static Array evaluate(LayerNormOp op, Operands get) {
+  return normalizeTrailing(op, get, true);
+}
+
+static Array evaluate(RmsNormOp op, Operands get) {
+  return normalizeTrailing(op, get, false);
+}
+
+std::optional<Array> reference::evaluateStatistic(Operation *op, Operands get) {
+  return TypeSwitch<Operation *, std::optional<Array>>(op)
+      .Case<ReduceOp, SoftmaxOp, NormalizeOp, BatchNormOp, GroupNormOp,
+            InstanceNormOp, LayerNormOp, RmsNormOp>(
+          [&](auto statistic) { return evaluate(statistic, get); })
+      .Default(std::nullopt);
+}

@@ -1,0 +1,183 @@
+//===- CApi.cpp - The C API over models and instances ---------------------===//
+
+#include "ferrule/Runtime/Model.h"
+#include "ferrule/Support/Error.h"
+
+using namespace ferrule;
+using schema::Storage;
+
+// NOLINTBEGIN(readability-identifier-naming)
+
+struct ferrule_model {
+  std::shared_ptr<Model> model;
+};
+
+struct ferrule_instance : Instance {
+  using Instance::Instance;
+};
+
+/// Turns whatever `action` throws into a status.
+template <typename Action>
+static ferrule_status guard(Action action) noexcept {
+  static thread_local std::array<char, 2048> message;
+  auto report = [](ferrule_code code, const char *text) {
+    std::snprintf(message.data(), message.size(), "%s", text);
+    return ferrule_status{code, message.data()};
+  };
+  try {
+    action();
+    return {FERRULE_OK, ""};
+  } catch (const Error &error) {
+    return report(error.getCode(), error.what());
+  } catch (const std::bad_alloc &) {
+    return report(FERRULE_OUT_OF_MEMORY, "out of host memory");
+  } catch (const std::exception &error) {
+    return report(FERRULE_INTERNAL_ERROR, error.what());
+  }
+}
+
+template <typename T>
+static T *require(T *pointer, const char *name) {
+  if (!pointer)
+    throw Error(FERRULE_INVALID_ARGUMENT, "'", name, "' is null");
+  return pointer;
+}
+#define REQUIRE(POINTER) require(POINTER, #POINTER)
+
+static Storage toStorage(ferrule_role role) {
+  switch (role) {
+  case FERRULE_INPUT:
+    return Storage::Input;
+  case FERRULE_OUTPUT:
+    return Storage::Output;
+  case FERRULE_WEIGHT:
+    return Storage::Weight;
+  }
+  throw Error(FERRULE_INVALID_ARGUMENT, "there is no role ", role);
+}
+
+static Bytes toBytes(const void *data, size_t bytes) {
+  return {static_cast<const std::byte *>(REQUIRE(data)), bytes};
+}
+
+ferrule_status ferrule_model_load(const char *path, ferrule_model **model) {
+  return guard([&] {
+    *REQUIRE(model) = nullptr;
+    Artifact artifact = Artifact::load(REQUIRE(path));
+    *model =
+        new ferrule_model{std::make_shared<Model>(openCudaDevice(), artifact)};
+  });
+}
+
+ferrule_status ferrule_model_destroy(ferrule_model *model) {
+  return guard([&] { delete model; });
+}
+
+ferrule_status ferrule_model_tensor_count(const ferrule_model *model,
+                                          ferrule_role role, size_t *count) {
+  return guard([&] {
+    const Program &program = REQUIRE(model)->model->getProgram();
+    *REQUIRE(count) = getBuffers(program, toStorage(role)).size();
+  });
+}
+
+ferrule_status ferrule_model_tensor_info(const ferrule_model *model,
+                                         ferrule_role role, size_t index,
+                                         ferrule_tensor_info *info) {
+  return guard([&] {
+    auto buffers =
+        getBuffers(REQUIRE(model)->model->getProgram(), toStorage(role));
+    if (index >= buffers.size())
+      throw Error(FERRULE_INVALID_ARGUMENT, "index ", index,
+                  " is out of range for ", buffers.size(), " tensors");
+    const schema::BufferT &buffer = *buffers[index];
+    *REQUIRE(info) = {
+        buffer.name.c_str(), static_cast<ferrule_dtype>(buffer.element),
+        buffer.shape.size(), buffer.shape.data(), getType(buffer).getBytes()};
+  });
+}
+
+ferrule_status ferrule_model_workspace_size(const ferrule_model *model,
+                                            size_t *bytes) {
+  return guard([&] {
+    const Program &program = REQUIRE(model)->model->getProgram();
+    *REQUIRE(bytes) = program.run->workspace_bytes;
+  });
+}
+
+ferrule_status ferrule_model_set_weights(ferrule_model *model,
+                                         const ferrule_weight *weights,
+                                         size_t count) {
+  return guard([&] {
+    Model &target = *REQUIRE(model)->model;
+    std::vector<Model::Weight> replacements;
+    for (size_t index = 0; index < count; ++index) {
+      auto [name, data, bytes] = REQUIRE(weights)[index];
+      replacements.push_back({REQUIRE(name), toBytes(data, bytes)});
+    }
+    target.setWeights(replacements);
+  });
+}
+
+ferrule_status ferrule_instance_create(ferrule_model *model, void *workspace,
+                                       size_t workspace_bytes,
+                                       ferrule_instance **instance) {
+  return guard([&] {
+    *REQUIRE(instance) = nullptr;
+    *instance = new ferrule_instance(REQUIRE(model)->model,
+                                     reinterpret_cast<DeviceAddress>(workspace),
+                                     workspace_bytes);
+  });
+}
+
+ferrule_status ferrule_instance_destroy(ferrule_instance *instance) {
+  return guard([&] { delete instance; });
+}
+
+ferrule_status ferrule_instance_bind(ferrule_instance *instance,
+                                     ferrule_role role, const char *name,
+                                     void *device_pointer, size_t bytes) {
+  return guard([&] {
+    if (role == FERRULE_WEIGHT)
+      throw Error(FERRULE_INVALID_ARGUMENT, "a weight cannot be bound; use "
+                                            "ferrule_model_set_weights");
+    REQUIRE(instance)->bind(toStorage(role), REQUIRE(name),
+                            reinterpret_cast<DeviceAddress>(device_pointer),
+                            bytes);
+  });
+}
+
+ferrule_status ferrule_instance_set_input(ferrule_instance *instance,
+                                          const char *name, const void *data,
+                                          size_t bytes, ferrule_stream stream) {
+  return guard([&] {
+    REQUIRE(instance)->setInput(REQUIRE(name), toBytes(data, bytes), stream);
+  });
+}
+
+ferrule_status ferrule_instance_get_output(ferrule_instance *instance,
+                                           const char *name, void *data,
+                                           size_t bytes,
+                                           ferrule_stream stream) {
+  return guard([&] {
+    REQUIRE(instance)->getOutput(
+        REQUIRE(name), {static_cast<std::byte *>(REQUIRE(data)), bytes},
+        stream);
+  });
+}
+
+ferrule_status ferrule_instance_capture(ferrule_instance *instance) {
+  return guard([&] { REQUIRE(instance)->capture(); });
+}
+
+ferrule_status ferrule_instance_launch(ferrule_instance *instance,
+                                       ferrule_stream stream) {
+  return guard([&] { REQUIRE(instance)->launch(stream); });
+}
+
+ferrule_status ferrule_instance_launch_kernels(ferrule_instance *instance,
+                                               ferrule_stream stream) {
+  return guard([&] { REQUIRE(instance)->launchKernels(stream); });
+}
+
+// NOLINTEND(readability-identifier-naming)

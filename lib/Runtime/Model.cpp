@@ -1,0 +1,191 @@
+//===- Model.cpp - A program loaded on a device, and its instances --------===//
+
+#include "ferrule/Runtime/Model.h"
+
+#include "ferrule/Support/Error.h"
+
+#include <utility>
+
+using namespace ferrule;
+using schema::BufferT;
+using schema::Storage;
+
+static void checkSize(const BufferT &buffer, size_t bytes) {
+  TensorType type = getType(buffer);
+  if (bytes != type.getBytes())
+    throw Error(FERRULE_INVALID_ARGUMENT, "'", buffer.name, "' is ",
+                type.describe(), " and has ", type.getBytes(), " bytes, got ",
+                bytes);
+}
+
+static void checkAligned(std::string_view what, DeviceAddress address) {
+  if (address % 16 != 0)
+    throw Error(FERRULE_INVALID_ARGUMENT, "the memory for ", what,
+                " must be aligned to 16 bytes");
+}
+
+//===----------------------------------------------------------------------===//
+// Model
+//===----------------------------------------------------------------------===//
+
+Model::Model(std::shared_ptr<Device> on, const Artifact &artifact)
+    : device(std::move(on)), program(artifact.getProgram()) {
+  device->checkCanRun(*program);
+  for (const auto &kernel : program->kernels)
+    kernels.push_back(device->load(*kernel));
+  weights = device->allocate(program->weight_bytes);
+  prepared = device->allocate(program->prepared_bytes);
+  device->write(weights->address, artifact.getWeights(), nullptr);
+  prepare();
+}
+
+void Model::prepare() {
+  const schema::SequenceT &sequence = *program->prepare;
+  auto workspace = device->allocate(sequence.workspace_bytes);
+  auto state = device->allocate(sequence.state_bytes);
+  device->fill(state->address, 0, sequence.state_bytes, nullptr);
+  for (const Device::Launch &launch :
+       resolve(sequence, {workspace->address, state->address, {}}))
+    device->launch(launch, nullptr);
+  device->synchronize();
+}
+
+void Model::setWeights(std::span<const Weight> replacements) {
+  for (const Weight &weight : replacements)
+    checkSize(findBuffer(*program, Storage::Weight, weight.name),
+              weight.data.size());
+  device->synchronize();
+  for (const Weight &weight : replacements)
+    device->write(weights->address +
+                      findBuffer(*program, Storage::Weight, weight.name).offset,
+                  weight.data, nullptr);
+  prepare();
+}
+
+std::vector<Device::Launch> Model::resolve(const schema::SequenceT &sequence,
+                                           const Frame &frame) const {
+  auto addressOf = [&](const BufferT &buffer) {
+    switch (buffer.storage) {
+    case Storage::Weight:
+    case Storage::Constant:
+      return weights->address + buffer.offset;
+    case Storage::Prepared:
+      return prepared->address + buffer.offset;
+    case Storage::Temporary:
+      return frame.workspace + buffer.offset;
+    case Storage::State:
+      return frame.state + buffer.offset;
+    default:
+      return frame.ports.at(&buffer);
+    }
+  };
+  std::vector<Device::Launch> launches;
+  for (const auto &launch : sequence.launches) {
+    launches.push_back({launch.get(), kernels[launch->kernel].get(), {}});
+    for (uint32_t buffer : launch->arguments)
+      launches.back().arguments.push_back(addressOf(*program->buffers[buffer]));
+  }
+  return launches;
+}
+
+//===----------------------------------------------------------------------===//
+// Instance
+//===----------------------------------------------------------------------===//
+
+Instance::Instance(std::shared_ptr<Model> of, DeviceAddress workspace,
+                   size_t workspaceBytes)
+    : model(std::move(of)), device(model->getDevice()),
+      program(model->getProgram()) {
+  const schema::SequenceT &run = *program.run;
+  checkAligned("the workspace", workspace);
+  if (workspace != 0 && workspaceBytes < run.workspace_bytes)
+    throw Error(FERRULE_INVALID_ARGUMENT, "the workspace needs ",
+                run.workspace_bytes, " bytes, got ", workspaceBytes);
+  frame.workspace = workspace != 0 ? workspace : allocate(run.workspace_bytes);
+  frame.state = allocate(run.state_bytes);
+  for (Storage role : {Storage::Input, Storage::Output})
+    for (const BufferT *port : getBuffers(program, role))
+      ownPorts[port] = allocate(getType(*port).getBytes());
+  frame.ports = ownPorts;
+  launches = model->resolve(run, frame);
+}
+
+DeviceAddress Instance::allocate(size_t bytes) {
+  DeviceAddress address =
+      allocations.emplace_back(device.allocate(bytes))->address;
+  device.fill(address, 0, bytes, nullptr);
+  return address;
+}
+
+/// Kernels read and write in no particular order, so only inputs may overlap.
+void Instance::checkApart(const BufferT &port, DeviceAddress address) const {
+  auto check = [&](const std::string &other, DeviceAddress start,
+                   size_t bytes) {
+    if (bytes != 0 && address < start + bytes &&
+        start < address + getType(port).getBytes())
+      throw Error(FERRULE_INVALID_ARGUMENT, "'", port.name, "' would overlap ",
+                  other, "; only inputs may share memory");
+  };
+  check("the workspace", frame.workspace, program.run->workspace_bytes);
+  for (auto [other, start] : frame.ports)
+    if (other != &port &&
+        (port.storage == Storage::Output || other->storage == Storage::Output))
+      check("'" + other->name + "'", start, getType(*other).getBytes());
+}
+
+void Instance::bind(Storage role, std::string_view name, DeviceAddress address,
+                    size_t bytes) {
+  const BufferT &port = findBuffer(program, role, name);
+  if (address == 0) {
+    address = ownPorts.at(&port);
+  } else {
+    checkSize(port, bytes);
+    checkAligned("'" + port.name + "'", address);
+    checkApart(port, address);
+  }
+  if (std::exchange(frame.ports.at(&port), address) == address)
+    return;
+
+  std::vector<Device::Launch> previous =
+      std::exchange(launches, model->resolve(*program.run, frame));
+  for (size_t node = 0; graph && node < launches.size(); ++node)
+    if (launches[node].arguments != previous[node].arguments)
+      graph->update(node, launches[node]);
+}
+
+void Instance::setInput(std::string_view name, Bytes data, Stream stream) {
+  const BufferT &port = findBuffer(program, Storage::Input, name);
+  checkSize(port, data.size());
+  device.write(frame.ports.at(&port), data, stream);
+}
+
+void Instance::getOutput(std::string_view name, std::span<std::byte> data,
+                         Stream stream) {
+  const BufferT &port = findBuffer(program, Storage::Output, name);
+  checkSize(port, data.size());
+  device.read(data, frame.ports.at(&port), stream);
+}
+
+void Instance::poison() {
+  constexpr uint8_t nanInEveryType = 0xff;
+  device.fill(frame.workspace, nanInEveryType, program.run->workspace_bytes,
+              nullptr);
+  for (const BufferT *port : getBuffers(program, Storage::Output))
+    device.fill(frame.ports.at(port), nanInEveryType, getType(*port).getBytes(),
+                nullptr);
+}
+
+void Instance::capture() {
+  if (!graph)
+    graph = device.capture(launches);
+}
+
+void Instance::launch(Stream stream) {
+  capture();
+  graph->replay(stream);
+}
+
+void Instance::launchKernels(Stream stream) {
+  for (const Device::Launch &launch : launches)
+    device.launch(launch, stream);
+}

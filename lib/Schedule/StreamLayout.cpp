@@ -1,0 +1,68 @@
+//===- StreamLayout.cpp - What follows from a weight-streaming schedule ---===//
+
+#include "ferrule/Schedule/StreamLayout.h"
+
+#include "ferrule/Schedule/Gpu.h"
+
+#include <numeric>
+
+using namespace ferrule;
+using llvm::divideCeilSigned;
+using tile::Exchange;
+using tile::warpSize;
+
+StreamProblem::StreamProblem(const Anchors &anchors)
+    : contraction(anchors.contraction) {
+  if (anchors.rowOp)
+    rowChannels =
+        alignRowsWithChannels(contraction, rows.emplace(anchors.rowOp));
+}
+
+StreamLayout::StreamLayout(const StreamProblem &problem,
+                           tile::StreamAttr schedule)
+    : problem(problem), schedule(schedule) {
+  const Contraction &shape = problem.contraction;
+  int64_t channels = shape.channels.getSize();
+  int64_t positions = shape.positions.getSize();
+  int64_t blockChannels = schedule.getGroups() * schedule.getChannels();
+
+  positionTiles = divideCeilSigned(positions, schedule.getPositions());
+  tilesPerBlock = schedule.getGroups() * positionTiles;
+  tileSize = schedule.getChannels() * schedule.getPositions();
+  warpsPerTile = divideCeilSigned(schedule.getLanes(), warpSize);
+  steps = divideCeilSigned(shape.depth.getSize(), schedule.getLanes());
+  threads = divideCeilSigned(tilesPerBlock * schedule.getLanes(), warpSize) *
+            warpSize;
+  blocks = divideCeilSigned(channels, blockChannels);
+
+  int64_t teamChannels = std::lcm(problem.rowChannels, blockChannels);
+  if (channels % teamChannels != 0)
+    teamChannels = channels;
+  teamBlocks = divideCeilSigned(teamChannels, blockChannels);
+  teamElements = teamChannels * positions;
+  cluster = schedule.getExchange() == Exchange::Cluster ? teamBlocks : 1;
+}
+
+std::optional<llvm::StringRef> StreamLayout::findFault() const {
+  const Contraction &shape = problem.contraction;
+  if (shape.siblings % schedule.getChannels() != 0)
+    return "'channels' must divide the output channels of a group";
+  if (shape.positions.getSize() % schedule.getPositions() != 0)
+    return "'positions' must divide the output positions";
+  if (steps % schedule.getUnroll() != 0)
+    return "'unroll' must divide the steps along the depth";
+  if (threads > tile::maxThreads)
+    return "a block would have too many threads";
+  if (problem.rows.has_value() == (schedule.getExchange() == Exchange::None))
+    return "there must be an exchange if and only if a row op follows";
+  if (cluster > hopper.maxCluster)
+    return "more blocks share a row than a cluster can have";
+
+  // Partial sums and pooled rows, with room to spare for the row op's own.
+  int64_t floats = tilesPerBlock * tileSize * warpsPerTile + threads;
+  if (schedule.getExchange() == Exchange::Cluster)
+    floats += teamElements;
+  if (floats * int64_t{sizeof(float)} > hopper.maxSharedBytes)
+    return "a block would need too much shared memory";
+  return std::nullopt;
+}

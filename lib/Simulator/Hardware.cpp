@@ -1,0 +1,126 @@
+//===- Hardware.cpp - What simulated kernels call -------------------------===//
+
+#include "Hardware.h"
+
+#include "Cluster.h"
+#include "ferrule/Support/Error.h"
+
+#include <cmath>
+#include <utility>
+
+using namespace ferrule;
+using namespace ferrule::sim;
+
+static Thread &self() { return Cluster::getCurrent().getThread(); }
+
+template <typename... Parts>
+[[noreturn]] static void fault(const Parts &...parts) {
+  throw Error(FERRULE_DEVICE_ERROR, parts...);
+}
+
+static uint32_t threadId() { return self().id; }
+static uint32_t blockId() { return self().block->id; }
+
+static std::byte *shared(uint32_t offset) {
+  return self().block->shared.data() + offset;
+}
+
+static std::byte *clusterMap(const std::byte *local, uint32_t rank) {
+  std::span<Block> blocks = Cluster::getCurrent().getBlocks();
+  if (rank >= blocks.size())
+    fault("maps block ", rank, " of a cluster of ", blocks.size());
+  return blocks[rank].shared.data() + (local - shared(0));
+}
+
+/// Checks an access to `width` elements at `index` in a buffer of `size`.
+static void checkAccess(int32_t index, int32_t width, int32_t size,
+                        const char *source) {
+  if (index < 0 || index > size - width)
+    fault("accesses element ", index, " of a buffer of ", size,
+          ", out of bounds, for ", source);
+  if ((index & (width - 1)) != 0)
+    fault("accesses ", width, " elements at ", index, ", misaligned, for ",
+          source);
+}
+
+static uint32_t ticket(uint32_t *counters, uint32_t index, uint32_t count) {
+  uint32_t drawn = counters[index];
+  counters[index] = drawn >= count - 1 ? 0 : drawn + 1;
+  return drawn;
+}
+
+static void synchronize(Barrier &barrier) {
+  Cluster &cluster = Cluster::getCurrent();
+  cluster.wait(barrier, cluster.arrive(barrier));
+}
+
+static float shuffle(float value, uint32_t mask) {
+  uint32_t lane = self().id % warpSize;
+  Warp &warp = self().block->warps[self().id / warpSize];
+  std::array<float, warpSize> &lanes = warp.lanes[warp.shuffle.phase % 2];
+  lanes[lane] = value;
+  synchronize(warp.shuffle);
+  return lanes[lane ^ mask];
+}
+
+static void barrier() { synchronize(self().block->barrier); }
+
+static void clusterArrive() {
+  Cluster &cluster = Cluster::getCurrent();
+  if (self().clusterPhase)
+    fault("arrives at the cluster's barrier twice without waiting");
+  self().clusterPhase = cluster.arrive(cluster.getBarrier());
+}
+
+static void clusterWait() {
+  Cluster &cluster = Cluster::getCurrent();
+  std::optional<uint64_t> phase = std::exchange(self().clusterPhase, {});
+  if (!phase)
+    fault("waits at the cluster's barrier without arriving");
+  cluster.wait(cluster.getBarrier(), *phase);
+}
+
+/// A launch starts only when those before it have finished.
+static void alreadyOrdered() {}
+
+std::map<std::string, void *> sim::getHardwareFunctions() {
+  std::map<std::string, void *> functions;
+  auto define = [&](const std::string &name, auto *function) {
+    functions["ferrule_sim_" + name] = reinterpret_cast<void *>(function);
+  };
+  define("thread_id", threadId);
+  define("block_id", blockId);
+  define("shared", shared);
+  define("cluster_map", clusterMap);
+  define("access", checkAccess);
+  define("ticket", ticket);
+  define("shuffle", shuffle);
+  define("barrier", barrier);
+  define("cluster_arrive", clusterArrive);
+  define("cluster_wait", clusterWait);
+  define("grid_wait", alreadyOrdered);
+  define("grid_trigger", alreadyOrdered);
+  define("to_f16", +[](float x) -> uint32_t { return floatToF16(x); });
+  define("to_bf16", +[](float x) -> uint32_t { return floatToBF16(x); });
+  define("from_f16", +[](uint32_t bits) { return f16ToFloat(bits); });
+  define("from_bf16", +[](uint32_t bits) { return bf16ToFloat(bits); });
+
+  // The host's maths library stands in for libdevice. Both are accurate to a
+  // few units in the last place, but not to the same bits.
+  std::initializer_list<std::pair<const char *, float (*)(float)>> unary{
+      {"expf", expf},
+      {"expm1f", expm1f},
+      {"logf", logf},
+      {"log1pf", log1pf},
+      {"sinf", sinf},
+      {"cosf", cosf},
+      {"tanf", tanf},
+      {"tanhf", tanhf},
+      {"erff", erff},
+      {"erfcf", erfcf},
+      {"rsqrtf", [](float x) { return 1 / std::sqrt(x); }}};
+  for (auto [name, function] : unary)
+    functions[concat("__nv_", name)] = reinterpret_cast<void *>(function);
+  functions["__nv_powf"] = reinterpret_cast<void *>(powf);
+  return functions;
+}

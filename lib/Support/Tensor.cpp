@@ -1,0 +1,129 @@
+//===- Tensor.cpp - Element types, and tensors in host memory -------------===//
+
+#include "ferrule/Support/Tensor.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+namespace ferrule {
+
+size_t getBytes(DType type) {
+  return std::array<size_t, 6>{4, 2, 2, 1, 4, 8}.at(static_cast<size_t>(type));
+}
+
+const char *getName(DType type) {
+  return std::array{"f32", "f16", "bf16", "i1", "i32", "f64"}.at(
+      static_cast<size_t>(type));
+}
+
+uint16_t floatToF16(float value) {
+  return std::bit_cast<uint16_t>(static_cast<_Float16>(value));
+}
+
+float f16ToFloat(uint16_t bits) { return std::bit_cast<_Float16>(bits); }
+
+uint16_t floatToBF16(float value) {
+  if (std::isnan(value))
+    return 0x7fff;
+  auto bits = std::bit_cast<uint32_t>(value);
+  return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+float bf16ToFloat(uint16_t bits) {
+  return std::bit_cast<float>(uint32_t{bits} << 16);
+}
+
+template <typename T>
+static T get(const std::byte *place) {
+  T value;
+  std::memcpy(&value, place, sizeof value);
+  return value;
+}
+
+template <typename T>
+static void put(std::byte *place, T value) {
+  std::memcpy(place, &value, sizeof value);
+}
+
+static double decode(DType type, const std::byte *place) {
+  switch (type) {
+  case DType::F32:
+    return get<float>(place);
+  case DType::F16:
+    return f16ToFloat(get<uint16_t>(place));
+  case DType::BF16:
+    return bf16ToFloat(get<uint16_t>(place));
+  case DType::Bool:
+    return get<uint8_t>(place) != 0 ? 1 : 0;
+  case DType::I32:
+    return get<int32_t>(place);
+  case DType::F64:
+    break;
+  }
+  return get<double>(place);
+}
+
+static void encode(DType type, std::byte *place, double value) {
+  switch (type) {
+  case DType::F32:
+    return put(place, static_cast<float>(value));
+  case DType::F16:
+    return put(place, floatToF16(static_cast<float>(value)));
+  case DType::BF16:
+    return put(place, floatToBF16(static_cast<float>(value)));
+  case DType::Bool:
+    return put(place, value != 0);
+  case DType::I32:
+    return put(place, static_cast<int32_t>(value));
+  case DType::F64:
+    return put(place, value);
+  }
+}
+
+double roundTo(DType type, double value) {
+  std::array<std::byte, sizeof value> place{};
+  encode(type, place.data(), value);
+  return decode(type, place.data());
+}
+
+size_t TensorType::getSize() const {
+  return std::reduce(shape.begin(), shape.end(), size_t{1},
+                     std::multiplies<size_t>());
+}
+
+bool TensorType::hasSaneSize() const {
+  int64_t room = int64_t{1} << 48;
+  for (int64_t size : shape) {
+    if (size < 0 || size > room)
+      return false;
+    room /= std::max<int64_t>(size, 1);
+  }
+  return true;
+}
+
+std::string TensorType::describe() const {
+  std::string text;
+  for (int64_t size : shape)
+    text += std::to_string(size) + "x";
+  return text + getName(element);
+}
+
+Tensor::Tensor(TensorType type, std::span<const double> values)
+    : Tensor(std::move(type)) {
+  size_t step = getBytes(this->type.element);
+  for (size_t index = 0; index < values.size(); ++index)
+    encode(this->type.element, &data[index * step], values[index]);
+}
+
+std::vector<double> Tensor::getValues() const {
+  std::vector<double> values(type.getSize());
+  size_t step = getBytes(type.element);
+  for (size_t index = 0; index < values.size(); ++index)
+    values[index] = decode(type.element, &data[index * step]);
+  return values;
+}
+
+} // namespace ferrule

@@ -1,0 +1,268 @@
+//===- Fuse.cpp - General forms into fusions ------------------------------===//
+//
+// Fusion decides which values are stored. The op of a stored value is a *root*,
+// and its fusion is all that leads to it from other stored values.
+//
+//===----------------------------------------------------------------------===//
+
+#include "dialects/Net/Epilogue.h"
+#include "ferrule/Analysis/Anchors.h"
+#include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/Passes.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+namespace ferrule {
+#define GEN_PASS_DEF_NETFUSE
+#include "ferrule/Transforms/Passes.h.inc"
+} // namespace ferrule
+
+/// Bounds on one kernel's code, and with it on its arguments.
+constexpr size_t maxEpilogueOps = 64;
+constexpr int64_t maxOperandsPerFusion = 400;
+/// Computing this many elements again takes about as long as a launch.
+constexpr double freeEvaluations = 1 << 20;
+/// The most elements of a row op that one block finishes for a contraction.
+constexpr int64_t maxPooledElements = 16384;
+
+/// Whether `contraction`'s kernel can finish a row op in its epilogue.
+static bool canFinish(ContractOp op, RowOp rowOp) {
+  Contraction contraction(op);
+  RowShape shape(rowOp);
+  return contraction.hasFewPositions() &&
+         alignRowsWithChannels(contraction, shape) *
+                 contraction.positions.getSize() <=
+             maxPooledElements;
+}
+
+/// How many elements of `operand` a kernel computes, in all, if it computes
+/// `count` elements of the op that reads it.
+static double countEvaluations(OpOperand &operand, double count) {
+  Operation *user = operand.getOwner();
+  auto size = static_cast<double>(sizeOf(operand.get()));
+  if (isa<ConcatOp>(user))
+    return count * size / static_cast<double>(sizeOf(user->getResult(0)));
+  if (isa<RowOp>(user))
+    return size;
+  auto op = dyn_cast<ContractOp>(user);
+  if (!op)
+    return count;
+  if (!Contraction(op).hasFewPositions())
+    return count * static_cast<double>(llvm::product_of(op.getOver()));
+  // Each block reads all the activations, and its own share of the weights.
+  constexpr double blocks = 128;
+  return operand.getOperandNumber() == 0 ? size * blocks : size;
+}
+
+namespace {
+
+/// One way in which a fusion indexes a value.
+struct Access {
+  Operation *root;
+  double evaluations;
+};
+
+class Partition {
+public:
+  Partition(Block &body, bool isolate);
+  void buildFusions();
+
+private:
+  void growEpilogues();
+  void growEpilogue(Operation *anchor);
+  void placeProducers(bool isolate);
+  std::optional<std::map<size_t, Access>> collectAccesses(Operation *op);
+  bool isWorthInlining(Operation *op, const std::map<size_t, Access> &reads);
+  SmallVector<Operation *> collectFusion(Operation *root);
+
+  Block &body;
+  SmallVector<Operation *> ops;
+  DenseMap<Operation *, size_t> positions;
+  /// The root of each op that belongs to exactly one fusion by right: roots
+  /// themselves, and the members of epilogues. Other ops are inlined.
+  DenseMap<Operation *, Operation *> roots;
+  /// Each op's accesses, by a number that is equal for equal indices.
+  DenseMap<Operation *, std::map<size_t, Access>> accesses;
+  DenseMap<std::pair<size_t, Operation *>, size_t> accessNumbers;
+  DenseMap<Operation *, int64_t> operandCounts;
+};
+
+} // namespace
+
+Partition::Partition(Block &body, bool isolate) : body(body) {
+  for (Operation &op : body) {
+    positions.try_emplace(&op, positions.size());
+    if (isPointwise(&op) || isAnchor(&op))
+      ops.push_back(&op);
+  }
+  if (!isolate)
+    growEpilogues();
+  placeProducers(isolate);
+}
+
+void Partition::growEpilogues() {
+  // Where two branches meet, the longer one takes the join, so that the shorter
+  // can run beside it.
+  DenseMap<Operation *, int64_t> depths;
+  for (Operation &op : body) {
+    int64_t depth = 0;
+    for (Value operand : op.getOperands())
+      depth = std::max(depth, depths.lookup(operand.getDefiningOp()));
+    depths[&op] = depth + (isAnchor(&op) ? 1 : 0);
+  }
+  auto anchors = llvm::filter_to_vector(ops, isAnchor);
+  llvm::stable_sort(anchors, [&](Operation *a, Operation *b) {
+    return std::pair(isa<ContractOp>(a), depths[a]) >
+           std::pair(isa<ContractOp>(b), depths[b]);
+  });
+  for (Operation *anchor : anchors)
+    if (!roots.contains(anchor))
+      growEpilogue(anchor);
+}
+
+void Partition::growEpilogue(Operation *anchor) {
+  Epilogue epilogue(anchor);
+  size_t closedSize = 1;
+  std::map<size_t, Operation *> readers;
+  while (epilogue.getOps().size() < maxEpilogueOps) {
+    for (Operation *user : epilogue.getOps().back()->getUsers())
+      readers[positions[user]] = user;
+    Operation *next = readers.extract(readers.begin()).mapped();
+    if (roots.contains(next) || !epilogue.accepts(next) ||
+        (isa<RowOp>(next) &&
+         !canFinish(cast<ContractOp>(anchor), cast<RowOp>(next))))
+      break;
+    epilogue.append(next);
+    if (epilogue.isClosed())
+      closedSize = epilogue.getOps().size();
+  }
+
+  ArrayRef<Operation *> members = epilogue.getOps().take_front(closedSize);
+  for (Operation *member : members) {
+    roots[member] = members.back();
+    operandCounts[members.back()] += member->getNumOperands();
+  }
+}
+
+/// The ways in which `op` would be indexed if it were inlined into all its
+/// readers, or nothing if one of them needs it stored.
+std::optional<std::map<size_t, Access>>
+Partition::collectAccesses(Operation *op) {
+  std::map<size_t, Access> reads;
+  for (OpOperand &use : op->getUses()) {
+    Operation *user = use.getOwner();
+    auto found = accesses.find(user);
+    if (found == accesses.end())
+      return std::nullopt;
+    bool keepsIndex = isa<Elementwise>(user) &&
+                      sizeOf(user->getResult(0)) == sizeOf(use.get());
+    for (auto [number, access] : found->second) {
+      size_t fresh = positions.size() + accessNumbers.size();
+      size_t derived =
+          keepsIndex
+              ? number
+              : accessNumbers.try_emplace({number, user}, fresh).first->second;
+      Access &read = reads[derived];
+      read = {access.root, std::max(read.evaluations,
+                                    countEvaluations(use, access.evaluations))};
+    }
+  }
+  return reads;
+}
+
+bool Partition::isWorthInlining(Operation *op,
+                                const std::map<size_t, Access> &reads) {
+  for (const Access &read : llvm::make_second_range(reads))
+    if (operandCounts[read.root] + op->getNumOperands() > maxOperandsPerFusion)
+      return false;
+  if (isa<View>(op))
+    return true;
+  // Each access is a copy of the code, so these limits also keep a chain of
+  // diamonds from growing exponentially.
+  if (isa<ConcatOp>(op))
+    return reads.size() <= 4;
+  auto size = static_cast<double>(sizeOf(op->getResult(0)));
+  return reads.size() == 1 &&
+         reads.begin()->second.evaluations <= std::max(size, freeEvaluations);
+}
+
+void Partition::placeProducers(bool isolate) {
+  for (Operation *op : llvm::reverse(ops)) {
+    if (!roots.contains(op)) {
+      auto reads = collectAccesses(op);
+      if (isSplat(op) && reads)
+        continue;
+      if (reads && !isolate && isWorthInlining(op, *reads)) {
+        for (const Access &read : llvm::make_second_range(*reads))
+          operandCounts[read.root] += op->getNumOperands();
+        accesses[op] = std::move(*reads);
+        continue;
+      }
+      roots[op] = op;
+      operandCounts[op] = op->getNumOperands();
+    }
+    Operation *root = roots[op];
+    accesses[op][positions[root]] = {
+        root, static_cast<double>(sizeOf(op->getResult(0)))};
+  }
+}
+
+SmallVector<Operation *> Partition::collectFusion(Operation *root) {
+  SetVector<Operation *> members;
+  members.insert(root);
+  for (size_t next = 0; next < members.size(); ++next)
+    for (Value operand : members[next]->getOperands()) {
+      Operation *producer = operand.getDefiningOp();
+      // Earlier roots are fusions by now, and so fail this test.
+      if (producer && (isPointwise(producer) || isAnchor(producer)))
+        members.insert(producer);
+    }
+  SmallVector<Operation *> sorted(members.getArrayRef());
+  llvm::sort(sorted, [&](Operation *a, Operation *b) {
+    return positions[a] < positions[b];
+  });
+  return sorted;
+}
+
+void Partition::buildFusions() {
+  for (Operation *op : ops) {
+    if (roots.lookup(op) != op)
+      continue;
+    OpBuilder builder(op);
+    FusionOp fusion = buildFusion(builder, collectFusion(op), op->getResult(0));
+    // A splat that must be stored for one reader stays free for the others.
+    op->getResult(0).replaceUsesWithIf(fusion, [&](OpOperand &use) {
+      return !isSplat(op) || !accesses.contains(use.getOwner());
+    });
+  }
+}
+
+namespace {
+struct NetFuse : ferrule::impl::NetFuseBase<NetFuse> {
+  using NetFuseBase::NetFuseBase;
+
+  void runOnOperation() override {
+    if (failed(verifyModel(getOperation())))
+      return signalPassFailure();
+    Block &body = getOperation().front();
+    eraseDeadOps(body);
+    for (Operation &op : body.without_terminator())
+      if (!isPointwise(&op) && !isAnchor(&op) &&
+          !isa<WeightOp, ConstantOp, PreparedOp, FusionOp>(op)) {
+        op.emitOpError("is not a general form; run --net-generalize first");
+        return signalPassFailure();
+      }
+    Partition(body, isolate).buildFusions();
+    eraseDeadOps(body);
+
+    OpBuilder builder(body.getTerminator());
+    for (OpOperand &output : body.getTerminator()->getOpOperands())
+      if (!hasOwnFusion(output))
+        output.set(buildFusion(builder, {}, output.get()));
+  }
+};
+} // namespace

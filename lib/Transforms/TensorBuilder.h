@@ -1,0 +1,64 @@
+//===- TensorBuilder.h - Shorthand for building net ops -------------------===//
+
+#ifndef FERRULE_LIB_TRANSFORMS_TENSORBUILDER_H
+#define FERRULE_LIB_TRANSFORMS_TENSORBUILDER_H
+
+#include "dialects/Net/Net.h"
+
+namespace ferrule {
+
+/// Builds the ops that replace another one, just before it.
+class TensorBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  explicit TensorBuilder(mlir::Operation *op)
+      : mlir::ImplicitLocOpBuilder(op->getLoc(), op) {}
+
+  /// Builds an op with one result, unless it folds to a value that exists.
+  template <typename Op, typename... Args>
+  mlir::Value make(Args &&...args) {
+    return createOrFold<Op>(std::forward<Args>(args)...);
+  }
+
+  mlir::Value reshape(mlir::Value value, net::ShapeRef shape) {
+    return make<net::ReshapeOp>(net::typeOf(value).clone(shape), value);
+  }
+  mlir::Value convert(mlir::Value value, mlir::Type element) {
+    return make<net::CastOp>(net::typeOf(value).clone(element), value);
+  }
+  mlir::Value widen(mlir::Value value) { return convert(value, getF32Type()); }
+
+  mlir::Value constant(net::ShapeRef shape, llvm::ArrayRef<float> values) {
+    auto type = mlir::RankedTensorType::get(shape, getF32Type());
+    return net::ConstantOp::create(*this, type,
+                                   mlir::DenseElementsAttr::get(type, values));
+  }
+  mlir::Value scalar(double value) {
+    return constant({}, static_cast<float>(value));
+  }
+
+  /// Reshapes `values` so that they broadcast from `axis` on in a tensor of
+  /// `rank`.
+  mlir::Value alongAxis(mlir::Value values, int64_t axis, int64_t rank) {
+    net::Shape shape(net::shapeOf(values));
+    shape.resize(rank - axis, 1);
+    return reshape(values, shape);
+  }
+
+  /// What a batch norm multiplies each channel by, in f32.
+  mlir::Value gainOf(net::BatchNormOp norm) {
+    mlir::Value gain = make<net::RsqrtOp>(
+        make<net::AddOp>(widen(norm.getVariance()),
+                         scalar(norm.getEpsilon().convertToDouble())));
+    return norm.getScale() ? make<net::MulOp>(gain, widen(norm.getScale()))
+                           : gain;
+  }
+};
+
+inline void replaceOp(mlir::Operation *op, mlir::Value value) {
+  op->getResult(0).replaceAllUsesWith(value);
+  op->erase();
+}
+
+} // namespace ferrule
+
+#endif // FERRULE_LIB_TRANSFORMS_TENSORBUILDER_H

@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED CONFIG)
+add_executable(ferrule-unit-tests unit/ArtifactTest.cpp unit/IndexSpaceTest.cpp
+                                  unit/TensorTest.cpp)
+target_link_libraries(ferrule-unit-tests PRIVATE
+  FerruleAnalysis FerruleArtifact GTest::gtest_main)
+
+find_program(FERRULE_LIT NAMES lit llvm-lit HINTS "${LLVM_TOOLS_BINARY_DIR}")
+find_program(FERRULE_PYTEST pytest HINTS "${PROJECT_SOURCE_DIR}/.venv/bin" NO_CACHE)
+if(NOT FERRULE_PYTEST)
+  set(FERRULE_PYTEST pytest)
+endif()
+
+add_custom_target(check-ferrule-unit COMMAND ferrule-unit-tests --gtest_brief=1
+  USES_TERMINAL)
+add_custom_target(check-ferrule-lit
+  COMMAND "${FERRULE_LIT}" -sv "${CMAKE_CURRENT_SOURCE_DIR}/lit"
+          --param "build=${PROJECT_BINARY_DIR}" --param "llvm=${LLVM_TOOLS_BINARY_DIR}"
+  DEPENDS ferrule ferrule-opt ferrule_runtime USES_TERMINAL)
+add_custom_target(check-ferrule-python
+  COMMAND "${CMAKE_COMMAND}" -E env "FERRULE_HOME=${PROJECT_BINARY_DIR}"
+          "${FERRULE_PYTEST}" -q -n auto
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" DEPENDS ferrule ferrule_runtime USES_TERMINAL)
+add_custom_target(check-ferrule)
+add_dependencies(check-ferrule check-ferrule-unit check-ferrule-lit check-ferrule-python)

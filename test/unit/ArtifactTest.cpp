@@ -1,0 +1,77 @@
+//===- ArtifactTest.cpp - Files with a right checksum and a wrong plan ----===//
+
+#include "ferrule/Artifact/Artifact.h"
+#include "ferrule/Support/Error.h"
+
+#include <gtest/gtest.h>
+
+using namespace ferrule;
+
+namespace {
+
+/// One launch, on one temporary of four floats.
+struct ArtifactTest : testing::Test {
+  ArtifactTest() {
+    program.prepare = std::make_unique<schema::SequenceT>();
+    program.run = std::make_unique<schema::SequenceT>();
+    program.run->workspace_bytes = 16;
+    buffer = program.buffers.emplace_back(new schema::BufferT).get();
+    buffer->storage = schema::Storage::Temporary;
+    buffer->shape = {4};
+    kernel = program.kernels.emplace_back(new schema::KernelT).get();
+    kernel->blocks = kernel->threads = kernel->cluster = 1;
+    kernel->argument_bytes = {16};
+    launch = program.run->launches.emplace_back(new schema::LaunchT).get();
+    launch->arguments = {0};
+  }
+
+  bool loads() {
+    std::string path = testing::TempDir() + "unit.ferrule";
+    Artifact(std::move(program)).save(path);
+    try {
+      return Artifact::load(path).getProgram()->run->launches.size() == 1;
+    } catch (const Error &error) {
+      EXPECT_EQ(error.getCode(), FERRULE_BAD_FILE);
+      return false;
+    }
+  }
+
+  Program program;
+  schema::BufferT *buffer;
+  schema::KernelT *kernel;
+  schema::LaunchT *launch;
+};
+
+TEST_F(ArtifactTest, LoadsASoundProgram) { EXPECT_TRUE(loads()); }
+
+TEST_F(ArtifactTest, RefusesABufferBeyondTheWorkspace) {
+  buffer->offset = 16;
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesAWeightBeyondTheFile) {
+  buffer->storage = schema::Storage::Weight;
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesABufferSmallerThanItsKernelExpects) {
+  buffer->shape = {2};
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesAnUnknownKernel) {
+  launch->kernel = 1;
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesAnEdgeFromALaterLaunch) {
+  launch->edges.emplace_back(0, false);
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesPartialClusters) {
+  kernel->cluster = 2;
+  EXPECT_FALSE(loads());
+}
+
+} // namespace

@@ -1,0 +1,160 @@
+//===- Bench.cpp - ferrule bench ------------------------------------------===//
+
+#include "Trial.h"
+#include "ferrule/Runtime/Cuda.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+#include <chrono>
+#include <thread>
+
+using namespace ferrule;
+using namespace ferrule::driver;
+using Microseconds = std::chrono::duration<double, std::micro>;
+
+/// Reads 256 MiB, several times the L2 cache, and writes next to nothing.
+constexpr llvm::StringLiteral cacheFlusher = R"(
+func.func @flush(%x: tensor<16384x4096xf32>) -> tensor<16384xf32> {
+  %y = net.reduce sum %x axes [1] : (tensor<16384x4096xf32>) -> tensor<16384xf32>
+  return %y : tensor<16384xf32>
+})";
+
+/// `count` measurements, sorted.
+static std::vector<double> sample(size_t count,
+                                  llvm::function_ref<double()> measure) {
+  std::vector<double> times(count);
+  std::ranges::generate(times, measure);
+  llvm::sort(times);
+  return times;
+}
+
+static double percentile(const std::vector<double> &sorted, size_t percent) {
+  return sorted[sorted.size() * percent / 100];
+}
+
+namespace {
+
+class Stopwatch {
+public:
+  Stopwatch() {
+    driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
+    driver.cuEventCreate(&start, CU_EVENT_DEFAULT);
+    driver.cuEventCreate(&end, CU_EVENT_DEFAULT);
+  }
+  Stopwatch(const Stopwatch &) = delete;
+  Stopwatch &operator=(const Stopwatch &) = delete;
+  ~Stopwatch() {
+    driver.cuEventDestroy.unchecked(end);
+    driver.cuEventDestroy.unchecked(start);
+    driver.cuStreamDestroy.unchecked(stream);
+  }
+
+  Stream getStream() const { return stream; }
+
+  /// Holds the stream up for long enough that the host can queue all that
+  /// follows. The GPU then never waits for the host.
+  void stall() {
+    driver.cuLaunchHostFunc(
+        stream,
+        [](void *) {
+          std::this_thread::sleep_for(std::chrono::milliseconds(2));
+        },
+        nullptr);
+  }
+
+  /// The microseconds that the GPU spends on what `enqueue` gives it.
+  double timeOnDevice(llvm::function_ref<void()> enqueue) {
+    driver.cuEventRecord(start, stream);
+    enqueue();
+    driver.cuEventRecord(end, stream);
+    driver.cuStreamSynchronize(stream);
+    float milliseconds = 0;
+    driver.cuEventElapsedTime(&milliseconds, start, end);
+    return milliseconds * 1000.0;
+  }
+
+  /// The microseconds from before `enqueue` until the host knows it is done.
+  double timeOnHost(llvm::function_ref<void()> enqueue) {
+    auto before = std::chrono::steady_clock::now();
+    enqueue();
+    driver.cuStreamSynchronize(stream);
+    return Microseconds(std::chrono::steady_clock::now() - before).count();
+  }
+
+private:
+  const cuda::Driver &driver = cuda::getDriver();
+  cuda::Context context;
+  cuda::Context::Scope scope{context};
+  CUstream stream = nullptr;
+  CUevent start = nullptr, end = nullptr;
+};
+
+} // namespace
+
+static double timeSteady(Stopwatch &watch, llvm::function_ref<void()> launch) {
+  constexpr int replays = 50;
+  return percentile(sample(9,
+                           [&] {
+                             watch.stall();
+                             return watch.timeOnDevice([&] {
+                               for (int replay = 0; replay < replays; ++replay)
+                                 launch();
+                             });
+                           }),
+                    50) /
+         replays;
+}
+
+static double timeCold(const Trial &trial, Stopwatch &watch,
+                       llvm::function_ref<void()> launch) {
+  // The driver assembles this one, so that timing an artifact needs no ptxas.
+  CompileOptions options{.gpuCode = CompileOptions::GpuCode::PTX,
+                         .forSimulator = false};
+  Runner flusher(trial.device,
+                 ModelFile("flush", cacheFlusher).getArtifact(options), {}, {},
+                 true);
+  return percentile(sample(41,
+                           [&] {
+                             flusher.launch(watch.getStream());
+                             return watch.timeOnDevice(launch);
+                           }),
+                    50);
+}
+
+void driver::benchCommand(const Options &options) {
+  Trial trial(options);
+  Stopwatch watch;
+  auto launch = [&] { trial.runner.launch(watch.getStream()); };
+  // The first launch captures, and tells how many the time allows.
+  watch.timeOnHost(launch);
+  constexpr double budget = 200'000;
+  auto count = static_cast<size_t>(
+      std::clamp(budget / watch.timeOnHost(launch), 100.0, 2000.0));
+  std::vector<double> host =
+      sample(count, [&] { return watch.timeOnHost(launch); });
+  double cold = timeCold(trial, watch, launch);
+  trial.runner.getInstance().poison();
+  double steady = timeSteady(watch, launch);
+
+  bool isJson = options.format == Format::Json;
+  trial.conclude(isJson ? llvm::errs() : llvm::outs());
+  size_t launches = trial.runner.getProgram().run->launches.size();
+  if (isJson) {
+    llvm::outs() << llvm::json::Value(
+                        llvm::json::Object{{"device", trial.device->getName()},
+                                           {"launches", launches},
+                                           {"steady_us", steady},
+                                           {"cold_us", cold},
+                                           {"p50_us", percentile(host, 50)},
+                                           {"p99_us", percentile(host, 99)}})
+                 << "\n";
+    return;
+  }
+  llvm::outs() << llvm::formatv(
+      "{0}, launches: {1}\nback to back   {2,8:f2} us\ncold cache     {3,8:f2} "
+      "us\n"
+      "host to host   {4,8:f2} us (median), {5:f2} us (99th percentile)\n",
+      trial.device->getName(), launches, steady, cold, percentile(host, 50),
+      percentile(host, 99));
+}

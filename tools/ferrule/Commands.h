@@ -1,0 +1,43 @@
+//===- Commands.h - The driver's commands, and what they are told ---------===//
+
+#ifndef FERRULE_TOOLS_FERRULE_COMMANDS_H
+#define FERRULE_TOOLS_FERRULE_COMMANDS_H
+
+#include "ferrule/Pipelines/Compiler.h"
+
+namespace ferrule::driver {
+
+enum class DeviceKind : uint8_t { Auto, Cuda, Simulator, Reference };
+enum class Format : uint8_t { Text, Json, Dot };
+
+struct Options {
+  std::string model;
+  CompileOptions compile;
+  std::string weightsFile;
+  uint64_t seed = 0;
+
+  // compile
+  std::string outputFile;
+  std::optional<Stage> emit;
+  bool randomWeights = false, strip = false, stats = false;
+
+  // run and bench
+  DeviceKind device = DeviceKind::Auto;
+  std::vector<std::string> inputs;
+  std::string outputFolder;
+  bool check = false, useGraph = true;
+  std::optional<double> tolerance;
+  unsigned steps = 1;
+
+  Format format = Format::Text;
+};
+
+// Each throws `Error` if it fails.
+void compileCommand(const Options &options);
+void runCommand(const Options &options);
+void benchCommand(const Options &options);
+void inspectCommand(const Options &options);
+
+} // namespace ferrule::driver
+
+#endif // FERRULE_TOOLS_FERRULE_COMMANDS_H

@@ -1,0 +1,63 @@
+//===- Compile.cpp - ferrule compile --------------------------------------===//
+
+#include "Tensors.h"
+#include "ferrule/Support/Error.h"
+
+#include "llvm/Support/JSON.h"
+
+#include <chrono>
+
+using namespace ferrule;
+using namespace ferrule::driver;
+
+static std::string printPTX(const ModelFile &file, CompileOptions options) {
+  options.gpuCode = CompileOptions::GpuCode::PTX;
+  options.forSimulator = false;
+  Artifact artifact = file.compile(
+      file.getSource("--emit")->getParentOfType<mlir::ModuleOp>(), options);
+  std::string text;
+  for (const auto &kernel : artifact.getProgram()->kernels)
+    text += kernel->ptx;
+  return text;
+}
+
+void driver::compileCommand(const Options &options) {
+  auto start = std::chrono::steady_clock::now();
+  ModelFile file(options.model);
+  if (options.emit) {
+    std::string text = options.emit == Stage::PTX
+                           ? printPTX(file, options.compile)
+                           : file.print(*options.emit, options.compile);
+    return writeFile(options.outputFile.empty() ? "-" : options.outputFile,
+                     {asBytes(text)});
+  }
+
+  if (options.outputFile.empty())
+    throw Error(FERRULE_INVALID_ARGUMENT, "name the artifact to write with -o");
+  if (options.weightsFile.empty() && !options.randomWeights &&
+      !file.getStored() && !file.getPorts(schema::Storage::Weight).empty())
+    throw Error(FERRULE_INVALID_ARGUMENT,
+                "the model has weights; give them with ",
+                "--weights, or draw them with --random-weights");
+  CompileOptions compile = options.compile;
+  compile.forSimulator = !options.strip;
+  Artifact artifact = file.getArtifact(compile);
+  storeWeights(artifact, gatherWeights(file, options));
+  if (options.strip)
+    artifact.strip();
+  artifact.save(options.outputFile);
+  if (!options.stats)
+    return;
+
+  const Program &program = *artifact.getProgram();
+  size_t launches =
+      program.prepare->launches.size() + program.run->launches.size();
+  size_t compiled = file.getStored() ? 0 : program.kernels.size();
+  std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  (options.outputFile == "-" ? llvm::errs() : llvm::outs())
+      << llvm::json::Value(
+             llvm::json::Object{{"kernels_compiled", compiled},
+                                {"cache_hits", launches - compiled},
+                                {"seconds", time.count()}})
+      << "\n";
+}

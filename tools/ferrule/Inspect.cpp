@@ -1,0 +1,155 @@
+//===- Inspect.cpp - ferrule inspect --------------------------------------===//
+
+#include "Commands.h"
+#include "ModelFile.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+using namespace ferrule;
+using namespace ferrule::driver;
+using llvm::formatv;
+using schema::Storage;
+namespace json = llvm::json;
+
+constexpr std::array<std::pair<const char *, Storage>, 3> roles{
+    {{"inputs", Storage::Input},
+     {"outputs", Storage::Output},
+     {"weights", Storage::Weight}}};
+
+/// Names come from the model, and need not be valid UTF-8.
+static json::Value text(const std::string &name) {
+  return json::isUTF8(name) ? name : json::fixUTF8(name);
+}
+
+static json::Array toJson(const Program &program,
+                          const schema::SequenceT &sequence) {
+  json::Array launches;
+  for (const auto &launch : sequence.launches) {
+    json::Array edges;
+    for (schema::Edge edge : launch->edges)
+      edges.push_back(
+          json::Object{{"launch", edge.launch()}, {"early", edge.early()}});
+    launches.push_back(
+        json::Object{{"kernel", text(program.kernels[launch->kernel]->name)},
+                     {"label", text(launch->label)},
+                     {"after", std::move(edges)}});
+  }
+  return launches;
+}
+
+static json::Value toJson(const Program &program) {
+  json::Object report{{"target", text(program.target)},
+                      {"launches", toJson(program, *program.run)},
+                      {"prepare_launches", toJson(program, *program.prepare)},
+                      {"workspace_bytes", program.run->workspace_bytes},
+                      {"weight_bytes", program.weight_bytes},
+                      {"prepared_bytes", program.prepared_bytes}};
+  for (auto [key, role] : roles) {
+    json::Array tensors;
+    for (const schema::BufferT *buffer : getBuffers(program, role))
+      tensors.push_back(
+          json::Object{{"name", text(buffer->name)},
+                       {"dtype", getName(getType(*buffer).element)},
+                       {"shape", buffer->shape}});
+    report[key] = std::move(tensors);
+  }
+  json::Array kernels;
+  for (const auto &kernel : program.kernels)
+    kernels.push_back(json::Object{{"name", text(kernel->name)},
+                                   {"family", text(kernel->family)},
+                                   {"blocks", kernel->blocks},
+                                   {"threads", kernel->threads},
+                                   {"cluster", kernel->cluster},
+                                   {"shared_bytes", kernel->shared_bytes},
+                                   {"registers", kernel->registers},
+                                   {"spill_bytes", kernel->spill_bytes}});
+  report["kernels"] = std::move(kernels);
+  return report;
+}
+
+static void printText(const Program &program, llvm::raw_ostream &out) {
+  out << formatv(
+      "target {0}; bytes of weights {1}, prepared {2}, workspace {3}\n",
+      program.target, program.weight_bytes, program.prepared_bytes,
+      program.run->workspace_bytes);
+  for (auto [title, role] : roles) {
+    out << title << ":\n";
+    for (const schema::BufferT *buffer : getBuffers(program, role))
+      out << formatv("  {0}: {1}\n", buffer->name, getType(*buffer).describe());
+  }
+  out << "kernels:\n";
+  for (const auto &kernel : program.kernels)
+    out << formatv(
+        "  {0}: {1}, {2} blocks of {3} threads, clusters of {4}, {5} "
+        "shared bytes, {6} registers, {7} bytes spilled\n",
+        kernel->name, kernel->family, kernel->blocks, kernel->threads,
+        kernel->cluster, kernel->shared_bytes, kernel->registers,
+        kernel->spill_bytes);
+  for (auto [title, sequence] : {std::pair{"prepare", program.prepare.get()},
+                                 {"run", program.run.get()}}) {
+    out << title << ":\n";
+    for (auto [index, launch] : llvm::enumerate(sequence->launches)) {
+      out << formatv("  {0}: {1} ({2})", index,
+                     program.kernels[launch->kernel]->name, launch->label);
+      for (schema::Edge edge : launch->edges)
+        out << (edge.early() ? ", overlaps " : ", after ") << edge.launch();
+      out << "\n";
+    }
+  }
+}
+
+/// Keeps a name from ending the string that it is in, or meaning anything.
+static std::string escapeDot(llvm::StringRef name) {
+  std::string escaped;
+  for (char letter : name) {
+    if (letter == '"' || letter == '\\')
+      escaped += '\\';
+    escaped += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
+  }
+  return escaped;
+}
+
+/// The run graph. Programmatic edges are dashed.
+static void printDot(const Program &program, llvm::raw_ostream &out) {
+  out << "digraph model {\n  node [shape=box];\n";
+  for (auto [index, buffer] : llvm::enumerate(program.buffers))
+    if (buffer->storage == Storage::Input || buffer->storage == Storage::Output)
+      out << formatv("  tensor{0} [shape=ellipse, label=\"{1}\\n{2}\"];\n",
+                     index, escapeDot(buffer->name),
+                     getType(*buffer).describe());
+  for (auto [index, launch] : llvm::enumerate(program.run->launches)) {
+    out << formatv("  launch{0} [label=\"{1}\\n{2}\"];\n", index,
+                   escapeDot(program.kernels[launch->kernel]->name),
+                   escapeDot(launch->label));
+    for (schema::Edge edge : launch->edges)
+      out << formatv("  launch{0} -> launch{1}{2};\n", edge.launch(), index,
+                     edge.early() ? " [style=dashed]" : "");
+    for (auto [position, buffer] : llvm::enumerate(launch->arguments)) {
+      Storage storage = program.buffers[buffer]->storage;
+      if (storage == Storage::Input)
+        out << formatv("  tensor{0} -> launch{1};\n", buffer, index);
+      else if (storage == Storage::Output && position >= launch->reads)
+        out << formatv("  launch{0} -> tensor{1};\n", index, buffer);
+    }
+  }
+  out << "}\n";
+}
+
+void driver::inspectCommand(const Options &options) {
+  CompileOptions compile = options.compile;
+  compile.forSimulator = false;
+  // Only the register counts need ptxas.
+  if (options.format == Format::Dot)
+    compile.gpuCode = CompileOptions::GpuCode::None;
+  Artifact artifact = ModelFile(options.model).getArtifact(compile);
+  const Program &program = *artifact.getProgram();
+  switch (options.format) {
+  case Format::Text:
+    return printText(program, llvm::outs());
+  case Format::Dot:
+    return printDot(program, llvm::outs());
+  case Format::Json:
+    llvm::outs() << formatv("{0:2}\n", toJson(program));
+  }
+}

@@ -1,0 +1,127 @@
+//===- ModelFile.cpp - A model as the user gave it ------------------------===//
+
+#include "ModelFile.h"
+
+#include "ferrule/Analysis/Describe.h"
+#include "ferrule/Support/Error.h"
+#include "ferrule/Transforms/Fusions.h"
+
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/Path.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::driver;
+using schema::Storage;
+
+ModelFile::ModelFile(const std::string &path) : path(path) {
+  StringRef extension = llvm::sys::path::extension(path);
+  Mapping file = Mapping::ofFile(path);
+  if (extension == ".onnx")
+    throw Error(FERRULE_BAD_FILE, "'", path, "' is an ONNX model, but only ",
+                ".mlir and .ferrule files can be read");
+  if (extension != ".ferrule" && !Artifact::hasMagic(file.getBytes())) {
+    parse(asText(file.getBytes()), path);
+    return;
+  }
+  const Program &program = *stored.emplace(Artifact::load(path)).getProgram();
+  if (!program.source.empty())
+    parse(program.source, program.source_name);
+}
+
+ModelFile::ModelFile(std::string name, StringRef source)
+    : path(std::move(name)) {
+  parse(source, path);
+}
+
+void ModelFile::parse(StringRef text, StringRef name) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.loadAllAvailableDialects();
+  context.printOpOnDiagnostic(false);
+
+  // Some editors start a file with a byte-order mark.
+  text.consume_front("\xef\xbb\xbf");
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, name),
+                             {});
+  module = parseSourceFile<ModuleOp>(sources, &context);
+  FailureOr<func::FuncOp> found;
+  if (module)
+    found = net::getModel(*module);
+  if (failed(found))
+    throw Error(FERRULE_BAD_FILE, "'", path, "' is not a valid model");
+  model = *found;
+  eraseDeadOps(model.front());
+}
+
+func::FuncOp ModelFile::getSource(StringRef purpose) const {
+  if (!model)
+    throw Error(FERRULE_INVALID_ARGUMENT, purpose.str(),
+                " needs the IR, which --strip left out of '", path, "'");
+  return model;
+}
+
+Artifact ModelFile::compile(ModuleOp module,
+                            const CompileOptions &options) const {
+  FailureOr<Artifact> artifact = ferrule::compile(module, options);
+  if (failed(artifact))
+    throw Error(FERRULE_BAD_FILE, "cannot compile '", path, "'");
+  return *artifact;
+}
+
+Artifact ModelFile::getArtifact(const CompileOptions &options) const {
+  if (stored)
+    return *stored;
+  Artifact artifact = compile(*module, options);
+  Program &program = *artifact.getProgram();
+  program.source =
+      sources.getMemoryBuffer(sources.getMainFileID())->getBuffer();
+  program.source_name = llvm::sys::path::filename(path);
+  return artifact;
+}
+
+std::string ModelFile::print(Stage stage, const CompileOptions &options) const {
+  auto source = getSource("--emit")->getParentOfType<ModuleOp>();
+  OwningOpRef<ModuleOp> lowered = lower(source, stage, options);
+  if (!lowered)
+    throw Error(FERRULE_BAD_FILE, "cannot compile '", path, "'");
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  lowered->print(stream);
+  return text + "\n";
+}
+
+std::vector<Port> ModelFile::getSourcePorts(Storage role) const {
+  func::FuncOp func = model;
+  std::vector<Port> ports;
+  auto add = [&](const std::string &name, Value value) {
+    auto known =
+        llvm::find_if(ports, [&](Port &port) { return port.name == name; });
+    Port &port = known != ports.end()
+                     ? *known
+                     : ports.emplace_back(name, toTensorType(value.getType()));
+    for (Operation *user : value.getUsers())
+      if (auto norm = dyn_cast<net::BatchNormOp>(user))
+        port.isVariance |= norm.getVariance() == value;
+  };
+  if (role == Storage::Input)
+    for (BlockArgument input : func.getArguments())
+      add(net::getInputName(func, input.getArgNumber()), input);
+  else if (role == Storage::Output)
+    for (OpOperand &output : func.front().back().getOpOperands())
+      add(net::getOutputName(func, output.getOperandNumber()), output.get());
+  else
+    for (net::WeightOp weight : func.getOps<net::WeightOp>())
+      add(weight.getName().str(), weight);
+  return ports;
+}
+
+std::vector<Port> ModelFile::getPorts(Storage role) const {
+  if (model || !stored)
+    return getSourcePorts(role);
+  std::vector<Port> ports;
+  for (const schema::BufferT *buffer : getBuffers(*stored->getProgram(), role))
+    ports.push_back({buffer->name, getType(*buffer)});
+  return ports;
+}

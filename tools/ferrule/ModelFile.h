@@ -1,0 +1,56 @@
+//===- ModelFile.h - A model as the user gave it --------------------------===//
+
+#ifndef FERRULE_TOOLS_FERRULE_MODELFILE_H
+#define FERRULE_TOOLS_FERRULE_MODELFILE_H
+
+#include "dialects/Net/Model.h"
+#include "ferrule/Pipelines/Compiler.h"
+
+#include "llvm/Support/SourceMgr.h"
+
+namespace ferrule::driver {
+
+/// An input, an output or a weight.
+struct Port {
+  std::string name;
+  TensorType type;
+  /// Whether the model takes it for a variance, which is never negative.
+  bool isVariance = false;
+};
+
+/// A source file, or an artifact with or without its source. The compiler's
+/// diagnostics about it go to standard error, and then `Error` is thrown.
+class ModelFile {
+public:
+  explicit ModelFile(const std::string &path);
+  /// A source that is in no file.
+  ModelFile(std::string name, llvm::StringRef source);
+
+  /// The artifact, if the file is one.
+  const std::optional<Artifact> &getStored() const { return stored; }
+  /// The model's IR. `purpose` names who asks, for the error if it is stripped.
+  mlir::func::FuncOp getSource(llvm::StringRef purpose) const;
+
+  /// The stored artifact, or else a new one with the source in it.
+  Artifact getArtifact(const CompileOptions &options) const;
+  Artifact compile(mlir::ModuleOp module, const CompileOptions &options) const;
+  std::string print(Stage stage, const CompileOptions &options) const;
+
+  std::vector<Port> getPorts(schema::Storage role) const;
+
+private:
+  void parse(llvm::StringRef text, llvm::StringRef name);
+  std::vector<Port> getSourcePorts(schema::Storage role) const;
+
+  std::string path;
+  std::optional<Artifact> stored;
+  mutable mlir::MLIRContext context;
+  llvm::SourceMgr sources;
+  mlir::SourceMgrDiagnosticHandler diagnostics{sources, &context};
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  mlir::func::FuncOp model;
+};
+
+} // namespace ferrule::driver
+
+#endif // FERRULE_TOOLS_FERRULE_MODELFILE_H

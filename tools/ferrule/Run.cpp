@@ -1,0 +1,49 @@
+//===- Run.cpp - ferrule run ----------------------------------------------===//
+
+#include "Tensors.h"
+#include "Trial.h"
+#include "ferrule/Reference/Reference.h"
+#include "ferrule/Support/Error.h"
+
+#include "llvm/Support/Format.h"
+
+using namespace ferrule;
+using namespace ferrule::driver;
+
+/// Shows the start of each output, unless the user will see it some other way.
+static void preview(const Options &options, const ModelFile &file,
+                    const std::vector<Tensor> &outputs) {
+  constexpr size_t shown = 8;
+  if (options.check || !options.outputFolder.empty())
+    return;
+  for (auto [port, output] :
+       llvm::zip_equal(file.getPorts(schema::Storage::Output), outputs)) {
+    std::vector<double> values = output.getValues();
+    llvm::outs() << port.name << " (" << port.type.describe() << "):";
+    for (double value : llvm::ArrayRef(values).take_front(shown))
+      llvm::outs() << llvm::format(" %.6g", value);
+    llvm::outs() << (values.size() > shown ? " ...\n" : "\n");
+  }
+}
+
+static void runReference(const Options &options) {
+  if (options.check)
+    throw Error(FERRULE_INVALID_ARGUMENT, "--check compares a device with the "
+                                          "reference; choose another --device");
+  ModelFile file(options.model);
+  mlir::func::FuncOp model = file.getSource("the reference");
+  NamedTensors inputs = gatherInputs(file, options);
+  std::vector<Tensor> outputs =
+      interpret(model, inputs, gatherWeights(file, options));
+  writeOutputs(options.outputFolder, file, outputs);
+  preview(options, file, outputs);
+}
+
+void driver::runCommand(const Options &options) {
+  if (options.device == DeviceKind::Reference)
+    return runReference(options);
+  Trial trial(options);
+  for (unsigned step = 0; step < options.steps; ++step)
+    trial.runner.launch();
+  preview(options, trial.file, trial.conclude(llvm::outs()));
+}

@@ -1,0 +1,154 @@
+//===- Tensors.cpp - Where a command's tensors come from and go to --------===//
+
+#include "Tensors.h"
+
+#include "ferrule/Support/Error.h"
+#include "ferrule/TensorIO/Npy.h"
+#include "ferrule/TensorIO/Safetensors.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/InterleavedRange.h"
+#include "llvm/Support/WithColor.h"
+#include "llvm/Support/xxhash.h"
+
+#include <random>
+
+using namespace ferrule;
+using namespace ferrule::driver;
+using schema::Storage;
+
+/// Values of the size that training would leave: the signal neither dies nor
+/// explodes through layers. They depend only on the seed and the port.
+static Tensor draw(const Port &port, Storage role, uint64_t seed) {
+  std::mt19937_64 random(seed ^ llvm::xxh3_64bits(port.name));
+  const std::vector<int64_t> &shape = port.type.shape;
+  double spread = 1;
+  if (role == Storage::Weight && shape.size() > 1)
+    spread /= std::sqrt(llvm::product_of(llvm::drop_begin(shape)));
+
+  std::normal_distribution<double> normal(0, spread);
+  std::uniform_real_distribution<double> variance(0.5, 2);
+  std::vector<double> values(port.type.getSize());
+  for (double &value : values) {
+    value = port.isVariance ? variance(random) : normal(random);
+    if (port.type.element == DType::Bool)
+      value = std::max(value, 0.0);
+  }
+  return {port.type, values};
+}
+
+/// Adds whatever `tensors` lacks, and says so.
+static void drawMissing(NamedTensors &tensors, const std::vector<Port> &ports,
+                        Storage role, uint64_t seed) {
+  std::vector<std::string> names;
+  for (const Port &port : ports)
+    if (!tensors.contains(port.name)) {
+      tensors.emplace(port.name, draw(port, role, seed));
+      names.push_back(port.name);
+    }
+  if (names.empty())
+    return;
+  constexpr size_t shown = 4;
+  llvm::WithColor::note()
+      << (role == Storage::Weight ? "weights" : "inputs") << " drawn from seed "
+      << seed << ": "
+      << llvm::interleaved(llvm::ArrayRef(names).take_front(shown))
+      << (names.size() > shown
+              ? concat(" and ", names.size() - shown, " more\n")
+              : "\n");
+}
+
+static Tensor expectType(Tensor tensor, const Port &port,
+                         const std::string &path) {
+  if (tensor.type != port.type)
+    throw Error(FERRULE_INVALID_ARGUMENT, "'", port.name, "' must be ",
+                port.type.describe(), ", but '", path, "' gives it as ",
+                tensor.type.describe());
+  return tensor;
+}
+
+static Tensor readInput(const Port &port, const std::string &path) {
+  Tensor tensor = parseNpy(Mapping::ofFile(path).getBytes(), path);
+  // NumPy has no bf16.
+  if (port.type.element == DType::BF16 && tensor.type.element == DType::F32)
+    tensor = Tensor({DType::BF16, tensor.type.shape}, tensor.getValues());
+  return expectType(std::move(tensor), port, path);
+}
+
+NamedTensors driver::gatherInputs(const ModelFile &file,
+                                  const Options &options) {
+  std::vector<Port> ports = file.getPorts(Storage::Input);
+  NamedTensors inputs;
+  for (const std::string &flag : options.inputs) {
+    size_t equals = flag.find('=');
+    if (equals == std::string::npos)
+      throw Error(FERRULE_INVALID_ARGUMENT,
+                  "--input takes NAME=FILE.npy, got '", flag, "'");
+    std::string name = flag.substr(0, equals);
+    auto port = std::ranges::find(ports, name, &Port::name);
+    if (port == ports.end())
+      throw Error(
+          FERRULE_INVALID_ARGUMENT, "the model has no input named '", name,
+          "'; it has ",
+          llvm::interleaved_array(llvm::map_range(ports, [](const Port &port) {
+            return port.name;
+          })).str());
+    if (!inputs.emplace(name, readInput(*port, flag.substr(equals + 1))).second)
+      throw Error(FERRULE_INVALID_ARGUMENT, "input '", name,
+                  "' is given twice");
+  }
+  drawMissing(inputs, ports, Storage::Input, options.seed);
+  return inputs;
+}
+
+NamedTensors driver::gatherWeights(const ModelFile &file,
+                                   const Options &options) {
+  std::vector<Port> ports = file.getPorts(Storage::Weight);
+  const std::optional<Artifact> &stored = file.getStored();
+  const std::string &path = options.weightsFile;
+  NamedTensors weights;
+  if (!path.empty()) {
+    Mapping bytes = Mapping::ofFile(path);
+    Safetensors index(bytes.getBytes(), path);
+    for (const Port &port : ports)
+      weights.emplace(port.name, expectType(index.get(port.name), port, path));
+  } else if (stored && !options.randomWeights) {
+    for (const auto *buffer :
+         getBuffers(*stored->getProgram(), Storage::Weight)) {
+      Tensor &weight =
+          weights.emplace(buffer->name, getType(*buffer)).first->second;
+      llvm::copy(stored->getData(*buffer), weight.data.begin());
+    }
+  }
+  drawMissing(weights, ports, Storage::Weight, options.seed);
+  return weights;
+}
+
+void driver::storeWeights(const Artifact &artifact,
+                          const NamedTensors &weights) {
+  for (const auto *buffer : getBuffers(*artifact.getProgram(), Storage::Weight))
+    llvm::copy(weights.at(buffer->name).data,
+               artifact.getData(*buffer).begin());
+}
+
+/// Percent-encodes whatever could make `name` more than a file's name.
+static std::string toFileName(llvm::StringRef name) {
+  std::string escaped;
+  for (char letter : name)
+    escaped += llvm::isAlnum(letter) || llvm::StringRef("_.-").contains(letter)
+                   ? std::string(1, letter)
+                   : "%" + llvm::toHex(llvm::StringRef(&letter, 1));
+  return escaped;
+}
+
+void driver::writeOutputs(const std::string &folder, const ModelFile &file,
+                          const std::vector<Tensor> &outputs) {
+  if (folder.empty())
+    return;
+  if (std::error_code error = llvm::sys::fs::create_directories(folder))
+    throw Error(FERRULE_BAD_FILE, "cannot create '", folder,
+                "': ", error.message());
+  for (auto [port, output] :
+       llvm::zip_equal(file.getPorts(Storage::Output), outputs))
+    writeNpy(folder + "/" + toFileName(port.name) + ".npy", output);
+}

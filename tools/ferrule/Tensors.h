@@ -1,0 +1,25 @@
+//===- Tensors.h - Where a command's tensors come from and go to ----------===//
+
+#ifndef FERRULE_TOOLS_FERRULE_TENSORS_H
+#define FERRULE_TOOLS_FERRULE_TENSORS_H
+
+#include "Commands.h"
+#include "ModelFile.h"
+
+namespace ferrule::driver {
+
+/// From `--input`, or else drawn from the seed.
+NamedTensors gatherInputs(const ModelFile &file, const Options &options);
+/// From `--weights`, or else from the artifact, or else drawn from the seed.
+NamedTensors gatherWeights(const ModelFile &file, const Options &options);
+
+/// Copies the weights that `artifact` needs into it.
+void storeWeights(const Artifact &artifact, const NamedTensors &weights);
+
+/// Writes each output to `folder`/NAME.npy, unless `folder` is empty.
+void writeOutputs(const std::string &folder, const ModelFile &file,
+                  const std::vector<Tensor> &outputs);
+
+} // namespace ferrule::driver
+
+#endif // FERRULE_TOOLS_FERRULE_TENSORS_H

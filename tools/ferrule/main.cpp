@@ -1,0 +1,179 @@
+//===- main.cpp - The driver's flags --------------------------------------===//
+
+#include "Commands.h"
+#include "ferrule/Schedule/Gpu.h"
+#include "ferrule/Support/Error.h"
+
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/PrettyStackTrace.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace ferrule;
+using namespace ferrule::driver;
+namespace cl = llvm::cl;
+
+namespace {
+
+struct Flags {
+  cl::SubCommand compile{"compile", "Compile a model to an artifact"};
+  cl::SubCommand run{"run", "Run a model, and check it if asked to"};
+  cl::SubCommand bench{"bench", "Time a model on the GPU"};
+  cl::SubCommand inspect{"inspect", "Describe a model's tensors and kernels"};
+  cl::SubCommandGroup all{&compile, &run, &bench, &inspect};
+  cl::SubCommandGroup running{&run, &bench};
+  cl::SubCommandGroup reporting{&bench, &inspect};
+
+  cl::opt<std::string> model{cl::Positional, cl::sub(all), cl::desc("MODEL")};
+  cl::opt<std::string> weights{"weights", cl::sub(all), cl::value_desc("file"),
+                               cl::desc("Weights, in a .safetensors file")};
+  cl::opt<uint64_t> seed{
+      "seed", cl::sub(all),
+      cl::desc("Draws missing tensors, and orders the simulator")};
+  cl::opt<std::string> target{"target", cl::sub(all),
+                              cl::init(hopper.name.str()),
+                              cl::desc("The GPU to compile for: sm_90a")};
+  cl::opt<schema::Precision> precision{
+      "precision", cl::sub(all), cl::desc("How f32 is multiplied"),
+      cl::values(clEnumValN(schema::Precision::TF32, "tf32",
+                            "Contractions may use TF32 (default)"),
+                 clEnumValN(schema::Precision::Strict, "strict", "True f32"))};
+  cl::opt<bool> noFusion{"no-fusion", cl::sub(all),
+                         cl::desc("Give each op a kernel of its own")};
+
+  cl::opt<std::string> outputFile{
+      "o", cl::sub(compile), cl::value_desc("file"),
+      cl::desc("Where to write; - is standard output")};
+  cl::opt<Stage> emit{
+      "emit", cl::sub(compile), cl::desc("Write text in place of an artifact"),
+      cl::values(clEnumValN(Stage::Net, "net", "General forms"),
+                 clEnumValN(Stage::Fused, "fused", "Fusions"),
+                 clEnumValN(Stage::Tile, "tile", "Scheduled kernels"),
+                 clEnumValN(Stage::Plan, "plan", "With offsets and edges"),
+                 clEnumValN(Stage::Thread, "thread", "Each thread's program"),
+                 clEnumValN(Stage::NVVM, "nvvm", "NVVM kernels"),
+                 clEnumValN(Stage::PTX, "ptx", "PTX"))};
+  cl::opt<bool> randomWeights{"random-weights", cl::sub(compile),
+                              cl::desc("Draw the weights from --seed")};
+  cl::opt<bool> strip{
+      "strip", cl::sub(compile),
+      cl::desc("Leave out what the simulator and --check need")};
+  cl::opt<bool> stats{"stats", cl::sub(compile),
+                      cl::desc("Print what compiling took, as JSON")};
+
+  cl::opt<DeviceKind> device{
+      "device", cl::sub(run), cl::desc("Where to run"),
+      cl::values(clEnumValN(DeviceKind::Auto, "auto",
+                            "The GPU, or else the simulator (default)"),
+                 clEnumValN(DeviceKind::Cuda, "cuda", "The GPU"),
+                 clEnumValN(DeviceKind::Simulator, "sim", "The simulator"),
+                 clEnumValN(DeviceKind::Reference, "reference",
+                            "The float64 interpreter"))};
+  cl::opt<unsigned> steps{"steps", cl::sub(run), cl::init(1),
+                          cl::desc("How often to replay")};
+  cl::list<std::string> inputs{"input", cl::sub(running),
+                               cl::value_desc("NAME=FILE.npy"),
+                               cl::desc("An input")};
+  cl::opt<std::string> outputFolder{
+      "output", cl::sub(running), cl::value_desc("dir"),
+      cl::desc("Write each output to DIR/NAME.npy")};
+  cl::opt<bool> check{"check", cl::sub(running),
+                      cl::desc("Compare with the float64 reference")};
+  cl::opt<double> tolerance{"tolerance", cl::sub(running),
+                            cl::desc("The relative error that --check allows")};
+  cl::opt<bool> noGraph{"no-graph", cl::sub(running),
+                        cl::desc("Launch the kernels one by one")};
+
+  cl::opt<bool> json{"json", cl::sub(reporting), cl::desc("Print JSON")};
+  cl::opt<bool> dot{"dot", cl::sub(inspect),
+                    cl::desc("Draw the graph, for Graphviz")};
+
+  Options getOptions() const;
+};
+
+} // namespace
+
+static void require(bool condition, const std::string &complaint) {
+  if (!condition)
+    throw Error(FERRULE_INVALID_ARGUMENT, complaint);
+}
+
+Options Flags::getOptions() const {
+  require(!model.empty(), "no model given; name a .mlir or .ferrule file");
+  require(target == hopper.name,
+          "unsupported target '" + target + "'; the one target is sm_90a");
+  require(steps > 0, "--steps must be at least 1");
+  require(!(json && dot), "give --json or --dot, not both");
+  require(!randomWeights || weights.empty(),
+          "give --weights or --random-weights, not both");
+  require(tolerance.getNumOccurrences() == 0 || (check && tolerance >= 0),
+          "--tolerance needs --check, and must not be negative");
+
+  Options options;
+  options.model = model;
+  options.compile.precision = precision;
+  options.compile.fuse = !noFusion;
+  options.weightsFile = weights;
+  options.seed = seed;
+  options.outputFile = outputFile;
+  if (emit.getNumOccurrences() > 0)
+    options.emit = emit;
+  options.randomWeights = randomWeights;
+  options.strip = strip;
+  options.stats = stats;
+  options.device = bench ? DeviceKind::Cuda : device;
+  options.inputs.assign(inputs.begin(), inputs.end());
+  options.outputFolder = outputFolder;
+  options.check = check;
+  options.useGraph = !noGraph;
+  if (tolerance.getNumOccurrences() > 0)
+    options.tolerance = tolerance;
+  options.steps = steps;
+  if (json || dot)
+    options.format = json ? Format::Json : Format::Dot;
+  return options;
+}
+
+static void dispatch(int argc, char **argv) {
+  // LLVM's libraries have flags of their own, which mean nothing here.
+  for (cl::Option *option : llvm::make_second_range(cl::getRegisteredOptions()))
+    if (option->ArgStr != "help" && option->ArgStr != "version")
+      option->setHiddenFlag(cl::ReallyHidden);
+  cl::SetVersionPrinter(
+      [](llvm::raw_ostream &out) { out << "ferrule " FERRULE_VERSION "\n"; });
+
+  Flags flags;
+  std::string complaints;
+  llvm::raw_string_ostream stream(complaints);
+  if (!cl::ParseCommandLineOptions(
+          argc, argv, "Compiles networks to CUDA graphs, and runs them\n",
+          &stream))
+    throw Error(FERRULE_INVALID_ARGUMENT,
+                complaints.empty() ? "bad arguments; see 'ferrule --help'"
+                                   : llvm::StringRef(complaints).trim().str());
+
+  for (auto [chosen, command] : {std::pair{&flags.compile, &compileCommand},
+                                 {&flags.run, runCommand},
+                                 {&flags.bench, benchCommand},
+                                 {&flags.inspect, inspectCommand}})
+    if (*chosen)
+      return command(flags.getOptions());
+  throw Error(FERRULE_INVALID_ARGUMENT,
+              "name a command: compile, run, bench or inspect");
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM process(argc, argv);
+  llvm::setBugReportMsg(
+      "This is a bug in Ferrule. Please report it, with the model.\n");
+  try {
+    dispatch(argc, argv);
+    return 0;
+  } catch (const std::bad_alloc &) {
+    llvm::WithColor::error() << "out of memory\n";
+  } catch (const std::exception &error) {
+    llvm::outs().flush();
+    llvm::WithColor::error() << error.what() << "\n";
+  }
+  return 1;
+}
