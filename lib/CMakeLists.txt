@@ -63,8 +63,8 @@ set(generated)
 ferrule_passes(generated KernelGen)
 ferrule_library(FerruleKernelGen PRECOMPILED
   SOURCES KernelGen/ElementEmitter.cpp KernelGen/Generate.cpp KernelGen/Generic.cpp
-          KernelGen/KernelBuilder.cpp KernelGen/Memory.cpp KernelGen/ProductTile.cpp
-          KernelGen/RowWorker.cpp KernelGen/Stream.cpp ${generated}
+          KernelGen/KernelBuilder.cpp KernelGen/Memory.cpp KernelGen/Pool.cpp
+          KernelGen/ProductTile.cpp KernelGen/RowWorker.cpp KernelGen/Stream.cpp ${generated}
   LINKS FerruleSchedule)
 
 set(generated)

@@ -19,7 +19,10 @@ using Scalars = ArrayRef<Scalar>;
 
 static double number(const APFloat &value) { return value.convertToDouble(); }
 
-static Scalar sigmoid(Scalar x) { return 1 / (1 + exp(-x)); }
+static Scalar sigmoid(Scalar x) {
+  Scalar e = exp(-x.apply<math::AbsFOp>());
+  return select(x > 0, x.like(1), e).quickDivide(1 + e);
+}
 
 static Scalar hardsigmoid(Scalar x) {
   return minimum(maximum(x + 3, 0), 6) / 6;
@@ -32,7 +35,7 @@ static Scalar hardsigmoid(Scalar x) {
 Scalar ReluOp::compute(Scalars x) { return maximum(x[0], 0); }
 Scalar SigmoidOp::compute(Scalars x) { return sigmoid(x[0]); }
 Scalar TanhOp::compute(Scalars x) { return x[0].apply<math::TanhOp>(); }
-Scalar SiluOp::compute(Scalars x) { return x[0] / (1 + exp(-x[0])); }
+Scalar SiluOp::compute(Scalars x) { return x[0] * sigmoid(x[0]); }
 Scalar HardsigmoidOp::compute(Scalars x) { return hardsigmoid(x[0]); }
 Scalar HardswishOp::compute(Scalars x) { return x[0] * hardsigmoid(x[0]); }
 
@@ -46,7 +49,7 @@ Scalar MishOp::compute(Scalars x) {
   // well below 20 on.
   Scalar e = exp(minimum(x[0], 20));
   Scalar n = e * (e + 2);
-  return x[0] * (n / (n + 2));
+  return x[0] * n.quickDivide(n + 2);
 }
 
 Scalar GeluOp::compute(Scalars x) {

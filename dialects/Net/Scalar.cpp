@@ -32,6 +32,11 @@ Scalar Scalar::compare(arith::CmpFPredicate predicate, Scalar other) const {
           builder->createOrFold<arith::CmpFOp>(predicate, value, other.value)};
 }
 
+Scalar Scalar::quickDivide(Scalar divisor) const {
+  return {*builder, builder->createOrFold<arith::DivFOp>(
+                        value, divisor.value, arith::FastMathFlags::afn)};
+}
+
 Scalar Scalar::convertTo(Type element) const {
   Type type = value.getType();
   if (type == element)

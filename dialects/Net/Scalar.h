@@ -42,6 +42,10 @@ public:
 
   Scalar compare(mlir::arith::CmpFPredicate predicate, Scalar other) const;
 
+  /// The quotient within two units in the last place, and without a branch. The
+  /// divisor's magnitude must be from 2^-126 to 2^126, or NaN.
+  Scalar quickDivide(Scalar divisor) const;
+
   /// The nearest value that `element` can hold, in that type's compute type.
   Scalar convertTo(mlir::Type element) const;
 

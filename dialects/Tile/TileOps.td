@@ -50,7 +50,7 @@ def Tile_FuncOp : Tile_Op<"func",
 //===----------------------------------------------------------------------===//
 
 def Tile_Buffer : Type<
-    And<[MemRefRankOf<[F32, F16, BF16, I8, I32], [1]>.predicate,
+    And<[MemRefRankOf<[F32, F16, BF16, I8, I32, I64], [1]>.predicate,
          HasStaticShapePred]>,
     "statically sized 1-D buffer", "::mlir::MemRefType">;
 
@@ -132,15 +132,52 @@ class Tile_SyncOp<string mnemonic, string text> : Tile_Op<mnemonic> {
 
 def Tile_BarrierOp : Tile_SyncOp<"barrier", "Waits for the whole block">;
 def Tile_ClusterArriveOp : Tile_SyncOp<"cluster_arrive",
-    "Arrives at the cluster's barrier; unless relaxed, releases earlier writes"> {
-  let arguments = (ins UnitAttr:$relaxed);
-  let assemblyFormat = "(`relaxed` $relaxed^)? attr-dict";
-}
+    "Arrives at the cluster's barrier, without releasing earlier writes">;
 def Tile_ClusterWaitOp : Tile_SyncOp<"cluster_wait",
     "Waits until the whole cluster has arrived">;
 def Tile_GridWaitOp : Tile_SyncOp<"grid_wait",
     "Waits until the launches before this one have finished">;
 def Tile_GridTriggerOp : Tile_SyncOp<"grid_trigger",
     "Lets the launches after this one start, up to their own wait">;
+
+def Tile_Mbarrier : Type<
+    And<[Tile_Buffer.predicate, MemRefOf<[I64]>.predicate]>,
+    "buffer of one i64 in shared memory", "::mlir::MemRefType">;
+
+def Tile_MbarrierInitOp : Tile_Op<"mbarrier_init"> {
+  let summary = "Sets up a transaction barrier for `count` arrivals a phase";
+  let description = [{
+    A phase ends when all arrivals, and all the bytes that they announced, are
+    in. Other blocks may use the barrier after the cluster's next barrier.
+  }];
+  let arguments = (ins Tile_Mbarrier:$barrier, I32Attr:$count);
+  let assemblyFormat = "$barrier `count` $count attr-dict `:` type($barrier)";
+}
+
+def Tile_MbarrierExpectOp : Tile_Op<"mbarrier_expect"> {
+  let summary = "Arrives at a transaction barrier, and announces bytes to come";
+  let arguments = (ins Tile_Mbarrier:$barrier, I32Attr:$bytes);
+  let assemblyFormat = "$barrier `bytes` $bytes attr-dict `:` type($barrier)";
+}
+
+def Tile_MbarrierWaitOp : Tile_Op<"mbarrier_wait"> {
+  let summary = "Waits for the end of the barrier's even or odd phase";
+  let arguments = (ins Tile_Mbarrier:$barrier, I32:$parity);
+  let assemblyFormat = "$barrier `parity` $parity attr-dict `:` type($barrier)";
+}
+
+def Tile_StoreAsyncOp : Tile_Op<"store_async"> {
+  let summary = "Sends an element to a block of the cluster";
+  let description = [{
+    When it has landed, its bytes count towards a transaction barrier of that
+    same block.
+  }];
+  let arguments = (ins F32:$value, Tile_Buffer:$buffer, I32:$index,
+                       Tile_Mbarrier:$barrier);
+  let assemblyFormat = [{
+    $value `,` $buffer `[` $index `]` `signals` $barrier attr-dict
+    `:` type($buffer) `,` type($barrier)
+  }];
+}
 
 #endif // FERRULE_TILE_OPS_TD

@@ -21,6 +21,15 @@ constexpr llvm::StringLiteral sharedSymbol = "shared_memory";
 
 constexpr auto integer = ThreadLowering::integer;
 
+/// An instruction that NVVM lacks. No access to memory may move across it.
+static Operation *inlinePTX(Emitter &b, Type result, StringRef text,
+                            const Twine &constraints, ValueRange operands) {
+  return LLVM::InlineAsmOp::create(
+      b, result, operands, text, (constraints + ",~{memory}").str(),
+      /*has_side_effects=*/true, /*is_align_stack=*/false,
+      LLVM::TailCallKind::None, nullptr, nullptr);
+}
+
 static void lowerIds(ThreadLowering &lowering) {
   lowering.on<ThreadIdOp>([](ThreadIdOp, auto, Emitter &b) {
     return NVVM::ThreadIdXOp::create(b, b.getI32Type());
@@ -62,11 +71,39 @@ static void lowerMemory(ThreadLowering &lowering) {
   // LLVM's own atomics do not carry an ordering into PTX.
   lowering.on<TicketOp>([=](TicketOp op, auto operands, Emitter &b) {
     Value counter = addressOf(op, operands, b);
-    return LLVM::InlineAsmOp::create(
-        b, b.getI32Type(), ValueRange{counter, integer(b, op.getCount() - 1)},
-        "atom.acq_rel.gpu.global.inc.u32 $0, [$1], $2;", "=r,l,r,~{memory}",
-        /*has_side_effects=*/true, /*is_align_stack=*/false,
-        LLVM::TailCallKind::None, nullptr, nullptr);
+    return inlinePTX(b, b.getI32Type(),
+                     "atom.acq_rel.gpu.global.inc.u32 $0, [$1], $2;", "=r,l,r",
+                     {counter, integer(b, op.getCount() - 1)});
+  });
+  lowering.on<StoreAsyncOp>([=](StoreAsyncOp op, auto operands, Emitter &b) {
+    return inlinePTX(
+        b, nullptr,
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 "
+        "[$0], $1, [$2];",
+        "l,f,l",
+        {addressOf(op, operands, b), operands.getValue(),
+         operands.getBarrier()});
+  });
+}
+
+static void lowerTransactionBarriers(ThreadLowering &lowering) {
+  lowering.on<MbarrierInitOp>([](MbarrierInitOp op, auto operands, Emitter &b) {
+    NVVM::MBarrierInitOp::create(b, operands.getBarrier(),
+                                 integer(b, op.getCount()), Value());
+    return NVVM::FenceMbarrierInitOp::create(b);
+  });
+  lowering.on<MbarrierExpectOp>([](MbarrierExpectOp op, auto operands,
+                                   Emitter &b) {
+    return inlinePTX(b, nullptr,
+                     "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
+                     "l,r", {operands.getBarrier(), integer(b, op.getBytes())});
+  });
+  lowering.on<MbarrierWaitOp>([](MbarrierWaitOp, auto operands, Emitter &b) {
+    return inlinePTX(b, nullptr,
+                     "{ .reg .pred done; again: "
+                     "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 "
+                     "done, [$0], $1; @!done bra again; }",
+                     "l,r", operands.getOperands());
   });
 }
 
@@ -80,12 +117,9 @@ static void lowerSynchronization(ThreadLowering &lowering) {
   });
   lowering.on<BarrierOp>(
       [](BarrierOp, auto, Emitter &b) { return NVVM::Barrier0Op::create(b); });
-  lowering.on<ClusterArriveOp>(
-      [](ClusterArriveOp op, auto, Emitter &b) -> Operation * {
-        if (op.getRelaxed())
-          return NVVM::ClusterArriveRelaxedOp::create(b, b.getUnitAttr());
-        return NVVM::ClusterArriveOp::create(b, b.getUnitAttr());
-      });
+  lowering.on<ClusterArriveOp>([](ClusterArriveOp, auto, Emitter &b) {
+    return NVVM::ClusterArriveRelaxedOp::create(b, b.getUnitAttr());
+  });
   lowering.on<ClusterWaitOp>([](ClusterWaitOp, auto, Emitter &b) {
     return NVVM::ClusterWaitOp::create(b, b.getUnitAttr());
   });
@@ -140,6 +174,7 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
     lowerIds(lowering);
     lowerMemory(lowering);
     lowerSynchronization(lowering);
+    lowerTransactionBarriers(lowering);
     if (failed(lowering.run(declareKernel)))
       signalPassFailure();
   }

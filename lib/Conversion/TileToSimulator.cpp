@@ -42,7 +42,8 @@ public:
       : ThreadLowering(module, /*keepsSpaces=*/false), module(module) {
     emulateAll<ThreadIdOp, BlockIdOp, SharedOp, ClusterMapOp, TicketOp,
                ShuffleOp, BarrierOp, ClusterArriveOp, ClusterWaitOp, GridWaitOp,
-               GridTriggerOp>();
+               GridTriggerOp, MbarrierInitOp, MbarrierExpectOp,
+               MbarrierWaitOp>();
     lowerAccesses();
     lowerConversions();
   }
@@ -101,6 +102,11 @@ private:
           getCheckedAddress(op, operands, op.getType(), b),
           getAlignment(op.getType()));
     });
+    on<StoreAsyncOp>([this](StoreAsyncOp op, auto operands, Emitter &b) {
+      return emulate(b, "store_async", nullptr,
+                     {getCheckedAddress(op, operands, b.getF32Type(), b),
+                      operands.getValue(), operands.getBarrier()});
+    });
     on<StoreOp>([this](StoreOp op, auto operands, Emitter &b) {
       Type type = op.getValue().getType();
       return LLVM::StoreOp::create(b, operands.getValue(),
@@ -114,6 +120,9 @@ private:
     getConverter().addConversion([](FloatType type) -> Type {
       return type.getWidth() == 16 ? IntegerType::get(type.getContext(), 16)
                                    : Type(type);
+    });
+    getConverter().addConversion([this](VectorType type) -> Type {
+      return type.clone(convert(type.getElementType()));
     });
     auto nameOf = [](Type type) { return type.isF16() ? "f16" : "bf16"; };
     on<arith::ExtFOp>([=, this](arith::ExtFOp op, auto operands, Emitter &b) {

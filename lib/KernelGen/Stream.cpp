@@ -12,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Generators.h"
+#include "Pool.h"
 #include "ProductTile.h"
 #include "RowWorker.h"
 #include "ferrule/Schedule/StreamLayout.h"
@@ -20,8 +21,8 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 using llvm::divideCeilSigned;
-using tile::Exchange;
 using tile::warpSize;
+using Element = ElementEmitter::Element;
 
 namespace {
 
@@ -50,10 +51,9 @@ private:
 
   Scalars multiply(ProductTile &tile, function_ref<void()> whileLoading);
   Value addUpLanes(Scalars sums, const Bounded &tile);
-  void forEachResult(Value partials,
-                     function_ref<void(ElementEmitter::Element, Scalar)> use);
-  void poolAndFinish(Value partials, RowWorker &worker);
-  Scalar awaitTeam();
+  void forEachResult(Value partials, function_ref<void(Element, Scalar)> use);
+  Value computePartials(function_ref<void()> prefetch);
+  void finishRows(Value partials, Pool &pool, RowWorker &worker);
 
   KernelBuilder &b;
   ElementEmitter &emitter;
@@ -87,10 +87,10 @@ StreamGenerator::Result StreamGenerator::locateResult(AffineExpr pass) {
 }
 
 Bounded StreamGenerator::locateRow(RowWorker &worker, AffineExpr pass) {
-  int64_t teamRows = layout.teamElements / rows->columns.getSize();
-  Bounded row =
-      b.bound(pass * worker.getSlotCount() + worker.getSlot().index, teamRows);
-  return {b.getBlock().floorDiv(layout.teamBlocks) * teamRows + row.index,
+  Bounded row = b.bound(pass * worker.getSlotCount() + worker.getSlot().index,
+                        layout.teamRows);
+  return {b.getBlock().floorDiv(layout.teamBlocks) * layout.teamRows +
+              row.index,
           row.inside};
 }
 
@@ -191,8 +191,8 @@ Value StreamGenerator::addUpLanes(Scalars sums, const Bounded &tile) {
   return partials;
 }
 
-void StreamGenerator::forEachResult(
-    Value partials, function_ref<void(ElementEmitter::Element, Scalar)> use) {
+void StreamGenerator::forEachResult(Value partials,
+                                    function_ref<void(Element, Scalar)> use) {
   b.loop(divideCeilSigned(blockResults, layout.threads), 2,
          [&](AffineExpr pass) {
            Result result = locateResult(pass);
@@ -204,74 +204,20 @@ void StreamGenerator::forEachResult(
          });
 }
 
-/// Waits, in the one block that is to finish, until all of the team's results
-/// are pooled. Returns whether this is that block.
-Scalar StreamGenerator::awaitTeam() {
-  if (layout.teamBlocks == 1) {
-    b.barrier();
-    return {};
-  }
-  if (schedule.getExchange() == Exchange::Cluster) {
-    tile::ClusterArriveOp::create(b);
-    Scalar isLeader = b.isBelow(b.getBlock() % layout.teamBlocks, 1);
-    b.when(isLeader, [&] { tile::ClusterWaitOp::create(b); });
-    return isLeader;
-  }
-
-  // The barriers extend one thread's release and acquire to its block.
-  Value isLast = b.allocateShared(1, b.getI1Type());
-  b.barrier();
-  b.when(b.isBelow(b.getThread(), 1), [&] {
-    Value team = b.materialize(b.getBlock().floorDiv(layout.teamBlocks));
-    Value ticket =
-        tile::TicketOp::create(b, scratch[1], team, layout.teamBlocks);
-    Value last = b.materialize(b.index(layout.teamBlocks - 1));
-    store(b, isLast,
-          Write{b.index(0),
-                Scalar(b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
-                                                ticket, last))});
+void StreamGenerator::finishRows(Value partials, Pool &pool,
+                                 RowWorker &worker) {
+  pool.open();
+  forEachResult(partials, [&](const Element &element, Scalar inside) {
+    pool.put(rows->rows.gather(b.getContext(), element.index),
+             rows->columns.gather(b.getContext(), element.index), element.value,
+             inside);
   });
-  b.barrier();
-  return load(b, isLast, b.index(0));
-}
-
-void StreamGenerator::poolAndFinish(Value partials, RowWorker &worker) {
-  bool isGlobal = schedule.getExchange() == Exchange::Global;
-  Value pool = isGlobal ? scratch[0]
-                        : b.allocateShared(layout.teamElements, b.getF32Type());
-  int64_t columns = rows->columns.getSize();
-  auto place = [&](AffineExpr row, AffineExpr column) {
-    return (isGlobal ? row : row % (layout.teamElements / columns)) * columns +
-           column;
-  };
-
-  Value target = pool;
-  if (layout.cluster > 1) {
-    // The leader's memory exists only once it has started.
-    tile::ClusterWaitOp::create(b);
-    target = tile::ClusterMapOp::create(
-        b,
-        tile::getBufferType(layout.teamElements, b.getF32Type(),
-                            tile::ClusterShared),
-        pool, b.materialize(b.index(0)));
-  }
-  forEachResult(
-      partials, [&](const ElementEmitter::Element &element, Scalar inside) {
-        AffineExpr offset =
-            place(rows->rows.gather(b.getContext(), element.index),
-                  rows->columns.gather(b.getContext(), element.index));
-        store(b, target, Write{offset, element.value}, inside);
-      });
-
-  b.when(awaitTeam(), [&] {
-    Reader pooled(b, pool, false);
-    int64_t passes =
-        divideCeilSigned(layout.teamElements / columns, worker.getSlotCount());
+  pool.close([&] {
+    int64_t passes = divideCeilSigned(layout.teamRows, worker.getSlotCount());
     b.loop(passes, 1, [&](AffineExpr pass) {
       Bounded row = locateRow(worker, pass);
-      worker.run(row, [&](AffineExpr column) {
-        return pooled.read(place(row.index, column));
-      });
+      worker.run(
+          row, [&](AffineExpr column) { return pool.get(row.index, column); });
       // The next pass reuses the worker's shared memory.
       if (passes > 1)
         b.barrier();
@@ -279,20 +225,8 @@ void StreamGenerator::poolAndFinish(Value partials, RowWorker &worker) {
   });
 }
 
-void StreamGenerator::generate() {
-  b.setGrid(layout.blocks, layout.threads, layout.cluster);
-  if (layout.cluster > 1)
-    tile::ClusterArriveOp::create(b, /*relaxed=*/true);
-
-  std::optional<RowWorker> worker;
-  if (rows) {
-    int64_t columns = rows->columns.getSize();
-    int64_t share = layout.threads * columns / layout.teamElements;
-    worker.emplace(
-        b, emitter, *rows,
-        llvm::bit_floor<uint64_t>(std::clamp<int64_t>(share, 1, columns)), 1);
-  }
-
+/// Steps 1 to 3. `prefetch` may start loads that the finish will need.
+Value StreamGenerator::computePartials(function_ref<void()> prefetch) {
   Bounded own = b.bound(b.getThread().floorDiv(schedule.getLanes()),
                         layout.tilesPerBlock);
   ProductTile tile(b, emitter, shape, schedule.getChannels(),
@@ -301,17 +235,26 @@ void StreamGenerator::generate() {
   Scalars sums = multiply(tile, [&] {
     emitter.advance(shape.op, {locateResult(b.index(0)).index, {}},
                     getEpilogueEnd());
-    if (worker)
-      worker->prefetch(locateRow(*worker, b.index(0)).index);
+    prefetch();
   });
+  return addUpLanes(sums, own);
+}
 
-  Value partials = addUpLanes(sums, own);
-  if (worker)
-    return poolAndFinish(partials, *worker);
-  forEachResult(partials,
-                [&](const ElementEmitter::Element &element, Scalar inside) {
-                  emitter.storeResults(element, inside);
-                });
+void StreamGenerator::generate() {
+  b.setGrid(layout.blocks, layout.threads, layout.cluster);
+  if (!rows)
+    return forEachResult(computePartials([] {}),
+                         [&](const Element &element, Scalar inside) {
+                           emitter.storeResults(element, inside);
+                         });
+
+  Pool pool(b, layout, scratch);
+  int64_t lanes = std::clamp<int64_t>(layout.threads / layout.teamRows, 1,
+                                      rows->columns.getSize());
+  RowWorker worker(b, emitter, *rows, llvm::bit_floor<uint64_t>(lanes), 1);
+  Value partials = computePartials(
+      [&] { worker.prefetch(locateRow(worker, b.index(0)).index); });
+  finishRows(partials, pool, worker);
 }
 
 void ferrule::generate(KernelContext kernel, tile::StreamAttr schedule) {

@@ -40,6 +40,7 @@ StreamLayout::StreamLayout(const StreamProblem &problem,
     teamChannels = channels;
   teamBlocks = divideCeilSigned(teamChannels, blockChannels);
   teamElements = teamChannels * positions;
+  teamRows = problem.rows ? teamElements / problem.rows->columns.getSize() : 0;
   cluster = schedule.getExchange() == Exchange::Cluster ? teamBlocks : 1;
 }
 

@@ -52,6 +52,12 @@ struct Barrier {
   std::vector<Thread *> waiting = {};
 };
 
+/// Opens when its arrivals, and the bytes that they announced, are in.
+struct TransactionBarrier {
+  Barrier arrivals;
+  int64_t pendingBytes = 0;
+};
+
 struct Warp {
   Barrier shuffle{"a shuffle", warpSize};
   /// By phase, so that a fast lane cannot overwrite what a slow one will read.
@@ -89,13 +95,16 @@ public:
   std::span<Block> getBlocks() { return blocks; }
   Barrier &getBarrier() { return barrier; }
 
+  /// The transaction barriers that have been set up, by address.
+  std::map<const void *, TransactionBarrier> transactionBarriers;
+
+  void openIfComplete(Barrier &at);
   /// Returns the phase to wait for the end of.
   uint64_t arrive(Barrier &at);
   void wait(Barrier &at, uint64_t phase);
 
 private:
   void start(Thread &thread, Entry entry, const DeviceAddress *arguments);
-  void openIfComplete(Barrier &at);
   void leave(Barrier &at, bool hasArrived);
 
   static thread_local Cluster *current;

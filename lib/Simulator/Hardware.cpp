@@ -80,6 +80,42 @@ static void clusterWait() {
   cluster.wait(cluster.getBarrier(), *phase);
 }
 
+static void mbarrierInit(const void *address, uint32_t count) {
+  Cluster::getCurrent().transactionBarriers[address] = {
+      {"a transaction barrier", count}};
+}
+
+static TransactionBarrier &findMbarrier(const void *address) {
+  auto &barriers = Cluster::getCurrent().transactionBarriers;
+  auto found = barriers.find(address);
+  if (found == barriers.end())
+    fault("uses a transaction barrier before it is set up");
+  return found->second;
+}
+
+static void countBytes(TransactionBarrier &barrier, int64_t announced) {
+  barrier.pendingBytes += announced;
+  if (barrier.pendingBytes == 0)
+    Cluster::getCurrent().openIfComplete(barrier.arrivals);
+}
+
+static void mbarrierExpect(const void *address, uint32_t bytes) {
+  TransactionBarrier &barrier = findMbarrier(address);
+  ++barrier.arrivals.arrived;
+  countBytes(barrier, bytes);
+}
+
+static void mbarrierWait(const void *address, uint32_t parity) {
+  Barrier &arrivals = findMbarrier(address).arrivals;
+  if (arrivals.phase % 2 == parity)
+    Cluster::getCurrent().wait(arrivals, arrivals.phase);
+}
+
+static void storeAsync(float *place, float value, const void *barrier) {
+  *place = value;
+  countBytes(findMbarrier(barrier), -int64_t{sizeof value});
+}
+
 /// A launch starts only when those before it have finished.
 static void alreadyOrdered() {}
 
@@ -98,6 +134,10 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
   define("barrier", barrier);
   define("cluster_arrive", clusterArrive);
   define("cluster_wait", clusterWait);
+  define("mbarrier_init", mbarrierInit);
+  define("mbarrier_expect", mbarrierExpect);
+  define("mbarrier_wait", mbarrierWait);
+  define("store_async", storeAsync);
   define("grid_wait", alreadyOrdered);
   define("grid_trigger", alreadyOrdered);
   define("to_f16", +[](float x) -> uint32_t { return floatToF16(x); });

@@ -76,8 +76,9 @@ struct FoldElementwise : OpInterfaceRewritePattern<Elementwise> {
                                 PatternRewriter &rewriter) const override {
     return foldToConstant(op, rewriter, true, [&](IndexRef index) -> Attribute {
       // Build the op's own arithmetic on the side, and let `arith` fold it.
-      Block scratch;
-      auto builder = ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), &scratch);
+      OwningOpRef<ModuleOp> scratch = ModuleOp::create(op.getLoc());
+      auto builder =
+          ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), scratch->getBody());
       SmallVector<Scalar> operands;
       for (Value operand : op->getOperands())
         operands.push_back(Scalar::constant(

@@ -33,7 +33,7 @@ struct StreamLayout {
   int64_t positionTiles, tilesPerBlock, tileSize, warpsPerTile;
   int64_t steps;
   int64_t threads, blocks, cluster;
-  int64_t teamBlocks, teamElements;
+  int64_t teamBlocks, teamRows, teamElements;
 };
 
 } // namespace ferrule

@@ -1,0 +1,106 @@
+//===- Pool.cpp - A team's results, gathered in one block -----------------===//
+//
+// In a cluster, blocks send their results into the leader's shared memory, and
+// a transaction barrier counts the bytes. Unlike plain stores and a cluster
+// barrier, that needs no fence across the GPU.
+//
+// Otherwise they write to global memory and draw a ticket, and the block with
+// the last ticket finishes. No block waits for one that may not have started.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Pool.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::tile;
+
+Pool::Pool(KernelBuilder &builder, const StreamLayout &layout,
+           ValueRange scratch)
+    : b(builder), layout(layout),
+      isGlobal(layout.schedule.getExchange() == Exchange::Global),
+      isCluster(layout.cluster > 1),
+      elements(isGlobal
+                   ? scratch[0]
+                   : b.allocateShared(layout.teamElements, b.getF32Type())),
+      counters(isGlobal ? scratch[1] : Value()), reader(b, elements, false) {
+  if (!isCluster)
+    return;
+  arrivals = b.allocateShared(1, b.getI64Type());
+  b.when(both(isLeader(), b.isBelow(b.getThread(), 1)), [&] {
+    MbarrierInitOp::create(b, arrivals, 1);
+    MbarrierExpectOp::create(b, arrivals, layout.teamElements * sizeof(float));
+  });
+  ClusterArriveOp::create(b);
+}
+
+Scalar Pool::isLeader() {
+  return b.isBelow(b.getBlock() % layout.teamBlocks, 1);
+}
+
+AffineExpr Pool::place(AffineExpr row, AffineExpr column) const {
+  return (isGlobal ? row : row % layout.teamRows) *
+             (layout.teamElements / layout.teamRows) +
+         column;
+}
+
+void Pool::open() {
+  if (!isCluster)
+    return;
+  // From here on, the leader has started and set up its barrier.
+  ClusterWaitOp::create(b);
+  auto inLeader = [&](Value local) {
+    auto type = cast<MemRefType>(local.getType());
+    return ClusterMapOp::create(b,
+                                getBufferType(type.getNumElements(),
+                                              type.getElementType(),
+                                              ClusterShared),
+                                local, b.materialize(b.index(0)));
+  };
+  remoteElements = inLeader(elements);
+  remoteArrivals = inLeader(arrivals);
+}
+
+void Pool::put(AffineExpr row, AffineExpr column, Scalar value,
+               Scalar condition) {
+  if (!isCluster)
+    return store(b, elements, Write{place(row, column), value}, condition);
+  b.when(condition, [&] {
+    StoreAsyncOp::create(b, value.getValue(), remoteElements,
+                         b.materialize(place(row, column)), remoteArrivals);
+  });
+}
+
+Scalar Pool::isLastToArrive() {
+  // The barriers extend one thread's release and acquire to its block.
+  Value verdict = b.allocateShared(1, b.getI1Type());
+  b.barrier();
+  b.when(b.isBelow(b.getThread(), 1), [&] {
+    Value team = b.materialize(b.getBlock().floorDiv(layout.teamBlocks));
+    Value ticket = TicketOp::create(b, counters, team, layout.teamBlocks);
+    Value last = b.materialize(b.index(layout.teamBlocks - 1));
+    Scalar isLast(
+        b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, ticket, last));
+    store(b, verdict, Write{b.index(0), isLast});
+  });
+  b.barrier();
+  return load(b, verdict, b.index(0));
+}
+
+void Pool::close(function_ref<void()> finish) {
+  if (isCluster) {
+    b.when(isLeader(), [&] {
+      MbarrierWaitOp::create(b, arrivals, b.materialize(b.index(0)));
+      finish();
+    });
+  } else if (layout.teamBlocks > 1) {
+    b.when(isLastToArrive(), finish);
+  } else {
+    b.barrier();
+    finish();
+  }
+}
+
+Scalar Pool::get(AffineExpr row, AffineExpr column) {
+  return reader.read(place(row, column));
+}
