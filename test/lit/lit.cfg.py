@@ -16,4 +16,8 @@ settings.test_format = lit.formats.ShTest()
 settings.suffixes = [".mlir", ".test"]
 settings.test_exec_root = str(build / "test" / "lit")
 settings.environment["PATH"] = os.pathsep.join([str(build / "bin"), llvm, os.environ["PATH"]])
-settings.substitutions += [("%root", str(root)), ("%build", str(build))]
+settings.substitutions += [
+    ("%root", str(root)),
+    ("%build", str(build)),
+    ("%llvm_include", str(Path(llvm).parent / "include")),
+]

@@ -1,0 +1,136 @@
+// RUN: ferrule-opt %s --split-input-file --verify-diagnostics
+
+plan.program {
+  // expected-error @+1 {{must hold integers or floats}}
+  %b = plan.buffer prepared : memref<2xindex>
+}
+
+// -----
+
+plan.program {
+  // expected-error @+1 {{of storage 'input' must have a name}}
+  %b = plan.buffer input : memref<2xf32>
+}
+
+// -----
+
+plan.program {
+  // expected-error @+1 {{of storage 'prepared' must not have a name}}
+  %b = plan.buffer prepared "p" : memref<2xf32>
+}
+
+// -----
+
+plan.program {
+  // expected-error @+1 {{of storage 'constant' must hold a value}}
+  %b = plan.buffer constant : memref<2xf32>
+}
+
+// -----
+
+plan.program {
+  // expected-error @+1 {{of storage 'weight' must not hold a value}}
+  %b = plan.buffer weight "w" holds(dense<1.0> : tensor<2xf32>) : memref<2xf32>
+}
+
+// -----
+
+plan.program {
+  // expected-error @+1 {{of storage 'temporary' must be inside a sequence}}
+  %b = plan.buffer temporary : memref<2xf32>
+}
+
+// -----
+
+plan.program {
+  plan.sequence run {
+    // expected-error @+1 {{of storage 'prepared' must not be inside a sequence}}
+    %b = plan.buffer prepared : memref<2xf32>
+  }
+}
+
+// -----
+
+// expected-error @+1 {{expects parent op to be one of 'plan.program, plan.sequence'}}
+%b = plan.buffer prepared : memref<2xf32>
+
+// -----
+
+// expected-error @+1 {{expects parent op 'plan.program'}}
+plan.sequence run {
+^bb0:
+}
+
+// -----
+
+func.func private @k()
+plan.program {
+  %b = plan.buffer prepared : memref<2xf32>
+  // expected-error @+1 {{expects parent op 'plan.sequence'}}
+  %0 = plan.launch @k writes(%b : memref<2xf32>)
+}
+
+// -----
+
+func.func private @k()
+plan.program {
+  %b = builtin.unrealized_conversion_cast to memref<2xf32>
+  plan.sequence run {
+    // expected-error @+1 {{takes only the results of plan.buffer}}
+    %0 = plan.launch @k writes(%b : memref<2xf32>)
+  }
+}
+
+// -----
+
+func.func private @k()
+plan.program {
+  %b = plan.buffer input "x" : memref<2xf32>
+  plan.sequence run {
+    // expected-error @+1 {{in the run sequence must not write a buffer of storage 'input'}}
+    %0 = plan.launch @k writes(%b : memref<2xf32>)
+  }
+}
+
+// -----
+
+func.func private @k()
+plan.program {
+  %b = plan.buffer prepared : memref<2xf32>
+  plan.sequence run {
+    // expected-error @+1 {{in the run sequence must not write a buffer of storage 'prepared'}}
+    %0 = plan.launch @k writes(%b : memref<2xf32>)
+  }
+}
+
+// -----
+
+func.func private @k()
+plan.program {
+  %b = plan.buffer weight "w" : memref<2xf32>
+  plan.sequence prepare {
+    // expected-error @+1 {{in the prepare sequence must not write a buffer of storage 'weight'}}
+    %0 = plan.launch @k writes(%b : memref<2xf32>)
+  }
+}
+
+// -----
+
+func.func private @k()
+plan.program {
+  %b = plan.buffer output "y" : memref<2xf32>
+  plan.sequence prepare {
+    // expected-error @+1 {{in the prepare sequence must not write a buffer of storage 'output'}}
+    %0 = plan.launch @k writes(%b : memref<2xf32>)
+  }
+}
+
+// -----
+
+plan.program {
+  %b = plan.buffer output "y" : memref<2xf32>
+  plan.sequence run {
+    // expected-error @+1 {{names the unknown kernel @k}}
+    %0 = plan.launch @k writes(%b : memref<2xf32>)
+  }
+}
