@@ -49,6 +49,10 @@ LogicalResult verifyFusedBody(Operation *owner, Block &body, TypeRange inputs,
     return owner->emitOpError("needs a block argument for each input, of the "
                               "input's type");
 
+  for (Type input : inputs)
+    if (!isTensorOfNet(input))
+      return owner->emitOpError("takes only tensors of net, got ") << input;
+
   std::optional<Epilogue> epilogue;
   for (Operation &op : body.without_terminator()) {
     if (!isPointwise(&op) && !isAnchor(&op))

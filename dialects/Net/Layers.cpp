@@ -221,11 +221,9 @@ LogicalResult LinearOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
 template <typename Adaptor>
 static LogicalResult inferNorm(ErrorLoc loc, Adaptor op, ShapeRef parameters,
                                SmallVectorImpl<Type> &types) {
-  if (double epsilon = op.getEpsilon().convertToDouble(); !(epsilon >= 0))
-    return emitOptionalError(loc, "'epsilon' must not be negative, got ",
-                             epsilon);
   types.push_back(op.getInput().getType());
   return success(
+      succeeded(verifyEpsilon(loc, op.getEpsilon())) &&
       succeeded(verifyParameter(loc, "scale", op.getScale(), parameters)) &&
       succeeded(verifyParameter(loc, "shift", op.getShift(), parameters)));
 }

@@ -28,15 +28,6 @@ DenseSet<Value> findInputDependent(func::FuncOp model) {
   return dependent;
 }
 
-static bool isTensorOfNet(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor || !isWithinLimits(type))
-    return false;
-  Type element = tensor.getElementType();
-  return element.isF32() || element.isF16() || element.isBF16() ||
-         element.isSignlessInteger(1);
-}
-
 static LogicalResult
 verifyPorts(func::FuncOp model, StringRef role, TypeRange types,
             std::string (*nameOf)(func::FuncOp, unsigned)) {

@@ -18,10 +18,11 @@ LogicalResult ContractOp::verify() {
   if (!isWithinLimits(getOver()))
     return emitOpError("needs positive extents to sum over, got ")
            << describe(getOver());
-  int64_t dims = rankOf(*this) + std::ssize(getOver());
+  Shape domain(shapeOf(*this));
+  llvm::append_range(domain, getOver());
   return success(
-      succeeded(verifyIndexMap(*this, getLhsMap(), dims, rankOf(getLhs()))) &&
-      succeeded(verifyIndexMap(*this, getRhsMap(), dims, rankOf(getRhs()))));
+      succeeded(verifyIndexMap(*this, getLhsMap(), domain, rankOf(getLhs()))) &&
+      succeeded(verifyIndexMap(*this, getRhsMap(), domain, rankOf(getRhs()))));
 }
 
 double ferrule::net::getNeutralValue(ReduceKind kind) {
@@ -61,6 +62,8 @@ LogicalResult SoftmaxOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
 LogicalResult NormalizeOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
                                             Adaptor op,
                                             SmallVectorImpl<Type> &types) {
+  if (failed(verifyEpsilon(loc, op.getEpsilon())))
+    return failure();
   types.push_back(op.getInput().getType());
   return verifyAxes(loc, op.getAxes(), rankOf(op.getInput()));
 }

@@ -31,6 +31,15 @@ bool isWithinLimits(Attribute integers) {
                       llvm::isInt<32>);
 }
 
+bool isTensorOfNet(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || !isWithinLimits(type))
+    return false;
+  Type element = tensor.getElementType();
+  return element.isF32() || element.isF16() || element.isBF16() ||
+         element.isSignlessInteger(1);
+}
+
 std::string describe(ShapeRef shape) {
   return llvm::interleaved_array(shape).str();
 }
@@ -47,8 +56,21 @@ LogicalResult verifyAxes(ErrorLoc loc, ShapeRef axes, int64_t rank) {
   return success();
 }
 
-LogicalResult verifyIndexMap(Operation *op, AffineMap map, int64_t dims,
+/// A bound on the magnitude of `expr`, and of all its parts, over `domain`.
+static double boundMagnitude(AffineExpr expr, ShapeRef domain) {
+  if (auto dim = dyn_cast<AffineDimExpr>(expr))
+    return static_cast<double>(domain[dim.getPosition()]);
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return std::max(1.0, std::abs(static_cast<double>(constant.getValue())));
+  auto binary = cast<AffineBinaryOpExpr>(expr);
+  double lhs = boundMagnitude(binary.getLHS(), domain);
+  double rhs = boundMagnitude(binary.getRHS(), domain);
+  return expr.getKind() == AffineExprKind::Mul ? lhs * rhs : lhs + rhs;
+}
+
+LogicalResult verifyIndexMap(Operation *op, AffineMap map, ShapeRef domain,
                              int64_t results) {
+  size_t dims = domain.size();
   if (map.getNumDims() != dims || map.getNumResults() != results)
     return op->emitOpError("expects a map from ")
            << dims << " indices to " << results << ", got one from "
@@ -68,7 +90,17 @@ LogicalResult verifyIndexMap(Operation *op, AffineMap map, int64_t dims,
   if (!legal)
     return op->emitOpError("expects a map with no symbols, 32-bit constants "
                            "and positive divisors");
+  for (AffineExpr result : map.getResults())
+    if (boundMagnitude(result, domain) > 0x1p56)
+      return op->emitOpError("has a map whose arithmetic could overflow");
   return success();
+}
+
+LogicalResult verifyEpsilon(ErrorLoc loc, const APFloat &epsilon) {
+  if (epsilon.convertToDouble() >= 0)
+    return success();
+  return emitOptionalError(loc, "'epsilon' must not be negative, got ",
+                           epsilon.convertToDouble());
 }
 
 LogicalResult verifySameElements(ErrorLoc loc, ValueRange values) {

@@ -20,6 +20,8 @@ using ErrorLoc = std::optional<mlir::Location>;
 bool isWithinLimits(ShapeRef shape);
 bool isWithinLimits(mlir::Type type);
 bool isWithinLimits(mlir::Attribute integers);
+/// Whether net ops can work on values of `type`.
+bool isTensorOfNet(mlir::Type type);
 
 inline mlir::RankedTensorType typeOf(mlir::Value value) {
   return llvm::cast<mlir::RankedTensorType>(value.getType());
@@ -47,10 +49,12 @@ inline int64_t resolveAxis(int64_t axis, int64_t rank) {
 /// Checks that the axes are distinct dimensions of a tensor of `rank`.
 llvm::LogicalResult verifyAxes(ErrorLoc loc, ShapeRef axes, int64_t rank);
 
-/// Checks that `map` takes `dims` indices to `results`, with arithmetic that
-/// kernels can do.
+/// Checks that `map` takes an index of `domain` to `results` numbers, with
+/// arithmetic that kernels can do.
 llvm::LogicalResult verifyIndexMap(mlir::Operation *op, mlir::AffineMap map,
-                                   int64_t dims, int64_t results);
+                                   ShapeRef domain, int64_t results);
+
+llvm::LogicalResult verifyEpsilon(ErrorLoc loc, const llvm::APFloat &epsilon);
 
 /// Checks that the values which are present have one element type.
 llvm::LogicalResult verifySameElements(ErrorLoc loc, mlir::ValueRange values);

@@ -204,7 +204,7 @@ std::optional<double> RemapOp::getOutsideValue() {
 }
 
 LogicalResult RemapOp::verify() {
-  return verifyIndexMap(*this, getMap(), rankOf(*this), rankOf(getInput()));
+  return verifyIndexMap(*this, getMap(), shapeOf(*this), rankOf(getInput()));
 }
 
 //===----------------------------------------------------------------------===//

@@ -42,6 +42,11 @@ LogicalResult BufferOp::verify() {
   };
   if (!getType().getElementType().isIntOrFloat())
     return emitOpError("must hold integers or floats");
+  if (ElementsAttr value = getValueAttr();
+      value && (value.getShapedType().getShape() != getType().getShape() ||
+                value.getElementType() != getType().getElementType()))
+    return emitOpError("is a ")
+           << getType() << ", but holds a " << value.getType();
   return success(
       succeeded(expect(getName().has_value(), {Input, Output, Weight},
                        "have a name")) &&
@@ -61,6 +66,12 @@ LogicalResult LaunchOp::verify() {
   if (llvm::is_contained(getBuffers(), BufferOp()))
     return emitOpError("takes only the results of plan.buffer");
   Phase phase = cast<SequenceOp>((*this)->getParentOp()).getPhase();
+  for (BufferOp buffer : getBuffers())
+    if (phase == Phase::Prepare && buffer.getName() &&
+        buffer.getStorage() != Weight &&
+        llvm::is_contained(getReads(), buffer.getResult()))
+      return emitOpError(
+          "in the prepare sequence must not read an input or an output");
   for (Value written : getWrites()) {
     Storage storage = written.getDefiningOp<BufferOp>().getStorage();
     if (!llvm::is_contained(
@@ -74,7 +85,25 @@ LogicalResult LaunchOp::verify() {
 }
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  if (!symbols.lookupNearestSymbolFrom(*this, getKernelAttr()))
+  Operation *kernel = symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
+  if (!kernel)
     return emitOpError("names the unknown kernel ") << getKernelAttr();
+  if (kernel->getNumRegions() == 0 || kernel->getRegion(0).empty())
+    return success();
+
+  // A kernel's arguments are its first buffers, flattened or not. Once they are
+  // pointers, there is nothing to compare.
+  SmallVector<BufferOp> buffers = getBuffers();
+  for (auto [index, type] :
+       llvm::enumerate(kernel->getRegion(0).getArgumentTypes())) {
+    auto expected = dyn_cast<ShapedType>(type);
+    if (expected && expected.hasStaticShape() &&
+        (index >= buffers.size() ||
+         buffers[index].getBytes() !=
+             expected.getNumElements() *
+                 net::bytesOf(expected.getElementType())))
+      return emitOpError("has no buffer of the right size for argument ")
+             << index << " of its kernel, a " << type;
+  }
   return success();
 }

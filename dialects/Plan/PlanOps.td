@@ -81,7 +81,7 @@ def Plan_BufferOp : Plan_Op<"buffer",
     | `state` | starts as zeros and outlives a launch | the sequence's state |
   }];
   let arguments = (ins Plan_Storage:$storage, OptionalAttr<StrAttr>:$name,
-                       OptionalAttr<I64Attr>:$offset,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$offset,
                        OptionalAttr<ElementsAttr>:$value);
   let results = (outs AnyStaticShapeMemRef:$result);
   let assemblyFormat = [{

@@ -115,9 +115,29 @@ LogicalResult KernelOp::verifyRegions() {
 LogicalResult FuncOp::verify() {
   if (!isBlockSize([&] { return emitOpError(); }, getThreads()))
     return failure();
+  for (Type type : getBody()->getArgumentTypes())
+    if (auto buffer = dyn_cast<MemRefType>(type);
+        !buffer || !buffer.hasStaticShape() ||
+        type != getBufferType(buffer.getNumElements(), buffer.getElementType(),
+                              Global))
+      return emitOpError("takes only 1-D buffers in global memory, got ")
+             << type;
   if (getBlocks() % getCluster() != 0)
     return emitOpError("has ")
            << getBlocks() << " blocks, not whole clusters of " << getCluster();
+  return success();
+}
+
+LogicalResult SharedOp::verify() {
+  if (getOffset() % vectorBytes != 0)
+    return emitOpError("must be aligned to 16 bytes, got offset ")
+           << getOffset();
+  int64_t end = getOffset() + getType().getNumElements() *
+                                  net::bytesOf(getType().getElementType());
+  auto func = (*this)->getParentOfType<FuncOp>();
+  if (func && end > func.getSharedBytes())
+    return emitOpError("ends at byte ")
+           << end << ", but the kernel has " << func.getSharedBytes();
   return success();
 }
 

@@ -49,10 +49,16 @@ def Tile_FuncOp : Tile_Op<"func",
 // Hardware ops
 //===----------------------------------------------------------------------===//
 
-def Tile_Buffer : Type<
-    And<[MemRefRankOf<[F32, F16, BF16, I8, I32, I64], [1]>.predicate,
-         HasStaticShapePred]>,
-    "statically sized 1-D buffer", "::mlir::MemRefType">;
+class Tile_BufferOf<list<Type> elements, string summary> : Type<
+    And<[MemRefRankOf<elements, [1]>.predicate, HasStaticShapePred]>,
+    summary, "::mlir::MemRefType">;
+
+def Tile_Buffer
+    : Tile_BufferOf<[F32, F16, BF16, I8, I32, I64], "statically sized 1-D buffer">;
+def Tile_Counters : Tile_BufferOf<[I32], "buffer of i32">;
+def Tile_Floats : Tile_BufferOf<[F32], "buffer of f32">;
+def Tile_Mbarrier : Tile_BufferOf<[I64], "buffer of i64">;
+def Tile_Count : ConfinedAttr<I32Attr, [IntPositive]>;
 
 class Tile_IdOp<string mnemonic, string text> : Tile_Op<mnemonic, [Pure]> {
   let summary = text;
@@ -68,6 +74,7 @@ def Tile_SharedOp : Tile_Op<"shared", [Pure]> {
   let arguments = (ins I32Attr:$offset);
   let results = (outs Tile_Buffer:$result);
   let assemblyFormat = "`at` $offset attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 def Tile_ClusterMapOp : Tile_Op<"cluster_map", [Pure]> {
@@ -111,7 +118,7 @@ def Tile_TicketOp : Tile_Op<"ticket"> {
     The last ticket returns the counter to zero, ready for the next launch. The
     op both releases and acquires, across the whole GPU.
   }];
-  let arguments = (ins Tile_Buffer:$buffer, I32:$index, I32Attr:$count);
+  let arguments = (ins Tile_Counters:$buffer, I32:$index, Tile_Count:$count);
   let results = (outs I32:$result);
   let assemblyFormat =
       "$buffer `[` $index `]` `of` $count attr-dict `:` type($buffer)";
@@ -140,17 +147,13 @@ def Tile_GridWaitOp : Tile_SyncOp<"grid_wait",
 def Tile_GridTriggerOp : Tile_SyncOp<"grid_trigger",
     "Lets the launches after this one start, up to their own wait">;
 
-def Tile_Mbarrier : Type<
-    And<[Tile_Buffer.predicate, MemRefOf<[I64]>.predicate]>,
-    "buffer of one i64 in shared memory", "::mlir::MemRefType">;
-
 def Tile_MbarrierInitOp : Tile_Op<"mbarrier_init"> {
   let summary = "Sets up a transaction barrier for `count` arrivals a phase";
   let description = [{
     A phase ends when all arrivals, and all the bytes that they announced, are
     in. Other blocks may use the barrier after the cluster's next barrier.
   }];
-  let arguments = (ins Tile_Mbarrier:$barrier, I32Attr:$count);
+  let arguments = (ins Tile_Mbarrier:$barrier, Tile_Count:$count);
   let assemblyFormat = "$barrier `count` $count attr-dict `:` type($barrier)";
 }
 
@@ -172,7 +175,7 @@ def Tile_StoreAsyncOp : Tile_Op<"store_async"> {
     When it has landed, its bytes count towards a transaction barrier of that
     same block.
   }];
-  let arguments = (ins F32:$value, Tile_Buffer:$buffer, I32:$index,
+  let arguments = (ins F32:$value, Tile_Floats:$buffer, I32:$index,
                        Tile_Mbarrier:$barrier);
   let assemblyFormat = [{
     $value `,` $buffer `[` $index `]` `signals` $barrier attr-dict

@@ -53,6 +53,9 @@ private:
   plan::ProgramOp program;
   /// The buffers that outlive a sequence, by the values that they hold.
   IRMapping lasting;
+  /// Outputs stand apart, since what the prepare sequence needs of their values
+  /// it must compute for itself.
+  IRMapping outputs;
   SmallVector<Value> preparedValues;
   llvm::StringMap<tile::KernelOp> kernelsByText;
 };
@@ -73,8 +76,9 @@ BufferOp PlanBuilder::addBuffer(Block &block, Location loc, Type type,
 void PlanBuilder::declareLastingBuffers() {
   auto declare = [&](Value held, Storage storage, StringRef name = {},
                      ElementsAttr value = {}) {
-    lasting.map(held, addBuffer(*program.getBody(), held.getLoc(),
-                                held.getType(), storage, name, value));
+    (storage == Storage::Output ? outputs : lasting)
+        .map(held, addBuffer(*program.getBody(), held.getLoc(), held.getType(),
+                             storage, name, value));
   };
   for (BlockArgument input : model.getArguments())
     declare(input, Storage::Input, getInputName(model, input.getArgNumber()));
@@ -139,6 +143,9 @@ void PlanBuilder::buildSequence(Phase phase, ValueRange results) {
                         .getRegion()
                         .emplaceBlock();
   IRMapping buffers = lasting;
+  if (phase == Phase::Run)
+    for (Value result : results)
+      buffers.map(result, outputs.lookup(result));
   for (FusionOp fusion : fusions) {
     if (!needed.contains(fusion))
       continue;

@@ -55,8 +55,6 @@ static void lowerMemory(ThreadLowering &lowering) {
     return ThreadLowering::getAddress(
         b, op.getBuffer().getType(), operands.getBuffer(), operands.getIndex());
   };
-  // No argument is `noalias` or `readonly`. LLVM would then use the read-only
-  // cache, and move loads above the wait, for what an earlier launch writes.
   lowering.on<LoadOp>([=](LoadOp op, auto operands, Emitter &b) {
     return LLVM::LoadOp::create(b, op.getType(), addressOf(op, operands, b),
                                 ThreadLowering::getAlignment(op.getType()),
@@ -152,6 +150,16 @@ static SmallVector<Value> declareKernel(FuncOp func, Emitter &b) {
   if (func.getCluster() > 1)
     kernel->setAttr(NVVMDialect::getClusterDimAttrName(),
                     alongX(func.getCluster()));
+  // LLVM takes the read-only cache for such an argument, and may move its loads
+  // above the wait. So no other may be marked, even if this kernel only reads
+  // it.
+  for (BlockArgument buffer : func.getBody()->getArguments())
+    if (llvm::all_of(buffer.getUsers(), [](Operation *user) {
+          return isa<LoadOp>(user) && cast<LoadOp>(user).getInvariant();
+        }))
+      for (StringRef promise : {LLVM::LLVMDialect::getNoAliasAttrName(),
+                                LLVM::LLVMDialect::getReadonlyAttrName()})
+        kernel.setArgAttr(buffer.getArgNumber(), promise, b.getUnitAttr());
   b.setInsertionPointToStart(kernel.addEntryBlock(b));
   return llvm::to_vector_of<Value>(kernel.getArguments());
 }

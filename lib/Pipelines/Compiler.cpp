@@ -74,7 +74,7 @@ static LogicalResult compileForSimulator(tile::FuncOp func,
 /// Loads what the kernels' lowerings need. Threads may not do that.
 static void loadKernelDialects(MLIRContext &context) {
   DialectRegistry registry;
-  createTileToNVVM()->getDependentDialects(registry);
+  registerDialects(registry);
   registerTranslations(registry);
   context.appendDialectRegistry(registry);
   context.loadAllAvailableDialects();

@@ -8,6 +8,7 @@
 #include "ferrule/Schedule/Passes.h"
 #include "ferrule/Transforms/Passes.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -16,6 +17,9 @@ using namespace ferrule;
 void ferrule::registerDialects(DialectRegistry &registry) {
   registry.insert<func::FuncDialect, net::NetDialect, plan::PlanDialect,
                   tile::TileDialect>();
+  // All that lowered kernels are written in.
+  registry.insert<arith::ArithDialect, math::MathDialect>();
+  createTileToNVVM()->getDependentDialects(registry);
 }
 
 void ferrule::buildPipeline(OpPassManager &passes, Stage stage, bool fuse) {

@@ -89,7 +89,7 @@ Attribute ferrule::chooseSchedule(Block &body) {
     return anchors.rowOp ? chooseRows(RowShape(anchors.rowOp))
                          : choosePointwise(anchors.result);
   StreamProblem problem(anchors);
-  if (problem.contraction.hasFewPositions())
+  if (problem.contraction.hasFewPositions() || anchors.rowOp)
     if (StreamAttr schedule = chooseStreamSchedule(problem))
       return schedule;
   return chooseDirect(problem.contraction);

@@ -44,8 +44,9 @@ static bool tryFold(BatchNormOp norm, const DenseSet<Value> &dependent) {
       return dependent.contains(parameter);
     });
   };
-  if (!layer || !layer->hasOneUse() || !sharesChannels(layer, norm) ||
-      !isFixed(layer) || !isFixed(norm))
+  // A scaled weight could leave the narrow range of f16.
+  if (!layer || elementOf(layer).isF16() || !layer->hasOneUse() ||
+      !sharesChannels(layer, norm) || !isFixed(layer) || !isFixed(norm))
     return false;
 
   TensorBuilder b(norm);

@@ -24,6 +24,10 @@ namespace ferrule {
 /// Bounds on one kernel's code, and with it on its arguments.
 constexpr size_t maxEpilogueOps = 64;
 constexpr int64_t maxOperandsPerFusion = 400;
+/// Reshapes and transposes in turn can double the size of an index at each
+/// step.
+constexpr int64_t maxNestedViews = 12;
+constexpr int64_t maxEpilogueTransposes = 4;
 /// Computing this many elements again takes about as long as a launch.
 constexpr double freeEvaluations = 1 << 20;
 /// The most elements of a row op that one block finishes for a contraction.
@@ -64,6 +68,8 @@ namespace {
 struct Access {
   Operation *root;
   double evaluations;
+  /// How many views lie between it and the root.
+  int64_t views = 0;
 };
 
 class Partition {
@@ -128,7 +134,9 @@ void Partition::growEpilogue(Operation *anchor) {
   Epilogue epilogue(anchor);
   size_t closedSize = 1;
   std::map<size_t, Operation *> readers;
-  while (epilogue.getOps().size() < maxEpilogueOps) {
+  while (epilogue.getOps().size() < maxEpilogueOps &&
+         llvm::count_if(epilogue.getOps(), llvm::IsaPred<TransposeOp>) <
+             maxEpilogueTransposes) {
     for (Operation *user : epilogue.getOps().back()->getUsers())
       readers[positions[user]] = user;
     Operation *next = readers.extract(readers.begin()).mapped();
@@ -167,8 +175,10 @@ Partition::collectAccesses(Operation *op) {
               ? number
               : accessNumbers.try_emplace({number, user}, fresh).first->second;
       Access &read = reads[derived];
-      read = {access.root, std::max(read.evaluations,
-                                    countEvaluations(use, access.evaluations))};
+      read = {
+          access.root,
+          std::max(read.evaluations, countEvaluations(use, access.evaluations)),
+          access.views + (isa<View>(user) ? 1 : 0)};
     }
   }
   return reads;
@@ -180,7 +190,9 @@ bool Partition::isWorthInlining(Operation *op,
     if (operandCounts[read.root] + op->getNumOperands() > maxOperandsPerFusion)
       return false;
   if (isa<View>(op))
-    return true;
+    return llvm::all_of(llvm::make_second_range(reads), [](const Access &read) {
+      return read.views < maxNestedViews;
+    });
   // Each access is a copy of the code, so these limits also keep a chain of
   // diamonds from growing exponentially.
   if (isa<ConcatOp>(op))

@@ -164,6 +164,7 @@ static void dispatch(int argc, char **argv) {
 
 int main(int argc, char **argv) {
   llvm::InitLLVM process(argc, argv);
+  std::set_new_handler(nullptr); // LLVM's would abort.
   llvm::setBugReportMsg(
       "This is a bug in Ferrule. Please report it, with the model.\n");
   try {
