@@ -7,11 +7,11 @@
 !w = tensor<8x64xf32>
 !y = tensor<4x8xf32>
 
-// All weights come in one load before the wait. What follows, the activations and
-// the pool that other blocks write, must bypass the read-only cache.
+// All weights come before the wait, in one vector load through the read-only
+// cache. The activations, and the pool that other blocks write, must bypass it.
 // CHECK: .entry contract_softmax
 // CHECK-NOT: {{(ld|st).global}}
-// CHECK: ld.global{{(.nc)?}}.v4
+// CHECK: ld.global.nc.v4
 // CHECK-NOT: {{(ld|st).global}}
 // CHECK: griddepcontrol.wait
 // CHECK-NOT: ld.global.nc

@@ -32,8 +32,6 @@ tile.func @ops "generic" blocks 8 threads 64 cluster 4 shared 272 {
   // CHECK: llvm.call @ferrule_sim_barrier(
   tile.barrier
   // CHECK: llvm.call @ferrule_sim_cluster_arrive(
-  tile.cluster_arrive relaxed
-  // CHECK: llvm.call @ferrule_sim_cluster_arrive(
   tile.cluster_arrive
   // CHECK: llvm.call @ferrule_sim_cluster_wait(
   tile.cluster_wait
@@ -41,6 +39,18 @@ tile.func @ops "generic" blocks 8 threads 64 cluster 4 shared 272 {
   tile.grid_wait
   // CHECK: llvm.call @ferrule_sim_grid_trigger(
   tile.grid_trigger
+
+  %m = tile.shared at 0 : memref<1xi64, 3>
+  %remote = tile.cluster_map %m to %b : memref<1xi64, 3> -> memref<1xi64, 7>
+  // CHECK: llvm.call @ferrule_sim_mbarrier_init(
+  tile.mbarrier_init %m count 1 : memref<1xi64, 3>
+  // CHECK: llvm.call @ferrule_sim_mbarrier_expect(
+  tile.mbarrier_expect %m bytes 256 : memref<1xi64, 3>
+  // CHECK: llvm.call @ferrule_sim_access(
+  // CHECK: llvm.call @ferrule_sim_store_async(
+  tile.store_async %u, %r[%t] signals %remote : memref<64xf32, 7>, memref<1xi64, 7>
+  // CHECK: llvm.call @ferrule_sim_mbarrier_wait(
+  tile.mbarrier_wait %m parity %t : memref<1xi64, 3>
 }
 
 // CHECK-LABEL: llvm.func @arithmetic(

@@ -1,5 +1,6 @@
 // RUN: ferrule-opt %s --tile-generate \
-// RUN:   | FileCheck %s --implicit-check-not=tile.cluster_ --implicit-check-not=tile.ticket
+// RUN:   | FileCheck %s --implicit-check-not=tile.cluster_ --implicit-check-not=tile.ticket \
+// RUN:     --implicit-check-not=tile.mbarrier_ --implicit-check-not=tile.store_async
 
 #lhs = affine_map<(m, n, k) -> (m, k)>
 #rhs = affine_map<(m, n, k) -> (n, k)>
@@ -24,17 +25,20 @@ tile.kernel @no_row_op schedule(#none) invariant [1] {
   net.yield %0 : !y
 }
 
-// The first barrier shows that the leader has started, the second that its pool
-// is full.
+// The cluster's barrier shows that the leader has set up its transaction
+// barrier, and that one that all 32 floats are in the pool.
 // CHECK-LABEL: tile.func @cluster
 // CHECK-SAME: blocks 4 threads 32 cluster 4
-// CHECK: tile.cluster_arrive relaxed
+// CHECK: scf.if
+// CHECK-NEXT: tile.mbarrier_init %[[FULL:[a-z0-9]+]] count 1
+// CHECK-NEXT: tile.mbarrier_expect %[[FULL]] bytes 128
+// CHECK: tile.cluster_arrive
 // CHECK: tile.cluster_wait
 // CHECK: %[[LEADER:[a-z0-9_]+]] = tile.cluster_map %[[POOL:[a-z0-9]+]] to
-// CHECK: tile.store %{{.*}}, %[[LEADER]][
-// CHECK: tile.cluster_arrive{{$}}
+// CHECK: %[[SIGNAL:[a-z0-9_]+]] = tile.cluster_map %[[FULL]] to
+// CHECK: tile.store_async %{{.*}}, %[[LEADER]][{{.*}}] signals %[[SIGNAL]]
 // CHECK: scf.if
-// CHECK-NEXT: tile.cluster_wait
+// CHECK: tile.mbarrier_wait %[[FULL]]
 // CHECK: tile.load %[[POOL]][
 // CHECK: math.exp
 // CHECK: tile.store %{{.*}}, %arg2[

@@ -105,3 +105,12 @@ func.func @normalize_axis(%a: tensor<2x8xf32>) {
   %0 = net.normalize %a axes [2] epsilon 0.0 : (tensor<2x8xf32>) -> tensor<2x8xf32>
   return
 }
+
+// -----
+
+func.func @normalize_epsilon(%a: tensor<8xf32>) {
+  // expected-error @+2 {{failed to infer returned types}}
+  // expected-error @+1 {{'epsilon' must not be negative}}
+  %0 = net.normalize %a axes [0] epsilon -10.0 : (tensor<8xf32>) -> tensor<8xf32>
+  return
+}

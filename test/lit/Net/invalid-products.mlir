@@ -101,3 +101,14 @@ func.func @contract_types(%a: tensor<3xf32>, %b: tensor<3xf16>) {
   %0 = net.contract %a by affine_map<(k) -> (k)>, %b by affine_map<(k) -> (k)> over [3] : (tensor<3xf32>, tensor<3xf16>) -> tensor<f32>
   return
 }
+
+// -----
+
+// Only the extent of the sum makes this index too large.
+#huge = affine_map<(k) -> (k * 1073741824)>
+func.func @contract_overflow(%a: tensor<8xf32>) {
+  // expected-error @+1 {{has a map whose arithmetic could overflow}}
+  %0 = net.contract %a by #huge, %a by #huge over [1073741824]
+      : (tensor<8xf32>, tensor<8xf32>) -> tensor<f32>
+  return
+}

@@ -215,3 +215,12 @@ func.func @concat_ranks(%a: tensor<2x3xf32>, %b: tensor<2xf32>) {
   %0 = net.concat %a, %b axis 1 : (tensor<2x3xf32>, tensor<2xf32>) -> tensor<2x4xf32>
   return
 }
+
+// -----
+
+#huge = affine_map<(i) -> ((((i * 2147483647) floordiv 2 * 2147483647) floordiv 2 * 2147483647) mod 8)>
+func.func @remap_overflow(%a: tensor<8xf32>) {
+  // expected-error @+1 {{has a map whose arithmetic could overflow}}
+  %0 = net.remap %a by #huge : (tensor<8xf32>) -> tensor<8xf32>
+  return
+}

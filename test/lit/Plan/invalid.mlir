@@ -134,3 +134,76 @@ plan.program {
     %0 = plan.launch @k writes(%b : memref<2xf32>)
   }
 }
+
+// -----
+
+plan.program {
+  // expected-error @+1 {{attribute 'offset' failed to satisfy constraint}}
+  %b = plan.buffer prepared at -3 : memref<2xf32>
+}
+
+// -----
+
+plan.program {
+  // expected-error @+1 {{is a 'memref<2xf32>', but holds a 'tensor<9xf32>'}}
+  %b = plan.buffer constant holds(dense<1.0> : tensor<9xf32>) : memref<2xf32>
+}
+
+// -----
+
+plan.program {
+  // expected-error @+1 {{is a 'memref<2xf32>', but holds a 'tensor<2xf16>'}}
+  %b = plan.buffer constant holds(dense<1.0> : tensor<2xf16>) : memref<2xf32>
+}
+
+// -----
+
+func.func private @k()
+plan.program {
+  %b = plan.buffer input "b" : memref<2xf32>
+  %p = plan.buffer prepared : memref<2xf32>
+  plan.sequence prepare {
+    // expected-error @+1 {{in the prepare sequence must not read an input or an output}}
+    %0 = plan.launch @k reads(%b : memref<2xf32>) writes(%p : memref<2xf32>)
+  }
+}
+
+// -----
+
+func.func private @k()
+plan.program {
+  %b = plan.buffer output "b" : memref<2xf32>
+  %p = plan.buffer prepared : memref<2xf32>
+  plan.sequence prepare {
+    // expected-error @+1 {{in the prepare sequence must not read an input or an output}}
+    %0 = plan.launch @k reads(%b : memref<2xf32>) writes(%p : memref<2xf32>)
+  }
+}
+
+// -----
+
+tile.func @k "generic" blocks 1 threads 32 cluster 1 shared 0 {
+^bb0(%y: memref<8xf32, 1>):
+  tile.grid_wait
+}
+plan.program {
+  %y = plan.buffer output "y" : memref<2xf32>
+  plan.sequence run {
+    // expected-error @+1 {{has no buffer of the right size for argument 0 of its kernel}}
+    %0 = plan.launch @k writes(%y : memref<2xf32>)
+  }
+}
+
+// -----
+
+tile.func @k "generic" blocks 1 threads 32 cluster 1 shared 0 {
+^bb0(%x: memref<2xf32, 1>, %y: memref<2xf32, 1>):
+  tile.grid_wait
+}
+plan.program {
+  %y = plan.buffer output "y" : memref<2xf32>
+  plan.sequence run {
+    // expected-error @+1 {{has no buffer of the right size for argument 1 of its kernel}}
+    %0 = plan.launch @k writes(%y : memref<2xf32>)
+  }
+}

@@ -23,8 +23,6 @@ tile.func @ops "generic" blocks 8 threads 64 cluster 4 shared 272 {
   %n = tile.ticket %counters[%b] of 4 : memref<8xi32, 1>
   // CHECK: tile.barrier{{$}}
   tile.barrier
-  // CHECK: tile.cluster_arrive relaxed{{$}}
-  tile.cluster_arrive relaxed
   // CHECK: tile.cluster_arrive{{$}}
   tile.cluster_arrive
   // CHECK: tile.cluster_wait{{$}}
@@ -33,4 +31,15 @@ tile.func @ops "generic" blocks 8 threads 64 cluster 4 shared 272 {
   tile.grid_wait
   // CHECK: tile.grid_trigger{{$}}
   tile.grid_trigger
+
+  %m = tile.shared at 0 : memref<1xi64, 3>
+  %remote = tile.cluster_map %m to %b : memref<1xi64, 3> -> memref<1xi64, 7>
+  // CHECK: tile.mbarrier_init %{{.*}} count 1 : memref<1xi64, 3>{{$}}
+  tile.mbarrier_init %m count 1 : memref<1xi64, 3>
+  // CHECK: tile.mbarrier_expect %{{.*}} bytes 256 : memref<1xi64, 3>{{$}}
+  tile.mbarrier_expect %m bytes 256 : memref<1xi64, 3>
+  // CHECK: tile.store_async %{{.*}}, %{{.*}}[%{{.*}}] signals %{{.*}} : memref<64xf32, 7>, memref<1xi64, 7>{{$}}
+  tile.store_async %u, %r[%t] signals %remote : memref<64xf32, 7>, memref<1xi64, 7>
+  // CHECK: tile.mbarrier_wait %{{.*}} parity %{{.*}} : memref<1xi64, 3>{{$}}
+  tile.mbarrier_wait %m parity %t : memref<1xi64, 3>
 }

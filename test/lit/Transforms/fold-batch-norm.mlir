@@ -43,13 +43,14 @@ func.func @conv(%x: !x) -> !x {
 // CHECK-DAG: %[[WEIGHT:[a-z0-9]+]] = net.cast %[[W]] :
 // CHECK-DAG: %[[BIAS:[a-z0-9]+]] = net.cast %[[B]] :
 // CHECK: net.linear %arg0, %[[WEIGHT]], %[[BIAS]] :
-func.func @linear_gains_a_bias(%x: tensor<2x4xf16>) -> tensor<2x4xf16> {
-  %w = net.weight "w" : tensor<4x4xf16>
+func.func @linear_gains_a_bias(%x: tensor<2x4xbf16>) -> tensor<2x4xbf16> {
+  %w = net.weight "w" : tensor<4x4xbf16>
   %m = net.weight "mean" : !c
   %v = net.weight "variance" : !c
-  %0 = net.linear %x, %w : (tensor<2x4xf16>, tensor<4x4xf16>) -> tensor<2x4xf16>
-  %1 = net.batch_norm %0 mean %m variance %v : (tensor<2x4xf16>, !c, !c) -> tensor<2x4xf16>
-  return %1 : tensor<2x4xf16>
+  %0 = net.linear %x, %w : (tensor<2x4xbf16>, tensor<4x4xbf16>) -> tensor<2x4xbf16>
+  %1 = net.batch_norm %0 mean %m variance %v
+      : (tensor<2x4xbf16>, !c, !c) -> tensor<2x4xbf16>
+  return %1 : tensor<2x4xbf16>
 }
 
 // An output channel is a group, in the weight's first dimension, and an index in
@@ -123,4 +124,17 @@ func.func @linear_along_another_axis(%x: !x) -> !x {
   %0 = net.linear %x, %w : (!x, tensor<4x4xf32>) -> !x
   %1 = net.batch_norm %0 mean %m variance %v : (!x, !c, !c) -> !x
   return %1 : !x
+}
+
+// The scaled weight, 300 / sqrt(1e-5), would be infinite in f16.
+// CHECK-LABEL: @f16_could_overflow(
+// CHECK: %[[Y:[a-z0-9]+]] = net.linear %arg0, %{{[a-z0-9]+}} :
+// CHECK-NEXT: net.batch_norm %[[Y]]
+func.func @f16_could_overflow(%x: tensor<4x4xf16>) -> tensor<4x4xf16> {
+  %w = net.constant dense<300.0> : tensor<4x4xf16>
+  %zero = net.constant dense<0.0> : !c
+  %0 = net.linear %x, %w : (tensor<4x4xf16>, tensor<4x4xf16>) -> tensor<4x4xf16>
+  %1 = net.batch_norm %0 mean %zero variance %zero
+      : (tensor<4x4xf16>, !c, !c) -> tensor<4x4xf16>
+  return %1 : tensor<4x4xf16>
 }
