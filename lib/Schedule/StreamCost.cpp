@@ -16,45 +16,68 @@ static SmallVector<int64_t> divisorsUpTo(int64_t number, int64_t most) {
       [&](int64_t divisor) { return number % divisor == 0; });
 }
 
+/// The distinct activations that a thread loads in one step, if it is a window
+/// that slides by one.
+static int64_t countActivations(const StreamLayout &layout) {
+  int64_t halo = layout.problem.contraction.taps.getSize() - 1;
+  return layout.schedule.getPositions() + (layout.positionTiles > 1 ? halo : 0);
+}
+
 static int64_t estimateRegisters(const StreamLayout &layout) {
   StreamAttr schedule = layout.schedule;
   int64_t taps = layout.problem.contraction.taps.getSize();
-  int64_t perStep =
-      schedule.getChannels() * taps + schedule.getPositions() + taps - 1;
+  int64_t perStep = schedule.getChannels() * taps + countActivations(layout);
   int64_t chunksHeld = layout.steps > schedule.getUnroll() ? 2 : 1;
   return 24 + layout.tileSize + chunksHeld * schedule.getUnroll() * perStep;
 }
 
-/// The kernel's time in cycles, apart from the launch.
-static double estimateCycles(const StreamLayout &layout) {
+/// How many blocks the busiest multiprocessor gets.
+static int64_t countWaves(const StreamLayout &layout) {
+  // A cluster lies within one group of multiprocessors, and only seven of an
+  // H100's groups are sure to have sixteen.
+  int64_t usable = layout.cluster == 1
+                       ? hopper.multiprocessors
+                       : 7 * (16 / layout.cluster) * layout.cluster;
+  return divideCeilSigned(layout.blocks, usable);
+}
+
+/// The kernel's time in nanoseconds, apart from what no schedule changes.
+///
+/// Each term is a quantity times its price. The prices are a least-squares fit
+/// to timings on an H100; docs/performance.md has the method.
+static double estimateTime(const StreamLayout &layout) {
   StreamAttr schedule = layout.schedule;
   const Contraction &shape = layout.problem.contraction;
-  auto real = [](int64_t count) { return static_cast<double>(count); };
-  double taps = real(shape.taps.getSize());
-  double waves = real(divideCeilSigned(layout.blocks, hopper.multiprocessors));
-  double bytes = real(schedule.getGroups() * schedule.getChannels() *
-                      shape.depth.getSize() *
-                      net::bytesOf(net::elementOf(shape.op->getResult(0)))) *
-                 taps;
-  double streaming =
-      std::max(waves * bytes / 48, real(layout.blocks) * bytes / 3000);
-  double latency = 300 * real(layout.steps / schedule.getUnroll());
-  double perStep = real(layout.tileSize) * taps +
-                   real(schedule.getChannels()) * taps / 2 +
-                   2 * real(schedule.getPositions());
-  double issue = std::max(1.5, waves * real(layout.threads / warpSize) / 4);
-  double arithmetic = real(layout.steps) * perStep * issue;
-  double reduction =
-      schedule.getLanes() > 1 ? 4 * real(layout.tileSize) * issue : 0;
-  double exchange = 0;
-  if (schedule.getExchange() == Exchange::Global)
-    exchange = 2000;
-  else if (layout.cluster > 1)
-    exchange = 600;
-  if (layout.problem.rows)
-    exchange +=
-        60 * real(divideCeilSigned(layout.teamElements, layout.threads));
-  return std::max(streaming, latency) + arithmetic + reduction + exchange;
+  int64_t width = net::bytesOf(net::elementOf(shape.op->getResult(0)));
+  int64_t taps = shape.taps.getSize();
+  int64_t weights = schedule.getChannels() * taps;
+  int64_t activations = countActivations(layout);
+  int64_t waves = countWaves(layout);
+  int64_t warps = waves * layout.threads / warpSize;
+  int64_t blockBytes =
+      schedule.getGroups() * weights * shape.depth.getSize() * width;
+  int64_t loadedBytes =
+      warps * warpSize * layout.steps * (weights + activations) * width;
+  int64_t conversions = width < 4 ? weights + activations : 0;
+  int64_t instructions = layout.steps * (layout.tileSize * taps + conversions +
+                                         2 * activations + weights * width / 8);
+  int64_t shuffles = schedule.getLanes() > 1 ? layout.tileSize + 5 : 0;
+  int64_t rowPasses =
+      layout.problem.rows
+          ? divideCeilSigned(layout.teamElements, layout.threads)
+          : 0;
+  bool drawsTickets =
+      schedule.getExchange() == Exchange::Global && layout.teamBlocks > 1;
+
+  auto at = [](double price, int64_t quantity) {
+    return price * static_cast<double>(quantity);
+  };
+  return std::max(at(6.5e-5, layout.blocks * blockBytes),
+                  at(7.6e-4, waves * blockBytes)) +
+         at(3.1e-3, loadedBytes) + at(20, layout.steps / schedule.getUnroll()) +
+         at(0.094, warps * instructions) + at(0.21, instructions) +
+         at(1.0, warps * shuffles) + at(28, waves) + at(11, rowPasses) +
+         at(1250, drawsTickets ? 1 : 0) + at(250, layout.cluster > 1 ? 1 : 0);
 }
 
 StreamAttr ferrule::chooseStreamSchedule(const StreamProblem &problem) {
@@ -65,14 +88,14 @@ StreamAttr ferrule::chooseStreamSchedule(const StreamProblem &problem) {
     exchanges = {Exchange::Cluster, Exchange::Global};
 
   StreamAttr best;
-  double bestCycles = std::numeric_limits<double>::infinity();
+  double bestTime = std::numeric_limits<double>::infinity();
   auto consider = [&](StreamAttr schedule) {
     StreamLayout layout(problem, schedule);
     int64_t registerBudget = std::min<int64_t>(200, 56000 / layout.threads);
     if (layout.findFault() || estimateRegisters(layout) > registerBudget)
       return;
-    if (double cycles = estimateCycles(layout); cycles < bestCycles)
-      std::tie(best, bestCycles) = std::pair(schedule, cycles);
+    if (double time = estimateTime(layout); time < bestTime)
+      std::tie(best, bestTime) = std::pair(schedule, time);
   };
 
   int64_t depth = shape.depth.getSize();
