@@ -14,7 +14,7 @@ target_include_directories(FerruleArtifact SYSTEM
   PUBLIC "${FERRULE_FLATBUFFERS_INCLUDE}" PRIVATE "${FERRULE_XXHASH_INCLUDE}")
 
 ferrule_library(FerruleRuntime
-  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/Model.cpp
+  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/Model.cpp Runtime/Runner.cpp
   LINKS FerruleArtifact ${CMAKE_DL_LIBS})
 target_include_directories(FerruleRuntime SYSTEM PUBLIC "${FERRULE_CUDA_ROOT}/include")
 
@@ -34,7 +34,7 @@ install(EXPORT Ferrule NAMESPACE Ferrule:: FILE FerruleConfig.cmake
 
 ferrule_library(FerruleSimulator
   SOURCES Simulator/Cluster.cpp Simulator/Hardware.cpp Simulator/Jit.cpp
-          Simulator/Simulator.cpp
+          Simulator/Machine.cpp Simulator/Simulator.cpp
   LINKS FerruleRuntime FerruleLLVM Boost::context)
 
 # The compiler.
@@ -88,9 +88,15 @@ ferrule_library(FerrulePipelines PRECOMPILED
 
 ferrule_library(FerruleReference PRECOMPILED
   SOURCES Reference/Elementwise.cpp Reference/Products.cpp Reference/Reference.cpp
-          Reference/Statistics.cpp Reference/Views.cpp Reference/Windows.cpp
+          Reference/Rounding.cpp Reference/Statistics.cpp Reference/Views.cpp
+          Reference/Windows.cpp
   LINKS FerruleAnalysis)
 
 ferrule_library(FerruleTensorIO
   SOURCES TensorIO/Npy.cpp TensorIO/Safetensors.cpp
   LINKS FerruleSupport FerruleLLVM)
+
+ferrule_library(FerruleFuzz PRECOMPILED
+  SOURCES Fuzz/AnchorOps.cpp Fuzz/Audit.cpp Fuzz/Draft.cpp Fuzz/PointwiseOps.cpp
+          Fuzz/RandomSchedule.cpp
+  LINKS FerrulePipelines FerruleReference FerruleRuntime)

@@ -129,6 +129,10 @@ LogicalResult FuncOp::verify() {
 }
 
 LogicalResult SharedOp::verify() {
+  if (getType().getMemorySpace() !=
+      Builder(getContext()).getI64IntegerAttr(Shared))
+    return emitOpError("must give a buffer in memory space 3, got ")
+           << getType();
   if (getOffset() % vectorBytes != 0)
     return emitOpError("must be aligned to 16 bytes, got offset ")
            << getOffset();

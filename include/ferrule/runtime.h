@@ -20,8 +20,7 @@ extern "C" {
 
 #define FERRULE_API __attribute__((visibility("default")))
 
-/* NOLINTBEGIN(modernize-*, performance-enum-size,
- * readability-identifier-naming) */
+/* NOLINTBEGIN(modernize-*,performance-enum-size,readability-identifier-*) */
 
 typedef enum ferrule_code {
   FERRULE_OK = 0,
@@ -134,8 +133,7 @@ FERRULE_API ferrule_status ferrule_instance_launch(ferrule_instance *instance,
 FERRULE_API ferrule_status ferrule_instance_launch_kernels(
     ferrule_instance *instance, ferrule_stream stream);
 
-/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming)
- */
+/* NOLINTEND(modernize-*,performance-enum-size,readability-identifier-*) */
 
 #ifdef __cplusplus
 }

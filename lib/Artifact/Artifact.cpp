@@ -108,6 +108,11 @@ Artifact Artifact::load(const std::string &path) {
   return artifact;
 }
 
+void Artifact::storeWeights(const NamedTensors &tensors) const {
+  for (const auto *buffer : getBuffers(*program, schema::Storage::Weight))
+    std::ranges::copy(tensors.at(buffer->name).data, getData(*buffer).begin());
+}
+
 void Artifact::strip() {
   program->source.clear();
   program->source_name.clear();

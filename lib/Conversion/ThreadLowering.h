@@ -60,7 +60,7 @@ private:
         : mlir::OpConversionPattern<Op>(converter, context, /*benefit=*/2),
           lower(lower) {}
 
-    llvm::LogicalResult matchAndRewrite(Op op, typename Op::Adaptor operands,
+    llvm::LogicalResult matchAndRewrite(Op op, Op::Adaptor operands,
                                         Rewriter &rewriter) const override {
       mlir::ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
       mlir::Operation *replacement = lower(op, operands, builder);

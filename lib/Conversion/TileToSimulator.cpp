@@ -41,9 +41,9 @@ public:
   explicit SimulatorLowering(ModuleOp module)
       : ThreadLowering(module, /*keepsSpaces=*/false), module(module) {
     emulateAll<ThreadIdOp, BlockIdOp, SharedOp, ClusterMapOp, TicketOp,
-               ShuffleOp, BarrierOp, ClusterArriveOp, ClusterWaitOp, GridWaitOp,
-               GridTriggerOp, MbarrierInitOp, MbarrierExpectOp,
-               MbarrierWaitOp>();
+               MbarrierInitOp, GridWaitOp, GridTriggerOp>(/*withSource=*/false);
+    emulateAll<ShuffleOp, BarrierOp, ClusterArriveOp, ClusterWaitOp,
+               MbarrierExpectOp, MbarrierWaitOp>(/*withSource=*/true);
     lowerAccesses();
     lowerConversions();
   }
@@ -54,15 +54,17 @@ private:
     return call(b, ("ferrule_sim_" + name).str(), result, arguments);
   }
 
-  /// Each of `Ops` calls the function of its name, with its operands and then
-  /// its integer attributes.
+  /// Each of `Ops` calls the function of its name, with its operands, its
+  /// integer attributes and, if it can go wrong, its source.
   template <typename... Ops>
-  void emulateAll() {
-    auto lower = [this](Operation *op, auto operands, Emitter &b) {
+  void emulateAll(bool withSource) {
+    auto lower = [this, withSource](Operation *op, auto operands, Emitter &b) {
       SmallVector<Value> arguments = operands.getOperands();
       for (NamedAttribute attribute : op->getAttrDictionary())
         if (auto number = dyn_cast<IntegerAttr>(attribute.getValue()))
           arguments.push_back(integer(b, number.getInt()));
+      if (withSource)
+        arguments.push_back(describeSource(b));
       Type result = op->getNumResults() == 0
                         ? Type()
                         : convert(op->getResult(0).getType());
@@ -86,7 +88,7 @@ private:
   }
 
   template <typename Op>
-  Value getCheckedAddress(Op op, typename Op::Adaptor operands, Type access,
+  Value getCheckedAddress(Op op, Op::Adaptor operands, Type access,
                           Emitter &b) {
     MemRefType type = op.getBuffer().getType();
     emulate(b, "access", nullptr,
@@ -105,7 +107,8 @@ private:
     on<StoreAsyncOp>([this](StoreAsyncOp op, auto operands, Emitter &b) {
       return emulate(b, "store_async", nullptr,
                      {getCheckedAddress(op, operands, b.getF32Type(), b),
-                      operands.getValue(), operands.getBarrier()});
+                      operands.getValue(), operands.getBarrier(),
+                      describeSource(b)});
     });
     on<StoreOp>([this](StoreOp op, auto operands, Emitter &b) {
       Type type = op.getValue().getType();

@@ -43,6 +43,9 @@ static LogicalResult define(FuncOp func, KernelOp kernel) {
   KernelBuilder builder(func);
   ValueRange buffers = func.getBody()->getArguments();
   ElementEmitter emitter(builder, kernel, buffers);
+  // What a generator builds, it builds for its anchor.
+  if (net::ContractOp contraction = emitter.getAnchors().contraction)
+    builder.setLoc(contraction.getLoc());
   KernelContext context{
       builder, emitter,
       buffers.drop_front(kernel.getBody()->getNumArguments() + 1)};

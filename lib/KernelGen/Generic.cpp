@@ -17,7 +17,7 @@ using Elements = SmallVector<ElementEmitter::Element, 8>;
 static Bounded startTasks(KernelBuilder &b, int64_t count, int64_t threads) {
   b.setGrid(divideCeilSigned(count, threads), threads);
   b.waitForInputs();
-  return b.bound(b.getGlobalThread(), count);
+  return b.bound(b.getGlobalThreadId(), count);
 }
 
 void ferrule::generate(KernelContext kernel, tile::PointwiseAttr schedule) {
@@ -44,7 +44,7 @@ void ferrule::generate(KernelContext kernel, tile::RowsAttr schedule) {
   RowWorker worker(b, kernel.emitter, shape, schedule.getLanes(),
                    schedule.getVector());
   Bounded row =
-      b.bound(b.getBlock() * rowsPerBlock + worker.getSlot().index, rows);
+      b.bound(b.getBlockId() * rowsPerBlock + worker.getSlot().index, rows);
   worker.prefetch(row.index);
   worker.run(row, [&](AffineExpr column) {
     return kernel.emitter.emit(shape.op->getOperand(0),

@@ -41,9 +41,9 @@ public:
   /// Sets the size of the grid, and with it the ranges of the ids.
   void setGrid(int64_t blocks, int64_t threads, int64_t cluster = 1);
   int64_t getThreadCount() { return func.getThreads(); }
-  AffineExpr getThread() const { return thread; }
-  AffineExpr getBlock() const { return block; }
-  AffineExpr getGlobalThread() { return block * getThreadCount() + thread; }
+  AffineExpr getThreadId() const { return thread; }
+  AffineExpr getBlockId() const { return block; }
+  AffineExpr getGlobalThreadId() { return block * getThreadCount() + thread; }
 
   /// Waits for the launches before this one, and lets the next ones start.
   void waitForInputs();

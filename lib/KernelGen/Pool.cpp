@@ -27,15 +27,17 @@ Pool::Pool(KernelBuilder &builder, const StreamLayout &layout,
   if (!isCluster)
     return;
   arrivals = b.allocateShared(1, b.getI64Type());
-  b.when(both(isLeader(), b.isBelow(b.getThread(), 1)), [&] {
-    MbarrierInitOp::create(b, arrivals, 1);
-    MbarrierExpectOp::create(b, arrivals, layout.teamElements * sizeof(float));
-  });
+  b.when(isFirstOfTeam(), [&] { MbarrierInitOp::create(b, arrivals, 1); });
   ClusterArriveOp::create(b);
 }
 
 Scalar Pool::isLeader() {
-  return b.isBelow(b.getBlock() % layout.teamBlocks, 1);
+  return b.isBelow(b.getBlockId() % layout.teamBlocks, 1);
+}
+
+Scalar Pool::isFirstOfTeam() {
+  Scalar leads = isLeader();
+  return both(leads, b.isBelow(b.getThreadId(), 1));
 }
 
 AffineExpr Pool::place(AffineExpr row, AffineExpr column) const {
@@ -49,6 +51,9 @@ void Pool::open() {
     return;
   // From here on, the leader has started and set up its barrier.
   ClusterWaitOp::create(b);
+  b.when(isFirstOfTeam(), [&] {
+    MbarrierExpectOp::create(b, arrivals, layout.teamElements * sizeof(float));
+  });
   auto inLeader = [&](Value local) {
     auto type = cast<MemRefType>(local.getType());
     return ClusterMapOp::create(b,
@@ -75,8 +80,8 @@ Scalar Pool::isLastToArrive() {
   // The barriers extend one thread's release and acquire to its block.
   Value verdict = b.allocateShared(1, b.getI1Type());
   b.barrier();
-  b.when(b.isBelow(b.getThread(), 1), [&] {
-    Value team = b.materialize(b.getBlock().floorDiv(layout.teamBlocks));
+  b.when(b.isBelow(b.getThreadId(), 1), [&] {
+    Value team = b.materialize(b.getBlockId().floorDiv(layout.teamBlocks));
     Value ticket = TicketOp::create(b, counters, team, layout.teamBlocks);
     Value last = b.materialize(b.index(layout.teamBlocks - 1));
     Scalar isLast(

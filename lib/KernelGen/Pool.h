@@ -26,6 +26,7 @@ public:
 private:
   AffineExpr place(AffineExpr row, AffineExpr column) const;
   Scalar isLeader();
+  Scalar isFirstOfTeam();
   Scalar isLastToArrive();
 
   KernelBuilder &b;

@@ -33,8 +33,8 @@ RowWorker::RowWorker(KernelBuilder &builder, ElementEmitter &emitter,
       trips(llvm::divideCeilSigned(columns, lanes * vector)),
       unrollLimit(maxHeldElements / vector),
       slotCount(builder.getThreadCount() / lanes),
-      slot(builder.bound(builder.getThread().floorDiv(lanes), slotCount)),
-      lane(builder.getThread() % lanes) {}
+      slot(builder.bound(builder.getThreadId().floorDiv(lanes), slotCount)),
+      lane(builder.getThreadId() % lanes) {}
 
 Bounded RowWorker::getVectorStart(AffineExpr trip) {
   return builder.bound((trip * lanes + lane) * vector, columns);
@@ -170,6 +170,7 @@ void RowWorker::prefetch(AffineExpr row) {
 void RowWorker::run(Bounded row, Source source) {
   this->row = {row.index, both(row.inside, slot.inside)};
   this->source = source;
+  builder.setLoc(shape.op->getLoc());
   TypeSwitch<Operation *>(shape.op).Case<ReduceOp, SoftmaxOp, NormalizeOp>(
       [&](auto op) { build(op); });
 }

@@ -68,13 +68,14 @@ private:
 } // namespace
 
 Bounded StreamGenerator::getChannelTile(AffineExpr tile) {
-  return b.bound(b.getBlock() * schedule.getGroups() +
+  return b.bound(b.getBlockId() * schedule.getGroups() +
                      tile.floorDiv(layout.positionTiles),
                  shape.channels.getSize() / schedule.getChannels());
 }
 
 StreamGenerator::Result StreamGenerator::locateResult(AffineExpr pass) {
-  Bounded number = b.bound(pass * layout.threads + b.getThread(), blockResults);
+  Bounded number =
+      b.bound(pass * layout.threads + b.getThreadId(), blockResults);
   Index at =
       delinearize(number.index, {layout.tilesPerBlock, schedule.getChannels(),
                                  schedule.getPositions()});
@@ -89,7 +90,7 @@ StreamGenerator::Result StreamGenerator::locateResult(AffineExpr pass) {
 Bounded StreamGenerator::locateRow(RowWorker &worker, AffineExpr pass) {
   Bounded row = b.bound(pass * worker.getSlotCount() + worker.getSlot().index,
                         layout.teamRows);
-  return {b.getBlock().floorDiv(layout.teamBlocks) * layout.teamRows +
+  return {b.getBlockId().floorDiv(layout.teamBlocks) * layout.teamRows +
               row.index,
           row.inside};
 }
@@ -104,7 +105,7 @@ Scalars StreamGenerator::multiply(ProductTile &tile,
   int64_t lanes = schedule.getLanes();
   int64_t unroll = schedule.getUnroll();
   auto depthAt = [&](AffineExpr chunk, int64_t step) {
-    return b.bound((chunk * unroll + step) * lanes + b.getThread() % lanes,
+    return b.bound((chunk * unroll + step) * lanes + b.getThreadId() % lanes,
                    shape.depth.getSize());
   };
   auto load = [&](auto method, AffineExpr chunk, Scalars &state) {
@@ -156,7 +157,7 @@ Scalars StreamGenerator::multiply(ProductTile &tile,
 Value StreamGenerator::addUpLanes(Scalars sums, const Bounded &tile) {
   // At each level, a pair of lanes swaps halves: each gives away the sums that
   // the other keeps. n sums then take about n shuffles in all, not 5 n.
-  AffineExpr lane = b.getThread() % schedule.getLanes();
+  AffineExpr lane = b.getThreadId() % schedule.getLanes();
   AffineExpr firstKept = b.index(0);
   Scalar isOwner = tile.inside;
   for (int64_t mask = std::min(schedule.getLanes(), warpSize) / 2; mask > 0;
@@ -227,7 +228,7 @@ void StreamGenerator::finishRows(Value partials, Pool &pool,
 
 /// Steps 1 to 3. `prefetch` may start loads that the finish will need.
 Value StreamGenerator::computePartials(function_ref<void()> prefetch) {
-  Bounded own = b.bound(b.getThread().floorDiv(schedule.getLanes()),
+  Bounded own = b.bound(b.getThreadId().floorDiv(schedule.getLanes()),
                         layout.tilesPerBlock);
   ProductTile tile(b, emitter, shape, schedule.getChannels(),
                    schedule.getPositions(), getChannelTile(own.index).index,

@@ -80,19 +80,16 @@ static void loadKernelDialects(MLIRContext &context) {
   context.loadAllAvailableDialects();
 }
 
-FailureOr<Artifact> ferrule::compile(ModuleOp model,
-                                     const CompileOptions &options) {
-  OwningOpRef<ModuleOp> module = lower(model, Stage::Thread, options);
-  if (!module)
-    return failure();
-  Artifact artifact = translatePlan(*module);
+FailureOr<Artifact> ferrule::emitArtifact(ModuleOp module,
+                                          const CompileOptions &options) {
+  Artifact artifact = translatePlan(module);
   Program &program = *artifact.getProgram();
   program.target = hopper.name;
   program.capability = hopper.capability;
   program.precision = options.precision;
 
-  loadKernelDialects(*model.getContext());
-  auto funcs = llvm::to_vector(module->getOps<tile::FuncOp>());
+  loadKernelDialects(*module.getContext());
+  auto funcs = llvm::to_vector(module.getOps<tile::FuncOp>());
   auto compileKernel = [&](size_t index) {
     schema::KernelT &kernel = *program.kernels[index];
     if (options.gpuCode != GpuCode::None &&
@@ -101,8 +98,16 @@ FailureOr<Artifact> ferrule::compile(ModuleOp model,
     return options.forSimulator ? compileForSimulator(funcs[index], kernel)
                                 : success();
   };
-  if (failed(failableParallelForEachN(model.getContext(), 0, funcs.size(),
+  if (failed(failableParallelForEachN(module.getContext(), 0, funcs.size(),
                                       compileKernel)))
     return failure();
   return artifact;
+}
+
+FailureOr<Artifact> ferrule::compile(ModuleOp model,
+                                     const CompileOptions &options) {
+  OwningOpRef<ModuleOp> module = lower(model, Stage::Thread, options);
+  if (!module)
+    return failure();
+  return emitArtifact(*module, options);
 }

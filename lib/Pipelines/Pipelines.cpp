@@ -22,31 +22,40 @@ void ferrule::registerDialects(DialectRegistry &registry) {
   createTileToNVVM()->getDependentDialects(registry);
 }
 
-void ferrule::buildPipeline(OpPassManager &passes, Stage stage, bool fuse) {
-  OpPassManager &model = passes.nest<func::FuncOp>();
-  model.addPass(createNetSimplify());
-  model.addPass(createNetFoldBatchNorm());
-  model.addPass(createNetGeneralize());
-  model.addPass(createNetSimplify());
-  model.addPass(createNetSplitRows());
-  model.addPass(createNetHoistWeights());
-  if (stage >= Stage::Fused)
-    model.addPass(createNetFuse({.isolate = !fuse}));
-  if (stage >= Stage::Tile) {
-    model.addPass(createTileSchedule());
-    model.addPass(createTilePackWeights());
-    // Layers that share a weight may have packed it alike.
-    model.addPass(createCSEPass());
-    passes.addPass(createNetToPlan());
-  }
-  if (stage >= Stage::Plan) {
+void ferrule::buildStage(OpPassManager &passes, Stage stage, bool fuse) {
+  auto onModel = [&](std::unique_ptr<Pass> pass) {
+    passes.addNestedPass<func::FuncOp>(std::move(pass));
+  };
+  switch (stage) {
+  case Stage::Net:
+    onModel(createNetSimplify());
+    onModel(createNetFoldBatchNorm());
+    onModel(createNetGeneralize());
+    onModel(createNetSimplify());
+    onModel(createNetSplitRows());
+    return onModel(createNetHoistWeights());
+  case Stage::Fused:
+    return onModel(createNetFuse({.isolate = !fuse}));
+  case Stage::Tile:
+    onModel(createTileSchedule());
+    onModel(createTilePackWeights());
+    return passes.addPass(createNetToPlan());
+  case Stage::Plan:
     passes.addNestedPass<plan::ProgramOp>(createPlanAllocate());
-    passes.addNestedPass<plan::ProgramOp>(createPlanOrder());
+    return passes.addNestedPass<plan::ProgramOp>(createPlanOrder());
+  case Stage::Thread:
+    return passes.addPass(createTileGenerate());
+  case Stage::NVVM:
+    return passes.addPass(createTileToNVVM());
+  case Stage::PTX:
+    return;
   }
-  if (stage >= Stage::Thread)
-    passes.addPass(createTileGenerate());
-  if (stage >= Stage::NVVM)
-    passes.addPass(createTileToNVVM());
+}
+
+void ferrule::buildPipeline(OpPassManager &passes, Stage last, bool fuse) {
+  for (Stage stage : llvm::enum_seq_inclusive(
+           Stage::Net, last, llvm::force_iteration_on_noniterable_enum))
+    buildStage(passes, stage, fuse);
 }
 
 namespace {

@@ -63,6 +63,8 @@ struct Array {
 
   Point shape;
   std::vector<double> values;
+  /// As in `Estimate`, or empty.
+  std::vector<double> radii;
 };
 
 /// The value of each operand, or null for one that is absent.
@@ -75,8 +77,20 @@ inline double smaller(double a, double b) {
   return a < b || std::isnan(a) ? a : b;
 }
 
+/// How far apart two outcomes are. Two NaNs are the same outcome.
+inline double distance(double a, double b) {
+  if (a == b || (std::isnan(a) && std::isnan(b)))
+    return 0;
+  return std::isfinite(a) && std::isfinite(b)
+             ? std::abs(a - b)
+             : std::numeric_limits<double>::infinity();
+}
+
 /// The point that an index map takes `point` to.
 Point applyMap(mlir::AffineMap map, PointRef point);
+
+/// Evaluates any op that computes from its operands.
+Array evaluateOp(mlir::Operation *op, Operands get);
 
 // Each of these evaluates the ops of one group, and returns nothing for others.
 std::optional<Array> evaluateElementwise(mlir::Operation *op, Operands get);

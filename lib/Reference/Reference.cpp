@@ -2,7 +2,7 @@
 
 #include "ferrule/Reference/Reference.h"
 
-#include "Array.h"
+#include "Rounding.h"
 #include "dialects/Net/Model.h"
 #include "ferrule/Support/Error.h"
 
@@ -13,17 +13,50 @@ using namespace ferrule::reference;
 
 using Shared = std::shared_ptr<const Array>;
 
-static Shared share(Array array) {
+Array reference::evaluateOp(Operation *op, Operands get) {
+  for (auto *group : {evaluateElementwise, evaluateView, evaluateProduct,
+                      evaluateWindowed, evaluateStatistic})
+    if (std::optional<Array> result = group(op, get))
+      return std::move(*result);
+  throw Error(FERRULE_INTERNAL_ERROR, "the reference does not know ",
+              op->getName().getStringRef().str());
+}
+
+namespace {
+
+class Interpreter {
+public:
+  /// Arrays have radii only if `stored` is given.
+  Interpreter(const NamedTensors &weights, std::optional<Stored> stored)
+      : weights(weights), stored(stored) {}
+
+  /// Returns the operands of `block`'s terminator.
+  SmallVector<Shared> run(Block &block, ArrayRef<Shared> arguments) const;
+  Shared load(const Tensor &tensor) const;
+
+private:
+  Shared shareExact(Array array) const;
+  Shared load(ConstantOp op) const;
+  Shared evaluate(Operation *op, const DenseMap<Value, Shared> &values) const;
+
+  const NamedTensors &weights;
+  std::optional<Stored> stored;
+};
+
+} // namespace
+
+Shared Interpreter::shareExact(Array array) const {
+  array.radii.resize(stored ? array.values.size() : 0);
   return std::make_shared<const Array>(std::move(array));
 }
 
-static Shared toArray(const Tensor &tensor) {
+Shared Interpreter::load(const Tensor &tensor) const {
   Array array(tensor.type.shape);
   array.values = tensor.getValues();
-  return share(std::move(array));
+  return shareExact(std::move(array));
 }
 
-static Shared evaluateConstant(ConstantOp op) {
+Shared Interpreter::load(ConstantOp op) const {
   Array array(shapeOf(op));
   if (elementOf(op).isInteger(1))
     llvm::copy(op.getElements().getValues<bool>(), array.values.begin());
@@ -31,43 +64,36 @@ static Shared evaluateConstant(ConstantOp op) {
     llvm::transform(
         op.getElements().getValues<APFloat>(), array.values.begin(),
         [](const APFloat &value) { return value.convertToDouble(); });
-  return share(std::move(array));
+  return shareExact(std::move(array));
 }
 
-static SmallVector<Shared> run(Block &block, ArrayRef<Shared> arguments,
-                               const NamedTensors &weights);
-
-static Shared evaluate(Operation *op, const DenseMap<Value, Shared> &values,
-                       const NamedTensors &weights) {
+Shared Interpreter::evaluate(Operation *op,
+                             const DenseMap<Value, Shared> &values) const {
   if (auto weight = dyn_cast<WeightOp>(op))
-    return toArray(weights.at(weight.getName().str()));
+    return load(weights.at(weight.getName().str()));
   if (auto constant = dyn_cast<ConstantOp>(op))
-    return evaluateConstant(constant);
-  if (auto prepared = dyn_cast<PreparedOp>(op))
-    return values.at(prepared.getInput());
+    return load(constant);
+  SmallVector<Shared> operands = llvm::map_to_vector(
+      op->getOperands(), [&](Value operand) { return values.at(operand); });
+  if (isa<PreparedOp>(op))
+    return operands.front();
   if (auto fusion = dyn_cast<FusionOp>(op))
-    return run(*fusion.getBody(),
-               llvm::map_to_vector(
-                   fusion.getInputs(),
-                   [&](Value input) { return values.at(input); }),
-               weights)
-        .front();
+    return run(*fusion.getBody(), operands).front();
 
-  auto get = [&](Value value) {
+  Array result = evaluateOp(op, [&](Value value) {
     return value ? values.at(value).get() : nullptr;
-  };
-  for (auto *group : {evaluateElementwise, evaluateView, evaluateProduct,
-                      evaluateWindowed, evaluateStatistic})
-    if (std::optional<Array> result = group(op, get))
-      return share(std::move(*result));
-  throw Error(FERRULE_INTERNAL_ERROR, "the reference does not know ",
-              op->getName().getStringRef().str());
+  });
+  if (stored)
+    boundArithmetic(op, llvm::to_vector<3>(llvm::make_pointee_range(operands)),
+                    result);
+  if (stored == Stored::AllValues && !isa<View, ConcatOp>(op))
+    boundStorage(elementOf(op->getResult(0)), result);
+  return std::make_shared<const Array>(std::move(result));
 }
 
-/// Returns the operands of `block`'s terminator. Only what they need is
-/// computed, and it is kept only until its last use.
-static SmallVector<Shared> run(Block &block, ArrayRef<Shared> arguments,
-                               const NamedTensors &weights) {
+SmallVector<Shared> Interpreter::run(Block &block,
+                                     ArrayRef<Shared> arguments) const {
+  // Compute only what the results need, and keep it only until its last use.
   DenseMap<Value, Operation *> lastUser;
   for (Operation &op : llvm::reverse(block))
     if (&op == block.getTerminator() || lastUser.contains(op.getResult(0)))
@@ -81,7 +107,7 @@ static SmallVector<Shared> run(Block &block, ArrayRef<Shared> arguments,
   for (Operation &op : block.without_terminator()) {
     if (!lastUser.contains(op.getResult(0)))
       continue;
-    Shared result = evaluate(&op, values, weights);
+    Shared result = evaluate(&op, values);
     values[op.getResult(0)] = std::move(result);
     for (Value operand : op.getOperands())
       if (lastUser.at(operand) == &op)
@@ -94,13 +120,15 @@ static SmallVector<Shared> run(Block &block, ArrayRef<Shared> arguments,
 std::vector<Tensor> ferrule::interpret(func::FuncOp model,
                                        const NamedTensors &inputs,
                                        const NamedTensors &weights) {
+  Interpreter interpreter(weights, std::nullopt);
   SmallVector<Shared> arguments;
   for (unsigned index : llvm::seq(model.getNumArguments()))
-    arguments.push_back(toArray(inputs.at(getInputName(model, index))));
+    arguments.push_back(
+        interpreter.load(inputs.at(getInputName(model, index))));
 
   std::vector<Tensor> outputs;
   for (auto [array, type] : llvm::zip_equal(
-           run(model.front(), arguments, weights), model.getResultTypes())) {
+           interpreter.run(model.front(), arguments), model.getResultTypes())) {
     bool isCondition = cast<ShapedType>(type).getElementType().isInteger(1);
     outputs.emplace_back(
         ferrule::TensorType{isCondition ? DType::Bool : DType::F64,
@@ -108,4 +136,28 @@ std::vector<Tensor> ferrule::interpret(func::FuncOp model,
         array->values);
   }
   return outputs;
+}
+
+std::vector<Estimate> ferrule::estimate(Block &body, ArrayRef<Tensor> arguments,
+                                        const NamedTensors &weights,
+                                        Stored stored) {
+  Interpreter interpreter(weights, stored);
+  SmallVector<Shared> results = interpreter.run(
+      body, llvm::map_to_vector(arguments, [&](const Tensor &argument) {
+        return interpreter.load(argument);
+      }));
+  std::vector<Estimate> estimates;
+  for (auto [shared, value] :
+       llvm::zip_equal(results, body.getTerminator()->getOperands())) {
+    Array result = *shared;
+    if (stored == Stored::Results)
+      boundStorage(elementOf(value), result);
+    estimates.push_back({std::move(result.values), std::move(result.radii)});
+  }
+  return estimates;
+}
+
+bool Estimate::admits(size_t index, double actual) const {
+  return std::isinf(radii[index]) ||
+         distance(actual, values[index]) <= radii[index];
 }

@@ -81,6 +81,19 @@ static void dropUnusedInputs(FusionOp fusion) {
     }
 }
 
+/// The prepared result of `packer` or, where layers share a weight, of an
+/// earlier fusion that packs it alike.
+static Value getPacked(OpBuilder &builder, FusionOp packer) {
+  for (Operation *other : packer.getOperand(0).getUsers())
+    if (other != packer &&
+        OperationEquivalence::isEquivalentTo(
+            other, packer, OperationEquivalence::IgnoreLocations))
+      for (Operation *user : other->getUsers())
+        if (isa<PreparedOp>(user) && user->isBeforeInBlock(packer))
+          return user->getResult(0);
+  return PreparedOp::create(builder, packer.getLoc(), packer);
+}
+
 static void pack(FusionOp fusion, tile::StreamAttr schedule) {
   ContractOp op = Anchors(*fusion.getBody()).contraction;
   SmallVector<Operation *> views;
@@ -111,7 +124,7 @@ static void pack(FusionOp fusion, tile::StreamAttr schedule) {
   FusionOp packer = buildFusion(builder, ops, remap);
   packer.setScheduleAttr(chooseSchedule(*packer.getBody()));
 
-  Value packed = PreparedOp::create(builder, op.getLoc(), packer);
+  Value packed = getPacked(builder, packer);
   fusion.getInputsMutable().append(packed);
   op.getRhsMutable().assign(
       fusion.getBody()->addArgument(packed.getType(), op.getLoc()));

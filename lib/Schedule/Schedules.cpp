@@ -95,8 +95,8 @@ Attribute ferrule::chooseSchedule(Block &body) {
   return chooseDirect(problem.contraction);
 }
 
-static std::optional<StringRef> findFault(const Anchors &anchors,
-                                          Attribute schedule) {
+std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
+                                                    Attribute schedule) {
   using Fault = std::optional<StringRef>;
   return TypeSwitch<Attribute, Fault>(schedule)
       .Case([&](PointwiseAttr pointwise) -> Fault {
@@ -134,7 +134,8 @@ LogicalResult ferrule::verifySchedule(Operation *owner, Block &body,
                                       Attribute schedule) {
   if (!schedule)
     return owner->emitOpError("has no schedule; run --tile-schedule first");
-  if (std::optional<StringRef> fault = findFault(Anchors(body), schedule))
+  if (std::optional<StringRef> fault =
+          findScheduleFault(Anchors(body), schedule))
     return emitError(owner->getLoc(), "cannot use ")
            << schedule << " here: " << *fault;
   return success();

@@ -1,7 +1,7 @@
 //===- StreamCost.cpp - The search for a weight-streaming schedule --------===//
 
-#include "ferrule/Schedule/Gpu.h"
 #include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Support/Gpu.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -59,25 +59,30 @@ static double estimateTime(const StreamLayout &layout) {
   int64_t loadedBytes =
       warps * warpSize * layout.steps * (weights + activations) * width;
   int64_t conversions = width < 4 ? weights + activations : 0;
-  int64_t instructions = layout.steps * (layout.tileSize * taps + conversions +
-                                         2 * activations + weights * width / 8);
+  int64_t perStep = layout.tileSize * taps + conversions + 2 * activations +
+                    weights * width / 8;
+  int64_t chunks = layout.steps / schedule.getUnroll();
+  int64_t codeSize =
+      std::min<int64_t>(chunks, 2) * schedule.getUnroll() * perStep;
   int64_t shuffles = schedule.getLanes() > 1 ? layout.tileSize + 5 : 0;
-  int64_t rowPasses =
-      layout.problem.rows
-          ? divideCeilSigned(layout.teamElements, layout.threads)
-          : 0;
-  bool drawsTickets =
-      schedule.getExchange() == Exchange::Global && layout.teamBlocks > 1;
 
   auto at = [](double price, int64_t quantity) {
     return price * static_cast<double>(quantity);
   };
-  return std::max(at(6.5e-5, layout.blocks * blockBytes),
-                  at(7.6e-4, waves * blockBytes)) +
-         at(3.1e-3, loadedBytes) + at(20, layout.steps / schedule.getUnroll()) +
-         at(0.094, warps * instructions) + at(0.21, instructions) +
-         at(1.0, warps * shuffles) + at(28, waves) + at(11, rowPasses) +
-         at(1250, drawsTickets ? 1 : 0) + at(250, layout.cluster > 1 ? 1 : 0);
+  // The L2 cache and the busiest multiprocessor work side by side, so the
+  // slower one counts, and the other a little.
+  double cache = at(1.39e-4, layout.blocks * blockBytes);
+  double multiprocessor = at(3e-3, loadedBytes) + at(48, chunks) +
+                          at(0.124, warps * layout.steps * perStep) +
+                          at(0.044, layout.steps * perStep);
+  double time =
+      std::pow(std::pow(cache, 4) + std::pow(multiprocessor, 4), 0.25);
+  time += at(5.6, warps) + at(0.52, codeSize) + at(0.8, warps * shuffles);
+  if (layout.problem.rows)
+    time += at(7.5, divideCeilSigned(layout.teamElements, layout.threads));
+  if (layout.problem.rows && layout.teamBlocks > 1)
+    time += schedule.getExchange() == Exchange::Global ? 1320 : 410;
+  return time;
 }
 
 StreamAttr ferrule::chooseStreamSchedule(const StreamProblem &problem) {

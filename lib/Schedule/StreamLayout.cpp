@@ -2,7 +2,7 @@
 
 #include "ferrule/Schedule/StreamLayout.h"
 
-#include "ferrule/Schedule/Gpu.h"
+#include "ferrule/Support/Gpu.h"
 
 #include <numeric>
 

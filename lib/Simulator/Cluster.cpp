@@ -4,29 +4,27 @@
 
 #include "ferrule/Support/Error.h"
 
+#include <utility>
+
 using namespace ferrule;
 using namespace ferrule::sim;
-namespace context = boost::context;
+using boost::context::fiber;
 
 thread_local Cluster *Cluster::current = nullptr;
 
-StackPool::~StackPool() {
-  for (context::stack_context &stack : spare)
-    source.deallocate(stack);
+static Error blame(const Thread &thread, const std::string &what) {
+  return Error(FERRULE_DEVICE_ERROR, "thread ", thread.id, " of block ",
+               thread.block->id, " ", what);
 }
 
-context::stack_context StackPool::Handle::allocate() {
-  if (pool->spare.empty())
-    return pool->source.allocate();
-  context::stack_context stack = pool->spare.back();
-  pool->spare.pop_back();
-  return stack;
-}
-
-Cluster::Cluster(const schema::KernelT &kernel, uint32_t index,
-                 StackPool &stacks, Random &random)
-    : stacks(stacks), random(random),
-      barrier{"the cluster's barrier", kernel.cluster * kernel.threads} {
+Cluster::Cluster(const Device::Launch &launch, uint32_t index, Stacks &stacks,
+                 Random &random)
+    : launch(launch), stacks(stacks), random(random),
+      completesAtOnce(random() % 4 == 0),
+      barrier{"the cluster's barrier",
+              launch.kernel->info->cluster * launch.kernel->info->threads},
+      untriggered(barrier.expected) {
+  const schema::KernelT &kernel = *launch.kernel->info;
   for (uint32_t rank = 0; rank < kernel.cluster; ++rank)
     blocks.push_back(
         {index * kernel.cluster + rank,
@@ -36,62 +34,113 @@ Cluster::Cluster(const schema::KernelT &kernel, uint32_t index,
   threads.reserve(barrier.expected);
   for (Block &block : blocks)
     for (uint32_t id = 0; id < kernel.threads; ++id)
-      ready.push_back(&threads.emplace_back(Thread{&block, id}));
+      makeReady(&threads.emplace_back(Thread{&block, id}));
 }
 
-void Cluster::start(Thread &thread, Entry entry,
-                    const DeviceAddress *arguments) {
-  thread.fiber = context::fiber(
-      std::allocator_arg, StackPool::Handle{&stacks},
-      [this, &thread, entry, arguments](context::fiber &&scheduler) {
-        thread.scheduler = std::move(scheduler);
-        try {
-          entry(arguments);
-        } catch (const Error &error) {
-          fault = error.what();
-        }
-        leave(thread.block->barrier, false);
-        leave(barrier, thread.clusterPhase == barrier.phase);
-        return std::move(thread.scheduler);
-      });
+//===----------------------------------------------------------------------===//
+// Scheduling
+//===----------------------------------------------------------------------===//
+
+void Cluster::makeReady(Thread *thread) {
+  Warp &warp = thread->getWarp();
+  if (warp.ready.empty() && &warp != runningWarp)
+    readyWarps.push_back(&warp);
+  warp.ready.push_back(thread);
 }
 
-void Cluster::run(Entry entry, const DeviceAddress *arguments) {
-  auto fail = [](const Thread &thread, const std::string &what) {
-    return Error(FERRULE_DEVICE_ERROR, "thread ", thread.id, " of block ",
-                 thread.block->id, " ", what);
-  };
-  current = this;
-  while (!ready.empty()) {
-    std::swap(ready[random() % ready.size()], ready.back());
-    running = ready.back();
-    ready.pop_back();
-    if (!running->fiber)
-      start(*running, entry, arguments);
-    running->fiber = std::move(running->fiber).resume();
-    if (fault)
-      throw fail(*running, *fault);
+void Cluster::release(std::vector<Thread *> &waiting) {
+  for (Thread *thread : waiting)
+    makeReady(thread);
+  waiting.clear();
+}
+
+Thread *Cluster::chooseThread() {
+  while (!runningWarp || runningWarp->ready.empty()) {
+    runningWarp = nullptr;
+    if (!readyWarps.empty())
+      runningWarp = takeAny(readyWarps, random);
+    else if (!inFlight.empty())
+      takeAny(inFlight, random)();
+    else
+      return nullptr;
   }
-  for (const Thread &thread : threads)
-    if (thread.blockedAt)
-      throw fail(thread, concat("is deadlocked at ", thread.blockedAt->name));
+  return takeAny(runningWarp->ready, random);
 }
+
+void Cluster::start(Thread &thread) {
+  thread.fiber = fiber(std::allocator_arg, Stacks::Handle{&stacks},
+                       [this, &thread](fiber &&scheduler) {
+                         thread.scheduler = std::move(scheduler);
+                         try {
+                           static_cast<const HostKernel *>(launch.kernel)
+                               ->entry(launch.arguments.data());
+                         } catch (const Error &error) {
+                           fault = error.what();
+                         }
+                         retire(thread);
+                         return std::move(thread.scheduler);
+                       });
+}
+
+/// Barriers, and the trigger, do not wait for a thread that has exited.
+void Cluster::retire(Thread &thread) {
+  if (!std::exchange(thread.hasTriggered, true))
+    --untriggered;
+  if (thread.clusterPhase == barrier.phase)
+    --barrier.arrived;
+  for (Barrier *shared : {&barrier, &thread.block->barrier}) {
+    --shared->expected;
+    openIfComplete(*shared);
+  }
+}
+
+void Cluster::resume(Thread &thread) {
+  running = &thread;
+  if (!thread.fiber)
+    start(thread);
+  thread.fiber = std::move(thread.fiber).resume();
+  if (fault)
+    throw blame(thread, *fault);
+}
+
+void Cluster::suspend() {
+  Thread &thread = *running;
+  thread.scheduler = std::move(thread.scheduler).resume();
+}
+
+void Cluster::checkForDeadlock() const {
+  if (!atGridWait.empty() || !atTrigger.empty())
+    return;
+  for (const Thread &thread : threads)
+    if (thread.obstacle)
+      throw blame(thread, concat("is deadlocked at ", thread.obstacle, ", for ",
+                                 thread.source));
+}
+
+void Cluster::run(Conditions now) {
+  current = this;
+  conditions = now;
+  release(atTrigger);
+  if (conditions.inputsAreReady)
+    release(atGridWait);
+  while (Thread *thread = chooseThread()) {
+    resume(*thread);
+    if (std::exchange(isStalled, false))
+      return;
+  }
+  checkForDeadlock();
+}
+
+//===----------------------------------------------------------------------===//
+// What threads do
+//===----------------------------------------------------------------------===//
 
 void Cluster::openIfComplete(Barrier &at) {
   if (at.arrived < at.expected)
     return;
   at.arrived = 0;
   ++at.phase;
-  ready.insert(ready.end(), at.waiting.begin(), at.waiting.end());
-  at.waiting.clear();
-}
-
-void Cluster::leave(Barrier &at, bool hasArrived) {
-  --at.expected;
-  if (hasArrived)
-    --at.arrived;
-  else
-    openIfComplete(at);
+  release(at.waiting);
 }
 
 uint64_t Cluster::arrive(Barrier &at) {
@@ -101,12 +150,49 @@ uint64_t Cluster::arrive(Barrier &at) {
   return phase;
 }
 
-void Cluster::wait(Barrier &at, uint64_t phase) {
+void Cluster::wait(Barrier &at, uint64_t phase, const char *source) {
   Thread &thread = *running;
-  // Even a thread that need not wait gives way, or the last to arrive would
-  // always be the first to leave.
-  (at.phase == phase ? at.waiting : ready).push_back(&thread);
-  thread.blockedAt = &at;
-  thread.scheduler = std::move(thread.scheduler).resume();
-  thread.blockedAt = nullptr;
+  if (at.phase == phase) {
+    at.waiting.push_back(&thread);
+  } else {
+    // Give way anyway, or the last to arrive would always be the first to
+    // leave.
+    makeReady(&thread);
+    if (&at != &thread.getWarp().shuffle)
+      readyWarps.push_back(std::exchange(runningWarp, nullptr));
+  }
+  thread.obstacle = at.name;
+  thread.source = source;
+  suspend();
+  thread.obstacle = nullptr;
+}
+
+void Cluster::waitForInputs() {
+  if (conditions.inputsAreReady)
+    return;
+  atGridWait.push_back(running);
+  suspend();
+}
+
+void Cluster::trigger() {
+  if (std::exchange(running->hasTriggered, true))
+    return;
+  --untriggered;
+  if (!conditions.stallsAtTrigger)
+    return;
+  atTrigger.push_back(running);
+  suspend();
+}
+
+void Cluster::stall() {
+  isStalled = true;
+  makeReady(running);
+  suspend();
+}
+
+void Cluster::complete(std::function<void()> effect) {
+  if (completesAtOnce)
+    effect();
+  else
+    inFlight.push_back(std::move(effect));
 }

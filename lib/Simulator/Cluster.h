@@ -3,11 +3,12 @@
 #ifndef FERRULE_LIB_SIMULATOR_CLUSTER_H
 #define FERRULE_LIB_SIMULATOR_CLUSTER_H
 
+#include "Stacks.h"
 #include "ferrule/Runtime/Device.h"
 
 #include <boost/context/fiber.hpp>
-#include <boost/context/protected_fixedsize_stack.hpp>
 
+#include <functional>
 #include <random>
 
 namespace ferrule::sim {
@@ -19,26 +20,16 @@ inline constexpr uint32_t warpSize = 32;
 /// A NaN in every float type.
 inline constexpr std::byte poison{0xff};
 
-/// Fiber stacks with guard pages, kept for reuse.
-class StackPool {
-public:
-  StackPool() = default;
-  StackPool(const StackPool &) = delete;
-  StackPool &operator=(const StackPool &) = delete;
-  ~StackPool();
+template <typename T>
+T takeAny(std::vector<T> &items, Random &random) {
+  std::swap(items[random() % items.size()], items.back());
+  T item = std::move(items.back());
+  items.pop_back();
+  return item;
+}
 
-  /// The allocator that Boost.Context copies into each fiber.
-  struct Handle {
-    boost::context::stack_context allocate();
-    void deallocate(boost::context::stack_context &stack) const {
-      pool->spare.push_back(stack);
-    }
-    StackPool *pool;
-  };
-
-private:
-  boost::context::protected_fixedsize_stack source{size_t{512} << 10};
-  std::vector<boost::context::stack_context> spare;
+struct HostKernel : Device::Kernel {
+  Entry entry = nullptr;
 };
 
 struct Thread;
@@ -62,9 +53,12 @@ struct Warp {
   Barrier shuffle{"a shuffle", warpSize};
   /// By phase, so that a fast lane cannot overwrite what a slow one will read.
   std::array<std::array<float, warpSize>, 2> lanes{};
+  std::vector<Thread *> ready;
 };
 
 struct Block {
+  bool hasExited() const { return barrier.expected == 0; }
+
   uint32_t id;
   Barrier barrier;
   std::vector<Warp> warps;
@@ -72,49 +66,93 @@ struct Block {
 };
 
 struct Thread {
+  Warp &getWarp() const { return block->warps[id / warpSize]; }
+
   Block *block;
   uint32_t id;
   /// The phase in which it arrived at the cluster's barrier, until it waits.
   std::optional<uint64_t> clusterPhase = {};
-  const Barrier *blockedAt = nullptr;
+  bool hasTriggered = false;
+  /// What it is waiting for, and for which op of the model.
+  const char *obstacle = nullptr, *source = nullptr;
   boost::context::fiber fiber = {}, scheduler = {};
 };
 
-/// Runs one cluster, or one block of a kernel without clusters. A thread runs
-/// until it must wait; then a random one that is ready takes over.
+/// One cluster, or one block of a kernel without clusters.
+///
+/// A random warp runs for as long as any of its threads can, in random order,
+/// while the others stand still. That is the widest gap that hardware may open
+/// between warps. An asynchronous operation lands either at once or only when
+/// no thread can move without it.
 class Cluster {
 public:
-  Cluster(const schema::KernelT &kernel, uint32_t index, StackPool &stacks,
+  Cluster(const Device::Launch &launch, uint32_t index, Stacks &stacks,
           Random &random);
 
-  void run(Entry entry, const DeviceAddress *arguments);
+  struct Conditions {
+    /// Whether the launches before this one have finished.
+    bool inputsAreReady;
+    /// Whether threads stand still after their trigger, until the next run.
+    bool stallsAtTrigger;
+  };
+  /// Runs until it finishes, stalls or must wait for its inputs. Throws on a
+  /// fault or a deadlock.
+  void run(Conditions conditions);
 
-  /// The cluster whose thread is calling.
+  size_t getThreadCount() const { return threads.size(); }
+  bool hasFinished() const { return barrier.expected == 0; }
+  bool hasTriggered() const { return untriggered == 0; }
+  bool needsInputs() const { return !atGridWait.empty(); }
+
+  // The rest is for the running thread.
+
   static Cluster &getCurrent() { return *current; }
   Thread &getThread() const { return *running; }
   std::span<Block> getBlocks() { return blocks; }
   Barrier &getBarrier() { return barrier; }
 
+  /// Returns the phase to wait for the end of.
+  uint64_t arrive(Barrier &at);
+  void wait(Barrier &at, uint64_t phase, const char *source);
+  void openIfComplete(Barrier &at);
+  void waitForInputs();
+  void trigger();
+  /// Stops the whole cluster where it is, so that others may overtake it.
+  void stall();
+  /// Has `effect` happen now or at any later time.
+  void complete(std::function<void()> effect);
+
   /// The transaction barriers that have been set up, by address.
   std::map<const void *, TransactionBarrier> transactionBarriers;
 
-  void openIfComplete(Barrier &at);
-  /// Returns the phase to wait for the end of.
-  uint64_t arrive(Barrier &at);
-  void wait(Barrier &at, uint64_t phase);
-
 private:
-  void start(Thread &thread, Entry entry, const DeviceAddress *arguments);
-  void leave(Barrier &at, bool hasArrived);
+  void start(Thread &thread);
+  void retire(Thread &thread);
+  void resume(Thread &thread);
+  void suspend();
+  void makeReady(Thread *thread);
+  void release(std::vector<Thread *> &waiting);
+  Thread *chooseThread();
+  void checkForDeadlock() const;
 
   static thread_local Cluster *current;
-  StackPool &stacks;
+  const Device::Launch &launch;
+  Stacks &stacks;
   Random &random;
+  Conditions conditions{};
+  bool completesAtOnce, isStalled = false;
+
   Barrier barrier;
   std::vector<Block> blocks;
   std::vector<Thread> threads;
-  std::vector<Thread *> ready;
+  size_t untriggered;
+
+  Warp *runningWarp = nullptr;
   Thread *running = nullptr;
+  /// The other warps with threads that can run.
+  std::vector<Warp *> readyWarps;
+  std::vector<Thread *> atGridWait, atTrigger;
+  std::vector<std::function<void()>> inFlight;
   std::optional<std::string> fault;
 };
 

@@ -46,38 +46,43 @@ static void checkAccess(int32_t index, int32_t width, int32_t size,
 static uint32_t ticket(uint32_t *counters, uint32_t index, uint32_t count) {
   uint32_t drawn = counters[index];
   counters[index] = drawn >= count - 1 ? 0 : drawn + 1;
+  // Whoever draws the last ticket may go on before this block does.
+  Cluster::getCurrent().stall();
   return drawn;
 }
 
-static void synchronize(Barrier &barrier) {
+static void synchronize(Barrier &barrier, const char *source) {
   Cluster &cluster = Cluster::getCurrent();
-  cluster.wait(barrier, cluster.arrive(barrier));
+  cluster.wait(barrier, cluster.arrive(barrier), source);
 }
 
-static float shuffle(float value, uint32_t mask) {
+static float shuffle(float value, uint32_t mask, const char *source) {
   uint32_t lane = self().id % warpSize;
-  Warp &warp = self().block->warps[self().id / warpSize];
+  Warp &warp = self().getWarp();
   std::array<float, warpSize> &lanes = warp.lanes[warp.shuffle.phase % 2];
   lanes[lane] = value;
-  synchronize(warp.shuffle);
+  synchronize(warp.shuffle, source);
   return lanes[lane ^ mask];
 }
 
-static void barrier() { synchronize(self().block->barrier); }
+static void barrier(const char *source) {
+  synchronize(self().block->barrier, source);
+}
 
-static void clusterArrive() {
+static void clusterArrive(const char *source) {
   Cluster &cluster = Cluster::getCurrent();
   if (self().clusterPhase)
-    fault("arrives at the cluster's barrier twice without waiting");
+    fault("arrives at the cluster's barrier twice without waiting, for ",
+          source);
   self().clusterPhase = cluster.arrive(cluster.getBarrier());
 }
 
-static void clusterWait() {
+static void clusterWait(const char *source) {
   Cluster &cluster = Cluster::getCurrent();
   std::optional<uint64_t> phase = std::exchange(self().clusterPhase, {});
   if (!phase)
-    fault("waits at the cluster's barrier without arriving");
-  cluster.wait(cluster.getBarrier(), *phase);
+    fault("waits at the cluster's barrier without arriving, for ", source);
+  cluster.wait(cluster.getBarrier(), *phase, source);
 }
 
 static void mbarrierInit(const void *address, uint32_t count) {
@@ -85,11 +90,12 @@ static void mbarrierInit(const void *address, uint32_t count) {
       {"a transaction barrier", count}};
 }
 
-static TransactionBarrier &findMbarrier(const void *address) {
+static TransactionBarrier &findMbarrier(const void *address,
+                                        const char *source) {
   auto &barriers = Cluster::getCurrent().transactionBarriers;
   auto found = barriers.find(address);
   if (found == barriers.end())
-    fault("uses a transaction barrier before it is set up");
+    fault("uses a transaction barrier before it is set up, for ", source);
   return found->second;
 }
 
@@ -99,25 +105,45 @@ static void countBytes(TransactionBarrier &barrier, int64_t announced) {
     Cluster::getCurrent().openIfComplete(barrier.arrivals);
 }
 
-static void mbarrierExpect(const void *address, uint32_t bytes) {
-  TransactionBarrier &barrier = findMbarrier(address);
+static void mbarrierExpect(const void *address, uint32_t bytes,
+                           const char *source) {
+  TransactionBarrier &barrier = findMbarrier(address, source);
   ++barrier.arrivals.arrived;
   countBytes(barrier, bytes);
 }
 
-static void mbarrierWait(const void *address, uint32_t parity) {
-  Barrier &arrivals = findMbarrier(address).arrivals;
+static void mbarrierWait(const void *address, uint32_t parity,
+                         const char *source) {
+  Barrier &arrivals = findMbarrier(address, source).arrivals;
   if (arrivals.phase % 2 == parity)
-    Cluster::getCurrent().wait(arrivals, arrivals.phase);
+    Cluster::getCurrent().wait(arrivals, arrivals.phase, source);
 }
 
-static void storeAsync(float *place, float value, const void *barrier) {
-  *place = value;
-  countBytes(findMbarrier(barrier), -int64_t{sizeof value});
+static const Block &findOwner(const void *address, const char *source) {
+  for (const Block &block : Cluster::getCurrent().getBlocks())
+    if (std::less_equal<const void *>()(block.shared.data(), address) &&
+        std::less<const void *>()(address,
+                                  block.shared.data() + block.shared.size()))
+      return block;
+  fault("sends to memory that is not the cluster's shared memory, for ",
+        source);
 }
 
-/// A launch starts only when those before it have finished.
-static void alreadyOrdered() {}
+static void storeAsync(float *place, float value, const void *address,
+                       const char *source) {
+  TransactionBarrier &barrier = findMbarrier(address, source);
+  const Block &owner = findOwner(place, source);
+  Cluster::getCurrent().complete([=, &barrier, &owner] {
+    if (owner.hasExited())
+      fault("a store reaches block ", owner.id, " after it has exited, for ",
+            source);
+    *place = value;
+    countBytes(barrier, -int64_t{sizeof value});
+  });
+}
+
+static void gridWait() { Cluster::getCurrent().waitForInputs(); }
+static void gridTrigger() { Cluster::getCurrent().trigger(); }
 
 std::map<std::string, void *> sim::getHardwareFunctions() {
   std::map<std::string, void *> functions;
@@ -138,8 +164,8 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
   define("mbarrier_expect", mbarrierExpect);
   define("mbarrier_wait", mbarrierWait);
   define("store_async", storeAsync);
-  define("grid_wait", alreadyOrdered);
-  define("grid_trigger", alreadyOrdered);
+  define("grid_wait", gridWait);
+  define("grid_trigger", gridTrigger);
   define("to_f16", +[](float x) -> uint32_t { return floatToF16(x); });
   define("to_bf16", +[](float x) -> uint32_t { return floatToBF16(x); });
   define("from_f16", +[](uint32_t bits) { return f16ToFloat(bits); });

@@ -3,9 +3,9 @@
 #include "ferrule/Simulator/Simulator.h"
 
 #include "Jit.h"
+#include "Machine.h"
 #include "ferrule/Support/Error.h"
-
-#include <numeric>
+#include "ferrule/Support/Gpu.h"
 
 using namespace ferrule;
 using namespace ferrule::sim;
@@ -14,52 +14,41 @@ static std::byte *toHost(DeviceAddress address) {
   return reinterpret_cast<std::byte *>(address); // NOLINT(*-no-int-to-ptr)
 }
 
+static void checkLimits(const schema::KernelT &kernel, const Gpu &gpu) {
+  auto limit = [&](int64_t wanted, int64_t most, const char *what) {
+    if (wanted > most)
+      throw Error(FERRULE_DEVICE_ERROR, "kernel '", kernel.name, "' needs ",
+                  wanted, " ", what, ", but ", gpu.name, " allows ", most);
+  };
+  limit(kernel.threads, gpu.maxThreads, "threads in a block");
+  limit(int64_t{kernel.threads} * kernel.registers, gpu.maxRegisters,
+        "registers in a block");
+  limit(kernel.shared_bytes, gpu.maxSharedBytes, "bytes of shared memory");
+  limit(kernel.cluster, gpu.maxCluster, "blocks in a cluster");
+}
+
 namespace {
 
 struct HostMemory : Device::Memory {
   Mapping mapping;
 };
 
-struct HostKernel : Device::Kernel {
-  Entry entry = nullptr;
-};
-
-/// Runs the nodes one at a time, in a random order that the edges allow.
 class HostGraph : public Device::Graph {
 public:
-  HostGraph(Device &device, Random &random,
-            std::span<const Device::Launch> nodes)
-      : device(device), random(random), nodes(nodes.begin(), nodes.end()) {}
+  HostGraph(std::span<const Device::Launch> nodes, Stacks &stacks,
+            Random &random)
+      : nodes(nodes.begin(), nodes.end()), stacks(stacks), random(random) {}
 
   void update(size_t node, const Device::Launch &launch) override {
     nodes[node] = launch;
   }
 
-  void replay(Stream stream) override {
-    std::vector<std::vector<size_t>> followers(nodes.size());
-    std::vector<size_t> missing;
-    std::vector<size_t> ready;
-    for (size_t node = 0; node < nodes.size(); ++node) {
-      for (schema::Edge edge : nodes[node].info->edges)
-        followers[edge.launch()].push_back(node);
-      if (missing.emplace_back(nodes[node].info->edges.size()) == 0)
-        ready.push_back(node);
-    }
-    while (!ready.empty()) {
-      std::swap(ready[random() % ready.size()], ready.back());
-      size_t node = ready.back();
-      ready.pop_back();
-      device.launch(nodes[node], stream);
-      for (size_t follower : followers[node])
-        if (--missing[follower] == 0)
-          ready.push_back(follower);
-    }
-  }
+  void replay(Stream) override { runLaunches(nodes, stacks, random); }
 
 private:
-  Device &device;
-  Random &random;
   std::vector<Device::Launch> nodes;
+  Stacks &stacks;
+  Random &random;
 };
 
 class Simulator : public Device {
@@ -69,11 +58,16 @@ public:
   std::string getName() override { return "simulator"; }
 
   void checkCanRun(const Program &program) override {
-    for (const auto &kernel : program.kernels)
+    if (program.target != hopper.name)
+      throw Error(FERRULE_NO_DEVICE, "the simulator does not know the target ",
+                  program.target);
+    for (const auto &kernel : program.kernels) {
+      checkLimits(*kernel, hopper);
       if (kernel->bitcode.empty())
         throw Error(FERRULE_INVALID_ARGUMENT,
                     "the simulator needs the IR, which --strip left out of "
                     "this artifact");
+    }
   }
 
   std::unique_ptr<Memory> allocate(size_t bytes) override {
@@ -105,22 +99,11 @@ public:
   }
 
   void launch(const Launch &launch, Stream) override {
-    const auto &kernel = static_cast<const HostKernel &>(*launch.kernel);
-    std::vector<uint32_t> order(kernel.info->blocks / kernel.info->cluster);
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::shuffle(order, random);
-    try {
-      for (uint32_t index : order)
-        Cluster(*kernel.info, index, stacks, random)
-            .run(kernel.entry, launch.arguments.data());
-    } catch (const Error &error) {
-      throw Error(error.getCode(), "in kernel '", kernel.info->name, "' (",
-                  launch.info->label, "), ", error.what());
-    }
+    runLaunches({&launch, 1}, stacks, random);
   }
 
   std::unique_ptr<Graph> capture(std::span<const Launch> launches) override {
-    return std::make_unique<HostGraph>(*this, random, launches);
+    return std::make_unique<HostGraph>(launches, stacks, random);
   }
 
   void synchronize() override {}
@@ -128,7 +111,7 @@ public:
 private:
   Random random;
   Jit jit;
-  StackPool stacks;
+  Stacks stacks;
 };
 
 } // namespace

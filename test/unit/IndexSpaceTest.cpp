@@ -44,7 +44,7 @@ struct IndexSpaceTest : testing::Test {
 
   MLIRContext context{MLIRContext::Threading::DISABLED};
   IndexSpace space{&context};
-  std::mt19937_64 random{1};
+  std::mt19937_64 random{1}; // NOLINT(bugprone-random-generator-seed)
 };
 
 TEST_F(IndexSpaceTest, DropsDivisionsThatRangesDecide) {

@@ -112,11 +112,11 @@ static double timeCold(const Trial &trial, Stopwatch &watch,
   CompileOptions options{.gpuCode = CompileOptions::GpuCode::PTX,
                          .forSimulator = false};
   Runner flusher(trial.device,
-                 ModelFile("flush", cacheFlusher).getArtifact(options), {}, {},
-                 true);
+                 ModelFile("flush", cacheFlusher).getArtifact(options), {}, {});
   return percentile(sample(41,
                            [&] {
-                             flusher.launch(watch.getStream());
+                             flusher.launch(/*useGraph=*/true,
+                                            watch.getStream());
                              return watch.timeOnDevice(launch);
                            }),
                     50);
@@ -125,7 +125,9 @@ static double timeCold(const Trial &trial, Stopwatch &watch,
 void driver::benchCommand(const Options &options) {
   Trial trial(options);
   Stopwatch watch;
-  auto launch = [&] { trial.runner.launch(watch.getStream()); };
+  auto launch = [&] {
+    trial.runner.launch(options.useGraph, watch.getStream());
+  };
   // The first launch captures, and tells how many the time allows.
   watch.timeOnHost(launch);
   constexpr double budget = 200'000;
@@ -139,7 +141,7 @@ void driver::benchCommand(const Options &options) {
 
   bool isJson = options.format == Format::Json;
   trial.conclude(isJson ? llvm::errs() : llvm::outs());
-  size_t launches = trial.runner.getProgram().run->launches.size();
+  size_t launches = trial.artifact.getProgram()->run->launches.size();
   if (isJson) {
     llvm::outs() << llvm::json::Value(
                         llvm::json::Object{{"device", trial.device->getName()},

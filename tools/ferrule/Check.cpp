@@ -106,8 +106,8 @@ static bool divergesAfter(const Trial &trial, func::FuncOp model, size_t count,
   if (!module)
     return false;
   Runner runner(trial.device, trial.file.compile(*module, trial.compileOptions),
-                trial.inputs, trial.weights, trial.options.useGraph);
-  runner.launch();
+                trial.inputs, trial.weights);
+  runner.launch(trial.options.useGraph);
   auto cut = cast<func::FuncOp>(module->getBody()->front());
   return !llvm::all_of_zip(
       runner.readOutputs(), interpret(cut, trial.inputs, trial.weights),

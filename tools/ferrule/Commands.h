@@ -29,6 +29,9 @@ struct Options {
   std::optional<double> tolerance;
   unsigned steps = 1;
 
+  // fuzz
+  unsigned count = 0;
+
   Format format = Format::Text;
 };
 
@@ -37,6 +40,7 @@ void compileCommand(const Options &options);
 void runCommand(const Options &options);
 void benchCommand(const Options &options);
 void inspectCommand(const Options &options);
+void fuzzCommand(const Options &options);
 
 } // namespace ferrule::driver
 

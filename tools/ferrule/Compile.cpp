@@ -42,7 +42,7 @@ void driver::compileCommand(const Options &options) {
   CompileOptions compile = options.compile;
   compile.forSimulator = !options.strip;
   Artifact artifact = file.getArtifact(compile);
-  storeWeights(artifact, gatherWeights(file, options));
+  artifact.storeWeights(gatherWeights(file, options));
   if (options.strip)
     artifact.strip();
   artifact.save(options.outputFile);

@@ -81,8 +81,8 @@ static void printText(const Program &program, llvm::raw_ostream &out) {
   out << "kernels:\n";
   for (const auto &kernel : program.kernels)
     out << formatv(
-        "  {0}: {1}, {2} blocks of {3} threads, clusters of {4}, {5} "
-        "shared bytes, {6} registers, {7} bytes spilled\n",
+        "  {0}: {1}, blocks {2}, threads {3}, cluster {4}, shared bytes {5}, "
+        "registers {6}, spilled bytes {7}\n",
         kernel->name, kernel->family, kernel->blocks, kernel->threads,
         kernel->cluster, kernel->shared_bytes, kernel->registers,
         kernel->spill_bytes);

@@ -44,6 +44,6 @@ void driver::runCommand(const Options &options) {
     return runReference(options);
   Trial trial(options);
   for (unsigned step = 0; step < options.steps; ++step)
-    trial.runner.launch();
+    trial.runner.launch(options.useGraph);
   preview(options, trial.file, trial.conclude(llvm::outs()));
 }

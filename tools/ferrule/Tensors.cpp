@@ -124,13 +124,6 @@ NamedTensors driver::gatherWeights(const ModelFile &file,
   return weights;
 }
 
-void driver::storeWeights(const Artifact &artifact,
-                          const NamedTensors &weights) {
-  for (const auto *buffer : getBuffers(*artifact.getProgram(), Storage::Weight))
-    llvm::copy(weights.at(buffer->name).data,
-               artifact.getData(*buffer).begin());
-}
-
 /// Percent-encodes whatever could make `name` more than a file's name.
 static std::string toFileName(llvm::StringRef name) {
   std::string escaped;
@@ -141,13 +134,19 @@ static std::string toFileName(llvm::StringRef name) {
   return escaped;
 }
 
-void driver::writeOutputs(const std::string &folder, const ModelFile &file,
-                          const std::vector<Tensor> &outputs) {
+void driver::createFolder(const std::string &folder) {
   if (folder.empty())
     return;
   if (std::error_code error = llvm::sys::fs::create_directories(folder))
     throw Error(FERRULE_BAD_FILE, "cannot create '", folder,
                 "': ", error.message());
+}
+
+void driver::writeOutputs(const std::string &folder, const ModelFile &file,
+                          const std::vector<Tensor> &outputs) {
+  if (folder.empty())
+    return;
+  createFolder(folder);
   for (auto [port, output] :
        llvm::zip_equal(file.getPorts(Storage::Output), outputs))
     writeNpy(folder + "/" + toFileName(port.name) + ".npy", output);

@@ -13,8 +13,8 @@ NamedTensors gatherInputs(const ModelFile &file, const Options &options);
 /// From `--weights`, or else from the artifact, or else drawn from the seed.
 NamedTensors gatherWeights(const ModelFile &file, const Options &options);
 
-/// Copies the weights that `artifact` needs into it.
-void storeWeights(const Artifact &artifact, const NamedTensors &weights);
+/// Does nothing if `folder` is empty.
+void createFolder(const std::string &folder);
 
 /// Writes each output to `folder`/NAME.npy, unless `folder` is empty.
 void writeOutputs(const std::string &folder, const ModelFile &file,

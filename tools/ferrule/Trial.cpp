@@ -11,46 +11,9 @@
 
 using namespace ferrule;
 using namespace ferrule::driver;
-using schema::Storage;
 
-static std::shared_ptr<Model> load(const std::shared_ptr<Device> &device,
-                                   const Artifact &artifact,
-                                   const NamedTensors &weights) {
-  storeWeights(artifact, weights);
-  return std::make_shared<Model>(device, artifact);
-}
-
-Runner::Runner(const std::shared_ptr<Device> &device, const Artifact &artifact,
-               const NamedTensors &inputs, const NamedTensors &weights,
-               bool useGraph)
-    : model(load(device, artifact, weights)), instance(model),
-      useGraph(useGraph) {
-  for (const auto &[name, tensor] : inputs)
-    instance.setInput(name, tensor.data);
-  instance.poison();
-}
-
-void Runner::launch(Stream stream) {
-  if (useGraph)
-    instance.launch(stream);
-  else
-    instance.launchKernels(stream);
-}
-
-std::vector<Tensor> Runner::readOutputs() {
-  model->getDevice().synchronize();
-  std::vector<Tensor> outputs;
-  for (const auto *port : getBuffers(getProgram(), Storage::Output))
-    instance.getOutput(port->name, outputs.emplace_back(getType(*port)).data);
-  return outputs;
-}
-
-/// Opens the device, and asks the compiler for the code that it runs.
-static std::shared_ptr<Device> openDevice(const Options &options,
-                                          const ModelFile &file,
-                                          CompileOptions &compile) {
-  if (options.check)
-    file.getSource("--check");
+std::shared_ptr<Device> driver::openDevice(const Options &options,
+                                           CompileOptions &compile) {
   bool isAuto = options.device == DeviceKind::Auto;
   if (options.device != DeviceKind::Simulator) {
     try {
@@ -70,13 +33,20 @@ static std::shared_ptr<Device> openDevice(const Options &options,
   return openSimulator(options.seed);
 }
 
+/// A stripped artifact is refused before anything has run.
+static const ModelFile &requireSource(const ModelFile &file, bool isNeeded) {
+  if (isNeeded)
+    file.getSource("--check");
+  return file;
+}
+
 Trial::Trial(const Options &options)
     : options(options), file(options.model), compileOptions(options.compile),
-      device(openDevice(options, file, compileOptions)),
-      artifact(file.getArtifact(compileOptions)),
+      device(openDevice(options, compileOptions)),
+      artifact(requireSource(file, options.check).getArtifact(compileOptions)),
       inputs(gatherInputs(file, options)),
       weights(gatherWeights(file, options)),
-      runner(device, artifact, inputs, weights, options.useGraph) {}
+      runner(device, artifact, inputs, weights) {}
 
 std::vector<Tensor> Trial::conclude(llvm::raw_ostream &report) {
   std::vector<Tensor> outputs = runner.readOutputs();

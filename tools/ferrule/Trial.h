@@ -5,27 +5,13 @@
 
 #include "Commands.h"
 #include "ModelFile.h"
-#include "ferrule/Runtime/Model.h"
+#include "ferrule/Runtime/Runner.h"
 
 namespace ferrule::driver {
 
-/// An instance with its inputs set, and its outputs and workspace poisoned.
-class Runner {
-public:
-  Runner(const std::shared_ptr<Device> &device, const Artifact &artifact,
-         const NamedTensors &inputs, const NamedTensors &weights,
-         bool useGraph);
-
-  const Program &getProgram() const { return model->getProgram(); }
-  Instance &getInstance() { return instance; }
-  void launch(Stream stream = nullptr);
-  std::vector<Tensor> readOutputs();
-
-private:
-  std::shared_ptr<Model> model;
-  Instance instance;
-  bool useGraph;
-};
+/// Opens the device that `options` name, and has `compile` ask for its code.
+std::shared_ptr<Device> openDevice(const Options &options,
+                                   CompileOptions &compile);
 
 /// All that `run` and `bench` have in common.
 struct Trial {

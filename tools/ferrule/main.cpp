@@ -1,8 +1,8 @@
 //===- main.cpp - The driver's flags --------------------------------------===//
 
 #include "Commands.h"
-#include "ferrule/Schedule/Gpu.h"
 #include "ferrule/Support/Error.h"
+#include "ferrule/Support/Gpu.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
@@ -20,25 +20,31 @@ struct Flags {
   cl::SubCommand run{"run", "Run a model, and check it if asked to"};
   cl::SubCommand bench{"bench", "Time a model on the GPU"};
   cl::SubCommand inspect{"inspect", "Describe a model's tensors and kernels"};
-  cl::SubCommandGroup all{&compile, &run, &bench, &inspect};
+  cl::SubCommand fuzz{"fuzz",
+                      "Check random programs, or MODEL, launch by launch"};
+  cl::SubCommandGroup all{&compile, &run, &bench, &inspect, &fuzz};
+  cl::SubCommandGroup compiling{&compile, &run, &bench, &inspect};
+  cl::SubCommandGroup onAnyDevice{&run, &fuzz};
+  cl::SubCommandGroup writing{&run, &bench, &fuzz};
   cl::SubCommandGroup running{&run, &bench};
-  cl::SubCommandGroup reporting{&bench, &inspect};
+  cl::SubCommandGroup reporting{&bench, &inspect, &fuzz};
 
   cl::opt<std::string> model{cl::Positional, cl::sub(all), cl::desc("MODEL")};
-  cl::opt<std::string> weights{"weights", cl::sub(all), cl::value_desc("file"),
+  cl::opt<std::string> weights{"weights", cl::sub(compiling),
+                               cl::value_desc("file"),
                                cl::desc("Weights, in a .safetensors file")};
   cl::opt<uint64_t> seed{
       "seed", cl::sub(all),
       cl::desc("Draws missing tensors, and orders the simulator")};
   cl::opt<std::string> target{"target", cl::sub(all),
-                              cl::init(hopper.name.str()),
+                              cl::init(std::string(hopper.name)),
                               cl::desc("The GPU to compile for: sm_90a")};
   cl::opt<schema::Precision> precision{
-      "precision", cl::sub(all), cl::desc("How f32 is multiplied"),
+      "precision", cl::sub(compiling), cl::desc("How f32 is multiplied"),
       cl::values(clEnumValN(schema::Precision::TF32, "tf32",
                             "Contractions may use TF32 (default)"),
                  clEnumValN(schema::Precision::Strict, "strict", "True f32"))};
-  cl::opt<bool> noFusion{"no-fusion", cl::sub(all),
+  cl::opt<bool> noFusion{"no-fusion", cl::sub(compiling),
                          cl::desc("Give each op a kernel of its own")};
 
   cl::opt<std::string> outputFile{
@@ -62,7 +68,7 @@ struct Flags {
                       cl::desc("Print what compiling took, as JSON")};
 
   cl::opt<DeviceKind> device{
-      "device", cl::sub(run), cl::desc("Where to run"),
+      "device", cl::sub(onAnyDevice), cl::desc("Where to run"),
       cl::values(clEnumValN(DeviceKind::Auto, "auto",
                             "The GPU, or else the simulator (default)"),
                  clEnumValN(DeviceKind::Cuda, "cuda", "The GPU"),
@@ -75,14 +81,17 @@ struct Flags {
                                cl::value_desc("NAME=FILE.npy"),
                                cl::desc("An input")};
   cl::opt<std::string> outputFolder{
-      "output", cl::sub(running), cl::value_desc("dir"),
-      cl::desc("Write each output to DIR/NAME.npy")};
+      "output", cl::sub(writing), cl::value_desc("dir"),
+      cl::desc("Where outputs, or failing programs, go")};
   cl::opt<bool> check{"check", cl::sub(running),
                       cl::desc("Compare with the float64 reference")};
   cl::opt<double> tolerance{"tolerance", cl::sub(running),
                             cl::desc("The relative error that --check allows")};
   cl::opt<bool> noGraph{"no-graph", cl::sub(running),
                         cl::desc("Launch the kernels one by one")};
+
+  cl::opt<unsigned> count{"count", cl::sub(fuzz), cl::init(100),
+                          cl::desc("How many programs, from --seed on")};
 
   cl::opt<bool> json{"json", cl::sub(reporting), cl::desc("Print JSON")};
   cl::opt<bool> dot{"dot", cl::sub(inspect),
@@ -99,10 +108,16 @@ static void require(bool condition, const std::string &complaint) {
 }
 
 Options Flags::getOptions() const {
-  require(!model.empty(), "no model given; name a .mlir or .ferrule file");
-  require(target == hopper.name,
+  require(fuzz || !model.empty(),
+          "no model given; name a .mlir or .ferrule file");
+  require(target.getValue() == hopper.name,
           "unsupported target '" + target + "'; the one target is sm_90a");
   require(steps > 0, "--steps must be at least 1");
+  require(count > 0, "--count must be at least 1");
+  require(!model.ends_with(".ferrule") ||
+              precision.getNumOccurrences() + noFusion.getNumOccurrences() == 0,
+          "an artifact is already compiled, so --precision and --no-fusion "
+          "cannot apply");
   require(!(json && dot), "give --json or --dot, not both");
   require(!randomWeights || weights.empty(),
           "give --weights or --random-weights, not both");
@@ -129,6 +144,7 @@ Options Flags::getOptions() const {
   if (tolerance.getNumOccurrences() > 0)
     options.tolerance = tolerance;
   options.steps = steps;
+  options.count = count;
   if (json || dot)
     options.format = json ? Format::Json : Format::Dot;
   return options;
@@ -155,11 +171,12 @@ static void dispatch(int argc, char **argv) {
   for (auto [chosen, command] : {std::pair{&flags.compile, &compileCommand},
                                  {&flags.run, runCommand},
                                  {&flags.bench, benchCommand},
-                                 {&flags.inspect, inspectCommand}})
+                                 {&flags.inspect, inspectCommand},
+                                 {&flags.fuzz, fuzzCommand}})
     if (*chosen)
       return command(flags.getOptions());
   throw Error(FERRULE_INVALID_ARGUMENT,
-              "name a command: compile, run, bench or inspect");
+              "name a command: compile, run, bench, inspect or fuzz");
 }
 
 int main(int argc, char **argv) {

@@ -46,6 +46,9 @@ public:
     return weights.subspan(buffer.offset, getType(buffer).getBytes());
   }
 
+  /// Copies in each weight that the program needs. They have the right types.
+  void storeWeights(const NamedTensors &tensors) const;
+
   /// Drops what only the simulator and the reference need.
   void strip();
 

@@ -22,6 +22,10 @@ struct CompileOptions {
 mlir::OwningOpRef<mlir::ModuleOp> lower(mlir::ModuleOp model, Stage stage,
                                         const CompileOptions &options);
 
+/// Compiles the kernels of a module at `Stage::Thread`, and adds its plan.
+mlir::FailureOr<Artifact> emitArtifact(mlir::ModuleOp module,
+                                       const CompileOptions &options);
+
 /// Compiles `model`. The artifact has its constants, and weights of zero.
 mlir::FailureOr<Artifact> compile(mlir::ModuleOp model,
                                   const CompileOptions &options);

@@ -22,8 +22,10 @@ void registerDialects(mlir::DialectRegistry &registry);
 /// Makes every pass, and the pipeline `ferrule-lower`, known by name.
 void registerPasses();
 
-/// Adds the passes that take a model as written to `stage`.
-void buildPipeline(mlir::OpPassManager &passes, Stage stage, bool fuse = true);
+/// Adds the passes that lead to `stage` from the one before.
+void buildStage(mlir::OpPassManager &passes, Stage stage, bool fuse = true);
+/// Adds the passes that take a model as written to the stage `last`.
+void buildPipeline(mlir::OpPassManager &passes, Stage last, bool fuse = true);
 
 } // namespace ferrule
 

@@ -17,6 +17,26 @@ std::vector<Tensor> interpret(mlir::func::FuncOp model,
                               const NamedTensors &inputs,
                               const NamedTensors &weights);
 
+/// A result, and how far from it a right kernel's may lie.
+struct Estimate {
+  /// Whether element `index` may be `actual`.
+  bool admits(size_t index, double actual) const;
+
+  std::vector<double> values;
+  /// Zero where the result must be exact. Infinite where rounding could lead to
+  /// anything, such as a division by a difference that nearly cancels.
+  std::vector<double> radii;
+};
+
+/// Which values may be rounded from f32 to their own type.
+enum class Stored : uint8_t { Results, AllValues };
+
+/// Interprets a model's or a kernel's `body`, and carries along each element
+/// the error that rounding can have built up in it.
+std::vector<Estimate> estimate(mlir::Block &body,
+                               llvm::ArrayRef<Tensor> arguments,
+                               const NamedTensors &weights, Stored stored);
+
 } // namespace ferrule
 
 #endif // FERRULE_REFERENCE_REFERENCE_H

@@ -40,9 +40,11 @@ struct Function<CUresult (*)(Args...)> {
 // clang-format on
 
 struct Driver {
+  // NOLINTBEGIN(bugprone-macro-parentheses,readability-identifier-naming)
 #define FERRULE_DECLARE(NAME) Function<decltype(&::NAME)> NAME;
   FERRULE_CUDA_FUNCTIONS(FERRULE_DECLARE)
 #undef FERRULE_DECLARE
+  // NOLINTEND(bugprone-macro-parentheses,readability-identifier-naming)
 };
 
 /// Throws if there is no driver or no GPU.

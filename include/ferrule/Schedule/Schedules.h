@@ -12,6 +12,9 @@ mlir::Attribute chooseSchedule(mlir::Block &body);
 /// The same among weight-streaming schedules. Null if none fits.
 tile::StreamAttr chooseStreamSchedule(const StreamProblem &problem);
 
+/// Why `schedule` cannot run a fusion with these anchors, or nothing.
+std::optional<llvm::StringRef> findScheduleFault(const Anchors &anchors,
+                                                 mlir::Attribute schedule);
 /// Checks that `schedule` can run `body`, and reports at `owner` why not.
 llvm::LogicalResult verifySchedule(mlir::Operation *owner, mlir::Block &body,
                                    mlir::Attribute schedule);

@@ -3,7 +3,7 @@
 #ifndef FERRULE_TARGET_TOOLKIT_H
 #define FERRULE_TARGET_TOOLKIT_H
 
-#include "ferrule/Schedule/Gpu.h"
+#include "ferrule/Support/Gpu.h"
 #include "llvm/Support/Error.h"
 
 namespace ferrule {

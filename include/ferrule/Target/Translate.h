@@ -4,7 +4,7 @@
 #define FERRULE_TARGET_TRANSLATE_H
 
 #include "ferrule/Artifact/Artifact.h"
-#include "ferrule/Schedule/Gpu.h"
+#include "ferrule/Support/Gpu.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace ferrule {

@@ -1,0 +1,211 @@
+//===- AnchorOps.cpp - Random contractions, pools, row ops and norms ------===//
+
+#include "Draft.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::fuzz;
+using namespace ferrule::net;
+
+/// The reference is slow, so a contraction has at most about this many terms.
+constexpr int64_t maxTerms = 150000;
+
+static Shape drawList(Draft &d, int64_t count,
+                      std::initializer_list<int64_t> choices) {
+  Shape list(count);
+  for (int64_t &entry : list)
+    entry = d.dice.among(choices);
+  return list;
+}
+
+static Value maybeParameter(Draft &d, ShapeRef shape, Type element) {
+  return d.dice.oneIn(3) ? Value() : d.makeParameter(shape, element);
+}
+
+/// Adds a norm of `kind` on `x`.
+static void addNormOn(Draft &d, Value x, StringRef kind, bool channelsLast) {
+  Type element = d.dice.oneIn(4) ? d.getF32Type() : elementOf(x);
+  Draft::Attributes attributes{
+      {"epsilon", d.dice.oneIn(2) ? Attribute() : d.getF64FloatAttr(0.25)}};
+  SmallVector<Value> operands{x};
+  Shape parameters;
+  if (kind == "layer_norm" || kind == "rms_norm") {
+    int64_t count = d.dice.between(1, rankOf(x));
+    parameters = Shape(shapeOf(x).take_back(count));
+    attributes.emplace_back("axis", d.getI64IntegerAttr(-count));
+  } else {
+    parameters = {channelsLast ? shapeOf(x).back() : shapeOf(x)[1]};
+    attributes.emplace_back("channels_last", d.flag(channelsLast));
+  }
+  if (kind == "group_norm")
+    attributes.emplace_back(
+        "groups", d.getI64IntegerAttr(d.dice.divisorOf(parameters[0], 32)));
+  if (kind == "batch_norm")
+    operands.append({d.makeParameter(parameters, element),
+                     d.makePositive(d.makeParameter(parameters, element))});
+  operands.append({maybeParameter(d, parameters, element),
+                   maybeParameter(d, parameters, element)});
+  d.tryAdd(kind, operands, attributes);
+}
+
+static StringRef drawNormKind(Draft &d) {
+  return d.dice.among(std::initializer_list<StringRef>{
+      "batch_norm", "batch_norm", "group_norm", "group_norm", "instance_norm",
+      "layer_norm", "rms_norm"});
+}
+
+void fuzz::addNorm(Draft &d) {
+  Value x = d.pickOfRank(2, 5);
+  StringRef kind = drawNormKind(d);
+  addNormOn(d, x, kind, d.dice.oneIn(2));
+}
+
+/// A norm right behind its layer is what folding and fusion look for.
+static void maybeNormalize(Draft &d, Value layer, bool channelsLast) {
+  if (layer && rankOf(layer) >= 2 && !d.isOnIntegers && d.dice.oneIn(3))
+    addNormOn(d, layer, drawNormKind(d), channelsLast);
+}
+
+static Draft::Attributes drawWindow(Draft &d, int64_t rank, bool channelsLast) {
+  return {{"stride", d.list(drawList(d, rank, {1, 1, 1, 2, 2, 3}))},
+          {"dilation", d.list(drawList(d, rank, {1, 1, 1, 1, 2}))},
+          {"padding", d.list(drawList(d, rank, {0, 1, 1, 2}))},
+          {"padding_end",
+           d.list(drawList(d, d.dice.oneIn(3) ? rank : 0, {0, 1, 2}))},
+          {"channels_last", d.flag(channelsLast)}};
+}
+
+void fuzz::addConv(Draft &d) {
+  Value x = d.pickOfRank(3, 5);
+  int64_t rank = rankOf(x) - 2;
+  bool channelsLast = d.dice.oneIn(2);
+  bool transposed = d.dice.oneIn(4);
+  int64_t in = channelsLast ? shapeOf(x).back() : shapeOf(x)[1];
+  int64_t groups = d.dice.oneIn(3) ? d.dice.divisorOf(in, in) : 1;
+  Shape shape =
+      drawList(d, rank, {1, 1, 2, 3, 3, rank == 1 ? 5 : 1, rank == 1 ? 17 : 4});
+  int64_t out = d.drawExtent(maxTerms / (transposed ? 8 : 1) / sizeOf(x) /
+                             llvm::product_of(shape));
+  shape.insert(shape.begin(), {transposed ? in : out * groups,
+                               transposed ? out : in / groups});
+
+  Draft::Attributes attributes = drawWindow(d, rank, channelsLast);
+  attributes.append({{"groups", d.getI64IntegerAttr(groups)},
+                     {"transposed", d.flag(transposed)},
+                     {"output_padding",
+                      d.list(drawList(d, transposed ? rank : 0, {0, 0, 1}))}});
+  maybeNormalize(d,
+                 d.tryAdd("conv",
+                          {x, d.makeParameter(shape, elementOf(x)),
+                           maybeParameter(d, out * groups, elementOf(x))},
+                          attributes),
+                 channelsLast);
+}
+
+static void addLinear(Draft &d) {
+  Value x = d.pickOfRank(1, 4);
+  int64_t out = d.drawExtent(maxTerms / sizeOf(x));
+  maybeNormalize(
+      d,
+      d.tryAdd("linear",
+               {x, d.makeParameter({out, shapeOf(x).back()}, elementOf(x)),
+                maybeParameter(d, out, elementOf(x))}),
+      true);
+}
+
+static void addMatmul(Draft &d) {
+  Value x = d.pickOfRank(2, 4);
+  bool isLeft = !d.dice.oneIn(3);
+  bool transposeOwn = d.dice.oneIn(3);
+  bool transposeOther = d.dice.oneIn(3);
+  ShapeRef matrix = shapeOf(x).take_back(2);
+  int64_t depth = matrix[isLeft != transposeOwn ? 1 : 0];
+
+  Value other = x;
+  if (d.dice.oneIn(5) && sizeOf(x) * (matrix[0] + matrix[1]) < maxTerms) {
+    transposeOther = !transposeOwn;
+  } else {
+    Shape shape(shapeOf(x).drop_back(2).take_back(d.dice.between(0, 2)));
+    for (int64_t &extent : shape)
+      if (d.dice.oneIn(3))
+        extent = extent == 1 ? 2 : 1;
+    int64_t width = d.drawExtent(maxTerms / sizeOf(x));
+    shape.append({isLeft != transposeOther ? depth : width,
+                  isLeft != transposeOther ? width : depth});
+    other = d.makeParameter(shape, elementOf(x));
+  }
+  d.tryAdd("matmul", {isLeft ? x : other, isLeft ? other : x},
+           {{"transpose_lhs", d.flag(isLeft ? transposeOwn : transposeOther)},
+            {"transpose_rhs", d.flag(isLeft ? transposeOther : transposeOwn)}});
+}
+
+/// A contraction that no layer gives: its dimensions come in any order, and
+/// both operands are read outside.
+static void addContract(Draft &d) {
+  Value x = d.pickOfRank(2, 2);
+  int64_t rows = shapeOf(x)[0];
+  int64_t depth = shapeOf(x)[1];
+  int64_t width = d.drawExtent(maxTerms / 6 / sizeOf(x));
+  Index at = identityIndex(d.getContext(), 5);
+  Shape shape{rows, width, 2};
+  Shape order{0, 1, 2};
+  d.dice.shuffle(order);
+  Shape permuted(3);
+  for (auto [extent, place] : llvm::zip_equal(shape, order))
+    permuted[place] = extent;
+  auto mapOf = [&](IndexRef index) {
+    return AffineMapAttr::get(AffineMap::get(5, 0, index, d.getContext()));
+  };
+  d.tryAdd("contract", {x, d.makeParameter({2, width, depth, 2}, elementOf(x))},
+           {{"lhs_map", mapOf({at[order[0]] + at[4] - 1, at[3]})},
+            {"rhs_map", mapOf({at[order[2]], at[order[1]], at[3], at[4]})},
+            {"over", d.list({depth, 3})}},
+           typeOf(x).clone(permuted));
+}
+
+void fuzz::addProduct(Draft &d) {
+  d.dice.among(
+      std::array{addLinear, addLinear, addMatmul, addMatmul, addContract})(d);
+}
+
+void fuzz::addPool(Draft &d) {
+  Value x = d.pickOfRank(3, 5);
+  int64_t rank = rankOf(x) - 2;
+  bool isAverage = !d.isOnIntegers && d.dice.oneIn(2);
+  Draft::Attributes attributes = drawWindow(d, rank, d.dice.oneIn(2));
+  attributes.append({{"window", d.list(drawList(d, rank, {2, 3, 3, 4}))},
+                     {"ceil_mode", d.flag(d.dice.oneIn(2))},
+                     {"count_padding", d.flag(isAverage && d.dice.oneIn(2))}});
+  d.tryAdd(isAverage ? "avg_pool" : "max_pool", x, attributes);
+}
+
+void fuzz::addRowOp(Draft &d) {
+  Value x = d.pickOfRank(1, 5);
+  Shape axes = llvm::to_vector<6>(llvm::seq(-rankOf(x), int64_t{0}));
+  if (d.dice.oneIn(2))
+    d.dice.shuffle(axes);
+  axes.erase(axes.begin(), axes.end() - d.dice.between(1, rankOf(x)));
+  Draft::Attributes attributes{{"axes", d.list(axes)}};
+
+  if (!d.isOnIntegers && d.dice.oneIn(2)) {
+    bool isSoftmax = !d.dice.oneIn(3);
+    attributes.emplace_back(isSoftmax ? "log" : "centered",
+                            d.flag(d.dice.oneIn(2)));
+    if (!isSoftmax)
+      attributes.emplace_back("epsilon", d.getF64FloatAttr(0.01));
+    d.tryAdd(isSoftmax ? "softmax" : "normalize", x, attributes);
+    return;
+  }
+  using enum ReduceKind;
+  ReduceKind kind = d.isOnIntegers
+                        ? d.dice.among(std::array{Sum, Sum, Max, Min})
+                        : d.dice.among(std::array{Sum, Mean, Prod, Max, Min});
+  // Whether a long product overflows on the way depends on its order.
+  if (kind == Prod && shapeOf(x).back() > 8)
+    kind = Mean;
+  if (kind == Prod)
+    attributes.front().second = d.list(-1);
+  attributes.append({{"kind", d.getI32IntegerAttr(static_cast<int32_t>(kind))},
+                     {"keep_dims", d.flag(d.dice.oneIn(2))}});
+  d.tryAdd("reduce", x, attributes);
+}

@@ -1,0 +1,222 @@
+//===- Audit.cpp - A program against the reference, launch by launch ------===//
+
+#include "RandomSchedule.h"
+#include "dialects/Net/Model.h"
+#include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/Describe.h"
+#include "ferrule/Fuzz/Fuzz.h"
+#include "ferrule/Reference/Reference.h"
+#include "ferrule/Runtime/Runner.h"
+#include "ferrule/Support/Error.h"
+
+#include <iomanip>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::fuzz;
+
+template <typename... Parts>
+[[noreturn]] static void fail(const Parts &...parts) {
+  throw Error(FERRULE_DEVICE_ERROR, parts...);
+}
+
+static void compare(const std::string &what, const Tensor &tensor,
+                    const Estimate &expected, Coverage &coverage) {
+  std::vector<double> actual = tensor.getValues();
+  for (auto [index, value, radius] :
+       llvm::enumerate(expected.values, expected.radii)) {
+    if (!expected.admits(index, actual[index]))
+      fail(std::setprecision(9), "element ", index, " of ", what, " is ",
+           actual[index], ", but should be ", value, " within ", radius);
+    ++coverage.elements;
+    coverage.exact += radius == 0 ? 1 : 0;
+    coverage.loose += radius > std::max(std::abs(value), 1.0) / 4 ? 1 : 0;
+  }
+}
+
+namespace {
+
+struct Tensors {
+  Tensors(func::FuncOp model, uint64_t seed) {
+    Dice dice(seed);
+    auto draw = [&](Value value) {
+      ferrule::TensorType type = toTensorType(value.getType());
+      std::vector<double> values(type.getSize());
+      for (double &element : values)
+        element =
+            dice.number(isOnIntegers(seed) || type.element == DType::Bool);
+      return Tensor(type, values);
+    };
+    for (BlockArgument input : model.getArguments())
+      inputs.emplace(net::getInputName(model, input.getArgNumber()),
+                     arguments.emplace_back(draw(input)));
+    for (net::WeightOp weight : model.getOps<net::WeightOp>())
+      weights.emplace(weight.getName(), draw(weight));
+  }
+
+  std::vector<Tensor> arguments;
+  NamedTensors inputs, weights;
+};
+
+/// Passes everything on to a device, and checks each launch outside a graph
+/// against its kernel's ops. A launch only answers for its own rounding.
+class Witness : public Device {
+public:
+  Witness(Device &device, ModuleOp kernels, Coverage &coverage)
+      : device(device), kernels(kernels), coverage(coverage) {}
+
+  void launch(const Launch &launch, Stream stream) override {
+    const std::string &name = launch.kernel->info->name;
+    auto kernel = kernels.lookupSymbol<tile::KernelOp>(name);
+    Block &body = *kernel.getBody();
+    std::vector<Tensor> operands;
+    for (Value argument : body.getArguments())
+      operands.push_back(fetch(argument, launch.arguments[operands.size()]));
+    // Whatever was there before may be just what belongs there.
+    Value result = body.getTerminator()->getOperand(0);
+    DeviceAddress address = launch.arguments[operands.size()];
+    fill(address, 0xff, toTensorType(result.getType()).getBytes(), stream);
+
+    device.launch(launch, stream);
+    ++coverage.launches;
+    ++coverage.schedules[describeKind(kernel.getSchedule())];
+    compare(
+        concat("the result of kernel '", name, "' (", launch.info->label, ")"),
+        fetch(result, address),
+        estimate(body, operands, {}, Stored::Results).front(), coverage);
+  }
+
+  std::string getName() override { return device.getName(); }
+  void checkCanRun(const Program &program) override {
+    device.checkCanRun(program);
+  }
+  std::unique_ptr<Memory> allocate(size_t bytes) override {
+    return device.allocate(bytes);
+  }
+  void write(DeviceAddress to, Bytes from, Stream stream) override {
+    device.write(to, from, stream);
+  }
+  void read(std::span<std::byte> to, DeviceAddress from,
+            Stream stream) override {
+    device.read(to, from, stream);
+  }
+  void fill(DeviceAddress to, uint8_t value, size_t bytes,
+            Stream stream) override {
+    device.fill(to, value, bytes, stream);
+  }
+  std::unique_ptr<Kernel> load(const schema::KernelT &kernel) override {
+    return device.load(kernel);
+  }
+  std::unique_ptr<Graph> capture(std::span<const Launch> launches) override {
+    return device.capture(launches);
+  }
+  void synchronize() override { device.synchronize(); }
+
+private:
+  static std::string describeKind(Attribute schedule) {
+    std::string kind = schedule.getAbstractAttribute().getName().str();
+    if (auto stream = dyn_cast<tile::StreamAttr>(schedule))
+      kind += "." + stringifyExchange(stream.getExchange()).str();
+    return kind;
+  }
+
+  Tensor fetch(Value value, DeviceAddress address) {
+    Tensor tensor(toTensorType(value.getType()));
+    read(tensor.data, address, nullptr);
+    return tensor;
+  }
+
+  Device &device;
+  ModuleOp kernels;
+  Coverage &coverage;
+};
+
+} // namespace
+
+/// Compiles `model` one stage at a time. `kernels` gets the scheduled kernels.
+static Artifact compileInStages(const Audit &audit, ModuleOp model, bool fuse,
+                                Dice &dice, OwningOpRef<ModuleOp> &kernels) {
+  OwningOpRef<ModuleOp> module = model.clone();
+  bool drawsSchedules = dice.oneIn(2);
+  for (Stage stage :
+       {Stage::Net, Stage::Fused, Stage::Tile, Stage::Plan, Stage::Thread}) {
+    PassManager passes(model.getContext());
+    buildStage(passes, stage, fuse);
+    if (failed(passes.run(*module)))
+      fail("it does not compile");
+    if (audit.tamper)
+      audit.tamper(*module, stage);
+    if (stage == Stage::Fused && drawsSchedules)
+      module->walk([&](net::FusionOp fusion) {
+        if (!fusion.getScheduleAttr())
+          fusion.setScheduleAttr(drawSchedule(*fusion.getBody(), dice));
+      });
+    if (stage == Stage::Tile)
+      kernels = module->clone();
+  }
+  FailureOr<Artifact> artifact = emitArtifact(*module, audit.options);
+  if (failed(artifact))
+    fail("its kernels do not compile");
+  return *artifact;
+}
+
+static void checkReplays(Runner &runner, const std::vector<Tensor> &expected) {
+  for (int replay = 0; replay < 3; ++replay) {
+    runner.getInstance().poison();
+    runner.launch(/*useGraph=*/true);
+    for (auto [index, actual, same] :
+         llvm::enumerate(runner.readOutputs(), expected))
+      if (actual.data != same.data)
+        fail("output ", index,
+             " of the graph differs from that of its kernels ",
+             "launched one by one");
+  }
+}
+
+void Audit::check(ModuleOp module, uint64_t seed) {
+  FailureOr<func::FuncOp> model = net::getModel(module);
+  if (failed(model))
+    fail("it is not a valid model");
+  Tensors tensors(*model, seed);
+  std::vector<Estimate> expected = estimate(model->front(), tensors.arguments,
+                                            tensors.weights, Stored::AllValues);
+
+  Dice dice(~seed);
+  for (bool fuse : {true, false}) {
+    try {
+      OwningOpRef<ModuleOp> kernels;
+      Artifact artifact = compileInStages(*this, module, fuse, dice, kernels);
+      Runner runner(std::make_shared<Witness>(*device, *kernels, coverage),
+                    artifact, tensors.inputs, tensors.weights);
+      runner.launch(/*useGraph=*/false);
+      std::vector<Tensor> outputs = runner.readOutputs();
+      for (auto [index, output, estimate] : llvm::enumerate(outputs, expected))
+        compare(concat("output ", index), output, estimate, coverage);
+      checkReplays(runner, outputs);
+    } catch (const Error &error) {
+      fail("with fusion ", fuse ? "on, " : "off, ", error.what());
+    }
+  }
+  for (Operation &op : model->front().without_terminator())
+    if (!op.use_empty())
+      ++coverage.ops[op.getName().getStringRef().str()];
+}
+
+std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
+  std::vector<std::string> missing;
+  // These three are the compiler's own, and run within every program.
+  std::array<StringRef, 3> internal{net::FusionOp::getOperationName(),
+                                    net::PreparedOp::getOperationName(),
+                                    net::YieldOp::getOperationName()};
+  for (RegisteredOperationName op : context.getRegisteredOperations())
+    if (std::string name = op.getStringRef().str();
+        op.getDialectNamespace() == "net" && !ops.contains(name) &&
+        !llvm::is_contained(internal, name))
+      missing.push_back(name);
+  for (const char *kind :
+       {"tile.pointwise", "tile.rows", "tile.direct", "tile.stream.none",
+        "tile.stream.cluster", "tile.stream.global"})
+    if (!schedules.contains(kind))
+      missing.emplace_back(kind);
+  return missing;
+}

@@ -1,0 +1,302 @@
+//===- Rounding.cpp - How far rounding can move a result ------------------===//
+//
+// No op has a rule of its own. Each is evaluated again on changed operands, in
+// a way that suits its kind: at the ends of their ranges, on their magnitudes,
+// or with noise added.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rounding.h"
+
+#include "ferrule/Analysis/Describe.h"
+
+#include <random>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::reference;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+/// The relative error of one rounding to f32, and of a few.
+constexpr double unit = 0x1p-24;
+constexpr double fewUnits = 8 * unit;
+/// Below this, f32 results may lose all their digits.
+constexpr double tiny = 0x1p-120;
+
+static double unitOf(Type element) {
+  if (element.isF16())
+    return 0x1p-11;
+  return element.isBF16() ? 0x1p-8 : unit;
+}
+
+static void widenToStore(DType type, double relative, double value,
+                         double &radius) {
+  if (!std::isfinite(value) || (radius == 0 && roundTo(type, value) == value))
+    return;
+  double most = std::abs(value) + radius;
+  radius += relative * most + (type == DType::F16 ? 0x1p-24 : tiny);
+  if (std::isinf(roundTo(type, most * (1 + relative))))
+    radius = infinity;
+}
+
+void reference::boundStorage(Type element, Array &array) {
+  if (isa<FloatType>(element))
+    for (auto [value, radius] : llvm::zip_equal(array.values, array.radii))
+      widenToStore(toDType(element), unitOf(element), value, radius);
+}
+
+namespace {
+
+class Bounder {
+public:
+  Bounder(Operation *op, ArrayRef<Array> operands, Array &result)
+      : op(op), operands(operands), result(result) {}
+
+  void bound();
+
+private:
+  /// What becomes of an element of operand `number`.
+  using Change =
+      function_ref<double(size_t number, double value, double radius)>;
+
+  std::vector<double> evaluateWith(Change change) const;
+  /// Widens the radii to `gain` times the distance to a changed result.
+  void cover(Change change, double gain = 1);
+  /// Gives up on what depends on an element for which `isWild` is not zero.
+  void excuse(Change isWild);
+  void addRelative(double relative);
+
+  double countTerms() const;
+
+  void boundView();
+  void boundElementwise();
+  void boundSum();
+  void boundSmooth();
+
+  Operation *op;
+  ArrayRef<Array> operands;
+  Array &result;
+};
+
+} // namespace
+
+std::vector<double> Bounder::evaluateWith(Change change) const {
+  SmallVector<Array, 3> changed(operands);
+  for (auto [number, array] : llvm::enumerate(changed))
+    for (auto [value, radius] : llvm::zip_equal(array.values, array.radii))
+      value = change(number, value, radius);
+  // An op may take one value twice, and then both change alike.
+  return evaluateOp(op,
+                    [&](Value value) -> const Array * {
+                      auto found = llvm::find(op->getOperands(), value);
+                      return value ? &changed[found - op->operand_begin()]
+                                   : nullptr;
+                    })
+      .values;
+}
+
+void Bounder::cover(Change change, double gain) {
+  for (auto [value, radius, other] :
+       llvm::zip_equal(result.values, result.radii, evaluateWith(change)))
+    radius = std::max(radius, gain * distance(value, other));
+}
+
+void Bounder::excuse(Change isWild) {
+  std::vector<double> reached =
+      evaluateWith([&](size_t number, double x, double r) {
+        return isWild(number, x, r) != 0 ? NAN : 1.0;
+      });
+  for (auto [radius, mark] : llvm::zip_equal(result.radii, reached))
+    if (std::isnan(mark))
+      radius = infinity;
+}
+
+void Bounder::addRelative(double relative) {
+  for (auto [value, radius] : llvm::zip_equal(result.values, result.radii))
+    if (std::isfinite(value))
+      radius += relative * std::abs(value) + tiny;
+}
+
+/// At least as many terms as the op's longest sum has.
+double Bounder::countTerms() const {
+  const Array &input = operands.front();
+  int64_t terms = std::ssize(input.values);
+  if (auto contract = dyn_cast<ContractOp>(op)) {
+    terms = llvm::product_of(contract.getOver());
+  } else if (auto rowOp = dyn_cast<RowOp>(op)) {
+    terms = 1;
+    for (int64_t axis : rowOp.getAxes())
+      terms *= input.shape[input.getDim(axis)];
+  } else if (isa<MatmulOp>(op)) {
+    terms = *llvm::max_element(PointRef(input.shape).take_back(2));
+  } else if (isa<ConvOp, LinearOp>(op)) {
+    auto conv = dyn_cast<ConvOp>(op);
+    terms = std::ssize(operands[1].values) /
+            operands[1].shape[conv && conv.getTransposed() ? 1 : 0];
+  } else if (auto pool = dyn_cast<AvgPoolOp>(op)) {
+    terms = llvm::product_of(pool.getWindow());
+  } else if (isa<BatchNormOp>(op)) {
+    terms = 0;
+  }
+  return static_cast<double>(terms);
+}
+
+void Bounder::boundView() {
+  // What lies outside is exact, whatever its value.
+  std::vector<double> ones =
+      evaluateWith([](size_t, double, double) { return 1.0; });
+  std::vector<double> twos =
+      evaluateWith([](size_t, double, double) { return 2.0; });
+  result.radii = evaluateWith([](size_t, double, double r) { return r; });
+  for (auto [radius, one, two] : llvm::zip_equal(result.radii, ones, twos))
+    if (distance(one, two) == 0)
+      radius = 0;
+}
+
+void Bounder::boundElementwise() {
+  // These round correctly. The others are approximations, made of several
+  // steps.
+  bool isExact = isa<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, NegOp, AbsOp,
+                     SignOp, ReluOp, ClampOp, FloorOp, CeilOp, RoundOp, CastOp,
+                     CompareOp, SelectOp, AndOp, OrOp, XorOp>(op);
+  auto reach = [&](double x, double r) {
+    return isExact || !std::isfinite(x) ? r : r + fewUnits * std::abs(x);
+  };
+
+  // Try each operand at both ends of its range, and on both sides of zero if
+  // that lies within: every pole and most jumps are there.
+  for (unsigned choice = 0; choice < 1U << (2 * operands.size()); ++choice)
+    cover([&](size_t number, double x, double r) {
+      unsigned own = choice >> (2 * number);
+      double side = (own & 1) != 0 ? 1 : -1;
+      if (elementOf(op->getOperand(number)).isInteger(1))
+        return r > 0 ? own & 1 : x;
+      if ((own & 2) != 0 && std::abs(x) <= r)
+        return std::copysign(0.0, side);
+      return x + side * reach(x, r);
+    });
+
+  // The ends say nothing about a whole period, a point of equality, or a pole.
+  auto rangeAt = [&](size_t number, PointRef at) {
+    const Array &operand = operands[number];
+    return std::pair(operand[at], operand.radii[operand.locate(at)]);
+  };
+  forEachPoint(result.shape, [&](PointRef at) {
+    double &radius = result.radii[result.locate(at)];
+    auto [x, r] = rangeAt(0, at);
+    auto [y, s] = rangeAt(operands.size() - 1, at);
+    if (isa<CompareOp>(op) && r + s > 0 && std::abs(x - y) <= r + s)
+      radius = 1;
+    if (isa<SinOp, CosOp, TanOp>(op) &&
+        reach(x, r) > (isa<TanOp>(op) ? std::abs(std::cos(x)) / 2 : 0.1))
+      radius = infinity;
+    // The slope may turn within a wide range, but is never much above one.
+    if (isa<SinOp, CosOp, MishOp, SiluOp, GeluOp, GeluTanhOp, HardswishOp>(
+            op) &&
+        r > 0.01)
+      radius = std::max(radius, 1.5 * r);
+    for (size_t number : llvm::seq(operands.size()))
+      if (std::isinf(rangeAt(number, at).second))
+        radius = infinity;
+  });
+  if (!isExact)
+    addRelative(fewUnits);
+}
+
+/// For ops that add up products: the error scales with the sum of the
+/// terms' magnitudes, however much of it cancels.
+void Bounder::boundSum() {
+  auto finite = [](double x) { return std::isfinite(x) ? std::abs(x) : 0; };
+  std::vector<double> exact =
+      evaluateWith([&](size_t, double x, double) { return finite(x); });
+  std::vector<double> most = evaluateWith(
+      [&](size_t, double x, double r) { return finite(x) + finite(r); });
+  bool isWhole =
+      !isa<AvgPoolOp>(op) && llvm::all_of(operands, [](const Array &array) {
+        return llvm::all_of(array.values,
+                            [](double x) { return x == std::round(x); });
+      });
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    isWhole &= reduce.getKind() == ReduceKind::Sum;
+
+  // A layer may store its sum before adding the bias, or be folded with a norm.
+  bool isStoredEarly =
+      isa<ConvOp, LinearOp>(op) &&
+      (operands.size() > 2 ||
+       llvm::any_of(op->getUsers(), llvm::IsaPred<BatchNormOp>));
+  double coarsest = isStoredEarly ? unitOf(elementOf(op->getResult(0))) : unit;
+  double relative = fewUnits + unit * countTerms() + coarsest;
+  for (auto [radius, low, high] : llvm::zip_equal(result.radii, exact, most)) {
+    radius = high - low;
+    if (!isWhole || radius > 0 || high * coarsest > 1)
+      radius += relative * high + tiny;
+    if (!(high < std::numeric_limits<float>::max()))
+      radius = infinity;
+  }
+  // Whether padding times infinity is NaN is unspecified.
+  excuse([&](size_t number, double x, double r) {
+    return std::isinf(r) || std::isinf(x) || (number > 0 && std::isnan(x));
+  });
+}
+
+/// For norms, softmax and products, whose elements all pull on one another.
+void Bounder::boundSmooth() {
+  // Layers also store the steps in between, in their own type.
+  double stored = isa<RowOp>(op) ? 0 : unitOf(elementOf(op->getResult(0)));
+  std::mt19937_64 random(result.values.size());
+  std::uniform_real_distribution<double> noise(0.5, 1);
+  for (int trial = 0; trial < 8; ++trial)
+    cover(
+        [&](size_t number, double x, double r) {
+          if (!std::isfinite(x) || std::isinf(r))
+            return x;
+          double relative = fewUnits + (number > 0 ? stored : 0);
+          double step = (r + relative * std::abs(x)) * noise(random);
+          return random() % 2 == 0 ? x + step : x - step;
+        },
+        /*gain=*/6);
+
+  // A shift, or the logarithm of a sum, may cancel a larger number, whose error
+  // then remains.
+  double cancelled = isa<SoftmaxOp>(op) && cast<SoftmaxOp>(op).getLog() ? 1 : 0;
+  if (operands.size() > 1)
+    for (double shift : operands.back().values)
+      cancelled = std::max(cancelled, std::abs(shift));
+  double relative = 4 * fewUnits + unit * countTerms() + 2 * stored;
+  addRelative(relative);
+  for (double &radius : result.radii)
+    radius += relative * cancelled;
+  // Far from its operands, a slope is no guide; and squares overflow early.
+  excuse([&](size_t, double x, double r) {
+    return r > (isa<SoftmaxOp>(op) ? 1 : 1e15) || std::abs(x) > 1e15;
+  });
+}
+
+void Bounder::bound() {
+  auto reduce = dyn_cast<ReduceOp>(op);
+  ReduceKind kind = reduce ? reduce.getKind() : ReduceKind::Prod;
+  if (isa<View, ConcatOp>(op))
+    return boundView();
+  if (isa<Elementwise>(op)) {
+    boundElementwise();
+  } else if (isa<MaxPoolOp>(op) || kind == ReduceKind::Max ||
+             kind == ReduceKind::Min) {
+    for (double side : {-1, 1})
+      cover([&](size_t, double x, double r) { return x + side * r; });
+    excuse([](size_t, double, double r) { return std::isinf(r); });
+  } else if (isa<ContractOp, ConvOp, MatmulOp, LinearOp, AvgPoolOp>(op) ||
+             kind == ReduceKind::Sum || kind == ReduceKind::Mean) {
+    boundSum();
+  } else {
+    boundSmooth();
+  }
+  if (!elementOf(op->getResult(0)).isInteger(1))
+    boundStorage(Float32Type::get(op->getContext()), result);
+}
+
+void reference::boundArithmetic(Operation *op, ArrayRef<Array> operands,
+                                Array &result) {
+  result.radii.assign(result.values.size(), 0);
+  Bounder(op, operands, result).bound();
+}

@@ -1,0 +1,36 @@
+//===- Runner.cpp - A program run on tensors from the host ----------------===//
+
+#include "ferrule/Runtime/Runner.h"
+
+using namespace ferrule;
+
+static std::shared_ptr<Model> load(const std::shared_ptr<Device> &device,
+                                   const Artifact &artifact,
+                                   const NamedTensors &weights) {
+  artifact.storeWeights(weights);
+  return std::make_shared<Model>(device, artifact);
+}
+
+Runner::Runner(const std::shared_ptr<Device> &device, const Artifact &artifact,
+               const NamedTensors &inputs, const NamedTensors &weights)
+    : model(load(device, artifact, weights)), instance(model) {
+  for (const auto &[name, tensor] : inputs)
+    instance.setInput(name, tensor.data);
+  instance.poison();
+}
+
+void Runner::launch(bool useGraph, Stream stream) {
+  if (useGraph)
+    instance.launch(stream);
+  else
+    instance.launchKernels(stream);
+}
+
+std::vector<Tensor> Runner::readOutputs() {
+  model->getDevice().synchronize();
+  std::vector<Tensor> outputs;
+  for (const auto *port :
+       getBuffers(model->getProgram(), schema::Storage::Output))
+    instance.getOutput(port->name, outputs.emplace_back(getType(*port)).data);
+  return outputs;
+}
