@@ -8,7 +8,7 @@ import torch
 
 from workloads import Workload
 
-type Run = Callable[[], object]
+Run = Callable[[], object]
 
 
 @dataclass(frozen=True)

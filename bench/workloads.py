@@ -41,7 +41,7 @@ class Faster:
         return f"≥ {self.times}×"
 
 
-type Bar = AtMost | Faster
+Bar = AtMost | Faster
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 # The runtime, which links no LLVM.
 
-ferrule_library(FerruleSupport SOURCES Support/File.cpp Support/Tensor.cpp)
+ferrule_library(FerruleSupport
+  SOURCES Support/File.cpp Support/Nesting.cpp Support/Tensor.cpp)
 
 set(schema_folder "${PROJECT_BINARY_DIR}/generated/ferrule/Artifact")
 add_custom_command(OUTPUT "${schema_folder}/Artifact_generated.h"

@@ -72,12 +72,17 @@ LogicalResult PointwiseAttr::verify(ErrorFn error, int64_t threads,
                  isPowerOfTwo(error, "vector", vector, vectorBytes));
 }
 
+LogicalResult TransposingAttr::verify(ErrorFn error, int64_t, int64_t vector) {
+  return success(isPowerOfTwo(error, "vector", vector, 8));
+}
+
 LogicalResult RowsAttr::verify(ErrorFn error, int64_t threads, int64_t lanes,
-                               int64_t vector) {
-  return success(isBlockSize(error, threads) &&
-                 isPowerOfTwo(error, "threads", threads, maxThreads) &&
-                 isPowerOfTwo(error, "lanes", lanes, threads) &&
-                 isPowerOfTwo(error, "vector", vector, vectorBytes));
+                               int64_t vector, bool across) {
+  return success(
+      isBlockSize(error, threads) &&
+      isPowerOfTwo(error, "threads", threads, maxThreads) &&
+      isPowerOfTwo(error, "lanes", lanes, across ? warpSize : threads) &&
+      isPowerOfTwo(error, "vector", vector, vectorBytes));
 }
 
 LogicalResult DirectAttr::verify(ErrorFn error, int64_t threads,

@@ -40,13 +40,26 @@ def Tile_Pointwise : Tile_Schedule<"Pointwise"> {
   let parameters = (ins "int64_t":$threads, "int64_t":$vector);
 }
 
+def Tile_Transposing : Tile_Schedule<"Transposing"> {
+  let summary = "Generic schedule for a fusion with no anchor that transposes";
+  let description = [{
+    The main input is contiguous along dimension `dim` of the result. A block is
+    a square of 16 by 16 threads over that dimension and the last, and a thread
+    takes a square of `vector` by `vector` elements. Loads and stores are then
+    both wide and adjacent.
+  }];
+  let parameters = (ins "int64_t":$dim, "int64_t":$vector);
+}
+
 def Tile_Rows : Tile_Schedule<"Rows"> {
   let summary = "Generic schedule for a row op";
   let description = [{
     `lanes` threads share a row, and each takes `vector` adjacent elements at a
-    time.
+    time. Adjacent threads share a row or, if `across`, take adjacent rows: that
+    keeps loads together where a row is not contiguous.
   }];
-  let parameters = (ins "int64_t":$threads, "int64_t":$lanes, "int64_t":$vector);
+  let parameters = (ins "int64_t":$threads, "int64_t":$lanes, "int64_t":$vector,
+                        DefaultValuedParameter<"bool", "false">:$across);
 }
 
 def Tile_Direct : Tile_Schedule<"Direct"> {
@@ -83,6 +96,7 @@ def Tile_Stream : Tile_Schedule<"Stream"> {
 }
 
 def Tile_AnySchedule
-    : AnyAttrOf<[Tile_Pointwise, Tile_Rows, Tile_Direct, Tile_Stream]>;
+    : AnyAttrOf<[Tile_Pointwise, Tile_Transposing, Tile_Rows, Tile_Direct,
+                 Tile_Stream]>;
 
 #endif // FERRULE_TILE_SCHEDULES_TD

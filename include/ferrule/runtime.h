@@ -105,8 +105,9 @@ FERRULE_API ferrule_status ferrule_instance_create(ferrule_model *model,
 FERRULE_API ferrule_status ferrule_instance_destroy(ferrule_instance *instance);
 
 /* Makes later launches use the caller's device memory for an input or output,
- * in place of the instance's own. It must be aligned to 16 bytes, and an output
- * may overlap nothing else. Null returns to the instance's own memory. */
+ * in place of the instance's own. It must be aligned to 16 bytes. Null returns
+ * to the instance's own memory. The next capture or launch applies all new
+ * bindings, and fails if an output then overlaps anything else. */
 FERRULE_API ferrule_status ferrule_instance_bind(ferrule_instance *instance,
                                                  ferrule_role role,
                                                  const char *name,
@@ -125,7 +126,7 @@ ferrule_instance_get_output(ferrule_instance *instance, const char *name,
 FERRULE_API ferrule_status ferrule_instance_capture(ferrule_instance *instance);
 
 /* Replays the graph, capturing it first if need be. After the capture, a
- * launch allocates nothing and does not synchronise. */
+ * launch allocates no device memory and does not synchronise. */
 FERRULE_API ferrule_status ferrule_instance_launch(ferrule_instance *instance,
                                                    ferrule_stream stream);
 

@@ -214,8 +214,8 @@ std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
         !llvm::is_contained(internal, name))
       missing.push_back(name);
   for (const char *kind :
-       {"tile.pointwise", "tile.rows", "tile.direct", "tile.stream.none",
-        "tile.stream.cluster", "tile.stream.global"})
+       {"tile.pointwise", "tile.transposing", "tile.rows", "tile.direct",
+        "tile.stream.none", "tile.stream.cluster", "tile.stream.global"})
     if (!schedules.contains(kind))
       missing.emplace_back(kind);
   return missing;

@@ -34,11 +34,14 @@ static Attribute drawOnce(const Anchors &anchors, Dice &dice) {
     return drawForContraction(anchors, dice);
   MLIRContext *context = anchors.result.getContext();
   int64_t vector = dice.among({1, 2, 4, 8});
+  if (!anchors.rowOp && dice.oneIn(2))
+    return TransposingAttr::get(context, dice.between(0, 3), vector);
   if (!anchors.rowOp)
     return PointwiseAttr::get(context, dice.among({32, 96, 256}), vector);
   int64_t threads = dice.among({32, 64, 128, 512});
-  return RowsAttr::get(context, threads, dice.divisorOf(threads, threads),
-                       vector);
+  bool across = dice.oneIn(3);
+  int64_t lanes = dice.divisorOf(threads, across ? warpSize : threads);
+  return RowsAttr::get(context, threads, lanes, vector, across);
 }
 
 /// Threads beyond this only make the simulator slow.
@@ -47,6 +50,12 @@ static bool isAffordable(const Anchors &anchors, Attribute schedule) {
   if (auto rows = dyn_cast<RowsAttr>(schedule))
     return RowShape(anchors.rowOp).rows.getSize() * rows.getLanes() <=
            maxThreads;
+  if (auto transposing = dyn_cast<TransposingAttr>(schedule)) {
+    net::ShapeRef shape = net::shapeOf(anchors.result);
+    return llvm::product_of(shape.drop_back()) / shape[transposing.getDim()] *
+               256 <=
+           maxThreads;
+  }
   auto stream = dyn_cast<StreamAttr>(schedule);
   if (!stream)
     return true;

@@ -50,7 +50,7 @@ static LogicalResult define(FuncOp func, KernelOp kernel) {
       builder, emitter,
       buffers.drop_front(kernel.getBody()->getNumArguments() + 1)};
   TypeSwitch<Attribute>(kernel.getSchedule())
-      .Case<PointwiseAttr, RowsAttr, DirectAttr, StreamAttr>(
+      .Case<PointwiseAttr, TransposingAttr, RowsAttr, DirectAttr, StreamAttr>(
           [&](auto schedule) { generate(context, schedule); });
   if (builder.hasOverflowed())
     return emitError(kernel.getLoc(),

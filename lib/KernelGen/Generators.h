@@ -16,6 +16,7 @@ struct KernelContext {
 };
 
 void generate(KernelContext kernel, tile::PointwiseAttr schedule);
+void generate(KernelContext kernel, tile::TransposingAttr schedule);
 void generate(KernelContext kernel, tile::RowsAttr schedule);
 void generate(KernelContext kernel, tile::DirectAttr schedule);
 void generate(KernelContext kernel, tile::StreamAttr schedule);

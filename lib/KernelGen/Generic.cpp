@@ -33,6 +33,37 @@ void ferrule::generate(KernelContext kernel, tile::PointwiseAttr schedule) {
   kernel.emitter.storeResults(elements, task.inside);
 }
 
+void ferrule::generate(KernelContext kernel, tile::TransposingAttr schedule) {
+  constexpr int64_t side = 16;
+  KernelBuilder &b = kernel.builder;
+  Value result = kernel.emitter.getAnchors().result;
+  int64_t vector = schedule.getVector();
+  std::array<int64_t, 2> dims{schedule.getDim(), rankOf(result) - 1};
+  Shape grid(shapeOf(result));
+  for (int64_t dim : dims)
+    grid[dim] = divideCeilSigned(grid[dim], side * vector);
+  b.setGrid(llvm::product_of(grid), side * side);
+  b.waitForInputs();
+
+  Index corner = delinearize(b.getBlockId(), grid);
+  Scalar inside;
+  for (auto [dim, thread] :
+       llvm::zip_equal(dims, delinearize(b.getThreadId(), {side, side}))) {
+    Bounded start =
+        b.bound((corner[dim] * side + thread) * vector, shapeOf(result)[dim]);
+    corner[dim] = start.index;
+    inside = both(inside, start.inside);
+  }
+  Elements elements;
+  for (int64_t element : llvm::seq(vector * vector)) {
+    Index index = corner;
+    index[dims[0]] = index[dims[0]] + element / vector;
+    index[dims[1]] = index[dims[1]] + element % vector;
+    elements.push_back({index, kernel.emitter.emit(result, index)});
+  }
+  kernel.emitter.storeResults(elements, inside);
+}
+
 void ferrule::generate(KernelContext kernel, tile::RowsAttr schedule) {
   KernelBuilder &b = kernel.builder;
   RowShape shape(kernel.emitter.getAnchors().rowOp);
@@ -42,7 +73,7 @@ void ferrule::generate(KernelContext kernel, tile::RowsAttr schedule) {
   b.waitForInputs();
 
   RowWorker worker(b, kernel.emitter, shape, schedule.getLanes(),
-                   schedule.getVector());
+                   schedule.getVector(), schedule.getAcross());
   Bounded row =
       b.bound(b.getBlockId() * rowsPerBlock + worker.getSlot().index, rows);
   worker.prefetch(row.index);
@@ -73,15 +104,27 @@ void ferrule::generate(KernelContext kernel, tile::DirectAttr schedule) {
   // With few taps, several depths in a pass make for wide loads.
   int64_t depth = shape.depth.getSize();
   int64_t unroll = shape.taps.getSize() == 1 ? std::gcd(depth, 4) : 1;
-  Scalars sums = b.loop(
-      depth / unroll, 1, tile.getZeros(), [&](AffineExpr pass, Scalars sums) {
-        for (int64_t step : llvm::seq(unroll)) {
-          Scalars weights = tile.loadWeights(pass * unroll + step);
-          sums = tile.accumulate(sums, weights,
-                                 tile.loadActivations(pass * unroll + step));
-        }
-        return sums;
-      });
+  auto addPasses = [&](AffineExpr first, int64_t count, const Scalars &start) {
+    return b.loop(count, 1, start, [&](AffineExpr pass, Scalars sums) {
+      for (int64_t step : llvm::seq(unroll)) {
+        AffineExpr deep = (first + pass) * unroll + step;
+        Scalars weights = tile.loadWeights(deep);
+        sums = tile.accumulate(sums, weights, tile.loadActivations(deep));
+      }
+      return sums;
+    });
+  };
+  // A long sum is added up in parts, or its rounding errors would pile up.
+  constexpr int64_t part = 1024;
+  int64_t parts = (depth / unroll - 1) / part;
+  Scalars sums = addPasses(b.index(parts * part), depth / unroll - parts * part,
+                           tile.getZeros());
+  sums = b.loop(parts, 1, sums, [&](AffineExpr number, Scalars totals) {
+    for (auto [total, sum] : llvm::zip_equal(
+             totals, addPasses(number * part, part, tile.getZeros())))
+      total = total + sum;
+    return totals;
+  });
 
   Elements elements;
   for (int64_t number : llvm::seq(std::ssize(sums)))

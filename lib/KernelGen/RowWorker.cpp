@@ -27,14 +27,18 @@ static Scalar combine(ReduceKind kind, Scalar a, Scalar b) {
 }
 
 RowWorker::RowWorker(KernelBuilder &builder, ElementEmitter &emitter,
-                     const RowShape &shape, int64_t lanes, int64_t vector)
+                     const RowShape &shape, int64_t lanes, int64_t vector,
+                     bool across)
     : builder(builder), emitter(emitter), shape(shape), lanes(lanes),
       vector(vector), columns(shape.columns.getSize()),
       trips(llvm::divideCeilSigned(columns, lanes * vector)),
       unrollLimit(maxHeldElements / vector),
-      slotCount(builder.getThreadCount() / lanes),
-      slot(builder.bound(builder.getThreadId().floorDiv(lanes), slotCount)),
-      lane(builder.getThreadId() % lanes) {}
+      slotCount(builder.getThreadCount() / lanes), across(across && lanes > 1) {
+  AffineExpr thread = builder.getThreadId();
+  slot = builder.bound(across ? thread % slotCount : thread.floorDiv(lanes),
+                       slotCount);
+  lane = across ? thread.floorDiv(slotCount) : thread % lanes;
+}
 
 Bounded RowWorker::getVectorStart(AffineExpr trip) {
   return builder.bound((trip * lanes + lane) * vector, columns);
@@ -52,12 +56,30 @@ Scalars RowWorker::reduce(ReduceKind kind, size_t count, Terms terms) {
             total = combine(kind, total, selectIf(start.inside, term, neutral));
         return totals;
       });
-  return reduceAcrossLanes(kind, own);
+  // Every lane combines the same values in the same order, so all get the same
+  // bits.
+  return across ? reduceSpreadLanes(kind, own) : reduceAdjacentLanes(kind, own);
 }
 
-/// Every lane combines the same values in the same order, so all get the same
-/// bits.
-Scalars RowWorker::reduceAcrossLanes(ReduceKind kind, Scalars values) {
+Scalars RowWorker::reduceSpreadLanes(ReduceKind kind, Scalars values) {
+  int64_t threads = builder.getThreadCount();
+  Value shared = builder.allocateShared(std::ssize(values) * threads,
+                                        builder.getF32Type());
+  for (auto [number, value] : llvm::enumerate(values))
+    store(builder, shared,
+          Write{builder.getThreadId() + number * threads, value});
+  builder.barrier();
+  for (auto [number, value] : llvm::enumerate(values)) {
+    AffineExpr first = slot.index + number * threads;
+    value = load(builder, shared, first);
+    for (int64_t other : llvm::seq<int64_t>(1, lanes))
+      value = combine(kind, value,
+                      load(builder, shared, first + other * slotCount));
+  }
+  return values;
+}
+
+Scalars RowWorker::reduceAdjacentLanes(ReduceKind kind, Scalars values) {
   auto butterfly = [&](int64_t width) {
     for (int64_t mask = width / 2; mask > 0; mask /= 2)
       for (Scalar &value : values)

@@ -7,15 +7,16 @@
 
 namespace ferrule {
 
-/// Computes a row op and its epilogue. Each run of `lanes` threads in the block
-/// takes one row, and the whole block must take part.
+/// Computes a row op and its epilogue. `lanes` threads take one row, as
+/// `#tile.rows` describes, and the whole block must take part.
 class RowWorker {
 public:
   /// Gives the element of the op's operand at a column of the row.
   using Source = llvm::function_ref<Scalar(AffineExpr column)>;
 
   RowWorker(KernelBuilder &builder, ElementEmitter &emitter,
-            const RowShape &shape, int64_t lanes, int64_t vector);
+            const RowShape &shape, int64_t lanes, int64_t vector,
+            bool across = false);
 
   /// How many rows a block works on at once, and which of them is this
   /// thread's.
@@ -33,7 +34,8 @@ private:
   using Terms = llvm::function_ref<Scalars(Scalar)>;
 
   Scalars reduce(net::ReduceKind kind, size_t count, Terms terms);
-  Scalars reduceAcrossLanes(net::ReduceKind kind, Scalars values);
+  Scalars reduceAdjacentLanes(net::ReduceKind kind, Scalars values);
+  Scalars reduceSpreadLanes(net::ReduceKind kind, Scalars values);
   void map(llvm::function_ref<Scalar(Scalar)> function);
   Bounded getVectorStart(AffineExpr trip);
 
@@ -45,6 +47,7 @@ private:
   ElementEmitter &emitter;
   const RowShape &shape;
   int64_t lanes, vector, columns, trips, unrollLimit, slotCount;
+  bool across;
   Bounded slot;
   AffineExpr lane;
   /// The arguments of the current `run`.

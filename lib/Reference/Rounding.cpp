@@ -257,12 +257,14 @@ void Bounder::boundSmooth() {
         },
         /*gain=*/6);
 
-  // A shift, or the logarithm of a sum, may cancel a larger number, whose error
-  // then remains.
-  double cancelled = isa<SoftmaxOp>(op) && cast<SoftmaxOp>(op).getLog() ? 1 : 0;
-  if (operands.size() > 1)
-    for (double shift : operands.back().values)
-      cancelled = std::max(cancelled, std::abs(shift));
+  // A mean, a shift or the logarithm of a sum may cancel a larger number, whose
+  // error then remains.
+  auto softmax = dyn_cast<SoftmaxOp>(op);
+  double cancelled =
+      isa<ReduceOp>(op) || (softmax && !softmax.getLog()) ? 0 : 1;
+  for (const Array &parameter : operands.drop_front())
+    for (double value : parameter.values)
+      cancelled = std::max(cancelled, std::abs(value));
   double relative = 4 * fewUnits + unit * countTerms() + 2 * stored;
   addRelative(relative);
   for (double &radius : result.radii)

@@ -118,19 +118,21 @@ DeviceAddress Instance::allocate(size_t bytes) {
 }
 
 /// Kernels read and write in no particular order, so only inputs may overlap.
-void Instance::checkApart(const BufferT &port, DeviceAddress address) const {
-  auto check = [&](const std::string &other, DeviceAddress start,
-                   size_t bytes) {
-    if (bytes != 0 && address < start + bytes &&
-        start < address + getType(port).getBytes())
-      throw Error(FERRULE_INVALID_ARGUMENT, "'", port.name, "' would overlap ",
-                  other, "; only inputs may share memory");
-  };
-  check("the workspace", frame.workspace, program.run->workspace_bytes);
-  for (auto [other, start] : frame.ports)
-    if (other != &port &&
-        (port.storage == Storage::Output || other->storage == Storage::Output))
-      check("'" + other->name + "'", start, getType(*other).getBytes());
+void Instance::checkApart() const {
+  for (auto entry : frame.ports) {
+    const BufferT &port = *entry.first;
+    auto check = [&](std::string_view other, DeviceAddress start,
+                     size_t bytes) {
+      if (bytes != 0 && entry.second < start + bytes &&
+          start < entry.second + getType(port).getBytes())
+        throw Error(FERRULE_INVALID_ARGUMENT, "'", port.name, "' overlaps '",
+                    other, "'; only inputs may share memory");
+    };
+    check("workspace", frame.workspace, program.run->workspace_bytes);
+    for (auto [other, start] : frame.ports)
+      if (other != &port && port.storage == Storage::Output)
+        check(other->name, start, getType(*other).getBytes());
+  }
 }
 
 void Instance::bind(Storage role, std::string_view name, DeviceAddress address,
@@ -141,16 +143,22 @@ void Instance::bind(Storage role, std::string_view name, DeviceAddress address,
   } else {
     checkSize(port, bytes);
     checkAligned("'" + port.name + "'", address);
-    checkApart(port, address);
   }
-  if (std::exchange(frame.ports.at(&port), address) == address)
-    return;
+  isRebound |= std::exchange(frame.ports.at(&port), address) != address;
+}
 
-  std::vector<Device::Launch> previous =
-      std::exchange(launches, model->resolve(*program.run, frame));
-  for (size_t node = 0; graph && node < launches.size(); ++node)
-    if (launches[node].arguments != previous[node].arguments)
-      graph->update(node, launches[node]);
+/// Bindings are judged together, so that an input and an output can swap.
+void Instance::applyBindings() {
+  if (!isRebound)
+    return;
+  checkApart();
+  std::vector<Device::Launch> next = model->resolve(*program.run, frame);
+  for (size_t node = 0; node < next.size(); ++node) {
+    if (graph && next[node].arguments != launches[node].arguments)
+      graph->update(node, next[node]);
+    launches[node] = std::move(next[node]);
+  }
+  isRebound = false;
 }
 
 void Instance::setInput(std::string_view name, Bytes data, Stream stream) {
@@ -176,6 +184,7 @@ void Instance::poison() {
 }
 
 void Instance::capture() {
+  applyBindings();
   if (!graph)
     graph = device.capture(launches);
 }
@@ -186,6 +195,7 @@ void Instance::launch(Stream stream) {
 }
 
 void Instance::launchKernels(Stream stream) {
+  applyBindings();
   for (const Device::Launch &launch : launches)
     device.launch(launch, stream);
 }

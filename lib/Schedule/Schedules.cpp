@@ -36,8 +36,46 @@ static int64_t blockSizeFor(int64_t needed) {
                              warpSize, 128);
 }
 
+/// The dimension of a pointwise `result` along which its main input is
+/// contiguous: the input that its largest operands lead back to.
+static std::optional<int64_t> findContiguousDim(Value result) {
+  IndexSpace space(result.getContext());
+  Index dims = space.addDims(shapeOf(result));
+  Index index = dims;
+  Value value = result;
+  for (Operation *op; (op = value.getDefiningOp());) {
+    if (!isa<View, Elementwise>(op))
+      return std::nullopt;
+    value = *llvm::max_element(op->getOperands(), [](Value a, Value b) {
+      return sizeOf(a) < sizeOf(b);
+    });
+    auto view = dyn_cast<View>(op);
+    index = view ? space.apply(view.getIndexMap(), index)
+                 : unbroadcast(index, shapeOf(value));
+  }
+  if (2 * sizeOf(value) < sizeOf(result))
+    return std::nullopt;
+  for (auto [atom, factor] :
+       space.decompose(linearize(result.getContext(), index, shapeOf(value)))
+           .terms)
+    if (factor == 1 && llvm::is_contained(dims, atom->expr))
+      return llvm::find(dims, atom->expr) - dims.begin();
+  return std::nullopt;
+}
+
 static Attribute choosePointwise(Value result) {
   int64_t size = sizeOf(result);
+  ShapeRef shape = shapeOf(result);
+  std::optional<int64_t> dim =
+      size >= enoughThreads ? findContiguousDim(result) : std::nullopt;
+  if (dim && *dim + 1 < rankOf(result) &&
+      std::min(shape[*dim], shape.back()) >= 16) {
+    // A block should not reach far beyond the tensor.
+    int64_t vector = widestVector(result, std::gcd(shape[*dim], shape.back()));
+    while (vector > 1 && 12 * vector > std::min(shape[*dim], shape.back()))
+      vector /= 2;
+    return TransposingAttr::get(result.getContext(), *dim, vector);
+  }
   int64_t vector = size >= 1024 ? widestVector(result, size) : 1;
   return PointwiseAttr::get(result.getContext(), blockSizeFor(size / vector),
                             vector);
@@ -47,24 +85,25 @@ static Attribute chooseRows(const RowShape &shape) {
   Value input = shape.op->getOperand(0);
   int64_t rows = shape.rows.getSize();
   int64_t columns = shape.columns.getSize();
-  // Adjacent threads should read adjacent elements. If those lie in different
-  // rows, a row gets only as many lanes as it takes to fill the GPU.
   ShapeRef sizes = shapeOf(input);
   while (!sizes.empty() && sizes.back() == 1)
     sizes = sizes.drop_back();
   bool isContiguous =
       llvm::is_contained(shape.columns.getDims(), sizes.size() - 1);
   int64_t vector = isContiguous ? widestVector(input, sizes.back()) : 1;
+  // Adjacent threads should read adjacent elements, even if those lie in
+  // different rows. Eight rows fill a sector.
+  bool across = !isContiguous && !sizes.empty() && sizes.back() >= 8;
 
+  // More lanes, until registers hold a thread's share and the GPU is full.
   int64_t lanes = 1;
-  while (lanes < maxThreads && 2 * lanes * vector <= columns &&
-         (isContiguous ? columns > 16 * lanes || rows * lanes < enoughThreads
-                       : rows * lanes < enoughThreads) &&
-         columns > 4 * lanes)
+  while (lanes < (across ? warpSize : maxThreads) &&
+         columns >= std::max(2 * lanes * vector, 4 * lanes + 1) &&
+         (columns > 16 * lanes || rows * lanes < enoughThreads))
     lanes *= 2;
-  return RowsAttr::get(input.getContext(),
-                       std::max(lanes, blockSizeFor(rows * lanes)), lanes,
-                       vector);
+  int64_t threads =
+      std::max(lanes * (across ? 16 : 1), blockSizeFor(rows * lanes));
+  return RowsAttr::get(input.getContext(), threads, lanes, vector, across);
 }
 
 static Attribute chooseDirect(const Contraction &shape) {
@@ -104,6 +143,17 @@ std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
           return "it is for fusions with no anchor";
         if (sizeOf(anchors.result) % pointwise.getVector() != 0)
           return "'vector' must divide the number of elements";
+        return std::nullopt;
+      })
+      .Case([&](TransposingAttr transposing) -> Fault {
+        ShapeRef shape = shapeOf(anchors.result);
+        int64_t dim = transposing.getDim();
+        if (anchors.contraction || anchors.rowOp)
+          return "it is for fusions with no anchor";
+        if (dim < 0 || dim + 1 >= std::ssize(shape))
+          return "'dim' must be a dimension of the result before the last";
+        if (std::gcd(shape[dim], shape.back()) % transposing.getVector() != 0)
+          return "'vector' must divide both dimensions";
         return std::nullopt;
       })
       .Case([&](RowsAttr rows) -> Fault {

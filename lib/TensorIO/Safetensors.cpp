@@ -3,6 +3,7 @@
 #include "ferrule/TensorIO/Safetensors.h"
 
 #include "ferrule/Support/Error.h"
+#include "ferrule/Support/Nesting.h"
 
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Endian.h"
@@ -14,25 +15,6 @@ namespace json = llvm::json;
 template <typename... Parts>
 void Safetensors::refuse(const Parts &...reason) const {
   throw Error(FERRULE_BAD_FILE, "'", path, "' ", reason...);
-}
-
-/// Whether brackets nest deeper than in any real header. The JSON parser
-/// recurses once for each level.
-static bool nestsTooDeep(std::string_view text) {
-  int depth = 0;
-  bool inString = false;
-  for (size_t at = 0; at < text.size() && depth < 16; ++at) {
-    char next = text[at];
-    if (next == '"')
-      inString = !inString;
-    else if (inString)
-      at += next == '\\' ? 1 : 0;
-    else if (next == '[' || next == '{')
-      ++depth;
-    else if (next == ']' || next == '}')
-      --depth;
-  }
-  return depth == 16;
 }
 
 Safetensors::Safetensors(Bytes file, std::string path) : path(std::move(path)) {
@@ -47,7 +29,7 @@ Safetensors::Safetensors(Bytes file, std::string path) : path(std::move(path)) {
   std::string_view text = asText(file.subspan(prefix, headerBytes));
   Bytes data = file.subspan(prefix + headerBytes);
 
-  if (nestsTooDeep(text))
+  if (measureNesting(text) > maxNesting)
     refuse("has a malformed header: it nests too deeply");
   llvm::Expected<json::Value> header = json::parse(text);
   if (!header)

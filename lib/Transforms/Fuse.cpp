@@ -22,7 +22,8 @@ namespace ferrule {
 } // namespace ferrule
 
 /// Bounds on one kernel's code, and with it on its arguments.
-constexpr size_t maxEpilogueOps = 64;
+constexpr int64_t maxEpilogueCode = 64;
+constexpr int64_t maxInlinedCode = 128;
 constexpr int64_t maxOperandsPerFusion = 400;
 /// Reshapes and transposes in turn can double the size of an index at each
 /// step.
@@ -32,6 +33,13 @@ constexpr int64_t maxEpilogueTransposes = 4;
 constexpr double freeEvaluations = 1 << 20;
 /// The most elements of a row op that one block finishes for a contraction.
 constexpr int64_t maxPooledElements = 16384;
+
+/// How much code one element of `op` takes, with an addition as the unit.
+static int64_t measureCode(Operation *op) {
+  if (isa<SinOp, CosOp, TanOp, PowOp>(op))
+    return 8;
+  return isa<View>(op) ? 0 : 1;
+}
 
 /// Whether `contraction`'s kernel can finish a row op in its epilogue.
 static bool canFinish(ContractOp op, RowOp rowOp) {
@@ -68,8 +76,10 @@ namespace {
 struct Access {
   Operation *root;
   double evaluations;
-  /// How many views lie between it and the root.
+  /// How many views and concats lie between it and the root.
   int64_t views = 0;
+  /// How much more often than the root a generator writes it out.
+  int64_t copies = 1;
 };
 
 class Partition {
@@ -93,8 +103,8 @@ private:
   DenseMap<Operation *, Operation *> roots;
   /// Each op's accesses, by a number that is equal for equal indices.
   DenseMap<Operation *, std::map<size_t, Access>> accesses;
-  DenseMap<std::pair<size_t, Operation *>, size_t> accessNumbers;
-  DenseMap<Operation *, int64_t> operandCounts;
+  DenseMap<std::pair<size_t, OpOperand *>, size_t> accessNumbers;
+  DenseMap<Operation *, int64_t> operandCounts, inlinedCode;
 };
 
 } // namespace
@@ -134,7 +144,8 @@ void Partition::growEpilogue(Operation *anchor) {
   Epilogue epilogue(anchor);
   size_t closedSize = 1;
   std::map<size_t, Operation *> readers;
-  while (epilogue.getOps().size() < maxEpilogueOps &&
+  int64_t code = 0;
+  while (code < maxEpilogueCode &&
          llvm::count_if(epilogue.getOps(), llvm::IsaPred<TransposeOp>) <
              maxEpilogueTransposes) {
     for (Operation *user : epilogue.getOps().back()->getUsers())
@@ -145,6 +156,7 @@ void Partition::growEpilogue(Operation *anchor) {
          !canFinish(cast<ContractOp>(anchor), cast<RowOp>(next))))
       break;
     epilogue.append(next);
+    code += std::max<int64_t>(measureCode(next), 1);
     if (epilogue.isClosed())
       closedSize = epilogue.getOps().size();
   }
@@ -173,12 +185,15 @@ Partition::collectAccesses(Operation *op) {
       size_t derived =
           keepsIndex
               ? number
-              : accessNumbers.try_emplace({number, user}, fresh).first->second;
+              : accessNumbers.try_emplace({number, &use}, fresh).first->second;
       Access &read = reads[derived];
       read = {
           access.root,
           std::max(read.evaluations, countEvaluations(use, access.evaluations)),
-          access.views + (isa<View>(user) ? 1 : 0)};
+          access.views + (isa<View, ConcatOp>(user) ? 1 : 0),
+          access.copies * (isa<ContractOp>(user) ? 16
+                           : isa<RowOp>(user)    ? 4
+                                                 : 1)};
     }
   }
   return reads;
@@ -187,12 +202,14 @@ Partition::collectAccesses(Operation *op) {
 bool Partition::isWorthInlining(Operation *op,
                                 const std::map<size_t, Access> &reads) {
   for (const Access &read : llvm::make_second_range(reads))
-    if (operandCounts[read.root] + op->getNumOperands() > maxOperandsPerFusion)
+    if (operandCounts[read.root] + op->getNumOperands() >
+            maxOperandsPerFusion ||
+        inlinedCode[read.root] + measureCode(op) * read.copies >
+            maxInlinedCode ||
+        (!isa<Elementwise>(op) && read.views >= maxNestedViews))
       return false;
   if (isa<View>(op))
-    return llvm::all_of(llvm::make_second_range(reads), [](const Access &read) {
-      return read.views < maxNestedViews;
-    });
+    return true;
   // Each access is a copy of the code, so these limits also keep a chain of
   // diamonds from growing exponentially.
   if (isa<ConcatOp>(op))
@@ -209,8 +226,10 @@ void Partition::placeProducers(bool isolate) {
       if (isSplat(op) && reads)
         continue;
       if (reads && !isolate && isWorthInlining(op, *reads)) {
-        for (const Access &read : llvm::make_second_range(*reads))
+        for (const Access &read : llvm::make_second_range(*reads)) {
           operandCounts[read.root] += op->getNumOperands();
+          inlinedCode[read.root] += measureCode(op) * read.copies;
+        }
         accesses[op] = std::move(*reads);
         continue;
       }

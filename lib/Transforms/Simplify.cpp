@@ -88,7 +88,13 @@ struct FoldElementwise : OpInterfaceRewritePattern<Elementwise> {
       Attribute folded;
       if (!matchPattern(op.compute(operands).getValue(), m_Constant(&folded)))
         return nullptr;
-      return toElement(elementOf(op->getResult(0)), toNumber(folded));
+      // Kernels keep f32 between ops, so a value that its type would round is
+      // left to the prepare plan.
+      Attribute element =
+          toElement(elementOf(op->getResult(0)), toNumber(folded));
+      bool isExact =
+          toNumber(element) == toNumber(folded) || std::isnan(toNumber(folded));
+      return isExact ? element : nullptr;
     });
   }
 };

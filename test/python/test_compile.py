@@ -118,6 +118,7 @@ def function(body, argument="tensor<3x37xf32>"):
 BAD_MODELS = {
     "empty": ("", ["func.func"]),
     "not_text": ("\0\1\2", []),
+    "nested_too_deeply": (function("%y = net.constant dense<" + "[" * 50000), ["nests"]),
     "unknown_op": (function("%y = net.frobnicate %x : !t"), [":3:", "frobnicate"]),
     "undefined_value": (function("%y = net.relu %z : !t"), [":3:"]),
     "foreign_op": (function("%y = arith.negf %x : !t"), [":3:", "arith.negf"]),
@@ -133,3 +134,21 @@ def test_bad_model(mistake):
     text, facts = BAD_MODELS[mistake]
     Path("bad.mlir").write_text(text)
     assert_refused("compile", "bad.mlir", "-o", "bad.ferrule", saying=[r"bad\.mlir", *facts])
+
+
+@pytest.mark.parametrize("flags", [["--precision", "strict"], ["--no-fusion"]], ids=" ".join)
+def test_artifact_refuses_flags_that_it_cannot_follow(flags):
+    assert_refused("run", compile_artifact(models.negation(4)), *flags, saying=["already compiled"])
+
+
+def test_never_overwrites_its_inputs():
+    files = write(models.dense_layer())
+    for victim in (files.model, "weights.safetensors"):
+        before = Path(victim).read_bytes()
+        assert_refused("compile", files.model, *files.weights, "-o", f"./{victim}", saying=["overwrite"])
+        assert Path(victim).read_bytes() == before
+
+
+def test_full_standard_output():
+    full = ["sh", "-c", 'exec "$@" > /dev/full', "sh"]
+    assert_refused("inspect", write(models.negation(4)).model, under=full, saying=["standard output"])

@@ -9,21 +9,20 @@ from harness import gpu, models
 from harness.driver import assert_refused, ferrule, write
 
 
-@pytest.mark.parametrize("first_seed", [0, 200])
-def test_random_programs(first_seed, device):
-    report = json.loads(
-        ferrule("fuzz", "--device", device, "--seed", first_seed, "--count", 200, "--json").stdout
-    )
-    assert (report["programs"], report["failures"]) == (200, 0)
-    assert not [name for name in report["missing"] if name.startswith("tile.")]
-    assert len(report["missing"]) <= 5
+def fuzz(*arguments):
+    return json.loads(ferrule("fuzz", *arguments, "--json").stdout)
+
+
+def test_random_programs(device):
+    report = fuzz("--device", device, "--count", 300)
+    assert (report["programs"], report["failures"], report["missing"]) == (300, 0, [])
     assert report["exact"] > report["elements"] / 2
     assert report["loose"] < report["elements"] / 20
     assert not list(Path().glob("*.mlir"))
 
 
-def test_audits_a_model_of_the_users(device):
-    report = json.loads(ferrule("fuzz", write(models.network()).model, "--device", device, "--json").stdout)
+def test_audits_a_given_model(device):
+    report = fuzz(write(models.network()).model, "--device", device)
     assert (report["programs"], report["failures"]) == (1, 0)
     assert report["launches"] > 2
 
@@ -37,7 +36,7 @@ def test_a_failure_leaves_a_file_that_repeats_it():
     assert "1 of 1 programs passed" in ferrule(*command).stdout
 
 
-def test_needs_a_device():
+def test_bad_flags():
     assert_refused("fuzz", "--device", "reference", saying=["--device"])
     assert_refused("fuzz", "--device", "cuda", env=gpu.HIDDEN, saying=["no GPU"])
     assert_refused("fuzz", "--count", 0, saying=["--count"])

@@ -176,9 +176,15 @@ def test_unfit_bindings_are_refused(add_one):
     with fails_with(Code.INVALID_ARGUMENT, "sample"):
         add_one.bind(Role.INPUT, "sample", memory[:32])
     add_one.bind(Role.INPUT, "x", memory[:32])
+    add_one.bind(Role.OUTPUT, "y", memory[16:48])
     with fails_with(Code.INVALID_ARGUMENT, "overlap"):
-        add_one.bind(Role.OUTPUT, "y", memory[16:48])
+        add_one.launch()
 
     add_one.bind(Role.OUTPUT, "y", memory[32:64])
     add_one.launch()
     assert memory.tolist() == [0] * 32 + [1] * 32 + [0] * 64
+
+    add_one.bind(Role.INPUT, "x", memory[32:64])
+    add_one.bind(Role.OUTPUT, "y", memory[:32])
+    add_one.launch()
+    assert memory.tolist() == [2] * 32 + [1] * 32 + [0] * 64

@@ -29,7 +29,7 @@ PROGRAMS = {
     "generic_contractions": r"conv\.generic\.(2d_uneven|transposed_1d)|matmul\.generic\.(batches|thin)",
     "stream_convs": r"conv\.stream\.(1d_primes|1d_weights_as_inputs|2d_groups|transposed_1d|deep|wide)",
     "stream_matmuls": r"matmul\.stream\.(transposes|batches|vector|most_rows|deep)",
-    "short_rows": r"row\.(tiny|warp|block)\.(reductions|normalizers)|row\.axes\.first|pool\.1d_ceil",
+    "short_rows": r"row\.(tiny|warp|block)\.(reductions|normalizers)|row\.axes\.first|pool\.1d_ceil|view\.large_t.*",
     "long_rows": r"row\.(beyond_registers|split)\.special_values|row\.axes\.long_columns",
     "conv_tails": r"block\.conv_(norm_mish_(primes|one_group|many_groups)|batch_norm_relu)",
     "linear_tails": r"block\.linear_(layer_norm|log_softmax|max|softmax_over_rows|mean_square)",

@@ -143,6 +143,9 @@ struct SimulatorTest : Planting {
 
 TEST_F(SimulatorTest, CatchesARemovedBarrierBetweenWarps) {
   expectEachIsNeeded<tile::BarrierOp>(softmax, wideRows, 2);
+  expectEachIsNeeded<tile::BarrierOp>(
+      softmax,
+      "#tile.rows<threads = 128, lanes = 32, vector = 1, across = true>", 2);
 }
 
 TEST_F(SimulatorTest, CatchesARemovedBarrierAroundATicket) {

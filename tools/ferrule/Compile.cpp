@@ -3,6 +3,7 @@
 #include "Tensors.h"
 #include "ferrule/Support/Error.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/JSON.h"
 
 #include <chrono>
@@ -24,6 +25,12 @@ static std::string printPTX(const ModelFile &file, CompileOptions options) {
 void driver::compileCommand(const Options &options) {
   auto start = std::chrono::steady_clock::now();
   ModelFile file(options.model);
+  // Only an artifact holds all that it was made from.
+  for (const std::string &input : {options.model, options.weightsFile})
+    if (llvm::sys::fs::equivalent(input, options.outputFile) &&
+        (input != options.model || options.emit || !file.getStored()))
+      throw Error(FERRULE_INVALID_ARGUMENT, "-o would overwrite the input '",
+                  input, "'");
   if (options.emit) {
     std::string text = options.emit == Stage::PTX
                            ? printPTX(file, options.compile)

@@ -4,6 +4,7 @@
 
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Support/Error.h"
+#include "ferrule/Support/Nesting.h"
 #include "ferrule/Transforms/Fusions.h"
 
 #include "mlir/Parser/Parser.h"
@@ -41,6 +42,9 @@ void ModelFile::parse(StringRef text, StringRef name) {
   context.loadAllAvailableDialects();
   context.printOpOnDiagnostic(false);
 
+  if (measureNesting(text) > maxNesting)
+    throw Error(FERRULE_BAD_FILE, "'", path, "' nests brackets more than ",
+                maxNesting, " deep");
   // Some editors start a file with a byte-order mark.
   text.consume_front("\xef\xbb\xbf");
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(text, name),

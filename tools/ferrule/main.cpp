@@ -118,6 +118,8 @@ Options Flags::getOptions() const {
               precision.getNumOccurrences() + noFusion.getNumOccurrences() == 0,
           "an artifact is already compiled, so --precision and --no-fusion "
           "cannot apply");
+  require(emit.getNumOccurrences() == 0 || !(stats || strip),
+          "--stats and --strip are for artifacts, not for --emit");
   require(!(json && dot), "give --json or --dot, not both");
   require(!randomWeights || weights.empty(),
           "give --weights or --random-weights, not both");
@@ -186,6 +188,12 @@ int main(int argc, char **argv) {
       "This is a bug in Ferrule. Please report it, with the model.\n");
   try {
     dispatch(argc, argv);
+    llvm::outs().flush();
+    if (std::error_code error = llvm::outs().error()) {
+      llvm::outs().clear_error();
+      throw Error(FERRULE_BAD_FILE,
+                  "cannot write to standard output: ", error.message());
+    }
     return 0;
   } catch (const std::bad_alloc &) {
     llvm::WithColor::error() << "out of memory\n";

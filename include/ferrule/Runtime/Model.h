@@ -62,7 +62,8 @@ public:
   void launchKernels(Stream stream = nullptr);
 
 private:
-  void checkApart(const schema::BufferT &port, DeviceAddress address) const;
+  void checkApart() const;
+  void applyBindings();
   DeviceAddress allocate(size_t bytes);
 
   std::shared_ptr<Model> model;
@@ -73,6 +74,8 @@ private:
   Model::Frame frame;
   std::vector<Device::Launch> launches;
   std::unique_ptr<Device::Graph> graph;
+  /// Whether `frame` has changed since `launches` were resolved.
+  bool isRebound = false;
 };
 
 } // namespace ferrule

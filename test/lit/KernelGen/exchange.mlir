@@ -31,9 +31,9 @@ tile.kernel @no_row_op schedule(#none) invariant [1] {
 // CHECK-SAME: blocks 4 threads 32 cluster 4
 // CHECK: scf.if
 // CHECK-NEXT: tile.mbarrier_init %[[FULL:[a-z0-9]+]] count 1
-// CHECK-NEXT: tile.mbarrier_expect %[[FULL]] bytes 128
 // CHECK: tile.cluster_arrive
 // CHECK: tile.cluster_wait
+// CHECK: tile.mbarrier_expect %[[FULL]] bytes 128
 // CHECK: %[[LEADER:[a-z0-9_]+]] = tile.cluster_map %[[POOL:[a-z0-9]+]] to
 // CHECK: %[[SIGNAL:[a-z0-9_]+]] = tile.cluster_map %[[FULL]] to
 // CHECK: tile.store_async %{{.*}}, %[[LEADER]][{{.*}}] signals %[[SIGNAL]]

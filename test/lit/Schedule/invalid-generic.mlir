@@ -145,3 +145,42 @@ func.func @direct_positions(%x: !x, %w: !w) {
   }
   return
 }
+
+// -----
+
+!y = tensor<3x6xf32>
+func.func @transposing_dim(%x: !y) {
+  // expected-error @+1 {{'dim' must be a dimension of the result before the last}}
+  %y = net.fusion %x schedule(#tile.transposing<dim = 1, vector = 1>) : (!y) -> !y {
+  ^bb0(%a: !y):
+    %0 = net.exp %a : !y
+    net.yield %0 : !y
+  }
+  return
+}
+
+// -----
+
+!y = tensor<3x6xf32>
+func.func @transposing_vector(%x: !y) {
+  // expected-error @+1 {{'vector' must divide both dimensions}}
+  %y = net.fusion %x schedule(#tile.transposing<dim = 0, vector = 2>) : (!y) -> !y {
+  ^bb0(%a: !y):
+    %0 = net.exp %a : !y
+    net.yield %0 : !y
+  }
+  return
+}
+
+// -----
+
+!y = tensor<3x6xf32>
+func.func @transposing_on_rows(%x: !y) {
+  // expected-error @+1 {{it is for fusions with no anchor}}
+  %y = net.fusion %x schedule(#tile.transposing<dim = 0, vector = 1>) : (!y) -> !y {
+  ^bb0(%a: !y):
+    %0 = net.softmax %a axes [1] : (!y) -> !y
+    net.yield %0 : !y
+  }
+  return
+}

@@ -126,6 +126,7 @@ def constants(p):
         "splat": x + p.constant(2.5, splat=(4, 2, 3)),
         "folded": x + p.exp(p.transpose(p.reshape(dense, (3, 2)), order=[1, 0]) / 4),
         "folded_splat": x * p.sqrt(p.constant(4, splat=(2, 3)) + 5),
+        "beyond_f16": x + p.constant(256) * 256 / 256,
         "mask": p.select(p.constant([True, False, True], dtype=I1), x, dense),
     }
 

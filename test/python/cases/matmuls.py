@@ -66,6 +66,7 @@ for build in (transposes, batches, weight_on_the_left, thin, linear, contract):
 table.add("stream.vector", lambda p: p.linear(p.input(1284), p.weight(512, 1284), p.weight(512)))
 table.add("stream.most_rows", lambda p: p.linear(p.input(64, 200), p.weight(72, 200)))
 table.add("stream.deep", lambda p: p.linear(p.input(2, 20011), p.weight(5, 20011)))
+table.add("generic.deep", lambda p: p.linear(p.input(65, 9001), p.weight(3, 9001)))
 table.add("stream.one_element", lambda p: p.matmul(p.input(1, 1), p.input(1, 1)))
 table.add("generic.square", lambda p: p.matmul(p.input(128, 128), p.input(128, 128)))
 

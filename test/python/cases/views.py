@@ -97,6 +97,14 @@ def chains(p):
     }
 
 
+@table.case()
+def large_transposes(p):
+    return {
+        "vectors": p.transpose(p.input(2, 200, 136), order=[0, 2, 1]),
+        "primes": p.transpose(p.input(67, 3, 211), order=[2, 1, 0]),
+    }
+
+
 @table.case(dtypes=[F32])
 def many_concat_operands(p):
     return p.concat(*(p.input(2, 1 + index % 3) for index in range(40)), axis=1)
