@@ -1,37 +1,39 @@
 """Times PyTorch's eager kernels as a CUDA graph, with cuDNN's search on and TF32 allowed."""
 
-import statistics
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import torch
 
-from workloads import Workload
-
-Run = Callable[[], object]
-
-
-@dataclass(frozen=True)
-class TorchResult:
-    steady_us: float
-    kernels: int
+from results import TorchResult
+from timing import Run, steady_us
+from workloads import WORKLOADS
 
 
-def time_torch(workload: Workload) -> TorchResult:
+def time_torch(name: str) -> TorchResult:
+    run = _eager(name)  # holds the tensors that the graph uses
+    return TorchResult(steady_us(_capture(run).replay))
+
+
+def count_kernels(name: str) -> int:
+    """Time nothing in this process afterwards: the profiler stays attached, and may slow launches."""
+    run = _eager(name)
+    run()
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        run()
+        torch.cuda.synchronize()
+    return sum(event.device_type.name == "CUDA" for event in profile.events())
+
+
+def _eager(name: str) -> Run:
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
-    module, inputs = workload.instantiate()
-    module.cuda()
-    arguments = [tensor.cuda() for tensor in inputs.values()]
-
-    def run() -> object:
-        return module(*arguments)
-
-    graph = capture(run)
-    return TorchResult(steady_us(graph.replay), count_kernels(run))
+    workload = WORKLOADS[name]
+    module, inputs = workload.make_module().cuda(), workload.make_inputs("cuda")
+    if workload.channels_last:
+        module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return lambda: module(*inputs)
 
 
-def capture(run: Run) -> torch.cuda.CUDAGraph:
+def _capture(run: Run) -> torch.cuda.CUDAGraph:
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -42,25 +44,3 @@ def capture(run: Run) -> torch.cuda.CUDAGraph:
     with torch.cuda.graph(graph):
         run()
     return graph
-
-
-def steady_us(replay: Run, replays: int = 50, samples: int = 9) -> float:
-    """Median time per replay, back to back. A spin kernel lets the host queue them all first."""
-    times: list[float] = []
-    for _ in range(samples):
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        torch.cuda._sleep(4_000_000)
-        start.record()
-        for _ in range(replays):
-            replay()
-        end.record()
-        end.synchronize()
-        times.append(start.elapsed_time(end) * 1000 / replays)
-    return statistics.median(times)
-
-
-def count_kernels(run: Run) -> int:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        run()
-        torch.cuda.synchronize()
-    return sum(event.device_type.name == "CUDA" for event in profile.events())

@@ -24,6 +24,7 @@ if(TARGET check-ferrule)
   add_dependencies(check-ferrule check-ferrule-docs)
 endif()
 
-install(DIRECTORY . DESTINATION "${CMAKE_INSTALL_DOCDIR}/docs" FILES_MATCHING PATTERN *.md)
+install(DIRECTORY . DESTINATION "${CMAKE_INSTALL_DOCDIR}/docs"
+        FILES_MATCHING PATTERN *.md PATTERN *.svg)
 install(FILES ../CONTRIBUTING.md ../LICENSE ../README.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(DIRECTORY ../examples DESTINATION "${CMAKE_INSTALL_DOCDIR}")

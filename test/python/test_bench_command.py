@@ -6,7 +6,8 @@ import pytest
 
 from harness import gpu, models
 from harness.accuracy import Accuracy, assert_matches_twin
-from harness.driver import EXAMPLES, assert_refused, ferrule, inspect, outputs_of, write
+from harness.driver import assert_refused, ferrule, inspect, outputs_of, write
+from locations import EXAMPLES
 
 
 def test_needs_a_gpu():

@@ -1,61 +1,127 @@
-"""The parts of bench/ that need no GPU."""
+"""The benchmark's workloads, and how they are compiled, checked and kept apart."""
 
+import os
+import subprocess
+import sys
+import time
+from dataclasses import replace
 from math import nan
 
-import numpy as np
 import pytest
+import torch
 
-from harness.driver import outputs_of
-from table import Row, render, splice
-from time_ferrule import FerruleResult, NoResultError, checked_error, reference, write_files
-from time_torch import TorchResult
-from workloads import WORKLOADS
+from artifacts import compile_all
+from check import checked_error, reference
+from harness.driver import ferrule, inspect
+from harness.reduced import output_and_reference, reduced
+from locations import REPOSITORY
+from models import conv, matmul
+from results import Results
+from worker import Worker
+from workload import NoResultError
+from workloads import BLOCKS, EXAMPLE_OF, FUSIONS, GROUPED_LAYERS, RESNET50_LAYERS, WORKLOADS
 
-ADD_ONE, CONV1D_BLOCK, SMALL_BLOCK = WORKLOADS[:3]
+ADD_ONE, _, SMALL_BLOCK = BLOCKS[:3]
+STEM = reduced(RESNET50_LAYERS[0])
+
+EACH_KIND = [
+    *(WORKLOADS[block.name] for block in BLOCKS),
+    WORKLOADS["bmm/16x64x64x128"],
+    matmul("bmm_bf16", (3,), 5, 6, 7, torch.bfloat16),
+    matmul("gemm", (), 5, 6, 7, torch.bfloat16),
+    *(conv(f"conv/{fusion}", STEM, fusion) for fusion in FUSIONS),
+    conv("conv/weights_are_inputs", STEM, "bias_bn_relu", weights_are_inputs=True),
+    conv("conv_nhwc_f16", STEM, "bn_relu", torch.float16, channels_last=True),
+    *(
+        conv(name.format(suffix), reduced(layer), "conv", dtype, channels_last=bool(suffix))
+        for suffix, dtype in [("", torch.float32), ("_nhwc_f16", torch.float16)]
+        for name, layer in GROUPED_LAYERS.items()
+    ),
+]
 
 
-@pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
-def test_mlir_and_module_are_the_same_model(workload, tmp_path):
-    results = outputs_of("run", *write_files(workload, tmp_path), "--device", "reference")
-    np.testing.assert_allclose(results["y"], reference(workload).numpy(), rtol=1e-12, atol=1e-12)
+@pytest.mark.parametrize("workload", EACH_KIND, ids=lambda workload: workload.name)
+def test_mlir_and_module_are_the_same_model(workload):
+    output, expected = output_and_reference(workload, "reference")
+    assert expected.norm() > 1
+    torch.testing.assert_close(output, expected, rtol=1e-12, atol=1e-12)
 
 
-def test_rounding_is_accepted():
-    assert 0 < checked_error(SMALL_BLOCK, reference(SMALL_BLOCK).float()) < 1e-7
+def test_conv_example_is_the_layer_that_it_stands_for(tmp_path):
+    def operations(workload):
+        (tmp_path / "model.mlir").write_text(workload.mlir)
+        return ferrule("compile", "model.mlir", "--emit", "fused").stdout.replace("@conv_bn_relu", "@conv")
+
+    assert "conv/5/bn_relu" in EXAMPLE_OF
+    assert operations(WORKLOADS["conv/5/bn_relu"]) == operations(conv("", RESNET50_LAYERS[5], "bn_relu"))
+
+
+def test_work_is_counted():
+    assert WORKLOADS["gemm/4096"].flops == 2 * 4096**3
+    assert WORKLOADS["conv/0/bn"].flops == 2 * (32 * 64 * 109 * 109) * (3 * 7 * 7)
+    assert WORKLOADS["depthwise_nhwc_f16/3x3s2"].traffic == 2 * 96 * (64 * 112 * 112 + 9 + 64 * 56 * 56)
+
+
+@pytest.fixture
+def expected():
+    return reference(SMALL_BLOCK, SMALL_BLOCK.make_module(), SMALL_BLOCK.make_inputs("cpu"))
+
+
+def test_rounding_is_accepted(expected):
+    assert 0 < checked_error(SMALL_BLOCK, expected.float(), expected) < 1e-7
 
 
 @pytest.mark.parametrize(
     ("count", "offset", "message"),
-    [(1, nan, "error nan"), (1, 0.006, "an element"), (4096, 0.004, "exceeds")],
+    [(1, nan, "1 of 4096 elements are NaN"), (1, 0.006, "an element"), (4096, 0.004, "exceeds")],
 )
-def test_wrong_output_gets_no_time(count, offset, message):
-    output = reference(SMALL_BLOCK)
+def test_wrong_output_gets_no_time(expected, count, offset, message):
+    output = expected.clone()
     output.view(-1)[:count] += offset
     with pytest.raises(NoResultError, match=message):
-        checked_error(SMALL_BLOCK, output)
+        checked_error(SMALL_BLOCK, output, expected)
 
 
-def test_table():
-    rows = [
-        Row(ADD_ONE, FerruleResult(1, 2.2, 5.0, 0.0), TorchResult(2.0, 1)),
-        Row(CONV1D_BLOCK, FerruleResult(1, 8.0, 14.5, 2e-7), TorchResult(86.4, 7)),
-        Row(SMALL_BLOCK, FerruleResult(2, 4.0, 9.0, 3e-4), TorchResult(10.0, 6)),
-        Row(SMALL_BLOCK, FerruleResult(2, 5.0, 9.0, 3e-4), TorchResult(10.0, 6)),
-    ]
-    caption, _, header, rule, *lines = render(rows, "NVIDIA H100", "2.11.0").splitlines()
-    assert "NVIDIA H100" in caption
-    assert "PyTorch 2.11.0" in caption
-    assert {line.count("|") for line in (header, rule, *lines)} == {11}
-    assert lines[1] == "| `conv1d_block` | 1 | 8.00 | 14.50 | 86.40 | 7 | 10.8× | 2.0e-07 | ≤ 8.5 µs | yes |"
-    assert [line.split()[-2] for line in lines] == ["**no**", "yes", "yes", "**no**"]
+def test_workload_that_does_not_compile_fails_alone(tmp_path):
+    artifacts = compile_all([replace(ADD_ONE, name="broken", mlir="nonsense"), SMALL_BLOCK], tmp_path)
+    with pytest.raises(NoResultError, match="error:"):
+        artifacts["broken"].result()
+    artifact = artifacts[SMALL_BLOCK.name].result()
+    assert artifact.launches == len(inspect(artifact.path)["launches"]) == 1
 
 
-def test_splice_replaces_only_the_table():
-    document = "Before\n<!-- benchmark -->\n{}\n<!-- /benchmark -->\nAfter\n"
-    assert splice(document.format("old\nrows"), "new") == document.format("new")
+def give_wrong_answer():
+    raise NoResultError("wrong")
 
 
-@pytest.mark.parametrize("document", ["", "<!-- benchmark -->", "<!-- /benchmark --> <!-- benchmark -->"])
-def test_splice_needs_both_markers(document):
-    with pytest.raises(ValueError, match="benchmark"):
-        splice(document, "new")
+def test_worker_is_replaced_only_when_it_may_be_ruined():
+    worker = Worker(timeout=120, restarts=1)
+    first = worker.call(os.getpid)
+    with pytest.raises(NoResultError, match="wrong"):
+        worker.call(give_wrong_answer)
+    assert worker.call(os.getpid) == first != os.getpid()
+    with pytest.raises(NoResultError, match="ZeroDivisionError"):
+        worker.call(divmod, 1, 0)
+    assert worker.call(os.getpid) != first
+    with pytest.raises(NoResultError, match="died"):
+        worker.call(os._exit, 1)
+    with pytest.raises(NoResultError, match="not run"):
+        worker.call(os.getpid)
+
+
+def test_worker_that_hangs_is_ended():
+    with pytest.raises(NoResultError, match="hung"):
+        Worker(timeout=0.1, restarts=0).call(time.sleep, 600)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
+def test_run_measures_both_sides(tmp_path):
+    command = [sys.executable, REPOSITORY / "bench" / "run.py", "--only", "add_one", "--json", "results.json"]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert process.returncode == 0, process.stderr
+    assert "`add_one`" in process.stdout
+    results = Results.load(tmp_path / "results.json")
+    assert 1 < results.ferrule["add_one"].steady_us < 20
+    assert 1 < results.torch["add_one"].steady_us < 20
+    assert results.torch["add_one"].kernels == 1

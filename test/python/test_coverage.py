@@ -7,8 +7,8 @@ import pytest
 
 from cases import OPS
 from cases.table import assemble
-from harness.driver import REPOSITORY
 from harness.twins import TWINS
+from locations import REPOSITORY
 
 ODS = "\n".join(path.read_text() for path in (REPOSITORY / "dialects" / "Net").glob("*.td"))
 WRITTEN_BY_PASSES = {"fusion", "prepared", "yield"}

@@ -5,24 +5,29 @@ import time
 import numpy as np
 import pytest
 
-from harness.accuracy import relative_error, twins_of
-from harness.driver import EXAMPLES, ferrule, inspect, outputs_of, write
-from harness.dtypes import TF32_OP_BOUND
+from harness.accuracy import assert_matches_twin, relative_error, twins_of
+from harness.driver import ferrule, inspect, outputs_of, write
+from harness.dtypes import F16, TF32_OP_BOUND
 from harness.program import Program
+from locations import EXAMPLES
 
 CONV1D_BLOCK = EXAMPLES / "conv1d_block.mlir"
+CONV_BN_RELU = EXAMPLES / "conv_bn_relu.mlir"  # too large for the reference, and so for --check
+EVERY_EXAMPLE = sorted(EXAMPLES.glob("*.mlir"))
 
-each_example = pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.mlir")), ids=lambda path: path.stem)
+
+def each_of(examples):
+    return pytest.mark.parametrize("example", examples, ids=lambda path: path.stem)
 
 
-@each_example
+@each_of(EVERY_EXAMPLE)
 def test_assembles_without_spills(example):
     kernels = inspect(example)["kernels"]
     assert kernels
     assert all(kernel["registers"] > 0 and kernel["spill_bytes"] == 0 for kernel in kernels), kernels
 
 
-@each_example
+@each_of([example for example in EVERY_EXAMPLE if example != CONV_BN_RELU])
 def test_passes_its_check(example, device):
     report = ferrule("run", example, "--device", device, "--check").stdout
     assert all(output["name"] in report for output in inspect(example)["outputs"])
@@ -53,3 +58,33 @@ def test_conv1d_block_matches_pytorch(seed, device):
     expected = twins_of(p)["y"]
     assert abs(actual - expected).max() <= 0.005
     assert relative_error(actual, expected) <= TF32_OP_BOUND
+
+
+def test_conv_bn_relu_matches_pytorch(device):
+    p = Program()
+    y = p.conv(p.input(32, 128, 28, 28, name="x"), p.weight(128, 128, 3, 3, name="conv.weight"))
+    y = p.batch_norm(
+        y,
+        mean=p.weight(128, name="norm.running_mean"),
+        variance=p.weight(128, within=(0.5, 2), name="norm.running_var"),
+        scale=p.weight(128, name="norm.weight"),
+        shift=p.weight(128, name="norm.bias"),
+    )
+    files = write(p.output(y=p.relu(y)))
+
+    actual = outputs_of("run", CONV_BN_RELU, *files.inputs, *files.weights, "--device", device)["y"]
+    expected = twins_of(p)["y"]
+    assert abs(actual - expected).max() <= 0.05  # one wrong element would hide in the norm of so many
+    assert relative_error(actual, expected) <= TF32_OP_BOUND
+
+
+def test_batched_matmul_matches_pytorch(device):
+    p = Program(F16)
+    files = write(p.output(y=p.matmul(p.input(16, 64, 128, name="a"), p.input(16, 128, 64, name="b"))))
+    results = outputs_of("run", EXAMPLES / "batched_matmul.mlir", *files.inputs, "--device", device)
+    assert_matches_twin(p, results)
+
+
+@each_of(EVERY_EXAMPLE)
+def test_is_one_launch(example):
+    assert len(inspect(example)["launches"]) == 1

@@ -10,8 +10,9 @@ from cases import CASES
 from cases.table import assemble
 from harness import gpu, models
 from harness.accuracy import Accuracy, assert_matches_twin
-from harness.driver import EXAMPLES, assert_refused, attempt, ferrule, outputs_of, run, write
+from harness.driver import assert_refused, attempt, ferrule, outputs_of, run, write
 from harness.program import Program
+from locations import EXAMPLES
 
 ADD_ONE = EXAMPLES / "add_one.mlir"
 

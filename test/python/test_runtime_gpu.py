@@ -8,8 +8,10 @@ import torch
 
 from harness import models
 from harness.accuracy import Accuracy, assert_matches_twin
-from harness.driver import EXAMPLES, compile_artifact, ferrule
-from harness.runtime import Code, ElementType, Instance, Model, Role, fails_with
+from harness.driver import compile_artifact, ferrule
+from harness.status import fails_with
+from locations import EXAMPLES
+from runtime import Code, ElementType, Instance, Model, Role
 
 pytestmark = pytest.mark.gpu
 needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")

@@ -8,8 +8,10 @@ import pytest
 
 from harness import gpu, models
 from harness.damage import ARTIFACT_DAMAGE
-from harness.driver import REPOSITORY, compile_artifact
-from harness.runtime import LIBRARY, SIGNATURES, Code, Model, call, fails_with
+from harness.driver import compile_artifact
+from harness.status import fails_with
+from locations import LIBRARY, REPOSITORY
+from runtime import SIGNATURES, Code, Model, call
 
 
 def binutil(*command):

@@ -12,10 +12,7 @@ from urllib.parse import unquote
 import numpy as np
 import safetensors.torch
 
-REPOSITORY = Path(__file__).resolve().parents[3]
-EXAMPLES = REPOSITORY / "examples"
-HOME = Path(os.environ.get("FERRULE_HOME", REPOSITORY / "build")).resolve()
-FERRULE = HOME / "bin" / "ferrule"
+from locations import FERRULE
 
 
 def attempt(*arguments, under=(), env=None):

@@ -1,17 +1,16 @@
-"""ferrule/runtime.h through ctypes."""
+"""ferrule/runtime.h through ctypes, for the benchmark and the tests."""
 
-import contextlib
 import ctypes
 import enum
 import functools
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
 
 import numpy as np
-import pytest
+from numpy.typing import NDArray
+from torch import Tensor
 
-from harness.driver import HOME
-
-LIBRARY = HOME / "lib" / "libferrule_runtime.so"
+from locations import LIBRARY
 
 Code = enum.IntEnum(
     "Code", "OK INVALID_ARGUMENT BAD_FILE NO_DEVICE OUT_OF_MEMORY DEVICE_ERROR INTERNAL_ERROR", start=0
@@ -57,17 +56,17 @@ SIGNATURES = {
 
 
 class StatusError(Exception):
-    def __init__(self, status):
+    def __init__(self, status: Status) -> None:
         super().__init__(status.message.decode(errors="replace"))
         self.code = Code(status.code)
 
 
 @functools.cache
-def _library():
+def _library() -> ctypes.CDLL:
     return ctypes.CDLL(str(LIBRARY))
 
 
-def call(name, *arguments):
+def call(name: str, *arguments: object) -> None:
     function = getattr(_library(), f"ferrule_{name}")
     function.argtypes, function.restype = SIGNATURES[name], Status
     status = function(*arguments)
@@ -76,23 +75,16 @@ def call(name, *arguments):
         raise StatusError(status)
 
 
-@contextlib.contextmanager
-def fails_with(code, saying=r"\w"):
-    with pytest.raises(StatusError, match=saying) as failure:
-        yield
-    assert failure.value.code == code, failure.value
-
-
 class Model:
-    def __init__(self, path):
+    def __init__(self, path: Path | str) -> None:
         self.handle = c_void_p()
         call("model_load", str(path).encode(), byref(self.handle))
 
-    def close(self):
+    def close(self) -> None:
         call("model_destroy", self.handle)
-        self.handle = None
+        self.handle = c_void_p()
 
-    def tensors(self, role):
+    def tensors(self, role: Role) -> dict[str, tuple[int, tuple[int, ...], int]]:
         """(dtype, shape, bytes) by name."""
         count, info, tensors = c_size_t(), TensorInfo(), {}
         call("model_tensor_count", self.handle, role, byref(count))
@@ -102,12 +94,12 @@ class Model:
         return tensors
 
     @property
-    def workspace_size(self):
+    def workspace_size(self) -> int:
         size = c_size_t()
         call("model_workspace_size", self.handle, byref(size))
         return size.value
 
-    def set_weights(self, arrays):
+    def set_weights(self, arrays: dict[str, NDArray[np.generic]]) -> None:
         weights = [Weight(name.encode(), array.ctypes.data, array.nbytes) for name, array in arrays.items()]
         call("model_set_weights", self.handle, (Weight * len(weights))(*weights), len(weights))
 
@@ -115,37 +107,37 @@ class Model:
 class Instance:
     """Device memory is given as torch CUDA tensors, host memory as NumPy arrays."""
 
-    def __init__(self, model, workspace=None):
+    def __init__(self, model: Model, workspace: Tensor | None = None) -> None:
         self.handle = c_void_p()
         self._outputs = model.tensors(Role.OUTPUT)
         call("instance_create", model.handle, *_span(workspace), byref(self.handle))
 
-    def close(self):
+    def close(self) -> None:
         call("instance_destroy", self.handle)
-        self.handle = None
+        self.handle = c_void_p()
 
-    def bind(self, role, name, tensor):
+    def bind(self, role: Role, name: str, tensor: Tensor | None) -> None:
         call("instance_bind", self.handle, role, name.encode(), *_span(tensor))
 
-    def set_input(self, name, array, stream=None):
+    def set_input(self, name: str, array: NDArray[np.generic], stream: int | None = None) -> None:
         call("instance_set_input", self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)
 
-    def get_output(self, name, stream=None):
+    def get_output(self, name: str, stream: int | None = None) -> NDArray[np.float32]:
         dtype, shape, _ = self._outputs[name]
         assert dtype == ElementType.F32
         array = np.full(shape, np.nan, np.float32)
         call("instance_get_output", self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)
         return array
 
-    def capture(self):
+    def capture(self) -> None:
         call("instance_capture", self.handle)
 
-    def launch(self, stream=None):
+    def launch(self, stream: int | None = None) -> None:
         call("instance_launch", self.handle, stream)
 
-    def launch_kernels(self, stream=None):
+    def launch_kernels(self, stream: int | None = None) -> None:
         call("instance_launch_kernels", self.handle, stream)
 
 
-def _span(tensor):
+def _span(tensor: Tensor | None) -> tuple[int | None, int]:
     return (None, 0) if tensor is None else (tensor.data_ptr(), tensor.nbytes)

@@ -1,0 +1,47 @@
+"""What a run has measured, and its JSON file."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class FerruleResult:
+    launches: int
+    steady_us: float
+    error: float
+    cold_us: float | None = None
+
+
+@dataclass(frozen=True)
+class TorchResult:
+    steady_us: float
+    kernels: int | None = None
+
+
+@dataclass(frozen=True)
+class Results:
+    """The dictionaries are by workload."""
+
+    card: str
+    torch_version: str
+    tuned: bool
+    ferrule: dict[str, FerruleResult] = field(default_factory=dict)
+    torch: dict[str, TorchResult] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def save(self, path: Path) -> None:
+        """Replaces the file in one step, so that a run that is cut off leaves a whole one."""
+        draft = path.with_name(f"{path.name}.draft")
+        draft.write_text(json.dumps(asdict(self), indent=1) + "\n")
+        draft.replace(path)
+
+    @staticmethod
+    def load(path: Path) -> "Results":
+        fields = json.loads(path.read_text())
+        try:
+            for side, kind in [("ferrule", FerruleResult), ("torch", TorchResult)]:
+                fields[side] = {name: kind(**result) for name, result in fields[side].items()}
+            return Results(**fields)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError("it was not written by --json") from error

@@ -1,0 +1,179 @@
+"""The results as Markdown tables, section by section. What was not measured is left out."""
+
+import fnmatch
+import statistics
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import bars
+from results import Results
+from workload import Workload
+from workloads import BLOCKS, CONVS, FUSIONS, GROUPED_CONVS, HALF_CONVS, MATMULS, RESNET50_LAYERS, WORKLOADS
+
+MISSING = "—"
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    workloads: Sequence[Workload]
+    tables: Callable[[Results], list[str]]
+
+    def count_measured(self, results: Results) -> int:
+        return sum(workload.name in results.ferrule for workload in self.workloads)
+
+    def render(self, results: Results) -> str:
+        caption = f"Measured by `python bench/run.py{' --tune' if results.tuned else ''}` on {results.card}"
+        peer = f", beside PyTorch {results.torch_version}'s CUDA graph" if results.torch else ""
+        return "\n\n".join(filter(None, [f"{caption}{peer}.", *self.tables(results)]))
+
+
+def tflops(name: str, us: float) -> float:
+    return WORKLOADS[name].flops / us / 1e6
+
+
+def _gigabytes_per_second(name: str, us: float) -> float:
+    return WORKLOADS[name].traffic / us / 1e3
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> str:
+    """The first column, bars and verdicts are text, and the others numbers. No rows make no table."""
+    if not (body := list(rows)):
+        return ""
+    rule = ["---" if column in (columns[0], "Bar", "Met") else "--:" for column in columns]
+    header, *lines = [f"| {' | '.join(cells)} |" for cells in [columns, *body]]
+    return "\n".join([*([title, ""] if title else []), header, f"|{'|'.join(rule)}|", *lines])
+
+
+def _cell(value: float | None, digits: int, unit: str = "") -> str:
+    return MISSING if value is None else f"{value:.{digits}f}{unit}"
+
+
+def _verdict(is_met: bool) -> str:
+    return "yes" if is_met else "**no**"
+
+
+def _torch_us(results: Results, name: str) -> float | None:
+    return results.torch[name].steady_us if name in results.torch else None
+
+
+def _measured(results: Results, workloads: Iterable[Workload]) -> list[str]:
+    return [workload.name for workload in workloads if workload.name in results.ferrule]
+
+
+def _blocks(results: Results) -> list[str]:
+    def row(name: str) -> list[str]:
+        ours, theirs = results.ferrule[name], results.torch.get(name)
+        speed_up = theirs.steady_us / ours.steady_us if theirs else None
+        if limit := bars.BLOCK_US.get(name):
+            bar = [f"≤ {limit} µs", _verdict(ours.steady_us <= limit)]
+        else:
+            met = _verdict(speed_up >= bars.BLOCK_SPEED_UP) if speed_up else MISSING
+            bar = [f"≥ {bars.BLOCK_SPEED_UP}×", met]
+        times = [_cell(us, 2) for us in (ours.steady_us, ours.cold_us, _torch_us(results, name))]
+        kernels, error = _cell(theirs.kernels if theirs else None, 0), f"{ours.error:.1e}"
+        return [f"`{name}`", str(ours.launches), *times, kernels, _cell(speed_up, 1, "×"), error, *bar]
+
+    columns = ["Workload", "Launches", "Ferrule µs", "Cold µs", "PyTorch µs", "PyTorch kernels", "Speed-up"]
+    return [_table([*columns, "Error", "Bar", "Met"], map(row, _measured(results, BLOCKS)))]
+
+
+def _means(results: Results, *patterns: str) -> str:
+    """A mean is shown only once all its workloads are measured."""
+    rows = []
+    for pattern in patterns:
+        names, limit = fnmatch.filter(WORKLOADS, pattern), bars.MEAN_US[pattern]
+        ours, theirs = (
+            statistics.geometric_mean(side[name].steady_us for name in names)
+            if side.keys() >= set(names)
+            else None
+            for side in (results.ferrule, results.torch)
+        )
+        if ours:
+            bar = [f"≤ {limit:g} µs", _verdict(ours <= limit)]
+            rows.append([f"`{pattern}`", _cell(ours, 2), _cell(theirs, 2), *bar])
+    return _table(["Geometric mean of", "Ferrule µs", "PyTorch µs", "Bar", "Met"], rows)
+
+
+def _rate_pair(results: Results, name: str, rate: Callable[[str, float], float], digits: int) -> list[str]:
+    times = (results.ferrule[name].steady_us, _torch_us(results, name))
+    return [_cell(us and rate(name, us), digits) for us in times]
+
+
+def _rates(
+    results: Results, workloads: Sequence[Workload], unit: str, rate: Callable[[str, float], float]
+) -> str:
+    def row(name: str) -> list[str]:
+        ours = results.ferrule[name]
+        times = [_cell(ours.steady_us, 2), _cell(_torch_us(results, name), 2)]
+        rates = _rate_pair(results, name, rate, 1 if rate is tflops else 0)
+        return [f"`{name}`", str(ours.launches), *times, *rates, f"{ours.error:.1e}"]
+
+    columns = ["Workload", "Launches", "Ferrule µs", "PyTorch µs", f"Ferrule {unit}", f"PyTorch {unit}"]
+    return _table([*columns, "Error"], map(row, _measured(results, workloads)))
+
+
+def _against_peers(results: Results, family: str) -> str:
+    rows = []
+    for index, recorded in enumerate(bars.RECORDED_PEER_US[family]):
+        name = f"{family}/{index}/bn_relu"
+        if ours := results.ferrule.get(name):
+            times = [_cell(us, 1) for us in (ours.steady_us, _torch_us(results, name), recorded)]
+            verdict = _verdict(ours.steady_us <= recorded)
+            label = f"{index}: {RESNET50_LAYERS[index]}"
+            rows.append([label, str(ours.launches), *times, f"{ours.error:.1e}", verdict])
+    columns = ["Layer", "Launches", "Ferrule µs", "PyTorch µs", "Best peer µs (recorded)", "Error", "Met"]
+    return _table(columns, rows, "With BatchNorm and ReLU, no layer may be slower than its best peer:")
+
+
+def _by_fusion(title: str, fusions: Sequence[str], cell: Callable[[int, str], str]) -> str:
+    rows = [
+        [str(index), *cells]
+        for index in range(len(RESNET50_LAYERS))
+        if set(cells := [cell(index, fusion) for fusion in fusions]) != {MISSING}
+    ]
+    return _table(["Layer", *(f"`{fusion}`" for fusion in fusions)], rows, title)
+
+
+def _convs(results: Results, family: str, fusions: Sequence[str]) -> list[str]:
+    def throughput(index: int, fusion: str) -> str:
+        name = f"{family}/{index}/{fusion}"
+        return " / ".join(_rate_pair(results, name, tflops, 1)) if name in results.ferrule else MISSING
+
+    def overhead(index: int, fusion: str) -> str:
+        bare, fused = (results.ferrule.get(f"{family}/{index}/{each}") for each in ("conv", fusion))
+        if not bare or not fused:
+            return MISSING
+        share, launches = fused.steady_us / bare.steady_us - 1, fused.launches - bare.launches
+        text = f"{share:+.1%}" + (f", launches {launches:+}" if launches > 0 else "")
+        return f"**{text}**" if share > bars.EPILOGUE_OVERHEAD or launches > 0 else text
+
+    overheads = (
+        "What each epilogue adds to the bare convolution's time. "
+        f"The bar is {bars.EPILOGUE_OVERHEAD:.0%} and no extra launch; a miss is in bold:"
+    )
+    return [
+        _means(results, f"{family}/*/bn_relu"),
+        _against_peers(results, family),
+        _by_fusion("TFLOP/s, Ferrule / PyTorch:", fusions, throughput),
+        _by_fusion(overheads, fusions[1:], overhead),
+    ]
+
+
+def _matmuls(results: Results) -> list[str]:
+    return [_means(results, "bmm/*", "bmm_bf16/*", "gemm/4096"), _rates(results, MATMULS, "TFLOP/s", tflops)]
+
+
+def _grouped_convs(results: Results) -> list[str]:
+    return [_rates(results, GROUPED_CONVS, "GB/s", _gigabytes_per_second)]
+
+
+SECTIONS = [
+    Section("blocks", BLOCKS, _blocks),
+    Section("conv", CONVS, lambda results: _convs(results, "conv", FUSIONS)),
+    Section(
+        "conv_nhwc_f16", HALF_CONVS, lambda results: _convs(results, "conv_nhwc_f16", ["conv", "bn_relu"])
+    ),
+    Section("matmul", MATMULS, _matmuls),
+    Section("grouped", GROUPED_CONVS, _grouped_convs),
+]

@@ -1,0 +1,55 @@
+"""Loads a compiled workload through the C API, and binds it to PyTorch's tensors on the GPU."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from check import checked_error, reference
+from runtime import Instance, Model, Role
+from workload import Workload
+
+
+@dataclass(frozen=True)
+class Trial:
+    workload: Workload
+    instance: Instance
+    stream: int
+    arguments: dict[str, Tensor]  # held so that the bound memory stays allocated
+    workspace: Tensor
+    output: Tensor
+    expected: Tensor
+
+    def replay(self) -> None:
+        self.instance.launch(self.stream)
+
+    def poison(self) -> None:
+        self.output.fill_(math.nan)
+        self.workspace.fill_(0xFF)  # NaN in every float type
+
+    def checked_error(self) -> float:
+        return checked_error(self.workload, self.output, self.expected)
+
+
+@contextlib.contextmanager
+def load(workload: Workload, artifact: Path) -> Iterator[Trial]:
+    """A trial that is captured and poisoned, and replays on PyTorch's current stream."""
+    module, inputs = workload.make_module().cuda(), workload.make_inputs("cuda")
+    arguments, expected = workload.arguments(module, inputs), reference(workload, module, inputs)
+    with contextlib.closing(Model(artifact)) as model:
+        _, shape, _ = model.tensors(Role.OUTPUT)["y"]
+        output = expected.new_empty(shape, dtype=workload.dtype)
+        workspace = expected.new_empty(model.workspace_size, dtype=torch.uint8)
+        with contextlib.closing(Instance(model, workspace if workspace.numel() else None)) as instance:
+            for name, tensor in arguments.items():
+                instance.bind(Role.INPUT, name, tensor)
+            instance.bind(Role.OUTPUT, "y", output)
+            instance.capture()
+            stream = torch.cuda.current_stream().cuda_stream
+            trial = Trial(workload, instance, stream, arguments, workspace, output, expected)
+            trial.poison()
+            yield trial

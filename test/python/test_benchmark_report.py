@@ -1,0 +1,118 @@
+"""The benchmark's tables, chart and files, from made-up times."""
+
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import chart
+import document
+from locations import REPOSITORY
+from results import FerruleResult, Results, TorchResult
+from tables import SECTIONS
+from workloads import WORKLOADS
+
+PERFORMANCE = REPOSITORY / "docs" / "performance.md"
+
+
+@pytest.fixture
+def results():
+    ferrule = dict.fromkeys(WORKLOADS, FerruleResult(1, 20.0, 3e-4))
+    return Results("NVIDIA H100", "2.11.0", False, ferrule, dict.fromkeys(WORKLOADS, TorchResult(50.0)))
+
+
+def lines_of(name, results):
+    return next(section for section in SECTIONS if section.name == name).render(results).splitlines()
+
+
+def run_benchmark(*arguments):
+    command = [sys.executable, REPOSITORY / "bench" / "run.py", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_each_workload_is_in_one_section():
+    assert [workload.name for section in SECTIONS for workload in section.workloads] == list(WORKLOADS)
+
+
+def test_blocks(results):
+    results.ferrule["conv1d_block"] = FerruleResult(1, 8.0, 2e-7, 14.5)
+    results.torch["conv1d_block"] = TorchResult(86.4, 7)
+    results.ferrule["conv_block/1x256x16-256"] = FerruleResult(1, 20.1, 2e-7)
+    caption, _, header, rule, *lines = lines_of("blocks", results)
+    assert "NVIDIA H100" in caption
+    assert "PyTorch 2.11.0" in caption
+    assert {line.count("|") for line in (header, rule, *lines)} == {11}
+    assert lines[1] == "| `conv1d_block` | 1 | 8.00 | 14.50 | 86.40 | 7 | 10.8× | 2.0e-07 | ≤ 8.5 µs | yes |"
+    assert [line.split()[-2] for line in lines[:4]] == ["**no**", "yes", "**no**", "yes"]
+
+
+def test_convs(results):
+    results.ferrule["conv/11/bn_relu"] = FerruleResult(1, 20.0 * 2**13, 3e-4)
+    results.ferrule["conv/2/bias"] = FerruleResult(1, 20.8, 3e-4)
+    results.ferrule["conv/2/relu"] = FerruleResult(1, 21.2, 3e-4)
+    results.ferrule["conv/2/bn"] = FerruleResult(2, 20.0, 3e-4)
+    lines = lines_of("conv", results)
+    assert "| `conv/*/bn_relu` | 40.00 | 50.00 | ≤ 38 µs | **no** |" in lines
+    assert "| 0: 224², 3→64, 7×7/2 | 1 | 20.0 | 50.0 | 277.2 | 3.0e-04 | yes |" in lines
+    assert "| 11: 7², 512→512, 3×3 | 1 | 163840.0 | 50.0 | 27.4 | 3.0e-04 | **no** |" in lines
+    assert "| 1 |" + " 41.1 / 16.4 |" * 6 in lines
+    assert "| 2 | +4.0% | **+6.0%** | +0.0% | **+0.0%, launches +1** | +0.0% |" in lines
+
+
+def test_bandwidth(results):
+    assert "| `depthwise/3x3` | 1 | 20.00 | 50.00 | 11561 | 4624 | 3.0e-04 |" in lines_of("grouped", results)
+
+
+def test_mean_needs_all_its_workloads(results):
+    del results.ferrule["bmm/16x32x32x128"]
+    results.torch.clear()
+    lines = lines_of("matmul", results)
+    assert "PyTorch" not in lines[0]
+    assert "| `bmm_bf16/*` | 20.00 | — | ≤ 3.3 µs | **no** |" in lines
+    assert not any("`bmm/*`" in line for line in lines)
+
+
+def test_chart_has_a_bar_for_each_time(results):
+    svg = chart.draw(results)
+    paths = list(ElementTree.fromstring(svg).iterfind(".//{*}path"))
+    for colour in (chart.FERRULE, chart.TORCH):
+        assert sum(path.get("d").count("M") for path in paths if path.get("fill") == colour) == 78
+    assert len(svg) < 16_000
+
+
+def test_saved_results_fill_only_the_whole_sections(results):
+    del results.ferrule["gemm/4096"]
+    results.failures["gemm/4096"] = "it is wrong"
+    results.save(Path("results.json"))
+    assert Results.load(Path("results.json")) == results
+
+    page = Path("page.md")
+    page.write_text(document.splice(PERFORMANCE.read_text(), "matmul", "as before"))
+    process = run_benchmark("--load", "results.json", "--write", page)
+    assert process.returncode == 1
+    assert "error: gemm/4096: it is wrong" in process.stderr
+    assert "`bmm/*`" in process.stdout
+    assert "as before" in page.read_text()
+    assert "| `conv/*/bn_relu` | 20.00 |" in page.read_text()
+    assert f"({document.CHART})" in page.read_text()
+    assert Path(document.CHART).read_text() == chart.draw(results)
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}", '{"ferrule": {"add_one": {}}, "torch": {}}'])
+def test_other_files_are_not_loaded(text):
+    Path("results.json").write_text(text)
+    with pytest.raises(ValueError, match=r"Expecting value|not written by --json"):
+        Results.load(Path("results.json"))
+
+
+def test_splice_replaces_only_its_section():
+    page = "Before\n<!-- benchmark: a -->\n{}\n<!-- /benchmark: a -->\nAfter\n"
+    assert document.splice(page.format("old\nrows"), "a", "new") == page.format("new")
+
+
+@pytest.mark.parametrize("page", ["", "<!-- benchmark: a -->", "<!-- /benchmark: a --><!-- benchmark: a -->"])
+def test_splice_needs_both_markers(page):
+    with pytest.raises(ValueError, match="benchmark"):
+        document.splice(page, "a", "new")
