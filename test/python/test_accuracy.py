@@ -10,10 +10,10 @@ from harness.dtypes import F16, F32
 from harness.program import Program
 
 
-def judge(expected, actual, accuracy, dtype=F32):
+def judge(expected, actual, accuracy, dtype=F32, precision="strict"):
     p = Program(dtype)
     p.output(y=p.input(of=expected) * 2)
-    assert_matches_twin(p, {"y": np.array(actual, dtype.npy_type)}, accuracy)
+    assert_matches_twin(p, {"y": np.array(actual, dtype.npy_type)}, accuracy, precision)
 
 
 @pytest.mark.parametrize(
@@ -39,3 +39,9 @@ def test_overflow_is_expected_where_the_type_overflows():
     judge([60000], [inf], Accuracy.OP, F16)
     with pytest.raises(AssertionError, match="got 65504"):
         judge([60000], [65504], Accuracy.OP, F16)
+
+
+def test_tf32_has_its_own_bound():
+    judge([1, 2], [2, 4.004], Accuracy.OP, precision="tf32")
+    with pytest.raises(AssertionError, match="exceeds 1e-03"):
+        judge([1, 2], [2, 4.005], Accuracy.OP, precision="tf32")

@@ -7,7 +7,7 @@ import pytest
 
 from harness.accuracy import assert_matches_twin, relative_error, twins_of
 from harness.driver import ferrule, inspect, outputs_of, write
-from harness.dtypes import F16, TF32_OP_BOUND
+from harness.dtypes import F16, TF32
 from harness.program import Program
 from locations import EXAMPLES
 
@@ -57,7 +57,7 @@ def test_conv1d_block_matches_pytorch(seed, device):
     actual = outputs_of("run", CONV1D_BLOCK, *files.inputs, *files.weights, "--device", device)["y"]
     expected = twins_of(p)["y"]
     assert abs(actual - expected).max() <= 0.005
-    assert relative_error(actual, expected) <= TF32_OP_BOUND
+    assert relative_error(actual, expected) <= TF32.op_bound
 
 
 def test_conv_bn_relu_matches_pytorch(device):
@@ -75,7 +75,7 @@ def test_conv_bn_relu_matches_pytorch(device):
     actual = outputs_of("run", CONV_BN_RELU, *files.inputs, *files.weights, "--device", device)["y"]
     expected = twins_of(p)["y"]
     assert abs(actual - expected).max() <= 0.05  # one wrong element would hide in the norm of so many
-    assert relative_error(actual, expected) <= TF32_OP_BOUND
+    assert relative_error(actual, expected) <= TF32.op_bound
 
 
 def test_batched_matmul_matches_pytorch(device):

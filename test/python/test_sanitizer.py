@@ -23,7 +23,7 @@ pytestmark = [
     pytest.mark.skipif(not SANITIZER, reason="compute-sanitizer is not installed"),
 ]
 
-# Each program holds the cases whose names match.
+# Each program holds the cases whose names match. Those called `tiled` may use TF32.
 PROGRAMS = {
     "elementwise": r"elementwise\.(broadcasting|many_blocks|select)|view\.(slices|pad|concat|transpose)",
     "generic_contractions": r"conv\.generic\.(2d_uneven|transposed_1d)|matmul\.generic\.(batches|thin)",
@@ -36,6 +36,11 @@ PROGRAMS = {
     "linear_tails": r"block\.linear_(layer_norm|log_softmax|max|softmax_over_rows|mean_square)",
     "full_size_blocks": r"block\.policy_(1x1024to1024x4|2x384to768x6)",
     "networks": r"block\.(unet|attention)|graph\.(parallel_branches|long_chain)",
+    "tiled_convs": r"conv\.tiled\.(pointwise_ragged|3x3_strided|odd_channels|stem_unpadded)(_last)?",
+    "tiled_matmuls": r"matmul\.tiled\.(ragged|primes|long_depth)",
+    "true_f32": r"conv\.tiled\.odd_channels|matmul\.tiled\.(half_aligned|long_odd_depth)",
+    "depthwise": r"conv\.depthwise\.(3x3_strided|primes|groups_of_4)(_last)?",
+    "tiled_networks": r"block\.(resnet|tiled_matmul_epilogues)",
 }
 
 
@@ -51,6 +56,7 @@ def select(pattern):
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck", "initcheck"])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_is_clean(name, tool):
+    precision = "tf32" if name.startswith("tiled") else "strict"
     program, accuracy = assemble(*select(PROGRAMS[name]))
     sanitizer = [
         SANITIZER,
@@ -61,7 +67,7 @@ def test_is_clean(name, tool):
         "--log-file",
         "report.txt",
     ]
-    results = run(program, "cuda", "--steps", 2, under=sanitizer)
+    results = run(program, "cuda", "--steps", 2, under=sanitizer, precision=precision)
     report = Path("report.txt").read_text()
     assert re.search(r"SUMMARY: 0 (errors|hazards)", report), report
-    assert_accurate(program, results, twins_of(program), accuracy)
+    assert_accurate(program, results, twins_of(program), accuracy, precision)

@@ -4,6 +4,7 @@ from cases import blocks, convs, elementwise, graphs, matmuls, norms, pools, row
 
 OPS = [case for family in (elementwise, views, convs, matmuls, rows, norms, pools) for case in family.table]
 COMPOSITIONS = [*blocks.table, *graphs.table]
+CONTRACTIONS = [*convs.table, *matmuls.table, *blocks.table]
 CASES = {case.name: case for case in (*OPS, *COMPOSITIONS)}
 
 assert len(CASES) == len(OPS) + len(COMPOSITIONS), "two cases have one name"

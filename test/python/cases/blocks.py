@@ -5,7 +5,7 @@ from functools import partial
 from cases.norms import affine, statistics
 from cases.table import Table
 from harness.accuracy import Accuracy
-from harness.dtypes import F16, F32, FLOATS
+from harness.dtypes import BF16, F16, F32, FLOATS
 
 table = Table("block", dtypes=[F32])
 
@@ -95,6 +95,132 @@ def conv_relu_pool(p):
     return {
         "max": p.max_pool(features(13), window=[3, 3], stride=[2, 2], padding=[1, 1]),
         "global": p.reduce("mean", features(7), axes=[2, 3]),
+    }
+
+
+def image_conv(p, x, filters, window=3, *, stride=1, groups=1, channels_last=False):
+    """A conv with the padding that keeps the size."""
+    channels = x.shape[-1 if channels_last else 1]
+    weight = p.weight(filters, channels // groups, window, window)
+    geometry = {"stride": [stride] * 2, "padding": [window // 2] * 2, "groups": groups}
+    return p.conv(x, weight, **geometry, channels_last=channels_last)
+
+
+def image_norm(p, x, channels_last=False):
+    channels = x.shape[-1 if channels_last else 1]
+    return p.batch_norm(x, **statistics(p, channels), **affine(p, channels), channels_last=channels_last)
+
+
+def images(p, batch, channels, side, channels_last):
+    return p.input(batch, side, side, channels) if channels_last else p.input(batch, channels, side, side)
+
+
+def conv_then(tail, p):
+    """The same tail behind a conv of each layout, with whole and with ragged vectors, and a depthwise one."""
+    results = {}
+    for last in (False, True):
+        for label, channels, filters, side, groups in [
+            ("even", 16, 24, 8, 1),
+            ("odd", 5, 13, 7, 1),
+            ("depthwise", 8, 8, 8, 8),
+        ]:
+            y = image_conv(p, images(p, 2, channels, side, last), filters, groups=groups, channels_last=last)
+            results[label + "_last" * last] = tail(p, y, last)
+    return results
+
+
+def per_channel(p, y, last):
+    return p.input(y.shape[-1]) if last else p.input(y.shape[1], 1, 1)
+
+
+def given_norm(p, y, last):
+    channels = y.shape[-1 if last else 1]
+    given = {name: p.input(channels, within=(0.5, 2)) for name in ("mean", "variance", "scale", "shift")}
+    return p.batch_norm(y, **given, channels_last=last)
+
+
+def negative_variance(source, p, y, last):
+    """Only that channel is NaN."""
+    channels, declare = y.shape[-1 if last else 1], getattr(p, source)
+    variance = declare(of=[-1 if channel == 3 else 1 for channel in range(channels)])
+    return p.relu(p.batch_norm(y, mean=declare(channels), variance=variance, channels_last=last))
+
+
+CONV_TAILS = {
+    "bias_gelu": lambda p, y, last: p.gelu(y + per_channel(p, y, last)),
+    "norm_residual_relu": lambda p, y, last: p.relu(image_norm(p, y, last) + p.input(*y.shape)),
+    "given_norm": given_norm,
+    "negative_variance": partial(negative_variance, "weight"),
+    "given_negative_variance": partial(negative_variance, "input"),
+    "gate_per_position": lambda p, y, last: y * (p.input(*y.shape[:3], 1) if last else p.input(*y.shape[2:])),
+    "cast": lambda p, y, _: p.cast(p.silu(y), {F32: F16, F16: BF16, BF16: F32}[y.dtype]),
+    "other_layout": lambda p, y, last: p.transpose(p.relu(y), order=[0, 3, 1, 2] if last else [0, 2, 3, 1]),
+    "flatten": lambda p, y, _: p.reshape(p.hardswish(y), (2, -1)),
+}
+for name, tail in CONV_TAILS.items():
+    table.add(f"tiled_conv_{name}", partial(conv_then, tail), dtypes=FLOATS)
+
+
+@table.case(dtypes=FLOATS)
+def tiled_matmul_epilogues(p):
+    def layer(rows, depth):
+        return p.linear(p.input(rows, depth), p.weight(40, depth), p.weight(40))
+
+    both = layer(72, 24)
+    return {
+        "residual": p.gelu(layer(136, 48)) + p.input(136, 40),
+        "transposed": p.transpose(p.tanh(layer(72, 48)), order=[1, 0]),
+        "long_depth": p.relu(layer(24, 4104) + p.input(24, 1)),
+        "before_activation": both,
+        "after_activation": p.relu(both),
+    }
+
+
+def normed_conv(p, x, *arguments, channels_last=False, **options):
+    return image_norm(p, image_conv(p, x, *arguments, channels_last=channels_last, **options), channels_last)
+
+
+def bottleneck(p, x, width, stride, channels_last):
+    layer = partial(normed_conv, p, channels_last=channels_last)
+    y = p.relu(layer(p.relu(layer(x, width, 1)), width, 3, stride=stride))
+    y = layer(y, 4 * width, 1)
+    return p.relu(y + (x if x.shape == y.shape else layer(x, 4 * width, 1, stride=stride)))
+
+
+def resnet(last, p):
+    x = p.relu(normed_conv(p, images(p, 2, 3, 44, last), 16, 7, stride=2, channels_last=last))
+    x = p.max_pool(x, window=[3, 3], stride=[2, 2], padding=[1, 1], channels_last=last)
+    for width, stride in [(8, 1), (16, 2), (16, 1)]:
+        x = bottleneck(p, x, width, stride, last)
+    pooled = p.reduce("mean", x, axes=[1, 2] if last else [2, 3])
+    return {"features": x, "classes": p.linear(pooled, p.weight(10, 64), p.weight(10))}
+
+
+def inverted_residuals(last, p):
+    layer, x = partial(normed_conv, p, channels_last=last), images(p, 2, 16, 12, last)
+    for window, stride, filters in [(3, 1, 16), (5, 2, 20)]:
+        y = p.clamp(layer(x, 48, 1), min=0.0, max=6.0)
+        y = layer(p.hardswish(layer(y, 48, window, stride=stride, groups=48)), filters, 1)
+        x = x + y if stride == 1 else y
+    return x
+
+
+for build in (resnet, inverted_residuals):
+    for suffix, last in [("", False), ("_last", True)]:
+        table.add(build.__name__ + suffix, partial(build, last), dtypes=FLOATS, accuracy=Accuracy.NETWORK)
+
+
+@table.case(dtypes=FLOATS, accuracy=Accuracy.NETWORK)
+def activations_between_convs(p):
+    """Each is wanted channels last by the next conv, and channels first by something else."""
+    first = p.relu(image_conv(p, p.input(2, 8, 7, 7), 16))
+    second = p.relu(image_conv(p, first, 13))
+    third = image_conv(p, p.concat(first, second, axis=1), 24, 1)
+    return {
+        "also_an_output": first,
+        "reshaped": p.reshape(second, (2, 13 * 49)),
+        "sliced": image_conv(p, p.slice(third, (2, 8, 5, 7), start=[0, 8, 1, 0]), 8),
+        "normalized": image_conv(p, p.group_norm(third, groups=3), 8),
     }
 
 

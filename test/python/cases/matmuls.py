@@ -1,10 +1,11 @@
-"""Matrix products. Up to 64 rows take the stream family, and more take the generic one."""
+"""Matrix products. They are named after the kernels that they are meant for, as the convolutions are."""
 
 from functools import partial
+from math import inf, nan
 
 import torch
 
-from cases.table import Table
+from cases.table import Table, on_small_integers
 from harness.accuracy import Accuracy
 
 table = Table("matmul", on_integers=True)
@@ -69,6 +70,79 @@ table.add("stream.deep", lambda p: p.linear(p.input(2, 20011), p.weight(5, 20011
 table.add("generic.deep", lambda p: p.linear(p.input(65, 9001), p.weight(3, 9001)))
 table.add("stream.one_element", lambda p: p.matmul(p.input(1, 1), p.input(1, 1)))
 table.add("generic.square", lambda p: p.matmul(p.input(128, 128), p.input(128, 128)))
+
+
+def product(p, m, n, k, *, lhs=False, rhs=False, batches=((), ()), sources=("input", "input")):
+    a = getattr(p, sources[0])(*batches[0], *((k, m) if lhs else (m, k)))
+    b = getattr(p, sources[1])(*batches[1], *((n, k) if rhs else (k, n)))
+    return p.matmul(a, b, transpose_lhs=lhs, transpose_rhs=rhs)
+
+
+def each_transposition(sizes, p, **options):
+    turns = {"none": (False, False), "lhs": (True, False), "rhs": (False, True), "both": (True, True)}
+    return {name: product(p, *sizes, lhs=lhs, rhs=rhs, **options) for name, (lhs, rhs) in turns.items()}
+
+
+# Rows of a multiple of 16 bytes can be copied by the TMA. Threads gather the others.
+for name, sizes in {
+    "smallest": (24, 8, 8),
+    "whole_tiles": (128, 64, 64),
+    "ragged": (136, 72, 88),
+    "half_aligned": (68, 20, 36),
+    "primes": (131, 37, 43),
+    "many_rows": (1032, 8, 24),
+    "many_columns": (40, 776, 16),
+    "long_depth": (32, 16, 2056),
+    "long_odd_depth": (25, 9, 3001),
+}.items():
+    table.add(f"tiled.{name}", partial(each_transposition, sizes))
+
+table.add("tiled.rhs_is_weight", partial(each_transposition, (72, 40, 50), sources=("input", "weight")))
+table.add("tiled.lhs_is_weight", partial(each_transposition, (72, 40, 56), sources=("weight", "input")))
+table.add("tiled.batched", partial(each_transposition, (40, 24, 40), batches=((3,), (3,))))
+table.add("tiled.large", lambda p: product(p, 264, 264, 72))
+
+
+def broadcast_batches(sizes, p):
+    return {
+        "shared_lhs": product(p, *sizes, batches=((), (3,))),
+        "shared_rhs": product(p, *sizes, batches=((3,), (1,))),
+        "shared_weight": product(p, *sizes, batches=((2, 3), ()), sources=("input", "weight")),
+        "batched_weight": product(p, *sizes, batches=((2, 3), (3,)), sources=("input", "weight")),
+        "crossed": product(p, *sizes, batches=((2, 1), (3,)), rhs=True),
+        "many_dimensions": product(p, *sizes, batches=((2, 1, 2, 1), (2, 1, 2))),
+    }
+
+
+table.add("tiled.broadcast", partial(broadcast_batches, (40, 16, 24)))
+table.add("tiled.broadcast_primes", partial(broadcast_batches, (29, 11, 13)))
+
+
+@table.case()
+def operands_are_views(p):
+    x, heads = p.input(80, 64), p.input(48, 3, 16)
+    return {
+        "aligned_slice": p.matmul(p.slice(x, (72, 24), start=[8, 16]), p.weight(24, 16)),
+        "odd_slice": p.matmul(p.slice(x, (70, 24), start=[1, 3]), p.weight(24, 16)),
+        "stepped": p.matmul(p.slice(x, (40, 32), start=[0, 0], step=[2, 2]), p.weight(32, 16)),
+        "heads": p.matmul(p.transpose(heads, order=[1, 0, 2]), p.transpose(heads, order=[1, 2, 0])),
+    }
+
+
+@table.case(on_integers=False, accuracy=Accuracy.EXACT)
+@on_small_integers
+def integers_are_exact_in_every_type(p):
+    return each_transposition((72, 24, 136), p) | {"long_depth": product(p, 24, 8, 4104)}
+
+
+@table.case(on_integers=False)
+def special_values_stay_in_their_rows_and_columns(p):
+    def spoiled(m, n, k):
+        a, b = torch.ones(3, m, k), torch.ones(3, k, n)
+        a[1, 0, 0], a[1, -1, -1], b[1, 0, 0], b[2, -1, -1] = nan, inf, -inf, nan
+        return p.matmul(p.input(of=a), p.input(of=b))
+
+    return {"aligned": spoiled(40, 24, 40), "odd": spoiled(29, 11, 13), "long_depth": spoiled(24, 8, 2056)}
 
 
 @table.case()

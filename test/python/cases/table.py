@@ -1,5 +1,6 @@
 """A case builds a few ops, and returns one value or a dict of them."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,6 +19,17 @@ class Case:
 
     def __str__(self):
         return self.name
+
+
+def on_small_integers(build):
+    """Makes a case draw small integers in each of its types."""
+
+    @functools.wraps(build)
+    def wrapper(p):
+        p.integers = True
+        return build(p)
+
+    return wrapper
 
 
 def assemble(*cases):

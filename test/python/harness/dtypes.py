@@ -1,6 +1,6 @@
 """The element types, with the error that each is allowed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -27,4 +27,4 @@ BF16 = DType("bf16", torch.bfloat16, np.float32, 1e-2, 5e-2, 2.0**-126)
 I1 = DType("i1", torch.bool, np.bool_, 0.0, 0.0, 0.0)
 
 FLOATS = (F32, F16, BF16)
-TF32_OP_BOUND = 1e-3
+TF32 = replace(F32, op_bound=1e-3, network_bound=3e-3)  # f32, where contractions may use TF32

@@ -1,0 +1,42 @@
+"""The benchmark's convolutions are right with weights and statistics that are given at run time."""
+
+import pytest
+import torch
+
+import trial
+from artifacts import compile_all
+from check import checked_error
+from harness.driver import inspect
+from harness.reduced import output_and_reference, reduced
+from models import conv
+from workloads import FUSIONS, RESNET50_LAYERS
+
+each_layer = pytest.mark.parametrize("layer", RESNET50_LAYERS, ids=range(len(RESNET50_LAYERS)))
+
+
+def each_fusion_of(layer):
+    return [conv(fusion, layer, fusion, weights_are_inputs=True) for fusion in FUSIONS]
+
+
+@each_layer
+def test_reduced_size(layer):
+    launches = {}
+    for workload in each_fusion_of(reduced(layer)):
+        assert checked_error(workload, *output_and_reference(workload, "sim")) <= workload.error_bound
+        launches[workload.name] = len(inspect("model.mlir")["launches"])
+    assert max(launches.values()) == launches["conv"], launches
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
+@each_layer
+def test_full_size(layer, tmp_path):
+    workloads, launches = each_fusion_of(layer), {}
+    artifacts = compile_all(workloads, tmp_path)
+    for workload in workloads:
+        artifact = artifacts[workload.name].result()
+        with trial.load(workload, artifact.path) as loaded:
+            loaded.replay()
+            assert loaded.checked_error() <= workload.error_bound
+        launches[workload.name] = artifact.launches
+    assert max(launches.values()) == launches["conv"], launches
