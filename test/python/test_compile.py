@@ -32,8 +32,10 @@ def test_artifact_takes_new_weights(device):
     assert_matches_twin(other, results, Accuracy.NETWORK)
 
 
-def test_compiling_twice_gives_the_same_file():
-    assert compile_artifact(models.network()).read_bytes() == compile_artifact(models.network()).read_bytes()
+def test_compiling_twice_gives_the_same_file(tmp_path, monkeypatch):
+    first = compile_artifact(models.network()).read_bytes()
+    monkeypatch.setenv("FERRULE_CACHE_DIR", str(tmp_path / "empty"))
+    assert compile_artifact(models.network()).read_bytes() == first
 
 
 def test_weights_are_drawn_only_on_request():

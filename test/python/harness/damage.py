@@ -1,4 +1,4 @@
-"""What can happen to an artifact on its way to a user."""
+"""What can happen to an artifact on its way to a user, or to an entry of the cache."""
 
 
 def _flip_bit(data, position):
