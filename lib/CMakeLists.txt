@@ -16,6 +16,7 @@ target_include_directories(FerruleArtifact SYSTEM
 
 ferrule_library(FerruleRuntime
   SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/Model.cpp Runtime/Runner.cpp
+          Runtime/TensorMap.cpp
   LINKS FerruleArtifact ${CMAKE_DL_LIBS})
 target_include_directories(FerruleRuntime SYSTEM PUBLIC "${FERRULE_CUDA_ROOT}/include")
 
@@ -34,14 +35,16 @@ install(EXPORT Ferrule NAMESPACE Ferrule:: FILE FerruleConfig.cmake
 # The simulator, which needs LLVM but not MLIR.
 
 ferrule_library(FerruleSimulator
-  SOURCES Simulator/Cluster.cpp Simulator/Hardware.cpp Simulator/Jit.cpp
-          Simulator/Machine.cpp Simulator/Simulator.cpp
+  SOURCES Simulator/Cluster.cpp Simulator/CopyEngine.cpp Simulator/Hardware.cpp
+          Simulator/Jit.cpp Simulator/Machine.cpp Simulator/Simulator.cpp
+          Simulator/TensorCores.cpp
   LINKS FerruleRuntime FerruleLLVM Boost::context)
 
 # The compiler.
 
 ferrule_library(FerruleAnalysis PRECOMPILED
   SOURCES Analysis/Anchors.cpp Analysis/Describe.cpp Analysis/IndexSpace.cpp
+          Analysis/Strides.cpp
   LINKS FerruleNet FerruleSupport)
 
 set(generated)
@@ -56,34 +59,44 @@ ferrule_library(FerruleTransforms PRECOMPILED
 set(generated)
 ferrule_passes(generated Schedule)
 ferrule_library(FerruleSchedule PRECOMPILED
-  SOURCES Schedule/PackWeights.cpp Schedule/Schedules.cpp Schedule/StreamCost.cpp
+  SOURCES Schedule/AssignLayouts.cpp Schedule/BulkAccess.cpp Schedule/GemmCost.cpp
+          Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp Schedule/GenericSchedules.cpp
+          Schedule/PackWeights.cpp Schedule/Schedules.cpp Schedule/StreamCost.cpp
           Schedule/StreamLayout.cpp ${generated}
   LINKS FerruleTile FerruleTransforms)
 
 set(generated)
 ferrule_passes(generated KernelGen)
 ferrule_library(FerruleKernelGen PRECOMPILED
-  SOURCES KernelGen/ElementEmitter.cpp KernelGen/Generate.cpp KernelGen/Generic.cpp
-          KernelGen/KernelBuilder.cpp KernelGen/Memory.cpp KernelGen/Pool.cpp
-          KernelGen/ProductTile.cpp KernelGen/RowWorker.cpp KernelGen/Stream.cpp ${generated}
+  SOURCES KernelGen/Drainer.cpp KernelGen/ElementEmitter.cpp KernelGen/Gemm.cpp
+          KernelGen/Generate.cpp KernelGen/Generic.cpp KernelGen/KernelBuilder.cpp
+          KernelGen/Memory.cpp KernelGen/Multiplier.cpp KernelGen/OperandLoader.cpp
+          KernelGen/Pool.cpp KernelGen/ProductTile.cpp KernelGen/Ring.cpp
+          KernelGen/RowWorker.cpp KernelGen/Stream.cpp ${generated}
   LINKS FerruleSchedule)
 
 set(generated)
 ferrule_passes(generated Conversion)
 ferrule_library(FerruleConversion PRECOMPILED
-  SOURCES Conversion/NetToPlan.cpp Conversion/ThreadLowering.cpp
+  SOURCES Conversion/HopperToNVVM.cpp Conversion/NetToPlan.cpp Conversion/ThreadLowering.cpp
           Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp ${generated}
   LINKS FerruleSchedule)
 
 ferrule_library(FerruleTarget PRECOMPILED
-  SOURCES Target/Code.cpp Target/Plan.cpp Target/Toolkit.cpp
+  SOURCES Target/Cache.cpp Target/Code.cpp Target/Plan.cpp Target/Toolkit.cpp
   LINKS FerruleAnalysis FerruleArtifact FerrulePlan FerruleTile)
+set_source_files_properties(Target/Cache.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(Target/Toolkit.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS FERRULE_CUDA_ROOT="${FERRULE_CUDA_ROOT}")
 
 ferrule_library(FerrulePipelines PRECOMPILED
-  SOURCES Pipelines/Compiler.cpp Pipelines/Pipelines.cpp
+  SOURCES Pipelines/Compiler.cpp Pipelines/Pipelines.cpp Pipelines/Tunings.cpp
   LINKS FerruleConversion FerruleKernelGen FerruleTarget)
+
+ferrule_library(FerruleTuning PRECOMPILED
+  SOURCES Tuning/Stopwatch.cpp Tuning/TestBench.cpp Tuning/Tuner.cpp
+  LINKS FerrulePipelines FerruleRuntime)
 
 # What the driver checks and feeds a program with.
 

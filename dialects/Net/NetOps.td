@@ -60,6 +60,22 @@ def Net_PreparedOp : Net_Op<"prepared", [SameOperandsAndResultType]> {
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
+def Net_StoredOp : Net_Op<"stored", [SameOperandsAndResultType]> {
+  let summary = "Marks a value that must lie in memory, in its own order";
+  let description = [{
+    The result equals the operand. No fusion reaches across the op, so a reader
+    finds a row-major buffer, whatever views led to it.
+
+    ```mlir
+    %t = net.transpose %x order [1, 0] : (tensor<2x8xf32>) -> tensor<8x2xf32>
+    %y = net.stored %t : tensor<8x2xf32>
+    ```
+  }];
+  let arguments = (ins Net_Tensor:$input);
+  let results = (outs Net_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
 def Net_ContractOp : Net_Op<"contract", [SameOperandsAndResultElementType]> {
   let summary = "The general form of convolutions and matrix products";
   let description = [{

@@ -12,6 +12,15 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::tile;
 
+static FailureOr<SmallVector<int64_t>> parseInts(AsmParser &parser) {
+  SmallVector<int64_t> values;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+        return parser.parseInteger(values.emplace_back());
+      }))
+    return failure();
+  return values;
+}
+
 #include "dialects/Tile/TileDialect.cpp.inc"
 #include "dialects/Tile/TileEnums.cpp.inc"
 #define GET_ATTRDEF_CLASSES
@@ -102,6 +111,32 @@ LogicalResult StreamAttr::verify(ErrorFn error, int64_t channels,
                  isCount(error, "unroll", unroll, 32));
 }
 
+LogicalResult GemmAttr::verify(ErrorFn error, int64_t rows, int64_t columns,
+                               int64_t depth, int64_t stages, int64_t consumers,
+                               Drain, int64_t producers, int64_t resident,
+                               int64_t multicast, int64_t split, bool gather,
+                               bool) {
+  if (!isCount(error, "rows", rows, maxBox) ||
+      !isCount(error, "columns", columns, maxBox) ||
+      !isPowerOfTwo(error, "depth", depth, 64) ||
+      !isCount(error, "stages", stages, 16) ||
+      !isCount(error, "consumers", consumers, 4) ||
+      ((producers != 0 || gather) &&
+       !isCount(error, "producers", producers, std::min<int64_t>(stages, 4))) ||
+      !isCount(error, "resident", resident, 4) ||
+      !isCount(error, "multicast", multicast, 2) ||
+      !isCount(error, "split", split, 8))
+    return failure();
+  if (rows % (consumers * wgmmaRows) != 0)
+    return error() << "'rows' must be a multiple of 64 for each consumer, got "
+                   << rows;
+  if (columns % 8 != 0)
+    return error() << "'columns' must be a multiple of 8, got " << columns;
+  if (multicast > 1 && split > 1)
+    return error() << "a cluster cannot both 'multicast' and 'split'";
+  return success();
+}
+
 //===----------------------------------------------------------------------===//
 // Ops
 //===----------------------------------------------------------------------===//
@@ -117,6 +152,12 @@ LogicalResult KernelOp::verifyRegions() {
                               body.back().getOperand(0).getType());
 }
 
+SmallVector<TensorMapAttr> FuncOp::getTensorMaps() {
+  if (!getMapsAttr())
+    return {};
+  return llvm::to_vector(getMapsAttr().getAsRange<TensorMapAttr>());
+}
+
 LogicalResult FuncOp::verify() {
   if (!isBlockSize([&] { return emitOpError(); }, getThreads()))
     return failure();
@@ -130,6 +171,9 @@ LogicalResult FuncOp::verify() {
   if (getBlocks() % getCluster() != 0)
     return emitOpError("has ")
            << getBlocks() << " blocks, not whole clusters of " << getCluster();
+  for (TensorMapAttr map : getTensorMaps())
+    if (failed(verifyFits(*this, map)))
+      return failure();
   return success();
 }
 
@@ -147,6 +191,14 @@ LogicalResult SharedOp::verify() {
   if (func && end > func.getSharedBytes())
     return emitOpError("ends at byte ")
            << end << ", but the kernel has " << func.getSharedBytes();
+  return success();
+}
+
+LogicalResult SliceOp::verify() {
+  MemRefType whole = getBuffer().getType();
+  if (getType().getNumElements() > whole.getNumElements() ||
+      getType().clone(whole.getShape()) != whole)
+    return emitOpError("cannot cut ") << getType() << " out of " << whole;
   return success();
 }
 

@@ -65,7 +65,8 @@ def Tile_Rows : Tile_Schedule<"Rows"> {
 def Tile_Direct : Tile_Schedule<"Direct"> {
   let summary = "Generic schedule for a contraction";
   let description = [{
-    Each thread does the whole sum for `channels` by `positions` results.
+    Each thread does the whole sum for `channels` by `positions` results. The
+    channels may span groups, as those of a depthwise convolution do.
   }];
   let parameters =
       (ins "int64_t":$threads, "int64_t":$channels, "int64_t":$positions);
@@ -95,8 +96,46 @@ def Tile_Stream : Tile_Schedule<"Stream"> {
                         EnumParameter<Tile_Exchange>:$exchange);
 }
 
+def Tile_Drain : I32EnumAttr<"Drain", "how sums leave the registers", [
+    I32EnumAttrCase<"Direct", 0, "direct">,
+    I32EnumAttrCase<"Staged", 1, "staged">,
+    I32EnumAttrCase<"Bulk", 2, "bulk">]> {
+  let cppNamespace = "::ferrule::tile";
+}
+
+def Tile_Gemm : Tile_Schedule<"Gemm"> {
+  let summary = "Tensor-core schedule for a contraction";
+  let description = [{
+    A block computes tiles of `rows` positions by `columns` channels, one after
+    another. Operands pass through a ring of `stages` buffers in shared memory,
+    `depth` terms of each sum at a time. `consumers` warpgroups share a tile's
+    rows, and multiply on the tensor cores or, if `strict`, with f32 FMAs.
+
+    With no `producers`, one thread has the copy engine fill the ring. Otherwise
+    that many warpgroups take turns: they gather an operand that the engine
+    cannot address or, if `gather`, both.
+
+    The grid has up to `resident` blocks for each multiprocessor. The blocks of
+    a cluster either `multicast` the weights that their tiles share, or `split`
+    the depth of one tile.
+
+    `drain` is how results leave: `direct` from the registers that hold them,
+    `staged` through shared memory into the result's own order, or by `bulk`
+    copies.
+  }];
+  let parameters = (ins "int64_t":$rows, "int64_t":$columns, "int64_t":$depth,
+                        "int64_t":$stages, "int64_t":$consumers,
+                        EnumParameter<Tile_Drain>:$drain,
+                        DefaultValuedParameter<"int64_t", "0">:$producers,
+                        DefaultValuedParameter<"int64_t", "1">:$resident,
+                        DefaultValuedParameter<"int64_t", "1">:$multicast,
+                        DefaultValuedParameter<"int64_t", "1">:$split,
+                        DefaultValuedParameter<"bool", "false">:$gather,
+                        DefaultValuedParameter<"bool", "false">:$strict);
+}
+
 def Tile_AnySchedule
     : AnyAttrOf<[Tile_Pointwise, Tile_Transposing, Tile_Rows, Tile_Direct,
-                 Tile_Stream]>;
+                 Tile_Stream, Tile_Gemm]>;
 
 #endif // FERRULE_TILE_SCHEDULES_TD

@@ -16,20 +16,39 @@ Anchors::Anchors(Block &body) : result(body.getTerminator()->getOperand(0)) {
   }
 }
 
+/// The index in `user`'s result of what it makes of `from`'s element `index`.
+static Index passThrough(IndexSpace &space, Operation *user, Value from,
+                         IndexRef index) {
+  if (auto transpose = dyn_cast<TransposeOp>(user))
+    return space.apply(inversePermutation(transpose.getIndexMap()), index);
+  ShapeRef shape = shapeOf(user->getResult(0));
+  if (shape == shapeOf(from))
+    return Index(index);
+  return space.simplify(
+      delinearize(linearize(from.getContext(), index, shapeOf(from)), shape));
+}
+
 Index pushIndex(IndexSpace &space, Value from, IndexRef start, Value to) {
   Index index = space.simplify(start);
   // All paths through an epilogue agree, so any user will do.
   while (from != to) {
     Operation *user = *from.user_begin();
-    Value next = user->getResult(0);
-    if (auto transpose = dyn_cast<TransposeOp>(user))
-      index = space.apply(inversePermutation(transpose.getIndexMap()), index);
-    else if (shapeOf(next) != shapeOf(from))
-      index = space.simplify(delinearize(
-          linearize(from.getContext(), index, shapeOf(from)), shapeOf(next)));
-    from = next;
+    index = passThrough(space, user, from, index);
+    from = user->getResult(0);
   }
   return index;
+}
+
+DenseMap<Value, Index> mapEpilogue(IndexSpace &space, Value anchor,
+                                   IndexRef index) {
+  DenseMap<Value, Index> indices{{anchor, space.simplify(index)}};
+  for (Operation &op : anchor.getParentBlock()->without_terminator())
+    for (Value operand : op.getOperands())
+      if (indices.contains(operand)) {
+        Index next = passThrough(space, &op, operand, indices.at(operand));
+        indices.try_emplace(op.getResult(0), std::move(next));
+      }
+  return indices;
 }
 
 void FlatDims::append(unsigned dim, int64_t extent) {
@@ -46,6 +65,14 @@ void FlatDims::lead(unsigned dim) {
   ptrdiff_t at = llvm::find(dims, dim) - dims.begin();
   std::rotate(dims.begin(), dims.begin() + at, dims.begin() + at + 1);
   std::rotate(extents.begin(), extents.begin() + at, extents.begin() + at + 1);
+}
+
+void FlatDims::sortBy(ShapeRef strides) {
+  SmallVector<unsigned> order = dims;
+  llvm::stable_sort(
+      order, [&](unsigned a, unsigned b) { return strides[a] > strides[b]; });
+  for (unsigned dim : llvm::reverse(order))
+    lead(dim);
 }
 
 AffineExpr FlatDims::gather(MLIRContext *context, IndexRef index) const {

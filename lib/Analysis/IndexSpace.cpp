@@ -203,3 +203,10 @@ bool IndexSpace::isOutside(net::IndexRef index, net::ShapeRef shape) {
       return true;
   return false;
 }
+
+bool IndexSpace::isWithin(net::IndexRef index, net::ShapeRef shape) {
+  return llvm::all_of_zip(index, shape,
+                          [&](AffineExpr position, int64_t extent) {
+                            return getRange(position).isWithin(extent);
+                          });
+}

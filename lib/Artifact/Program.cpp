@@ -48,6 +48,18 @@ static bool isSound(const Program &program, const BufferT &buffer) {
          fits(buffer, program.prepared_bytes);
 }
 
+static bool isSound(const schema::KernelT &kernel,
+                    const schema::TensorMapT &map) {
+  size_t rank = map.extents.size();
+  size_t windowRank = map.steps.empty() ? 0 : rank - 2;
+  return map.argument < kernel.argument_bytes.size() &&
+         map.element <= static_cast<uint8_t>(DType::BF16) && rank >= 2 &&
+         rank <= 5 && map.strides.size() == rank &&
+         map.box.size() == rank - windowRank &&
+         map.steps.size() == windowRank && map.first.size() == windowRank &&
+         map.last.size() == windowRank;
+}
+
 static bool isUsableIn(const Program &program,
                        const schema::SequenceT &sequence,
                        const BufferT &buffer) {
@@ -86,6 +98,10 @@ std::optional<std::string> ferrule::findFault(const Program &program) {
   for (size_t index = 0; index < program.buffers.size(); ++index)
     if (!isSound(program, *program.buffers[index]))
       return concat("buffer ", index, " has a bad type or offset");
+  for (const auto &kernel : program.kernels)
+    for (const auto &map : kernel->maps)
+      if (!isSound(*kernel, *map))
+        return concat("kernel '", kernel->name, "' has a bad tensor map");
   for (const auto &kernel : program.kernels)
     if (kernel->blocks == 0 || kernel->threads == 0 || kernel->cluster == 0 ||
         kernel->blocks % kernel->cluster != 0)

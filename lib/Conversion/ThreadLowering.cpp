@@ -26,6 +26,16 @@ ThreadLowering::ThreadLowering(ModuleOp module, bool keepsSpaces)
   populateMathToLLVMConversionPatterns(converter, patterns);
   populateVectorToLLVMConversionPatterns(converter, patterns);
 
+  // At the top of its function, LLVM turns such an array into registers.
+  on<tile::AccumulatorOp>(
+      [this](tile::AccumulatorOp op, auto, ImplicitLocOpBuilder &b) {
+        OpBuilder::InsertionGuard guard(b);
+        b.setInsertionPointToStart(
+            &op->getParentOfType<LLVM::LLVMFuncOp>().front());
+        return LLVM::AllocaOp::create(b, convert(op.getType()), b.getF32Type(),
+                                      integer(b, op.getType().getNumElements()),
+                                      tile::vectorBytes);
+      });
   callLibdevice<math::ExpOp>("__nv_expf");
   callLibdevice<math::ExpM1Op>("__nv_expm1f");
   callLibdevice<math::LogOp>("__nv_logf");

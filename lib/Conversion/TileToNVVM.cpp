@@ -1,6 +1,6 @@
 //===- TileToNVVM.cpp - Hardware ops for the GPU --------------------------===//
 
-#include "ThreadLowering.h"
+#include "InlinePTX.h"
 #include "ferrule/Conversion/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -21,13 +21,12 @@ constexpr llvm::StringLiteral sharedSymbol = "shared_memory";
 
 constexpr auto integer = ThreadLowering::integer;
 
-/// An instruction that NVVM lacks. No access to memory may move across it.
-static Operation *inlinePTX(Emitter &b, Type result, StringRef text,
-                            const Twine &constraints, ValueRange operands) {
-  return LLVM::InlineAsmOp::create(
-      b, result, operands, text, (constraints + ",~{memory}").str(),
-      /*has_side_effects=*/true, /*is_align_stack=*/false,
-      LLVM::TailCallKind::None, nullptr, nullptr);
+static Operation *shuffle(Emitter &b, NVVM::ShflKind kind, Value value,
+                          int64_t lane) {
+  Value wholeWarp = integer(b, -1);
+  Value source = integer(b, lane);
+  return NVVM::ShflOp::create(b, value.getType(), wholeWarp, value, source,
+                              integer(b, warpSize - 1), kind, nullptr);
 }
 
 static void lowerIds(ThreadLowering &lowering) {
@@ -36,6 +35,14 @@ static void lowerIds(ThreadLowering &lowering) {
   });
   lowering.on<BlockIdOp>([](BlockIdOp, auto, Emitter &b) {
     return NVVM::BlockIdXOp::create(b, b.getI32Type());
+  });
+  lowering.on<WarpIdOp>([](WarpIdOp, auto, Emitter &b) {
+    Value thread = NVVM::ThreadIdXOp::create(b, b.getI32Type());
+    Value warp = LLVM::UDivOp::create(b, thread, integer(b, warpSize));
+    return shuffle(b, NVVM::ShflKind::idx, warp, 0);
+  });
+  lowering.on<ElectOp>([](ElectOp, auto, Emitter &b) {
+    return NVVM::ElectSyncOp::create(b, b.getI1Type(), Value());
   });
 }
 
@@ -55,6 +62,9 @@ static void lowerMemory(ThreadLowering &lowering) {
     return ThreadLowering::getAddress(
         b, op.getBuffer().getType(), operands.getBuffer(), operands.getIndex());
   };
+  lowering.on<SliceOp>([=](SliceOp op, auto operands, Emitter &b) {
+    return addressOf(op, operands, b).getDefiningOp();
+  });
   lowering.on<LoadOp>([=](LoadOp op, auto operands, Emitter &b) {
     return LLVM::LoadOp::create(b, op.getType(), addressOf(op, operands, b),
                                 ThreadLowering::getAlignment(op.getType()),
@@ -96,27 +106,42 @@ static void lowerTransactionBarriers(ThreadLowering &lowering) {
                      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
                      "l,r", {operands.getBarrier(), integer(b, op.getBytes())});
   });
-  lowering.on<MbarrierWaitOp>([](MbarrierWaitOp, auto operands, Emitter &b) {
-    return inlinePTX(b, nullptr,
-                     "{ .reg .pred done; again: "
-                     "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 "
-                     "done, [$0], $1; @!done bra again; }",
-                     "l,r", operands.getOperands());
+  lowering.on<MbarrierArriveOp>(
+      [](MbarrierArriveOp op, auto operands, Emitter &b) {
+        bool isOwn = op.getBarrier().getType().getMemorySpaceAsInt() == Shared;
+        return inlinePTX(b, nullptr,
+                         Twine("mbarrier.arrive.shared::") +
+                             (isOwn ? "cta" : "cluster") + ".b64 _, [$0];",
+                         "l", operands.getBarrier());
+      });
+  lowering.on<MbarrierWaitOp>([](MbarrierWaitOp op, auto operands, Emitter &b) {
+    return inlinePTX(
+        b, nullptr,
+        Twine("{ .reg .pred done; again: mbarrier.try_wait.parity.acquire.") +
+            (op.getCluster() ? "cluster" : "cta") +
+            ".shared::cta.b64 done, [$0], $1; @!done bra again; }",
+        "l,r", operands.getOperands());
   });
 }
 
 static void lowerSynchronization(ThreadLowering &lowering) {
   lowering.on<ShuffleOp>([](ShuffleOp op, auto operands, Emitter &b) {
-    Value wholeWarp = integer(b, -1);
-    Value mask = integer(b, op.getMask());
-    return NVVM::ShflOp::create(
-        b, b.getF32Type(), wholeWarp, operands.getValue(), mask,
-        integer(b, warpSize - 1), NVVM::ShflKind::bfly, nullptr);
+    return shuffle(b, NVVM::ShflKind::bfly, operands.getValue(), op.getMask());
   });
   lowering.on<BarrierOp>(
       [](BarrierOp, auto, Emitter &b) { return NVVM::Barrier0Op::create(b); });
+  lowering.on<WarpBarrierOp>([](WarpBarrierOp, auto, Emitter &b) {
+    return NVVM::SyncWarpOp::create(b, integer(b, -1));
+  });
+  lowering.on<GroupBarrierOp>([](GroupBarrierOp op, auto operands, Emitter &b) {
+    return inlinePTX(b, nullptr, "bar.sync $0, " + Twine(op.getThreads()) + ";",
+                     "r", operands.getId());
+  });
   lowering.on<ClusterArriveOp>([](ClusterArriveOp, auto, Emitter &b) {
     return NVVM::ClusterArriveRelaxedOp::create(b, b.getUnitAttr());
+  });
+  lowering.on<ClusterReleaseOp>([](ClusterReleaseOp, auto, Emitter &b) {
+    return NVVM::ClusterArriveOp::create(b, b.getUnitAttr());
   });
   lowering.on<ClusterWaitOp>([](ClusterWaitOp, auto, Emitter &b) {
     return NVVM::ClusterWaitOp::create(b, b.getUnitAttr());
@@ -135,6 +160,9 @@ static SmallVector<Value> declareKernel(FuncOp func, Emitter &b) {
   SmallVector<Type> pointers(
       func.getBody()->getNumArguments(),
       LLVM::LLVMPointerType::get(b.getContext(), Global));
+  size_t bufferCount = pointers.size();
+  pointers.append(func.getTensorMaps().size(),
+                  LLVM::LLVMPointerType::get(b.getContext()));
   auto kernel = LLVM::LLVMFuncOp::create(
       b, func.getSymName(),
       LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()),
@@ -146,7 +174,9 @@ static SmallVector<Value> declareKernel(FuncOp func, Emitter &b) {
   kernel->setAttr(NVVMDialect::getReqntidAttrName(), alongX(func.getThreads()));
   // Without this, ptxas gives up loads in flight, and even spills, to fit more
   // blocks on a multiprocessor.
-  kernel->setAttr(NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
+  kernel->setAttr(
+      NVVMDialect::getMinctasmAttrName(),
+      b.getI32IntegerAttr(static_cast<int32_t>(func.getResident())));
   if (func.getCluster() > 1)
     kernel->setAttr(NVVMDialect::getClusterDimAttrName(),
                     alongX(func.getCluster()));
@@ -154,14 +184,27 @@ static SmallVector<Value> declareKernel(FuncOp func, Emitter &b) {
   // above the wait. So no other may be marked, even if this kernel only reads
   // it.
   for (BlockArgument buffer : func.getBody()->getArguments())
-    if (llvm::all_of(buffer.getUsers(), [](Operation *user) {
+    if (!buffer.use_empty() &&
+        llvm::all_of(buffer.getUsers(), [](Operation *user) {
           return isa<LoadOp>(user) && cast<LoadOp>(user).getInvariant();
         }))
       for (StringRef promise : {LLVM::LLVMDialect::getNoAliasAttrName(),
                                 LLVM::LLVMDialect::getReadonlyAttrName()})
         kernel.setArgAttr(buffer.getArgNumber(), promise, b.getUnitAttr());
+  // A tensor map is passed by value, and used where it lies.
+  for (size_t map : llvm::seq(bufferCount, pointers.size()))
+    kernel.setArgAttrs(
+        map, {b.getNamedAttr(
+                  LLVM::LLVMDialect::getByValAttrName(),
+                  TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), 128))),
+              b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(),
+                             b.getI64IntegerAttr(64)),
+              b.getNamedAttr(NVVMDialect::getGridConstantAttrName(),
+                             b.getUnitAttr())});
+
   b.setInsertionPointToStart(kernel.addEntryBlock(b));
-  return llvm::to_vector_of<Value>(kernel.getArguments());
+  return llvm::to_vector_of<Value>(
+      kernel.getArguments().take_front(bufferCount));
 }
 
 namespace {
@@ -176,13 +219,15 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
     auto b = Emitter::atBlockBegin(module.getLoc(), module.getBody());
     LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0),
                            /*isConstant=*/false, LLVM::Linkage::External,
-                           sharedSymbol, Attribute(), vectorBytes, Shared);
+                           sharedSymbol, Attribute(),
+                           /*alignment=*/8 * swizzleBytes, Shared);
 
     ThreadLowering lowering(module, /*keepsSpaces=*/true);
     lowerIds(lowering);
     lowerMemory(lowering);
     lowerSynchronization(lowering);
     lowerTransactionBarriers(lowering);
+    lowerHopperOps(lowering);
     if (failed(lowering.run(declareKernel)))
       signalPassFailure();
   }

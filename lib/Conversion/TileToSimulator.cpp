@@ -40,10 +40,15 @@ class SimulatorLowering : public ThreadLowering {
 public:
   explicit SimulatorLowering(ModuleOp module)
       : ThreadLowering(module, /*keepsSpaces=*/false), module(module) {
-    emulateAll<ThreadIdOp, BlockIdOp, SharedOp, ClusterMapOp, TicketOp,
-               MbarrierInitOp, GridWaitOp, GridTriggerOp>(/*withSource=*/false);
-    emulateAll<ShuffleOp, BarrierOp, ClusterArriveOp, ClusterWaitOp,
-               MbarrierExpectOp, MbarrierWaitOp>(/*withSource=*/true);
+    emulateAll<ThreadIdOp, BlockIdOp, WarpIdOp, ElectOp, SharedOp, ClusterMapOp,
+               TicketOp, MbarrierInitOp, GridWaitOp, GridTriggerOp,
+               AsyncFenceOp, PrefetchMapOp, RoundToTF32Op, BulkWaitOp,
+               WgmmaFenceOp, WgmmaCommitOp>(/*withSource=*/false);
+    emulateAll<ShuffleOp, BarrierOp, WarpBarrierOp, GroupBarrierOp,
+               ClusterArriveOp, ClusterReleaseOp, ClusterWaitOp,
+               MbarrierArriveOp, MbarrierExpectOp, MbarrierWaitOp,
+               SetRegistersOp, WgmmaWaitOp>(/*withSource=*/true);
+    lowerAsynchronousOps();
     lowerAccesses();
     lowerConversions();
   }
@@ -112,9 +117,57 @@ private:
     });
     on<StoreOp>([this](StoreOp op, auto operands, Emitter &b) {
       Type type = op.getValue().getType();
-      return LLVM::StoreOp::create(b, operands.getValue(),
-                                   getCheckedAddress(op, operands, type, b),
+      Value address = getCheckedAddress(op, operands, type, b);
+      if (op.getBuffer().getType().getMemorySpace() ==
+          b.getI64IntegerAttr(Shared))
+        emulate(b, "shared_store", nullptr, address);
+      return LLVM::StoreOp::create(b, operands.getValue(), address,
                                    getAlignment(type));
+    });
+    on<SliceOp>([this](SliceOp op, auto operands, Emitter &b) {
+      MemRefType type = op.getBuffer().getType();
+      int64_t starts =
+          type.getNumElements() - op.getType().getNumElements() + 1;
+      emulate(b, "access", nullptr,
+              {operands.getIndex(), integer(b, 1), integer(b, starts),
+               describeSource(b)});
+      return getAddress(b, type, operands.getBuffer(), operands.getIndex())
+          .getDefiningOp();
+    });
+  }
+
+  /// Appends `values` to `arguments`, and zeros to make up `count`.
+  static void appendPadded(Emitter &b, SmallVector<Value> &arguments,
+                           ValueRange values, size_t count) {
+    llvm::append_range(arguments, values);
+    arguments.append(count - values.size(), integer(b, 0));
+  }
+
+  void lowerAsynchronousOps() {
+    on<BulkLoadOp>([this](BulkLoadOp op, auto operands, Emitter &b) {
+      SmallVector<Value> arguments{
+          operands.getBuffer(), operands.getBarrier(), integer(b, op.getMap()),
+          integer(b, op.getBlocks()), describeSource(b)};
+      appendPadded(b, arguments, operands.getAt(), maxMapRank);
+      appendPadded(b, arguments, operands.getOffsets(), maxMapRank - 2);
+      return emulate(b, "bulk_load", nullptr, arguments);
+    });
+    on<BulkStoreOp>([this](BulkStoreOp op, auto operands, Emitter &b) {
+      SmallVector<Value> arguments{operands.getBuffer(),
+                                   integer(b, op.getMap()), describeSource(b)};
+      appendPadded(b, arguments, operands.getAt(), maxMapRank);
+      return emulate(b, "bulk_store", nullptr, arguments);
+    });
+    on<WgmmaOp>([this](WgmmaOp op, auto operands, Emitter &b) {
+      DType element = toDType(op.getLhs().getType().getElementType());
+      return emulate(b, "wgmma", nullptr,
+                     {operands.getSums(),
+                      integer(b, op.getSums().getType().getNumElements()),
+                      integer(b, static_cast<int64_t>(element)),
+                      operands.getLhs(), integer(b, op.getLhsSwizzle()),
+                      integer(b, op.getLhsPanel()), operands.getRhs(),
+                      integer(b, op.getRhsSwizzle()),
+                      integer(b, op.getRhsPanel()), describeSource(b)});
     });
   }
 

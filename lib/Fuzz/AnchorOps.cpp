@@ -168,6 +168,58 @@ void fuzz::addProduct(Draft &d) {
       std::array{addLinear, addLinear, addMatmul, addMatmul, addContract})(d);
 }
 
+static int64_t drawChannels(Draft &d) {
+  return d.dice.among({8, 8, 16, 16, 16, 24, 32, 32, 40, 64, 72, 19});
+}
+
+static Value addLargeConv(Draft &d, Value x, bool channelsLast) {
+  int64_t rank = rankOf(x) - 2;
+  int64_t in = channelsLast ? shapeOf(x).back() : shapeOf(x)[1];
+  int64_t groups =
+      in % 16 == 0 && d.dice.oneIn(4) ? d.dice.among({int64_t{2}, in}) : 1;
+  int64_t out = groups == in ? in : groups * drawChannels(d);
+  Shape shape = drawList(d, rank, {1, 1, 2, rank == 3 ? 1 : 3});
+  shape.insert(shape.begin(), {out, in / groups});
+  Draft::Attributes attributes = drawWindow(d, rank, channelsLast);
+  attributes.emplace_back("groups", d.getI64IntegerAttr(groups));
+  return d.tryAdd("conv",
+                  {x, d.makeParameter(shape, elementOf(x)),
+                   maybeParameter(d, out, elementOf(x))},
+                  attributes);
+}
+
+void fuzz::addLargeLayer(Draft &d) {
+  Type element = elementOf(d.pick());
+  int64_t channels = drawChannels(d);
+  if (d.dice.oneIn(3)) {
+    auto draw = [&](int64_t lines, bool isDepthFirst) {
+      Shape shape =
+          isDepthFirst ? Shape{channels, lines} : Shape{lines, channels};
+      if (d.dice.oneIn(3))
+        shape.insert(shape.begin(), 2);
+      return d.makeSource(shape, element);
+    };
+    bool transposeLhs = d.dice.oneIn(2);
+    bool transposeRhs = d.dice.oneIn(2);
+    d.tryAdd("matmul",
+             {draw(d.dice.among({32, 40, 65, 136}), transposeLhs),
+              draw(drawChannels(d), !transposeRhs)},
+             {{"transpose_lhs", d.flag(transposeLhs)},
+              {"transpose_rhs", d.flag(transposeRhs)}});
+    return;
+  }
+  bool channelsLast = !d.dice.oneIn(3);
+  int64_t rank = d.dice.between(1, 3);
+  Shape shape = rank == 1 ? drawList(d, 1, {17, 40, 70})
+                          : drawList(d, rank, {3, 4, 5, rank == 2 ? 9 : 2});
+  shape.insert(channelsLast ? shape.end() : shape.begin(), channels);
+  shape.insert(shape.begin(), d.dice.between(1, 2));
+  Value y = addLargeConv(d, d.makeSource(shape, element), channelsLast);
+  // Between two layers, the compiler is free to choose the layout.
+  if (y && d.dice.oneIn(2))
+    addLargeConv(d, d.dice.oneIn(2) ? d.tryAdd("relu", y) : y, channelsLast);
+}
+
 void fuzz::addPool(Draft &d) {
   Value x = d.pickOfRank(3, 5);
   int64_t rank = rankOf(x) - 2;

@@ -79,11 +79,17 @@ public:
 
     device.launch(launch, stream);
     ++coverage.launches;
-    ++coverage.schedules[describeKind(kernel.getSchedule())];
+    for (const std::string &kind :
+         listKinds(kernel.getSchedule(), *launch.kernel->info))
+      ++coverage.schedules[kind];
+    auto gemm = dyn_cast<tile::GemmAttr>(kernel.getSchedule());
     compare(
         concat("the result of kernel '", name, "' (", launch.info->label, ")"),
         fetch(result, address),
-        estimate(body, operands, {}, Stored::Results).front(), coverage);
+        estimate(body, operands, {},
+                 {Stored::Results, gemm && !gemm.getStrict()})
+            .front(),
+        coverage);
   }
 
   std::string getName() override { return device.getName(); }
@@ -113,11 +119,25 @@ public:
   void synchronize() override { device.synchronize(); }
 
 private:
-  static std::string describeKind(Attribute schedule) {
-    std::string kind = schedule.getAbstractAttribute().getName().str();
+  /// The schedule's name, with each choice that has code of its own.
+  static std::vector<std::string> listKinds(Attribute schedule,
+                                            const schema::KernelT &kernel) {
+    std::string name = schedule.getAbstractAttribute().getName().str();
     if (auto stream = dyn_cast<tile::StreamAttr>(schedule))
-      kind += "." + stringifyExchange(stream.getExchange()).str();
-    return kind;
+      return {name + "." + stringifyExchange(stream.getExchange()).str()};
+    auto gemm = dyn_cast<tile::GemmAttr>(schedule);
+    if (!gemm)
+      return {name};
+    std::vector<std::string> kinds{
+        name + "." + stringifyDrain(gemm.getDrain()).str(),
+        name + (gemm.getStrict() ? ".strict" : ".wgmma"),
+        name + (gemm.getProducers() > 0 ? ".gather" : ".copy")};
+    if (kernel.cluster > 1)
+      kinds.push_back(name + (gemm.getSplit() > 1 ? ".split" : ".multicast"));
+    if (llvm::any_of(kernel.maps,
+                     [](const auto &map) { return !map->steps.empty(); }))
+      kinds.push_back(name + ".im2col");
+    return kinds;
   }
 
   Tensor fetch(Value value, DeviceAddress address) {
@@ -134,14 +154,16 @@ private:
 } // namespace
 
 /// Compiles `model` one stage at a time. `kernels` gets the scheduled kernels.
-static Artifact compileInStages(const Audit &audit, ModuleOp model, bool fuse,
-                                Dice &dice, OwningOpRef<ModuleOp> &kernels) {
+static Artifact compileInStages(const Audit &audit, ModuleOp model,
+                                PipelineOptions options, Dice &dice,
+                                OwningOpRef<ModuleOp> &kernels) {
+  loadDialects(*model.getContext());
   OwningOpRef<ModuleOp> module = model.clone();
   bool drawsSchedules = dice.oneIn(2);
   for (Stage stage :
        {Stage::Net, Stage::Fused, Stage::Tile, Stage::Plan, Stage::Thread}) {
     PassManager passes(model.getContext());
-    buildStage(passes, stage, fuse);
+    buildStage(passes, stage, options);
     if (failed(passes.run(*module)))
       fail("it does not compile");
     if (audit.tamper)
@@ -149,7 +171,8 @@ static Artifact compileInStages(const Audit &audit, ModuleOp model, bool fuse,
     if (stage == Stage::Fused && drawsSchedules)
       module->walk([&](net::FusionOp fusion) {
         if (!fusion.getScheduleAttr())
-          fusion.setScheduleAttr(drawSchedule(*fusion.getBody(), dice));
+          fusion.setScheduleAttr(
+              drawSchedule(*fusion.getBody(), options.strict, dice));
       });
     if (stage == Stage::Tile)
       kernels = module->clone();
@@ -178,14 +201,16 @@ void Audit::check(ModuleOp module, uint64_t seed) {
   if (failed(model))
     fail("it is not a valid model");
   Tensors tensors(*model, seed);
-  std::vector<Estimate> expected = estimate(model->front(), tensors.arguments,
-                                            tensors.weights, Stored::AllValues);
-
   Dice dice(~seed);
+  bool strict = dice.oneIn(2);
+  std::vector<Estimate> expected =
+      estimate(model->front(), tensors.arguments, tensors.weights,
+               {Stored::AllValues, !strict});
   for (bool fuse : {true, false}) {
     try {
       OwningOpRef<ModuleOp> kernels;
-      Artifact artifact = compileInStages(*this, module, fuse, dice, kernels);
+      Artifact artifact =
+          compileInStages(*this, module, {fuse, strict}, dice, kernels);
       Runner runner(std::make_shared<Witness>(*device, *kernels, coverage),
                     artifact, tensors.inputs, tensors.weights);
       runner.launch(/*useGraph=*/false);
@@ -204,10 +229,10 @@ void Audit::check(ModuleOp module, uint64_t seed) {
 
 std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
   std::vector<std::string> missing;
-  // These three are the compiler's own, and run within every program.
-  std::array<StringRef, 3> internal{net::FusionOp::getOperationName(),
-                                    net::PreparedOp::getOperationName(),
-                                    net::YieldOp::getOperationName()};
+  // These are the compiler's own, and run within every program.
+  std::array<StringRef, 4> internal{
+      net::StoredOp::getOperationName(), net::FusionOp::getOperationName(),
+      net::PreparedOp::getOperationName(), net::YieldOp::getOperationName()};
   for (RegisteredOperationName op : context.getRegisteredOperations())
     if (std::string name = op.getStringRef().str();
         op.getDialectNamespace() == "net" && !ops.contains(name) &&
@@ -215,7 +240,11 @@ std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
       missing.push_back(name);
   for (const char *kind :
        {"tile.pointwise", "tile.transposing", "tile.rows", "tile.direct",
-        "tile.stream.none", "tile.stream.cluster", "tile.stream.global"})
+        "tile.stream.none", "tile.stream.cluster", "tile.stream.global",
+        "tile.gemm.direct", "tile.gemm.staged", "tile.gemm.bulk",
+        "tile.gemm.strict", "tile.gemm.wgmma", "tile.gemm.gather",
+        "tile.gemm.copy", "tile.gemm.split", "tile.gemm.multicast",
+        "tile.gemm.im2col"})
     if (!schedules.contains(kind))
       missing.emplace_back(kind);
   return missing;

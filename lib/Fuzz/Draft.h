@@ -78,6 +78,8 @@ void addConcat(Draft &draft);
 void addConv(Draft &draft);
 void addProduct(Draft &draft);
 void addPool(Draft &draft);
+/// Starts a branch of its own, with a layer that fills tensor-core tiles.
+void addLargeLayer(Draft &draft);
 void addRowOp(Draft &draft);
 void addNorm(Draft &draft);
 

@@ -15,7 +15,8 @@ static Attribute drawForContraction(const Anchors &anchors, Dice &dice) {
   int64_t channels = dice.divisorOf(shape.siblings, 6);
   int64_t positions = dice.divisorOf(shape.positions.getSize(), 8);
   if (!anchors.rowOp && dice.oneIn(3))
-    return DirectAttr::get(context, dice.among({32, 96, 128}), channels,
+    return DirectAttr::get(context, dice.among({32, 96, 128}),
+                           dice.divisorOf(shape.channels.getSize(), 8),
                            positions);
 
   int64_t lanes = dice.among({1, 2, 4, 8, 32, 64, 128});
@@ -64,8 +65,41 @@ static bool isAffordable(const Anchors &anchors, Attribute schedule) {
   return layout.blocks * layout.threads <= maxThreads;
 }
 
-Attribute fuzz::drawSchedule(Block &body, Dice &dice) {
+/// Most draws do not fit, so this makes many. Null if none does.
+static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
+  for (int attempt = 0; attempt < 64; ++attempt) {
+    int64_t consumers = dice.among({1, 1, 1, 2, 3});
+    int64_t rows =
+        consumers * wgmmaRows * (consumers < 3 && dice.oneIn(4) ? 2 : 1);
+    int64_t columns = dice.among({8, 16, 16, 24, 32, 48, 64, 128});
+    int64_t depth = dice.among({8, 16, 32, 64});
+    int64_t stages = dice.between(1, 4);
+    auto drain =
+        dice.among(std::array{Drain::Direct, Drain::Staged, Drain::Bulk});
+    int64_t producers = dice.oneIn(3) ? dice.between(1, stages) : 0;
+    int64_t split = dice.among({1, 1, 2, 3, 4});
+    int64_t multicast = split == 1 ? dice.between(1, 2) : 1;
+    bool gather = producers > 0 && dice.oneIn(6);
+    GemmLayout layout(problem,
+                      GemmAttr::get(problem.element.getContext(), rows, columns,
+                                    depth, stages, consumers, drain, producers,
+                                    1, multicast, split, gather,
+                                    strict && problem.element.isF32()));
+    if (!layout.findFault() &&
+        layout.tasks * layout.cluster * layout.steps * rows * columns * depth <=
+            1 << 24 &&
+        layout.blocks * layout.threads <= 40000)
+      return layout.schedule;
+  }
+  return nullptr;
+}
+
+Attribute fuzz::drawSchedule(Block &body, bool strict, Dice &dice) {
   Anchors anchors(body);
+  if (anchors.contraction && !anchors.rowOp &&
+      (Contraction(anchors.contraction).isMatrixSized() || dice.oneIn(3)))
+    if (Attribute schedule = drawGemm(GemmProblem(anchors), strict, dice))
+      return schedule;
   for (int attempt = 0; attempt < 16; ++attempt) {
     Attribute schedule = drawOnce(anchors, dice);
     if (!findScheduleFault(anchors, schedule) &&

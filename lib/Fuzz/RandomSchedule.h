@@ -10,7 +10,7 @@ namespace ferrule::fuzz {
 
 /// A schedule that can run `body`, or null if a few draws find none. These take
 /// small programs down paths that otherwise need large ones.
-mlir::Attribute drawSchedule(mlir::Block &body, Dice &dice);
+mlir::Attribute drawSchedule(mlir::Block &body, bool strict, Dice &dice);
 
 } // namespace ferrule::fuzz
 

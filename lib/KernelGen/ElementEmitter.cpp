@@ -26,6 +26,11 @@ ElementEmitter::ElementEmitter(KernelBuilder &builder, tile::KernelOp kernel,
       variant.insert_range(op.getResults());
 }
 
+unsigned ElementEmitter::getArgument(Value tensor) const {
+  auto input = dyn_cast<BlockArgument>(tensor);
+  return input ? input.getArgNumber() : readers.size();
+}
+
 AffineExpr ElementEmitter::offsetOf(Value value, IndexRef index) {
   return linearize(value.getContext(), index, shapeOf(value));
 }
@@ -54,9 +59,12 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
   return TypeSwitch<Operation *, Scalar>(op)
       .Case([&](Elementwise elementwise) {
         Scalars operands;
-        for (Value operand : op->getOperands())
+        for (OpOperand &operand : op->getOpOperands())
           operands.push_back(
-              emit(operand, unbroadcast(index, shapeOf(operand))));
+              supplied.contains(&operand)
+                  ? supplied.at(&operand)
+                  : emit(operand.get(),
+                         unbroadcast(index, shapeOf(operand.get()))));
         bool isComplete = llvm::all_of(operands, [](Scalar operand) {
           return static_cast<bool>(operand);
         });

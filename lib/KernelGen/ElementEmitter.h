@@ -30,6 +30,14 @@ public:
   Scalar emitMapped(mlir::Value value, mlir::AffineMap map, net::IndexRef index,
                     double outside);
 
+  /// The number of the kernel's argument that holds an input or the result.
+  unsigned getArgument(mlir::Value tensor) const;
+
+  /// Has an op of the epilogue take `value` for `operand` from now on.
+  void supply(mlir::OpOperand *operand, Scalar value) {
+    supplied[operand] = value;
+  }
+
   /// An element of a value in an epilogue.
   struct Element {
     net::Index index;
@@ -59,6 +67,7 @@ private:
   llvm::DenseSet<mlir::Value> variant;
   /// What the anchor at hand has computed for the element at hand.
   Scalar anchorValue;
+  llvm::DenseMap<mlir::OpOperand *, Scalar> supplied;
   std::map<llvm::SmallVector<const void *, 8>, Scalar> emitted;
 };
 

@@ -20,10 +20,14 @@ namespace ferrule {
 /// Declares, just before `kernel`, the function that will replace it.
 static FuncOp declare(KernelOp kernel) {
   OpBuilder builder(kernel);
-  StringRef family =
-      isa<StreamAttr>(kernel.getSchedule()) ? "stream" : "generic";
+  StringRef family = TypeSwitch<Attribute, StringRef>(kernel.getSchedule())
+                         .Case([](StreamAttr) { return "stream"; })
+                         .Case([](GemmAttr gemm) {
+                           return gemm.getStrict() ? "tiled" : "tensor";
+                         })
+                         .Default(StringRef("generic"));
   auto func = FuncOp::create(builder, kernel.getLoc(), kernel.getSymName(),
-                             family, 1, warpSize, 1, 0);
+                             family, 1, warpSize, 1, 0, 1, nullptr);
   Block &entry = func.getRegion().emplaceBlock();
   auto addBuffer = [&](Type type) {
     auto shaped = cast<ShapedType>(type);
@@ -50,8 +54,8 @@ static LogicalResult define(FuncOp func, KernelOp kernel) {
       builder, emitter,
       buffers.drop_front(kernel.getBody()->getNumArguments() + 1)};
   TypeSwitch<Attribute>(kernel.getSchedule())
-      .Case<PointwiseAttr, TransposingAttr, RowsAttr, DirectAttr, StreamAttr>(
-          [&](auto schedule) { generate(context, schedule); });
+      .Case<PointwiseAttr, TransposingAttr, RowsAttr, DirectAttr, StreamAttr,
+            GemmAttr>([&](auto schedule) { generate(context, schedule); });
   if (builder.hasOverflowed())
     return emitError(kernel.getLoc(),
                      "an index here can reach 2^31, and kernels use 32 bits");

@@ -20,6 +20,7 @@ void generate(KernelContext kernel, tile::TransposingAttr schedule);
 void generate(KernelContext kernel, tile::RowsAttr schedule);
 void generate(KernelContext kernel, tile::DirectAttr schedule);
 void generate(KernelContext kernel, tile::StreamAttr schedule);
+void generate(KernelContext kernel, tile::GemmAttr schedule);
 
 } // namespace ferrule
 

@@ -3,6 +3,7 @@
 #include "Generators.h"
 #include "ProductTile.h"
 #include "RowWorker.h"
+#include "ferrule/Analysis/Strides.h"
 
 #include <numeric>
 
@@ -67,6 +68,11 @@ void ferrule::generate(KernelContext kernel, tile::TransposingAttr schedule) {
 void ferrule::generate(KernelContext kernel, tile::RowsAttr schedule) {
   KernelBuilder &b = kernel.builder;
   RowShape shape(kernel.emitter.getAnchors().rowOp);
+  // Adjacent threads should store adjacent results.
+  Value reduced = shape.op->getResult(0);
+  if (isa<ReduceOp>(shape.op) &&
+      llvm::equal(shape.rows.getDims(), llvm::seq(rankOf(reduced))))
+    shape.rows.sortBy(measureResultStrides(reduced));
   int64_t rows = shape.rows.getSize();
   int64_t rowsPerBlock = schedule.getThreads() / schedule.getLanes();
   b.setGrid(divideCeilSigned(rows, rowsPerBlock), schedule.getThreads());
@@ -92,8 +98,7 @@ void ferrule::generate(KernelContext kernel, tile::DirectAttr schedule) {
       startTasks(b, channelTiles * positionTiles, schedule.getThreads());
 
   // Adjacent threads go along whichever is adjacent in the result.
-  bool channelsLast =
-      llvm::is_contained(shape.channels.getDims(), rankOf(shape.op) - 1);
+  bool channelsLast = areChannelsLast(shape);
   Index at = channelsLast
                  ? delinearize(task.index, {positionTiles, channelTiles})
                  : delinearize(task.index, {channelTiles, positionTiles});

@@ -39,12 +39,35 @@ void KernelBuilder::waitForInputs() {
   tile::GridTriggerOp::create(*this);
 }
 
-Value KernelBuilder::allocateShared(int64_t size, Type element) {
-  uint32_t offset = func.getSharedBytes();
+Value KernelBuilder::allocateShared(int64_t size, Type element,
+                                    int64_t alignment) {
+  uint32_t offset = llvm::alignTo(func.getSharedBytes(), alignment);
   func.setSharedBytes(
       llvm::alignTo(offset + size * net::bytesOf(element), tile::vectorBytes));
   return tile::SharedOp::create(
       *this, tile::getBufferType(size, element, tile::Shared), offset);
+}
+
+Value KernelBuilder::slice(Value buffer, AffineExpr start, int64_t size) {
+  return tile::SliceOp::create(*this,
+                               cast<MemRefType>(buffer.getType()).clone(size),
+                               buffer, materialize(start));
+}
+
+Value KernelBuilder::inBlock(Value buffer, AffineExpr rank) {
+  auto type = cast<MemRefType>(buffer.getType());
+  return tile::ClusterMapOp::create(*this,
+                                    tile::getBufferType(type.getNumElements(),
+                                                        type.getElementType(),
+                                                        tile::ClusterShared),
+                                    buffer, materialize(rank));
+}
+
+uint32_t KernelBuilder::addMap(tile::TensorMapAttr map) {
+  auto maps = llvm::to_vector_of<Attribute>(func.getTensorMaps());
+  maps.push_back(map);
+  func.setMapsAttr(getArrayAttr(maps));
+  return maps.size() - 1;
 }
 
 bool KernelBuilder::isVisible(Value value) {
@@ -111,6 +134,25 @@ Value KernelBuilder::materialize(IndexSpace::Sum sum) {
 
 Value KernelBuilder::materialize(AffineExpr expr) {
   return materialize(space.decompose(expr));
+}
+
+SmallVector<Value> KernelBuilder::materialize(net::IndexRef index) {
+  return llvm::map_to_vector(
+      index, [&](AffineExpr position) { return materialize(position); });
+}
+
+AffineExpr KernelBuilder::exclusiveOr(AffineExpr a, AffineExpr b,
+                                      int64_t extent) {
+  a = space.simplify(a);
+  b = space.simplify(b);
+  if (a == 0 || b == 0)
+    return a + b;
+  if (AffineExpr known = exclusiveOrs.lookup({a, b});
+      known && isVisible(values.lookup(known)))
+    return known;
+  Value first = materialize(a);
+  return exclusiveOrs[{a, b}] =
+             bind(createOrFold<arith::XOrIOp>(first, materialize(b)), extent);
 }
 
 Scalar KernelBuilder::isBelow(AffineExpr expr, int64_t limit) {
@@ -189,13 +231,19 @@ void KernelBuilder::loop(int64_t count, int64_t unrollLimit,
   });
 }
 
-void KernelBuilder::when(Scalar condition, function_ref<void()> body) {
+void KernelBuilder::when(Scalar condition, function_ref<void()> body,
+                         function_ref<void()> otherwise) {
   if (!condition)
     return body();
-  auto op = scf::IfOp::create(*this, condition.getValue(), false);
+  auto op = scf::IfOp::create(*this, condition.getValue(),
+                              static_cast<bool>(otherwise));
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.thenBlock());
   body();
+  if (!otherwise)
+    return;
+  setInsertionPointToStart(op.elseBlock());
+  otherwise();
 }
 
 Scalar KernelBuilder::branch(Scalar condition, Type type,

@@ -47,9 +47,22 @@ public:
 
   /// Waits for the launches before this one, and lets the next ones start.
   void waitForInputs();
-  mlir::Value allocateShared(int64_t size, mlir::Type element);
+  mlir::Value allocateShared(int64_t size, mlir::Type element,
+                             int64_t alignment = tile::vectorBytes);
+  /// The `size` elements of `buffer` from `start` on.
+  mlir::Value slice(mlir::Value buffer, AffineExpr start, int64_t size);
+  /// A shared buffer as it is in the cluster's block of `rank`.
+  mlir::Value inBlock(mlir::Value buffer, AffineExpr rank);
+  /// Gives the kernel a tensor map, and returns its number.
+  uint32_t addMap(tile::TensorMapAttr map);
+  tile::FuncOp getFunc() const { return func; }
 
   mlir::Value materialize(AffineExpr expr);
+  llvm::SmallVector<mlir::Value> materialize(net::IndexRef index);
+  /// An index for `value`, which is known to lie below `extent`.
+  AffineExpr bind(mlir::Value value, int64_t extent);
+  /// The XOR of two indices below `extent`, a power of two.
+  AffineExpr exclusiveOr(AffineExpr a, AffineExpr b, int64_t extent);
   Bounded bound(AffineExpr expr, int64_t extent);
   /// Whether `expr`, which is never negative, is less than `limit`.
   Scalar isBelow(AffineExpr expr, int64_t limit);
@@ -66,7 +79,12 @@ public:
                LoopBody body);
   void loop(int64_t count, int64_t unrollLimit,
             llvm::function_ref<void(AffineExpr)> body);
-  void when(Scalar condition, llvm::function_ref<void()> body);
+  void when(Scalar condition, llvm::function_ref<void()> body,
+            llvm::function_ref<void()> otherwise = {});
+  /// Runs `body` in one lane of the warp, always the same.
+  void inOneLane(llvm::function_ref<void()> body) {
+    when({*this, tile::ElectOp::create(*this)}, body);
+  }
   Scalar branch(Scalar condition, mlir::Type type,
                 llvm::function_ref<Scalar()> onTrue,
                 llvm::function_ref<Scalar()> onFalse);
@@ -77,7 +95,6 @@ public:
   void barrier() { tile::BarrierOp::create(*this); }
 
 private:
-  AffineExpr bind(mlir::Value value, int64_t extent);
   mlir::Value integer(int64_t value);
   mlir::Value materialize(const IndexSpace::Atom &atom);
   mlir::Value materialize(IndexSpace::Sum sum);
@@ -87,6 +104,7 @@ private:
   AffineExpr thread, block;
   llvm::DenseMap<AffineExpr, mlir::Value> values;
   llvm::DenseMap<std::pair<AffineExpr, int64_t>, Bounded> bounds;
+  llvm::DenseMap<std::pair<AffineExpr, AffineExpr>, AffineExpr> exclusiveOrs;
   bool overflowed = false;
 };
 

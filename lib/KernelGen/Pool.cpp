@@ -54,16 +54,8 @@ void Pool::open() {
   b.when(isFirstOfTeam(), [&] {
     MbarrierExpectOp::create(b, arrivals, layout.teamElements * sizeof(float));
   });
-  auto inLeader = [&](Value local) {
-    auto type = cast<MemRefType>(local.getType());
-    return ClusterMapOp::create(b,
-                                getBufferType(type.getNumElements(),
-                                              type.getElementType(),
-                                              ClusterShared),
-                                local, b.materialize(b.index(0)));
-  };
-  remoteElements = inLeader(elements);
-  remoteArrivals = inLeader(arrivals);
+  remoteElements = b.inBlock(elements, b.index(0));
+  remoteArrivals = b.inBlock(arrivals, b.index(0));
 }
 
 void Pool::put(AffineExpr row, AffineExpr column, Scalar value,
@@ -95,7 +87,8 @@ Scalar Pool::isLastToArrive() {
 void Pool::close(function_ref<void()> finish) {
   if (isCluster) {
     b.when(isLeader(), [&] {
-      MbarrierWaitOp::create(b, arrivals, b.materialize(b.index(0)));
+      MbarrierWaitOp::create(b, arrivals, b.materialize(b.index(0)),
+                             /*cluster=*/true);
       finish();
     });
   } else if (layout.teamBlocks > 1) {

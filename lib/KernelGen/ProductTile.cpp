@@ -11,23 +11,27 @@ ProductTile::ProductTile(KernelBuilder &builder, ElementEmitter &emitter,
                          int64_t positions, AffineExpr channelTile,
                          AffineExpr positionTile)
     : builder(builder), emitter(emitter), shape(shape), channels(channels),
-      positions(positions), firstChannel(channelTile * channels),
+      positions(positions),
+      groups(llvm::divideCeilSigned(channels, shape.siblings)),
+      firstChannel(channelTile * channels),
       firstPosition(positionTile * positions) {
   IndexSpace &space = builder.getSpace();
   ContractOp op = shape.op;
+  AffineExpr anyChannel = space.addDim(shape.channels.getSize());
   AffineExpr anyDepth = space.addDim(shape.depth.getSize());
   for (int64_t tap : llvm::seq(shape.taps.getSize()))
     for (int64_t position : llvm::seq(positions))
-      if (!space.isOutside(space.apply(op.getLhsMap(),
-                                       getIndex(0, {tap, position}, anyDepth)),
-                           shapeOf(op.getLhs())))
+      if (!space.isOutside(
+              space.apply(op.getLhsMap(),
+                          getIndex(groups > 1 ? anyChannel : firstChannel,
+                                   {tap, position}, anyDepth)),
+              shapeOf(op.getLhs())))
         terms.push_back({tap, position});
 }
 
-Index ProductTile::getIndex(int64_t channel, Term term, AffineExpr depth) {
-  return builder.getSpace().simplify(
-      shape.getIndex(firstChannel + channel, firstPosition + term.position,
-                     depth, builder.index(term.tap)));
+Index ProductTile::getIndex(AffineExpr channel, Term term, AffineExpr depth) {
+  return builder.getSpace().simplify(shape.getIndex(
+      channel, firstPosition + term.position, depth, builder.index(term.tap)));
 }
 
 Index ProductTile::getResultIndex(int64_t number) const {
@@ -41,22 +45,28 @@ Scalars ProductTile::loadWeights(AffineExpr depth) {
   for (int64_t channel : llvm::seq(channels))
     for (int64_t tap : llvm::seq(shape.taps.getSize()))
       weights.push_back(emitter.emitMapped(
-          op.getRhs(), op.getRhsMap(), getIndex(channel, {tap, 0}, depth), 0));
+          op.getRhs(), op.getRhsMap(),
+          getIndex(firstChannel + channel, {tap, 0}, depth), 0));
   return weights;
 }
 
 Scalars ProductTile::loadActivations(AffineExpr depth) {
   ContractOp op = shape.op;
-  return llvm::map_to_vector(terms, [&](Term term) {
-    return emitter.emitMapped(op.getLhs(), op.getLhsMap(),
-                              getIndex(0, term, depth), 0);
-  });
+  Scalars activations;
+  for (int64_t group : llvm::seq(groups))
+    for (Term term : terms)
+      activations.push_back(emitter.emitMapped(
+          op.getLhs(), op.getLhsMap(),
+          getIndex(firstChannel + group * shape.siblings, term, depth), 0));
+  return activations;
 }
 
 Scalars ProductTile::accumulate(Scalars sums, ArrayRef<Scalar> weights,
                                 ArrayRef<Scalar> activations) const {
   for (int64_t channel : llvm::seq(channels))
-    for (auto [term, activation] : llvm::zip_equal(terms, activations)) {
+    for (auto [term, activation] :
+         llvm::zip(terms, activations.drop_front(channel / shape.siblings *
+                                                 terms.size()))) {
       Scalar &sum = sums[channel * positions + term.position];
       sum = fma(weights[channel * shape.taps.getSize() + term.tap], activation,
                 sum);

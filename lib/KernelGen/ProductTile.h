@@ -22,7 +22,7 @@ public:
     return Scalars(channels * positions, builder.number(0));
   }
   size_t getWeightCount() const { return channels * shape.taps.getSize(); }
-  size_t getActivationCount() const { return terms.size(); }
+  size_t getActivationCount() const { return groups * terms.size(); }
 
   Scalars loadWeights(AffineExpr depth);
   Scalars loadActivations(AffineExpr depth);
@@ -38,12 +38,14 @@ private:
     int64_t tap, position;
   };
 
-  net::Index getIndex(int64_t channel, Term term, AffineExpr depth);
+  net::Index getIndex(AffineExpr channel, Term term, AffineExpr depth);
 
   KernelBuilder &builder;
   ElementEmitter &emitter;
   const Contraction &shape;
   int64_t channels, positions;
+  /// How many groups the channels span. Each has its own activations.
+  int64_t groups;
   AffineExpr firstChannel, firstPosition;
   /// The pairs that are not known to fall on padding.
   llvm::SmallVector<Term> terms;

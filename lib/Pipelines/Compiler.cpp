@@ -5,6 +5,7 @@
 #include "dialects/Net/Model.h"
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Conversion/Passes.h"
+#include "ferrule/Pipelines/Tunings.h"
 #include "ferrule/Target/Toolkit.h"
 #include "ferrule/Target/Translate.h"
 
@@ -14,14 +15,36 @@ using namespace mlir;
 using namespace ferrule;
 using GpuCode = CompileOptions::GpuCode;
 
+Cache::Key CompileOptions::getKey(Cache::Kind kind, StringRef toolkit,
+                                  StringRef subject) const {
+  return {
+      kind,
+      {toolkit, hopper.name, schema::EnumNamePrecision(precision), subject}};
+}
+
+LogicalResult ferrule::runStages(ModuleOp module, Stage first, Stage last,
+                                 const CompileOptions &options) {
+  PassManager passes(module.getContext());
+  buildPipeline(passes, first, last, options.getPipelineOptions());
+  return passes.run(module);
+}
+
 OwningOpRef<ModuleOp> ferrule::lower(ModuleOp model, Stage stage,
                                      const CompileOptions &options) {
   if (failed(net::getModel(model)))
     return nullptr;
+  loadDialects(*model.getContext());
   OwningOpRef<ModuleOp> module = model.clone();
-  PassManager passes(model.getContext());
-  buildPipeline(passes, stage, options.fuse);
-  if (failed(passes.run(*module)))
+  if (failed(runStages(*module, Stage::Net, std::min(stage, Stage::Fused),
+                       options)))
+    return nullptr;
+  if (stage <= Stage::Fused)
+    return module;
+  if (options.tune)
+    options.tune(*module, options);
+  if (options.cache)
+    applyTunings(*module, options);
+  if (failed(runStages(*module, Stage::Tile, stage, options)))
     return nullptr;
   return module;
 }
@@ -38,25 +61,65 @@ static OwningOpRef<ModuleOp> lowerAlone(tile::FuncOp func,
   return module;
 }
 
-static LogicalResult compileForGpu(tile::FuncOp func, GpuCode code,
-                                   schema::KernelT &kernel) {
+static FailureOr<std::string> emitPTX(tile::FuncOp func) {
   OwningOpRef<ModuleOp> module = lowerAlone(func, createTileToNVVM());
   if (!module)
     return failure();
-  FailureOr<std::string> ptx = translateToPTX(*module, hopper);
+  return translateToPTX(*module, hopper);
+}
+
+/// The figures of ptxas, and then the machine code, as the cache keeps them.
+static FailureOr<std::string> emitCubin(tile::FuncOp func) {
+  FailureOr<std::string> ptx = emitPTX(func);
   if (failed(ptx))
     return failure();
-  if (code == GpuCode::PTX) {
-    kernel.ptx = std::move(*ptx);
-    return success();
-  }
   llvm::Expected<Cubin> cubin = assemble(*ptx, hopper);
   if (!cubin)
     return emitError(UnknownLoc::get(func.getContext()),
                      llvm::toString(cubin.takeError()));
-  kernel.cubin = std::move(cubin->bytes);
-  kernel.registers = cubin->registers;
-  kernel.spill_bytes = cubin->spillBytes;
+  return (Twine(cubin->registers) + " " + Twine(cubin->spillBytes) + " " +
+          llvm::toStringRef(cubin->bytes))
+      .str();
+}
+
+/// `toolkit` identifies ptxas, if there is a cache.
+static LogicalResult compileForGpu(tile::FuncOp numbered,
+                                   const CompileOptions &options,
+                                   StringRef toolkit, schema::KernelT &kernel) {
+  if (options.gpuCode == GpuCode::PTX) {
+    FailureOr<std::string> ptx = emitPTX(numbered);
+    if (succeeded(ptx))
+      kernel.ptx = std::move(*ptx);
+    return ptx;
+  }
+
+  // Without its number in this program, other programs can share the kernel.
+  OwningOpRef<tile::FuncOp> func = numbered.clone();
+  kernel.entry = numbered.getSymName().rsplit('_').first;
+  func->setSymName(kernel.entry);
+  std::optional<Cache::Key> key;
+  std::optional<std::string> code;
+  if (options.cache) {
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    func->print(stream, OpPrintingFlags().printGenericOpForm());
+    key = options.getKey(Cache::Kind::Kernel, toolkit, text);
+    code = options.cache->find(*key);
+  }
+  if (!code) {
+    code = emitCubin(*func);
+    if (!code)
+      return failure();
+    if (key)
+      options.cache->store(*key, *code);
+  }
+
+  StringRef rest = *code;
+  for (uint32_t *figure : {&kernel.registers, &kernel.spill_bytes}) {
+    rest.consumeInteger(10, *figure);
+    rest = rest.drop_front();
+  }
+  kernel.cubin.assign(rest.begin(), rest.end());
   return success();
 }
 
@@ -71,8 +134,7 @@ static LogicalResult compileForSimulator(tile::FuncOp func,
   return bitcode;
 }
 
-/// Loads what the kernels' lowerings need. Threads may not do that.
-static void loadKernelDialects(MLIRContext &context) {
+void ferrule::loadDialects(MLIRContext &context) {
   DialectRegistry registry;
   registerDialects(registry);
   registerTranslations(registry);
@@ -88,12 +150,16 @@ FailureOr<Artifact> ferrule::emitArtifact(ModuleOp module,
   program.capability = hopper.capability;
   program.precision = options.precision;
 
-  loadKernelDialects(*module.getContext());
+  std::string toolkit;
+  if (options.cache && options.gpuCode == GpuCode::Cubin)
+    if (llvm::Error error = identifyToolkit().moveInto(toolkit))
+      return emitError(UnknownLoc::get(module.getContext()),
+                       llvm::toString(std::move(error)));
   auto funcs = llvm::to_vector(module.getOps<tile::FuncOp>());
   auto compileKernel = [&](size_t index) {
     schema::KernelT &kernel = *program.kernels[index];
     if (options.gpuCode != GpuCode::None &&
-        failed(compileForGpu(funcs[index], options.gpuCode, kernel)))
+        failed(compileForGpu(funcs[index], options, toolkit, kernel)))
       return failure();
     return options.forSimulator ? compileForSimulator(funcs[index], kernel)
                                 : success();
@@ -101,6 +167,8 @@ FailureOr<Artifact> ferrule::emitArtifact(ModuleOp module,
   if (failed(failableParallelForEachN(module.getContext(), 0, funcs.size(),
                                       compileKernel)))
     return failure();
+  if (options.cache && options.cache->countStored(Cache::Kind::Kernel) > 0)
+    options.cache->trim();
   return artifact;
 }
 

@@ -22,7 +22,8 @@ void ferrule::registerDialects(DialectRegistry &registry) {
   createTileToNVVM()->getDependentDialects(registry);
 }
 
-void ferrule::buildStage(OpPassManager &passes, Stage stage, bool fuse) {
+void ferrule::buildStage(OpPassManager &passes, Stage stage,
+                         PipelineOptions options) {
   auto onModel = [&](std::unique_ptr<Pass> pass) {
     passes.addNestedPass<func::FuncOp>(std::move(pass));
   };
@@ -33,11 +34,13 @@ void ferrule::buildStage(OpPassManager &passes, Stage stage, bool fuse) {
     onModel(createNetGeneralize());
     onModel(createNetSimplify());
     onModel(createNetSplitRows());
+    onModel(createNetAssignLayouts());
+    onModel(createCSEPass());
     return onModel(createNetHoistWeights());
   case Stage::Fused:
-    return onModel(createNetFuse({.isolate = !fuse}));
+    return onModel(createNetFuse({.isolate = !options.fuse}));
   case Stage::Tile:
-    onModel(createTileSchedule());
+    onModel(createTileSchedule({.strict = options.strict}));
     onModel(createTilePackWeights());
     return passes.addPass(createNetToPlan());
   case Stage::Plan:
@@ -52,10 +55,11 @@ void ferrule::buildStage(OpPassManager &passes, Stage stage, bool fuse) {
   }
 }
 
-void ferrule::buildPipeline(OpPassManager &passes, Stage last, bool fuse) {
+void ferrule::buildPipeline(OpPassManager &passes, Stage first, Stage last,
+                            PipelineOptions options) {
   for (Stage stage : llvm::enum_seq_inclusive(
-           Stage::Net, last, llvm::force_iteration_on_noniterable_enum))
-    buildStage(passes, stage, fuse);
+           first, last, llvm::force_iteration_on_noniterable_enum))
+    buildStage(passes, stage, options);
 }
 
 namespace {
@@ -82,6 +86,6 @@ void ferrule::registerPasses() {
   PassPipelineRegistration<LowerOptions>(
       "ferrule-lower", "Runs the compiler's passes up to a stage",
       [](OpPassManager &passes, const LowerOptions &options) {
-        buildPipeline(passes, options.stage);
+        buildPipeline(passes, Stage::Net, options.stage);
       });
 }

@@ -27,8 +27,9 @@ namespace {
 class Interpreter {
 public:
   /// Arrays have radii only if `stored` is given.
-  Interpreter(const NamedTensors &weights, std::optional<Stored> stored)
-      : weights(weights), stored(stored) {}
+  Interpreter(const NamedTensors &weights, std::optional<Stored> stored,
+              bool hasTensorCores = false)
+      : weights(weights), stored(stored), hasTensorCores(hasTensorCores) {}
 
   /// Returns the operands of `block`'s terminator.
   SmallVector<Shared> run(Block &block, ArrayRef<Shared> arguments) const;
@@ -41,6 +42,7 @@ private:
 
   const NamedTensors &weights;
   std::optional<Stored> stored;
+  bool hasTensorCores;
 };
 
 } // namespace
@@ -75,7 +77,7 @@ Shared Interpreter::evaluate(Operation *op,
     return load(constant);
   SmallVector<Shared> operands = llvm::map_to_vector(
       op->getOperands(), [&](Value operand) { return values.at(operand); });
-  if (isa<PreparedOp>(op))
+  if (isa<PreparedOp, StoredOp>(op))
     return operands.front();
   if (auto fusion = dyn_cast<FusionOp>(op))
     return run(*fusion.getBody(), operands).front();
@@ -83,9 +85,13 @@ Shared Interpreter::evaluate(Operation *op,
   Array result = evaluateOp(op, [&](Value value) {
     return value ? values.at(value).get() : nullptr;
   });
-  if (stored)
-    boundArithmetic(op, llvm::to_vector<3>(llvm::make_pointee_range(operands)),
-                    result);
+  if (stored) {
+    auto arrays = llvm::to_vector<3>(llvm::make_pointee_range(operands));
+    if (hasTensorCores && isa<ContractOp, ConvOp, MatmulOp, LinearOp>(op))
+      for (Array &factor : MutableArrayRef(arrays).take_front(2))
+        boundFactor(elementOf(op->getResult(0)), factor);
+    boundArithmetic(op, arrays, result);
+  }
   if (stored == Stored::AllValues && !isa<View, ConcatOp>(op))
     boundStorage(elementOf(op->getResult(0)), result);
   return std::make_shared<const Array>(std::move(result));
@@ -140,8 +146,9 @@ std::vector<Tensor> ferrule::interpret(func::FuncOp model,
 
 std::vector<Estimate> ferrule::estimate(Block &body, ArrayRef<Tensor> arguments,
                                         const NamedTensors &weights,
-                                        Stored stored) {
-  Interpreter interpreter(weights, stored);
+                                        Arithmetic arithmetic) {
+  Interpreter interpreter(weights, arithmetic.stored,
+                          arithmetic.hasTensorCores);
   SmallVector<Shared> results = interpreter.run(
       body, llvm::map_to_vector(arguments, [&](const Tensor &argument) {
         return interpreter.load(argument);
@@ -150,7 +157,7 @@ std::vector<Estimate> ferrule::estimate(Block &body, ArrayRef<Tensor> arguments,
   for (auto [shared, value] :
        llvm::zip_equal(results, body.getTerminator()->getOperands())) {
     Array result = *shared;
-    if (stored == Stored::Results)
+    if (arithmetic.stored == Stored::Results)
       boundStorage(elementOf(value), result);
     estimates.push_back({std::move(result.values), std::move(result.radii)});
   }

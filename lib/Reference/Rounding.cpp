@@ -46,6 +46,18 @@ void reference::boundStorage(Type element, Array &array) {
       widenToStore(toDType(element), unitOf(element), value, radius);
 }
 
+void reference::boundFactor(Type element, Array &array) {
+  if (!element.isF32())
+    return boundStorage(element, array);
+  // TF32 has the digits of f16, and the range of f32.
+  for (auto [value, radius] : llvm::zip_equal(array.values, array.radii)) {
+    int exponent = 0;
+    double digits = std::ldexp(std::frexp(value, &exponent), 11);
+    if (std::isfinite(value) && (radius > 0 || digits != std::round(digits)))
+      radius += 0x1p-11 * (std::abs(value) + radius) + tiny;
+  }
+}
+
 namespace {
 
 class Bounder {

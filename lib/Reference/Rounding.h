@@ -15,6 +15,9 @@ void boundArithmetic(mlir::Operation *op, llvm::ArrayRef<Array> operands,
 /// Widens the radii of `array` by what storing it as `element` can add.
 void boundStorage(mlir::Type element, Array &array);
 
+/// Widens the radii of `array` for its use as a factor on the tensor cores.
+void boundFactor(mlir::Type element, Array &array);
+
 } // namespace ferrule::reference
 
 #endif // FERRULE_LIB_REFERENCE_ROUNDING_H

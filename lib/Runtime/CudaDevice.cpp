@@ -1,7 +1,6 @@
 //===- CudaDevice.cpp - Memory, kernels and graphs on a GPU ---------------===//
 
-#include "ferrule/Runtime/Cuda.h"
-#include "ferrule/Runtime/Device.h"
+#include "TensorMap.h"
 #include "ferrule/Support/Error.h"
 
 #include <utility>
@@ -46,6 +45,11 @@ struct Node {
     for (const DeviceAddress &argument : launch.arguments)
       pointers.push_back(const_cast<DeviceAddress *>(&argument));
     const schema::KernelT &info = *launch.kernel->info;
+    // A map holds its buffer's address, so each binding gets new ones.
+    for (const auto &map : info.maps)
+      maps.push_back(cuda::encode(*map, launch.arguments[map->argument]));
+    for (CUtensorMap &map : maps)
+      pointers.push_back(&map);
     params.func = static_cast<const CudaKernel *>(launch.kernel)->function;
     params.gridDimX = info.blocks;
     params.blockDimX = info.threads;
@@ -53,6 +57,7 @@ struct Node {
     params.sharedMemBytes = info.shared_bytes;
     params.kernelParams = pointers.data();
   }
+  std::vector<CUtensorMap> maps;
   std::vector<void *> pointers;
   CUDA_KERNEL_NODE_PARAMS params{};
 };
@@ -166,7 +171,7 @@ public:
                                 ? static_cast<const void *>(info.ptx.c_str())
                                 : info.cubin.data());
     driver.cuModuleGetFunction(&kernel->function, kernel->module,
-                               info.name.c_str());
+                               info.entry.c_str());
     driver.cuFuncSetAttribute(kernel->function,
                               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                               static_cast<int>(info.shared_bytes));

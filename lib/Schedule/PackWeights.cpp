@@ -122,7 +122,7 @@ static void pack(FusionOp fusion, tile::StreamAttr schedule) {
       outside.lookup(op.getRhs()), packing.getSourceMap(), APFloat(0.0));
   ops.push_back(remap);
   FusionOp packer = buildFusion(builder, ops, remap);
-  packer.setScheduleAttr(chooseSchedule(*packer.getBody()));
+  packer.setScheduleAttr(chooseGenericSchedule(Anchors(*packer.getBody())));
 
   Value packed = getPacked(builder, packer);
   fusion.getInputsMutable().append(packed);

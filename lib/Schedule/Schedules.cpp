@@ -18,120 +18,34 @@ namespace ferrule {
 #include "ferrule/Schedule/Passes.h.inc"
 } // namespace ferrule
 
-/// About as many threads as hide memory latency on the whole GPU.
-constexpr int64_t enoughThreads = 32768;
+/// A thread adds its terms one after another. Beyond this many, the rounding
+/// errors of that could show in true f32.
+constexpr int64_t maxStrictTerms = 16384;
 
-/// The most elements of `value` that fit one access and divide `count`.
-static int64_t widestVector(Value value, int64_t count) {
-  return std::gcd(count, vectorBytes /
-                             std::max<int64_t>(bytesOf(elementOf(value)), 2));
-}
-
-/// A block size for `needed` threads in all. Small blocks spread a small
-/// kernel over more multiprocessors.
-static int64_t blockSizeFor(int64_t needed) {
-  if (needed >= enoughThreads)
-    return 256;
-  return std::clamp<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(needed)),
-                             warpSize, 128);
-}
-
-/// The dimension of a pointwise `result` along which its main input is
-/// contiguous: the input that its largest operands lead back to.
-static std::optional<int64_t> findContiguousDim(Value result) {
-  IndexSpace space(result.getContext());
-  Index dims = space.addDims(shapeOf(result));
-  Index index = dims;
-  Value value = result;
-  for (Operation *op; (op = value.getDefiningOp());) {
-    if (!isa<View, Elementwise>(op))
-      return std::nullopt;
-    value = *llvm::max_element(op->getOperands(), [](Value a, Value b) {
-      return sizeOf(a) < sizeOf(b);
-    });
-    auto view = dyn_cast<View>(op);
-    index = view ? space.apply(view.getIndexMap(), index)
-                 : unbroadcast(index, shapeOf(value));
-  }
-  if (2 * sizeOf(value) < sizeOf(result))
-    return std::nullopt;
-  for (auto [atom, factor] :
-       space.decompose(linearize(result.getContext(), index, shapeOf(value)))
-           .terms)
-    if (factor == 1 && llvm::is_contained(dims, atom->expr))
-      return llvm::find(dims, atom->expr) - dims.begin();
-  return std::nullopt;
-}
-
-static Attribute choosePointwise(Value result) {
-  int64_t size = sizeOf(result);
-  ShapeRef shape = shapeOf(result);
-  std::optional<int64_t> dim =
-      size >= enoughThreads ? findContiguousDim(result) : std::nullopt;
-  if (dim && *dim + 1 < rankOf(result) &&
-      std::min(shape[*dim], shape.back()) >= 16) {
-    // A block should not reach far beyond the tensor.
-    int64_t vector = widestVector(result, std::gcd(shape[*dim], shape.back()));
-    while (vector > 1 && 12 * vector > std::min(shape[*dim], shape.back()))
-      vector /= 2;
-    return TransposingAttr::get(result.getContext(), *dim, vector);
-  }
-  int64_t vector = size >= 1024 ? widestVector(result, size) : 1;
-  return PointwiseAttr::get(result.getContext(), blockSizeFor(size / vector),
-                            vector);
-}
-
-static Attribute chooseRows(const RowShape &shape) {
-  Value input = shape.op->getOperand(0);
-  int64_t rows = shape.rows.getSize();
-  int64_t columns = shape.columns.getSize();
-  ShapeRef sizes = shapeOf(input);
-  while (!sizes.empty() && sizes.back() == 1)
-    sizes = sizes.drop_back();
-  bool isContiguous =
-      llvm::is_contained(shape.columns.getDims(), sizes.size() - 1);
-  int64_t vector = isContiguous ? widestVector(input, sizes.back()) : 1;
-  // Adjacent threads should read adjacent elements, even if those lie in
-  // different rows. Eight rows fill a sector.
-  bool across = !isContiguous && !sizes.empty() && sizes.back() >= 8;
-
-  // More lanes, until registers hold a thread's share and the GPU is full.
-  int64_t lanes = 1;
-  while (lanes < (across ? warpSize : maxThreads) &&
-         columns >= std::max(2 * lanes * vector, 4 * lanes + 1) &&
-         (columns > 16 * lanes || rows * lanes < enoughThreads))
-    lanes *= 2;
-  int64_t threads =
-      std::max(lanes * (across ? 16 : 1), blockSizeFor(rows * lanes));
-  return RowsAttr::get(input.getContext(), threads, lanes, vector, across);
-}
-
-static Attribute chooseDirect(const Contraction &shape) {
-  int64_t tiles = shape.channels.getSize() * shape.positions.getSize();
-  // A larger tile loads less for each product, but leaves fewer threads.
-  auto takeUpTo = [&](int64_t most, int64_t extent) {
-    while (most > 1 && (extent % most != 0 || tiles / most < enoughThreads / 8))
-      --most;
-    tiles /= most;
-    return most;
-  };
-  int64_t channels = takeUpTo(4, shape.siblings);
-  int64_t positions = takeUpTo(4, shape.positions.getSize());
-  return DirectAttr::get(shape.op->getContext(),
-                         std::min<int64_t>(blockSizeFor(tiles), 128), channels,
-                         positions);
-}
-
-Attribute ferrule::chooseSchedule(Block &body) {
+Candidates ferrule::listSchedules(Block &body, bool strict) {
   Anchors anchors(body);
   if (!anchors.contraction)
-    return anchors.rowOp ? chooseRows(RowShape(anchors.rowOp))
-                         : choosePointwise(anchors.result);
-  StreamProblem problem(anchors);
-  if (problem.contraction.hasFewPositions() || anchors.rowOp)
-    if (StreamAttr schedule = chooseStreamSchedule(problem))
-      return schedule;
-  return chooseDirect(problem.contraction);
+    return {{chooseGenericSchedule(anchors), 0}};
+
+  Contraction shape(anchors.contraction);
+  Candidates candidates;
+  if (shape.isMatrixSized() && !anchors.rowOp) {
+    GemmProblem problem(anchors);
+    strict &= problem.element.isF32();
+    listGemmSchedules(problem, strict, candidates);
+    llvm::erase_if(candidates, [&](Candidate candidate) {
+      return strict &&
+             problem.outer * problem.inner >
+                 maxStrictTerms * cast<GemmAttr>(candidate.schedule).getSplit();
+    });
+  }
+  if (candidates.empty() && (shape.hasFewPositions() || anchors.rowOp))
+    listStreamSchedules(StreamProblem(anchors), candidates);
+  if (candidates.empty())
+    listDirectSchedules(shape, candidates);
+  llvm::stable_sort(candidates,
+                    [](Candidate a, Candidate b) { return a.time < b.time; });
+  return candidates;
 }
 
 std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
@@ -167,7 +81,7 @@ std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
         if (!anchors.contraction || anchors.rowOp)
           return "it is for a contraction alone";
         Contraction shape(anchors.contraction);
-        if (shape.siblings % direct.getChannels() != 0 ||
+        if (!shape.isTiledBy(direct.getChannels()) ||
             shape.positions.getSize() % direct.getPositions() != 0)
           return "its tile must divide a group's channels and the positions";
         return std::nullopt;
@@ -176,6 +90,11 @@ std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
         if (!anchors.contraction)
           return "it is for a contraction";
         return StreamLayout(StreamProblem(anchors), stream).findFault();
+      })
+      .Case([&](GemmAttr gemm) -> Fault {
+        if (!anchors.contraction || anchors.rowOp)
+          return "it is for a contraction alone";
+        return GemmLayout(GemmProblem(anchors), gemm).findFault();
       })
       .Default(Fault("it is not a schedule"));
 }
@@ -206,13 +125,23 @@ SmallVector<Scratch> ferrule::getScratch(Block &body, Attribute schedule) {
 
 namespace {
 struct TileSchedule : ferrule::impl::TileScheduleBase<TileSchedule> {
+  using TileScheduleBase::TileScheduleBase;
+
   void runOnOperation() override {
     for (FusionOp fusion : getOperation().getOps<FusionOp>()) {
       Block &body = *fusion.getBody();
       if (!fusion.getScheduleAttr())
-        fusion.setScheduleAttr(chooseSchedule(body));
+        fusion.setScheduleAttr(listSchedules(body, strict).front().schedule);
       if (failed(verifySchedule(fusion, body, fusion.getScheduleAttr())))
         return signalPassFailure();
+      auto gemm = dyn_cast<GemmAttr>(fusion.getScheduleAttr());
+      if (strict && gemm && !gemm.getStrict() &&
+          elementOf(Anchors(body).contraction).isF32()) {
+        emitError(fusion.getLoc(), "cannot use ")
+            << gemm
+            << " here: it multiplies in TF32, and the precision is strict";
+        return signalPassFailure();
+      }
     }
   }
 };

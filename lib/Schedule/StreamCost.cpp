@@ -85,22 +85,19 @@ static double estimateTime(const StreamLayout &layout) {
   return time;
 }
 
-StreamAttr ferrule::chooseStreamSchedule(const StreamProblem &problem) {
+void ferrule::listStreamSchedules(const StreamProblem &problem,
+                                  Candidates &candidates) {
   const Contraction &shape = problem.contraction;
   MLIRContext *context = shape.op->getContext();
   SmallVector<Exchange> exchanges{Exchange::None};
   if (problem.rows)
     exchanges = {Exchange::Cluster, Exchange::Global};
 
-  StreamAttr best;
-  double bestTime = std::numeric_limits<double>::infinity();
   auto consider = [&](StreamAttr schedule) {
     StreamLayout layout(problem, schedule);
     int64_t registerBudget = std::min<int64_t>(200, 56000 / layout.threads);
-    if (layout.findFault() || estimateRegisters(layout) > registerBudget)
-      return;
-    if (double time = estimateTime(layout); time < bestTime)
-      std::tie(best, bestTime) = std::pair(schedule, time);
+    if (!layout.findFault() && estimateRegisters(layout) <= registerBudget)
+      candidates.push_back({schedule, estimateTime(layout)});
   };
 
   int64_t depth = shape.depth.getSize();
@@ -115,5 +112,4 @@ StreamAttr ferrule::chooseStreamSchedule(const StreamProblem &problem) {
               consider(StreamAttr::get(context, channels, positions, lanes,
                                        groups, unroll, exchange));
         }
-  return best;
 }

@@ -30,7 +30,8 @@ Cluster::Cluster(const Device::Launch &launch, uint32_t index, Stacks &stacks,
         {index * kernel.cluster + rank,
          {"the block's barrier", kernel.threads},
          std::vector<Warp>((kernel.threads + warpSize - 1) / warpSize),
-         std::vector<std::byte>(kernel.shared_bytes, poison)});
+         std::vector<std::byte>(kernel.shared_bytes, poison),
+         std::vector<uint32_t>((kernel.shared_bytes + 15) / 16)});
   threads.reserve(barrier.expected);
   for (Block &block : blocks)
     for (uint32_t id = 0; id < kernel.threads; ++id)
@@ -68,18 +69,21 @@ Thread *Cluster::chooseThread() {
 }
 
 void Cluster::start(Thread &thread) {
-  thread.fiber = fiber(std::allocator_arg, Stacks::Handle{&stacks},
-                       [this, &thread](fiber &&scheduler) {
-                         thread.scheduler = std::move(scheduler);
-                         try {
-                           static_cast<const HostKernel *>(launch.kernel)
-                               ->entry(launch.arguments.data());
-                         } catch (const Error &error) {
-                           fault = error.what();
-                         }
-                         retire(thread);
-                         return std::move(thread.scheduler);
-                       });
+  thread.fiber = fiber(
+      std::allocator_arg, Stacks::Handle{&stacks},
+      [this, &thread](fiber &&scheduler) {
+        thread.scheduler = std::move(scheduler);
+        try {
+          static_cast<const HostKernel *>(launch.kernel)
+              ->entry(launch.arguments.data());
+          if (!thread.bulkStores.empty())
+            fault = "exits while a bulk store may still read its shared memory";
+        } catch (const Error &error) {
+          fault = error.what();
+        }
+        retire(thread);
+        return std::move(thread.scheduler);
+      });
 }
 
 /// Barriers, and the trigger, do not wait for a thread that has exited.

@@ -49,6 +49,9 @@ struct TransactionBarrier {
   int64_t pendingBytes = 0;
 };
 
+/// Work that a thread has started, and that happens by the time it waits.
+using Deferred = std::vector<std::function<void()>>;
+
 struct Warp {
   Barrier shuffle{"a shuffle", warpSize};
   /// By phase, so that a fast lane cannot overwrite what a slow one will read.
@@ -63,6 +66,11 @@ struct Block {
   Barrier barrier;
   std::vector<Warp> warps;
   std::vector<std::byte> shared;
+  /// For each 16 bytes of `shared`, the stores that no fence has followed yet.
+  std::vector<uint32_t> unfenced;
+  std::map<uint32_t, Barrier> groupBarriers = {};
+  /// What each warpgroup has asked for, as registers for a thread.
+  std::map<uint32_t, uint32_t> registers = {};
 };
 
 struct Thread {
@@ -75,6 +83,14 @@ struct Thread {
   bool hasTriggered = false;
   /// What it is waiting for, and for which op of the model.
   const char *obstacle = nullptr, *source = nullptr;
+  /// Its entries in the block's `unfenced`.
+  std::vector<uint32_t> unfenced = {};
+  Deferred bulkStores = {};
+  /// Groups of products. The last is still open.
+  std::vector<Deferred> products = {{}};
+  /// The true values of sums that the tensor cores hold, by their address.
+  std::map<float *, std::vector<float>> heldSums = {};
+  bool hasFencedSums = false, hasOpenProducts = false;
   boost::context::fiber fiber = {}, scheduler = {};
 };
 
@@ -110,6 +126,9 @@ public:
   Thread &getThread() const { return *running; }
   std::span<Block> getBlocks() { return blocks; }
   Barrier &getBarrier() { return barrier; }
+  const Device::Launch &getLaunch() const { return launch; }
+  /// Whether asynchronous work happens as early as it may, or else as late.
+  bool isEager() const { return completesAtOnce; }
 
   /// Returns the phase to wait for the end of.
   uint64_t arrive(Barrier &at);

@@ -2,21 +2,15 @@
 
 #include "Hardware.h"
 
-#include "Cluster.h"
-#include "ferrule/Support/Error.h"
+#include "Emulation.h"
+
+#include "ferrule/Support/Gpu.h"
 
 #include <cmath>
 #include <utility>
 
 using namespace ferrule;
 using namespace ferrule::sim;
-
-static Thread &self() { return Cluster::getCurrent().getThread(); }
-
-template <typename... Parts>
-[[noreturn]] static void fault(const Parts &...parts) {
-  throw Error(FERRULE_DEVICE_ERROR, parts...);
-}
 
 static uint32_t threadId() { return self().id; }
 static uint32_t blockId() { return self().block->id; }
@@ -51,7 +45,7 @@ static uint32_t ticket(uint32_t *counters, uint32_t index, uint32_t count) {
   return drawn;
 }
 
-static void synchronize(Barrier &barrier, const char *source) {
+void sim::synchronize(Barrier &barrier, const char *source) {
   Cluster &cluster = Cluster::getCurrent();
   cluster.wait(barrier, cluster.arrive(barrier), source);
 }
@@ -67,6 +61,24 @@ static float shuffle(float value, uint32_t mask, const char *source) {
 
 static void barrier(const char *source) {
   synchronize(self().block->barrier, source);
+}
+
+static void warpBarrier(const char *source) {
+  synchronize(self().getWarp().shuffle, source);
+}
+
+static void groupBarrier(uint32_t id, uint32_t threads, const char *source) {
+  if (id < 1 || id > 15)
+    fault("uses barrier ", id, ", for ", source);
+  Barrier &barrier = self()
+                         .block->groupBarriers
+                         .try_emplace(id, Barrier{"a group's barrier", threads})
+                         .first->second;
+  if (std::exchange(barrier.expected, threads) != threads &&
+      barrier.arrived > 0)
+    fault("disagrees with others on the size of barrier ", id, ", for ",
+          source);
+  synchronize(barrier, source);
 }
 
 static void clusterArrive(const char *source) {
@@ -90,8 +102,7 @@ static void mbarrierInit(const void *address, uint32_t count) {
       {"a transaction barrier", count}};
 }
 
-static TransactionBarrier &findMbarrier(const void *address,
-                                        const char *source) {
+TransactionBarrier &sim::findMbarrier(const void *address, const char *source) {
   auto &barriers = Cluster::getCurrent().transactionBarriers;
   auto found = barriers.find(address);
   if (found == barriers.end())
@@ -99,7 +110,7 @@ static TransactionBarrier &findMbarrier(const void *address,
   return found->second;
 }
 
-static void countBytes(TransactionBarrier &barrier, int64_t announced) {
+void sim::countBytes(TransactionBarrier &barrier, int64_t announced) {
   barrier.pendingBytes += announced;
   if (barrier.pendingBytes == 0)
     Cluster::getCurrent().openIfComplete(barrier.arrivals);
@@ -129,6 +140,16 @@ static const Block &findOwner(const void *address, const char *source) {
         source);
 }
 
+static void mbarrierArrive(const void *address, const char *source) {
+  const Block &owner = findOwner(address, source);
+  TransactionBarrier &barrier = findMbarrier(address, source);
+  if (owner.hasExited())
+    fault("an arrival reaches block ", owner.id, " after it has exited, for ",
+          source);
+  ++barrier.arrivals.arrived;
+  countBytes(barrier, 0);
+}
+
 static void storeAsync(float *place, float value, const void *address,
                        const char *source) {
   TransactionBarrier &barrier = findMbarrier(address, source);
@@ -142,34 +163,69 @@ static void storeAsync(float *place, float value, const void *address,
   });
 }
 
+static void sharedStore(const std::byte *address) {
+  auto chunk = static_cast<uint32_t>((address - shared(0)) / 16);
+  ++self().block->unfenced[chunk];
+  self().unfenced.push_back(chunk);
+}
+
+static void asyncFence() {
+  for (uint32_t chunk : std::exchange(self().unfenced, {}))
+    --self().block->unfenced[chunk];
+}
+
+/// On the GPU, a warpgroup that asks for more than the others leave waits for
+/// ever.
+static void setRegisters(uint32_t count, const char *source) {
+  constexpr uint32_t warpgroupSize = 4 * warpSize;
+  std::map<uint32_t, uint32_t> &shares = self().block->registers;
+  shares[self().id / warpgroupSize] = count;
+  int64_t total = 0;
+  for (auto [warpgroup, share] : shares)
+    total += int64_t{share} * warpgroupSize;
+  if (total > hopper.maxRegisters)
+    fault("asks for more registers than a block has, for ", source);
+}
+
 static void gridWait() { Cluster::getCurrent().waitForInputs(); }
 static void gridTrigger() { Cluster::getCurrent().trigger(); }
 
 std::map<std::string, void *> sim::getHardwareFunctions() {
-  std::map<std::string, void *> functions;
-  auto define = [&](const std::string &name, auto *function) {
-    functions["ferrule_sim_" + name] = reinterpret_cast<void *>(function);
-  };
-  define("thread_id", threadId);
-  define("block_id", blockId);
-  define("shared", shared);
-  define("cluster_map", clusterMap);
-  define("access", checkAccess);
-  define("ticket", ticket);
-  define("shuffle", shuffle);
-  define("barrier", barrier);
-  define("cluster_arrive", clusterArrive);
-  define("cluster_wait", clusterWait);
-  define("mbarrier_init", mbarrierInit);
-  define("mbarrier_expect", mbarrierExpect);
-  define("mbarrier_wait", mbarrierWait);
-  define("store_async", storeAsync);
-  define("grid_wait", gridWait);
-  define("grid_trigger", gridTrigger);
-  define("to_f16", +[](float x) -> uint32_t { return floatToF16(x); });
-  define("to_bf16", +[](float x) -> uint32_t { return floatToBF16(x); });
-  define("from_f16", +[](uint32_t bits) { return f16ToFloat(bits); });
-  define("from_bf16", +[](uint32_t bits) { return bf16ToFloat(bits); });
+  Functions functions;
+  defineCopyEngine(functions);
+  defineTensorCores(functions);
+  functions.define("thread_id", threadId);
+  functions.define("warp_id", +[] { return self().id / warpSize; });
+  functions.define("elect", +[] { return self().id % warpSize == 0; });
+  functions.define("shared_store", sharedStore);
+  functions.define("async_fence", asyncFence);
+  functions.define("set_registers", setRegisters);
+  functions.define("warp_barrier", warpBarrier);
+  functions.define("group_barrier", groupBarrier);
+  functions.define("cluster_release", clusterArrive);
+  functions.define("mbarrier_arrive", mbarrierArrive);
+  functions.define("block_id", blockId);
+  functions.define("shared", shared);
+  functions.define("cluster_map", clusterMap);
+  functions.define("access", checkAccess);
+  functions.define("ticket", ticket);
+  functions.define("shuffle", shuffle);
+  functions.define("barrier", barrier);
+  functions.define("cluster_arrive", clusterArrive);
+  functions.define("cluster_wait", clusterWait);
+  functions.define("mbarrier_init", mbarrierInit);
+  functions.define("mbarrier_expect", mbarrierExpect);
+  functions.define("mbarrier_wait", mbarrierWait);
+  functions.define("store_async", storeAsync);
+  functions.define("grid_wait", gridWait);
+  functions.define("grid_trigger", gridTrigger);
+  functions.define(
+      "to_f16", +[](float x) -> uint32_t { return floatToF16(x); });
+  functions.define(
+      "to_bf16", +[](float x) -> uint32_t { return floatToBF16(x); });
+  functions.define("from_f16", +[](uint32_t bits) { return f16ToFloat(bits); });
+  functions.define(
+      "from_bf16", +[](uint32_t bits) { return bf16ToFloat(bits); });
 
   // The host's maths library stands in for libdevice. Both are accurate to a
   // few units in the last place, but not to the same bits.
@@ -186,7 +242,8 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
       {"erfcf", erfcf},
       {"rsqrtf", [](float x) { return 1 / std::sqrt(x); }}};
   for (auto [name, function] : unary)
-    functions[concat("__nv_", name)] = reinterpret_cast<void *>(function);
-  functions["__nv_powf"] = reinterpret_cast<void *>(powf);
-  return functions;
+    functions.symbols[concat("__nv_", name)] =
+        reinterpret_cast<void *>(function);
+  functions.symbols["__nv_powf"] = reinterpret_cast<void *>(powf);
+  return functions.symbols;
 }

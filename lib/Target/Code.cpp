@@ -8,6 +8,8 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IRReader/IRReader.h"
@@ -101,6 +103,13 @@ FailureOr<std::string> ferrule::translateToPTX(ModuleOp op, const Gpu &gpu) {
   if (llvm::Error error = linkLibdevice(*module))
     return mlir::emitError(mlir::UnknownLoc::get(op.getContext()),
                            llvm::toString(std::move(error)));
+  // Such an instruction may need its whole warp, so LLVM must not copy it into
+  // the two sides of a branch.
+  for (llvm::Function &function : *module)
+    for (llvm::Instruction &instruction : llvm::instructions(function))
+      if (auto *call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+          call && call->isInlineAsm())
+        call->setConvergent();
   optimize(*module, *machine);
 
   llvm::SmallString<0> ptx;

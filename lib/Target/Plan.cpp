@@ -50,7 +50,7 @@ private:
 void PlanTranslator::add(tile::FuncOp func) {
   kernels[func.getSymName()] = program.kernels.size();
   schema::KernelT &kernel = append(program.kernels);
-  kernel.name = func.getSymName();
+  kernel.entry = kernel.name = func.getSymName();
   kernel.family = func.getFamily();
   kernel.blocks = func.getBlocks();
   kernel.threads = func.getThreads();
@@ -58,6 +58,22 @@ void PlanTranslator::add(tile::FuncOp func) {
   kernel.shared_bytes = func.getSharedBytes();
   for (Type type : func.getBody()->getArgumentTypes())
     kernel.argument_bytes.push_back(toTensorType(type).getBytes());
+
+  for (tile::TensorMapAttr attribute : func.getTensorMaps()) {
+    schema::TensorMapT &map = append(kernel.maps);
+    map.argument = attribute.getArgument();
+    map.element = static_cast<uint8_t>(
+        toTensorType(func.getBody()->getArgument(map.argument).getType())
+            .element);
+    map.tf32 = attribute.getTf32();
+    map.offset = attribute.getOffset();
+    llvm::append_range(map.extents, attribute.getExtents());
+    llvm::append_range(map.strides, attribute.getStrides());
+    llvm::append_range(map.box, attribute.getBox());
+    llvm::append_range(map.first, attribute.getFirst());
+    llvm::append_range(map.last, attribute.getLast());
+    llvm::append_range(map.steps, attribute.getSteps());
+  }
 }
 
 void PlanTranslator::add(plan::BufferOp op) {

@@ -81,16 +81,41 @@ static uint32_t readFigure(StringRef report, StringRef unit) {
   return figure;
 }
 
-Expected<ferrule::Cubin> ferrule::assemble(StringRef ptx, const Gpu &gpu) {
+/// Runs ptxas, and returns what it printed.
+static Expected<std::string> runPtxas(ArrayRef<StringRef> flags) {
   Expected<std::string> ptxas =
       findInToolkit("ptxas", "FERRULE_PTXAS", "bin/ptxas");
   if (!ptxas)
     return ptxas.takeError();
+  TemporaryFile log;
+  if (Error error = log.create("log"))
+    return error;
+  SmallVector<StringRef> arguments{*ptxas};
+  append_range(arguments, flags);
+  std::string failure;
+  if (sys::ExecuteAndWait(*ptxas, arguments, std::nullopt,
+                          {StringRef(), log.path, log.path}, 0, 0,
+                          &failure) != 0)
+    return createStringError("ptxas ('" + *ptxas + "') failed: " + failure +
+                             StringRef(log.read()).trim());
+  return log.read();
+}
+
+Expected<std::string> ferrule::identifyToolkit() {
+  std::string identity;
+  if (Error error = runPtxas({"--version"}).moveInto(identity))
+    return error;
+  // Many kernels need no libdevice.
+  if (std::optional<std::string> path = expectedToOptional(findLibdevice()))
+    if (ErrorOr<MD5::MD5Result> hash = sys::fs::md5_contents(*path))
+      identity += hash->digest().str();
+  return identity;
+}
+
+Expected<ferrule::Cubin> ferrule::assemble(StringRef ptx, const Gpu &gpu) {
   TemporaryFile input;
   TemporaryFile output;
-  TemporaryFile log;
-  for (auto [file, suffix] :
-       {std::pair{&input, "ptx"}, {&output, "cubin"}, {&log, "log"}})
+  for (auto [file, suffix] : {std::pair{&input, "ptx"}, {&output, "cubin"}})
     if (Error error = file->create(suffix))
       return error;
   if (Error error = writeToOutput(input.path, [&](raw_ostream &stream) {
@@ -99,16 +124,15 @@ Expected<ferrule::Cubin> ferrule::assemble(StringRef ptx, const Gpu &gpu) {
       }))
     return error;
 
-  std::string failure;
-  int status = sys::ExecuteAndWait(
-      *ptxas, {*ptxas, "-v", "-arch", gpu.name, input.path, "-o", output.path},
-      std::nullopt, {StringRef(), log.path, log.path}, 0, 0, &failure);
-  std::string report = log.read();
+  Expected<std::string> report =
+      runPtxas({"-v", "-arch", gpu.name, input.path, "-o", output.path});
+  if (!report)
+    return report.takeError();
   std::string cubin = output.read();
-  if (status != 0 || cubin.empty())
-    return createStringError("ptxas ('" + *ptxas + "') failed: " + failure +
-                             StringRef(report).trim());
+  if (cubin.empty())
+    return createStringError("ptxas failed to write any code: " +
+                             StringRef(*report).trim());
   return Cubin{{cubin.begin(), cubin.end()},
-               readFigure(report, "registers"),
-               readFigure(report, "bytes spill stores")};
+               readFigure(*report, "registers"),
+               readFigure(*report, "bytes spill stores")};
 }

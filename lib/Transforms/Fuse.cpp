@@ -105,6 +105,8 @@ private:
   DenseMap<Operation *, std::map<size_t, Access>> accesses;
   DenseMap<std::pair<size_t, OpOperand *>, size_t> accessNumbers;
   DenseMap<Operation *, int64_t> operandCounts, inlinedCode;
+  /// For the epilogue of a matrix-sized contraction, its number of channels.
+  DenseMap<Operation *, int64_t> tiledChannels;
 };
 
 } // namespace
@@ -166,6 +168,10 @@ void Partition::growEpilogue(Operation *anchor) {
     roots[member] = members.back();
     operandCounts[members.back()] += member->getNumOperands();
   }
+  if (auto op = dyn_cast<ContractOp>(anchor))
+    if (Contraction shape(op); shape.isMatrixSized())
+      for (Operation *member : members.drop_front())
+        tiledChannels[member] = shape.channels.getSize();
 }
 
 /// The ways in which `op` would be indexed if it were inlined into all its
@@ -186,14 +192,18 @@ Partition::collectAccesses(Operation *op) {
           keepsIndex
               ? number
               : accessNumbers.try_emplace({number, &use}, fresh).first->second;
+      // A block works out what is the same in a column once for its whole tile.
+      bool isPerColumn =
+          !keepsIndex && sizeOf(use.get()) <= tiledChannels.lookup(user);
+      double evaluations = isPerColumn
+                               ? static_cast<double>(sizeOf(use.get()))
+                               : countEvaluations(use, access.evaluations);
       Access &read = reads[derived];
-      read = {
-          access.root,
-          std::max(read.evaluations, countEvaluations(use, access.evaluations)),
-          access.views + (isa<View, ConcatOp>(user) ? 1 : 0),
-          access.copies * (isa<ContractOp>(user) ? 16
-                           : isa<RowOp>(user)    ? 4
-                                                 : 1)};
+      read = {access.root, std::max(read.evaluations, evaluations),
+              access.views + (isa<View, ConcatOp>(user) ? 1 : 0),
+              access.copies * (isa<ContractOp>(user) ? 16
+                               : isa<RowOp>(user)    ? 4
+                                                     : 1)};
     }
   }
   return reads;
@@ -283,11 +293,13 @@ struct NetFuse : ferrule::impl::NetFuseBase<NetFuse> {
     eraseDeadOps(body);
     for (Operation &op : body.without_terminator())
       if (!isPointwise(&op) && !isAnchor(&op) &&
-          !isa<WeightOp, ConstantOp, PreparedOp, FusionOp>(op)) {
+          !isa<WeightOp, ConstantOp, PreparedOp, StoredOp, FusionOp>(op)) {
         op.emitOpError("is not a general form; run --net-generalize first");
         return signalPassFailure();
       }
     Partition(body, isolate).buildFusions();
+    for (StoredOp mark : body.getOps<StoredOp>())
+      mark.replaceAllUsesWith(mark.getInput());
     eraseDeadOps(body);
 
     OpBuilder builder(body.getTerminator());

@@ -11,7 +11,7 @@ from harness.twins import TWINS
 from locations import REPOSITORY
 
 ODS = "\n".join(path.read_text() for path in (REPOSITORY / "dialects" / "Net").glob("*.td"))
-WRITTEN_BY_PASSES = {"fusion", "prepared", "yield"}
+WRITTEN_BY_PASSES = {"fusion", "prepared", "stored", "yield"}
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ struct EstimateTest : Planting {
                   .str());
     auto model = cast<func::FuncOp>(module->getBody()->front());
     return estimate(model.front(), Tensor({DType::F32, {4}}, x), {},
-                    Stored::AllValues)
+                    {Stored::AllValues})
         .front();
   }
 

@@ -1,17 +1,13 @@
 //===- Bench.cpp - ferrule bench ------------------------------------------===//
 
 #include "Trial.h"
-#include "ferrule/Runtime/Cuda.h"
+#include "ferrule/Tuning/Stopwatch.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
-#include <chrono>
-#include <thread>
-
 using namespace ferrule;
 using namespace ferrule::driver;
-using Microseconds = std::chrono::duration<double, std::micro>;
 
 /// Reads 256 MiB, several times the L2 cache, and writes next to nothing.
 constexpr llvm::StringLiteral cacheFlusher = R"(
@@ -31,79 +27,6 @@ static std::vector<double> sample(size_t count,
 
 static double percentile(const std::vector<double> &sorted, size_t percent) {
   return sorted[sorted.size() * percent / 100];
-}
-
-namespace {
-
-class Stopwatch {
-public:
-  Stopwatch() {
-    driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
-    driver.cuEventCreate(&start, CU_EVENT_DEFAULT);
-    driver.cuEventCreate(&end, CU_EVENT_DEFAULT);
-  }
-  Stopwatch(const Stopwatch &) = delete;
-  Stopwatch &operator=(const Stopwatch &) = delete;
-  ~Stopwatch() {
-    driver.cuEventDestroy.unchecked(end);
-    driver.cuEventDestroy.unchecked(start);
-    driver.cuStreamDestroy.unchecked(stream);
-  }
-
-  Stream getStream() const { return stream; }
-
-  /// Holds the stream up for long enough that the host can queue all that
-  /// follows. The GPU then never waits for the host.
-  void stall() {
-    driver.cuLaunchHostFunc(
-        stream,
-        [](void *) {
-          std::this_thread::sleep_for(std::chrono::milliseconds(2));
-        },
-        nullptr);
-  }
-
-  /// The microseconds that the GPU spends on what `enqueue` gives it.
-  double timeOnDevice(llvm::function_ref<void()> enqueue) {
-    driver.cuEventRecord(start, stream);
-    enqueue();
-    driver.cuEventRecord(end, stream);
-    driver.cuStreamSynchronize(stream);
-    float milliseconds = 0;
-    driver.cuEventElapsedTime(&milliseconds, start, end);
-    return milliseconds * 1000.0;
-  }
-
-  /// The microseconds from before `enqueue` until the host knows it is done.
-  double timeOnHost(llvm::function_ref<void()> enqueue) {
-    auto before = std::chrono::steady_clock::now();
-    enqueue();
-    driver.cuStreamSynchronize(stream);
-    return Microseconds(std::chrono::steady_clock::now() - before).count();
-  }
-
-private:
-  const cuda::Driver &driver = cuda::getDriver();
-  cuda::Context context;
-  cuda::Context::Scope scope{context};
-  CUstream stream = nullptr;
-  CUevent start = nullptr, end = nullptr;
-};
-
-} // namespace
-
-static double timeSteady(Stopwatch &watch, llvm::function_ref<void()> launch) {
-  constexpr int replays = 50;
-  return percentile(sample(9,
-                           [&] {
-                             watch.stall();
-                             return watch.timeOnDevice([&] {
-                               for (int replay = 0; replay < replays; ++replay)
-                                 launch();
-                             });
-                           }),
-                    50) /
-         replays;
 }
 
 static double timeCold(const Trial &trial, Stopwatch &watch,
@@ -137,7 +60,7 @@ void driver::benchCommand(const Options &options) {
       sample(count, [&] { return watch.timeOnHost(launch); });
   double cold = timeCold(trial, watch, launch);
   trial.runner.getInstance().poison();
-  double steady = timeSteady(watch, launch);
+  double steady = watch.timeSteady(launch, /*replays=*/50, /*samples=*/9);
 
   bool isJson = options.format == Format::Json;
   trial.conclude(isJson ? llvm::errs() : llvm::outs());

@@ -105,7 +105,9 @@ static bool divergesAfter(const Trial &trial, func::FuncOp model, size_t count,
   OwningOpRef<ModuleOp> module = cutAfter(model, count);
   if (!module)
     return false;
-  Runner runner(trial.device, trial.file.compile(*module, trial.compileOptions),
+  CompileOptions options = trial.compileOptions;
+  options.tune = nullptr;
+  Runner runner(trial.device, trial.file.compile(*module, options),
                 trial.inputs, trial.weights);
   runner.launch(trial.options.useGraph);
   auto cut = cast<func::FuncOp>(module->getBody()->front());

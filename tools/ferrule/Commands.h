@@ -10,6 +10,8 @@ namespace ferrule::driver {
 enum class DeviceKind : uint8_t { Auto, Cuda, Simulator, Reference };
 enum class Format : uint8_t { Text, Json, Dot };
 
+enum class CacheAction : uint8_t { Info, Clear };
+
 struct Options {
   std::string model;
   CompileOptions compile;
@@ -32,6 +34,9 @@ struct Options {
   // fuzz
   unsigned count = 0;
 
+  // cache
+  CacheAction cacheAction = CacheAction::Info;
+
   Format format = Format::Text;
 };
 
@@ -41,6 +46,7 @@ void runCommand(const Options &options);
 void benchCommand(const Options &options);
 void inspectCommand(const Options &options);
 void fuzzCommand(const Options &options);
+void cacheCommand(const Options &options);
 
 } // namespace ferrule::driver
 

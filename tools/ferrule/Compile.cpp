@@ -59,7 +59,7 @@ void driver::compileCommand(const Options &options) {
   const Program &program = *artifact.getProgram();
   size_t launches =
       program.prepare->launches.size() + program.run->launches.size();
-  size_t compiled = file.getStored() ? 0 : program.kernels.size();
+  size_t compiled = compile.cache->countStored(Cache::Kind::Kernel);
   std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   (options.outputFile == "-" ? llvm::errs() : llvm::outs())
       << llvm::json::Value(

@@ -4,6 +4,7 @@
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Gpu.h"
 
+#include "ferrule/Tuning/Tuner.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
@@ -22,12 +23,13 @@ struct Flags {
   cl::SubCommand inspect{"inspect", "Describe a model's tensors and kernels"};
   cl::SubCommand fuzz{"fuzz",
                       "Check random programs, or MODEL, launch by launch"};
+  cl::SubCommand cache{"cache", "Show or clear the kernel cache"};
   cl::SubCommandGroup all{&compile, &run, &bench, &inspect, &fuzz};
   cl::SubCommandGroup compiling{&compile, &run, &bench, &inspect};
   cl::SubCommandGroup onAnyDevice{&run, &fuzz};
   cl::SubCommandGroup writing{&run, &bench, &fuzz};
   cl::SubCommandGroup running{&run, &bench};
-  cl::SubCommandGroup reporting{&bench, &inspect, &fuzz};
+  cl::SubCommandGroup reporting{&bench, &inspect, &fuzz, &cache};
 
   cl::opt<std::string> model{cl::Positional, cl::sub(all), cl::desc("MODEL")};
   cl::opt<std::string> weights{"weights", cl::sub(compiling),
@@ -46,6 +48,18 @@ struct Flags {
                  clEnumValN(schema::Precision::Strict, "strict", "True f32"))};
   cl::opt<bool> noFusion{"no-fusion", cl::sub(compiling),
                          cl::desc("Give each op a kernel of its own")};
+
+  cl::opt<bool> tune{"tune", cl::sub(compiling),
+                     cl::desc("Time schedules on the GPU, and keep the best")};
+  cl::opt<double> tuneSeconds{"tune-seconds", cl::sub(compiling),
+                              cl::init(TuningOptions().seconds),
+                              cl::desc("How long --tune may take")};
+  cl::opt<std::string> tuneLog{
+      "tune-log", cl::sub(compiling), cl::value_desc("file"),
+      cl::desc("Write every timing of --tune, as lines of JSON")};
+
+  cl::opt<std::string> cacheAction{cl::Positional, cl::sub(cache),
+                                   cl::desc("info|clear")};
 
   cl::opt<std::string> outputFile{
       "o", cl::sub(compile), cl::value_desc("file"),
@@ -108,10 +122,20 @@ static void require(bool condition, const std::string &complaint) {
 }
 
 Options Flags::getOptions() const {
-  require(fuzz || !model.empty(),
+  require(!cache || cacheAction == "info" || cacheAction == "clear",
+          "say what to do with the cache: info or clear");
+  require(fuzz || cache || !model.empty(),
           "no model given; name a .mlir or .ferrule file");
   require(target.getValue() == hopper.name,
           "unsupported target '" + target + "'; the one target is sm_90a");
+  require(tune ||
+              tuneSeconds.getNumOccurrences() + tuneLog.getNumOccurrences() ==
+                  0,
+          "--tune-seconds and --tune-log need --tune");
+  require(tuneSeconds > 0 && tuneSeconds <= 1e6,
+          "--tune-seconds must be above 0, and at most a million");
+  require(!tune || !model.ends_with(".ferrule"),
+          "an artifact is already compiled, so --tune cannot apply");
   require(steps > 0, "--steps must be at least 1");
   require(count > 0, "--count must be at least 1");
   require(!model.ends_with(".ferrule") ||
@@ -147,9 +171,38 @@ Options Flags::getOptions() const {
     options.tolerance = tolerance;
   options.steps = steps;
   options.count = count;
+  options.cacheAction =
+      cacheAction == "clear" ? CacheAction::Clear : CacheAction::Info;
   if (json || dot)
     options.format = json ? Format::Json : Format::Dot;
   return options;
+}
+
+/// Tunes a fused model as `flags` say.
+static void tuneModel(const Flags &flags, mlir::ModuleOp module,
+                      const CompileOptions &options) {
+  std::string log;
+  llvm::raw_string_ostream stream(log);
+  try {
+    tune(module, options, {flags.tuneSeconds, &llvm::errs(), &stream});
+  } catch (const Error &error) {
+    throw Error(error.getCode(), "cannot tune: ", error.what());
+  }
+  if (!flags.tuneLog.empty())
+    writeFile(flags.tuneLog, {asBytes(log)});
+}
+
+static void run(void (&command)(const Options &), const Flags &flags) {
+  Options options = flags.getOptions();
+  std::unique_ptr<Cache> cache;
+  if (llvm::Error error = Cache::open().moveInto(cache))
+    throw Error(FERRULE_INVALID_ARGUMENT, llvm::toString(std::move(error)));
+  // Random programs would only push useful kernels out.
+  if (!flags.fuzz)
+    options.compile.cache = cache.get();
+  if (flags.tune)
+    options.compile.tune = std::bind_front(tuneModel, std::cref(flags));
+  command(options);
 }
 
 static void dispatch(int argc, char **argv) {
@@ -174,11 +227,12 @@ static void dispatch(int argc, char **argv) {
                                  {&flags.run, runCommand},
                                  {&flags.bench, benchCommand},
                                  {&flags.inspect, inspectCommand},
-                                 {&flags.fuzz, fuzzCommand}})
+                                 {&flags.fuzz, fuzzCommand},
+                                 {&flags.cache, cacheCommand}})
     if (*chosen)
-      return command(flags.getOptions());
+      return run(*command, flags);
   throw Error(FERRULE_INVALID_ARGUMENT,
-              "name a command: compile, run, bench, inspect or fuzz");
+              "name a command: compile, run, bench, inspect, fuzz or cache");
 }
 
 int main(int argc, char **argv) {

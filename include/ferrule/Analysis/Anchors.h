@@ -22,6 +22,10 @@ struct Anchors {
 net::Index pushIndex(IndexSpace &space, mlir::Value from, net::IndexRef index,
                      mlir::Value to);
 
+/// The same for every value in the epilogue of `anchor`.
+llvm::DenseMap<mlir::Value, net::Index>
+mapEpilogue(IndexSpace &space, mlir::Value anchor, net::IndexRef index);
+
 /// Some of a tensor's dimensions, counted through as one.
 class FlatDims {
 public:
@@ -29,9 +33,12 @@ public:
   void append(const FlatDims &other);
   /// Makes `dim`, which is one of these, the slowest.
   void lead(unsigned dim);
+  /// Makes the dimensions with the larger `strides` the slower ones.
+  void sortBy(net::ShapeRef strides);
 
   int64_t getSize() const { return llvm::product_of(extents); }
   llvm::ArrayRef<unsigned> getDims() const { return dims; }
+  net::ShapeRef getExtents() const { return extents; }
   /// The flat position of these dimensions in `index`.
   mlir::AffineExpr gather(mlir::MLIRContext *context,
                           net::IndexRef index) const;
@@ -58,6 +65,19 @@ struct Contraction {
 
   /// Whether each weight is used so seldom that reading it is the main cost.
   bool hasFewPositions() const { return positions.getSize() <= 64; }
+
+  /// Whether tiles of `count` channels hold whole groups, or lie within one.
+  bool isTiledBy(int64_t count) const {
+    return siblings % count == 0 ||
+           (count % siblings == 0 && channels.getSize() % count == 0);
+  }
+
+  /// Whether it is a product of matrices that are worth a tile on the tensor
+  /// cores.
+  bool isMatrixSized() const {
+    return positions.getSize() >= 24 && siblings >= 8 &&
+           depth.getSize() * taps.getSize() >= 8;
+  }
 
   net::ContractOp op;
   FlatDims channels, positions, depth, taps;

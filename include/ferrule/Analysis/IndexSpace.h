@@ -73,6 +73,8 @@ public:
   }
   /// Whether `index` is known never to lie within `shape`.
   bool isOutside(net::IndexRef index, net::ShapeRef shape);
+  /// Whether it is known always to.
+  bool isWithin(net::IndexRef index, net::ShapeRef shape);
 
 private:
   struct Division {

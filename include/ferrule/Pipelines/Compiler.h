@@ -5,24 +5,46 @@
 
 #include "ferrule/Artifact/Artifact.h"
 #include "ferrule/Pipelines/Pipelines.h"
+#include "ferrule/Target/Cache.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace ferrule {
 
 struct CompileOptions {
+  PipelineOptions getPipelineOptions() const {
+    return {fuse, precision == schema::Precision::Strict};
+  }
+
+  /// The key of `subject`, with all else that shapes a kernel.
+  Cache::Key getKey(Cache::Kind kind, llvm::StringRef toolkit,
+                    llvm::StringRef subject) const;
+
   schema::Precision precision = schema::Precision::TF32;
   bool fuse = true;
 
   enum class GpuCode : uint8_t { None, PTX, Cubin };
   GpuCode gpuCode = GpuCode::Cubin;
   bool forSimulator = true;
+  /// Where kernels and tuned schedules are kept, if anywhere.
+  Cache *cache = nullptr;
+  /// Gets the fused model, and may add schedules for it to the cache.
+  std::function<void(mlir::ModuleOp, const CompileOptions &)> tune = {};
 };
 
 /// A copy of `model` at `stage`. Errors are diagnostics.
 mlir::OwningOpRef<mlir::ModuleOp> lower(mlir::ModuleOp model, Stage stage,
                                         const CompileOptions &options);
 
-/// Compiles the kernels of a module at `Stage::Thread`, and adds its plan.
+/// Takes `module` from the stage before `first` to `last`.
+llvm::LogicalResult runStages(mlir::ModuleOp module, Stage first, Stage last,
+                              const CompileOptions &options);
+
+/// Loads all that compiling needs, so that threads may then compile side by
+/// side in `context`.
+void loadDialects(mlir::MLIRContext &context);
+
+/// Compiles the kernels of a module at `Stage::Thread`, and adds its plan. The
+/// dialects must be loaded.
 mlir::FailureOr<Artifact> emitArtifact(mlir::ModuleOp module,
                                        const CompileOptions &options);
 

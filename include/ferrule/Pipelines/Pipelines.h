@@ -22,10 +22,18 @@ void registerDialects(mlir::DialectRegistry &registry);
 /// Makes every pass, and the pipeline `ferrule-lower`, known by name.
 void registerPasses();
 
+struct PipelineOptions {
+  bool fuse = true;
+  /// Whether f32 is never multiplied in TF32.
+  bool strict = false;
+};
+
 /// Adds the passes that lead to `stage` from the one before.
-void buildStage(mlir::OpPassManager &passes, Stage stage, bool fuse = true);
-/// Adds the passes that take a model as written to the stage `last`.
-void buildPipeline(mlir::OpPassManager &passes, Stage last, bool fuse = true);
+void buildStage(mlir::OpPassManager &passes, Stage stage,
+                PipelineOptions options = {});
+/// Adds the passes of the stages from `first` to `last`.
+void buildPipeline(mlir::OpPassManager &passes, Stage first, Stage last,
+                   PipelineOptions options = {});
 
 } // namespace ferrule
 

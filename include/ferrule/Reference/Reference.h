@@ -31,11 +31,18 @@ struct Estimate {
 /// Which values may be rounded from f32 to their own type.
 enum class Stored : uint8_t { Results, AllValues };
 
+struct Arithmetic {
+  Stored stored;
+  /// Whether contractions may round their factors to TF32 or to their own type.
+  bool hasTensorCores = false;
+};
+
 /// Interprets a model's or a kernel's `body`, and carries along each element
 /// the error that rounding can have built up in it.
 std::vector<Estimate> estimate(mlir::Block &body,
                                llvm::ArrayRef<Tensor> arguments,
-                               const NamedTensors &weights, Stored stored);
+                               const NamedTensors &weights,
+                               Arithmetic arithmetic);
 
 } // namespace ferrule
 

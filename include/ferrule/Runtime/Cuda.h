@@ -35,6 +35,7 @@ struct Function<CUresult (*)(Args...)> {
   X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphAddKernelNode)                   \
   X(cuGraphAddDependencies_v2) X(cuGraphInstantiate) X(cuGraphUpload)          \
   X(cuGraphExecDestroy) X(cuGraphExecKernelNodeSetParams) X(cuGraphLaunch)     \
+  X(cuTensorMapEncodeTiled) X(cuTensorMapEncodeIm2col)                         \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize)                  \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime)
 // clang-format on

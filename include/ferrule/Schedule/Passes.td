@@ -6,11 +6,26 @@ class SchedulePass<string name> : Pass<name, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::ferrule::tile::TileDialect"];
 }
 
+def NetAssignLayouts : SchedulePass<"net-assign-layouts"> {
+  let summary = "Stores the operands of large contractions as they are best read";
+  let description = [{
+    The copy engine wants the depth contiguous, in rows of whole 16 bytes.
+    Weights are repacked so in the prepare plan. A computed activation is stored
+    channels last by the kernel that makes it, for all its readers, and pools and
+    depthwise convolutions pass that order on to their own inputs. An input is
+    repacked by a launch of its own, but only if it is read often enough to pay
+    for that. Inputs and outputs keep their layouts.
+  }];
+}
+
 def TileSchedule : SchedulePass<"tile-schedule"> {
   let summary = "Gives each fusion a schedule";
   let description = [{
     A schedule that is already there is checked and kept.
   }];
+  let options = [
+    Option<"strict", "strict", "bool", "false", "Never multiply f32 in TF32">
+  ];
 }
 
 def TilePackWeights : SchedulePass<"tile-pack-weights"> {

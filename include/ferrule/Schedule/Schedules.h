@@ -3,14 +3,31 @@
 #ifndef FERRULE_SCHEDULE_SCHEDULES_H
 #define FERRULE_SCHEDULE_SCHEDULES_H
 
+#include "ferrule/Schedule/GemmLayout.h"
 #include "ferrule/Schedule/StreamLayout.h"
 
 namespace ferrule {
 
-/// The schedule that should run the fused `body` fastest.
-mlir::Attribute chooseSchedule(mlir::Block &body);
-/// The same among weight-streaming schedules. Null if none fits.
-tile::StreamAttr chooseStreamSchedule(const StreamProblem &problem);
+/// A schedule, and its estimated time in nanoseconds. Only the times of one
+/// family can be compared.
+struct Candidate {
+  mlir::Attribute schedule;
+  double time;
+};
+using Candidates = llvm::SmallVector<Candidate, 0>;
+
+/// Schedules for the fused `body`, the most promising first. There is at least
+/// one. If `strict`, none multiplies in TF32.
+Candidates listSchedules(mlir::Block &body, bool strict);
+
+// Each of these adds the schedules of one family that fit, in any order.
+void listDirectSchedules(const Contraction &shape, Candidates &candidates);
+void listStreamSchedules(const StreamProblem &problem, Candidates &candidates);
+void listGemmSchedules(const GemmProblem &problem, bool strict,
+                       Candidates &candidates);
+
+/// The one schedule for a fusion with no contraction.
+mlir::Attribute chooseGenericSchedule(const Anchors &anchors);
 
 /// Why `schedule` cannot run a fusion with these anchors, or nothing.
 std::optional<llvm::StringRef> findScheduleFault(const Anchors &anchors,

@@ -11,6 +11,9 @@ namespace ferrule {
 /// The path of libdevice's bitcode.
 llvm::Expected<std::string> findLibdevice();
 
+/// Text that differs for another version of ptxas or of libdevice.
+llvm::Expected<std::string> identifyToolkit();
+
 struct Cubin {
   std::vector<uint8_t> bytes;
   uint32_t registers = 0, spillBytes = 0;

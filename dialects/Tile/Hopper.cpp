@@ -1,0 +1,126 @@
+//===- Hopper.cpp - Verifiers for the copy engine and the tensor cores ----===//
+
+#include "dialects/Tile/Tile.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::tile;
+
+static bool areWithin(ArrayRef<int64_t> values, int64_t least, int64_t most) {
+  return llvm::all_of(
+      values, [&](int64_t value) { return value >= least && value <= most; });
+}
+
+static bool isSwizzle(int64_t bytes) {
+  return bytes == 32 || bytes == 64 || bytes == swizzleBytes;
+}
+
+LogicalResult
+TensorMapAttr::verify(function_ref<InFlightDiagnostic()> error, int64_t,
+                      int64_t offset, ArrayRef<int64_t> extents,
+                      ArrayRef<int64_t> strides, ArrayRef<int64_t> box,
+                      ArrayRef<int64_t> first, ArrayRef<int64_t> last,
+                      ArrayRef<int64_t> steps, bool) {
+  size_t rank = extents.size();
+  if (rank < 2 || rank > maxMapRank || strides.size() != rank ||
+      strides.front() != 1)
+    return error() << "needs 2 to 5 extents and as many strides, the first 1";
+  if (!areWithin(offset, 0, INT32_MAX) || !areWithin(extents, 1, INT32_MAX) ||
+      !areWithin(strides, 1, INT32_MAX))
+    return error() << "has an offset, extent or stride out of range";
+  if (box.size() != (steps.empty() ? rank : 2) || !areWithin(box, 1, maxBox))
+    return error() << "needs a box of 1 to 256 elements in each dimension";
+  if (first.size() != steps.size() || last.size() != steps.size() ||
+      (!steps.empty() && steps.size() + 2 != rank))
+    return error()
+           << "needs 'first', 'last' and 'steps' for each window dimension";
+  for (size_t dim : llvm::seq(steps.size())) {
+    unsigned bits = getIm2colBits(steps.size());
+    if (!areWithin(steps[dim], 1, maxIm2colStep) || first[dim] > last[dim] ||
+        !llvm::isIntN(bits, first[dim]) ||
+        !llvm::isIntN(bits, last[dim] - (extents[dim + 1] - 1)))
+      return error() << "has a window that the copy engine cannot walk";
+  }
+  return success();
+}
+
+LogicalResult tile::verifyFits(FuncOp func, TensorMapAttr map) {
+  Block &body = *func.getBody();
+  if (!areWithin(map.getArgument(), 0, int64_t{body.getNumArguments()} - 1))
+    return func.emitOpError("has no argument for ") << map;
+  auto buffer = cast<MemRefType>(body.getArgument(map.getArgument()).getType());
+  int64_t bytes = net::bytesOf(buffer.getElementType());
+  auto isAligned = [&](int64_t count) {
+    return count * bytes % vectorBytes == 0;
+  };
+  if (!isa<FloatType>(buffer.getElementType()) || !isAligned(map.getOffset()) ||
+      !llvm::all_of(map.getStrides().drop_front(), isAligned) ||
+      !isSwizzle(map.getBox().front() * bytes))
+    return func.emitOpError("needs floats, an offset and strides of whole 16 "
+                            "bytes, and rows of 32, 64 or 128 bytes, in ")
+           << map;
+  int64_t end = map.getOffset();
+  for (auto [extent, stride] :
+       llvm::zip_equal(map.getExtents(), map.getStrides()))
+    if ((end += (extent - 1) * stride) >= buffer.getNumElements())
+      return func.emitOpError("has only ")
+             << buffer.getNumElements() << " elements for " << map;
+  return success();
+}
+
+static FailureOr<TensorMapAttr> findMap(Operation *op, uint32_t number) {
+  auto func = op->getParentOfType<FuncOp>();
+  if (!func || number >= func.getTensorMaps().size())
+    return op->emitOpError("is in no kernel with a tensor map ") << number;
+  return func.getTensorMaps()[number];
+}
+
+static bool isShared(MemRefType buffer) {
+  return buffer.getMemorySpace() ==
+         Builder(buffer.getContext()).getI64IntegerAttr(Shared);
+}
+
+template <typename Op>
+static LogicalResult verifyCopy(Op op, size_t offsets) {
+  FailureOr<TensorMapAttr> map = findMap(op, op.getMap());
+  if (failed(map))
+    return failure();
+  if (offsets != map->getSteps().size())
+    return op.emitOpError("has ")
+           << offsets << " offsets, for " << map->getSteps().size()
+           << " window dimensions";
+  size_t count = map->getExtents().size();
+  if (op.getAt().size() != count)
+    return op.emitOpError("needs ")
+           << count << " coordinates, got " << op.getAt().size();
+  MemRefType buffer = op.getBuffer().getType();
+  int64_t box = llvm::product_of(map->getBox());
+  if (!isShared(buffer) || buffer.getNumElements() != box)
+    return op.emitOpError("needs a shared buffer of ")
+           << box << " elements, got " << buffer;
+  return success();
+}
+
+LogicalResult PrefetchMapOp::verify() { return findMap(*this, getMap()); }
+LogicalResult BulkLoadOp::verify() {
+  return verifyCopy(*this, getOffsets().size());
+}
+LogicalResult BulkStoreOp::verify() { return verifyCopy(*this, 0); }
+
+LogicalResult WgmmaOp::verify() {
+  MemRefType lhs = getLhs().getType();
+  MemRefType rhs = getRhs().getType();
+  Type element = lhs.getElementType();
+  if (!isa<FloatType>(element) || rhs.getElementType() != element ||
+      !isShared(lhs) || !isShared(rhs))
+    return emitOpError("multiplies shared floats of one type, got ")
+           << lhs << " and " << rhs;
+  int64_t sums = getSums().getType().getNumElements();
+  if (sums % 4 != 0 || !areWithin(sums, 4, 128))
+    return emitOpError("needs 4 to 128 sums, in fours, got ") << sums;
+  if (!isSwizzle(getLhsSwizzle()) || !isSwizzle(getRhsSwizzle()))
+    return emitOpError("needs swizzles of 32, 64 or 128 bytes");
+  if (element.isF32() && (getLhsPanel() != 0 || getRhsPanel() != 0))
+    return emitOpError("needs the lines of f32 to run along the depth");
+  return success();
+}

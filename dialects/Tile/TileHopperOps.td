@@ -1,0 +1,153 @@
+//===- TileHopperOps.td - The copy engine and the tensor cores ------------===//
+
+#ifndef FERRULE_TILE_HOPPER_OPS_TD
+#define FERRULE_TILE_HOPPER_OPS_TD
+
+include "dialects/Tile/TileThreadOps.td"
+
+def Tile_AsyncFenceOp : Tile_SyncOp<"async_fence",
+    "Shows the thread's shared stores to the copy engine and the tensor cores">;
+
+def Tile_SetRegistersOp : Tile_Op<"set_registers"> {
+  let summary = "Shrinks or grows a warpgroup's share of the block's registers";
+  let arguments = (ins Tile_Count:$count, UnitAttr:$grow);
+  let assemblyFormat = "(`grow` $grow^)? `to` $count attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Bulk copies
+//===----------------------------------------------------------------------===//
+
+class Tile_Ints<bit optional = 0>
+    : ArrayRefParameter<"int64_t"> {
+  let parser = "parseInts($_parser)";
+  let printer = [{ $_printer << '[' << $_self << ']' }];
+  let comparator = "$_lhs.equals($_rhs)";
+  let defaultValue = !if(optional, "::llvm::SmallVector<int64_t>()", ?);
+}
+
+def Tile_TensorMap : AttrDef<Tile_Dialect, "TensorMap"> {
+  let mnemonic = "map";
+  let summary = "How the copy engine sees a kernel's argument";
+  let description = [{
+    The tensor starts `offset` elements into buffer `argument`. Lists go from
+    the contiguous dimension outwards, and `strides` count elements. A copy
+    moves a `box` of elements, which reads as zero and is not written outside
+    the `extents`. In shared memory, its rows are 32, 64 or 128 bytes long and
+    swizzled in that span. With `tf32`, a load rounds to that format.
+
+    With `steps`, the map is an *im2col* map of [channels, window dimensions,
+    images], and its box is [channels, pixels]. A copy walks on from its first
+    pixel, in each window dimension by `steps` from `first` to `last`, and then
+    into the next image.
+  }];
+  let parameters = (ins "int64_t":$argument, "int64_t":$offset,
+                        Tile_Ints<>:$extents, Tile_Ints<>:$strides,
+                        Tile_Ints<>:$box, Tile_Ints<1>:$first, Tile_Ints<1>:$last,
+                        Tile_Ints<1>:$steps,
+                        DefaultValuedParameter<"bool", "false">:$tf32);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Tile_TensorMaps : TypedArrayAttrBase<Tile_TensorMap, "tensor maps">;
+
+def Tile_PrefetchMapOp : Tile_Op<"prefetch_map"> {
+  let summary = "Starts to fetch a tensor map, ahead of its first copy";
+  let arguments = (ins I32Attr:$map);
+  let assemblyFormat = "$map attr-dict";
+  let hasVerifier = 1;
+}
+
+def Tile_BulkLoadOp : Tile_Op<"bulk_load", [AttrSizedOperandSegments]> {
+  let summary = "Starts to copy a box into shared memory";
+  let description = [{
+    `at` is the box's first element. An im2col map also takes `offsets`, one for
+    each window dimension, and adds them to every pixel. The bytes count
+    towards `barrier` as they land. With `blocks` above 1, they land at the same
+    place in that many blocks of the cluster, and count at each one's barrier.
+  }];
+  let arguments = (ins Tile_Buffer:$buffer, Tile_Mbarrier:$barrier,
+                       Variadic<I32>:$at, Variadic<I32>:$offsets, I32Attr:$map,
+                       ConfinedAttr<Tile_Count, [IntMaxValue<16>]>:$blocks);
+  let assemblyFormat = [{
+    `map` $map `[` $at `]` (`offsets` `[` $offsets^ `]`)? `to` $buffer
+    `blocks` $blocks `signals` $barrier attr-dict `:` type($buffer) `,` type($barrier)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_BulkStoreOp : Tile_Op<"bulk_store"> {
+  let summary = "Starts to copy a box out of shared memory";
+  let arguments = (ins Tile_Buffer:$buffer, Variadic<I32>:$at, I32Attr:$map);
+  let assemblyFormat =
+      "$buffer `to` `map` $map `[` $at `]` attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
+}
+
+def Tile_BulkWaitOp : Tile_Op<"bulk_wait"> {
+  let summary =
+      "Waits until all but the thread's last `pending` stores have been read";
+  let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
+  let assemblyFormat = "$pending attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor cores
+//===----------------------------------------------------------------------===//
+
+def Tile_RoundToTF32Op : Tile_Op<"round_to_tf32", [Pure]> {
+  let summary = "The nearest number with ten bits after the point";
+  let arguments = (ins F32:$value);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$value attr-dict";
+}
+
+def Tile_AccumulatorOp : Tile_Op<"accumulator"> {
+  let summary = "Registers for sums, as a buffer that only constants may index";
+  let results = (outs Res<Tile_Floats, "", [MemAlloc]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Tile_WgmmaOp : Tile_Op<"wgmma"> {
+  let summary = "Starts to add a product of two shared matrices to sums";
+  let description = [{
+    A warpgroup multiplies 64 rows of `lhs` by `2 n` columns of `rhs`, where `n`
+    is the size of `sums`, over a depth of 32 bytes. f32 is cut to TF32. Lane
+    `l` of warp `w` holds, as sum `i`, row `16 w + l / 4 + 8 (i / 2 % 2)` of
+    column `8 (i / 4) + 2 (l % 4) + i % 2`.
+
+    Each operand starts where its buffer does, in lines of `swizzle` bytes. If
+    its `panel` is 0, a line runs along the depth. Otherwise a line runs across
+    rows or columns, the next line is the next depth, and further rows or
+    columns lie `panel` bytes on. Only 16-bit types allow that.
+  }];
+  let arguments = (ins Tile_Floats:$sums, Tile_Buffer:$lhs, Tile_Buffer:$rhs,
+                       I32Attr:$lhs_swizzle, I32Attr:$lhs_panel,
+                       I32Attr:$rhs_swizzle, I32Attr:$rhs_panel);
+  let assemblyFormat = [{
+    $sums `,` $lhs `swizzle` $lhs_swizzle `panel` $lhs_panel `,`
+    $rhs `swizzle` $rhs_swizzle `panel` $rhs_panel attr-dict
+    `:` type($sums) `,` type($lhs) `,` type($rhs)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_WgmmaFenceOp : Tile_Op<"wgmma_fence"> {
+  let summary = "Hands sums over to the products that follow";
+  let arguments = (ins Tile_Floats:$sums);
+  let assemblyFormat = "$sums attr-dict `:` type($sums)";
+}
+
+def Tile_WgmmaCommitOp : Tile_SyncOp<"wgmma_commit",
+    "Makes a group of the products since the last commit">;
+
+def Tile_WgmmaWaitOp : Tile_Op<"wgmma_wait"> {
+  let summary = "Waits for all but the warp's last `pending` groups of products";
+  let description = "Only with none pending may the thread touch `sums` again.";
+  let arguments = (ins Tile_Floats:$sums,
+                       ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
+  let assemblyFormat = "$sums `pending` $pending attr-dict `:` type($sums)";
+}
+
+#endif // FERRULE_TILE_HOPPER_OPS_TD

@@ -1,0 +1,55 @@
+//===- Strides.h - Where a value's elements lie in memory -----------------===//
+
+#ifndef FERRULE_ANALYSIS_STRIDES_H
+#define FERRULE_ANALYSIS_STRIDES_H
+
+#include "ferrule/Analysis/Anchors.h"
+
+namespace ferrule {
+
+/// An element of a tensor, by its row-major offset.
+struct Place {
+  mlir::Value tensor;
+  mlir::AffineExpr offset;
+};
+
+/// The element that mainly makes up `value`'s element `index`: what views and
+/// the largest operands of elementwise ops lead back to.
+Place traceElement(IndexSpace &space, mlir::Value value, net::IndexRef index);
+
+/// The offset in a fusion's result of `anchor`'s element `index`.
+mlir::AffineExpr traceResult(IndexSpace &space, mlir::Value anchor,
+                             net::IndexRef index);
+
+/// Gives an offset for an index of some domain.
+using OffsetFn =
+    llvm::function_ref<mlir::AffineExpr(IndexSpace &, net::IndexRef)>;
+
+/// How far the offset moves with the first step along each dimension of
+/// `domain`. That is 0 for a dimension of size 1.
+net::Shape measureStrides(mlir::MLIRContext *context, net::ShapeRef domain,
+                          OffsetFn offsetOf);
+
+/// The largest power of two up to `most` such that dimension `dim` falls into
+/// runs of that many adjacent offsets, each aligned to its length.
+int64_t measureRun(mlir::MLIRContext *context, net::ShapeRef domain, size_t dim,
+                   int64_t most, OffsetFn offsetOf);
+
+/// The strides in the fusion's result of the dimensions of `anchor`.
+net::Shape measureResultStrides(mlir::Value anchor);
+
+/// Whether channels lie closer together than positions in the fusion's result.
+bool areChannelsLast(const Contraction &shape);
+
+/// A value that views make of a tensor, with one stride for each dimension.
+struct StridedView {
+  static std::optional<StridedView> of(mlir::Value value);
+
+  mlir::Value source;
+  int64_t offset;
+  net::Shape strides;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_ANALYSIS_STRIDES_H

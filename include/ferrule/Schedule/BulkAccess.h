@@ -1,0 +1,37 @@
+//===- BulkAccess.h - Matrices that the copy engine can address -----------===//
+
+#ifndef FERRULE_SCHEDULE_BULKACCESS_H
+#define FERRULE_SCHEDULE_BULKACCESS_H
+
+#include "ferrule/Analysis/Strides.h"
+
+namespace ferrule {
+
+/// A batch of matrices as a tensor map sees it. Its *domain* is [batch, line,
+/// outer, inner]: a line is a row or a column of the product, and the other two
+/// make up the depth.
+struct BulkAccess {
+  /// The matrices whose elements lie at `offsetOf(index)` in `tensor`. Either
+  /// inner or, if `mayTranspose`, line must be contiguous.
+  static std::optional<BulkAccess> findTiled(mlir::Value tensor,
+                                             net::ShapeRef domain,
+                                             bool mayTranspose,
+                                             OffsetFn offsetOf);
+
+  /// The windows that `op` slides over channels-last activations. Inner is the
+  /// last summed dimension.
+  static std::optional<BulkAccess> findIm2col(const Contraction &shape);
+
+  mlir::Value tensor;
+  int64_t offset = 0;
+  /// As in `#tile.map`.
+  net::Shape extents = {}, strides = {}, first = {}, last = {}, steps = {};
+  /// From the domain to a copy's coordinates, followed by its offsets.
+  mlir::AffineMap coordinates = {};
+  /// Whether lines are the contiguous dimension.
+  bool isTransposed = false;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_SCHEDULE_BULKACCESS_H

@@ -1,0 +1,85 @@
+//===- GemmLayout.h - What follows from a tensor-core schedule ------------===//
+
+#ifndef FERRULE_SCHEDULE_GEMMLAYOUT_H
+#define FERRULE_SCHEDULE_GEMMLAYOUT_H
+
+#include "dialects/Tile/Tile.h"
+#include "ferrule/Schedule/GemmProblem.h"
+
+namespace ferrule {
+
+/// A matrix in shared memory: `panels` of `height` swizzled lines, each `width`
+/// elements long.
+struct SharedMatrix {
+  int64_t getSize() const { return panels * height * width; }
+  int64_t getLineBytes() const { return width * elementBytes; }
+  /// The elements in 16 bytes, which a swizzle keeps together.
+  int64_t getChunk() const { return tile::vectorBytes / elementBytes; }
+
+  int64_t panels, height, width, elementBytes;
+};
+
+/// One operand's part of a stage.
+struct StagedOperand {
+  const GemmOperand &source;
+  /// Whether the copy engine fetches it, or else the producers' threads.
+  bool isBulk;
+  /// Whether a line in shared memory runs across the operand's lines.
+  bool isTransposed;
+  SharedMatrix matrix;
+};
+
+/// The sizes that the cost model and the generator must agree on.
+///
+/// A *task* is the tiles that one cluster computes at a time.
+struct GemmLayout {
+  GemmLayout(const GemmProblem &problem, tile::GemmAttr schedule);
+
+  /// Why the schedule cannot run the problem, or nothing.
+  std::optional<llvm::StringRef> findFault() const;
+
+  int64_t getStageBytes() const {
+    return (lhs.matrix.getSize() + rhs.matrix.getSize()) *
+           lhs.matrix.elementBytes;
+  }
+  /// The most stages that fit beside the least that the drain needs.
+  int64_t countStagesThatFit() const;
+  /// Whether a stage is ever filled a second time.
+  bool reusesStages() const { return passes * steps > schedule.getStages(); }
+
+  const GemmProblem &problem;
+  tile::GemmAttr schedule;
+  StagedOperand lhs, rhs;
+
+  /// Tasks go through a band of column tiles, row by row, so that the operands
+  /// of those that run together stay in L2.
+  int64_t rowTasks, columnTiles, band, tasks;
+  int64_t cluster, blocks, threads;
+  /// The tasks of one block, and the stages of one task.
+  int64_t passes, steps, innerSteps;
+  /// A consumer's slabs of 64 rows, and a thread's sums in each.
+  int64_t slabs, sums;
+
+  /// A drain moves `pieceColumns` at a time, through a ring of `pieces` buffers
+  /// of `pieceBytes` for the whole block.
+  int64_t pieceColumns, pieces = 0, pieceBytes = 0;
+
+  /// The registers that a thread starts with, and what each side then keeps.
+  int64_t registers, consumerRegisters, producerRegisters;
+
+private:
+  void planDrain();
+  void planRegisters();
+  int64_t getSpareBytes() const;
+  int64_t getLeastDrainBytes() const;
+  int64_t countProducerRegisters() const;
+};
+
+/// A staged piece is padded, so that a warp's sums fall into different banks.
+inline int64_t getStagingPitch(int64_t length, bool isRowsLast) {
+  return isRowsLast ? length + 4 : length | 8;
+}
+
+} // namespace ferrule
+
+#endif // FERRULE_SCHEDULE_GEMMLAYOUT_H

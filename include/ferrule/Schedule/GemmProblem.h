@@ -1,0 +1,71 @@
+//===- GemmProblem.h - A contraction as a batch of matrix products --------===//
+
+#ifndef FERRULE_SCHEDULE_GEMMPROBLEM_H
+#define FERRULE_SCHEDULE_GEMMPROBLEM_H
+
+#include "ferrule/Schedule/BulkAccess.h"
+
+namespace ferrule {
+
+/// An operand of the products, whose *lines* are their rows or their columns.
+struct GemmOperand {
+  mlir::Value value;
+  mlir::AffineMap map;
+  int64_t lines;
+  /// How the copy engine can fetch it, if it can.
+  std::optional<BulkAccess> bulk = {};
+  /// For threads that fetch it: the strides in memory, and how many elements
+  /// one load can take.
+  int64_t lineStride = 0, depthStride = 0, lineRun = 1, depthRun = 1;
+};
+
+/// `y[batch, row, column]`, summed over `outer` by `inner` terms, whatever the
+/// schedule. Rows are positions, and columns the channels of one group.
+///
+/// A step of the main loop stays within one outer index, so inner is padded to
+/// whole steps. Only an im2col copy needs that, and otherwise outer is 1.
+struct GemmOperands {
+  explicit GemmOperands(net::ContractOp op);
+
+  /// The index for the op's maps.
+  net::Index getIndex(mlir::AffineExpr batch, mlir::AffineExpr row,
+                      mlir::AffineExpr column, mlir::AffineExpr outerIndex,
+                      mlir::AffineExpr innerIndex) const;
+  /// The same, for `operand`'s [batch, line, outer, inner].
+  net::Index getIndex(const GemmOperand &operand, net::IndexRef at) const;
+  net::Index getResultIndex(mlir::AffineExpr batch, mlir::AffineExpr row,
+                            mlir::AffineExpr column) const {
+    return shape.getResultIndex(batch * columns + column, row);
+  }
+
+  Contraction shape;
+  mlir::Type element;
+  int64_t batches, rows, columns, outer, inner;
+  GemmOperand lhs, rhs;
+
+private:
+  std::optional<BulkAccess> findTiled(const GemmOperand &operand) const;
+  void measure(GemmOperand &operand) const;
+};
+
+/// The products together with the epilogue of their fusion.
+struct GemmProblem : GemmOperands {
+  explicit GemmProblem(const Anchors &anchors);
+
+  mlir::Value result;
+  /// How the copy engine can store the result, with columns as inner.
+  std::optional<BulkAccess> bulkResult;
+  /// Whether rows lie closer together in the result than columns, and how many
+  /// of the closer one store can take.
+  bool isRowsLast;
+  int64_t resultRun;
+  /// What the epilogue reads that is the same in every row, such as a bias. A
+  /// block works each out once for a tile.
+  llvm::SmallVector<mlir::OpOperand *> columnValues;
+  /// The bytes that it reads for each element beside those.
+  int64_t epilogueBytes = 0;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_SCHEDULE_GEMMPROBLEM_H

@@ -1,0 +1,102 @@
+//===- Strides.cpp - Where a value's elements lie in memory ---------------===//
+
+#include "ferrule/Analysis/Strides.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+Place ferrule::traceElement(IndexSpace &space, Value value, IndexRef start) {
+  Index index(start);
+  for (Operation *op;
+       isa_and_present<View, Elementwise>(op = value.getDefiningOp());) {
+    value = *llvm::max_element(op->getOperands(), [](Value a, Value b) {
+      return sizeOf(a) < sizeOf(b);
+    });
+    auto view = dyn_cast<View>(op);
+    index = view ? space.apply(view.getIndexMap(), index)
+                 : unbroadcast(index, shapeOf(value));
+  }
+  return {value,
+          space.simplify(linearize(value.getContext(), index, shapeOf(value)))};
+}
+
+AffineExpr ferrule::traceResult(IndexSpace &space, Value anchor,
+                                IndexRef index) {
+  Value result = anchor.getParentBlock()->getTerminator()->getOperand(0);
+  return space.simplify(linearize(anchor.getContext(),
+                                  pushIndex(space, anchor, index, result),
+                                  shapeOf(result)));
+}
+
+Shape ferrule::measureStrides(MLIRContext *context, ShapeRef domain,
+                              OffsetFn offsetOf) {
+  IndexSpace space(context);
+  Index origin(domain.size(), getAffineConstantExpr(0, context));
+  Shape strides;
+  for (auto [dim, extent] : llvm::enumerate(domain)) {
+    Index next = origin;
+    next[dim] = next[dim] + (extent > 1 ? 1 : 0);
+    strides.push_back(std::abs(
+        space.decompose(offsetOf(space, next) - offsetOf(space, origin))
+            .constant));
+  }
+  return strides;
+}
+
+int64_t ferrule::measureRun(MLIRContext *context, ShapeRef domain, size_t dim,
+                            int64_t most, OffsetFn offsetOf) {
+  for (int64_t run = std::gcd(domain[dim], most); run > 1; run /= 2) {
+    IndexSpace space(context);
+    Index index = space.addDims(domain);
+    AffineExpr step = space.addDim(run);
+    index[dim] = space.addDim(domain[dim] / run) * run + step;
+    IndexSpace::Sum start = space.decompose(offsetOf(space, index) - step);
+    if (start.stepsBy(run) && start.constant % run == 0 &&
+        !space.compose(start).isFunctionOfDim(
+            cast<AffineDimExpr>(step).getPosition()))
+      return run;
+  }
+  return 1;
+}
+
+Shape ferrule::measureResultStrides(Value anchor) {
+  return measureStrides(anchor.getContext(), shapeOf(anchor),
+                        [&](IndexSpace &space, IndexRef index) {
+                          return traceResult(space, anchor, index);
+                        });
+}
+
+bool ferrule::areChannelsLast(const Contraction &shape) {
+  Value sums = shape.op->getResult(0);
+  Shape strides = measureStrides(
+      sums.getContext(), {shape.channels.getSize(), shape.positions.getSize()},
+      [&](IndexSpace &space, IndexRef at) {
+        return traceResult(space, sums, shape.getResultIndex(at[0], at[1]));
+      });
+  return strides[0] < strides[1];
+}
+
+std::optional<StridedView> StridedView::of(Value value) {
+  IndexSpace space(value.getContext());
+  Index dims = space.addDims(shapeOf(value));
+  Index index = dims;
+  while (auto view = value.getDefiningOp<View>()) {
+    value = view->getOperand(0);
+    index = space.apply(view.getIndexMap(), index);
+    if (view.getOutsideValue() && !space.isWithin(index, shapeOf(value)))
+      return std::nullopt;
+  }
+
+  IndexSpace::Sum offset =
+      space.decompose(linearize(value.getContext(), index, shapeOf(value)));
+  StridedView view{value, offset.constant, Shape(dims.size())};
+  for (auto [atom, factor] : offset.terms) {
+    if (atom->kind != AffineExprKind::DimId || factor < 0)
+      return std::nullopt;
+    view.strides[llvm::find(dims, atom->expr) - dims.begin()] = factor;
+  }
+  return view;
+}

@@ -1,0 +1,197 @@
+//===- HopperToNVVM.cpp - The copy engine and the tensor cores, in PTX ----===//
+
+#include "InlinePTX.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::tile;
+using llvm::formatv;
+using Emitter = ImplicitLocOpBuilder;
+
+constexpr auto integer = ThreadLowering::integer;
+
+/// "{$3, $4}": `count` operands from `first` on.
+static std::string listOperands(size_t first, size_t count) {
+  auto names =
+      llvm::map_to_vector(llvm::seq(first, first + count), [](size_t number) {
+        return "$" + std::to_string(number);
+      });
+  return "{" + llvm::join(names, ", ") + "}";
+}
+
+static std::string repeat(StringRef constraint, size_t count) {
+  return llvm::join(SmallVector<StringRef>(count, constraint), "");
+}
+
+//===----------------------------------------------------------------------===//
+// Bulk copies
+//===----------------------------------------------------------------------===//
+
+/// The kernel's parameter that holds tensor map `number`.
+static Value getMap(Operation *op, uint32_t number) {
+  auto kernel = op->getParentOfType<LLVM::LLVMFuncOp>();
+  unsigned first = 0;
+  while (!kernel.getArgAttr(first, LLVM::LLVMDialect::getByValAttrName()))
+    ++first;
+  return kernel.getArgument(first + number);
+}
+
+static Operation *lowerLoad(BulkLoadOp op, BulkLoadOp::Adaptor operands,
+                            Emitter &b) {
+  size_t rank = op.getAt().size();
+  size_t windowRank = op.getOffsets().size();
+  SmallVector<Value> arguments{operands.getBuffer(), operands.getBarrier(),
+                               getMap(op, op.getMap())};
+  llvm::append_range(arguments, operands.getAt());
+  for (Value offset : operands.getOffsets())
+    arguments.push_back(LLVM::TruncOp::create(b, b.getI16Type(), offset));
+
+  bool isMulticast = op.getBlocks() > 1;
+  std::string text =
+      formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.{1}.mbarrier::"
+              "complete_tx::bytes{2} [$0], [$2, {3}], [$1]",
+              rank, windowRank > 0 ? "im2col" : "tile",
+              isMulticast ? ".multicast::cluster" : "", listOperands(3, rank));
+  if (windowRank > 0)
+    text += ", " + listOperands(3 + rank, windowRank);
+  if (isMulticast)
+    text += ", " + std::to_string((1 << op.getBlocks()) - 1);
+  return inlinePTX(b, nullptr, text + ";",
+                   "l,l,l" + repeat(",r", rank) + repeat(",h", windowRank),
+                   arguments);
+}
+
+static Operation *lowerStore(BulkStoreOp op, BulkStoreOp::Adaptor operands,
+                             Emitter &b) {
+  size_t rank = op.getAt().size();
+  SmallVector<Value> arguments{operands.getBuffer(), getMap(op, op.getMap())};
+  llvm::append_range(arguments, operands.getAt());
+  inlinePTX(b, nullptr,
+            formatv("cp.async.bulk.tensor.{0}d.global.shared::cta.tile.bulk_"
+                    "group [$1, {1}], [$0];",
+                    rank, listOperands(2, rank)),
+            "l,l" + repeat(",r", rank), arguments);
+  return inlinePTX(b, "cp.async.bulk.commit_group;");
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor cores
+//===----------------------------------------------------------------------===//
+
+/// Builds an instruction that updates all `sums` in place. They are its first
+/// operands, twice over, and `descriptors` follow.
+static Operation *updateSums(Emitter &b, Value sums, size_t count,
+                             const Twine &text, ValueRange descriptors = {}) {
+  SmallVector<Value> places;
+  SmallVector<Value> arguments;
+  std::string constraints = repeat("=f,", count);
+  for (int64_t number : llvm::seq(static_cast<int64_t>(count))) {
+    places.push_back(LLVM::GEPOp::create(b, sums.getType(), b.getF32Type(),
+                                         sums, ValueRange(integer(b, number))));
+    arguments.push_back(LLVM::LoadOp::create(b, b.getF32Type(), places.back()));
+    constraints += (number > 0 ? "," : "") + std::to_string(number);
+  }
+  llvm::append_range(arguments, descriptors);
+  Type all = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), SmallVector<Type>(count, b.getF32Type()));
+  Value updated =
+      inlinePTX(b, all, text, constraints + repeat(",l", descriptors.size()),
+                arguments)
+          ->getResult(0);
+  Operation *last = nullptr;
+  for (auto [number, place] : llvm::enumerate(places))
+    last = LLVM::StoreOp::create(
+        b,
+        LLVM::ExtractValueOp::create(b, updated, static_cast<int64_t>(number)),
+        place);
+  return last;
+}
+
+/// Addresses and distances count 16 bytes. Groups of eight lines are adjacent.
+static Value describeMatrix(Emitter &b, Value start, uint32_t swizzle,
+                            uint32_t panel) {
+  uint64_t mode = 8 - llvm::Log2_32(swizzle);
+  uint64_t high = mode << 30 | 8 * swizzle / 16;
+  auto wide = [&](uint64_t value) -> Value {
+    return LLVM::ConstantOp::create(b, b.getI64Type(),
+                                    static_cast<int64_t>(value));
+  };
+  // In a cluster, an address also says whose shared memory it is.
+  Value address = LLVM::PtrToIntOp::create(b, b.getI32Type(), start);
+  address = LLVM::AndOp::create(b, address, integer(b, 0x3ffff));
+  address = LLVM::LShrOp::create(b, address, integer(b, 4));
+  Value low = LLVM::ZExtOp::create(b, b.getI64Type(), address);
+  return LLVM::OrOp::create(b, low,
+                            wide(high << 32 | std::max(panel / 16, 1U) << 16));
+}
+
+static Operation *lowerWgmma(WgmmaOp op, WgmmaOp::Adaptor operands,
+                             Emitter &b) {
+  Type element = op.getLhs().getType().getElementType();
+  size_t count = op.getSums().getType().getNumElements();
+  const char *type = element.isF32()   ? "tf32"
+                     : element.isF16() ? "f16"
+                                       : "bf16";
+  std::string text =
+      formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, ${4}, "
+              "${5}, 1, 1, 1",
+              2 * count, wgmmaDepthBytes / net::bytesOf(element), type,
+              listOperands(0, count), 2 * count, 2 * count + 1);
+  if (!element.isF32())
+    for (uint32_t panel : {op.getLhsPanel(), op.getRhsPanel()})
+      text += panel != 0 ? ", 1" : ", 0";
+  return updateSums(b, operands.getSums(), count, text + ";",
+                    {describeMatrix(b, operands.getLhs(), op.getLhsSwizzle(),
+                                    op.getLhsPanel()),
+                     describeMatrix(b, operands.getRhs(), op.getRhsSwizzle(),
+                                    op.getRhsPanel())});
+}
+
+void ferrule::lowerHopperOps(ThreadLowering &lowering) {
+  lowering.on<AsyncFenceOp>([](AsyncFenceOp, auto, Emitter &b) {
+    return inlinePTX(b, "fence.proxy.async.shared::cta;");
+  });
+  lowering.on<SetRegistersOp>([](SetRegistersOp op, auto, Emitter &b) {
+    return inlinePTX(b, formatv("setmaxnreg.{0}.sync.aligned.u32 {1};",
+                                op.getGrow() ? "inc" : "dec", op.getCount()));
+  });
+
+  lowering.on<PrefetchMapOp>([](PrefetchMapOp op, auto, Emitter &b) {
+    return inlinePTX(b, nullptr, "prefetch.tensormap [$0];", "l",
+                     getMap(op, op.getMap()));
+  });
+  lowering.on<BulkLoadOp>(lowerLoad);
+  lowering.on<BulkStoreOp>(lowerStore);
+  lowering.on<BulkWaitOp>([](BulkWaitOp op, auto, Emitter &b) {
+    return inlinePTX(
+        b, formatv("cp.async.bulk.wait_group.read {0};", op.getPending()));
+  });
+
+  // `cvt.rna` takes several instructions. This one keeps NaN, and ties to even.
+  lowering.on<RoundToTF32Op>([](RoundToTF32Op, auto operands, Emitter &b) {
+    return LLVM::InlineAsmOp::create(
+        b, b.getF32Type(), operands.getOperands(), "cvt.rn.tf32.f32 $0, $1;",
+        "=f,f",
+        /*has_side_effects=*/false, /*is_align_stack=*/false,
+        LLVM::TailCallKind::None, nullptr, nullptr);
+  });
+  lowering.on<WgmmaOp>(lowerWgmma);
+  lowering.on<WgmmaCommitOp>([](WgmmaCommitOp, auto, Emitter &b) {
+    return inlinePTX(b, "wgmma.commit_group.sync.aligned;");
+  });
+  // Naming the sums keeps LLVM from moving their other uses across these two.
+  lowering.on<WgmmaFenceOp>([](WgmmaFenceOp op, auto operands, Emitter &b) {
+    return updateSums(b, operands.getSums(),
+                      op.getSums().getType().getNumElements(),
+                      "wgmma.fence.sync.aligned;");
+  });
+  lowering.on<WgmmaWaitOp>([](WgmmaWaitOp op, auto operands, Emitter &b) {
+    std::string text =
+        formatv("wgmma.wait_group.sync.aligned {0};", op.getPending());
+    if (op.getPending() > 0)
+      return inlinePTX(b, text);
+    return updateSums(b, operands.getSums(),
+                      op.getSums().getType().getNumElements(), text);
+  });
+}

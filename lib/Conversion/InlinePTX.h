@@ -1,0 +1,33 @@
+//===- InlinePTX.h - Instructions that NVVM lacks -------------------------===//
+
+#ifndef FERRULE_LIB_CONVERSION_INLINEPTX_H
+#define FERRULE_LIB_CONVERSION_INLINEPTX_H
+
+#include "ThreadLowering.h"
+
+namespace ferrule {
+
+/// Builds one instruction. No access to memory may move across it.
+inline mlir::Operation *inlinePTX(mlir::ImplicitLocOpBuilder &b,
+                                  mlir::Type result, const llvm::Twine &text,
+                                  const llvm::Twine &constraints,
+                                  mlir::ValueRange operands) {
+  return mlir::LLVM::InlineAsmOp::create(
+      b, result, operands, text.str(),
+      (constraints + (constraints.isTriviallyEmpty() ? "" : ",") + "~{memory}")
+          .str(),
+      /*has_side_effects=*/true, /*is_align_stack=*/false,
+      mlir::LLVM::TailCallKind::None, nullptr, nullptr);
+}
+
+inline mlir::Operation *inlinePTX(mlir::ImplicitLocOpBuilder &b,
+                                  const llvm::Twine &text) {
+  return inlinePTX(b, nullptr, text, "", {});
+}
+
+/// Adds the lowerings of the copy engine's and the tensor cores' ops.
+void lowerHopperOps(ThreadLowering &lowering);
+
+} // namespace ferrule
+
+#endif // FERRULE_LIB_CONVERSION_INLINEPTX_H

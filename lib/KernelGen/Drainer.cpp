@@ -1,0 +1,335 @@
+//===- Drainer.cpp - From sums to stored results --------------------------===//
+
+#include "GemmParts.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+using llvm::divideCeilSigned;
+
+/// The rows whose sums one warp holds.
+constexpr int64_t warpRows = 16;
+
+/// A warp's buffer for one bulk store.
+static SharedMatrix getBulkPiece(const GemmLayout &layout) {
+  return {1, warpRows, layout.pieceColumns,
+          bytesOf(elementOf(layout.problem.result))};
+}
+
+Drainer::Drainer(KernelBuilder &builder, ElementEmitter &emitter,
+                 const GemmLayout &layout)
+    : b(builder), emitter(emitter), layout(layout), problem(layout.problem) {
+  int64_t bytes = layout.pieces * layout.pieceBytes;
+  if (layout.schedule.getSplit() > 1) {
+    FuncOp func = b.getFunc();
+    func.setSharedBytes(std::max<int64_t>(func.getSharedBytes(), bytes));
+    pieces = SharedOp::create(
+        b,
+        getBufferType(bytes / int64_t{sizeof(float)}, b.getF32Type(), Shared),
+        0);
+  } else if (layout.schedule.getDrain() == Drain::Staged) {
+    pieces = b.allocateShared(bytes / int64_t{sizeof(float)}, b.getF32Type());
+  } else if (layout.schedule.getDrain() == Drain::Bulk) {
+    SharedMatrix piece = getBulkPiece(layout);
+    pieces =
+        b.allocateShared(bytes / piece.elementBytes, elementOf(problem.result),
+                         8 * piece.getLineBytes());
+    map = addMap(b, emitter, *problem.bulkResult, piece, warpRows,
+                 /*tf32=*/false);
+  }
+  // Tiles use two sets in turn, so that one barrier a tile is enough.
+  if (!problem.columnValues.empty())
+    columnValues = b.allocateShared(2 * std::ssize(problem.columnValues) *
+                                        layout.schedule.getColumns(),
+                                    b.getF32Type());
+}
+
+void Drainer::waitForConsumers(bool ofOwnWarpgroup) {
+  if (ofOwnWarpgroup)
+    GroupBarrierOp::create(b, b.materialize(thread.getWarpgroup() + 2),
+                           warpgroupSize);
+  else
+    GroupBarrierOp::create(b, b.materialize(b.index(1)),
+                           layout.schedule.getConsumers() * warpgroupSize);
+}
+
+//===----------------------------------------------------------------------===//
+// The epilogue
+//===----------------------------------------------------------------------===//
+
+void Drainer::prepare(const GemmTile &next, GemmThread own) {
+  tile = next;
+  thread = own;
+  int64_t columns = layout.schedule.getColumns();
+  int64_t threads = layout.schedule.getConsumers() * warpgroupSize;
+  for (int64_t first = 0; first < columns && columnValues; first += threads) {
+    Bounded column = b.bound(thread.getId() + first, columns);
+    Index at = problem.getResultIndex(
+        tile.batch, b.index(0),
+        b.bound(tile.column + column.index, problem.columns).index);
+    DenseMap<Value, Index> indices =
+        mapEpilogue(b.getSpace(), problem.shape.op->getResult(0), at);
+    for (auto [number, operand] : llvm::enumerate(problem.columnValues)) {
+      Scalar value = emitter.emit(
+          operand->get(),
+          unbroadcast(indices.at(operand->getOwner()->getResult(0)),
+                      shapeOf(operand->get())));
+      ownValues.push_back(
+          {{locateColumnValue(number, column.index), value}, column.inside});
+    }
+  }
+}
+
+AffineExpr Drainer::locateColumnValue(size_t number, AffineExpr column) const {
+  return (tile.pass % 2 + static_cast<int64_t>(2 * number)) *
+             layout.schedule.getColumns() +
+         column;
+}
+
+void Drainer::publishColumnValues() {
+  if (!columnValues)
+    return;
+  for (auto [write, inside] : ownValues)
+    store(b, columnValues, write, inside);
+  waitForConsumers(/*ofOwnWarpgroup=*/false);
+  columnReader.emplace(b, columnValues, false);
+}
+
+Drainer::Run Drainer::finishRun(AffineExpr row, AffineExpr column,
+                                int64_t count, bool alongRows,
+                                function_ref<Scalar(int64_t)> sumOf) {
+  IndexSpace &space = b.getSpace();
+  Run run;
+  if (space.isOutside({tile.row + row, tile.column + column},
+                      {problem.rows, problem.columns}))
+    return run;
+  // `count` divides the extent, so a run is inside or outside as a whole.
+  auto boundRun = [&](AffineExpr first, int64_t extent, int64_t length) {
+    Bounded number = b.bound(first.floorDiv(length), extent / length);
+    run.inside = both(run.inside, number.inside);
+    return number.index * length;
+  };
+  AffineExpr firstRow =
+      boundRun(tile.row + row, problem.rows, alongRows ? count : 1);
+  AffineExpr firstColumn =
+      boundRun(tile.column + column, problem.columns, alongRows ? 1 : count);
+  for (int64_t element : llvm::seq(count)) {
+    int64_t across = alongRows ? 0 : element;
+    for (auto [number, operand] : llvm::enumerate(problem.columnValues))
+      emitter.supply(operand, sumOf ? columnReader->read(locateColumnValue(
+                                          number, column + across))
+                                    : Scalar());
+    Index index = problem.getResultIndex(
+        tile.batch, firstRow + (element - across), firstColumn + across);
+    run.elements.push_back(emitter.advance(
+        problem.shape.op, {index, sumOf ? sumOf(element) : Scalar()},
+        problem.result));
+  }
+  return run;
+}
+
+/// Stores come after all loads, which could not move above them.
+void Drainer::storeRuns(ArrayRef<Run> runs) {
+  for (const Run &run : runs)
+    if (!run.elements.empty())
+      emitter.storeResults(run.elements, run.inside);
+}
+
+void Drainer::forEachPiece(
+    function_ref<void(int64_t, int64_t, AffineExpr)> body) {
+  int64_t columns = layout.schedule.getColumns();
+  AffineExpr turn = tile.pass * (layout.slabs * columns / layout.pieceColumns);
+  for (int64_t slab : llvm::seq(layout.slabs))
+    for (int64_t column = 0; column < columns;
+         column += layout.pieceColumns, turn = turn + 1)
+      body(slab, column, turn);
+}
+
+//===----------------------------------------------------------------------===//
+// Drains from registers
+//===----------------------------------------------------------------------===//
+
+/// The runs of a thread's sums in the piece of `slab` from `column` on.
+SmallVector<Drainer::Run, 0> Drainer::finishInRegisters(Multiplier &sums,
+                                                        int64_t slab,
+                                                        int64_t column,
+                                                        int64_t count) {
+  SmallVector<Run, 0> runs;
+  for (int64_t number = column / 2; number < (column + layout.pieceColumns) / 2;
+       number += count)
+    runs.push_back(finishRun(
+        sums.getFirstRow(slab) + thread.getRow(number),
+        thread.getColumn(number), count, /*alongRows=*/false,
+        [&](int64_t element) { return sums.get(slab, number + element); }));
+  return runs;
+}
+
+void Drainer::drainDirect(Multiplier &sums) {
+  forEachPiece([&](int64_t slab, int64_t column, AffineExpr) {
+    storeRuns(finishInRegisters(sums, slab, column,
+                                problem.columns % 2 == 0 ? 2 : 1));
+  });
+}
+
+/// Each warp has a ring of buffers to itself. The copy engine leaves out what
+/// lies beyond the tensor.
+void Drainer::drainBulk(Multiplier &sums) {
+  SharedMatrix piece = getBulkPiece(layout);
+  bool wraps = layout.passes * layout.slabs * layout.schedule.getColumns() /
+                   layout.pieceColumns >
+               layout.pieces;
+  forEachPiece([&](int64_t slab, int64_t column, AffineExpr turn) {
+    int64_t count = problem.columns % 2 == 0 ? 2 : 1;
+    SmallVector<Run, 0> runs = finishInRegisters(sums, slab, column, count);
+    if (wraps) {
+      b.inOneLane([&] { BulkWaitOp::create(b, layout.pieces - 1); });
+      WarpBarrierOp::create(b);
+    }
+    Value buffer = b.slice(
+        pieces,
+        (thread.warp * layout.pieces + turn % layout.pieces) * piece.getSize(),
+        piece.getSize());
+    SmallVector<Write> writes;
+    for (auto [place, run] : llvm::enumerate(runs)) {
+      int64_t number = static_cast<int64_t>(place) * count;
+      for (const ElementEmitter::Element &element : run.elements) {
+        writes.push_back({locate(b, piece, thread.getRow(number) % warpRows,
+                                 thread.getColumn(number)),
+                          element.value});
+        ++number;
+      }
+    }
+    store(b, buffer, writes);
+    AsyncFenceOp::create(b);
+    WarpBarrierOp::create(b);
+
+    Index corner{tile.batch,
+                 tile.row + sums.getFirstRow(slab) + thread.warp % 4 * warpRows,
+                 b.index(0), tile.column + column};
+    SmallVector<Value> at = b.materialize(
+        b.getSpace().apply(problem.bulkResult->coordinates, corner));
+    b.inOneLane([&] { BulkStoreOp::create(b, buffer, at, map); });
+  });
+}
+
+void Drainer::finish() {
+  if (layout.schedule.getDrain() == Drain::Bulk)
+    b.inOneLane([&] { BulkWaitOp::create(b, 0); });
+}
+
+//===----------------------------------------------------------------------===//
+// Drains through shared memory
+//===----------------------------------------------------------------------===//
+
+AffineExpr Drainer::locateStaged(int64_t rows, AffineExpr row,
+                                 AffineExpr column) const {
+  return problem.isRowsLast
+             ? column * getStagingPitch(rows, true) + row
+             : row * getStagingPitch(layout.pieceColumns, false) + column;
+}
+
+/// Writes a piece of `slab` to a `buffer` of `rows` rows, from `firstRow` on.
+void Drainer::stage(Multiplier &sums, int64_t slab, int64_t column,
+                    Value buffer, int64_t rows, AffineExpr firstRow) {
+  SmallVector<Write> writes;
+  for (int64_t number : llvm::seq(layout.pieceColumns / 2))
+    writes.push_back({locateStaged(rows, firstRow + thread.getRow(number),
+                                   thread.getColumn(number)),
+                      sums.get(slab, column / 2 + number)});
+  store(b, buffer, writes);
+}
+
+/// Adds up the `partials` of `piece`, in their order, with threads laid out as
+/// the result is. With none, it only loads what else the epilogue will need.
+void Drainer::finishStaged(const Piece &piece, ValueRange partials) {
+  int64_t count = problem.resultRun;
+  Shape runs = problem.isRowsLast
+                   ? Shape{layout.pieceColumns, piece.rows / count}
+                   : Shape{piece.rows, layout.pieceColumns / count};
+  int64_t passes = divideCeilSigned(runs[0] * runs[1], piece.threads);
+  // Several runs at a time keep several loads in flight.
+  int64_t together = std::min(
+      passes, std::max<int64_t>(
+                  32 / count / std::max<int64_t>(std::ssize(partials), 2), 1));
+  b.loop(divideCeilSigned(passes, together), 1, [&](AffineExpr pass) {
+    auto readers = llvm::map_to_vector(
+        partials, [&](Value buffer) { return Reader(b, buffer, false); });
+    SmallVector<Run, 0> finished;
+    for (int64_t step : llvm::seq(together)) {
+      Bounded number =
+          b.bound((pass * together + step) * piece.threads + piece.thread,
+                  runs[0] * runs[1]);
+      Index at = delinearize(number.index, runs);
+      AffineExpr row = problem.isRowsLast ? at[1] * count : at[0];
+      AffineExpr column = problem.isRowsLast ? at[0] : at[1] * count;
+      auto sumOf = [&](int64_t element) {
+        Scalar sum;
+        for (Reader &reader : readers) {
+          Scalar partial =
+              reader.read(locateStaged(piece.rows, row, column) + element);
+          sum = sum ? sum + partial : partial;
+        }
+        return sum;
+      };
+      finished.push_back(finishRun(
+          piece.row + row, piece.column + column, count, problem.isRowsLast,
+          partials.empty() ? function_ref<Scalar(int64_t)>() : sumOf));
+      finished.back().inside = both(finished.back().inside, number.inside);
+    }
+    if (!partials.empty())
+      storeRuns(finished);
+  });
+}
+
+/// A warpgroup uses two buffers in turn, so that one barrier a piece is enough.
+void Drainer::drainStaged(Multiplier &sums) {
+  int64_t size = layout.pieceBytes / layout.schedule.getConsumers() /
+                 int64_t{sizeof(float)};
+  forEachPiece([&](int64_t slab, int64_t column, AffineExpr turn) {
+    Piece piece{sums.getFirstRow(slab), b.index(column), wgmmaRows,
+                thread.getId() % warpgroupSize, warpgroupSize};
+    Value buffer = b.slice(
+        pieces,
+        (thread.getWarpgroup() * layout.pieces + turn % layout.pieces) * size,
+        size);
+    finishStaged(piece, {});
+    stage(sums, slab, column, buffer, wgmmaRows, b.index(0));
+    waitForConsumers(/*ofOwnWarpgroup=*/true);
+    finishStaged(piece, buffer);
+  });
+}
+
+/// Each block stages its whole tile, and the cluster shares the finishing.
+void Drainer::drainSplit(Multiplier &sums) {
+  int64_t rows = layout.schedule.getRows();
+  // The stages are free once every consumer is done with them.
+  waitForConsumers(/*ofOwnWarpgroup=*/false);
+  for (int64_t slab : llvm::seq(layout.slabs))
+    stage(sums, slab, 0, pieces, rows, sums.getFirstRow(slab));
+  ClusterReleaseOp::create(b);
+  ClusterWaitOp::create(b);
+
+  SmallVector<Value> partials;
+  for (int64_t rank : llvm::seq(layout.cluster))
+    partials.push_back(b.inBlock(pieces, b.index(rank)));
+  int64_t threads = layout.schedule.getConsumers() * warpgroupSize;
+  finishStaged({b.index(0), b.index(0), rows,
+                b.getBlockId() % layout.cluster * threads + thread.getId(),
+                layout.cluster * threads},
+               partials);
+}
+
+void Drainer::drain(Multiplier &sums) {
+  publishColumnValues();
+  if (layout.schedule.getSplit() > 1)
+    return drainSplit(sums);
+  switch (layout.schedule.getDrain()) {
+  case Drain::Direct:
+    return drainDirect(sums);
+  case Drain::Staged:
+    return drainStaged(sums);
+  case Drain::Bulk:
+    return drainBulk(sums);
+  }
+}

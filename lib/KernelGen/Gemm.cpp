@@ -1,0 +1,223 @@
+//===- Gemm.cpp - Contractions whose cost is arithmetic -------------------===//
+//
+// A block's warps have two roles, which meet only in a ring of stages:
+//
+//   producers  fill a stage with both operands, by bulk copies or gathers
+//   consumers  multiply stage after stage, and then drain the tile
+//
+// Blocks stay for tile after tile, so the producers fetch the next one while
+// the consumers finish the last.
+//
+//===----------------------------------------------------------------------===//
+
+#include "GemmParts.h"
+#include "Generators.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+
+/// With its steps written out, a gather knows each element's tap.
+constexpr int64_t maxUnrolledGathers = 8;
+
+static Ring::Shape getRingShape(const GemmLayout &layout) {
+  bool hasCopies = layout.lhs.isBulk || layout.rhs.isBulk;
+  return {.stages = layout.schedule.getStages(),
+          .wraps = layout.reusesStages(),
+          .writers = (hasCopies ? 1 : 0) +
+                     (layout.schedule.getProducers() > 0 ? 4 : 0),
+          .readers = 4 * layout.schedule.getConsumers(),
+          .blocks = layout.schedule.getMulticast()};
+}
+
+namespace {
+
+class GemmGenerator {
+public:
+  GemmGenerator(KernelContext kernel, const GemmLayout &layout)
+      : b(kernel.builder), layout(layout), schedule(layout.schedule),
+        lhs(b, kernel.emitter, layout, layout.lhs, 1),
+        rhs(b, kernel.emitter, layout, layout.rhs, schedule.getMulticast()),
+        drainer(b, kernel.emitter, layout), ring(b, getRingShape(layout)) {}
+
+  void generate();
+
+private:
+  void forEachTile(function_ref<void(const GemmTile &)> body);
+  Index getCorner(const GemmTile &tile, AffineExpr line, AffineExpr step);
+  void copy(const GemmTile &tile, AffineExpr step, AffineExpr turn);
+  void gather(const GemmTile &tile, AffineExpr step, AffineExpr turn,
+              AffineExpr warp);
+  void produce(AffineExpr warp);
+  void consume(GemmThread thread);
+  void waitForCluster();
+
+  KernelBuilder &b;
+  const GemmLayout &layout;
+  GemmAttr schedule;
+  OperandLoader lhs, rhs;
+  Drainer drainer;
+  Ring ring;
+};
+
+} // namespace
+
+void GemmGenerator::forEachTile(function_ref<void(const GemmTile &)> body) {
+  b.loop(layout.passes, 1, [&](AffineExpr pass) {
+    Bounded task = b.bound(pass * (layout.blocks / layout.cluster) +
+                               b.getBlockId().floorDiv(layout.cluster),
+                           layout.tasks);
+    Index at = delinearize(task.index, {layout.problem.batches,
+                                        layout.columnTiles / layout.band,
+                                        layout.rowTasks, layout.band});
+    AffineExpr rowTile = at[2] * schedule.getMulticast() +
+                         b.getBlockId() % schedule.getMulticast();
+    b.when(task.inside, [&] {
+      body({at[0], rowTile * schedule.getRows(),
+            (at[1] * layout.band + at[3]) * schedule.getColumns(), pass});
+    });
+  });
+}
+
+Index GemmGenerator::getCorner(const GemmTile &tile, AffineExpr line,
+                               AffineExpr step) {
+  Index at =
+      delinearize(b.getBlockId() % schedule.getSplit() * layout.steps + step,
+                  {layout.problem.outer, layout.innerSteps});
+  return {tile.batch, line, at[0], at[1] * schedule.getDepth()};
+}
+
+void GemmGenerator::copy(const GemmTile &tile, AffineExpr step,
+                         AffineExpr turn) {
+  Value barrier = ring.getFullBarrier(turn);
+  MbarrierExpectOp::create(b, barrier, lhs.getBulkBytes() + rhs.getBulkBytes());
+  lhs.copy(getCorner(tile, tile.row, step), ring.getStage(turn), barrier);
+  rhs.copy(getCorner(tile, tile.column, step), ring.getStage(turn), barrier);
+}
+
+/// The loads start before the stage is free, and wait in registers.
+void GemmGenerator::gather(const GemmTile &tile, AffineExpr step,
+                           AffineExpr turn, AffineExpr warp) {
+  AffineExpr thread = b.getThreadId() % warpgroupSize;
+  auto storeLhs = lhs.gather(getCorner(tile, tile.row, step), thread);
+  auto storeRhs = rhs.gather(getCorner(tile, tile.column, step), thread);
+  ring.waitUntilEmpty(turn);
+  if (layout.lhs.isBulk || layout.rhs.isBulk)
+    b.when(b.isBelow(warp % 4, 1),
+           [&] { b.inOneLane([&] { copy(tile, step, turn); }); });
+  storeLhs(ring.getStage(turn));
+  storeRhs(ring.getStage(turn));
+  AsyncFenceOp::create(b);
+  WarpBarrierOp::create(b);
+  b.inOneLane([&] { MbarrierArriveOp::create(b, ring.getFullBarrier(turn)); });
+}
+
+void GemmGenerator::produce(AffineExpr warp) {
+  int64_t producers = schedule.getProducers();
+  auto forEachStep = [&](int64_t unrollLimit, auto body) {
+    forEachTile([&](const GemmTile &tile) {
+      b.loop(layout.steps, unrollLimit, [&](AffineExpr step) {
+        body(tile, step, tile.pass * layout.steps + step);
+      });
+    });
+  };
+  if (producers == 0) {
+    b.when(b.isBelow(warp, 1), [&] {
+      b.inOneLane([&] {
+        forEachStep(
+            1, [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
+              ring.waitUntilEmpty(turn);
+              copy(tile, step, turn);
+            });
+      });
+    });
+    return;
+  }
+  bool hasTaps = ContractOp(layout.problem.shape.op).getOver().size() > 1;
+  forEachStep(hasTaps ? maxUnrolledGathers : 1,
+              [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
+                Scalar isOwn = b.isBelow(
+                    (turn + warp.floorDiv(4) * (producers - 1)) % producers, 1);
+                b.when(isOwn, [&] { gather(tile, step, turn, warp); });
+              });
+}
+
+void GemmGenerator::consume(GemmThread thread) {
+  Multiplier sums(b, layout, thread);
+  forEachTile([&](const GemmTile &tile) {
+    drainer.prepare(tile, thread);
+    sums.clear();
+    AffineExpr first = tile.pass * layout.steps;
+    b.loop(layout.steps, 1, [&](AffineExpr step) {
+      AffineExpr turn = first + step;
+      ring.waitUntilFull(turn);
+      Value rows = lhs.getBuffer(ring.getStage(turn));
+      sums.add(rows, rhs.getBuffer(ring.getStage(turn)));
+      if (!sums.isAsynchronous())
+        ring.release(turn);
+      else if (layout.steps > 1)
+        b.when(b.isBelow(layout.steps - 1 - step, layout.steps - 1),
+               [&] { ring.release(turn - 1); });
+    });
+    sums.finish();
+    if (sums.isAsynchronous())
+      ring.release(first + (layout.steps - 1));
+    drainer.drain(sums);
+  });
+  drainer.finish();
+}
+
+/// A barrier for the whole cluster that orders no memory.
+void GemmGenerator::waitForCluster() {
+  WarpBarrierOp::create(b);
+  ClusterArriveOp::create(b);
+  ClusterWaitOp::create(b);
+}
+
+void GemmGenerator::generate() {
+  int64_t warps = layout.threads / warpSize;
+  int64_t consumerWarps = 4 * schedule.getConsumers();
+  AffineExpr warp = b.bind(WarpIdOp::create(b), warps);
+  b.when(b.isBelow(warps - 1 - warp, 1), [&] {
+    b.inOneLane([&] {
+      for (uint32_t map : llvm::seq(b.getFunc().getTensorMaps().size()))
+        PrefetchMapOp::create(b, map);
+    });
+  });
+  b.barrier();
+  if (schedule.getMulticast() > 1)
+    waitForCluster();
+  b.waitForInputs();
+
+  bool sharesRegisters = layout.consumerRegisters != layout.registers;
+  b.when(
+      b.isBelow(warp, consumerWarps),
+      [&] {
+        if (sharesRegisters)
+          SetRegistersOp::create(b, layout.consumerRegisters, /*grow=*/true);
+        consume({b.bind(b.materialize(warp), consumerWarps),
+                 b.getThreadId() % warpSize});
+        // No block may leave while another still reaches into it.
+        if (layout.cluster > 1)
+          waitForCluster();
+      },
+      [&] {
+        if (sharesRegisters)
+          SetRegistersOp::create(b, layout.producerRegisters, /*grow=*/false);
+        produce(
+            b.bind(b.materialize(warp - consumerWarps), warps - consumerWarps));
+        if (schedule.getSplit() > 1)
+          waitForCluster();
+        if (layout.cluster > 1)
+          waitForCluster();
+      });
+}
+
+void ferrule::generate(KernelContext kernel, GemmAttr schedule) {
+  GemmProblem problem(kernel.emitter.getAnchors());
+  GemmLayout layout(problem, schedule);
+  kernel.builder.setGrid(layout.blocks, layout.threads, layout.cluster);
+  kernel.builder.getFunc().setResident(schedule.getResident());
+  GemmGenerator(kernel, layout).generate();
+}

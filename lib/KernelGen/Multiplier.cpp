@@ -1,0 +1,87 @@
+//===- Multiplier.cpp - From the stages into sums -------------------------===//
+
+#include "GemmParts.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+
+Multiplier::Multiplier(KernelBuilder &builder, const GemmLayout &layout,
+                       GemmThread thread)
+    : b(builder), layout(layout), thread(thread),
+      sums(AccumulatorOp::create(b, getBufferType(layout.slabs * layout.sums,
+                                                  b.getF32Type(), Registers))) {
+}
+
+void Multiplier::clear() {
+  for (int64_t number : llvm::seq(layout.slabs * layout.sums))
+    store(b, sums, Write{b.index(number), b.number(0)});
+}
+
+void Multiplier::add(Value lhs, Value rhs) {
+  isAsynchronous() ? addOnTensorCores(lhs, rhs) : addWithFmas(lhs, rhs);
+}
+
+void Multiplier::finish() {
+  if (isAsynchronous())
+    WgmmaWaitOp::create(b, sums, 0);
+}
+
+void Multiplier::addOnTensorCores(Value lhs, Value rhs) {
+  auto locateCorner = [&](const StagedOperand &operand, Value buffer,
+                          AffineExpr line, int64_t depth) {
+    const SharedMatrix &matrix = operand.matrix;
+    return b.slice(buffer,
+                   operand.isTransposed
+                       ? line * matrix.height + depth * matrix.width
+                       : line * matrix.width + depth,
+                   1);
+  };
+  auto getPanelBytes = [](const StagedOperand &operand) {
+    return operand.isTransposed
+               ? operand.matrix.height * operand.matrix.getLineBytes()
+               : 0;
+  };
+
+  WgmmaFenceOp::create(b, sums);
+  int64_t slice = wgmmaDepthBytes / layout.lhs.matrix.elementBytes;
+  for (int64_t depth = 0; depth < layout.schedule.getDepth(); depth += slice)
+    for (int64_t slab : llvm::seq(layout.slabs)) {
+      Value own = b.slice(sums, b.index(slab * layout.sums), layout.sums);
+      Value rows = locateCorner(layout.lhs, lhs, getFirstRow(slab), depth);
+      Value columns = locateCorner(layout.rhs, rhs, b.index(0), depth);
+      WgmmaOp::create(b, own, rows, columns, layout.lhs.matrix.getLineBytes(),
+                      getPanelBytes(layout.lhs),
+                      layout.rhs.matrix.getLineBytes(),
+                      getPanelBytes(layout.rhs));
+    }
+  WgmmaCommitOp::create(b);
+  WgmmaWaitOp::create(b, sums, 1);
+}
+
+/// A thread has the same sums as on the tensor cores, and so shares their
+/// drains. Lanes that need the same line get it in one broadcast.
+void Multiplier::addWithFmas(Value lhs, Value rhs) {
+  int64_t chunk = layout.lhs.matrix.getChunk();
+  b.loop(layout.schedule.getDepth() / chunk, 1, [&](AffineExpr pass) {
+    Reader rows(b, lhs, false);
+    Reader columns(b, rhs, false);
+    for (int64_t number : llvm::seq(layout.sums))
+      for (int64_t slab : llvm::seq(layout.slabs)) {
+        AffineExpr row =
+            locate(b, layout.lhs.matrix,
+                   getFirstRow(slab) + thread.getRow(number), pass * chunk);
+        AffineExpr column = locate(b, layout.rhs.matrix,
+                                   thread.getColumn(number), pass * chunk);
+        Scalar sum = get(slab, number);
+        for (int64_t term : llvm::seq(chunk)) {
+          Scalar activation = rows.read(row + term);
+          sum = fma(activation, columns.read(column + term), sum);
+        }
+        store(b, sums, Write{b.index(slab * layout.sums + number), sum});
+      }
+  });
+  // The lane that releases the stage does so for its whole warp.
+  WarpBarrierOp::create(b);
+}

@@ -1,0 +1,142 @@
+//===- OperandLoader.cpp - From global memory into the stages -------------===//
+
+#include "GemmParts.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+
+AffineExpr ferrule::locate(KernelBuilder &b, const SharedMatrix &matrix,
+                           AffineExpr line, AffineExpr position) {
+  // Each 128 bytes, the chunks of a line trade places in the next pattern.
+  int64_t chunk = matrix.getChunk();
+  int64_t chunks = matrix.width / chunk;
+  AffineExpr pattern =
+      line.floorDiv(swizzleBytes / matrix.getLineBytes()) % chunks;
+  return line * matrix.width +
+         b.exclusiveOr(position.floorDiv(chunk), pattern, chunks) * chunk +
+         position % chunk;
+}
+
+uint32_t ferrule::addMap(KernelBuilder &b, ElementEmitter &emitter,
+                         const BulkAccess &access, const SharedMatrix &matrix,
+                         int64_t height, bool tf32) {
+  Shape box{matrix.width, height};
+  if (access.steps.empty())
+    box.resize(access.extents.size(), 1);
+  return b.addMap(
+      TensorMapAttr::get(b.getContext(), emitter.getArgument(access.tensor),
+                         access.offset, access.extents, access.strides, box,
+                         access.first, access.last, access.steps, tf32));
+}
+
+static bool usesTF32(const GemmLayout &layout) {
+  return layout.problem.element.isF32() && !layout.schedule.getStrict();
+}
+
+OperandLoader::OperandLoader(KernelBuilder &builder, ElementEmitter &emitter,
+                             const GemmLayout &layout,
+                             const StagedOperand &operand, int64_t blocks)
+    : b(builder), emitter(emitter), layout(layout), operand(operand),
+      matrix(operand.matrix), blocks(blocks),
+      stages(b.allocateShared(layout.schedule.getStages() * matrix.getSize(),
+                              layout.problem.element,
+                              8 * matrix.getLineBytes())) {
+  if (operand.isBulk)
+    map = addMap(b, emitter, *operand.source.bulk, matrix,
+                 matrix.height / blocks, usesTF32(layout));
+}
+
+void OperandLoader::copy(IndexRef corner, AffineExpr stage, Value barrier) {
+  if (!operand.isBulk)
+    return;
+  const BulkAccess &access = *operand.source.bulk;
+  int64_t height = matrix.height / blocks;
+  AffineExpr first = b.getBlockId() % blocks * height;
+  for (int64_t panel : llvm::seq(matrix.panels)) {
+    Index at(corner);
+    at[1] =
+        at[1] + (operand.isTransposed ? b.index(panel * matrix.width) : first);
+    at[3] = at[3] + (operand.isTransposed ? first : b.index(0));
+    SmallVector<Value> coordinates =
+        b.materialize(b.getSpace().apply(access.coordinates, at));
+    Value part = b.slice(stages,
+                         stage * matrix.getSize() +
+                             (first + panel * matrix.height) * matrix.width,
+                         height * matrix.width);
+    BulkLoadOp::create(
+        b, part, barrier,
+        ValueRange(coordinates).take_front(access.extents.size()),
+        ValueRange(coordinates).drop_front(access.extents.size()), map, blocks);
+  }
+}
+
+/// Beyond the depth, both operands must be zero. Beyond the lines, anything
+/// will do, since those results are not stored.
+Scalar OperandLoader::emit(IndexRef corner, AffineExpr line, AffineExpr depth) {
+  const GemmOperand &source = operand.source;
+  if (b.getSpace().getRange(corner[3] + depth).isOutside(layout.problem.inner))
+    return b.number(0);
+  Bounded inner = b.bound(corner[3] + depth, layout.problem.inner);
+  Index at{corner[0], b.bound(corner[1] + line, source.lines).index, corner[2],
+           inner.index};
+  Scalar element = emitter.emitMapped(source.value, source.map,
+                                      layout.problem.getIndex(source, at), 0);
+  return selectIf(inner.inside, element, 0);
+}
+
+std::function<void(AffineExpr)> OperandLoader::gather(IndexRef corner,
+                                                      AffineExpr thread) {
+  if (operand.isBulk)
+    return [](AffineExpr) {};
+
+  // A thread takes 16 bytes at a time. Lanes go along the lines of shared
+  // memory if those are contiguous in global memory too, and else across.
+  const GemmOperand &source = operand.source;
+  bool goesAlong =
+      operand.isTransposed || (source.depthStride == 1 &&
+                               source.lineStride * matrix.elementBytes >= 32);
+  int64_t chunk = matrix.getChunk();
+  int64_t chunks = matrix.getSize() / chunk;
+  struct Part {
+    AffineExpr panel, line, position;
+    Scalars elements;
+    Scalar inside;
+  };
+  SmallVector<Part, 0> parts;
+  for (int64_t first = 0; first < chunks; first += warpgroupSize) {
+    Bounded number = b.bound(thread + first, chunks);
+    Index at = goesAlong
+                   ? delinearize(number.index, {matrix.panels, matrix.height,
+                                                matrix.width / chunk})
+                   : delinearize(number.index,
+                                 {1, matrix.width / chunk, matrix.height});
+    Part part{at[0],
+              at[goesAlong ? 1 : 2],
+              at[goesAlong ? 2 : 1] * chunk,
+              {},
+              number.inside};
+    for (int64_t element : llvm::seq(chunk)) {
+      AffineExpr along = part.panel * matrix.width + part.position + element;
+      part.elements.push_back(operand.isTransposed
+                                  ? emit(corner, along, part.line)
+                                  : emit(corner, part.line, along));
+    }
+    parts.push_back(std::move(part));
+  }
+
+  return [this, parts](AffineExpr stage) {
+    Value buffer = getBuffer(stage);
+    for (const Part &part : parts) {
+      AffineExpr start = part.panel * matrix.height * matrix.width +
+                         locate(b, matrix, part.line, part.position);
+      SmallVector<Write> writes;
+      for (Scalar element : part.elements)
+        writes.push_back(
+            {start + std::ssize(writes),
+             usesTF32(layout) ? element.apply<RoundToTF32Op>() : element});
+      store(b, buffer, writes, part.inside);
+    }
+  };
+}

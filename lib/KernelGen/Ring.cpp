@@ -1,0 +1,52 @@
+//===- Ring.cpp - Stages that producers fill and consumers empty ----------===//
+
+#include "Ring.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::tile;
+
+Ring::Ring(KernelBuilder &builder, Shape shape)
+    : b(builder), shape(shape),
+      barriers(b.allocateShared(2 * shape.stages, b.getI64Type())) {
+  AffineExpr stage = b.getThreadId();
+  b.when(b.isBelow(stage, shape.stages), [&] {
+    MbarrierInitOp::create(b, getFullBarrier(stage), shape.writers);
+    if (shape.wraps)
+      MbarrierInitOp::create(b, getEmptyBarrier(stage),
+                             shape.readers * shape.blocks);
+  });
+}
+
+Value Ring::getFullBarrier(AffineExpr turn) {
+  return b.slice(barriers, getStage(turn), 1);
+}
+
+Value Ring::getEmptyBarrier(AffineExpr turn) {
+  return b.slice(barriers, getStage(turn) + shape.stages, 1);
+}
+
+void Ring::waitUntilEmpty(AffineExpr turn) {
+  // A new barrier counts as having ended an odd phase, so the first lap is
+  // free.
+  if (shape.wraps)
+    MbarrierWaitOp::create(
+        b, getEmptyBarrier(turn),
+        b.materialize((turn.floorDiv(shape.stages) + 1) % 2));
+}
+
+void Ring::waitUntilFull(AffineExpr turn) {
+  MbarrierWaitOp::create(b, getFullBarrier(turn),
+                         b.materialize(turn.floorDiv(shape.stages) % 2));
+}
+
+void Ring::release(AffineExpr turn) {
+  if (!shape.wraps)
+    return;
+  AffineExpr lane = b.getThreadId() % warpSize;
+  Value barrier = getEmptyBarrier(turn);
+  b.when(b.isBelow(lane, shape.blocks), [&] {
+    MbarrierArriveOp::create(b, shape.blocks > 1 ? b.inBlock(barrier, lane)
+                                                 : barrier);
+  });
+}

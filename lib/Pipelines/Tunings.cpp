@@ -1,0 +1,96 @@
+//===- Tunings.cpp - Schedules that were measured, in the cache -----------===//
+
+#include "ferrule/Pipelines/Tunings.h"
+#include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Target/Toolkit.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+static void describe(Value value, DenseSet<Value> &seen, raw_ostream &out) {
+  out << value.getType();
+  Operation *op = value.getDefiningOp();
+  if (!op || !seen.insert(value).second)
+    return;
+  out << op->getName() << op->getAttrDictionary() << "(";
+  for (Value operand : op->getOperands())
+    describe(operand, seen, out);
+  out << ")";
+}
+
+/// All about a fusion that bears on which schedule is best.
+static std::string describe(const Anchors &anchors) {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  DenseSet<Value> seen;
+  Value sums = anchors.contraction->getResult(0);
+  describe(anchors.rowOp ? anchors.result : sums, seen, out);
+  if (anchors.rowOp)
+    return text;
+  IndexSpace space(sums.getContext());
+  out << elementOf(anchors.result)
+      << traceResult(space, sums, space.addDims(shapeOf(sums))) << " "
+      << GemmProblem(anchors).epilogueBytes;
+  return text;
+}
+
+SmallVector<Tunable> ferrule::listTunables(ModuleOp module,
+                                           const CompileOptions &options) {
+  SmallVector<FusionOp> fusions;
+  module.walk([&](FusionOp fusion) {
+    if (!fusion.getScheduleAttr() && Anchors(*fusion.getBody()).contraction)
+      fusions.push_back(fusion);
+  });
+  std::optional<std::string> toolkit =
+      fusions.empty() ? std::nullopt
+                      : llvm::expectedToOptional(identifyToolkit());
+  if (!toolkit)
+    return {};
+  return llvm::map_to_vector(fusions, [&](FusionOp fusion) {
+    return Tunable{fusion,
+                   options.getKey(Cache::Kind::Tuning, *toolkit,
+                                  describe(Anchors(*fusion.getBody())))};
+  });
+}
+
+void ferrule::applyTunings(ModuleOp module, const CompileOptions &options) {
+  for (auto [fusion, key] : listTunables(module, options)) {
+    std::optional<std::string> winner = options.cache->find(key);
+    if (!winner)
+      continue;
+    // Another epilogue may leave room for one stage less, say. So this takes
+    // the nearest schedule that is known to fit.
+    Attribute nearest;
+    size_t least = SIZE_MAX;
+    for (Candidate candidate :
+         listSchedules(*fusion.getBody(), options.getPipelineOptions().strict))
+      if (size_t count =
+              least > 0 ? measureDistance(spell(candidate.schedule), *winner)
+                        : 0;
+          count < least)
+        std::tie(nearest, least) = std::pair(candidate.schedule, count);
+    fusion.setScheduleAttr(nearest);
+  }
+}
+
+std::string ferrule::spell(Attribute schedule) {
+  std::string text;
+  llvm::raw_string_ostream(text) << schedule;
+  return text;
+}
+
+size_t ferrule::measureDistance(StringRef a, StringRef b) {
+  std::array<SmallVector<StringRef, 12>, 2> choices;
+  for (auto [text, own] : llvm::zip_equal(std::array{a, b}, choices))
+    text.split('<').second.rtrim('>').split(own, ", ");
+  // A choice that is left at its default is not spelt.
+  llvm::StringSet<> names;
+  for (size_t side : {0, 1})
+    for (StringRef choice : choices[side])
+      if (!llvm::is_contained(choices[1 - side], choice))
+        names.insert(choice.split(' ').first);
+  // The stages follow from the rest, so they only break ties.
+  return 2 * names.size() - names.count("stages");
+}

@@ -1,0 +1,353 @@
+//===- AssignLayouts.cpp - The order in which tensors are stored ----------===//
+//
+// A layout is written as views: a value is transposed, marked `net.stored`,
+// and transposed back. Fusion then gives the first view to the kernel that
+// makes the value, and the second to those that read it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "dialects/Tile/Tile.h"
+#include "ferrule/Schedule/GemmProblem.h"
+#include "ferrule/Schedule/Passes.h"
+#include "ferrule/Transforms/Fusions.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+namespace ferrule {
+#define GEN_PASS_DEF_NETASSIGNLAYOUTS
+#include "ferrule/Schedule/Passes.h.inc"
+} // namespace ferrule
+
+/// A launch that only repacks pays if tiles would gather each element this
+/// often, and there are so many elements that the launch itself is little.
+constexpr int64_t minGathersToRepack = 4;
+constexpr int64_t minElementsToRepack = 1 << 22;
+
+/// The one op that takes `value` on in an epilogue, if there is one.
+static Operation *findSuccessor(Value value) {
+  Operation *user = value.hasOneUse() ? *value.user_begin() : nullptr;
+  return isa_and_present<Elementwise, ReshapeOp, TransposeOp, RowOp, StoredOp>(
+             user)
+             ? user
+             : nullptr;
+}
+
+/// Whether a streaming kernel could finish a row op for `shape`.
+static bool leadsToRowOp(const Contraction &shape) {
+  Operation *op = shape.op;
+  while (op && !isa<RowOp, StoredOp>(op))
+    op = findSuccessor(op->getResult(0));
+  return isa_and_present<RowOp>(op) && shape.hasFewPositions();
+}
+
+static Value skipViews(Value value) {
+  while (auto view = value.getDefiningOp<View>())
+    value = view->getOperand(0);
+  return value;
+}
+
+static Value skipCasts(Value value) {
+  auto cast = value.getDefiningOp<CastOp>();
+  return cast ? cast.getOperand() : value;
+}
+
+static bool isInMemory(Value value) {
+  Operation *op = value.getDefiningOp();
+  return !op || isa<WeightOp, ConstantOp, PreparedOp, StoredOp, FusionOp>(op);
+}
+
+/// Has the summed dimensions run in the order of the activations' memory.
+static void sortDepth(ContractOp op) {
+  int64_t rank = rankOf(op);
+  Shape domain(shapeOf(op));
+  llvm::append_range(domain, op.getOver());
+  Shape strides = measureStrides(
+      op.getContext(), domain, [&](IndexSpace &space, IndexRef index) {
+        return traceElement(space, op.getLhs(),
+                            space.apply(op.getLhsMap(), index))
+            .offset;
+      });
+  FlatDims depth;
+  for (int64_t dim : llvm::seq(rank, std::ssize(domain)))
+    if (domain[dim] > 1)
+      depth.append(dim, domain[dim]);
+  if (depth.getDims().empty())
+    return;
+  depth.sortBy(strides);
+
+  Index index = identityIndex(op.getContext(), rank);
+  index.resize(domain.size(), getAffineConstantExpr(0, op.getContext()));
+  for (auto [place, dim] : llvm::enumerate(depth.getDims()))
+    index[dim] = getAffineDimExpr(rank + place, op.getContext());
+  auto reorder =
+      AffineMap::get(rank + depth.getDims().size(), 0, index, op.getContext());
+  op.setLhsMap(op.getLhsMap().compose(reorder));
+  op.setRhsMap(op.getRhsMap().compose(reorder));
+  op.setOver(depth.getExtents());
+}
+
+/// The dimension of the activations that holds channels, and how many of them
+/// one sum takes: the longest summed dimension that no position slides along.
+static std::pair<int64_t, int64_t> findChannels(const Contraction &shape) {
+  ContractOp op = shape.op;
+  std::pair<int64_t, int64_t> found{0, 0};
+  for (auto [dim, expr] : llvm::enumerate(op.getLhsMap().getResults()))
+    for (auto [summed, extent] : llvm::enumerate(op.getOver()))
+      if (extent > found.second && expr.isFunctionOfDim(rankOf(op) + summed) &&
+          llvm::none_of(shape.positions.getDims(), [&](unsigned position) {
+            return expr.isFunctionOfDim(position);
+          }))
+        found = {dim, extent};
+  return found;
+}
+
+namespace {
+
+class LayoutAssigner {
+public:
+  explicit LayoutAssigner(func::FuncOp model)
+      : model(model), dependent(findInputDependent(model)),
+        b(model.getLoc(), model.getContext()) {}
+  void run();
+
+private:
+  void layOutProduct(ContractOp op);
+  void layOutActivations(ContractOp op);
+  void packWeights(ContractOp op, ShapeRef sizes,
+                   function_ref<Index(IndexRef)> unpack, IndexRef packedIndex);
+  void packAsMatrix(const GemmOperands &operands);
+  void layOutDirect(ContractOp op);
+  void followResult(Operation *anchor, OpOperand &input, AffineMap map);
+  void moveLast(OpOperand &use, int64_t dim, int64_t pitch);
+  void keepInMemory(Value value);
+  bool isMadeByKernel(Value value) const;
+  void startAfter(Value value);
+
+  func::FuncOp model;
+  DenseSet<Value> dependent;
+  ImplicitLocOpBuilder b;
+  /// The values that are now stored with a dimension moved last, and which.
+  DenseMap<Value, int64_t> moved;
+};
+
+} // namespace
+
+void LayoutAssigner::startAfter(Value value) {
+  b.setLoc(value.getLoc());
+  b.setInsertionPointAfterValue(value);
+}
+
+/// Whether a kernel computes `value` at run time, and may store it in any
+/// order.
+bool LayoutAssigner::isMadeByKernel(Value value) const {
+  return dependent.contains(value) && !isInMemory(skipViews(value)) &&
+         llvm::none_of(value.getUsers(),
+                       llvm::IsaPred<func::ReturnOp, StoredOp>);
+}
+
+void LayoutAssigner::keepInMemory(Value value) {
+  if (isInMemory(value))
+    return;
+  startAfter(value);
+  auto stored = StoredOp::create(b, value);
+  value.replaceUsesWithIf(stored, [&](OpOperand &use) {
+    return !isa<StoredOp, func::ReturnOp>(use.getOwner());
+  });
+  if (dependent.contains(value))
+    dependent.insert(stored);
+}
+
+/// Gives `use` a copy of its value that has `dim` last, in rows of `pitch`. If
+/// a kernel makes the value, all its readers take the copy.
+void LayoutAssigner::moveLast(OpOperand &use, int64_t dim, int64_t pitch) {
+  Value value = use.get();
+  bool isShared = isMadeByKernel(value) && pitch == shapeOf(value)[dim];
+  ShapeRef shape = shapeOf(value);
+  int64_t before = llvm::product_of(shape.take_front(dim));
+  int64_t after = llvm::product_of(shape.drop_front(dim + 1));
+  auto resize = [&](Value rows, int64_t by) {
+    return b.createOrFold<PadOp>(rows, ShapeRef{0, 0, 0}, ShapeRef{0, 0, by},
+                                 APFloat(0.0));
+  };
+
+  startAfter(value);
+  auto flat = ReshapeOp::create(
+      b, typeOf(value).clone({before, shape[dim], after}), value);
+  Value copy = TransposeOp::create(b, flat, ShapeRef{0, 2, 1});
+  copy = StoredOp::create(b, resize(copy, pitch - shape[dim]));
+  copy = TransposeOp::create(b, resize(copy, shape[dim] - pitch),
+                             ShapeRef{0, 2, 1});
+  copy = ReshapeOp::create(b, typeOf(value), copy);
+  use.set(copy);
+  if (dependent.contains(value))
+    dependent.insert(copy);
+  if (!isShared)
+    return;
+  value.replaceAllUsesExcept(copy, flat);
+  moved[value] = dim;
+}
+
+static int64_t padToVectors(int64_t count, Type element) {
+  return static_cast<int64_t>(
+      llvm::alignTo(count, tile::vectorBytes / bytesOf(element)));
+}
+
+/// Whether a launch should repack `operand`, whose lines meet `otherLines`.
+static bool isWorthALaunch(const GemmOperands &operands,
+                           const GemmOperand &operand, int64_t otherLines) {
+  int64_t gathered = operands.batches * operand.lines * operands.outer *
+                     operands.inner * llvm::divideCeilSigned(otherLines, 128);
+  return gathered >= std::max(minGathersToRepack * sizeOf(operand.value),
+                              minElementsToRepack);
+}
+
+void LayoutAssigner::layOutActivations(ContractOp op) {
+  GemmOperands operands(op);
+  auto [dim, channels] = findChannels(operands.shape);
+  if (operands.lhs.bulk ||
+      channels * bytesOf(operands.element) < tile::wgmmaDepthBytes)
+    return;
+  int64_t extent = shapeOf(op.getLhs())[dim];
+  int64_t pitch = padToVectors(extent, operands.element);
+  if (pitch == extent &&
+      operands.lhs.depthRun * bytesOf(operands.element) == tile::vectorBytes &&
+      StridedView::of(op.getLhs()))
+    return;
+  if ((isMadeByKernel(op.getLhs()) && pitch == extent) ||
+      !dependent.contains(op.getLhs()) ||
+      isWorthALaunch(operands, operands.lhs, operands.columns)) {
+    moveLast(op.getLhsMutable(), dim, pitch);
+    sortDepth(op);
+  }
+}
+
+/// Has `op` read its weights at `packedIndex` in a tensor of `sizes`. `unpack`
+/// takes an index of that tensor back to one for the op's maps.
+void LayoutAssigner::packWeights(ContractOp op, ShapeRef sizes,
+                                 function_ref<Index(IndexRef)> unpack,
+                                 IndexRef packedIndex) {
+  MLIRContext *context = op.getContext();
+  b.setLoc(op.getLoc());
+  b.setInsertionPoint(op);
+  auto source = AffineMap::get(
+      sizes.size(), 0, unpack(identityIndex(context, std::ssize(sizes))),
+      context);
+  Value packed = RemapOp::create(b, typeOf(op).clone(sizes), op.getRhs(),
+                                 op.getRhsMap().compose(source), APFloat(0.0));
+  op.getRhsMutable().assign(StoredOp::create(b, packed));
+  op.setRhsMap(
+      AffineMap::get(op.getRhsMap().getNumDims(), 0, packedIndex, context));
+}
+
+/// As [batch, column, outer, inner]. Nothing reads what pads inner.
+void LayoutAssigner::packAsMatrix(const GemmOperands &operands) {
+  ContractOp op = operands.shape.op;
+  MLIRContext *context = op.getContext();
+  Index at = identityIndex(context, op.getRhsMap().getNumDims());
+  AffineExpr channel = operands.shape.channels.gather(context, at);
+  AffineExpr term =
+      linearize(context, IndexRef(at).drop_front(rankOf(op)), op.getOver());
+  packWeights(
+      op,
+      {operands.batches, operands.columns, operands.outer,
+       padToVectors(operands.inner, operands.element)},
+      [&](IndexRef index) { return operands.getIndex(operands.rhs, index); },
+      {channel.floorDiv(operands.columns), channel % operands.columns,
+       term.floorDiv(operands.inner), term % operands.inner});
+}
+
+void LayoutAssigner::layOutProduct(ContractOp op) {
+  sortDepth(op);
+  layOutActivations(op);
+  GemmOperands operands(op);
+  if (!operands.rhs.bulk &&
+      (!dependent.contains(op.getRhs()) ||
+       isWorthALaunch(operands, operands.rhs, operands.rows)))
+    packAsMatrix(operands);
+  for (const GemmOperand *operand : {&operands.lhs, &operands.rhs})
+    if (operand->bulk)
+      keepInMemory(
+          skipViews(operand == &operands.lhs ? op.getLhs() : op.getRhs()));
+}
+
+/// If `anchor`'s result ends up stored with a dimension moved last, does the
+/// same for `input`, which the anchor reads through `map`.
+void LayoutAssigner::followResult(Operation *anchor, OpOperand &input,
+                                  AffineMap map) {
+  Value value = anchor->getResult(0);
+  while (!moved.contains(value)) {
+    Operation *next = findSuccessor(value);
+    if (!isa_and_present<Elementwise, ReshapeOp>(next))
+      return;
+    value = next->getResult(0);
+  }
+  int64_t dim = moved.at(value);
+  if (isMadeByKernel(input.get()) && rankOf(input.get()) == rankOf(value) &&
+      map.getResult(dim).isFunctionOfDim(dim))
+    moveLast(input, dim, shapeOf(input.get())[dim]);
+}
+
+/// Where adjacent threads take adjacent channels, so should the weights.
+void LayoutAssigner::layOutDirect(ContractOp op) {
+  followResult(op, op.getLhsMutable(), op.getLhsMap());
+  Contraction shape(op);
+  MLIRContext *context = op.getContext();
+  AffineExpr zero = getAffineConstantExpr(0, context);
+  Shape strides = measureStrides(
+      context,
+      {shape.channels.getSize() / shape.siblings, shape.positions.getSize()},
+      [&](IndexSpace &space, IndexRef at) {
+        Index index = shape.getIndex(at[0] * shape.siblings, at[1], zero, zero);
+        return traceElement(space, op.getLhs(),
+                            space.apply(op.getLhsMap(), index))
+            .offset;
+      });
+  if (dependent.contains(op.getRhs()) || strides[0] == 0 ||
+      strides[0] >= strides[1])
+    return;
+  Index at = identityIndex(context, op.getRhsMap().getNumDims());
+  packWeights(
+      op,
+      {shape.depth.getSize(), shape.taps.getSize(), shape.channels.getSize()},
+      [&](IndexRef index) {
+        return shape.getIndex(index[2], zero, index[0], index[1]);
+      },
+      {shape.depth.gather(context, at), shape.taps.gather(context, at),
+       shape.channels.gather(context, at)});
+}
+
+void LayoutAssigner::run() {
+  // Readers go first, so that an op knows how its result is wanted.
+  auto anchors =
+      llvm::filter_to_vector(llvm::make_pointer_range(model.front()), isAnchor);
+  for (Operation *anchor : llvm::reverse(anchors)) {
+    if (auto op = dyn_cast<ContractOp>(anchor)) {
+      Contraction shape(op);
+      if (shape.isMatrixSized() && !leadsToRowOp(shape))
+        layOutProduct(op);
+      else if (!shape.hasFewPositions())
+        layOutDirect(op);
+    } else if (auto windows =
+                   skipCasts(anchor->getOperand(0)).getDefiningOp<RemapOp>();
+               windows && isa<ReduceOp>(anchor)) {
+      followResult(anchor, windows.getInputMutable(), windows.getMap());
+    }
+  }
+}
+
+namespace {
+
+struct NetAssignLayouts
+    : ferrule::impl::NetAssignLayoutsBase<NetAssignLayouts> {
+  void runOnOperation() override {
+    if (failed(verifyModel(getOperation())))
+      return signalPassFailure();
+    eraseDeadOps(getOperation().front());
+    LayoutAssigner(getOperation()).run();
+    eraseDeadOps(getOperation().front());
+  }
+};
+
+} // namespace

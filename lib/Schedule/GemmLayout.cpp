@@ -1,0 +1,190 @@
+//===- GemmLayout.cpp - What follows from a tensor-core schedule ----------===//
+
+#include "ferrule/Schedule/GemmLayout.h"
+#include "ferrule/Support/Gpu.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+using llvm::divideCeilSigned;
+
+/// What a consumer's thread needs beside its sums, at the least.
+constexpr int64_t consumerOverhead = 40;
+
+static StagedOperand stage(const GemmOperand &operand, int64_t lines,
+                           GemmAttr schedule) {
+  int64_t bytes = bytesOf(elementOf(operand.value));
+  bool isBulk = operand.bulk && !schedule.getGather();
+  bool isTransposed = isBulk ? operand.bulk->isTransposed
+                             : operand.lineRun == 8 && lines % 16 == 0;
+  if (!isTransposed)
+    return {operand, isBulk, false, {1, lines, schedule.getDepth(), bytes}};
+  int64_t width = std::gcd(lines, swizzleBytes / bytes);
+  return {operand,
+          isBulk,
+          true,
+          {lines / width, schedule.getDepth(), width, bytes}};
+}
+
+GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
+    : problem(problem), schedule(schedule),
+      lhs(stage(problem.lhs, schedule.getRows(), schedule)),
+      rhs(stage(problem.rhs, schedule.getColumns(), schedule)) {
+  rowTasks = divideCeilSigned(problem.rows,
+                              schedule.getRows() * schedule.getMulticast());
+  columnTiles = divideCeilSigned(problem.columns, schedule.getColumns());
+  constexpr int64_t bandColumns = 2048;
+  for (band = std::min(columnTiles, bandColumns / schedule.getColumns());
+       columnTiles % band != 0;)
+    --band;
+  tasks = problem.batches * rowTasks * columnTiles;
+
+  cluster = schedule.getMulticast() * schedule.getSplit();
+  int64_t clusters = schedule.getSplit() > 1
+                         ? tasks
+                         : std::min(tasks, hopper.multiprocessors / cluster *
+                                               schedule.getResident());
+  blocks = clusters * cluster;
+  passes = divideCeilSigned(tasks, clusters);
+  innerSteps = divideCeilSigned(problem.inner, schedule.getDepth());
+  steps = problem.outer * innerSteps / schedule.getSplit();
+  slabs = schedule.getRows() / wgmmaRows / schedule.getConsumers();
+  sums = schedule.getColumns() / 2;
+  planDrain();
+  planRegisters();
+}
+
+/// The shared memory that is left for the stages and the drain.
+int64_t GemmLayout::getSpareBytes() const {
+  // The driver keeps 1 KiB a block, and barriers and alignment take up to two.
+  int64_t share =
+      (hopper.maxSharedBytes + 1024) / schedule.getResident() - 1024;
+  int64_t columnBytes = 2 * std::ssize(problem.columnValues) *
+                        schedule.getColumns() * int64_t{sizeof(float)};
+  return share - 1280 - columnBytes;
+}
+
+int64_t GemmLayout::getLeastDrainBytes() const {
+  return schedule.getSplit() > 1 ? 0
+                                 : std::min<int64_t>(pieces, 2) * pieceBytes;
+}
+
+int64_t GemmLayout::countStagesThatFit() const {
+  return (getSpareBytes() - getLeastDrainBytes()) / getStageBytes();
+}
+
+void GemmLayout::planDrain() {
+  int64_t columns = schedule.getColumns();
+  auto stagedBytes = [&](int64_t rows) {
+    return int64_t{sizeof(float)} *
+           (problem.isRowsLast ? pieceColumns * getStagingPitch(rows, true)
+                               : rows * getStagingPitch(pieceColumns, false));
+  };
+  pieceColumns = std::gcd(columns, 32);
+  if (schedule.getSplit() > 1) {
+    // The whole tile goes where the stages were.
+    pieceColumns = columns;
+    pieces = 1;
+    pieceBytes = stagedBytes(schedule.getRows());
+  } else if (schedule.getDrain() == Drain::Staged) {
+    pieces = std::min<int64_t>(2, passes * slabs * columns / pieceColumns);
+    pieceBytes = schedule.getConsumers() * stagedBytes(wgmmaRows);
+  } else if (schedule.getDrain() == Drain::Bulk) {
+    int64_t bytes = bytesOf(elementOf(problem.result));
+    pieceColumns = std::gcd(columns, swizzleBytes / bytes);
+    pieceBytes = schedule.getConsumers() * wgmmaRows * pieceColumns * bytes;
+    int64_t perTile = slabs * columns / pieceColumns;
+    int64_t room =
+        (getSpareBytes() - schedule.getStages() * getStageBytes()) / pieceBytes;
+    pieces = std::min(std::max<int64_t>(std::min(room, perTile), 2),
+                      passes * perTile);
+  }
+}
+
+/// A gathering thread holds all its loads of a stage, a register for each.
+int64_t GemmLayout::countProducerRegisters() const {
+  int64_t held = 0;
+  for (const StagedOperand *operand : {&lhs, &rhs}) {
+    int64_t run = operand->isTransposed ? operand->source.lineRun
+                                        : operand->source.depthRun;
+    if (!operand->isBulk)
+      held += operand->matrix.getSize() / warpgroupSize /
+              std::min(run, 4 / operand->matrix.elementBytes);
+  }
+  return (held + 40 + 7) / 8 * 8;
+}
+
+void GemmLayout::planRegisters() {
+  int64_t consumers = schedule.getConsumers();
+  int64_t producers = schedule.getProducers();
+  // A multiprocessor has four register files, and each warp lives in one.
+  auto share = [&] {
+    registers =
+        hopper.maxRegisters / 4 / warpSize /
+        divideCeilSigned(threads / warpSize * schedule.getResident(), 4) / 8 *
+        8;
+    consumerRegisters = producerRegisters = registers =
+        std::min<int64_t>(registers, 248);
+  };
+  threads = consumers * warpgroupSize +
+            (producers > 0 ? producers * warpgroupSize : warpSize);
+  share();
+  int64_t leastForProducer = countProducerRegisters();
+  if (registers >=
+          std::min<int64_t>(slabs * sums + 2 * consumerOverhead, 232) ||
+      registers <= leastForProducer)
+    return;
+
+  // Only whole warpgroups can pass registers on.
+  int64_t givers = std::max<int64_t>(producers, 1);
+  int64_t total = hopper.maxRegisters / warpgroupSize / schedule.getResident() /
+                  (consumers + givers) / 8 * 8 * (consumers + givers);
+  int64_t taken = std::min<int64_t>(
+      (total - givers * leastForProducer) / consumers / 8 * 8, 232);
+  if (taken <= registers)
+    return;
+  threads = (consumers + givers) * warpgroupSize;
+  share();
+  consumerRegisters = taken;
+  producerRegisters = leastForProducer;
+}
+
+std::optional<StringRef> GemmLayout::findFault() const {
+  int64_t depthBytes = schedule.getDepth() * bytesOf(problem.element);
+  if (depthBytes < wgmmaDepthBytes || depthBytes > swizzleBytes)
+    return "'depth' must come to 32, 64 or 128 bytes";
+  if (schedule.getStrict() && !problem.element.isF32())
+    return "'strict' is for f32";
+  if ((schedule.getProducers() == 0) != (lhs.isBulk && rhs.isBulk))
+    return "it needs 'producers' exactly if threads gather an operand";
+  if (rhs.matrix.getLineBytes() < wgmmaDepthBytes)
+    return "'columns' must be a multiple of 16 for weights in this order";
+  if (lhs.isBulk && !problem.lhs.bulk->steps.empty() &&
+      problem.lhs.bulk->extents.front() > problem.inner &&
+      problem.inner % schedule.getDepth() != 0)
+    return "'depth' must divide a group's channels";
+  if (schedule.getMulticast() > 1 &&
+      (!rhs.isBulk || rhs.matrix.height % (8 * schedule.getMulticast()) != 0))
+    return "'multicast' needs bulk copies of weights that it can halve";
+  if (steps * schedule.getSplit() != problem.outer * innerSteps)
+    return "'split' must divide the number of steps";
+  if (schedule.getSplit() > 1 && schedule.getDrain() != Drain::Staged)
+    return "'split' needs the staged drain";
+  if (schedule.getDrain() == Drain::Bulk &&
+      (!problem.bulkResult ||
+       pieceColumns * bytesOf(elementOf(problem.result)) < wgmmaDepthBytes))
+    return "the copy engine cannot store this result";
+  if (schedule.getStages() < std::min<int64_t>(steps, 2))
+    return "it needs two 'stages'";
+  if (schedule.getStages() > countStagesThatFit() ||
+      pieceBytes > getSpareBytes())
+    return "it needs too much shared memory";
+  if (threads > maxThreads ||
+      consumerRegisters < slabs * sums + consumerOverhead ||
+      producerRegisters < countProducerRegisters())
+    return "it needs too many registers";
+  return std::nullopt;
+}

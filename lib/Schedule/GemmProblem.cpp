@@ -1,0 +1,123 @@
+//===- GemmProblem.cpp - A contraction as a batch of matrix products ------===//
+
+#include "ferrule/Schedule/GemmProblem.h"
+#include "dialects/Tile/Tile.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+/// In a fusion, only its inputs are in memory. Before fusion, anything can be.
+static bool canBeInMemory(Value value) {
+  Operation *op = value.getDefiningOp();
+  return !op ||
+         (!isSplat(op) && !isa<YieldOp>(op->getBlock()->getTerminator()));
+}
+
+GemmOperands::GemmOperands(ContractOp op)
+    : shape(op), element(elementOf(op)),
+      batches(shape.channels.getSize() / shape.siblings),
+      rows(shape.positions.getSize()), columns(shape.siblings), outer(1),
+      inner(llvm::product_of(op.getOver())),
+      lhs{op.getLhs(), op.getLhsMap(), rows},
+      rhs{op.getRhs(), op.getRhsMap(), columns} {
+  lhs.bulk = findTiled(lhs);
+  if (std::optional<BulkAccess> windows =
+          lhs.bulk ? std::nullopt : BulkAccess::findIm2col(shape);
+      windows && canBeInMemory(windows->tensor)) {
+    lhs.bulk = windows;
+    outer = inner / op.getOver().back();
+    inner = op.getOver().back();
+  }
+  rhs.bulk = findTiled(rhs);
+  measure(lhs);
+  measure(rhs);
+}
+
+Index GemmOperands::getIndex(AffineExpr batch, AffineExpr row,
+                             AffineExpr column, AffineExpr outerIndex,
+                             AffineExpr innerIndex) const {
+  Index index = getResultIndex(batch, row, column);
+  index.append(delinearize(outerIndex * inner + innerIndex,
+                           ContractOp(shape.op).getOver()));
+  return index;
+}
+
+Index GemmOperands::getIndex(const GemmOperand &operand, IndexRef at) const {
+  AffineExpr zero = getAffineConstantExpr(0, element.getContext());
+  return &operand == &lhs ? getIndex(at[0], at[1], zero, at[2], at[3])
+                          : getIndex(at[0], zero, at[1], at[2], at[3]);
+}
+
+std::optional<BulkAccess>
+GemmOperands::findTiled(const GemmOperand &operand) const {
+  std::optional<StridedView> view = StridedView::of(operand.value);
+  if (!view || !canBeInMemory(view->source))
+    return std::nullopt;
+  return BulkAccess::findTiled(
+      view->source, {batches, operand.lines, outer, inner}, !element.isF32(),
+      [&](IndexSpace &space, IndexRef at) -> AffineExpr {
+        Index index = space.apply(operand.map, getIndex(operand, at));
+        if (!space.isWithin(index, shapeOf(operand.value)))
+          return nullptr;
+        AffineExpr offset =
+            getAffineConstantExpr(view->offset, element.getContext());
+        for (auto [position, stride] : llvm::zip_equal(index, view->strides))
+          offset = offset + position * stride;
+        return offset;
+      });
+}
+
+void GemmOperands::measure(GemmOperand &operand) const {
+  MLIRContext *context = element.getContext();
+  auto offsetOf = [&](IndexSpace &space, IndexRef at) {
+    return traceElement(space, operand.value,
+                        space.apply(operand.map, getIndex(operand, at)))
+        .offset;
+  };
+  Shape domain{batches, operand.lines, outer, inner};
+  Shape strides = measureStrides(context, domain, offsetOf);
+  int64_t vector = tile::vectorBytes / bytesOf(element);
+  operand.lineStride = strides[1];
+  operand.depthStride = strides[3];
+  operand.lineRun = measureRun(context, domain, 1, vector, offsetOf);
+  operand.depthRun = measureRun(context, domain, 3, vector, offsetOf);
+}
+
+GemmProblem::GemmProblem(const Anchors &anchors)
+    : GemmOperands(anchors.contraction), result(anchors.result) {
+  MLIRContext *context = element.getContext();
+  Value sums = shape.op->getResult(0);
+  auto offsetOf = [&](IndexSpace &space, IndexRef at) {
+    return traceResult(space, sums, getResultIndex(at[0], at[1], at[3]));
+  };
+  Shape domain{batches, rows, 1, columns};
+  bulkResult =
+      BulkAccess::findTiled(result, domain, /*mayTranspose=*/false, offsetOf);
+  Shape strides = measureStrides(context, domain, offsetOf);
+  isRowsLast = rows > 1 && (columns == 1 || strides[1] < strides[3]);
+  int64_t vector =
+      tile::vectorBytes / std::max<int64_t>(bytesOf(elementOf(result)), 2);
+  resultRun = measureRun(context, domain, isRowsLast ? 1 : 3, vector, offsetOf);
+
+  constexpr size_t maxColumnValues = 6;
+  IndexSpace space(context);
+  AffineExpr row = space.addDim(std::max<int64_t>(rows, 2));
+  AffineExpr batch = space.addDim(batches);
+  DenseMap<Value, Index> indices = mapEpilogue(
+      space, sums, getResultIndex(batch, row, space.addDim(columns)));
+  for (Elementwise op : sums.getParentBlock()->getOps<Elementwise>())
+    for (OpOperand &operand : op->getOpOperands()) {
+      Value value = operand.get();
+      if (!indices.contains(op->getResult(0)) || indices.contains(value) ||
+          (value.getDefiningOp() && isSplat(value.getDefiningOp())))
+        continue;
+      if (llvm::any_of(
+              unbroadcast(indices.at(op->getResult(0)), shapeOf(value)),
+              [](AffineExpr position) { return position.isFunctionOfDim(0); }))
+        epilogueBytes += bytesOf(elementOf(value));
+      else if (isa<FloatType>(elementOf(value)) &&
+               columnValues.size() < maxColumnValues)
+        columnValues.push_back(&operand);
+    }
+}

@@ -1,0 +1,141 @@
+//===- GenericSchedules.cpp - Schedules of the generic family -------------===//
+
+#include "ferrule/Schedule/Schedules.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+
+/// About as many threads as hide memory latency on the whole GPU.
+constexpr int64_t enoughThreads = 32768;
+
+/// The most elements of `value` that fit one access and divide `count`.
+static int64_t widestVector(Value value, int64_t count) {
+  return std::gcd(count, vectorBytes /
+                             std::max<int64_t>(bytesOf(elementOf(value)), 2));
+}
+
+/// A block size for `needed` threads in all. Small blocks spread a small
+/// kernel over more multiprocessors.
+static int64_t blockSizeFor(int64_t needed) {
+  if (needed >= enoughThreads)
+    return 256;
+  return std::clamp<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(needed)),
+                             warpSize, 128);
+}
+
+/// The dimension of a pointwise `result` along which its main input is
+/// contiguous: the input that its largest operands lead back to.
+static std::optional<int64_t> findContiguousDim(Value result) {
+  IndexSpace space(result.getContext());
+  Index dims = space.addDims(shapeOf(result));
+  Place place = traceElement(space, result, dims);
+  if (place.tensor.getDefiningOp() || 2 * sizeOf(place.tensor) < sizeOf(result))
+    return std::nullopt;
+  for (auto [atom, factor] : space.decompose(place.offset).terms)
+    if (factor == 1 && llvm::is_contained(dims, atom->expr))
+      return llvm::find(dims, atom->expr) - dims.begin();
+  return std::nullopt;
+}
+
+static Attribute choosePointwise(Value result) {
+  int64_t size = sizeOf(result);
+  ShapeRef shape = shapeOf(result);
+  std::optional<int64_t> dim =
+      size >= enoughThreads ? findContiguousDim(result) : std::nullopt;
+  if (dim && *dim + 1 < rankOf(result) &&
+      std::min(shape[*dim], shape.back()) >= 16) {
+    // A block should not reach far beyond the tensor.
+    int64_t vector = widestVector(result, std::gcd(shape[*dim], shape.back()));
+    while (vector > 1 && 12 * vector > std::min(shape[*dim], shape.back()))
+      vector /= 2;
+    return TransposingAttr::get(result.getContext(), *dim, vector);
+  }
+  int64_t vector = size >= 1024 ? widestVector(result, size) : 1;
+  return PointwiseAttr::get(result.getContext(), blockSizeFor(size / vector),
+                            vector);
+}
+
+static Attribute chooseRows(const RowShape &shape) {
+  Value input = shape.op->getOperand(0);
+  int64_t rows = shape.rows.getSize();
+  int64_t columns = shape.columns.getSize();
+  ShapeRef sizes = shapeOf(input);
+  while (!sizes.empty() && sizes.back() == 1)
+    sizes = sizes.drop_back();
+  bool isContiguous =
+      llvm::is_contained(shape.columns.getDims(), sizes.size() - 1);
+  int64_t vector = isContiguous ? widestVector(input, sizes.back()) : 1;
+  // Adjacent threads should read adjacent elements, even if those lie in
+  // different rows. Eight rows fill a sector.
+  bool across = !isContiguous && !sizes.empty() && sizes.back() >= 8;
+
+  // More lanes, until registers hold a thread's share and the GPU is full.
+  int64_t lanes = 1;
+  while (lanes < (across ? warpSize : maxThreads) &&
+         columns >= std::max(2 * lanes * vector, 4 * lanes + 1) &&
+         (columns > 16 * lanes || rows * lanes < enoughThreads))
+    lanes *= 2;
+  int64_t threads =
+      std::max(lanes * (across ? 16 : 1), blockSizeFor(rows * lanes));
+  return RowsAttr::get(input.getContext(), threads, lanes, vector, across);
+}
+
+Attribute ferrule::chooseGenericSchedule(const Anchors &anchors) {
+  return anchors.rowOp ? chooseRows(RowShape(anchors.rowOp))
+                       : choosePointwise(anchors.result);
+}
+
+/// The time of a direct kernel, in arbitrary units. A larger tile loads less
+/// for each product, but leaves fewer threads, and spreads their accesses.
+static double estimateTime(const Contraction &shape, int64_t channels,
+                           int64_t positions, bool isChannelsLast) {
+  int64_t taps = shape.taps.getSize();
+  int64_t width = taps > 1 ? shape.taps.getExtents().back() : 1;
+  int64_t groups = llvm::divideCeilSigned(channels, shape.siblings);
+  int64_t activations = groups * taps / width * (positions + width - 1);
+  int64_t vector = widestVector(shape.op->getResult(0),
+                                isChannelsLast ? channels : positions);
+  int64_t spread = (isChannelsLast ? channels : positions) / vector;
+  int64_t registers = channels * positions + activations +
+                      std::min<int64_t>(channels * taps, 32);
+  int64_t tiles = shape.channels.getSize() / channels *
+                  shape.positions.getSize() / positions;
+
+  auto loads =
+      static_cast<double>(activations * (3 + spread) +
+                          channels * taps * (isChannelsLast ? 4 : vector)) /
+      static_cast<double>(vector);
+  double work =
+      static_cast<double>(shape.depth.getSize()) *
+          (2 * loads +
+           static_cast<double>(channels * positions * taps + activations)) +
+      80;
+  return work * static_cast<double>(std::max(tiles, enoughThreads) *
+                                    std::max<int64_t>(registers, 128));
+}
+
+void ferrule::listDirectSchedules(const Contraction &shape,
+                                  Candidates &candidates) {
+  bool isChannelsLast = areChannelsLast(shape);
+  // Windows overlap within a row of positions.
+  int64_t row = shape.positions.getDims().empty()
+                    ? 1
+                    : shape.positions.getExtents().back();
+  for (int64_t channels : llvm::seq_inclusive<int64_t>(1, 8))
+    for (int64_t positions : llvm::seq_inclusive<int64_t>(1, 8)) {
+      if (!shape.isTiledBy(channels) || row % positions != 0 ||
+          channels * positions > 32)
+        continue;
+      int64_t tiles = shape.channels.getSize() / channels *
+                      shape.positions.getSize() / positions;
+      candidates.push_back(
+          {DirectAttr::get(shape.op->getContext(),
+                           std::min<int64_t>(blockSizeFor(tiles), 128),
+                           channels, positions),
+           estimateTime(shape, channels, positions, isChannelsLast)});
+    }
+}

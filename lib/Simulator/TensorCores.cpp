@@ -1,0 +1,159 @@
+//===- TensorCores.cpp - Warpgroup matrix products ------------------------===//
+//
+// Each thread works out its own sums, and reads shared memory either as soon
+// as a product is started or as late as the wait for it. The first finds a
+// missing wait for the operands, and the second a buffer reused too soon.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulation.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+using namespace ferrule;
+using namespace ferrule::sim;
+
+/// The bits of an f32 that TF32 keeps.
+constexpr uint32_t tf32Mask = 0xffffe000;
+
+float sim::roundToTF32(float value) {
+  if (std::isnan(value))
+    return std::numeric_limits<float>::quiet_NaN();
+  auto bits = std::bit_cast<uint32_t>(value);
+  return std::bit_cast<float>((bits + 0xfff + (bits >> 13 & 1)) & tf32Mask);
+}
+
+static float decode(const std::byte *place, DType type) {
+  static const std::vector<float> halves = [] {
+    std::vector<float> table(1 << 16);
+    for (uint32_t bits = 0; bits < table.size(); ++bits)
+      table[bits] = f16ToFloat(bits);
+    return table;
+  }();
+  if (type == DType::F32) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, place, sizeof bits);
+    return std::bit_cast<float>(bits & tf32Mask);
+  }
+  uint16_t bits = 0;
+  std::memcpy(&bits, place, sizeof bits);
+  return type == DType::F16 ? halves[bits]
+                            : std::bit_cast<float>(uint32_t{bits} << 16);
+}
+
+namespace {
+
+/// An operand in one of the PTX manual's canonical layouts.
+struct Matrix {
+  using Terms = std::array<float, 16>;
+
+  /// The terms of row or column `index`, followed by zeros.
+  Terms read(size_t index) const {
+    const Block &block = *self().block;
+    size_t bytes = type == DType::F32 ? 4 : 2;
+    Terms terms{};
+    if (panel == 0) {
+      for (size_t half : {0, 16}) {
+        const std::byte *chunk = readAsynchronously(
+            block, swizzle(start + index * span + half, span), source);
+        for (size_t at = 0; at < 16; at += bytes)
+          terms[(half + at) / bytes] = decode(chunk + at, type);
+      }
+      return terms;
+    }
+    size_t first = start + index * bytes / span * panel + index * bytes % span;
+    for (size_t term = 0; term < terms.size(); ++term) {
+      size_t offset = swizzle(first + term * span, span);
+      terms[term] = decode(readAsynchronously(block, offset / 16 * 16, source) +
+                               offset % 16,
+                           type);
+    }
+    return terms;
+  }
+
+  size_t start, span, panel;
+  DType type;
+  const char *source;
+};
+
+} // namespace
+
+static void multiply(std::vector<float> &sums, const Matrix &lhs,
+                     const Matrix &rhs) {
+  uint32_t lane = self().id % warpSize;
+  uint32_t row = self().id / warpSize % 4 * 16 + lane / 4;
+  std::array<Matrix::Terms, 2> rows{lhs.read(row), lhs.read(row + 8)};
+  for (size_t pair = 0; pair < sums.size() / 2; ++pair) {
+    Matrix::Terms column =
+        rhs.read(pair / 2 * 8 + size_t{lane} % 4 * 2 + pair % 2);
+    for (size_t half = 0; half < 2; ++half) {
+      std::array<float, 4> parts{};
+      for (size_t term = 0; term < column.size(); ++term)
+        parts[term % 4] += rows[half][term] * column[term];
+      sums[pair / 2 * 4 + half * 2 + pair % 2] +=
+          (parts[0] + parts[1]) + (parts[2] + parts[3]);
+    }
+  }
+}
+
+static void wgmma(float *sums, uint32_t count, uint32_t type,
+                  const std::byte *lhs, uint32_t lhsSpan, uint32_t lhsPanel,
+                  const std::byte *rhs, uint32_t rhsSpan, uint32_t rhsPanel,
+                  const char *source) {
+  Thread &thread = self();
+  auto describe = [&](const std::byte *address, size_t span, size_t panel) {
+    size_t start = address - thread.block->shared.data();
+    // Only a step along the depth may start inside the pattern's eight lines.
+    if (start % (8 * span) >= (panel == 0 ? span : 1) || start % 32 != 0)
+      fault("multiplies a matrix that is misaligned, for ", source);
+    return Matrix{start, span, panel, static_cast<DType>(type), source};
+  };
+  if (!thread.hasFencedSums)
+    fault("multiplies with no fence before, for ", source);
+
+  // Until the wait, the thread's own view of its sums is poison.
+  std::vector<float> &held =
+      thread.heldSums.try_emplace(sums, sums, sums + count).first->second;
+  std::memset(sums, static_cast<int>(poison), count * sizeof(float));
+  auto product = [&held, left = describe(lhs, lhsSpan, lhsPanel),
+                  right = describe(rhs, rhsSpan, rhsPanel)] {
+    multiply(held, left, right);
+  };
+  if (Cluster::getCurrent().isEager())
+    product();
+  else
+    thread.products.back().emplace_back(product);
+  thread.hasOpenProducts = true;
+}
+
+static void wgmmaCommit() {
+  self().products.emplace_back();
+  self().hasOpenProducts = false;
+}
+
+static void wgmmaWait(float *, uint32_t pending, const char *source) {
+  Thread &thread = self();
+  for (; thread.products.size() > pending + 1;
+       thread.products.erase(thread.products.begin()))
+    for (const std::function<void()> &product : thread.products.front())
+      product();
+  // The instruction is one for the whole warp.
+  synchronize(thread.getWarp().shuffle, source);
+  if (pending > 0 || thread.hasOpenProducts)
+    return;
+  for (auto &[sums, held] : thread.heldSums)
+    std::ranges::copy(held, sums);
+  thread.heldSums.clear();
+  thread.hasFencedSums = false;
+}
+
+void sim::defineTensorCores(Functions &functions) {
+  functions.define("round_to_tf32", roundToTF32);
+  functions.define("wgmma", wgmma);
+  functions.define(
+      "wgmma_fence", +[](float *) { self().hasFencedSums = true; });
+  functions.define("wgmma_commit", wgmmaCommit);
+  functions.define("wgmma_wait", wgmmaWait);
+}

@@ -1,0 +1,46 @@
+//===- TestBench.h - One fusion alone on the GPU --------------------------===//
+
+#ifndef FERRULE_LIB_TUNING_TESTBENCH_H
+#define FERRULE_LIB_TUNING_TESTBENCH_H
+
+#include "dialects/Net/Net.h"
+#include "ferrule/Pipelines/Compiler.h"
+#include "ferrule/Runtime/Model.h"
+#include "ferrule/Tuning/Stopwatch.h"
+
+namespace ferrule {
+
+/// Runs a fusion under different schedules, on made-up data, and compares each
+/// result with that of a plain schedule. Results stay on the GPU.
+class TestBench {
+public:
+  TestBench(std::shared_ptr<Device> device, Stopwatch &watch,
+            net::FusionOp fusion, const CompileOptions &options);
+
+  /// Threads may call this side by side.
+  mlir::FailureOr<Artifact> compile(mlir::Attribute schedule) const;
+
+  /// The microseconds of a replay, or nothing if its result is wrong.
+  std::optional<double> time(const Artifact &artifact, int samples);
+
+private:
+  std::unique_ptr<Instance> load(const Artifact &artifact,
+                                 const Device::Memory &result);
+  void drawData();
+  void prepareCheck();
+  bool isRight();
+
+  std::shared_ptr<Device> device;
+  Stopwatch &watch;
+  CompileOptions options;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  TensorType resultType;
+  NamedTensors weights;
+  std::map<std::string, std::unique_ptr<Device::Memory>> inputs;
+  std::unique_ptr<Device::Memory> expected, actual;
+  std::unique_ptr<Instance> comparer;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_LIB_TUNING_TESTBENCH_H
