@@ -1,9 +1,9 @@
 find_package(GTest REQUIRED CONFIG)
 add_executable(ferrule-unit-tests
   unit/ArtifactTest.cpp unit/EstimateTest.cpp unit/FuzzTest.cpp unit/IndexSpaceTest.cpp
-  unit/SimulatorTest.cpp unit/TensorTest.cpp)
+  unit/SimulatorTest.cpp unit/TensorTest.cpp unit/TunerTest.cpp)
 target_link_libraries(ferrule-unit-tests PRIVATE
-  FerruleFuzz FerruleSimulator GTest::gmock GTest::gtest_main)
+  FerruleFuzz FerruleSimulator FerruleTuning GTest::gmock GTest::gtest_main)
 
 find_program(FERRULE_LIT NAMES lit llvm-lit HINTS "${LLVM_TOOLS_BINARY_DIR}")
 find_program(FERRULE_PYTEST pytest HINTS "${PROJECT_SOURCE_DIR}/.venv/bin" NO_CACHE)

@@ -118,7 +118,7 @@ Scalar AndOp::compute(Scalars x) { return x[0].apply<arith::AndIOp>(x[1]); }
 Scalar OrOp::compute(Scalars x) { return x[0].apply<arith::OrIOp>(x[1]); }
 Scalar XorOp::compute(Scalars x) { return x[0].apply<arith::XOrIOp>(x[1]); }
 Scalar SelectOp::compute(Scalars x) { return select(x[0], x[1], x[2]); }
-Scalar CastOp::compute(Scalars x) { return x[0].convertTo(elementOf(*this)); }
+Scalar CastOp::compute(Scalars x) { return x[0].convertTo(getRelaxed() ? getComputeType(elementOf(*this)) : elementOf(*this)); }
 
 Scalar CompareOp::compute(Scalars x) {
   using enum arith::CmpFPredicate;

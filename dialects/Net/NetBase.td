@@ -31,7 +31,7 @@ def Net_Dialect : Dialect {
     `bf16` or, for conditions, `i1`. An axis may be negative, counting from the
     end. Ops compute and accumulate in `f32`. A 16-bit result is rounded where
     it is stored, so fused ops pass on more precision than their types say;
-    only `net.cast` always rounds. NaN propagates through every op that does
+    only a plain `net.cast` always rounds. NaN propagates through every op that does
     arithmetic, `max` and `relu` included.
 
     Ops come in two layers. *Layer ops* (conv, matmul, linear, the norms and

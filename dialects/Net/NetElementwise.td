@@ -141,15 +141,16 @@ def Net_CastOp : Net_ElementwiseOp<"cast", [SameOperandsAndResultShape]> {
   let summary = "Changes the element type";
   let description = [{
     Floats round to nearest, ties to even. A condition becomes 0 or 1, and a
-    float is true unless it is zero.
+    float is true unless it is zero. A `relaxed` cast is like any other op: a
+    fused reader may get its result before the rounding.
 
     ```mlir
     %y = net.cast %x : (tensor<8xf32>) -> tensor<8xf16>
     ```
   }];
-  let arguments = (ins Net_Tensor:$input);
+  let arguments = (ins Net_Tensor:$input, UnitAttr:$relaxed);
   let results = (outs Net_Tensor:$result);
-  let syntax = "$input";
+  let syntax = "$input (`relaxed` $relaxed^)?";
   let hasFolder = 1;
 }
 

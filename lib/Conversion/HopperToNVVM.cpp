@@ -1,6 +1,7 @@
 //===- HopperToNVVM.cpp - The copy engine and the tensor cores, in PTX ----===//
 
 #include "InlinePTX.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -117,13 +118,20 @@ static Value describeMatrix(Emitter &b, Value start, uint32_t swizzle,
     return LLVM::ConstantOp::create(b, b.getI64Type(),
                                     static_cast<int64_t>(value));
   };
+  // Matrices a constant distance apart share the rest of the arithmetic.
+  APInt distance(32, 0);
+  auto element = start.getDefiningOp<LLVM::GEPOp>();
+  if (element && llvm::hasSingleElement(element.getDynamicIndices()) &&
+      matchPattern(element.getDynamicIndices().front(), m_ConstantInt(&distance))) {
+    distance *= net::bytesOf(element.getElemType());
+    start = element.getBase();
+  }
   // In a cluster, an address also says whose shared memory it is.
-  Value address = LLVM::PtrToIntOp::create(b, b.getI32Type(), start);
-  address = LLVM::AndOp::create(b, address, integer(b, 0x3ffff));
-  address = LLVM::LShrOp::create(b, address, integer(b, 4));
-  Value low = LLVM::ZExtOp::create(b, b.getI64Type(), address);
-  return LLVM::OrOp::create(b, low,
-                            wide(high << 32 | std::max(panel / 16, 1U) << 16));
+  Value low = LLVM::PtrToIntOp::create(b, b.getI32Type(), start);
+  low = LLVM::AndOp::create(b, low, integer(b, 0x3ffff));
+  low = LLVM::LShrOp::create(b, low, integer(b, 4));
+  low = LLVM::AddOp::create(b, low, integer(b, distance.getSExtValue() / 16 + (std::max(panel / 16, 1U) << 16)));
+  return LLVM::OrOp::create(b, LLVM::ZExtOp::create(b, b.getI64Type(), low), wide(high << 32));
 }
 
 static Operation *lowerWgmma(WgmmaOp op, WgmmaOp::Adaptor operands,

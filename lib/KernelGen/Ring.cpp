@@ -9,12 +9,12 @@ using namespace ferrule::tile;
 Ring::Ring(KernelBuilder &builder, Shape shape)
     : b(builder), shape(shape),
       barriers(b.allocateShared(2 * shape.stages, b.getI64Type())) {
-  AffineExpr stage = b.getThreadId();
-  b.when(b.isBelow(stage, shape.stages), [&] {
-    MbarrierInitOp::create(b, getFullBarrier(stage), shape.writers);
-    if (shape.wraps)
-      MbarrierInitOp::create(b, getEmptyBarrier(stage),
-                             shape.readers * shape.blocks);
+  b.when(b.isBelow(b.getThreadId(), 1), [&] {
+    for (int64_t stage : llvm::seq(shape.stages)) {
+      MbarrierInitOp::create(b, getFullBarrier(b.index(stage)), shape.writers);
+      if (shape.wraps)
+        MbarrierInitOp::create(b, getEmptyBarrier(b.index(stage)), shape.readers * shape.blocks);
+    }
   });
 }
 

@@ -104,7 +104,7 @@ static Formula getFormula(Operation *operation) {
       .FORMULA(XorOp, x != y)
       .FORMULA(CompareOp, compare(op.getComparison(), x, y))
       .FORMULA(SelectOp, x != 0 ? y : z)
-      .FORMULA(CastOp, roundTo(toDType(elementOf(op)), x))
+      .FORMULA(CastOp, op.getRelaxed() && isa<FloatType>(elementOf(op)) ? x : roundTo(toDType(elementOf(op)), x))
       .Default(Formula());
 #undef FORMULA
 }

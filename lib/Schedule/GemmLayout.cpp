@@ -182,7 +182,8 @@ std::optional<StringRef> GemmLayout::findFault() const {
   if (schedule.getStages() > countStagesThatFit() ||
       pieceBytes > getSpareBytes())
     return "it needs too much shared memory";
-  if (threads > maxThreads ||
+  // ptxas wants each instruction to fit the registers that a thread starts with.
+  if (threads > maxThreads || registers < sums + 32 ||
       consumerRegisters < slabs * sums + consumerOverhead ||
       producerRegisters < countProducerRegisters())
     return "it needs too many registers";

@@ -86,10 +86,9 @@ static Artifact require(FailureOr<Artifact> artifact) {
   return *artifact;
 }
 
-TestBench::TestBench(std::shared_ptr<Device> on, Stopwatch &watch,
+TestBench::TestBench(const Track &track,
                      FusionOp fusion, const CompileOptions &given)
-    : device(std::move(on)), watch(watch),
-      options{.precision = given.precision, .forSimulator = false},
+    : track(track), device(track.device), options{.precision = given.precision, .gpuCode = track.isSimulated ? CompileOptions::GpuCode::None : CompileOptions::GpuCode::Cubin, .forSimulator = track.isSimulated},
       module(isolate(fusion)), resultType(toTensorType(fusion.getType())),
       expected(device->allocate(resultType.getBytes())),
       actual(device->allocate(resultType.getBytes())) {
@@ -173,11 +172,6 @@ bool TestBench::isRight() {
 
 std::optional<double> TestBench::time(const Artifact &artifact, int samples) {
   std::unique_ptr<Instance> instance = load(artifact, *actual);
-  auto launch = [&] { instance->launch(watch.getStream()); };
-  instance->capture();
-  // About half a millisecond makes a sample.
-  int replays =
-      std::clamp(static_cast<int>(500 / watch.timeOnDevice(launch)), 4, 32);
-  double time = watch.timeSteady(launch, replays, samples);
+  double time = track.time(*instance, samples);
   return isRight() ? std::optional(time) : std::nullopt;
 }

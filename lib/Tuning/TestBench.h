@@ -4,9 +4,7 @@
 #define FERRULE_LIB_TUNING_TESTBENCH_H
 
 #include "dialects/Net/Net.h"
-#include "ferrule/Pipelines/Compiler.h"
-#include "ferrule/Runtime/Model.h"
-#include "ferrule/Tuning/Stopwatch.h"
+#include "ferrule/Tuning/Tuner.h"
 
 namespace ferrule {
 
@@ -14,7 +12,7 @@ namespace ferrule {
 /// result with that of a plain schedule. Results stay on the GPU.
 class TestBench {
 public:
-  TestBench(std::shared_ptr<Device> device, Stopwatch &watch,
+  TestBench(const Track &track,
             net::FusionOp fusion, const CompileOptions &options);
 
   /// Threads may call this side by side.
@@ -30,8 +28,8 @@ private:
   void prepareCheck();
   bool isRight();
 
-  std::shared_ptr<Device> device;
-  Stopwatch &watch;
+  const Track &track;
+  const std::shared_ptr<Device> &device;
   CompileOptions options;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   TensorType resultType;

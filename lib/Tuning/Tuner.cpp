@@ -11,6 +11,7 @@
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Pipelines/Tunings.h"
 #include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Tuning/Stopwatch.h"
 #include "mlir/IR/Threading.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -24,7 +25,7 @@ using namespace ferrule;
 using Clock = std::chrono::steady_clock;
 
 /// The schedules that are considered at all, and those of one round.
-constexpr size_t maxContenders = 512;
+constexpr size_t maxContenders = 1024;
 constexpr size_t roundSize = 16;
 constexpr double never = std::numeric_limits<double>::infinity();
 
@@ -113,7 +114,7 @@ void Search::race(ArrayRef<Contender *> round) {
 /// The model's favourites, and then ever less likely ones, in case it is wrong.
 SmallVector<Contender *> Search::pickOpeners() {
   SmallVector<Contender *> round;
-  for (size_t place = 0; place < contenders.size(); place += 1 + place * 2 / 5)
+  for (size_t place = 0; place < contenders.size(); place += 1 + place / 5)
     round.push_back(&contenders[place]);
   return round;
 }
@@ -130,12 +131,10 @@ SmallVector<Contender *> Search::pickNeighbours(const Contender &best) {
 
 const Contender *Search::run() {
   race(pickOpeners());
-  for (double record = never; Clock::now() < deadline;) {
+  for (int idleRounds = 0; idleRounds < 2 && Clock::now() < deadline;) {
     const Contender &best = *rank().front();
-    if (best.time >= 0.98 * record)
-      break;
-    record = best.time;
     race(pickNeighbours(best));
+    idleRounds = rank().front()->time < 0.98 * best.time ? 0 : idleRounds + 1;
   }
 
   // The best of many short timings is partly luck.
@@ -156,18 +155,27 @@ void Search::report(const Contender &winner) const {
       contenders.front().time);
 }
 
-void ferrule::tune(ModuleOp module, const CompileOptions &options,
+Track ferrule::openGpuTrack() {
+  std::shared_ptr<Device> device = openCudaDevice();
+  return {device, [watch = std::make_shared<Stopwatch>()](Instance &instance, int samples) {
+    auto launch = [&] { instance.launch(watch->getStream()); };
+    instance.capture();
+    // About half a millisecond makes a sample.
+    int replays = std::clamp(static_cast<int>(500 / watch->timeOnDevice(launch)), 4, 32);
+    return watch->timeSteady(launch, replays, samples);
+  }};
+}
+
+void ferrule::tune(ModuleOp module, const Track &track, const CompileOptions &options,
                    const TuningOptions &tuning) {
   auto end = Clock::now() + std::chrono::duration_cast<Clock::duration>(
                                 std::chrono::duration<double>(tuning.seconds));
-  std::shared_ptr<Device> device = openCudaDevice();
-  Stopwatch watch;
+  
   llvm::StringSet<> seen;
-  SmallVector<Tunable> open = llvm::filter_to_vector(
-      listTunables(module, options), [&](const Tunable &tunable) {
-        return seen.insert(tunable.key.fileName).second &&
-               !options.cache->find(tunable.key);
-      });
+  SmallVector<Tunable> open;
+  for (const Tunable &tunable : listTunables(module, options))
+    if (seen.insert(tunable.key.fileName).second && !options.cache->find(tunable.key))
+      open.push_back(tunable);
 
   for (auto [number, tunable] : llvm::enumerate(open)) {
     size_t left = open.size() - number;
@@ -181,7 +189,7 @@ void ferrule::tune(ModuleOp module, const CompileOptions &options,
     net::FusionOp fusion = tunable.fusion;
     *tuning.progress << "tuning " << number + 1 << "/" << open.size() << ", "
                      << describe(fusion.getLoc()) << ": ";
-    TestBench bench(device, watch, fusion, options);
+    TestBench bench(track, fusion, options);
     Search search(
         bench, fusion.getLoc(),
         listSchedules(*fusion.getBody(), options.getPipelineOptions().strict),
@@ -192,7 +200,7 @@ void ferrule::tune(ModuleOp module, const CompileOptions &options,
       continue;
     }
     search.report(*winner);
-    if (!options.cache->store(tunable.key, winner->text))
+    if (!options.cache->store(tunable.key, winner->text) && !options.cache->getFolder().empty())
       llvm::WithColor::warning()
           << "cannot write to the cache in '" << options.cache->getFolder()
           << "', so later compiles will not have this result\n";

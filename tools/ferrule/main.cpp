@@ -184,7 +184,7 @@ static void tuneModel(const Flags &flags, mlir::ModuleOp module,
   std::string log;
   llvm::raw_string_ostream stream(log);
   try {
-    tune(module, options, {flags.tuneSeconds, &llvm::errs(), &stream});
+    tune(module, openGpuTrack(), options, {flags.tuneSeconds, &llvm::errs(), &stream});
   } catch (const Error &error) {
     throw Error(error.getCode(), "cannot tune: ", error.what());
   }

@@ -1,0 +1,115 @@
+//===- TunerTest.cpp - Tuning, on the simulator and with a made-up clock --===//
+
+#include "ferrule/Tuning/Tuner.h"
+#include "dialects/Tile/Tile.h"
+#include "ferrule/Pipelines/Tunings.h"
+#include "ferrule/Simulator/Simulator.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+#include <gmock/gmock.h>
+
+using namespace mlir;
+using namespace ferrule;
+using testing::HasSubstr;
+
+namespace {
+
+class TunerTest : public testing::Test {
+protected:
+  TunerTest() { loadDialects(context); }
+
+  /// The schedule that a linear layer gets, with `activation` after it.
+  std::string schedule(StringRef activation, int depth = 32) {
+    std::string text = llvm::formatv(R"(
+      func.func @f(%x: tensor<72x{1}xf16>) -> tensor<72x16xf16> {{
+        %w = net.weight "w" : tensor<16x{1}xf16>
+        %p = net.linear %x, %w : (tensor<72x{1}xf16>, tensor<16x{1}xf16>) -> tensor<72x16xf16>
+        %y = net.{0} %p : tensor<72x16xf16>
+        return %y : tensor<72x16xf16>
+      })", activation, depth);
+    OwningOpRef<ModuleOp> module = lower(*parseSourceString<ModuleOp>(text, &context), Stage::Tile, options);
+    return spell((*module->getOps<tile::KernelOp>().begin()).getSchedule());
+  }
+
+  /// Has the `lucky`th timing, and the finals, be the fastest.
+  void tuneWith(int lucky, bool runs = true, double seconds = 60) {
+    options.tune = [=, this](ModuleOp module, const CompileOptions &compile) {
+      auto time = [&](Instance &instance, int samples) {
+        if (runs || timings != lucky)
+          instance.launch();
+        if (samples > 3)
+          return 1.0 + finals++;
+        return timings++ == lucky ? 1.0 : 10.0;
+      };
+      llvm::raw_string_ostream progressStream(progress);
+      llvm::raw_string_ostream logStream(log);
+      tune(module, {openSimulator(0), time, true}, compile, {seconds, &progressStream, &logStream});
+    };
+  }
+
+  std::string getLogged(size_t number) const {
+    SmallVector<StringRef> lines;
+    StringRef(log).split(lines, '\n');
+    return llvm::cantFail(llvm::json::parse(lines[number])).getAsObject()->getString("schedule").value_or("").str();
+  }
+
+  MLIRContext context;
+  Cache cache{"", 0};
+  CompileOptions options{.cache = &cache};
+  std::string progress, log;
+  int timings = 0, finals = 0;
+};
+
+} // namespace
+
+TEST_F(TunerTest, KeepsTheFastestForLaterCompiles) {
+  std::string untuned = schedule("relu");
+  tuneWith(3);
+  std::string tuned = schedule("relu");
+  EXPECT_EQ(getLogged(0), untuned);
+  EXPECT_EQ(getLogged(3), tuned);
+  EXPECT_NE(tuned, untuned);
+  EXPECT_THAT(progress, HasSubstr("tuning 1/1"));
+
+  int before = timings;
+  EXPECT_EQ(schedule("log"), tuned);
+  EXPECT_EQ(timings, before);
+  options.tune = nullptr;
+  EXPECT_EQ(schedule("relu"), tuned);
+  EXPECT_NE(schedule("relu", 64), tuned);
+}
+
+TEST_F(TunerTest, LeavesOutAFastScheduleThatWritesNothing) {
+  std::string untuned = schedule("relu");
+  tuneWith(3, /*runs=*/false);
+  EXPECT_EQ(schedule("relu"), untuned);
+}
+
+TEST_F(TunerTest, AgreesOnNaN) {
+  tuneWith(3);
+  std::string tuned = schedule("log");
+  EXPECT_EQ(getLogged(3), tuned);
+}
+
+TEST_F(TunerTest, StopsWhenTheTimeIsUp) {
+  tuneWith(0, /*runs=*/true, /*seconds=*/0);
+  schedule("relu");
+  EXPECT_EQ(timings, 0);
+  EXPECT_THAT(progress, HasSubstr("the time is up, with 1 of 1 kernels left"));
+}
+
+TEST_F(TunerTest, TunesEachKindOfLayerOnce) {
+  tuneWith(0);
+  lower(*parseSourceString<ModuleOp>(R"(
+      !x = tensor<72x16xf16>
+      func.func @f(%x: !x, %w: tensor<16x16xf16>, %v: tensor<8x16xf16>) -> tensor<72x8xf16> {
+        %a = net.linear %x, %w : (!x, tensor<16x16xf16>) -> !x
+        %b = net.linear %a, %w : (!x, tensor<16x16xf16>) -> !x
+        %c = net.linear %b, %v : (!x, tensor<8x16xf16>) -> tensor<72x8xf16>
+        return %c : tensor<72x8xf16>
+      })", &context), Stage::Tile, options);
+  EXPECT_THAT(progress, HasSubstr("tuning 2/2"));
+  EXPECT_EQ(cache.countStored(Cache::Kind::Tuning), 2U);
+}
