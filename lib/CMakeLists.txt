@@ -72,7 +72,7 @@ ferrule_library(FerruleKernelGen PRECOMPILED
           KernelGen/Generate.cpp KernelGen/Generic.cpp KernelGen/KernelBuilder.cpp
           KernelGen/Memory.cpp KernelGen/Multiplier.cpp KernelGen/OperandLoader.cpp
           KernelGen/Pool.cpp KernelGen/ProductTile.cpp KernelGen/Ring.cpp
-          KernelGen/RowWorker.cpp KernelGen/Stream.cpp ${generated}
+          KernelGen/RowWorker.cpp KernelGen/Stream.cpp KernelGen/SumScatterer.cpp ${generated}
   LINKS FerruleSchedule)
 
 set(generated)

@@ -221,3 +221,9 @@ LogicalResult LoadOp::verify() {
 LogicalResult StoreOp::verify() {
   return verifyAccess(*this, getBuffer().getType(), getValue().getType());
 }
+
+LogicalResult StoreAsyncOp::verify() {
+  if (getValues().size() != 1 && getValues().size() != 4)
+    return emitOpError("sends 1 or 4 values, got ") << getValues().size();
+  return success();
+}

@@ -127,8 +127,6 @@ def Tile_BarrierOp : Tile_SyncOp<"barrier", "Waits for the whole block">;
 def Tile_WarpBarrierOp : Tile_SyncOp<"warp_barrier", "Waits for the whole warp">;
 def Tile_ClusterArriveOp : Tile_SyncOp<"cluster_arrive",
     "Arrives at the cluster's barrier, without releasing earlier writes">;
-def Tile_ClusterReleaseOp : Tile_SyncOp<"cluster_release",
-    "Arrives at the cluster's barrier, and releases earlier accesses">;
 def Tile_ClusterWaitOp : Tile_SyncOp<"cluster_wait",
     "Waits until the whole cluster has arrived">;
 def Tile_GridWaitOp : Tile_SyncOp<"grid_wait",
@@ -177,17 +175,18 @@ def Tile_MbarrierWaitOp : Tile_Op<"mbarrier_wait"> {
 }
 
 def Tile_StoreAsyncOp : Tile_Op<"store_async"> {
-  let summary = "Sends an element to a block of the cluster";
+  let summary = "Sends an element, or four, to a block of the cluster";
   let description = [{
     When it has landed, its bytes count towards a transaction barrier of that
     same block.
   }];
-  let arguments = (ins F32:$value, Tile_Floats:$buffer, I32:$index,
+  let arguments = (ins Variadic<F32>:$values, Tile_Floats:$buffer, I32:$index,
                        Tile_Mbarrier:$barrier);
   let assemblyFormat = [{
-    $value `,` $buffer `[` $index `]` `signals` $barrier attr-dict
+    $values `to` $buffer `[` $index `]` `signals` $barrier attr-dict
     `:` type($buffer) `,` type($barrier)
   }];
+  let hasVerifier = 1;
 }
 
 #endif // FERRULE_TILE_THREAD_OPS_TD

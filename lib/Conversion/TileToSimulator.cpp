@@ -45,9 +45,9 @@ public:
                AsyncFenceOp, PrefetchMapOp, RoundToTF32Op, BulkWaitOp,
                WgmmaFenceOp, WgmmaCommitOp>(/*withSource=*/false);
     emulateAll<ShuffleOp, BarrierOp, WarpBarrierOp, GroupBarrierOp,
-               ClusterArriveOp, ClusterReleaseOp, ClusterWaitOp,
-               MbarrierArriveOp, MbarrierExpectOp, MbarrierWaitOp,
-               SetRegistersOp, WgmmaWaitOp>(/*withSource=*/true);
+               ClusterArriveOp, ClusterWaitOp, MbarrierArriveOp,
+               MbarrierExpectOp, MbarrierWaitOp, SetRegistersOp, WgmmaWaitOp>(
+        /*withSource=*/true);
     lowerAsynchronousOps();
     lowerAccesses();
     lowerConversions();
@@ -110,10 +110,16 @@ private:
           getAlignment(op.getType()));
     });
     on<StoreAsyncOp>([this](StoreAsyncOp op, auto operands, Emitter &b) {
-      return emulate(b, "store_async", nullptr,
-                     {getCheckedAddress(op, operands, b.getF32Type(), b),
-                      operands.getValue(), operands.getBarrier(),
-                      describeSource(b)});
+      Value first = getCheckedAddress(
+          op, operands,
+          VectorType::get(std::ssize(op.getValues()), b.getF32Type()), b);
+      Operation *last = nullptr;
+      for (auto [lane, value] : llvm::enumerate(operands.getValues()))
+        last = emulate(b, "store_async", nullptr,
+                       {getAddress(b, op.getBuffer().getType(), first,
+                                   integer(b, static_cast<int64_t>(lane))),
+                        value, operands.getBarrier(), describeSource(b)});
+      return last;
     });
     on<StoreOp>([this](StoreOp op, auto operands, Emitter &b) {
       Type type = op.getValue().getType();

@@ -6,7 +6,6 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 using namespace ferrule::tile;
-using llvm::divideCeilSigned;
 
 /// The rows whose sums one warp holds.
 constexpr int64_t warpRows = 16;
@@ -21,14 +20,7 @@ Drainer::Drainer(KernelBuilder &builder, ElementEmitter &emitter,
                  const GemmLayout &layout)
     : b(builder), emitter(emitter), layout(layout), problem(layout.problem) {
   int64_t bytes = layout.pieces * layout.pieceBytes;
-  if (layout.schedule.getSplit() > 1) {
-    FuncOp func = b.getFunc();
-    func.setSharedBytes(std::max<int64_t>(func.getSharedBytes(), bytes));
-    pieces = SharedOp::create(
-        b,
-        getBufferType(bytes / int64_t{sizeof(float)}, b.getF32Type(), Shared),
-        0);
-  } else if (layout.schedule.getDrain() == Drain::Staged) {
+  if (layout.schedule.getDrain() == Drain::Staged) {
     pieces = b.allocateShared(bytes / int64_t{sizeof(float)}, b.getF32Type());
   } else if (layout.schedule.getDrain() == Drain::Bulk) {
     SharedMatrix piece = getBulkPiece(layout);
@@ -41,17 +33,8 @@ Drainer::Drainer(KernelBuilder &builder, ElementEmitter &emitter,
   // Tiles use two sets in turn, so that one barrier a tile is enough.
   if (!problem.columnValues.empty())
     columnValues = b.allocateShared(2 * std::ssize(problem.columnValues) *
-                                        layout.schedule.getColumns(),
+                                        layout.ownColumns,
                                     b.getF32Type());
-}
-
-void Drainer::waitForConsumers(bool ofOwnWarpgroup) {
-  if (ofOwnWarpgroup)
-    GroupBarrierOp::create(b, b.materialize(thread.getWarpgroup() + 2),
-                           warpgroupSize);
-  else
-    GroupBarrierOp::create(b, b.materialize(b.index(1)),
-                           layout.schedule.getConsumers() * warpgroupSize);
 }
 
 //===----------------------------------------------------------------------===//
@@ -61,7 +44,7 @@ void Drainer::waitForConsumers(bool ofOwnWarpgroup) {
 void Drainer::prepare(const GemmTile &next, GemmThread own) {
   tile = next;
   thread = own;
-  int64_t columns = layout.schedule.getColumns();
+  int64_t columns = layout.ownColumns;
   int64_t threads = layout.schedule.getConsumers() * warpgroupSize;
   for (int64_t first = 0; first < columns && columnValues; first += threads) {
     Bounded column = b.bound(thread.getId() + first, columns);
@@ -83,7 +66,7 @@ void Drainer::prepare(const GemmTile &next, GemmThread own) {
 
 AffineExpr Drainer::locateColumnValue(size_t number, AffineExpr column) const {
   return (tile.pass % 2 + static_cast<int64_t>(2 * number)) *
-             layout.schedule.getColumns() +
+             layout.ownColumns +
          column;
 }
 
@@ -92,7 +75,8 @@ void Drainer::publishColumnValues() {
     return;
   for (auto [write, inside] : ownValues)
     store(b, columnValues, write, inside);
-  waitForConsumers(/*ofOwnWarpgroup=*/false);
+  GroupBarrierOp::create(b, b.materialize(b.index(1)),
+                         layout.schedule.getConsumers() * warpgroupSize);
   columnReader.emplace(b, columnValues, false);
 }
 
@@ -138,7 +122,7 @@ void Drainer::storeRuns(ArrayRef<Run> runs) {
 
 void Drainer::forEachPiece(
     function_ref<void(int64_t, int64_t, AffineExpr)> body) {
-  int64_t columns = layout.schedule.getColumns();
+  int64_t columns = layout.ownColumns;
   AffineExpr turn = tile.pass * (layout.slabs * columns / layout.pieceColumns);
   for (int64_t slab : llvm::seq(layout.slabs))
     for (int64_t column = 0; column < columns;
@@ -176,9 +160,9 @@ void Drainer::drainDirect(Multiplier &sums) {
 /// lies beyond the tensor.
 void Drainer::drainBulk(Multiplier &sums) {
   SharedMatrix piece = getBulkPiece(layout);
-  bool wraps = layout.passes * layout.slabs * layout.schedule.getColumns() /
-                   layout.pieceColumns >
-               layout.pieces;
+  bool wraps =
+      layout.passes * layout.slabs * layout.ownColumns / layout.pieceColumns >
+      layout.pieces;
   forEachPiece([&](int64_t slab, int64_t column, AffineExpr turn) {
     int64_t count = problem.columns % 2 == 0 ? 2 : 1;
     SmallVector<Run, 0> runs = finishInRegisters(sums, slab, column, count);
@@ -222,64 +206,37 @@ void Drainer::finish() {
 // Drains through shared memory
 //===----------------------------------------------------------------------===//
 
-AffineExpr Drainer::locateStaged(int64_t rows, AffineExpr row,
-                                 AffineExpr column) const {
-  return problem.isRowsLast
-             ? column * getStagingPitch(rows, true) + row
-             : row * getStagingPitch(layout.pieceColumns, false) + column;
+AffineExpr Drainer::locateStaged(AffineExpr row, AffineExpr column) const {
+  return problem.isRowsLast ? column * layout.getStagingPitch() + row
+                            : row * layout.getStagingPitch() + column;
 }
 
-/// Writes a piece of `slab` to a `buffer` of `rows` rows, from `firstRow` on.
-void Drainer::stage(Multiplier &sums, int64_t slab, int64_t column,
-                    Value buffer, int64_t rows, AffineExpr firstRow) {
-  SmallVector<Write> writes;
-  for (int64_t number : llvm::seq(layout.pieceColumns / 2))
-    writes.push_back({locateStaged(rows, firstRow + thread.getRow(number),
-                                   thread.getColumn(number)),
-                      sums.get(slab, column / 2 + number)});
-  store(b, buffer, writes);
-}
-
-/// Adds up the `partials` of `piece`, in their order, with threads laid out as
-/// the result is. With none, it only loads what else the epilogue will need.
-void Drainer::finishStaged(const Piece &piece, ValueRange partials) {
+/// Finishes the piece in `buffer`, with a warpgroup laid out as the result is.
+/// With no buffer, it only loads what else the epilogue will need.
+void Drainer::finishStaged(AffineExpr firstRow, int64_t firstColumn,
+                           Value buffer) {
   int64_t count = problem.resultRun;
-  Shape runs = problem.isRowsLast
-                   ? Shape{layout.pieceColumns, piece.rows / count}
-                   : Shape{piece.rows, layout.pieceColumns / count};
-  int64_t passes = divideCeilSigned(runs[0] * runs[1], piece.threads);
-  // Several runs at a time keep several loads in flight.
-  int64_t together = std::min(
-      passes, std::max<int64_t>(
-                  32 / count / std::max<int64_t>(std::ssize(partials), 2), 1));
-  b.loop(divideCeilSigned(passes, together), 1, [&](AffineExpr pass) {
-    auto readers = llvm::map_to_vector(
-        partials, [&](Value buffer) { return Reader(b, buffer, false); });
-    SmallVector<Run, 0> finished;
-    for (int64_t step : llvm::seq(together)) {
-      Bounded number =
-          b.bound((pass * together + step) * piece.threads + piece.thread,
-                  runs[0] * runs[1]);
-      Index at = delinearize(number.index, runs);
-      AffineExpr row = problem.isRowsLast ? at[1] * count : at[0];
-      AffineExpr column = problem.isRowsLast ? at[0] : at[1] * count;
-      auto sumOf = [&](int64_t element) {
-        Scalar sum;
-        for (Reader &reader : readers) {
-          Scalar partial =
-              reader.read(locateStaged(piece.rows, row, column) + element);
-          sum = sum ? sum + partial : partial;
-        }
-        return sum;
-      };
-      finished.push_back(finishRun(
-          piece.row + row, piece.column + column, count, problem.isRowsLast,
-          partials.empty() ? function_ref<Scalar(int64_t)>() : sumOf));
-      finished.back().inside = both(finished.back().inside, number.inside);
-    }
-    if (!partials.empty())
-      storeRuns(finished);
-  });
+  Shape grid = problem.isRowsLast
+                   ? Shape{layout.pieceColumns, wgmmaRows / count}
+                   : Shape{wgmmaRows, layout.pieceColumns / count};
+  Reader reader(b, buffer, false);
+  SmallVector<Run, 0> runs;
+  for (int64_t first = 0; first < grid[0] * grid[1]; first += warpgroupSize) {
+    Bounded number =
+        b.bound(thread.getId() % warpgroupSize + first, grid[0] * grid[1]);
+    Index at = delinearize(number.index, grid);
+    AffineExpr row = problem.isRowsLast ? at[1] * count : at[0];
+    AffineExpr column = problem.isRowsLast ? at[0] : at[1] * count;
+    auto sumOf = [&](int64_t element) {
+      return reader.read(locateStaged(row, column) + element);
+    };
+    runs.push_back(finishRun(firstRow + row, column + firstColumn, count,
+                             problem.isRowsLast,
+                             buffer ? sumOf : function_ref<Scalar(int64_t)>()));
+    runs.back().inside = both(runs.back().inside, number.inside);
+  }
+  if (buffer)
+    storeRuns(runs);
 }
 
 /// A warpgroup uses two buffers in turn, so that one barrier a piece is enough.
@@ -287,43 +244,26 @@ void Drainer::drainStaged(Multiplier &sums) {
   int64_t size = layout.pieceBytes / layout.schedule.getConsumers() /
                  int64_t{sizeof(float)};
   forEachPiece([&](int64_t slab, int64_t column, AffineExpr turn) {
-    Piece piece{sums.getFirstRow(slab), b.index(column), wgmmaRows,
-                thread.getId() % warpgroupSize, warpgroupSize};
     Value buffer = b.slice(
         pieces,
         (thread.getWarpgroup() * layout.pieces + turn % layout.pieces) * size,
         size);
-    finishStaged(piece, {});
-    stage(sums, slab, column, buffer, wgmmaRows, b.index(0));
-    waitForConsumers(/*ofOwnWarpgroup=*/true);
-    finishStaged(piece, buffer);
+    finishStaged(sums.getFirstRow(slab), column, nullptr);
+    SmallVector<Write> writes;
+    for (int64_t number : llvm::seq(layout.pieceColumns / 2))
+      writes.push_back(
+          {locateStaged(thread.getRow(number), thread.getColumn(number)),
+           sums.get(slab, column / 2 + number)});
+    store(b, buffer, writes);
+    GroupBarrierOp::create(b, b.materialize(thread.getWarpgroup() + 2),
+                           warpgroupSize);
+    finishStaged(sums.getFirstRow(slab), column, buffer);
   });
-}
-
-/// Each block stages its whole tile, and the cluster shares the finishing.
-void Drainer::drainSplit(Multiplier &sums) {
-  int64_t rows = layout.schedule.getRows();
-  // The stages are free once every consumer is done with them.
-  waitForConsumers(/*ofOwnWarpgroup=*/false);
-  for (int64_t slab : llvm::seq(layout.slabs))
-    stage(sums, slab, 0, pieces, rows, sums.getFirstRow(slab));
-  ClusterReleaseOp::create(b);
-  ClusterWaitOp::create(b);
-
-  SmallVector<Value> partials;
-  for (int64_t rank : llvm::seq(layout.cluster))
-    partials.push_back(b.inBlock(pieces, b.index(rank)));
-  int64_t threads = layout.schedule.getConsumers() * warpgroupSize;
-  finishStaged({b.index(0), b.index(0), rows,
-                b.getBlockId() % layout.cluster * threads + thread.getId(),
-                layout.cluster * threads},
-               partials);
 }
 
 void Drainer::drain(Multiplier &sums) {
   publishColumnValues();
-  if (layout.schedule.getSplit() > 1)
-    return drainSplit(sums);
+
   switch (layout.schedule.getDrain()) {
   case Drain::Direct:
     return drainDirect(sums);

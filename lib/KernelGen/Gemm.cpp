@@ -24,7 +24,7 @@ constexpr int64_t maxUnrolledGathers = 8;
 static Ring::Shape getRingShape(const GemmLayout &layout) {
   bool hasCopies = layout.lhs.isBulk || layout.rhs.isBulk;
   return {.stages = layout.schedule.getStages(),
-          .wraps = layout.reusesStages(),
+          .wraps = layout.reusesStages() || layout.schedule.getMulticast() > 1,
           .writers = (hasCopies ? 1 : 0) +
                      (layout.schedule.getProducers() > 0 ? 4 : 0),
           .readers = 4 * layout.schedule.getConsumers(),
@@ -39,7 +39,8 @@ public:
       : b(kernel.builder), layout(layout), schedule(layout.schedule),
         lhs(b, kernel.emitter, layout, layout.lhs, 1),
         rhs(b, kernel.emitter, layout, layout.rhs, schedule.getMulticast()),
-        drainer(b, kernel.emitter, layout), ring(b, getRingShape(layout)) {}
+        scatterer(b, layout), drainer(b, kernel.emitter, layout),
+        ring(b, getRingShape(layout)) {}
 
   void generate();
 
@@ -51,12 +52,12 @@ private:
               AffineExpr warp);
   void produce(AffineExpr warp);
   void consume(GemmThread thread);
-  void waitForCluster();
 
   KernelBuilder &b;
   const GemmLayout &layout;
   GemmAttr schedule;
   OperandLoader lhs, rhs;
+  SumScatterer scatterer;
   Drainer drainer;
   Ring ring;
 };
@@ -68,14 +69,16 @@ void GemmGenerator::forEachTile(function_ref<void(const GemmTile &)> body) {
     Bounded task = b.bound(pass * (layout.blocks / layout.cluster) +
                                b.getBlockId().floorDiv(layout.cluster),
                            layout.tasks);
-    Index at = delinearize(task.index, {layout.problem.batches,
+    int64_t groups =
+        layout.problem.hasInterleavedBatches ? layout.problem.batches : 1;
+    Index at = delinearize(task.index, {layout.problem.batches / groups,
                                         layout.columnTiles / layout.band,
-                                        layout.rowTasks, layout.band});
+                                        layout.rowTasks, groups, layout.band});
     AffineExpr rowTile = at[2] * schedule.getMulticast() +
                          b.getBlockId() % schedule.getMulticast();
     b.when(task.inside, [&] {
-      body({at[0], rowTile * schedule.getRows(),
-            (at[1] * layout.band + at[3]) * schedule.getColumns(), pass});
+      body({at[0] + at[3], rowTile * schedule.getRows(),
+            (at[1] * layout.band + at[4]) * schedule.getColumns(), pass});
     });
   });
 }
@@ -122,31 +125,39 @@ void GemmGenerator::produce(AffineExpr warp) {
       });
     });
   };
-  if (producers == 0) {
-    b.when(b.isBelow(warp, 1), [&] {
-      b.inOneLane([&] {
+  int64_t clusters = layout.blocks / layout.cluster;
+  AffineExpr turns = (layout.tasks - b.getBlockId().floorDiv(layout.cluster))
+                         .ceilDiv(clusters) *
+                     layout.steps;
+  bool hasTaps = ContractOp(layout.problem.shape.op).getOver().size() > 1;
+  if (producers > 0)
+    forEachStep(hasTaps ? maxUnrolledGathers : 1, [&](const GemmTile &tile,
+                                                      AffineExpr step,
+                                                      AffineExpr turn) {
+      Scalar isOwn =
+          b.isBelow((turn + warp.floorDiv(4) * (producers - 1)) % producers, 1);
+      b.when(isOwn, [&] { gather(tile, step, turn, warp); });
+    });
+  b.when(b.isBelow(warp, 1), [&] {
+    b.inOneLane([&] {
+      if (producers == 0)
         forEachStep(
             1, [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
               ring.waitUntilEmpty(turn);
               copy(tile, step, turn);
             });
-      });
+      ring.waitUntilIdle(turns);
     });
-    return;
-  }
-  bool hasTaps = ContractOp(layout.problem.shape.op).getOver().size() > 1;
-  forEachStep(hasTaps ? maxUnrolledGathers : 1,
-              [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
-                Scalar isOwn = b.isBelow(
-                    (turn + warp.floorDiv(4) * (producers - 1)) % producers, 1);
-                b.when(isOwn, [&] { gather(tile, step, turn, warp); });
-              });
+  });
 }
 
 void GemmGenerator::consume(GemmThread thread) {
   Multiplier sums(b, layout, thread);
   forEachTile([&](const GemmTile &tile) {
-    drainer.prepare(tile, thread);
+    GemmTile share = tile;
+    share.column =
+        tile.column + b.getBlockId() % schedule.getSplit() * layout.ownColumns;
+    drainer.prepare(share, thread);
     sums.clear();
     AffineExpr first = tile.pass * layout.steps;
     b.loop(layout.steps, 1, [&](AffineExpr step) {
@@ -163,16 +174,10 @@ void GemmGenerator::consume(GemmThread thread) {
     sums.finish();
     if (sums.isAsynchronous())
       ring.release(first + (layout.steps - 1));
+    scatterer.run(sums, thread);
     drainer.drain(sums);
   });
   drainer.finish();
-}
-
-/// A barrier for the whole cluster that orders no memory.
-void GemmGenerator::waitForCluster() {
-  WarpBarrierOp::create(b);
-  ClusterArriveOp::create(b);
-  ClusterWaitOp::create(b);
 }
 
 void GemmGenerator::generate() {
@@ -187,7 +192,7 @@ void GemmGenerator::generate() {
   });
   b.barrier();
   if (schedule.getMulticast() > 1)
-    waitForCluster();
+    b.clusterBarrier();
   b.waitForInputs();
 
   bool sharesRegisters = layout.consumerRegisters != layout.registers;
@@ -198,9 +203,6 @@ void GemmGenerator::generate() {
           SetRegistersOp::create(b, layout.consumerRegisters, /*grow=*/true);
         consume({b.bind(b.materialize(warp), consumerWarps),
                  b.getThreadId() % warpSize});
-        // No block may leave while another still reaches into it.
-        if (layout.cluster > 1)
-          waitForCluster();
       },
       [&] {
         if (sharesRegisters)
@@ -208,9 +210,7 @@ void GemmGenerator::generate() {
         produce(
             b.bind(b.materialize(warp - consumerWarps), warps - consumerWarps));
         if (schedule.getSplit() > 1)
-          waitForCluster();
-        if (layout.cluster > 1)
-          waitForCluster();
+          b.clusterBarrier();
       });
 }
 

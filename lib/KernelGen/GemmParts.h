@@ -96,6 +96,9 @@ public:
   AffineExpr getFirstRow(int64_t slab) const {
     return (thread.getWarpgroup() * layout.slabs + slab) * tile::wgmmaRows;
   }
+  void set(int64_t slab, int64_t number, Scalar sum) {
+    store(b, sums, Write{b.index(slab * layout.sums + number), sum});
+  }
   Scalar get(int64_t slab, int64_t number) {
     return load(b, sums, b.index(slab * layout.sums + number));
   }
@@ -110,10 +113,24 @@ private:
   mlir::Value sums;
 };
 
+/// Adds up the sums of the blocks that split a tile's depth. Each ends up with
+/// its share of the columns, as its first sums.
+class SumScatterer {
+public:
+  /// Partial sums land on the stages, which must start shared memory.
+  SumScatterer(KernelBuilder &builder, const GemmLayout &layout);
+  /// The block's producers must pass one cluster barrier too.
+  void run(Multiplier &sums, GemmThread thread);
+
+private:
+  KernelBuilder &b;
+  const GemmLayout &layout;
+  mlir::Value partials, arrivals;
+};
+
 /// Runs the epilogue on a tile's sums, and stores the results.
 class Drainer {
 public:
-  /// A split tile is staged over the ring's stages, which start shared memory.
   Drainer(KernelBuilder &builder, ElementEmitter &emitter,
           const GemmLayout &layout);
 
@@ -131,35 +148,25 @@ private:
   };
 
   AffineExpr locateColumnValue(size_t number, AffineExpr column) const;
-  AffineExpr locateStaged(int64_t rows, AffineExpr row,
-                          AffineExpr column) const;
+  AffineExpr locateStaged(AffineExpr row, AffineExpr column) const;
   void publishColumnValues();
   /// The run of `count` results from a row and column of the tile on. Without
   /// `sumOf`, it only loads what else they will need.
   Run finishRun(AffineExpr row, AffineExpr column, int64_t count,
                 bool alongRows, llvm::function_ref<Scalar(int64_t)> sumOf);
   void storeRuns(llvm::ArrayRef<Run> runs);
-  void waitForConsumers(bool ofOwnWarpgroup);
+
   void forEachPiece(
       llvm::function_ref<void(int64_t slab, int64_t column, AffineExpr turn)>
           body);
   llvm::SmallVector<Run, 0> finishInRegisters(Multiplier &sums, int64_t slab,
                                               int64_t column, int64_t count);
-  void stage(Multiplier &sums, int64_t slab, int64_t column, mlir::Value buffer,
-             int64_t rows, AffineExpr firstRow);
-  /// A part of the tile that is staged, and the threads that finish it.
-  struct Piece {
-    AffineExpr row, column;
-    int64_t rows;
-    AffineExpr thread;
-    int64_t threads;
-  };
-  void finishStaged(const Piece &piece, mlir::ValueRange partials);
+  void finishStaged(AffineExpr firstRow, int64_t firstColumn,
+                    mlir::Value buffer);
 
   void drainDirect(Multiplier &sums);
   void drainBulk(Multiplier &sums);
   void drainStaged(Multiplier &sums);
-  void drainSplit(Multiplier &sums);
 
   KernelBuilder &b;
   ElementEmitter &emitter;

@@ -93,6 +93,12 @@ public:
     return {*this, tile::ShuffleOp::create(*this, value.getValue(), mask)};
   }
   void barrier() { tile::BarrierOp::create(*this); }
+  /// Waits for the whole cluster, without ordering any memory.
+  void clusterBarrier() {
+    tile::WarpBarrierOp::create(*this);
+    tile::ClusterArriveOp::create(*this);
+    tile::ClusterWaitOp::create(*this);
+  }
 
 private:
   mlir::Value integer(int64_t value);

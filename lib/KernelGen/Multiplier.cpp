@@ -29,11 +29,14 @@ void Multiplier::finish() {
 }
 
 void Multiplier::addOnTensorCores(Value lhs, Value rhs) {
-  auto locateCorner = [&](const StagedOperand &operand, Value buffer, AffineExpr first, int64_t line, int64_t depth) {
+  auto locateCorner = [&](const StagedOperand &operand, Value buffer,
+                          AffineExpr first, int64_t line, int64_t depth) {
     const SharedMatrix &matrix = operand.matrix;
     int64_t pitch = operand.isTransposed ? matrix.height : matrix.width;
-    int64_t distance = line * pitch + depth * (operand.isTransposed ? matrix.width : 1);
-    return b.slice(b.slice(buffer, first * pitch, distance + 1), b.index(distance), 1);
+    int64_t distance =
+        line * pitch + depth * (operand.isTransposed ? matrix.width : 1);
+    return b.slice(b.slice(buffer, first * pitch, distance + 1),
+                   b.index(distance), 1);
   };
   auto getPanelBytes = [](const StagedOperand &operand) {
     return operand.isTransposed
@@ -46,7 +49,8 @@ void Multiplier::addOnTensorCores(Value lhs, Value rhs) {
   for (int64_t depth = 0; depth < layout.schedule.getDepth(); depth += slice)
     for (int64_t slab : llvm::seq(layout.slabs)) {
       Value own = b.slice(sums, b.index(slab * layout.sums), layout.sums);
-      Value rows = locateCorner(layout.lhs, lhs, getFirstRow(0), slab * wgmmaRows, depth);
+      Value rows = locateCorner(layout.lhs, lhs, getFirstRow(0),
+                                slab * wgmmaRows, depth);
       Value columns = locateCorner(layout.rhs, rhs, b.index(0), 0, depth);
       WgmmaOp::create(b, own, rows, columns, layout.lhs.matrix.getLineBytes(),
                       getPanelBytes(layout.lhs),
@@ -76,7 +80,7 @@ void Multiplier::addWithFmas(Value lhs, Value rhs) {
           Scalar activation = rows.read(row + term);
           sum = fma(activation, columns.read(column + term), sum);
         }
-        store(b, sums, Write{b.index(slab * layout.sums + number), sum});
+        set(slab, number, sum);
       }
   });
   // The lane that releases the stage does so for its whole warp.

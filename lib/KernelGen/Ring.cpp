@@ -13,7 +13,8 @@ Ring::Ring(KernelBuilder &builder, Shape shape)
     for (int64_t stage : llvm::seq(shape.stages)) {
       MbarrierInitOp::create(b, getFullBarrier(b.index(stage)), shape.writers);
       if (shape.wraps)
-        MbarrierInitOp::create(b, getEmptyBarrier(b.index(stage)), shape.readers * shape.blocks);
+        MbarrierInitOp::create(b, getEmptyBarrier(b.index(stage)),
+                               shape.readers * shape.blocks);
     }
   });
 }
@@ -33,6 +34,12 @@ void Ring::waitUntilEmpty(AffineExpr turn) {
     MbarrierWaitOp::create(
         b, getEmptyBarrier(turn),
         b.materialize((turn.floorDiv(shape.stages) + 1) % 2));
+}
+
+void Ring::waitUntilIdle(AffineExpr turns) {
+  if (shape.blocks > 1)
+    b.loop(shape.stages, 1,
+           [&](AffineExpr ahead) { waitUntilEmpty(turns + ahead); });
 }
 
 void Ring::waitUntilFull(AffineExpr turn) {

@@ -13,7 +13,7 @@ class Ring {
 public:
   struct Shape {
     int64_t stages;
-    /// Whether a stage is ever filled again.
+    /// Whether consumers release stages.
     bool wraps;
     /// The arrivals that fill a stage, and the warps of a block that read it.
     int64_t writers, readers;
@@ -30,6 +30,10 @@ public:
   void waitUntilEmpty(AffineExpr turn);
   /// The barrier at which the stage's writers and bytes arrive.
   mlir::Value getFullBarrier(AffineExpr turn);
+
+  /// Waits for the last releases of `turns`. Until those from other blocks have
+  /// landed, this one must not exit.
+  void waitUntilIdle(AffineExpr turns);
 
   /// For a consumer's whole warp.
   void waitUntilFull(AffineExpr turn);

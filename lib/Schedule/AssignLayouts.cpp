@@ -22,7 +22,7 @@ namespace ferrule {
 
 /// A launch that only repacks pays if tiles would gather each element this
 /// often, and there are so many elements that the launch itself is little.
-constexpr int64_t minGathersToRepack = 4;
+constexpr int64_t minGathersToRepack = 9;
 constexpr int64_t minElementsToRepack = 1 << 22;
 
 /// The one op that takes `value` on in an epilogue, if there is one.
@@ -198,8 +198,11 @@ static int64_t padToVectors(int64_t count, Type element) {
 static bool isWorthALaunch(const GemmOperands &operands,
                            const GemmOperand &operand, int64_t otherLines) {
   int64_t gathered = operands.batches * operand.lines * operands.outer *
-                     operands.inner * llvm::divideCeilSigned(otherLines, 128);
-  return gathered >= std::max(minGathersToRepack * sizeOf(operand.value),
+                     operands.inner * llvm::divideCeilSigned(otherLines, 256);
+  int64_t distinct =
+      operands.batches * operand.lines * findChannels(operands.shape).second;
+  return gathered >= std::max(minGathersToRepack *
+                                  std::min(distinct, sizeOf(operand.value)),
                               minElementsToRepack);
 }
 

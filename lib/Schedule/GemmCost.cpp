@@ -38,7 +38,8 @@ static double estimateTime(const GemmLayout &layout) {
   int64_t products = schedule.getRows() / wgmmaRows * schedule.getDepth() *
                      bytes / wgmmaDepthBytes;
   int64_t fetched = (layout.lhs.matrix.getSize() +
-                     layout.rhs.matrix.getSize() / schedule.getMulticast()) *
+                     layout.rhs.matrix.getSize() / schedule.getMulticast() / 2 +
+                     layout.rhs.matrix.getSize() / 2) *
                     bytes;
   int64_t gathers = countGathers(layout.lhs) + countGathers(layout.rhs);
   int64_t usable = layout.cluster <= 2
@@ -59,18 +60,17 @@ static double estimateTime(const GemmLayout &layout) {
                        ? 600.0 / static_cast<double>(schedule.getProducers())
                        : 700.0 / static_cast<double>(schedule.getStages());
   int64_t resultBytes = bytesOf(elementOf(problem.result));
-  double perElement = schedule.getDrain() == Drain::Bulk     ? 0.02
-                      : schedule.getDrain() == Drain::Staged ? 0.05
-                                                             : 0.07;
-  double drain = at(perElement, tile);
+  double perElement = schedule.getDrain() == Drain::Bulk ? 0.04 : 0.07;
+  double drain = at(perElement, tile / schedule.getSplit()) +
+                 at(0.04, layout.getPartialBytes());
   double busy = at(at(step, layout.steps) + drain / 2, tiles);
   double serial =
       at(at(overlap({step, latency, 60}), layout.steps) + drain + 150,
          divideCeilSigned(tiles, together));
   double cache =
-      at(1.8e-4, layout.tasks * layout.cluster * layout.steps * fetched) +
+      at(1.5e-4, layout.tasks * layout.cluster * layout.steps * fetched) +
       at(3e-4, sizeOf(problem.result) * resultBytes);
-  return overlap({busy, serial, cache}) + (schedule.getSplit() > 1 ? 1200
+  return overlap({busy, serial, cache}) + (schedule.getSplit() > 1 ? 600
                                            : layout.cluster > 1    ? 400
                                                                    : 0);
 }
@@ -136,10 +136,11 @@ static SmallVector<Supply> listSupplies(const GemmProblem &problem) {
 
 static SmallVector<Teamwork> listTeamwork() {
   SmallVector<Teamwork> list;
-  for (Drain drain : {Drain::Bulk, Drain::Staged, Drain::Direct})
-    list.append({{1, 1, drain}, {2, 1, drain}});
-  for (int64_t split : {2, 3, 4, 6, 8})
-    list.push_back({1, split, Drain::Staged});
+  for (Drain drain : {Drain::Bulk, Drain::Staged, Drain::Direct}) {
+    for (int64_t split : {1, 2, 3, 4, 8})
+      list.push_back({1, split, drain});
+    list.push_back({2, 1, drain});
+  }
   return list;
 }
 

@@ -53,6 +53,7 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   steps = problem.outer * innerSteps / schedule.getSplit();
   slabs = schedule.getRows() / wgmmaRows / schedule.getConsumers();
   sums = schedule.getColumns() / 2;
+  ownColumns = schedule.getColumns() / schedule.getSplit();
   planDrain();
   planRegisters();
 }
@@ -62,14 +63,13 @@ int64_t GemmLayout::getSpareBytes() const {
   // The driver keeps 1 KiB a block, and barriers and alignment take up to two.
   int64_t share =
       (hopper.maxSharedBytes + 1024) / schedule.getResident() - 1024;
-  int64_t columnBytes = 2 * std::ssize(problem.columnValues) *
-                        schedule.getColumns() * int64_t{sizeof(float)};
+  int64_t columnBytes = 2 * std::ssize(problem.columnValues) * ownColumns *
+                        int64_t{sizeof(float)};
   return share - 1280 - columnBytes;
 }
 
 int64_t GemmLayout::getLeastDrainBytes() const {
-  return schedule.getSplit() > 1 ? 0
-                                 : std::min<int64_t>(pieces, 2) * pieceBytes;
+  return std::min<int64_t>(pieces, 2) * pieceBytes;
 }
 
 int64_t GemmLayout::countStagesThatFit() const {
@@ -77,28 +77,22 @@ int64_t GemmLayout::countStagesThatFit() const {
 }
 
 void GemmLayout::planDrain() {
-  int64_t columns = schedule.getColumns();
-  auto stagedBytes = [&](int64_t rows) {
-    return int64_t{sizeof(float)} *
-           (problem.isRowsLast ? pieceColumns * getStagingPitch(rows, true)
-                               : rows * getStagingPitch(pieceColumns, false));
-  };
+  int64_t columns = std::max<int64_t>(ownColumns, 1);
   pieceColumns = std::gcd(columns, 32);
-  if (schedule.getSplit() > 1) {
-    // The whole tile goes where the stages were.
-    pieceColumns = columns;
-    pieces = 1;
-    pieceBytes = stagedBytes(schedule.getRows());
-  } else if (schedule.getDrain() == Drain::Staged) {
+  if (schedule.getDrain() == Drain::Staged) {
     pieces = std::min<int64_t>(2, passes * slabs * columns / pieceColumns);
-    pieceBytes = schedule.getConsumers() * stagedBytes(wgmmaRows);
+    pieceBytes = schedule.getConsumers() *
+                 (problem.isRowsLast ? pieceColumns : wgmmaRows) *
+                 getStagingPitch() * int64_t{sizeof(float)};
   } else if (schedule.getDrain() == Drain::Bulk) {
     int64_t bytes = bytesOf(elementOf(problem.result));
     pieceColumns = std::gcd(columns, swizzleBytes / bytes);
     pieceBytes = schedule.getConsumers() * wgmmaRows * pieceColumns * bytes;
     int64_t perTile = slabs * columns / pieceColumns;
     int64_t room =
-        (getSpareBytes() - schedule.getStages() * getStageBytes()) / pieceBytes;
+        (getSpareBytes() -
+         std::max(schedule.getStages() * getStageBytes(), getPartialBytes())) /
+        pieceBytes;
     pieces = std::min(std::max<int64_t>(std::min(room, perTile), 2),
                       passes * perTile);
   }
@@ -171,8 +165,8 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return "'multicast' needs bulk copies of weights that it can halve";
   if (steps * schedule.getSplit() != problem.outer * innerSteps)
     return "'split' must divide the number of steps";
-  if (schedule.getSplit() > 1 && schedule.getDrain() != Drain::Staged)
-    return "'split' needs the staged drain";
+  if (schedule.getColumns() % (8 * schedule.getSplit()) != 0)
+    return "'split' must leave each block a multiple of 8 columns";
   if (schedule.getDrain() == Drain::Bulk &&
       (!problem.bulkResult ||
        pieceColumns * bytesOf(elementOf(problem.result)) < wgmmaDepthBytes))
@@ -180,9 +174,10 @@ std::optional<StringRef> GemmLayout::findFault() const {
   if (schedule.getStages() < std::min<int64_t>(steps, 2))
     return "it needs two 'stages'";
   if (schedule.getStages() > countStagesThatFit() ||
-      pieceBytes > getSpareBytes())
+      getPartialBytes() + getLeastDrainBytes() > getSpareBytes())
     return "it needs too much shared memory";
-  // ptxas wants each instruction to fit the registers that a thread starts with.
+  // ptxas wants each instruction to fit the registers that a thread starts
+  // with.
   if (threads > maxThreads || registers < sums + 32 ||
       consumerRegisters < slabs * sums + consumerOverhead ||
       producerRegisters < countProducerRegisters())

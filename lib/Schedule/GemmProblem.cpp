@@ -32,6 +32,7 @@ GemmOperands::GemmOperands(ContractOp op)
   rhs.bulk = findTiled(rhs);
   measure(lhs);
   measure(rhs);
+  hasInterleavedBatches = lhs.batchStride < lhs.lineStride;
 }
 
 Index GemmOperands::getIndex(AffineExpr batch, AffineExpr row,
@@ -78,6 +79,7 @@ void GemmOperands::measure(GemmOperand &operand) const {
   Shape domain{batches, operand.lines, outer, inner};
   Shape strides = measureStrides(context, domain, offsetOf);
   int64_t vector = tile::vectorBytes / bytesOf(element);
+  operand.batchStride = strides[0];
   operand.lineStride = strides[1];
   operand.depthStride = strides[3];
   operand.lineRun = measureRun(context, domain, 1, vector, offsetOf);

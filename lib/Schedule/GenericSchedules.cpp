@@ -122,9 +122,9 @@ void ferrule::listDirectSchedules(const Contraction &shape,
                                   Candidates &candidates) {
   bool isChannelsLast = areChannelsLast(shape);
   // Windows overlap within a row of positions.
-  int64_t row = shape.positions.getDims().empty()
-                    ? 1
-                    : shape.positions.getExtents().back();
+  int64_t row = 1;
+  for (int64_t extent : shape.positions.getExtents())
+    row = extent > 1 ? extent : row;
   for (int64_t channels : llvm::seq_inclusive<int64_t>(1, 8))
     for (int64_t positions : llvm::seq_inclusive<int64_t>(1, 8)) {
       if (!shape.isTiledBy(channels) || row % positions != 0 ||

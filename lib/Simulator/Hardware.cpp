@@ -143,11 +143,17 @@ static const Block &findOwner(const void *address, const char *source) {
 static void mbarrierArrive(const void *address, const char *source) {
   const Block &owner = findOwner(address, source);
   TransactionBarrier &barrier = findMbarrier(address, source);
-  if (owner.hasExited())
-    fault("an arrival reaches block ", owner.id, " after it has exited, for ",
-          source);
-  ++barrier.arrivals.arrived;
-  countBytes(barrier, 0);
+  auto land = [=, &barrier, &owner] {
+    if (owner.hasExited())
+      fault("an arrival reaches block ", owner.id, " after it has exited, for ",
+            source);
+    ++barrier.arrivals.arrived;
+    countBytes(barrier, 0);
+  };
+  if (&owner == self().block)
+    land();
+  else
+    Cluster::getCurrent().complete(land);
 }
 
 static void storeAsync(float *place, float value, const void *address,
@@ -202,7 +208,7 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
   functions.define("set_registers", setRegisters);
   functions.define("warp_barrier", warpBarrier);
   functions.define("group_barrier", groupBarrier);
-  functions.define("cluster_release", clusterArrive);
+
   functions.define("mbarrier_arrive", mbarrierArrive);
   functions.define("block_id", blockId);
   functions.define("shared", shared);

@@ -11,6 +11,7 @@
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Pipelines/Tunings.h"
 #include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Support/Error.h"
 #include "ferrule/Tuning/Stopwatch.h"
 #include "mlir/IR/Threading.h"
 #include "llvm/ADT/StringSet.h"
@@ -79,7 +80,11 @@ SmallVector<Contender *> Search::rank() {
 void Search::measure(Contender &contender, int samples) {
   if (!contender.artifact)
     return;
-  contender.time = bench.time(*contender.artifact, samples).value_or(never);
+  try {
+    contender.time = bench.time(*contender.artifact, samples).value_or(never);
+  } catch (const Error &error) {
+    throw Error(error.getCode(), "with ", contender.text, ", ", error.what());
+  }
   if (contender.time == never) {
     llvm::WithColor::warning()
         << contender.text << " gives a different result for " << describe(loc)
@@ -157,24 +162,27 @@ void Search::report(const Contender &winner) const {
 
 Track ferrule::openGpuTrack() {
   std::shared_ptr<Device> device = openCudaDevice();
-  return {device, [watch = std::make_shared<Stopwatch>()](Instance &instance, int samples) {
-    auto launch = [&] { instance.launch(watch->getStream()); };
-    instance.capture();
-    // About half a millisecond makes a sample.
-    int replays = std::clamp(static_cast<int>(500 / watch->timeOnDevice(launch)), 4, 32);
-    return watch->timeSteady(launch, replays, samples);
-  }};
+  return {device, [watch = std::make_shared<Stopwatch>()](Instance &instance,
+                                                          int samples) {
+            auto launch = [&] { instance.launch(watch->getStream()); };
+            instance.capture();
+            // About half a millisecond makes a sample.
+            int replays = std::clamp(
+                static_cast<int>(500 / watch->timeOnDevice(launch)), 4, 32);
+            return watch->timeSteady(launch, replays, samples);
+          }};
 }
 
-void ferrule::tune(ModuleOp module, const Track &track, const CompileOptions &options,
-                   const TuningOptions &tuning) {
+void ferrule::tune(ModuleOp module, const Track &track,
+                   const CompileOptions &options, const TuningOptions &tuning) {
   auto end = Clock::now() + std::chrono::duration_cast<Clock::duration>(
                                 std::chrono::duration<double>(tuning.seconds));
-  
+
   llvm::StringSet<> seen;
   SmallVector<Tunable> open;
   for (const Tunable &tunable : listTunables(module, options))
-    if (seen.insert(tunable.key.fileName).second && !options.cache->find(tunable.key))
+    if (seen.insert(tunable.key.fileName).second &&
+        !options.cache->find(tunable.key))
       open.push_back(tunable);
 
   for (auto [number, tunable] : llvm::enumerate(open)) {
@@ -200,7 +208,8 @@ void ferrule::tune(ModuleOp module, const Track &track, const CompileOptions &op
       continue;
     }
     search.report(*winner);
-    if (!options.cache->store(tunable.key, winner->text) && !options.cache->getFolder().empty())
+    if (!options.cache->store(tunable.key, winner->text) &&
+        !options.cache->getFolder().empty())
       llvm::WithColor::warning()
           << "cannot write to the cache in '" << options.cache->getFolder()
           << "', so later compiles will not have this result\n";

@@ -6,6 +6,7 @@
 
 #include "ferrule/Tuning/Tuner.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/WithColor.h"
@@ -56,7 +57,7 @@ struct Flags {
                               cl::desc("How long --tune may take")};
   cl::opt<std::string> tuneLog{
       "tune-log", cl::sub(compiling), cl::value_desc("file"),
-      cl::desc("Write every timing of --tune, as lines of JSON")};
+      cl::desc("Append every timing of --tune, as JSON")};
 
   cl::opt<std::string> cacheAction{cl::Positional, cl::sub(cache),
                                    cl::desc("info|clear")};
@@ -181,15 +182,24 @@ Options Flags::getOptions() const {
 /// Tunes a fused model as `flags` say.
 static void tuneModel(const Flags &flags, mlir::ModuleOp module,
                       const CompileOptions &options) {
-  std::string log;
-  llvm::raw_string_ostream stream(log);
+  std::error_code problem;
+  llvm::raw_fd_ostream log(flags.tuneLog.empty() ? "/dev/null"
+                                                 : flags.tuneLog.getValue(),
+                           problem, llvm::sys::fs::OF_Append);
+  log.SetUnbuffered();
   try {
-    tune(module, openGpuTrack(), options, {flags.tuneSeconds, &llvm::errs(), &stream});
+    if (!problem)
+      tune(module, openGpuTrack(), options,
+           {flags.tuneSeconds, &llvm::errs(), &log});
   } catch (const Error &error) {
+    log.clear_error();
     throw Error(error.getCode(), "cannot tune: ", error.what());
   }
-  if (!flags.tuneLog.empty())
-    writeFile(flags.tuneLog, {asBytes(log)});
+  problem = problem ? problem : log.error();
+  log.clear_error();
+  if (problem)
+    throw Error(FERRULE_BAD_FILE, "cannot write '", flags.tuneLog.getValue(),
+                "': ", problem.message());
 }
 
 static void run(void (&command)(const Options &), const Flags &flags) {

@@ -44,6 +44,17 @@ struct GemmLayout {
   }
   /// The most stages that fit beside the least that the drain needs.
   int64_t countStagesThatFit() const;
+  /// A split tile's sums, which take the place of the stages in the end.
+  int64_t getPartialBytes() const {
+    return schedule.getSplit() > 1
+               ? schedule.getRows() * schedule.getColumns() *
+                     int64_t{sizeof(float)}
+               : 0;
+  }
+  /// A staged piece is padded, so that a warp's sums fall into different banks.
+  int64_t getStagingPitch() const {
+    return problem.isRowsLast ? tile::wgmmaRows + 4 : pieceColumns | 8;
+  }
   /// Whether a stage is ever filled a second time.
   bool reusesStages() const { return passes * steps > schedule.getStages(); }
 
@@ -59,6 +70,8 @@ struct GemmLayout {
   int64_t passes, steps, innerSteps;
   /// A consumer's slabs of 64 rows, and a thread's sums in each.
   int64_t slabs, sums;
+  /// The columns of a tile that one block finishes.
+  int64_t ownColumns;
 
   /// A drain moves `pieceColumns` at a time, through a ring of `pieces` buffers
   /// of `pieceBytes` for the whole block.
@@ -74,11 +87,6 @@ private:
   int64_t getLeastDrainBytes() const;
   int64_t countProducerRegisters() const;
 };
-
-/// A staged piece is padded, so that a warp's sums fall into different banks.
-inline int64_t getStagingPitch(int64_t length, bool isRowsLast) {
-  return isRowsLast ? length + 4 : length | 8;
-}
 
 } // namespace ferrule
 

@@ -16,7 +16,8 @@ struct GemmOperand {
   std::optional<BulkAccess> bulk = {};
   /// For threads that fetch it: the strides in memory, and how many elements
   /// one load can take.
-  int64_t lineStride = 0, depthStride = 0, lineRun = 1, depthRun = 1;
+  int64_t batchStride = 0, lineStride = 0, depthStride = 0, lineRun = 1,
+          depthRun = 1;
 };
 
 /// `y[batch, row, column]`, summed over `outer` by `inner` terms, whatever the
@@ -42,6 +43,9 @@ struct GemmOperands {
   mlir::Type element;
   int64_t batches, rows, columns, outer, inner;
   GemmOperand lhs, rhs;
+  /// Whether batches lie closer together than rows, as a channels-last
+  /// convolution's groups do.
+  bool hasInterleavedBatches;
 
 private:
   std::optional<BulkAccess> findTiled(const GemmOperand &operand) const;
