@@ -218,6 +218,15 @@ LogicalResult LoadOp::verify() {
   return verifyAccess(*this, getBuffer().getType(), getType());
 }
 
+LogicalResult LoadIfOp::verify() {
+  MemRefType buffer = getBuffer().getType();
+  if (!isa<FloatType>(buffer.getElementType()) ||
+      buffer != getBufferType(buffer.getNumElements(), buffer.getElementType(),
+                              Global))
+    return emitOpError("reads only floats in global memory, got ") << buffer;
+  return verifyAccess(*this, buffer, getType());
+}
+
 LogicalResult StoreOp::verify() {
   return verifyAccess(*this, getBuffer().getType(), getValue().getType());
 }

@@ -87,6 +87,19 @@ def Tile_LoadOp : Tile_Op<"load"> {
   let hasVerifier = 1;
 }
 
+def Tile_LoadIfOp : Tile_Op<"load_if"> {
+  let summary = "Reads global memory if a condition holds, and else gives zero";
+  let description = "The index may be anything where the condition fails.";
+  let arguments = (ins I1:$condition, Arg<Tile_Buffer, "", [MemRead]>:$buffer,
+                       I32:$index);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = [{
+    $condition `,` $buffer `[` $index `]` attr-dict
+    `:` type($buffer) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_StoreOp : Tile_Op<"store"> {
   let summary = "Writes an element, or a vector aligned to its size";
   let arguments = (ins AnyType:$value, Arg<Tile_Buffer, "", [MemWrite]>:$buffer,

@@ -100,3 +100,10 @@ std::optional<StridedView> StridedView::of(Value value) {
   }
   return view;
 }
+
+AffineExpr StridedView::getOffset(IndexRef index) const {
+  AffineExpr sum = getAffineConstantExpr(offset, source.getContext());
+  for (auto [position, stride] : llvm::zip_equal(index, strides))
+    sum = sum + position * stride;
+  return sum;
+}

@@ -12,19 +12,6 @@ using Emitter = ImplicitLocOpBuilder;
 
 constexpr auto integer = ThreadLowering::integer;
 
-/// "{$3, $4}": `count` operands from `first` on.
-static std::string listOperands(size_t first, size_t count) {
-  auto names =
-      llvm::map_to_vector(llvm::seq(first, first + count), [](size_t number) {
-        return "$" + std::to_string(number);
-      });
-  return "{" + llvm::join(names, ", ") + "}";
-}
-
-static std::string repeat(StringRef constraint, size_t count) {
-  return llvm::join(SmallVector<StringRef>(count, constraint), "");
-}
-
 //===----------------------------------------------------------------------===//
 // Bulk copies
 //===----------------------------------------------------------------------===//
@@ -122,7 +109,8 @@ static Value describeMatrix(Emitter &b, Value start, uint32_t swizzle,
   APInt distance(32, 0);
   auto element = start.getDefiningOp<LLVM::GEPOp>();
   if (element && llvm::hasSingleElement(element.getDynamicIndices()) &&
-      matchPattern(element.getDynamicIndices().front(), m_ConstantInt(&distance))) {
+      matchPattern(element.getDynamicIndices().front(),
+                   m_ConstantInt(&distance))) {
     distance *= net::bytesOf(element.getElemType());
     start = element.getBase();
   }
@@ -130,8 +118,11 @@ static Value describeMatrix(Emitter &b, Value start, uint32_t swizzle,
   Value low = LLVM::PtrToIntOp::create(b, b.getI32Type(), start);
   low = LLVM::AndOp::create(b, low, integer(b, 0x3ffff));
   low = LLVM::LShrOp::create(b, low, integer(b, 4));
-  low = LLVM::AddOp::create(b, low, integer(b, distance.getSExtValue() / 16 + (std::max(panel / 16, 1U) << 16)));
-  return LLVM::OrOp::create(b, LLVM::ZExtOp::create(b, b.getI64Type(), low), wide(high << 32));
+  low = LLVM::AddOp::create(b, low,
+                            integer(b, distance.getSExtValue() / 16 +
+                                           (std::max(panel / 16, 1U) << 16)));
+  return LLVM::OrOp::create(b, LLVM::ZExtOp::create(b, b.getI64Type(), low),
+                            wide(high << 32));
 }
 
 static Operation *lowerWgmma(WgmmaOp op, WgmmaOp::Adaptor operands,

@@ -7,6 +7,19 @@
 
 namespace ferrule {
 
+/// "{$3, $4}": `count` operands from `first` on.
+inline std::string listOperands(size_t first, size_t count) {
+  auto names =
+      llvm::map_to_vector(llvm::seq(first, first + count), [](size_t number) {
+        return "$" + std::to_string(number);
+      });
+  return "{" + llvm::join(names, ", ") + "}";
+}
+
+inline std::string repeat(llvm::StringRef constraint, size_t count) {
+  return llvm::join(llvm::SmallVector<llvm::StringRef>(count, constraint), "");
+}
+
 /// Builds one instruction. No access to memory may move across it.
 inline mlir::Operation *inlinePTX(mlir::ImplicitLocOpBuilder &b,
                                   mlir::Type result, const llvm::Twine &text,

@@ -4,6 +4,7 @@
 #include "ferrule/Conversion/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -46,6 +47,37 @@ static void lowerIds(ThreadLowering &lowering) {
   });
 }
 
+/// LLVM would branch around such a load, and keep it from overlapping others.
+static Operation *loadIf(Emitter &b, Type type, Value address,
+                         Value condition) {
+  unsigned bytes = ThreadLowering::getAlignment(type);
+  unsigned count = std::max(bytes / 4, 1U);
+  Type word = b.getIntegerType(bytes / count * 8);
+  std::string bits = ".b" + std::to_string(word.getIntOrFloatBitWidth());
+  std::string text;
+  for (unsigned number : llvm::seq(count))
+    text += llvm::formatv("mov{0} ${1}, 0; ", bits, number);
+  text += llvm::formatv("@${0} ld.global{1}{2} {3}, [${4}];", count + 1,
+                        count > 1 ? ".v" + std::to_string(count) : "", bits,
+                        listOperands(0, count), count);
+  Type words = count > 1 ? LLVM::LLVMStructType::getLiteral(
+                               b.getContext(), SmallVector<Type>(count, word))
+                         : word;
+  Value loaded = inlinePTX(b, words, text,
+                           repeat(bytes > 2 ? "=r," : "=h,", count) + "l,b",
+                           {address, condition})
+                     ->getResult(0);
+  if (count > 1) {
+    Value vector = LLVM::PoisonOp::create(b, VectorType::get(count, word));
+    for (int64_t number : llvm::seq<int64_t>(count))
+      vector = LLVM::InsertElementOp::create(
+          b, vector, LLVM::ExtractValueOp::create(b, loaded, number),
+          integer(b, number));
+    loaded = vector;
+  }
+  return LLVM::BitcastOp::create(b, type, loaded);
+}
+
 static void lowerMemory(ThreadLowering &lowering) {
   lowering.on<SharedOp>([&](SharedOp op, auto, Emitter &b) {
     Type pointer = lowering.convert(op.getType());
@@ -70,6 +102,10 @@ static void lowerMemory(ThreadLowering &lowering) {
                                 ThreadLowering::getAlignment(op.getType()),
                                 /*isVolatile=*/false, /*isNonTemporal=*/false,
                                 op.getInvariant());
+  });
+  lowering.on<LoadIfOp>([=](LoadIfOp op, auto operands, Emitter &b) {
+    return loadIf(b, op.getType(), addressOf(op, operands, b),
+                  operands.getCondition());
   });
   lowering.on<StoreOp>([=](StoreOp op, auto operands, Emitter &b) {
     Value value = operands.getValue();

@@ -92,14 +92,19 @@ private:
     return LLVM::AddressOfOp::create(b, global);
   }
 
+  Value getCheckedAddress(MemRefType type, Value buffer, Value index,
+                          Type access, Emitter &b) {
+    emulate(b, "access", nullptr,
+            {index, integer(b, getWidth(access)),
+             integer(b, type.getNumElements()), describeSource(b)});
+    return getAddress(b, type, buffer, index);
+  }
+
   template <typename Op>
   Value getCheckedAddress(Op op, Op::Adaptor operands, Type access,
                           Emitter &b) {
-    MemRefType type = op.getBuffer().getType();
-    emulate(b, "access", nullptr,
-            {operands.getIndex(), integer(b, getWidth(access)),
-             integer(b, type.getNumElements()), describeSource(b)});
-    return getAddress(b, type, operands.getBuffer(), operands.getIndex());
+    return getCheckedAddress(op.getBuffer().getType(), operands.getBuffer(),
+                             operands.getIndex(), access, b);
   }
 
   void lowerAccesses() {
@@ -108,6 +113,18 @@ private:
           b, convert(op.getType()),
           getCheckedAddress(op, operands, op.getType(), b),
           getAlignment(op.getType()));
+    });
+    on<LoadIfOp>([this](LoadIfOp op, auto operands, Emitter &b) {
+      Type type = convert(op.getType());
+      Value index = LLVM::SelectOp::create(b, operands.getCondition(),
+                                           operands.getIndex(), integer(b, 0));
+      Value loaded = LLVM::LoadOp::create(
+          b, type,
+          getCheckedAddress(op.getBuffer().getType(), operands.getBuffer(),
+                            index, op.getType(), b),
+          getAlignment(op.getType()));
+      return LLVM::SelectOp::create(b, operands.getCondition(), loaded,
+                                    LLVM::ZeroOp::create(b, type));
     });
     on<StoreAsyncOp>([this](StoreAsyncOp op, auto operands, Emitter &b) {
       Value first = getCheckedAddress(

@@ -5,6 +5,8 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -97,17 +99,41 @@ Scalar ElementEmitter::emitMapped(Value value, AffineMap map, IndexRef index,
   Index source = space.apply(map, index);
   if (space.isOutside(source, shapeOf(value)))
     return Scalar::constant(builder, elementOf(value), outside);
-  Scalar inside;
+  Index safe;
+  Scalars conditions;
   for (auto [position, extent] : llvm::zip_equal(source, shapeOf(value))) {
     Bounded bounded = builder.bound(position, extent);
-    position = bounded.index;
-    inside = both(inside, bounded.inside);
+    safe.push_back(bounded.index);
+    if (bounded.inside)
+      conditions.push_back(bounded.inside);
   }
-  Scalar element = emit(value, source);
-  if (!inside)
-    return element;
-  return select(inside, element,
-                Scalar::constant(builder, elementOf(value), outside));
+  if (conditions.empty())
+    return emit(value, safe);
+
+  // A load that is skipped needs no safe address, so neighbours stay a constant
+  // distance apart.
+  if (std::optional<StridedView> view = findSkippable(value, outside)) {
+    AffineExpr offset = view->getOffset(source);
+    if (Interval range = space.getRange(offset);
+        llvm::isInt<32>(range.min) && llvm::isInt<32>(range.max))
+      return readers[getArgument(view->source)].read(offset, conditions);
+  }
+  return select(
+      std::accumulate(conditions.begin(), conditions.end(), Scalar(), both),
+      emit(value, safe), Scalar::constant(builder, elementOf(value), outside));
+}
+
+std::optional<StridedView> ElementEmitter::findSkippable(Value value,
+                                                         double outside) {
+  if (outside != 0 || std::signbit(outside) || isInvariant(value) ||
+      !isa<FloatType>(elementOf(value)))
+    return std::nullopt;
+  auto [entry, isNew] = views.try_emplace(value);
+  if (std::optional<StridedView> view =
+          isNew ? StridedView::of(value) : std::nullopt;
+      view && isa<BlockArgument>(view->source))
+    entry->second = view;
+  return entry->second;
 }
 
 Scalar ElementEmitter::emitConcat(ValueRange inputs, int64_t axis,

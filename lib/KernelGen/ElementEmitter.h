@@ -4,7 +4,7 @@
 #define FERRULE_LIB_KERNELGEN_ELEMENTEMITTER_H
 
 #include "Memory.h"
-#include "ferrule/Analysis/Anchors.h"
+#include "ferrule/Analysis/Strides.h"
 
 #include <map>
 
@@ -58,6 +58,8 @@ public:
 private:
   Scalar emitOp(mlir::Operation *op, net::IndexRef index);
   Scalar emitConcat(mlir::ValueRange inputs, int64_t axis, net::Index index);
+  /// `value` as a view of an input, if a load that is skipped gives `outside`.
+  std::optional<StridedView> findSkippable(mlir::Value value, double outside);
   AffineExpr offsetOf(mlir::Value value, net::IndexRef index);
 
   KernelBuilder &builder;
@@ -65,6 +67,7 @@ private:
   mlir::Value output;
   llvm::SmallVector<Reader> readers;
   llvm::DenseSet<mlir::Value> variant;
+  llvm::DenseMap<mlir::Value, std::optional<StridedView>> views;
   /// What the anchor at hand has computed for the element at hand.
   Scalar anchorValue;
   llvm::DenseMap<mlir::OpOperand *, Scalar> supplied;

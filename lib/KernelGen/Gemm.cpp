@@ -18,9 +18,6 @@ using namespace ferrule;
 using namespace ferrule::net;
 using namespace ferrule::tile;
 
-/// With its steps written out, a gather knows each element's tap.
-constexpr int64_t maxUnrolledGathers = 8;
-
 static Ring::Shape getRingShape(const GemmLayout &layout) {
   bool hasCopies = layout.lhs.isBulk || layout.rhs.isBulk;
   return {.stages = layout.schedule.getStages(),
@@ -129,15 +126,14 @@ void GemmGenerator::produce(AffineExpr warp) {
   AffineExpr turns = (layout.tasks - b.getBlockId().floorDiv(layout.cluster))
                          .ceilDiv(clusters) *
                      layout.steps;
-  bool hasTaps = ContractOp(layout.problem.shape.op).getOver().size() > 1;
   if (producers > 0)
-    forEachStep(hasTaps ? maxUnrolledGathers : 1, [&](const GemmTile &tile,
-                                                      AffineExpr step,
-                                                      AffineExpr turn) {
-      Scalar isOwn =
-          b.isBelow((turn + warp.floorDiv(4) * (producers - 1)) % producers, 1);
-      b.when(isOwn, [&] { gather(tile, step, turn, warp); });
-    });
+    forEachStep(layout.unrollsGathers() ? layout.steps : 1,
+                [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
+                  Scalar isOwn = b.isBelow(
+                      (turn + warp.floorDiv(4) * (producers - 1)) % producers,
+                      1);
+                  b.when(isOwn, [&] { gather(tile, step, turn, warp); });
+                });
   b.when(b.isBelow(warp, 1), [&] {
     b.inOneLane([&] {
       if (producers == 0)

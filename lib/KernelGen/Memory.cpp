@@ -4,6 +4,8 @@
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace ferrule;
 
@@ -38,19 +40,27 @@ static Value toStored(KernelBuilder &b, Scalar scalar, Type element) {
   return scalar.getValue();
 }
 
-Scalar Reader::read(AffineExpr offset) {
+Scalar Reader::read(AffineExpr offset, ArrayRef<Scalar> conditions) {
   IndexSpace::Sum start = builder.getSpace().decompose(offset);
   int64_t width = widestAccess(buffer, start);
   int64_t lane = llvm::mod(start.constant, width);
   start.constant -= lane;
-  AffineExpr key = builder.getSpace().compose(start);
+  AffineExpr first = builder.getSpace().compose(start);
+  SmallVector<const void *, 4> key{first.getAsOpaquePointer()};
+  for (Scalar condition : conditions)
+    key.push_back(condition.getValue().getAsOpaquePointer());
 
   Value &loaded = vectors[key];
   if (!builder.isVisible(loaded)) {
-    Type type = elementOf(buffer);
-    loaded = tile::LoadOp::create(
-        builder, width > 1 ? VectorType::get(width, type) : type, buffer,
-        builder.materialize(key), invariant);
+    Type type = width > 1 ? VectorType::get(width, elementOf(buffer))
+                          : elementOf(buffer);
+    Value index = builder.materialize(first);
+    if (Scalar all = std::accumulate(conditions.begin(), conditions.end(),
+                                     Scalar(), both))
+      loaded =
+          tile::LoadIfOp::create(builder, type, all.getValue(), buffer, index);
+    else
+      loaded = tile::LoadOp::create(builder, type, buffer, index, invariant);
   }
   return fromStored(builder,
                     width > 1 ? vector::ExtractOp::create(builder, loaded, lane)

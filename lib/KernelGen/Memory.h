@@ -5,6 +5,8 @@
 
 #include "KernelBuilder.h"
 
+#include <map>
+
 namespace ferrule {
 
 /// Reads a buffer that the kernel does not write.
@@ -16,13 +18,14 @@ public:
   Reader(KernelBuilder &builder, mlir::Value buffer, bool invariant)
       : builder(builder), buffer(buffer), invariant(invariant) {}
 
-  Scalar read(AffineExpr offset);
+  /// Zero unless all `conditions` hold.
+  Scalar read(AffineExpr offset, llvm::ArrayRef<Scalar> conditions = {});
 
 private:
   KernelBuilder &builder;
   mlir::Value buffer;
   bool invariant;
-  llvm::DenseMap<AffineExpr, mlir::Value> vectors;
+  std::map<llvm::SmallVector<const void *, 4>, mlir::Value> vectors;
 };
 
 /// Loads one element afresh.

@@ -91,12 +91,8 @@ std::function<void(AffineExpr)> OperandLoader::gather(IndexRef corner,
   if (operand.isBulk)
     return [](AffineExpr) {};
 
-  // A thread takes 16 bytes at a time. Lanes go along the lines of shared
-  // memory if those are contiguous in global memory too, and else across.
-  const GemmOperand &source = operand.source;
-  bool goesAlong =
-      operand.isTransposed || (source.depthStride == 1 &&
-                               source.lineStride * matrix.elementBytes >= 32);
+  // A thread takes 16 bytes at a time.
+  bool goesAlong = operand.goesAlong();
   int64_t chunk = matrix.getChunk();
   int64_t chunks = matrix.getSize() / chunk;
   struct Part {

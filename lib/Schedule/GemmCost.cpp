@@ -24,9 +24,9 @@ static double overlap(std::initializer_list<double> times) {
 
 /// The loads that warps issue to gather `operand`'s part of a stage.
 static int64_t countGathers(const StagedOperand &operand) {
-  int64_t run =
-      operand.isTransposed ? operand.source.lineRun : operand.source.depthRun;
-  return operand.isBulk ? 0 : operand.matrix.getSize() / run / warpSize;
+  return operand.isBulk
+             ? 0
+             : operand.matrix.getSize() / operand.getRun() / warpSize;
 }
 
 /// The kernel's time in nanoseconds, apart from what no schedule changes.

@@ -98,15 +98,26 @@ void GemmLayout::planDrain() {
   }
 }
 
-/// A gathering thread holds all its loads of a stage, a register for each.
+bool GemmLayout::isIrregular(const StagedOperand &operand) const {
+  return problem.hasTaps() && !operand.isBulk &&
+         (!unrollsGathers() || operand.goesAlong() ||
+          operand.matrix.height % warpgroupSize != 0);
+}
+
+/// A gathering thread holds all its loads of a stage, a register for each. An
+/// address that is no constant distance from another takes two more.
 int64_t GemmLayout::countProducerRegisters() const {
   int64_t held = 0;
   for (const StagedOperand *operand : {&lhs, &rhs}) {
-    int64_t run = operand->isTransposed ? operand->source.lineRun
-                                        : operand->source.depthRun;
-    if (!operand->isBulk)
-      held += operand->matrix.getSize() / warpgroupSize /
-              std::min(run, 4 / operand->matrix.elementBytes);
+    if (operand->isBulk)
+      continue;
+    int64_t loads = divideCeilSigned(operand->matrix.getSize(),
+                                     warpgroupSize * operand->getRun());
+    held +=
+        loads *
+        (divideCeilSigned(operand->getRun() * operand->matrix.elementBytes, 4) +
+         (isIrregular(*operand) ? 2 : 0));
+    held += problem.hasTaps() ? 16 : 0;
   }
   return (held + 40 + 7) / 8 * 8;
 }

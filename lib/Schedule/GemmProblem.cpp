@@ -59,13 +59,9 @@ GemmOperands::findTiled(const GemmOperand &operand) const {
       view->source, {batches, operand.lines, outer, inner}, !element.isF32(),
       [&](IndexSpace &space, IndexRef at) -> AffineExpr {
         Index index = space.apply(operand.map, getIndex(operand, at));
-        if (!space.isWithin(index, shapeOf(operand.value)))
-          return nullptr;
-        AffineExpr offset =
-            getAffineConstantExpr(view->offset, element.getContext());
-        for (auto [position, stride] : llvm::zip_equal(index, view->strides))
-          offset = offset + position * stride;
-        return offset;
+        return space.isWithin(index, shapeOf(operand.value))
+                   ? view->getOffset(index)
+                   : nullptr;
       });
 }
 

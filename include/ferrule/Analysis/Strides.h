@@ -45,6 +45,9 @@ bool areChannelsLast(const Contraction &shape);
 struct StridedView {
   static std::optional<StridedView> of(mlir::Value value);
 
+  /// Where the value's element `index` lies in the source.
+  mlir::AffineExpr getOffset(net::IndexRef index) const;
+
   mlir::Value source;
   int64_t offset;
   net::Shape strides;

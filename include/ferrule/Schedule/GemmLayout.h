@@ -27,6 +27,17 @@ struct StagedOperand {
   /// Whether a line in shared memory runs across the operand's lines.
   bool isTransposed;
   SharedMatrix matrix;
+
+  /// Whether gathering lanes go along the lines of shared memory, which they do
+  /// if those are contiguous in global memory too, or else across.
+  bool goesAlong() const {
+    return isTransposed || (source.depthStride == 1 &&
+                            source.lineStride * matrix.elementBytes >= 32);
+  }
+  /// The elements that a gather takes with one load.
+  int64_t getRun() const {
+    return isTransposed ? source.lineRun : source.depthRun;
+  }
 };
 
 /// The sizes that the cost model and the generator must agree on.
@@ -55,6 +66,13 @@ struct GemmLayout {
   int64_t getStagingPitch() const {
     return problem.isRowsLast ? tile::wgmmaRows + 4 : pieceColumns | 8;
   }
+  /// Whether the steps of a gather are written out, so that it knows each
+  /// element's tap.
+  bool unrollsGathers() const {
+    return problem.hasTaps() && steps <= 8 && schedule.getSplit() == 1;
+  }
+  /// Whether a gather has to work out the taps of its loads as it runs.
+  bool isIrregular(const StagedOperand &operand) const;
   /// Whether a stage is ever filled a second time.
   bool reusesStages() const { return passes * steps > schedule.getStages(); }
 

@@ -39,6 +39,10 @@ struct GemmOperands {
     return shape.getResultIndex(batch * columns + column, row);
   }
 
+  bool hasTaps() const {
+    return net::ContractOp(shape.op).getOver().size() > 1;
+  }
+
   Contraction shape;
   mlir::Type element;
   int64_t batches, rows, columns, outer, inner;
