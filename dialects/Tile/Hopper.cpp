@@ -107,6 +107,17 @@ LogicalResult BulkLoadOp::verify() {
 }
 LogicalResult BulkStoreOp::verify() { return verifyCopy(*this, 0); }
 
+LogicalResult BulkSendOp::verify() {
+  MemRefType source = getSource().getType();
+  if (!isShared(source) || getBytes() % vectorBytes != 0 ||
+      getTarget().getType() != getBufferType(source.getNumElements(),
+                                             source.getElementType(),
+                                             ClusterShared))
+    return emitOpError(
+        "needs whole 16 bytes of shared memory, and as many in the cluster");
+  return success();
+}
+
 LogicalResult WgmmaOp::verify() {
   MemRefType lhs = getLhs().getType();
   MemRefType rhs = getRhs().getType();

@@ -230,9 +230,3 @@ LogicalResult LoadIfOp::verify() {
 LogicalResult StoreOp::verify() {
   return verifyAccess(*this, getBuffer().getType(), getValue().getType());
 }
-
-LogicalResult StoreAsyncOp::verify() {
-  if (getValues().size() != 1 && getValues().size() != 4)
-    return emitOpError("sends 1 or 4 values, got ") << getValues().size();
-  return success();
-}

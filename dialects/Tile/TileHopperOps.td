@@ -85,6 +85,24 @@ def Tile_BulkStoreOp : Tile_Op<"bulk_store"> {
   let hasVerifier = 1;
 }
 
+def Tile_BulkSendOp : Tile_Op<"bulk_send"> {
+  let summary = "Starts to copy shared memory to a block of the cluster";
+  let description = [{
+    The bytes count towards that block's `barrier` as they land. Until then,
+    neither block may exit.
+  }];
+  let arguments = (ins Tile_Floats:$source, Tile_Floats:$target,
+                       Tile_Mbarrier:$barrier);
+  let assemblyFormat = [{
+    $source `to` $target `signals` $barrier attr-dict
+    `:` type($source) `,` type($target) `,` type($barrier)
+  }];
+  let extraClassDeclaration = [{
+    int64_t getBytes() { return getSource().getType().getNumElements() * 4; }
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_BulkWaitOp : Tile_Op<"bulk_wait"> {
   let summary =
       "Waits until all but the thread's last `pending` stores have been read";

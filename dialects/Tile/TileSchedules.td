@@ -45,8 +45,8 @@ def Tile_Transposing : Tile_Schedule<"Transposing"> {
   let description = [{
     The main input is contiguous along dimension `dim` of the result. A block is
     a square of 16 by 16 threads over that dimension and the last, and a thread
-    takes a square of `vector` by `vector` elements. Loads and stores are then
-    both wide and adjacent.
+    takes `vector` elements along the last, by as many along `dim` as divide
+    both. Loads and stores are then both wide and adjacent.
   }];
   let parameters = (ins "int64_t":$dim, "int64_t":$vector);
 }

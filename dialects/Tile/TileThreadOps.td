@@ -188,18 +188,17 @@ def Tile_MbarrierWaitOp : Tile_Op<"mbarrier_wait"> {
 }
 
 def Tile_StoreAsyncOp : Tile_Op<"store_async"> {
-  let summary = "Sends an element, or four, to a block of the cluster";
+  let summary = "Sends an element to a block of the cluster";
   let description = [{
     When it has landed, its bytes count towards a transaction barrier of that
     same block.
   }];
-  let arguments = (ins Variadic<F32>:$values, Tile_Floats:$buffer, I32:$index,
+  let arguments = (ins F32:$value, Tile_Floats:$buffer, I32:$index,
                        Tile_Mbarrier:$barrier);
   let assemblyFormat = [{
-    $values `to` $buffer `[` $index `]` `signals` $barrier attr-dict
+    $value `,` $buffer `[` $index `]` `signals` $barrier attr-dict
     `:` type($buffer) `,` type($barrier)
   }];
-  let hasVerifier = 1;
 }
 
 #endif // FERRULE_TILE_THREAD_OPS_TD

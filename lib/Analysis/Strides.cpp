@@ -12,6 +12,10 @@ Place ferrule::traceElement(IndexSpace &space, Value value, IndexRef start) {
   Index index(start);
   for (Operation *op;
        isa_and_present<View, Elementwise>(op = value.getDefiningOp());) {
+    // Strides also hold on padding, where a reshape's indices would wrap.
+    if (auto strided = isa<View>(op) ? StridedView::of(value) : std::nullopt;
+        strided && !strided->source.getDefiningOp<Elementwise>())
+      return {strided->source, space.simplify(strided->getOffset(index))};
     value = *llvm::max_element(op->getOperands(), [](Value a, Value b) {
       return sizeOf(a) < sizeOf(b);
     });

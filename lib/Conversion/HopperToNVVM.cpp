@@ -162,6 +162,14 @@ void ferrule::lowerHopperOps(ThreadLowering &lowering) {
   });
   lowering.on<BulkLoadOp>(lowerLoad);
   lowering.on<BulkStoreOp>(lowerStore);
+  lowering.on<BulkSendOp>([](BulkSendOp op, auto operands, Emitter &b) {
+    return inlinePTX(
+        b, nullptr,
+        formatv("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_"
+                "tx::bytes [$1], [$0], {0}, [$2];",
+                op.getBytes()),
+        "l,l,l", operands.getOperands());
+  });
   lowering.on<BulkWaitOp>([](BulkWaitOp op, auto, Emitter &b) {
     return inlinePTX(
         b, formatv("cp.async.bulk.wait_group.read {0};", op.getPending()));

@@ -120,16 +120,13 @@ static void lowerMemory(ThreadLowering &lowering) {
                      {counter, integer(b, op.getCount() - 1)});
   });
   lowering.on<StoreAsyncOp>([=](StoreAsyncOp op, auto operands, Emitter &b) {
-    SmallVector<Value> arguments{addressOf(op, operands, b),
-                                 operands.getBarrier()};
-    llvm::append_range(arguments, operands.getValues());
-    bool isVector = op.getValues().size() > 1;
     return inlinePTX(
         b, nullptr,
-        Twine("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes") +
-            (isVector ? ".v4.f32 [$0], {$2, $3, $4, $5}, [$1];"
-                      : ".f32 [$0], $2, [$1];"),
-        isVector ? "l,l,f,f,f,f" : "l,l,f", arguments);
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 "
+        "[$0], $1, [$2];",
+        "l,f,l",
+        {addressOf(op, operands, b), operands.getValue(),
+         operands.getBarrier()});
   });
 }
 

@@ -127,16 +127,10 @@ private:
                                     LLVM::ZeroOp::create(b, type));
     });
     on<StoreAsyncOp>([this](StoreAsyncOp op, auto operands, Emitter &b) {
-      Value first = getCheckedAddress(
-          op, operands,
-          VectorType::get(std::ssize(op.getValues()), b.getF32Type()), b);
-      Operation *last = nullptr;
-      for (auto [lane, value] : llvm::enumerate(operands.getValues()))
-        last = emulate(b, "store_async", nullptr,
-                       {getAddress(b, op.getBuffer().getType(), first,
-                                   integer(b, static_cast<int64_t>(lane))),
-                        value, operands.getBarrier(), describeSource(b)});
-      return last;
+      return emulate(b, "store_async", nullptr,
+                     {getCheckedAddress(op, operands, b.getF32Type(), b),
+                      operands.getValue(), operands.getBarrier(),
+                      describeSource(b)});
     });
     on<StoreOp>([this](StoreOp op, auto operands, Emitter &b) {
       Type type = op.getValue().getType();
@@ -180,6 +174,12 @@ private:
                                    integer(b, op.getMap()), describeSource(b)};
       appendPadded(b, arguments, operands.getAt(), maxMapRank);
       return emulate(b, "bulk_store", nullptr, arguments);
+    });
+    on<BulkSendOp>([this](BulkSendOp op, auto operands, Emitter &b) {
+      return emulate(b, "bulk_send", nullptr,
+                     {operands.getSource(), operands.getTarget(),
+                      operands.getBarrier(), integer(b, op.getBytes()),
+                      describeSource(b)});
     });
     on<WgmmaOp>([this](WgmmaOp op, auto operands, Emitter &b) {
       DType element = toDType(op.getLhs().getType().getElementType());

@@ -65,9 +65,12 @@ void Drainer::prepare(const GemmTile &next, GemmThread own) {
 }
 
 AffineExpr Drainer::locateColumnValue(size_t number, AffineExpr column) const {
-  return (tile.pass % 2 + static_cast<int64_t>(2 * number)) *
-             layout.ownColumns +
-         column;
+  // One load gets all the values of a pair of columns.
+  AffineExpr pair = (tile.pass % 2 * layout.ownColumns + column).floorDiv(2);
+  return (pair * std::ssize(problem.columnValues) +
+          static_cast<int64_t>(number)) *
+             2 +
+         column % 2;
 }
 
 void Drainer::publishColumnValues() {

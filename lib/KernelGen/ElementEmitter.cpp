@@ -60,17 +60,7 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
   Value result = op->getResult(0);
   return TypeSwitch<Operation *, Scalar>(op)
       .Case([&](Elementwise elementwise) {
-        Scalars operands;
-        for (OpOperand &operand : op->getOpOperands())
-          operands.push_back(
-              supplied.contains(&operand)
-                  ? supplied.at(&operand)
-                  : emit(operand.get(),
-                         unbroadcast(index, shapeOf(operand.get()))));
-        bool isComplete = llvm::all_of(operands, [](Scalar operand) {
-          return static_cast<bool>(operand);
-        });
-        return isComplete ? elementwise.compute(operands) : Scalar();
+        return emitElementwise(elementwise, index);
       })
       .Case([&](View view) {
         if (std::optional<double> outside = view.getOutsideValue())
@@ -91,6 +81,31 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
             toNumber(constant.getElements().getSplatValue<Attribute>()));
       })
       .Default([&](Operation *) { return anchorValue; });
+}
+
+Scalar ElementEmitter::emitElementwise(Elementwise op, IndexRef index) {
+  // A product that is only added to is not rounded on its own.
+  auto product =
+      isa<AddOp>(op) ? op->getOperand(0).getDefiningOp<MulOp>() : nullptr;
+  bool isFma = product && product->hasOneUse() &&
+               shapeOf(product) == shapeOf(op->getResult(0)) &&
+               !supplied.contains(&op->getOpOperand(0));
+  SmallVector<OpOperand *> uses(llvm::make_pointer_range(
+      (isFma ? product : op.getOperation())->getOpOperands()));
+  if (isFma)
+    uses.push_back(&op->getOpOperand(1));
+
+  Scalars operands;
+  for (OpOperand *use : uses)
+    operands.push_back(
+        supplied.contains(use)
+            ? supplied.at(use)
+            : emit(use->get(), unbroadcast(index, shapeOf(use->get()))));
+  if (!llvm::all_of(operands,
+                    [](Scalar operand) { return static_cast<bool>(operand); }))
+    return {};
+  return isFma ? fma(operands[0], operands[1], operands[2])
+               : op.compute(operands);
 }
 
 Scalar ElementEmitter::emitMapped(Value value, AffineMap map, IndexRef index,

@@ -37,13 +37,20 @@ public:
         lhs(b, kernel.emitter, layout, layout.lhs, 1),
         rhs(b, kernel.emitter, layout, layout.rhs, schedule.getMulticast()),
         scatterer(b, layout), drainer(b, kernel.emitter, layout),
-        ring(b, getRingShape(layout)) {}
+        ring(b, getRingShape(layout)) {
+    // A few are enough, and more would hold the activations up.
+    if (layout.rhs.isBulk &&
+        kernel.emitter.isInvariant(layout.problem.rhs.value))
+      earlyTurns = std::min({schedule.getStages(), layout.steps, int64_t{4}});
+  }
 
   void generate();
 
 private:
+  void withTile(AffineExpr pass, function_ref<void(const GemmTile &)> body);
   void forEachTile(function_ref<void(const GemmTile &)> body);
   Index getCorner(const GemmTile &tile, AffineExpr line, AffineExpr step);
+  void copyWeights(const GemmTile &tile, AffineExpr step, AffineExpr turn);
   void copy(const GemmTile &tile, AffineExpr step, AffineExpr turn);
   void gather(const GemmTile &tile, AffineExpr step, AffineExpr turn,
               AffineExpr warp);
@@ -57,27 +64,32 @@ private:
   SumScatterer scatterer;
   Drainer drainer;
   Ring ring;
+  /// The turns whose weights are fetched before the wait for earlier launches.
+  int64_t earlyTurns = 0;
 };
 
 } // namespace
 
-void GemmGenerator::forEachTile(function_ref<void(const GemmTile &)> body) {
-  b.loop(layout.passes, 1, [&](AffineExpr pass) {
-    Bounded task = b.bound(pass * (layout.blocks / layout.cluster) +
-                               b.getBlockId().floorDiv(layout.cluster),
-                           layout.tasks);
-    int64_t groups =
-        layout.problem.hasInterleavedBatches ? layout.problem.batches : 1;
-    Index at = delinearize(task.index, {layout.problem.batches / groups,
-                                        layout.columnTiles / layout.band,
-                                        layout.rowTasks, groups, layout.band});
-    AffineExpr rowTile = at[2] * schedule.getMulticast() +
-                         b.getBlockId() % schedule.getMulticast();
-    b.when(task.inside, [&] {
-      body({at[0] + at[3], rowTile * schedule.getRows(),
-            (at[1] * layout.band + at[4]) * schedule.getColumns(), pass});
-    });
+void GemmGenerator::withTile(AffineExpr pass,
+                             function_ref<void(const GemmTile &)> body) {
+  Bounded task = b.bound(pass * (layout.blocks / layout.cluster) +
+                             b.getBlockId().floorDiv(layout.cluster),
+                         layout.tasks);
+  int64_t groups =
+      layout.problem.hasInterleavedBatches ? layout.problem.batches : 1;
+  Index at = delinearize(task.index, {layout.problem.batches / groups,
+                                      layout.columnTiles / layout.band,
+                                      layout.rowTasks, groups, layout.band});
+  AffineExpr rowTile = at[2] * schedule.getMulticast() +
+                       b.getBlockId() % schedule.getMulticast();
+  b.when(task.inside, [&] {
+    body({at[0] + at[3], rowTile * schedule.getRows(),
+          (at[1] * layout.band + at[4]) * schedule.getColumns(), pass});
   });
+}
+
+void GemmGenerator::forEachTile(function_ref<void(const GemmTile &)> body) {
+  b.loop(layout.passes, 1, [&](AffineExpr pass) { withTile(pass, body); });
 }
 
 Index GemmGenerator::getCorner(const GemmTile &tile, AffineExpr line,
@@ -88,12 +100,31 @@ Index GemmGenerator::getCorner(const GemmTile &tile, AffineExpr line,
   return {tile.batch, line, at[0], at[1] * schedule.getDepth()};
 }
 
-void GemmGenerator::copy(const GemmTile &tile, AffineExpr step,
-                         AffineExpr turn) {
+void GemmGenerator::copyWeights(const GemmTile &tile, AffineExpr step,
+                                AffineExpr turn) {
   Value barrier = ring.getFullBarrier(turn);
   MbarrierExpectOp::create(b, barrier, lhs.getBulkBytes() + rhs.getBulkBytes());
-  lhs.copy(getCorner(tile, tile.row, step), ring.getStage(turn), barrier);
   rhs.copy(getCorner(tile, tile.column, step), ring.getStage(turn), barrier);
+}
+
+/// The weights of the first turns may be on their way already.
+void GemmGenerator::copy(const GemmTile &tile, AffineExpr step,
+                         AffineExpr turn) {
+  int64_t turns = layout.passes * layout.steps;
+  auto fetchWeights = [&] {
+    if (earlyTurns < turns)
+      b.when(b.isBelow(turns - 1 - turn, turns - earlyTurns),
+             [&] { copyWeights(tile, step, turn); });
+  };
+  if (layout.keepsWeights())
+    b.when(b.isBelow(turn, schedule.getStages()), fetchWeights, [&] {
+      MbarrierExpectOp::create(b, ring.getFullBarrier(turn),
+                               lhs.getBulkBytes());
+    });
+  else
+    fetchWeights();
+  lhs.copy(getCorner(tile, tile.row, step), ring.getStage(turn),
+           ring.getFullBarrier(turn));
 }
 
 /// The loads start before the stage is free, and wait in registers.
@@ -174,21 +205,30 @@ void GemmGenerator::consume(GemmThread thread) {
     drainer.drain(sums);
   });
   drainer.finish();
+  scatterer.finish();
 }
 
 void GemmGenerator::generate() {
   int64_t warps = layout.threads / warpSize;
   int64_t consumerWarps = 4 * schedule.getConsumers();
   AffineExpr warp = b.bind(WarpIdOp::create(b), warps);
-  b.when(b.isBelow(warps - 1 - warp, 1), [&] {
-    b.inOneLane([&] {
-      for (uint32_t map : llvm::seq(b.getFunc().getTensorMaps().size()))
-        PrefetchMapOp::create(b, map);
-    });
+  auto inLastWarp = [&](function_ref<void()> body) {
+    b.when(b.isBelow(warps - 1 - warp, 1), [&] { b.inOneLane(body); });
+  };
+  inLastWarp([&] {
+    for (uint32_t map : llvm::seq(b.getFunc().getTensorMaps().size()))
+      PrefetchMapOp::create(b, map);
   });
   b.barrier();
   if (schedule.getMulticast() > 1)
     b.clusterBarrier();
+  if (earlyTurns > 0)
+    inLastWarp([&] {
+      withTile(b.index(0), [&](const GemmTile &tile) {
+        b.loop(earlyTurns, 1,
+               [&](AffineExpr step) { copyWeights(tile, step, step); });
+      });
+    });
   b.waitForInputs();
 
   bool sharesRegisters = layout.consumerRegisters != layout.registers;
@@ -205,7 +245,7 @@ void GemmGenerator::generate() {
           SetRegistersOp::create(b, layout.producerRegisters, /*grow=*/false);
         produce(
             b.bind(b.materialize(warp - consumerWarps), warps - consumerWarps));
-        if (schedule.getSplit() > 1)
+        for (int barrier = 0; barrier < 2 && schedule.getSplit() > 1; ++barrier)
           b.clusterBarrier();
       });
 }

@@ -119,8 +119,10 @@ class SumScatterer {
 public:
   /// Partial sums land on the stages, which must start shared memory.
   SumScatterer(KernelBuilder &builder, const GemmLayout &layout);
-  /// The block's producers must pass one cluster barrier too.
+  /// The block's producers must pass two cluster barriers too.
   void run(Multiplier &sums, GemmThread thread);
+  /// Waits until shared memory is no longer needed.
+  void finish();
 
 private:
   KernelBuilder &b;

@@ -40,23 +40,25 @@ void ferrule::generate(KernelContext kernel, tile::TransposingAttr schedule) {
   Value result = kernel.emitter.getAnchors().result;
   int64_t vector = schedule.getVector();
   std::array<int64_t, 2> dims{schedule.getDim(), rankOf(result) - 1};
+  std::array<int64_t, 2> counts{std::gcd(vector, shapeOf(result)[dims[0]]),
+                                vector};
   Shape grid(shapeOf(result));
-  for (int64_t dim : dims)
-    grid[dim] = divideCeilSigned(grid[dim], side * vector);
+  for (auto [dim, count] : llvm::zip_equal(dims, counts))
+    grid[dim] = divideCeilSigned(grid[dim], side * count);
   b.setGrid(llvm::product_of(grid), side * side);
   b.waitForInputs();
 
   Index corner = delinearize(b.getBlockId(), grid);
   Scalar inside;
-  for (auto [dim, thread] :
-       llvm::zip_equal(dims, delinearize(b.getThreadId(), {side, side}))) {
+  for (auto [dim, count, thread] : llvm::zip_equal(
+           dims, counts, delinearize(b.getThreadId(), {side, side}))) {
     Bounded start =
-        b.bound((corner[dim] * side + thread) * vector, shapeOf(result)[dim]);
+        b.bound((corner[dim] * side + thread) * count, shapeOf(result)[dim]);
     corner[dim] = start.index;
     inside = both(inside, start.inside);
   }
   Elements elements;
-  for (int64_t element : llvm::seq(vector * vector)) {
+  for (int64_t element : llvm::seq(counts[0] * vector)) {
     Index index = corner;
     index[dims[0]] = index[dims[0]] + element / vector;
     index[dims[1]] = index[dims[1]] + element % vector;

@@ -1,8 +1,8 @@
 //===- SumScatterer.cpp - Adding up the parts of a split sum --------------===//
 //
-// Each thread sends its sums to the same thread of the block that owns their
-// columns, which adds them up in the order of the ranks. Only the receiver
-// waits, and it cannot exit before all that is bound for it has landed.
+// Each warp sends its sums to the same warp of the block that owns their
+// columns, which adds them up in the order of the ranks. A block exits only
+// when all have what it sent.
 //
 //===----------------------------------------------------------------------===//
 
@@ -11,9 +11,6 @@
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::tile;
-
-/// The sums in one message.
-constexpr int64_t width = 4;
 
 SumScatterer::SumScatterer(KernelBuilder &builder, const GemmLayout &layout)
     : b(builder), layout(layout) {
@@ -28,43 +25,60 @@ SumScatterer::SumScatterer(KernelBuilder &builder, const GemmLayout &layout)
   arrivals = b.allocateShared(1, b.getI64Type());
   b.when(b.isBelow(b.getThreadId(), 1), [&] {
     MbarrierInitOp::create(b, arrivals, 1);
-    MbarrierExpectOp::create(b, arrivals, bytes);
+    MbarrierExpectOp::create(b, arrivals,
+                             bytes / 2 / layout.cluster * (layout.cluster - 1));
   });
 }
 
 void SumScatterer::run(Multiplier &sums, GemmThread thread) {
   if (!partials)
     return;
+  // A parcel is one warp's sums for one block. The first half of the buffer
+  // has those that arrive, by sender, and the second those that leave.
   int64_t share = layout.ownColumns / 2;
-  int64_t threads = layout.schedule.getConsumers() * warpgroupSize;
-  auto locate = [&](AffineExpr sender, int64_t slab, int64_t number) {
-    return (((sender * layout.slabs + slab) * (share / width) +
-             number / width) *
-                threads +
-            thread.getId()) *
-               width +
-           number % width;
+  int64_t parcel = layout.slabs * share * warpSize;
+  int64_t warps = 4 * layout.schedule.getConsumers();
+  auto locateParcel = [&](AffineExpr slot) {
+    return (slot * warps + thread.warp) * parcel;
+  };
+  auto locate = [&](AffineExpr slot, int64_t slab, int64_t number) {
+    return locateParcel(slot) +
+           ((slab * share + number) / 4 * warpSize + thread.lane) * 4 +
+           number % 4;
   };
 
   // After this, every block is done with its stages.
   b.clusterBarrier();
+  AffineExpr rank = b.getBlockId() % layout.cluster;
+  auto getDistance = [&](int64_t owner) {
+    return (rank + layout.cluster - owner) % layout.cluster;
+  };
   for (int64_t owner : llvm::seq(layout.cluster)) {
-    Value buffer = b.inBlock(partials, b.index(owner));
-    Value barrier = b.inBlock(arrivals, b.index(owner));
+    AffineExpr slot =
+        getDistance(owner).ceilDiv(layout.cluster) * layout.cluster + owner;
+    SmallVector<Write> writes;
     for (int64_t slab : llvm::seq(layout.slabs))
-      for (int64_t first = 0; first < share; first += width) {
-        auto values = llvm::map_to_vector(llvm::seq(width), [&](int64_t lane) {
-          return sums.get(slab, owner * share + first + lane).getValue();
-        });
-        StoreAsyncOp::create(
-            b, values, buffer,
-            b.materialize(locate(b.getBlockId() % layout.cluster, slab, first)),
-            barrier);
-      }
+      for (int64_t number : llvm::seq(share))
+        writes.push_back({locate(slot, slab, number),
+                          sums.get(slab, owner * share + number)});
+    store(b, partials, writes);
   }
+  AsyncFenceOp::create(b);
+  WarpBarrierOp::create(b);
+  b.inOneLane([&] {
+    for (int64_t distance : llvm::seq<int64_t>(1, layout.cluster)) {
+      AffineExpr owner = (rank + distance) % layout.cluster;
+      Value source =
+          b.slice(partials, locateParcel(owner + layout.cluster), parcel);
+      Value target =
+          b.inBlock(b.slice(partials, locateParcel(rank), parcel), owner);
+      BulkSendOp::create(b, source, target, b.inBlock(arrivals, owner));
+    }
+  });
 
-  MbarrierWaitOp::create(b, arrivals, b.materialize(b.index(0)),
-                         /*cluster=*/true);
+  MbarrierWaitOp::create(b, arrivals, b.materialize(b.index(0)));
+  WarpBarrierOp::create(b);
+  ClusterArriveOp::create(b);
   Reader reader(b, partials, false);
   for (int64_t slab : llvm::seq(layout.slabs))
     for (int64_t number : llvm::seq(share)) {
@@ -73,4 +87,11 @@ void SumScatterer::run(Multiplier &sums, GemmThread thread) {
         sum = sum + reader.read(locate(b.index(sender), slab, number));
       sums.set(slab, number, sum);
     }
+}
+
+void SumScatterer::finish() {
+  if (!partials)
+    return;
+  WarpBarrierOp::create(b);
+  ClusterWaitOp::create(b);
 }

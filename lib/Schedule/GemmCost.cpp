@@ -1,5 +1,6 @@
 //===- GemmCost.cpp - Tensor-core schedules, and their estimated times ----===//
 
+#include "Prices.h"
 #include "ferrule/Schedule/Schedules.h"
 #include "ferrule/Support/Gpu.h"
 
@@ -9,70 +10,84 @@ using namespace ferrule::net;
 using namespace ferrule::tile;
 using llvm::divideCeilSigned;
 
-static double at(double price, int64_t quantity) {
-  return price * static_cast<double>(quantity);
+/// The time for which one step's gather of `operand` keeps a multiprocessor
+/// busy. It pays for each load, and for all that lies between the elements.
+static double estimateGather(const GemmLayout &layout,
+                             const StagedOperand &operand) {
+  if (operand.isBulk)
+    return 0;
+  int64_t spacing = operand.source.depthStride == 1
+                        ? 1
+                        : std::clamp<int64_t>(operand.source.lineStride, 1, 4);
+  return at(layout.isIrregular(operand) ? 1.17 : 0.133,
+            operand.matrix.getSize() / operand.getRun() / warpSize) +
+         at(0.01,
+            spacing * operand.matrix.getSize() * operand.matrix.elementBytes);
 }
 
-/// The time of units that work side by side: the slowest counts, and the others
-/// a little.
-static double overlap(std::initializer_list<double> times) {
-  double sum = 0;
-  for (double time : times)
-    sum += std::pow(time, 4);
-  return std::pow(sum, 0.25);
+static double estimateDrain(const GemmLayout &layout) {
+  GemmAttr schedule = layout.schedule;
+  bool isRagged = layout.problem.resultRun == 1 && !layout.problem.isRowsLast;
+  double price = isRagged ? 0.453 : 0.195;
+  if (schedule.getDrain() != Drain::Direct)
+    price = schedule.getDrain() == Drain::Bulk ? 0.0786 : 0.137;
+  return at(price, schedule.getRows() * layout.ownColumns) +
+         at(0.14,
+            schedule.getRows() * (schedule.getColumns() - layout.ownColumns));
 }
 
-/// The loads that warps issue to gather `operand`'s part of a stage.
-static int64_t countGathers(const StagedOperand &operand) {
-  return operand.isBulk
-             ? 0
-             : operand.matrix.getSize() / operand.getRun() / warpSize;
+/// The time that the L2 cache needs for the whole grid.
+static double estimateTraffic(const GemmLayout &layout) {
+  const GemmProblem &problem = layout.problem;
+  int64_t weights = layout.keepsWeights() ? 0
+                                          : layout.rhs.matrix.getSize() /
+                                                layout.schedule.getMulticast();
+  int64_t fetched = layout.tasks * layout.cluster * layout.steps *
+                    (layout.lhs.matrix.getSize() + weights);
+  // Blocks that are not in clusters share more of their requests.
+  return at(layout.cluster > 1 ? 1.19e-4 : 6.35e-5,
+            fetched * bytesOf(problem.element)) +
+         at(3.30e-4,
+            sizeOf(problem.result) * bytesOf(elementOf(problem.result)));
 }
 
 /// The kernel's time in nanoseconds, apart from what no schedule changes.
+///
+/// Each term is a quantity times its price. The prices are a least-squares fit
+/// to timings on an H100; docs/performance.md has the method.
 static double estimateTime(const GemmLayout &layout) {
   GemmAttr schedule = layout.schedule;
-  const GemmProblem &problem = layout.problem;
-  int64_t bytes = bytesOf(problem.element);
-  int64_t tile = schedule.getRows() * schedule.getColumns();
-  int64_t products = schedule.getRows() / wgmmaRows * schedule.getDepth() *
-                     bytes / wgmmaDepthBytes;
-  int64_t fetched = (layout.lhs.matrix.getSize() +
-                     layout.rhs.matrix.getSize() / schedule.getMulticast() / 2 +
-                     layout.rhs.matrix.getSize() / 2) *
-                    bytes;
-  int64_t gathers = countGathers(layout.lhs) + countGathers(layout.rhs);
-  int64_t usable = layout.cluster <= 2
-                       ? hopper.multiprocessors
-                       : 7 * (16 / layout.cluster) * layout.cluster;
-  int64_t tiles = divideCeilSigned(layout.tasks * layout.cluster, usable);
-  int64_t together = std::min(schedule.getResident(), tiles);
-
+  int64_t rows = schedule.getRows();
+  int64_t columns = schedule.getColumns();
+  int64_t products = rows / wgmmaRows * layout.lhs.matrix.elementBytes *
+                     schedule.getDepth() / wgmmaDepthBytes;
+  // A narrow product waits for shared memory. The price of FMAs is not fitted,
+  // but follows from their peak rate.
   double multiply =
       schedule.getStrict()
-          ? at(0.006, tile * schedule.getDepth())
-          : at(0.3,
-               products * std::max<int64_t>(schedule.getColumns(),
-                                            32 + schedule.getColumns() / 2));
-  double step =
-      overlap({multiply, at(0.012, layout.getStageBytes()), at(2, gathers)});
-  double latency = gathers > 0
-                       ? 600.0 / static_cast<double>(schedule.getProducers())
-                       : 700.0 / static_cast<double>(schedule.getStages());
-  int64_t resultBytes = bytesOf(elementOf(problem.result));
-  double perElement = schedule.getDrain() == Drain::Bulk ? 0.04 : 0.07;
-  double drain = at(perElement, tile / schedule.getSplit()) +
-                 at(0.04, layout.getPartialBytes());
-  double busy = at(at(step, layout.steps) + drain / 2, tiles);
-  double serial =
-      at(at(overlap({step, latency, 60}), layout.steps) + drain + 150,
-         divideCeilSigned(tiles, together));
-  double cache =
-      at(1.5e-4, layout.tasks * layout.cluster * layout.steps * fetched) +
-      at(3e-4, sizeOf(problem.result) * resultBytes);
-  return overlap({busy, serial, cache}) + (schedule.getSplit() > 1 ? 600
-                                           : layout.cluster > 1    ? 400
-                                                                   : 0);
+          ? at(0.0045, rows * (columns + 16) * schedule.getDepth())
+          : at(0.205, products * std::max(columns, 32 + columns / 2));
+  double gather =
+      estimateGather(layout, layout.lhs) + estimateGather(layout, layout.rhs);
+  int64_t copiedLines =
+      (layout.lhs.isBulk ? rows : 0) +
+      (layout.rhs.isBulk && !layout.keepsWeights() ? columns : 0);
+  double step = overlap({multiply, at(0.0039, layout.getStageBytes()) + gather,
+                         at(0.64, copiedLines)});
+  double latency = gather > 0 ? (293 + 0.557 * gather) /
+                                    static_cast<double>(schedule.getProducers())
+                              : 234 / static_cast<double>(schedule.getStages());
+
+  // The busiest multiprocessor has all this work, and each block its waits.
+  int64_t tiles = divideCeilSigned(layout.tasks * layout.cluster,
+                                   hopper.countUsable(layout.cluster));
+  double drain = estimateDrain(layout);
+  double busy = at(at(step, layout.steps) + drain, tiles);
+  double serial = at(at(overlap({step, latency, 91.1}), layout.steps) + drain,
+                     divideCeilSigned(tiles, schedule.getResident()));
+  double cluster = schedule.getSplit() > 1 ? 320 : 263;
+  return overlap({busy, serial, estimateTraffic(layout)}) +
+         (layout.cluster > 1 ? cluster : 0) + at(0.123, layout.threads);
 }
 
 /// The sizes up to `most`, in steps of `unit`, that are the least to cover
@@ -166,6 +181,14 @@ void ferrule::listGemmSchedules(const GemmProblem &problem, bool strict,
         (team.multicast > 1 && problem.rows <= rows) ||
         (team.split > 1 && draft.blocks > 3 * hopper.multiprocessors))
       return;
+    // Whole laps of stages let a block keep its weights.
+    int64_t laps =
+        draft.repeatsWeights()
+            ? std::min<int64_t>(draft.countStagesThatFit(), 10) / draft.steps
+            : 0;
+    if (laps > 0 && laps * draft.steps >=
+                        std::max<int64_t>({supply.producers, stages - 2, 2}))
+      stages = laps * draft.steps;
     if (GemmLayout layout = withStages(stages); !layout.findFault())
       candidates.push_back({layout.schedule, estimateTime(layout)});
   };

@@ -49,8 +49,9 @@ static Attribute choosePointwise(Value result) {
   if (dim && *dim + 1 < rankOf(result) &&
       std::min(shape[*dim], shape.back()) >= 16) {
     // A block should not reach far beyond the tensor.
-    int64_t vector = widestVector(result, std::gcd(shape[*dim], shape.back()));
-    while (vector > 1 && 12 * vector > std::min(shape[*dim], shape.back()))
+    int64_t vector = widestVector(result, shape.back());
+    while (vector > 1 && (12 * vector > shape.back() ||
+                          12 * std::gcd(vector, shape[*dim]) > shape[*dim]))
       vector /= 2;
     return TransposingAttr::get(result.getContext(), *dim, vector);
   }

@@ -66,8 +66,8 @@ std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
           return "it is for fusions with no anchor";
         if (dim < 0 || dim + 1 >= std::ssize(shape))
           return "'dim' must be a dimension of the result before the last";
-        if (std::gcd(shape[dim], shape.back()) % transposing.getVector() != 0)
-          return "'vector' must divide both dimensions";
+        if (shape.back() % transposing.getVector() != 0)
+          return "'vector' must divide the last dimension";
         return std::nullopt;
       })
       .Case([&](RowsAttr rows) -> Fault {

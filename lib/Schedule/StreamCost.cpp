@@ -1,5 +1,6 @@
 //===- StreamCost.cpp - The search for a weight-streaming schedule --------===//
 
+#include "Prices.h"
 #include "ferrule/Schedule/Schedules.h"
 #include "ferrule/Support/Gpu.h"
 
@@ -31,16 +32,6 @@ static int64_t estimateRegisters(const StreamLayout &layout) {
   return 24 + layout.tileSize + chunksHeld * schedule.getUnroll() * perStep;
 }
 
-/// How many blocks the busiest multiprocessor gets.
-static int64_t countWaves(const StreamLayout &layout) {
-  // A cluster lies within one group of multiprocessors, and only seven of an
-  // H100's groups are sure to have sixteen.
-  int64_t usable = layout.cluster == 1
-                       ? hopper.multiprocessors
-                       : 7 * (16 / layout.cluster) * layout.cluster;
-  return divideCeilSigned(layout.blocks, usable);
-}
-
 /// The kernel's time in nanoseconds, apart from what no schedule changes.
 ///
 /// Each term is a quantity times its price. The prices are a least-squares fit
@@ -52,7 +43,8 @@ static double estimateTime(const StreamLayout &layout) {
   int64_t taps = shape.taps.getSize();
   int64_t weights = schedule.getChannels() * taps;
   int64_t activations = countActivations(layout);
-  int64_t waves = countWaves(layout);
+  int64_t waves =
+      divideCeilSigned(layout.blocks, hopper.countUsable(layout.cluster));
   int64_t warps = waves * layout.threads / warpSize;
   int64_t blockBytes =
       schedule.getGroups() * weights * shape.depth.getSize() * width;
@@ -66,17 +58,12 @@ static double estimateTime(const StreamLayout &layout) {
       std::min<int64_t>(chunks, 2) * schedule.getUnroll() * perStep;
   int64_t shuffles = schedule.getLanes() > 1 ? layout.tileSize + 5 : 0;
 
-  auto at = [](double price, int64_t quantity) {
-    return price * static_cast<double>(quantity);
-  };
-  // The L2 cache and the busiest multiprocessor work side by side, so the
-  // slower one counts, and the other a little.
+  // The L2 cache and the busiest multiprocessor work side by side.
   double cache = at(1.39e-4, layout.blocks * blockBytes);
   double multiprocessor = at(3e-3, loadedBytes) + at(48, chunks) +
                           at(0.124, warps * layout.steps * perStep) +
                           at(0.044, layout.steps * perStep);
-  double time =
-      std::pow(std::pow(cache, 4) + std::pow(multiprocessor, 4), 0.25);
+  double time = overlap({cache, multiprocessor});
   time += at(5.6, warps) + at(0.52, codeSize) + at(0.8, warps * shuffles);
   if (layout.problem.rows)
     time += at(7.5, divideCeilSigned(layout.teamElements, layout.threads));

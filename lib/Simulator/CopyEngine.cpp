@@ -163,6 +163,25 @@ static void bulkStore(const std::byte *buffer, uint32_t map, const char *source,
   });
 }
 
+static void bulkSend(const std::byte *from, std::byte *to,
+                     const std::byte *barrier, uint32_t bytes,
+                     const char *source) {
+  const Block &sender = *self().block;
+  const Block &receiver = findOwner(to, source);
+  TransactionBarrier &arrivals = findMbarrier(barrier, source);
+  std::fill_n(to, bytes, poison);
+  Cluster::getCurrent().complete([=, &sender, &receiver, &arrivals] {
+    if (sender.hasExited() || receiver.hasExited())
+      fault("a copy from block ", sender.id, " reaches block ", receiver.id,
+            " after one has exited, for ", source);
+    for (size_t done = 0; done < bytes; done += chunk)
+      std::copy_n(readAsynchronously(sender, from - sender.shared.data() + done,
+                                     source),
+                  chunk, to + done);
+    countBytes(arrivals, -int64_t{bytes});
+  });
+}
+
 static void bulkWait(uint32_t pending) {
   for (Deferred &stores = self().bulkStores; stores.size() > pending;
        stores.erase(stores.begin()))
@@ -173,5 +192,6 @@ void sim::defineCopyEngine(Functions &functions) {
   functions.define("prefetch_map", +[](uint32_t) {});
   functions.define("bulk_load", bulkLoad);
   functions.define("bulk_store", bulkStore);
+  functions.define("bulk_send", bulkSend);
   functions.define("bulk_wait", bulkWait);
 }

@@ -18,6 +18,8 @@ template <typename... Parts>
 /// Arrives at `barrier`, and waits for it to open.
 void synchronize(Barrier &barrier, const char *source);
 
+/// The block of the cluster whose shared memory holds `address`.
+const Block &findOwner(const void *address, const char *source);
 TransactionBarrier &findMbarrier(const void *address, const char *source);
 /// Adds to the bytes that `barrier` waits for. Those that land are negative.
 void countBytes(TransactionBarrier &barrier, int64_t announced);

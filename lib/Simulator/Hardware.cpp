@@ -130,7 +130,7 @@ static void mbarrierWait(const void *address, uint32_t parity,
     Cluster::getCurrent().wait(arrivals, arrivals.phase, source);
 }
 
-static const Block &findOwner(const void *address, const char *source) {
+const Block &sim::findOwner(const void *address, const char *source) {
   for (const Block &block : Cluster::getCurrent().getBlocks())
     if (std::less_equal<const void *>()(block.shared.data(), address) &&
         std::less<const void *>()(address,

@@ -44,14 +44,12 @@ static bool tryFold(BatchNormOp norm, const DenseSet<Value> &dependent) {
       return dependent.contains(parameter);
     });
   };
-  // A scaled weight could leave the narrow range of f16.
-  if (!layer || elementOf(layer).isF16() || !layer->hasOneUse() ||
-      !sharesChannels(layer, norm) || !isFixed(layer) || !isFixed(norm))
+  if (!layer || !layer->hasOneUse() || !sharesChannels(layer, norm) ||
+      !isFixed(layer) || !isFixed(norm))
     return false;
 
   TensorBuilder b(norm);
   Value gain = b.gainOf(norm);
-  Value weight = scaleWeight(b, layer, b.widen(layer.getWeight()), gain);
   Value mean = b.widen(norm.getMean());
   Value bias = layer.getBias() ? b.make<SubOp>(b.widen(layer.getBias()), mean)
                                : b.make<NegOp>(mean);
@@ -60,11 +58,23 @@ static bool tryFold(BatchNormOp norm, const DenseSet<Value> &dependent) {
     bias = b.make<AddOp>(bias, b.widen(norm.getShift()));
 
   Type element = elementOf(layer);
-  layer->setOperands(
-      {layer.getInput(), b.convert(weight, element), b.convert(bias, element)});
-  layer->moveBefore(norm);
   layer->setLoc(b.getFusedLoc({layer.getLoc(), norm.getLoc()}));
-  norm.replaceAllUsesWith(layer.getResult());
+  if (element.isF16()) {
+    // A scaled weight could leave the narrow range of f16, so the result is
+    // scaled instead.
+    int64_t rank = rankOf(layer);
+    int64_t axis = norm.getChannelsLast() ? rank - 1 : 1;
+    layer->setOperands({layer.getInput(), layer.getWeight()});
+    Value scaled = b.make<MulOp>(b.widen(layer), b.alongAxis(gain, axis, rank));
+    norm.replaceAllUsesWith(b.convert(
+        b.make<AddOp>(scaled, b.alongAxis(bias, axis, rank)), element));
+  } else {
+    Value weight = scaleWeight(b, layer, b.widen(layer.getWeight()), gain);
+    layer->setOperands({layer.getInput(), b.convert(weight, element),
+                        b.convert(bias, element)});
+    layer->moveBefore(norm);
+    norm.replaceAllUsesWith(layer.getResult());
+  }
   norm->dropAllReferences();
   return true;
 }

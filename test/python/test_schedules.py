@@ -8,7 +8,7 @@ from cases.table import assemble
 from harness import models
 from harness.accuracy import relative_error, twins_of
 from harness.driver import inspect, run, write
-from harness.dtypes import TF32_OP_BOUND
+from harness.dtypes import TF32
 from harness.program import Program
 
 
@@ -37,7 +37,7 @@ def test_conv_block_streams_in_at_most_two_launches(shape):
 def test_conv_block_at_the_default_precision(shape, device):
     program = block_program(shape)
     actual, expected = run(program, device, precision="tf32")["y"], twins_of(program)["y"]
-    assert relative_error(actual, expected) <= TF32_OP_BOUND
+    assert relative_error(actual, expected) <= TF32.op_bound
     assert abs(actual - expected).max() <= 0.005
 
 

@@ -124,7 +124,7 @@ static void require(bool condition, const std::string &complaint) {
 
 Options Flags::getOptions() const {
   require(!cache || cacheAction == "info" || cacheAction == "clear",
-          "say what to do with the cache: info or clear");
+          "the cache takes 'info' or 'clear', got '" + cacheAction + "'");
   require(fuzz || cache || !model.empty(),
           "no model given; name a .mlir or .ferrule file");
   require(target.getValue() == hopper.name,

@@ -55,10 +55,10 @@ struct GemmLayout {
   }
   /// The most stages that fit beside the least that the drain needs.
   int64_t countStagesThatFit() const;
-  /// A split tile's sums, which take the place of the stages in the end.
+  /// A split tile's sums, leaving and arriving, which take the stages' place.
   int64_t getPartialBytes() const {
     return schedule.getSplit() > 1
-               ? schedule.getRows() * schedule.getColumns() *
+               ? 2 * schedule.getRows() * schedule.getColumns() *
                      int64_t{sizeof(float)}
                : 0;
   }
@@ -73,6 +73,15 @@ struct GemmLayout {
   }
   /// Whether a gather has to work out the taps of its loads as it runs.
   bool isIrregular(const StagedOperand &operand) const;
+  /// Whether a block's tiles all have the same weights.
+  bool repeatsWeights() const {
+    return rhs.isBulk && steps > 0 && passes > 1 && problem.batches == 1 &&
+           band == columnTiles && blocks / cluster % band == 0;
+  }
+  /// Whether each stage then keeps its part of them from the first lap on.
+  bool keepsWeights() const {
+    return repeatsWeights() && schedule.getStages() % steps == 0;
+  }
   /// Whether a stage is ever filled a second time.
   bool reusesStages() const { return passes * steps > schedule.getStages(); }
 

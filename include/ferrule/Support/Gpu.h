@@ -9,6 +9,11 @@
 namespace ferrule {
 
 struct Gpu {
+  /// The multiprocessors that clusters of this size can fill. A cluster lies
+  /// within one group of them, and only seven groups are sure to have sixteen.
+  constexpr int64_t countUsable(int64_t cluster) const {
+    return cluster <= 2 ? multiprocessors : 7 * (16 / cluster) * cluster;
+  }
   std::string_view name;
   std::string_view ptxFeature;
   /// Compute capability, as 10 * major + minor.

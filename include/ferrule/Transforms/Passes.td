@@ -20,8 +20,8 @@ def NetFoldBatchNorm : NetPass<"net-fold-batch-norm"> {
   let description = [{
     The layer gets a scaled weight and a new bias, as ops on the old ones. It
     must have no other user, and neither op's parameters may depend on an input.
-    An f16 layer is left alone, since its weight could overflow; its norm becomes
-    an epilogue.
+    An f16 weight could overflow, so such a layer gets one multiplication and one
+    addition after it instead.
   }];
 }
 

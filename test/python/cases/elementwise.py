@@ -112,6 +112,11 @@ def cast(p):
     return {dtype.name: p.cast(x, dtype) for dtype in (*FLOATS, I1)}
 
 
+@table.case(dtypes=[F16, BF16])
+def relaxed_cast(p):
+    return p.relu(p.cast(p.input(129, dtype=F32), p.dtype, relaxed=True))
+
+
 @table.case(dtypes=[F32], accuracy=Accuracy.EXACT)
 def cast_always_rounds(p):
     x = p.input(129)

@@ -54,7 +54,7 @@ TWINS = UNARY | {
     "xor": torch.logical_xor,
     "compare": lambda comparison, a, b: getattr(torch, comparison)(a, b),
     "select": torch.where,
-    "cast": lambda x, dtype: dtype.round(x),
+    "cast": lambda x, dtype, *, relaxed=False: x if relaxed else dtype.round(x),
     "reshape": torch.reshape,
     "broadcast": torch.broadcast_to,
     "transpose": lambda x, *, order: x.permute(order),
