@@ -115,7 +115,7 @@ LogicalResult GemmAttr::verify(ErrorFn error, int64_t rows, int64_t columns,
                                int64_t depth, int64_t stages, int64_t consumers,
                                Drain, int64_t producers, int64_t resident,
                                int64_t multicast, int64_t split, bool gather,
-                               bool) {
+                               bool, int64_t limit) {
   if (!isCount(error, "rows", rows, maxBox) ||
       !isCount(error, "columns", columns, maxBox) ||
       !isPowerOfTwo(error, "depth", depth, 64) ||
@@ -125,7 +125,8 @@ LogicalResult GemmAttr::verify(ErrorFn error, int64_t rows, int64_t columns,
        !isCount(error, "producers", producers, std::min<int64_t>(stages, 4))) ||
       !isCount(error, "resident", resident, 4) ||
       !isCount(error, "multicast", multicast, 2) ||
-      !isCount(error, "split", split, 8))
+      !isCount(error, "split", split, 8) ||
+      (limit != 0 && !isCount(error, "limit", limit, INT32_MAX)))
     return failure();
   if (rows % (consumers * wgmmaRows) != 0)
     return error() << "'rows' must be a multiple of 64 for each consumer, got "

@@ -115,9 +115,10 @@ def Tile_Gemm : Tile_Schedule<"Gemm"> {
     that many warpgroups take turns: they gather an operand that the engine
     cannot address or, if `gather`, both.
 
-    The grid has up to `resident` blocks for each multiprocessor. The blocks of
-    a cluster either `multicast` the weights that their tiles share, or `split`
-    the depth of one tile.
+    The grid has up to `resident` blocks for each multiprocessor, and up to
+    `limit` clusters if that is given. The blocks of a cluster either
+    `multicast` the weights that their tiles share, or `split` the depth of one
+    tile; then each tile has a cluster of its own.
 
     `drain` is how results leave: `direct` from the registers that hold them,
     `staged` through shared memory into the result's own order, or by `bulk`
@@ -131,7 +132,8 @@ def Tile_Gemm : Tile_Schedule<"Gemm"> {
                         DefaultValuedParameter<"int64_t", "1">:$multicast,
                         DefaultValuedParameter<"int64_t", "1">:$split,
                         DefaultValuedParameter<"bool", "false">:$gather,
-                        DefaultValuedParameter<"bool", "false">:$strict);
+                        DefaultValuedParameter<"bool", "false">:$strict,
+                        DefaultValuedParameter<"int64_t", "0">:$limit);
 }
 
 def Tile_AnySchedule

@@ -79,12 +79,14 @@ static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
     int64_t producers = dice.oneIn(3) ? dice.between(1, stages) : 0;
     int64_t split = dice.among({1, 1, 2, 3, 4});
     int64_t multicast = split == 1 ? dice.between(1, 2) : 1;
+    // With few blocks, each has many tiles even in a small problem.
+    int64_t limit = dice.between(0, 3);
     bool gather = producers > 0 && dice.oneIn(6);
     GemmLayout layout(problem,
                       GemmAttr::get(problem.element.getContext(), rows, columns,
                                     depth, stages, consumers, drain, producers,
                                     1, multicast, split, gather,
-                                    strict && problem.element.isF32()));
+                                    strict && problem.element.isF32(), limit));
     if (!layout.findFault() &&
         layout.tasks * layout.cluster * layout.steps * rows * columns * depth <=
             1 << 24 &&

@@ -165,11 +165,12 @@ void ferrule::listGemmSchedules(const GemmProblem &problem, bool strict,
                       int64_t consumers, int64_t resident, Supply supply,
                       Teamwork team) {
     auto withStages = [&](int64_t stages) {
-      return GemmLayout(
-          problem, GemmAttr::get(problem.element.getContext(), rows, columns,
-                                 depth, stages, consumers, team.drain,
-                                 supply.producers, resident, team.multicast,
-                                 team.split, supply.gather, strict));
+      return GemmLayout(problem,
+                        GemmAttr::get(problem.element.getContext(), rows,
+                                      columns, depth, stages, consumers,
+                                      team.drain, supply.producers, resident,
+                                      team.multicast, team.split, supply.gather,
+                                      strict, /*limit=*/0));
     };
     // Leave out blocks, and clusters, that would have nothing to do.
     GemmLayout draft = withStages(4);

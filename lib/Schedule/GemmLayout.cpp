@@ -47,6 +47,8 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
                          ? tasks
                          : std::min(tasks, hopper.multiprocessors / cluster *
                                                schedule.getResident());
+  if (schedule.getLimit() > 0 && schedule.getSplit() == 1)
+    clusters = std::min(clusters, schedule.getLimit());
   blocks = clusters * cluster;
   passes = divideCeilSigned(tasks, clusters);
   innerSteps = divideCeilSigned(problem.inner, schedule.getDepth());
