@@ -23,8 +23,9 @@ static Ring::Shape getRingShape(const GemmLayout &layout) {
   return {.stages = layout.schedule.getStages(),
           .wraps = layout.reusesStages() || layout.schedule.getMulticast() > 1,
           .writers = (hasCopies ? 1 : 0) +
-                     (layout.schedule.getProducers() > 0 ? 4 : 0),
+                     (layout.schedule.getProducers() > 0 ? warpgroupSize : 0),
           .readers = 4 * layout.schedule.getConsumers(),
+          .isReadByThreads = layout.schedule.getStrict(),
           .blocks = layout.schedule.getMulticast()};
 }
 
@@ -140,8 +141,7 @@ void GemmGenerator::gather(const GemmTile &tile, AffineExpr step,
   storeLhs(ring.getStage(turn));
   storeRhs(ring.getStage(turn));
   AsyncFenceOp::create(b);
-  WarpBarrierOp::create(b);
-  b.inOneLane([&] { MbarrierArriveOp::create(b, ring.getFullBarrier(turn)); });
+  MbarrierArriveOp::create(b, ring.getFullBarrier(turn));
 }
 
 void GemmGenerator::produce(AffineExpr warp) {

@@ -83,6 +83,4 @@ void Multiplier::addWithFmas(Value lhs, Value rhs) {
         set(slab, number, sum);
       }
   });
-  // The lane that releases the stage does so for its whole warp.
-  WarpBarrierOp::create(b);
 }

@@ -14,7 +14,8 @@ Ring::Ring(KernelBuilder &builder, Shape shape)
       MbarrierInitOp::create(b, getFullBarrier(b.index(stage)), shape.writers);
       if (shape.wraps)
         MbarrierInitOp::create(b, getEmptyBarrier(b.index(stage)),
-                               shape.readers * shape.blocks);
+                               shape.readers * shape.blocks *
+                                   (shape.isReadByThreads ? warpSize : 1));
     }
   });
 }
@@ -52,8 +53,12 @@ void Ring::release(AffineExpr turn) {
     return;
   AffineExpr lane = b.getThreadId() % warpSize;
   Value barrier = getEmptyBarrier(turn);
-  b.when(b.isBelow(lane, shape.blocks), [&] {
-    MbarrierArriveOp::create(b, shape.blocks > 1 ? b.inBlock(barrier, lane)
+  auto arriveAt = [&](AffineExpr rank) {
+    MbarrierArriveOp::create(b, shape.blocks > 1 ? b.inBlock(barrier, rank)
                                                  : barrier);
-  });
+  };
+  if (shape.isReadByThreads)
+    b.loop(shape.blocks, shape.blocks, arriveAt);
+  else
+    b.when(b.isBelow(lane, shape.blocks), [&] { arriveAt(lane); });
 }

@@ -17,6 +17,8 @@ public:
     bool wraps;
     /// The arrivals that fill a stage, and the warps of a block that read it.
     int64_t writers, readers;
+    /// Whether threads read it themselves, and so each release it.
+    bool isReadByThreads;
     /// The blocks of the cluster that write to each other's stages.
     int64_t blocks;
   };

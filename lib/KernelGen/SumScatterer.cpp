@@ -47,7 +47,8 @@ void SumScatterer::run(Multiplier &sums, GemmThread thread) {
            number % 4;
   };
 
-  // After this, every block is done with its stages.
+  // After these, first this block and then every other is done with its stages.
+  GroupBarrierOp::create(b, b.materialize(b.index(1)), warps * warpSize);
   b.clusterBarrier();
   AffineExpr rank = b.getBlockId() % layout.cluster;
   auto getDistance = [&](int64_t owner) {

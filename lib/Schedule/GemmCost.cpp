@@ -19,20 +19,20 @@ static double estimateGather(const GemmLayout &layout,
   int64_t spacing = operand.source.depthStride == 1
                         ? 1
                         : std::clamp<int64_t>(operand.source.lineStride, 1, 4);
-  return at(layout.isIrregular(operand) ? 1.17 : 0.133,
+  return at(layout.isIrregular(operand) ? 0.926 : 0.0483,
             operand.matrix.getSize() / operand.getRun() / warpSize) +
-         at(0.01,
+         at(0.0118,
             spacing * operand.matrix.getSize() * operand.matrix.elementBytes);
 }
 
 static double estimateDrain(const GemmLayout &layout) {
   GemmAttr schedule = layout.schedule;
   bool isRagged = layout.problem.resultRun == 1 && !layout.problem.isRowsLast;
-  double price = isRagged ? 0.453 : 0.195;
+  double price = isRagged ? 0.439 : 0.191;
   if (schedule.getDrain() != Drain::Direct)
-    price = schedule.getDrain() == Drain::Bulk ? 0.0786 : 0.137;
+    price = schedule.getDrain() == Drain::Bulk ? 0.0789 : 0.149;
   return at(price, schedule.getRows() * layout.ownColumns) +
-         at(0.14,
+         at(0.187,
             schedule.getRows() * (schedule.getColumns() - layout.ownColumns));
 }
 
@@ -45,9 +45,9 @@ static double estimateTraffic(const GemmLayout &layout) {
   int64_t fetched = layout.tasks * layout.cluster * layout.steps *
                     (layout.lhs.matrix.getSize() + weights);
   // Blocks that are not in clusters share more of their requests.
-  return at(layout.cluster > 1 ? 1.19e-4 : 6.35e-5,
+  return at(layout.cluster > 1 ? 1.15e-4 : 6.71e-5,
             fetched * bytesOf(problem.element)) +
-         at(3.30e-4,
+         at(3.35e-4,
             sizeOf(problem.result) * bytesOf(elementOf(problem.result)));
 }
 
@@ -66,28 +66,29 @@ static double estimateTime(const GemmLayout &layout) {
   double multiply =
       schedule.getStrict()
           ? at(0.0045, rows * (columns + 16) * schedule.getDepth())
-          : at(0.205, products * std::max(columns, 32 + columns / 2));
+          : at(0.206, products * std::max(columns, 32 + columns / 2));
   double gather =
       estimateGather(layout, layout.lhs) + estimateGather(layout, layout.rhs);
   int64_t copiedLines =
       (layout.lhs.isBulk ? rows : 0) +
       (layout.rhs.isBulk && !layout.keepsWeights() ? columns : 0);
-  double step = overlap({multiply, at(0.0039, layout.getStageBytes()) + gather,
-                         at(0.64, copiedLines)});
-  double latency = gather > 0 ? (293 + 0.557 * gather) /
-                                    static_cast<double>(schedule.getProducers())
-                              : 234 / static_cast<double>(schedule.getStages());
+  double step = overlap({multiply, at(0.00317, layout.getStageBytes()) + gather,
+                         at(0.659, copiedLines)});
+  double latency = gather > 0
+                       ? (300 + 0.483 * gather) /
+                             static_cast<double>(schedule.getProducers())
+                       : 89.8 / static_cast<double>(schedule.getStages());
 
   // The busiest multiprocessor has all this work, and each block its waits.
   int64_t tiles = divideCeilSigned(layout.tasks * layout.cluster,
                                    hopper.countUsable(layout.cluster));
   double drain = estimateDrain(layout);
   double busy = at(at(step, layout.steps) + drain, tiles);
-  double serial = at(at(overlap({step, latency, 91.1}), layout.steps) + drain,
+  double serial = at(at(overlap({step, latency, 81.5}), layout.steps) + drain,
                      divideCeilSigned(tiles, schedule.getResident()));
-  double cluster = schedule.getSplit() > 1 ? 320 : 263;
+  double cluster = schedule.getSplit() > 1 ? 323 : 232;
   return overlap({busy, serial, estimateTraffic(layout)}) +
-         (layout.cluster > 1 ? cluster : 0) + at(0.123, layout.threads);
+         (layout.cluster > 1 ? cluster : 0) + at(0.084, layout.threads);
 }
 
 /// The sizes up to `most`, in steps of `unit`, that are the least to cover

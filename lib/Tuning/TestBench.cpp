@@ -5,6 +5,7 @@
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Schedule/Schedules.h"
 #include "ferrule/Support/Error.h"
+#include "ferrule/Transforms/Fusions.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Parser/Parser.h"
 
@@ -41,6 +42,10 @@ func.func @compare(%actual: !in {net.name = "actual"}, %expected: !in {net.name 
 })";
 
 /// A model with nothing but `fusion`. What is fixed for it becomes a weight.
+///
+/// A kernel that starts early, on data that is newly written, can favour
+/// another schedule. So if a launch makes its first operand, a copy stands in
+/// for that.
 static OwningOpRef<ModuleOp> isolate(FusionOp fusion) {
   ImplicitLocOpBuilder b(fusion.getLoc(), fusion.getContext());
   OwningOpRef<ModuleOp> module = ModuleOp::create(b.getLoc());
@@ -52,13 +57,15 @@ static OwningOpRef<ModuleOp> isolate(FusionOp fusion) {
   for (auto [number, operand] : llvm::enumerate(fusion.getInputs())) {
     if (operands.contains(operand))
       continue;
+    Value own;
     if (isa_and_present<WeightOp, ConstantOp, PreparedOp>(
             operand.getDefiningOp()))
-      operands.map(operand, WeightOp::create(b, operand.getType(),
-                                             std::to_string(number))
-                                .getResult());
+      own = WeightOp::create(b, operand.getType(), std::to_string(number));
     else
-      operands.map(operand, body->addArgument(operand.getType(), b.getLoc()));
+      own = body->addArgument(operand.getType(), b.getLoc());
+    operands.map(operand, number == 0 && operand.getDefiningOp<FusionOp>()
+                              ? buildFusion(b, {}, own)
+                              : own);
   }
   func::ReturnOp::create(b, b.clone(*fusion, operands)->getResults());
   model.setType(b.getFunctionType(body->getArgumentTypes(), fusion.getType()));
@@ -86,9 +93,13 @@ static Artifact require(FailureOr<Artifact> artifact) {
   return *artifact;
 }
 
-TestBench::TestBench(const Track &track,
-                     FusionOp fusion, const CompileOptions &given)
-    : track(track), device(track.device), options{.precision = given.precision, .gpuCode = track.isSimulated ? CompileOptions::GpuCode::None : CompileOptions::GpuCode::Cubin, .forSimulator = track.isSimulated},
+TestBench::TestBench(const Track &track, FusionOp fusion,
+                     const CompileOptions &given)
+    : track(track), device(track.device),
+      options{.precision = given.precision,
+              .gpuCode = track.isSimulated ? CompileOptions::GpuCode::None
+                                           : CompileOptions::GpuCode::Cubin,
+              .forSimulator = track.isSimulated},
       module(isolate(fusion)), resultType(toTensorType(fusion.getType())),
       expected(device->allocate(resultType.getBytes())),
       actual(device->allocate(resultType.getBytes())) {
@@ -137,7 +148,10 @@ void TestBench::prepareCheck() {
 
 FailureOr<Artifact> TestBench::compile(Attribute schedule) const {
   OwningOpRef<ModuleOp> copy = module.get().clone();
-  copy->walk([&](FusionOp fusion) { fusion.setScheduleAttr(schedule); });
+  copy->walk([&](FusionOp fusion) {
+    if (Anchors(*fusion.getBody()).contraction)
+      fusion.setScheduleAttr(schedule);
+  });
   if (failed(runStages(*copy, Stage::Tile, Stage::Thread, options)))
     return failure();
   return emitArtifact(*copy, options);
