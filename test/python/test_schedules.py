@@ -42,12 +42,20 @@ def test_conv_block_at_the_default_precision(shape, device):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["conv.stream.2d", "conv.generic.fewest_positions", "matmul.stream.most_rows", "matmul.generic.linear"],
+    ("name", "family"),
+    [
+        ("conv.stream.2d", "stream"),
+        ("conv.generic.fewest_positions", "generic"),
+        ("conv.generic.2d", "tensor"),
+        ("matmul.stream.most_rows", "stream"),
+        ("matmul.stream.narrow", "stream"),
+        ("matmul.tiled.smallest", "tensor"),
+        ("matmul.tiled.long_depth", "tensor"),
+    ],
 )
-def test_family_follows_the_number_of_positions(name):
+def test_family_follows_the_shape(name, family):
     program, _ = assemble(CASES[name])
-    assert ("stream" in families(plan_of(program))) == (".stream." in name)
+    assert families(plan_of(program)) | {"generic"} == {family, "generic"}
 
 
 def test_elementwise_ops_and_views_are_one_launch():

@@ -11,8 +11,8 @@ using namespace ferrule::net;
 namespace {
 
 struct FuzzTest : Planting {
-  /// Whether one of the first programs fails when `fault` has been at each `Op`
-  /// in a fusion of several ops, and passes without.
+  /// Whether one of the programs that CI runs fails when `fault` has been at
+  /// each `Op` in a fusion of several ops, and passes without.
   template <typename Op>
   bool catches(const std::function<void(Op, const Anchors &)> &fault) {
     auto tamper = [&](ModuleOp module, Stage stage) {
@@ -22,7 +22,7 @@ struct FuzzTest : Planting {
             fault(op, Anchors(*op->getBlock()));
         });
     };
-    for (uint64_t seed = 0; seed < 100; ++seed) {
+    for (uint64_t seed = 0; seed < 300; ++seed) {
       std::string program = fuzz::generateProgram(context, seed);
       if (!audit(program, seed, tamper).empty())
         return audit(program, seed, {}).empty();

@@ -62,57 +62,9 @@ static std::string stream(StringRef exchange) {
       .str();
 }
 
-template <typename Op>
-static SmallVector<Op> findAll(ModuleOp module) {
-  SmallVector<Op> ops;
-  module.walk([&](Op op) { ops.push_back(op); });
-  return ops;
-}
-
 namespace {
 
 struct SimulatorTest : Planting {
-  using Fault = std::function<void(ModuleOp)>;
-
-  /// What the first of a few seeds finds, with `schedule` wherever it fits and
-  /// `fault` in the finished kernels and plan.
-  std::string find(StringRef model, StringRef schedule, const Fault &fault) {
-    Attribute parsed =
-        schedule.empty() ? Attribute() : parseAttribute(schedule, &context);
-    auto tamper = [&](ModuleOp module, Stage stage) {
-      for (net::FusionOp fusion : findAll<net::FusionOp>(module))
-        if (parsed && !findScheduleFault(Anchors(*fusion.getBody()), parsed))
-          fusion.setScheduleAttr(parsed);
-      if (stage == Stage::Thread)
-        fault(module);
-    };
-    for (uint64_t seed = 1; seed <= 4; ++seed)
-      if (std::string finding = audit(model, seed, tamper); !finding.empty())
-        return finding;
-    return "";
-  }
-
-  /// Checks that the model has `count` of `Op`, passes with them all, and fails
-  /// without any one.
-  template <typename Op>
-  void expectEachIsNeeded(StringRef model, StringRef schedule, size_t count) {
-    std::optional<size_t> found;
-    EXPECT_EQ(find(model, schedule,
-                   [&](ModuleOp module) {
-                     found = found.value_or(findAll<Op>(module).size());
-                   }),
-              "");
-    ASSERT_EQ(found, count);
-    for (size_t number = 0; number < count; ++number) {
-      auto remove = [&](ModuleOp module) {
-        if (SmallVector<Op> ops = findAll<Op>(module); ops.size() == count)
-          ops[number].erase();
-      };
-      EXPECT_NE(find(model, schedule, remove), "")
-          << "without number " << number;
-    }
-  }
-
   /// Makes each load read `change(index)`.
   static Fault changeLoads(
       const std::function<Value(ImplicitLocOpBuilder &, Value)> &change) {

@@ -1,7 +1,7 @@
 """Convolutions.
 
 A case's name starts with the kernels that it is meant for: `stream` has few output positions, `generic` has
-more, and `tiled` also has the channels and the depth to fill the tensor cores.
+more, and `tiled` is sure to have the channels and the depth to fill the tensor cores as well.
 """
 
 from functools import partial
@@ -46,7 +46,7 @@ add("1d_causal", [12], (8, 4, 4), padding=[3], padding_end=[0])
 add("1d_padding_beyond_window", [3], (4, 3, 2), padding=[4], padding_end=[3])
 add("1d_one_channel", [17], (1, 1, 7), channels_last=True)
 add("1d_weights_as_inputs", [10], (9, 12, 3), padding=[1], source="input")
-add("2d", [8, 8], (16, 8, 3, 3), padding=[1, 1])
+add("2d", [4, 5], (16, 8, 3, 3), padding=[1, 1])
 add("2d_pointwise_strided", [7, 9], (10, 33, 1, 1), stride=[2, 3], channels_last=True, bias=False)
 add("2d_uneven", [9, 8], (5, 3, 3, 2), stride=[2, 1], padding=[0, 2], padding_end=[1, 0], dilation=[1, 2])
 add("2d_groups", [5, 6], (9, 2, 3, 3), padding=[1, 0], groups=3)
@@ -69,10 +69,10 @@ add_transposed("transposed_3d", [2, 2, 3], (3, 4, 2, 3, 1), stride=[2, 1, 1], bi
 
 table.add("stream.one_position", lambda p: conv(p, 1, [5], (37, 19, 5)))
 table.add("stream.window_beyond_input", lambda p: conv(p, 3, [2], (8, 8, 7), padding=[3]))
-table.add("stream.batch_last", lambda p: conv(p, 4, [16], (24, 40, 3), padding=[1], channels_last=True))
+table.add("stream.batch_last", lambda p: conv(p, 4, [5], (24, 40, 3), padding=[1], channels_last=True))
 table.add("stream.deep", lambda p: conv(p, 2, [3], (24, 1531, 3), padding=[1]))
 table.add("stream.wide", lambda p: conv(p, 1, [4], (2053, 6, 3), padding=[1]))
-table.add("generic.fewest_positions", lambda p: conv(p, 1, [65], (8, 8, 3), padding=[1]))
+table.add("generic.fewest_positions", lambda p: conv(p, 1, [65], (7, 8, 3), padding=[1]))
 table.add("generic.stem", lambda p: conv(p, 1, [37, 37], (16, 3, 7, 7), stride=[2, 2], padding=[3, 3]))
 
 # Channels last, with a multiple of 16 bytes in each pixel, can be copied by the TMA. Threads gather the rest.

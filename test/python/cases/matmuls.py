@@ -65,7 +65,8 @@ for build in (transposes, batches, weight_on_the_left, thin, linear, contract):
     table.add(f"generic.{build.__name__}", partial(build, 67))
 
 table.add("stream.vector", lambda p: p.linear(p.input(1284), p.weight(512, 1284), p.weight(512)))
-table.add("stream.most_rows", lambda p: p.linear(p.input(64, 200), p.weight(72, 200)))
+table.add("stream.most_rows", lambda p: p.linear(p.input(23, 200), p.weight(72, 200)))
+table.add("stream.narrow", lambda p: p.linear(p.input(64, 200), p.weight(7, 200)))
 table.add("stream.deep", lambda p: p.linear(p.input(2, 20011), p.weight(5, 20011)))
 table.add("generic.deep", lambda p: p.linear(p.input(65, 9001), p.weight(3, 9001)))
 table.add("stream.one_element", lambda p: p.matmul(p.input(1, 1), p.input(1, 1)))
@@ -85,15 +86,15 @@ def each_transposition(sizes, p, **options):
 
 # Rows of a multiple of 16 bytes can be copied by the TMA. Threads gather the others.
 for name, sizes in {
-    "smallest": (24, 8, 8),
+    "smallest": (24, 17, 8),
     "whole_tiles": (128, 64, 64),
     "ragged": (136, 72, 88),
     "half_aligned": (68, 20, 36),
     "primes": (131, 37, 43),
-    "many_rows": (1032, 8, 24),
+    "many_rows": (1032, 24, 24),
     "many_columns": (40, 776, 16),
-    "long_depth": (32, 16, 2056),
-    "long_odd_depth": (25, 9, 3001),
+    "long_depth": (32, 24, 2056),
+    "long_odd_depth": (25, 19, 3001),
 }.items():
     table.add(f"tiled.{name}", partial(each_transposition, sizes))
 
@@ -132,7 +133,7 @@ def operands_are_views(p):
 @table.case(on_integers=False, accuracy=Accuracy.EXACT)
 @on_small_integers
 def integers_are_exact_in_every_type(p):
-    return each_transposition((72, 24, 136), p) | {"long_depth": product(p, 24, 8, 4104)}
+    return each_transposition((72, 24, 136), p) | {"long_depth": product(p, 24, 24, 4104)}
 
 
 @table.case(on_integers=False)
@@ -142,7 +143,7 @@ def special_values_stay_in_their_rows_and_columns(p):
         a[1, 0, 0], a[1, -1, -1], b[1, 0, 0], b[2, -1, -1] = nan, inf, -inf, nan
         return p.matmul(p.input(of=a), p.input(of=b))
 
-    return {"aligned": spoiled(40, 24, 40), "odd": spoiled(29, 11, 13), "long_depth": spoiled(24, 8, 2056)}
+    return {"aligned": spoiled(40, 24, 40), "odd": spoiled(29, 19, 13), "long_depth": spoiled(24, 24, 2056)}
 
 
 @table.case()
