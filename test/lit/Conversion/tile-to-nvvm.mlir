@@ -48,6 +48,8 @@ tile.func @ops "generic" blocks 8 threads 64 cluster 4 shared 272 {
   // CHECK: llvm.inline_asm has_side_effects "st.async{{.*}}complete_tx{{.*}}memory
   tile.store_async %u, %r[%t] signals %remote : memref<64xf32, 7>, memref<1xi64, 7>
   // CHECK: llvm.inline_asm has_side_effects "{{.*}}mbarrier.try_wait.parity.acquire.cluster{{.*}}memory
+  tile.mbarrier_wait cluster %m parity %t : memref<1xi64, 3>
+  // CHECK: llvm.inline_asm has_side_effects "{{.*}}mbarrier.try_wait.parity.acquire.cta{{.*}}memory
   tile.mbarrier_wait %m parity %t : memref<1xi64, 3>
 }
 

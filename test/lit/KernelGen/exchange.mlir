@@ -38,7 +38,7 @@ tile.kernel @no_row_op schedule(#none) invariant [1] {
 // CHECK: %[[SIGNAL:[a-z0-9_]+]] = tile.cluster_map %[[FULL]] to
 // CHECK: tile.store_async %{{.*}}, %[[LEADER]][{{.*}}] signals %[[SIGNAL]]
 // CHECK: scf.if
-// CHECK: tile.mbarrier_wait %[[FULL]]
+// CHECK: tile.mbarrier_wait cluster %[[FULL]]
 // CHECK: tile.load %[[POOL]][
 // CHECK: math.exp
 // CHECK: tile.store %{{.*}}, %arg2[

@@ -121,5 +121,7 @@ func.func @conditions(%a: tensor<8xf32>, %b: tensor<f32>, %c: tensor<8xi1>) {
   %9 = net.select %c, %a, %b : (tensor<8xi1>, tensor<8xf32>, tensor<f32>) -> tensor<8xf32>
   // CHECK: net.cast %arg2 : (tensor<8xi1>) -> tensor<8xf16>
   %10 = net.cast %c : (tensor<8xi1>) -> tensor<8xf16>
+  // CHECK: net.cast %{{.*}} relaxed : (tensor<8xf16>) -> tensor<8xbf16>
+  %relaxed = net.cast %10 relaxed : (tensor<8xf16>) -> tensor<8xbf16>
   return
 }

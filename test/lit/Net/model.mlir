@@ -17,5 +17,7 @@ func.func @model(%x: tensor<2xf32> {net.name = "x"}) -> (tensor<2xf32> {net.name
     // CHECK-NEXT: net.yield %[[SUM]] : tensor<2xf32>
     net.yield %0 : tensor<2xf32>
   }
-  return %y : tensor<2xf32>
+  // CHECK: net.stored %{{.*}} : tensor<2xf32>
+  %s = net.stored %y : tensor<2xf32>
+  return %s : tensor<2xf32>
 }

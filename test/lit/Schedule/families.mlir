@@ -57,8 +57,15 @@ func.func @with_a_norm(%x: !x, %w: !w) -> !x {
 }
 
 // CHECK-LABEL: @many_positions(
-// CHECK: net.fusion {{.*}} schedule(#tile.direct<{{.*}}>)
+// CHECK: net.fusion {{.*}} schedule(#tile.gemm<{{.*}}>)
 func.func @many_positions(%x: !long, %w: !w) -> !long {
   %0 = net.conv %x, %w padding [2] : (!long, !w) -> !long
+  return %0 : !long
+}
+
+// CHECK-LABEL: @depthwise(
+// CHECK: net.fusion {{.*}} schedule(#tile.direct<{{.*}}>)
+func.func @depthwise(%x: !long, %w: tensor<256x1x5xf32>) -> !long {
+  %0 = net.conv %x, %w padding [2] groups 256 : (!long, tensor<256x1x5xf32>) -> !long
   return %0 : !long
 }

@@ -163,8 +163,8 @@ func.func @transposing_dim(%x: !y) {
 
 !y = tensor<3x6xf32>
 func.func @transposing_vector(%x: !y) {
-  // expected-error @+1 {{'vector' must divide both dimensions}}
-  %y = net.fusion %x schedule(#tile.transposing<dim = 0, vector = 2>) : (!y) -> !y {
+  // expected-error @+1 {{'vector' must divide the last dimension}}
+  %y = net.fusion %x schedule(#tile.transposing<dim = 0, vector = 4>) : (!y) -> !y {
   ^bb0(%a: !y):
     %0 = net.exp %a : !y
     net.yield %0 : !y

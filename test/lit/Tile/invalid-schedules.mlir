@@ -82,3 +82,83 @@ module attributes {tile.schedule = #tile.stream<channels = 1, positions = 1, lan
 
 // expected-error @+1 {{'unroll' must be from 1 to 32, got 33}}
 module attributes {tile.schedule = #tile.stream<channels = 1, positions = 1, lanes = 1, groups = 1, unroll = 33, exchange = none>} {}
+
+// -----
+
+// expected-error @+1 {{'rows' must be from 1 to 256, got 320}}
+module attributes {tile.schedule = #tile.gemm<rows = 320, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct>} {}
+
+// -----
+
+// expected-error @+1 {{'rows' must be a multiple of 64 for each consumer, got 192}}
+module attributes {tile.schedule = #tile.gemm<rows = 192, columns = 16, depth = 16, stages = 2, consumers = 2, drain = direct>} {}
+
+// -----
+
+// expected-error @+1 {{'columns' must be from 1 to 256, got 264}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 264, depth = 16, stages = 2, consumers = 1, drain = direct>} {}
+
+// -----
+
+// expected-error @+1 {{'columns' must be a multiple of 8, got 12}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 12, depth = 16, stages = 2, consumers = 1, drain = direct>} {}
+
+// -----
+
+// expected-error @+1 {{'depth' must be a power of two, got 24}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 24, stages = 2, consumers = 1, drain = direct>} {}
+
+// -----
+
+// expected-error @+1 {{'depth' must be from 1 to 64, got 128}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 128, stages = 2, consumers = 1, drain = direct>} {}
+
+// -----
+
+// expected-error @+1 {{'stages' must be from 1 to 16, got 17}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 16, stages = 17, consumers = 1, drain = direct>} {}
+
+// -----
+
+// expected-error @+1 {{'consumers' must be from 1 to 4, got 0}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 0, drain = direct>} {}
+
+// -----
+
+// expected-error @+1 {{'producers' must be from 1 to 2, got 3}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct, producers = 3>} {}
+
+// -----
+
+// expected-error @+1 {{'producers' must be from 1 to 4, got 5}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 16, stages = 8, consumers = 1, drain = direct, producers = 5>} {}
+
+// -----
+
+// expected-error @+1 {{'producers' must be from 1 to 2, got 0}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct, gather = true>} {}
+
+// -----
+
+// expected-error @+1 {{'resident' must be from 1 to 4, got 5}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct, resident = 5>} {}
+
+// -----
+
+// expected-error @+1 {{'multicast' must be from 1 to 2, got 4}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct, multicast = 4>} {}
+
+// -----
+
+// expected-error @+1 {{'split' must be from 1 to 8, got 9}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct, split = 9>} {}
+
+// -----
+
+// expected-error @+1 {{'limit' must be from 1 to 2147483647, got -1}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct, limit = -1>} {}
+
+// -----
+
+// expected-error @+1 {{a cluster cannot both 'multicast' and 'split'}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct, multicast = 2, split = 2>} {}

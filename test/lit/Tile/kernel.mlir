@@ -35,3 +35,21 @@ tile.kernel @stream_global schedule(#tile.stream<channels = 2, positions = 4, la
 ^bb0(%x: tensor<8xf32>):
   net.yield %x : tensor<8xf32>
 }
+
+// CHECK: tile.kernel @gemm schedule(#tile.gemm<rows = 128, columns = 48, depth = 32, stages = 3, consumers = 2, drain = direct>) invariant [] {
+tile.kernel @gemm schedule(#tile.gemm<rows = 128, columns = 48, depth = 32, stages = 3, consumers = 2, drain = direct>) invariant [] {
+^bb0(%x: tensor<8xf32>):
+  net.yield %x : tensor<8xf32>
+}
+
+// CHECK: tile.kernel @gemm_multicast schedule(#tile.gemm<rows = 128, columns = 48, depth = 32, stages = 3, consumers = 2, drain = bulk, resident = 2, multicast = 2, limit = 5>) invariant [] {
+tile.kernel @gemm_multicast schedule(#tile.gemm<rows = 128, columns = 48, depth = 32, stages = 3, consumers = 2, drain = bulk, resident = 2, multicast = 2, limit = 5>) invariant [] {
+^bb0(%x: tensor<8xf32>):
+  net.yield %x : tensor<8xf32>
+}
+
+// CHECK: tile.kernel @gemm_split schedule(#tile.gemm<rows = 128, columns = 48, depth = 32, stages = 3, consumers = 2, drain = staged, producers = 2, split = 3, gather = true, strict = true>) invariant [] {
+tile.kernel @gemm_split schedule(#tile.gemm<rows = 128, columns = 48, depth = 32, stages = 3, consumers = 2, drain = staged, producers = 2, split = 3, gather = true, strict = true>) invariant [] {
+^bb0(%x: tensor<8xf32>):
+  net.yield %x : tensor<8xf32>
+}

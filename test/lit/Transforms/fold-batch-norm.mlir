@@ -40,8 +40,8 @@ func.func @conv(%x: !x) -> !x {
 // CHECK-DAG: %[[W:[a-z0-9]+]] = net.mul {{.*}} -> tensor<4x4xf32>
 // CHECK-DAG: %[[NEGATED:[a-z0-9]+]] = net.neg
 // CHECK-DAG: %[[B:[a-z0-9]+]] = net.mul %[[NEGATED]],
-// CHECK-DAG: %[[WEIGHT:[a-z0-9]+]] = net.cast %[[W]] :
-// CHECK-DAG: %[[BIAS:[a-z0-9]+]] = net.cast %[[B]] :
+// CHECK-DAG: %[[WEIGHT:[a-z0-9]+]] = net.cast %[[W]] relaxed :
+// CHECK-DAG: %[[BIAS:[a-z0-9]+]] = net.cast %[[B]] relaxed :
 // CHECK: net.linear %arg0, %[[WEIGHT]], %[[BIAS]] :
 func.func @linear_gains_a_bias(%x: tensor<2x4xbf16>) -> tensor<2x4xbf16> {
   %w = net.weight "w" : tensor<4x4xbf16>
@@ -126,10 +126,18 @@ func.func @linear_along_another_axis(%x: !x) -> !x {
   return %1 : !x
 }
 
-// The scaled weight, 300 / sqrt(1e-5), would be infinite in f16.
+// The scaled weight, 300 / sqrt(1e-5), would be infinite in f16. So the result
+// is scaled, in f32.
 // CHECK-LABEL: @f16_could_overflow(
-// CHECK: %[[Y:[a-z0-9]+]] = net.linear %arg0, %{{[a-z0-9]+}} :
-// CHECK-NEXT: net.batch_norm %[[Y]]
+// CHECK: %[[W:[a-z0-9]+]] = net.constant dense<3.000000e+02>
+// CHECK: %[[Y:[a-z0-9]+]] = net.linear %arg0, %[[W]] :
+// CHECK: %[[GAIN:[a-z0-9]+]] = net.rsqrt
+// CHECK: %[[BIAS:[a-z0-9]+]] = net.mul %{{.*}}, %[[GAIN]] :
+// CHECK: %[[WIDE:[a-z0-9]+]] = net.cast %[[Y]] : {{.*}} -> tensor<4x4xf32>
+// CHECK: %[[SCALED:[a-z0-9]+]] = net.mul %[[WIDE]], %[[GAIN]] :
+// CHECK: %[[SUM:[a-z0-9]+]] = net.add %[[SCALED]], %[[BIAS]] :
+// CHECK: %[[NARROW:[a-z0-9]+]] = net.cast %[[SUM]] relaxed :
+// CHECK-NEXT: return %[[NARROW]]
 func.func @f16_could_overflow(%x: tensor<4x4xf16>) -> tensor<4x4xf16> {
   %w = net.constant dense<300.0> : tensor<4x4xf16>
   %zero = net.constant dense<0.0> : !c

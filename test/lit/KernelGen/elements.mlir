@@ -1,0 +1,84 @@
+// RUN: ferrule-opt %s --tile-generate \
+// RUN:   | FileCheck %s --implicit-check-not=tile.load_if --implicit-check-not=math.fma \
+// RUN:     --implicit-check-not=arith.truncf
+
+#one = #tile.pointwise<threads = 32, vector = 1>
+#shift = affine_map<(i) -> (i - 1)>
+!v = tensor<32xf32>
+!h = tensor<32xf16>
+
+// CHECK-LABEL: tile.func @zero_padding
+// CHECK-NOT: arith.select
+// CHECK: tile.load_if %{{.*}}, %arg0[
+// CHECK-NOT: arith.select
+// CHECK: tile.store
+tile.kernel @zero_padding schedule(#one) invariant [] {
+^bb0(%x: !v):
+  %0 = net.remap %x by #shift : (!v) -> !v
+  net.yield %0 : !v
+}
+
+// A skipped load gives only zero.
+// CHECK-LABEL: tile.func @other_padding
+// CHECK: tile.load %arg0[
+// CHECK: arith.select {{.*}} : f32
+tile.kernel @other_padding schedule(#one) invariant [] {
+^bb0(%x: !v):
+  %0 = net.remap %x by #shift outside 1.0 : (!v) -> !v
+  net.yield %0 : !v
+}
+
+// The padding is zero, not exp(0).
+// CHECK-LABEL: tile.func @padded_result
+// CHECK: math.exp
+// CHECK: arith.select {{.*}} : f32
+tile.kernel @padded_result schedule(#one) invariant [] {
+^bb0(%x: !v):
+  %0 = net.exp %x : !v
+  %1 = net.remap %0 by #shift : (!v) -> !v
+  net.yield %1 : !v
+}
+
+// CHECK-LABEL: tile.func @plain_cast
+// CHECK: arith.truncf
+// CHECK: math.exp
+// CHECK: arith.truncf
+tile.kernel @plain_cast schedule(#one) invariant [] {
+^bb0(%x: !v):
+  %0 = net.cast %x : (!v) -> !h
+  %1 = net.exp %0 : !h
+  net.yield %1 : !h
+}
+
+// CHECK-LABEL: tile.func @relaxed_cast
+// CHECK: math.exp
+// CHECK: arith.truncf
+tile.kernel @relaxed_cast schedule(#one) invariant [] {
+^bb0(%x: !v):
+  %0 = net.cast %x relaxed : (!v) -> !h
+  %1 = net.exp %0 : !h
+  net.yield %1 : !h
+}
+
+// CHECK-LABEL: tile.func @product_added_to
+// CHECK-NOT: arith.mulf
+// CHECK: math.fma
+tile.kernel @product_added_to schedule(#one) invariant [] {
+^bb0(%a: !v, %b: !v, %c: !v):
+  %0 = net.mul %a, %b : (!v, !v) -> !v
+  %1 = net.add %0, %c : (!v, !v) -> !v
+  net.yield %1 : !v
+}
+
+// Both readers must see the same product.
+// CHECK-LABEL: tile.func @product_used_twice
+// CHECK: arith.mulf
+// CHECK: arith.addf
+// CHECK: arith.subf
+tile.kernel @product_used_twice schedule(#one) invariant [] {
+^bb0(%a: !v, %b: !v, %c: !v):
+  %0 = net.mul %a, %b : (!v, !v) -> !v
+  %1 = net.add %0, %c : (!v, !v) -> !v
+  %2 = net.sub %1, %0 : (!v, !v) -> !v
+  net.yield %2 : !v
+}
