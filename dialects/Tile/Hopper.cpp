@@ -1,6 +1,7 @@
 //===- Hopper.cpp - Verifiers for the copy engine and the tensor cores ----===//
 
 #include "dialects/Tile/Tile.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -59,6 +60,8 @@ LogicalResult tile::verifyFits(FuncOp func, TensorMapAttr map) {
     return func.emitOpError("needs floats, an offset and strides of whole 16 "
                             "bytes, and rows of 32, 64 or 128 bytes, in ")
            << map;
+  if (map.getTf32() && !buffer.getElementType().isF32())
+    return func.emitOpError("can round only f32 to TF32, in ") << map;
   int64_t end = map.getOffset();
   for (auto [extent, stride] :
        llvm::zip_equal(map.getExtents(), map.getStrides()))
@@ -98,12 +101,23 @@ static LogicalResult verifyCopy(Op op, size_t offsets) {
   if (!isShared(buffer) || buffer.getNumElements() != box)
     return op.emitOpError("needs a shared buffer of ")
            << box << " elements, got " << buffer;
+  Value tensor = op->template getParentOfType<FuncOp>().getBody()->getArgument(
+      map->getArgument());
+  if (getElementTypeOrSelf(tensor) != buffer.getElementType())
+    return op.emitOpError("copies between ")
+           << tensor.getType() << " and " << buffer;
   return success();
 }
 
 LogicalResult PrefetchMapOp::verify() { return findMap(*this, getMap()); }
 LogicalResult BulkLoadOp::verify() {
-  return verifyCopy(*this, getOffsets().size());
+  if (failed(verifyCopy(*this, getOffsets().size())))
+    return failure();
+  uint32_t cluster = (*this)->getParentOfType<FuncOp>().getCluster();
+  if (getBlocks() > cluster)
+    return emitOpError("copies to ")
+           << getBlocks() << " blocks of a cluster of " << cluster;
+  return success();
 }
 LogicalResult BulkStoreOp::verify() { return verifyCopy(*this, 0); }
 
@@ -131,6 +145,8 @@ LogicalResult WgmmaOp::verify() {
     return emitOpError("needs 4 to 128 sums, in fours, got ") << sums;
   if (!isSwizzle(getLhsSwizzle()) || !isSwizzle(getRhsSwizzle()))
     return emitOpError("needs swizzles of 32, 64 or 128 bytes");
+  if (getLhsPanel() % vectorBytes != 0 || getRhsPanel() % vectorBytes != 0)
+    return emitOpError("needs panels of whole 16 bytes");
   if (element.isF32() && (getLhsPanel() != 0 || getRhsPanel() != 0))
     return emitOpError("needs the lines of f32 to run along the depth");
   return success();

@@ -10,7 +10,7 @@ def Tile_AsyncFenceOp : Tile_SyncOp<"async_fence",
 
 def Tile_SetRegistersOp : Tile_Op<"set_registers"> {
   let summary = "Shrinks or grows a warpgroup's share of the block's registers";
-  let arguments = (ins Tile_Count:$count, UnitAttr:$grow);
+  let arguments = (ins Tile_Multiple<8, 24, 256>:$count, UnitAttr:$grow);
   let assemblyFormat = "(`grow` $grow^)? `to` $count attr-dict";
 }
 
@@ -114,6 +114,10 @@ def Tile_BulkWaitOp : Tile_Op<"bulk_wait"> {
 // Tensor cores
 //===----------------------------------------------------------------------===//
 
+def Tile_Sums : Type<And<[Tile_Floats.predicate,
+    CPred<"!::llvm::cast<::mlir::MemRefType>($_self).getMemorySpace()">]>,
+    "buffer of f32 in registers", "::mlir::MemRefType">;
+
 def Tile_RoundToTF32Op : Tile_Op<"round_to_tf32", [Pure]> {
   let summary = "The nearest number with ten bits after the point";
   let arguments = (ins F32:$value);
@@ -123,7 +127,7 @@ def Tile_RoundToTF32Op : Tile_Op<"round_to_tf32", [Pure]> {
 
 def Tile_AccumulatorOp : Tile_Op<"accumulator"> {
   let summary = "Registers for sums, as a buffer that only constants may index";
-  let results = (outs Res<Tile_Floats, "", [MemAlloc]>:$result);
+  let results = (outs Res<Tile_Sums, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
@@ -140,7 +144,7 @@ def Tile_WgmmaOp : Tile_Op<"wgmma"> {
     rows or columns, the next line is the next depth, and further rows or
     columns lie `panel` bytes on. Only 16-bit types allow that.
   }];
-  let arguments = (ins Tile_Floats:$sums, Tile_Buffer:$lhs, Tile_Buffer:$rhs,
+  let arguments = (ins Tile_Sums:$sums, Tile_Buffer:$lhs, Tile_Buffer:$rhs,
                        I32Attr:$lhs_swizzle, I32Attr:$lhs_panel,
                        I32Attr:$rhs_swizzle, I32Attr:$rhs_panel);
   let assemblyFormat = [{
@@ -153,7 +157,7 @@ def Tile_WgmmaOp : Tile_Op<"wgmma"> {
 
 def Tile_WgmmaFenceOp : Tile_Op<"wgmma_fence"> {
   let summary = "Hands sums over to the products that follow";
-  let arguments = (ins Tile_Floats:$sums);
+  let arguments = (ins Tile_Sums:$sums);
   let assemblyFormat = "$sums attr-dict `:` type($sums)";
 }
 
@@ -163,7 +167,7 @@ def Tile_WgmmaCommitOp : Tile_SyncOp<"wgmma_commit",
 def Tile_WgmmaWaitOp : Tile_Op<"wgmma_wait"> {
   let summary = "Waits for all but the warp's last `pending` groups of products";
   let description = "Only with none pending may the thread touch `sums` again.";
-  let arguments = (ins Tile_Floats:$sums,
+  let arguments = (ins Tile_Sums:$sums,
                        ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
   let assemblyFormat = "$sums `pending` $pending attr-dict `:` type($sums)";
 }

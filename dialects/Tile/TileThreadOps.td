@@ -21,6 +21,11 @@ def Tile_Floats : Tile_BufferOf<[F32], "buffer of f32">;
 def Tile_Mbarrier : Tile_BufferOf<[I64], "buffer of i64">;
 def Tile_Count : ConfinedAttr<I32Attr, [IntPositive]>;
 
+class Tile_Multiple<int unit, int least, int most> : ConfinedAttr<I32Attr, [
+    IntMinValue<least>, IntMaxValue<most>, AttrConstraint<
+        CPred<"::llvm::cast<::mlir::IntegerAttr>($_self).getInt() % " # unit # " == 0">,
+        "that is a multiple of " # unit>]>;
+
 class Tile_IdOp<string mnemonic, string text> : Tile_Op<mnemonic, [Pure]> {
   let summary = text;
   let results = (outs I32:$result);
@@ -149,7 +154,7 @@ def Tile_GridTriggerOp : Tile_SyncOp<"grid_trigger",
 
 def Tile_GroupBarrierOp : Tile_Op<"group_barrier"> {
   let summary = "Waits for `threads` threads at barrier `id`, from 1 to 15";
-  let arguments = (ins I32:$id, Tile_Count:$threads);
+  let arguments = (ins I32:$id, Tile_Multiple<32, 32, 1024>:$threads);
   let assemblyFormat = "$id `threads` $threads attr-dict";
 }
 

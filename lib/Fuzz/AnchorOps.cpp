@@ -163,9 +163,36 @@ static void addContract(Draft &d) {
            typeOf(x).clone(permuted));
 }
 
+/// A contraction whose operands are indexed by any sums of its dimensions.
+static void addAnyContract(Draft &d) {
+  Value x = d.pickOfRank(1, 3);
+  Shape shape = drawList(d, d.dice.between(1, 3), {1, 2, 8, 9, 32});
+  Shape over = drawList(d, d.dice.between(0, 2), {1, 2, 3, 8});
+  Shape weight = drawList(d, d.dice.between(1, 3), {1, 3, 8, 16});
+  Index at =
+      identityIndex(d.getContext(), std::ssize(shape) + std::ssize(over));
+  auto drawMap = [&](int64_t rank) {
+    Index index;
+    while (std::ssize(index) < rank) {
+      AffineExpr position = d.dice.among(at);
+      position = position * d.dice.among({1, 1, 2});
+      if (d.dice.oneIn(3))
+        position = position + d.dice.among(at);
+      index.push_back(position - d.dice.among({0, 0, 0, 1}));
+    }
+    return AffineMapAttr::get(
+        AffineMap::get(at.size(), 0, index, d.getContext()));
+  };
+  d.tryAdd("contract", {x, d.makeParameter(weight, elementOf(x))},
+           {{"lhs_map", drawMap(rankOf(x))},
+            {"rhs_map", drawMap(std::ssize(weight))},
+            {"over", d.list(over)}},
+           typeOf(x).clone(shape));
+}
+
 void fuzz::addProduct(Draft &d) {
-  d.dice.among(
-      std::array{addLinear, addLinear, addMatmul, addMatmul, addContract})(d);
+  d.dice.among(std::array{addLinear, addLinear, addMatmul, addMatmul,
+                          addContract, addAnyContract})(d);
 }
 
 static int64_t drawChannels(Draft &d) {
@@ -175,8 +202,9 @@ static int64_t drawChannels(Draft &d) {
 static Value addLargeConv(Draft &d, Value x, bool channelsLast) {
   int64_t rank = rankOf(x) - 2;
   int64_t in = channelsLast ? shapeOf(x).back() : shapeOf(x)[1];
-  int64_t groups =
-      in % 16 == 0 && d.dice.oneIn(4) ? d.dice.among({int64_t{2}, in}) : 1;
+  int64_t groups = in % 16 == 0 && d.dice.oneIn(3)
+                       ? d.dice.among({int64_t{2}, in / 16, in})
+                       : 1;
   int64_t out = groups == in ? in : groups * drawChannels(d);
   Shape shape = drawList(d, rank, {1, 1, 2, rank == 3 ? 1 : 3});
   shape.insert(shape.begin(), {out, in / groups});

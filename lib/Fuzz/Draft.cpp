@@ -206,10 +206,10 @@ OwningOpRef<ModuleOp> Draft::finish() {
 std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
   context.loadDialect<func::FuncDialect, NetDialect>();
   Draft draft(context, seed);
-  constexpr std::array exact{addUnary,     addUnary, addBinary,    addBinary,
-                             addSelection, addView,  addView,      addView,
-                             addConcat,    addConv,  addConv,      addProduct,
-                             addPool,      addRowOp, addLargeLayer};
+  constexpr std::array exact{addUnary,   addUnary,     addUnary, addBinary,
+                             addBinary,  addSelection, addView,  addView,
+                             addView,    addConcat,    addConv,  addConv,
+                             addProduct, addPool,      addRowOp, addLargeLayer};
   for (int64_t left = draft.dice.between(2, 12); left > 0; --left)
     (!draft.isOnIntegers && draft.dice.oneIn(6)
          ? addNorm

@@ -73,6 +73,8 @@ static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
         consumers * wgmmaRows * (consumers < 3 && dice.oneIn(4) ? 2 : 1);
     int64_t columns = dice.among({8, 16, 16, 24, 32, 48, 64, 128});
     int64_t depth = dice.among({8, 16, 32, 64});
+    if (problem.bundle > 1)
+      std::tie(columns, depth) = std::pair(problem.columns, problem.inner);
     int64_t stages = dice.between(1, 4);
     auto drain =
         dice.among(std::array{Drain::Direct, Drain::Staged, Drain::Bulk});

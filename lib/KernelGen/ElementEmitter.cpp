@@ -84,12 +84,12 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
 }
 
 Scalar ElementEmitter::emitElementwise(Elementwise op, IndexRef index) {
-  // A product that is only added to is not rounded on its own.
+  // A scale and a shift that are the same for a whole column make one FMA.
   auto product =
       isa<AddOp>(op) ? op->getOperand(0).getDefiningOp<MulOp>() : nullptr;
   bool isFma = product && product->hasOneUse() &&
-               shapeOf(product) == shapeOf(op->getResult(0)) &&
-               !supplied.contains(&op->getOpOperand(0));
+               supplied.contains(&product.getRhsMutable()) &&
+               supplied.contains(&op->getOpOperand(1));
   SmallVector<OpOperand *> uses(llvm::make_pointer_range(
       (isFma ? product : op.getOperation())->getOpOperands()));
   if (isFma)

@@ -55,6 +55,10 @@ private:
   void copy(const GemmTile &tile, AffineExpr step, AffineExpr turn);
   void gather(const GemmTile &tile, AffineExpr step, AffineExpr turn,
               AffineExpr warp);
+  /// Runs `body` in one thread of `warp`'s warpgroup.
+  void inOneThread(AffineExpr warp, function_ref<void()> body) {
+    b.when(b.isBelow(warp % 4, 1), [&] { b.inOneLane(body); });
+  }
   void produce(AffineExpr warp);
   void consume(GemmThread thread);
 
@@ -136,8 +140,7 @@ void GemmGenerator::gather(const GemmTile &tile, AffineExpr step,
   auto storeRhs = rhs.gather(getCorner(tile, tile.column, step), thread);
   ring.waitUntilEmpty(turn);
   if (layout.lhs.isBulk || layout.rhs.isBulk)
-    b.when(b.isBelow(warp % 4, 1),
-           [&] { b.inOneLane([&] { copy(tile, step, turn); }); });
+    inOneThread(warp, [&] { copy(tile, step, turn); });
   storeLhs(ring.getStage(turn));
   storeRhs(ring.getStage(turn));
   AsyncFenceOp::create(b);
@@ -145,35 +148,42 @@ void GemmGenerator::gather(const GemmTile &tile, AffineExpr step,
 }
 
 void GemmGenerator::produce(AffineExpr warp) {
-  int64_t producers = schedule.getProducers();
+  int64_t producers = std::max<int64_t>(schedule.getProducers(), 1);
+  auto onOwnTurn = [&](AffineExpr turn, function_ref<void()> body) {
+    b.when(
+        b.isBelow((turn + warp.floorDiv(4) * (producers - 1)) % producers, 1),
+        body);
+  };
   auto forEachStep = [&](int64_t unrollLimit, auto body) {
     forEachTile([&](const GemmTile &tile) {
       b.loop(layout.steps, unrollLimit, [&](AffineExpr step) {
-        body(tile, step, tile.pass * layout.steps + step);
+        AffineExpr turn = tile.pass * layout.steps + step;
+        onOwnTurn(turn, [&] { body(tile, step, turn); });
       });
     });
   };
-  int64_t clusters = layout.blocks / layout.cluster;
-  AffineExpr turns = (layout.tasks - b.getBlockId().floorDiv(layout.cluster))
-                         .ceilDiv(clusters) *
-                     layout.steps;
-  if (producers > 0)
+
+  if (schedule.getProducers() > 0)
     forEachStep(layout.unrollsGathers() ? layout.steps : 1,
                 [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
-                  Scalar isOwn = b.isBelow(
-                      (turn + warp.floorDiv(4) * (producers - 1)) % producers,
-                      1);
-                  b.when(isOwn, [&] { gather(tile, step, turn, warp); });
+                  gather(tile, step, turn, warp);
                 });
-  b.when(b.isBelow(warp, 1), [&] {
-    b.inOneLane([&] {
-      if (producers == 0)
-        forEachStep(
-            1, [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
-              ring.waitUntilEmpty(turn);
-              copy(tile, step, turn);
-            });
-      ring.waitUntilIdle(turns);
+  inOneThread(warp, [&] {
+    if (schedule.getProducers() == 0)
+      forEachStep(1,
+                  [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
+                    ring.waitUntilEmpty(turn);
+                    copy(tile, step, turn);
+                  });
+    if (schedule.getMulticast() == 1)
+      return;
+    // A block must not exit while another's releases are on their way to it,
+    // so it waits for each stage once more.
+    AffineExpr tiles = (layout.tasks - b.getBlockId().floorDiv(layout.cluster))
+                           .ceilDiv(layout.blocks / layout.cluster);
+    b.loop(schedule.getStages(), 1, [&](AffineExpr ahead) {
+      AffineExpr turn = tiles * layout.steps + ahead;
+      onOwnTurn(turn, [&] { ring.waitUntilEmpty(turn); });
     });
   });
 }

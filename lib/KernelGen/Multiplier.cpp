@@ -45,13 +45,18 @@ void Multiplier::addOnTensorCores(Value lhs, Value rhs) {
   };
 
   WgmmaFenceOp::create(b, sums);
+  int64_t bundle = layout.problem.bundle;
   int64_t slice = wgmmaDepthBytes / layout.lhs.matrix.elementBytes;
   for (int64_t depth = 0; depth < layout.schedule.getDepth(); depth += slice)
-    for (int64_t slab : llvm::seq(layout.slabs)) {
-      Value own = b.slice(sums, b.index(slab * layout.sums), layout.sums);
+    for (int64_t part : llvm::seq(layout.slabs * bundle)) {
+      int64_t group = part % bundle;
+      Value own = b.slice(sums, b.index(part * layout.sums / bundle),
+                          layout.sums / bundle);
       Value rows = locateCorner(layout.lhs, lhs, getFirstRow(0),
-                                slab * wgmmaRows, depth);
-      Value columns = locateCorner(layout.rhs, rhs, b.index(0), 0, depth);
+                                part / bundle * wgmmaRows,
+                                group * layout.schedule.getDepth() + depth);
+      Value columns = locateCorner(layout.rhs, rhs, b.index(0),
+                                   group * 2 * layout.sums / bundle, depth);
       WgmmaOp::create(b, own, rows, columns, layout.lhs.matrix.getLineBytes(),
                       getPanelBytes(layout.lhs),
                       layout.rhs.matrix.getLineBytes(),
@@ -70,9 +75,10 @@ void Multiplier::addWithFmas(Value lhs, Value rhs) {
     Reader columns(b, rhs, false);
     for (int64_t number : llvm::seq(layout.sums))
       for (int64_t slab : llvm::seq(layout.slabs)) {
-        AffineExpr row =
-            locate(b, layout.lhs.matrix,
-                   getFirstRow(slab) + thread.getRow(number), pass * chunk);
+        int64_t group = number * layout.problem.bundle / layout.sums;
+        AffineExpr row = locate(
+            b, layout.lhs.matrix, getFirstRow(slab) + thread.getRow(number),
+            pass * chunk + group * layout.schedule.getDepth());
         AffineExpr column = locate(b, layout.rhs.matrix,
                                    thread.getColumn(number), pass * chunk);
         Scalar sum = get(slab, number);

@@ -37,12 +37,6 @@ void Ring::waitUntilEmpty(AffineExpr turn) {
         b.materialize((turn.floorDiv(shape.stages) + 1) % 2));
 }
 
-void Ring::waitUntilIdle(AffineExpr turns) {
-  if (shape.blocks > 1)
-    b.loop(shape.stages, 1,
-           [&](AffineExpr ahead) { waitUntilEmpty(turns + ahead); });
-}
-
 void Ring::waitUntilFull(AffineExpr turn) {
   MbarrierWaitOp::create(b, getFullBarrier(turn),
                          b.materialize(turn.floorDiv(shape.stages) % 2));

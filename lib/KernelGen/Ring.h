@@ -33,10 +33,6 @@ public:
   /// The barrier at which the stage's writers and bytes arrive.
   mlir::Value getFullBarrier(AffineExpr turn);
 
-  /// Waits for the last releases of `turns`. Until those from other blocks have
-  /// landed, this one must not exit.
-  void waitUntilIdle(AffineExpr turns);
-
   /// For a consumer's whole warp.
   void waitUntilFull(AffineExpr turn);
   void release(AffineExpr turn);

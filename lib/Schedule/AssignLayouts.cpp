@@ -58,6 +58,20 @@ static bool isInMemory(Value value) {
   return !op || isa<WeightOp, ConstantOp, PreparedOp, StoredOp, FusionOp>(op);
 }
 
+/// A contraction reads zero outside its operands anyway, and the copy engine
+/// can only see to that if no pad is in the way.
+static void absorbPadding(ContractOp op) {
+  auto pad = op.getLhs().getDefiningOp<PadOp>();
+  auto isCut = [](int64_t count) { return count < 0; };
+  if (!pad || !pad.getValue().isPosZero() ||
+      llvm::any_of(pad.getLow(), isCut) || llvm::any_of(pad.getHigh(), isCut))
+    return;
+  op.setLhsMap(pad.getIndexMap().compose(op.getLhsMap()));
+  op.getLhsMutable().assign(pad.getInput());
+  if (pad->use_empty())
+    pad.erase();
+}
+
 /// Has the summed dimensions run in the order of the activations' memory.
 static void sortDepth(ContractOp op) {
   int64_t rank = rankOf(op);
@@ -142,7 +156,11 @@ void LayoutAssigner::startAfter(Value value) {
 /// Whether a kernel computes `value` at run time, and may store it in any
 /// order.
 bool LayoutAssigner::isMadeByKernel(Value value) const {
-  return dependent.contains(value) && !isInMemory(skipViews(value)) &&
+  Value source = value;
+  while (isa_and_present<ReshapeOp, TransposeOp>(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  return dependent.contains(value) && !isInMemory(source) &&
+         !isa<View, ConcatOp>(source.getDefiningOp()) &&
          llvm::none_of(value.getUsers(),
                        llvm::IsaPred<func::ReturnOp, StoredOp>);
 }
@@ -194,6 +212,11 @@ static int64_t padToVectors(int64_t count, Type element) {
       llvm::alignTo(count, tile::vectorBytes / bytesOf(element)));
 }
 
+/// Whether a copy of `size` elements is in proportion to what `value` views.
+static bool canCopy(Value value, int64_t size) {
+  return size <= 4 * sizeOf(skipViews(value)) + 4096 && llvm::isInt<32>(size);
+}
+
 /// Whether a launch should repack `operand`, whose lines meet `otherLines`.
 static bool isWorthALaunch(const GemmOperands &operands,
                            const GemmOperand &operand, int64_t otherLines) {
@@ -218,6 +241,8 @@ void LayoutAssigner::layOutActivations(ContractOp op) {
       operands.lhs.depthRun * bytesOf(operands.element) == tile::vectorBytes &&
       StridedView::of(op.getLhs()))
     return;
+  if (!canCopy(op.getLhs(), sizeOf(op.getLhs()) / extent * pitch))
+    return;
   if ((isMadeByKernel(op.getLhs()) && pitch == extent) ||
       !dependent.contains(op.getLhs()) ||
       isWorthALaunch(operands, operands.lhs, operands.columns)) {
@@ -231,6 +256,8 @@ void LayoutAssigner::layOutActivations(ContractOp op) {
 void LayoutAssigner::packWeights(ContractOp op, ShapeRef sizes,
                                  function_ref<Index(IndexRef)> unpack,
                                  IndexRef packedIndex) {
+  if (!canCopy(op.getRhs(), llvm::product_of(sizes)))
+    return;
   MLIRContext *context = op.getContext();
   b.setLoc(op.getLoc());
   b.setInsertionPoint(op);
@@ -262,6 +289,7 @@ void LayoutAssigner::packAsMatrix(const GemmOperands &operands) {
 }
 
 void LayoutAssigner::layOutProduct(ContractOp op) {
+  absorbPadding(op);
   sortDepth(op);
   layOutActivations(op);
   GemmOperands operands(op);

@@ -133,7 +133,8 @@ bool WindowFinder::addChannels(const IndexSpace::Sum &index, int64_t extent,
   if (index.terms.size() > 1) {
     // No box may reach into the next group, whose values could be NaN.
     groupStride = domain.back();
-    if (groupStride * bytesOf(elementOf(op)) % tile::wgmmaDepthBytes != 0)
+    if (groups == 1 ||
+        groupStride * bytesOf(elementOf(op)) % tile::wgmmaDepthBytes != 0)
       return false;
     channel = channel + dims[shape.channels.getDims().front()] * groupStride;
   }
@@ -241,7 +242,8 @@ std::optional<BulkAccess> WindowFinder::find() {
 }
 
 std::optional<BulkAccess> BulkAccess::findIm2col(const Contraction &shape) {
-  std::optional<StridedView> view =
-      StridedView::of(ContractOp(shape.op).getLhs());
-  return view ? WindowFinder(shape, *view).find() : std::nullopt;
+  ContractOp op = shape.op;
+  std::optional<StridedView> view = StridedView::of(op.getLhs());
+  return view && !op.getOver().empty() ? WindowFinder(shape, *view).find()
+                                       : std::nullopt;
 }

@@ -66,7 +66,8 @@ static double estimateTime(const GemmLayout &layout) {
   double multiply =
       schedule.getStrict()
           ? at(0.0045, rows * (columns + 16) * schedule.getDepth())
-          : at(0.206, products * std::max(columns, 32 + columns / 2));
+          : at(0.206, products * std::max(columns, 32 * layout.problem.bundle +
+                                                       columns / 2));
   double gather =
       estimateGather(layout, layout.lhs) + estimateGather(layout, layout.rhs);
   int64_t copiedLines =
@@ -113,6 +114,8 @@ static SmallVector<int64_t> listDepths(const GemmProblem &problem) {
   uint64_t leastPadded = UINT64_MAX / 8;
   for (int64_t bytes = swizzleBytes; bytes >= wgmmaDepthBytes; bytes /= 2) {
     int64_t depth = bytes / bytesOf(problem.element);
+    if (problem.copiesGroups() && problem.inner % depth != 0)
+      continue;
     if (uint64_t padded = llvm::alignTo(problem.inner, depth);
         padded * 8 < leastPadded * 7) {
       leastPadded = padded;
@@ -191,6 +194,8 @@ void ferrule::listGemmSchedules(const GemmProblem &problem, bool strict,
     if (laps > 0 && laps * draft.steps >=
                         std::max<int64_t>({supply.producers, stages - 2, 2}))
       stages = laps * draft.steps;
+    if (team.multicast > 1 && supply.producers > 0)
+      stages -= stages % supply.producers;
     if (GemmLayout layout = withStages(stages); !layout.findFault())
       candidates.push_back({layout.schedule, estimateTime(layout)});
   };

@@ -15,24 +15,23 @@ using llvm::divideCeilSigned;
 constexpr int64_t consumerOverhead = 40;
 
 static StagedOperand stage(const GemmOperand &operand, int64_t lines,
-                           GemmAttr schedule) {
+                           int64_t depth, GemmAttr schedule) {
   int64_t bytes = bytesOf(elementOf(operand.value));
   bool isBulk = operand.bulk && !schedule.getGather();
   bool isTransposed = isBulk ? operand.bulk->isTransposed
                              : operand.lineRun == 8 && lines % 16 == 0;
   if (!isTransposed)
-    return {operand, isBulk, false, {1, lines, schedule.getDepth(), bytes}};
+    return {operand, isBulk, false, {1, lines, depth, bytes}};
   int64_t width = std::gcd(lines, swizzleBytes / bytes);
-  return {operand,
-          isBulk,
-          true,
-          {lines / width, schedule.getDepth(), width, bytes}};
+  return {operand, isBulk, true, {lines / width, depth, width, bytes}};
 }
 
 GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
     : problem(problem), schedule(schedule),
-      lhs(stage(problem.lhs, schedule.getRows(), schedule)),
-      rhs(stage(problem.rhs, schedule.getColumns(), schedule)) {
+      lhs(stage(problem.lhs, schedule.getRows(),
+                schedule.getDepth() * problem.bundle, schedule)),
+      rhs(stage(problem.rhs, schedule.getColumns(), schedule.getDepth(),
+                schedule)) {
   rowTasks = divideCeilSigned(problem.rows,
                               schedule.getRows() * schedule.getMulticast());
   columnTiles = divideCeilSigned(problem.columns, schedule.getColumns());
@@ -169,13 +168,22 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return "it needs 'producers' exactly if threads gather an operand";
   if (rhs.matrix.getLineBytes() < wgmmaDepthBytes)
     return "'columns' must be a multiple of 16 for weights in this order";
-  if (lhs.isBulk && !problem.lhs.bulk->steps.empty() &&
-      problem.lhs.bulk->extents.front() > problem.inner &&
+  if (problem.bundle > 1 &&
+      (!lhs.isBulk || schedule.getColumns() != problem.columns ||
+       schedule.getDepth() != problem.inner))
+    return "a step must copy the channels of narrow groups whole, for all "
+           "their columns";
+  if (lhs.isBulk && problem.copiesGroups() &&
       problem.inner % schedule.getDepth() != 0)
     return "'depth' must divide a group's channels";
   if (schedule.getMulticast() > 1 &&
       (!rhs.isBulk || rhs.matrix.height % (8 * schedule.getMulticast()) != 0))
     return "'multicast' needs bulk copies of weights that it can halve";
+  // Remote releases may land in any order. A producer can then tell a stage's
+  // laps apart only if it has waited for each of them.
+  if (schedule.getMulticast() > 1 &&
+      schedule.getStages() % std::max<int64_t>(schedule.getProducers(), 1) != 0)
+    return "with 'multicast', 'producers' must divide 'stages'";
   if (steps * schedule.getSplit() != problem.outer * innerSteps)
     return "'split' must divide the number of steps";
   if (schedule.getColumns() % (8 * schedule.getSplit()) != 0)
@@ -192,7 +200,8 @@ std::optional<StringRef> GemmLayout::findFault() const {
   // ptxas wants each instruction to fit the registers that a thread starts
   // with.
   if (threads > maxThreads || registers < sums + 32 ||
-      consumerRegisters < slabs * sums + consumerOverhead ||
+      consumerRegisters < slabs * sums + consumerOverhead +
+                              (problem.hasLongEpilogue ? 24 : 0) ||
       producerRegisters < countProducerRegisters())
     return "it needs too many registers";
   return std::nullopt;

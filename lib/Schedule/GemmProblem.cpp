@@ -3,6 +3,8 @@
 #include "ferrule/Schedule/GemmProblem.h"
 #include "dialects/Tile/Tile.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -28,11 +30,29 @@ GemmOperands::GemmOperands(ContractOp op)
     lhs.bulk = windows;
     outer = inner / op.getOver().back();
     inner = op.getOver().back();
+    bundleGroups();
   }
   rhs.bulk = findTiled(rhs);
   measure(lhs);
   measure(rhs);
   hasInterleavedBatches = lhs.batchStride < lhs.lineStride;
+}
+
+void GemmOperands::bundleGroups() {
+  int64_t bytes = inner * bytesOf(element);
+  int64_t count = std::gcd(batches, tile::swizzleBytes / bytes);
+  if (!copiesGroups() || tile::swizzleBytes % bytes != 0 || columns % 8 != 0 ||
+      columns * count > tile::maxBox / 2)
+    return;
+  bundle = count;
+  batches /= bundle;
+  rhs.lines = columns *= bundle;
+  if (lhs.bulk) {
+    AffineMap &coordinates = lhs.bulk->coordinates;
+    AffineExpr batch = getAffineDimExpr(0, element.getContext());
+    coordinates =
+        coordinates.replace(batch, batch * bundle, coordinates.getNumDims(), 0);
+  }
 }
 
 Index GemmOperands::getIndex(AffineExpr batch, AffineExpr row,
@@ -56,7 +76,8 @@ GemmOperands::findTiled(const GemmOperand &operand) const {
   if (!view || !canBeInMemory(view->source))
     return std::nullopt;
   return BulkAccess::findTiled(
-      view->source, {batches, operand.lines, outer, inner}, !element.isF32(),
+      view->source, {batches, operand.lines, outer, inner},
+      !element.isF32() && bundle == 1,
       [&](IndexSpace &space, IndexRef at) -> AffineExpr {
         Index index = space.apply(operand.map, getIndex(operand, at));
         return space.isWithin(index, shapeOf(operand.value))
@@ -78,7 +99,8 @@ void GemmOperands::measure(GemmOperand &operand) const {
   operand.batchStride = strides[0];
   operand.lineStride = strides[1];
   operand.depthStride = strides[3];
-  operand.lineRun = measureRun(context, domain, 1, vector, offsetOf);
+  operand.lineRun =
+      bundle > 1 ? 1 : measureRun(context, domain, 1, vector, offsetOf);
   operand.depthRun = measureRun(context, domain, 3, vector, offsetOf);
 }
 
@@ -118,4 +140,10 @@ GemmProblem::GemmProblem(const Anchors &anchors)
                columnValues.size() < maxColumnValues)
         columnValues.push_back(&operand);
     }
+  hasLongEpilogue =
+      epilogueBytes > 0 ||
+      llvm::any_of(llvm::make_first_range(indices), [](Value value) {
+        return !isa<ContractOp, View, AddOp, SubOp, MulOp, ReluOp, ClampOp,
+                    CastOp>(value.getDefiningOp());
+      });
 }

@@ -101,8 +101,7 @@ static double estimateTime(const Contraction &shape, int64_t channels,
   int64_t vector = widestVector(shape.op->getResult(0),
                                 isChannelsLast ? channels : positions);
   int64_t spread = (isChannelsLast ? channels : positions) / vector;
-  int64_t registers = channels * positions + activations +
-                      std::min<int64_t>(channels * taps, 32);
+  int64_t registers = channels * positions + activations + channels * taps;
   int64_t tiles = shape.channels.getSize() / channels *
                   shape.positions.getSize() / positions;
 

@@ -18,9 +18,9 @@ namespace ferrule {
 #include "ferrule/Schedule/Passes.h.inc"
 } // namespace ferrule
 
-/// A thread adds its terms one after another. Beyond this many, the rounding
-/// errors of that could show in true f32.
-constexpr int64_t maxStrictTerms = 16384;
+/// In true f32, a thread adds its terms one after another. The error of so many
+/// is about 5e-6, and a longer sum is left to kernels that add it up in parts.
+constexpr int64_t maxStrictTerms = 65536;
 
 Candidates ferrule::listSchedules(Block &body, bool strict) {
   Anchors anchors(body);

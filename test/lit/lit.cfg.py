@@ -16,6 +16,7 @@ settings.test_format = lit.formats.ShTest()
 settings.suffixes = [".mlir", ".test"]
 settings.test_exec_root = str(build / "test" / "lit")
 settings.environment["PATH"] = os.pathsep.join([str(build / "bin"), llvm, os.environ["PATH"]])
+settings.environment["FERRULE_CACHE_DIR"] = str(build / "test" / "cache")
 settings.substitutions += [
     ("%root", str(root)),
     ("%build", str(build)),

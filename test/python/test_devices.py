@@ -11,27 +11,37 @@ from harness.driver import run
 from harness.dtypes import F32
 
 
-def check(case, device, *flags, precision="strict"):
-    program, accuracy = assemble(case)
+def check(cases, device, *flags, precision="strict"):
+    program, accuracy = assemble(*cases)
     results = run(program, device, *flags, precision=precision)
     assert_accurate(program, results, run(program, "reference"), accuracy, precision)
 
 
-@pytest.mark.parametrize("case", OPS, ids=str)
-def test_op(case, device):
-    check(case, device)
+def on_each_device(cases):
+    """Opening the GPU takes far longer than a case does, so there several share a program."""
+    batches = [cases[first : first + 10] for first in range(0, len(cases), 10)]
+    return pytest.mark.parametrize(
+        ("cases", "device"),
+        [pytest.param([case], "sim", id=f"sim-{case}") for case in cases]
+        + [pytest.param(batch, "cuda", id=f"cuda-{batch[0]}-on", marks=pytest.mark.gpu) for batch in batches],
+    )
 
 
-@pytest.mark.parametrize("case", COMPOSITIONS, ids=str)
-def test_fused(case, device):
-    check(case, device)
+@on_each_device(OPS)
+def test_op(cases, device):
+    check(cases, device)
 
 
-@pytest.mark.parametrize("case", COMPOSITIONS, ids=str)
-def test_unfused(case, device):
-    check(case, device, "--no-fusion")
+@on_each_device(COMPOSITIONS)
+def test_fused(cases, device):
+    check(cases, device)
 
 
-@pytest.mark.parametrize("case", CONTRACTIONS, ids=str)
-def test_tf32(case, device):
-    check(replace(case, dtypes=[F32]), device, precision="tf32")
+@on_each_device(COMPOSITIONS)
+def test_unfused(cases, device):
+    check(cases, device, "--no-fusion")
+
+
+@on_each_device(CONTRACTIONS)
+def test_tf32(cases, device):
+    check([replace(case, dtypes=[F32]) for case in cases], device, precision="tf32")

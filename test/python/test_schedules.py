@@ -8,7 +8,7 @@ from cases.table import assemble
 from harness import models
 from harness.accuracy import relative_error, twins_of
 from harness.driver import inspect, run, write
-from harness.dtypes import TF32
+from harness.dtypes import F16, TF32
 from harness.program import Program
 
 
@@ -85,3 +85,32 @@ def test_launches_wait_only_for_earlier_ones():
     for index, launch in enumerate(launches[1:], start=1):
         assert launch["after"]
         assert all(edge["launch"] < index and isinstance(edge["early"], bool) for edge in launch["after"])
+
+
+def conv(p, x, filters, groups=1, **clauses):
+    weight = p.weight(filters, x.twin.shape[-1] // groups, 3, 3)
+    return p.conv(x, weight, groups=groups, channels_last=True, **clauses)
+
+
+@pytest.mark.parametrize("width", [16, 32, 48, 112, 128])
+def test_large_grouped_convs_keep_the_tensor_cores(width):
+    p = Program(F16)
+    assert "tensor" in families(plan_of(p.output(y=conv(p, p.input(16, 28, 28, 4 * width), 4 * width, 4))))
+
+
+def test_a_pad_between_convs_costs_no_launch():
+    p = Program(F16)
+    padded = p.pad(p.relu(conv(p, p.input(8, 58, 58, 64), 64)), low=[0] * 4, high=[0, 1, 1, 0])
+    assert len(plan_of(p.output(y=conv(p, padded, 64, stride=[2, 2])))["launches"]) == 2
+
+
+def test_a_broadcast_before_a_conv_is_not_stored():
+    p = Program(F16)
+    large = p.broadcast(p.relu(p.input(1, 1, 64, 64)), (4, 64, 64, 64))
+    assert plan_of(p.output(y=conv(p, large, 64)))["workspace_bytes"] <= 64 * 64 * 2
+
+
+def test_a_long_epilogue_does_not_spill():
+    p = Program(F16)
+    p.output(y=p.gelu(p.linear(p.input(4096, 768), p.weight(3072, 768), p.weight(3072))))
+    assert [kernel["spill_bytes"] for kernel in plan_of(p)["kernels"]] == [0]

@@ -43,9 +43,19 @@ struct GemmOperands {
     return net::ContractOp(shape.op).getOver().size() > 1;
   }
 
+  /// Whether a copy that ran beyond inner would reach another group's channels.
+  bool copiesGroups() const {
+    return lhs.bulk && !lhs.bulk->steps.empty() &&
+           lhs.bulk->extents.front() > inner;
+  }
+
   Contraction shape;
   mlir::Type element;
   int64_t batches, rows, columns, outer, inner;
+  /// How many groups make one batch. The copy engine takes as long for a short
+  /// line as for a full one, so narrow groups are fetched side by side. Their
+  /// columns then follow one another, and each meets only its own activations.
+  int64_t bundle = 1;
   GemmOperand lhs, rhs;
   /// Whether batches lie closer together than rows, as a channels-last
   /// convolution's groups do.
@@ -53,6 +63,7 @@ struct GemmOperands {
 
 private:
   std::optional<BulkAccess> findTiled(const GemmOperand &operand) const;
+  void bundleGroups();
   void measure(GemmOperand &operand) const;
 };
 
@@ -72,6 +83,8 @@ struct GemmProblem : GemmOperands {
   llvm::SmallVector<mlir::OpOperand *> columnValues;
   /// The bytes that it reads for each element beside those.
   int64_t epilogueBytes = 0;
+  /// Whether it has more than a few instructions for each element, or loads.
+  bool hasLongEpilogue = false;
 };
 
 } // namespace ferrule

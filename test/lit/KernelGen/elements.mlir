@@ -60,9 +60,10 @@ tile.kernel @relaxed_cast schedule(#one) invariant [] {
   net.yield %1 : !h
 }
 
+// Equal products must stay equal, whatever is added to them.
 // CHECK-LABEL: tile.func @product_added_to
-// CHECK-NOT: arith.mulf
-// CHECK: math.fma
+// CHECK: arith.mulf
+// CHECK: arith.addf
 tile.kernel @product_added_to schedule(#one) invariant [] {
 ^bb0(%a: !v, %b: !v, %c: !v):
   %0 = net.mul %a, %b : (!v, !v) -> !v
@@ -70,15 +71,16 @@ tile.kernel @product_added_to schedule(#one) invariant [] {
   net.yield %1 : !v
 }
 
-// Both readers must see the same product.
-// CHECK-LABEL: tile.func @product_used_twice
-// CHECK: arith.mulf
-// CHECK: arith.addf
-// CHECK: arith.subf
-tile.kernel @product_used_twice schedule(#one) invariant [] {
-^bb0(%a: !v, %b: !v, %c: !v):
-  %0 = net.mul %a, %b : (!v, !v) -> !v
-  %1 = net.add %0, %c : (!v, !v) -> !v
-  %2 = net.sub %1, %0 : (!v, !v) -> !v
-  net.yield %2 : !v
+// CHECK-LABEL: tile.func @column_scale_and_shift
+// CHECK-NOT: arith.mulf
+// CHECK: math.fma
+tile.kernel @column_scale_and_shift
+    schedule(#tile.gemm<rows = 64, columns = 8, depth = 8, stages = 1, consumers = 1, drain = direct>)
+    invariant [] {
+^bb0(%x: tensor<64x8xf32>, %w: tensor<8x8xf32>, %scale: tensor<8xf32>, %shift: tensor<8xf32>):
+  %0 = net.contract %x by affine_map<(m, n, k) -> (m, k)>, %w by affine_map<(m, n, k) -> (n, k)> over [8]
+      : (tensor<64x8xf32>, tensor<8x8xf32>) -> tensor<64x8xf32>
+  %1 = net.mul %0, %scale : (tensor<64x8xf32>, tensor<8xf32>) -> tensor<64x8xf32>
+  %2 = net.add %1, %shift : (tensor<64x8xf32>, tensor<8xf32>) -> tensor<64x8xf32>
+  net.yield %2 : tensor<64x8xf32>
 }

@@ -416,3 +416,66 @@ tile.func @load_if_type "tensor" blocks 1 threads 128 cluster 1 shared 0 {
   // expected-error @+1 {{accesses 'f16' in a buffer of 'f32'}}
   %0 = tile.load_if %c, %x[%i] : memref<512xf32, 1> -> f16
 }
+
+// -----
+
+#map = #tile.map<argument = 0, offset = 0, extents = [8, 64], strides = [1, 8], box = [8, 64]>
+tile.func @load_type "tensor" blocks 1 threads 128 cluster 1 shared 4096 attributes {maps = [#map]} {
+^bb0(%x: memref<512xf32, 1>):
+  %i = tile.thread_id
+  %s = tile.shared at 0 : memref<512xf16, 3>
+  %m = tile.shared at 2048 : memref<1xi64, 3>
+  // expected-error @+1 {{copies between}}
+  tile.bulk_load map 0[%i, %i] to %s blocks 1 signals %m : memref<512xf16, 3>, memref<1xi64, 3>
+}
+
+// -----
+
+#map = #tile.map<argument = 0, offset = 0, extents = [8, 64], strides = [1, 8], box = [8, 64]>
+tile.func @load_blocks "tensor" blocks 1 threads 128 cluster 1 shared 4096 attributes {maps = [#map]} {
+^bb0(%x: memref<512xf32, 1>):
+  %i = tile.thread_id
+  %s = tile.shared at 0 : memref<512xf32, 3>
+  %m = tile.shared at 2048 : memref<1xi64, 3>
+  // expected-error @+1 {{copies to 4 blocks of a cluster of 1}}
+  tile.bulk_load map 0[%i, %i] to %s blocks 4 signals %m : memref<512xf32, 3>, memref<1xi64, 3>
+}
+
+// -----
+
+#map = #tile.map<argument = 0, offset = 0, extents = [16, 32], strides = [1, 16], box = [16, 32], tf32 = true>
+// expected-error @+1 {{can round only f32 to TF32}}
+tile.func @round_halves "tensor" blocks 1 threads 128 cluster 1 shared 0 attributes {maps = [#map]} {
+^bb0(%x: memref<512xf16, 1>):
+}
+
+// -----
+
+tile.func @registers "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
+  // expected-error @+1 {{that is a multiple of 8}}
+  tile.set_registers to 100
+}
+
+// -----
+
+tile.func @group_size "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
+  %i = tile.thread_id
+  // expected-error @+1 {{that is a multiple of 32}}
+  tile.group_barrier %i threads 100
+}
+
+// -----
+
+tile.func @shared_sums "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
+  // expected-error @+1 {{buffer of f32 in registers}}
+  %sums = tile.accumulator : memref<4xf32, 3>
+}
+
+// -----
+
+tile.func @panel "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
+  %sums = tile.accumulator : memref<4xf32>
+  %h = tile.shared at 0 : memref<512xf16, 3>
+  // expected-error @+1 {{needs panels of whole 16 bytes}}
+  tile.wgmma %sums, %h swizzle 32 panel 7, %h swizzle 32 panel 0 : memref<4xf32>, memref<512xf16, 3>, memref<512xf16, 3>
+}

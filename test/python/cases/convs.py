@@ -106,6 +106,7 @@ for name, batch, space, weight, options in [
     ("3d_far_dilation", 1, [3, 3, 40], (8, 8, 1, 2, 2), {"padding": [0, 0, 17], "dilation": [1, 1, 33]}),
     ("groups_of_8", 2, [7, 7], (32, 8, 3, 3), {"padding": [1, 1], "groups": 4}),
     ("groups_of_16", 2, [11, 11], (48, 16, 3, 3), {"stride": [2, 2], "padding": [1, 1], "groups": 3}),
+    ("many_groups_of_16", 2, [6, 9], (192, 16, 3, 2), {"padding": [1, 0], "groups": 8}),
     ("groups_of_24", 2, [6, 7], (48, 24, 1, 1), {"groups": 2, "source": "input"}),
     ("odd_groups", 2, [6, 7], (27, 5, 3, 3), {"padding": [1, 1], "groups": 3}),
     ("transposed", 2, [5, 6], (16, 24, 4, 4), {"stride": [2, 2], "padding": [1, 1], "transposed": True}),
@@ -158,6 +159,7 @@ def special_values_stay_apart(channels_last, p):
         "stem": spoiled(3, (8, 3, 7, 7), stride=[2, 2], padding=[3, 3]),
         "groups_of_4": spoiled(16, (16, 4, 3, 3), groups=4),
         "groups_of_8": spoiled(24, (24, 8, 3, 3), groups=3),
+        "groups_of_16": spoiled(64, (32, 16, 3, 3), groups=4),
         "groups_of_24": spoiled(48, (16, 24, 1, 1), groups=2),
         "depthwise": spoiled(8, (8, 1, 3, 3), stride=[2, 2], padding=[1, 1], groups=8),
     }

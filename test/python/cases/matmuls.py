@@ -163,3 +163,13 @@ def sums_are_f32(p):
     """A 16-bit sum of ones stops growing at 2048 or sooner."""
     weight = p.weight(of=torch.ones(3, 4096))
     return {f"rows_{rows}": p.linear(p.input(of=torch.ones(rows, 4096)), weight) for rows in (1, 65)}
+
+
+@table.case()
+def unusual_maps(p):
+    """Contractions with no channels, and with nothing to sum over."""
+    x, taps = p.input(4, 96), p.weight(16)
+    return {
+        "filter": p.contract(x, lambda b, m, k: (b, m + k), taps, lambda _b, _m, k: (k,), (4, 80), over=[16]),
+        "outer": p.contract(x, lambda m, n: (0, m + n), taps, lambda _m, n: (n,), (80, 16), over=[]),
+    }

@@ -101,7 +101,7 @@ def remap(x, shape, *, by, outside=0.0):
 @twin
 def contract(a, a_map, b, b_map, shape, *, over):
     space = (*shape, *over)
-    return (remap(a, space, by=a_map) * remap(b, space, by=b_map)).flatten(len(shape)).sum(-1)
+    return (remap(a, space, by=a_map) * remap(b, space, by=b_map)).reshape(*shape, -1).sum(-1)
 
 
 @twin
