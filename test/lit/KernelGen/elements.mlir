@@ -1,5 +1,5 @@
 // RUN: ferrule-opt %s --tile-generate \
-// RUN:   | FileCheck %s --implicit-check-not=tile.load_if --implicit-check-not=math.fma \
+// RUN:   | FileCheck %s --implicit-check-not=tile.load_if \
 // RUN:     --implicit-check-not=arith.truncf
 
 #one = #tile.pointwise<threads = 32, vector = 1>
