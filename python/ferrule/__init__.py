@@ -1,0 +1,1 @@
+"""Compiles PyTorch and ONNX models into CUDA graphs."""

@@ -1,0 +1,8 @@
+"""Writes models in the `net` dialect."""
+
+from ferrule.net.builder import Builder
+from ferrule.net.dtype import Array, DType
+from ferrule.net.network import Network, Port
+from ferrule.net.value import Operand, Shape, Value
+
+__all__ = ["Array", "Builder", "DType", "Network", "Operand", "Port", "Shape", "Value"]

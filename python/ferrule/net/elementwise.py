@@ -1,0 +1,181 @@
+"""Elementwise ops."""
+
+from ferrule.net import shapes, syntax
+from ferrule.net.dtype import DType
+from ferrule.net.function import Function
+from ferrule.net.shapes import require
+from ferrule.net.value import Operand, Value
+
+_ON_CONDITIONS = ("and", "or", "xor")
+_ON_INTEGERS = ("add", "sub", "mul", "div", "max", "min", "neg", "abs", "compare")
+
+
+def _check_elements(op: str, x: Value) -> None:
+    if op in _ON_CONDITIONS:
+        require(x.dtype is DType.i1, f"{op} needs i1, got {x.dtype}")
+    elif op in _ON_INTEGERS:
+        require(x.dtype is not DType.i1, f"{op} needs numbers, got i1")
+    else:
+        shapes.floats(op, x)
+
+
+class ElementwiseOps(Function):
+    def unary(self, op: str, x: Value, **numbers: float | None) -> Value:
+        """The op `net.OP` with one operand."""
+        _check_elements(op, x)
+        clauses = syntax.clauses(**{name: syntax.real(number) for name, number in numbers.items()})
+        return self._define(self._value(op, x.shape, x.dtype), f"net.{op} {x.name}{clauses} : {x.type}", [x])
+
+    def binary(self, op: str, a: Operand, b: Operand) -> Value:
+        """The op `net.OP` with two operands, which broadcast."""
+        a, b = self._pair(op, a, b)
+        _check_elements(op, a)
+        return self._op(op, [a, b], shapes.broadcast(a.shape, b.shape))
+
+    def compare(self, comparison: str, a: Operand, b: Operand) -> Value:
+        require(comparison in ("eq", "ne", "lt", "le", "gt", "ge"), f"unknown comparison '{comparison}'")
+        a, b = self._pair("compare", a, b)
+        _check_elements("compare", a)
+        return self._op(f"compare {comparison}", [a, b], shapes.broadcast(a.shape, b.shape), DType.i1)
+
+    def select(self, condition: Value, on_true: Operand, on_false: Operand) -> Value:
+        require(condition.dtype is DType.i1, f"select needs an i1 condition, got {condition.dtype}")
+        a, b = self._pair("select", on_true, on_false)
+        shape = shapes.broadcast(condition.shape, a.shape, b.shape)
+        return self._op("select", [condition, a, b], shape, a.dtype)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype is dtype else self._op("cast", [x], x.shape, dtype)
+
+    def _pair(self, op: str, a: Operand, b: Operand) -> tuple[Value, Value]:
+        dtypes = [operand.dtype for operand in (a, b) if isinstance(operand, Value)]
+        require(bool(dtypes), f"{op} needs a tensor to take its element type from")
+        a, b = self._operand(a, dtypes[0]), self._operand(b, dtypes[0])
+        shapes.same_elements(op, a, b)
+        return a, b
+
+    def _operand(self, operand: Operand, dtype: DType) -> Value:
+        if isinstance(operand, Value):
+            return operand
+        require(dtype.is_float or float(operand).is_integer(), f"{operand} is not a value of {dtype}")
+        return self.constant(operand, dtype)
+
+    def clamp(self, x: Value, *, min: float | None = None, max: float | None = None) -> Value:
+        return self.unary("clamp", x, min=min, max=max)
+
+    def elu(self, x: Value, *, alpha: float | None = None) -> Value:
+        return self.unary("elu", x, alpha=alpha)
+
+    def leaky_relu(self, x: Value, *, slope: float | None = None) -> Value:
+        return self.unary("leaky_relu", x, slope=slope)
+
+    def add(self, a: Operand, b: Operand) -> Value:
+        return self.binary("add", a, b)
+
+    def sub(self, a: Operand, b: Operand) -> Value:
+        return self.binary("sub", a, b)
+
+    def mul(self, a: Operand, b: Operand) -> Value:
+        return self.binary("mul", a, b)
+
+    def div(self, a: Operand, b: Operand) -> Value:
+        return self.binary("div", a, b)
+
+    def pow(self, a: Operand, b: Operand) -> Value:
+        return self.binary("pow", a, b)
+
+    def max(self, a: Operand, b: Operand) -> Value:
+        return self.binary("max", a, b)
+
+    def min(self, a: Operand, b: Operand) -> Value:
+        return self.binary("min", a, b)
+
+    def and_(self, a: Operand, b: Operand) -> Value:
+        return self.binary("and", a, b)
+
+    def or_(self, a: Operand, b: Operand) -> Value:
+        return self.binary("or", a, b)
+
+    def xor(self, a: Operand, b: Operand) -> Value:
+        return self.binary("xor", a, b)
+
+    def abs(self, x: Value) -> Value:
+        return self.unary("abs", x)
+
+    def ceil(self, x: Value) -> Value:
+        return self.unary("ceil", x)
+
+    def cos(self, x: Value) -> Value:
+        return self.unary("cos", x)
+
+    def erf(self, x: Value) -> Value:
+        return self.unary("erf", x)
+
+    def exp(self, x: Value) -> Value:
+        return self.unary("exp", x)
+
+    def expm1(self, x: Value) -> Value:
+        return self.unary("expm1", x)
+
+    def floor(self, x: Value) -> Value:
+        return self.unary("floor", x)
+
+    def gelu(self, x: Value) -> Value:
+        return self.unary("gelu", x)
+
+    def gelu_tanh(self, x: Value) -> Value:
+        return self.unary("gelu_tanh", x)
+
+    def hardsigmoid(self, x: Value) -> Value:
+        return self.unary("hardsigmoid", x)
+
+    def hardswish(self, x: Value) -> Value:
+        return self.unary("hardswish", x)
+
+    def log(self, x: Value) -> Value:
+        return self.unary("log", x)
+
+    def log1p(self, x: Value) -> Value:
+        return self.unary("log1p", x)
+
+    def mish(self, x: Value) -> Value:
+        return self.unary("mish", x)
+
+    def neg(self, x: Value) -> Value:
+        return self.unary("neg", x)
+
+    def reciprocal(self, x: Value) -> Value:
+        return self.unary("reciprocal", x)
+
+    def relu(self, x: Value) -> Value:
+        return self.unary("relu", x)
+
+    def round(self, x: Value) -> Value:
+        return self.unary("round", x)
+
+    def rsqrt(self, x: Value) -> Value:
+        return self.unary("rsqrt", x)
+
+    def sigmoid(self, x: Value) -> Value:
+        return self.unary("sigmoid", x)
+
+    def sign(self, x: Value) -> Value:
+        return self.unary("sign", x)
+
+    def silu(self, x: Value) -> Value:
+        return self.unary("silu", x)
+
+    def sin(self, x: Value) -> Value:
+        return self.unary("sin", x)
+
+    def softplus(self, x: Value) -> Value:
+        return self.unary("softplus", x)
+
+    def sqrt(self, x: Value) -> Value:
+        return self.unary("sqrt", x)
+
+    def tan(self, x: Value) -> Value:
+        return self.unary("tan", x)
+
+    def tanh(self, x: Value) -> Value:
+        return self.unary("tanh", x)

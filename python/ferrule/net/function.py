@@ -1,0 +1,131 @@
+"""The function under construction: its inputs, weights, constants and lines of text."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ferrule.errors import ModelError
+from ferrule.net import syntax
+from ferrule.net.dtype import Array, DType
+from ferrule.net.network import Network, Port
+from ferrule.net.shapes import require
+from ferrule.net.value import Value
+
+if TYPE_CHECKING:
+    from ferrule.net.builder import Builder
+
+_LARGEST_INLINE = 16
+_MAX_RANK = 16
+
+
+class Function:
+    def __init__(self) -> None:
+        self._numbers = itertools.count()
+        self._location = ""
+        self._inputs: dict[str, Value] = {}
+        self._weights: dict[str, tuple[Value, Array]] = {}
+        self._lines: dict[Value, tuple[str, Sequence[Value]]] = {}
+
+    def input(self, name: str, shape: Sequence[int], dtype: DType) -> Value:
+        require(name not in self._inputs, f"two inputs are named '{name}'")
+        self._inputs[name] = self._value(f"input '{name}'", shape, dtype)
+        return self._inputs[name]
+
+    def weight(self, name: str, array: ArrayLike, dtype: DType | None = None) -> Value:
+        """Declares a weight, or finds the one of that name. The array is not copied."""
+        if name in self._weights:
+            return self._weights[name][0]
+        data = np.asarray(array)
+        dtype = dtype or DType.from_numpy(data.dtype)
+        value = self._value(f"weight '{name}'", data.shape, dtype)
+        self._weights[name] = (value, data)
+        return self._define(value, f"net.weight {syntax.string(name)} : {value.type}", ())
+
+    def constant(self, array: ArrayLike, dtype: DType | None = None) -> Value:
+        """Splats and small arrays are written out. Others become weights named `$constant.N`."""
+        data = np.asarray(array)
+        dtype = dtype or DType.from_numpy(data.dtype)
+        value = self._value("a constant", data.shape, dtype)
+        stored = dtype.encode(data)
+        if stored.size > _LARGEST_INLINE and not syntax.is_splat(stored):
+            return self.weight(f"$constant.{len(self._weights)}", data, dtype)
+        return self._define(value, f"net.constant {syntax.dense(stored, dtype)} : {value.type}", ())
+
+    @contextlib.contextmanager
+    def located(self, name: str) -> Iterator[None]:
+        """Names the ops built inside, for diagnostics and profiles."""
+        outer, self._location = self._location, name
+        try:
+            yield
+        finally:
+            self._location = outer
+
+    def finish(self, outputs: Mapping[str, Value]) -> Network:
+        """Leaves out the ops and weights that no output needs. Every input stays."""
+        require(bool(outputs), "a model needs at least one output")
+        live = set(outputs.values())
+        for value, (_, operands) in reversed(self._lines.items()):
+            if value in live:
+                live.update(operands)
+
+        def named(name: str, value: Value) -> str:
+            return f"{value.type} {{net.name = {syntax.string(name)}}}"
+
+        arguments = ", ".join(f"{value.name}: {named(name, value)}" for name, value in self._inputs.items())
+        results = ", ".join(itertools.starmap(named, outputs.items()))
+        lines = [f"func.func @main({arguments})", f"    -> ({results}) {{"]
+        lines += [f"  {line}" for value, (line, _) in self._lines.items() if value in live]
+        lines += [f"  return {_names(list(outputs.values()))} : {_types(list(outputs.values()))}", "}", ""]
+        weights = {name: pair for name, pair in self._weights.items() if pair[0] in live}
+        return Network(
+            text="\n".join(lines),
+            inputs=_ports(self._inputs),
+            outputs=_ports(outputs),
+            weight_ports=_ports({name: value for name, (value, _) in weights.items()}),
+            weights={name: data for name, (_, data) in weights.items()},
+        )
+
+    def _value(self, what: str, shape: Sequence[int], dtype: DType) -> Value:
+        sizes = tuple(int(size) for size in shape)
+        if min(sizes, default=1) < 1:
+            raise ModelError(f"{what} has shape {list(sizes)}, but empty tensors are not supported")
+        require(len(sizes) <= _MAX_RANK, f"{what} has {len(sizes)} dimensions; the most is {_MAX_RANK}")
+        return Value(cast("Builder", self), f"%{next(self._numbers)}", sizes, dtype)
+
+    def _define(self, value: Value, text: str, operands: Sequence[Value]) -> Value:
+        location = f" loc({syntax.string(self._location)})" if self._location else ""
+        self._lines[value] = (f"{value.name} = {text}{location}", operands)
+        return value
+
+    def _op(
+        self,
+        op: str,
+        operands: Sequence[Value | None],
+        shape: Sequence[int],
+        dtype: DType | None = None,
+        **clauses: syntax.Clause,
+    ) -> Value:
+        """Builds `net.OP operands clauses : (types) -> type`. A clause may hold a further operand."""
+        listed = [operand for operand in operands if operand is not None]
+        used = listed + [item for item in clauses.values() if isinstance(item, Value)]
+        value = self._value(f"the result of {op}", shape, dtype or used[0].dtype)
+        text = f"net.{op} {_names(listed)}{syntax.clauses(**clauses)} : ({_types(used)}) -> {value.type}"
+        return self._define(value, text, used)
+
+
+def _names(values: Sequence[Value]) -> str:
+    return ", ".join(value.name for value in values)
+
+
+def _types(values: Sequence[Value]) -> str:
+    return ", ".join(value.type for value in values)
+
+
+def _ports(values: Mapping[str, Value]) -> tuple[Port, ...]:
+    return tuple(Port(name, value.shape, value.dtype) for name, value in values.items())

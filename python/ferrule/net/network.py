@@ -1,0 +1,25 @@
+"""A finished model."""
+
+from dataclasses import dataclass
+
+from ferrule.net.dtype import Array, DType
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input, an output or a weight."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Network:
+    """`net` IR, with the values of the weights that it uses."""
+
+    text: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    weight_ports: tuple[Port, ...]
+    weights: dict[str, Array]

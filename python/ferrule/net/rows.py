@@ -1,0 +1,129 @@
+"""Reductions, softmax and the norms."""
+
+from collections.abc import Sequence
+
+from ferrule.net import shapes, syntax
+from ferrule.net.function import Function
+from ferrule.net.shapes import require
+from ferrule.net.value import Shape, Value
+
+
+def _channels(x: Value, channels_last: bool) -> Shape:
+    require(x.rank >= 2, f"the input needs a batch and channels, got rank {x.rank}")
+    return (x.shape[-1 if channels_last else 1],)
+
+
+class RowOps(Function):
+    def reduce(self, kind: str, x: Value, axes: Sequence[int], *, keep_dims: bool = False) -> Value:
+        """With no axes, the result is `x`."""
+        require(kind in ("sum", "mean", "prod", "max", "min"), f"unknown reduction '{kind}'")
+        shapes.floats("reduce", x)
+        axes = shapes.axes(axes, x.rank)
+        shape = [1 if i in axes else size for i, size in enumerate(x.shape) if keep_dims or i not in axes]
+        return self._op(f"reduce {kind}", [x], shape, axes=axes, keep_dims=bool(keep_dims)) if axes else x
+
+    def softmax(self, x: Value, axes: Sequence[int], *, log: bool = False) -> Value:
+        shapes.floats("softmax", x)
+        return self._op("softmax", [x], x.shape, axes=shapes.axes(axes, x.rank), log=bool(log))
+
+    def normalize(self, x: Value, axes: Sequence[int], epsilon: float, *, centered: bool = False) -> Value:
+        shapes.floats("normalize", x)
+        axes = shapes.axes(axes, x.rank)
+        return self._op(
+            "normalize", [x], x.shape, axes=axes, epsilon=syntax.real(epsilon), centered=bool(centered)
+        )
+
+    def _norm(
+        self, op: str, x: Value, parameters: Shape, epsilon: float | None, **clauses: syntax.Clause
+    ) -> Value:
+        operands = {name: item for name, item in clauses.items() if isinstance(item, Value)}
+        shapes.floats(op, x, *operands.values())
+        shapes.parameters(parameters, **operands)
+        return self._op(op, [x], x.shape, x.dtype, **clauses, epsilon=syntax.real(epsilon))
+
+    def batch_norm(
+        self,
+        x: Value,
+        mean: Value,
+        variance: Value,
+        *,
+        scale: Value | None = None,
+        shift: Value | None = None,
+        epsilon: float | None = None,
+        channels_last: bool = False,
+    ) -> Value:
+        channels = _channels(x, channels_last)
+        return self._norm(
+            "batch_norm",
+            x,
+            channels,
+            epsilon,
+            mean=mean,
+            variance=variance,
+            scale=scale,
+            shift=shift,
+            channels_last=channels_last,
+        )
+
+    def group_norm(
+        self,
+        x: Value,
+        groups: int,
+        *,
+        scale: Value | None = None,
+        shift: Value | None = None,
+        epsilon: float | None = None,
+        channels_last: bool = False,
+    ) -> Value:
+        channels = _channels(x, channels_last)
+        require(
+            groups > 0 and channels[0] % groups == 0, f"{groups} groups do not divide {channels[0]} channels"
+        )
+        return self._norm(
+            "group_norm",
+            x,
+            channels,
+            epsilon,
+            groups=groups,
+            scale=scale,
+            shift=shift,
+            channels_last=channels_last,
+        )
+
+    def instance_norm(
+        self,
+        x: Value,
+        *,
+        scale: Value | None = None,
+        shift: Value | None = None,
+        epsilon: float | None = None,
+        channels_last: bool = False,
+    ) -> Value:
+        channels = _channels(x, channels_last)
+        return self._norm(
+            "instance_norm", x, channels, epsilon, scale=scale, shift=shift, channels_last=channels_last
+        )
+
+    def layer_norm(
+        self,
+        x: Value,
+        *,
+        scale: Value | None = None,
+        shift: Value | None = None,
+        epsilon: float | None = None,
+        axis: int = -1,
+    ) -> Value:
+        trailing = x.shape[shapes.axis(axis, x.rank) :]
+        return self._norm("layer_norm", x, trailing, epsilon, scale=scale, shift=shift, axis=axis)
+
+    def rms_norm(
+        self,
+        x: Value,
+        *,
+        scale: Value | None = None,
+        shift: Value | None = None,
+        epsilon: float | None = None,
+        axis: int = -1,
+    ) -> Value:
+        trailing = x.shape[shapes.axis(axis, x.rank) :]
+        return self._norm("rms_norm", x, trailing, epsilon, scale=scale, shift=shift, axis=axis)
