@@ -1,0 +1,113 @@
+"""Declares a program's inputs, weights and outputs, around the translation of its graph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor, fx, nn
+from torch.export import ExportedProgram
+from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.utils import _pytree as pytree
+
+from ferrule.errors import ModelError, UnsupportedError
+from ferrule.from_torch.calling import Convention
+from ferrule.from_torch.graph import Translation, needed_nodes
+from ferrule.from_torch.program import example_arguments, functional_program
+from ferrule.from_torch.tensors import describe, memory_order, to_array
+from ferrule.imported import Imported, Order
+from ferrule.net import Builder, Value
+
+
+def import_module(model: nn.Module | ExportedProgram, example_inputs: Any = None) -> Imported:
+    """Raises one `UnsupportedError` for everything in the model that cannot be translated.
+
+    The `state_dict` becomes the weights. Other tensors that the model holds become constants.
+    """
+    examples = None if example_inputs is None else example_arguments(example_inputs)
+    program = functional_program(model, examples)
+    convention = Convention(program)
+    translation = Translation(Builder())
+    needed = needed_nodes(program.graph)
+
+    input_orders = _declare_inputs(program, translation, examples and convention.flatten(*examples))
+    _declare_state(program, translation, needed)
+    for node in program.graph.nodes:
+        if node in needed and node.op == "call_function":
+            translation.translate(node)
+    outputs, output_orders = _declare_outputs(program, translation)
+    if translation.refusals:
+        raise UnsupportedError(translation.refusals)
+
+    network = translation.builder.finish(outputs)
+    unused = frozenset(program.state_dict.keys() - network.weights.keys())
+    return Imported(network, input_orders, output_orders, convention.flatten, convention.rebuild, unused)
+
+
+def _placeholders(program: ExportedProgram) -> list[tuple[Any, fx.Node]]:
+    nodes = program.graph.find_nodes(op="placeholder")
+    return list(zip(program.graph_signature.input_specs, nodes, strict=True))
+
+
+def _declare_inputs(
+    program: ExportedProgram, translation: Translation, examples: list[Tensor] | None
+) -> dict[str, Order]:
+    builder, orders = translation.builder, {}
+    nodes = [
+        node
+        for spec, node in _placeholders(program)
+        if spec.kind is InputKind.USER_INPUT and not isinstance(spec.arg, ConstantArgument)
+    ]
+    for node, example in zip(nodes, examples or [node.meta["val"] for node in nodes], strict=True):
+        with translation.refusing("input", node.name), builder.located(node.name):
+            shape, dtype = describe(node.meta["val"])
+            if describe(example) != (shape, dtype):
+                raise ModelError(f"the program takes {dtype} {list(shape)}, which the example is not")
+            if order := memory_order(example):
+                orders[node.name] = order
+            axes = order or tuple(range(len(shape)))
+            stored = builder.input(node.name, [shape[axis] for axis in axes], dtype)
+            translation.results[node] = builder.transpose(stored, [axes.index(i) for i in range(len(axes))])
+    return orders
+
+
+def _declare_state(program: ExportedProgram, translation: Translation, needed: set[fx.Node]) -> None:
+    state, first_names = program.state_dict, _first_names(program.state_dict)
+    for spec, node in _placeholders(program):
+        if spec.kind is InputKind.USER_INPUT or node not in needed:
+            continue
+        with translation.refusing("weight", spec.target or node.name):
+            if spec.target in state:
+                name, tensor = first_names[spec.target], state[spec.target]
+                _, dtype = describe(tensor)
+                with translation.builder.located(name):
+                    translation.results[node] = translation.builder.weight(name, to_array(tensor), dtype)
+            elif isinstance(constant := program.constants.get(spec.target), Tensor):
+                translation.results[node] = constant.detach().cpu()
+            else:
+                raise ModelError("it is not a tensor")
+
+
+def _first_names(state: Mapping[str, Tensor]) -> dict[str, str]:
+    """Tied weights are one tensor under several names, and go by the first."""
+    first: dict[int, str] = {}
+    return {name: first.setdefault(id(tensor), name) for name, tensor in state.items()}
+
+
+def _declare_outputs(
+    program: ExportedProgram, translation: Translation
+) -> tuple[dict[str, Value], dict[str, Order]]:
+    outputs, orders = {}, {}
+    nodes = pytree.tree_leaves(program.graph.output_node().args)
+    tensors = []
+    for spec, node in zip(program.graph_signature.output_specs, nodes, strict=True):
+        if spec.kind is not OutputKind.USER_OUTPUT:
+            reason = "a compiled model cannot change its inputs or its state; is it in training mode?"
+            translation.refusals.append(("an update in place", spec.target or spec.arg.name, reason))
+        elif not isinstance(spec.arg, ConstantArgument):
+            tensors.append(node)
+    for index, node in enumerate(tensors):
+        name = f"output{index}"
+        with translation.refusing("output", name), translation.builder.located(name):
+            outputs[name] = translation.value(node)
+            if order := memory_order(node.meta["val"]):
+                outputs[name], orders[name] = translation.builder.transpose(outputs[name], order), order
+    return outputs, orders

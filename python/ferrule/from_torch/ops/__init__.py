@@ -1,0 +1,22 @@
+"""The translators of ATen ops. Importing a module enters its ops in the table."""
+
+from ferrule.from_torch.ops import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    contractions,
+    indexing,
+    norms,
+    pools,
+    reductions,
+    resizing,
+    views,
+)
+from ferrule.from_torch.ops.table import TRANSLATORS
+
+__all__ = ["TRANSLATORS", "supported_ops"]
+
+
+def supported_ops() -> list[str]:
+    """The ATen ops that are translated. PyTorch decomposes many others into these."""
+    return sorted(TRANSLATORS)

@@ -1,0 +1,129 @@
+"""Arithmetic, comparisons and logic, with PyTorch's type promotion."""
+
+import torch
+from torch import fx
+
+from ferrule.from_torch.ops.table import Call, translates
+from ferrule.from_torch.tensors import element_type
+from ferrule.net import DType, Operand, Value
+from ferrule.net.shapes import require
+
+_ON_CONDITIONS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_LOGIC = ("and", "or", "xor")
+
+
+def _loses_precision(operand: Operand, dtype: DType) -> bool:
+    if isinstance(operand, Value):
+        return operand.dtype is DType.f32
+    return float(dtype.convert(operand)) != operand
+
+
+def combine(call: Call, op: str, a: Operand, b: Operand) -> Value:
+    """PyTorch keeps a scalar in f32 beside a 16-bit tensor, and rounds only the result."""
+    dtype = call.dtype
+    if dtype is DType.i1:
+        op = _ON_CONDITIONS.get(op, op)
+    elif dtype.is_float and (_loses_precision(a, dtype) or _loses_precision(b, dtype)):
+        dtype = DType.f32
+    return call.promote(call.net.binary(op, call.promote(a, dtype), call.promote(b, dtype)))
+
+
+def scaled(call: Call, x: Operand, factor: float) -> Operand:
+    if factor == 1:
+        return x
+    return combine(call, "mul", x, factor) if isinstance(x, Value) else x * factor
+
+
+@translates("add.Tensor", "add.Scalar", "sub.Tensor", "sub.Scalar")
+def _add(call: Call, a: Operand, b: Operand, alpha: float) -> Value:
+    return combine(call, call.name, a, scaled(call, b, alpha))
+
+
+@translates("mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar", "maximum", "minimum")
+def _binary(call: Call, a: Operand, b: Operand) -> Value:
+    return combine(call, call.name.removesuffix("imum"), a, b)
+
+
+def _divide_whole(call: Call, a: Operand, b: Operand, floor: bool) -> tuple[Value, Value]:
+    """The quotient and the remainder."""
+    require(call.dtype.is_integer, "only integers can be divided with a remainder")
+    a, b = call.promote(a), call.promote(b)
+    quotient = a / b
+    if floor:
+        signs_differ = call.net.compare("lt", a, 0) ^ call.net.compare("lt", b, 0)
+        quotient -= call.promote(signs_differ & call.net.compare("ne", quotient * b, a))
+    return quotient, a - quotient * b
+
+
+@translates("div.Tensor_mode", "div.Scalar_mode")
+def _div(call: Call, a: Operand, b: Operand, rounding: str | None) -> Value:
+    if rounding is None:
+        return combine(call, "div", a, b)
+    return _divide_whole(call, a, b, rounding == "floor")[0]
+
+
+@translates("remainder.Tensor", "remainder.Scalar", "fmod.Tensor", "fmod.Scalar")
+def _remainder(call: Call, a: Operand, b: Operand) -> Value:
+    return _divide_whole(call, a, b, call.name == "remainder")[1]
+
+
+@translates("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar")
+def _pow(call: Call, base: Operand, exponent: Operand) -> Value:
+    x = call.promote(base)
+    match exponent:
+        case 1:
+            return x
+        case 2:
+            return x * x
+        case 3:
+            return x * x * x
+        case 0.5:
+            return call.net.sqrt(x)
+        case -0.5:
+            return call.net.rsqrt(x)
+    return combine(call, "pow", base, exponent)
+
+
+@translates("clamp", "clamp.Tensor", "hardtanh")
+def _clamp(call: Call, x: Value, low: Operand | None, high: Operand | None) -> Value:
+    x = call.promote(x)
+    if x.dtype.is_float and isinstance(low, (int, float)) and isinstance(high, (int, float)) and low <= high:
+        return call.net.clamp(x, min=low, max=high)
+    if low is not None:
+        x = call.net.max(x, call.promote(low))
+    return x if high is None else call.net.min(x, call.promote(high))
+
+
+@translates(*(f"{name}.{overload}" for name in _COMPARISONS for overload in ("Tensor", "Scalar")))
+def _compare(call: Call, a: Operand, b: Operand) -> Value:
+    common = element_type(torch.result_type(*fx.map_arg(call.node.args, lambda node: node.meta["val"])))
+    dtype = DType.f32 if common is DType.i1 else common
+    return call.net.compare(call.name, call.promote(a, dtype), call.promote(b, dtype))
+
+
+@translates("where.self")
+def _where(call: Call, condition: Value, a: Value, b: Value) -> Value:
+    return call.net.select(condition, call.promote(a), call.promote(b))
+
+
+@translates(*(f"logical_{name}" for name in _LOGIC))
+@translates(*(f"bitwise_{name}.{overload}" for name in _LOGIC for overload in ("Tensor", "Scalar")))
+def _logic(call: Call, a: Value, b: Operand) -> Value:
+    require(call.dtype is DType.i1, "bitwise ops on integers are not supported")
+    return call.net.binary(call.name.partition("_")[2], call.promote(a), call.promote(b))
+
+
+@translates("logical_not", "bitwise_not")
+def _not(call: Call, x: Value) -> Value:
+    return ~call.promote(x) if call.dtype is DType.i1 else -1 - x
+
+
+@translates("isnan")
+def _isnan(call: Call, x: Value) -> Value:
+    return call.net.compare("ne", call.widen(x), call.widen(x))
+
+
+@translates("isinf")
+def _isinf(call: Call, x: Value) -> Value:
+    return call.net.compare("eq", call.net.abs(call.widen(x)), float("inf"))

@@ -1,0 +1,107 @@
+"""Normalisations."""
+
+import torch
+
+from ferrule.errors import ModelError
+from ferrule.from_torch.ops.table import Call, Unavailable, translates
+from ferrule.net import Value
+
+_STATISTIC = Unavailable("the statistics that a norm saves for training are not computed")
+_TRAINING = "the norm is in training mode; call eval() on the model"
+
+
+@translates("_native_batch_norm_legit_no_training")
+def _batch_norm(
+    call: Call,
+    x: Value,
+    scale: Value | None,
+    shift: Value | None,
+    mean: Value,
+    variance: Value,
+    _momentum: float,
+    epsilon: float,
+) -> tuple[Value | Unavailable, ...]:
+    y = call.net.batch_norm(x, mean, variance, scale=scale, shift=shift, epsilon=epsilon)
+    return y, _STATISTIC, _STATISTIC
+
+
+@translates("_native_batch_norm_legit.no_stats")
+def _untracked_batch_norm(
+    call: Call,
+    x: Value,
+    scale: Value | None,
+    shift: Value | None,
+    _training: bool,
+    _momentum: float,
+    epsilon: float,
+) -> tuple[Value | Unavailable, ...]:
+    """Without running statistics, PyTorch takes the batch's own in either mode."""
+    net, channels = call.net, (-1,) + (1,) * (x.rank - 2)
+    y = net.normalize(call.widen(x), [0, *range(2, x.rank)], epsilon, centered=True)
+    if scale is not None:
+        y *= net.reshape(call.widen(scale), channels)
+    if shift is not None:
+        y += net.reshape(call.widen(shift), channels)
+    return call.promote(y), _STATISTIC, _STATISTIC
+
+
+@translates("instance_norm")
+def _instance_norm(
+    call: Call,
+    x: Value,
+    scale: Value | None,
+    shift: Value | None,
+    mean: Value | None,
+    variance: Value | None,
+    use_input_statistics: bool,
+    _momentum: float,
+    epsilon: float,
+    _cudnn: bool,
+) -> Value:
+    if mean is None or variance is None:
+        return call.net.instance_norm(x, scale=scale, shift=shift, epsilon=epsilon)
+    if use_input_statistics:
+        raise ModelError(_TRAINING)
+    return call.net.batch_norm(x, mean, variance, scale=scale, shift=shift, epsilon=epsilon)
+
+
+@translates("group_norm")
+def _group_norm(
+    call: Call, x: Value, groups: int, scale: Value | None, shift: Value | None, epsilon: float, _cudnn: bool
+) -> Value:
+    return call.net.group_norm(x, groups, scale=scale, shift=shift, epsilon=epsilon)
+
+
+@translates("native_group_norm")
+def _native_group_norm(
+    call: Call,
+    x: Value,
+    scale: Value | None,
+    shift: Value | None,
+    _batch: int,
+    _channels: int,
+    _positions: int,
+    groups: int,
+    epsilon: float,
+) -> tuple[Value | Unavailable, ...]:
+    return _group_norm(call, x, groups, scale, shift, epsilon, False), _STATISTIC, _STATISTIC
+
+
+@translates("layer_norm", "native_layer_norm")
+def _layer_norm(
+    call: Call,
+    x: Value,
+    shape: list[int],
+    scale: Value | None,
+    shift: Value | None,
+    epsilon: float,
+    _cudnn: bool = False,
+) -> Value | tuple[Value | Unavailable, ...]:
+    y = call.net.layer_norm(x, scale=scale, shift=shift, epsilon=epsilon, axis=-len(shape))
+    return y if call.name == "layer_norm" else (y, _STATISTIC, _STATISTIC)
+
+
+@translates("rms_norm")
+def _rms_norm(call: Call, x: Value, shape: list[int], scale: Value | None, epsilon: float | None) -> Value:
+    epsilon = torch.finfo(torch.float32).eps if epsilon is None else epsilon
+    return call.net.rms_norm(x, scale=scale, epsilon=epsilon, axis=-len(shape))

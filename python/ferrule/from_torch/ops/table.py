@@ -1,0 +1,60 @@
+"""The table from ATen op to translator.
+
+A translator takes a `Call`, then every argument of the op's schema in order, with values for tensors. It
+raises `ModelError` for a variant that it does not implement.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from torch import fx
+
+from ferrule.net import Builder, DType, Operand, Shape, Value
+
+Translator = TypeVar("Translator", bound=Callable[..., Any])
+
+TRANSLATORS: dict[str, Callable[..., Any]] = {}
+
+
+def translates(*names: str) -> Callable[[Translator], Translator]:
+    """Each name is an ATen op and its overload, which is `default` if left out."""
+
+    def enter(translator: Translator) -> Translator:
+        for name in names:
+            TRANSLATORS[f"aten.{name}" if "." in name else f"aten.{name}.default"] = translator
+        return translator
+
+    return enter
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    """A result that is refused only if something uses it."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Call:
+    """One use of an op. The shape and type are those that PyTorch gives its first result."""
+
+    net: Builder
+    node: fx.Node
+    shape: Shape
+    dtype: DType
+
+    @property
+    def name(self) -> str:
+        """The op's name, without namespace and overload."""
+        return str(self.node.target).split(".")[1]
+
+    def promote(self, operand: Operand, dtype: DType | None = None) -> Value:
+        """A tensor or a number in the given type, by default the result's."""
+        if isinstance(operand, Value):
+            return self.net.cast(operand, dtype or self.dtype)
+        return self.net.constant(operand, dtype or self.dtype)
+
+    def widen(self, operand: Operand) -> Value:
+        """For a formula of several steps, whose constants and partial results need f32."""
+        return self.promote(operand, DType.f32)

@@ -1,0 +1,124 @@
+"""Ops that rearrange, copy or fill. Values have no strides, so memory formats and devices mean nothing."""
+
+import itertools
+
+import numpy as np
+
+from ferrule.from_torch.ops.axes import along, narrow, remap_axis, replaced, take
+from ferrule.from_torch.ops.table import Call, Unavailable, translates
+from ferrule.net import DType, Value
+from ferrule.net.shapes import require
+
+_NUMPY_PADDING = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+@translates("view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims")
+def _reshape(call: Call, x: Value, *_shape: object) -> Value:
+    return call.net.reshape(x, call.shape)
+
+
+@translates("alias", "clone", "detach", "lift_fresh_copy", "_to_copy", "expand")
+def _convert(call: Call, x: Value, *_type_and_place: object) -> Value:
+    return call.net.broadcast(call.promote(x), call.shape)
+
+
+@translates("copy")
+def _copy(call: Call, _target: Value, source: Value, _non_blocking: bool) -> Value:
+    return _convert(call, source)
+
+
+@translates("full_like", "fill.Scalar")
+def _fill(call: Call, _like: Value, value: float, *_type_and_place: object) -> Value:
+    return call.net.broadcast(call.promote(value), call.shape)
+
+
+@translates("permute")
+def _permute(call: Call, x: Value, order: list[int]) -> Value:
+    return call.net.transpose(x, order)
+
+
+@translates("slice.Tensor")
+def _slice(_call: Call, x: Value, dim: int, start: int | None, end: int | None, step: int) -> Value:
+    kept = range(x.shape[dim])[start:end:step]
+    return narrow(x, dim, kept.start, len(kept), step)
+
+
+@translates("select.int")
+def _select(call: Call, x: Value, dim: int, index: int) -> Value:
+    return call.net.reshape(narrow(x, dim, index % x.shape[dim], 1), call.shape)
+
+
+@translates("split_with_sizes")
+def _split(_call: Call, x: Value, sizes: list[int], dim: int) -> list[Value | Unavailable]:
+    empty = Unavailable("empty tensors are not supported")
+    parts = zip(itertools.accumulate(sizes), sizes, strict=True)
+    return [narrow(x, dim, end - size, size) if size else empty for end, size in parts]
+
+
+@translates("cat")
+def _cat(call: Call, parts: list[Value], dim: int) -> Value:
+    return call.net.concat([call.promote(part) for part in parts], dim)
+
+
+@translates("flip")
+def _flip(_call: Call, x: Value, dims: list[int]) -> Value:
+    for dim in dims if x.rank else []:
+        x = narrow(x, dim, x.shape[dim] - 1, x.shape[dim], -1)
+    return x
+
+
+@translates("repeat")
+def _repeat(call: Call, x: Value, repeats: list[int]) -> Value:
+    x = call.net.reshape(x, (1,) * (len(repeats) - x.rank) + x.shape)
+    for axis, (size, count) in enumerate(zip(x.shape, repeats, strict=True)):
+        if count > 1:
+            x = remap_axis(x, axis, f"i mod {size}", size * count)
+    return x
+
+
+@translates("unfold")
+def _unfold(call: Call, x: Value, dim: int, size: int, step: int) -> Value:
+    require(x.rank > 0, "a scalar has no windows")
+    return remap_axis(x, dim, f"i * {step} + t", call.shape[dim % x.rank], size)
+
+
+@translates("slice_scatter")
+def _slice_scatter(
+    call: Call, x: Value, source: Value, dim: int, start: int | None, end: int | None, step: int
+) -> Value:
+    """An assignment to a slice."""
+    size = x.shape[dim]
+    written = range(size)[start:end:step]
+    if len(written) == size:
+        return call.promote(source)
+    spread = remap_axis(call.promote(source), dim, f"(i - {written.start}) floordiv {step}", size)
+    return call.net.select(along(x, dim, np.isin(np.arange(size), written), DType.i1), spread, x)
+
+
+@translates("select_scatter")
+def _select_scatter(call: Call, x: Value, source: Value, dim: int, index: int) -> Value:
+    index %= x.shape[dim]
+    return _slice_scatter(
+        call, x, call.net.reshape(source, replaced(x.shape, dim, 1)), dim, index, index + 1, 1
+    )
+
+
+@translates("pad")
+def _pad(call: Call, x: Value, amounts: list[int], mode: str, value: float | None) -> Value:
+    """`amounts` has a pair for each dimension, from the last backwards."""
+    unpadded = [0] * (x.rank - len(amounts) // 2)
+    low, high = unpadded + amounts[-2::-2], unpadded + amounts[::-2]
+    if mode == "constant":
+        fill = float(x.dtype.convert(value or 0))
+        require(not x.dtype.is_integer or fill == int(value or 0), f"the value {value} is too large")
+        return call.net.pad(x, low, high, fill or None)
+    require(mode in _NUMPY_PADDING, f"the mode '{mode}' is unknown")
+    require(min(amounts) >= 0, f"negative padding is not supported in the mode '{mode}'")
+    for axis, pair in enumerate(zip(low, high, strict=True)):
+        x = take(x, axis, np.pad(np.arange(x.shape[axis]), pair, _NUMPY_PADDING[mode]))
+    return x
+
+
+@translates("constant_pad_nd")
+def _constant_pad(call: Call, x: Value, amounts: list[int], value: float) -> Value:
+    return _pad(call, x, amounts, "constant", value)
