@@ -52,7 +52,8 @@ ferrule_passes(generated Transforms)
 ferrule_library(FerruleTransforms PRECOMPILED
   SOURCES Transforms/Allocate.cpp Transforms/FoldBatchNorm.cpp Transforms/Fuse.cpp
           Transforms/Fusions.cpp Transforms/Generalize.cpp Transforms/HoistWeights.cpp
-          Transforms/Order.cpp Transforms/Simplify.cpp Transforms/SplitRows.cpp
+          Transforms/Order.cpp Transforms/Recognize.cpp Transforms/Simplify.cpp
+          Transforms/SplitRows.cpp
           ${generated}
   LINKS FerruleAnalysis FerrulePlan)
 

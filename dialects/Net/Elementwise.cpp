@@ -86,7 +86,9 @@ Scalar ClampOp::compute(Scalars x) {
 //===----------------------------------------------------------------------===//
 
 Scalar NegOp::compute(Scalars x) { return -x[0]; }
-Scalar AbsOp::compute(Scalars x) { return x[0].apply<math::AbsFOp>(); }
+Scalar AbsOp::compute(Scalars x) {
+  return x[0].isFloat() ? x[0].apply<math::AbsFOp>() : maximum(x[0], -x[0]);
+}
 Scalar FloorOp::compute(Scalars x) { return x[0].apply<math::FloorOp>(); }
 Scalar CeilOp::compute(Scalars x) { return x[0].apply<math::CeilOp>(); }
 Scalar RoundOp::compute(Scalars x) { return x[0].apply<math::RoundEvenOp>(); }
@@ -118,7 +120,10 @@ Scalar AndOp::compute(Scalars x) { return x[0].apply<arith::AndIOp>(x[1]); }
 Scalar OrOp::compute(Scalars x) { return x[0].apply<arith::OrIOp>(x[1]); }
 Scalar XorOp::compute(Scalars x) { return x[0].apply<arith::XOrIOp>(x[1]); }
 Scalar SelectOp::compute(Scalars x) { return select(x[0], x[1], x[2]); }
-Scalar CastOp::compute(Scalars x) { return x[0].convertTo(getRelaxed() ? getComputeType(elementOf(*this)) : elementOf(*this)); }
+Scalar CastOp::compute(Scalars x) {
+  return x[0].convertTo(getRelaxed() ? getComputeType(elementOf(*this))
+                                     : elementOf(*this));
+}
 
 Scalar CompareOp::compute(Scalars x) {
   using enum arith::CmpFPredicate;
@@ -135,7 +140,9 @@ Scalar CompareOp::compute(Scalars x) {
 static OpFoldResult foldNeutral(Operation *op, Value value, Attribute other,
                                 double neutral) {
   auto splat = dyn_cast_or_null<SplatElementsAttr>(other);
-  if (splat && splat.getSplatValue<APFloat>().isExactlyValue(neutral) &&
+  if (splat &&
+      splat.getSplatValue<Attribute>() ==
+          toElement(splat.getElementType(), neutral) &&
       value.getType() == op->getResult(0).getType())
     return value;
   return {};
@@ -165,9 +172,10 @@ OpFoldResult DivOp::fold(FoldAdaptor constants) {
 OpFoldResult CastOp::fold(FoldAdaptor) {
   if (getInput().getType() == getType())
     return getInput();
-  // f32 holds every other type exactly, so a trip through it changes nothing.
+  // f32 holds every float and condition exactly, so a trip through it changes
+  // nothing.
   auto inner = getInput().getDefiningOp<CastOp>();
-  if (inner && elementOf(inner).isF32() &&
+  if (inner && elementOf(inner).isF32() && bytesOf(elementOf(*this)) < 4 &&
       inner.getInput().getType() == getType())
     return inner.getInput();
   return {};

@@ -28,8 +28,9 @@ def Net_Dialect : Dialect {
     ```
 
     Tensors are dense, row-major and statically shaped, and hold `f32`, `f16`,
-    `bf16` or, for conditions, `i1`. An axis may be negative, counting from the
-    end. Ops compute and accumulate in `f32`. A 16-bit result is rounded where
+    `bf16`, `i32`, `i64` or, for conditions, `i1`. Integers are signed, and wrap
+    around. An axis may be negative, counting from the
+    end. Ops on floats compute and accumulate in `f32`. A 16-bit result is rounded where
     it is stored, so fused ops pass on more precision than their types say;
     only a plain `net.cast` always rounds. NaN propagates through every op that does
     arithmetic, `max` and `relu` included.
@@ -61,7 +62,11 @@ class Net_TensorOf<list<Type> elements, string summary>
            " (at most 16 dimensions and 2^48 elements)",
            "::mlir::RankedTensorType">;
 
-def Net_Tensor : Net_TensorOf<[F32, F16, BF16, I1], "f32, f16, bf16 or i1">;
+def Net_Tensor : Net_TensorOf<[F32, F16, BF16, I32, I64, I1],
+                              "f32, f16, bf16, i32, i64 or i1">;
+def Net_Numbers
+    : Net_TensorOf<[F32, F16, BF16, I32, I64], "f32, f16, bf16, i32 or i64">;
+def Net_Integers : Net_TensorOf<[I32, I64], "i32 or i64">;
 def Net_Floats : Net_TensorOf<[F32, F16, BF16], "f32, f16 or bf16">;
 def Net_Bools : Net_TensorOf<[I1], "i1">;
 

@@ -53,7 +53,7 @@ bool ferrule::net::isSplat(Operation *op) {
 }
 
 bool ferrule::net::isPointwise(Operation *op) {
-  return isa<Elementwise, View, ConcatOp>(op) || isSplat(op);
+  return isa<Elementwise, View, ConcatOp, GatherOp>(op) || isSplat(op);
 }
 
 bool ferrule::net::isAnchor(Operation *op) {

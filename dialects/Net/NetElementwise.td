@@ -53,8 +53,11 @@ def Net_ClampOp : Net_UnaryOp<"clamp",
                        OptionalAttr<F64Attr>:$max);
 }
 
+let arguments = (ins Net_Numbers:$input),
+    results = (outs Net_Numbers:$result) in {
 def Net_NegOp : Net_UnaryOp<"neg", "`-x`">;
 def Net_AbsOp : Net_UnaryOp<"abs", "the magnitude">;
+}
 def Net_SignOp : Net_UnaryOp<"sign", "-1, 0 or 1 by the sign">;
 def Net_FloorOp : Net_UnaryOp<"floor", "the next integer down">;
 def Net_CeilOp : Net_UnaryOp<"ceil", "the next integer up">;
@@ -84,7 +87,7 @@ class Net_BroadcastingOp<string mnemonic, string formula, string infer>
   }];
 }
 
-class Net_BinaryOp<string mnemonic, string formula, Type type = Net_Floats,
+class Net_BinaryOp<string mnemonic, string formula, Type type = Net_Numbers,
                    string element = "f32">
     : Net_BroadcastingOp<mnemonic, formula, "inferArithmetic"> {
   let description = !subst("ELEMENT", element,
@@ -99,9 +102,10 @@ let hasFolder = 1 in {
 def Net_AddOp : Net_BinaryOp<"add", "`a + b`">;
 def Net_SubOp : Net_BinaryOp<"sub", "`a - b`">;
 def Net_MulOp : Net_BinaryOp<"mul", "`a * b`">;
-def Net_DivOp : Net_BinaryOp<"div", "`a / b`">;
+def Net_DivOp : Net_BinaryOp<"div",
+    "`a / b` (integers round towards zero, and give 0 for `b = 0`)">;
 }
-def Net_PowOp : Net_BinaryOp<"pow", "`a^b`">;
+def Net_PowOp : Net_BinaryOp<"pow", "`a^b`", Net_Floats>;
 def Net_MaxOp : Net_BinaryOp<"max", "the larger of `a` and `b`">;
 def Net_MinOp : Net_BinaryOp<"min", "the smaller of `a` and `b`">;
 def Net_AndOp : Net_BinaryOp<"and", "`a and b`", Net_Bools, "i1">;
@@ -118,8 +122,8 @@ def Net_CompareOp
     %y = net.compare lt %a, %b : (tensor<8xf32>, tensor<f32>) -> tensor<8xi1>
     ```
   }];
-  let arguments = (ins Net_Comparison:$comparison, Net_Floats:$lhs,
-                       Net_Floats:$rhs);
+  let arguments = (ins Net_Comparison:$comparison, Net_Numbers:$lhs,
+                       Net_Numbers:$rhs);
   let results = (outs Net_Bools:$result);
   let syntax = "$comparison $lhs `,` $rhs";
 }
@@ -140,8 +144,9 @@ def Net_SelectOp
 def Net_CastOp : Net_ElementwiseOp<"cast", [SameOperandsAndResultShape]> {
   let summary = "Changes the element type";
   let description = [{
-    Floats round to nearest, ties to even. A condition becomes 0 or 1, and a
-    float is true unless it is zero. A `relaxed` cast is like any other op: a
+    Floats round to nearest, ties to even. A float becomes an integer by
+    rounding towards zero, up to the type's limits, and NaN becomes 0. A
+    condition becomes 0 or 1, and a number is true unless it is zero. A `relaxed` cast is like any other op: a
     fused reader may get its result before the rounding.
 
     ```mlir

@@ -3,6 +3,7 @@
 #include "dialects/Net/Scalar.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/APSInt.h"
 
 using namespace mlir;
 
@@ -15,21 +16,61 @@ Type getComputeType(Type type) {
 double toNumber(Attribute element) {
   if (auto number = dyn_cast<FloatAttr>(element))
     return number.getValueAsDouble();
-  return cast<BoolAttr>(element).getValue() ? 1 : 0;
+  if (auto condition = dyn_cast<BoolAttr>(element))
+    return condition.getValue() ? 1 : 0;
+  return static_cast<double>(cast<IntegerAttr>(element).getInt());
 }
 
-Scalar Scalar::constant(ImplicitLocOpBuilder &builder, Type element,
-                        double number) {
-  TypedAttr attribute = builder.getBoolAttr(number != 0);
+TypedAttr toElement(Type element, double number) {
   if (isa<FloatType>(element))
-    attribute = builder.getF32FloatAttr(static_cast<float>(
-        builder.getFloatAttr(element, number).getValueAsDouble()));
-  return {builder, arith::ConstantOp::create(builder, attribute)};
+    return FloatAttr::get(element, number);
+  if (element.isInteger(1))
+    return BoolAttr::get(element.getContext(), number != 0);
+  APSInt integer(element.getIntOrFloatBitWidth(), /*isUnsigned=*/false);
+  bool isExact = false;
+  APFloat(number).convertToInteger(integer, APFloat::rmTowardZero, &isExact);
+  return IntegerAttr::get(element, integer);
+}
+
+Scalar Scalar::constant(ImplicitLocOpBuilder &builder, Attribute element) {
+  if (isa<FloatAttr>(element))
+    element = builder.getF32FloatAttr(static_cast<float>(toNumber(element)));
+  return {builder,
+          arith::ConstantOp::create(builder, cast<TypedAttr>(element))};
+}
+
+static arith::CmpIPredicate forIntegers(arith::CmpFPredicate predicate) {
+  switch (predicate) {
+  case arith::CmpFPredicate::OEQ:
+    return arith::CmpIPredicate::eq;
+  case arith::CmpFPredicate::OLT:
+    return arith::CmpIPredicate::slt;
+  case arith::CmpFPredicate::OLE:
+    return arith::CmpIPredicate::sle;
+  case arith::CmpFPredicate::OGT:
+    return arith::CmpIPredicate::sgt;
+  case arith::CmpFPredicate::OGE:
+    return arith::CmpIPredicate::sge;
+  default:
+    return arith::CmpIPredicate::ne;
+  }
 }
 
 Scalar Scalar::compare(arith::CmpFPredicate predicate, Scalar other) const {
-  return {*builder,
-          builder->createOrFold<arith::CmpFOp>(predicate, value, other.value)};
+  if (isFloat())
+    return {*builder, builder->createOrFold<arith::CmpFOp>(predicate, value,
+                                                           other.value)};
+  return {*builder, builder->createOrFold<arith::CmpIOp>(forIntegers(predicate),
+                                                         value, other.value)};
+}
+
+Scalar Scalar::divide(Scalar divisor) const {
+  if (isFloat())
+    return apply<arith::DivFOp>(divisor);
+  // Dividing by 0 or -1 can trap. For both, a product gives the right result.
+  Scalar isSafe = (divisor > 0).apply<arith::OrIOp>(divisor < -1);
+  Scalar quotient = apply<arith::DivSIOp>(select(isSafe, divisor, like(1)));
+  return select(isSafe, quotient, *this * divisor);
 }
 
 Scalar Scalar::quickDivide(Scalar divisor) const {
@@ -37,8 +78,21 @@ Scalar Scalar::quickDivide(Scalar divisor) const {
                         value, divisor.value, arith::FastMathFlags::afn)};
 }
 
+Scalar Scalar::truncateTo(Type integer) const {
+  double limit =
+      std::ldexp(1, static_cast<int>(integer.getIntOrFloatBitWidth()) - 1);
+  Scalar fits = apply<math::AbsFOp>() < limit;
+  Scalar within(*builder, builder->createOrFold<arith::FPToSIOp>(
+                              integer, select(fits, *this, like(0)).value));
+  Scalar above = select(compare(arith::CmpFPredicate::OGE, like(limit)),
+                        within.like(limit), within);
+  return select(compare(arith::CmpFPredicate::OLE, like(-limit)),
+                within.like(-limit), above);
+}
+
 Scalar Scalar::convertTo(Type element) const {
   Type type = value.getType();
+  auto to = [&](Value converted) { return Scalar(*builder, converted); };
   if (type == element)
     return *this;
   if (type.isInteger(1))
@@ -46,8 +100,18 @@ Scalar Scalar::convertTo(Type element) const {
                   constant(*builder, element, 0));
   if (element.isInteger(1))
     return compare(arith::CmpFPredicate::UNE, like(0));
+  if (isFloat() && element.isInteger())
+    return truncateTo(element);
+  if (element.isInteger(64))
+    return to(builder->createOrFold<arith::ExtSIOp>(element, value));
+  if (element.isInteger(32))
+    return to(builder->createOrFold<arith::TruncIOp>(element, value));
+  if (!isFloat())
+    return to(builder->createOrFold<arith::SIToFPOp>(builder->getF32Type(),
+                                                     value))
+        .convertTo(element);
   Value narrow = builder->createOrFold<arith::TruncFOp>(element, value);
-  return {*builder, builder->createOrFold<arith::ExtFOp>(type, narrow)};
+  return to(builder->createOrFold<arith::ExtFOp>(type, narrow));
 }
 
 Scalar exp(Scalar x) { return x.apply<math::ExpOp>(); }

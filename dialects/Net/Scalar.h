@@ -11,23 +11,30 @@ namespace ferrule::net {
 /// The type in which elements of `type` are computed: f32 for every float.
 mlir::Type getComputeType(mlir::Type type);
 
-/// The value of a float or boolean attribute.
+/// The value of a float, integer or boolean attribute.
 double toNumber(mlir::Attribute element);
+/// `number` as an element of type `element` would hold it.
+mlir::TypedAttr toElement(mlir::Type element, double number);
 
-/// An f32 or i1 value. Its operators build `arith` and `math` ops at the
-/// builder's insertion point, and fold them where they can.
+/// An f32, i32, i64 or i1 value. Its operators build `arith` and `math` ops at
+/// the builder's insertion point, and fold them where they can.
 class Scalar {
 public:
   Scalar() = default;
   Scalar(mlir::ImplicitLocOpBuilder &builder, mlir::Value value)
       : builder(&builder), value(value) {}
 
-  /// `number` as an element of type `element` would hold it.
   static Scalar constant(mlir::ImplicitLocOpBuilder &builder,
-                         mlir::Type element, double number);
+                         mlir::Attribute element);
+  static Scalar constant(mlir::ImplicitLocOpBuilder &builder,
+                         mlir::Type element, double number) {
+    return constant(builder, toElement(element, number));
+  }
 
   mlir::Value getValue() const { return value; }
   explicit operator bool() const { return static_cast<bool>(value); }
+
+  bool isFloat() const { return value.getType().isF32(); }
 
   /// A constant of the same type.
   Scalar like(double number) const {
@@ -40,7 +47,15 @@ public:
     return {*builder, builder->createOrFold<Op>(value, others.value...)};
   }
 
+  /// The same, with one op for floats and another for integers.
+  template <typename FloatOp, typename IntegerOp>
+  Scalar applyEither(Scalar other) const {
+    return isFloat() ? apply<FloatOp>(other) : apply<IntegerOp>(other);
+  }
+
+  /// Integers are compared as if they were floats.
   Scalar compare(mlir::arith::CmpFPredicate predicate, Scalar other) const;
+  Scalar divide(Scalar divisor) const;
 
   /// The quotient within two units in the last place, and without a branch. The
   /// divisor's magnitude must be from 2^-126 to 2^126, or NaN.
@@ -50,6 +65,8 @@ public:
   Scalar convertTo(mlir::Type element) const;
 
 private:
+  Scalar truncateTo(mlir::Type integer) const;
+
   mlir::ImplicitLocOpBuilder *builder = nullptr;
   mlir::Value value;
 };
@@ -59,20 +76,27 @@ private:
   inline Scalar NAME(Scalar a, double b) { return NAME(a, a.like(b)); }        \
   inline Scalar NAME(double a, Scalar b) { return NAME(b.like(a), b); }
 
-FERRULE_SCALAR_FUNCTION(operator+, a.apply<mlir::arith::AddFOp>(b))
-FERRULE_SCALAR_FUNCTION(operator-, a.apply<mlir::arith::SubFOp>(b))
-FERRULE_SCALAR_FUNCTION(operator*, a.apply<mlir::arith::MulFOp>(b))
-FERRULE_SCALAR_FUNCTION(operator/, a.apply<mlir::arith::DivFOp>(b))
+FERRULE_SCALAR_FUNCTION(
+    operator+, (a.applyEither<mlir::arith::AddFOp, mlir::arith::AddIOp>(b)))
+FERRULE_SCALAR_FUNCTION(
+    operator-, (a.applyEither<mlir::arith::SubFOp, mlir::arith::SubIOp>(b)))
+FERRULE_SCALAR_FUNCTION(
+    operator*, (a.applyEither<mlir::arith::MulFOp, mlir::arith::MulIOp>(b)))
+FERRULE_SCALAR_FUNCTION(operator/, a.divide(b))
 FERRULE_SCALAR_FUNCTION(operator<,
                         a.compare(mlir::arith::CmpFPredicate::OLT, b))
 FERRULE_SCALAR_FUNCTION(operator>,
                         a.compare(mlir::arith::CmpFPredicate::OGT, b))
 // These two return NaN if either operand is NaN.
-FERRULE_SCALAR_FUNCTION(maximum, a.apply<mlir::arith::MaximumFOp>(b))
-FERRULE_SCALAR_FUNCTION(minimum, a.apply<mlir::arith::MinimumFOp>(b))
+FERRULE_SCALAR_FUNCTION(
+    maximum, (a.applyEither<mlir::arith::MaximumFOp, mlir::arith::MaxSIOp>(b)))
+FERRULE_SCALAR_FUNCTION(
+    minimum, (a.applyEither<mlir::arith::MinimumFOp, mlir::arith::MinSIOp>(b)))
 #undef FERRULE_SCALAR_FUNCTION
 
-inline Scalar operator-(Scalar x) { return x.apply<mlir::arith::NegFOp>(); }
+inline Scalar operator-(Scalar x) {
+  return x.isFloat() ? x.apply<mlir::arith::NegFOp>() : 0 - x;
+}
 inline Scalar select(Scalar condition, Scalar onTrue, Scalar onFalse) {
   return condition.apply<mlir::arith::SelectOp>(onTrue, onFalse);
 }

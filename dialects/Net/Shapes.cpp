@@ -37,7 +37,8 @@ bool isTensorOfNet(Type type) {
     return false;
   Type element = tensor.getElementType();
   return element.isF32() || element.isF16() || element.isBF16() ||
-         element.isSignlessInteger(1);
+         element.isSignlessInteger(1) || element.isSignlessInteger(32) ||
+         element.isSignlessInteger(64);
 }
 
 std::string describe(ShapeRef shape) {

@@ -42,7 +42,9 @@ typedef enum ferrule_dtype {
   FERRULE_F32 = 0,
   FERRULE_F16 = 1,
   FERRULE_BF16 = 2,
-  FERRULE_BOOL = 3 /* one byte each */
+  FERRULE_BOOL = 3, /* one byte each */
+  FERRULE_I32 = 4,
+  FERRULE_I64 = 6
 } ferrule_dtype;
 
 typedef enum ferrule_role {

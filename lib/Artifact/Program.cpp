@@ -39,8 +39,9 @@ static bool fits(const BufferT &buffer, uint64_t room) {
 }
 
 static bool isSound(const Program &program, const BufferT &buffer) {
-  if (buffer.element > static_cast<uint8_t>(DType::I32) ||
-      !getType(buffer).hasSaneSize() || buffer.storage > Storage::MAX)
+  if (buffer.element > static_cast<uint8_t>(DType::I64) ||
+      getType(buffer).element == DType::F64 || !getType(buffer).hasSaneSize() ||
+      buffer.storage > Storage::MAX)
     return false;
   if (buffer.storage == Storage::Weight || buffer.storage == Storage::Constant)
     return fits(buffer, program.weight_bytes);

@@ -43,8 +43,8 @@ struct Tensors {
       ferrule::TensorType type = toTensorType(value.getType());
       std::vector<double> values(type.getSize());
       for (double &element : values)
-        element =
-            dice.number(isOnIntegers(seed) || type.element == DType::Bool);
+        element = dice.number(isOnIntegers(seed) ||
+                              net::elementOf(value).isInteger());
       return Tensor(type, values);
     };
     for (BlockArgument input : model.getArguments())

@@ -67,12 +67,11 @@ Value Draft::makeConstant(RankedTensorType type) {
   SmallVector<Attribute> elements(
       type.getNumElements() > 24 || dice.oneIn(2) ? 1 : type.getNumElements());
   for (Attribute &element : elements)
-    element =
-        isa<FloatType>(type.getElementType())
-            ? Attribute(getFloatAttr(type.getElementType(),
-                                     static_cast<double>(dice.between(-8, 8)) /
-                                         (isOnIntegers ? 1 : 4)))
-            : getBoolAttr(dice.oneIn(2));
+    element = toElement(type.getElementType(),
+                        type.getElementType().isInteger(1)
+                            ? static_cast<double>(dice.between(0, 1))
+                            : static_cast<double>(dice.between(-8, 8)) /
+                                  (isOnIntegers ? 1 : 4));
   return ConstantOp::create(*this, type,
                             DenseElementsAttr::get(type, elements));
 }
@@ -206,10 +205,10 @@ OwningOpRef<ModuleOp> Draft::finish() {
 std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
   context.loadDialect<func::FuncDialect, NetDialect>();
   Draft draft(context, seed);
-  constexpr std::array exact{addUnary,   addUnary,     addUnary, addBinary,
-                             addBinary,  addSelection, addView,  addView,
-                             addView,    addConcat,    addConv,  addConv,
-                             addProduct, addPool,      addRowOp, addLargeLayer};
+  constexpr std::array exact{
+      addUnary,   addUnary, addUnary, addBinary,     addBinary, addSelection,
+      addView,    addView,  addView,  addConcat,     addConv,   addConv,
+      addProduct, addPool,  addRowOp, addLargeLayer, addGather};
   for (int64_t left = draft.dice.between(2, 12); left > 0; --left)
     (!draft.isOnIntegers && draft.dice.oneIn(6)
          ? addNorm

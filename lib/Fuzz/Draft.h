@@ -75,6 +75,7 @@ void addBinary(Draft &draft);
 void addSelection(Draft &draft);
 void addView(Draft &draft);
 void addConcat(Draft &draft);
+void addGather(Draft &draft);
 void addConv(Draft &draft);
 void addProduct(Draft &draft);
 void addPool(Draft &draft);

@@ -75,10 +75,10 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
             resolveAxis(static_cast<int64_t>(concat.getAxis()), rankOf(result)),
             Index(index));
       })
+      .Case([&](GatherOp gather) { return emitGather(gather, index); })
       .Case([&](ConstantOp constant) {
         return Scalar::constant(
-            builder, elementOf(result),
-            toNumber(constant.getElements().getSplatValue<Attribute>()));
+            builder, constant.getElements().getSplatValue<Attribute>());
       })
       .Default([&](Operation *) { return anchorValue; });
 }
@@ -149,6 +149,27 @@ std::optional<StridedView> ElementEmitter::findSkippable(Value value,
       view && isa<BlockArgument>(view->source))
     entry->second = view;
   return entry->second;
+}
+
+Scalar ElementEmitter::emitGather(GatherOp op, IndexRef index) {
+  Value table = op.getTable();
+  int64_t axis = resolveAxis(static_cast<int64_t>(op.getAxis()), rankOf(table));
+  int64_t count = rankOf(op.getIndices());
+  int64_t extent = shapeOf(table)[axis];
+  Scalar given = emit(op.getIndices(), index.slice(axis, count));
+  Scalar position =
+      select(given < 0, given + static_cast<double>(extent), given);
+  Scalar inside = both(position > -1, position < static_cast<double>(extent));
+
+  Index source(index.take_front(axis));
+  source.push_back(builder.bind(
+      selectIf(inside, position, 0).convertTo(builder.getI32Type()).getValue(),
+      extent));
+  llvm::append_range(source, index.drop_front(axis + count));
+  Scalar element = emit(table, source);
+  return selectIf(inside, element,
+                  element.isFloat() ? std::numeric_limits<double>::quiet_NaN()
+                                    : 0);
 }
 
 Scalar ElementEmitter::emitConcat(ValueRange inputs, int64_t axis,

@@ -58,6 +58,7 @@ public:
 private:
   Scalar emitOp(mlir::Operation *op, net::IndexRef index);
   Scalar emitElementwise(net::Elementwise op, net::IndexRef index);
+  Scalar emitGather(net::GatherOp op, net::IndexRef index);
   Scalar emitConcat(mlir::ValueRange inputs, int64_t axis, net::Index index);
   /// `value` as a view of an input, if a load that is skipped gives `outside`.
   std::optional<StridedView> findSkippable(mlir::Value value, double outside);

@@ -81,6 +81,7 @@ bool KernelBuilder::isVisible(Value value) {
 //===----------------------------------------------------------------------===//
 
 AffineExpr KernelBuilder::bind(Value value, int64_t extent) {
+  overflowed |= !llvm::isInt<32>(extent);
   AffineExpr dim = space.addDim(extent);
   if (isa<AffineDimExpr>(dim))
     values[dim] = value;

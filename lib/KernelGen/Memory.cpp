@@ -27,7 +27,7 @@ static Scalar fromStored(KernelBuilder &b, Value stored) {
   if (stored.getType().isInteger(8))
     stored = arith::CmpIOp::create(b, arith::CmpIPredicate::ne, stored,
                                    arith::ConstantIntOp::create(b, 0, 8));
-  else if (!stored.getType().isF32())
+  else if (stored.getType().isFloat(16))
     stored = arith::ExtFOp::create(b, b.getF32Type(), stored);
   return {b, stored};
 }
@@ -35,7 +35,7 @@ static Scalar fromStored(KernelBuilder &b, Value stored) {
 static Value toStored(KernelBuilder &b, Scalar scalar, Type element) {
   if (element.isInteger(8))
     return arith::ExtUIOp::create(b, element, scalar.getValue());
-  if (!element.isF32())
+  if (element.isFloat(16))
     return arith::TruncFOp::create(b, element, scalar.getValue());
   return scalar.getValue();
 }

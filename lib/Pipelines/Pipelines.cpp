@@ -30,6 +30,7 @@ void ferrule::buildStage(OpPassManager &passes, Stage stage,
   switch (stage) {
   case Stage::Net:
     onModel(createNetSimplify());
+    onModel(createNetRecognize());
     onModel(createNetFoldBatchNorm());
     onModel(createNetGeneralize());
     onModel(createNetSimplify());

@@ -104,9 +104,36 @@ static Formula getFormula(Operation *operation) {
       .FORMULA(XorOp, x != y)
       .FORMULA(CompareOp, compare(op.getComparison(), x, y))
       .FORMULA(SelectOp, x != 0 ? y : z)
-      .FORMULA(CastOp, op.getRelaxed() && isa<FloatType>(elementOf(op)) ? x : roundTo(toDType(elementOf(op)), x))
+      .FORMULA(CastOp, op.getRelaxed() && isa<FloatType>(elementOf(op))
+                           ? x
+                           : roundTo(toDType(elementOf(op)), x))
       .Default(Formula());
 #undef FORMULA
+}
+
+/// The ops on integers that can leave their type's range, and then wrap around.
+static Formula getIntegerFormula(Operation *op) {
+  Type element = elementOf(op->getResult(0));
+  if (!elementOf(op->getOperand(0)).isInteger() || !element.isInteger() ||
+      element.isInteger(1) ||
+      !isa<AddOp, SubOp, MulOp, DivOp, NegOp, AbsOp, CastOp>(op))
+    return nullptr;
+  return
+      [op, bits = element.getIntOrFloatBitWidth()](double x, double y, double) {
+        constexpr unsigned wide = 128;
+        APInt a = llvm::APIntOps::RoundDoubleToAPInt(x, wide);
+        APInt b = llvm::APIntOps::RoundDoubleToAPInt(y, wide);
+        return TypeSwitch<Operation *, APInt>(op)
+            .Case([&](AddOp) { return a + b; })
+            .Case([&](SubOp) { return a - b; })
+            .Case([&](MulOp) { return a * b; })
+            .Case([&](DivOp) { return b.isZero() ? b : a.sdiv(b); })
+            .Case([&](NegOp) { return -a; })
+            .Case([&](AbsOp) { return a.abs(); })
+            .Default([&](Operation *) { return a; })
+            .trunc(bits)
+            .signedRoundToDouble();
+      };
 }
 
 std::optional<Array> reference::evaluateElementwise(Operation *op,
@@ -114,6 +141,8 @@ std::optional<Array> reference::evaluateElementwise(Operation *op,
   Formula formula = getFormula(op);
   if (!formula)
     return std::nullopt;
+  if (Formula wrapping = getIntegerFormula(op))
+    formula = wrapping;
   SmallVector<const Array *> operands =
       llvm::map_to_vector(op->getOperands(), get);
   operands.resize(3, operands.front());

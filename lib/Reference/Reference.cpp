@@ -4,6 +4,7 @@
 
 #include "Rounding.h"
 #include "dialects/Net/Model.h"
+#include "ferrule/Analysis/Describe.h"
 #include "ferrule/Support/Error.h"
 
 using namespace mlir;
@@ -62,6 +63,10 @@ Shared Interpreter::load(ConstantOp op) const {
   Array array(shapeOf(op));
   if (elementOf(op).isInteger(1))
     llvm::copy(op.getElements().getValues<bool>(), array.values.begin());
+  else if (elementOf(op).isInteger())
+    llvm::transform(
+        op.getElements().getValues<APInt>(), array.values.begin(),
+        [](const APInt &value) { return value.signedRoundToDouble(); });
   else
     llvm::transform(
         op.getElements().getValues<APFloat>(), array.values.begin(),
@@ -135,9 +140,9 @@ std::vector<Tensor> ferrule::interpret(func::FuncOp model,
   std::vector<Tensor> outputs;
   for (auto [array, type] : llvm::zip_equal(
            interpreter.run(model.front(), arguments), model.getResultTypes())) {
-    bool isCondition = cast<ShapedType>(type).getElementType().isInteger(1);
+    Type element = cast<ShapedType>(type).getElementType();
     outputs.emplace_back(
-        ferrule::TensorType{isCondition ? DType::Bool : DType::F64,
+        ferrule::TensorType{element.isInteger() ? toDType(element) : DType::F64,
                             PointRef(array->shape).vec()},
         array->values);
   }

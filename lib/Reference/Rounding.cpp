@@ -82,6 +82,7 @@ private:
   double countTerms() const;
 
   void boundView();
+  void boundGather();
   void boundElementwise();
   void boundSum();
   void boundSmooth();
@@ -164,6 +165,15 @@ void Bounder::boundView() {
   for (auto [radius, one, two] : llvm::zip_equal(result.radii, ones, twos))
     if (distance(one, two) == 0)
       radius = 0;
+}
+
+void Bounder::boundGather() {
+  result.radii = evaluateWith(
+      [](size_t number, double x, double r) { return number == 0 ? r : x; });
+  bool isSure =
+      llvm::all_of(operands[1].radii, [](double r) { return r == 0; });
+  for (double &radius : result.radii)
+    radius = isSure ? std::fmax(radius, 0) : infinity;
 }
 
 void Bounder::boundElementwise() {
@@ -292,6 +302,8 @@ void Bounder::bound() {
   ReduceKind kind = reduce ? reduce.getKind() : ReduceKind::Prod;
   if (isa<View, ConcatOp>(op))
     return boundView();
+  if (isa<GatherOp>(op))
+    return boundGather();
   if (isa<Elementwise>(op)) {
     boundElementwise();
   } else if (isa<MaxPoolOp>(op) || kind == ReduceKind::Max ||
@@ -305,7 +317,7 @@ void Bounder::bound() {
   } else {
     boundSmooth();
   }
-  if (!elementOf(op->getResult(0)).isInteger(1))
+  if (!elementOf(op->getResult(0)).isInteger())
     boundStorage(Float32Type::get(op->getContext()), result);
 }
 

@@ -11,11 +11,12 @@
 namespace ferrule {
 
 size_t getBytes(DType type) {
-  return std::array<size_t, 6>{4, 2, 2, 1, 4, 8}.at(static_cast<size_t>(type));
+  return std::array<size_t, 7>{4, 2, 2, 1, 4, 8, 8}.at(
+      static_cast<size_t>(type));
 }
 
 const char *getName(DType type) {
-  return std::array{"f32", "f16", "bf16", "i1", "i32", "f64"}.at(
+  return std::array{"f32", "f16", "bf16", "i1", "i32", "f64", "i64"}.at(
       static_cast<size_t>(type));
 }
 
@@ -48,6 +49,16 @@ static void put(std::byte *place, T value) {
   std::memcpy(place, &value, sizeof value);
 }
 
+template <typename T>
+static T saturate(double value) {
+  using Limits = std::numeric_limits<T>;
+  if (std::abs(value) < -static_cast<double>(Limits::min()))
+    return static_cast<T>(value);
+  if (std::isnan(value))
+    return 0;
+  return value < 0 ? Limits::min() : Limits::max();
+}
+
 static double decode(DType type, const std::byte *place) {
   switch (type) {
   case DType::F32:
@@ -60,6 +71,8 @@ static double decode(DType type, const std::byte *place) {
     return get<uint8_t>(place) != 0 ? 1 : 0;
   case DType::I32:
     return get<int32_t>(place);
+  case DType::I64:
+    return static_cast<double>(get<int64_t>(place));
   case DType::F64:
     break;
   }
@@ -77,7 +90,9 @@ static void encode(DType type, std::byte *place, double value) {
   case DType::Bool:
     return put(place, value != 0);
   case DType::I32:
-    return put(place, static_cast<int32_t>(value));
+    return put(place, saturate<int32_t>(value));
+  case DType::I64:
+    return put(place, saturate<int64_t>(value));
   case DType::F64:
     return put(place, value);
   }

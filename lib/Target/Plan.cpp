@@ -28,6 +28,21 @@ static uint64_t measure(Block &block, std::initializer_list<Storage> storages) {
   return end;
 }
 
+/// The elements of `constant`, bit for bit. A condition takes a byte.
+static std::vector<std::byte> toBytes(ElementsAttr constant) {
+  std::vector<std::byte> bytes;
+  for (Attribute element : constant.getValues<Attribute>()) {
+    auto number = dyn_cast<FloatAttr>(element);
+    uint64_t bits = (number ? number.getValue().bitcastToAPInt()
+                            : cast<IntegerAttr>(element).getValue())
+                        .getZExtValue();
+    llvm::append_range(bytes,
+                       std::as_bytes(std::span(&bits, 1))
+                           .first(net::bytesOf(constant.getElementType())));
+  }
+  return bytes;
+}
+
 namespace {
 
 class PlanTranslator {
@@ -122,12 +137,9 @@ Artifact PlanTranslator::translate(ModuleOp module) {
   Artifact artifact(std::move(program));
   for (plan::BufferOp buffer : plan.getOps<plan::BufferOp>())
     if (ElementsAttr constant = buffer.getValueAttr()) {
-      auto values =
-          llvm::map_to_vector(constant.getValues<Attribute>(), net::toNumber);
-      llvm::copy(
-          Tensor(toTensorType(buffer.getType()), values).data,
-          artifact.getData(*artifact.getProgram()->buffers[indices.at(buffer)])
-              .begin());
+      std::span<std::byte> data =
+          artifact.getData(*artifact.getProgram()->buffers[indices.at(buffer)]);
+      llvm::copy(toBytes(constant), data.begin());
     }
   return artifact;
 }

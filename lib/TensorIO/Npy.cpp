@@ -13,11 +13,12 @@ using llvm::StringRef;
 
 constexpr llvm::StringLiteral magic = "\x93NUMPY";
 
-constexpr std::array<std::pair<llvm::StringLiteral, DType>, 5> typeCodes{
+constexpr std::array<std::pair<llvm::StringLiteral, DType>, 6> typeCodes{
     {{"f4", DType::F32},
      {"f2", DType::F16},
      {"f8", DType::F64},
      {"i4", DType::I32},
+     {"i8", DType::I64},
      {"b1", DType::Bool}}};
 
 namespace {
@@ -66,7 +67,7 @@ TensorType NpyParser::parseType(StringRef code, StringRef shape) const {
       typeCodes, [&](auto entry) { return entry.first == code.ltrim("<>|="); });
   if (known == typeCodes.end())
     refuse("has the unsupported dtype '", code.str(),
-           "'; save it as float32, float16 or bool");
+           "'; save it as float32, float16, int32, int64 or bool");
   TensorType type{known->second, {}};
   for (StringRef size : llvm::split(shape.rtrim(", "), ','))
     if (!shape.trim().empty() &&

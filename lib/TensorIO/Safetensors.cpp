@@ -71,6 +71,7 @@ Tensor Safetensors::get(const std::string &name) const {
                      .Case("BF16", DType::BF16)
                      .Case("BOOL", DType::Bool)
                      .Case("I32", DType::I32)
+                     .Case("I64", DType::I64)
                      .Case("F64", DType::F64)
                      .Default(std::nullopt);
   if (!element)

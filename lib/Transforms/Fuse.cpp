@@ -200,7 +200,7 @@ Partition::collectAccesses(Operation *op) {
                                : countEvaluations(use, access.evaluations);
       Access &read = reads[derived];
       read = {access.root, std::max(read.evaluations, evaluations),
-              access.views + (isa<View, ConcatOp>(user) ? 1 : 0),
+              access.views + (isa<View, ConcatOp, GatherOp>(user) ? 1 : 0),
               access.copies * (isa<ContractOp>(user) ? 16
                                : isa<RowOp>(user)    ? 4
                                                      : 1)};

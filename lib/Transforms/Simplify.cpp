@@ -23,12 +23,6 @@ static DenseElementsAttr constantOf(Value value) {
   return constant ? constant.getElements() : nullptr;
 }
 
-static Attribute toElement(Type element, double number) {
-  if (isa<FloatType>(element))
-    return FloatAttr::get(element, number);
-  return BoolAttr::get(element.getContext(), number != 0);
-}
-
 /// The element of `constant` at an index of constant expressions, or null if
 /// that lies outside.
 static Attribute lookup(DenseElementsAttr constant, IndexRef index) {
@@ -82,12 +76,13 @@ struct FoldElementwise : OpInterfaceRewritePattern<Elementwise> {
       SmallVector<Scalar> operands;
       for (Value operand : op->getOperands())
         operands.push_back(Scalar::constant(
-            builder, elementOf(operand),
-            toNumber(lookup(constantOf(operand),
-                            unbroadcast(index, shapeOf(operand))))));
+            builder,
+            lookup(constantOf(operand), unbroadcast(index, shapeOf(operand)))));
       Attribute folded;
       if (!matchPattern(op.compute(operands).getValue(), m_Constant(&folded)))
         return nullptr;
+      if (!isa<FloatAttr>(folded))
+        return folded;
       // Kernels keep f32 between ops, so a value that its type would round is
       // left to the prepare plan.
       Attribute element =
@@ -110,9 +105,9 @@ struct FoldView : OpInterfaceRewritePattern<View> {
       for (AffineExpr result : op.getIndexMap().getResults())
         source.push_back(result.replaceDims(index));
       Attribute element = lookup(constantOf(op->getOperand(0)), source);
-      return element
-                 ? element
-                 : toElement(elementOf(op->getResult(0)), outside.value_or(0));
+      return element ? element
+                     : Attribute(toElement(elementOf(op->getResult(0)),
+                                           outside.value_or(0)));
     });
   }
 };

@@ -9,7 +9,8 @@
 namespace ferrule {
 
 /// Interprets a verified model in the plainest way, and returns its outputs as
-/// f64 or, for conditions, i1. Only `net.cast` rounds.
+/// f64, or in their own type if they are not floats. Integers are exact up to
+/// 2^53. Only `net.cast` rounds.
 ///
 /// It shares no arithmetic with the compiler, so that the two cannot be wrong
 /// together.

@@ -18,7 +18,8 @@ enum class DType : uint8_t {
   BF16 = 2,
   Bool = 3,
   I32 = 4,
-  F64 = 5
+  F64 = 5,
+  I64 = 6
 };
 
 size_t getBytes(DType type);

@@ -15,6 +15,16 @@ def NetSimplify : NetPass<"net-simplify"> {
   }];
 }
 
+def NetRecognize : NetPass<"net-recognize"> {
+  let summary = "Finds activations and norms that an exporter has spelt out";
+  let description = [{
+    Mish, SiLU and both forms of GELU become one op each, whatever the order of
+    their factors. A layer or RMS norm becomes a `net.normalize`, which takes
+    one launch where its parts would take three. A group norm that is written
+    as an instance norm between reshapes needs no help.
+  }];
+}
+
 def NetFoldBatchNorm : NetPass<"net-fold-batch-norm"> {
   let summary = "Folds a batch norm into the conv or linear layer before it";
   let description = [{

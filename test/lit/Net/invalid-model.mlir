@@ -84,9 +84,9 @@ func.func @dynamic_input(%x: tensor<8xf32>, %y: tensor<?xf32>) -> tensor<8xf32> 
 // -----
 
 // expected-error @+1 {{output 'output0' must be a statically shaped}}
-func.func @integer_output() -> tensor<8xi32> {
-  %0 = builtin.unrealized_conversion_cast to tensor<8xi32>
-  return %0 : tensor<8xi32>
+func.func @integer_output() -> tensor<8xi16> {
+  %0 = builtin.unrealized_conversion_cast to tensor<8xi16>
+  return %0 : tensor<8xi16>
 }
 
 // -----

@@ -4,7 +4,7 @@ from math import inf, nan
 
 from cases.table import Table
 from harness.accuracy import Accuracy
-from harness.dtypes import F16, F32, FLOATS, I1
+from harness.dtypes import F16, F32, FLOATS, I1, I32, I64
 
 table = Table("view", dtypes=[*FLOATS, I1], accuracy=Accuracy.EXACT)
 
@@ -108,3 +108,28 @@ def large_transposes(p):
 @table.case(dtypes=[F32])
 def many_concat_operands(p):
     return p.concat(*(p.input(2, 1 + index % 3) for index in range(40)), axis=1)
+
+
+@table.case(dtypes=[*FLOATS, I1, I32, I64])
+def gather(p):
+    x = p.input(5, 40, 24, within=(-99, 99))
+    rows = p.input(3, 7, within=(-40, 39), dtype=I64)
+    return {
+        "middle": p.gather(x, rows, axis=1),
+        "last": p.gather(x, p.weight(9, within=(-24, 23), dtype=I32), axis=-1),
+        "one": p.gather(x, p.constant(-2, dtype=I64), axis=0),
+        "twice": p.gather(x, p.gather(rows, p.constant([2, 0], dtype=I32), axis=0), axis=1),
+    }
+
+
+@table.case(dtypes=[I32, I64])
+def integers(p):
+    a, b = p.input(64, 33, within=(-40000, 40000)), p.input(33, within=(1, 300))
+    padded = p.pad(p.transpose(a, order=[1, 0]), low=[1, 0], high=[0, 2], value=-7.0)
+    return {
+        "arithmetic": p.div(a * b - a, p.neg(b)) + p.abs(a),
+        "limits": p.min(p.max(a, b), b * b),
+        "choice": p.select(p.compare("le", a, b), a, b),
+        "moved": p.concat(padded, padded, axis=0),
+        "floats": p.cast(p.cast(a, F32) * 0.25, p.dtype),
+    }

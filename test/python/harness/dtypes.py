@@ -16,7 +16,7 @@ class DType:
     underflow: float  # an absolute error that the format cannot be held to
 
     def round(self, values):
-        """The nearest values of this type, as float64 or bool."""
+        """The nearest values of this type, as float64 if they are floats."""
         rounded = torch.as_tensor(values).to(self.torch_type)
         return rounded.double() if rounded.is_floating_point() else rounded
 
@@ -24,6 +24,8 @@ class DType:
 F32 = DType("f32", torch.float32, np.float32, 1e-5, 1e-4, 2.0**-126)
 F16 = DType("f16", torch.float16, np.float16, 2e-3, 1e-2, 2.0**-24)
 BF16 = DType("bf16", torch.bfloat16, np.float32, 1e-2, 5e-2, 2.0**-126)
+I32 = DType("i32", torch.int32, np.int32, 0.0, 0.0, 0.0)
+I64 = DType("i64", torch.int64, np.int64, 0.0, 0.0, 0.0)
 I1 = DType("i1", torch.bool, np.bool_, 0.0, 0.0, 0.0)
 
 FLOATS = (F32, F16, BF16)

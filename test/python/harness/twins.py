@@ -45,7 +45,7 @@ TWINS = UNARY | {
     "add": torch.add,
     "sub": torch.sub,
     "mul": torch.mul,
-    "div": torch.div,
+    "div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
     "pow": torch.pow,
     "max": torch.maximum,
     "min": torch.minimum,
@@ -59,6 +59,7 @@ TWINS = UNARY | {
     "broadcast": torch.broadcast_to,
     "transpose": lambda x, *, order: x.permute(order),
     "concat": lambda *parts, axis: torch.cat(parts, axis),
+    "gather": lambda table, indices, *, axis: table[(slice(None),) * (axis % table.ndim) + (indices.long(),)],
     "linear": F.linear,
 }
 
