@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from check import checked_error, reference
-from runtime import Instance, Model, Role
+from ferrule.runtime import Instance, Model, Role
 from workload import Workload
 
 

@@ -37,3 +37,7 @@ class InputError(Error):
 
 class DeviceError(Error):
     """The device is missing, or failed."""
+
+
+class GradientError(Error):
+    """A backward pass reached a model that was compiled for inference."""

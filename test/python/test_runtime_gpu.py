@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from ferrule.runtime import Code, ElementType, Instance, Model, Role
 from harness import models
 from harness.accuracy import Accuracy, assert_matches_twin
 from harness.driver import compile_artifact, ferrule
 from harness.status import fails_with
 from locations import EXAMPLES
-from runtime import Code, ElementType, Instance, Model, Role
 
 pytestmark = pytest.mark.gpu
 needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")

@@ -6,12 +6,12 @@ from ctypes import byref, c_int, c_size_t, c_void_p
 
 import pytest
 
+from ferrule.runtime import SIGNATURES, Code, Model, call
 from harness import gpu, models
 from harness.damage import ARTIFACT_DAMAGE
 from harness.driver import compile_artifact
 from harness.status import fails_with
 from locations import LIBRARY, REPOSITORY
-from runtime import SIGNATURES, Code, Model, call
 
 
 def binutil(*command):

@@ -148,7 +148,7 @@ class LayerOps(Function):
         shapes.same_elements("linear", x, weight, bias)
         require(
             weight.rank == 2 and weight.shape[1:] == x.shape[-1:],
-            f"expected an input [..., in] and a weight [out, in], got {list(x.shape)} and {list(weight.shape)}",
+            f"linear needs shapes [..., in] and [out, in], got {list(x.shape)} and {list(weight.shape)}",
         )
         shapes.parameters(weight.shape[:1], bias=bias)
         return self._op("linear", [x, weight, bias], (*x.shape[:-1], weight.shape[0]))

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from runtime import StatusError
+from ferrule.runtime import StatusError
 
 
 @contextlib.contextmanager

@@ -1,22 +1,37 @@
-"""ferrule/runtime.h through ctypes, for the benchmark and the tests."""
+"""ferrule/runtime.h through ctypes."""
+
+from __future__ import annotations
 
 import ctypes
 import enum
 import functools
+import os
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
-from torch import Tensor
 
-from locations import LIBRARY
+from ferrule import installation
+from ferrule.errors import DeviceError
+from ferrule.net import Array, DType
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Code = enum.IntEnum(
     "Code", "OK INVALID_ARGUMENT BAD_FILE NO_DEVICE OUT_OF_MEMORY DEVICE_ERROR INTERNAL_ERROR", start=0
 )
 Role = enum.IntEnum("Role", "INPUT OUTPUT WEIGHT", start=0)
-ElementType = enum.IntEnum("ElementType", "F32 F16 BF16 BOOL", start=0)
+ElementType = enum.IntEnum("ElementType", {"F32": 0, "F16": 1, "BF16": 2, "BOOL": 3, "I32": 4, "I64": 6})
+_DTYPES: dict[int, DType] = {
+    ElementType.F32: DType.f32,
+    ElementType.F16: DType.f16,
+    ElementType.BF16: DType.bf16,
+    ElementType.BOOL: DType.i1,
+    ElementType.I32: DType.i32,
+    ElementType.I64: DType.i64,
+}
 
 
 class Status(ctypes.Structure):
@@ -55,21 +70,21 @@ SIGNATURES = {
 }
 
 
-class StatusError(Exception):
+class StatusError(DeviceError):
     def __init__(self, status: Status) -> None:
         super().__init__(status.message.decode(errors="replace"))
         self.code = Code(status.code)
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(LIBRARY))
+def _function(name: str) -> Any:
+    function = getattr(ctypes.CDLL(str(installation.find("lib/libferrule_runtime.so"))), f"ferrule_{name}")
+    function.argtypes, function.restype = SIGNATURES[name], Status
+    return function
 
 
 def call(name: str, *arguments: object) -> None:
-    function = getattr(_library(), f"ferrule_{name}")
-    function.argtypes, function.restype = SIGNATURES[name], Status
-    status = function(*arguments)
+    status = _function(name)(*arguments)
     assert status.message is not None
     if status.code != Code.OK:
         raise StatusError(status)
@@ -78,7 +93,7 @@ def call(name: str, *arguments: object) -> None:
 class Model:
     def __init__(self, path: Path | str) -> None:
         self.handle = c_void_p()
-        call("model_load", str(path).encode(), byref(self.handle))
+        call("model_load", os.fsencode(path), byref(self.handle))
 
     def close(self) -> None:
         call("model_destroy", self.handle)
@@ -99,7 +114,7 @@ class Model:
         call("model_workspace_size", self.handle, byref(size))
         return size.value
 
-    def set_weights(self, arrays: dict[str, NDArray[np.generic]]) -> None:
+    def set_weights(self, arrays: dict[str, Array]) -> None:
         weights = [Weight(name.encode(), array.ctypes.data, array.nbytes) for name, array in arrays.items()]
         call("model_set_weights", self.handle, (Weight * len(weights))(*weights), len(weights))
 
@@ -119,13 +134,13 @@ class Instance:
     def bind(self, role: Role, name: str, tensor: Tensor | None) -> None:
         call("instance_bind", self.handle, role, name.encode(), *_span(tensor))
 
-    def set_input(self, name: str, array: NDArray[np.generic], stream: int | None = None) -> None:
+    def set_input(self, name: str, array: Array, stream: int | None = None) -> None:
         call("instance_set_input", self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)
 
-    def get_output(self, name: str, stream: int | None = None) -> NDArray[np.float32]:
+    def get_output(self, name: str, stream: int | None = None) -> Array:
+        """bf16 comes as its bits, in uint16."""
         dtype, shape, _ = self._outputs[name]
-        assert dtype == ElementType.F32
-        array = np.full(shape, np.nan, np.float32)
+        array = np.empty(shape, _DTYPES[dtype].storage)
         call("instance_get_output", self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)
         return array
 

@@ -1,0 +1,116 @@
+"""A private copy of a `.ferrule` file."""
+
+import json
+import shutil
+import struct
+import tempfile
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ferrule.installation import run_tool
+from ferrule.net import Array, DType, Port
+from ferrule.tensor_files import write_weights
+
+_HEADER_BYTES, _PAGE = 32, 4096
+# Field numbers and an enumerator of lib/Artifact/Artifact.fbs, which only ever grows at the end.
+_PROGRAM_BUFFERS, _PROGRAM_SOURCE = 3, 9
+_BUFFER_NAME, _BUFFER_STORAGE, _BUFFER_OFFSET = 0, 1, 4
+_WEIGHT_STORAGE = 2
+
+
+class _Table:
+    """Reads a FlatBuffers table, given the position of the reference to it."""
+
+    def __init__(self, data: bytes, reference: int) -> None:
+        self._data = data
+        self._start = self._follow(reference)
+
+    def number(self, field: int, code: str) -> int:
+        at = self._find(field)
+        return self._read(code, at) if at else 0
+
+    def string(self, field: int) -> str:
+        start, length = self._vector(field)
+        return self._data[start : start + length].decode(errors="replace")
+
+    def tables(self, field: int) -> list["_Table"]:
+        start, length = self._vector(field)
+        return [_Table(self._data, start + 4 * index) for index in range(length)]
+
+    def _read(self, code: str, at: int) -> int:
+        return int(struct.unpack_from("<" + code, self._data, at)[0])
+
+    def _follow(self, at: int) -> int:
+        return at + self._read("I", at)
+
+    def _find(self, field: int) -> int:
+        vtable, slot = self._start - self._read("i", self._start), 4 + 2 * field
+        offset = self._read("H", vtable + slot) if slot < self._read("H", vtable) else 0
+        return offset and self._start + offset
+
+    def _vector(self, field: int) -> tuple[int, int]:
+        at = self._find(field)
+        return (self._follow(at) + 4, self._read("I", self._follow(at))) if at else (0, 0)
+
+
+class Artifact:
+    """The result of `ferrule compile MODEL FLAGS`, which also verifies a MODEL that is an artifact."""
+
+    def __init__(self, model: Path, *flags: object) -> None:
+        folder = Path(tempfile.mkdtemp(prefix="ferrule-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self._path = folder / f"{model.stem}.ferrule"
+        self._replaced: dict[str, Array] = {}
+        run_tool("compile", model.absolute(), *flags, "-o", self._path)
+        self.info: dict[str, Any] = json.loads(run_tool("inspect", self._path, "--json"))
+        self.inputs, self.outputs, self.weights = map(self._ports, ("inputs", "outputs", "weights"))
+
+    @property
+    def source(self) -> str:
+        """The model's text, which is empty if it was stripped."""
+        return self._read_program()[0].string(_PROGRAM_SOURCE)
+
+    def replace_weights(self, stored: Mapping[str, Array]) -> None:
+        """Keeps copies, and writes them only when the file is next needed."""
+        self._replaced.update({name: array.copy() for name, array in stored.items()})
+
+    def file(self) -> Path:
+        """The file, with the latest weights."""
+        if self._replaced:
+            weights = self._read_weights() | self._replaced
+            entries = ((name, port.dtype, weights[name]) for name, port in self.weights.items())
+            given, rewritten = (
+                write_weights(self._path.with_suffix(".safetensors"), entries),
+                self._path.with_suffix(".new"),
+            )
+            run_tool("compile", self._path, "--weights", given, "-o", rewritten)
+            rewritten.replace(self._path)
+            given.unlink()
+            self._replaced.clear()
+        return self._path
+
+    def _ports(self, role: str) -> dict[str, Port]:
+        return {
+            port["name"]: Port(port["name"], tuple(port["shape"]), DType(port["dtype"]))
+            for port in self.info[role]
+        }
+
+    def _read_program(self) -> tuple[_Table, int]:
+        """The program, and where the weights start."""
+        with self._path.open("rb") as file:
+            (size,) = struct.unpack_from("<I", file.read(_HEADER_BYTES), 12)
+            return _Table(file.read(size), 0), -(-(_HEADER_BYTES + size) // _PAGE) * _PAGE
+
+    def _read_weights(self) -> dict[str, Array]:
+        program, start = self._read_program()
+        data, weights = np.memmap(self._path, mode="r"), {}
+        for buffer in program.tables(_PROGRAM_BUFFERS):
+            if buffer.number(_BUFFER_STORAGE, "B") == _WEIGHT_STORAGE:
+                port = self.weights[buffer.string(_BUFFER_NAME)]
+                offset = start + buffer.number(_BUFFER_OFFSET, "Q")
+                weights[port.name] = np.ndarray(port.shape, port.dtype.storage, data, offset)
+        return weights

@@ -1,0 +1,70 @@
+"""`torch.compile(model, backend="ferrule")`.
+
+Dynamo passes parameters and buffers as arguments, and they stay inputs of the compiled graph. Nothing
+reveals a write through `parameter.data`, so any copy of a weight could go stale.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from ferrule import api
+from ferrule.compiled import CompiledModel
+from ferrule.errors import InputError
+
+_OPTIONS = ("device", "precision", "tune")
+
+
+def _is_data(argument: object) -> bool:
+    """False for a size, and for a Python float, which Dynamo wraps in a tensor once it has varied."""
+    if not isinstance(argument, torch.Tensor):
+        return False
+    return not (argument.dtype is torch.float64 and argument.dim() == 0 and argument.is_cpu)
+
+
+def _signature(argument: Any) -> Hashable:
+    if _is_data(argument):
+        return argument.shape, argument.stride()
+    return repr(argument.item() if isinstance(argument, torch.Tensor) else argument)
+
+
+class _Specialized(torch.nn.Module):
+    """A graph with its sizes and numbers fixed, which leaves a function of tensors."""
+
+    def __init__(self, graph: torch.fx.GraphModule, arguments: Sequence[Any]) -> None:
+        super().__init__()
+        self.graph = graph
+        self._fixed = {index: value for index, value in enumerate(arguments) if not _is_data(value)}
+
+    def forward(self, *tensors: torch.Tensor) -> Any:
+        arguments = list(tensors)
+        for index, value in self._fixed.items():
+            arguments.insert(index, value)
+        return self.graph(*arguments)
+
+
+def compile_graph(
+    graph: torch.fx.GraphModule,
+    _example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Callable[..., Any]:
+    """Compiles at the first call with each set of shapes, where Dynamo cannot suppress an error."""
+    settings = dict(options or {})
+    if unknown := sorted(settings.keys() - _OPTIONS):
+        raise InputError(f"the backend takes the options {_OPTIONS}, got {unknown}")
+    if mode is not None and mode.startswith("max-autotune"):
+        settings.setdefault("tune", True)
+    models: dict[Hashable, CompiledModel] = {}
+
+    def run(*arguments: Any) -> Any:
+        tensors = tuple(filter(_is_data, arguments))
+        key = tuple(map(_signature, arguments))
+        if key not in models:
+            examples = tuple(tensor.detach() for tensor in tensors)
+            models[key] = api.compile(_Specialized(graph, arguments), examples, **settings)
+        return models[key](*tensors)
+
+    return run

@@ -1,0 +1,99 @@
+"""The `ferrule` command: the native tool, with ONNX translated for it first."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NoReturn
+
+from ferrule import installation
+from ferrule.api import import_onnx
+from ferrule.errors import Error, InputError
+from ferrule.notes import annotated_text
+from ferrule.tensor_files import write_weights_of
+
+# Flags whose value is a path, and so could be mistaken for the model.
+_PATH_FLAGS = ("o", "weights", "input", "output", "tune-log", "trace")
+
+
+def _flag(argument: str) -> str | None:
+    return argument.lstrip("-").partition("=")[0] if argument.startswith("-") else None
+
+
+def _take_dims(arguments: list[str]) -> tuple[list[str], dict[str, int]]:
+    others, dims, rest = [], {}, iter(arguments)
+    for argument in rest:
+        if _flag(argument) != "dim":
+            others.append(argument)
+            continue
+        binding = argument.partition("=")[2] or next(rest, "")
+        name, _, size = binding.rpartition("=")
+        if not name or not size.isdecimal() or int(size) < 1:
+            raise InputError(f"--dim takes NAME=SIZE with a positive size, got '{binding}'")
+        if name in dims:
+            raise InputError(f"--dim gives '{name}' twice")
+        dims[name] = int(size)
+    return others, dims
+
+
+def _find_onnx(arguments: list[str]) -> int | None:
+    for index in range(1, len(arguments)):
+        argument, before = arguments[index], arguments[index - 1]
+        is_value = _flag(before) in _PATH_FLAGS and "=" not in before
+        if argument.endswith(".onnx") and _flag(argument) is None and not is_value:
+            return index
+    return None
+
+
+def _check_output(arguments: list[str], model: Path) -> None:
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=True):
+        if _flag(argument) == "o":
+            output = Path(argument.partition("=")[2] or following)
+            if output.exists() and output.samefile(model):
+                raise InputError(f"-o would overwrite the input '{model}'")
+
+
+def _run_onnx(arguments: list[str], index: int, dims: dict[str, int]) -> int:
+    tool, model = installation.find("bin/ferrule"), Path(arguments[index])
+    imported = import_onnx(model, dims)
+    _check_output(arguments, model)
+    with tempfile.TemporaryDirectory(prefix="ferrule-") as folder:
+        text = Path(folder, f"{model.stem}.mlir")
+        text.write_text(annotated_text(imported))
+        command = [str(tool), *arguments[:index], str(text), *arguments[index + 1 :]]
+        if arguments[0] != "fuzz" and not {"weights", "random-weights"} & set(map(_flag, arguments)):
+            command.append(
+                f"--weights={write_weights_of(imported.network, text.with_suffix('.safetensors'))}"
+            )
+        status = subprocess.run(command, env=installation.environment(), check=False).returncode
+    return status if status >= 0 else 128 - status
+
+
+def _become(tool: str, arguments: list[str]) -> NoReturn:
+    os.execve(installation.find(f"bin/{tool}"), [tool, *arguments], installation.environment())
+
+
+def _fail(error: Exception) -> NoReturn:
+    sys.exit(f"error: {error}")
+
+
+def main() -> NoReturn:
+    try:
+        arguments, dims = _take_dims(sys.argv[1:])
+        if (index := _find_onnx(arguments)) is not None:
+            sys.exit(_run_onnx(arguments, index, dims))
+        if dims:
+            raise InputError("--dim binds the symbolic dimensions of an .onnx model, and this is not one")
+        _become("ferrule", arguments)
+    except (Error, OSError) as error:
+        _fail(error)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def opt_main() -> NoReturn:
+    try:
+        _become("ferrule-opt", sys.argv[1:])
+    except (Error, OSError) as error:
+        _fail(error)

@@ -1,0 +1,168 @@
+"""A compiled model."""
+
+import copy
+import os
+import shutil
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ferrule.artifact import Artifact
+from ferrule.errors import InputError
+from ferrule.executor import Executor
+from ferrule.imported import Flatten, Rebuild
+from ferrule.notes import Notes
+from ferrule.tensors import Place, Tensor, View, is_torch, place_of, to_stored
+
+
+class CompiledModel:
+    """What `ferrule.compile` and `ferrule.load` return. `device` is "cuda", "sim" or "reference".
+
+    Results are NumPy arrays or torch tensors, as the inputs were, and are the caller's to keep.
+    """
+
+    def __init__(
+        self,
+        artifact: Artifact,
+        device: str,
+        executor: Executor,
+        flatten: Flatten | None = None,
+        rebuild: Rebuild | None = None,
+    ) -> None:
+        self.device = device
+        self._artifact, self._executor = artifact, executor
+        self._flatten, self._rebuild = flatten, rebuild
+        notes = Notes.read(artifact.source)
+        self._inputs = {
+            n: View.of("input", p, notes.input_orders.get(n, ())) for n, p in artifact.inputs.items()
+        }
+        self._outputs = {
+            n: View.of("output", p, notes.output_orders.get(n, ())) for n, p in artifact.outputs.items()
+        }
+        self._unused_weights = set(notes.unused_weights)
+        self._lock = threading.RLock()
+        self._unset = set(self._inputs)
+        self._place: Place = None
+        self._has_outputs = False
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{name}: {view.type_name}{list(view.shape)}" for name, view in views.items())
+            for views in (self._inputs, self._outputs)
+        )
+        return f"<CompiledModel ({inputs}) -> ({outputs}) on {self.device}>"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the model on these tensors. The fixed buffers are not involved."""
+        if self._flatten:
+            values = self._flatten(args, kwargs)
+        else:
+            named = self._by_name(args, kwargs)
+            if missing := [name for name in self._inputs if name not in named]:
+                raise InputError(f"no value was given for the inputs {missing}")
+            values = [named[name] for name in self._inputs]
+        inputs = [view.to_port(value) for view, value in zip(self._inputs.values(), values, strict=True)]
+
+        def run() -> list[Tensor]:
+            with self._lock:
+                outputs = self._executor.call(inputs, place_of(inputs))
+            return [view.from_port(y) for view, y in zip(self._outputs.values(), outputs, strict=True)]
+
+        if sources := [value for value in values if is_torch(value) and value.requires_grad]:
+            from ferrule.gradients import without_backward
+
+            return self._result(without_backward(run, sources))
+        return self._result(run())
+
+    def set_input(self, /, *args: Tensor, **kwargs: Tensor) -> None:
+        """Copies any of the inputs, by position or name, into the fixed buffers."""
+        given = {
+            name: self._inputs[name].to_port(value) for name, value in self._by_name(args, kwargs).items()
+        }
+        with self._lock:
+            for name, tensor in given.items():
+                self._executor.set_input(self._inputs[name].port, tensor)
+                self._unset.discard(name)
+            if given:
+                self._place = place_of(given.values())
+
+    def capture(self) -> None:
+        """Builds the graph for the fixed buffers now, so that the first replay need not."""
+        with self._lock:
+            self._executor.capture()
+
+    def replay(self) -> None:
+        """Launches the graph on the fixed buffers, on the current stream, and does not wait."""
+        with self._lock:
+            if self._unset:
+                raise InputError(f"set_input() has not been given the inputs {sorted(self._unset)}")
+            self._executor.replay()
+            self._has_outputs = True
+
+    def get_output(self, key: int | str = 0) -> Tensor:
+        """A copy of an output of the last replay, of the kind of tensor that `set_input` last got."""
+        names = list(self._outputs)
+        name = names[key] if isinstance(key, int) and -len(names) <= key < len(names) else key
+        if not isinstance(name, str) or name not in self._outputs:
+            raise InputError(f"the model has no output {key!r}; it has {names}")
+        with self._lock:
+            if not self._has_outputs:
+                raise InputError("there is no output before the first replay() or run()")
+            view = self._outputs[name]
+            return view.from_port(self._executor.get_output(view.port, self._place))
+
+    def run(self, /, *args: Tensor, **kwargs: Tensor) -> Any:
+        """`set_input`, `replay`, and then all the outputs."""
+        with self._lock:
+            self.set_input(*args, **kwargs)
+            self.replay()
+            return self._result([self.get_output(name) for name in self._outputs])
+
+    def info(self) -> dict[str, Any]:
+        """What `ferrule inspect --json` prints."""
+        return copy.deepcopy(self._artifact.info)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the artifact, with the current weights."""
+        with self._lock:
+            try:
+                shutil.copyfile(self._artifact.file(), path)
+            except OSError as error:
+                raise InputError(f"cannot write '{path}': {error.strerror}") from None
+
+    def set_weights(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Replaces any of the weights, with no recompile. A wrong name, shape or type changes nothing."""
+        if not isinstance(state_dict, Mapping):
+            raise InputError(
+                f"weights must be a mapping from names to tensors, got {type(state_dict).__name__}"
+            )
+        ports = self._artifact.weights
+        if unknown := [name for name in state_dict if name not in ports and name not in self._unused_weights]:
+            raise InputError(f"the model has no weights named {unknown}")
+        stored = {
+            name: to_stored(View.of("weight", ports[name]).to_port(value), ports[name].dtype)
+            for name, value in state_dict.items()
+            if name in ports
+        }
+        if stored:
+            with self._lock:
+                self._executor.set_weights(stored)
+                self._artifact.replace_weights(stored)
+
+    def _by_name(self, args: Sequence[Tensor], kwargs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        names = list(self._inputs)
+        if len(args) > len(names):
+            raise InputError(f"the model has the inputs {names}, but got {len(args)} arguments")
+        named = dict(zip(names, args, strict=False))
+        for name, value in kwargs.items():
+            if name not in self._inputs:
+                raise InputError(f"the model has no input named '{name}'; it has {names}")
+            if name in named:
+                raise InputError(f"input '{name}' is given twice")
+            named[name] = value
+        return named
+
+    def _result(self, outputs: list[Tensor]) -> Any:
+        if self._rebuild:
+            return self._rebuild(outputs)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)

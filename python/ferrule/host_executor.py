@@ -1,0 +1,58 @@
+"""Runs an artifact on the simulator or the reference, through `ferrule run`."""
+
+import tempfile
+import urllib.parse
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ferrule.artifact import Artifact
+from ferrule.errors import DeviceError
+from ferrule.installation import run_tool
+from ferrule.net import Array, Port
+from ferrule.tensors import Place, Tensor, from_stored, to_stored
+
+
+class HostExecutor:
+    def __init__(self, artifact: Artifact, device: str) -> None:
+        self._artifact = artifact
+        self._device = device
+        self._inputs: dict[Port, Array] = {}
+        self._outputs: dict[Port, Array] = {}
+
+    def call(self, inputs: Sequence[Tensor], place: Place) -> list[Tensor]:
+        pairs = zip(self._artifact.inputs.values(), inputs, strict=True)
+        outputs = self._run({port: to_stored(tensor, port.dtype) for port, tensor in pairs})
+        return [from_stored(stored, port.dtype, place) for port, stored in outputs.items()]
+
+    def set_input(self, port: Port, tensor: Tensor) -> None:
+        self._inputs[port] = to_stored(tensor, port.dtype).copy()
+
+    def capture(self) -> None:
+        """There is no graph to build."""
+
+    def replay(self) -> None:
+        self._outputs = self._run(self._inputs)
+
+    def get_output(self, port: Port, place: Place) -> Tensor:
+        return from_stored(self._outputs[port].copy(), port.dtype, place)
+
+    def set_weights(self, stored: Mapping[str, Array]) -> None:
+        """Every run reads them from the artifact."""
+
+    def _run(self, inputs: Mapping[Port, Array]) -> dict[Port, Array]:
+        with tempfile.TemporaryDirectory(prefix="ferrule-") as name:
+            folder, flags = Path(name), ["--device", self._device]
+            for index, (port, stored) in enumerate(inputs.items()):
+                np.save(folder / f"{index}.npy", port.dtype.decode(stored))
+                flags.append(f"--input={port.name}={folder / f'{index}.npy'}")
+            run_tool("run", self._artifact.file(), *flags, "--output", folder / "out", failure=DeviceError)
+            return {
+                port: port.dtype.encode(np.load(folder / "out" / _file_name(port)))
+                for port in self._artifact.outputs.values()
+            }
+
+
+def _file_name(port: Port) -> str:
+    return urllib.parse.quote(port.name, safe="").replace("~", "%7E") + ".npy"

@@ -1,0 +1,114 @@
+"""Moves between the caller's tensors, of NumPy or PyTorch, and the bytes of a port."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ferrule.errors import InputError
+from ferrule.imported import Order
+from ferrule.net import Array, DType, Port
+
+# A NumPy array or a torch.Tensor. PyTorch is never imported for a caller who has not done so.
+Tensor: TypeAlias = Any
+# Where results go: a torch.device, or None for NumPy.
+Place: TypeAlias = Any
+
+
+def is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_cuda(place: Place) -> bool:
+    return place is not None and place.type == "cuda"
+
+
+def place_of(tensors: Iterable[Tensor]) -> Place:
+    """The GPU if any tensor is there, else PyTorch's CPU if any is PyTorch's."""
+    place = None
+    for tensor in tensors:
+        if is_torch(tensor):
+            if tensor.is_cuda:
+                return tensor.device
+            place = tensor.device
+    return place
+
+
+def torch_dtype(dtype: DType) -> Any:
+    return getattr(sys.modules["torch"], dtype.long_name)
+
+
+def type_name(tensor: Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.") if is_torch(tensor) else str(tensor.dtype.name)
+
+
+def as_tensor(what: str, value: object) -> Tensor:
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    if not is_torch(value):
+        raise InputError(f"{what} must be a NumPy array or a torch.Tensor, got {type(value).__name__}")
+    tensor: Tensor = value
+    if tensor.layout is not sys.modules["torch"].strided or not (tensor.is_cuda or tensor.is_cpu):
+        raise InputError(
+            f"{what} must be dense and on the CPU or a GPU, got {tensor.layout} on {tensor.device}"
+        )
+    return tensor
+
+
+def to_stored(tensor: Tensor, dtype: DType) -> Array:
+    """The tensor's bytes on the host, in row-major order. They may be the tensor's own."""
+    if not is_torch(tensor):
+        return dtype.encode(tensor)
+    tensor = tensor.detach().cpu().resolve_neg()
+    if dtype is DType.bf16:
+        tensor = tensor.view(sys.modules["torch"].int16)
+    return np.asarray(tensor.numpy(), order="C").view(dtype.storage)
+
+
+def from_stored(stored: Array, dtype: DType, place: Place) -> Tensor:
+    if place is None:
+        return dtype.decode(stored)
+    bits = stored.view(np.int16) if dtype is DType.bf16 else stored
+    return sys.modules["torch"].from_numpy(bits).view(torch_dtype(dtype)).to(place)
+
+
+def _permute(tensor: Tensor, order: Order) -> Tensor:
+    if not order:
+        return tensor
+    return tensor.permute(order) if is_torch(tensor) else tensor.transpose(order)
+
+
+@dataclass(frozen=True)
+class View:
+    """A port as the caller sees it, which is with its dimensions in another order if it has one."""
+
+    port: Port
+    what: str
+    order: Order
+    inverse: Order
+    shape: tuple[int, ...]
+    type_name: str
+
+    @classmethod
+    def of(cls, role: str, port: Port, order: Iterable[int] = ()) -> "View":
+        order = tuple(order)
+        inverse = tuple(order.index(axis) for axis in range(len(order)))
+        shape = tuple(port.shape[axis] for axis in inverse) if order else port.shape
+        return cls(port, f"{role} '{port.name}'", order, inverse, shape, port.dtype.long_name)
+
+    def to_port(self, value: object) -> Tensor:
+        """Checks the caller's tensor, and gives it the port's shape with no copy."""
+        tensor = as_tensor(self.what, value)
+        given = type_name(tensor)
+        stands_in = given == "float32" and self.port.dtype is DType.bf16 and not is_torch(tensor)
+        if tensor.shape != self.shape or (given != self.type_name and not stands_in):
+            raise InputError(
+                f"{self.what} must be {self.type_name}{list(self.shape)}, got {given}{list(tensor.shape)}"
+            )
+        return _permute(tensor, self.order)
+
+    def from_port(self, tensor: Tensor) -> Tensor:
+        return _permute(tensor, self.inverse)
