@@ -1,0 +1,203 @@
+"""Elementwise ops and activations."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ferrule.from_onnx.node import Node, Translator
+from ferrule.from_onnx.tensors import Tensor, code_of, dtype_of, numpy_type
+from ferrule.net import Builder, DType, Value, shapes
+from ferrule.net.shapes import require
+
+_UNARY = "Abs Ceil Cos Erf Exp Expm1 Floor HardSwish Log Log1p Mish Neg Reciprocal Round Sigmoid Sin Softplus"
+_BINARY = "Add And Div Max Min Mul Or Sub Xor"
+_COMPARISONS = {"Greater": "gt", "GreaterOrEqual": "ge", "Less": "lt", "LessOrEqual": "le"}
+_HUGE = 1e9  # From here on, x * x + 1 is x * x.
+
+
+def _unary(n: Node) -> Value:
+    return n.b.unary(n.op.lower(), n.value(0))
+
+
+def _binary(n: Node) -> Value:
+    return functools.reduce(functools.partial(n.b.binary, n.op.lower()), n.values())
+
+
+def _compare(n: Node) -> Value:
+    return n.b.compare(_COMPARISONS[n.op], n.value(0), n.value(1))
+
+
+def _equal(n: Node) -> Value:
+    x, y = n.values()
+    return ~(x ^ y) if x.dtype is DType.i1 else n.b.compare("eq", x, y)
+
+
+def _formula(function: Callable[[Builder, Value], Value]) -> Translator:
+    """An op of several steps, between which nothing is rounded to 16 bits."""
+
+    def translate(n: Node) -> Value:
+        x = n.value(0)
+        shapes.floats(n.op, x)
+        return n.b.cast(function(n.b, n.b.cast(x, DType.f32)), x.dtype)
+
+    return translate
+
+
+def _sinh(b: Builder, x: Value) -> Value:
+    half = x * 0.5
+    return (b.expm1(half) - b.expm1(-half)) * ((b.exp(half) + b.exp(-half)) * 0.5)
+
+
+def _cosh(b: Builder, x: Value) -> Value:
+    root = b.exp(b.abs(x) * 0.5)
+    return root * 0.5 * root + 0.5 / root / root
+
+
+def _asinh(b: Builder, x: Value) -> Value:
+    a = b.abs(x)
+    moderate = b.log1p(a + a * a / (1 + b.sqrt(1 + a * a)))
+    return b.sign(x) * b.select(b.compare("gt", a, _HUGE), b.log(a) + math.log(2), moderate)
+
+
+def _acosh(b: Builder, x: Value) -> Value:
+    moderate = b.log1p(x - 1 + b.sqrt(x - 1) * b.sqrt(x + 1))
+    return b.select(b.compare("gt", x, _HUGE), b.log(x) + math.log(2), moderate)
+
+
+def _atan(b: Builder, x: Value) -> Value:
+    a = b.abs(x)
+    steep = b.compare("gt", a, 1)
+    t = b.select(steep, 1 / a, a)
+    # The guess is within 0.005. Adding the tangent of its error leaves a third of that error's cube.
+    guess = t / (1 + 0.28 * t * t)
+    tangent = b.tan(guess)
+    angle = guess + (t - tangent) / (1 + t * tangent)
+    return b.sign(x) * b.select(steep, math.pi / 2 - angle, angle)
+
+
+def _relu(n: Node) -> Value:
+    x = n.value(0)
+    return n.b.relu(x) if x.dtype.is_float else n.b.max(x, 0)
+
+
+def _sign(n: Node) -> Value:
+    x = n.value(0)
+    return n.b.sign(x) if x.dtype.is_float else n.b.min(n.b.max(x, -1), 1)
+
+
+def _gelu(n: Node) -> Value:
+    exact = n.choice("approximate", ("none", "tanh")) == "none"
+    return n.b.unary("gelu" if exact else "gelu_tanh", n.value(0))
+
+
+def _hard_sigmoid(n: Node) -> Value:
+    x, alpha, beta = n.value(0), n.attribute("alpha"), n.attribute("beta")
+    if np.float32(alpha) == np.float32(1 / 6) and beta == 0.5:
+        return n.b.hardsigmoid(x)
+    return n.b.cast(n.b.clamp(n.b.cast(x, DType.f32) * alpha + beta, min=0, max=1), x.dtype)
+
+
+def _prelu(n: Node) -> Value:
+    x = n.value(0)
+    return n.b.select(n.b.compare("lt", x, 0), x * n.value(1), x)
+
+
+def _clip(n: Node) -> Value:
+    x = n.value(0)
+    known = {name: n.known(index) for index, name in ((1, "min"), (2, "max")) if n.has(index)}
+    bounds = {name: float(bound.item()) for name, bound in known.items() if bound is not None}
+    ordered = bounds.get("min", -math.inf) <= bounds.get("max", math.inf)
+    if x.dtype.is_float and known and len(bounds) == len(known) and ordered:
+        return n.b.clamp(x, **bounds)
+    for index, op in ((1, "max"), (2, "min")):
+        if n.has(index):
+            x = n.b.binary(op, x, n.b.reshape(n.value(index), ()))
+    return x
+
+
+def _pow(n: Node) -> Value:
+    x, y = n.values()
+    shapes.floats("pow", x)
+    common = x.dtype if x.dtype is y.dtype else DType.f32
+    exponent = n.known(1)
+    if exponent is not None and exponent.size == 1 and common.convert(exponent.item()) == exponent.item():
+        y = n.b.constant(np.full(y.shape, exponent.item()), common)
+    return n.b.cast(n.b.pow(n.b.cast(x, common), n.b.cast(y, common)), x.dtype)
+
+
+def _mod(n: Node) -> Value:
+    x, y = n.values()
+    require(x.dtype.is_integer, "only integers are supported")
+    rest = x - x / y * y
+    if n.flag("fmod"):
+        return rest
+    signs_differ = n.b.compare("lt", rest, 0) ^ n.b.compare("lt", y, 0)
+    return n.b.select(n.b.compare("ne", rest, 0) & signs_differ, rest + y, rest)
+
+
+def _sum(n: Node) -> Value:
+    return functools.reduce(n.b.add, n.values())
+
+
+def _is_inf(n: Node) -> Tensor:
+    x = n.value(0)
+    signs = [sign for sign, name in ((-1, "detect_negative"), (1, "detect_positive")) if n.flag(name)]
+    tests = [n.b.compare("eq", x, sign * math.inf) for sign in signs]
+    return functools.reduce(n.b.or_, tests) if tests else np.zeros(x.shape, bool)
+
+
+def _cast(n: Node) -> Tensor:
+    n.ignore("saturate", "round_mode")  # They are for 8-bit floats.
+    code = n.attribute("to") if n.op == "Cast" else code_of(n.tensor(1))
+    dtype = dtype_of(code)
+    known = n.known(0)
+    return n.b.cast(n.value(0), dtype) if known is None else known.astype(numpy_type(code))
+
+
+def _dropout(n: Node) -> list[Tensor]:
+    n.ignore("seed")
+    if n.has(1):
+        n.tensor(1)
+    if any(n.ints(2)):
+        ratio = n.known(1)
+        require(ratio is not None and not ratio.any(), "training mode is not supported")
+    x = n.value(0)
+    return [x, np.broadcast_to(True, x.shape)]
+
+
+TRANSLATORS: dict[str, Translator] = {
+    **dict.fromkeys([*_UNARY.split(), "Sqrt", "Tan", "Tanh"], _unary),
+    **dict.fromkeys(_BINARY.split(), _binary),
+    **dict.fromkeys(_COMPARISONS, _compare),
+    "Acos": _formula(lambda b, x: 2 * _atan(b, b.sqrt((1 - x) / (1 + x)))),
+    "Acosh": _formula(_acosh),
+    "Asin": _formula(lambda b, x: _atan(b, x / b.sqrt((1 - x) * (1 + x)))),
+    "Asinh": _formula(_asinh),
+    "Atan": _formula(_atan),
+    "Atanh": _formula(lambda b, x: (b.log1p(x) - b.log1p(-x)) * 0.5),
+    "Cast": _cast,
+    "CastLike": _cast,
+    "Clip": _clip,
+    "Cosh": _formula(_cosh),
+    "Dropout": _dropout,
+    "Elu": lambda n: n.b.elu(n.value(0), alpha=n.attribute("alpha")),
+    "Equal": _equal,
+    "Gelu": _gelu,
+    "HardSigmoid": _hard_sigmoid,
+    "IsInf": _is_inf,
+    "IsNaN": lambda n: n.b.compare("ne", n.value(0), n.value(0)),
+    "LeakyRelu": lambda n: n.b.leaky_relu(n.value(0), slope=n.attribute("alpha")),
+    "Mean": lambda n: _sum(n) / n.input_count,
+    "Mod": _mod,
+    "Not": lambda n: ~n.value(0),
+    "Pow": _pow,
+    "PRelu": _prelu,
+    "Relu": _relu,
+    "Selu": lambda n: n.b.elu(n.value(0), alpha=n.attribute("alpha")) * n.attribute("gamma"),
+    "Sign": _sign,
+    "Sinh": _formula(_sinh),
+    "Sum": _sum,
+    "Where": lambda n: n.b.select(n.value(0), n.value(1), n.value(2)),
+}

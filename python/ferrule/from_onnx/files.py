@@ -1,0 +1,83 @@
+"""Reads a model and its tensors, which may lie in other files of its folder."""
+
+import os
+from collections.abc import MutableSequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+from numpy.typing import NDArray
+
+from ferrule.errors import ModelError
+
+
+def read_model(source: str | os.PathLike[str] | onnx.ModelProto) -> tuple[onnx.ModelProto, Path | None]:
+    """The model, without its external data, and the folder that holds that data."""
+    if isinstance(source, onnx.ModelProto):
+        model, folder, name = source, None, "the model"
+    else:
+        path = Path(source)
+        folder, name = path.absolute().parent.resolve(), str(path)
+        try:
+            model = onnx.ModelProto.FromString(path.read_bytes())
+        except OSError as error:
+            raise ModelError(f"cannot read {name}: {error.strerror}") from error
+        except DecodeError as error:
+            raise ModelError(f"{name} is not an ONNX model, or is damaged or truncated") from error
+    for part, found in (("outputs", model.graph.output), ("opset", model.opset_import)):
+        if not found:
+            raise ModelError(f"{name} is not an ONNX model, or is damaged or truncated: it has no {part}")
+    if not _has_valid_text(model):
+        raise ModelError(f"{name} is damaged: a name is not valid UTF-8")
+    return model, folder
+
+
+def _has_valid_text(message: Any) -> bool:
+    """Protobuf gives bytes for a string that it cannot decode."""
+    if isinstance(message, onnx.TensorProto):  # Listing its fields would copy its data.
+        return isinstance(message.name, str)
+    for field, value in message.ListFields():
+        entries = value if isinstance(value, MutableSequence) else [value]
+        if field.type == field.TYPE_STRING and not all(isinstance(entry, str) for entry in entries):
+            return False
+        if field.type == field.TYPE_MESSAGE and not all(map(_has_valid_text, entries)):
+            return False
+    return True
+
+
+def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> NDArray[Any]:
+    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        tensor = onnx.TensorProto(
+            name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=_external(tensor, folder)
+        )
+    try:
+        if any(size < 0 for size in tensor.dims):
+            raise ValueError("a dimension is negative")
+        return onnx.numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise ModelError(f"the tensor '{tensor.name}' is damaged: {error}") from error
+
+
+def _external(tensor: onnx.TensorProto, folder: Path | None) -> bytes:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    subject = f"the external data of '{tensor.name}', '{location}',"
+    if folder is None:
+        raise ModelError(f"{subject} is not loaded: pass the model's path, or load it with its data")
+    try:
+        path = (folder / location).resolve()
+        if not path.is_relative_to(folder):
+            raise ModelError(f"{subject} is outside the model's folder")
+        if not path.is_file():
+            raise ModelError(f"{subject} is not a file in {folder}")
+        size = path.stat().st_size
+        offset = int(entries.get("offset", 0))
+        length = int(entries.get("length", size - offset))
+        if offset < 0 or length < 0 or offset + length > size:
+            raise ModelError(f"{subject} is truncated: {length} bytes at {offset} do not fit in {size}")
+        with path.open("rb") as file:
+            file.seek(offset)
+            return bytes(file.read(length))
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise ModelError(f"{subject} cannot be read: {error}") from error

@@ -1,0 +1,162 @@
+"""Convolutions, pools and norms."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+
+from ferrule.from_onnx.node import Node, Translator
+from ferrule.from_onnx.tensors import Tensor
+from ferrule.net import DType, Value, shapes
+from ferrule.net.shapes import require
+
+_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+
+
+def _halves(totals: Sequence[int], auto_pad: str) -> list[int]:
+    smaller, larger = [total // 2 for total in totals], [total - total // 2 for total in totals]
+    return smaller + larger if auto_pad == "SAME_UPPER" else larger + smaller
+
+
+def _geometry(n: Node, x: Value, window: Sequence[int]) -> dict[str, Any]:
+    """The stride, dilation and padding of a convolution or a pool."""
+    count = len(window)
+    stride, dilation = n.attribute("strides", [1] * count), n.attribute("dilations", [1] * count)
+    pads, auto_pad = n.attribute("pads", [0] * 2 * count), n.choice("auto_pad", _AUTO_PADS)
+    require(auto_pad == "NOTSET" or not any(pads), "it has both pads and auto_pad")
+    reach = [(taps - 1) * step + 1 for taps, step in zip(window, dilation, strict=True)]
+    columns = list(zip(x.shape[2:], stride, reach, strict=True))
+    if n.op == "ConvTranspose":
+        same = [size * step for size, step, _ in columns] if auto_pad.startswith("SAME") else None
+        if wanted := n.attribute("output_shape", same):
+            extra = n.attribute("output_padding", [0] * count)
+            whole = [(size - 1) * step + span for size, step, span in columns]
+            totals = [size + more - goal for size, more, goal in zip(whole, extra, wanted, strict=True)]
+            # A result larger than the input spreads to is extended at its end.
+            pads = _halves([max(total, 0) for total in totals], auto_pad)
+            pads[count:] = [min(end, total) for end, total in zip(pads[count:], totals, strict=True)]
+            require(min(totals) >= -1, "an output_shape so far beyond the input's reach is not supported")
+    elif auto_pad.startswith("SAME"):
+        pads = _halves(
+            [max((size - 1) // step * step + span - size, 0) for size, step, span in columns], auto_pad
+        )
+    return {"stride": stride, "dilation": dilation, "padding": pads[:count], "padding_end": pads[count:]}
+
+
+def _conv(n: Node) -> Value:
+    x, weight, bias = n.value(0), n.value(1), n.optional(2)
+    window = list(weight.shape[2:])
+    require(n.attribute("kernel_shape", window) == window, "kernel_shape differs from the weight's shape")
+    geometry = _geometry(n, x, window)
+    if n.op == "ConvTranspose":
+        # Output padding and padding at the end cancel each other.
+        extra = n.attribute("output_padding", [0] * len(window))
+        trims = [end - more for end, more in zip(geometry["padding_end"], extra, strict=True)]
+        geometry["padding_end"] = [max(trim, 0) for trim in trims]
+        geometry |= {"transposed": True, "output_padding": [max(-trim, 0) for trim in trims]}
+    return n.b.conv(x, weight, bias, groups=n.attribute("group"), **geometry)
+
+
+def _pool_options(n: Node, x: Value) -> dict[str, Any]:
+    window = n.attribute("kernel_shape")
+    # With auto_pad, the standard's two formulas for the size come to the same.
+    ceil_mode = n.flag("ceil_mode") and n.attribute("auto_pad") == "NOTSET"
+    return {"window": window, "ceil_mode": ceil_mode, **_geometry(n, x, window)}
+
+
+def _max_pool(n: Node) -> Value:
+    n.ignore("storage_order")  # It is for the indices.
+    x = n.value(0)
+    return n.b.max_pool(x, **_pool_options(n, x))
+
+
+def _average_pool(n: Node) -> Value:
+    x = n.value(0)
+    return n.b.avg_pool(x, count_padding=n.flag("count_include_pad"), **_pool_options(n, x))
+
+
+def _lp_pool(n: Node) -> Value:
+    x, p = n.value(0), n.attribute("p")
+    options = _pool_options(n, x)
+    require(not options["ceil_mode"], "ceil_mode is not supported")
+    mean = n.b.avg_pool(n.b.abs(n.b.cast(x, DType.f32)) ** p, count_padding=True, **options)
+    return n.b.cast((mean * math.prod(options["window"])) ** (1 / p), x.dtype)
+
+
+def _lrn(n: Node) -> Value:
+    x, size = n.value(0), n.attribute("size")
+    wide = n.b.reshape(n.b.cast(x, DType.f32), (*x.shape[:2], -1))
+    by = f"(n, c, p, t) -> (n, c + t - {(size - 1) // 2}, p)"
+    mean = n.b.reduce("mean", n.b.remap(wide * wide, by, (*wide.shape, size)), [-1])
+    y = wide / (n.attribute("bias") + n.attribute("alpha") * mean) ** n.attribute("beta")
+    return n.b.cast(n.b.reshape(y, x.shape), x.dtype)
+
+
+def _batch_norm(n: Node) -> Value:
+    n.ignore("momentum")
+    require(not n.flag("training_mode"), "training mode is not supported")
+    x, scale, shift, mean, variance = n.values()
+    y = n.b.batch_norm(
+        x if x.rank > 1 else n.b.reshape(x, (-1, 1)),
+        mean,
+        variance,
+        scale=scale,
+        shift=shift,
+        epsilon=n.attribute("epsilon"),
+    )
+    return n.b.reshape(y, x.shape)
+
+
+def _unless_all(n: Node, index: int, neutral: float) -> Value | None:
+    known = n.known(index)
+    return None if known is not None and (known == neutral).all() else n.optional(index)
+
+
+def _instance_norm(n: Node) -> Value:
+    """Exporters write a group norm as an instance norm with a scale of one, between two reshapes."""
+    scale, shift = _unless_all(n, 1, 1), _unless_all(n, 2, 0)
+    return n.b.instance_norm(n.value(0), scale=scale, shift=shift, epsilon=n.attribute("epsilon"))
+
+
+def _group_norm(n: Node) -> Value:
+    n.choice("stash_type", (onnx.TensorProto.FLOAT,))
+    x, groups = n.value(0), n.attribute("num_groups")
+    scale, shift = n.value(1), n.value(2)
+    if n.version < 21:  # The parameters had one value for each group.
+        columns = (n.b.reshape(parameter, (groups, 1)) for parameter in (scale, shift))
+        scale, shift = (n.b.reshape(n.b.broadcast(c, (groups, x.shape[1] // groups)), [-1]) for c in columns)
+    return n.b.group_norm(x, groups, scale=scale, shift=shift, epsilon=n.attribute("epsilon"))
+
+
+def _row_norm(n: Node) -> list[Tensor]:
+    n.choice("stash_type", (onnx.TensorProto.FLOAT,))
+    x, scale, shift, epsilon = n.value(0), n.value(1), n.optional(2), n.attribute("epsilon")
+    axis = shapes.axis(n.attribute("axis"), x.rank)
+    norm = n.b.layer_norm if n.op == "LayerNormalization" else n.b.rms_norm
+    if all(p is None or (p.shape, p.dtype) == (x.shape[axis:], x.dtype) for p in (scale, shift)):
+        y = norm(x, scale=scale, shift=shift, epsilon=epsilon, axis=axis)
+    else:
+        y = n.b.cast(norm(x, epsilon=epsilon, axis=axis), scale.dtype) * n.b.broadcast(scale, x.shape)
+        y = y if shift is None else y + n.b.broadcast(shift, x.shape)
+    if n.output_count == 1:
+        return [y]
+    wide, axes = n.b.cast(x, DType.f32), range(axis, x.rank)
+    mean = n.b.reduce("mean", wide, axes, keep_dims=True)
+    centred = wide - mean
+    return [y, mean, n.b.rsqrt(n.b.reduce("mean", centred * centred, axes, keep_dims=True) + epsilon)]
+
+
+TRANSLATORS: dict[str, Translator] = {
+    "AveragePool": _average_pool,
+    "BatchNormalization": _batch_norm,
+    "Conv": _conv,
+    "ConvTranspose": _conv,
+    "GroupNormalization": _group_norm,
+    "InstanceNormalization": _instance_norm,
+    "LayerNormalization": _row_norm,
+    "LpPool": _lp_pool,
+    "LRN": _lrn,
+    "MaxPool": _max_pool,
+    "RMSNormalization": _row_norm,
+}

@@ -1,0 +1,169 @@
+"""Imports a whole model: its opset, inputs, weights and outputs."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+
+import onnx
+
+from ferrule.errors import InputError, ModelError, UnsupportedError
+from ferrule.from_onnx.files import read_model, read_tensor
+from ferrule.from_onnx.table import OLDEST_OPSET
+from ferrule.from_onnx.tensors import DTYPES, as_value, code_of, dtype_of
+from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError, is_outdated, standard_opset
+from ferrule.imported import Imported
+from ferrule.net import Array, Shape
+from ferrule.net.shapes import require
+
+_TORCH_SIGNATURE = "pkg.torch.export.ExportedProgram.graph_signature"
+
+
+def import_model(
+    source: str | os.PathLike[str] | onnx.ModelProto, dims: Mapping[str, int] | None = None
+) -> Imported:
+    """Translates a model. `dims` gives the size of each symbolic dimension of its inputs.
+
+    A dimension with neither a size nor a name goes by `INPUT.AXIS`. Float initializers become weights of the
+    same name, except those that decide a shape or are literals of PyTorch's exporter.
+    """
+    model, folder = read_model(source)
+    model = _upgraded(model)
+    graph = model.graph
+    require(not graph.sparse_initializer, "sparse initializers are not supported")
+    arrays = {tensor.name: read_tensor(tensor, folder) for tensor in graph.initializer}
+    inputs = [port for port in graph.input if port.name not in arrays]
+    shapes = _input_shapes(inputs, dims or {})
+    weights = {name for name, array in arrays.items() if _is_float(array)} - _literals(graph, arrays)
+    while True:
+        walk = Walk(model, folder)
+        scope = Scope(dict(arrays), standard_opset(model.opset_import, OLDEST_OPSET))
+        _declare_inputs(walk, scope, inputs, shapes)
+        for name in filter(weights.__contains__, arrays):
+            dtype = DTYPES[code_of(arrays[name])]
+            scope.tensors[name] = value = walk.builder.weight(
+                name, arrays[name].astype(dtype.numpy, copy=False), dtype
+            )
+            walk.weights[value] = name
+        try:
+            walk.run(_needed(graph), scope)
+        except WeightsDecideShapeError as error:
+            weights -= error.names
+        else:
+            return _finish(walk, scope, graph, weights)
+
+
+def _upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
+    opset, known = standard_opset(model.opset_import, OLDEST_OPSET), onnx.defs.onnx_opset_version()
+    require(opset <= known, f"the model has opset {opset}, but the installed onnx package ends at {known}")
+    if any(is_outdated(node, opset) for node in model.graph.node):
+        try:
+            return onnx.version_converter.convert_version(model, OLDEST_OPSET)
+        except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError):
+            pass  # The outdated nodes are then refused one by one.
+    return model
+
+
+def _is_float(array: Array) -> bool:
+    return array.size > 0 and code_of(array) in DTYPES and DTYPES[code_of(array)].is_float
+
+
+def _literals(graph: onnx.GraphProto, arrays: Mapping[str, Array]) -> set[str]:
+    """The initializers in which PyTorch's exporter put the numbers of a formula, as for GELU or GroupNorm.
+
+    The compiler must see those to recognise the formula. The exporter's signature tells them from state.
+    """
+    signature = next((entry.value for entry in graph.metadata_props if entry.key == _TORCH_SIGNATURE), None)
+    if signature is None:
+        return set()
+    neutral = {
+        name
+        for node in graph.node
+        if node.op_type == "InstanceNormalization"
+        for name, number in zip(node.input[1:], (1, 0), strict=False)
+        if name in arrays and (arrays[name] == number).all()
+    }
+    scalars = {name for name, array in arrays.items() if array.ndim == 0}
+    return (neutral | scalars) - set(re.findall(r"target='([^']*)'", signature))
+
+
+def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The nodes that lead to an output."""
+    names = {port.name for port in graph.output}
+    nodes = []
+    for node in reversed(graph.node):
+        if names.intersection(node.output):
+            nodes.append(node)
+            names |= _names_read(node)
+    return nodes[::-1]
+
+
+def _names_read(node: onnx.NodeProto) -> set[str]:
+    names = set(node.input) - {""}
+    for attribute in node.attribute:
+        names.update((port.name for port in attribute.g.output), *map(_names_read, attribute.g.node))
+    return names
+
+
+def _input_shapes(inputs: Sequence[onnx.ValueInfoProto], dims: Mapping[str, int]) -> list[Shape]:
+    declared: list[list[int | str]] = []
+    for port in inputs:
+        kind = port.type.tensor_type
+        require(kind.HasField("shape") or not kind.elem_type, f"the input '{port.name}' has no shape")
+        declared.append(
+            [
+                size.dim_value
+                if size.HasField("dim_value") and size.dim_value >= 0
+                else size.dim_param or f"{port.name}.{axis}"
+                for axis, size in enumerate(kind.shape.dim)
+            ]
+        )
+    symbols = list(dict.fromkeys(size for shape in declared for size in shape if isinstance(size, str)))
+    if unknown := [name for name in dims if name not in symbols]:
+        listed = ", ".join(map(repr, symbols)) or "none"
+        raise InputError(f"the inputs have no dimension {', '.join(map(repr, unknown))}; they have {listed}")
+    if unbound := [name for name in symbols if name not in dims]:
+        raise InputError(
+            f"no size is given for the symbolic dimension {', '.join(map(repr, unbound))}: "
+            f"pass --dim {unbound[0]}=SIZE, or dims={{{unbound[0]!r}: SIZE}}"
+        )
+    for name, size in dims.items():
+        if not isinstance(size, Integral) or size < 1:
+            raise InputError(f"the dimension '{name}' needs a positive whole size, got {size!r}")
+    return [tuple(int(dims[s]) if isinstance(s, str) else s for s in shape) for shape in declared]
+
+
+def _declare_inputs(
+    walk: Walk, scope: Scope, inputs: Sequence[onnx.ValueInfoProto], shapes: Sequence[Shape]
+) -> None:
+    for port, shape in zip(inputs, shapes, strict=True):
+        scope.tensors[port.name] = Lost()
+        try:
+            require(port.type.HasField("tensor_type"), "only tensors are supported")
+            require(0 not in shape, "empty tensors are not supported")
+            value = walk.builder.input(port.name, shape, dtype_of(port.type.tensor_type.elem_type))
+        except ModelError as error:
+            walk.refused.append(("input", port.name, str(error)))
+        else:
+            scope.tensors[port.name] = value
+            walk.inputs[value] = port.name
+
+
+def _finish(walk: Walk, scope: Scope, graph: onnx.GraphProto, weights: set[str]) -> Imported:
+    outputs = {}
+    for port in graph.output:
+        tensor = scope[port.name]
+        if isinstance(tensor, Lost):
+            continue
+        try:
+            require(port.name not in outputs, "it is listed twice")
+            require(tensor.size > 0, "empty tensors are not supported")
+            declared = port.type.tensor_type.elem_type
+            require(declared in (0, code_of(tensor)), "it does not have the declared element type")
+            outputs[port.name] = as_value(walk.builder, tensor)
+        except ModelError as error:
+            walk.refused.append(("output", port.name, str(error)))
+    if walk.refused:
+        raise UnsupportedError(walk.refused)
+    network = walk.builder.finish(outputs)
+    return Imported(network, unused_weights=frozenset(weights - set(network.weights)))

@@ -1,0 +1,124 @@
+"""One node, as its translator sees it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import onnx
+
+from ferrule.errors import ModelError
+from ferrule.from_onnx.tensors import Tensor, as_value
+from ferrule.net import Array, Builder, Value
+from ferrule.net.shapes import require
+
+
+class NotConstantError(ModelError):
+    """An operand that decides a shape or an op's form is not known at import."""
+
+    def __init__(self, role: str, value: Value) -> None:
+        super().__init__(f"'{role}' must be a constant")
+        self.value = value
+
+
+class Node:
+    """Records what the translator reads, so that nothing it overlooks goes unnoticed."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        proto: onnx.NodeProto,
+        schema: onnx.defs.OpSchema,
+        inputs: Sequence[Tensor | None],
+    ) -> None:
+        self.b = builder
+        self.op = proto.op_type
+        self.version = schema.since_version
+        self.input_count = len(inputs)
+        self.output_count = len(proto.output)
+        self.operands: list[Value] = []
+        self._proto = proto
+        self._schema = schema
+        self._inputs = inputs
+        self._attributes = {attribute.name: attribute for attribute in proto.attribute}
+        self._unread_attributes = set(self._attributes)
+        self._unread_inputs = {index for index, tensor in enumerate(inputs) if tensor is not None}
+
+    def has(self, index: int) -> bool:
+        return index < len(self._inputs) and self._inputs[index] is not None
+
+    def wants(self, output: int) -> bool:
+        return output < self.output_count and bool(self._proto.output[output])
+
+    def tensor(self, index: int) -> Tensor:
+        """An input of which only the type matters, or which may be used without becoming a value."""
+        tensor = self._inputs[index] if index < len(self._inputs) else None
+        if tensor is None:
+            raise ModelError(f"'{self._role(index)}' is missing")
+        self._unread_inputs.discard(index)
+        return tensor
+
+    def value(self, index: int) -> Value:
+        value = as_value(self.b, self.tensor(index))
+        self.operands.append(value)
+        return value
+
+    def optional(self, index: int) -> Value | None:
+        return self.value(index) if self.has(index) else None
+
+    def values(self) -> list[Value]:
+        return [self.value(index) for index in range(self.input_count)]
+
+    def known(self, index: int) -> Array | None:
+        """An input, if it is given and constant."""
+        tensor = self.tensor(index) if self.has(index) else None
+        return None if isinstance(tensor, Value) else tensor
+
+    def constant(self, index: int) -> Array:
+        tensor = self.tensor(index)
+        if isinstance(tensor, Value):
+            raise NotConstantError(self._role(index), tensor)
+        return tensor
+
+    def ints(self, index: int, default: Sequence[int] = ()) -> list[int]:
+        return [int(entry) for entry in (self.constant(index).flat if self.has(index) else default)]
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """The attribute, else the standard's default, else `default`."""
+        self._unread_attributes.discard(name)
+        attribute = self._attributes.get(name)
+        if attribute is None and name in self._schema.attributes:
+            attribute = self._schema.attributes[name].default_value
+        if attribute is None or not attribute.type:
+            return default
+        value = onnx.helper.get_attribute_value(attribute)
+        return value.decode() if isinstance(value, bytes) else value
+
+    def choice(self, name: str, choices: Sequence[Any]) -> Any:
+        """An attribute that is implemented only for `choices`, of which the first is the default."""
+        value = self.attribute(name, choices[0])
+        require(value in choices, f"{name} = {value} is not supported")
+        return value
+
+    def flag(self, name: str) -> bool:
+        return bool(self.choice(name, (0, 1)))
+
+    def ignore(self, *names: str) -> None:
+        """Declares that these attributes do not bear on the result."""
+        self._unread_attributes.difference_update(names)
+
+    def check_all_read(self, made: int) -> None:
+        overlooked = [
+            *(f"the attribute '{name}'" for name in sorted(self._unread_attributes)),
+            *(f"the input '{self._role(index)}'" for index in sorted(self._unread_inputs)),
+            *(
+                f"the output '{self._schema.outputs[min(index, len(self._schema.outputs) - 1)].name}'"
+                for index in range(made, self.output_count)
+                if self.wants(index)
+            ),
+        ]
+        require(not overlooked, f"no support for {', '.join(overlooked)}")
+
+    def _role(self, index: int) -> str:
+        return str(self._schema.inputs[min(index, len(self._schema.inputs) - 1)].name)
+
+
+Translator: TypeAlias = Callable[[Node], Tensor | list[Tensor]]

@@ -1,0 +1,27 @@
+"""Which ops are supported, and by what."""
+
+from ferrule.from_onnx import elementwise, indexing, layers, products, reductions, resize, views
+from ferrule.from_onnx.node import Translator
+
+OLDEST_OPSET = 13
+NEWEST_OPSET = 29
+
+TRANSLATORS: dict[str, Translator] = {
+    op: translator
+    for module in (elementwise, indexing, layers, products, reductions, resize, views)
+    for op, translator in module.TRANSLATORS.items()
+}
+
+# Any op that the standard defines by a function is expanded. These are the ones known to work that way.
+_EXPANDED = """
+    AffineGrid Attention CausalConvWithState Celu CenterCropPad GeGLU GroupedMatMul
+    MeanVarianceNormalization NegativeLogLikelihoodLoss RotaryEmbedding Shrink SoftmaxCrossEntropyLoss
+    Softsign SwiGLU Swish ThresholdedRelu
+"""
+# These need constant operands.
+_FOLDED = "BlackmanWindow Constant ConstantOfShape HammingWindow HannWindow If Range"
+
+
+def supported_ops() -> list[str]:
+    """The op types that can be imported. Most others can too, where all their inputs are constants."""
+    return sorted({*TRANSLATORS, *_EXPANDED.split(), *_FOLDED.split()})

@@ -1,0 +1,224 @@
+"""Translates nodes in order, through functions and constant branches, and collects what it must refuse."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from ferrule.errors import ModelError
+from ferrule.from_onnx import folding, functions
+from ferrule.from_onnx.files import read_tensor
+from ferrule.from_onnx.node import Node, NotConstantError
+from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, supported_ops
+from ferrule.from_onnx.tensors import DTYPES, Tensor, type_of
+from ferrule.net import Builder, Value
+from ferrule.net.shapes import require
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+_DEEPEST_CALL = 64
+_LONGEST_SHAPE = 64
+_NO_TRANSLATION = "the op is not supported"
+
+
+class Lost:
+    """Stands for a tensor of unknown type, behind a node that was refused."""
+
+
+class WeightsDecideShapeError(Exception):
+    """These initializers must be constants, so the walk has to start again."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = set(names)
+
+
+Entry = Tensor | Lost
+
+
+@dataclass(frozen=True)
+class Scope:
+    tensors: MutableMapping[str, Entry]
+    opset: int
+    path: tuple[str, ...] = ()
+    # In the standard's definition of an op, everything is put down to the user's node.
+    definition: bool = False
+
+    def __getitem__(self, name: str) -> Entry:
+        require(name in self.tensors, f"no input, initializer or earlier node defines '{name}'")
+        return self.tensors[name]
+
+
+def standard_opset(imports: Iterable[onnx.OperatorSetIdProto], default: int) -> int:
+    return next((entry.version for entry in imports if entry.domain in STANDARD_DOMAINS), default)
+
+
+class Walk:
+    def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
+        self.builder = Builder()
+        self.refused: list[tuple[str, str, str]] = []
+        self.inputs: dict[Value, str] = {}
+        self.weights: dict[Value, str] = {}
+        self._folder = folder
+        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._operands: dict[Value, Sequence[Value]] = {}
+        self._stand_ins: set[Value] = set()
+
+    def run(self, nodes: Iterable[onnx.NodeProto], scope: Scope) -> None:
+        for node in nodes:
+            label = node.name or next((name for name in node.output if name), node.op_type)
+            path = scope.path if scope.definition else (*scope.path, label)
+            inputs = [scope[name] if name else None for name in node.input]
+            results: Sequence[Entry]
+            try:
+                with self.builder.located("/".join(path)):
+                    results = self._node(node, inputs, replace(scope, path=path))
+            except ModelError as error:
+                if scope.definition:
+                    raise
+                self._refuse(node, "/".join(path), error)
+                results = self._guess(node, inputs, scope.opset)
+            scope.tensors.update(pair for pair in zip(node.output, results, strict=False) if pair[0])
+
+    def _node(self, node: onnx.NodeProto, entries: Sequence[Entry | None], scope: Scope) -> Sequence[Entry]:
+        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+            return self._call(function, node, entries, scope)
+        schema = _schema(node, scope.opset)
+        inputs = [entry for entry in entries if not isinstance(entry, Lost)]
+        if len(inputs) < len(entries):
+            require(functions.has_body(schema) or node.op_type in supported_ops(), _NO_TRANSLATION)
+            return [Lost() for _ in node.output]
+        if node.op_type == "If":
+            return self._branch(Node(self.builder, node, schema, inputs), scope)
+        if node.op_type == "Constant" and [attribute.name for attribute in node.attribute] == ["value"]:
+            return [read_tensor(node.attribute[0].t, self._folder)]
+        if folding.can_fold(node, inputs):
+            unknown = [
+                attribute.name for attribute in node.attribute if attribute.name not in schema.attributes
+            ]
+            require(not unknown, f"no support for the attribute {', '.join(map(repr, unknown))}")
+            external = onnx.TensorProto.EXTERNAL
+            require(all(a.t.data_location != external for a in node.attribute), "an attribute is external")
+            arrays = iter(folding.fold(node, inputs, scope.opset))
+            return [next(arrays) if name else Lost() for name in node.output]
+        if not scope.definition:
+            _infer(schema, node, inputs, scope.opset)
+        if node.op_type in TRANSLATORS:
+            return self._translate(Node(self.builder, node, schema, inputs))
+        if node.op_type in ("ConstantOfShape", "Range") or node.op_type.endswith("Window"):
+            for index in range(len(inputs)):
+                Node(self.builder, node, schema, inputs).constant(index)
+        body = functions.standard_body(schema, node, [type_of(tensor) for tensor in inputs], scope.opset)
+        if body is None:
+            inner = f"its definition needs {node.op_type}, which is not supported"
+            raise ModelError(inner if scope.definition else _NO_TRANSLATION)
+        return self._call(body, node, inputs, replace(scope, definition=True))
+
+    def _translate(self, node: Node) -> list[Tensor]:
+        try:
+            made = TRANSLATORS[node.op](node)
+        except (ArithmeticError, LookupError, ValueError) as error:
+            raise ModelError(f"its operands and attributes do not fit together: {error}") from error
+        results = made if isinstance(made, list) else [made]
+        node.check_all_read(len(results))
+        for result in results:
+            if isinstance(result, Value) and result not in node.operands:
+                self._operands[result] = node.operands
+        return results
+
+    def _call(
+        self, function: onnx.FunctionProto, call: onnx.NodeProto, inputs: Sequence[Entry | None], scope: Scope
+    ) -> list[Entry]:
+        require(len(scope.path) < _DEEPEST_CALL, "functions call each other without end")
+        fits = len(inputs) <= len(function.input) and not any(call.output[len(function.output) :])
+        require(fits, "the call has more inputs or outputs than the function")
+        pairs = zip(function.input, inputs, strict=False)
+        given = {name: tensor for name, tensor in pairs if tensor is not None}
+        inner = replace(scope, tensors=given, opset=standard_opset(function.opset_import, scope.opset))
+        self.run(functions.bound_nodes(function, call, set(function.input) - set(given)), inner)
+        outputs = zip(function.output, call.output, strict=False)
+        return [inner[name] if wanted else Lost() for name, wanted in outputs]
+
+    def _branch(self, node: Node, scope: Scope) -> list[Entry]:
+        condition = node.constant(0)
+        graph = node.attribute("then_branch" if condition.all() else "else_branch")
+        fits = isinstance(graph, onnx.GraphProto) and len(graph.output) == node.output_count
+        require(fits and condition.size == 1, "it needs one condition, and branches that give its outputs")
+        own: dict[str, Entry] = {t.name: read_tensor(t, self._folder) for t in graph.initializer}
+        inner = replace(scope, tensors=ChainMap(own, scope.tensors))
+        self.run(graph.node, inner)
+        return [inner[output.name] for output in graph.output]
+
+    def _refuse(self, node: onnx.NodeProto, label: str, error: ModelError) -> None:
+        reason = str(error)
+        if isinstance(error, NotConstantError):
+            sources = self._sources(error.value)
+            if sources & self._stand_ins:
+                return  # It might have been a constant, had the node before it been translated.
+            if inputs := [name for value, name in self.inputs.items() if value in sources]:
+                reason += f", but depends on the input {', '.join(map(repr, inputs))}"
+            elif weights := [name for value, name in self.weights.items() if value in sources]:
+                raise WeightsDecideShapeError(weights)
+        op = node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+        self.refused.append((op, label, reason))
+
+    def _sources(self, value: Value) -> set[Value]:
+        found, pending = {value}, [value]
+        while pending:
+            fresh = set(self._operands.get(pending.pop(), ())) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    def _guess(self, node: onnx.NodeProto, entries: Sequence[Entry | None], opset: int) -> list[Entry]:
+        """Stand-ins for the results of a refused node, so that the nodes behind it can still be judged."""
+        inputs = [entry for entry in entries if not isinstance(entry, Lost)]
+        try:
+            types = _infer(_schema(node, opset), node, inputs, opset) if len(inputs) == len(entries) else {}
+        except ModelError:
+            types = {}
+        return [self._stand_in(types.get(name, onnx.TypeProto()).tensor_type) for name in node.output]
+
+    def _stand_in(self, kind: onnx.TypeProto.Tensor) -> Entry:
+        shape = [dimension.dim_value for dimension in kind.shape.dim]
+        if kind.elem_type not in DTYPES or not kind.HasField("shape") or min(shape, default=1) < 1:
+            return Lost()
+        value = self.builder.input(f"$refused.{len(self._stand_ins)}", shape, DTYPES[kind.elem_type])
+        self._stand_ins.add(value)
+        return value
+
+
+def _schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
+    require(node.domain in STANDARD_DOMAINS, _NO_TRANSLATION)
+    require(onnx.defs.has(node.op_type, opset), f"opset {opset} has no such op")
+    schema = onnx.defs.get_schema(node.op_type, opset)
+    require(schema.since_version <= NEWEST_OPSET, f"its versions after {NEWEST_OPSET} are not supported")
+    require(not is_outdated(node, opset), f"its versions before opset {OLDEST_OPSET} are not supported")
+    return schema
+
+
+def is_outdated(node: onnx.NodeProto, opset: int) -> bool:
+    """Whether the op changed between `opset` and the oldest one that is translated."""
+    if opset >= OLDEST_OPSET or node.domain not in STANDARD_DOMAINS or not onnx.defs.has(node.op_type, opset):
+        return False
+    return bool(onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version > opset)
+
+
+def _infer(
+    schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int
+) -> Mapping[str, onnx.TypeProto]:
+    """Checks the node against the standard, and gives the types of its results as far as ONNX knows them."""
+    given = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if tensor is not None}
+    data = {
+        name: onnx.numpy_helper.from_array(tensor.astype(np.int64) if tensor.dtype == np.int32 else tensor)
+        for name, tensor in given.items()
+        if isinstance(tensor, np.ndarray) and tensor.size <= _LONGEST_SHAPE
+    }
+    types = {name: type_of(tensor) for name, tensor in given.items()}
+    try:
+        return onnx.shape_inference.infer_node_outputs(
+            schema, node, types, data, opset_imports=[onnx.helper.make_opsetid("", opset)]
+        )
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
+        raise ModelError(f"it is not valid ONNX: {str(error).strip()}") from error

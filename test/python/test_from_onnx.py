@@ -1,0 +1,222 @@
+"""The ONNX importer, on models written by hand."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+import ferrule
+from ferrule.from_onnx import import_model
+
+
+def parse(text, opset=18, **initializers):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]> {text}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(a, name) for name, a in initializers.items())
+    return model
+
+
+def normal(*shape):
+    return np.random.default_rng(len(shape)).standard_normal(shape).astype(np.float32)
+
+
+def compiled(model, **options):
+    return ferrule.compile(model, device="sim", precision="strict", **options)
+
+
+def assert_close(found, expected):
+    assert found.shape == expected.shape
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
+def refused(model):
+    with pytest.raises(ferrule.UnsupportedError) as caught:
+        import_model(model)
+    return caught.value
+
+
+def scaling():
+    return parse("g (float[N, 4] x) => (float[N, 4] y) { [scale] y = Mul(x, w) }", w=normal(4))
+
+
+def test_float_initializers_are_weights_that_can_be_replaced():
+    model = parse(
+        "g (float[2, 4] x) => (float[2, 3] y) { t = Transpose(w) y = MatMul(x, t) }", w=normal(3, 4)
+    )
+    m, x = compiled(model), normal(2, 4)
+    m.set_weights({"w": 2 * normal(3, 4)})
+    assert_close(m(x), x @ (2 * normal(3, 4)).T)
+
+
+def test_ops_carry_the_names_of_their_nodes():
+    assert 'loc("scale")' in import_model(scaling(), {"N": 2}).network.text
+
+
+def test_shape_arithmetic_is_folded():
+    model = parse("""g (float[N, 3, 4] x) => (float[N, 12] y) {
+        shape = Shape(x)  zero = Constant<value_ints = [0]>()  rest = Constant<value_ints = [-1]>()
+        batch = Gather(shape, zero)  new = Concat<axis = 0>(batch, rest)  y = Reshape(x, new) }""")
+    network = import_model(model, {"N": 5}).network
+    assert network.outputs[0].shape == (5, 12)
+    assert network.text.count("= net.") == 1
+
+
+def test_an_initializer_that_decides_a_shape_is_no_weight():
+    text = 'g (float[1, 2] x) => (float[1, 4] y) { s = Abs(scales) y = Resize(x, "", s) }'
+    network = import_model(parse(text, scales=np.float32([1, 2]))).network
+    assert (network.outputs[0].shape, network.weights) == ((1, 4), {})
+
+
+@pytest.mark.parametrize(
+    ("dims", "saying"),
+    [(None, "--dim N=SIZE"), ({"N": 2, "M": 3}, "no dimension 'M'; they have 'N'"), ({"N": 0}, "positive")],
+)
+def test_dimensions_must_be_bound(dims, saying):
+    with pytest.raises(ferrule.InputError, match=saying):
+        import_model(scaling(), dims)
+
+
+def test_one_error_lists_every_unsupported_node():
+    error = refused(
+        parse("""g (float[2, 2] x, int64[1] s) => (float y, float[?] r, float[?] c) {
+            [first] d = Det(x)  e = Relu(d)  [second] f = local.Mystery(e)  g = Relu(f)  [third] y = Det(g)
+            [fourth] r = Reshape(d, s)  [fifth] c = Relu<slope = 1.0>(x) }""")
+    )
+    nodes = [("Det", "first"), ("local.Mystery", "second"), ("Det", "third"), ("Reshape", "fourth")]
+    assert [entry[:2] for entry in error.ops] == [*nodes, ("Relu", "fifth")]
+    assert "depends on the input 's'" in str(error)
+    assert "slope" in str(error)
+
+
+def test_a_constant_index_out_of_range_is_refused():
+    model = parse("g (float[3] x) => (float[1] y) { y = Gather(x, i) }", i=np.int64([3]))
+    assert "out of range" in str(refused(model))
+
+
+def test_local_functions_take_attributes_and_optional_inputs():
+    model = parse("""g (float[8] x) => (float[8] y) { h = local.Leak<a = 0.5>(x)  y = local.Leak(h) }
+        <domain: "local", opset_import: ["": 18]>
+        Leak <a: float = 0.25> (v, top) => (r) { t = LeakyRelu<alpha: float = @a>(v)  r = Clip(t, "", top) }""")
+    x = normal(8)
+    assert_close(compiled(model)(x), np.where(x > 0, x, x / 8))
+
+
+def test_endless_recursion_is_refused():
+    model = parse("""g (float[8] x) => (float[8] y) { y = local.F(x) }
+        <domain: "local", opset_import: ["": 18, "local": 1]> F (v) => (r) { r = local.F(v) }""")
+    assert "without end" in str(refused(model))
+
+
+def test_an_older_opset_keeps_its_meaning():
+    x = normal(2, 3, 4)
+    y = compiled(parse("g (float[2, 3, 4] x) => (float[2, 3, 4] y) { y = Softmax<axis = 1>(x) }", 11))(x)
+    assert_close(y, np.exp(x) / np.exp(x).sum((1, 2), keepdims=True))
+
+
+def test_a_future_opset_is_refused():
+    with pytest.raises(ferrule.ModelError, match="opset 99"):
+        import_model(parse("g (float[2] x) => (float[2] y) { y = Relu(x) }", 99))
+
+
+@pytest.mark.parametrize(
+    ("opset", "node", "constants"),
+    [
+        (13, "ReduceMean<axes = [0, -1], keepdims = 0>(x)", {}),
+        (13, "ReduceL2<axes = [1]>(x)", {}),
+        (18, 'Einsum<equation = "abc,cd,db->a">(x, u, v)', {"u": normal(5, 2), "v": normal(2, 4)}),
+        (18, 'Einsum<equation = "...Ba,...Ca">(x, x)', {}),
+        (18, "GatherElements<axis = 1>(x, i)", {"i": np.int64([[[-1, 0], [2, 1]], [[3, 3], [0, -4]]])}),
+        (18, "Gather<axis = -1>(x, i)", {"i": np.int64([[4, 0], [-2, 1]])}),
+        (18, 'Pad<mode = "reflect">(x, p)', {"p": np.int64([0, 1, 3, 0, 2, 0])}),
+        (18, "Slice(x, s, e, a, t)", {k: np.int64([v]) for k, v in zip("seat", (9, -9, 2, -2), strict=True)}),
+        (
+            18,
+            "ConvTranspose<strides = [3], pads = [1, 2], output_padding = [1]>(x, w)",
+            {"w": normal(4, 2, 3)},
+        ),
+        (18, 'Conv<strides = [2], auto_pad = "SAME_LOWER">(x, w)', {"w": normal(3, 4, 2)}),
+    ],
+)
+def test_variants_match_the_reference_evaluator(opset, node, constants):
+    model, x = (
+        parse(f"g (float[2, 4, 5] x) => (float[] y) {{ y = {node} }}", opset, **constants),
+        normal(2, 4, 5),
+    )
+    assert_close(compiled(model)(x), ReferenceEvaluator(model).run(None, {"x": x})[0])
+
+
+@pytest.mark.parametrize("op", ["Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh"])
+def test_composed_functions_are_accurate_over_their_range(op):
+    sizes = np.concatenate([[0, 1, 0.9999, 1.0001, 89, np.inf, np.nan], np.logspace(-30, 30, 121)])
+    x = np.concatenate([sizes, -sizes, np.linspace(-2, 2, 101)]).astype(np.float32)
+    found = compiled(parse(f"g (float[{x.size}] x) => (float[] y) {{ y = {op}(x) }}"))(x)
+    with np.errstate(all="ignore"):
+        expected = getattr(np, op.replace("A", "arc").lower())(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.fixture
+def external():
+    """A model in a folder of its own, with its weight in `data.bin`."""
+    Path("model").mkdir()
+    onnx.save(scaling(), "model/m.onnx", save_as_external_data=True, location="data.bin", size_threshold=0)
+    return Path("model/m.onnx")
+
+
+def relocate(path, location):
+    model = onnx.load(path, load_external_data=False)
+    next(e for e in model.graph.initializer[0].external_data if e.key == "location").value = location
+    path.write_bytes(model.SerializeToString())
+
+
+def test_external_data_is_read(external):
+    np.testing.assert_array_equal(import_model(external, {"N": 1}).network.weights["w"], normal(4))
+
+
+@pytest.mark.parametrize("way", ["relative", "absolute", "linked file", "linked folder"])
+def test_external_data_outside_the_folder_is_refused(external, way):
+    outside = Path(shutil.move("model/data.bin", "data.bin")).absolute()
+    Path("model/link").symlink_to(outside)
+    Path("model/up").symlink_to(outside.parent)
+    locations = {"relative": "../data.bin", "linked file": "link", "linked folder": "up/data.bin"}
+    relocate(external, locations.get(way, str(outside)))
+    with pytest.raises(ferrule.ModelError, match="outside the model's folder"):
+        import_model(external, {"N": 1})
+
+
+def test_external_data_must_be_whole(external):
+    with pytest.raises(ferrule.ModelError, match="is not loaded"):
+        import_model(onnx.load(external, load_external_data=False), {"N": 1})
+    Path("model/data.bin").write_bytes(b"1234")
+    with pytest.raises(ferrule.ModelError, match="truncated"):
+        import_model(external, {"N": 1})
+    Path("model/data.bin").unlink()
+    with pytest.raises(ferrule.ModelError, match="is not a file"):
+        import_model(external, {"N": 1})
+
+
+def test_a_truncated_file_is_refused():
+    model = scaling()
+    del model.opset_import[1:]
+    data, path = model.SerializeToString(), Path("m.onnx")
+    for length in range(len(data)):
+        path.write_bytes(data[:length])
+        with pytest.raises(ferrule.ModelError, match="damaged or truncated"):
+            import_model(path, {"N": 1})
+
+
+def test_a_damaged_file_raises_only_errors_of_ferrule():
+    text = """g (float[1, 2, 4] x) => (float[] y) {
+        c = Conv<pads = [1, 1], auto_pad = "NOTSET">(x, w)  s = Shape(c)  r = Reshape(c, s)  y = Softsign(r) }"""
+    data, path = parse(text, w=normal(1, 2, 1)).SerializeToString(), Path("m.onnx")
+    refusals = 0
+    for place in range(len(data)):
+        for flip in (1, 8, 0x80):
+            path.write_bytes(data[:place] + bytes([data[place] ^ flip]) + data[place + 1 :])
+            try:
+                import_model(path)
+            except ferrule.Error:
+                refusals += 1
+    assert refusals > len(data)
