@@ -90,9 +90,7 @@ class Translation:
         if self._is_constant(node, op):
             return self._evaluate(node, op)
         if str(op) not in TRANSLATORS:
-            if torch.Tag.nondeterministic_seeded in op.tags:
-                raise ModelError("it draws random numbers; for dropout, call eval() on the model")
-            raise ModelError("there is no translation")
+            raise ModelError(_why_untranslated(op))
         traced = node.meta["val"]
         if isinstance(traced, Tensor) and 0 in describe(traced)[0]:
             return Unavailable("empty tensors are not supported")
@@ -141,6 +139,14 @@ class Translation:
         except (RuntimeError, IndexError) as error:
             raise ModelError(str(error)) from error
         return result.zero_() if str(op).startswith("aten.empty") else result
+
+
+def _why_untranslated(op: OpOverload) -> str:
+    if op is torch.ops.aten._native_batch_norm_legit_functional.default:
+        return "the norm is in training mode; call eval() on the model"
+    if torch.Tag.nondeterministic_seeded in op.tags:
+        return "it draws random numbers; for dropout, call eval() on the model"
+    return "there is no translation"
 
 
 def _op_name(node: fx.Node) -> str:

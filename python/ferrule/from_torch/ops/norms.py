@@ -2,12 +2,11 @@
 
 import torch
 
-from ferrule.errors import ModelError
 from ferrule.from_torch.ops.table import Call, Unavailable, translates
 from ferrule.net import Value
+from ferrule.net.shapes import require
 
 _STATISTIC = Unavailable("the statistics that a norm saves for training are not computed")
-_TRAINING = "the norm is in training mode; call eval() on the model"
 
 
 @translates("_native_batch_norm_legit_no_training")
@@ -60,8 +59,7 @@ def _instance_norm(
 ) -> Value:
     if mean is None or variance is None:
         return call.net.instance_norm(x, scale=scale, shift=shift, epsilon=epsilon)
-    if use_input_statistics:
-        raise ModelError(_TRAINING)
+    require(not use_input_statistics, "the norm is in training mode; call eval() on the model")
     return call.net.batch_norm(x, mean, variance, scale=scale, shift=shift, epsilon=epsilon)
 
 

@@ -85,6 +85,19 @@ def _variance(
     return (spread, mean) if call.name == "var_mean" else spread
 
 
+@translates("linalg_vector_norm")
+def _norm(call: Call, x: Value, order: float, dims: Dims, *_keepdim_dtype: object) -> Value:
+    net, x, axes = call.net, call.widen(x), _axes(x, dims)
+    require(order != 0, "the order 0 is not supported")
+    if order == 2:
+        norm = net.sqrt(_reduce("sum", x * x, axes))
+    elif math.isinf(order):
+        norm = _reduce("max" if order > 0 else "min", net.abs(x), axes)
+    else:
+        norm = _reduce("sum", net.abs(x) ** order, axes) ** (1 / order)
+    return net.reshape(call.promote(norm), call.shape)
+
+
 @translates("cumsum")
 def _cumsum(call: Call, x: Value, dim: int, _dtype: torch.dtype | None) -> Value:
     """Each step doubles the number of elements in a sum."""

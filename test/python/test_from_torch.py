@@ -1,0 +1,170 @@
+"""What the PyTorch importer makes of a model's arguments, state and names, and what it refuses."""
+
+from collections import OrderedDict
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.testing import assert_close
+
+import ferrule
+from ferrule.from_torch import import_module, supported_ops
+from models import Function
+
+CHANNELS_LAST = (0, 2, 3, 1)
+
+
+def compiled(model, inputs=None):
+    return ferrule.compile(model, inputs, device="reference")
+
+
+def refusals(model, *inputs):
+    with pytest.raises(ferrule.UnsupportedError) as caught:
+        import_module(model, inputs)
+    return caught.value
+
+
+def test_supported_ops_exist_in_pytorch():
+    for name in supported_ops():
+        _, op, overload = name.split(".")
+        assert hasattr(getattr(torch.ops.aten, op), overload), name
+
+
+def test_layers_stay_whole_and_keep_their_names():
+    layers = OrderedDict(conv=nn.Conv1d(4, 4, 3), group_norm=nn.GroupNorm(2, 4), mish=nn.Mish())
+    layers.update(batch_norm=nn.BatchNorm1d(4), gelu=nn.GELU(), max_pool=nn.MaxPool1d(2), silu=nn.SiLU())
+    layers.update(linear=nn.Linear(3, 5), layer_norm=nn.LayerNorm(5), softmax=nn.Softmax(-1))
+    model = nn.Sequential(OrderedDict(block=nn.Sequential(layers))).eval()
+
+    imported = import_module(model, (torch.randn(1, 4, 8),))
+
+    ops = [line.split() for line in imported.network.text.splitlines() if " = " in line and " loc(" in line]
+    found = [(words[2], words[-1]) for words in ops if words[2] != "net.weight"]
+    assert found == [(f"net.{name}", f'loc("block.{name}")') for name in layers]
+    assert imported.unused_weights == {"block.batch_norm.num_batches_tracked"}
+    assert imported.network.weights.keys() == model.state_dict().keys() - imported.unused_weights
+
+
+def test_tied_weights_are_stored_once_and_can_be_replaced():
+    def build():
+        model = nn.Sequential(nn.Embedding(6, 4), nn.Linear(4, 6))
+        model[1].weight = model[0].weight
+        return model.requires_grad_(False)
+
+    tokens, other = torch.tensor([5, 0, 2]), build()
+    assert import_module(build(), (tokens,)).network.weights.keys() == {"0.weight", "1.bias"}
+    model = compiled(build(), (tokens,))
+    model.set_weights(other.state_dict())
+    assert_close(model(tokens), other(tokens))
+
+
+def test_tensors_outside_the_state_dict_are_constants():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("scale", torch.randn(20), persistent=False)
+            self.shift = torch.randn(20, dtype=torch.float64)
+
+        def forward(self, x):
+            return x * self.scale + self.shift.exp().float()
+
+    model, x = Model(), torch.randn(20)
+    assert_close(compiled(model, (x,))(x), model(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_channels_last_is_declared_in_memory_order(dtype):
+    conv = nn.Conv2d(3, 4, 3).to(dtype, memory_format=torch.channels_last).requires_grad_(False)
+    x = torch.randn(2, 3, 5, 6, dtype=dtype).contiguous(memory_format=torch.channels_last)
+
+    imported = import_module(conv, (x,))
+
+    assert [*imported.input_orders.values(), *imported.output_orders.values()] == [CHANNELS_LAST] * 2
+    assert imported.network.inputs[0].shape == (2, 5, 6, 3)
+    assert_close(compiled(conv, (x,))(x), conv(x), atol=0.02, rtol=0.02, check_stride=True)
+
+
+def test_one_example_given_twice_makes_two_inputs():
+    a, b = torch.randn(2, 4)
+    assert_close(compiled(Function(torch.sub), (a, a))(a, b), a - b)
+
+
+def test_nested_arguments_and_results():
+    class Model(nn.Module):
+        def forward(self, pair, factor, x):
+            return {"sum": pair[0] + pair[1] * factor, "rest": [None, 3, x]}
+
+    a, b, x = torch.randn(3, 4)
+    model = compiled(Model(), ((a, b), 2, x))
+
+    assert_close(model((b, a), x=x, factor=2), Model()((b, a), 2, x))
+    with pytest.raises(ferrule.InputError, match="compiled for factor=2, got 3"):
+        model((a, b), 3, x)
+    with pytest.raises(ferrule.InputError, match="pair, factor, x"):
+        model(a, 2, x)
+
+
+def test_exported_programs():
+    linear, x = nn.Linear(4, 3).requires_grad_(False), torch.randn(2, 4)
+    static = torch.export.export(linear, (x,))
+    assert_close(compiled(static)(x), linear(x))
+    assert_close(compiled(static.run_decompositions())(x), linear(x))
+
+    dynamic, more = (
+        torch.export.export(linear, (x,), dynamic_shapes=[{0: torch.export.Dim("n")}]),
+        x.repeat(3, 1),
+    )
+    assert_close(compiled(dynamic)(x), linear(x))
+    assert_close(compiled(dynamic, (more,))(more), linear(more))
+    with pytest.raises(ferrule.ModelError, match=r"the program takes f32 \[2, 4\]"):
+        import_module(static, (more,))
+
+
+def test_one_error_lists_every_unsupported_node():
+    layers = OrderedDict(
+        first=Function(torch.lgamma),
+        fine=nn.ReLU(),
+        second=Function(lambda x: x.sort().values),
+        third=nn.AvgPool2d(2, divisor_override=3),
+    )
+    error = refusals(nn.Sequential(layers), torch.randn(1, 4, 4))
+    assert [(op, node) for op, node, _ in error.ops] == [
+        ("aten.lgamma.default", "lgamma in first"),
+        ("aten.sort.default", "sort in second"),
+        ("aten.avg_pool2d.default", "avg_pool2d in third"),
+    ]
+
+
+REFUSED = {
+    "batch_norm": (nn.BatchNorm1d(3), "training mode"),
+    "instance_norm": (nn.InstanceNorm1d(3, track_running_stats=True), "training mode"),
+    "dropout": (nn.Dropout(), "call eval"),
+    "channel_dropout": (nn.Dropout1d(), "call eval"),
+    "attention_dropout": (lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.1), "call eval"),
+    "noise": (lambda x: x + torch.randn(4), "random numbers"),
+    "mutated_input": (nn.ReLU(inplace=True), "cannot change its inputs"),
+    "float64": (lambda x: x.double().exp().float(), "float64"),
+    "mask": (lambda x: x[x > 0], "no translation|depends on the data"),
+    "item": (lambda x: x * x.sum().item(), "no translation|depends on the data"),
+    "pool_positions": (lambda x: F.max_pool2d(x, 2, return_indices=True), "positions"),
+    "strides": (lambda x: x.as_strided((2, 2), (1, 3)), "no translation"),
+    "empty": (lambda x: x[:0], "empty"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refuses(name):
+    model, reason = REFUSED[name]
+    with pytest.raises(ferrule.UnsupportedError, match=reason):
+        import_module(model if isinstance(model, nn.Module) else Function(model), (torch.randn(2, 3, 4),))
+
+
+def test_refuses_a_float64_model():
+    error = refusals(nn.Linear(2, 2).double(), torch.randn(2).double())
+    assert all("float64" in reason for _, _, reason in error.ops)
+
+
+def test_says_when_tracing_fails():
+    with pytest.raises(ferrule.ModelError, match="cannot trace"):
+        import_module(Function(lambda x: x if x.sum() > 0 else -x), (torch.randn(2),))
