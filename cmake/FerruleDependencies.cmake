@@ -26,8 +26,10 @@ find_path(FERRULE_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
 find_path(FERRULE_XXHASH_INCLUDE xxhash.h REQUIRED)
 
 # Only cuda.h is needed to build. ptxas and libdevice are found at run time,
-# with this toolkit as the last resort.
+# with this toolkit as the last resort. When pip builds the wheel, cuda.h is in
+# its environment, which is on the prefix path.
+list(TRANSFORM CMAKE_PREFIX_PATH APPEND /nvidia/cu13 OUTPUT_VARIABLE cuda_wheels)
 find_path(FERRULE_CUDA_ROOT include/cuda.h
   HINTS ENV CUDA_HOME ENV CUDA_PATH
-  PATHS /usr/local/cuda "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13"
+  PATHS /usr/local/cuda "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13" ${cuda_wheels}
   NO_DEFAULT_PATH REQUIRED DOC "The CUDA Toolkit's folder")

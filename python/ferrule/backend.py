@@ -20,7 +20,8 @@ def _is_data(argument: object) -> bool:
     """False for a size, and for a Python float, which Dynamo wraps in a tensor once it has varied."""
     if not isinstance(argument, torch.Tensor):
         return False
-    return not (argument.dtype is torch.float64 and argument.dim() == 0 and argument.is_cpu)
+    is_number = argument.dtype is torch.float64 and argument.dim() == 0 and argument.is_cpu
+    return argument.requires_grad or not is_number
 
 
 def _signature(argument: Any) -> Hashable:

@@ -27,4 +27,6 @@ class _NoBackward(torch.autograd.Function):
 
 def without_backward(run: Callable[[], list[Any]], sources: Sequence[torch.Tensor]) -> list[Any]:
     """`run()`, with results that depend on `sources` as far as autograd can tell."""
-    return list(_NoBackward.apply(run, *sources)) if torch.is_grad_enabled() else run()
+    if not torch.is_grad_enabled():
+        return run()
+    return list(_NoBackward.apply(run, *sources))  # type: ignore[no-untyped-call]

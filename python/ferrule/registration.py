@@ -14,4 +14,4 @@ def register_backend() -> None:
 
         from ferrule.backend import compile_graph
 
-        torch._dynamo.register_backend(compile_graph, name="ferrule")  # type: ignore[arg-type]
+        torch._dynamo.register_backend(compile_graph, name="ferrule")

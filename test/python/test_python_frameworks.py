@@ -1,0 +1,157 @@
+"""PyTorch and ONNX models through `ferrule.compile`, `torch.compile` and the `ferrule` command."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import ferrule
+from locations import EXAMPLES, REPOSITORY
+
+
+@pytest.fixture
+def place(device):
+    """Where PyTorch's tensors are."""
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    return "cuda" if device == "cuda" and torch.cuda.is_available() else "cpu"
+
+
+def block():
+    return nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.ReLU()).eval()
+
+
+def with_backend(model, device):
+    options = {"device": device, "precision": "strict"}
+    return torch.compile(model, backend="ferrule", fullgraph=True, options=options)
+
+
+def assert_close(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=2e-3, atol=2e-3)  # PyTorch may use TF32.
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("traced_as", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_module_in_either_layout(device, place, traced_as):
+    model, x = block().to(place), torch.randn(2, 2, 5, 6, device=place)
+    compiled = ferrule.compile(model, (x.contiguous(memory_format=traced_as),), device=device)
+    for layout in torch.contiguous_format, torch.channels_last:
+        assert_close(compiled(x.contiguous(memory_format=layout)), model(x))
+    other = block().to(place)
+    compiled.set_weights(other.state_dict())
+    assert_close(compiled(x), other(x))
+
+
+@torch.no_grad()
+def test_exported_program():
+    model, x = block(), torch.randn(1, 2, 4, 4)
+    compiled = ferrule.compile(torch.export.export(model, (x,)), device="sim")
+    assert_close(torch.from_numpy(compiled(x.numpy())), model(x))
+
+
+@torch.no_grad()
+def test_backend_serves_no_stale_weights(device, place):
+    model, x = block().to(place), torch.randn(1, 2, 4, 4, device=place)
+    compiled, conv = with_backend(model, device), model[0]
+    for change in (
+        lambda: None,
+        lambda: conv.weight.mul_(2),
+        lambda: conv.weight.data.mul_(-1),
+        lambda: model[1].running_mean.sub_(1),
+        lambda: setattr(conv, "weight", nn.Parameter(torch.randn_like(conv.weight))),
+        lambda: setattr(conv.bias, "data", conv.bias + 1),
+        lambda: model.load_state_dict(block().state_dict()),
+    ):
+        change()
+        assert_close(compiled(x), model(x))
+
+
+def test_backend_drops_no_gradient(device, place):
+    model, x = nn.Linear(4, 4).to(place), torch.randn(2, 4, device=place)
+    y = with_backend(model, device)(x)
+    assert_close(y, model(x))
+    with pytest.raises(ferrule.GradientError):
+        (y + model(x)).sum().backward()
+
+
+def test_backend_follows_changing_sizes_and_numbers(device, place):
+    def f(x, scale):
+        return x.reshape(x.shape[0] * 2, -1) * scale
+
+    compiled = with_backend(f, device)
+    for rows, scale in (2, 0.5), (3, 1.5), (4, 2.5), (4, 3.5):
+        x = torch.randn(rows, 4, device=place)
+        assert_close(compiled(x, scale), f(x, scale))
+
+
+@pytest.mark.usefixtures("place")
+def test_backend_never_falls_back(device):
+    with (
+        torch._dynamo.config.patch(suppress_errors=True),
+        pytest.raises(ferrule.UnsupportedError, match="det"),
+    ):
+        torch.compile(lambda x: torch.linalg.det(x + 1), backend="ferrule", options={"device": device})(
+            torch.eye(3)
+        )
+
+
+@pytest.fixture
+def onnx_model():
+    """Saved as m.onnx."""
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 17]>
+        scale (float[batch, 2] x) => (float[batch, 2] y) <float[2] w = {2, 3}> { y = Mul(x, w) }"""
+    )
+    onnx.save(model, "m.onnx")
+    return model
+
+
+def test_onnx_as_a_path_and_a_proto(onnx_model, device):
+    for model in "m.onnx", onnx_model:
+        assert ferrule.compile(model, dims={"batch": 1}, device=device)(np.ones((1, 2), "f")).tolist() == [
+            [2, 3]
+        ]
+
+
+def command(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "ferrule", *arguments],
+        capture_output=True,
+        text=True,
+        check=False,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(REPOSITORY / "python"), *sys.path])},
+    )
+
+
+@pytest.mark.usefixtures("onnx_model")
+def test_command_runs_and_compiles_onnx():
+    np.save("x.npy", np.ones((1, 2), "f"))
+    done = command("run", "--dim", "batch=1", "m.onnx", "--input", "x=x.npy", "--output", "out", "--check")
+    assert done.returncode == 0, done.stderr
+    assert np.load("out/y.npy").tolist() == [[2, 3]]
+    assert command("compile", "m.onnx", "--dim=batch=2", "-o", "m.ferrule").returncode == 0
+    assert ferrule.load("m.ferrule", "sim")(np.ones((2, 2), "f")).tolist() == [[2, 3]] * 2
+
+
+@pytest.mark.usefixtures("onnx_model")
+@pytest.mark.parametrize(
+    ("arguments", "saying"),
+    [
+        (["run", "m.onnx"], "batch"),
+        (["run", "m.onnx", "--dim", "batch=0"], "NAME=SIZE"),
+        (["run", "absent.onnx"], "absent.onnx"),
+        (["run", "absent.mlir"], "absent.mlir"),
+        (["run", EXAMPLES / "add_one.mlir", "--dim", "batch=1"], "this is not one"),
+        (["compile", "m.onnx", "--dim", "batch=1", "-o", "m.onnx"], "would overwrite"),
+    ],
+)
+def test_command_names_a_mistake(arguments, saying):
+    done = command(*arguments)
+    assert done.returncode == 1
+    assert saying in done.stderr
+    assert "Traceback" not in done.stderr

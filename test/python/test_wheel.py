@@ -1,0 +1,59 @@
+"""The wheel holds all that it needs, and works away from the checkout."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness.driver import ferrule
+from locations import EXAMPLES, HOME, REPOSITORY
+
+pytest.importorskip("scikit_build_core")
+
+PROGRAM = """
+import importlib.metadata, sys
+import ferrule, numpy
+assert ferrule.__file__.startswith(sys.argv[2]), ferrule.__file__
+assert importlib.metadata.entry_points(group="torch_dynamo_backends", name="ferrule")
+print(ferrule.compile(sys.argv[1], device="sim")(numpy.ones(32, "f"))[0])
+try:
+    ferrule.compile("model.onnx", device="sim")
+except ferrule.Error as error:
+    print(error)
+"""
+
+
+def run(*command, **options):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
+
+
+def test_wheel(tmp_path):
+    built = run(REPOSITORY / "scripts" / "wheel", HOME, "dist", env=os.environ | {"PYTHON": sys.executable})
+    wheel = Path(built.strip())
+    assert wheel.name.startswith(f"{'-'.join(ferrule('--version').stdout.split()[:2])}-py3-none-linux_")
+    assert wheel.stat().st_size < 50_000_000
+    with zipfile.ZipFile(wheel) as archive:
+        assert "ferrule/native/lib/libferrule_runtime.so" in archive.namelist()
+        assert not [name for name in archive.namelist() if name.endswith(".pyc")]
+
+    # An environment with NumPy, and neither PyTorch nor ONNX.
+    home = tmp_path / "environment"
+    run(sys.executable, "-m", "venv", "--without-pip", home)
+    python = home / "bin" / "python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-index", "--no-deps", wheel)
+    for folder in Path(np.__file__).parents[1].glob("numpy*"):
+        (next(home.glob("lib/python*/site-packages")) / folder.name).symlink_to(folder)
+    outside = {
+        name: value for name, value in os.environ.items() if name not in ("FERRULE_HOME", "PYTHONPATH")
+    }
+
+    model = EXAMPLES / "add_one.mlir"
+    run(home / "bin" / "ferrule", "run", model, "--check", env=outside)
+    assert "net.add" in run(home / "bin" / "ferrule-opt", model, env=outside)
+    result, refusal = run(python, "-c", PROGRAM, model, home, env=outside).splitlines()
+    assert result == "2.0"
+    assert "`onnx` extra" in refusal
