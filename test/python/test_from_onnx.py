@@ -1,6 +1,9 @@
 """The ONNX importer, on models written by hand."""
 
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -98,7 +101,8 @@ def test_a_constant_index_out_of_range_is_refused():
 def test_local_functions_take_attributes_and_optional_inputs():
     model = parse("""g (float[8] x) => (float[8] y) { h = local.Leak<a = 0.5>(x)  y = local.Leak(h) }
         <domain: "local", opset_import: ["": 18]>
-        Leak <a: float = 0.25> (v, top) => (r) { t = LeakyRelu<alpha: float = @a>(v)  r = Clip(t, "", top) }""")
+        Leak <a: float = 0.25> (v, top) => (r) {
+            t = LeakyRelu<alpha: float = @a>(v)  r = Clip(t, "", top) }""")
     x = normal(8)
     assert_close(compiled(model)(x), np.where(x > 0, x, x / 8))
 
@@ -124,6 +128,9 @@ def test_a_future_opset_is_refused():
     ("opset", "node", "constants"),
     [
         (13, "ReduceMean<axes = [0, -1], keepdims = 0>(x)", {}),
+        (18, "CumSum<exclusive = 1, reverse = 1>(x, a)", {"a": np.array(1)}),
+        (26, "CumProd(x, a)", {"a": np.array(-1)}),
+        (18, "CastLike(i, x)", {"i": np.int64([1, 2])}),
         (13, "ReduceL2<axes = [1]>(x)", {}),
         (18, 'Einsum<equation = "abc,cd,db->a">(x, u, v)', {"u": normal(5, 2), "v": normal(2, 4)}),
         (18, 'Einsum<equation = "...Ba,...Ca">(x, x)', {}),
@@ -209,7 +216,8 @@ def test_a_truncated_file_is_refused():
 
 def test_a_damaged_file_raises_only_errors_of_ferrule():
     text = """g (float[1, 2, 4] x) => (float[] y) {
-        c = Conv<pads = [1, 1], auto_pad = "NOTSET">(x, w)  s = Shape(c)  r = Reshape(c, s)  y = Softsign(r) }"""
+        c = Conv<pads = [1, 1], auto_pad = "NOTSET">(x, w)
+        s = Shape(c)  r = Reshape(c, s)  y = Softsign(r) }"""
     data, path = parse(text, w=normal(1, 2, 1)).SerializeToString(), Path("m.onnx")
     refusals = 0
     for place in range(len(data)):
@@ -220,3 +228,13 @@ def test_a_damaged_file_raises_only_errors_of_ferrule():
             except ferrule.Error:
                 refusals += 1
     assert refusals > len(data)
+
+
+def test_the_command_runs_an_onnx_file(external):
+    np.save("x.npy", normal(3, 4))
+    flags = ["--dim", "N=3", "--device", "sim", "--input", "x=x.npy", "--output", "out"]
+    source = {"PYTHONPATH": str(Path(ferrule.__file__).parents[1])}
+    subprocess.run(
+        [sys.executable, "-m", "ferrule", "run", external, *flags], env=os.environ | source, check=True
+    )
+    assert_close(np.load("out/y.npy"), normal(3, 4) * normal(4))

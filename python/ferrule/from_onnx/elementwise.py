@@ -11,7 +11,7 @@ from ferrule.from_onnx.tensors import Tensor, code_of, dtype_of, numpy_type
 from ferrule.net import Builder, DType, Value, shapes
 from ferrule.net.shapes import require
 
-_UNARY = "Abs Ceil Cos Erf Exp Expm1 Floor HardSwish Log Log1p Mish Neg Reciprocal Round Sigmoid Sin Softplus"
+_UNARY = "Abs Ceil Cos Erf Exp Expm1 Floor HardSwish Log1p Mish Neg Reciprocal Round Sigmoid Sin Softplus"
 _BINARY = "Add And Div Max Min Mul Or Sub Xor"
 _COMPARISONS = {"Greater": "gt", "GreaterOrEqual": "ge", "Less": "lt", "LessOrEqual": "le"}
 _HUGE = 1e9  # From here on, x * x + 1 is x * x.

@@ -73,7 +73,13 @@ def _max_pool(n: Node) -> Value:
 
 def _average_pool(n: Node) -> Value:
     x = n.value(0)
-    return n.b.avg_pool(x, count_padding=n.flag("count_include_pad"), **_pool_options(n, x))
+    count_padding, options = n.flag("count_include_pad"), _pool_options(n, x)
+    # For a window that overhangs the padding, the standard defers to PyTorch, which has no dilation.
+    ambiguous = count_padding and options["ceil_mode"] and max(options["dilation"]) > 1
+    require(
+        not ambiguous, "the divisor is ambiguous with dilations, ceil_mode and count_include_pad together"
+    )
+    return n.b.avg_pool(x, count_padding=count_padding, **options)
 
 
 def _lp_pool(n: Node) -> Value:

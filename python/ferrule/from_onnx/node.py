@@ -1,6 +1,6 @@
 """One node, as its translator sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import onnx
@@ -28,6 +28,7 @@ class Node:
         proto: onnx.NodeProto,
         schema: onnx.defs.OpSchema,
         inputs: Sequence[Tensor | None],
+        makers: Mapping[Value, "Node"],
     ) -> None:
         self.b = builder
         self.op = proto.op_type
@@ -38,6 +39,7 @@ class Node:
         self._proto = proto
         self._schema = schema
         self._inputs = inputs
+        self._makers = makers
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
         self._unread_attributes = set(self._attributes)
         self._unread_inputs = {index for index, tensor in enumerate(inputs) if tensor is not None}
@@ -66,6 +68,12 @@ class Node:
 
     def values(self) -> list[Value]:
         return [self.value(index) for index in range(self.input_count)]
+
+    def maker(self, index: int, op: str) -> "Node | None":
+        """The node that gave an input, if it is an `op`."""
+        tensor = self.tensor(index)
+        node = self._makers.get(tensor) if isinstance(tensor, Value) else None
+        return node if node and node.op == op else None
 
     def known(self, index: int) -> Array | None:
         """An input, if it is given and constant."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ferrule.from_onnx.node import Node, Translator
-from ferrule.net import Builder, Value, shapes
+from ferrule.net import Builder, DType, Value, shapes
 from ferrule.net.shapes import require
 
 
@@ -15,6 +15,24 @@ def _product(b: Builder, x: Value, y: Value, transpose_x: bool = False, transpos
     z = b.matmul(rows, columns, transpose_lhs=transpose_x and x.rank > 1, transpose_rhs=transpose_y)
     *batch, height, width = z.shape
     return b.reshape(z, batch + [height] * (x.rank > 1) + [width] * (y.rank > 1))
+
+
+def _probabilities(n: Node, index: int) -> Value | None:
+    """An input in f32, if it is a softmax or a masked one."""
+    if softmax := n.maker(index, "Softmax"):
+        return n.b.softmax(n.b.cast(softmax.value(0), DType.f32), [softmax.attribute("axis")])
+    if (where := n.maker(index, "Where")) and where.maker(2, "Softmax"):
+        fill, kept = n.b.cast(where.value(1), DType.f32), _probabilities(where, 2)
+        return kept and n.b.select(where.value(0), fill, kept)
+    return None
+
+
+def _matmul(n: Node) -> Value:
+    """Attention's probabilities are not rounded to f16, which would put the result off by two units."""
+    x, y = n.values()
+    if x.dtype is DType.f16 and (wide := _probabilities(n, 0)):
+        return n.b.cast(_product(n.b, wide, n.b.cast(y, DType.f32)), x.dtype)
+    return _product(n.b, x, y)
 
 
 def _gemm(n: Node) -> Value:
@@ -85,5 +103,5 @@ def _einsum(n: Node) -> Value:
 TRANSLATORS: dict[str, Translator] = {
     "Einsum": _einsum,
     "Gemm": _gemm,
-    "MatMul": lambda n: _product(n.b, n.value(0), n.value(1)),
+    "MatMul": _matmul,
 }

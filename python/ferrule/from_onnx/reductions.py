@@ -1,6 +1,5 @@
 """Reductions, running sums and softmax."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -20,9 +19,11 @@ def _total(b: Builder, x: Value, axes: Sequence[int]) -> Value:
 
 
 def _log_sum_exp(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    """The largest term is kept out of the sum, where it would swallow the small ones."""
     largest = b.reduce("max", x, axes, keep_dims=True)
-    shift = b.select(b.compare("eq", b.abs(largest), math.inf), 0, largest)
-    return b.log(_total(b, b.exp(x - shift), axes)) + shift
+    top = b.compare("eq", x, largest)
+    ties = _total(b, b.cast(top, x.dtype), axes) - 1
+    return largest + b.log1p(_total(b, b.select(top, 0, b.exp(x - largest)), axes) + ties)
 
 
 _KINDS = {f"Reduce{kind.title()}": kind for kind in ("sum", "mean", "prod", "max", "min")}
@@ -39,10 +40,34 @@ def _without(b: Builder, x: Value, axes: Sequence[int]) -> Value:
     return b.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
 
 
+def _reduced_axes(n: Node, rank: int) -> list[int]:
+    default = [] if n.flag("noop_with_empty_axes") else range(rank)
+    return shapes.axes(n.ints(1, n.attribute("axes", ())) or default, rank)
+
+
+def _log(n: Node) -> Value:
+    """The logarithm of a sum of exponentials is taken from the exponents, since the sum has lost digits."""
+    x, total = n.value(0), n.maker(0, "ReduceSum")
+    exp = total and total.maker(0, "Exp")
+    if total is None or exp is None:
+        return n.b.log(x)
+    exponents = n.b.cast(exp.value(0), DType.f32)
+    y = _log_sum_exp(n.b, exponents, _reduced_axes(total, exponents.rank))
+    return n.b.reshape(n.b.cast(y, x.dtype), x.shape)
+
+
+def _log_softmax(n: Node) -> Value:
+    """A probability near 1 has lost its digits, so its logarithm is taken from the sum of the others."""
+    x, axes = n.value(0), [n.attribute("axis")]
+    y = n.b.softmax(n.b.cast(x, DType.f32), axes, log=True)
+    dominant = n.b.compare("gt", y, -0.5)
+    others = _total(n.b, n.b.select(dominant, 0, n.b.exp(y)), axes)
+    return n.b.cast(n.b.select(dominant, n.b.log1p(-others), y), x.dtype)
+
+
 def _reduce(n: Node) -> Value:
-    x, keep, no_op = n.value(0), n.flag("keepdims"), n.flag("noop_with_empty_axes")
-    written = n.ints(1, n.attribute("axes", ()))
-    axes = shapes.axes(written or ([] if no_op else range(x.rank)), x.rank)
+    x, keep = n.value(0), n.flag("keepdims")
+    axes = _reduced_axes(n, x.rank)
     require(not x.dtype.is_integer, "integers are not supported")
     if n.op in _KINDS:
         wide = x if x.dtype.is_float else n.b.cast(x, DType.f32)
@@ -112,7 +137,8 @@ TRANSLATORS: dict[str, Translator] = {
     "CumProd": _cumulative,
     "CumSum": _cumulative,
     "Hardmax": _hardmax,
-    "LogSoftmax": lambda n: n.b.softmax(n.value(0), [n.attribute("axis")], log=True),
+    "Log": _log,
+    "LogSoftmax": _log_softmax,
     "LpNormalization": _lp_normalization,
     "Softmax": lambda n: n.b.softmax(n.value(0), [n.attribute("axis")]),
 }

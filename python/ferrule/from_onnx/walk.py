@@ -62,7 +62,7 @@ class Walk:
         self.weights: dict[Value, str] = {}
         self._folder = folder
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self._operands: dict[Value, Sequence[Value]] = {}
+        self._makers: dict[Value, Node] = {}
         self._stand_ins: set[Value] = set()
 
     def run(self, nodes: Iterable[onnx.NodeProto], scope: Scope) -> None:
@@ -89,8 +89,9 @@ class Walk:
         if len(inputs) < len(entries):
             require(functions.has_body(schema) or node.op_type in supported_ops(), _NO_TRANSLATION)
             return [Lost() for _ in node.output]
+        view = Node(self.builder, node, schema, inputs, self._makers)
         if node.op_type == "If":
-            return self._branch(Node(self.builder, node, schema, inputs), scope)
+            return self._branch(view, scope)
         if node.op_type == "Constant" and [attribute.name for attribute in node.attribute] == ["value"]:
             return [read_tensor(node.attribute[0].t, self._folder)]
         if folding.can_fold(node, inputs):
@@ -105,10 +106,10 @@ class Walk:
         if not scope.definition:
             _infer(schema, node, inputs, scope.opset)
         if node.op_type in TRANSLATORS:
-            return self._translate(Node(self.builder, node, schema, inputs))
+            return self._translate(view)
         if node.op_type in ("ConstantOfShape", "Range") or node.op_type.endswith("Window"):
             for index in range(len(inputs)):
-                Node(self.builder, node, schema, inputs).constant(index)
+                view.constant(index)
         body = functions.standard_body(schema, node, [type_of(tensor) for tensor in inputs], scope.opset)
         if body is None:
             inner = f"its definition needs {node.op_type}, which is not supported"
@@ -124,7 +125,7 @@ class Walk:
         node.check_all_read(len(results))
         for result in results:
             if isinstance(result, Value) and result not in node.operands:
-                self._operands[result] = node.operands
+                self._makers[result] = node
         return results
 
     def _call(
@@ -166,7 +167,8 @@ class Walk:
     def _sources(self, value: Value) -> set[Value]:
         found, pending = {value}, [value]
         while pending:
-            fresh = set(self._operands.get(pending.pop(), ())) - found
+            maker = self._makers.get(pending.pop())
+            fresh = set(maker.operands if maker else ()) - found
             found |= fresh
             pending += fresh
         return found
