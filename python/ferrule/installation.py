@@ -11,6 +11,7 @@ from ferrule.errors import CompileError, Error
 
 _PACKAGE = Path(__file__).resolve().parent
 _TOOLKIT_PARTS = {"FERRULE_PTXAS": "bin/ptxas", "FERRULE_LIBDEVICE": "nvvm/libdevice/libdevice.10.bc"}
+_SYSTEM_TOOLKIT = Path("/usr/local/cuda")
 _WHEEL_TOOLKIT = "nvidia/cu13"
 
 
@@ -35,7 +36,7 @@ def environment() -> dict[str, str]:
     toolkits = [Path(variables[name]) for name in ("CUDA_HOME", "CUDA_PATH") if variables.get(name)]
     if ptxas := shutil.which("ptxas"):
         toolkits.append(Path(ptxas).resolve().parent.parent)
-    toolkits.append(Path("/usr/local/cuda"))
+    toolkits.append(_SYSTEM_TOOLKIT)
     for name, part in _TOOLKIT_PARTS.items():
         if not any((toolkit / part).is_file() for toolkit in toolkits):
             candidates = (Path(folder, _WHEEL_TOOLKIT, part).absolute() for folder in sys.path)

@@ -206,11 +206,11 @@ def test_only_auto_falls_back_and_says_so():
         ferrule.compile(affine(), device="cuda")
 
 
-@pytest.mark.skipif(Path("/usr/local/cuda/bin/ptxas").exists(), reason="there is a CUDA Toolkit")
 def test_nvidia_wheels_stand_in_for_a_toolkit(monkeypatch, tmp_path):
     for name in "CUDA_HOME", "CUDA_PATH", "FERRULE_PTXAS":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(installation, "_SYSTEM_TOOLKIT", tmp_path)
     ptxas = tmp_path / "nvidia/cu13/bin/ptxas"
     ptxas.parent.mkdir(parents=True)
     ptxas.touch()
