@@ -20,7 +20,7 @@ from timm.data.transforms_factory import create_transform
 import ferrule
 
 # The relative error that a whole network may have.
-BOUNDS = {"strict": 1e-4, "tf32": 1e-2}
+BOUNDS = {"strict": 1e-4, "tf32": 3e-3}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def load_image(path: Path, model: torch.nn.Module, size: int | None) -> torch.Tensor:
     """A batch of one image, scaled and normalised as in the model's training."""
-    config = resolve_model_data_config(model, {"img_size": size})
+    config = resolve_model_data_config(model, {"img_size": size})  # type: ignore[no-untyped-call]
     with Image.open(path) as image:
         pixels: torch.Tensor = create_transform(**config)(image.convert("RGB"))
     return pixels.unsqueeze(0)

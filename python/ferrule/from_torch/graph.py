@@ -83,8 +83,7 @@ class Translation:
     def _result(self, node: fx.Node) -> Any:
         op = node.target
         if op is operator.getitem:
-            sequence, index = fx.map_arg(node.args, self._lookup)
-            return sequence[index]
+            return self._lookup(node.all_input_nodes[0])[node.args[1]]
         if not isinstance(op, OpOverload):
             raise ModelError("control flow and arithmetic on Python numbers that depend on the data")
         if self._is_constant(node, op):

@@ -35,7 +35,8 @@ def example_arguments(example_inputs: Any) -> Arguments:
 def functional_program(model: nn.Module | ExportedProgram, examples: Arguments | None) -> ExportedProgram:
     """Ops that have a translator stay whole, and PyTorch decomposes the others where it can."""
     if isinstance(model, ExportedProgram) and _has_symbolic_inputs(model):
-        model, examples = model.module(), examples or model.example_inputs
+        examples = examples or model.example_inputs
+        model = model.module()
     if isinstance(model, nn.Module) and examples is None:
         raise InputError("a module, or a program with dynamic shapes, needs example inputs")
     decompositions = torch.export.default_decompositions()
@@ -46,9 +47,10 @@ def functional_program(model: nn.Module | ExportedProgram, examples: Arguments |
             warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch's use of its own API
             if isinstance(model, nn.Module):
                 model = torch.export.export(model, *(examples or ((), {})), strict=False)
-            return model.run_decompositions(decompositions)
+            program: ExportedProgram = model.run_decompositions(decompositions)
     except Exception as error:  # Tracing runs the user's code, which may raise anything.
         raise ModelError(f"torch.export cannot trace the model: {error}") from error
+    return program
 
 
 def _has_symbolic_inputs(program: ExportedProgram) -> bool:

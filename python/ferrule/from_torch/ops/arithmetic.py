@@ -1,5 +1,7 @@
 """Arithmetic, comparisons and logic, with PyTorch's type promotion."""
 
+from typing import Any
+
 import torch
 from torch import fx
 
@@ -97,7 +99,8 @@ def _clamp(call: Call, x: Value, low: Operand | None, high: Operand | None) -> V
 
 @translates(*(f"{name}.{overload}" for name in _COMPARISONS for overload in ("Tensor", "Scalar")))
 def _compare(call: Call, a: Operand, b: Operand) -> Value:
-    common = element_type(torch.result_type(*fx.map_arg(call.node.args, lambda node: node.meta["val"])))
+    traced: Any = fx.map_arg(call.node.args, lambda node: node.meta["val"])
+    common = element_type(torch.result_type(*traced))
     dtype = DType.f32 if common is DType.i1 else common
     return call.net.compare(call.name, call.promote(a, dtype), call.promote(b, dtype))
 

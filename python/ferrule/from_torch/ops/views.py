@@ -1,6 +1,7 @@
 """Ops that rearrange, copy or fill. Values have no strides, so memory formats and devices mean nothing."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ferrule.from_torch.ops.table import Call, Unavailable, translates
 from ferrule.net import DType, Value
 from ferrule.net.shapes import require
 
-_NUMPY_PADDING = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_NUMPY_PADDING: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 @translates("view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims")
