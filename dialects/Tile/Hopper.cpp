@@ -64,10 +64,12 @@ LogicalResult tile::verifyFits(FuncOp func, TensorMapAttr map) {
     return func.emitOpError("can round only f32 to TF32, in ") << map;
   int64_t end = map.getOffset();
   for (auto [extent, stride] :
-       llvm::zip_equal(map.getExtents(), map.getStrides()))
-    if ((end += (extent - 1) * stride) >= buffer.getNumElements())
+       llvm::zip_equal(map.getExtents(), map.getStrides())) {
+    end += (extent - 1) * stride;
+    if (end >= buffer.getNumElements())
       return func.emitOpError("has only ")
              << buffer.getNumElements() << " elements for " << map;
+  }
   return success();
 }
 

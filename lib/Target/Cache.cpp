@@ -149,9 +149,11 @@ void Cache::trim() {
     return a.lastUse > b.lastUse;
   });
   uint64_t bytes = 0;
-  for (const Entry &entry : entries)
-    if ((bytes += entry.bytes) > limitBytes)
+  for (const Entry &entry : entries) {
+    bytes += entry.bytes;
+    if (bytes > limitBytes)
       std::ignore = sys::fs::remove(entry.path);
+  }
 }
 
 Error Cache::clear() {

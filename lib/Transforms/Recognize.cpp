@@ -131,10 +131,11 @@ static ReduceOp asMean(Value value) {
 
 /// The norm that `x / sqrt(radicand)` is, or null.
 static Value buildNorm(TensorBuilder &b, Value x, Value radicand) {
-  std::optional<double> epsilon;
-  ReduceOp variance = asMean(otherTerm(radicand, [&](Value term) {
-    return (epsilon = getNumber(term)).has_value();
-  }));
+  auto isNumber = [](Value term) { return getNumber(term).has_value(); };
+  ReduceOp variance = asMean(otherTerm(radicand, isNumber));
+  std::optional<double> epsilon =
+      variance ? getNumber(otherTerm(radicand, std::not_fn(isNumber)))
+               : std::nullopt;
   if (!variance || !epsilon || !(*epsilon >= 0) || std::isinf(*epsilon) ||
       !Product(variance.getInput()).is(1, x, 2) ||
       variance.getInput().getType() != x.getType())

@@ -19,8 +19,9 @@ ModelFile::ModelFile(const std::string &path) : path(path) {
   StringRef extension = llvm::sys::path::extension(path);
   Mapping file = Mapping::ofFile(path);
   if (extension == ".onnx")
-    throw Error(FERRULE_BAD_FILE, "'", path, "' is an ONNX model, but only ",
-                ".mlir and .ferrule files can be read");
+    throw Error(FERRULE_BAD_FILE, "'", path,
+                "' is an ONNX model, which needs the 'ferrule' command of the "
+                "Python package");
   if (extension != ".ferrule" && !Artifact::hasMagic(file.getBytes())) {
     parse(asText(file.getBytes()), path);
     return;
