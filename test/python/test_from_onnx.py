@@ -178,6 +178,13 @@ def relocate(path, location):
     path.write_bytes(model.SerializeToString())
 
 
+def test_external_data_survives_the_upgrade_of_an_older_opset(external):
+    model = onnx.load(external, load_external_data=False)
+    model.opset_import[0].version = 11
+    external.write_bytes(model.SerializeToString())
+    np.testing.assert_array_equal(import_model(external, {"N": 1}).network.weights["w"], normal(4))
+
+
 def test_external_data_is_read(external):
     np.testing.assert_array_equal(import_model(external, {"N": 1}).network.weights["w"], normal(4))
 

@@ -7,11 +7,12 @@ import torch.nn.functional as F
 from torch import nn
 
 import ferrule
+from ferrule.from_onnx import import_model
 
 pytestmark = [
     pytest.mark.parametrize("dynamo", [True, False], ids=["dynamo", "torchscript"]),
     pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
-    pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning"),
+    pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:Constant folding"),
 ]
 
 
@@ -119,3 +120,15 @@ def test_a_decomposed_group_norm_fuses_as_the_native_op_does(dynamo):
     model, x = seeded(Signals).block, torch.randn(2, 4, 16)
     native = ferrule.compile(model, (x,), device="sim", precision="strict")
     assert len(exported(model, x, dynamo).info()["launches"]) == len(native.info()["launches"])
+
+
+def test_ops_carry_the_names_of_layers(dynamo):
+    exported(seeded(Signals), torch.randn(1, 4, 16), dynamo)
+    lines = import_model("model.onnx").network.text.splitlines()
+    assert "block.0/" in next(line for line in lines if "net.conv" in line)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bicubic"])
+def test_scales_that_f32_cannot_hold_resize_as_in_pytorch(dynamo, mode):
+    model, x = seeded(nn.Upsample, None, (0.7, 1.2), mode), torch.randn(1, 1, 10, 15)
+    assert_matches(exported(model, x, dynamo), model, x)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from fractions import Fraction
 
 import numpy as np
 
@@ -16,10 +17,16 @@ def _floats(n: Node, index: int) -> list[float]:
     return [float(entry) for entry in n.constant(index).flat] if n.has(index) else []
 
 
+def _intended(scale: float) -> float:
+    """The simple fraction that an f32 scale stands for, so that 10 * 0.7 is 7, as its author meant."""
+    fraction = float(Fraction(scale).limit_denominator(1000))
+    return fraction if np.float32(fraction) == np.float32(scale) else scale
+
+
 def _axes(n: Node, x: Value, crops: bool) -> dict[int, sampling.Axis]:
     axes = shapes.axes(n.attribute("axes", range(x.rank)), x.rank)
     before = [x.shape[axis] for axis in axes]
-    scales, sizes = _floats(n, 2), n.ints(3)
+    scales, sizes = [_intended(scale) for scale in _floats(n, 2)], n.ints(3)
     require(bool(scales) != bool(sizes), "it needs either scales or sizes")
     policy = n.choice("keep_aspect_ratio_policy", ("stretch", "not_larger", "not_smaller"))
     if crops:
@@ -30,7 +37,7 @@ def _axes(n: Node, x: Value, crops: bool) -> dict[int, sampling.Axis]:
         if n.has(1):
             n.tensor(1)
     if scales:
-        sizes = [math.floor(size * scale) for size, scale in zip(before, scales, strict=True)]
+        sizes = [math.floor(size * scale + 1e-9) for size, scale in zip(before, scales, strict=True)]
     else:
         scales = [after / size for size, after in zip(before, sizes, strict=True)]
         if policy != "stretch":

@@ -1,5 +1,6 @@
 """Translates nodes in order, through functions and constant branches, and collects what it must refuse."""
 
+import re
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from ferrule.net import Builder, Value
 from ferrule.net.shapes import require
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+_TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
 _DEEPEST_CALL = 64
 _LONGEST_SHAPE = 64
 _NO_TRANSLATION = "the op is not supported"
@@ -67,8 +69,7 @@ class Walk:
 
     def run(self, nodes: Iterable[onnx.NodeProto], scope: Scope) -> None:
         for node in nodes:
-            label = node.name or next((name for name in node.output if name), node.op_type)
-            path = scope.path if scope.definition else (*scope.path, label)
+            path = scope.path if scope.definition else (*scope.path, _label(node))
             inputs = [scope[name] if name else None for name in node.input]
             results: Sequence[Entry]
             try:
@@ -189,6 +190,13 @@ class Walk:
         value = self.builder.input(f"$refused.{len(self._stand_ins)}", shape, DTYPES[kind.elem_type])
         self._stand_ins.add(value)
         return value
+
+
+def _label(node: onnx.NodeProto) -> str:
+    """The node's name, behind that of its layer if PyTorch's exporter noted one."""
+    label: str = node.name or next((name for name in node.output if name), node.op_type)
+    scopes = next((entry.value for entry in node.metadata_props if entry.key == _TORCH_SCOPES), "")
+    return "/".join([*re.findall(r"'([^']+)'", scopes.replace("'', ", ""))[-2:-1], label])
 
 
 def _schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
