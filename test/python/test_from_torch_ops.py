@@ -1,4 +1,4 @@
-"""Each translator, against PyTorch. The reference runs them, as other tests cover the kernels."""
+"""Each translator, against PyTorch. The simulator is left out, as other tests cover the kernels."""
 
 import math
 
@@ -143,7 +143,8 @@ CASES = {
         *(HEADS, (8, 3)),
     ),
     "linear": (nn.Linear(8, 5), (8,)),
-    "conv1d": (nn.Conv1d(4, 6, 4, padding="same", dilation=3), (4, 9)),
+    "conv1d": (nn.Conv1d(4, 6, 4, padding="same", dilation=2), (4, 9)),
+    "conv1d_uneven": (nn.Conv1d(4, 6, 2, padding="same"), (1, 4, 9)),
     "conv2d": (nn.Conv2d(4, 6, (3, 2), (2, 1), 1, groups=2, padding_mode="reflect"), IMAGE),
     "conv3d": (nn.Conv3d(2, 3, 2, bias=False), (1, *IMAGE)),
     "conv_transpose": (nn.ConvTranspose2d(4, 6, 3, 2, 1, (1, 0), groups=2, dilation=2), IMAGE),
@@ -183,6 +184,7 @@ CASES = {
         each(lambda x, m=m: F.interpolate(x, None, 1.1, m) for m in ("linear", "nearest", "nearest-exact")),
         (1, 2, 7),
     ),
+    "nearest_large": (lambda x: F.interpolate(x, scale_factor=(1.01, 2.01)), (1, 1, 90, 95)),
     "attention": (
         lambda q, k, v, m: (
             *(attend(q, k, v), attend(q, k, v, m), attend(q, k, v, torch.where(m, q[0, 0, :, :5], -INF))),
@@ -195,14 +197,16 @@ CASES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Using padding=.same.")
+@pytest.mark.parametrize("device", ["reference", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("name", CASES)
-def test_matches_pytorch(name):
+def test_matches_pytorch(name, device):
     torch.manual_seed(0)
     model, *inputs = CASES[name]
     inputs = tuple(torch.randn(each) if isinstance(each, tuple) else each for each in inputs)
     model = calibrate(model if isinstance(model, nn.Module) else Function(model), *inputs)
 
-    results = ferrule.compile(model, inputs, device="reference")(*inputs)
+    results = ferrule.compile(model, inputs, device=device, precision="strict")(*inputs)
 
     expected = model(*inputs)
     if isinstance(expected, torch.Tensor):
