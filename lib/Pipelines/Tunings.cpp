@@ -92,5 +92,5 @@ size_t ferrule::measureDistance(StringRef a, StringRef b) {
       if (!llvm::is_contained(choices[1 - side], choice))
         names.insert(choice.split(' ').first);
   // The stages follow from the rest, so they only break ties.
-  return 2 * names.size() - names.count("stages");
+  return size_t{2} * names.size() - names.count("stages");
 }

@@ -113,7 +113,7 @@ static Array evaluate(GatherOp op, Operands get) {
   auto extent = static_cast<double>(table.shape[dim]);
   return Array::of(shapeOf(op), [&](PointRef at) -> double {
     double index = indices[at.slice(dim, indices.shape.size())];
-    if (!(index >= -extent && index < extent))
+    if (std::isnan(index) || index < -extent || index >= extent)
       return isa<FloatType>(elementOf(op)) ? std::nan("") : 0;
     Point source(at.take_front(dim));
     source.push_back(static_cast<int64_t>(index < 0 ? index + extent : index));

@@ -39,7 +39,7 @@ class CompiledModel:
         self._outputs = {
             n: View.of("output", p, notes.output_orders.get(n, ())) for n, p in artifact.outputs.items()
         }
-        self._unused_weights = set(notes.unused_weights)
+        self._unused_weights, self._aliases = set(notes.unused_weights), notes.aliases
         self._lock = threading.RLock()
         self._unset = set(self._inputs)
         self._place: Place = None
@@ -136,6 +136,7 @@ class CompiledModel:
             raise InputError(
                 f"weights must be a mapping from names to tensors, got {type(state_dict).__name__}"
             )
+        state_dict = {self._aliases.get(name, name): value for name, value in state_dict.items()}
         ports = self._artifact.weights
         if unknown := [name for name in state_dict if name not in ports and name not in self._unused_weights]:
             raise InputError(f"the model has no weights named {unknown}")

@@ -28,3 +28,5 @@ class Imported:
     rebuild: Rebuild | None = None
     # Names of the model's state that the network has no weight for, which `set_weights` may skip.
     unused_weights: frozenset[str] = frozenset()
+    # From the further names of a tied weight to the one that the network has.
+    aliases: Mapping[str, str] = field(default_factory=dict)

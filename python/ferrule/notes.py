@@ -14,6 +14,7 @@ class Notes:
     input_orders: Mapping[str, Sequence[int]] = field(default_factory=dict)
     output_orders: Mapping[str, Sequence[int]] = field(default_factory=dict)
     unused_weights: Sequence[str] = ()
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, source: str) -> "Notes":
@@ -22,5 +23,10 @@ class Notes:
 
 
 def annotated_text(imported: Imported) -> str:
-    notes = Notes(dict(imported.input_orders), dict(imported.output_orders), sorted(imported.unused_weights))
+    notes = Notes(
+        dict(imported.input_orders),
+        dict(imported.output_orders),
+        sorted(imported.unused_weights),
+        dict(imported.aliases),
+    )
     return f"{imported.network.text}{_PREFIX}{json.dumps(asdict(notes))}\n"

@@ -57,6 +57,8 @@ def test_tied_weights_are_stored_once_and_can_be_replaced():
     model = compiled(build(), (tokens,))
     model.set_weights(other.state_dict())
     assert_close(model(tokens), other(tokens))
+    model.set_weights({"1.weight": other[1].weight.mul_(2)})
+    assert_close(model(tokens), other(tokens))
 
 
 def test_tensors_outside_the_state_dict_are_constants():

@@ -39,7 +39,10 @@ def import_module(model: nn.Module | ExportedProgram, example_inputs: Any = None
 
     network = translation.builder.finish(outputs)
     unused = frozenset(program.state_dict.keys() - network.weights.keys())
-    return Imported(network, input_orders, output_orders, convention.flatten, convention.rebuild, unused)
+    aliases = {name: first for name, first in _first_names(program.state_dict).items() if name != first}
+    return Imported(
+        network, input_orders, output_orders, convention.flatten, convention.rebuild, unused, aliases
+    )
 
 
 def _placeholders(program: ExportedProgram) -> list[tuple[Any, fx.Node]]:
