@@ -15,6 +15,7 @@ from harness.cache import compile_counting
 from harness.damage import ARTIFACT_DAMAGE
 from harness.driver import assert_refused, ferrule, inspect, outputs_of, write
 from harness.program import Program
+from locations import REPOSITORY
 
 
 @pytest.fixture
@@ -86,8 +87,9 @@ def test_same_names_get_their_own_result(changes, precision, device, compile_afr
 
 
 def test_another_ptxas_version_misses():
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-    ptxas = os.environ.get("FERRULE_PTXAS") or shutil.which("ptxas") or toolkit / "bin" / "ptxas"
+    toolkits = [os.environ.get("CUDA_HOME", "/usr/local/cuda"), REPOSITORY / ".deps" / "nvidia" / "cu13"]
+    folders = os.pathsep.join([os.environ["PATH"], *(f"{toolkit}/bin" for toolkit in toolkits)])
+    ptxas = os.environ.get("FERRULE_PTXAS") or shutil.which("ptxas", path=folders)
     wrapper = Path("ptxas").resolve()
 
     def compile_with(version):
