@@ -23,7 +23,8 @@ public:
     return make<net::ReshapeOp>(net::typeOf(value).clone(shape), value);
   }
   mlir::Value convert(mlir::Value value, mlir::Type element) {
-    return make<net::CastOp>(net::typeOf(value).clone(element), value, /*relaxed=*/net::bytesOf(element) == 2);
+    return make<net::CastOp>(net::typeOf(value).clone(element), value,
+                             /*relaxed=*/net::bytesOf(element) == 2);
   }
   mlir::Value widen(mlir::Value value) { return convert(value, getF32Type()); }
 

@@ -12,8 +12,8 @@ namespace ferrule {
 /// result with that of a plain schedule. Results stay on the GPU.
 class TestBench {
 public:
-  TestBench(const Track &track,
-            net::FusionOp fusion, const CompileOptions &options);
+  TestBench(const Track &track, net::FusionOp fusion,
+            const CompileOptions &options);
 
   /// Threads may call this side by side.
   mlir::FailureOr<Artifact> compile(mlir::Attribute schedule) const;

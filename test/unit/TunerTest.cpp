@@ -28,8 +28,10 @@ protected:
         %p = net.linear %x, %w : (tensor<72x{1}xf16>, tensor<16x{1}xf16>) -> tensor<72x16xf16>
         %y = net.{0} %p : tensor<72x16xf16>
         return %y : tensor<72x16xf16>
-      })", activation, depth);
-    OwningOpRef<ModuleOp> module = lower(*parseSourceString<ModuleOp>(text, &context), Stage::Tile, options);
+      })",
+                                     activation, depth);
+    OwningOpRef<ModuleOp> module = lower(
+        *parseSourceString<ModuleOp>(text, &context), Stage::Tile, options);
     return spell((*module->getOps<tile::KernelOp>().begin()).getSchedule());
   }
 
@@ -45,14 +47,19 @@ protected:
       };
       llvm::raw_string_ostream progressStream(progress);
       llvm::raw_string_ostream logStream(log);
-      tune(module, {openSimulator(0), time, true}, compile, {seconds, &progressStream, &logStream});
+      tune(module, {openSimulator(0), time, true}, compile,
+           {seconds, &progressStream, &logStream});
     };
   }
 
   std::string getLogged(size_t number) const {
     SmallVector<StringRef> lines;
     StringRef(log).split(lines, '\n');
-    return llvm::cantFail(llvm::json::parse(lines[number])).getAsObject()->getString("schedule").value_or("").str();
+    return llvm::cantFail(llvm::json::parse(lines[number]))
+        .getAsObject()
+        ->getString("schedule")
+        .value_or("")
+        .str();
   }
 
   MLIRContext context;
@@ -109,7 +116,9 @@ TEST_F(TunerTest, TunesEachKindOfLayerOnce) {
         %b = net.linear %a, %w : (!x, tensor<16x16xf16>) -> !x
         %c = net.linear %b, %v : (!x, tensor<8x16xf16>) -> tensor<72x8xf16>
         return %c : tensor<72x8xf16>
-      })", &context), Stage::Tile, options);
+      })",
+                                     &context),
+        Stage::Tile, options);
   EXPECT_THAT(progress, HasSubstr("tuning 2/2"));
   EXPECT_EQ(cache.countStored(Cache::Kind::Tuning), 2U);
 }

@@ -30,7 +30,8 @@ Track openGpuTrack();
 
 /// Times schedules for the contractions of a fused `module` that the cache has
 /// none for, and stores the fastest whose result is right.
-void tune(mlir::ModuleOp module, const Track &track, const CompileOptions &options, const TuningOptions &tuning);
+void tune(mlir::ModuleOp module, const Track &track,
+          const CompileOptions &options, const TuningOptions &tuning);
 
 } // namespace ferrule
 
