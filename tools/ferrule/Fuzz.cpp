@@ -15,7 +15,7 @@ using namespace ferrule;
 using namespace ferrule::driver;
 
 /// Each program gets a device of its own, so that its seed alone repeats a run.
-static void audit(Options options, const std::string &path,
+static void audit(const Options &options, const std::string &path,
                   fuzz::Coverage &coverage) {
   ModelFile file(path);
   fuzz::Audit audit{nullptr, options.compile};

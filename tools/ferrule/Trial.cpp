@@ -34,16 +34,17 @@ std::shared_ptr<Device> driver::openDevice(const Options &options,
 }
 
 /// A stripped artifact is refused before anything has run.
-static const ModelFile &requireSource(const ModelFile &file, bool isNeeded) {
-  if (isNeeded)
+static Artifact getCheckable(const ModelFile &file,
+                             const CompileOptions &options, bool isChecked) {
+  if (isChecked)
     file.getSource("--check");
-  return file;
+  return file.getArtifact(options);
 }
 
 Trial::Trial(const Options &options)
     : options(options), file(options.model), compileOptions(options.compile),
       device(openDevice(options, compileOptions)),
-      artifact(requireSource(file, options.check).getArtifact(compileOptions)),
+      artifact(getCheckable(file, compileOptions, options.check)),
       inputs(gatherInputs(file, options)),
       weights(gatherWeights(file, options)),
       runner(device, artifact, inputs, weights) {}
