@@ -1,18 +1,23 @@
-"""Compiles workloads with the `ferrule` command, side by side."""
+"""Translates workloads and compiles them, side by side."""
 
 import json
+import math
+import multiprocessing
 import os
-import subprocess
 import sys
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import safetensors.torch
-
-from locations import FERRULE
+import ferrule
+from ferrule.installation import run_tool
+from ferrule.tensor_files import write_weights_of
 from workload import NoResultError, Workload
+
+# Tracing holds the interpreter's lock, so it needs processes. One takes about as long to start as this many
+# workloads take to trace.
+WORKLOADS_PER_PROCESS = 8
 
 
 @dataclass(frozen=True)
@@ -28,38 +33,37 @@ def compile_all(
 
     With flags for `tuning`, the compiler times kernels on the GPU, so only one runs at a time.
     """
-    artifacts = {}
-    with ThreadPoolExecutor(1 if tuning else len(os.sched_getaffinity(0))) as pool:
+    cores, artifacts = len(os.sched_getaffinity(0)), {}
+    processes = min(cores, math.ceil(len(workloads) / WORKLOADS_PER_PROCESS))
+    with (
+        ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as tracers,
+        ThreadPoolExecutor(1 if tuning else cores) as compilers,
+    ):
         for index, workload in enumerate(workloads):
             folder = directory / str(index)
             folder.mkdir()
-            source = write_model(workload, folder)  # in this thread, since it seeds PyTorch's generator
-            artifacts[workload.name] = pool.submit(_compile, workload.name, source, folder, tuning)
+            source = tracers.submit(write_model, workload, folder)
+            artifacts[workload.name] = compilers.submit(_compile, workload.name, source, folder, tuning)
     return artifacts
 
 
 def write_model(workload: Workload, directory: Path) -> list[str]:
     """Writes the model and its weights, and returns the arguments that name them."""
+    try:
+        network = workload.translate()
+    except ferrule.Error as error:
+        raise NoResultError(str(error)) from None
     model, weights = directory / "model.mlir", directory / "weights.safetensors"
-    model.write_text(workload.mlir)
-    if not (tensors := workload.weights(workload.make_module())):
-        return [str(model)]
-    safetensors.torch.save_file(tensors, weights)
-    return [str(model), "--weights", str(weights)]
+    model.write_text(network.text)
+    return [str(model), "--weights", str(write_weights_of(network, weights))]
 
 
-def _compile(name: str, source: list[str], directory: Path, tuning: Sequence[str]) -> Artifact:
+def _compile(name: str, source: Future[list[str]], directory: Path, tuning: Sequence[str]) -> Artifact:
     if tuning:
         print(f"{name}: tuning", file=sys.stderr)
     path = directory / "model.ferrule"
-    _ferrule("compile", *source, *tuning, "--strip", "-o", str(path))
-    return Artifact(path, len(json.loads(_ferrule("inspect", str(path), "--json"))["launches"]))
-
-
-def _ferrule(*arguments: str) -> str:
-    process = subprocess.run(
-        [FERRULE, *arguments], capture_output=True, text=True, errors="replace", check=False
-    )
-    if process.returncode != 0:
-        raise NoResultError(f"ferrule exited with {process.returncode}: {process.stderr.strip()}")
-    return process.stdout
+    try:
+        run_tool("compile", *source.result(), *tuning, "--strip", "-o", path)
+        return Artifact(path, len(json.loads(run_tool("inspect", path, "--json"))["launches"]))
+    except ferrule.Error as error:
+        raise NoResultError(str(error)) from None

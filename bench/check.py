@@ -11,7 +11,7 @@ ELEMENT_BOUND = 0.005  # for the latency-bound workloads, whose outputs are of o
 
 
 def reference(workload: Workload, module: nn.Module, inputs: list[Tensor]) -> Tensor:
-    """The output as the MLIR declares it, computed on the device that holds the module and the inputs."""
+    """The output as Ferrule lays it out, computed on the device that holds the module and the inputs."""
     # cuDNN would spend longer on choosing an algorithm than PyTorch's own kernels take to run.
     was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:

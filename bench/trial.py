@@ -19,7 +19,7 @@ class Trial:
     workload: Workload
     instance: Instance
     stream: int
-    arguments: dict[str, Tensor]  # held so that the bound memory stays allocated
+    arguments: list[Tensor]  # held so that the bound memory stays allocated
     workspace: Tensor
     output: Tensor
     expected: Tensor
@@ -41,13 +41,13 @@ def load(workload: Workload, artifact: Path) -> Iterator[Trial]:
     module, inputs = workload.make_module().cuda(), workload.make_inputs("cuda")
     arguments, expected = workload.arguments(module, inputs), reference(workload, module, inputs)
     with contextlib.closing(Model(artifact)) as model:
-        _, shape, _ = model.tensors(Role.OUTPUT)["y"]
+        [(output_name, (_, shape, _))] = model.tensors(Role.OUTPUT).items()
         output = expected.new_empty(shape, dtype=workload.dtype)
         workspace = expected.new_empty(model.workspace_size, dtype=torch.uint8)
         with contextlib.closing(Instance(model, workspace if workspace.numel() else None)) as instance:
-            for name, tensor in arguments.items():
+            for name, tensor in zip(model.tensors(Role.INPUT), arguments, strict=True):
                 instance.bind(Role.INPUT, name, tensor)
-            instance.bind(Role.OUTPUT, "y", output)
+            instance.bind(Role.OUTPUT, output_name, output)
             instance.capture()
             stream = torch.cuda.current_stream().cuda_stream
             trial = Trial(workload, instance, stream, arguments, workspace, output, expected)

@@ -1,10 +1,15 @@
-"""One thing to time: a PyTorch module, and the same model in MLIR."""
+"""One thing to time: a PyTorch module, and what it is called with."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from ferrule.from_torch import import_module
+from ferrule.net import Network
 
 Shape = tuple[int, ...]
 
@@ -16,9 +21,8 @@ class NoResultError(Exception):
 @dataclass(frozen=True)
 class Workload:
     name: str
-    module: Callable[[], nn.Module]
-    mlir: str  # names its weights as the module's state dict does, and has one output, `y`
-    shapes: dict[str, Shape]  # of the inputs, as the module sees them and in the order of its arguments
+    module: Callable[[], nn.Module]  # is pickled, and so no lambda; the module returns one tensor
+    shapes: list[Shape]  # of the module's arguments
     error_bound: float  # on |output - reference| / |reference|
     dtype: torch.dtype = torch.float32
     channels_last: bool = False  # how the input and the output lie in memory
@@ -36,7 +40,7 @@ class Workload:
         generator = torch.Generator(device).manual_seed(1)
         return [
             torch.randn(shape, generator=generator, device=device).to(self.dtype, memory_format=self.layout)
-            for shape in self.shapes.values()
+            for shape in self.shapes
         ]
 
     @property
@@ -44,19 +48,33 @@ class Workload:
         return torch.channels_last if self.channels_last else torch.contiguous_format
 
     def as_declared(self, tensor: Tensor) -> Tensor:
-        """One of the module's inputs or its output, with the dimensions in the MLIR's order."""
+        """One of the module's inputs or its output, with the dimensions in the order that Ferrule has."""
         return (tensor.movedim(1, -1) if self.channels_last else tensor).contiguous()
 
-    def weights(self, module: nn.Module) -> dict[str, Tensor]:
-        """What Ferrule is given when it compiles."""
-        return {} if self.weights_are_inputs else _parameters(module)
+    def translate(self) -> Network:
+        """What `ferrule.compile` hands to the compiler."""
+        module = self.make_module()
+        inputs = [torch.empty(shape, dtype=self.dtype, memory_format=self.layout) for shape in self.shapes]
+        if self.weights_are_inputs:
+            return import_module(_Stateless(module), (inputs, _weights(module))).network
+        return import_module(module, inputs).network
 
-    def arguments(self, module: nn.Module, inputs: list[Tensor]) -> dict[str, Tensor]:
-        """What Ferrule is given when it runs."""
-        named = dict(zip(self.shapes, map(self.as_declared, inputs), strict=True))
-        return named | (_parameters(module) if self.weights_are_inputs else {})
+    def arguments(self, module: nn.Module, inputs: list[Tensor]) -> list[Tensor]:
+        """A tensor for each input of the translated network."""
+        weights = _weights(module) if self.weights_are_inputs else {}
+        return [*map(self.as_declared, inputs), *weights.values()]
 
 
-def _parameters(module: nn.Module) -> dict[str, Tensor]:
-    state = module.state_dict()
-    return {name: tensor.contiguous() for name, tensor in state.items() if tensor.is_floating_point()}
+class _Stateless(nn.Module):
+    """Calls a module with weights that it is given."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.call = partial(torch.func.functional_call, module)
+
+    def forward(self, inputs: list[Tensor], weights: dict[str, Tensor]) -> Any:
+        return self.call(weights, tuple(inputs))
+
+
+def _weights(module: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in module.state_dict().items() if tensor.is_floating_point()}

@@ -2,8 +2,7 @@
 
 import torch
 
-from models import Layer, add_one, conv, conv_block, from_example, matmul
-from workload import Workload
+from models import Layer, add_one, conv, conv_block, matmul
 
 RESNET50_LAYERS = [
     Layer(224, 3, 7, 64, 2),
@@ -32,12 +31,6 @@ GROUPED_LAYERS = {
     "depthwise{}/5x5": Layer(28, 240, 5, 240, 1, padding=2, groups=240, batch=128),
     "grouped{}/32x4": Layer(56, 128, 3, 128, 1, padding=1, groups=32, batch=64),
     "grouped{}/32x16": Layer(14, 512, 3, 512, 1, padding=1, groups=32, batch=256),
-}
-
-EXAMPLE_OF = {
-    "conv1d_block": "conv1d_block",
-    "conv/5/bn_relu": "conv_bn_relu",
-    "bmm/16x64x64x128": "batched_matmul",
 }
 
 BLOCKS = [
@@ -73,7 +66,4 @@ GROUPED_CONVS = [
     for name, layer in GROUPED_LAYERS.items()
 ]
 
-WORKLOADS: dict[str, Workload] = {
-    each.name: from_example(each, EXAMPLE_OF[each.name]) if each.name in EXAMPLE_OF else each
-    for each in [*BLOCKS, *CONVS, *HALF_CONVS, *MATMULS, *GROUPED_CONVS]
-}
+WORKLOADS = {each.name: each for each in [*BLOCKS, *CONVS, *HALF_CONVS, *MATMULS, *GROUPED_CONVS]}

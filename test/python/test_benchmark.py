@@ -5,21 +5,23 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from math import nan
+from pathlib import Path
 
 import pytest
 import torch
 
-from artifacts import compile_all
+from artifacts import compile_all, write_model
 from check import checked_error, reference
 from harness.driver import ferrule, inspect
 from harness.reduced import output_and_reference, reduced
-from locations import REPOSITORY
-from models import conv, matmul
+from locations import EXAMPLES, REPOSITORY
+from models import Function, conv, matmul
 from results import Results
 from worker import Worker
 from workload import NoResultError
-from workloads import BLOCKS, EXAMPLE_OF, FUSIONS, GROUPED_LAYERS, RESNET50_LAYERS, WORKLOADS
+from workloads import BLOCKS, FUSIONS, GROUPED_LAYERS, RESNET50_LAYERS, WORKLOADS
 
 ADD_ONE, _, SMALL_BLOCK = BLOCKS[:3]
 STEM = reduced(RESNET50_LAYERS[0])
@@ -40,20 +42,42 @@ EACH_KIND = [
 ]
 
 
+def ptx(*source):
+    return ferrule("compile", *source, "--emit", "ptx").stdout
+
+
 @pytest.mark.parametrize("workload", EACH_KIND, ids=lambda workload: workload.name)
-def test_mlir_and_module_are_the_same_model(workload):
+def test_translation_is_the_module(workload):
     output, expected = output_and_reference(workload, "reference")
     assert expected.norm() > 1
     torch.testing.assert_close(output, expected, rtol=1e-12, atol=1e-12)
 
 
-def test_conv_example_is_the_layer_that_it_stands_for(tmp_path):
-    def operations(workload):
-        (tmp_path / "model.mlir").write_text(workload.mlir)
-        return ferrule("compile", "model.mlir", "--emit", "fused").stdout.replace("@conv_bn_relu", "@conv")
+@pytest.mark.parametrize(
+    ("example", "name"),
+    [
+        ("add_one", "add_one"),
+        ("conv1d_block", "conv1d_block"),
+        ("conv_bn_relu", "conv/5/bn_relu"),
+        ("batched_matmul", "bmm/16x64x64x128"),
+    ],
+)
+def test_example_has_the_kernels_of_its_workload(example, name):
+    assert ptx(EXAMPLES / f"{example}.mlir") == ptx(*write_model(WORKLOADS[name], Path()))
 
-    assert "conv/5/bn_relu" in EXAMPLE_OF
-    assert operations(WORKLOADS["conv/5/bn_relu"]) == operations(conv("", RESNET50_LAYERS[5], "bn_relu"))
+
+def test_channels_last_module_has_the_kernels_of_a_channels_last_conv():
+    Path("by_hand.mlir").write_text("""
+        !x = tensor<32x28x28x128xf16>
+        !w = tensor<128x128x3x3xf16>
+        !y = tensor<32x26x26x128xf16>
+        func.func @conv(%x: !x) -> !y {
+          %w = net.weight "w" : !w
+          %y = net.conv %x, %w channels_last : (!x, !w) -> !y
+          return %y : !y
+        }""")
+    translated = ptx(*write_model(WORKLOADS["conv_nhwc_f16/5/conv"], Path()))
+    assert ptx("by_hand.mlir") == translated.replace("_transpose", "")  # which is in a kernel's name
 
 
 def test_work_is_counted():
@@ -83,8 +107,9 @@ def test_wrong_output_gets_no_time(expected, count, offset, message):
 
 
 def test_workload_that_does_not_compile_fails_alone(tmp_path):
-    artifacts = compile_all([replace(ADD_ONE, name="broken", mlir="nonsense"), SMALL_BLOCK], tmp_path)
-    with pytest.raises(NoResultError, match="error:"):
+    broken = replace(ADD_ONE, name="broken", module=partial(Function, torch.lgamma))
+    artifacts = compile_all([broken, SMALL_BLOCK], tmp_path)
+    with pytest.raises(NoResultError, match="lgamma"):
         artifacts["broken"].result()
     artifact = artifacts[SMALL_BLOCK.name].result()
     assert artifact.launches == len(inspect(artifact.path)["launches"]) == 1

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import ferrule
-from models import Function, calibrate
+from models import Function
+from networks import calibrate
 
 INF, NAN = math.inf, math.nan
 TOLERANCES = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}

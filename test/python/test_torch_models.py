@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 import ferrule
 from locations import EXAMPLES
-from models import PolicyUNet, calibrate
+from networks import PolicyUNet, calibrate
 
 ROUTES = ["torch", "onnx"]
 BOUNDS = {"strict": 1e-4, "tf32": 3e-3}

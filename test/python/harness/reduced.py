@@ -8,7 +8,7 @@ import torch
 
 from artifacts import write_model
 from check import reference
-from harness.driver import outputs_of
+from harness.driver import inspect, outputs_of
 
 
 def reduced(layer):
@@ -22,11 +22,12 @@ def reduced(layer):
 
 
 def output_and_reference(workload, device):
-    """Runs a workload's MLIR with the `ferrule` command, and its module in float64."""
+    """Runs a workload's translation with the `ferrule` command, and its module in float64."""
     module, inputs = workload.make_module(), workload.make_inputs("cpu")
     flags = write_model(workload, Path())
-    for name, tensor in workload.arguments(module, inputs).items():
+    names = [port["name"] for port in inspect("model.mlir")["inputs"]]
+    for name, tensor in zip(names, workload.arguments(module, inputs), strict=True):
         np.save(f"{name}.npy", (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy())
         flags += ["--input", f"{name}={name}.npy"]
-    output = outputs_of("run", *flags, "--device", device)["y"]
+    [output] = outputs_of("run", *flags, "--device", device).values()
     return torch.from_numpy(output), reference(workload, module, inputs)

@@ -1,0 +1,86 @@
+"""Whole networks in PyTorch, and weights for them that make a check able to fail."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def conv_norm_mish(channels_in: int, channels_out: int) -> nn.Module:
+    conv = nn.Conv1d(channels_in, channels_out, 5, padding=2)
+    return nn.Sequential(conv, nn.GroupNorm(8, channels_out), nn.Mish())
+
+
+class FilmResidual(nn.Module):
+    """Two conv blocks; the condition scales and shifts the first one's channels."""
+
+    def __init__(self, channels_in: int, channels_out: int, condition: int) -> None:
+        super().__init__()
+        self.first = conv_norm_mish(channels_in, channels_out)
+        self.second = conv_norm_mish(channels_out, channels_out)
+        self.film = nn.Linear(condition, 2 * channels_out)
+        same = channels_in == channels_out
+        self.skip = nn.Identity() if same else nn.Conv1d(channels_in, channels_out, 1)
+
+    def forward(self, x: Tensor, condition: Tensor) -> Tensor:
+        scale, shift = self.film(F.mish(condition)).unsqueeze(-1).chunk(2, dim=1)
+        y: Tensor = self.second(self.first(x) * scale + shift) + self.skip(x)
+        return y
+
+
+class PolicyUNet(nn.Module):
+    """Diffusion Policy's noise predictor (Chi et al. 2023) at its Push-T vision size."""
+
+    rates: Tensor
+
+    def __init__(self, actions: int = 2, observation: int = 1028, width: int = 256) -> None:
+        super().__init__()
+        w1, w2, w4 = width, 2 * width, 4 * width
+        self.register_buffer("rates", torch.exp(torch.arange(128) * (-math.log(10000) / 127)))
+        self.time = nn.Sequential(nn.Linear(256, 1024), nn.Mish(), nn.Linear(1024, 256))
+        widths = [(actions, w1), (w1, w2), (w2, w4), (w4, w4), (2 * w4, w2), (2 * w2, w1)]
+        condition = 256 + observation
+        self.stages = nn.ModuleList(
+            nn.ModuleList([FilmResidual(a, b, condition), FilmResidual(b, b, condition)]) for a, b in widths
+        )
+        self.down = nn.ModuleList(nn.Conv1d(c, c, 3, 2, 1) for c in (w1, w2))
+        self.up = nn.ModuleList(nn.ConvTranspose1d(c, c, 4, 2, 1) for c in (w2, w1))
+        self.head = nn.Sequential(conv_norm_mish(w1, w1), nn.Conv1d(w1, actions, 1))
+
+    def forward(self, sample: Tensor, step: Tensor, observation: Tensor) -> Tensor:
+        angles = step[:, None].float() * self.rates.float()
+        embedding = torch.cat([angles.sin(), angles.cos()], -1).to(sample.dtype)
+        condition = torch.cat([self.time(embedding), observation], -1)
+
+        def stage(index: int, x: Tensor) -> Tensor:
+            for block in self.stages[index].children():
+                x = block(x, condition)
+            return x
+
+        half = stage(1, self.down[0](stage(0, sample.transpose(1, 2))))
+        quarter = stage(2, self.down[1](half))
+        x = self.up[0](stage(4, torch.cat([stage(3, quarter), quarter], 1)))
+        x = self.up[1](stage(5, torch.cat([x, half], 1)))
+        noise: Tensor = self.head(x)
+        return noise.transpose(1, 2)
+
+
+def calibrate(module: nn.Module, *inputs: Tensor) -> nn.Module:
+    """Makes a freshly initialised network depend on its input and on every parameter.
+
+    Parameters that start at one value are drawn at random, and batch norms take the statistics of `inputs`.
+    """
+    norms = [each for each in module.modules() if isinstance(each, nn.modules.batchnorm._BatchNorm)]
+    module.eval()
+    with torch.no_grad():
+        for parameter in module.parameters():
+            if not parameter.any():
+                parameter.normal_(std=0.1)
+            elif (parameter == 1).all():
+                parameter.uniform_(0.5, 1.5)
+        for norm in norms:
+            norm.train().momentum = 1.0
+        if norms:
+            module(*inputs)
+    return module.eval()
