@@ -163,7 +163,7 @@ static Artifact compileInStages(const Audit &audit, ModuleOp model,
   for (Stage stage :
        {Stage::Net, Stage::Fused, Stage::Tile, Stage::Plan, Stage::Thread}) {
     PassManager passes(model.getContext());
-    buildStage(passes, stage, options);
+    buildPipeline(passes, stage, stage, options);
     if (failed(passes.run(*module)))
       fail("it does not compile");
     if (audit.tamper)

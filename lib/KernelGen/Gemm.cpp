@@ -118,7 +118,7 @@ void GemmGenerator::copy(const GemmTile &tile, AffineExpr step,
   int64_t turns = layout.passes * layout.steps;
   auto fetchWeights = [&] {
     if (earlyTurns < turns)
-      b.when(b.isBelow(turns - 1 - turn, turns - earlyTurns),
+      b.when(b.isAtLeast(turn, earlyTurns),
              [&] { copyWeights(tile, step, turn); });
   };
   if (layout.keepsWeights())
@@ -205,8 +205,7 @@ void GemmGenerator::consume(GemmThread thread) {
       if (!sums.isAsynchronous())
         ring.release(turn);
       else if (layout.steps > 1)
-        b.when(b.isBelow(layout.steps - 1 - step, layout.steps - 1),
-               [&] { ring.release(turn - 1); });
+        b.when(b.isAtLeast(step, 1), [&] { ring.release(turn - 1); });
     });
     sums.finish();
     if (sums.isAsynchronous())
@@ -223,7 +222,7 @@ void GemmGenerator::generate() {
   int64_t consumerWarps = 4 * schedule.getConsumers();
   AffineExpr warp = b.bind(WarpIdOp::create(b), warps);
   auto inLastWarp = [&](function_ref<void()> body) {
-    b.when(b.isBelow(warps - 1 - warp, 1), [&] { b.inOneLane(body); });
+    b.when(b.isAtLeast(warp, warps - 1), [&] { b.inOneLane(body); });
   };
   inLastWarp([&] {
     for (uint32_t map : llvm::seq(b.getFunc().getTensorMaps().size()))

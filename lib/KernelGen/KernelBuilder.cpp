@@ -165,6 +165,11 @@ Scalar KernelBuilder::isBelow(AffineExpr expr, int64_t limit) {
                                              integer(limit))};
 }
 
+Scalar KernelBuilder::isAtLeast(AffineExpr expr, int64_t least) {
+  int64_t most = space.getRange(expr).max;
+  return isBelow(most - expr, std::max<int64_t>(most + 1 - least, 0));
+}
+
 Bounded KernelBuilder::bound(AffineExpr expr, int64_t extent) {
   IndexSpace::Sum sum = space.decompose(expr);
   expr = space.compose(sum);

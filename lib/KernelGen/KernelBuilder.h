@@ -66,6 +66,7 @@ public:
   Bounded bound(AffineExpr expr, int64_t extent);
   /// Whether `expr`, which is never negative, is less than `limit`.
   Scalar isBelow(AffineExpr expr, int64_t limit);
+  Scalar isAtLeast(AffineExpr expr, int64_t least);
   /// Whether some index has turned out not to fit 32 bits.
   bool hasOverflowed() const { return overflowed; }
 

@@ -22,8 +22,9 @@ void ferrule::registerDialects(DialectRegistry &registry) {
   createTileToNVVM()->getDependentDialects(registry);
 }
 
-void ferrule::buildStage(OpPassManager &passes, Stage stage,
-                         PipelineOptions options) {
+/// Adds the passes that lead to `stage` from the one before.
+static void buildStage(OpPassManager &passes, Stage stage,
+                       PipelineOptions options) {
   auto onModel = [&](std::unique_ptr<Pass> pass) {
     passes.addNestedPass<func::FuncOp>(std::move(pass));
   };

@@ -28,9 +28,6 @@ struct PipelineOptions {
   bool strict = false;
 };
 
-/// Adds the passes that lead to `stage` from the one before.
-void buildStage(mlir::OpPassManager &passes, Stage stage,
-                PipelineOptions options = {});
 /// Adds the passes of the stages from `first` to `last`.
 void buildPipeline(mlir::OpPassManager &passes, Stage first, Stage last,
                    PipelineOptions options = {});
