@@ -1,9 +1,11 @@
 """A private copy of a `.ferrule` file."""
 
 import json
+import os
 import shutil
 import struct
 import tempfile
+import uuid
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
@@ -57,12 +59,17 @@ class _Table:
         return (self._follow(at) + 4, self._read("I", self._follow(at))) if at else (0, 0)
 
 
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child shares the folder, and must leave it.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class Artifact:
     """The result of `ferrule compile MODEL FLAGS`, which also verifies a MODEL that is an artifact."""
 
     def __init__(self, model: Path, *flags: object) -> None:
         folder = Path(tempfile.mkdtemp(prefix="ferrule-"))
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(self, _remove, folder, os.getpid())
         self._path = folder / f"{model.stem}.ferrule"
         self._replaced: dict[str, Array] = {}
         run_tool("compile", model.absolute(), *flags, "-o", self._path)
@@ -92,6 +99,24 @@ class Artifact:
             given.unlink()
             self._replaced.clear()
         return self._path
+
+    def save(self, path: Path) -> None:
+        """Writes beside `path` and renames, so that a failure leaves an existing file whole."""
+        with self.file().open("rb") as source:
+            if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
+                with path.open("wb") as file:
+                    shutil.copyfileobj(source, file)
+                return
+            target = Path(os.path.realpath(path))
+            partial = target.with_name(f".ferrule-{uuid.uuid4().hex}")
+            try:
+                with partial.open("xb") as file:
+                    shutil.copyfileobj(source, file)
+                if target.exists():
+                    shutil.copymode(target, partial)
+                partial.replace(target)
+            finally:
+                partial.unlink(missing_ok=True)
 
     def _ports(self, role: str) -> dict[str, Port]:
         return {

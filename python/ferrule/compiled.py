@@ -2,9 +2,9 @@
 
 import copy
 import os
-import shutil
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ferrule.artifact import Artifact
@@ -123,10 +123,10 @@ class CompiledModel:
         return copy.deepcopy(self._artifact.info)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the artifact, with the current weights."""
+        """Writes the artifact, with the current weights. A failure leaves an existing file as it was."""
         with self._lock:
             try:
-                shutil.copyfile(self._artifact.file(), path)
+                self._artifact.save(Path(path))
             except OSError as error:
                 raise InputError(f"cannot write '{path}': {error.strerror}") from None
 

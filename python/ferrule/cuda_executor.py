@@ -34,6 +34,12 @@ def _torch_on_gpu() -> Any:
     return torch if torch is not None and torch.cuda.is_initialized() else None
 
 
+def _refuse_capture() -> None:
+    """Comes before any allocation or wait, either of which would ruin the caller's capture."""
+    if (torch := _torch_on_gpu()) and torch.cuda.is_current_stream_capturing():
+        raise DeviceError("a model is a CUDA graph already, and cannot be recorded into another")
+
+
 def _close(handles: list[Model | Instance]) -> None:
     for handle in reversed(handles):
         handle.close()
@@ -61,11 +67,12 @@ class CudaExecutor:
         # Fixed buffers that are PyTorch's, so that CUDA tensors are copied in and out on the device.
         self._fixed_inputs: dict[str, Tensor] = {}
         self._fixed_outputs: dict[str, Tensor] = {}
+        self._has_replayed = False
 
     def call(self, inputs: Sequence[Tensor], place: Place) -> list[Tensor]:
         if not is_cuda(place):
             return self._call_from_host(inputs, place)
-        stream = self._launch_stream()
+        stream = self._stream()
         instance = self._instance(stream)
         # PyTorch reuses the memory of these copies only in this stream's order, so after the launch.
         dense = [self._dense(port, tensor, place) for port, tensor in zip(self._inputs, inputs, strict=True)]
@@ -80,9 +87,10 @@ class CudaExecutor:
         return outputs
 
     def set_input(self, port: Port, tensor: Tensor) -> None:
+        stream = self._stream()
         instance = self._instance("fixed")
         if not (is_torch(tensor) and tensor.is_cuda):
-            instance.set_input(port.name, to_stored(tensor, port.dtype), self._stream())
+            instance.set_input(port.name, to_stored(tensor, port.dtype), stream)
             return
         self._check_gpu(port, tensor)
         if port.name not in self._fixed_inputs:
@@ -91,28 +99,36 @@ class CudaExecutor:
         self._fixed_inputs[port.name].copy_(tensor.detach())
 
     def capture(self) -> None:
+        _refuse_capture()
+        if not self._has_replayed:  # Moving the outputs would lose those of the last replay.
+            self._bind_fixed_outputs()
         self._instance("fixed").capture()
 
     def replay(self) -> None:
-        stream = self._launch_stream()
-        instance = self._instance("fixed")
+        stream = self._stream()
+        self._bind_fixed_outputs()
+        self._instance("fixed").launch(stream)
+        self._has_replayed = True
+
+    def get_output(self, port: Port, place: Place) -> Tensor:
+        stream = self._stream()
+        if is_cuda(place) and self._fixed_outputs:
+            return self._fixed_outputs[port.name].clone()
+        return from_stored(self._instance("fixed").get_output(port.name, stream), port.dtype, place)
+
+    def set_weights(self, stored: Mapping[str, Array]) -> None:
+        _refuse_capture()
+        self._model.set_weights(dict(stored))
+
+    def _bind_fixed_outputs(self) -> None:
         if self._fixed_inputs and not self._fixed_outputs:
             place = next(iter(self._fixed_inputs.values())).device
             self._fixed_outputs = {port.name: _fixed(port, place) for port in self._outputs}
             for name, tensor in self._fixed_outputs.items():
-                instance.bind(Role.OUTPUT, name, tensor)
-        instance.launch(stream)
-
-    def get_output(self, port: Port, place: Place) -> Tensor:
-        if is_cuda(place) and self._fixed_outputs:
-            return self._fixed_outputs[port.name].clone()
-        return from_stored(self._instance("fixed").get_output(port.name, self._stream()), port.dtype, place)
-
-    def set_weights(self, stored: Mapping[str, Array]) -> None:
-        self._model.set_weights(dict(stored))
+                self._instance("fixed").bind(Role.OUTPUT, name, tensor)
 
     def _call_from_host(self, inputs: Sequence[Tensor], place: Place) -> list[Tensor]:
-        stream = self._launch_stream()
+        stream = self._stream()
         instance = self._instance("host")
         for port, tensor in zip(self._inputs, inputs, strict=True):
             instance.set_input(port.name, to_stored(tensor, port.dtype), stream)
@@ -126,14 +142,10 @@ class CudaExecutor:
         return self._instances[key]
 
     def _stream(self) -> int:
+        _refuse_capture()
         torch = _torch_on_gpu()
         # The handle of torch.cuda.current_stream(), which takes longer than a launch to build its object.
         return int(torch._C._cuda_getCurrentRawStream(self._index)) if torch else 0
-
-    def _launch_stream(self) -> int:
-        if (torch := _torch_on_gpu()) and torch.cuda.is_current_stream_capturing():
-            raise DeviceError("a model is a CUDA graph already, and cannot be recorded into another")
-        return self._stream()
 
     def _check_gpu(self, port: Port, tensor: Tensor) -> None:
         if tensor.get_device() != self._index:
@@ -145,7 +157,9 @@ class CudaExecutor:
         if not (is_torch(tensor) and tensor.is_cuda):
             tensor = from_stored(to_stored(tensor, port.dtype).copy(), port.dtype, place)
         self._check_gpu(port, tensor)
-        if tensor.is_contiguous() and tensor.data_ptr() % _ALIGNMENT == 0 and not tensor.is_neg():
+        # A subclass that wraps its data has the address 0, which would bind the instance's own memory.
+        address = tensor.data_ptr()
+        if address and address % _ALIGNMENT == 0 and tensor.is_contiguous() and not tensor.is_neg():
             return tensor
         return _empty(port, place).copy_(tensor.detach())
 

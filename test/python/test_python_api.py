@@ -1,6 +1,9 @@
 """`ferrule.compile`, `ferrule.load` and the compiled model, on both devices."""
 
+import gc
 import json
+import os
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -128,6 +131,40 @@ def test_new_weights_are_copied_used_and_saved(double, device):
     assert_array_equal(loaded(X), 3 * X + 1)
 
 
+def test_a_failed_save_leaves_the_old_file():
+    model, path = ferrule.compile(affine(), device="sim"), Path("saved/m.ferrule")
+    path.parent.mkdir()
+    path.write_bytes(b"old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(ferrule.InputError, match="cannot write"):
+            model.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [(each, each.read_bytes()) for each in path.parent.iterdir()] == [(path, b"old")]
+
+
+def test_saving_follows_a_link_and_keeps_the_mode():
+    path, link = Path("m.ferrule"), Path("link.ferrule")
+    path.touch(0o600)
+    link.symlink_to(path)
+    ferrule.compile(affine(), device="sim").save(link)
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert_array_equal(ferrule.load(path, "sim")(X), 2 * X)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_forked_child_leaves_the_model_usable():
+    model = ferrule.compile(affine(), device="sim")
+    if (child := os.fork()) == 0:
+        del model
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert_array_equal(model(X), 2 * X)
+
+
 def test_wrong_weights_change_nothing(double):
     with pytest.raises(ferrule.InputError, match=r"no weights named \['shfit'\]"):
         double.set_weights({"scale": X, "shfit": X})
@@ -240,7 +277,37 @@ def test_runs_on_the_current_stream_and_does_not_wait(method):
 @needs_torch_cuda
 def test_refuses_the_callers_capture():
     model, x = ferrule.compile(affine(), device="cuda"), torch.ones(8, device="cuda")
-    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+    gc.collect()  # Freeing an earlier test's model would end the capture.
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
         y = x + 1
-        with pytest.raises(ferrule.DeviceError, match="cannot be recorded"):
-            model(y)
+        for use in lambda: model(y), lambda: model.run(y), lambda: model.set_input(X), model.capture:
+            with pytest.raises(ferrule.DeviceError, match="cannot be recorded"):
+                use()
+    graph.replay()
+    assert y.tolist() == [2] * 8
+
+
+@pytest.mark.gpu
+@needs_torch_cuda
+def test_fixed_buffers_take_host_and_cuda_tensors_in_turn():
+    model = ferrule.compile(affine(), device="cuda")
+    model.run(X)
+    model.set_input(torch.ones(8, device="cuda"))
+    model.capture()
+    assert model.get_output().tolist() == (2 * X).tolist()
+    assert model.run().tolist() == [2] * 8
+    assert_array_equal(model.run(X + 1), 2 * X + 2)
+
+
+@pytest.mark.gpu
+@needs_torch_cuda
+def test_a_queued_launch_keeps_its_tensors_and_weights():
+    model, inputs = ferrule.compile(affine(), device="cuda"), torch.arange(32.0, device="cuda").view(4, 8)
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        stream.wait_stream(torch.cuda.default_stream())
+        model(inputs[0])
+        torch.cuda._sleep(100_000_000)
+        results = [model(x) for x in inputs]
+        model.set_weights({"shift": X})
+        assert torch.equal(torch.stack(results), 2 * inputs)
