@@ -1,6 +1,7 @@
 """What the PyTorch importer makes of a model's arguments, state and names, and what it refuses."""
 
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -123,6 +124,31 @@ def test_exported_programs():
         import_module(static, (more,))
 
 
+def test_threads_import_at_once():
+    def width(size):
+        return import_module(nn.Linear(2, size), (torch.randn(2),)).network.outputs[0].shape[0]
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(width, [3, 4, 5])) == [3, 4, 5]
+
+
+def test_an_index_out_of_range_names_no_other_element():
+    def read_and_write(x, i):
+        return x[i[0, :1] * 0 + 1, i[0]], x.gather(1, i), x.scatter(1, i, 9)
+
+    x, indices = torch.arange(9.0).view(3, 3), torch.tensor([[3, -4, 1]])
+    picked, gathered, written = compiled(Function(read_and_write), (x, indices))(x, indices)
+    assert_close(picked, torch.tensor([torch.nan, torch.nan, 4]), equal_nan=True)
+    assert_close(gathered, torch.tensor([[torch.nan, torch.nan, 1]]), equal_nan=True)
+    assert_close(written, x.where(x != 1, 9))
+
+
+def test_log_softmax_keeps_the_digits_of_the_dominant_class(device):
+    x = torch.tensor([[20.0, 0, 1], [0, 12, -3], [0.1, 0.2, 0.3]])
+    y = ferrule.compile(nn.LogSoftmax(1), (x,), device=device, precision="strict")(x)
+    assert_close(y.double(), x.double().log_softmax(1), rtol=1e-5, atol=0)
+
+
 def test_one_error_lists_every_unsupported_node():
     layers = OrderedDict(
         first=Function(torch.lgamma),
@@ -148,6 +174,8 @@ REFUSED = {
     "mutated_input": (nn.ReLU(inplace=True), "cannot change its inputs"),
     "float64": (lambda x: x.double().exp().float(), "float64"),
     "mask": (lambda x: x[x > 0], "no translation|depends on the data"),
+    "assignment_by_mask": (lambda x: x.index_put((x[:, 0, 0] > 0,), x[:1]), "assigned one value"),
+    "known_index": (lambda x: x[:, [0, 3]], "out of"),
     "item": (lambda x: x * x.sum().item(), "no translation|depends on the data"),
     "pool_positions": (lambda x: F.max_pool2d(x, 2, return_indices=True), "positions"),
     "strides": (lambda x: x.as_strided((2, 2), (1, 3)), "no translation"),

@@ -47,6 +47,19 @@ def assign(x):
     return y.relu_()
 
 
+def assign_at(x, i, values):
+    by_column, by_element, by_mask, by_row = (x.clone() for _ in range(4))
+    by_column[:, i[0] - 8] = values[:, :2]
+    by_element[i[1], i[0]] = 5
+    by_mask[x > 0] = -1
+    by_row[x[:, 0] > 0] = 2
+    return (
+        *(by_column, by_element, by_mask, by_row, x.index_put((i,), values[0], accumulate=True)),
+        *(x.index_add(1, i.flatten(), values[:, :4]), x.index_copy(0, i[0], values[1:])),
+        *(x.scatter(1, i, values), x.scatter(0, i, 3), x.scatter_add(0, i, values)),
+    )
+
+
 # A module or function, then its inputs. A shape stands for a random tensor.
 CASES = {
     "unary": (each(getattr(torch, name) for name in UNARY.split()), SPECIAL),
@@ -98,6 +111,7 @@ CASES = {
                 (x > -1).all(1),
             ),
             *(x.softmax(1), x.log_softmax(-1), x.logsumexp(2), (x > 0).sum(1), x.sum().sum(), x.cumsum(2)),
+            *(x.cumprod(2), x.sum().softmax(0)),
         ),
         IMAGE,
     ),
@@ -135,11 +149,24 @@ CASES = {
         *(ROWS, INDICES),
     ),
     "indexing_apart": (lambda x, i: (x[:, i, :, i[0] - 3], x[:, i, i.T], F.one_hot(i, 4)), IMAGE, INDICES),
+    "assignment_at": (assign_at, ROWS, INDICES, ROWS),
+    "assignment_at_constants": (lambda x, values: assign_at(x, INDICES, values), ROWS, ROWS),
+    "assignment_apart": (
+        lambda x, i: torch.ops.aten.index_put(x, [None, i[0], None, i[1]], x[:, 0, :, 0]),
+        *(IMAGE, INDICES),
+    ),
+    "patches": (lambda x: F.fold(F.unfold(x, 3, padding=1, stride=2) + 1, (7, 6), 3, 1, 1, 2), IMAGE),
+    "diagonals": (lambda x: (x.diagonal(), x.diagonal(2, -1, 1), x.diagonal(-1, 2, 3)), IMAGE),
+    "top": (
+        lambda x, s: (*x.topk(3), *x.topk(2, 0, False), *s.topk(8), *s.topk(8, largest=False)),
+        *(ROWS, SPECIAL),
+    ),
     "embedding": (nn.Embedding(3, 5, padding_idx=1), INDICES),
     "products": (
         lambda a, b: (
             *(a @ b, a[0, 0] @ b, a @ b[:, 0], b[0] @ b[1], torch.einsum("bhij,jk->bkih", a, b)),
             *(torch.addmm(b[0], a[0, 0], b, beta=2, alpha=3), F.linear(a, b[:, 0]), a[0].bmm(a[1].mT)),
+            torch.addmv(b[:5, 0], a[0, 0], b[:, 1], alpha=2),
         ),
         *(HEADS, (8, 3)),
     ),

@@ -15,7 +15,7 @@ from ferrule.errors import ModelError
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.table import Call, Unavailable
 from ferrule.from_torch.tensors import describe, element_type, to_array
-from ferrule.net import Builder, Value
+from ferrule.net import Array, Builder, Value
 
 # An op that grows constants beyond this many elements is left to the compiler, which need not store them.
 _LARGEST_GROWN_CONSTANT = 1 << 16
@@ -40,6 +40,7 @@ class Translation:
         self.refusals: list[tuple[str, str, str]] = []
         # A Value; a Tensor if it depends on no input or weight; Unavailable; or a sequence of those.
         self.results: dict[fx.Node, Any] = {}
+        self._known: dict[Value, Array] = {}
 
     @contextlib.contextmanager
     def refusing(self, op: str, where: str) -> Iterator[None]:
@@ -66,7 +67,9 @@ class Translation:
         if isinstance(result, Unavailable):
             raise ModelError(result.reason)
         if isinstance(result, Tensor):
-            return self.builder.constant(to_array(result), element_type(result.dtype))
+            dtype, array = element_type(result.dtype), to_array(result)
+            result = self.builder.constant(array, dtype)
+            self._known[result] = array
         if not isinstance(result, Value):
             raise ModelError(f"{node.name} is not a tensor")
         return result
@@ -94,7 +97,7 @@ class Translation:
         if isinstance(traced, Tensor) and 0 in describe(traced)[0]:
             return Unavailable("empty tensors are not supported")
         translator = TRANSLATORS[str(op)]
-        call = Call(self.builder, node, *describe(pytree.tree_leaves(traced)[0]))
+        call = Call(self.builder, node, *describe(pytree.tree_leaves(traced)[0]), self._known)
         arguments = [self._operand(argument, node) for argument in _all_arguments(node, op)]
         try:
             inspect.signature(translator).bind(call, *arguments)

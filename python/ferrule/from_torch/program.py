@@ -1,5 +1,6 @@
 """Brings a model to a functional graph of ATen ops with fixed shapes."""
 
+import threading
 import warnings
 from typing import Any
 
@@ -10,9 +11,12 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from ferrule.errors import InputError, ModelError
+from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.ops import TRANSLATORS
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+_TRACING = threading.RLock()  # torch.export keeps its state in globals.
 
 
 def example_arguments(example_inputs: Any) -> Arguments:
@@ -42,8 +46,9 @@ def functional_program(model: nn.Module | ExportedProgram, examples: Arguments |
     decompositions = torch.export.default_decompositions()
     for op in [op for op in decompositions if str(op) in TRANSLATORS]:
         del decompositions[op]
+    decompositions.update(DECOMPOSITIONS)
     try:
-        with warnings.catch_warnings():
+        with _TRACING, warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch's use of its own API
             if isinstance(model, nn.Module):
                 model = torch.export.export(model, *(examples or ((), {})), strict=False)

@@ -10,6 +10,7 @@ from ferrule.from_torch.ops import (  # noqa: F401
     pools,
     reductions,
     resizing,
+    scattering,
     views,
 )
 from ferrule.from_torch.ops.table import TRANSLATORS

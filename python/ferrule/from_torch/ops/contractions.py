@@ -71,7 +71,7 @@ def _matmul(call: Call, a: Value, b: Value) -> Value:
     return call.net.reshape(call.net.matmul(rows, columns), call.shape)
 
 
-@translates("addmm", "baddbmm")
+@translates("addmm", "addmv", "baddbmm")
 def _addmm(call: Call, addend: Value, a: Value, b: Value, beta: float, alpha: float) -> Value:
     product = call.promote(scaled(call, _matmul(call, a, b), alpha))
     return combine(call, "add", product, scaled(call, addend, beta)) if beta else product

@@ -6,13 +6,15 @@ import numpy as np
 import torch
 
 from ferrule.from_torch.ops.axes import along, narrow, replaced
+from ferrule.from_torch.ops.indexing import on_every_axis, read
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import DType, Value
 from ferrule.net.shapes import require
 
 Dims = list[int] | int | None
 
-_LARGEST_EXACT_F32 = 1 << 24
+LARGEST_EXACT_F32 = 1 << 24
+_MOST_PICKS = 32
 _STEPS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 _KINDS = {"amax": "max", "amin": "min", "any": "max", "all": "min"}
 
@@ -23,7 +25,7 @@ def _axes(x: Value, dims: Dims) -> list[int]:
     return [dim % x.rank for dim in listed] if x.rank else []
 
 
-def _reduce(kind: str, x: Value, axes: list[int]) -> Value:
+def reduce(kind: str, x: Value, axes: list[int]) -> Value:
     """Keeps the axes. `net.reduce` works in f32, so integers are folded in halves instead."""
     net = x.builder
     if not x.dtype.is_integer:
@@ -43,19 +45,19 @@ def _reduction(call: Call, x: Value, dims: Dims | torch.dtype = None, *_keepdim_
     axes = _axes(x, None if isinstance(dims, torch.dtype) else dims)
     if dims == [] and call.name in ("any", "all"):
         axes = []
-    counts = x.dtype is DType.i1 and kind == "sum" and call.dtype.is_integer and x.size <= _LARGEST_EXACT_F32
+    counts = x.dtype is DType.i1 and kind == "sum" and call.dtype.is_integer and x.size <= LARGEST_EXACT_F32
     x = call.widen(x) if counts else call.promote(x)
-    return call.net.reshape(call.promote(_reduce(kind, x, axes)), call.shape)
+    return call.net.reshape(call.promote(reduce(kind, x, axes)), call.shape)
 
 
 def _first_position(call: Call, kind: str, x: Value, axis: int) -> Value:
     """Of the largest or smallest element, or of a NaN if there is one."""
     net, size = call.net, x.shape[axis]
-    require(size <= _LARGEST_EXACT_F32, f"a dimension of {size} is too long")
+    require(size <= LARGEST_EXACT_F32, f"a dimension of {size} is too long")
     x = x if x.dtype.is_integer else call.widen(x)
-    found = net.compare("eq", x, _reduce(kind, x, [axis])) | net.compare("ne", x, x)
+    found = net.compare("eq", x, reduce(kind, x, [axis])) | net.compare("ne", x, x)
     positions = net.select(found, along(x, axis, np.arange(size), DType.f32), size)
-    return net.reshape(net.cast(_reduce("min", positions, [axis]), DType.i64), call.shape)
+    return net.reshape(net.cast(reduce("min", positions, [axis]), DType.i64), call.shape)
 
 
 @translates("argmax", "argmin")
@@ -71,15 +73,36 @@ def _max_with_position(call: Call, x: Value, dim: int, _keepdim: bool) -> tuple[
     return _reduction(call, x, dim), _first_position(call, call.name, x, dim)
 
 
+@translates("topk")
+def _topk(call: Call, x: Value, count: int, dim: int, largest: bool, _sorted: bool) -> tuple[Value, Value]:
+    """Picks one element a round. NaN is larger than any number, and of equal elements the first wins."""
+    require(x.rank > 0, "scalars are not supported")
+    require(count <= _MOST_PICKS, f"k is {count}, and the most is {_MOST_PICKS}")
+    require(x.dtype.is_float, "integers are not supported")
+    net, size = call.net, x.shape[dim]
+    require(size <= LARGEST_EXACT_F32, f"a dimension of {size} is too long")
+    is_nan, places = net.compare("ne", x, x), along(x, dim, np.arange(size), DType.f32)
+    key, free, picks = x if largest else -x, net.constant(True), []
+    for _ in range(count):
+        numbers = free & ~is_nan
+        best = numbers & net.compare("eq", key, reduce("max", net.select(numbers, key, -math.inf), [dim]))
+        number, nan = (reduce("min", net.select(each, places, size), [dim]) for each in (best, free & is_nan))
+        first, second = (nan, number) if largest else (number, nan)
+        picks.append(net.select(net.compare("lt", first, size), first, second))
+        free &= net.compare("ne", places, picks[-1])
+    positions = net.cast(net.concat(picks, dim), DType.i64)
+    return read(call, x, on_every_axis(positions, dim)), positions
+
+
 @translates("var.correction", "std.correction", "var_mean.correction")
 def _variance(
     call: Call, x: Value, dims: Dims, correction: float | None, _keepdim: bool
 ) -> Value | tuple[Value, Value]:
     x, axes = call.widen(x), _axes(x, dims)
     freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
-    mean = _reduce("mean", x, axes)
+    mean = reduce("mean", x, axes)
     deviation = x - mean
-    variance = _reduce("sum", deviation * deviation, axes) / max(freedom, 0)
+    variance = reduce("sum", deviation * deviation, axes) / max(freedom, 0)
     spread = call.net.sqrt(variance) if call.name == "std" else variance
     spread, mean = (call.net.reshape(call.promote(each), call.shape) for each in (spread, mean))
     return (spread, mean) if call.name == "var_mean" else spread
@@ -90,25 +113,28 @@ def _norm(call: Call, x: Value, order: float, dims: Dims, *_keepdim_dtype: objec
     net, x, axes = call.net, call.widen(x), _axes(x, dims)
     require(order != 0, "the order 0 is not supported")
     if order == 2:
-        norm = net.sqrt(_reduce("sum", x * x, axes))
+        norm = net.sqrt(reduce("sum", x * x, axes))
     elif math.isinf(order):
-        norm = _reduce("max" if order > 0 else "min", net.abs(x), axes)
+        norm = reduce("max" if order > 0 else "min", net.abs(x), axes)
     else:
-        norm = _reduce("sum", net.abs(x) ** order, axes) ** (1 / order)
+        norm = reduce("sum", net.abs(x) ** order, axes) ** (1 / order)
     return net.reshape(call.promote(norm), call.shape)
 
 
-@translates("cumsum")
-def _cumsum(call: Call, x: Value, dim: int, _dtype: torch.dtype | None) -> Value:
-    """Each step doubles the number of elements in a sum."""
+@translates("cumsum", "cumprod")
+def _cumulative(call: Call, x: Value, dim: int, _dtype: torch.dtype | None) -> Value:
+    """Each step doubles the number of elements in a sum or product."""
     x, reach = call.promote(x), 1
     x = call.widen(x) if x.dtype.is_float else x
     while x.rank and reach < x.shape[dim]:
-        x += call.net.pad(x, replaced([0] * x.rank, dim, reach), replaced([0] * x.rank, dim, -reach))
+        low, high = (replaced([0] * x.rank, dim, amount) for amount in (reach, -reach))
+        x = x + call.net.pad(x, low, high) if call.name == "cumsum" else x * call.net.pad(x, low, high, 1)
         reach *= 2
     return call.promote(x)
 
 
 @translates("_softmax", "_log_softmax")
 def _softmax(call: Call, x: Value, dim: int, _half_to_float: bool) -> Value:
-    return call.net.softmax(call.promote(x), [dim], log=call.name == "_log_softmax")
+    x = call.net.reshape(call.promote(x), x.shape or [1])
+    y = call.net.log_softmax(x, [dim]) if call.name == "_log_softmax" else call.net.softmax(x, [dim])
+    return call.net.reshape(y, call.shape)

@@ -4,13 +4,13 @@ A translator takes a `Call`, then every argument of the op's schema in order, wi
 raises `ModelError` for a variant that it does not implement.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from torch import fx
 
-from ferrule.net import Builder, DType, Operand, Shape, Value
+from ferrule.net import Array, Builder, DType, Operand, Shape, Value
 
 Translator = TypeVar("Translator", bound=Callable[..., Any])
 
@@ -43,6 +43,8 @@ class Call:
     node: fx.Node
     shape: Shape
     dtype: DType
+    # The elements of those operands that depend on no input or weight.
+    known: Mapping[Value, Array]
 
     @property
     def name(self) -> str:

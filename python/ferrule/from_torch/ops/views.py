@@ -83,6 +83,14 @@ def _unfold(call: Call, x: Value, dim: int, size: int, step: int) -> Value:
     return remap_axis(x, dim, f"i * {step} + t", call.shape[dim % x.rank], size)
 
 
+@translates("diagonal")
+def _diagonal(call: Call, x: Value, offset: int, row_dim: int, column_dim: int) -> Value:
+    diagonal = {row_dim % x.rank: f"t + {max(-offset, 0)}", column_dim % x.rank: f"t + {max(offset, 0)}"}
+    names = [f"d{axis}" for axis in range(x.rank) if axis not in diagonal]
+    source = [diagonal.get(axis, f"d{axis}") for axis in range(x.rank)]
+    return call.net.remap(x, f"({', '.join([*names, 't'])}) -> ({', '.join(source)})", call.shape)
+
+
 @translates("slice_scatter")
 def _slice_scatter(
     call: Call, x: Value, source: Value, dim: int, start: int | None, end: int | None, step: int
