@@ -8,26 +8,43 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from ferrule import api
 from ferrule.compiled import CompiledModel
 from ferrule.errors import InputError
 
 _OPTIONS = ("device", "precision", "tune")
+_Kind = tuple[torch.dtype, torch.device]
 
 
 def _is_data(argument: object) -> bool:
-    """False for a size, and for a Python float, which Dynamo wraps in a tensor once it has varied."""
-    if not isinstance(argument, torch.Tensor):
+    """False for a size, an empty tensor, and a Python float, which Dynamo wraps once it has varied."""
+    if not isinstance(argument, torch.Tensor) or argument.numel() == 0:
         return False
     is_number = argument.dtype is torch.float64 and argument.dim() == 0 and argument.is_cpu
     return argument.requires_grad or not is_number
 
 
 def _signature(argument: Any) -> Hashable:
-    if _is_data(argument):
+    if not isinstance(argument, torch.Tensor):
+        return repr(argument)
+    if _is_data(argument) or argument.numel() == 0:
         return argument.shape, argument.stride()
-    return repr(argument.item() if isinstance(argument, torch.Tensor) else argument)
+    return repr(argument.item())
+
+
+def _traced_kind(node: object) -> _Kind | None:
+    value = node.meta.get("example_value") if isinstance(node, torch.fx.Node) else None
+    return (value.dtype, value.device) if isinstance(value, torch.Tensor) else None
+
+
+def _is_on_numbers(graph: torch.fx.Graph) -> bool:
+    """Whether every op gives a Python number, such as a size."""
+    results = [node.meta.get("example_value") for node in graph.nodes if node.op.startswith("call_")]
+    return all(
+        isinstance(each, int | float | torch.SymInt | torch.SymFloat | torch.SymBool) for each in results
+    )
 
 
 class _Specialized(torch.nn.Module):
@@ -58,6 +75,10 @@ def compile_graph(
         raise InputError(f"the backend takes the options {_OPTIONS}, got {unknown}")
     if mode is not None and mode.startswith("max-autotune"):
         settings.setdefault("tune", True)
+    if _is_on_numbers(graph.graph):
+        return graph.forward
+    # A model returns all its results where its inputs were, but a graph may move them, or have no input.
+    kinds = [_traced_kind(node) for node in pytree.tree_leaves(graph.graph.output_node().args)]
     models: dict[Hashable, CompiledModel] = {}
 
     def run(*arguments: Any) -> Any:
@@ -66,6 +87,9 @@ def compile_graph(
         if key not in models:
             examples = tuple(tensor.detach() for tensor in tensors)
             models[key] = api.compile(_Specialized(graph, arguments), examples, **settings)
-        return models[key](*tensors)
+        results = zip(models[key](*tensors), kinds, strict=True)
+        return tuple(
+            y if kind is None else torch.as_tensor(y, dtype=kind[0], device=kind[1]) for y, kind in results
+        )
 
     return run

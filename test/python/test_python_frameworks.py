@@ -11,6 +11,7 @@ from torch import nn
 
 import ferrule
 from locations import EXAMPLES, REPOSITORY
+from networks import calibrate
 
 
 @pytest.fixture
@@ -86,6 +87,44 @@ def test_backend_follows_changing_sizes_and_numbers(device, place):
     for rows, scale in (2, 0.5), (3, 1.5), (4, 2.5), (4, 3.5):
         x = torch.randn(rows, 4, device=place)
         assert_close(compiled(x, scale), f(x, scale))
+
+
+def test_backend_returns_tensors_where_the_graph_puts_them(device, place):
+    def from_sizes(x):
+        return torch.arange(x.shape[0], device=place).bfloat16() * 2
+
+    def moved(x, empty):
+        return torch.cat([empty, x]).cpu() + 1, x + 1
+
+    for size in 2, 3:
+        x, empty = torch.randn(size, device=place), torch.ones(0, device=place)
+        assert_close(with_backend(from_sizes, device)(x), from_sizes(x))
+        assert_close(with_backend(moved, device)(x, empty), moved(x, empty))
+
+
+@pytest.mark.usefixtures("place")
+def test_backend_takes_a_graph_of_sizes_alone():
+    def f(x):
+        size = x.shape[0] * 2
+        torch._dynamo.graph_break()
+        return size
+
+    compiled = torch.compile(f, backend="ferrule", dynamic=True, options={"device": "sim"})
+    assert [compiled(torch.ones(size)) for size in (2, 3)] == [4, 6]
+
+
+@torch.no_grad()
+@pytest.mark.usefixtures("place")
+@pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}], ids=["post", "pre"])
+def test_backend_takes_the_fused_encoder_layer(options):
+    x, padding = torch.randn(2, 4, 8), torch.arange(4) >= torch.tensor([[4], [2]])
+    causal = torch.ones(4, 4).triu(1).bool()
+    layer = calibrate(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **options))
+
+    def f(x):
+        return layer(x), layer(x, causal, padding), layer(x, src_key_padding_mask=padding)
+
+    torch.testing.assert_close(with_backend(f, "reference")(x), f(x))
 
 
 @pytest.mark.usefixtures("place")
