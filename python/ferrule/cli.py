@@ -41,7 +41,7 @@ def _find_onnx(arguments: list[str]) -> int | None:
     for index in range(1, len(arguments)):
         argument, before = arguments[index], arguments[index - 1]
         is_value = _flag(before) in _PATH_FLAGS and "=" not in before
-        if argument.endswith(".onnx") and _flag(argument) is None and not is_value:
+        if argument.lower().endswith(".onnx") and _flag(argument) is None and not is_value:
             return index
     return None
 
@@ -81,6 +81,8 @@ def _fail(error: Exception) -> NoReturn:
 def main() -> NoReturn:
     try:
         arguments, dims = _take_dims(sys.argv[1:])
+        if {"h", "help", "help-list", "help-hidden"} & set(map(_flag, arguments)):
+            _become("ferrule", arguments)
         if (index := _find_onnx(arguments)) is not None:
             sys.exit(_run_onnx(arguments, index, dims))
         if dims:

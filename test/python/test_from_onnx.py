@@ -74,7 +74,13 @@ def test_an_initializer_that_decides_a_shape_is_no_weight():
 
 @pytest.mark.parametrize(
     ("dims", "saying"),
-    [(None, "--dim N=SIZE"), ({"N": 2, "M": 3}, "no dimension 'M'; they have 'N'"), ({"N": 0}, "positive")],
+    [
+        (None, "--dim N=SIZE"),
+        ({"N": 2, "M": 3}, "no dimension 'M'; they have 'N'"),
+        ({"N": 0}, "positive"),
+        ({"N": 2**63}, "at most"),
+        (["N"], "mapping"),
+    ],
 )
 def test_dimensions_must_be_bound(dims, saying):
     with pytest.raises(ferrule.InputError, match=saying):
@@ -119,6 +125,34 @@ def test_an_older_opset_keeps_its_meaning():
     assert_close(y, np.exp(x) / np.exp(x).sum((1, 2), keepdims=True))
 
 
+def test_an_older_hardmax_marks_one_element_of_all_later_dimensions():
+    x = normal(2, 3, 4)
+    y = compiled(parse("g (float[2, 3, 4] x) => (float[2, 3, 4] y) { y = Hardmax(x) }", 11))(x)
+    np.testing.assert_array_equal(y, x == x.max((1, 2), keepdims=True))
+
+
+@pytest.mark.parametrize(
+    ("opset", "node", "scale", "expected"),
+    [
+        (9, 'Upsample<mode = "linear">', 2, [0, 0.5, 1, 1.5, 2, 2.5, 3, 3]),
+        (9, "Upsample", 1.5, [0, 0, 1, 2, 2, 3]),
+        (10, "Resize", 0.6, [0, 2]),
+    ],
+)
+def test_an_older_resize_keeps_its_positions(opset, node, scale, expected):
+    text = f"g (float[1, 4] x) => (float[1, ?] y) {{ y = {node}(x, s) }}"
+    y = compiled(parse(text, opset, s=np.float32([1, scale])))(np.float32([[0, 1, 2, 3]]))
+    np.testing.assert_array_equal(y, [expected])
+
+
+def test_the_first_group_norm_has_parameters_for_each_group():
+    text = "g (float[2, 4, 5] x) => (float[] y) { y = GroupNormalization<num_groups = 2>(x, s, b) }"
+    x, scale, shift = normal(2, 2, 10), np.float32([2, 3]), np.float32([1, -1])
+    standard = (x - x.mean(2, keepdims=True)) / np.sqrt(x.var(2, keepdims=True) + 1e-5)
+    y = compiled(parse(text, s=scale, b=shift))(x.reshape(2, 4, 5))
+    assert_close(y, (standard * scale[:, None] + shift[:, None]).reshape(2, 4, 5))
+
+
 def test_a_future_opset_is_refused():
     with pytest.raises(ferrule.ModelError, match="opset 99"):
         import_model(parse("g (float[2] x) => (float[2] y) { y = Relu(x) }", 99))
@@ -143,6 +177,16 @@ def test_a_future_opset_is_refused():
             "ConvTranspose<strides = [3], pads = [1, 2], output_padding = [1]>(x, w)",
             {"w": normal(4, 2, 3)},
         ),
+        (
+            18,
+            'ScatterND<reduction = "add">(x, i, u)',
+            {"i": np.int64([[1], [-1], [1]]), "u": normal(3, 4, 5)},
+        ),
+        (
+            18,
+            "ScatterElements<axis = 1>(x, i, u)",
+            {"i": np.int64([[[3, 0], [-2, 1]]]), "u": normal(1, 2, 2)},
+        ),
         (18, 'Conv<strides = [2], auto_pad = "SAME_LOWER">(x, w)', {"w": normal(3, 4, 2)}),
     ],
 )
@@ -152,6 +196,99 @@ def test_variants_match_the_reference_evaluator(opset, node, constants):
         normal(2, 4, 5),
     )
     assert_close(compiled(model)(x), ReferenceEvaluator(model).run(None, {"x": x})[0])
+
+
+@pytest.mark.parametrize(
+    ("node", "operands", "expected"),
+    [
+        (
+            "ConvTranspose<group = 2>",
+            [[[[1.0], [2]]], [[[1.0], [1]]] * 2, [10.0, 20, 30, 40]],
+            [11, 21, 32, 42],
+        ),
+        ("MaxPool<kernel_shape = [2], pads = [1, 1], ceil_mode = 1>", [[[[1.0, 3, 2]]]], [1, 3, 3, 2]),
+        ("BatchNormalization<epsilon = 0.0>", [[[1.0], [5]], [2.0], [1.0], [1.0], [4.0]], [1, 5]),
+        ("Slice", [[1.0, 2], [-9], [-99], [0], [-1]], [1]),
+    ],
+)
+def test_constant_operands_give_what_others_do(node, operands, expected):
+    model = parse(f"g () => (float[] y) {{ y = {node}({', '.join('abcde'[: len(operands)])}) }}", 13)
+    for name, array in zip("abcde", map(np.array, operands), strict=False):
+        tensor = onnx.numpy_helper.from_array(array.astype(np.float32) if array.dtype == float else array)
+        model.graph.node.insert(0, onnx.helper.make_node("Constant", [], [name], value=tensor))
+    np.testing.assert_array_equal(compiled(model)().ravel(), expected)
+
+
+def test_integers_beyond_f32_stay_exact():
+    model = parse(
+        """g (int64[2, 5] x) => (int64[] sum, int64[] most, int64[] place, int64[] running, int64[] square) {
+            sum = ReduceSum(x)  most = ReduceMax<axes = [1]>(x)  place = ArgMax<axis = 1>(x)
+            running = CumSum<exclusive = 1, reverse = 1>(x, one)  square = Pow(x, two) }""",
+        13,
+        one=np.array(1),
+        two=np.array(2),
+    )
+    x = 2**30 + np.int64([[1, 3, 2, 3, -1], [0, 1, 2, 3, 4]])
+    later = x.sum(1, keepdims=True) - x.cumsum(1)
+    expected = [[[x.sum()]], x.max(1, keepdims=True), [[1], [4]], later, x * x]
+    assert [y.tolist() for y in compiled(model)(x)] == [np.array(y).tolist() for y in expected]
+
+
+@pytest.mark.parametrize(("largest", "order"), [(1, [2, 4, 0, 3]), (0, [1, 0, 3, 4])])
+def test_top_k_breaks_ties_by_index_and_takes_nan_as_largest(largest, order):
+    text = f"g (float[5] x) => (float[] y, int64[] i) {{ y, i = TopK<largest = {largest}>(x, k) }}"
+    x = np.float32([1, -np.inf, np.nan, 1, np.inf])
+    values, indices = compiled(parse(text, k=np.int64([4])))(x)
+    np.testing.assert_array_equal(indices, order)
+    np.testing.assert_array_equal(values, x[order])
+
+
+@pytest.mark.parametrize("node", ["GatherElements<axis = 1>", "GatherND<batch_dims = 1>"])
+def test_an_index_out_of_range_does_not_read_another_row(node):
+    model = parse(f"g (float[3, 2] x, int64[3, 1] i) => (float[] y) {{ y = {node}(x, i) }}")
+    y = compiled(model)(np.float32([[0, 1], [2, 3], [4, 5]]), np.int64([[2], [-1], [-3]]))
+    np.testing.assert_array_equal(y.ravel(), [np.nan, 3, np.nan])
+
+
+def test_a_pool_whose_size_the_standard_leaves_open_is_refused():
+    node = 'MaxPool<kernel_shape = [3], strides = [2], auto_pad = "VALID", ceil_mode = 1>'
+    assert "ambiguous" in str(refused(parse(f"g (float[1, 1, 8] x) => (float[] y) {{ y = {node}(x) }}")))
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_recurrent_layer_stops_at_each_sequences_length(backward):
+    node = (
+        f'RNN<hidden_size = 1, activations = ["Relu"], direction = "{"reverse" if backward else "forward"}">'
+    )
+    text = f'g (float[3, 2, 1] x, int32[2] n) => (float[] y, float[] h) {{ y, h = {node}(x, w, w, "", n) }}'
+    y, last = compiled(parse(text, w=np.float32([[[1]]])))(np.ones((3, 2, 1), np.float32), np.int32([3, 2]))
+    assert y.reshape(3, 2).tolist() == ([[3, 2], [2, 1], [1, 0]] if backward else [[1, 1], [2, 2], [3, 0]])
+    assert last.ravel().tolist() == [3, 2]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "saying"),
+    [
+        ("y = Neg(x)  y = Relu(x)", "'y' is defined 2 times"),
+        ("y = Relu(z)  z = Neg(x)", "Relu reads 'z' before it is defined"),
+        ("z = Neg(y)  y = Relu(z)", "form a cycle"),
+    ],
+)
+def test_names_need_one_definition_before_their_uses(nodes, saying):
+    with pytest.raises(ferrule.ModelError, match=saying):
+        import_model(parse(f"g (float[2] x) => (float[2] y) {{ {nodes} }}"))
+
+
+def test_an_initializer_cannot_take_the_place_of_a_constant():
+    model = parse("g (float[4] x) => (float[4] y) { y = Neg(x) }", **{"$constant.1": normal(4)})
+    with pytest.raises(ferrule.ModelError, match="reserved"):
+        import_model(model)
+
+
+def test_inputs_and_initializers_can_be_outputs():
+    m = compiled(parse("g (float[4] x, float[4] w) => (float[4] x, float[4] w) {}", w=normal(4)))
+    m.set_weights({"w": 2 * normal(4)})
+    np.testing.assert_array_equal(m(-normal(4)), [-normal(4), 2 * normal(4)])
 
 
 @pytest.mark.parametrize("op", ["Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh"])
@@ -200,6 +337,13 @@ def test_external_data_outside_the_folder_is_refused(external, way):
         import_model(external, {"N": 1})
 
 
+def test_a_model_and_its_data_may_link_into_one_folder(external):
+    Path("blobs").mkdir()
+    for index, path in enumerate([external, Path("model/data.bin")]):
+        path.symlink_to(path.rename(f"blobs/{index}").absolute())
+    np.testing.assert_array_equal(import_model(external, {"N": 1}).network.weights["w"], normal(4))
+
+
 def test_external_data_must_be_whole(external):
     with pytest.raises(ferrule.ModelError, match="is not loaded"):
         import_model(onnx.load(external, load_external_data=False), {"N": 1})
@@ -237,7 +381,9 @@ def test_a_damaged_file_raises_only_errors_of_ferrule():
     assert refusals > len(data)
 
 
-def test_the_command_runs_an_onnx_file(external):
+@pytest.mark.parametrize("name", ["m.onnx", "M.ONNX"])
+def test_the_command_runs_an_onnx_file(external, name):
+    external = external.rename(external.with_name(name))
     np.save("x.npy", normal(3, 4))
     flags = ["--dim", "N=3", "--device", "sim", "--input", "x=x.npy", "--output", "out"]
     source = {"PYTHONPATH": str(Path(ferrule.__file__).parents[1])}

@@ -61,6 +61,18 @@ class Signals(nn.Module):
         return self.up(scale * x + shift)
 
 
+class Sequences(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(4, 3, bidirectional=True, batch_first=True)
+        self.gru = nn.GRU(6, 5, batch_first=True)
+
+    def forward(self, x):
+        y = self.gru(self.lstm(x)[0])[0].clone()
+        y[:, 1:, :2] = x[:, :-1, 2:]
+        return y.topk(3).values
+
+
 class Scaled(nn.Module):
     def __init__(self):
         super().__init__()
@@ -78,9 +90,9 @@ def seeded(kind, *arguments):
     return model
 
 
-def exported(model, x, dynamo, batch=None):
+def exported(model, x, dynamo, batch=None, opset=17):
     """With `batch`, the file leaves the first dimension open, and it is bound to that size."""
-    options = {"opset_version": 18 if dynamo else 17, "input_names": ["x"], "verbose": False}
+    options = {"opset_version": 18 if dynamo else opset, "input_names": ["x"], "verbose": False}
     if batch and dynamo:
         options["dynamic_shapes"] = ({0: "batch"},)
     elif batch:
@@ -107,6 +119,12 @@ def test_a_model_with_an_open_batch_matches_pytorch(dynamo, kind, draw):
     assert_matches(exported(model, draw(2), dynamo, batch=3), model, draw(3))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_recurrent_layers_and_an_assignment_match_pytorch(dynamo):
+    model, x = seeded(Sequences), torch.randn(2, 3, 4)
+    assert_matches(exported(model, x, dynamo), model, x)
+
+
 def test_a_scalar_parameter_stays_a_weight_and_a_literal_does_not(dynamo):
     model, x = seeded(Scaled), torch.randn(8)
     compiled = exported(model, x, dynamo)
@@ -120,6 +138,20 @@ def test_a_decomposed_group_norm_fuses_as_the_native_op_does(dynamo):
     model, x = seeded(Signals).block, torch.randn(2, 4, 16)
     native = ferrule.compile(model, (x,), device="sim", precision="strict")
     assert len(exported(model, x, dynamo).info()["launches"]) == len(native.info()["launches"])
+
+
+def test_a_decomposed_layer_norm_and_gelu_fuse_as_the_native_ops_do(dynamo):
+    layers = (
+        nn.Linear(16, 32),
+        nn.LayerNorm(32),
+        nn.Linear(32, 32),
+        nn.GELU(),
+        nn.Linear(32, 8),
+        nn.GELU("tanh"),
+    )
+    model, x = seeded(nn.Sequential, *layers), torch.randn(4, 16)
+    native = ferrule.compile(model, (x,), device="sim", precision="strict")
+    assert len(exported(model, x, dynamo, opset=13).info()["launches"]) == len(native.info()["launches"])
 
 
 def test_ops_carry_the_names_of_layers(dynamo):

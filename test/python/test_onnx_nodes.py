@@ -26,8 +26,8 @@ from harness import driver
 REFUSALS = Path(__file__).with_name("onnx_refusals.txt")
 SHARDS = 16
 FEWEST_PASSES = 550
-# ONNX's cases of these ops all have refused types, so test_from_onnx.py covers them.
-TESTED_ELSEWHERE = {"CastLike", "CumProd", "CumSum"}
+# ONNX's cases of this op all have refused types, so test_from_onnx.py covers it.
+TESTED_ELSEWHERE = {"CastLike"}
 
 
 @functools.cache

@@ -117,9 +117,20 @@ def _clip(n: Node) -> Value:
     return x
 
 
+def _whole_power(n: Node, x: Value) -> Value:
+    exponent = n.constant(1)
+    power = float(exponent.item()) if exponent.size == 1 else math.nan
+    require(power >= 0 and power.is_integer(), "an integer needs one exponent that is a natural number")
+    y = n.b.constant(1, x.dtype)
+    for bit in f"{int(power):b}":
+        y = y * y * x if bit == "1" else y * y
+    return y
+
+
 def _pow(n: Node) -> Value:
     x, y = n.values()
-    shapes.floats("pow", x)
+    if x.dtype.is_integer:
+        return n.b.broadcast(_whole_power(n, x), shapes.broadcast(x.shape, y.shape))
     common = x.dtype if x.dtype is y.dtype else DType.f32
     exponent = n.known(1)
     if exponent is not None and exponent.size == 1 and common.convert(exponent.item()) == exponent.item():

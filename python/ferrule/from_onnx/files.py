@@ -13,12 +13,11 @@ from ferrule.errors import ModelError
 
 
 def read_model(source: str | os.PathLike[str] | onnx.ModelProto) -> tuple[onnx.ModelProto, Path | None]:
-    """The model, without its external data, and the folder that holds that data."""
+    """The model, without its external data, and the path beside which that data lies."""
     if isinstance(source, onnx.ModelProto):
-        model, folder, name = source, None, "the model"
+        model, path, name = source, None, "the model"
     else:
-        path = Path(source)
-        folder, name = path.absolute().parent.resolve(), str(path)
+        path, name = Path(source).absolute(), os.fspath(source)
         try:
             model = onnx.ModelProto.FromString(path.read_bytes())
         except OSError as error:
@@ -30,7 +29,7 @@ def read_model(source: str | os.PathLike[str] | onnx.ModelProto) -> tuple[onnx.M
             raise ModelError(f"{name} is not an ONNX model, or is damaged or truncated: it has no {part}")
     if not _has_valid_text(model):
         raise ModelError(f"{name} is damaged: a name is not valid UTF-8")
-    return model, folder
+    return model, path
 
 
 def _has_valid_text(message: Any) -> bool:
@@ -46,10 +45,10 @@ def _has_valid_text(message: Any) -> bool:
     return True
 
 
-def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> NDArray[Any]:
+def read_tensor(tensor: onnx.TensorProto, model: Path | None) -> NDArray[Any]:
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
         tensor = onnx.TensorProto(
-            name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=_external(tensor, folder)
+            name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=_external(tensor, model)
         )
     try:
         if any(size < 0 for size in tensor.dims):
@@ -59,15 +58,17 @@ def read_tensor(tensor: onnx.TensorProto, folder: Path | None) -> NDArray[Any]:
         raise ModelError(f"the tensor '{tensor.name}' is damaged: {error}") from error
 
 
-def _external(tensor: onnx.TensorProto, folder: Path | None) -> bytes:
+def _external(tensor: onnx.TensorProto, model: Path | None) -> bytes:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     subject = f"the external data of '{tensor.name}', '{location}',"
-    if folder is None:
+    if model is None:
         raise ModelError(f"{subject} is not loaded: pass the model's path, or load it with its data")
     try:
+        folder = model.parent.resolve()
         path = (folder / location).resolve()
-        if not path.is_relative_to(folder):
+        # A download cache makes the model and its data links into one other folder.
+        if not path.is_relative_to(folder) and path.parent != model.resolve().parent:
             raise ModelError(f"{subject} is outside the model's folder")
         if not path.is_file():
             raise ModelError(f"{subject} is not a file in {folder}")

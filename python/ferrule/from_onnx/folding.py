@@ -11,15 +11,22 @@ from ferrule.errors import ModelError
 from ferrule.from_onnx.tensors import Tensor, type_of
 from ferrule.net import Array, Value
 
-_RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
+# ONNX's evaluator is wrong for variants of many layers, such as a grouped ConvTranspose or a padded pool.
+# So it gets only ops that are little more than a call of NumPy. Others are translated, even on constants.
+_EVALUATED = """
+    Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr
+    BitwiseXor BlackmanWindow Cast CastLike Ceil Clip Compress Concat Constant ConstantOfShape Cos Cosh CumSum
+    DequantizeLinear Det Div Einsum Equal Exp Expand Flatten Floor Gather GatherElements GatherND Greater
+    GreaterOrEqual HammingWindow HannWindow Identity IsInf IsNaN Less LessOrEqual Log MatMul Max Min Mod Mul
+    Neg NonZero Not Or Pad Pow QuantizeLinear Range Reciprocal ReduceMax ReduceMean ReduceMin ReduceProd
+    ReduceSum Relu Reshape Round ScatterElements ScatterND Sign Sin Sinh Split Sqrt Squeeze Sub Sum Tan Tanh
+    Tile TopK Transpose Trilu Unsqueeze Where Xor
+"""
+_OPS = frozenset(_EVALUATED.split())
 
 
 def can_fold(node: onnx.NodeProto, inputs: Sequence[Tensor | None]) -> bool:
-    return (
-        not node.op_type.startswith(_RANDOM)
-        and not any(isinstance(tensor, Value) for tensor in inputs)
-        and not any(attribute.type == onnx.AttributeProto.GRAPH for attribute in node.attribute)
-    )
+    return node.op_type in _OPS and not any(isinstance(tensor, Value) for tensor in inputs)
 
 
 def fold(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> list[Array]:

@@ -24,7 +24,7 @@ def take(b: Builder, x: Value, indices: Array, axis: int) -> Value:
     """A gather at known indices, as a view where they follow a simple rule."""
     size = x.shape[axis]
     require(indices.size > 0, "empty tensors are not supported")
-    _check_range(indices, size)
+    check_range(indices, size)
     flat = indices.reshape(-1).astype(np.int64) % size
     count = np.arange(flat.size)
     step = int(flat[1] - flat[0]) if flat.size > 1 else 1
@@ -41,7 +41,7 @@ def take(b: Builder, x: Value, indices: Array, axis: int) -> Value:
     return b.reshape(y, x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
 
 
-def _check_range(indices: Array | None, size: int) -> None:
+def check_range(indices: Array | None, size: int) -> None:
     if indices is not None:
         inside = bool(((-size <= indices) & (indices < size)).all())
         require(inside, f"an index is out of range for a dimension of {size}")
@@ -58,18 +58,26 @@ def _gather(n: Node) -> Value:
     return n.b.gather(x, n.value(1), axis) if known is None else take(n.b, x, known, axis)
 
 
-def _gather_elements(n: Node) -> Value:
-    x, indices = n.values()
-    axis = shapes.axis(n.attribute("axis"), x.rank)
-    _check_range(n.known(1), x.shape[axis])
-    offsets = _from_start(n.b, indices, x.shape[axis]) * math.prod(x.shape[axis + 1 :])
+def gather_elements(b: Builder, x: Value, indices: Value, axis: int) -> Value:
+    offsets = _from_start(b, indices, x.shape[axis]) * math.prod(x.shape[axis + 1 :])
     for other, (size, count) in enumerate(zip(x.shape, indices.shape, strict=True)):
         if other != axis and count > 1:
             require(count <= size, f"the indices are larger than the data along axis {other}")
-            offsets += along(
-                n.b, np.arange(count) * math.prod(x.shape[other + 1 :]), other, x.rank, DType.i64
-            )
-    return n.b.gather(n.b.reshape(x, [-1]), offsets)
+            offsets += along(b, np.arange(count) * math.prod(x.shape[other + 1 :]), other, x.rank, DType.i64)
+    return b.gather(b.reshape(x, [-1]), _unless_outside(b, offsets, indices, x.shape[axis], x.size))
+
+
+def _unless_outside(b: Builder, rows: Value, indices: Value, size: int, beyond: int) -> Value:
+    """An index out of range must leave the flattened table too, and not read another row of it."""
+    wide = b.cast(indices, DType.i64)
+    return b.select(b.compare("ge", wide, -size) & b.compare("lt", wide, size), rows, beyond)
+
+
+def _gather_elements(n: Node) -> Value:
+    x, indices = n.values()
+    axis = shapes.axis(n.attribute("axis"), x.rank)
+    check_range(n.known(1), x.shape[axis])
+    return gather_elements(n.b, x, indices, axis)
 
 
 def _gather_nd(n: Node) -> Value:
@@ -81,8 +89,9 @@ def _gather_nd(n: Node) -> Value:
     rows = along(n.b, np.arange(count), 0, 3, DType.i64)
     for place in range(depth):
         size = x.shape[batches + place]
-        _check_range(None if known is None else known[..., place], size)
-        rows = rows * size + _from_start(n.b, part(n.b, tuples, 2, place, 1), size)
+        check_range(None if known is None else known[..., place], size)
+        column = part(n.b, tuples, 2, place, 1)
+        rows = _unless_outside(n.b, rows * size + _from_start(n.b, column, size), column, size, x.size)
     table = n.b.reshape(x, (-1, *x.shape[batches + depth :]))
     return n.b.gather(table, n.b.reshape(rows, indices.shape[:-1]))
 

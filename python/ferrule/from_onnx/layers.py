@@ -8,7 +8,7 @@ import onnx
 
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor
-from ferrule.net import DType, Value, shapes
+from ferrule.net import Builder, DType, Value, shapes
 from ferrule.net.shapes import require
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -60,9 +60,13 @@ def _conv(n: Node) -> Value:
 
 def _pool_options(n: Node, x: Value) -> dict[str, Any]:
     window = n.attribute("kernel_shape")
-    # With auto_pad, the standard's two formulas for the size come to the same.
-    ceil_mode = n.flag("ceil_mode") and n.attribute("auto_pad") == "NOTSET"
-    return {"window": window, "ceil_mode": ceil_mode, **_geometry(n, x, window)}
+    ceil_mode, auto_pad, geometry = n.flag("ceil_mode"), n.attribute("auto_pad"), _geometry(n, x, window)
+    if ceil_mode and auto_pad == "VALID":
+        # The standard's formula drops a window that overhangs, and its shape inference keeps it.
+        windows = shapes.windows(x, window, channels_last=False, **geometry)
+        agree = all(w.count(ceil_mode=True) == w.count() for w in windows)
+        require(agree, "the size is ambiguous with auto_pad = VALID and ceil_mode together")
+    return {"window": window, "ceil_mode": ceil_mode and auto_pad == "NOTSET", **geometry}
 
 
 def _max_pool(n: Node) -> Value:
@@ -99,19 +103,27 @@ def _lrn(n: Node) -> Value:
     return n.b.cast(n.b.reshape(y, x.shape), x.dtype)
 
 
-def _batch_norm(n: Node) -> Value:
-    n.ignore("momentum")
-    require(not n.flag("training_mode"), "training mode is not supported")
+def _batch_norm(n: Node) -> list[Tensor]:
+    """Training mode, which uses the batch's own moments, is also how exporters standardise a weight."""
+    b, momentum, epsilon = n.b, n.attribute("momentum"), n.attribute("epsilon")
     x, scale, shift, mean, variance = n.values()
-    y = n.b.batch_norm(
-        x if x.rank > 1 else n.b.reshape(x, (-1, 1)),
-        mean,
-        variance,
-        scale=scale,
-        shift=shift,
-        epsilon=n.attribute("epsilon"),
-    )
-    return n.b.reshape(y, x.shape)
+    batch = x if x.rank > 1 else b.reshape(x, (-1, 1))
+    running: list[Tensor] = []
+    if n.flag("training_mode"):
+        moments = [b.reshape(moment, [-1]) for moment in _moments(b, batch, [0, *range(2, batch.rank)])]
+        for old, new in zip((mean, variance), moments, strict=True):
+            running.append(b.cast(b.cast(old, DType.f32) * momentum + new * (1 - momentum), old.dtype))
+        mean, variance = moments
+    y = b.batch_norm(batch, mean, variance, scale=scale, shift=shift, epsilon=epsilon)
+    return [b.reshape(y, x.shape), *running]
+
+
+def _moments(b: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    """The mean and the variance, in f32."""
+    wide = b.cast(x, DType.f32)
+    mean = b.reduce("mean", wide, axes, keep_dims=True)
+    centred = wide - mean
+    return mean, b.reduce("mean", centred * centred, axes, keep_dims=True)
 
 
 def _unless_all(n: Node, index: int, neutral: float) -> Value | None:
@@ -147,10 +159,8 @@ def _row_norm(n: Node) -> list[Tensor]:
         y = y if shift is None else y + n.b.broadcast(shift, x.shape)
     if n.output_count == 1:
         return [y]
-    wide, axes = n.b.cast(x, DType.f32), range(axis, x.rank)
-    mean = n.b.reduce("mean", wide, axes, keep_dims=True)
-    centred = wide - mean
-    return [y, mean, n.b.rsqrt(n.b.reduce("mean", centred * centred, axes, keep_dims=True) + epsilon)]
+    mean, variance = _moments(n.b, x, range(axis, x.rank))
+    return [y, mean, n.b.rsqrt(variance + epsilon)]
 
 
 TRANSLATORS: dict[str, Translator] = {

@@ -8,14 +8,17 @@ from numbers import Integral
 import onnx
 
 from ferrule.errors import InputError, ModelError, UnsupportedError
+from ferrule.from_onnx.dataflow import check_names, needed_nodes
 from ferrule.from_onnx.files import read_model, read_tensor
 from ferrule.from_onnx.table import OLDEST_OPSET
 from ferrule.from_onnx.tensors import DTYPES, as_value, code_of, dtype_of
-from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError, is_outdated, standard_opset
+from ferrule.from_onnx.upgrade import upgraded
+from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError, standard_opset
 from ferrule.imported import Imported
 from ferrule.net import Array, Shape
 from ferrule.net.shapes import require
 
+_LARGEST_SIZE = 2**63 - 1
 _TORCH_SIGNATURE = "pkg.torch.export.ExportedProgram.graph_signature"
 
 
@@ -27,16 +30,17 @@ def import_model(
     A dimension with neither a size nor a name goes by `INPUT.AXIS`. Float initializers become weights of the
     same name, except those that decide a shape or are literals of PyTorch's exporter.
     """
-    model, folder = read_model(source)
-    model = _upgraded(model)
+    model, path = read_model(source)
+    check_names(model.graph)
+    model = upgraded(model)
     graph = model.graph
     require(not graph.sparse_initializer, "sparse initializers are not supported")
-    arrays = {tensor.name: read_tensor(tensor, folder) for tensor in graph.initializer}
+    arrays = {tensor.name: read_tensor(tensor, path) for tensor in graph.initializer}
     inputs = [port for port in graph.input if port.name not in arrays]
     shapes = _input_shapes(inputs, dims or {})
     weights = {name for name, array in arrays.items() if _is_float(array)} - _literals(graph, arrays)
     while True:
-        walk = Walk(model, folder)
+        walk = Walk(model, path)
         scope = Scope(dict(arrays), standard_opset(model.opset_import, OLDEST_OPSET))
         _declare_inputs(walk, scope, inputs, shapes)
         for name in filter(weights.__contains__, arrays):
@@ -46,22 +50,11 @@ def import_model(
             )
             walk.weights[value] = name
         try:
-            walk.run(_needed(graph), scope)
+            walk.run(needed_nodes(graph), scope)
         except WeightsDecideShapeError as error:
             weights -= error.names
         else:
             return _finish(walk, scope, graph, weights)
-
-
-def _upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
-    opset, known = standard_opset(model.opset_import, OLDEST_OPSET), onnx.defs.onnx_opset_version()
-    require(opset <= known, f"the model has opset {opset}, but the installed onnx package ends at {known}")
-    if any(is_outdated(node, opset) for node in model.graph.node):
-        try:
-            return onnx.version_converter.convert_version(model, OLDEST_OPSET)
-        except (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError):
-            pass  # The outdated nodes are then refused one by one.
-    return model
 
 
 def _is_float(array: Array) -> bool:
@@ -87,25 +80,9 @@ def _literals(graph: onnx.GraphProto, arrays: Mapping[str, Array]) -> set[str]:
     return (neutral | scalars) - set(re.findall(r"target='([^']*)'", signature))
 
 
-def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """The nodes that lead to an output."""
-    names = {port.name for port in graph.output}
-    nodes = []
-    for node in reversed(graph.node):
-        if names.intersection(node.output):
-            nodes.append(node)
-            names |= _names_read(node)
-    return nodes[::-1]
-
-
-def _names_read(node: onnx.NodeProto) -> set[str]:
-    names = set(node.input) - {""}
-    for attribute in node.attribute:
-        names.update((port.name for port in attribute.g.output), *map(_names_read, attribute.g.node))
-    return names
-
-
 def _input_shapes(inputs: Sequence[onnx.ValueInfoProto], dims: Mapping[str, int]) -> list[Shape]:
+    if not isinstance(dims, Mapping):
+        raise InputError(f"dims must be a mapping from names to sizes, got {type(dims).__name__}")
     declared: list[list[int | str]] = []
     for port in inputs:
         kind = port.type.tensor_type
@@ -130,6 +107,8 @@ def _input_shapes(inputs: Sequence[onnx.ValueInfoProto], dims: Mapping[str, int]
     for name, size in dims.items():
         if not isinstance(size, Integral) or size < 1:
             raise InputError(f"the dimension '{name}' needs a positive whole size, got {size!r}")
+        if int(size) > _LARGEST_SIZE:
+            raise InputError(f"the dimension '{name}' can be at most {_LARGEST_SIZE}, got {size}")
     return [tuple(int(dims[s]) if isinstance(s, str) else s for s in shape) for shape in declared]
 
 

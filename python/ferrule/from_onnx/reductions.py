@@ -1,21 +1,32 @@
 """Reductions, running sums and softmax."""
 
+import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from ferrule.from_onnx.indexing import along
+from ferrule.from_onnx.indexing import part
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.net import Builder, DType, Value, shapes
-from ferrule.net.shapes import require
 
 Reducer = Callable[[Builder, Value, Sequence[int]], Value]
 
-_EXACT_IN_F32 = 2**24
+_STEPS = {"sum": "add", "mean": "add", "prod": "mul", "max": "max", "min": "min"}
+
+
+def combined(b: Builder, kind: str, x: Value, axes: Sequence[int]) -> Value:
+    """Keeps the axes. `net.reduce` works in f32, which cannot hold every integer, so those go in halves."""
+    if not x.dtype.is_integer:
+        wide = x if x.dtype.is_float else b.cast(x, DType.f32)
+        return b.cast(b.reduce(kind, wide, axes, keep_dims=True), x.dtype)
+    count = math.prod(x.shape[axis] for axis in axes)
+    for axis in axes:
+        while half := x.shape[axis] // 2:
+            pairs = b.binary(_STEPS[kind], part(b, x, axis, 0, half), part(b, x, axis, half, half))
+            x = b.concat([pairs, part(b, x, axis, 2 * half, 1)], axis) if x.shape[axis] % 2 else pairs
+    return x / count if kind == "mean" else x
 
 
 def _total(b: Builder, x: Value, axes: Sequence[int]) -> Value:
-    return b.reduce("sum", x, axes, keep_dims=True)
+    return combined(b, "sum", x, axes)
 
 
 def _log_sum_exp(b: Builder, x: Value, axes: Sequence[int]) -> Value:
@@ -36,7 +47,7 @@ _FORMULAS: dict[str, Reducer] = {
 }
 
 
-def _without(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+def without(b: Builder, x: Value, axes: Sequence[int]) -> Value:
     return b.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
 
 
@@ -56,61 +67,34 @@ def _log(n: Node) -> Value:
     return n.b.reshape(n.b.cast(y, x.dtype), x.shape)
 
 
-def _log_softmax(n: Node) -> Value:
-    """A probability near 1 has lost its digits, so its logarithm is taken from the sum of the others."""
-    x, axes = n.value(0), [n.attribute("axis")]
-    y = n.b.softmax(n.b.cast(x, DType.f32), axes, log=True)
-    dominant = n.b.compare("gt", y, -0.5)
-    others = _total(n.b, n.b.select(dominant, 0, n.b.exp(y)), axes)
-    return n.b.cast(n.b.select(dominant, n.b.log1p(-others), y), x.dtype)
-
-
 def _reduce(n: Node) -> Value:
     x, keep = n.value(0), n.flag("keepdims")
     axes = _reduced_axes(n, x.rank)
-    require(not x.dtype.is_integer, "integers are not supported")
     if n.op in _KINDS:
-        wide = x if x.dtype.is_float else n.b.cast(x, DType.f32)
-        return n.b.cast(n.b.reduce(_KINDS[n.op], wide, axes, keep_dims=keep), x.dtype)
-    y = n.b.cast(_FORMULAS[n.op](n.b, n.b.cast(x, DType.f32), axes), x.dtype)
-    return y if keep else _without(n.b, y, axes)
-
-
-def _place_of(b: Builder, kind: str, x: Value, axis: int, last: bool) -> tuple[Value, Value]:
-    """The index of the extreme element along `axis`, and every element's index, both in f32."""
-    size = x.shape[axis]
-    require(x.dtype.is_float, "integers are not supported")
-    require(size <= _EXACT_IN_F32, f"an axis of more than {_EXACT_IN_F32} elements is not supported")
-    found = b.compare("eq", x, b.reduce(kind, x, [axis], keep_dims=True)) | b.compare("ne", x, x)
-    places = along(b, np.arange(size), axis, x.rank, DType.f32)
-    candidates = b.select(found, places, -1 if last else size)
-    return b.reduce("max" if last else "min", candidates, [axis], keep_dims=True), places
-
-
-def _arg(n: Node) -> Value:
-    x = n.value(0)
-    axis = shapes.axis(n.attribute("axis"), x.rank)
-    place, _ = _place_of(n.b, n.op.removeprefix("Arg").lower(), x, axis, n.flag("select_last_index"))
-    return n.b.cast(place if n.flag("keepdims") else _without(n.b, place, [axis]), DType.i64)
-
-
-def _hardmax(n: Node) -> Value:
-    x = n.value(0)
-    place, places = _place_of(n.b, "max", x, shapes.axis(n.attribute("axis"), x.rank), last=False)
-    return n.b.cast(n.b.compare("eq", place, places), x.dtype)
+        y = combined(n.b, _KINDS[n.op], x, axes)
+    else:
+        y = n.b.cast(_FORMULAS[n.op](n.b, n.b.cast(x, DType.f32) if x.dtype.is_float else x, axes), x.dtype)
+    return y if keep else without(n.b, y, axes)
 
 
 def _cumulative(n: Node) -> Value:
-    """Each element reduces its own window, so the work grows with the square of the axis."""
+    """Each float reduces its own window, in work that is quadratic in the axis. Integers go by doubling."""
     x, (written,) = n.value(0), n.ints(1)
-    require(x.dtype.is_float, "integers are not supported")
     axis = shapes.axis(written, x.rank)
     kind, neutral = ("sum", 0) if n.op == "CumSum" else ("prod", 1)
+    size, sign, skipped = x.shape[axis], "+" if n.flag("reverse") else "-", int(n.flag("exclusive"))
     names = [f"i{i}" for i in range(x.rank)]
-    reads = names.copy()
-    reads[axis] += f" {'+' if n.flag('reverse') else '-'} (t + {int(n.flag('exclusive'))})"
-    by = f"({', '.join(names)}, t) -> ({', '.join(reads)})"
-    return n.b.reduce(kind, n.b.remap(x, by, (*x.shape, x.shape[axis]), neutral), [-1])
+
+    def earlier(y: Value, distance: int | str, **window: int) -> Value:
+        reads = [f"{name} {sign} ({distance})" if i == axis else name for i, name in enumerate(names)]
+        by = f"({', '.join([*names, *window])}) -> ({', '.join(reads)})"
+        return n.b.remap(y, by, (*y.shape, *window.values()), neutral)
+
+    if x.dtype.is_float:
+        return n.b.reduce(kind, earlier(x, f"t + {skipped}", t=size), [-1])
+    for power in range((size - 1).bit_length()):
+        x = n.b.binary(_STEPS[kind], x, earlier(x, 2**power))
+    return earlier(x, 1) if skipped else x
 
 
 def _lp_normalization(n: Node) -> Value:
@@ -132,13 +116,10 @@ def _global_pool(n: Node) -> Value:
 TRANSLATORS: dict[str, Translator] = {
     **dict.fromkeys([*_KINDS, *_FORMULAS], _reduce),
     **dict.fromkeys(("GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"), _global_pool),
-    "ArgMax": _arg,
-    "ArgMin": _arg,
     "CumProd": _cumulative,
     "CumSum": _cumulative,
-    "Hardmax": _hardmax,
     "Log": _log,
-    "LogSoftmax": _log_softmax,
+    "LogSoftmax": lambda n: n.b.log_softmax(n.value(0), [n.attribute("axis")]),
     "LpNormalization": _lp_normalization,
     "Softmax": lambda n: n.b.softmax(n.value(0), [n.attribute("axis")]),
 }

@@ -66,7 +66,7 @@ def _resize(n: Node) -> Value:
         if crops and not inside.all():
             masks.append(along(b, inside, index, x.rank, DType.i1))
         if mode == "nearest" or np.array_equal(positions, np.arange(axis.size)):
-            y = take(b, y, sampling.nearest(positions, axis.size, rounding), index)
+            y = take(b, y, sampling.nearest(positions, axis, rounding), index)
             continue
         taps = sampling.taps(
             positions,

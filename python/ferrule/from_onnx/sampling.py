@@ -17,7 +17,8 @@ TRANSFORMS = (
     "asymmetric",
     "tf_crop_and_resize",
 )
-ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+# The last is the rule before opset 11, by the name that ONNX Runtime has for it.
+ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple")
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Axis:
         return centred
 
 
-def nearest(positions: Floats, size: int, rounding: str) -> Indices:
+def nearest(positions: Floats, axis: Axis, rounding: str) -> Indices:
     # A position that is a whole or a half but for the rounding of the scale counts as one.
     halves = np.round(positions * 2) / 2
     exact = np.where(np.abs(positions - halves) < 1e-9, halves, positions)
@@ -57,8 +58,9 @@ def nearest(positions: Floats, size: int, rounding: str) -> Indices:
         "round_prefer_ceil": np.floor(exact + 0.5),
         "floor": np.floor(exact),
         "ceil": np.ceil(exact),
+        "simple": np.ceil(exact) if axis.scale < 1 else np.floor(exact),
     }[rounding]
-    indices: Indices = np.clip(rounded, 0, size - 1).astype(np.int64)
+    indices: Indices = np.clip(rounded, 0, axis.size - 1).astype(np.int64)
     return indices
 
 

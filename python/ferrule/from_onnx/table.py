@@ -1,6 +1,18 @@
 """Which ops are supported, and by what."""
 
-from ferrule.from_onnx import elementwise, indexing, layers, products, reductions, resize, views
+from ferrule.from_onnx import (
+    elementwise,
+    grid_sample,
+    indexing,
+    layers,
+    products,
+    ranking,
+    recurrent,
+    reductions,
+    resize,
+    scatter,
+    views,
+)
 from ferrule.from_onnx.node import Translator
 
 OLDEST_OPSET = 13
@@ -8,7 +20,19 @@ NEWEST_OPSET = 29
 
 TRANSLATORS: dict[str, Translator] = {
     op: translator
-    for module in (elementwise, indexing, layers, products, reductions, resize, views)
+    for module in (
+        elementwise,
+        grid_sample,
+        indexing,
+        layers,
+        products,
+        ranking,
+        recurrent,
+        reductions,
+        resize,
+        scatter,
+        views,
+    )
     for op, translator in module.TRANSLATORS.items()
 }
 
@@ -23,5 +47,5 @@ _FOLDED = "BlackmanWindow Constant ConstantOfShape HammingWindow HannWindow If R
 
 
 def supported_ops() -> list[str]:
-    """The op types that can be imported. Most others can too, where all their inputs are constants."""
+    """The op types that can be imported. A few others can too, where all their inputs are constants."""
     return sorted({*TRANSLATORS, *_EXPANDED.split(), *_FOLDED.split()})

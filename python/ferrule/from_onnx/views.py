@@ -78,14 +78,18 @@ def _part(n: Node, x: Value, chosen: Mapping[int, range]) -> Tensor:
 
 
 def _slice(n: Node) -> Tensor:
-    x, starts = n.value(0), n.ints(1)
-    axes = shapes.axes(n.ints(3, range(len(starts))), x.rank)
+    x, starts = n.tensor(0), n.ints(1)
+    axes = shapes.axes(n.ints(3, range(len(starts))), len(x.shape))
     chosen = {}
     for axis, start, end, step in zip(axes, starts, n.ints(2), n.ints(4, [1] * len(starts)), strict=True):
         size = x.shape[axis]
         # Unlike Python, ONNX starts at the first element when a backward slice starts before it.
         chosen[axis] = range(size)[max(start, -size) : end : step]
-    return _part(n, x, chosen)
+    if isinstance(x, Value):
+        return _part(n, n.value(0), chosen)
+    for axis, entries in chosen.items():
+        x = x.take(np.array(entries, np.int64), axis)
+    return x
 
 
 def _split(n: Node) -> list[Tensor]:

@@ -57,12 +57,12 @@ def standard_opset(imports: Iterable[onnx.OperatorSetIdProto], default: int) -> 
 
 
 class Walk:
-    def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
+    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
         self.builder = Builder()
         self.refused: list[tuple[str, str, str]] = []
         self.inputs: dict[Value, str] = {}
         self.weights: dict[Value, str] = {}
-        self._folder = folder
+        self._file = path
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._makers: dict[Value, Node] = {}
         self._stand_ins: set[Value] = set()
@@ -94,7 +94,7 @@ class Walk:
         if node.op_type == "If":
             return self._branch(view, scope)
         if node.op_type == "Constant" and [attribute.name for attribute in node.attribute] == ["value"]:
-            return [read_tensor(node.attribute[0].t, self._folder)]
+            return [read_tensor(node.attribute[0].t, self._file)]
         if folding.can_fold(node, inputs):
             unknown = [
                 attribute.name for attribute in node.attribute if attribute.name not in schema.attributes
@@ -104,7 +104,8 @@ class Walk:
             require(all(a.t.data_location != external for a in node.attribute), "an attribute is external")
             arrays = iter(folding.fold(node, inputs, scope.opset))
             return [next(arrays) if name else Lost() for name in node.output]
-        if not scope.definition:
+        # ONNX's check rejects any deprecated version, such as the first of GroupNormalization.
+        if not scope.definition and not schema.deprecated:
             _infer(schema, node, inputs, scope.opset)
         if node.op_type in TRANSLATORS:
             return self._translate(view)
@@ -122,6 +123,8 @@ class Walk:
             made = TRANSLATORS[node.op](node)
         except (ArithmeticError, LookupError, ValueError) as error:
             raise ModelError(f"its operands and attributes do not fit together: {error}") from error
+        except MemoryError as error:
+            raise ModelError("it is too large to be translated") from error
         results = made if isinstance(made, list) else [made]
         node.check_all_read(len(results))
         for result in results:
@@ -147,7 +150,7 @@ class Walk:
         graph = node.attribute("then_branch" if condition.all() else "else_branch")
         fits = isinstance(graph, onnx.GraphProto) and len(graph.output) == node.output_count
         require(fits and condition.size == 1, "it needs one condition, and branches that give its outputs")
-        own: dict[str, Entry] = {t.name: read_tensor(t, self._folder) for t in graph.initializer}
+        own: dict[str, Entry] = {t.name: read_tensor(t, self._file) for t in graph.initializer}
         inner = replace(scope, tensors=ChainMap(own, scope.tensors))
         self.run(graph.node, inner)
         return [inner[output.name] for output in graph.output]
