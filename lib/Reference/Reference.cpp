@@ -23,6 +23,19 @@ Array reference::evaluateOp(Operation *op, Operands get) {
               op->getName().getStringRef().str());
 }
 
+/// Refuses an integer that may have lost digits on its way into a double. The
+/// ends of the range pass, since casts saturate to them and models use them to
+/// mean "no limit".
+static void checkDigits(Value value, const Array &array) {
+  if (!elementOf(value).isInteger(64))
+    return;
+  for (double element : array.values)
+    if (std::abs(element) >= 0x1p53 && std::abs(element) != 0x1p63)
+      throw Error(FERRULE_INVALID_ARGUMENT,
+                  "the reference holds only integers below 2^53, but ",
+                  describe(value.getLoc()), " has one of about ", element);
+}
+
 namespace {
 
 class Interpreter {
@@ -112,14 +125,19 @@ SmallVector<Shared> Interpreter::run(Block &block,
         lastUser.try_emplace(operand, &op);
 
   DenseMap<Value, Shared> values;
-  for (auto [argument, value] :
+  auto define = [&](Value value, Shared array) {
+    // Estimates serve random programs, which may cast any float.
+    if (!stored)
+      checkDigits(value, *array);
+    values[value] = std::move(array);
+  };
+  for (auto [argument, array] :
        llvm::zip_equal(block.getArguments(), arguments))
-    values[argument] = value;
+    define(argument, array);
   for (Operation &op : block.without_terminator()) {
     if (!lastUser.contains(op.getResult(0)))
       continue;
-    Shared result = evaluate(&op, values);
-    values[op.getResult(0)] = std::move(result);
+    define(op.getResult(0), evaluate(&op, values));
     for (Value operand : op.getOperands())
       if (lastUser.at(operand) == &op)
         values.erase(operand);

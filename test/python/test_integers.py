@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.driver import outputs_of
+from harness.driver import assert_refused, outputs_of
 
 TYPES = {"f32": np.float32, "i32": np.int32, "i64": np.int64}
 
 
-def evaluate(device, body, result, **inputs):
+def command(device, body, result, **inputs):
     """Runs `body`, which defines %y. Each input is a type's name and its elements; `!NAME` is its tensor."""
     count = len(next(iter(inputs.values()))[1])
     aliases = "".join(f"!{name} = tensor<{count}x{name}>\n" for name in TYPES)
@@ -23,7 +23,11 @@ def evaluate(device, body, result, **inputs):
     for name, (kind, values) in inputs.items():
         np.save(f"{name}.npy", np.array(values, TYPES[kind]))
         flags += ["--input", f"{name}={name}.npy"]
-    return outputs_of("run", "model.mlir", "--device", device, *flags)["output0"].tolist()
+    return ["run", "model.mlir", "--device", device, *flags]
+
+
+def evaluate(*arguments, **inputs):
+    return outputs_of(*command(*arguments, **inputs))["output0"].tolist()
 
 
 @pytest.fixture(params=["reference", "sim", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -64,6 +68,13 @@ def test_constants_keep_all_their_bits(device, constant):
         %n = net.neg %c : !i64
         %y = net.sub %x, %n : (!i64, !i64) -> !i64"""
     assert evaluate(device, body, "i64", x=("i64", [2, 2])) == [value + 2 for value in constant]
+
+
+@pytest.mark.parametrize("x", [2**53 + 1, -(2**53) - 1, 2**27 + 1], ids=["input", "negative", "product"])
+def test_reference_refuses_integers_that_it_would_round(x):
+    body = "%y = net.mul %x, %x : (!i64, !i64) -> !i64"
+    arguments = command("reference", body, "i64", x=("i64", [1, x]))
+    assert_refused(*arguments, saying=[r"below 2\^53", r"model\.mlir:\d"])
 
 
 def test_an_index_out_of_range_gives_nan(anywhere):

@@ -9,8 +9,8 @@
 namespace ferrule {
 
 /// Interprets a verified model in the plainest way, and returns its outputs as
-/// f64, or in their own type if they are not floats. Integers are exact up to
-/// 2^53. Only `net.cast` rounds.
+/// f64, or in their own type if they are not floats. Only `net.cast` rounds.
+/// Integers are exact below 2^53, and a larger one is an error.
 ///
 /// It shares no arithmetic with the compiler, so that the two cannot be wrong
 /// together.
