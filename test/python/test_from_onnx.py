@@ -168,7 +168,7 @@ def test_a_future_opset_is_refused():
         (13, "ReduceL2<axes = [1]>(x)", {}),
         (18, 'Einsum<equation = "abc,cd,db->a">(x, u, v)', {"u": normal(5, 2), "v": normal(2, 4)}),
         (18, 'Einsum<equation = "...Ba,...Ca">(x, x)', {}),
-        (18, "GatherElements<axis = 1>(x, i)", {"i": np.int64([[[-1, 0], [2, 1]], [[3, 3], [0, -4]]])}),
+        (13, "Celu<alpha = 2.0>(x)", {}),
         (18, "Gather<axis = -1>(x, i)", {"i": np.int64([[4, 0], [-2, 1]])}),
         (18, 'Pad<mode = "reflect">(x, p)', {"p": np.int64([0, 1, 3, 0, 2, 0])}),
         (18, "Slice(x, s, e, a, t)", {k: np.int64([v]) for k, v in zip("seat", (9, -9, 2, -2), strict=True)}),
@@ -187,10 +187,11 @@ def test_a_future_opset_is_refused():
             "ScatterElements<axis = 1>(x, i, u)",
             {"i": np.int64([[[3, 0], [-2, 1]]]), "u": normal(1, 2, 2)},
         ),
-        (18, 'Conv<strides = [2], auto_pad = "SAME_LOWER">(x, w)', {"w": normal(3, 4, 2)}),
     ],
 )
 def test_variants_match_the_reference_evaluator(opset, node, constants):
+    if opset > onnx.defs.onnx_opset_version():
+        pytest.skip(f"this release of onnx has no opset {opset}")
     model, x = (
         parse(f"g (float[2, 4, 5] x) => (float[] y) {{ y = {node} }}", opset, **constants),
         normal(2, 4, 5),
@@ -208,6 +209,8 @@ def test_variants_match_the_reference_evaluator(opset, node, constants):
         ),
         ("MaxPool<kernel_shape = [2], pads = [1, 1], ceil_mode = 1>", [[[[1.0, 3, 2]]]], [1, 3, 3, 2]),
         ("BatchNormalization<epsilon = 0.0>", [[[1.0], [5]], [2.0], [1.0], [1.0], [4.0]], [1, 5]),
+        ('Conv<strides = [2], auto_pad = "SAME_LOWER">', [[[[1.0, 2, 3]]], [[[10.0, 1]]]], [1, 23]),
+        ("GatherElements<axis = 1>", [[[1.0, 2, 3], [4, 5, 6], [7, 8, 9]], [[-1, 0], [1, -3]]], [3, 1, 5, 4]),
         ("Slice", [[1.0, 2], [-9], [-99], [0], [-1]], [1]),
     ],
 )
@@ -217,6 +220,27 @@ def test_constant_operands_give_what_others_do(node, operands, expected):
         tensor = onnx.numpy_helper.from_array(array.astype(np.float32) if array.dtype == float else array)
         model.graph.node.insert(0, onnx.helper.make_node("Constant", [], [name], value=tensor))
     np.testing.assert_array_equal(compiled(model)().ravel(), expected)
+
+
+def test_constant_integers_are_divided_exactly():
+    model = parse("g () => (int64[2] y) { y = Div(a, b) }", a=np.int64([2**63 - 1, -7]), b=np.int64([1, 2]))
+    assert compiled(model)().tolist() == [2**63 - 1, -3]
+
+
+def test_constant_halves_are_summed_in_f32():
+    text = """g () => (float16[2] y) {
+        ones = ConstantOfShape<value = float[1] {1}>(shape)  halves = Cast<to = 10>(ones)
+        y = ReduceSum<keepdims = 0>(halves, axes) }"""
+    assert compiled(parse(text, shape=np.int64([4096, 2]), axes=np.int64([0])))().tolist() == [4096, 4096]
+
+
+def test_the_numbers_of_a_decomposed_layer_norm_are_no_weights():
+    text = """g (float[4, 8] x) => (float[4, 8] y) {
+        mean = ReduceMean<axes = [-1]>(x)  centred = Sub(x, mean)  square = Pow(centred, two)
+        variance = ReduceMean<axes = [-1]>(square)  sum = Add(variance, epsilon)  root = Sqrt(sum)
+        standard = Div(centred, root)  y = Mul(standard, gain) }"""
+    info = compiled(parse(text, 13, two=np.float32(2), epsilon=np.float32(1e-5), gain=np.float32(3))).info()
+    assert ([weight["name"] for weight in info["weights"]], len(info["launches"])) == (["gain"], 1)
 
 
 def test_integers_beyond_f32_stay_exact():
@@ -381,13 +405,35 @@ def test_a_damaged_file_raises_only_errors_of_ferrule():
     assert refusals > len(data)
 
 
+def command(*arguments):
+    environment = os.environ | {"PYTHONPATH": str(Path(ferrule.__file__).parents[1])}
+    line = [sys.executable, "-m", "ferrule", *arguments]
+    return subprocess.run(line, env=environment, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "saying"),
+    [
+        (["empty.onnx"], "not an ONNX model"),
+        (["folder.onnx"], "Is a directory"),
+        (["model/m.onnx", "--dim", "N=x"], "NAME=SIZE"),
+        (["model/m.onnx", "--dim", f"N={10**30}"], "at most"),
+    ],
+)
+@pytest.mark.usefixtures("external")
+def test_the_command_names_the_cause_of_a_failure(arguments, saying):
+    Path("empty.onnx").touch()
+    Path("folder.onnx").mkdir()
+    result = command("run", *arguments)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert saying in line
+
+
 @pytest.mark.parametrize("name", ["m.onnx", "M.ONNX"])
 def test_the_command_runs_an_onnx_file(external, name):
     external = external.rename(external.with_name(name))
     np.save("x.npy", normal(3, 4))
     flags = ["--dim", "N=3", "--device", "sim", "--input", "x=x.npy", "--output", "out"]
-    source = {"PYTHONPATH": str(Path(ferrule.__file__).parents[1])}
-    subprocess.run(
-        [sys.executable, "-m", "ferrule", "run", external, *flags], env=os.environ | source, check=True
-    )
+    assert command("run", external, *flags).returncode == 0
     assert_close(np.load("out/y.npy"), normal(3, 4) * normal(4))

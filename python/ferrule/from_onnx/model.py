@@ -1,7 +1,6 @@
 """Imports a whole model: its opset, inputs, weights and outputs."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 
@@ -10,6 +9,7 @@ import onnx
 from ferrule.errors import InputError, ModelError, UnsupportedError
 from ferrule.from_onnx.dataflow import check_names, needed_nodes
 from ferrule.from_onnx.files import read_model, read_tensor
+from ferrule.from_onnx.literals import literals
 from ferrule.from_onnx.table import OLDEST_OPSET
 from ferrule.from_onnx.tensors import DTYPES, as_value, code_of, dtype_of
 from ferrule.from_onnx.upgrade import upgraded
@@ -19,7 +19,6 @@ from ferrule.net import Array, Shape
 from ferrule.net.shapes import require
 
 _LARGEST_SIZE = 2**63 - 1
-_TORCH_SIGNATURE = "pkg.torch.export.ExportedProgram.graph_signature"
 
 
 def import_model(
@@ -28,7 +27,7 @@ def import_model(
     """Translates a model. `dims` gives the size of each symbolic dimension of its inputs.
 
     A dimension with neither a size nor a name goes by `INPUT.AXIS`. Float initializers become weights of the
-    same name, except those that decide a shape or are literals of PyTorch's exporter.
+    same name, except those that decide a shape or are the numbers of a formula.
     """
     model, path = read_model(source)
     check_names(model.graph)
@@ -38,7 +37,7 @@ def import_model(
     arrays = {tensor.name: read_tensor(tensor, path) for tensor in graph.initializer}
     inputs = [port for port in graph.input if port.name not in arrays]
     shapes = _input_shapes(inputs, dims or {})
-    weights = {name for name, array in arrays.items() if _is_float(array)} - _literals(graph, arrays)
+    weights = {name for name, array in arrays.items() if _is_float(array)} - literals(graph, arrays)
     while True:
         walk = Walk(model, path)
         scope = Scope(dict(arrays), standard_opset(model.opset_import, OLDEST_OPSET))
@@ -59,25 +58,6 @@ def import_model(
 
 def _is_float(array: Array) -> bool:
     return array.size > 0 and code_of(array) in DTYPES and DTYPES[code_of(array)].is_float
-
-
-def _literals(graph: onnx.GraphProto, arrays: Mapping[str, Array]) -> set[str]:
-    """The initializers in which PyTorch's exporter put the numbers of a formula, as for GELU or GroupNorm.
-
-    The compiler must see those to recognise the formula. The exporter's signature tells them from state.
-    """
-    signature = next((entry.value for entry in graph.metadata_props if entry.key == _TORCH_SIGNATURE), None)
-    if signature is None:
-        return set()
-    neutral = {
-        name
-        for node in graph.node
-        if node.op_type == "InstanceNormalization"
-        for name, number in zip(node.input[1:], (1, 0), strict=False)
-        if name in arrays and (arrays[name] == number).all()
-    }
-    scalars = {name for name, array in arrays.items() if array.ndim == 0}
-    return (neutral | scalars) - set(re.findall(r"target='([^']*)'", signature))
 
 
 def _input_shapes(inputs: Sequence[onnx.ValueInfoProto], dims: Mapping[str, int]) -> list[Shape]:

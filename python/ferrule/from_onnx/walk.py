@@ -140,7 +140,9 @@ class Walk:
         require(fits, "the call has more inputs or outputs than the function")
         pairs = zip(function.input, inputs, strict=False)
         given = {name: tensor for name, tensor in pairs if tensor is not None}
-        inner = replace(scope, tensors=given, opset=standard_opset(function.opset_import, scope.opset))
+        opset = standard_opset(function.opset_import, scope.opset)
+        # A definition may be older than the oldest opset, as that of Celu is. Its ops mean the same there.
+        inner = replace(scope, tensors=given, opset=max(opset, OLDEST_OPSET) if scope.definition else opset)
         self.run(functions.bound_nodes(function, call, set(function.input) - set(given)), inner)
         outputs = zip(function.output, call.output, strict=False)
         return [inner[name] if wanted else Lost() for name, wanted in outputs]
@@ -228,8 +230,8 @@ def _infer(
         for name, tensor in given.items()
         if isinstance(tensor, np.ndarray) and tensor.size <= _LONGEST_SHAPE
     }
-    types = {name: type_of(tensor) for name, tensor in given.items()}
     try:
+        types = {name: type_of(tensor) for name, tensor in given.items()}
         return onnx.shape_inference.infer_node_outputs(
             schema, node, types, data, opset_imports=[onnx.helper.make_opsetid("", opset)]
         )
