@@ -213,6 +213,16 @@ CASES = {
         (1, 2, 7),
     ),
     "nearest_large": (lambda x: F.interpolate(x, scale_factor=(1.01, 2.01)), (1, 1, 90, 95)),
+    "grid_sample": (
+        each(
+            lambda x, grid, options=options: F.grid_sample(x, grid, *options)
+            for options in [
+                *(("bilinear", "zeros", False), ("bilinear", "border", True)),
+                *(("nearest", "border", False), ("bicubic", "zeros", True)),
+            ]
+        ),
+        *(IMAGE, (2, 3, 5, 2)),
+    ),
     "attention": (
         lambda q, k, v, m: (
             *(attend(q, k, v), attend(q, k, v, m), attend(q, k, v, torch.where(m, q[0, 0, :, :5], -INF))),

@@ -1,4 +1,4 @@
-"""PyTorch's fused encoder layer in terms of other ops. Dynamo records it where no gradient is needed."""
+"""Ops in terms of others, beyond those that `torch.export` decomposes by default."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch._decomp import get_decompositions
 
 _KEY_PADDING_MASK = 1
 
@@ -33,6 +34,8 @@ def _encoder_layer(
     mask: Tensor | None = None,
     mask_type: int | None = None,
 ) -> Tensor:
+    """Dynamo records this fused op where no gradient is needed."""
+
     def attend(x: Tensor) -> Tensor:
         q, k, v = F.linear(x, qkv_weight, qkv_bias).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
         scores = (q * (width // heads) ** -0.5) @ k.mT
@@ -57,4 +60,5 @@ def _encoder_layer(
 
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     torch.ops.aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+    **get_decompositions([torch.ops.aten.grid_sampler_2d.default]),
 }
