@@ -123,7 +123,7 @@ def _translate(
 ) -> Imported | Path:
     onnx, torch = sys.modules.get("onnx"), sys.modules.get("torch")
     path = Path(model) if isinstance(model, str | os.PathLike) else None
-    if (path and path.suffix == ".onnx") or (onnx and isinstance(model, onnx.ModelProto)):
+    if (path and path.suffix.lower() == ".onnx") or (onnx and isinstance(model, onnx.ModelProto)):
         return import_onnx(path or model, dims)
     if dims:
         raise InputError("dims= binds the symbolic dimensions of an ONNX model, and this is not one")
