@@ -84,6 +84,10 @@ NamedTensors driver::gatherInputs(const ModelFile &file,
     if (equals == std::string::npos)
       throw Error(FERRULE_INVALID_ARGUMENT,
                   "--input takes NAME=FILE.npy, got '", flag, "'");
+    // A name may itself hold '=', and so may a path.
+    for (const Port &port : ports)
+      if (flag.starts_with(port.name + "="))
+        equals = std::max(equals, port.name.size());
     std::string name = flag.substr(0, equals);
     auto port = std::ranges::find(ports, name, &Port::name);
     if (port == ports.end())
