@@ -267,6 +267,18 @@ def test_top_k_breaks_ties_by_index_and_takes_nan_as_largest(largest, order):
     np.testing.assert_array_equal(values, x[order])
 
 
+@pytest.mark.parametrize(
+    ("reduction", "expected"),
+    [("none", [1, -5, 3]), ("add", [1, 1, 3]), ("mul", [1, -40, 3]), ("max", [1, 4, 3]), ("min", [1, -5, 3])],
+)
+@pytest.mark.parametrize(("op", "shape"), [("ScatterElements", [3]), ("ScatterND", [3, 1])])
+def test_scatter_at_run_time_indices(op, shape, reduction, expected):
+    node = f'{op}<reduction = "{reduction}">(x, i, u)'
+    model = parse(f"g (float[3] x, int64{shape} i, float[3] u) => (float[] y) {{ y = {node} }}")
+    y = compiled(model)(np.float32([1, 2, 3]), np.int64([1, 3, -2]).reshape(shape), np.float32([4, 9, -5]))
+    np.testing.assert_array_equal(y, expected)
+
+
 @pytest.mark.parametrize("node", ["GatherElements<axis = 1>", "GatherND<batch_dims = 1>"])
 def test_an_index_out_of_range_does_not_read_another_row(node):
     model = parse(f"g (float[3, 2] x, int64[3, 1] i) => (float[] y) {{ y = {node}(x, i) }}")

@@ -161,6 +161,15 @@ CASES = {
         lambda x, s: (*x.topk(3), *x.topk(2, 0, False), *s.topk(8), *s.topk(8, largest=False)),
         *(ROWS, SPECIAL),
     ),
+    "top_of_long_rows": (
+        lambda x, s: (
+            *x.topk(3),
+            *F.pad(s, (0, 20_000), value=-7).topk(4),
+            *torch.cat([s, x[0] + 9]).topk(4, 0, False),
+        ),
+        *(torch.randn(2, 3000, generator=torch.Generator().manual_seed(0)), SPECIAL),
+    ),
+    "top_integers": (lambda i: i.topk(2).values, INDICES),
     "embedding": (nn.Embedding(3, 5, padding_idx=1), INDICES),
     "products": (
         lambda a, b: (

@@ -28,8 +28,9 @@ These {onnx_count} ops are supported from opset 13 on. Older models go through O
 {onnx_table}
 
 - Local functions are expanded, and so is any other op that the standard defines by a function.
-- Nearly any op is evaluated at import if all its inputs are constants or shapes. Float initializers are not
-  constants: they become weights of the same name.
+- Shape arithmetic and other plain ops are evaluated at import if all their inputs are constants or shapes.
+  Float initializers become weights of the same name, apart from the scalars of a decomposed norm or
+  activation.
 - An operand that decides a shape, an axis or a branch must be such a constant, or an initializer.
 - Exporters fold some parameters, such as a batch norm after a convolution, so a file's weights may differ
   from the module's in name and in value.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ferrule.from_onnx.indexing import part
+from ferrule.composites.axes import narrow
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.net import Builder, DType, Value
 from ferrule.net.shapes import require
@@ -52,7 +52,7 @@ def _grid_sample(n: Node) -> Value:
     points = b.reshape(b.cast(grid, DType.f32), (batch, 1, -1, len(space)))
     axes = []
     for axis, size in enumerate(space):
-        coordinate = b.reshape(part(b, points, 3, len(space) - 1 - axis, 1), (batch, 1, -1))
+        coordinate = b.reshape(narrow(points, 3, len(space) - 1 - axis, 1), (batch, 1, -1))
         position = _position(b, coordinate, size, aligned, padding)
         axes.append(_taps(b, position, size, math.prod(space[axis + 1 :]), nearest))
     planes = b.constant(np.arange(batch * channels).reshape(batch, channels, 1) * math.prod(space), DType.i64)

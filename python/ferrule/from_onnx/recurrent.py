@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ferrule.from_onnx.indexing import part
+from ferrule.composites.axes import narrow
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor
 from ferrule.net import Builder, DType, Value, shapes
@@ -31,23 +31,23 @@ class _Cell:
 
     def gru(self, given: Value, state: Sequence[Value]) -> list[Value]:
         b, (hidden,), (f, g) = self.b, state, self.activations
-        inputs, own = _split(b, given, 3, 1), _split(b, b.linear(hidden, self.weight, self.bias), 3, 1)
+        inputs, own = _split(given, 3, 1), _split(b.linear(hidden, self.weight, self.bias), 3, 1)
         update, reset = (b.unary(f, inputs[gate] + own[gate]) for gate in (0, 1))
         if self.linear_before_reset:
             recalled = reset * own[2]
         else:
-            bias = self.bias and _split(b, self.bias, 3)[2]
-            recalled = b.linear(reset * hidden, _split(b, self.weight, 3)[2], bias)
+            bias = self.bias and _split(self.bias, 3)[2]
+            recalled = b.linear(reset * hidden, _split(self.weight, 3)[2], bias)
         return [(1 - update) * b.unary(g, inputs[2] + recalled) + update * hidden]
 
     def lstm(self, given: Value, state: Sequence[Value]) -> list[Value]:
         b, (hidden, cell), (f, g, h) = self.b, state, self.activations
-        gates = _split(b, given + b.linear(hidden, self.weight, self.bias), 4, 1)
+        gates = _split(given + b.linear(hidden, self.weight, self.bias), 4, 1)
 
         def gate(index: int, seen: Value) -> Value:
             if self.peepholes is None:
                 return b.unary(f, gates[index])
-            return b.unary(f, gates[index] + _split(b, self.peepholes, 3)[index] * seen)
+            return b.unary(f, gates[index] + _split(self.peepholes, 3)[index] * seen)
 
         cell = gate(2, cell) * cell + gate(0, cell) * b.unary(g, gates[3])
         return [gate(1, cell) * b.unary(h, cell), cell]
@@ -60,13 +60,13 @@ _STEPS: dict[str, Callable[[_Cell, Value, Sequence[Value]], list[Value]]] = {
 }
 
 
-def _split(b: Builder, x: Value, count: int, axis: int = 0) -> list[Value]:
+def _split(x: Value, count: int, axis: int = 0) -> list[Value]:
     size = x.shape[axis] // count
-    return [part(b, x, axis, index * size, size) for index in range(count)]
+    return [narrow(x, axis, index * size, size) for index in range(count)]
 
 
 def _entry(b: Builder, x: Value, index: int) -> Value:
-    return b.reshape(part(b, x, 0, index, 1), x.shape[1:])
+    return b.reshape(narrow(x, 0, index, 1), x.shape[1:])
 
 
 def _stack(b: Builder, entries: Sequence[Value]) -> Value:
@@ -101,7 +101,7 @@ def _recurrent(n: Node) -> list[Tensor]:
     width, zeros = _GATES[n.op] * size, b.broadcast(b.constant(0, DType.f32), (batch, size))
     sequences, finals = [], []
     for d, activations in enumerate(_activations(n, len(backward))):
-        biases = _split(b, operand(3, d, 2 * width), 2) if n.has(3) else (None, None)
+        biases = _split(operand(3, d, 2 * width), 2) if n.has(3) else (None, None)
         peepholes = operand(_PEEPHOLES, d, 3 * size) if n.has(_PEEPHOLES) else None
         weight = operand(2, d, width, size)
         cell = _Cell(b, weight, biases[1], peepholes, activations, bool(n.attribute("linear_before_reset")))

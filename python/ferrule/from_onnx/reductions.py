@@ -1,49 +1,33 @@
 """Reductions, running sums and softmax."""
 
-import math
 from collections.abc import Callable, Sequence
 
-from ferrule.from_onnx.indexing import part
+from ferrule.composites.reductions import reduce, scan
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.net import Builder, DType, Value, shapes
 
 Reducer = Callable[[Builder, Value, Sequence[int]], Value]
 
-_STEPS = {"sum": "add", "mean": "add", "prod": "mul", "max": "max", "min": "min"}
 
-
-def combined(b: Builder, kind: str, x: Value, axes: Sequence[int]) -> Value:
-    """Keeps the axes. `net.reduce` works in f32, which cannot hold every integer, so those go in halves."""
-    if not x.dtype.is_integer:
-        wide = x if x.dtype.is_float else b.cast(x, DType.f32)
-        return b.cast(b.reduce(kind, wide, axes, keep_dims=True), x.dtype)
-    count = math.prod(x.shape[axis] for axis in axes)
-    for axis in axes:
-        while half := x.shape[axis] // 2:
-            pairs = b.binary(_STEPS[kind], part(b, x, axis, 0, half), part(b, x, axis, half, half))
-            x = b.concat([pairs, part(b, x, axis, 2 * half, 1)], axis) if x.shape[axis] % 2 else pairs
-    return x / count if kind == "mean" else x
-
-
-def _total(b: Builder, x: Value, axes: Sequence[int]) -> Value:
-    return combined(b, "sum", x, axes)
+def _total(x: Value, axes: Sequence[int]) -> Value:
+    return reduce("sum", x, axes)
 
 
 def _log_sum_exp(b: Builder, x: Value, axes: Sequence[int]) -> Value:
     """The largest term is kept out of the sum, where it would swallow the small ones."""
     largest = b.reduce("max", x, axes, keep_dims=True)
     top = b.compare("eq", x, largest)
-    ties = _total(b, b.cast(top, x.dtype), axes) - 1
-    return largest + b.log1p(_total(b, b.select(top, 0, b.exp(x - largest)), axes) + ties)
+    ties = _total(b.cast(top, x.dtype), axes) - 1
+    return largest + b.log1p(_total(b.select(top, 0, b.exp(x - largest)), axes) + ties)
 
 
 _KINDS = {f"Reduce{kind.title()}": kind for kind in ("sum", "mean", "prod", "max", "min")}
 _FORMULAS: dict[str, Reducer] = {
-    "ReduceL1": lambda b, x, axes: _total(b, b.abs(x), axes),
-    "ReduceL2": lambda b, x, axes: b.sqrt(_total(b, x * x, axes)),
-    "ReduceLogSum": lambda b, x, axes: b.log(_total(b, x, axes)),
+    "ReduceL1": lambda b, x, axes: _total(b.abs(x), axes),
+    "ReduceL2": lambda b, x, axes: b.sqrt(_total(x * x, axes)),
+    "ReduceLogSum": lambda b, x, axes: b.log(_total(x, axes)),
     "ReduceLogSumExp": _log_sum_exp,
-    "ReduceSumSquare": lambda b, x, axes: _total(b, x * x, axes),
+    "ReduceSumSquare": lambda _, x, axes: _total(x * x, axes),
 }
 
 
@@ -71,30 +55,16 @@ def _reduce(n: Node) -> Value:
     x, keep = n.value(0), n.flag("keepdims")
     axes = _reduced_axes(n, x.rank)
     if n.op in _KINDS:
-        y = combined(n.b, _KINDS[n.op], x, axes)
+        y = reduce(_KINDS[n.op], x, axes)
     else:
         y = n.b.cast(_FORMULAS[n.op](n.b, n.b.cast(x, DType.f32) if x.dtype.is_float else x, axes), x.dtype)
     return y if keep else without(n.b, y, axes)
 
 
 def _cumulative(n: Node) -> Value:
-    """Each float reduces its own window, in work that is quadratic in the axis. Integers go by doubling."""
-    x, (written,) = n.value(0), n.ints(1)
-    axis = shapes.axis(written, x.rank)
-    kind, neutral = ("sum", 0) if n.op == "CumSum" else ("prod", 1)
-    size, sign, skipped = x.shape[axis], "+" if n.flag("reverse") else "-", int(n.flag("exclusive"))
-    names = [f"i{i}" for i in range(x.rank)]
-
-    def earlier(y: Value, distance: int | str, **window: int) -> Value:
-        reads = [f"{name} {sign} ({distance})" if i == axis else name for i, name in enumerate(names)]
-        by = f"({', '.join([*names, *window])}) -> ({', '.join(reads)})"
-        return n.b.remap(y, by, (*y.shape, *window.values()), neutral)
-
-    if x.dtype.is_float:
-        return n.b.reduce(kind, earlier(x, f"t + {skipped}", t=size), [-1])
-    for power in range((size - 1).bit_length()):
-        x = n.b.binary(_STEPS[kind], x, earlier(x, 2**power))
-    return earlier(x, 1) if skipped else x
+    x, (axis,) = n.value(0), n.ints(1)
+    kind = n.op.removeprefix("Cum").lower()
+    return scan(kind, x, shapes.axis(axis, x.rank), reverse=n.flag("reverse"), exclusive=n.flag("exclusive"))
 
 
 def _lp_normalization(n: Node) -> Value:
@@ -110,7 +80,7 @@ def _global_pool(n: Node) -> Value:
     if n.op != "GlobalLpPool":
         return n.b.reduce("max" if n.op == "GlobalMaxPool" else "mean", x, axes, keep_dims=True)
     p = n.attribute("p")
-    return n.b.cast(_total(n.b, n.b.abs(n.b.cast(x, DType.f32)) ** p, axes) ** (1 / p), x.dtype)
+    return n.b.cast(_total(n.b.abs(n.b.cast(x, DType.f32)) ** p, axes) ** (1 / p), x.dtype)
 
 
 TRANSLATORS: dict[str, Translator] = {

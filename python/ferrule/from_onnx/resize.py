@@ -6,8 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from ferrule.composites.axes import along, take
 from ferrule.from_onnx import sampling
-from ferrule.from_onnx.indexing import along, take
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.net import DType, Value, shapes
 from ferrule.net.shapes import require
@@ -64,9 +64,9 @@ def _resize(n: Node) -> Value:
         positions = axis.positions(transform)
         inside = (positions >= 0) & (positions <= axis.size - 1)
         if crops and not inside.all():
-            masks.append(along(b, inside, index, x.rank, DType.i1))
+            masks.append(along(x, index, inside, DType.i1))
         if mode == "nearest" or np.array_equal(positions, np.arange(axis.size)):
-            y = take(b, y, sampling.nearest(positions, axis, rounding), index)
+            y = take(y, index, sampling.nearest(positions, axis, rounding))
             continue
         taps = sampling.taps(
             positions,
@@ -76,7 +76,7 @@ def _resize(n: Node) -> Value:
             exclude_outside=exclude,
         )
         terms = [
-            take(b, y, sources, index) * along(b, weights, index, x.rank, DType.f32)
+            take(y, index, sources) * along(x, index, weights, DType.f32)
             for sources, weights in zip(*taps, strict=True)
             if weights.any()
         ]

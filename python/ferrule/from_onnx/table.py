@@ -10,7 +10,6 @@ from ferrule.from_onnx import (
     recurrent,
     reductions,
     resize,
-    scatter,
     views,
 )
 from ferrule.from_onnx.node import Translator
@@ -30,7 +29,6 @@ TRANSLATORS: dict[str, Translator] = {
         recurrent,
         reductions,
         resize,
-        scatter,
         views,
     )
     for op, translator in module.TRANSLATORS.items()

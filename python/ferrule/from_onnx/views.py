@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ferrule.from_onnx.indexing import take
+from ferrule.composites.axes import take
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor, code_of, numpy_type
 from ferrule.net import DType, Value, shapes
@@ -115,7 +115,7 @@ def _pad(n: Node) -> Value:
         x = n.b.pad(x, [min(count, 0) for count in low], [min(count, 0) for count in high])
         for axis in axes:
             widths = (max(low[axis], 0), max(high[axis], 0))
-            x = take(n.b, x, np.pad(np.arange(x.shape[axis]), widths, mode), axis)
+            x = take(x, axis, np.pad(np.arange(x.shape[axis]), widths, mode))
         return x
     if not given:
         return n.b.pad(x, low, high)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from ferrule.composites.axes import along, take
 from ferrule.from_torch.ops.arithmetic import combine
-from ferrule.from_torch.ops.axes import along, take
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import DType, Value
 from ferrule.net.shapes import require

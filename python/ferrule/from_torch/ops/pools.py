@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ferrule.from_torch.ops.axes import along, take
+from ferrule.composites.axes import along, take
 from ferrule.from_torch.ops.contractions import per_axis
 from ferrule.from_torch.ops.table import Call, Unavailable, translates
 from ferrule.net import DType, Value

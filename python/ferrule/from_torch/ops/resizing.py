@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ferrule.from_torch.ops.axes import along, replaced, take
+from ferrule.composites.axes import along, replaced, take
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import Array, DType, Value
 from ferrule.net.shapes import require

@@ -4,12 +4,13 @@ A translator takes a `Call`, then every argument of the op's schema in order, wi
 raises `ModelError` for a variant that it does not implement.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from torch import fx
 
+from ferrule.composites.indexing import Index
 from ferrule.net import Array, Builder, DType, Operand, Shape, Value
 
 Translator = TypeVar("Translator", bound=Callable[..., Any])
@@ -50,6 +51,10 @@ class Call:
     def name(self) -> str:
         """The op's name, without namespace and overload."""
         return str(self.node.target).split(".")[1]
+
+    def positions(self, indices: Iterable[Index | None]) -> list[Index | None]:
+        """The indices, as arrays where their elements are known."""
+        return [self.known.get(index, index) if isinstance(index, Value) else index for index in indices]
 
     def promote(self, operand: Operand, dtype: DType | None = None) -> Value:
         """A tensor or a number in the given type, by default the result's."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ferrule.from_torch.ops.axes import along, narrow, remap_axis, replaced, take
+from ferrule.composites.axes import along, narrow, remap_axis, replaced, take
 from ferrule.from_torch.ops.table import Call, Unavailable, translates
 from ferrule.net import DType, Value
 from ferrule.net.shapes import require

@@ -1,11 +1,12 @@
-"""Views along one axis, which translators share."""
+"""Views along one axis."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ferrule.net import DType, Value
+from ferrule.net import Array, DType, Value
+from ferrule.net.shapes import require
 
 
 def replaced(entries: Sequence[int], axis: int, *new: int) -> list[int]:
@@ -32,13 +33,24 @@ def remap_axis(x: Value, axis: int, index: str, size: int, *more: int) -> Value:
     return x.builder.remap(x, by, [*replaced(x.shape, axis, size), *more])
 
 
+def from_start(positions: ArrayLike, size: int) -> Array:
+    """Refuses a position that is out of range. A negative one counts from the end."""
+    indices = np.asarray(positions, np.int64)
+    inside = bool(((-size <= indices) & (indices < size)).all())
+    require(inside, f"an index is out of range for a dimension of {size}")
+    return np.asarray(indices % size)
+
+
 def take(x: Value, axis: int, positions: ArrayLike) -> Value:
     """The elements at known positions: a view if they are regular, else a gather."""
-    indices = np.asarray(positions, np.int64)
-    count, steps = len(indices), set(np.diff(indices).tolist())
+    indices = from_start(positions, x.shape[axis])
+    flat, net = indices.reshape(-1), x.builder
+    require(flat.size > 0, "empty tensors are not supported")
+    steps, repeats = set(np.diff(flat).tolist()), int((flat == 0).sum())
     if len(steps) <= 1 and 0 not in steps:
-        return narrow(x, axis, int(indices[0]), count, max(steps, default=1))
-    repeats = int((indices == 0).sum())
-    if repeats and np.array_equal(indices, np.arange(count) // repeats):
-        return remap_axis(x, axis, f"i floordiv {repeats}", count)
-    return x.builder.gather(x, x.builder.constant(indices, DType.i32), axis)
+        y = narrow(x, axis, int(flat[0]), flat.size, max(steps, default=1))
+    elif repeats and np.array_equal(flat, np.arange(flat.size) // repeats):
+        y = remap_axis(x, axis, f"i floordiv {repeats}", flat.size)
+    else:
+        y = net.gather(x, net.constant(flat, DType.i32), axis)
+    return net.reshape(y, replaced(x.shape, axis, *indices.shape))

@@ -1,0 +1,1 @@
+"""Ops that `net` lacks, written with those that it has. Both importers use them."""
