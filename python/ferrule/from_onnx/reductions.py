@@ -51,6 +51,16 @@ def _log(n: Node) -> Value:
     return n.b.reshape(n.b.cast(y, x.dtype), x.shape)
 
 
+def _log_softmax(n: Node) -> Value:
+    """A probability near 1 has lost its digits, so its logarithm is taken from the sum of the others."""
+    b, x, axes = n.b, n.value(0), [n.attribute("axis")]
+    shapes.floats("LogSoftmax", x)
+    y = b.softmax(b.cast(x, DType.f32), axes, log=True)
+    dominant = b.compare("gt", y, -0.5)
+    others = _total(b.select(dominant, 0, b.exp(y)), axes)
+    return b.cast(b.select(dominant, b.log1p(-others), y), x.dtype)
+
+
 def _reduce(n: Node) -> Value:
     x, keep = n.value(0), n.flag("keepdims")
     axes = _reduced_axes(n, x.rank)
@@ -89,7 +99,7 @@ TRANSLATORS: dict[str, Translator] = {
     "CumProd": _cumulative,
     "CumSum": _cumulative,
     "Log": _log,
-    "LogSoftmax": lambda n: n.b.log_softmax(n.value(0), [n.attribute("axis")]),
+    "LogSoftmax": _log_softmax,
     "LpNormalization": _lp_normalization,
     "Softmax": lambda n: n.b.softmax(n.value(0), [n.attribute("axis")]),
 }

@@ -88,5 +88,4 @@ def _cumulative(call: Call, x: Value, dim: int, _dtype: torch.dtype | None) -> V
 @translates("_softmax", "_log_softmax")
 def _softmax(call: Call, x: Value, dim: int, _half_to_float: bool) -> Value:
     x = call.net.reshape(call.promote(x), x.shape or [1])
-    y = call.net.log_softmax(x, [dim]) if call.name == "_log_softmax" else call.net.softmax(x, [dim])
-    return call.net.reshape(y, call.shape)
+    return call.net.reshape(call.net.softmax(x, [dim], log=call.name == "_log_softmax"), call.shape)
