@@ -16,11 +16,11 @@ from ferrule.net.shapes import require
 def _known_writers(index: Array, size: int, accumulate: bool) -> Array:
     """For each of `size` rows, the places in `index` that name it, last first, and then -1."""
     flat = index.reshape(-1)
-    places = np.argsort(flat, kind="stable")
-    rows = flat[places]
+    order = np.argsort(flat, kind="stable")
+    rows = flat[order]
     turns = np.searchsorted(rows, rows, "right") - 1 - np.arange(flat.size)
     writers = np.full((size, turns.max() + 1), -1)
-    writers[rows, turns] = places
+    writers[rows, turns] = order
     return writers if accumulate else writers[:, :1]
 
 
@@ -41,8 +41,9 @@ def write(x: Value, indices: Sequence[Index | None], source: Value, kind: str | 
     net, rows, accumulate = x.builder, Rows.of(x, indices), kind is not None
     table, axis, index = rows.table, rows.axis, rows.index
     size, written = table.shape[axis], replaced(table.shape, axis, *index.shape)
-    require(math.prod(source.shape[: max(source.rank - len(written), 0)]) == 1, "the values do not fit")
-    source = net.reshape(source, source.shape[max(source.rank - len(written), 0) :])
+    extra = max(source.rank - len(written), 0)
+    require(math.prod(source.shape[:extra]) == 1, "the values do not fit")
+    source = net.reshape(source, source.shape[extra:])
     source = net.reshape(net.broadcast(source, written), replaced(table.shape, axis, -1))
     if isinstance(index, Value):
         writers = _unknown_writers(index, size, accumulate)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ferrule.composites.axes import narrow
+from ferrule.composites.axes import narrow, take
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor
 from ferrule.net import Builder, DType, Value, shapes
@@ -65,10 +65,6 @@ def _split(x: Value, count: int, axis: int = 0) -> list[Value]:
     return [narrow(x, axis, index * size, size) for index in range(count)]
 
 
-def _entry(b: Builder, x: Value, index: int) -> Value:
-    return b.reshape(narrow(x, 0, index, 1), x.shape[1:])
-
-
 def _stack(b: Builder, entries: Sequence[Value]) -> Value:
     return b.concat([b.reshape(x, (1, *x.shape)) for x in entries], 0)
 
@@ -93,7 +89,7 @@ def _recurrent(n: Node) -> list[Tensor]:
         value = b.cast(n.value(index), DType.f32)
         value = swapped(value) if _INITIAL_STATE <= index < _PEEPHOLES else value
         shapes.parameters((len(backward), *shape), **{f"input {index}": value})
-        return _entry(b, value, direction)
+        return take(value, 0, direction)
 
     x, lengths = swapped(b.cast(n.value(0), DType.f32)), n.optional(4)
     steps, batch, features = x.shape
@@ -110,7 +106,7 @@ def _recurrent(n: Node) -> list[Tensor]:
         state = [operand(index, d, batch, size) if n.has(index) else zeros for index in initial]
         outputs = [zeros] * steps
         for step in range(steps)[:: -1 if backward[d] else 1]:
-            new = _STEPS[n.op](cell, _entry(b, given, step), state)
+            new = _STEPS[n.op](cell, take(given, 0, step), state)
             outputs[step] = new[0]
             if lengths is not None:
                 running = b.compare("gt", b.reshape(lengths, (batch, 1)), step)
