@@ -80,6 +80,18 @@ def test_unnamed_tensors_are_numbered():
     assert outputs_of("run", "model.mlir", *inputs, "--device", "sim") == {"output0": 2, "output1": 1}
 
 
+def test_names_and_paths_may_hold_an_equals_sign():
+    Path("model.mlir").write_text("""
+        func.func @main(%a: tensor<f32> {net.name = "a"}, %b: tensor<f32> {net.name = "a=b"})
+            -> (tensor<f32>, tensor<f32>) {
+          return %a, %b : tensor<f32>, tensor<f32>
+        }""")
+    np.save("x=1.npy", np.float32(1))
+    np.save("x=2.npy", np.float32(2))
+    inputs = ["--input", "a=b=x=2.npy", "--input", "a=x=1.npy"]
+    assert outputs_of("run", "model.mlir", *inputs, "--device", "sim") == {"output0": 1, "output1": 2}
+
+
 def cancelling_program():
     """In f32, the sum is within rounding of the reference, and the difference is 0 where x should be."""
     p = Program()
