@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,7 +13,7 @@ from urllib.parse import unquote
 import numpy as np
 import safetensors.torch
 
-from locations import FERRULE
+from locations import FERRULE, REPOSITORY
 
 
 def attempt(*arguments, under=(), env=None):
@@ -30,6 +31,14 @@ def ferrule(*arguments, **options):
         f"exit {process.returncode} in {Path.cwd()}\n{process.stdout}{process.stderr}"
     )
     return process
+
+
+def python_command(*arguments, env=None):
+    """Runs the Python package's `ferrule` command, which may fail."""
+    paths = {"PYTHONPATH": os.pathsep.join([str(REPOSITORY / "python"), *sys.path])}
+    command = [sys.executable, "-m", "ferrule", *map(str, arguments)]
+    environment = os.environ | paths | (env or {})
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
 def assert_refused(*arguments, saying, **options):

@@ -1,0 +1,162 @@
+"""Variants of ONNX ops that its node tests leave out."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+from harness.onnx_models import assert_close, compiled, normal, parse, refused
+
+
+@pytest.mark.parametrize(
+    ("opset", "node", "constants"),
+    [
+        (13, "ReduceMean<axes = [0, -1], keepdims = 0>(x)", {}),
+        (18, "CumSum<exclusive = 1, reverse = 1>(x, a)", {"a": np.array(1)}),
+        (26, "CumProd(x, a)", {"a": np.array(-1)}),
+        (18, "CastLike(i, x)", {"i": np.int64([1, 2])}),
+        (13, "ReduceL2<axes = [1]>(x)", {}),
+        (18, 'Einsum<equation = "abc,cd,db->a">(x, u, v)', {"u": normal(5, 2), "v": normal(2, 4)}),
+        (18, 'Einsum<equation = "...Ba,...Ca">(x, x)', {}),
+        (13, "Celu<alpha = 2.0>(x)", {}),
+        (18, "Gather<axis = -1>(x, i)", {"i": np.int64([[4, 0], [-2, 1]])}),
+        (18, 'Pad<mode = "reflect">(x, p)', {"p": np.int64([0, 1, 3, 0, 2, 0])}),
+        (18, "Slice(x, s, e, a, t)", {k: np.int64([v]) for k, v in zip("seat", (9, -9, 2, -2), strict=True)}),
+        (
+            18,
+            "ConvTranspose<strides = [3], pads = [1, 2], output_padding = [1]>(x, w)",
+            {"w": normal(4, 2, 3)},
+        ),
+        (
+            18,
+            'ScatterND<reduction = "add">(x, i, u)',
+            {"i": np.int64([[1], [-1], [1]]), "u": normal(3, 4, 5)},
+        ),
+        (
+            18,
+            "ScatterElements<axis = 1>(x, i, u)",
+            {"i": np.int64([[[3, 0], [-2, 1]]]), "u": normal(1, 2, 2)},
+        ),
+    ],
+)
+def test_variants_match_the_reference_evaluator(opset, node, constants):
+    if opset > onnx.defs.onnx_opset_version():
+        pytest.skip(f"this release of onnx has no opset {opset}")
+    model, x = (
+        parse(f"g (float[2, 4, 5] x) => (float[] y) {{ y = {node} }}", opset, **constants),
+        normal(2, 4, 5),
+    )
+    assert_close(compiled(model)(x), ReferenceEvaluator(model).run(None, {"x": x})[0])
+
+
+@pytest.mark.parametrize(
+    ("node", "operands", "expected"),
+    [
+        (
+            "ConvTranspose<group = 2>",
+            [[[[1.0], [2]]], [[[1.0], [1]]] * 2, [10.0, 20, 30, 40]],
+            [11, 21, 32, 42],
+        ),
+        ("MaxPool<kernel_shape = [2], pads = [1, 1], ceil_mode = 1>", [[[[1.0, 3, 2]]]], [1, 3, 3, 2]),
+        ("BatchNormalization<epsilon = 0.0>", [[[1.0], [5]], [2.0], [1.0], [1.0], [4.0]], [1, 5]),
+        ('Conv<strides = [2], auto_pad = "SAME_LOWER">', [[[[1.0, 2, 3]]], [[[10.0, 1]]]], [1, 23]),
+        ("GatherElements<axis = 1>", [[[1.0, 2, 3], [4, 5, 6], [7, 8, 9]], [[-1, 0], [1, -3]]], [3, 1, 5, 4]),
+        ("Slice", [[1.0, 2], [-9], [-99], [0], [-1]], [1]),
+    ],
+)
+def test_constant_operands_give_what_others_do(node, operands, expected):
+    model = parse(f"g () => (float[] y) {{ y = {node}({', '.join('abcde'[: len(operands)])}) }}", 13)
+    for name, array in zip("abcde", map(np.array, operands), strict=False):
+        tensor = onnx.numpy_helper.from_array(array.astype(np.float32) if array.dtype == float else array)
+        model.graph.node.insert(0, onnx.helper.make_node("Constant", [], [name], value=tensor))
+    np.testing.assert_array_equal(compiled(model)().ravel(), expected)
+
+
+def test_constant_integers_are_divided_exactly():
+    model = parse("g () => (int64[2] y) { y = Div(a, b) }", a=np.int64([2**63 - 1, -7]), b=np.int64([1, 2]))
+    assert compiled(model)().tolist() == [2**63 - 1, -3]
+
+
+def test_constant_halves_are_summed_in_f32():
+    text = """g () => (float16[2] y) {
+        ones = ConstantOfShape<value = float[1] {1}>(shape)  halves = Cast<to = 10>(ones)
+        y = ReduceSum<keepdims = 0>(halves, axes) }"""
+    assert compiled(parse(text, shape=np.int64([4096, 2]), axes=np.int64([0])))().tolist() == [4096, 4096]
+
+
+def test_the_numbers_of_a_decomposed_layer_norm_are_no_weights():
+    text = """g (float[4, 8] x) => (float[4, 8] y) {
+        mean = ReduceMean<axes = [-1]>(x)  centred = Sub(x, mean)  square = Pow(centred, two)
+        variance = ReduceMean<axes = [-1]>(square)  sum = Add(variance, epsilon)  root = Sqrt(sum)
+        standard = Div(centred, root)  y = Mul(standard, gain) }"""
+    info = compiled(parse(text, 13, two=np.float32(2), epsilon=np.float32(1e-5), gain=np.float32(3))).info()
+    assert ([weight["name"] for weight in info["weights"]], len(info["launches"])) == (["gain"], 1)
+
+
+def test_integers_beyond_f32_stay_exact():
+    model = parse(
+        """g (int64[2, 5] x) => (int64[] sum, int64[] most, int64[] place, int64[] running, int64[] square) {
+            sum = ReduceSum(x)  most = ReduceMax<axes = [1]>(x)  place = ArgMax<axis = 1>(x)
+            running = CumSum<exclusive = 1, reverse = 1>(x, one)  square = Pow(x, two) }""",
+        13,
+        one=np.array(1),
+        two=np.array(2),
+    )
+    x = 2**30 + np.int64([[1, 3, 2, 3, -1], [0, 1, 2, 3, 4]])
+    later = x.sum(1, keepdims=True) - x.cumsum(1)
+    expected = [[[x.sum()]], x.max(1, keepdims=True), [[1], [4]], later, x * x]
+    assert [y.tolist() for y in compiled(model)(x)] == [np.array(y).tolist() for y in expected]
+
+
+@pytest.mark.parametrize(("largest", "order"), [(1, [2, 4, 0, 3]), (0, [1, 0, 3, 4])])
+def test_top_k_breaks_ties_by_index_and_takes_nan_as_largest(largest, order):
+    text = f"g (float[5] x) => (float[] y, int64[] i) {{ y, i = TopK<largest = {largest}>(x, k) }}"
+    x = np.float32([1, -np.inf, np.nan, 1, np.inf])
+    values, indices = compiled(parse(text, k=np.int64([4])))(x)
+    np.testing.assert_array_equal(indices, order)
+    np.testing.assert_array_equal(values, x[order])
+
+
+@pytest.mark.parametrize(
+    ("reduction", "expected"),
+    [("none", [1, -5, 3]), ("add", [1, 1, 3]), ("mul", [1, -40, 3]), ("max", [1, 4, 3]), ("min", [1, -5, 3])],
+)
+@pytest.mark.parametrize(("op", "shape"), [("ScatterElements", [3]), ("ScatterND", [3, 1])])
+def test_scatter_at_run_time_indices(op, shape, reduction, expected):
+    node = f'{op}<reduction = "{reduction}">(x, i, u)'
+    model = parse(f"g (float[3] x, int64{shape} i, float[3] u) => (float[] y) {{ y = {node} }}")
+    y = compiled(model)(np.float32([1, 2, 3]), np.int64([1, 3, -2]).reshape(shape), np.float32([4, 9, -5]))
+    np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize("node", ["GatherElements<axis = 1>", "GatherND<batch_dims = 1>"])
+def test_an_index_out_of_range_does_not_read_another_row(node):
+    model = parse(f"g (float[3, 2] x, int64[3, 1] i) => (float[] y) {{ y = {node}(x, i) }}")
+    y = compiled(model)(np.float32([[0, 1], [2, 3], [4, 5]]), np.int64([[2], [-1], [-3]]))
+    np.testing.assert_array_equal(y.ravel(), [np.nan, 3, np.nan])
+
+
+def test_a_pool_whose_size_the_standard_leaves_open_is_refused():
+    node = 'MaxPool<kernel_shape = [3], strides = [2], auto_pad = "VALID", ceil_mode = 1>'
+    assert "ambiguous" in str(refused(parse(f"g (float[1, 1, 8] x) => (float[] y) {{ y = {node}(x) }}")))
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_recurrent_layer_stops_at_each_sequences_length(backward):
+    node = (
+        f'RNN<hidden_size = 1, activations = ["Relu"], direction = "{"reverse" if backward else "forward"}">'
+    )
+    text = f'g (float[3, 2, 1] x, int32[2] n) => (float[] y, float[] h) {{ y, h = {node}(x, w, w, "", n) }}'
+    y, last = compiled(parse(text, w=np.float32([[[1]]])))(np.ones((3, 2, 1), np.float32), np.int32([3, 2]))
+    assert y.reshape(3, 2).tolist() == ([[3, 2], [2, 1], [1, 0]] if backward else [[1, 1], [2, 2], [3, 0]])
+    assert last.ravel().tolist() == [3, 2]
+
+
+@pytest.mark.parametrize("op", ["Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh"])
+def test_composed_functions_are_accurate_over_their_range(op):
+    sizes = np.concatenate([[0, 1, 0.9999, 1.0001, 89, np.inf, np.nan], np.logspace(-30, 30, 121)])
+    x = np.concatenate([sizes, -sizes, np.linspace(-2, 2, 101)]).astype(np.float32)
+    found = compiled(parse(f"g (float[{x.size}] x) => (float[] y) {{ y = {op}(x) }}"))(x)
+    with np.errstate(all="ignore"):
+        expected = getattr(np, op.replace("A", "arc").lower())(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
