@@ -26,8 +26,8 @@ from harness import driver
 REFUSALS = Path(__file__).with_name("onnx_refusals.txt")
 SHARDS = 16
 FEWEST_PASSES = 550
-# ONNX's cases of this op all have refused types, so test_from_onnx.py covers it.
-TESTED_ELSEWHERE = {"CastLike"}
+# ONNX's cases of these ops are all refused, for their types or for a slice that moves with the iteration.
+TESTED_ELSEWHERE = {"CastLike", "Loop"}
 
 
 @functools.cache

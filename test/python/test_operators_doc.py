@@ -32,6 +32,9 @@ These {onnx_count} ops are supported from opset 13 on. Older models go through O
   Float initializers become weights of the same name, apart from the scalars of a decomposed norm or
   activation.
 - An operand that decides a shape, an axis or a branch must be such a constant, or an initializer.
+- A `Loop` needs a constant trip count, and a condition that stays true whatever the data. Its carried values
+  keep their shapes. It becomes one loop of the graph, as does a `Scan`. Each iteration rewrites the whole of
+  a scan output.
 - Exporters fold some parameters, such as a batch norm after a convolution, so a file's weights may differ
   from the module's in name and in value.
 - [onnx_refusals.txt](../test/python/onnx_refusals.txt) lists the refused variants in ONNX's node tests.

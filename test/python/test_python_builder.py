@@ -24,7 +24,7 @@ def verify(network):
 def test_has_a_method_for_each_op():
     manual = (REPOSITORY / "docs/reference/net.md").read_text()
     ops = set(re.findall(r"^### `net\.(\w+)`", manual, re.MULTILINE))
-    made_by_passes = {"fusion", "prepared", "stored", "yield"}
+    made_by_passes = {"each", "enter", "fusion", "leave", "prepared", "stored", "yield"}
     assert {op for op in ops if not hasattr(Builder, op) and not hasattr(Builder, f"{op}_")} == made_by_passes
 
 
@@ -57,6 +57,40 @@ def test_the_compiler_agrees_with_every_shape():
         b.cast(b.clamp(b.elu(b.leaky_relu(-x, slope=1e-20), alpha=2), max=6), DType.bf16),
     ]
     verify(b.finish({f"y{index}": value for index, value in enumerate(results)}))
+
+
+def test_loops_nest_and_stack_their_further_results(device):
+    b, table = Builder(), np.arange(12, dtype="f").reshape(3, 4)
+    x = b.input("x", [4], F32)
+
+    def outer(i, y):
+        row = b.gather(b.weight("table", table), i)
+        b.exp(y)
+        (z,) = b.loop(2, lambda _, z: z + row, y)
+        return z * x, z
+
+    last, stack = b.loop(3, outer, x)
+    network = b.finish({"y": last + b.gather(b.weight("table", table), b.constant(0)), "stack": stack})
+    assert "net.exp" not in network.text
+    y, stack = ferrule.compile(network, device=device)(np.full(4, -1, "f"))
+    rows = [-1 + 2 * table[0], 1 - 2 * table[0] + 2 * table[1], -1 + 2 * (table[0] - table[1] + table[2])]
+    np.testing.assert_array_equal(stack, rows)
+    np.testing.assert_array_equal(y, table[0] - rows[2])
+
+
+def test_a_wrong_loop_is_refused():
+    b, inner = Builder(), []
+    x = b.input("x", [4], F32)
+    b.loop(2, lambda _, y: inner.append(y + 1) or y, x)
+    for build, saying in [
+        (lambda: b.loop(0, lambda _, y: y, x), "count of at least 1"),
+        (lambda: b.loop(2, lambda _: []), "needs at least 1"),
+        (lambda: b.loop(2, lambda i, _: i, x), "from tensor<4xf32> into tensor<i64>"),
+        (lambda: inner[0] + x, "used after it"),
+        (lambda: b.finish({"y": inner[0]}), "used after it"),
+    ]:
+        with pytest.raises(ferrule.ModelError, match=saying):
+            build()
 
 
 def test_gather_with_integers():

@@ -12,6 +12,7 @@ from ferrule.from_onnx import (
     resize,
     views,
 )
+from ferrule.from_onnx.loops import LOOPS
 from ferrule.from_onnx.node import Translator
 
 OLDEST_OPSET = 13
@@ -46,4 +47,4 @@ _FOLDED = "BlackmanWindow Constant ConstantOfShape HammingWindow HannWindow If R
 
 def supported_ops() -> list[str]:
     """The op types that can be imported. A few others can too, where all their inputs are constants."""
-    return sorted({*TRANSLATORS, *_EXPANDED.split(), *_FOLDED.split()})
+    return sorted({*TRANSLATORS, *_EXPANDED.split(), *_FOLDED.split(), *LOOPS})

@@ -1,4 +1,4 @@
-"""Translates nodes in order, through functions and constant branches, and collects what it must refuse."""
+"""Translates nodes in order, through functions, branches and loops, and collects what it must refuse."""
 
 import re
 from collections import ChainMap
@@ -11,8 +11,10 @@ import onnx
 
 from ferrule.errors import ModelError
 from ferrule.from_onnx import folding, functions
+from ferrule.from_onnx.dataflow import needed_nodes
 from ferrule.from_onnx.files import read_tensor
-from ferrule.from_onnx.node import Node, NotConstantError
+from ferrule.from_onnx.loops import LOOPS
+from ferrule.from_onnx.node import Node, NotConstantError, Translator
 from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, supported_ops
 from ferrule.from_onnx.tensors import DTYPES, Tensor, type_of
 from ferrule.net import Builder, Value
@@ -27,6 +29,10 @@ _NO_TRANSLATION = "the op is not supported"
 
 class Lost:
     """Stands for a tensor of unknown type, behind a node that was refused."""
+
+
+class _LostResultError(Exception):
+    """A result of a loop's body lies behind a node that was refused."""
 
 
 class WeightsDecideShapeError(Exception):
@@ -93,6 +99,8 @@ class Walk:
         view = Node(self.builder, node, schema, inputs, self._makers)
         if node.op_type == "If":
             return self._branch(view, scope)
+        if node.op_type in LOOPS:
+            return self._loop(view, scope)
         if node.op_type == "Constant" and [attribute.name for attribute in node.attribute] == ["value"]:
             return [read_tensor(node.attribute[0].t, self._file)]
         if folding.can_fold(node, inputs):
@@ -108,7 +116,7 @@ class Walk:
         if not scope.definition and not schema.deprecated:
             _infer(schema, node, inputs, scope.opset)
         if node.op_type in TRANSLATORS:
-            return self._translate(view)
+            return self._translate(view, TRANSLATORS[node.op_type])
         if node.op_type in ("ConstantOfShape", "Range") or node.op_type.endswith("Window"):
             for index in range(len(inputs)):
                 view.constant(index)
@@ -118,9 +126,9 @@ class Walk:
             raise ModelError(inner if scope.definition else _NO_TRANSLATION)
         return self._call(body, node, inputs, replace(scope, definition=True))
 
-    def _translate(self, node: Node) -> list[Tensor]:
+    def _translate(self, node: Node, translator: Translator) -> list[Tensor]:
         try:
-            made = TRANSLATORS[node.op](node)
+            made = translator(node)
         except (ArithmeticError, LookupError, ValueError) as error:
             raise ModelError(f"its operands and attributes do not fit together: {error}") from error
         except MemoryError as error:
@@ -152,9 +160,25 @@ class Walk:
         graph = node.attribute("then_branch" if condition.all() else "else_branch")
         fits = isinstance(graph, onnx.GraphProto) and len(graph.output) == node.output_count
         require(fits and condition.size == 1, "it needs one condition, and branches that give its outputs")
+        return self._subgraph(graph, [], scope)
+
+    def _loop(self, node: Node, scope: Scope) -> Sequence[Entry]:
+        def run_body(graph: onnx.GraphProto, inputs: Sequence[Tensor]) -> list[Tensor]:
+            results = [entry for entry in self._subgraph(graph, inputs, scope) if not isinstance(entry, Lost)]
+            if len(results) < len(graph.output):
+                raise _LostResultError
+            return results
+
+        try:
+            return self._translate(node, lambda node: LOOPS[node.op](node, run_body))
+        except _LostResultError:
+            return [Lost() for _ in range(node.output_count)]
+
+    def _subgraph(self, graph: onnx.GraphProto, inputs: Sequence[Tensor], scope: Scope) -> list[Entry]:
         own: dict[str, Entry] = {t.name: read_tensor(t, self._file) for t in graph.initializer}
+        own.update(zip((port.name for port in graph.input), inputs, strict=False))
         inner = replace(scope, tensors=ChainMap(own, scope.tensors))
-        self.run(graph.node, inner)
+        self.run(needed_nodes(graph), inner)
         return [inner[output.name] for output in graph.output]
 
     def _refuse(self, node: onnx.NodeProto, label: str, error: ModelError) -> None:
@@ -235,5 +259,10 @@ def _infer(
         return onnx.shape_inference.infer_node_outputs(
             schema, node, types, data, opset_imports=[onnx.helper.make_opsetid("", opset)]
         )
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
+    except (
+        onnx.checker.ValidationError,
+        onnx.shape_inference.InferenceError,
+        RuntimeError,
+        ValueError,
+    ) as error:
         raise ModelError(f"it is not valid ONNX: {str(error).strip()}") from error

@@ -1,12 +1,11 @@
 """All the ops together."""
 
-from ferrule.net.elementwise import ElementwiseOps
 from ferrule.net.layers import LayerOps
+from ferrule.net.loops import LoopOps
 from ferrule.net.rows import RowOps
-from ferrule.net.views import ViewOps
 
 
-class Builder(ElementwiseOps, LayerOps, RowOps, ViewOps):
+class Builder(LayerOps, LoopOps, RowOps):
     """Writes one model, with a method for each op and a keyword for each of its clauses.
 
     A method raises `ModelError` if its operands do not fit. An op that would change nothing may return

@@ -1,4 +1,4 @@
-"""The function under construction: its inputs, weights, constants and lines of text."""
+"""The function under construction: its inputs, weights, constants and statements."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ferrule.net import syntax
 from ferrule.net.dtype import Array, DType
 from ferrule.net.network import Network, Port
 from ferrule.net.shapes import require
+from ferrule.net.statement import Statement, live_lines, names, types
 from ferrule.net.value import Value
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ class Function:
         self._location = ""
         self._inputs: dict[str, Value] = {}
         self._weights: dict[str, tuple[Value, Array]] = {}
-        self._lines: dict[Value, tuple[str, Sequence[Value]]] = {}
+        # The function's statements, and then those of each region that is being built.
+        self._blocks: list[list[Statement]] = [[]]
+        self._out_of_scope: set[Value] = set()
 
     def input(self, name: str, shape: Sequence[int], dtype: DType) -> Value:
         require(name not in self._inputs, f"two inputs are named '{name}'")
@@ -45,7 +48,7 @@ class Function:
         dtype = dtype or DType.from_numpy(data.dtype)
         value = self._value(f"weight '{name}'", data.shape, dtype)
         self._weights[name] = (value, data)
-        return self._define(value, f"net.weight {syntax.string(name)} : {value.type}", ())
+        return self._declare(value, f"net.weight {syntax.string(name)} : {value.type}")
 
     def constant(self, array: ArrayLike, dtype: DType | None = None) -> Value:
         """Splats and small arrays are written out. Others become weights named `$constant.N`."""
@@ -55,7 +58,7 @@ class Function:
         stored = dtype.encode(data)
         if stored.size > _LARGEST_INLINE and not syntax.is_splat(stored):
             return self.weight(f"$constant.{len(self._weights)}", data, dtype)
-        return self._define(value, f"net.constant {syntax.dense(stored, dtype)} : {value.type}", ())
+        return self._declare(value, f"net.constant {syntax.dense(stored, dtype)} : {value.type}")
 
     @contextlib.contextmanager
     def located(self, name: str) -> Iterator[None]:
@@ -69,10 +72,8 @@ class Function:
     def finish(self, outputs: Mapping[str, Value]) -> Network:
         """Leaves out the ops and weights that no output needs. Every input stays."""
         require(bool(outputs), "a model needs at least one output")
-        live = set(outputs.values())
-        for value, (_, operands) in reversed(self._lines.items()):
-            if value in live:
-                live.update(operands)
+        returned, live = list(outputs.values()), set(outputs.values())
+        self._check_scope(returned)
 
         def named(name: str, value: Value) -> str:
             return f"{value.type} {{net.name = {syntax.string(name)}}}"
@@ -80,8 +81,8 @@ class Function:
         arguments = ", ".join(f"{value.name}: {named(name, value)}" for name, value in self._inputs.items())
         results = ", ".join(itertools.starmap(named, outputs.items()))
         lines = [f"func.func @main({arguments})", f"    -> ({results}) {{"]
-        lines += [f"  {line}" for value, (line, _) in self._lines.items() if value in live]
-        lines += [f"  return {_names(list(outputs.values()))} : {_types(list(outputs.values()))}", "}", ""]
+        lines += live_lines(self._blocks[0], live)
+        lines += [f"  return {names(returned)} : {types(returned)}", "}", ""]
         weights = {name: pair for name, pair in self._weights.items() if pair[0] in live}
         return Network(
             text="\n".join(lines),
@@ -98,9 +99,17 @@ class Function:
         require(len(sizes) <= _MAX_RANK, f"{what} has {len(sizes)} dimensions; the most is {_MAX_RANK}")
         return Value(cast("Builder", self), f"%{next(self._numbers)}", sizes, dtype)
 
+    def _check_scope(self, values: Sequence[Value]) -> None:
+        require(self._out_of_scope.isdisjoint(values), "a value from the body of a loop is used after it")
+
+    def _declare(self, value: Value, text: str) -> Value:
+        """Defines a value outside every region, so that all can use it."""
+        self._blocks[0].append(Statement([value], text, (), self._location))
+        return value
+
     def _define(self, value: Value, text: str, operands: Sequence[Value]) -> Value:
-        location = f" loc({syntax.string(self._location)})" if self._location else ""
-        self._lines[value] = (f"{value.name} = {text}{location}", operands)
+        self._check_scope(operands)
+        self._blocks[-1].append(Statement([value], text, operands, self._location))
         return value
 
     def _op(
@@ -115,16 +124,8 @@ class Function:
         listed = [operand for operand in operands if operand is not None]
         used = listed + [item for item in clauses.values() if isinstance(item, Value)]
         value = self._value(f"the result of {op}", shape, dtype or used[0].dtype)
-        text = f"net.{op} {_names(listed)}{syntax.clauses(**clauses)} : ({_types(used)}) -> {value.type}"
+        text = f"net.{op} {names(listed)}{syntax.clauses(**clauses)} : ({types(used)}) -> {value.type}"
         return self._define(value, text, used)
-
-
-def _names(values: Sequence[Value]) -> str:
-    return ", ".join(value.name for value in values)
-
-
-def _types(values: Sequence[Value]) -> str:
-    return ", ".join(value.type for value in values)
 
 
 def _ports(values: Mapping[str, Value]) -> tuple[Port, ...]:

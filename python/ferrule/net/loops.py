@@ -1,0 +1,59 @@
+"""The counted loop."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ferrule.net.dtype import DType
+from ferrule.net.elementwise import ElementwiseOps
+from ferrule.net.shapes import require
+from ferrule.net.statement import Region, Statement, names, types
+from ferrule.net.value import Value
+from ferrule.net.views import ViewOps
+
+
+class LoopOps(ElementwiseOps, ViewOps):
+    def loop(self, count: int, body: Callable[..., Value | Sequence[Value]], *carried: Value) -> list[Value]:
+        """Repeats `carried = body(i, *carried)`, and returns the last values. `body` is called once.
+
+        Values that it returns beyond the carried ones are stacked along a new first axis, and follow those.
+        """
+        require(count >= 1, f"a loop needs a count of at least 1, got {count}")
+        self._check_scope(carried)
+        initial, counter = list(carried), self._value("the counter", (), DType.i64)
+        arguments = [self._like(value) for value in carried]
+        self._blocks.append([])
+        try:
+            returned = body(counter, *arguments)
+            yielded = [returned] if isinstance(returned, Value) else list(returned)
+            _check_types(carried, yielded)
+            self._check_scope(yielded)
+            for index, row in enumerate(yielded[len(carried) :], len(carried)):
+                initial.append(self.constant(np.zeros((count, *row.shape), bool), row.dtype))
+                arguments.append(self._like(initial[index]))
+                yielded[index] = self._with_row(arguments[index], counter, row)
+        finally:
+            statements = self._blocks.pop()
+            self._out_of_scope.update([counter, *arguments], *(each.results for each in statements))
+        results = [self._like(value) for value in initial]
+        text = f"net.loop {names(initial)} count {count} : ({types(initial)}) -> ({types(results)})"
+        region = Region([counter, *arguments], statements, yielded)
+        self._blocks[-1].append(Statement(results, text, initial, self._location, region))
+        return results
+
+    def _like(self, value: Value) -> Value:
+        return self._value("a carried value", value.shape, value.dtype)
+
+    def _with_row(self, stack: Value, position: Value, row: Value) -> Value:
+        positions = self.constant(np.arange(stack.shape[0]).reshape(-1, *[1] * row.rank), DType.i64)
+        return self.select(self.compare("eq", positions, position), row, stack)
+
+
+def _check_types(carried: Sequence[Value], yielded: Sequence[Value]) -> None:
+    least = max(len(carried), 1)
+    require(len(yielded) >= least, f"the body returns {len(yielded)} values, but needs at least {least}")
+    for index, (before, after) in enumerate(zip(carried, yielded, strict=False)):
+        require(
+            before.type == after.type,
+            f"the body turns carried value {index} from {before.type} into {after.type}",
+        )
