@@ -12,6 +12,8 @@ from ferrule.errors import (
     ModelError,
     UnsupportedError,
 )
+from ferrule.loops import loop
+from ferrule.profiling import KernelTime, MemoryUse, Profile
 
 __all__ = [
     "CompileError",
@@ -20,10 +22,14 @@ __all__ = [
     "Error",
     "GradientError",
     "InputError",
+    "KernelTime",
+    "MemoryUse",
     "ModelError",
+    "Profile",
     "UnsupportedError",
     "compile",
     "load",
+    "loop",
 ]
 
 _registration.register_backend()

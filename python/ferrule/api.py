@@ -21,7 +21,7 @@ from ferrule.tensor_files import write_weights, write_weights_of
 from ferrule.tensors import Tensor, as_tensor, place_of, to_stored, type_name
 
 _DEVICES = ("auto", "cuda", "sim", "reference")
-_PRECISIONS = ("tf32", "strict")
+_PRECISIONS = ("tf32", "strict", "f16", "bf16")
 
 
 def compile(
@@ -41,7 +41,8 @@ def compile(
             path of a `.mlir`, `.onnx` or `.ferrule` file.
         example_inputs: The tuple of arguments that an `nn.Module` is traced with.
         device: "auto", "cuda", "sim" or "reference". Only "auto" falls back, with a warning.
-        precision: "tf32" lets f32 contractions use TF32, and "strict" does not.
+        precision: "tf32" lets f32 contractions use TF32, and "strict" does not. "f16" and "bf16" store and
+            multiply an f32 model in 16 bits, while its inputs, outputs and weights are still given in f32.
         tune: Whether to time schedules on the GPU.
         weights: Tensors by name, or a safetensors file, in place of the model's own.
         dims: The sizes of an ONNX model's symbolic dimensions.

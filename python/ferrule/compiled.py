@@ -4,14 +4,16 @@ import copy
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from ferrule.artifact import Artifact
-from ferrule.errors import InputError
+from ferrule.errors import DeviceError, InputError
 from ferrule.executor import Executor
 from ferrule.imported import Flatten, Rebuild
 from ferrule.notes import Notes
+from ferrule.profiling import Profile, run_profiler
 from ferrule.tensors import Place, Tensor, View, is_torch, place_of, to_stored
 
 
@@ -54,13 +56,7 @@ class CompiledModel:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the model on these tensors. The fixed buffers are not involved."""
-        if self._flatten:
-            values = self._flatten(args, kwargs)
-        else:
-            named = self._by_name(args, kwargs)
-            if missing := [name for name in self._inputs if name not in named]:
-                raise InputError(f"no value was given for the inputs {missing}")
-            values = [named[name] for name in self._inputs]
+        values = self._in_order(args, kwargs)
         inputs = [view.to_port(value) for view, value in zip(self._inputs.values(), values, strict=True)]
 
         def run() -> list[Tensor]:
@@ -122,6 +118,33 @@ class CompiledModel:
         """What `ferrule inspect --json` prints."""
         return copy.deepcopy(self._artifact.info)
 
+    def profile(
+        self,
+        /,
+        *args: Any,
+        warmup: int | None = None,
+        steps: int | None = None,
+        trace: str | os.PathLike[str] | None = None,
+        **kwargs: Any,
+    ) -> Profile:
+        """Times each kernel on the GPU, with the arguments of a call, or on random data if there are none.
+
+        Args:
+            warmup: How many replays to leave out first.
+            steps: How many replays to record.
+            trace: Where to write a Chrome trace of those, which Perfetto opens.
+        """
+        for name, number, least in ("warmup", warmup, 0), ("steps", steps, 1):
+            if number is not None and not (isinstance(number, Integral) and number >= least):
+                raise InputError(f"{name} must be a whole number of at least {least}, got {number!r}")
+        values = self._in_order(args, kwargs) if args or kwargs else []
+        pairs = zip(self._inputs.values(), values, strict=False)
+        inputs = {view.port: to_stored(view.to_port(value), view.port.dtype) for view, value in pairs}
+        if self.device != "cuda":
+            raise DeviceError(f"profiling needs a GPU, but the model is on the device '{self.device}'")
+        with self._lock:
+            return run_profiler(self._artifact.file(), inputs, warmup=warmup, steps=steps, trace=trace)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the artifact, with the current weights. A failure leaves an existing file as it was."""
         with self._lock:
@@ -149,6 +172,15 @@ class CompiledModel:
             with self._lock:
                 self._executor.set_weights(stored)
                 self._artifact.replace_weights(stored)
+
+    def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Tensor]:
+        """The tensor that a call gives for each input."""
+        if self._flatten:
+            return self._flatten(args, kwargs)
+        named = self._by_name(args, kwargs)
+        if missing := [name for name in self._inputs if name not in named]:
+            raise InputError(f"no value was given for the inputs {missing}")
+        return [named[name] for name in self._inputs]
 
     def _by_name(self, args: Sequence[Tensor], kwargs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         names = list(self._inputs)

@@ -11,6 +11,7 @@ from ferrule.artifact import Artifact
 from ferrule.errors import DeviceError
 from ferrule.installation import run_tool
 from ferrule.net import Array, Port
+from ferrule.tensor_files import write_inputs
 from ferrule.tensors import Place, Tensor, from_stored, to_stored
 
 
@@ -43,10 +44,8 @@ class HostExecutor:
 
     def _run(self, inputs: Mapping[Port, Array]) -> dict[Port, Array]:
         with tempfile.TemporaryDirectory(prefix="ferrule-") as name:
-            folder, flags = Path(name), ["--device", self._device]
-            for index, (port, stored) in enumerate(inputs.items()):
-                np.save(folder / f"{index}.npy", port.dtype.decode(stored))
-                flags.append(f"--input={port.name}={folder / f'{index}.npy'}")
+            folder = Path(name)
+            flags = ["--device", self._device, *write_inputs(folder, inputs)]
             run_tool("run", self._artifact.file(), *flags, "--output", folder / "out", failure=DeviceError)
             return {
                 port: port.dtype.encode(np.load(folder / "out" / _file_name(port)))

@@ -5,12 +5,18 @@ import shutil
 import subprocess
 import sys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 from ferrule.errors import CompileError, Error
 
 _PACKAGE = Path(__file__).resolve().parent
-_TOOLKIT_PARTS = {"FERRULE_PTXAS": "bin/ptxas", "FERRULE_LIBDEVICE": "nvvm/libdevice/libdevice.10.bc"}
+# The variable that names each part, and its places in a CUDA Toolkit. A wheel has it in the first.
+_TOOLKIT_PARTS = {
+    "FERRULE_PTXAS": ["bin/ptxas"],
+    "FERRULE_LIBDEVICE": ["nvvm/libdevice/libdevice.10.bc"],
+    "FERRULE_CUPTI": ["lib/libcupti.so.13", "lib64/libcupti.so.13", "extras/CUPTI/lib64/libcupti.so.13"],
+}
 _SYSTEM_TOOLKIT = Path("/usr/local/cuda")
 _WHEEL_TOOLKIT = "nvidia/cu13"
 
@@ -37,20 +43,23 @@ def environment() -> dict[str, str]:
     if ptxas := shutil.which("ptxas"):
         toolkits.append(Path(ptxas).resolve().parent.parent)
     toolkits.append(_SYSTEM_TOOLKIT)
-    for name, part in _TOOLKIT_PARTS.items():
-        if not any((toolkit / part).is_file() for toolkit in toolkits):
-            candidates = (Path(folder, _WHEEL_TOOLKIT, part).absolute() for folder in sys.path)
+    for name, places in _TOOLKIT_PARTS.items():
+        if not any((toolkit / place).is_file() for toolkit in toolkits for place in places):
+            candidates = (Path(folder, _WHEEL_TOOLKIT, places[0]).absolute() for folder in sys.path)
             if found := next(filter(os.path.isfile, candidates), None):
                 variables.setdefault(name, str(found))
     return variables
 
 
-def run_tool(*arguments: object, failure: type[Error] = CompileError) -> str:
+def run_tool(
+    *arguments: object, failure: type[Error] = CompileError, variables: Mapping[str, str] | None = None
+) -> str:
     """Runs `ferrule` and returns its output. Its errors are raised, and its warnings passed on."""
     command = [str(find("bin/ferrule")), *map(str, arguments)]
+    env = {**environment(), **(variables or {})}
     try:
         done = subprocess.run(
-            command, capture_output=True, encoding="utf-8", errors="replace", env=environment(), check=False
+            command, capture_output=True, encoding="utf-8", errors="replace", env=env, check=False
         )
     except OSError as error:
         raise failure(f"cannot run {command[0]}: {error.strerror}") from None

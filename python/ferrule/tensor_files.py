@@ -1,11 +1,23 @@
-"""Writes safetensors files. The `safetensors` package cannot write bf16 from NumPy."""
+"""Writes tensors for the `ferrule` command. The `safetensors` package cannot write bf16 from NumPy."""
 
 import json
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ferrule.net import Array, DType, Network
+import numpy as np
+
+from ferrule.net import Array, DType, Network, Port
+
+
+def write_inputs(folder: Path, inputs: Mapping[Port, Array]) -> list[str]:
+    """Takes encoded arrays, and returns the flags that name their files."""
+    flags = []
+    for index, (port, stored) in enumerate(inputs.items()):
+        path = folder / f"{index}.npy"
+        np.save(path, port.dtype.decode(stored))
+        flags.append(f"--input={port.name}={path}")
+    return flags
 
 
 def write_weights(path: Path, weights: Iterable[tuple[str, DType, Array]]) -> Path:

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -15,10 +15,12 @@ from ferrule.errors import ModelError
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.table import Call, Unavailable
 from ferrule.from_torch.tensors import describe, element_type, to_array
+from ferrule.loops.markers import BEGIN, END
 from ferrule.net import Array, Builder, Value
 
 # An op that grows constants beyond this many elements is left to the compiler, which need not store them.
 _LARGEST_GROWN_CONSTANT = 1 << 16
+_LEFT_IN_LOOP = Unavailable("it uses a tensor from the body of a ferrule.loop, which the loop does not carry")
 
 
 class _RefusedOperandError(Exception):
@@ -52,11 +54,23 @@ class Translation:
         except _RefusedOperandError:
             pass
 
-    def translate(self, node: fx.Node) -> None:
+    def translate(self, nodes: Iterable[fx.Node]) -> None:
+        remaining = iter(nodes)
+        for node in remaining:
+            if node.target is BEGIN:
+                *body, end = _rest_of_loop(node, remaining)
+                with self._translating(end):
+                    self.results[end] = self._loop(node, body, end)
+            else:
+                with self._translating(node):
+                    self.results[node] = self._result(node)
+
+    @contextlib.contextmanager
+    def _translating(self, node: fx.Node) -> Iterator[None]:
         layer = _layer_name(node)
         where = f"{node.name} in {layer}" if layer else node.name
         with self.refusing(_op_name(node), where), self.builder.located(layer or node.name):
-            self.results[node] = self._result(node)
+            yield
         if node not in self.results:
             # Zeros stand in, so that later nodes are examined too.
             with contextlib.suppress(ModelError):
@@ -82,6 +96,19 @@ class Translation:
     def _zeros(self, traced: Any) -> Value:
         shape, dtype = describe(traced)
         return self.builder.broadcast(self.builder.constant(0, dtype), shape)
+
+    def _loop(self, begin: fx.Node, nodes: list[fx.Node], end: fx.Node) -> list[Value]:
+        def body(*arguments: Value) -> Any:
+            self.results[begin] = list(arguments)
+            self.translate(nodes)
+            return self._operand(end.args[1], end)
+
+        count, carried = self._operand(begin.args, begin)
+        try:
+            return self.builder.loop(count, body, *carried)
+        finally:
+            for node in self.results.keys() & nodes:
+                self.results[node] = pytree.tree_map(lambda _: _LEFT_IN_LOOP, self.results[node])
 
     def _result(self, node: fx.Node) -> Any:
         op = node.target
@@ -141,6 +168,15 @@ class Translation:
         except (RuntimeError, IndexError) as error:
             raise ModelError(str(error)) from error
         return result.zero_() if str(op).startswith("aten.empty") else result
+
+
+def _rest_of_loop(begin: fx.Node, nodes: Iterator[fx.Node]) -> Iterator[fx.Node]:
+    """The body of a loop that has just begun, and then its end."""
+    for node in nodes:
+        yield node
+        if node.target is END and begin in node.all_input_nodes[0].all_input_nodes:
+            return
+    raise ModelError("a tensor from the body of a ferrule.loop is used in place of the loop's results")
 
 
 def _why_untranslated(op: OpOverload) -> str:

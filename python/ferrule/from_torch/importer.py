@@ -30,9 +30,7 @@ def import_module(model: nn.Module | ExportedProgram, example_inputs: Any = None
 
     input_orders = _declare_inputs(program, translation, examples and convention.flatten(*examples))
     _declare_state(program, translation, needed)
-    for node in program.graph.nodes:
-        if node in needed and node.op == "call_function":
-            translation.translate(node)
+    translation.translate(n for n in program.graph.nodes if n in needed and n.op == "call_function")
     outputs, output_orders = _declare_outputs(program, translation)
     if translation.refusals:
         raise UnsupportedError(translation.refusals)
