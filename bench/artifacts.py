@@ -5,25 +5,38 @@ import math
 import multiprocessing
 import os
 import sys
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+from torch import nn
+
 import ferrule
+from compile_cost import measure_cost
 from ferrule.installation import run_tool
 from ferrule.tensor_files import write_weights_of
 from workload import NoResultError, Workload
 
 # Tracing holds the interpreter's lock, so it needs processes. One takes about as long to start as this many
-# workloads take to trace.
-WORKLOADS_PER_PROCESS = 8
+# single layers take to trace.
+LAYERS_PER_PROCESS = 8
+MODULE_FILE = "module.pt"
 
 
 @dataclass(frozen=True)
 class Artifact:
     path: Path
-    launches: int
+    launches: int  # in one replay
+    compile_seconds: float | None = None
+    compile_bytes: int | None = None
+
+    def load_module(self) -> nn.Module:
+        """The module that was compiled, on the GPU. Building it again would take longer."""
+        module: nn.Module = torch.load(self.path.with_name(MODULE_FILE), weights_only=False, mmap=True)
+        return module.cuda()
 
 
 def compile_all(
@@ -31,26 +44,31 @@ def compile_all(
 ) -> dict[str, Future[Artifact]]:
     """Waits for every workload. The `result` of one that failed raises NoResultError.
 
-    With flags for `tuning`, the compiler times kernels on the GPU, so only one runs at a time.
+    Only one compiler runs at a time if there are flags for `tuning`, as it then times kernels on the GPU, and
+    for whole networks, as it is then timed itself.
     """
     cores, artifacts = len(os.sched_getaffinity(0)), {}
-    processes = min(cores, math.ceil(len(workloads) / WORKLOADS_PER_PROCESS))
-    with (
-        ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as tracers,
-        ThreadPoolExecutor(1 if tuning else cores) as compilers,
-    ):
-        for index, workload in enumerate(workloads):
-            folder = directory / str(index)
-            folder.mkdir()
-            source = tracers.submit(write_model, workload, folder)
-            artifacts[workload.name] = compilers.submit(_compile, workload.name, source, folder, tuning)
+    layers, networks = ([w for w in workloads if w.is_network == kind] for kind in (False, True))
+    processes = min(cores, math.ceil(len(layers) / LAYERS_PER_PROCESS) + len(networks))
+    context, threads = multiprocessing.get_context("spawn"), cores // processes
+    with ProcessPoolExecutor(processes, context, torch.set_num_threads, (threads,)) as tracers:
+        folders = {w.name: Path(tempfile.mkdtemp(dir=directory)) for w in workloads}
+        sources = {w.name: tracers.submit(write_model, w, folders[w.name]) for w in workloads}
+        for batch, at_once in (layers, 1 if tuning else cores), (networks, 1):
+            with ThreadPoolExecutor(at_once) as compilers:
+                for w in batch:
+                    artifacts[w.name] = compilers.submit(
+                        _compile, w, sources[w.name], folders[w.name], tuning
+                    )
     return artifacts
 
 
 def write_model(workload: Workload, directory: Path) -> list[str]:
-    """Writes the model and its weights, and returns the arguments that name them."""
+    """Writes the module, its translation and its weights, and returns the arguments for the compiler."""
+    module = workload.make_module()
+    torch.save(module, directory / MODULE_FILE)
     try:
-        network = workload.translate()
+        network = workload.translate(module)
     except ferrule.Error as error:
         raise NoResultError(str(error)) from None
     model, weights = directory / "model.mlir", directory / "weights.safetensors"
@@ -58,12 +76,20 @@ def write_model(workload: Workload, directory: Path) -> list[str]:
     return [str(model), "--weights", str(write_weights_of(network, weights))]
 
 
-def _compile(name: str, source: Future[list[str]], directory: Path, tuning: Sequence[str]) -> Artifact:
+def _compile(
+    workload: Workload, source: Future[list[str]], directory: Path, tuning: Sequence[str]
+) -> Artifact:
     if tuning:
-        print(f"{name}: tuning", file=sys.stderr)
-    path = directory / "model.ferrule"
+        print(f"{workload.name}: tuning", file=sys.stderr)
+    path, seconds, peak = directory / "model.ferrule", None, None
+    command = ["compile", *source.result(), *tuning, "--strip", "-o", path]
     try:
-        run_tool("compile", *source.result(), *tuning, "--strip", "-o", path)
-        return Artifact(path, len(json.loads(run_tool("inspect", path, "--json"))["launches"]))
+        if workload.is_network and not tuning:
+            empty_cache = {"FERRULE_CACHE_DIR": str(directory / "cache")}
+            seconds, peak = measure_cost(lambda: run_tool(*command, variables=empty_cache))
+        else:
+            run_tool(*command)
+        launches = json.loads(run_tool("inspect", path, "--json"))["launches"]
     except ferrule.Error as error:
         raise NoResultError(str(error)) from None
+    return Artifact(path, sum(launch["passes"] for launch in launches), seconds, peak)

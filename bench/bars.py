@@ -20,3 +20,32 @@ RECORDED_PEER_US = {
     "conv": [277.2, 54.7, 86.9, 142.6, 82.8, 52.9, 88.2, 54.7, 43.1, 44.7, 35.4, 27.4, 36.1],
     "conv_nhwc_f16": [117.9, 15.1, 31.1, 64.4, 12.4, 21.2, 31.9, 11.2, 22.4, 20.2, 10.0, 24.1, 18.4],
 }
+
+# A whole network has a bar on its time, or else on its speed-up over PyTorch's CUDA graph.
+NETWORK_US = {
+    "unet/f32": 220,
+    "unet/f16": 160,
+    "denoise/f32": 18_000,
+    "resnet50/b1": 300,
+    "resnet50/b32": 1_150,
+}
+NETWORK_SPEED_UP = {
+    "unet/b4_horizon32_actions7": 2.5,
+    "unet/width512": 2.5,
+    "mobilenet_v2/b1": 2.0,
+    "efficientnet_b0/b1": 2.0,
+}
+NETWORK_LAUNCHES = {"unet/f32": 50, "resnet50/b1": 60}
+
+# From `net` IR, untuned and with an empty cache, on 16 cores.
+COMPILE_SECONDS = 15
+COMPILE_GIGABYTES = 4
+
+# The recorded best peer: `torch.compile`, but PyTorch's graph for the sampler, and XLA at batch 32.
+RECORDED_NETWORK_PEER_US = {
+    "unet/f32": 1_233,
+    "unet/f16": 1_082,
+    "denoise/f32": 159_877,
+    "resnet50/b1": 443,
+    "resnet50/b32": 1_383,
+}

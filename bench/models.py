@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from networks import calibrate, conv_norm_mish
+from accuracy import NETWORK_BOUNDS
+from networks import PolicySampler, PolicyUNet, calibrate, conv_norm_mish
 from workload import Shape, Workload
 
 # Bounds on the error of one fused op. An f32 contraction may use TF32.
 F32_BOUND = 1e-5
 CONTRACTION_BOUNDS = {torch.float32: 1e-3, torch.float16: 2e-3, torch.bfloat16: 1e-2}
+
+CALIBRATION_BATCH = 8
 
 
 class Function(nn.Module):
@@ -129,3 +132,46 @@ def _conv_module(layer: Layer, fusion: str) -> nn.Module:
     if "relu" in fusion:
         module.add_module("relu", nn.ReLU())
     return module
+
+
+def policy_unet(
+    name: str,
+    dtype: torch.dtype = torch.float32,
+    *,
+    batch: int = 1,
+    horizon: int = 16,
+    actions: int = 2,
+    width: int = 256,
+) -> Workload:
+    shapes = PolicyUNet.input_shapes(batch, horizon, actions)
+    return _network(name, partial(PolicyUNet, actions, width=width), shapes, dtype)
+
+
+def policy_sampler(name: str, steps: int = 100, width: int = 256) -> Workload:
+    return _network(
+        name, partial(PolicySampler, steps, width), PolicySampler.input_shapes(steps), torch.float32
+    )
+
+
+def classifier(model: str, batch: int, side: int = 224) -> Workload:
+    """One of torchvision's, in f16 and channels last."""
+    shapes: list[Shape] = [(batch, 3, side, side)]
+    workload = _network(f"{model}/b{batch}", partial(_torchvision_model, model), shapes, torch.float16)
+    return replace(workload, channels_last=True)
+
+
+def _torchvision_model(name: str) -> nn.Module:
+    # Only these workloads need it.
+    import torchvision  # type: ignore[import-untyped]  # noqa: PLC0415
+
+    module: nn.Module = torchvision.models.get_model(name)
+    return module
+
+
+def _network(name: str, build: Callable[[], nn.Module], shapes: list[Shape], dtype: torch.dtype) -> Workload:
+    bound = NETWORK_BOUNDS[{torch.float32: "tf32", torch.float16: "f16"}[dtype]]
+    return Workload(name, partial(_calibrated, build, shapes), shapes, bound, dtype, is_network=True)
+
+
+def _calibrated(build: Callable[[], nn.Module], shapes: list[Shape]) -> nn.Module:
+    return calibrate(build(), *(torch.randn(CALIBRATION_BATCH, *shape[1:]) for shape in shapes))

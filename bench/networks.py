@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+import ferrule
+
 
 def conv_norm_mish(channels_in: int, channels_out: int) -> nn.Module:
     conv = nn.Conv1d(channels_in, channels_out, 5, padding=2)
@@ -48,6 +50,10 @@ class PolicyUNet(nn.Module):
         self.up = nn.ModuleList(nn.ConvTranspose1d(c, c, 4, 2, 1) for c in (w2, w1))
         self.head = nn.Sequential(conv_norm_mish(w1, w1), nn.Conv1d(w1, actions, 1))
 
+    @staticmethod
+    def input_shapes(batch: int = 1, horizon: int = 16, actions: int = 2) -> list[tuple[int, ...]]:
+        return [(batch, horizon, actions), (batch,), (batch, 1028)]
+
     def forward(self, sample: Tensor, step: Tensor, observation: Tensor) -> Tensor:
         angles = step[:, None].float() * self.rates.float()
         embedding = torch.cat([angles.sin(), angles.cos()], -1).to(sample.dtype)
@@ -64,6 +70,46 @@ class PolicyUNet(nn.Module):
         x = self.up[1](stage(5, torch.cat([x, half], 1)))
         noise: Tensor = self.head(x)
         return noise.transpose(1, 2)
+
+
+class PolicySampler(nn.Module):
+    """DDPM sampling with the squared-cosine schedule. `noise[t]` is the noise that step t adds."""
+
+    table: Tensor
+    times: Tensor
+
+    def __init__(self, steps: int = 100, width: int = 256) -> None:
+        super().__init__()
+        self.steps = steps
+        self.unet = PolicyUNet(width=width)
+        curve = torch.cos((torch.linspace(0, 1, steps + 1).double() + 0.008) / 1.008 * math.pi / 2) ** 2
+        beta = (1 - curve[1:] / curve[:-1]).clamp(max=0.999)
+        kept = torch.cumprod(1 - beta, 0)
+        before = torch.cat([kept.new_ones(1), kept[:-1]])
+        columns = [
+            kept.rsqrt(),
+            (1 / kept - 1).sqrt(),
+            before.sqrt() * beta / (1 - kept),
+            (1 - beta).sqrt() * (1 - before) / (1 - kept),
+            (beta * (1 - before) / (1 - kept)).sqrt(),
+        ]
+        self.register_buffer("table", torch.stack(columns, 1).float())
+        self.register_buffer("times", torch.arange(steps).float()[:, None])
+
+    @staticmethod
+    def input_shapes(steps: int = 100) -> list[tuple[int, ...]]:
+        return [(1, 16, 2), (1, 1028), (steps, 1, 16, 2)]
+
+    def forward(self, sample: Tensor, observation: Tensor, noise: Tensor) -> Tensor:
+        def denoise(i: Tensor, sample: Tensor) -> Tensor:
+            t = self.steps - 1 - i
+            gain, damping, clean_share, sample_share, sigma = self.table[t]
+            clean = (gain * sample - damping * self.unet(sample, self.times[t], observation)).clamp(-1, 1)
+            following: Tensor = clean_share * clean + sample_share * sample + sigma * noise[t]
+            return following
+
+        actions: Tensor = ferrule.loop(self.steps, denoise, sample)
+        return actions
 
 
 def calibrate(module: nn.Module, *inputs: Tensor) -> nn.Module:

@@ -11,6 +11,9 @@ class FerruleResult:
     steady_us: float
     error: float
     cold_us: float | None = None
+    error_bound: float | None = None
+    compile_seconds: float | None = None
+    compile_bytes: int | None = None
 
 
 @dataclass(frozen=True)

@@ -101,10 +101,11 @@ def measure(names: list[str], arguments: argparse.Namespace) -> Results:
                 ours = results.ferrule[name] = worker.call(time_ferrule, name, artifacts[name].result())
                 report(f"{name}: {ours.steady_us:.2f} µs")
                 if not arguments.no_peer:
-                    results.torch[name] = worker.call(time_torch, name)
+                    results.torch[name] = worker.call(time_torch, name, artifacts[name].result())
         for name in [name for name in results.torch if WORKLOADS[name].latency_bound]:
             with step(name):
-                results.torch[name] = replace(results.torch[name], kernels=worker.call(count_kernels, name))
+                kernels = worker.call(count_kernels, name, artifacts[name].result())
+                results.torch[name] = replace(results.torch[name], kernels=kernels)
     return results
 
 

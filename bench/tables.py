@@ -6,9 +6,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import bars
-from results import Results
+from results import FerruleResult, Results
 from workload import Workload
-from workloads import BLOCKS, CONVS, FUSIONS, GROUPED_CONVS, HALF_CONVS, MATMULS, RESNET50_LAYERS, WORKLOADS
+from workloads import (
+    BLOCKS,
+    CONVS,
+    FUSIONS,
+    GROUPED_CONVS,
+    HALF_CONVS,
+    MATMULS,
+    NETWORKS,
+    RESNET50_LAYERS,
+    WORKLOADS,
+)
 
 MISSING = "—"
 
@@ -168,6 +178,42 @@ def _grouped_convs(results: Results) -> list[str]:
     return [_rates(results, GROUPED_CONVS, "GB/s", _gigabytes_per_second)]
 
 
+def _network_bar(name: str, ours: FerruleResult, speed_up: float | None) -> list[str]:
+    if least := bars.NETWORK_SPEED_UP.get(name):
+        return [f"≥ {least:g}×", _verdict(speed_up >= least) if speed_up else MISSING]
+    bar, is_met = f"≤ {bars.NETWORK_US[name]} µs", ours.steady_us <= bars.NETWORK_US[name]
+    if most := bars.NETWORK_LAUNCHES.get(name):
+        bar, is_met = f"{bar}, ≤ {most} launches", is_met and ours.launches <= most
+    return [bar, _verdict(is_met)]
+
+
+def _network_times(results: Results) -> str:
+    def row(name: str) -> list[str]:
+        ours, theirs = results.ferrule[name], _torch_us(results, name)
+        speed_up = theirs and theirs / ours.steady_us
+        times = [_cell(us, 0) for us in (ours.steady_us, theirs, bars.RECORDED_NETWORK_PEER_US.get(name))]
+        errors = [
+            f"{error:.1e}" if error is not None else MISSING for error in (ours.error, ours.error_bound)
+        ]
+        bar = _network_bar(name, ours, speed_up)
+        return [f"`{name}`", str(ours.launches), *times, _cell(speed_up, 1, "×"), *errors, *bar]
+
+    columns = ["Workload", "Launches", "Ferrule µs", "PyTorch µs", "Best peer µs (recorded)", "Speed-up"]
+    return _table([*columns, "Error", "Bound", "Bar", "Met"], map(row, _measured(results, NETWORKS)))
+
+
+def _compile_costs(results: Results) -> str:
+    rows = []
+    for name in _measured(results, NETWORKS):
+        seconds, peak = results.ferrule[name].compile_seconds, results.ferrule[name].compile_bytes
+        if seconds:
+            gigabytes = peak / 1e9 if peak else None  # Not every system reports it.
+            is_met = seconds <= bars.COMPILE_SECONDS and (gigabytes or 0) <= bars.COMPILE_GIGABYTES
+            rows.append([f"`{name}`", _cell(seconds, 1), _cell(gigabytes, 2), _verdict(is_met)])
+    title = f"Compiling may take {bars.COMPILE_SECONDS} s and {bars.COMPILE_GIGABYTES} GB of host memory:"
+    return _table(["Workload", "Seconds", "Peak GB", "Met"], rows, title)
+
+
 SECTIONS = [
     Section("blocks", BLOCKS, _blocks),
     Section("conv", CONVS, lambda results: _convs(results, "conv", FUSIONS)),
@@ -176,4 +222,5 @@ SECTIONS = [
     ),
     Section("matmul", MATMULS, _matmuls),
     Section("grouped", GROUPED_CONVS, _grouped_convs),
+    Section("networks", NETWORKS, lambda results: [_network_times(results), _compile_costs(results)]),
 ]

@@ -9,8 +9,12 @@ from workloads import WORKLOADS
 
 def time_ferrule(name: str, artifact: Artifact) -> FerruleResult:
     workload = WORKLOADS[name]
-    with load(workload, artifact.path) as trial:
+    with load(workload, artifact) as trial:
         cold = cold_us(trial.replay) if workload.latency_bound else None
         trial.poison()
         steady = steady_us(trial.replay)
-        return FerruleResult(artifact.launches, steady, trial.checked_error(), cold)
+        error = trial.checked_error()
+        if workload.is_network:
+            trial.check_second_input()
+    costs = (artifact.compile_seconds, artifact.compile_bytes)
+    return FerruleResult(artifact.launches, steady, error, cold, trial.workload.error_bound, *costs)

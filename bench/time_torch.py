@@ -1,20 +1,26 @@
 """Times PyTorch's eager kernels as a CUDA graph, with cuDNN's search on and TF32 allowed."""
 
-import torch
+from collections.abc import Callable
 
+import torch
+from torch import Tensor, nn
+
+from artifacts import Artifact
 from results import TorchResult
 from timing import Run, steady_us
+from workload import Workload
 from workloads import WORKLOADS
 
 
-def time_torch(name: str) -> TorchResult:
-    run = _eager(name)  # holds the tensors that the graph uses
-    return TorchResult(steady_us(_capture(run).replay))
+def time_torch(name: str, artifact: Artifact) -> TorchResult:
+    run = _load(name, artifact)  # holds the tensors that the graph uses
+    warm_ups = 1 if WORKLOADS[name].is_network else 3  # a network has already run, for its bound
+    return TorchResult(steady_us(_capture(run, warm_ups).replay))
 
 
-def count_kernels(name: str) -> int:
+def count_kernels(name: str, artifact: Artifact) -> int:
     """Time nothing in this process afterwards: the profiler stays attached, and may slow launches."""
-    run = _eager(name)
+    run = _load(name, artifact)
     run()
     torch.cuda.synchronize()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
@@ -23,21 +29,24 @@ def count_kernels(name: str) -> int:
     return sum(event.device_type.name == "CUDA" for event in profile.events())
 
 
-def _eager(name: str) -> Run:
+def eager(workload: Workload, module: nn.Module, inputs: list[Tensor]) -> Callable[[], Tensor]:
+    """Sets PyTorch and the module up as they are timed."""
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
-    workload = WORKLOADS[name]
-    module, inputs = workload.make_module().cuda(), workload.make_inputs("cuda")
     if workload.channels_last:
         module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return lambda: module(*inputs)
 
 
-def _capture(run: Run) -> torch.cuda.CUDAGraph:
+def _load(name: str, artifact: Artifact) -> Run:
+    return eager(WORKLOADS[name], artifact.load_module(), WORKLOADS[name].make_inputs("cuda"))
+
+
+def _capture(run: Run, warm_ups: int) -> torch.cuda.CUDAGraph:
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
-        for _ in range(3):
+        for _ in range(warm_ups):
             run()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()

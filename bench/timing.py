@@ -9,6 +9,7 @@ Run = Callable[[], object]
 
 REPLAYS = 50
 SAMPLE_US = 50_000  # a slow workload gets fewer replays, so that a sample takes about this long at most
+FEWEST_SAMPLES = 3  # for a workload whose single replay takes longer than that
 STALL_CYCLES = 4_000_000
 EVICTING_BYTES = 256 << 20
 
@@ -16,7 +17,9 @@ EVICTING_BYTES = 256 << 20
 def steady_us(replay: Run, samples: int = 9) -> float:
     """The median time per replay, back to back."""
     replay()  # the first uploads the graph
-    replays = max(1, min(REPLAYS, int(SAMPLE_US / _stalled_us(replay, 1))))
+    replays = min(REPLAYS, int(SAMPLE_US / _stalled_us(replay, 1)))
+    if replays == 0:
+        replays, samples = 1, FEWEST_SAMPLES
     return statistics.median(_stalled_us(replay, replays) for _ in range(samples))
 
 

@@ -3,14 +3,16 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from check import checked_error, reference
+from accuracy import network_bound
+from artifacts import Artifact
+from check import check_movement, checked_error, reference
 from ferrule.runtime import Instance, Model, Role
+from time_torch import eager
 from workload import Workload
 
 
@@ -34,13 +36,24 @@ class Trial:
     def checked_error(self) -> float:
         return checked_error(self.workload, self.output, self.expected)
 
+    def check_second_input(self) -> None:
+        """Replaces the inputs for good, and so comes last."""
+        first = self.output.clone()
+        for argument, tensor in zip(self.arguments, self.workload.make_inputs("cuda", seed=2), strict=True):
+            argument.copy_(self.workload.as_declared(tensor))
+        self.replay()
+        check_movement(first, self.output)
+
 
 @contextlib.contextmanager
-def load(workload: Workload, artifact: Path) -> Iterator[Trial]:
+def load(workload: Workload, artifact: Artifact) -> Iterator[Trial]:
     """A trial that is captured and poisoned, and replays on PyTorch's current stream."""
-    module, inputs = workload.make_module().cuda(), workload.make_inputs("cuda")
+    module, inputs = artifact.load_module(), workload.make_inputs("cuda")
     arguments, expected = workload.arguments(module, inputs), reference(workload, module, inputs)
-    with contextlib.closing(Model(artifact)) as model:
+    if workload.is_network:
+        from_pytorch = workload.as_declared(eager(workload, module, inputs)())
+        workload = replace(workload, error_bound=network_bound(workload.error_bound, from_pytorch, expected))
+    with contextlib.closing(Model(artifact.path)) as model:
         [(output_name, (_, shape, _))] = model.tensors(Role.OUTPUT).items()
         output = expected.new_empty(shape, dtype=workload.dtype)
         workspace = expected.new_empty(model.workspace_size, dtype=torch.uint8)

@@ -28,6 +28,7 @@ class Workload:
     channels_last: bool = False  # how the input and the output lie in memory
     weights_are_inputs: bool = False
     latency_bound: bool = False  # such a workload is also timed cold, and each element has a bound
+    is_network: bool = False  # its compile is timed, and its bound is at least twice PyTorch's own error
     flops: int = 0
     traffic: int = 0  # the bytes of the inputs, the filters and the output
 
@@ -36,8 +37,8 @@ class Workload:
         torch.manual_seed(0)
         return self.module().eval().requires_grad_(False).to(self.dtype)
 
-    def make_inputs(self, device: str) -> list[Tensor]:
-        generator = torch.Generator(device).manual_seed(1)
+    def make_inputs(self, device: str, seed: int = 1) -> list[Tensor]:
+        generator = torch.Generator(device).manual_seed(seed)
         return [
             torch.randn(shape, generator=generator, device=device).to(self.dtype, memory_format=self.layout)
             for shape in self.shapes
@@ -51,9 +52,8 @@ class Workload:
         """One of the module's inputs or its output, with the dimensions in the order that Ferrule has."""
         return (tensor.movedim(1, -1) if self.channels_last else tensor).contiguous()
 
-    def translate(self) -> Network:
+    def translate(self, module: nn.Module) -> Network:
         """What `ferrule.compile` hands to the compiler."""
-        module = self.make_module()
         inputs = [torch.empty(shape, dtype=self.dtype, memory_format=self.layout) for shape in self.shapes]
         if self.weights_are_inputs:
             return import_module(_Stateless(module), (inputs, _weights(module))).network

@@ -2,7 +2,7 @@
 
 import torch
 
-from models import Layer, add_one, conv, conv_block, matmul
+from models import Layer, add_one, classifier, conv, conv_block, matmul, policy_sampler, policy_unet
 
 RESNET50_LAYERS = [
     Layer(224, 3, 7, 64, 2),
@@ -65,5 +65,16 @@ GROUPED_CONVS = [
     for suffix, dtype in [("", torch.float32), ("_nhwc_f16", torch.float16)]
     for name, layer in GROUPED_LAYERS.items()
 ]
+NETWORKS = [
+    policy_unet("unet/f32"),
+    policy_unet("unet/f16", torch.float16),
+    policy_sampler("denoise/f32"),
+    classifier("resnet50", 1),
+    classifier("resnet50", 32),
+    policy_unet("unet/b4_horizon32_actions7", batch=4, horizon=32, actions=7),
+    policy_unet("unet/width512", width=512),
+    classifier("mobilenet_v2", 1),
+    classifier("efficientnet_b0", 1),
+]
 
-WORKLOADS = {each.name: each for each in [*BLOCKS, *CONVS, *HALF_CONVS, *MATMULS, *GROUPED_CONVS]}
+WORKLOADS = {each.name: each for each in [*BLOCKS, *CONVS, *HALF_CONVS, *MATMULS, *GROUPED_CONVS, *NETWORKS]}

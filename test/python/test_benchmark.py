@@ -13,11 +13,11 @@ import pytest
 import torch
 
 from artifacts import compile_all, write_model
-from check import checked_error, reference
+from check import check_movement, checked_error, reference
 from harness.driver import ferrule, inspect
 from harness.reduced import output_and_reference, reduced
 from locations import EXAMPLES, REPOSITORY
-from models import Function, conv, matmul
+from models import Function, classifier, conv, matmul, policy_sampler
 from results import Results
 from worker import Worker
 from workload import NoResultError
@@ -113,6 +113,31 @@ def test_workload_that_does_not_compile_fails_alone(tmp_path):
         artifacts["broken"].result()
     artifact = artifacts[SMALL_BLOCK.name].result()
     assert artifact.launches == len(inspect(artifact.path)["launches"]) == 1
+
+
+def test_output_that_ignores_its_input_gets_no_time(expected):
+    check_movement(expected, expected * 1.02)
+    for second in expected * 1.005, expected * nan:
+        with pytest.raises(NoResultError, match="second input"):
+            check_movement(expected, second)
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [policy_sampler("denoise", steps=3, width=16), classifier("resnet18", 1, side=64)],
+    ids=lambda workload: workload.name,
+)
+def test_translation_is_the_network(workload):
+    # The module takes the sines of its time step in f32, even in float64.
+    assert checked_error(workload, *output_and_reference(workload, "reference")) < 1e-6
+
+
+def test_network_is_compiled_with_an_empty_cache_and_timed(tmp_path):
+    network = replace(SMALL_BLOCK, is_network=True)
+    artifact = compile_all([network], tmp_path)[network.name].result()
+    assert 0 < artifact.compile_seconds < 60
+    assert 10e6 < artifact.compile_bytes < 1e9
+    assert not Path(os.environ["FERRULE_CACHE_DIR"]).exists()
 
 
 def give_wrong_answer():

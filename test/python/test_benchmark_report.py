@@ -65,6 +65,19 @@ def test_bandwidth(results):
     assert "| `depthwise/3x3` | 1 | 20.00 | 50.00 | 11561 | 4624 | 3.0e-04 |" in lines_of("grouped", results)
 
 
+def test_networks(results):
+    results.ferrule["unet/f32"] = FerruleResult(51, 200.0, 2e-4, None, 3e-3, 4.2, 700_000_000)
+    results.ferrule["unet/f16"] = FerruleResult(51, 150.0, 2e-3, None, 1e-2, 15.5, 500_000_000)
+    results.torch["unet/f32"] = TorchResult(1600.0)
+    results.torch["mobilenet_v2/b1"] = TorchResult(39.0)
+    lines = lines_of("networks", results)
+    assert lines[4].startswith("| `unet/f32` | 51 | 200 | 1600 | 1233 | 8.0× | 2.0e-04 | 3.0e-03 |")
+    assert lines[4].endswith("| ≤ 220 µs, ≤ 50 launches | **no** |")
+    assert lines[5].endswith("| ≤ 160 µs | yes |")
+    assert [line.split()[-2] for line in lines[11:13]] == ["**no**", "yes"]
+    assert lines[-2:] == ["| `unet/f32` | 4.2 | 0.70 | yes |", "| `unet/f16` | 15.5 | 0.50 | **no** |"]
+
+
 def test_mean_needs_all_its_workloads(results):
     del results.ferrule["bmm/16x32x32x128"]
     results.torch.clear()

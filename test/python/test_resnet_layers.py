@@ -35,7 +35,7 @@ def test_full_size(layer, tmp_path):
     artifacts = compile_all(workloads, tmp_path)
     for workload in workloads:
         artifact = artifacts[workload.name].result()
-        with trial.load(workload, artifact.path) as loaded:
+        with trial.load(workload, artifact) as loaded:
             loaded.replay()
             assert loaded.checked_error() <= workload.error_bound
         launches[workload.name] = artifact.launches
