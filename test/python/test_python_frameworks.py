@@ -1,16 +1,15 @@
 """PyTorch and ONNX models through `ferrule.compile`, `torch.compile` and the `ferrule` command."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import ferrule
-from locations import EXAMPLES, REPOSITORY
+from accuracy import in_float64, relative_error
+from harness.driver import python_command
+from harness.dtypes import BF16, F16, F32
+from locations import EXAMPLES
 from networks import calibrate
 
 
@@ -69,6 +68,19 @@ def test_backend_serves_no_stale_weights(device, place):
     ):
         change()
         assert_close(compiled(x), model(x))
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(("precision", "bound"), [("f16", F16.op_bound), ("bf16", BF16.op_bound)])
+def test_16_bit_precision_keeps_f32_at_the_ports(device, place, precision, bound):
+    model, x = nn.Linear(64, 32).to(place), torch.randn(4, 64, device=place)
+    options = {"device": device, "precision": precision}
+    compiled = ferrule.compile(nn.Linear(64, 32), (x,), **options)
+    compiled.set_weights(model.state_dict())
+    for y in compiled(x), torch.compile(model, backend="ferrule", options=options)(x):
+        assert y.dtype is torch.float32
+        assert relative_error(y, in_float64(model, [x])) <= bound
+    assert relative_error(compiled(x), in_float64(model, [x])) > F32.op_bound, "the weights were not rounded"
 
 
 def test_backend_drops_no_gradient(device, place):
@@ -157,23 +169,18 @@ def test_onnx_as_a_path_and_a_proto(onnx_model, device):
         ]
 
 
-def command(*arguments):
-    return subprocess.run(
-        [sys.executable, "-m", "ferrule", *arguments],
-        capture_output=True,
-        text=True,
-        check=False,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(REPOSITORY / "python"), *sys.path])},
-    )
-
-
 @pytest.mark.usefixtures("onnx_model")
 def test_command_runs_and_compiles_onnx():
     np.save("x.npy", np.ones((1, 2), "f"))
-    done = command("run", "--dim", "batch=1", "m.onnx", "--input", "x=x.npy", "--output", "out", "--check")
+    done = python_command(
+        "run", "--dim", "batch=1", "m.onnx", "--input", "x=x.npy", "--output", "out", "--check"
+    )
     assert done.returncode == 0, done.stderr
     assert np.load("out/y.npy").tolist() == [[2, 3]]
-    assert command("compile", "m.onnx", "--dim=batch=2", "-o", "m.ferrule").returncode == 0
+    assert (
+        python_command("compile", "m.onnx", "--dim=batch=2", "--precision=f16", "-o", "m.ferrule").returncode
+        == 0
+    )
     assert ferrule.load("m.ferrule", "sim")(np.ones((2, 2), "f")).tolist() == [[2, 3]] * 2
 
 
@@ -190,7 +197,7 @@ def test_command_runs_and_compiles_onnx():
     ],
 )
 def test_command_names_a_mistake(arguments, saying):
-    done = command(*arguments)
+    done = python_command(*arguments)
     assert done.returncode == 1
     assert saying in done.stderr
     assert "Traceback" not in done.stderr

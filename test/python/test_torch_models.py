@@ -1,6 +1,5 @@
 """Whole networks, through torch.export and through ONNX, against PyTorch in float64."""
 
-import copy
 import subprocess
 import sys
 
@@ -12,15 +11,14 @@ import torchvision
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
 import ferrule
+from harness.networks import assert_within_bound
 from locations import EXAMPLES
-from networks import PolicyUNet, calibrate
+from networks import PolicySampler, PolicyUNet, calibrate
 
 ROUTES = ["torch", "onnx"]
-BOUNDS = {"strict": 1e-4, "tf32": 3e-3}
-POLICY_INPUTS = [(1, 16, 2), (1,), (1, 1028)]
+POLICY_INPUTS = PolicyUNet.input_shapes()
 vision = torchvision.models
 
 
@@ -72,29 +70,11 @@ SMALL = {
 }
 
 
-class IdealTF32(TorchFunctionMode):
-    """Rounds the operands of each layer's contraction to TF32, as PyTorch does on a GPU."""
-
-    def __torch_function__(self, function, _types, args=(), kwargs=None):
-        if function in (F.linear, F.conv1d, F.conv2d, F.conv_transpose1d):
-            rounded = [((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32) for x in args[:2]]
-            args = (*rounded, *args[2:])
-        return function(*args, **(kwargs or {}))
-
-
-def error(actual, expected):
-    return float((actual.double() - expected).norm() / expected.norm())
-
-
 def check(network, route, device, precision):
     build, shapes = network
     torch.manual_seed(0)
     model = calibrate(build(), *(torch.randn(8, *shape[1:]) for shape in shapes)).requires_grad_(False)
     first, second = (tuple(torch.randn(shape) for shape in shapes) for _ in range(2))
-    exact = copy.deepcopy(model).double()(*(x.double() for x in first))
-    assert error(model(*second), exact) > 0.01, "the network ignores its input"
-    with IdealTF32() if precision == "tf32" else torch.no_grad():
-        bound = max(BOUNDS[precision], 2 * error(model(*first), exact))
 
     if route == "onnx":
         torch.onnx.export(model, first, "model.onnx", verbose=False)
@@ -102,11 +82,11 @@ def check(network, route, device, precision):
     else:
         compiled = ferrule.compile(model, second, device=device, precision=precision)
 
-    assert error(compiled(*first), exact) <= bound
+    assert_within_bound(compiled(*first), model, first, second, precision, device)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("precision", BOUNDS)
+@pytest.mark.parametrize("precision", ["strict", "tf32"])
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("name", FULL)
 def test_full_size(name, route, precision):
@@ -117,6 +97,62 @@ def test_full_size(name, route, precision):
 @pytest.mark.parametrize("name", SMALL)
 def test_small_size(name, route):
     check(SMALL[name], route, "sim", "strict")
+
+
+@pytest.mark.parametrize("precision", ["f16", "bf16"])
+@pytest.mark.parametrize(
+    ("name", "route"),
+    [("policy_unet", "torch"), ("convnext", "torch"), ("encoder", "torch"), ("unet", "onnx")],
+)
+def test_small_size_in_16_bits(name, route, device, precision):
+    check(SMALL[name], route, device, precision)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["f16", "bf16"])
+@pytest.mark.parametrize("name", ["resnet50", "policy_unet"])
+def test_full_size_in_16_bits(name, precision):
+    check(FULL[name], "torch", "cuda", precision)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "network",
+    [
+        (lambda: PolicyUNet(actions=7), PolicyUNet.input_shapes(batch=4, horizon=32, actions=7)),
+        (lambda: PolicyUNet(width=512), POLICY_INPUTS),
+    ],
+    ids=["batch4", "width512"],
+)
+def test_other_sizes_of_the_policy(network):
+    check(network, "torch", "cuda", "strict")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["strict", "tf32"])
+def test_full_sampler(precision):
+    check((PolicySampler, PolicySampler.input_shapes()), "torch", "cuda", precision)
+
+
+@pytest.mark.parametrize("precision", ["strict", "f16"])
+def test_small_sampler(device, precision):
+    check((lambda: PolicySampler(3, width=16), PolicySampler.input_shapes(3)), "torch", device, precision)
+
+
+def test_example_runs_the_sampler(device):
+    command = [
+        sys.executable,
+        EXAMPLES / "diffusion_policy.py",
+        "--steps=4",
+        "--width=16",
+        "--device",
+        device,
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "Matches PyTorch" in result.stdout
+    assert (" ms " in result.stdout) == (device == "cuda")
 
 
 def test_example_classifies_an_image():
