@@ -10,6 +10,7 @@ from ferrule.from_onnx.table import OLDEST_OPSET
 from ferrule.from_onnx.walk import is_outdated, standard_opset
 from ferrule.net.shapes import require
 
+_FIRST_WITH_UNBATCHED_SCAN = 9
 _FIRST_WITH_RESIZE_MODES = 11
 
 
@@ -17,7 +18,9 @@ def upgraded(model: onnx.ModelProto) -> onnx.ModelProto:
     """ONNX's converter does the work. Where some release of it changes an op's meaning, that is kept here."""
     opset, known = standard_opset(model.opset_import, OLDEST_OPSET), onnx.defs.onnx_opset_version()
     require(opset <= known, f"the model has opset {opset}, but the installed onnx package ends at {known}")
-    if not any(is_outdated(node, opset) for graph in _graphs(model.graph) for node in graph.node):
+    outdated = {n.op_type for graph in _graphs(model.graph) for n in graph.node if is_outdated(n, opset)}
+    # The converter would drop the batch of such a Scan from the model's own inputs and outputs.
+    if not outdated or ("Scan" in outdated and opset < _FIRST_WITH_UNBATCHED_SCAN):
         return model
     prepared = copy.deepcopy(model)
     for graph in _graphs(prepared.graph):
