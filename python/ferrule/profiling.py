@@ -39,7 +39,7 @@ class MemoryUse:
 
     def __str__(self) -> str:
         return ", ".join(
-            f"{name.removesuffix('_bytes')} {size / 2**20:.1f} MiB" for name, size in vars(self).items()
+            f"{name.removesuffix('_bytes')} {size / 1e6:.1f} MB" for name, size in vars(self).items()
         )
 
 

@@ -67,18 +67,18 @@ def test_wrong_arguments_are_refused():
 def test_the_table_shows_the_slowest_launches():
     slow = ferrule.KernelTime(0, "contract_0", "fc", 5, 6.0, 0.75, 4096, 8192, 0.5, 0.02)
     fast = ferrule.KernelTime(1, "relu_1", "act", 5, 2.0, 0.25, 64, 0, 0.01, 0.0)
-    profile = ferrule.Profile("H100", 5, 8.0, (slow, fast), ferrule.MemoryUse(2**20, 0, 2**19, 0, 3 * 2**19))
+    profile = ferrule.Profile("H100", 5, 8.0, (slow, fast), ferrule.MemoryUse(10**6, 0, 500_000, 0, 1_500_000))
     assert profile.table(top=1).splitlines() == [
         "8.0 µs a step on H100, over 5 steps",
         "        µs  Share  Calls Bandwidth Arithmetic  Kernel (layers)",
         "      6.00  75.0%      5       50%         2%  contract_0 (fc)",
         "      2.00  25.0%  in 1 more",
-        "Memory: weight 1.0 MiB, prepared 0.0 MiB, workspace 0.5 MiB, port 0.0 MiB, total 1.5 MiB",
+        "Memory: weight 1.0 MB, prepared 0.0 MB, workspace 0.5 MB, port 0.0 MB, total 1.5 MB",
     ]
 
 
 def test_cupti_comes_from_a_wheel_only_if_no_toolkit_has_it(tmp_path, monkeypatch):
-    in_wheel, in_toolkit = tmp_path / "nvidia/cu13/lib", tmp_path / "cuda/extras/CUPTI/lib64"
+    in_wheel, in_toolkit = tmp_path / "nvidia/cu13/lib", tmp_path / "cuda/lib64"
     for name in "CUDA_HOME", "CUDA_PATH", "FERRULE_CUPTI":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", "")
