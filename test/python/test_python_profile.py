@@ -67,7 +67,9 @@ def test_wrong_arguments_are_refused():
 def test_the_table_shows_the_slowest_launches():
     slow = ferrule.KernelTime(0, "contract_0", "fc", 5, 6.0, 0.75, 4096, 8192, 0.5, 0.02)
     fast = ferrule.KernelTime(1, "relu_1", "act", 5, 2.0, 0.25, 64, 0, 0.01, 0.0)
-    profile = ferrule.Profile("H100", 5, 8.0, (slow, fast), ferrule.MemoryUse(10**6, 0, 500_000, 0, 1_500_000))
+    profile = ferrule.Profile(
+        "H100", 5, 8.0, (slow, fast), ferrule.MemoryUse(10**6, 0, 500_000, 0, 1_500_000)
+    )
     assert profile.table(top=1).splitlines() == [
         "8.0 µs a step on H100, over 5 steps",
         "        µs  Share  Calls Bandwidth Arithmetic  Kernel (layers)",
