@@ -9,7 +9,8 @@ add_custom_command(OUTPUT "${schema_folder}/Artifact_generated.h"
           "${CMAKE_CURRENT_SOURCE_DIR}/Artifact/Artifact.fbs"
   DEPENDS Artifact/Artifact.fbs)
 ferrule_library(FerruleArtifact
-  SOURCES Artifact/Artifact.cpp Artifact/Program.cpp "${schema_folder}/Artifact_generated.h"
+  SOURCES Artifact/Artifact.cpp Artifact/Program.cpp Artifact/Unroll.cpp
+          "${schema_folder}/Artifact_generated.h"
   LINKS FerruleSupport)
 target_include_directories(FerruleArtifact SYSTEM
   PUBLIC "${FERRULE_FLATBUFFERS_INCLUDE}" PRIVATE "${FERRULE_XXHASH_INCLUDE}")
@@ -50,11 +51,11 @@ ferrule_library(FerruleAnalysis PRECOMPILED
 set(generated)
 ferrule_passes(generated Transforms)
 ferrule_library(FerruleTransforms PRECOMPILED
-  SOURCES Transforms/Allocate.cpp Transforms/FoldBatchNorm.cpp Transforms/Fuse.cpp
-          Transforms/Fusions.cpp Transforms/Generalize.cpp Transforms/HoistWeights.cpp
-          Transforms/Order.cpp Transforms/Recognize.cpp Transforms/Simplify.cpp
-          Transforms/SplitRows.cpp
-          ${generated}
+  SOURCES Transforms/AbsorbReaders.cpp Transforms/Allocate.cpp Transforms/FlattenLoops.cpp
+          Transforms/FoldBatchNorm.cpp Transforms/Fuse.cpp Transforms/Fusions.cpp
+          Transforms/Generalize.cpp Transforms/HoistPasses.cpp Transforms/HoistWeights.cpp
+          Transforms/MergeProducts.cpp Transforms/Narrow.cpp Transforms/Order.cpp
+          Transforms/Recognize.cpp Transforms/Simplify.cpp Transforms/SplitRows.cpp ${generated}
   LINKS FerruleAnalysis FerrulePlan)
 
 set(generated)
@@ -62,8 +63,8 @@ ferrule_passes(generated Schedule)
 ferrule_library(FerruleSchedule PRECOMPILED
   SOURCES Schedule/AssignLayouts.cpp Schedule/BulkAccess.cpp Schedule/GemmCost.cpp
           Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp Schedule/GenericSchedules.cpp
-          Schedule/PackWeights.cpp Schedule/Schedules.cpp Schedule/StreamCost.cpp
-          Schedule/StreamLayout.cpp ${generated}
+          Schedule/PackWeights.cpp Schedule/Patches.cpp Schedule/Schedules.cpp
+          Schedule/StreamCost.cpp Schedule/StreamLayout.cpp ${generated}
   LINKS FerruleTile FerruleTransforms)
 
 set(generated)
@@ -79,8 +80,8 @@ ferrule_library(FerruleKernelGen PRECOMPILED
 set(generated)
 ferrule_passes(generated Conversion)
 ferrule_library(FerruleConversion PRECOMPILED
-  SOURCES Conversion/HopperToNVVM.cpp Conversion/NetToPlan.cpp Conversion/ThreadLowering.cpp
-          Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp ${generated}
+  SOURCES Conversion/HopperToNVVM.cpp Conversion/NetToPlan.cpp Conversion/SequenceBuilder.cpp
+          Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp ${generated}
   LINKS FerruleSchedule)
 
 ferrule_library(FerruleTarget PRECOMPILED
@@ -96,7 +97,7 @@ ferrule_library(FerrulePipelines PRECOMPILED
   LINKS FerruleConversion FerruleKernelGen FerruleTarget)
 
 ferrule_library(FerruleTuning PRECOMPILED
-  SOURCES Tuning/Stopwatch.cpp Tuning/TestBench.cpp Tuning/Tuner.cpp
+  SOURCES Tuning/Stopwatch.cpp Tuning/TestBench.cpp Tuning/Tracer.cpp Tuning/Tuner.cpp
   LINKS FerrulePipelines FerruleRuntime)
 
 # What the driver checks and feeds a program with.

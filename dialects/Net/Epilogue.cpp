@@ -16,23 +16,38 @@ bool Epilogue::feeds(Operation *op) const {
 }
 
 bool Epilogue::accepts(Operation *op) const {
-  if (isa<ReshapeOp>(op))
+  if (isa<ReshapeOp, TransposeOp>(op))
     return true;
-  if (isa<TransposeOp>(op))
-    return openUses == 1;
+  if (auto slice = dyn_cast<SliceOp>(op))
+    return llvm::all_of(slice.getStep().value_or(ShapeRef()),
+                        [](int64_t step) { return step == 1; });
   if (isa<RowOp>(op))
-    return openUses == 1 && !hasRowOp;
-  return isa<Elementwise>(op) &&
-         llvm::none_of(op->getOperands(), [&](Value operand) {
-           return holds(operand) && sizeOf(operand) != sizeOf(op->getResult(0));
-         });
+    return openUses == 1 && !hasRowOp && !hasSlice;
+  if (!isa<Elementwise>(op))
+    return false;
+  SmallVector<Operation *> met;
+  for (Value operand : op->getOperands()) {
+    if (!holds(operand))
+      continue;
+    if (sizeOf(operand) != sizeOf(op->getResult(0)))
+      return false;
+    met.push_back(orders.at(operand.getDefiningOp()));
+  }
+  return llvm::all_equal(met);
 }
 
 void Epilogue::append(Operation *op) {
-  openUses -= llvm::count_if(op->getOperands(),
-                             [&](Value operand) { return holds(operand); });
+  Operation *order = op;
+  for (Value operand : op->getOperands())
+    if (holds(operand)) {
+      --openUses;
+      if (isa<Elementwise, ReshapeOp>(op))
+        order = orders.at(operand.getDefiningOp());
+    }
   openUses += op->getResult(0).getNumUses();
   hasRowOp |= isa<RowOp>(op);
+  hasSlice |= isa<SliceOp>(op);
+  orders[op] = order;
   ops.insert(op);
 }
 
@@ -41,10 +56,12 @@ bool Epilogue::isClosed() const {
 }
 
 LogicalResult verifyFusedBody(Operation *owner, Block &body, TypeRange inputs,
-                              Type result) {
+                              TypeRange results) {
   auto yield = dyn_cast_or_null<YieldOp>(body.empty() ? nullptr : &body.back());
-  if (!yield || yield.getValue().getType() != result)
-    return owner->emitOpError("must end by yielding a ") << result;
+  if (results.empty())
+    return owner->emitOpError("needs a result");
+  if (!yield || yield.getOperandTypes() != results)
+    return owner->emitOpError("must end by yielding a ") << results;
   if (TypeRange(body.getArgumentTypes()) != inputs)
     return owner->emitOpError("needs a block argument for each input, of the "
                               "input's type");
@@ -70,6 +87,11 @@ LogicalResult verifyFusedBody(Operation *owner, Block &body, TypeRange inputs,
       epilogue->append(&op);
     }
   }
+  if (results.size() > 1 && !llvm::all_of(yield.getValues(), [&](Value value) {
+        return epilogue && epilogue->holds(value);
+      }))
+    return owner->emitOpError(
+        "has several results, so all must come from an anchor");
   return success();
 }
 

@@ -11,13 +11,14 @@ namespace ferrule::net {
 /// An anchor and ops downstream of it, in program order.
 ///
 /// The thread that holds one element of the anchor must be able to compute one
-/// element of each op from it. That holds as long as all values still in use
-/// list their elements in the same order. So a transpose or a row op, which
-/// change that order, may join only while a single use is open.
+/// element of each op from it, or none after a slice. So the members that meet
+/// in an op must list their elements in the same order. A row op needs all the
+/// elements, and may join only while a single use is open.
 class Epilogue {
 public:
   explicit Epilogue(mlir::Operation *anchor) { append(anchor); }
 
+  bool holds(mlir::Value value) const;
   /// Whether `op` reads a member's result.
   bool feeds(mlir::Operation *op) const;
   /// Whether `op`, the first such reader that is not a member, may become one.
@@ -29,16 +30,17 @@ public:
   llvm::ArrayRef<mlir::Operation *> getOps() const { return ops.getArrayRef(); }
 
 private:
-  bool holds(mlir::Value value) const;
-
   llvm::SmallSetVector<mlir::Operation *, 8> ops;
   int64_t openUses = 0;
-  bool hasRowOp = false;
+  /// For each member, the last op before it that changed the order.
+  llvm::DenseMap<mlir::Operation *, mlir::Operation *> orders;
+  bool hasRowOp = false, hasSlice = false;
 };
 
 /// Checks that `body` can become one kernel with the given signature.
 llvm::LogicalResult verifyFusedBody(mlir::Operation *owner, mlir::Block &body,
-                                    mlir::TypeRange inputs, mlir::Type result);
+                                    mlir::TypeRange inputs,
+                                    mlir::TypeRange results);
 
 } // namespace ferrule::net
 

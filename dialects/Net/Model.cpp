@@ -2,6 +2,8 @@
 
 #include "dialects/Net/Model.h"
 
+#include "dialects/Net/Loops.h"
+
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -21,7 +23,8 @@ std::string getOutputName(func::FuncOp model, unsigned index) {
 DenseSet<Value> findInputDependent(func::FuncOp model) {
   DenseSet<Value> dependent(llvm::from_range, model.getArguments());
   for (Operation &op : model.front())
-    if (llvm::any_of(op.getOperands(), [&](Value operand) {
+    if (isa<LoopOp, EnterOp>(op) ||
+        llvm::any_of(op.getOperands(), [&](Value operand) {
           return dependent.contains(operand);
         }))
       dependent.insert_range(op.getResults());
@@ -39,19 +42,24 @@ verifyPorts(func::FuncOp model, StringRef role, TypeRange types,
     if (!isTensorOfNet(type))
       return model.emitError(role)
              << " '" << name << "' must be a statically shaped, non-empty "
-             << "tensor of f32, f16, bf16 or i1, got " << type;
+             << "tensor of f32, f16, bf16, i32, i64 or i1, got " << type;
   }
   return success();
 }
 
-static LogicalResult verifyBody(func::FuncOp model) {
-  DenseSet<Value> dependent = findInputDependent(model);
-  llvm::StringMap<WeightOp> weights;
-  for (Operation &op : model.front().without_terminator()) {
+static LogicalResult verifyBody(Block &body, const DenseSet<Value> &dependent,
+                                llvm::StringMap<WeightOp> &weights) {
+  for (Operation &op : body.without_terminator()) {
     if (!isa_and_present<NetDialect>(op.getDialect()))
       return op.emitOpError("is not a net op, so it cannot be in a model");
     if (isa<PreparedOp>(op) && dependent.contains(op.getResult(0)))
       return op.emitOpError("must not depend on an input");
+    if (isa<LoopOp>(body.getParentOp()) &&
+        isa<PreparedOp, EnterOp, EachOp, LeaveOp>(op))
+      return op.emitOpError("cannot be inside a net.loop");
+    if (auto loop = dyn_cast<LoopOp>(op);
+        loop && failed(verifyBody(*loop.getBody(), dependent, weights)))
+      return failure();
     auto weight = dyn_cast<WeightOp>(op);
     if (!weight)
       continue;
@@ -77,11 +85,14 @@ LogicalResult verifyModel(func::FuncOp model) {
                      "a model's body is one block that ends in a return");
   if (model.getNumResults() == 0)
     return emitError(model.getLoc(), "a model needs at least one output");
+  llvm::StringMap<WeightOp> weights;
   return success(succeeded(verifyPorts(model, "input", model.getArgumentTypes(),
                                        getInputName)) &&
                  succeeded(verifyPorts(model, "output", model.getResultTypes(),
                                        getOutputName)) &&
-                 succeeded(verifyBody(model)));
+                 succeeded(verifyBody(model.front(), findInputDependent(model),
+                                      weights)) &&
+                 succeeded(LoopNest(model.front()).verify()));
 }
 
 FailureOr<func::FuncOp> getModel(ModuleOp module) {

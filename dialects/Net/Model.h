@@ -19,8 +19,8 @@ mlir::FailureOr<mlir::func::FuncOp> getModel(mlir::ModuleOp module);
 std::string getInputName(mlir::func::FuncOp model, unsigned index);
 std::string getOutputName(mlir::func::FuncOp model, unsigned index);
 
-/// The values that change with the model's inputs. All others follow from
-/// weights and constants.
+/// The values that change with the model's inputs, or come from a loop. All
+/// others follow from weights and constants.
 llvm::DenseSet<mlir::Value> findInputDependent(mlir::func::FuncOp model);
 
 } // namespace ferrule::net

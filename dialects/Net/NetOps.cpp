@@ -69,5 +69,6 @@ LogicalResult NormalizeOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
 }
 
 LogicalResult FusionOp::verifyRegions() {
-  return verifyFusedBody(*this, *getBody(), getInputs().getTypes(), getType());
+  return verifyFusedBody(*this, *getBody(), getInputs().getTypes(),
+                         getResultTypes());
 }

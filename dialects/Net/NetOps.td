@@ -5,6 +5,7 @@
 
 include "dialects/Net/NetElementwise.td"
 include "dialects/Net/NetLayers.td"
+include "dialects/Net/NetLoops.td"
 include "dialects/Net/NetViews.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 
@@ -160,9 +161,10 @@ def Net_FusionOp : Net_Op<"fusion", [IsolatedFromAbove, SingleBlock]> {
   let description = [{
     The body holds general forms only, with at most one contraction and one row
     op after it: the *anchors*. Elementwise ops, views and concats may lead to
-    an anchor's operands. From an anchor to the result there may be only
-    elementwise ops, reshapes and transposes that keep each element apart from
-    the others, so that a thread can finish the element that it holds.
+    an anchor's operands. From an anchor to the results there may be only
+    elementwise ops, reshapes, transposes and slices that keep each element apart
+    from the others, so that a thread can finish the element that it holds. If
+    there are several results, all come from the last anchor.
 
     ```mlir
     %y = net.fusion %x : (tensor<8xf32>) -> tensor<8xf32> {
@@ -174,7 +176,7 @@ def Net_FusionOp : Net_Op<"fusion", [IsolatedFromAbove, SingleBlock]> {
   }];
   let arguments = (ins Variadic<Net_Tensor>:$inputs,
                        OptionalAttr<AnyAttr>:$schedule);
-  let results = (outs Net_Tensor:$result);
+  let results = (outs Variadic<Net_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat =
       "$inputs (`schedule` `(` $schedule^ `)`)? attr-dict `:` " #
@@ -183,9 +185,9 @@ def Net_FusionOp : Net_Op<"fusion", [IsolatedFromAbove, SingleBlock]> {
 }
 
 def Net_YieldOp : Net_Op<"yield", [Terminator]> {
-  let summary = "Gives the result of a fusion or a kernel";
-  let arguments = (ins Net_Tensor:$value);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
+  let summary = "Gives the results of a fusion, a kernel or a loop's pass";
+  let arguments = (ins Variadic<Net_Tensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
 #endif // FERRULE_NET_OPS_TD

@@ -26,9 +26,17 @@ void PlanDialect::initialize() {
       >();
 }
 
-int64_t BufferOp::getBytes() {
-  return getType().getNumElements() * net::bytesOf(getType().getElementType());
+static int64_t bytesOf(ShapedType type) {
+  return type.getNumElements() * net::bytesOf(type.getElementType());
 }
+
+BufferOp plan::getBuffer(Value memory) {
+  while (auto slot = memory.getDefiningOp<SlotOp>())
+    memory = slot.getSource();
+  return memory.getDefiningOp<BufferOp>();
+}
+
+int64_t BufferOp::getBytes() { return bytesOf(getType()); }
 
 LogicalResult BufferOp::verify() {
   using enum Storage;
@@ -55,25 +63,56 @@ LogicalResult BufferOp::verify() {
                        {Temporary, State}, "be inside a sequence")));
 }
 
-SmallVector<BufferOp> LaunchOp::getBuffers() {
-  return llvm::map_to_vector(
-      getOperands().take_front(getReads().size() + getWrites().size()),
-      [](Value value) { return value.getDefiningOp<BufferOp>(); });
+int64_t SlotOp::getRowBytes() {
+  return bytesOf(getSource().getType()) / getRows();
+}
+
+LogicalResult SlotOp::verify() {
+  MemRefType source = getSource().getType();
+  if (!getBuffer(getSource()))
+    return emitOpError("takes only a plan.buffer, or a slot of one");
+  if (source.getRank() == 0 || getRows() == 0 ||
+      source.getElementType() != getType().getElementType() ||
+      getRowBytes() % 16 != 0 || getRowBytes() < bytesOf(getType()))
+    return emitOpError("needs rows of a multiple of 16 bytes that hold a ")
+           << getType() << ", got " << source;
+  if (getPass() && (getPass().getDefiningOp() ||
+                    !isa<LoopOp>(getPass().getParentBlock()->getParentOp())))
+    return emitOpError("needs the pass that a plan.loop gives");
+  return success();
+}
+
+/// Edges stay within one block.
+static LogicalResult verifyEdges(Operation *op) {
+  for (Value operand : op->getOperands())
+    if (isa<EventType>(operand.getType()) &&
+        (operand.getParentBlock() != op->getBlock() ||
+         !isa_and_present<LaunchOp, LoopOp>(operand.getDefiningOp())))
+      return op->emitOpError("can follow only launches and loops beside it");
+  return success();
+}
+
+LogicalResult LoopOp::verify() {
+  Block &body = *getBody();
+  if (body.getNumArguments() != 1 || !body.getArgument(0).getType().isIndex())
+    return emitOpError("needs one argument, the pass as an index");
+  if (llvm::none_of(body, llvm::IsaPred<LaunchOp, LoopOp>))
+    return emitOpError("needs a launch");
+  return verifyEdges(*this);
 }
 
 LogicalResult LaunchOp::verify() {
   using enum Storage;
-  if (llvm::is_contained(getBuffers(), BufferOp()))
-    return emitOpError("takes only the results of plan.buffer");
-  Phase phase = cast<SequenceOp>((*this)->getParentOp()).getPhase();
-  for (BufferOp buffer : getBuffers())
+  if (!llvm::all_of(getArguments(), getBuffer))
+    return emitOpError("takes only the results of plan.buffer and plan.slot");
+  Phase phase = (*this)->getParentOfType<SequenceOp>().getPhase();
+  for (BufferOp buffer : llvm::map_range(getReads(), getBuffer))
     if (phase == Phase::Prepare && buffer.getName() &&
-        buffer.getStorage() != Weight &&
-        llvm::is_contained(getReads(), buffer.getResult()))
+        buffer.getStorage() != Weight)
       return emitOpError(
           "in the prepare sequence must not read an input or an output");
   for (Value written : getWrites()) {
-    Storage storage = written.getDefiningOp<BufferOp>().getStorage();
+    Storage storage = getBuffer(written).getStorage();
     if (!llvm::is_contained(
             {Temporary, State, phase == Phase::Run ? Output : Prepared},
             storage))
@@ -81,7 +120,7 @@ LogicalResult LaunchOp::verify() {
              << stringifyPhase(phase) << " sequence must not write a buffer of "
              << "storage '" << stringifyStorage(storage) << "'";
   }
-  return success();
+  return verifyEdges(*this);
 }
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
@@ -93,15 +132,14 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
   // A kernel's arguments are its first buffers, flattened or not. Once they are
   // pointers, there is nothing to compare.
-  SmallVector<BufferOp> buffers = getBuffers();
+  ValueRange buffers = getArguments();
   for (auto [index, type] :
        llvm::enumerate(kernel->getRegion(0).getArgumentTypes())) {
     auto expected = dyn_cast<ShapedType>(type);
     if (expected && expected.hasStaticShape() &&
         (index >= buffers.size() ||
-         buffers[index].getBytes() !=
-             expected.getNumElements() *
-                 net::bytesOf(expected.getElementType())))
+         bytesOf(cast<ShapedType>(buffers[index].getType())) !=
+             bytesOf(expected)))
       return emitOpError("has no buffer of the right size for argument ")
              << index << " of its kernel, a " << type;
   }

@@ -15,4 +15,11 @@
 #define GET_OP_CLASSES
 #include "dialects/Plan/PlanOps.h.inc"
 
+namespace ferrule::plan {
+
+/// The buffer that `memory` is, or is a slot of. Null if there is none.
+BufferOp getBuffer(mlir::Value memory);
+
+} // namespace ferrule::plan
+
 #endif // FERRULE_DIALECTS_PLAN_PLAN_H

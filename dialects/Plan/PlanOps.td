@@ -92,8 +92,48 @@ def Plan_BufferOp : Plan_Op<"buffer",
   let hasVerifier = 1;
 }
 
+def Plan_SlotOp : Plan_Op<"slot", [ParentOneOf<["SequenceOp", "LoopOp"]>]> {
+  let summary = "The start of one row of a buffer, which may differ by pass";
+  let description = [{
+    The row is `pass + shift`, modulo the number of rows. A table has a row for
+    each pass, and a carried value takes turns between two.
+  }];
+  let arguments = (ins AnyStaticShapeMemRef:$source, Optional<Index>:$pass,
+                       ConfinedAttr<I32Attr, [IntNonNegative]>:$shift);
+  let results = (outs AnyStaticShapeMemRef:$result);
+  let assemblyFormat = [{
+    $source (`at` $pass^)? `shift` $shift attr-dict
+    `:` type($source) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    int64_t getRows() { return getSource().getType().getDimSize(0); }
+    int64_t getRowBytes();
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_LoopOp : Plan_Op<"loop", [AttrSizedOperandSegments, NoTerminator,
+    ParentOneOf<["SequenceOp", "LoopOp"]>, SingleBlock]> {
+  let summary = "Runs its launches `count` times, pass after pass";
+  let description = [{
+    The body's argument is the number of the pass. To the launches around it, the
+    loop is like one launch. `overlapped` makes the edges between passes early.
+  }];
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$count,
+                       UnitAttr:$overlapped, Variadic<Plan_Event>:$after,
+                       Variadic<Plan_Event>:$early);
+  let results = (outs Plan_Event:$done);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $count (`overlapped` $overlapped^)? (`after` `(` $after^ `)`)?
+    (`early` `(` $early^ `)`)? attr-dict-with-keyword $region
+  }];
+  let hasVerifier = 1;
+}
+
 def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments,
-    HasParent<"SequenceOp">, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+    ParentOneOf<["SequenceOp", "LoopOp"]>,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel on the buffers that it reads, then writes";
   let description = [{
     The launch starts when those in `after` have finished. It may start while
@@ -111,7 +151,9 @@ def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments,
   }];
   let extraClassDeclaration = [{
     /// The kernel's arguments, in order.
-    ::llvm::SmallVector<BufferOp> getBuffers();
+    ::mlir::ValueRange getArguments() {
+      return getOperands().take_front(getReads().size() + getWrites().size());
+    }
   }];
   let hasVerifier = 1;
 }

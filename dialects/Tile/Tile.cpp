@@ -95,10 +95,12 @@ LogicalResult RowsAttr::verify(ErrorFn error, int64_t threads, int64_t lanes,
 }
 
 LogicalResult DirectAttr::verify(ErrorFn error, int64_t threads,
-                                 int64_t channels, int64_t positions) {
+                                 int64_t channels, int64_t positions,
+                                 int64_t lines) {
   return success(isBlockSize(error, threads) &&
                  isCount(error, "channels", channels, 16) &&
-                 isCount(error, "positions", positions, 16));
+                 isCount(error, "positions", positions, 16) &&
+                 isCount(error, "lines", lines, 8));
 }
 
 LogicalResult StreamAttr::verify(ErrorFn error, int64_t channels,
@@ -115,7 +117,7 @@ LogicalResult GemmAttr::verify(ErrorFn error, int64_t rows, int64_t columns,
                                int64_t depth, int64_t stages, int64_t consumers,
                                Drain, int64_t producers, int64_t resident,
                                int64_t multicast, int64_t split, bool gather,
-                               bool, int64_t limit) {
+                               bool, int64_t limit, bool) {
   if (!isCount(error, "rows", rows, maxBox) ||
       !isCount(error, "columns", columns, maxBox) ||
       !isPowerOfTwo(error, "depth", depth, 64) ||
@@ -150,7 +152,7 @@ LogicalResult KernelOp::verifyRegions() {
   if (body.empty() || !isa<net::YieldOp>(body.back()))
     return emitOpError("must end with net.yield");
   return net::verifyFusedBody(*this, body, body.getArgumentTypes(),
-                              body.back().getOperand(0).getType());
+                              body.back().getOperandTypes());
 }
 
 SmallVector<TensorMapAttr> FuncOp::getTensorMaps() {

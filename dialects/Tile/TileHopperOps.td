@@ -139,7 +139,8 @@ def Tile_WgmmaOp : Tile_Op<"wgmma"> {
     `l` of warp `w` holds, as sum `i`, row `16 w + l / 4 + 8 (i / 2 % 2)` of
     column `8 (i / 4) + 2 (l % 4) + i % 2`.
 
-    Each operand starts where its buffer does, in lines of `swizzle` bytes. If
+    Each operand starts where its buffer does, in lines of `swizzle` bytes. The
+    swizzle follows the address, so a matrix may start at any line. If
     its `panel` is 0, a line runs along the depth. Otherwise a line runs across
     rows or columns, the next line is the next depth, and further rows or
     columns lie `panel` bytes on. Only 16-bit types allow that.

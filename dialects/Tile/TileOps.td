@@ -9,7 +9,7 @@ include "mlir/IR/SymbolInterfaces.td"
 def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, SingleBlock, Symbol]> {
   let summary = "A fusion with its schedule";
   let description = [{
-    A launch passes one buffer for each argument, one for the result, and then
+    A launch passes one buffer for each argument, one for each result, and then
     the scratch buffers that the schedule needs. `invariant` lists the arguments
     that no launch of the same sequence writes, and that the kernel may
     therefore read before its predecessors have finished.
@@ -29,7 +29,8 @@ def Tile_FuncOp : Tile_Op<"func",
   let summary = "One thread's program, and the grid that it runs on";
   let description = [{
     The compiler keeps to as few registers as let `resident` blocks share a
-    multiprocessor. Bulk copies name the `maps` by their position.
+    multiprocessor. Bulk copies name the `maps` by their position. For
+    profiles, `flops` counts its contraction's arithmetic, on `factors`.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$family,
                        ConfinedAttr<I32Attr, [IntPositive]>:$blocks,
@@ -37,7 +38,9 @@ def Tile_FuncOp : Tile_Op<"func",
                        ConfinedAttr<I32Attr, [IntPositive]>:$cluster,
                        ConfinedAttr<I32Attr, [IntNonNegative]>:$shared_bytes,
                        DefaultValuedAttr<Tile_Count, "1">:$resident,
-                       OptionalAttr<Tile_TensorMaps>:$maps);
+                       OptionalAttr<Tile_TensorMaps>:$maps,
+                       DefaultValuedAttr<I64Attr, "0">:$flops,
+                       OptionalAttr<TypeAttr>:$factors);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $sym_name $family `blocks` $blocks `threads` $threads `cluster` $cluster

@@ -66,10 +66,12 @@ def Tile_Direct : Tile_Schedule<"Direct"> {
   let summary = "Generic schedule for a contraction";
   let description = [{
     Each thread does the whole sum for `channels` by `positions` results. The
-    channels may span groups, as those of a depthwise convolution do.
+    channels may span groups, as those of a depthwise convolution do. The
+    positions may lie in several `lines` of an image, whose windows overlap.
   }];
-  let parameters =
-      (ins "int64_t":$threads, "int64_t":$channels, "int64_t":$positions);
+  let parameters = (ins "int64_t":$threads, "int64_t":$channels,
+                        "int64_t":$positions,
+                        DefaultValuedParameter<"int64_t", "1">:$lines);
 }
 
 def Tile_Exchange : I32EnumAttr<"Exchange", "how blocks pool a row", [
@@ -120,6 +122,9 @@ def Tile_Gemm : Tile_Schedule<"Gemm"> {
     `multicast` the weights that their tiles share, or `split` the depth of one
     tile; then each tile has a cluster of its own.
 
+    With `slide`, a stage holds a patch of a convolution's input, and the weights
+    of all taps. Each tap's product starts a few lines further into the patch.
+
     `drain` is how results leave: `direct` from the registers that hold them,
     `staged` through shared memory into the result's own order, or by `bulk`
     copies.
@@ -133,7 +138,8 @@ def Tile_Gemm : Tile_Schedule<"Gemm"> {
                         DefaultValuedParameter<"int64_t", "1">:$split,
                         DefaultValuedParameter<"bool", "false">:$gather,
                         DefaultValuedParameter<"bool", "false">:$strict,
-                        DefaultValuedParameter<"int64_t", "0">:$limit);
+                        DefaultValuedParameter<"int64_t", "0">:$limit,
+                        DefaultValuedParameter<"bool", "false">:$slide);
 }
 
 def Tile_AnySchedule

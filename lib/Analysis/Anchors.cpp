@@ -7,21 +7,41 @@ using namespace ferrule::net;
 
 namespace ferrule {
 
-Anchors::Anchors(Block &body) : result(body.getTerminator()->getOperand(0)) {
+Anchors::Anchors(Block &body)
+    : results(body.getTerminator()->getOperands()), result(results.front()) {
   for (Operation &op : body) {
     if (auto found = dyn_cast<ContractOp>(op))
       contraction = found;
     if (auto found = dyn_cast<RowOp>(op))
       rowOp = found;
   }
+  if (Operation *last = rowOp ? rowOp.getOperation() : contraction)
+    for (OpOperand *use : findPath(last->getResult(0), result))
+      if (isa<SliceOp>(use->getOwner())) {
+        result = use->get();
+        break;
+      }
 }
 
-/// The index in `user`'s result of what it makes of `from`'s element `index`.
-static Index passThrough(IndexSpace &space, Operation *user, Value from,
-                         IndexRef index) {
-  if (auto transpose = dyn_cast<TransposeOp>(user))
+SmallVector<OpOperand *> findPath(Value from, Value to) {
+  DenseMap<Value, OpOperand *> reachedBy{{from, nullptr}};
+  for (Operation *op = from.getDefiningOp(); !reachedBy.contains(to);) {
+    op = op->getNextNode();
+    for (OpOperand &use : op->getOpOperands())
+      if (reachedBy.contains(use.get()))
+        reachedBy.try_emplace(op->getResult(0), &use);
+  }
+  SmallVector<OpOperand *> path;
+  for (; to != from; to = path.back()->get())
+    path.push_back(reachedBy.at(to));
+  return llvm::to_vector(llvm::reverse(path));
+}
+
+Index passThrough(IndexSpace &space, OpOperand &use, IndexRef index) {
+  if (auto transpose = dyn_cast<TransposeOp>(use.getOwner()))
     return space.apply(inversePermutation(transpose.getIndexMap()), index);
-  ShapeRef shape = shapeOf(user->getResult(0));
+  Value from = use.get();
+  ShapeRef shape = shapeOf(use.getOwner()->getResult(0));
   if (shape == shapeOf(from))
     return Index(index);
   return space.simplify(
@@ -30,12 +50,9 @@ static Index passThrough(IndexSpace &space, Operation *user, Value from,
 
 Index pushIndex(IndexSpace &space, Value from, IndexRef start, Value to) {
   Index index = space.simplify(start);
-  // All paths through an epilogue agree, so any user will do.
-  while (from != to) {
-    Operation *user = *from.user_begin();
-    index = passThrough(space, user, from, index);
-    from = user->getResult(0);
-  }
+  // All paths through an epilogue agree.
+  for (OpOperand *use : findPath(from, to))
+    index = passThrough(space, *use, index);
   return index;
 }
 
@@ -43,9 +60,9 @@ DenseMap<Value, Index> mapEpilogue(IndexSpace &space, Value anchor,
                                    IndexRef index) {
   DenseMap<Value, Index> indices{{anchor, space.simplify(index)}};
   for (Operation &op : anchor.getParentBlock()->without_terminator())
-    for (Value operand : op.getOperands())
-      if (indices.contains(operand)) {
-        Index next = passThrough(space, &op, operand, indices.at(operand));
+    for (OpOperand &use : op.getOpOperands())
+      if (indices.contains(use.get()) && !isa<SliceOp>(op)) {
+        Index next = passThrough(space, use, indices.at(use.get()));
         indices.try_emplace(op.getResult(0), std::move(next));
       }
   return indices;
@@ -99,14 +116,22 @@ Contraction::Contraction(ContractOp op) : op(op) {
   channels.append(own);
   siblings = own.getSize();
 
-  constexpr int64_t maxTaps = 16;
   ShapeRef over = op.getOver();
+  // A depthwise window is the whole sum, and so may be larger.
+  int64_t maxTaps = siblings == 1 && !hasFewPositions() ? 25 : 16;
   size_t firstTap = over.size();
   while (firstTap > 1 &&
          llvm::product_of(over.drop_front(firstTap - 1)) <= maxTaps)
     --firstTap;
   for (auto [dim, extent] : llvm::enumerate(over))
     (dim < firstTap ? depth : taps).append(rankOf(op) + dim, extent);
+}
+
+int64_t Contraction::getLineLength() const {
+  int64_t length = 1;
+  for (int64_t extent : positions.getExtents())
+    length = extent > 1 ? extent : length;
+  return length;
 }
 
 Index Contraction::getResultIndex(AffineExpr channel,

@@ -29,7 +29,7 @@ Place ferrule::traceElement(IndexSpace &space, Value value, IndexRef start) {
 
 AffineExpr ferrule::traceResult(IndexSpace &space, Value anchor,
                                 IndexRef index) {
-  Value result = anchor.getParentBlock()->getTerminator()->getOperand(0);
+  Value result = Anchors(*anchor.getParentBlock()).result;
   return space.simplify(linearize(anchor.getContext(),
                                   pushIndex(space, anchor, index, result),
                                   shapeOf(result)));

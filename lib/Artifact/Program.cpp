@@ -2,6 +2,7 @@
 
 #include "ferrule/Artifact/Artifact.h"
 #include "ferrule/Support/Error.h"
+#include "ferrule/Support/Gpu.h"
 
 using namespace ferrule;
 using schema::BufferT;
@@ -77,6 +78,48 @@ static bool isUsableIn(const Program &program,
   }
 }
 
+static bool holds(const schema::Loop &loop, size_t launch) {
+  return loop.first() <= launch && launch < loop.end();
+}
+
+/// Whether the loops nest, in order, and not too deep.
+static bool areLoopsSound(const schema::SequenceT &sequence) {
+  constexpr size_t maxDepth = 256;
+  std::vector<schema::Loop> open{
+      {0, static_cast<uint32_t>(sequence.launches.size()), 1}};
+  for (const schema::Loop &loop : sequence.loops) {
+    if (loop.first() < open.back().first())
+      return false;
+    while (open.size() > 1 && !holds(open.back(), loop.first()))
+      open.pop_back();
+    if (loop.first() >= loop.end() || loop.end() > open.back().end() ||
+        loop.count() == 0 || open.size() > maxDepth)
+      return false;
+    open.push_back(loop);
+  }
+  uint64_t steps = 0;
+  for (size_t launch = 0; launch < sequence.launches.size(); ++launch)
+    steps += countPasses(sequence, launch);
+  return steps <= maxGraphNodes;
+}
+
+/// Whether an argument of `bytes` lies within a buffer of `room` in every pass.
+static bool staysWithin(const schema::LaunchT &launch, size_t argument,
+                        uint64_t bytes, uint64_t room) {
+  bool isWhole = true;
+  for (const schema::Slot &slot : launch.slots) {
+    if (slot.argument() != argument)
+      continue;
+    if (slot.rows() == 0 || slot.row_bytes() % 16 != 0 ||
+        slot.row_bytes() > room ||
+        (slot.row_bytes() > 0 && slot.rows() - 1 > room / slot.row_bytes()))
+      return false;
+    room -= (slot.rows() - 1) * slot.row_bytes();
+    isWhole = false;
+  }
+  return isWhole ? bytes == room : bytes <= room;
+}
+
 static bool isSound(const Program &program, const schema::SequenceT &sequence,
                     size_t index) {
   const schema::LaunchT &launch = *sequence.launches[index];
@@ -84,15 +127,30 @@ static bool isSound(const Program &program, const schema::SequenceT &sequence,
     return false;
   const std::vector<uint64_t> &sizes =
       program.kernels[launch.kernel]->argument_bytes;
-  auto matches = [&](uint32_t buffer, uint64_t bytes) {
-    return buffer < program.buffers.size() &&
-           getType(*program.buffers[buffer]).getBytes() == bytes &&
-           isUsableIn(program, sequence, *program.buffers[buffer]);
+  if (launch.arguments.size() != sizes.size())
+    return false;
+  for (size_t argument = 0; argument < sizes.size(); ++argument) {
+    uint32_t buffer = launch.arguments[argument];
+    if (buffer >= program.buffers.size() ||
+        !isUsableIn(program, sequence, *program.buffers[buffer]) ||
+        !staysWithin(launch, argument, sizes[argument],
+                     getType(*program.buffers[buffer]).getBytes()))
+      return false;
+  }
+  auto isSoundSlot = [&](const schema::Slot &slot) {
+    return slot.argument() < sizes.size() &&
+           slot.loop() < std::ssize(sequence.loops);
   };
-  return std::ranges::equal(launch.arguments, sizes, matches) &&
-         std::ranges::all_of(launch.edges, [&](schema::Edge edge) {
-           return edge.launch() < index;
-         });
+  auto isSoundEdge = [&](schema::Edge edge) {
+    return edge.launch() < index ||
+           std::ranges::any_of(
+               sequence.loops,
+               [&](const schema::Loop &loop) {
+                 return holds(loop, index) && holds(loop, edge.launch());
+               });
+  };
+  return std::ranges::all_of(launch.slots, isSoundSlot) &&
+         std::ranges::all_of(launch.edges, isSoundEdge);
 }
 
 std::optional<std::string> ferrule::findFault(const Program &program) {
@@ -107,9 +165,12 @@ std::optional<std::string> ferrule::findFault(const Program &program) {
     if (kernel->blocks == 0 || kernel->threads == 0 || kernel->cluster == 0 ||
         kernel->blocks % kernel->cluster != 0)
       return concat("kernel '", kernel->name, "' has a bad grid");
-  for (const auto *sequence : {program.prepare.get(), program.run.get()})
+  for (const auto *sequence : {program.prepare.get(), program.run.get()}) {
+    if (!areLoopsSound(*sequence))
+      return "its loops are too long, or do not nest";
     for (size_t index = 0; index < sequence->launches.size(); ++index)
       if (!isSound(program, *sequence, index))
         return concat("launch ", index, " has a bad kernel, argument or edge");
+  }
   return std::nullopt;
 }

@@ -1,17 +1,17 @@
 //===- NetToPlan.cpp - Fusions into kernels, buffers and launches ---------===//
 
+#include "SequenceBuilder.h"
 #include "dialects/Net/Model.h"
-#include "dialects/Plan/Plan.h"
 #include "ferrule/Conversion/Passes.h"
 #include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Support/Gpu.h"
 #include "ferrule/Transforms/Fusions.h"
 
-#include "mlir/IR/IRMapping.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
-using plan::BufferOp;
 using plan::Phase;
 using plan::Storage;
 
@@ -20,71 +20,69 @@ namespace ferrule {
 #include "ferrule/Conversion/Passes.h.inc"
 } // namespace ferrule
 
-/// "contract_normalize_mish": the anchors and the last op.
-static std::string nameAfterOps(Block &body) {
-  SmallVector<StringRef> parts;
-  for (Operation &op : body.without_terminator())
-    if (isAnchor(&op) || op.getNextNode() == body.getTerminator())
-      parts.push_back(op.getName().stripDialect());
-  return parts.empty() ? "copy" : llvm::join(parts, "_");
-}
-
 namespace {
 
 class PlanBuilder {
 public:
   PlanBuilder(ModuleOp module, func::FuncOp model)
       : model(model), builder(OpBuilder::atBlockEnd(module.getBody())),
-        program(plan::ProgramOp::create(builder, model.getLoc())) {
-    program.getRegion().emplaceBlock();
+        program(plan::ProgramOp::create(builder, model.getLoc())),
+        kernels(program) {
+    builder.createBlock(&program.getRegion());
   }
 
   void build();
 
 private:
-  BufferOp addBuffer(Block &block, Location loc, Type type, Storage storage,
-                     StringRef name = {}, ElementsAttr value = {});
+  void declare(Value held, Storage storage, StringRef name = {},
+               ElementsAttr value = {}) {
+    lasting.map(held, addBuffer(builder, held.getLoc(), held.getType(), storage,
+                                name, value));
+  }
+  void declarePasses(EnterOp loop);
   void declareLastingBuffers();
-  void buildSequence(Phase phase, ValueRange results);
-  tile::KernelOp getKernel(FusionOp fusion, ArrayRef<int64_t> invariant);
+  void buildSequence(Phase phase, ValueRange results, ValueRange targets);
 
   func::FuncOp model;
   OpBuilder builder;
   plan::ProgramOp program;
-  /// The buffers that outlive a sequence, by the values that they hold.
+  KernelTable kernels;
   IRMapping lasting;
   /// Outputs stand apart, since what the prepare sequence needs of their values
   /// it must compute for itself.
-  IRMapping outputs;
+  SmallVector<Value> outputs;
   SmallVector<Value> preparedValues;
-  llvm::StringMap<tile::KernelOp> kernelsByText;
 };
 
 } // namespace
 
-BufferOp PlanBuilder::addBuffer(Block &block, Location loc, Type type,
-                                Storage storage, StringRef name,
-                                ElementsAttr value) {
-  auto shaped = cast<ShapedType>(type);
-  builder.setInsertionPointToEnd(&block);
-  return BufferOp::create(
-      builder, loc, MemRefType::get(shaped.getShape(), shaped.getElementType()),
-      storage, name.empty() ? nullptr : builder.getStringAttr(name), nullptr,
-      value);
+/// A kernel that needs the number of the pass gets a row of this table.
+void PlanBuilder::declarePasses(EnterOp loop) {
+  Value pass = loop.getPass();
+  if (llvm::all_of(pass.getUses(), [](OpOperand &use) {
+        Operation *user = use.getOwner();
+        auto inner = dyn_cast<EnterOp>(user);
+        return use.getOperandNumber() + 1 == user->getNumOperands() &&
+               (inner ? static_cast<bool>(inner.getWithin())
+                      : isa<EachOp, LeaveOp>(user));
+      }))
+    return;
+  SmallVector<int64_t> numbers;
+  for (int64_t number : llvm::seq(static_cast<int64_t>(loop.getCount())))
+    numbers.append({number, 0});
+  RankedTensorType type = typeOf(pass).clone({std::ssize(numbers) / 2, 2});
+  lasting.map(pass,
+              addBuffer(builder, loop.getLoc(), type, Storage::Constant, {},
+                        DenseElementsAttr::get(type, ArrayRef(numbers))));
 }
 
 void PlanBuilder::declareLastingBuffers() {
-  auto declare = [&](Value held, Storage storage, StringRef name = {},
-                     ElementsAttr value = {}) {
-    (storage == Storage::Output ? outputs : lasting)
-        .map(held, addBuffer(*program.getBody(), held.getLoc(), held.getType(),
-                             storage, name, value));
-  };
   for (BlockArgument input : model.getArguments())
     declare(input, Storage::Input, getInputName(model, input.getArgNumber()));
-  for (OpOperand &output : model.front().back().getOpOperands())
-    declare(output.get(), Storage::Output,
-            getOutputName(model, output.getOperandNumber()));
+  for (auto [number, output] :
+       llvm::enumerate(model.front().back().getOperands()))
+    outputs.push_back(addBuffer(builder, output.getLoc(), output.getType(),
+                                Storage::Output, getOutputName(model, number)));
 
   llvm::StringMap<Value> weights;
   for (Operation &op : model.front()) {
@@ -102,86 +100,43 @@ void PlanBuilder::declareLastingBuffers() {
         preparedValues.push_back(input);
       }
       lasting.map(prepared.getResult(), lasting.lookup(input));
+    } else if (auto loop = dyn_cast<EnterOp>(op)) {
+      declarePasses(loop);
     }
   }
 }
 
-tile::KernelOp PlanBuilder::getKernel(FusionOp fusion,
-                                      ArrayRef<int64_t> invariant) {
-  OpBuilder detached(fusion.getContext());
-  OwningOpRef<tile::KernelOp> kernel = tile::KernelOp::create(
-      detached, fusion.getLoc(), nameAfterOps(*fusion.getBody()),
-      fusion.getScheduleAttr(), invariant);
-  IRMapping mapping;
-  fusion.getRegion().cloneInto(&kernel->getRegion(), mapping);
-
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  kernel->print(stream, OpPrintingFlags().printGenericOpForm());
-  tile::KernelOp &known = kernelsByText[text];
-  if (!known) {
-    known = kernel.release();
-    known.setSymName(
-        (known.getSymName() + "_" + Twine(kernelsByText.size() - 1)).str());
-    OpBuilder(program).insert(known);
-  }
-  return known;
-}
-
-/// Launches the fusions that lead to `results` from buffers already filled.
-void PlanBuilder::buildSequence(Phase phase, ValueRange results) {
-  auto fusions = llvm::to_vector(model.getOps<FusionOp>());
-  DenseSet<Value> needed(llvm::from_range, results);
-  for (FusionOp fusion : llvm::reverse(fusions))
-    if (needed.contains(fusion))
-      for (Value input : fusion.getInputs())
-        if (!lasting.contains(input))
-          needed.insert(input);
-
-  builder.setInsertionPointToEnd(program.getBody());
-  Block &sequence = plan::SequenceOp::create(builder, model.getLoc(), phase)
-                        .getRegion()
-                        .emplaceBlock();
-  IRMapping buffers = lasting;
-  if (phase == Phase::Run)
-    for (Value result : results)
-      buffers.map(result, outputs.lookup(result));
-  for (FusionOp fusion : fusions) {
-    if (!needed.contains(fusion))
-      continue;
-    SmallVector<Value> reads;
-    SmallVector<int64_t> invariant;
-    for (Value input : fusion.getInputs()) {
-      auto buffer = buffers.lookup(input).getDefiningOp<BufferOp>();
-      Storage storage = buffer.getStorage();
-      if (storage == Storage::Weight || storage == Storage::Constant ||
-          (storage == Storage::Prepared && phase == Phase::Run))
-        invariant.push_back(std::ssize(reads));
-      reads.push_back(buffer);
-    }
-
-    Location loc = fusion.getLoc();
-    if (!buffers.contains(fusion.getResult()))
-      buffers.map(fusion.getResult(), addBuffer(sequence, loc, fusion.getType(),
-                                                Storage::Temporary));
-    SmallVector<Value> writes{buffers.lookup(fusion.getResult())};
-    for (Scratch scratch :
-         getScratch(*fusion.getBody(), fusion.getScheduleAttr()))
-      writes.push_back(
-          addBuffer(sequence, loc, scratch.type,
-                    scratch.isState ? Storage::State : Storage::Temporary));
-
-    StringRef kernel = getKernel(fusion, invariant).getSymName();
-    builder.setInsertionPointToEnd(&sequence);
-    plan::LaunchOp::create(builder, loc, builder.getType<plan::EventType>(),
-                           kernel, reads, writes, ValueRange(), ValueRange());
-  }
+void PlanBuilder::buildSequence(Phase phase, ValueRange results,
+                                ValueRange targets) {
+  auto sequence = plan::SequenceOp::create(builder, model.getLoc(), phase);
+  sequence.getRegion().emplaceBlock();
+  SequenceBuilder(sequence, model.front(), lasting, kernels)
+      .build(results, targets);
 }
 
 void PlanBuilder::build() {
   declareLastingBuffers();
-  buildSequence(Phase::Prepare, preparedValues);
-  buildSequence(Phase::Run, model.front().back().getOperands());
+  buildSequence(Phase::Prepare, preparedValues,
+                llvm::map_to_vector(preparedValues, [&](Value value) {
+                  return lasting.lookup(value);
+                }));
+  buildSequence(Phase::Run, model.front().back().getOperands(), outputs);
+}
+
+/// Checks that the graph, with its loops written out, is not too large.
+static LogicalResult verifyLength(plan::ProgramOp program) {
+  double launches = 0;
+  program.walk([&](plan::LaunchOp launch) {
+    double passes = 1;
+    for (Operation *op = launch; (op = op->getParentOfType<plan::LoopOp>());)
+      passes *= cast<plan::LoopOp>(op).getCount();
+    launches += passes;
+  });
+  if (launches <= maxGraphNodes)
+    return success();
+  return emitError(program.getLoc(), "a run may have at most ")
+         << maxGraphNodes << " launches, but with all passes of its loops "
+         << "this one has " << llvm::formatv("{0:f0}", launches).str();
 }
 
 static LogicalResult verifyStorable(Value value) {
@@ -197,10 +152,12 @@ static LogicalResult verifyFused(func::FuncOp model) {
     if (failed(verifyStorable(input)))
       return failure();
   for (Operation &op : model.front().without_terminator()) {
-    if (!isa<WeightOp, ConstantOp, PreparedOp, FusionOp>(op))
+    if (!isInMemory(op.getResult(0)) || isa<StoredOp>(op))
       return op.emitOpError("is not in a fusion; run --net-fuse first");
     auto fusion = dyn_cast<FusionOp>(op);
-    if (failed(verifyStorable(op.getResult(0))) ||
+    if (llvm::any_of(
+            op.getResults(),
+            [](Value result) { return failed(verifyStorable(result)); }) ||
         (fusion && failed(verifySchedule(fusion, *fusion.getBody(),
                                          fusion.getScheduleAttr()))))
       return failure();
@@ -225,6 +182,8 @@ struct NetToPlan : ferrule::impl::NetToPlanBase<NetToPlan> {
       return signalPassFailure();
     PlanBuilder(getOperation(), *model).build();
     model->erase();
+    if (failed(verifyLength(*getOperation().getOps<plan::ProgramOp>().begin())))
+      signalPassFailure();
   }
 };
 } // namespace

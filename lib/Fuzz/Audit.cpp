@@ -50,8 +50,9 @@ struct Tensors {
     for (BlockArgument input : model.getArguments())
       inputs.emplace(net::getInputName(model, input.getArgNumber()),
                      arguments.emplace_back(draw(input)));
-    for (net::WeightOp weight : model.getOps<net::WeightOp>())
+    model.walk([&](net::WeightOp weight) {
       weights.emplace(weight.getName(), draw(weight));
+    });
   }
 
   std::vector<Tensor> arguments;
@@ -73,9 +74,10 @@ public:
     for (Value argument : body.getArguments())
       operands.push_back(fetch(argument, launch.arguments[operands.size()]));
     // Whatever was there before may be just what belongs there.
-    Value result = body.getTerminator()->getOperand(0);
-    DeviceAddress address = launch.arguments[operands.size()];
-    fill(address, 0xff, toTensorType(result.getType()).getBytes(), stream);
+    ValueRange results = body.getTerminator()->getOperands();
+    auto addresses = ArrayRef(launch.arguments).drop_front(operands.size());
+    for (auto [result, address] : llvm::zip(results, addresses))
+      fill(address, 0xff, toTensorType(result.getType()).getBytes(), stream);
 
     device.launch(launch, stream);
     ++coverage.launches;
@@ -83,13 +85,15 @@ public:
          listKinds(kernel.getSchedule(), *launch.kernel->info))
       ++coverage.schedules[kind];
     auto gemm = dyn_cast<tile::GemmAttr>(kernel.getSchedule());
-    compare(
-        concat("the result of kernel '", name, "' (", launch.info->label, ")"),
-        fetch(result, address),
-        estimate(body, operands, {},
-                 {Stored::Results, gemm && !gemm.getStrict()})
-            .front(),
-        coverage);
+    for (auto [result, address, expected] :
+         llvm::zip(results, addresses,
+                   estimate(body, operands, {},
+                            {Stored::Results, gemm && !gemm.getStrict()})))
+      compare(concat("the result of kernel '", name, "' (", launch.info->label,
+                     ")"),
+              fetch(result, address), expected, coverage);
+    if (results.size() > 1)
+      ++coverage.schedules["several results"];
   }
 
   std::string getName() override { return device.getName(); }
@@ -132,6 +136,8 @@ private:
         name + "." + stringifyDrain(gemm.getDrain()).str(),
         name + (gemm.getStrict() ? ".strict" : ".wgmma"),
         name + (gemm.getProducers() > 0 ? ".gather" : ".copy")};
+    if (gemm.getSlide())
+      kinds.push_back(name + ".slide");
     if (kernel.cluster > 1)
       kinds.push_back(name + (gemm.getSplit() > 1 ? ".split" : ".multicast"));
     if (llvm::any_of(kernel.maps,
@@ -172,7 +178,7 @@ static Artifact compileInStages(const Audit &audit, ModuleOp model,
       module->walk([&](net::FusionOp fusion) {
         if (!fusion.getScheduleAttr())
           fusion.setScheduleAttr(
-              drawSchedule(*fusion.getBody(), options.strict, dice));
+              drawSchedule(*fusion.getBody(), options.isStrict(), dice));
       });
     if (stage == Stage::Tile)
       kernels = module->clone();
@@ -209,8 +215,10 @@ void Audit::check(ModuleOp module, uint64_t seed) {
   for (bool fuse : {true, false}) {
     try {
       OwningOpRef<ModuleOp> kernels;
-      Artifact artifact =
-          compileInStages(*this, module, {fuse, strict}, dice, kernels);
+      Artifact artifact = compileInStages(
+          *this, module,
+          {fuse, strict ? schema::Precision::Strict : schema::Precision::TF32},
+          dice, kernels);
       Runner runner(std::make_shared<Witness>(*device, *kernels, coverage),
                     artifact, tensors.inputs, tensors.weights);
       runner.launch(/*useGraph=*/false);
@@ -222,17 +230,18 @@ void Audit::check(ModuleOp module, uint64_t seed) {
       fail("with fusion ", fuse ? "on, " : "off, ", error.what());
     }
   }
-  for (Operation &op : model->front().without_terminator())
-    if (!op.use_empty())
-      ++coverage.ops[op.getName().getStringRef().str()];
+  model->walk([&](Operation *op) {
+    if (!op->use_empty())
+      ++coverage.ops[op->getName().getStringRef().str()];
+  });
 }
 
 std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
   std::vector<std::string> missing;
   // These are the compiler's own, and run within every program.
-  std::array<StringRef, 4> internal{
-      net::StoredOp::getOperationName(), net::FusionOp::getOperationName(),
-      net::PreparedOp::getOperationName(), net::YieldOp::getOperationName()};
+  std::array<StringRef, 7> internal{"net.stored", "net.fusion", "net.prepared",
+                                    "net.yield",  "net.enter",  "net.each",
+                                    "net.leave"};
   for (RegisteredOperationName op : context.getRegisteredOperations())
     if (std::string name = op.getStringRef().str();
         op.getDialectNamespace() == "net" && !ops.contains(name) &&
@@ -244,7 +253,7 @@ std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
         "tile.gemm.direct", "tile.gemm.staged", "tile.gemm.bulk",
         "tile.gemm.strict", "tile.gemm.wgmma", "tile.gemm.gather",
         "tile.gemm.copy", "tile.gemm.split", "tile.gemm.multicast",
-        "tile.gemm.im2col"})
+        "tile.gemm.im2col", "tile.gemm.slide", "several results"})
     if (!schedules.contains(kind))
       missing.emplace_back(kind);
   return missing;

@@ -189,6 +189,51 @@ Value Draft::tryAdd(StringRef name, ArrayRef<Value> operands,
   return values.emplace_back(insert(op.release())->getResult(0));
 }
 
+Value Draft::fitTo(Value value, RankedTensorType type) {
+  value = convert(value, type.getElementType());
+  if (sizeOf(value) == type.getNumElements())
+    return reshape(value, type.getShape());
+  AffineExpr offset =
+      linearize(getContext(), identityIndex(getContext(), type.getRank()),
+                type.getShape());
+  return RemapOp::create(
+      *this, type, reshape(value, sizeOf(value)),
+      AffineMap::get(type.getRank(), 0, offset % sizeOf(value)), APFloat(0.0));
+}
+
+void Draft::addLoop(function_ref<void()> grow) {
+  SmallVector<Value> starts(dice.between(1, 3));
+  std::ranges::generate(starts, [&] { return pick(); });
+  int64_t count = dice.between(1, 3);
+  auto loop =
+      LoopOp::create(*this, ValueRange(starts).getTypes(), starts, count);
+  size_t outside = values.size();
+  Block *body = createBlock(&loop.getRegion());
+  Value pass =
+      body->addArgument(RankedTensorType::get({}, getI64Type()), getLoc());
+
+  // First some work that needs only the pass, and then the rest.
+  Shape shape = drawShape(dice.between(0, 3), 200);
+  shape.insert(shape.begin(), count + dice.between(0, 1));
+  Value table = makeParameter(shape, drawFloatType());
+  values.push_back(dice.oneIn(4) ? convert(pass, mainType)
+                                 : GatherOp::create(*this, table, pass, 0));
+  grow();
+  Value row = pick();
+  for (Value start : starts)
+    values.push_back(body->addArgument(start.getType(), getLoc()));
+  values.push_back(
+      AddOp::create(*this, values.back(), fitTo(row, typeOf(values.back()))));
+  grow();
+  YieldOp::create(*this, llvm::map_to_vector(starts, [&](Value start) {
+    return fitTo(pick(), typeOf(start));
+  }));
+
+  setInsertionPointAfter(loop);
+  values.truncate(outside);
+  llvm::append_range(values, loop.getResults());
+}
+
 OwningOpRef<ModuleOp> Draft::finish() {
   SmallVector<Value> outputs;
   for (Value value : values)
@@ -209,10 +254,16 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
       addUnary,   addUnary, addUnary, addBinary,     addBinary, addSelection,
       addView,    addView,  addView,  addConcat,     addConv,   addConv,
       addProduct, addPool,  addRowOp, addLargeLayer, addGather};
-  for (int64_t left = draft.dice.between(2, 12); left > 0; --left)
-    (!draft.isOnIntegers && draft.dice.oneIn(6)
-         ? addNorm
-         : draft.dice.among(exact))(draft);
+  std::function<void(int64_t, int)> grow = [&](int64_t count, int depth) {
+    for (; count > 0; --count)
+      if (depth < 2 && draft.dice.oneIn(24))
+        draft.addLoop([&] { grow(draft.dice.between(0, 3), depth + 1); });
+      else if (!draft.isOnIntegers && draft.dice.oneIn(6))
+        addNorm(draft);
+      else
+        draft.dice.among(exact)(draft);
+  };
+  grow(draft.dice.between(2, 12), 0);
 
   std::string text;
   llvm::raw_string_ostream stream(text);

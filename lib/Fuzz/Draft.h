@@ -49,6 +49,9 @@ public:
   mlir::Value tryAdd(llvm::StringRef name, llvm::ArrayRef<mlir::Value> operands,
                      const Attributes &attributes = {}, mlir::Type type = {});
 
+  /// Adds a loop whose body `grow` fills.
+  void addLoop(llvm::function_ref<void()> grow);
+
   /// Returns everything that is not used and a few things that are.
   mlir::OwningOpRef<mlir::ModuleOp> finish();
 
@@ -59,6 +62,9 @@ private:
   mlir::Value makeConstant(mlir::RankedTensorType type);
   mlir::Value makeWeight(mlir::RankedTensorType type);
   mlir::Value makeInput(mlir::RankedTensorType type);
+
+  /// The elements of `value`, cut or repeated to fill `type`.
+  mlir::Value fitTo(mlir::Value value, mlir::RankedTensorType type);
 
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp model;

@@ -17,7 +17,7 @@ static Attribute drawForContraction(const Anchors &anchors, Dice &dice) {
   if (!anchors.rowOp && dice.oneIn(3))
     return DirectAttr::get(context, dice.among({32, 96, 128}),
                            dice.divisorOf(shape.channels.getSize(), 8),
-                           positions);
+                           positions, dice.among({1, 1, 2, 3}));
 
   int64_t lanes = dice.among({1, 2, 4, 8, 32, 64, 128});
   int64_t groups = dice.among({1, 1, 2, 3, 8});
@@ -88,7 +88,8 @@ static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
                       GemmAttr::get(problem.element.getContext(), rows, columns,
                                     depth, stages, consumers, drain, producers,
                                     1, multicast, split, gather,
-                                    strict && problem.element.isF32(), limit));
+                                    strict && problem.element.isF32(), limit,
+                                    problem.patches.has_value()));
     if (!layout.findFault() &&
         layout.tasks * layout.cluster * layout.steps * rows * columns * depth <=
             1 << 24 &&
@@ -102,7 +103,8 @@ Attribute fuzz::drawSchedule(Block &body, bool strict, Dice &dice) {
   Anchors anchors(body);
   if (anchors.contraction && !anchors.rowOp &&
       (Contraction(anchors.contraction).isMatrixSized() || dice.oneIn(3)))
-    if (Attribute schedule = drawGemm(GemmProblem(anchors), strict, dice))
+    if (Attribute schedule = drawGemm(
+            GemmProblem(anchors, /*slide=*/dice.oneIn(2)), strict, dice))
       return schedule;
   for (int attempt = 0; attempt < 16; ++attempt) {
     Attribute schedule = drawOnce(anchors, dice);

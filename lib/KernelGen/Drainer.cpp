@@ -99,6 +99,13 @@ Drainer::Run Drainer::finishRun(AffineExpr row, AffineExpr column,
   };
   AffineExpr firstRow =
       boundRun(tile.row + row, problem.rows, alongRows ? count : 1);
+  if (problem.patches) {
+    ShapeRef extents = problem.shape.positions.getExtents();
+    Index at = delinearize(firstRow, problem.patches->grid);
+    for (auto [position, extent] : llvm::zip_equal(at, extents))
+      position = boundRun(position, extent, 1);
+    firstRow = linearize(b.getContext(), at, extents);
+  }
   AffineExpr firstColumn =
       boundRun(tile.column + column, problem.columns, alongRows ? 1 : count);
   for (int64_t element : llvm::seq(count)) {
@@ -197,6 +204,8 @@ void Drainer::drainBulk(Multiplier &sums) {
     SmallVector<Value> at = b.materialize(
         b.getSpace().apply(problem.bulkResult->coordinates, corner));
     b.inOneLane([&] { BulkStoreOp::create(b, buffer, at, map); });
+    for (const Run &run : runs)
+      emitter.storeOthers(run.elements, run.inside);
   });
 }
 

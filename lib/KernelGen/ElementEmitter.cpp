@@ -2,6 +2,7 @@
 
 #include "ElementEmitter.h"
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -14,7 +15,7 @@ using namespace ferrule::net;
 ElementEmitter::ElementEmitter(KernelBuilder &builder, tile::KernelOp kernel,
                                ValueRange buffers)
     : builder(builder), anchors(*kernel.getBody()),
-      output(buffers[kernel.getBody()->getNumArguments()]) {
+      outputs(buffers.drop_front(kernel.getBody()->getNumArguments())) {
   for (BlockArgument input : kernel.getBody()->getArguments()) {
     unsigned number = input.getArgNumber();
     bool invariant = llvm::is_contained(kernel.getInvariant(), number);
@@ -209,7 +210,40 @@ ElementEmitter::Element ElementEmitter::advance(Operation *anchor,
   llvm::SaveAndRestore hold(anchorValue, element.value);
   Index index = pushIndex(builder.getSpace(), anchor->getResult(0),
                           element.index, target);
-  return {index, emit(target, index)};
+  Element reached{index, emit(target, index)};
+  if (target != anchors.result)
+    return reached;
+  for (auto [number, result] : llvm::enumerate(anchors.results))
+    if (number > 0 || result != target)
+      if (auto outlet = reach(number, anchor->getResult(0), element.index))
+        reached.others.push_back(*outlet);
+  return reached;
+}
+
+/// What becomes of `anchor`'s element in a result, unless a slice is known to
+/// leave it out.
+std::optional<ElementEmitter::Outlet>
+ElementEmitter::reach(size_t result, Value anchor, IndexRef start) {
+  IndexSpace &space = builder.getSpace();
+  Value target = anchors.results[result];
+  Index index = space.simplify(start);
+  Scalar inside;
+  for (OpOperand *use : findPath(anchor, target)) {
+    auto slice = dyn_cast<SliceOp>(use->getOwner());
+    if (!slice) {
+      index = passThrough(space, *use, index);
+      continue;
+    }
+    for (auto [position, first, extent] :
+         llvm::zip_equal(index, slice.getStart(), shapeOf(slice))) {
+      if (space.getRange(position - first).isOutside(extent))
+        return std::nullopt;
+      Bounded bounded = builder.bound(position - first, extent);
+      position = bounded.index;
+      inside = both(inside, bounded.inside);
+    }
+  }
+  return Outlet{result, {offsetOf(target, index), emit(target, index)}, inside};
 }
 
 void ElementEmitter::finish(Operation *anchor, ArrayRef<Element> elements,
@@ -227,5 +261,18 @@ void ElementEmitter::storeResults(ArrayRef<Element> elements,
   SmallVector<Write> writes;
   for (const Element &element : elements)
     writes.push_back({offsetOf(anchors.result, element.index), element.value});
-  store(builder, output, writes, condition);
+  if (anchors.result == anchors.results.front())
+    store(builder, outputs.front(), writes, condition);
+  storeOthers(elements, condition);
+}
+
+void ElementEmitter::storeOthers(ArrayRef<Element> elements, Scalar condition) {
+  // Elements of one result that share their condition can share a store.
+  llvm::MapVector<std::pair<size_t, Value>, SmallVector<Write>> groups;
+  for (const Element &element : elements)
+    for (const Outlet &outlet : element.others)
+      groups[{outlet.result, outlet.inside.getValue()}].push_back(outlet.write);
+  for (auto &[key, writes] : groups)
+    store(builder, outputs[key.first], writes,
+          both(condition, Scalar(builder, key.second)));
 }

@@ -15,7 +15,7 @@ namespace ferrule {
 /// once. This is the only part of a generator that sees those ops.
 class ElementEmitter {
 public:
-  /// `buffers` are the kernel's inputs followed by its result.
+  /// `buffers` are the kernel's inputs followed by its results.
   ElementEmitter(KernelBuilder &builder, tile::KernelOp kernel,
                  mlir::ValueRange buffers);
 
@@ -38,10 +38,18 @@ public:
     supplied[operand] = value;
   }
 
-  /// An element of a value in an epilogue.
+  /// An element of one of the kernel's results, if `inside` holds.
+  struct Outlet {
+    size_t result;
+    Write write;
+    Scalar inside;
+  };
+  /// An element of a value in an epilogue. At the epilogue's end, it has the
+  /// elements of the `others` among the results that come of the same sum.
   struct Element {
     net::Index index;
     Scalar value;
+    llvm::SmallVector<Outlet, 0> others = {};
   };
 
   /// Runs the epilogue from `anchor`'s `element` as far as `target`. Given an
@@ -54,19 +62,22 @@ public:
   void finish(mlir::Operation *anchor, llvm::ArrayRef<Element> elements,
               Scalar condition);
   void storeResults(llvm::ArrayRef<Element> elements, Scalar condition);
+  void storeOthers(llvm::ArrayRef<Element> elements, Scalar condition);
 
 private:
   Scalar emitOp(mlir::Operation *op, net::IndexRef index);
   Scalar emitElementwise(net::Elementwise op, net::IndexRef index);
   Scalar emitGather(net::GatherOp op, net::IndexRef index);
   Scalar emitConcat(mlir::ValueRange inputs, int64_t axis, net::Index index);
+  std::optional<Outlet> reach(size_t result, mlir::Value anchor,
+                              net::IndexRef start);
   /// `value` as a view of an input, if a load that is skipped gives `outside`.
   std::optional<StridedView> findSkippable(mlir::Value value, double outside);
   AffineExpr offsetOf(mlir::Value value, net::IndexRef index);
 
   KernelBuilder &builder;
   Anchors anchors;
-  mlir::Value output;
+  mlir::ValueRange outputs;
   llvm::SmallVector<Reader> readers;
   llvm::DenseSet<mlir::Value> variant;
   llvm::DenseMap<mlir::Value, std::optional<StridedView>> views;

@@ -101,7 +101,8 @@ Index GemmGenerator::getCorner(const GemmTile &tile, AffineExpr line,
                                AffineExpr step) {
   Index at =
       delinearize(b.getBlockId() % schedule.getSplit() * layout.steps + step,
-                  {layout.problem.outer, layout.innerSteps});
+                  {layout.problem.outer / layout.problem.getOuterPerStep(),
+                   layout.innerSteps});
   return {tile.batch, line, at[0], at[1] * schedule.getDepth()};
 }
 
@@ -260,7 +261,7 @@ void GemmGenerator::generate() {
 }
 
 void ferrule::generate(KernelContext kernel, GemmAttr schedule) {
-  GemmProblem problem(kernel.emitter.getAnchors());
+  GemmProblem problem(kernel.emitter.getAnchors(), schedule.getSlide());
   GemmLayout layout(problem, schedule);
   kernel.builder.setGrid(layout.blocks, layout.threads, layout.cluster);
   kernel.builder.getFunc().setResident(schedule.getResident());

@@ -27,7 +27,12 @@ static FuncOp declare(KernelOp kernel) {
                          })
                          .Default(StringRef("generic"));
   auto func = FuncOp::create(builder, kernel.getLoc(), kernel.getSymName(),
-                             family, 1, warpSize, 1, 0, 1, nullptr);
+                             family, 1, warpSize, 1, 0, 1, nullptr, 0, nullptr);
+  if (net::ContractOp op = Anchors(*kernel.getBody()).contraction) {
+    func.setFlops(llvm::SaturatingMultiply<uint64_t>(
+        2 * net::sizeOf(op), llvm::product_of(op.getOver())));
+    func.setFactors(net::elementOf(op));
+  }
   Block &entry = func.getRegion().emplaceBlock();
   auto addBuffer = [&](Type type) {
     auto shaped = cast<ShapedType>(type);
@@ -37,7 +42,7 @@ static FuncOp declare(KernelOp kernel) {
   };
   Block &body = *kernel.getBody();
   llvm::for_each(body.getArgumentTypes(), addBuffer);
-  addBuffer(Anchors(body).result.getType());
+  llvm::for_each(body.back().getOperandTypes(), addBuffer);
   for (Scratch scratch : getScratch(body, kernel.getSchedule()))
     addBuffer(scratch.type);
   return func;
@@ -52,7 +57,8 @@ static LogicalResult define(FuncOp func, KernelOp kernel) {
     builder.setLoc(contraction.getLoc());
   KernelContext context{
       builder, emitter,
-      buffers.drop_front(kernel.getBody()->getNumArguments() + 1)};
+      buffers.drop_front(kernel.getBody()->getNumArguments() +
+                         emitter.getAnchors().results.size())};
   TypeSwitch<Attribute>(kernel.getSchedule())
       .Case<PointwiseAttr, TransposingAttr, RowsAttr, DirectAttr, StreamAttr,
             GemmAttr>([&](auto schedule) { generate(context, schedule); });

@@ -95,7 +95,8 @@ void ferrule::generate(KernelContext kernel, tile::DirectAttr schedule) {
   KernelBuilder &b = kernel.builder;
   Contraction shape(kernel.emitter.getAnchors().contraction);
   int64_t channelTiles = shape.channels.getSize() / schedule.getChannels();
-  int64_t positionTiles = shape.positions.getSize() / schedule.getPositions();
+  int64_t positionTiles =
+      shape.positions.getSize() / schedule.getPositions() / schedule.getLines();
   Bounded task =
       startTasks(b, channelTiles * positionTiles, schedule.getThreads());
 
@@ -106,11 +107,13 @@ void ferrule::generate(KernelContext kernel, tile::DirectAttr schedule) {
                  : delinearize(task.index, {channelTiles, positionTiles});
   ProductTile tile(b, kernel.emitter, shape, schedule.getChannels(),
                    schedule.getPositions(), at[channelsLast ? 1 : 0],
-                   at[channelsLast ? 0 : 1]);
+                   at[channelsLast ? 0 : 1], schedule.getLines());
 
-  // With few taps, several depths in a pass make for wide loads.
+  // Where depths are adjacent, several in a pass make for wide loads.
   int64_t depth = shape.depth.getSize();
-  int64_t unroll = shape.taps.getSize() == 1 ? std::gcd(depth, 4) : 1;
+  int64_t unroll = shape.taps.getSize() == 1 || (channelsLast && depth <= 4)
+                       ? std::gcd(depth, 4)
+                       : 1;
   auto addPasses = [&](AffineExpr first, int64_t count, const Scalars &start) {
     return b.loop(count, 1, start, [&](AffineExpr pass, Scalars sums) {
       for (int64_t step : llvm::seq(unroll)) {

@@ -47,21 +47,27 @@ void Multiplier::addOnTensorCores(Value lhs, Value rhs) {
   WgmmaFenceOp::create(b, sums);
   int64_t bundle = layout.problem.bundle;
   int64_t slice = wgmmaDepthBytes / layout.lhs.matrix.elementBytes;
-  for (int64_t depth = 0; depth < layout.schedule.getDepth(); depth += slice)
-    for (int64_t part : llvm::seq(layout.slabs * bundle)) {
-      int64_t group = part % bundle;
-      Value own = b.slice(sums, b.index(part * layout.sums / bundle),
-                          layout.sums / bundle);
-      Value rows = locateCorner(layout.lhs, lhs, getFirstRow(0),
-                                part / bundle * wgmmaRows,
-                                group * layout.schedule.getDepth() + depth);
-      Value columns = locateCorner(layout.rhs, rhs, b.index(0),
-                                   group * 2 * layout.sums / bundle, depth);
-      WgmmaOp::create(b, own, rows, columns, layout.lhs.matrix.getLineBytes(),
-                      getPanelBytes(layout.lhs),
-                      layout.rhs.matrix.getLineBytes(),
-                      getPanelBytes(layout.rhs));
-    }
+  const std::optional<Patches> &patches = layout.problem.patches;
+  for (auto [tap, shift] :
+       llvm::enumerate(patches ? patches->shifts : Shape{0}))
+    for (int64_t depth = 0; depth < layout.schedule.getDepth(); depth += slice)
+      for (int64_t part : llvm::seq(layout.slabs * bundle)) {
+        int64_t group = part % bundle;
+        Value own = b.slice(sums, b.index(part * layout.sums / bundle),
+                            layout.sums / bundle);
+        Value rows = locateCorner(layout.lhs, lhs, getFirstRow(0),
+                                  part / bundle * wgmmaRows + shift,
+                                  group * layout.schedule.getDepth() + depth);
+        Value columns =
+            locateCorner(layout.rhs, rhs, b.index(0),
+                         (static_cast<int64_t>(tap) * bundle + group) * 2 *
+                             layout.sums / bundle,
+                         depth);
+        WgmmaOp::create(b, own, rows, columns, layout.lhs.matrix.getLineBytes(),
+                        getPanelBytes(layout.lhs),
+                        layout.rhs.matrix.getLineBytes(),
+                        getPanelBytes(layout.rhs));
+      }
   WgmmaCommitOp::create(b);
   WgmmaWaitOp::create(b, sums, 1);
 }

@@ -44,18 +44,23 @@ OperandLoader::OperandLoader(KernelBuilder &builder, ElementEmitter &emitter,
                               layout.problem.element,
                               8 * matrix.getLineBytes())) {
   if (operand.isBulk)
-    map = addMap(b, emitter, *operand.source.bulk, matrix,
-                 matrix.height / blocks, usesTF32(layout));
+    map =
+        addMap(b, emitter, *operand.source.bulk, matrix,
+               matrix.height / blocks / operand.countBoxes(), usesTF32(layout));
 }
 
 void OperandLoader::copy(IndexRef corner, AffineExpr stage, Value barrier) {
   if (!operand.isBulk)
     return;
   const BulkAccess &access = *operand.source.bulk;
-  int64_t height = matrix.height / blocks;
-  AffineExpr first = b.getBlockId() % blocks * height;
-  for (int64_t panel : llvm::seq(matrix.panels)) {
+  int64_t boxes = operand.countBoxes();
+  int64_t height = matrix.height / blocks / boxes;
+  for (int64_t box : llvm::seq(matrix.panels * boxes)) {
+    int64_t panel = box / boxes;
+    AffineExpr first = (b.getBlockId() % blocks + box % boxes) * height;
+    // Panels lie side by side or, if they are not transposed, hold taps.
     Index at(corner);
+    at[2] = at[2] + (operand.isTransposed ? 0 : panel);
     at[1] =
         at[1] + (operand.isTransposed ? b.index(panel * matrix.width) : first);
     at[3] = at[3] + (operand.isTransposed ? first : b.index(0));

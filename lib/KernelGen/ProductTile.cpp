@@ -9,18 +9,21 @@ using namespace ferrule::net;
 ProductTile::ProductTile(KernelBuilder &builder, ElementEmitter &emitter,
                          const Contraction &shape, int64_t channels,
                          int64_t positions, AffineExpr channelTile,
-                         AffineExpr positionTile)
+                         AffineExpr positionTile, int64_t lines)
     : builder(builder), emitter(emitter), shape(shape), channels(channels),
-      positions(positions),
+      positions(positions * lines), width(positions),
       groups(llvm::divideCeilSigned(channels, shape.siblings)),
       firstChannel(channelTile * channels),
       firstPosition(positionTile * positions) {
+  if (int64_t length = shape.getLineLength(); lines > 1)
+    firstPosition = positionTile.floorDiv(length / width) * (lines * length) +
+                    positionTile % (length / width) * width;
   IndexSpace &space = builder.getSpace();
   ContractOp op = shape.op;
   AffineExpr anyChannel = space.addDim(shape.channels.getSize());
   AffineExpr anyDepth = space.addDim(shape.depth.getSize());
   for (int64_t tap : llvm::seq(shape.taps.getSize()))
-    for (int64_t position : llvm::seq(positions))
+    for (int64_t position : llvm::seq(this->positions))
       if (!space.isOutside(
               space.apply(op.getLhsMap(),
                           getIndex(groups > 1 ? anyChannel : firstChannel,
@@ -29,14 +32,19 @@ ProductTile::ProductTile(KernelBuilder &builder, ElementEmitter &emitter,
         terms.push_back({tap, position});
 }
 
+AffineExpr ProductTile::getPosition(int64_t number) const {
+  return firstPosition + number / width * shape.getLineLength() +
+         number % width;
+}
+
 Index ProductTile::getIndex(AffineExpr channel, Term term, AffineExpr depth) {
   return builder.getSpace().simplify(shape.getIndex(
-      channel, firstPosition + term.position, depth, builder.index(term.tap)));
+      channel, getPosition(term.position), depth, builder.index(term.tap)));
 }
 
 Index ProductTile::getResultIndex(int64_t number) const {
   return shape.getResultIndex(firstChannel + number / positions,
-                              firstPosition + number % positions);
+                              getPosition(number % positions));
 }
 
 Scalars ProductTile::loadWeights(AffineExpr depth) {

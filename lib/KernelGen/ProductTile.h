@@ -13,10 +13,11 @@ namespace ferrule {
 class ProductTile {
 public:
   /// The tile is number `channelTile` along the channels and `positionTile`
-  /// along the positions.
+  /// along the positions. It takes `positions` in each of `lines` lines.
   ProductTile(KernelBuilder &builder, ElementEmitter &emitter,
               const Contraction &shape, int64_t channels, int64_t positions,
-              AffineExpr channelTile, AffineExpr positionTile);
+              AffineExpr channelTile, AffineExpr positionTile,
+              int64_t lines = 1);
 
   Scalars getZeros() {
     return Scalars(channels * positions, builder.number(0));
@@ -39,11 +40,12 @@ private:
   };
 
   net::Index getIndex(AffineExpr channel, Term term, AffineExpr depth);
+  AffineExpr getPosition(int64_t number) const;
 
   KernelBuilder &builder;
   ElementEmitter &emitter;
   const Contraction &shape;
-  int64_t channels, positions;
+  int64_t channels, positions, width;
   /// How many groups the channels span. Each has its own activations.
   int64_t groups;
   AffineExpr firstChannel, firstPosition;

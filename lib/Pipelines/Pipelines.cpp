@@ -28,21 +28,35 @@ static void buildStage(OpPassManager &passes, Stage stage,
   auto onModel = [&](std::unique_ptr<Pass> pass) {
     passes.addNestedPass<func::FuncOp>(std::move(pass));
   };
+  bool brain = options.precision == schema::Precision::BF16;
+  bool narrows = brain || options.precision == schema::Precision::F16;
   switch (stage) {
   case Stage::Net:
+    onModel(createNetFlattenLoops());
     onModel(createNetSimplify());
     onModel(createNetRecognize());
-    onModel(createNetFoldBatchNorm());
+    onModel(createNetFoldBatchNorm({.narrow = narrows && !brain}));
     onModel(createNetGeneralize());
     onModel(createNetSimplify());
+    onModel(createNetHoistPasses());
+    if (narrows)
+      onModel(createNetNarrowProducts({.brain = brain}));
+    if (options.fuse)
+      onModel(createNetMergeProducts());
     onModel(createNetSplitRows());
-    onModel(createNetAssignLayouts());
+    onModel(createNetAssignLayouts(
+        {.strict = options.precision == schema::Precision::Strict}));
     onModel(createCSEPass());
     return onModel(createNetHoistWeights());
   case Stage::Fused:
-    return onModel(createNetFuse({.isolate = !options.fuse}));
+    onModel(createNetFuse({.isolate = !options.fuse}));
+    if (options.fuse)
+      onModel(createNetAbsorbReaders());
+    if (narrows)
+      onModel(createNetNarrowResults({.brain = brain}));
+    return;
   case Stage::Tile:
-    onModel(createTileSchedule({.strict = options.strict}));
+    onModel(createTileSchedule({.strict = options.isStrict()}));
     onModel(createTilePackWeights());
     return passes.addPass(createNetToPlan());
   case Stage::Plan:

@@ -32,7 +32,7 @@ static std::string describe(const Anchors &anchors) {
   IndexSpace space(sums.getContext());
   out << elementOf(anchors.result)
       << traceResult(space, sums, space.addDims(shapeOf(sums))) << " "
-      << GemmProblem(anchors).epilogueBytes;
+      << GemmProblem(anchors).epilogueBytes << " " << anchors.results.size();
   return text;
 }
 
@@ -64,8 +64,8 @@ void ferrule::applyTunings(ModuleOp module, const CompileOptions &options) {
     // the nearest schedule that is known to fit.
     Attribute nearest;
     size_t least = SIZE_MAX;
-    for (Candidate candidate :
-         listSchedules(*fusion.getBody(), options.getPipelineOptions().strict))
+    for (Candidate candidate : listSchedules(
+             *fusion.getBody(), options.getPipelineOptions().isStrict()))
       if (size_t count =
               least > 0 ? measureDistance(spell(candidate.schedule), *winner)
                         : 0;

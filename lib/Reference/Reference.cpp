@@ -7,12 +7,15 @@
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Support/Error.h"
 
+#include "mlir/Transforms/RegionUtils.h"
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 using namespace ferrule::reference;
 
 using Shared = std::shared_ptr<const Array>;
+using Values = DenseMap<Value, Shared>;
 
 Array reference::evaluateOp(Operation *op, Operands get) {
   for (auto *group : {evaluateElementwise, evaluateView, evaluateProduct,
@@ -45,14 +48,18 @@ public:
               bool hasTensorCores = false)
       : weights(weights), stored(stored), hasTensorCores(hasTensorCores) {}
 
-  /// Returns the operands of `block`'s terminator.
-  SmallVector<Shared> run(Block &block, ArrayRef<Shared> arguments) const;
+  /// Returns the operands of `block`'s terminator. `values` are those from
+  /// outside.
+  SmallVector<Shared> run(Block &block, ArrayRef<Shared> arguments,
+                          Values values = Values()) const;
   Shared load(const Tensor &tensor) const;
 
 private:
   Shared shareExact(Array array) const;
   Shared load(ConstantOp op) const;
-  Shared evaluate(Operation *op, const DenseMap<Value, Shared> &values) const;
+  Shared compute(Operation *op, ArrayRef<Shared> operands,
+                 const Values &values) const;
+  SmallVector<Shared> evaluate(Operation *op, const Values &values) const;
 
   const NamedTensors &weights;
   std::optional<Stored> stored;
@@ -87,19 +94,35 @@ Shared Interpreter::load(ConstantOp op) const {
   return shareExact(std::move(array));
 }
 
-Shared Interpreter::evaluate(Operation *op,
-                             const DenseMap<Value, Shared> &values) const {
+SmallVector<Shared> Interpreter::evaluate(Operation *op,
+                                          const Values &values) const {
   if (auto weight = dyn_cast<WeightOp>(op))
-    return load(weights.at(weight.getName().str()));
+    return {load(weights.at(weight.getName().str()))};
   if (auto constant = dyn_cast<ConstantOp>(op))
-    return load(constant);
+    return {load(constant)};
+  if (isa<EnterOp>(op))
+    throw Error(FERRULE_INVALID_ARGUMENT, "the reference needs the loop at ",
+                describe(op->getLoc()), " as a net.loop");
   SmallVector<Shared> operands = llvm::map_to_vector(
       op->getOperands(), [&](Value operand) { return values.at(operand); });
   if (isa<PreparedOp, StoredOp>(op))
-    return operands.front();
+    return operands;
   if (auto fusion = dyn_cast<FusionOp>(op))
-    return run(*fusion.getBody(), operands).front();
+    return run(*fusion.getBody(), operands);
+  auto loop = dyn_cast<LoopOp>(op);
+  if (!loop)
+    return {compute(op, operands, values)};
+  for (uint64_t pass : llvm::seq(loop.getCount())) {
+    Array number{ShapeRef()};
+    number.values = {static_cast<double>(pass)};
+    operands.insert(operands.begin(), shareExact(std::move(number)));
+    operands = run(*loop.getBody(), operands, values);
+  }
+  return operands;
+}
 
+Shared Interpreter::compute(Operation *op, ArrayRef<Shared> operands,
+                            const Values &values) const {
   Array result = evaluateOp(op, [&](Value value) {
     return value ? values.at(value).get() : nullptr;
   });
@@ -115,16 +138,27 @@ Shared Interpreter::evaluate(Operation *op,
   return std::make_shared<const Array>(std::move(result));
 }
 
-SmallVector<Shared> Interpreter::run(Block &block,
-                                     ArrayRef<Shared> arguments) const {
+/// The operands of `op`, and what its regions use from outside.
+static SetVector<Value> listUsed(Operation &op) {
+  SetVector<Value> used(llvm::from_range, op.getOperands());
+  getUsedValuesDefinedAbove(op.getRegions(), used);
+  return used;
+}
+
+SmallVector<Shared> Interpreter::run(Block &block, ArrayRef<Shared> arguments,
+                                     Values values) const {
   // Compute only what the results need, and keep it only until its last use.
   DenseMap<Value, Operation *> lastUser;
+  auto isNeeded = [&](Operation &op) {
+    return llvm::any_of(op.getResults(), [&](Value result) {
+      return lastUser.contains(result);
+    });
+  };
   for (Operation &op : llvm::reverse(block))
-    if (&op == block.getTerminator() || lastUser.contains(op.getResult(0)))
-      for (Value operand : op.getOperands())
+    if (&op == block.getTerminator() || isNeeded(op))
+      for (Value operand : listUsed(op))
         lastUser.try_emplace(operand, &op);
 
-  DenseMap<Value, Shared> values;
   auto define = [&](Value value, Shared array) {
     // Estimates serve random programs, which may cast any float.
     if (!stored)
@@ -135,10 +169,12 @@ SmallVector<Shared> Interpreter::run(Block &block,
        llvm::zip_equal(block.getArguments(), arguments))
     define(argument, array);
   for (Operation &op : block.without_terminator()) {
-    if (!lastUser.contains(op.getResult(0)))
+    if (!isNeeded(op))
       continue;
-    define(op.getResult(0), evaluate(&op, values));
-    for (Value operand : op.getOperands())
+    for (auto [result, array] :
+         llvm::zip_equal(op.getResults(), evaluate(&op, values)))
+      define(result, array);
+    for (Value operand : listUsed(op))
       if (lastUser.at(operand) == &op)
         values.erase(operand);
   }

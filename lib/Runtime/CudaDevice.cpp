@@ -80,7 +80,7 @@ public:
       Node node(launch);
       driver.cuGraphAddKernelNode(&nodes.emplace_back(), graph, nullptr, 0,
                                   &node.params);
-      for (schema::Edge edge : launch.info->edges) {
+      for (schema::Edge edge : launch.edges) {
         CUgraphEdgeData kind{};
         if (edge.early()) {
           kind.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;

@@ -4,8 +4,6 @@
 
 #include "ferrule/Support/Error.h"
 
-#include <utility>
-
 using namespace ferrule;
 using schema::BufferT;
 using schema::Storage;
@@ -80,10 +78,13 @@ std::vector<Device::Launch> Model::resolve(const schema::SequenceT &sequence,
     }
   };
   std::vector<Device::Launch> launches;
-  for (const auto &launch : sequence.launches) {
-    launches.push_back({launch.get(), kernels[launch->kernel].get(), {}});
-    for (uint32_t buffer : launch->arguments)
-      launches.back().arguments.push_back(addressOf(*program->buffers[buffer]));
+  for (Step &step : unroll(sequence)) {
+    const schema::LaunchT &launch = *sequence.launches[step.launch];
+    for (size_t index = 0; index < step.offsets.size(); ++index)
+      step.offsets[index] +=
+          addressOf(*program->buffers[launch.arguments[index]]);
+    launches.push_back({&launch, kernels[launch.kernel].get(),
+                        std::move(step.offsets), std::move(step.edges)});
   }
   return launches;
 }
@@ -106,7 +107,7 @@ Instance::Instance(std::shared_ptr<Model> of, DeviceAddress workspace,
   for (Storage role : {Storage::Input, Storage::Output})
     for (const BufferT *port : getBuffers(program, role))
       ownPorts[port] = allocate(getType(*port).getBytes());
-  frame.ports = ownPorts;
+  frame.ports = appliedPorts = ownPorts;
   launches = model->resolve(run, frame);
 }
 
@@ -144,21 +145,30 @@ void Instance::bind(Storage role, std::string_view name, DeviceAddress address,
     checkSize(port, bytes);
     checkAligned("'" + port.name + "'", address);
   }
-  isRebound |= std::exchange(frame.ports.at(&port), address) != address;
+  frame.ports.at(&port) = address;
 }
 
 /// Bindings are judged together, so that an input and an output can swap.
 void Instance::applyBindings() {
-  if (!isRebound)
+  if (frame.ports == appliedPorts)
     return;
   checkApart();
-  std::vector<Device::Launch> next = model->resolve(*program.run, frame);
-  for (size_t node = 0; node < next.size(); ++node) {
-    if (graph && next[node].arguments != launches[node].arguments)
-      graph->update(node, next[node]);
-    launches[node] = std::move(next[node]);
+  for (size_t node = 0; node < launches.size(); ++node) {
+    Device::Launch &launch = launches[node];
+    bool hasMoved = false;
+    for (size_t index = 0; index < launch.arguments.size(); ++index) {
+      const BufferT *port =
+          program.buffers[launch.info->arguments[index]].get();
+      if (port->storage != Storage::Input && port->storage != Storage::Output)
+        continue;
+      DeviceAddress distance = frame.ports.at(port) - appliedPorts.at(port);
+      launch.arguments[index] += distance;
+      hasMoved |= distance != 0;
+    }
+    if (hasMoved)
+      staleNodes.insert(node);
   }
-  isRebound = false;
+  appliedPorts = frame.ports;
 }
 
 void Instance::setInput(std::string_view name, Bytes data, Stream stream) {
@@ -185,8 +195,12 @@ void Instance::poison() {
 
 void Instance::capture() {
   applyBindings();
-  if (!graph)
+  if (graph)
+    for (size_t node : staleNodes)
+      graph->update(node, launches[node]);
+  else
     graph = device.capture(launches);
+  staleNodes.clear();
 }
 
 void Instance::launch(Stream stream) {

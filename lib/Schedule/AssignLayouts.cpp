@@ -25,37 +25,9 @@ namespace ferrule {
 constexpr int64_t minGathersToRepack = 9;
 constexpr int64_t minElementsToRepack = 1 << 22;
 
-/// The one op that takes `value` on in an epilogue, if there is one.
-static Operation *findSuccessor(Value value) {
-  Operation *user = value.hasOneUse() ? *value.user_begin() : nullptr;
-  return isa_and_present<Elementwise, ReshapeOp, TransposeOp, RowOp, StoredOp>(
-             user)
-             ? user
-             : nullptr;
-}
-
-/// Whether a streaming kernel could finish a row op for `shape`.
-static bool leadsToRowOp(const Contraction &shape) {
-  Operation *op = shape.op;
-  while (op && !isa<RowOp, StoredOp>(op))
-    op = findSuccessor(op->getResult(0));
-  return isa_and_present<RowOp>(op) && shape.hasFewPositions();
-}
-
-static Value skipViews(Value value) {
-  while (auto view = value.getDefiningOp<View>())
-    value = view->getOperand(0);
-  return value;
-}
-
 static Value skipCasts(Value value) {
   auto cast = value.getDefiningOp<CastOp>();
   return cast ? cast.getOperand() : value;
-}
-
-static bool isInMemory(Value value) {
-  Operation *op = value.getDefiningOp();
-  return !op || isa<WeightOp, ConstantOp, PreparedOp, StoredOp, FusionOp>(op);
 }
 
 /// A contraction reads zero outside its operands anyway, and the copy engine
@@ -72,9 +44,23 @@ static void absorbPadding(ContractOp op) {
     pad.erase();
 }
 
+/// Has `op` sum over the dimensions of `depth`, in their order.
+static void reorderDepth(ContractOp op, const FlatDims &depth) {
+  int64_t rank = rankOf(op);
+  Index index = identityIndex(op.getContext(), rank);
+  index.resize(rank + op.getOver().size(),
+               getAffineConstantExpr(0, op.getContext()));
+  for (auto [place, dim] : llvm::enumerate(depth.getDims()))
+    index[dim] = getAffineDimExpr(rank + place, op.getContext());
+  auto reorder =
+      AffineMap::get(rank + depth.getDims().size(), 0, index, op.getContext());
+  op.setLhsMap(op.getLhsMap().compose(reorder));
+  op.setRhsMap(op.getRhsMap().compose(reorder));
+  op.setOver(depth.getExtents());
+}
+
 /// Has the summed dimensions run in the order of the activations' memory.
 static void sortDepth(ContractOp op) {
-  int64_t rank = rankOf(op);
   Shape domain(shapeOf(op));
   llvm::append_range(domain, op.getOver());
   Shape strides = measureStrides(
@@ -84,22 +70,32 @@ static void sortDepth(ContractOp op) {
             .offset;
       });
   FlatDims depth;
-  for (int64_t dim : llvm::seq(rank, std::ssize(domain)))
+  for (int64_t dim : llvm::seq(rankOf(op), std::ssize(domain)))
     if (domain[dim] > 1)
       depth.append(dim, domain[dim]);
   if (depth.getDims().empty())
     return;
   depth.sortBy(strides);
+  reorderDepth(op, depth);
+}
 
-  Index index = identityIndex(op.getContext(), rank);
-  index.resize(domain.size(), getAffineConstantExpr(0, op.getContext()));
-  for (auto [place, dim] : llvm::enumerate(depth.getDims()))
-    index[dim] = getAffineDimExpr(rank + place, op.getContext());
-  auto reorder =
-      AffineMap::get(rank + depth.getDims().size(), 0, index, op.getContext());
-  op.setLhsMap(op.getLhsMap().compose(reorder));
-  op.setRhsMap(op.getRhsMap().compose(reorder));
-  op.setOver(depth.getExtents());
+/// Moves the first summed dimension last, if threads can then gather patches at
+/// less cost than a launch would repack the activations.
+static bool prepareToSlide(ContractOp op) {
+  FlatDims depth;
+  for (auto [dim, extent] : llvm::enumerate(op.getOver()))
+    depth.append(rankOf(op) + dim, extent);
+  for (size_t turn = 1; turn < op.getOver().size(); ++turn)
+    depth.lead(depth.getDims().back());
+  reorderDepth(op, depth);
+  GemmOperands operands(op, /*slide=*/true);
+  constexpr int64_t maxColumns = 128;
+  if (operands.patches && operands.columns <= maxColumns &&
+      4 * operands.rows <= 5 * operands.shape.positions.getSize() &&
+      operands.patches->getHalo() <= tile::maxBox)
+    return true;
+  sortDepth(op);
+  return false;
 }
 
 /// The dimension of the activations that holds channels, and how many of them
@@ -121,8 +117,8 @@ namespace {
 
 class LayoutAssigner {
 public:
-  explicit LayoutAssigner(func::FuncOp model)
-      : model(model), dependent(findInputDependent(model)),
+  LayoutAssigner(func::FuncOp model, bool strict)
+      : model(model), strict(strict), dependent(findInputDependent(model)),
         b(model.getLoc(), model.getContext()) {}
   void run();
 
@@ -140,6 +136,7 @@ private:
   void startAfter(Value value);
 
   func::FuncOp model;
+  bool strict;
   DenseSet<Value> dependent;
   ImplicitLocOpBuilder b;
   /// The values that are now stored with a dimension moved last, and which.
@@ -161,8 +158,9 @@ bool LayoutAssigner::isMadeByKernel(Value value) const {
     source = source.getDefiningOp()->getOperand(0);
   return dependent.contains(value) && !isInMemory(source) &&
          !isa<View, ConcatOp>(source.getDefiningOp()) &&
-         llvm::none_of(value.getUsers(),
-                       llvm::IsaPred<func::ReturnOp, StoredOp>);
+         llvm::none_of(
+             value.getUsers(),
+             llvm::IsaPred<func::ReturnOp, StoredOp, EnterOp, LeaveOp>);
 }
 
 void LayoutAssigner::keepInMemory(Value value) {
@@ -171,7 +169,7 @@ void LayoutAssigner::keepInMemory(Value value) {
   startAfter(value);
   auto stored = StoredOp::create(b, value);
   value.replaceUsesWithIf(stored, [&](OpOperand &use) {
-    return !isa<StoredOp, func::ReturnOp>(use.getOwner());
+    return !isa<StoredOp, func::ReturnOp, LeaveOp>(use.getOwner());
   });
   if (dependent.contains(value))
     dependent.insert(stored);
@@ -245,7 +243,9 @@ void LayoutAssigner::layOutActivations(ContractOp op) {
     return;
   if ((isMadeByKernel(op.getLhs()) && pitch == extent) ||
       !dependent.contains(op.getLhs()) ||
-      isWorthALaunch(operands, operands.lhs, operands.columns)) {
+      (isWorthALaunch(operands, operands.lhs, operands.columns) &&
+       (strict || dependent.contains(op.getRhs()) || pitch != extent ||
+        !prepareToSlide(op)))) {
     moveLast(op.getLhsMutable(), dim, pitch);
     sortDepth(op);
   }
@@ -356,7 +356,8 @@ void LayoutAssigner::run() {
   for (Operation *anchor : llvm::reverse(anchors)) {
     if (auto op = dyn_cast<ContractOp>(anchor)) {
       Contraction shape(op);
-      if (shape.isMatrixSized() && !leadsToRowOp(shape))
+      if (shape.isMatrixSized() &&
+          !(shape.hasFewPositions() && leadsToRowOp(op)))
         layOutProduct(op);
       else if (!shape.hasFewPositions())
         layOutDirect(op);
@@ -372,11 +373,13 @@ namespace {
 
 struct NetAssignLayouts
     : ferrule::impl::NetAssignLayoutsBase<NetAssignLayouts> {
+  using NetAssignLayoutsBase::NetAssignLayoutsBase;
+
   void runOnOperation() override {
     if (failed(verifyModel(getOperation())))
       return signalPassFailure();
     eraseDeadOps(getOperation().front());
-    LayoutAssigner(getOperation()).run();
+    LayoutAssigner(getOperation(), strict).run();
     eraseDeadOps(getOperation().front());
   }
 };

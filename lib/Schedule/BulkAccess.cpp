@@ -92,7 +92,8 @@ struct WindowDim {
 /// and those that windows slide along.
 class WindowFinder {
 public:
-  WindowFinder(const Contraction &shape, const StridedView &view);
+  WindowFinder(const Contraction &shape, const StridedView &view,
+               ShapeRef grid);
   std::optional<BulkAccess> find();
 
 private:
@@ -119,9 +120,12 @@ private:
 
 } // namespace
 
-WindowFinder::WindowFinder(const Contraction &shape, const StridedView &view)
+WindowFinder::WindowFinder(const Contraction &shape, const StridedView &view,
+                           ShapeRef grid)
     : shape(shape), op(shape.op), view(view), space(op.getContext()),
       domain(shapeOf(op)), access{view.source, view.offset} {
+  for (auto [dim, extent] : llvm::zip_equal(shape.positions.getDims(), grid))
+    domain[dim] = extent;
   llvm::append_range(domain, op.getOver());
   dims = space.addDims(domain);
 }
@@ -241,9 +245,10 @@ std::optional<BulkAccess> WindowFinder::find() {
   return describe();
 }
 
-std::optional<BulkAccess> BulkAccess::findIm2col(const Contraction &shape) {
+std::optional<BulkAccess> BulkAccess::findIm2col(const Contraction &shape,
+                                                 ShapeRef grid) {
   ContractOp op = shape.op;
   std::optional<StridedView> view = StridedView::of(op.getLhs());
-  return view && !op.getOver().empty() ? WindowFinder(shape, *view).find()
+  return view && !op.getOver().empty() ? WindowFinder(shape, *view, grid).find()
                                        : std::nullopt;
 }

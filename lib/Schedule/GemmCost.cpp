@@ -27,7 +27,8 @@ static double estimateGather(const GemmLayout &layout,
 
 static double estimateDrain(const GemmLayout &layout) {
   GemmAttr schedule = layout.schedule;
-  bool isRagged = layout.problem.resultRun == 1 && !layout.problem.isRowsLast;
+  bool isRagged = schedule.getSlide() ||
+                  (layout.problem.resultRun == 1 && !layout.problem.isRowsLast);
   double price = isRagged ? 0.439 : 0.191;
   if (schedule.getDrain() != Drain::Direct)
     price = schedule.getDrain() == Drain::Bulk ? 0.0789 : 0.149;
@@ -60,7 +61,8 @@ static double estimateTime(const GemmLayout &layout) {
   int64_t rows = schedule.getRows();
   int64_t columns = schedule.getColumns();
   int64_t products = rows / wgmmaRows * layout.lhs.matrix.elementBytes *
-                     schedule.getDepth() / wgmmaDepthBytes;
+                     schedule.getDepth() / wgmmaDepthBytes *
+                     layout.problem.getOuterPerStep();
   // A narrow product waits for shared memory. The price of FMAs is not fitted,
   // but follows from their peak rate.
   double multiply =
@@ -71,8 +73,10 @@ static double estimateTime(const GemmLayout &layout) {
   double gather =
       estimateGather(layout, layout.lhs) + estimateGather(layout, layout.rhs);
   int64_t copiedLines =
-      (layout.lhs.isBulk ? rows : 0) +
-      (layout.rhs.isBulk && !layout.keepsWeights() ? columns : 0);
+      (layout.lhs.isBulk ? std::max(rows, layout.lhs.matrix.height) : 0) +
+      (layout.rhs.isBulk && !layout.keepsWeights()
+           ? columns * layout.problem.getOuterPerStep()
+           : 0);
   double step = overlap({multiply, at(0.00317, layout.getStageBytes()) + gather,
                          at(0.659, copiedLines)});
   double latency = gather > 0
@@ -108,7 +112,8 @@ static SmallVector<int64_t> listTileSizes(int64_t extent, int64_t unit,
   return sizes;
 }
 
-/// The longest step, and any shorter one that pads the depth much less.
+/// The longest step, and any shorter one that pads the depth much less. With
+/// all taps in a stage, only a shorter one may fit.
 static SmallVector<int64_t> listDepths(const GemmProblem &problem) {
   SmallVector<int64_t> depths;
   uint64_t leastPadded = UINT64_MAX / 8;
@@ -117,7 +122,8 @@ static SmallVector<int64_t> listDepths(const GemmProblem &problem) {
     if (problem.copiesGroups() && problem.inner % depth != 0)
       continue;
     if (uint64_t padded = llvm::alignTo(problem.inner, depth);
-        padded * 8 < leastPadded * 7) {
+        padded * 8 < leastPadded * 7 ||
+        (problem.patches && padded <= leastPadded)) {
       leastPadded = padded;
       depths.push_back(depth);
     }
@@ -169,18 +175,19 @@ void ferrule::listGemmSchedules(const GemmProblem &problem, bool strict,
                       int64_t consumers, int64_t resident, Supply supply,
                       Teamwork team) {
     auto withStages = [&](int64_t stages) {
-      return GemmLayout(problem,
-                        GemmAttr::get(problem.element.getContext(), rows,
-                                      columns, depth, stages, consumers,
-                                      team.drain, supply.producers, resident,
-                                      team.multicast, team.split, supply.gather,
-                                      strict, /*limit=*/0));
+      return GemmLayout(
+          problem,
+          GemmAttr::get(problem.element.getContext(), rows, columns, depth,
+                        stages, consumers, team.drain, supply.producers,
+                        resident, team.multicast, team.split, supply.gather,
+                        strict, /*limit=*/0, problem.patches.has_value()));
     };
     // Leave out blocks, and clusters, that would have nothing to do.
     GemmLayout draft = withStages(4);
     int64_t stages = std::min(
         {draft.countStagesThatFit(), draft.passes * draft.steps, int64_t{8}});
-    if (stages < std::max<int64_t>(supply.producers, 1) ||
+    if (stages < std::max<int64_t>(supply.producers,
+                                   std::min<int64_t>(draft.passes, 2)) ||
         (resident - 1) * hopper.multiprocessors >=
             draft.tasks * draft.cluster ||
         (team.multicast > 1 && problem.rows <= rows) ||

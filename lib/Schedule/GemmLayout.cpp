@@ -26,12 +26,22 @@ static StagedOperand stage(const GemmOperand &operand, int64_t lines,
   return {operand, isBulk, true, {lines / width, depth, width, bytes}};
 }
 
+/// The lines of the activations in a stage: whole swizzle patterns for each
+/// box.
+static int64_t countLines(const GemmProblem &problem, GemmAttr schedule) {
+  int64_t lines =
+      schedule.getRows() + (problem.patches ? problem.patches->getHalo() : 0);
+  int64_t unit = 8 * divideCeilSigned(lines, maxBox);
+  return divideCeilSigned(lines, unit) * unit;
+}
+
 GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
     : problem(problem), schedule(schedule),
-      lhs(stage(problem.lhs, schedule.getRows(),
+      lhs(stage(problem.lhs, countLines(problem, schedule),
                 schedule.getDepth() * problem.bundle, schedule)),
       rhs(stage(problem.rhs, schedule.getColumns(), schedule.getDepth(),
                 schedule)) {
+  rhs.matrix.panels *= problem.getOuterPerStep();
   rowTasks = divideCeilSigned(problem.rows,
                               schedule.getRows() * schedule.getMulticast());
   columnTiles = divideCeilSigned(problem.columns, schedule.getColumns());
@@ -51,7 +61,8 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   blocks = clusters * cluster;
   passes = divideCeilSigned(tasks, clusters);
   innerSteps = divideCeilSigned(problem.inner, schedule.getDepth());
-  steps = problem.outer * innerSteps / schedule.getSplit();
+  steps = problem.outer / problem.getOuterPerStep() * innerSteps /
+          schedule.getSplit();
   slabs = schedule.getRows() / wgmmaRows / schedule.getConsumers();
   sums = schedule.getColumns() / 2;
   ownColumns = schedule.getColumns() / schedule.getSplit();
@@ -164,6 +175,10 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return "'depth' must come to 32, 64 or 128 bytes";
   if (schedule.getStrict() && !problem.element.isF32())
     return "'strict' is for f32";
+  if (schedule.getSlide() &&
+      (!problem.patches || !rhs.isBulk || schedule.getStrict()))
+    return "'slide' is for a convolution of stride 1 on the tensor cores, with "
+           "weights that the engine copies";
   if ((schedule.getProducers() == 0) != (lhs.isBulk && rhs.isBulk))
     return "it needs 'producers' exactly if threads gather an operand";
   if (rhs.matrix.getLineBytes() < wgmmaDepthBytes)
@@ -184,7 +199,8 @@ std::optional<StringRef> GemmLayout::findFault() const {
   if (schedule.getMulticast() > 1 &&
       schedule.getStages() % std::max<int64_t>(schedule.getProducers(), 1) != 0)
     return "with 'multicast', 'producers' must divide 'stages'";
-  if (steps * schedule.getSplit() != problem.outer * innerSteps)
+  if (steps * schedule.getSplit() * problem.getOuterPerStep() !=
+      problem.outer * innerSteps)
     return "'split' must divide the number of steps";
   if (schedule.getColumns() % (8 * schedule.getSplit()) != 0)
     return "'split' must leave each block a multiple of 8 columns";
@@ -200,8 +216,9 @@ std::optional<StringRef> GemmLayout::findFault() const {
   // ptxas wants each instruction to fit the registers that a thread starts
   // with.
   if (threads > maxThreads || registers < sums + 32 ||
-      consumerRegisters < slabs * sums + consumerOverhead +
-                              (problem.hasLongEpilogue ? 24 : 0) ||
+      consumerRegisters <
+          slabs * sums + consumerOverhead +
+              (problem.hasLongEpilogue || problem.patches ? 24 : 0) ||
       producerRegisters < countProducerRegisters())
     return "it needs too many registers";
   return std::nullopt;

@@ -16,18 +16,24 @@ static bool canBeInMemory(Value value) {
          (!isSplat(op) && !isa<YieldOp>(op->getBlock()->getTerminator()));
 }
 
-GemmOperands::GemmOperands(ContractOp op)
-    : shape(op), element(elementOf(op)),
+GemmOperands::GemmOperands(ContractOp op, bool slide)
+    : shape(op), patches(slide ? Patches::find(shape) : std::nullopt),
+      element(elementOf(op)),
       batches(shape.channels.getSize() / shape.siblings),
-      rows(shape.positions.getSize()), columns(shape.siblings), outer(1),
-      inner(llvm::product_of(op.getOver())),
+      rows(patches ? patches->getLineCount() : shape.positions.getSize()),
+      columns(shape.siblings), outer(1), inner(llvm::product_of(op.getOver())),
       lhs{op.getLhs(), op.getLhsMap(), rows},
       rhs{op.getRhs(), op.getRhsMap(), columns} {
-  lhs.bulk = findTiled(lhs);
+  if (!patches)
+    lhs.bulk = findTiled(lhs);
   if (std::optional<BulkAccess> windows =
-          lhs.bulk ? std::nullopt : BulkAccess::findIm2col(shape);
-      windows && canBeInMemory(windows->tensor)) {
+          lhs.bulk ? std::nullopt
+                   : BulkAccess::findIm2col(
+                         shape, patches ? ShapeRef(patches->grid)
+                                        : shape.positions.getExtents());
+      windows && canBeInMemory(windows->tensor))
     lhs.bulk = windows;
+  if (patches || (lhs.bulk && !lhs.bulk->steps.empty())) {
     outer = inner / op.getOver().back();
     inner = op.getOver().back();
     bundleGroups();
@@ -59,6 +65,10 @@ Index GemmOperands::getIndex(AffineExpr batch, AffineExpr row,
                              AffineExpr column, AffineExpr outerIndex,
                              AffineExpr innerIndex) const {
   Index index = getResultIndex(batch, row, column);
+  if (patches)
+    for (auto [dim, position] : llvm::zip_equal(
+             shape.positions.getDims(), delinearize(row, patches->grid)))
+      index[dim] = position;
   index.append(delinearize(outerIndex * inner + innerIndex,
                            ContractOp(shape.op).getOver()));
   return index;
@@ -77,7 +87,7 @@ GemmOperands::findTiled(const GemmOperand &operand) const {
     return std::nullopt;
   return BulkAccess::findTiled(
       view->source, {batches, operand.lines, outer, inner},
-      !element.isF32() && bundle == 1,
+      !element.isF32() && bundle == 1 && !patches,
       [&](IndexSpace &space, IndexRef at) -> AffineExpr {
         Index index = space.apply(operand.map, getIndex(operand, at));
         return space.isWithin(index, shapeOf(operand.value))
@@ -99,30 +109,36 @@ void GemmOperands::measure(GemmOperand &operand) const {
   operand.batchStride = strides[0];
   operand.lineStride = strides[1];
   operand.depthStride = strides[3];
-  operand.lineRun =
-      bundle > 1 ? 1 : measureRun(context, domain, 1, vector, offsetOf);
+  operand.lineRun = bundle > 1 || patches
+                        ? 1
+                        : measureRun(context, domain, 1, vector, offsetOf);
   operand.depthRun = measureRun(context, domain, 3, vector, offsetOf);
 }
 
-GemmProblem::GemmProblem(const Anchors &anchors)
-    : GemmOperands(anchors.contraction), result(anchors.result) {
+GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
+    : GemmOperands(anchors.contraction, slide), result(anchors.result) {
   MLIRContext *context = element.getContext();
   Value sums = shape.op->getResult(0);
   auto offsetOf = [&](IndexSpace &space, IndexRef at) {
     return traceResult(space, sums, getResultIndex(at[0], at[1], at[3]));
   };
-  Shape domain{batches, rows, 1, columns};
-  bulkResult =
-      BulkAccess::findTiled(result, domain, /*mayTranspose=*/false, offsetOf);
+  int64_t positions = shape.positions.getSize();
+  Shape domain{batches, positions, 1, columns};
+  if (result == anchors.results.front() && !patches)
+    bulkResult =
+        BulkAccess::findTiled(result, domain, /*mayTranspose=*/false, offsetOf);
   Shape strides = measureStrides(context, domain, offsetOf);
-  isRowsLast = rows > 1 && (columns == 1 || strides[1] < strides[3]);
+  isRowsLast = positions > 1 && (columns == 1 || strides[1] < strides[3]);
   int64_t vector =
       tile::vectorBytes / std::max<int64_t>(bytesOf(elementOf(result)), 2);
-  resultRun = measureRun(context, domain, isRowsLast ? 1 : 3, vector, offsetOf);
+  resultRun =
+      patches && isRowsLast
+          ? 1
+          : measureRun(context, domain, isRowsLast ? 1 : 3, vector, offsetOf);
 
   constexpr size_t maxColumnValues = 6;
   IndexSpace space(context);
-  AffineExpr row = space.addDim(std::max<int64_t>(rows, 2));
+  AffineExpr row = space.addDim(std::max<int64_t>(positions, 2));
   AffineExpr batch = space.addDim(batches);
   DenseMap<Value, Index> indices = mapEpilogue(
       space, sums, getResultIndex(batch, row, space.addDim(columns)));
@@ -141,7 +157,7 @@ GemmProblem::GemmProblem(const Anchors &anchors)
         columnValues.push_back(&operand);
     }
   hasLongEpilogue =
-      epilogueBytes > 0 ||
+      epilogueBytes > 0 || anchors.results.size() > 1 ||
       llvm::any_of(llvm::make_first_range(indices), [](Value value) {
         return !isa<ContractOp, View, AddOp, SubOp, MulOp, ReluOp, ClampOp,
                     CastOp>(value.getDefiningOp());

@@ -93,17 +93,20 @@ Attribute ferrule::chooseGenericSchedule(const Anchors &anchors) {
 /// The time of a direct kernel, in arbitrary units. A larger tile loads less
 /// for each product, but leaves fewer threads, and spreads their accesses.
 static double estimateTime(const Contraction &shape, int64_t channels,
-                           int64_t positions, bool isChannelsLast) {
+                           int64_t positions, int64_t lines,
+                           bool isChannelsLast) {
   int64_t taps = shape.taps.getSize();
   int64_t width = taps > 1 ? shape.taps.getExtents().back() : 1;
   int64_t groups = llvm::divideCeilSigned(channels, shape.siblings);
-  int64_t activations = groups * taps / width * (positions + width - 1);
+
+  int64_t sums = channels * positions * lines;
+  int64_t activations =
+      groups * (taps / width + lines - 1) * (positions + width - 1);
   int64_t vector = widestVector(shape.op->getResult(0),
                                 isChannelsLast ? channels : positions);
   int64_t spread = (isChannelsLast ? channels : positions) / vector;
-  int64_t registers = channels * positions + activations + channels * taps;
-  int64_t tiles = shape.channels.getSize() / channels *
-                  shape.positions.getSize() / positions;
+  int64_t registers = sums + activations + channels * taps;
+  int64_t tiles = shape.channels.getSize() * shape.positions.getSize() / sums;
 
   auto loads =
       static_cast<double>(activations * (3 + spread) +
@@ -111,8 +114,7 @@ static double estimateTime(const Contraction &shape, int64_t channels,
       static_cast<double>(vector);
   double work =
       static_cast<double>(shape.depth.getSize()) *
-          (2 * loads +
-           static_cast<double>(channels * positions * taps + activations)) +
+          (2 * loads + static_cast<double>(sums * taps + activations)) +
       80;
   return work * static_cast<double>(std::max(tiles, enoughThreads) *
                                     std::max<int64_t>(registers, 128));
@@ -121,21 +123,26 @@ static double estimateTime(const Contraction &shape, int64_t channels,
 void ferrule::listDirectSchedules(const Contraction &shape,
                                   Candidates &candidates) {
   bool isChannelsLast = areChannelsLast(shape);
-  // Windows overlap within a row of positions.
-  int64_t row = 1;
-  for (int64_t extent : shape.positions.getExtents())
-    row = extent > 1 ? extent : row;
+  // Windows overlap within an image.
+  int64_t length = shape.getLineLength();
+  ShapeRef extents = shape.positions.getExtents();
+  int64_t height = extents.size() > 1 && extents.back() == length &&
+                           shape.taps.getDims().size() > 1
+                       ? extents[extents.size() - 2]
+                       : 1;
   for (int64_t channels : llvm::seq_inclusive<int64_t>(1, 8))
-    for (int64_t positions : llvm::seq_inclusive<int64_t>(1, 8)) {
-      if (!shape.isTiledBy(channels) || row % positions != 0 ||
-          channels * positions > 32)
-        continue;
-      int64_t tiles = shape.channels.getSize() / channels *
-                      shape.positions.getSize() / positions;
-      candidates.push_back(
-          {DirectAttr::get(shape.op->getContext(),
-                           std::min<int64_t>(blockSizeFor(tiles), 128),
-                           channels, positions),
-           estimateTime(shape, channels, positions, isChannelsLast)});
-    }
+    for (int64_t positions : llvm::seq_inclusive<int64_t>(1, 8))
+      for (int64_t lines : {1, 2, 4, 7}) {
+        int64_t sums = channels * positions * lines;
+        if (!shape.isTiledBy(channels) || length % positions != 0 ||
+            height % lines != 0 ||
+            sums > (shape.depth.getSize() > 1 && isChannelsLast ? 32 : 64))
+          continue;
+        int64_t tiles = sizeOf(shape.op->getResult(0)) / sums;
+        candidates.push_back(
+            {DirectAttr::get(shape.op->getContext(),
+                             std::min<int64_t>(blockSizeFor(tiles), 128),
+                             channels, positions, lines),
+             estimateTime(shape, channels, positions, lines, isChannelsLast)});
+      }
 }

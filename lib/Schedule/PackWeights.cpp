@@ -71,16 +71,6 @@ private:
 };
 } // namespace
 
-static void dropUnusedInputs(FusionOp fusion) {
-  Block &body = *fusion.getBody();
-  eraseDeadOps(body);
-  for (unsigned index : llvm::reverse(llvm::seq(body.getNumArguments())))
-    if (body.getArgument(index).use_empty()) {
-      body.eraseArgument(index);
-      fusion.getInputsMutable().erase(index);
-    }
-}
-
 /// The prepared result of `packer` or, where layers share a weight, of an
 /// earlier fusion that packs it alike.
 static Value getPacked(OpBuilder &builder, FusionOp packer) {
@@ -91,7 +81,7 @@ static Value getPacked(OpBuilder &builder, FusionOp packer) {
       for (Operation *user : other->getUsers())
         if (isa<PreparedOp>(user) && user->isBeforeInBlock(packer))
           return user->getResult(0);
-  return PreparedOp::create(builder, packer.getLoc(), packer);
+  return PreparedOp::create(builder, packer.getLoc(), packer.getResult(0));
 }
 
 static void pack(FusionOp fusion, tile::StreamAttr schedule) {

@@ -33,6 +33,9 @@ Candidates ferrule::listSchedules(Block &body, bool strict) {
     GemmProblem problem(anchors);
     strict &= problem.element.isF32();
     listGemmSchedules(problem, strict, candidates);
+    if (GemmProblem sliding(anchors, /*slide=*/true);
+        sliding.patches && sliding.rows <= 2 * problem.rows)
+      listGemmSchedules(sliding, strict, candidates);
     llvm::erase_if(candidates, [&](Candidate candidate) {
       return strict &&
              problem.outer * problem.inner >
@@ -82,7 +85,12 @@ std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
           return "it is for a contraction alone";
         Contraction shape(anchors.contraction);
         if (!shape.isTiledBy(direct.getChannels()) ||
-            shape.positions.getSize() % direct.getPositions() != 0)
+            shape.positions.getSize() % direct.getPositions() != 0 ||
+            (direct.getLines() > 1 &&
+             (shape.getLineLength() % direct.getPositions() != 0 ||
+              shape.positions.getSize() / shape.getLineLength() %
+                      direct.getLines() !=
+                  0)))
           return "its tile must divide a group's channels and the positions";
         return std::nullopt;
       })
@@ -94,7 +102,8 @@ std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
       .Case([&](GemmAttr gemm) -> Fault {
         if (!anchors.contraction || anchors.rowOp)
           return "it is for a contraction alone";
-        return GemmLayout(GemmProblem(anchors), gemm).findFault();
+        return GemmLayout(GemmProblem(anchors, gemm.getSlide()), gemm)
+            .findFault();
       })
       .Default(Fault("it is not a schedule"));
 }

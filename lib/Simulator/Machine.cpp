@@ -70,7 +70,7 @@ Machine::Machine(std::span<const Device::Launch> launches, Stacks &stacks,
     Node &node = nodes[index];
     node.launch = &launches[index];
     if (launches.size() > 1)
-      node.edges = node.launch->info->edges;
+      node.edges = node.launch->edges;
     for (schema::Edge edge : node.edges)
       nodes[edge.launch()].hasEarlyFollower |= edge.early();
     const schema::KernelT &kernel = *node.launch->kernel->info;

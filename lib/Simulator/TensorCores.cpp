@@ -105,8 +105,7 @@ static void wgmma(float *sums, uint32_t count, uint32_t type,
   Thread &thread = self();
   auto describe = [&](const std::byte *address, size_t span, size_t panel) {
     size_t start = address - thread.block->shared.data();
-    // Only a step along the depth may start inside the pattern's eight lines.
-    if (start % (8 * span) >= (panel == 0 ? span : 1) || start % 32 != 0)
+    if (start % (panel == 0 ? 32 : 8 * span) != 0)
       fault("multiplies a matrix that is misaligned, for ", source);
     return Matrix{start, span, panel, static_cast<DType>(type), source};
   };

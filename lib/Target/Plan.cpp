@@ -5,6 +5,8 @@
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Target/Translate.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 using namespace mlir;
 using namespace ferrule;
 using plan::Storage;
@@ -54,9 +56,18 @@ private:
   void add(plan::BufferOp op);
   void add(plan::SequenceOp op);
 
+  using Edges = std::vector<schema::Edge>;
+  /// The launches with which some others start, and those with which they end.
+  struct Ends {
+    SmallVector<uint32_t> first, last;
+  };
+  Ends add(Block &block, const Edges &incoming, schema::SequenceT &sequence);
+  Ends add(plan::LoopOp op, const Edges &edges, schema::SequenceT &sequence);
+  Ends add(plan::LaunchOp op, const Edges &edges, schema::SequenceT &sequence);
+
   Program program;
   llvm::StringMap<uint32_t> kernels;
-  /// The index of each buffer and each launch in its list.
+  /// The index in its list of each buffer, and of each loop by its pass.
   DenseMap<Value, uint32_t> indices;
 };
 
@@ -71,6 +82,9 @@ void PlanTranslator::add(tile::FuncOp func) {
   kernel.threads = func.getThreads();
   kernel.cluster = func.getCluster();
   kernel.shared_bytes = func.getSharedBytes();
+  kernel.flops = func.getFlops();
+  if (std::optional<Type> factors = func.getFactors())
+    kernel.element = static_cast<uint8_t>(toDType(*factors));
   for (Type type : func.getBody()->getArgumentTypes())
     kernel.argument_bytes.push_back(toTensorType(type).getBytes());
 
@@ -102,23 +116,73 @@ void PlanTranslator::add(plan::BufferOp op) {
   buffer.offset = op.getOffset().value_or(0);
 }
 
+PlanTranslator::Ends PlanTranslator::add(plan::LaunchOp op, const Edges &edges,
+                                         schema::SequenceT &sequence) {
+  uint32_t index = sequence.launches.size();
+  schema::LaunchT &launch = append(sequence.launches);
+  launch.kernel = kernels.at(op.getKernel());
+  launch.label = describe(op.getLoc());
+  launch.reads = op.getReads().size();
+  launch.edges = edges;
+  for (Value memory : op.getArguments()) {
+    for (; auto slot = memory.getDefiningOp<plan::SlotOp>();
+         memory = slot.getSource())
+      launch.slots.emplace_back(
+          launch.arguments.size(),
+          slot.getPass() ? static_cast<int32_t>(indices.at(slot.getPass()))
+                         : -1,
+          slot.getShift(), slot.getRows(), slot.getRowBytes());
+    launch.arguments.push_back(indices.at(memory));
+  }
+  return {{index}, {index}};
+}
+
+PlanTranslator::Ends PlanTranslator::add(plan::LoopOp op, const Edges &edges,
+                                         schema::SequenceT &sequence) {
+  uint32_t index = indices[op.getBody()->getArgument(0)] =
+      sequence.loops.size();
+  uint32_t start = sequence.launches.size();
+  sequence.loops.emplace_back();
+  Ends ends = add(*op.getBody(), edges, sequence);
+  sequence.loops[index] = {
+      start, static_cast<uint32_t>(sequence.launches.size()), op.getCount()};
+  // A pass starts when the one before has ended.
+  for (uint32_t first : ends.first)
+    for (uint32_t last : ends.last)
+      if (Edges &own = sequence.launches[first]->edges; llvm::none_of(
+              own, [&](schema::Edge edge) { return edge.launch() == last; }))
+        own.emplace_back(last, op.getOverlapped());
+  return ends;
+}
+
+/// What follows nothing in `block` gets the `incoming` edges.
+PlanTranslator::Ends PlanTranslator::add(Block &block, const Edges &incoming,
+                                         schema::SequenceT &sequence) {
+  DenseMap<Value, Ends> events;
+  Ends all;
+  auto addNode = [&](auto op) {
+    Edges edges;
+    for (bool isEarly : {false, true})
+      for (Value event : isEarly ? op.getEarly() : op.getAfter())
+        for (uint32_t last : events.at(event).last)
+          edges.emplace_back(last, isEarly);
+    Ends ends = add(op, edges.empty() ? incoming : edges, sequence);
+    if (edges.empty())
+      all.first.append(ends.first);
+    if (op.getDone().use_empty())
+      all.last.append(ends.last);
+    events[op.getDone()] = ends;
+  };
+  for (Operation &op : block)
+    TypeSwitch<Operation *>(&op).Case<plan::LaunchOp, plan::LoopOp>(addNode);
+  return all;
+}
+
 void PlanTranslator::add(plan::SequenceOp op) {
   auto sequence = std::make_unique<schema::SequenceT>();
   sequence->workspace_bytes = measure(*op.getBody(), {Storage::Temporary});
   sequence->state_bytes = measure(*op.getBody(), {Storage::State});
-  for (plan::LaunchOp launchOp : op.getOps<plan::LaunchOp>()) {
-    indices[launchOp] = sequence->launches.size();
-    schema::LaunchT &launch = append(sequence->launches);
-    launch.kernel = kernels.at(launchOp.getKernel());
-    launch.label = describe(launchOp.getLoc());
-    for (plan::BufferOp buffer : launchOp.getBuffers())
-      launch.arguments.push_back(indices.at(buffer));
-    launch.reads = launchOp.getReads().size();
-    for (Value event : launchOp.getAfter())
-      launch.edges.emplace_back(indices.at(event), false);
-    for (Value event : launchOp.getEarly())
-      launch.edges.emplace_back(indices.at(event), true);
-  }
+  add(*op.getBody(), {}, *sequence);
   (op.getPhase() == plan::Phase::Run ? program.run : program.prepare) =
       std::move(sequence);
 }

@@ -1,4 +1,4 @@
-//===- Toolkit.cpp - The two parts of CUDA that the compiler uses ---------===//
+//===- Toolkit.cpp - The parts of CUDA that the tools use -----------------===//
 
 #include "ferrule/Target/Toolkit.h"
 
@@ -27,7 +27,7 @@ static SmallVector<std::string> listToolkits() {
 }
 
 static Expected<std::string> findInToolkit(StringRef name, StringRef variable,
-                                           StringRef relativePath) {
+                                           ArrayRef<StringRef> relativePaths) {
   if (std::optional<std::string> path = sys::Process::GetEnv(variable)) {
     if (sys::fs::is_regular_file(*path))
       return *path;
@@ -35,16 +35,23 @@ static Expected<std::string> findInToolkit(StringRef name, StringRef variable,
                              *path + "', which is not a file");
   }
   for (const std::string &root : listToolkits())
-    if (std::string path = root + "/" + relativePath.str();
-        sys::fs::exists(path))
-      return path;
+    for (StringRef relativePath : relativePaths)
+      if (std::string path = root + "/" + relativePath.str();
+          sys::fs::exists(path))
+        return path;
   return createStringError("cannot find " + name + ": install the CUDA " +
                            "Toolkit, or set CUDA_HOME or " + variable);
 }
 
 Expected<std::string> ferrule::findLibdevice() {
   return findInToolkit("libdevice", "FERRULE_LIBDEVICE",
-                       "nvvm/libdevice/libdevice.10.bc");
+                       {"nvvm/libdevice/libdevice.10.bc"});
+}
+
+Expected<std::string> ferrule::findCupti() {
+  return findInToolkit("CUPTI", "FERRULE_CUPTI",
+                       {"lib64/libcupti.so", "extras/CUPTI/lib64/libcupti.so",
+                        "lib64/libcupti.so.13", "lib/libcupti.so.13"});
 }
 
 namespace {
@@ -84,7 +91,7 @@ static uint32_t readFigure(StringRef report, StringRef unit) {
 /// Runs ptxas, and returns what it printed.
 static Expected<std::string> runPtxas(ArrayRef<StringRef> flags) {
   Expected<std::string> ptxas =
-      findInToolkit("ptxas", "FERRULE_PTXAS", "bin/ptxas");
+      findInToolkit("ptxas", "FERRULE_PTXAS", {"bin/ptxas"});
   if (!ptxas)
     return ptxas.takeError();
   TemporaryFile log;

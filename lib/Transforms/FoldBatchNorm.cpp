@@ -37,7 +37,8 @@ static Value scaleWeight(TensorBuilder &b, Operation *layer, Value weight,
 }
 
 template <typename Layer>
-static bool tryFold(BatchNormOp norm, const DenseSet<Value> &dependent) {
+static bool tryFold(BatchNormOp norm, const DenseSet<Value> &dependent,
+                    bool narrow) {
   auto layer = norm.getInput().getDefiningOp<Layer>();
   auto isFixed = [&](Operation *op) {
     return llvm::none_of(op->getOperands().drop_front(), [&](Value parameter) {
@@ -59,7 +60,7 @@ static bool tryFold(BatchNormOp norm, const DenseSet<Value> &dependent) {
 
   Type element = elementOf(layer);
   layer->setLoc(b.getFusedLoc({layer.getLoc(), norm.getLoc()}));
-  if (element.isF16()) {
+  if (element.isF16() || (element.isF32() && narrow)) {
     // A scaled weight could leave the narrow range of f16, so the result is
     // scaled instead.
     int64_t rank = rankOf(layer);
@@ -82,6 +83,8 @@ static bool tryFold(BatchNormOp norm, const DenseSet<Value> &dependent) {
 namespace {
 struct NetFoldBatchNorm
     : ferrule::impl::NetFoldBatchNormBase<NetFoldBatchNorm> {
+  using NetFoldBatchNormBase::NetFoldBatchNormBase;
+
   void runOnOperation() override {
     if (!getOperation().getBody().hasOneBlock())
       return;
@@ -89,8 +92,8 @@ struct NetFoldBatchNorm
     // Erase last, so that no new value takes the address of one in the set.
     SmallVector<BatchNormOp> folded;
     for (BatchNormOp norm : getOperation().getOps<BatchNormOp>())
-      if (tryFold<ConvOp>(norm, dependent) ||
-          tryFold<LinearOp>(norm, dependent))
+      if (tryFold<ConvOp>(norm, dependent, narrow) ||
+          tryFold<LinearOp>(norm, dependent, narrow))
         folded.push_back(norm);
     for (BatchNormOp norm : folded)
       norm.erase();

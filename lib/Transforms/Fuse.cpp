@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "dialects/Net/Epilogue.h"
+#include "dialects/Net/Loops.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
@@ -82,6 +83,17 @@ struct Access {
   int64_t copies = 1;
 };
 
+/// Whether several inputs of `concat` are too long to be inlined into its
+/// readers as well. One launch for the concat is then better than one for each.
+bool joinsLongOps(Operation *concat, const std::map<size_t, Access> &reads) {
+  return llvm::count_if(concat->getOperands(), [&](Value input) {
+           return input.hasOneUse() && input.getDefiningOp<Elementwise>() &&
+                  measureCode(input.getDefiningOp()) *
+                          reads.begin()->second.copies >=
+                      maxInlinedCode;
+         }) > 1;
+}
+
 class Partition {
 public:
   Partition(Block &body, bool isolate);
@@ -96,6 +108,7 @@ private:
   SmallVector<Operation *> collectFusion(Operation *root);
 
   Block &body;
+  LoopNest nest;
   SmallVector<Operation *> ops;
   DenseMap<Operation *, size_t> positions;
   /// The root of each op that belongs to exactly one fusion by right: roots
@@ -111,7 +124,7 @@ private:
 
 } // namespace
 
-Partition::Partition(Block &body, bool isolate) : body(body) {
+Partition::Partition(Block &body, bool isolate) : body(body), nest(body) {
   for (Operation &op : body) {
     positions.try_emplace(&op, positions.size());
     if (isPointwise(&op) || isAnchor(&op))
@@ -153,7 +166,8 @@ void Partition::growEpilogue(Operation *anchor) {
     for (Operation *user : epilogue.getOps().back()->getUsers())
       readers[positions[user]] = user;
     Operation *next = readers.extract(readers.begin()).mapped();
-    if (roots.contains(next) || !epilogue.accepts(next) ||
+    if (roots.contains(next) || isa<SliceOp>(next) || !epilogue.accepts(next) ||
+        nest.getLoop(next) != nest.getLoop(anchor) ||
         (isa<RowOp>(next) &&
          !canFinish(cast<ContractOp>(anchor), cast<RowOp>(next))))
       break;
@@ -220,13 +234,26 @@ bool Partition::isWorthInlining(Operation *op,
       return false;
   if (isa<View>(op))
     return true;
+  // Work from before a loop would be done again in each pass.
+  if (!isa<ConcatOp>(op) && llvm::any_of(reads, [&](const auto &read) {
+        return nest.getLoop(read.second.root) != nest.getLoop(op);
+      }))
+    return false;
   // Each access is a copy of the code, so these limits also keep a chain of
   // diamonds from growing exponentially.
   if (isa<ConcatOp>(op))
-    return reads.size() <= 4;
+    return reads.size() <= 4 && !joinsLongOps(op, reads);
   auto size = static_cast<double>(sizeOf(op->getResult(0)));
-  return reads.size() == 1 &&
-         reads.begin()->second.evaluations <= std::max(size, freeEvaluations);
+  double evaluations = 0;
+  for (const Access &read : llvm::make_second_range(reads))
+    evaluations += read.evaluations;
+  // An op on inputs alone starts a chain, so two copies of it cannot multiply.
+  bool mayRepeat =
+      elementOf(op->getResult(0)).isF32() && reads.size() == 2 &&
+      reads.begin()->second.root == reads.rbegin()->second.root &&
+      llvm::all_of(llvm::map_range(op->getOperands(), skipViews), isInMemory);
+  return (reads.size() == 1 || mayRepeat) &&
+         evaluations <= std::max(size, freeEvaluations);
 }
 
 void Partition::placeProducers(bool isolate) {
@@ -276,9 +303,10 @@ void Partition::buildFusions() {
     OpBuilder builder(op);
     FusionOp fusion = buildFusion(builder, collectFusion(op), op->getResult(0));
     // A splat that must be stored for one reader stays free for the others.
-    op->getResult(0).replaceUsesWithIf(fusion, [&](OpOperand &use) {
-      return !isSplat(op) || !accesses.contains(use.getOwner());
-    });
+    op->getResult(0).replaceUsesWithIf(
+        fusion.getResult(0), [&](OpOperand &use) {
+          return !isSplat(op) || !accesses.contains(use.getOwner());
+        });
   }
 }
 
@@ -292,8 +320,7 @@ struct NetFuse : ferrule::impl::NetFuseBase<NetFuse> {
     Block &body = getOperation().front();
     eraseDeadOps(body);
     for (Operation &op : body.without_terminator())
-      if (!isPointwise(&op) && !isAnchor(&op) &&
-          !isa<WeightOp, ConstantOp, PreparedOp, StoredOp, FusionOp>(op)) {
+      if (!isPointwise(&op) && !isAnchor(&op) && !isInMemory(op.getResult(0))) {
         op.emitOpError("is not a general form; run --net-generalize first");
         return signalPassFailure();
       }
@@ -305,7 +332,7 @@ struct NetFuse : ferrule::impl::NetFuseBase<NetFuse> {
     OpBuilder builder(body.getTerminator());
     for (OpOperand &output : body.getTerminator()->getOpOperands())
       if (!hasOwnFusion(output))
-        output.set(buildFusion(builder, {}, output.get()));
+        output.set(buildFusion(builder, {}, output.get()).getResult(0));
   }
 };
 } // namespace

@@ -6,17 +6,45 @@
 
 using namespace mlir;
 using namespace ferrule;
+using namespace ferrule::net;
 
-net::FusionOp ferrule::buildFusion(OpBuilder &builder,
-                                   ArrayRef<Operation *> ops, Value result) {
+Value ferrule::skipViews(Value value) {
+  while (auto view = value.getDefiningOp<View>())
+    value = view->getOperand(0);
+  return value;
+}
+
+bool ferrule::isInMemory(Value value) {
+  Operation *op = value.getDefiningOp();
+  return !op || isa<WeightOp, ConstantOp, PreparedOp, StoredOp, FusionOp,
+                    EnterOp, EachOp, LeaveOp>(op);
+}
+
+Operation *ferrule::findSuccessor(Value value) {
+  Operation *user = value.hasOneUse() ? *value.user_begin() : nullptr;
+  return isa_and_present<Elementwise, ReshapeOp, TransposeOp, RowOp, StoredOp>(
+             user)
+             ? user
+             : nullptr;
+}
+
+bool ferrule::leadsToRowOp(ContractOp op) {
+  Operation *next = op;
+  while (next && !isa<RowOp, StoredOp>(next))
+    next = findSuccessor(next->getResult(0));
+  return isa_and_present<RowOp>(next);
+}
+
+FusionOp ferrule::buildFusion(OpBuilder &builder, ArrayRef<Operation *> ops,
+                              Value result) {
   // The fusion is located at all that it computes, for labels and errors.
   SmallVector<Location> locations;
   for (Operation *op : ops)
-    if (!net::isSplat(op))
+    if (!isSplat(op))
       locations.push_back(op->getLoc());
   locations.push_back(result.getLoc());
-  auto fusion = net::FusionOp::create(builder, builder.getFusedLoc(locations),
-                                      result.getType(), ValueRange(), nullptr);
+  auto fusion = FusionOp::create(builder, builder.getFusedLoc(locations),
+                                 result.getType(), ValueRange(), nullptr);
 
   OpBuilder::InsertionGuard guard(builder);
   Block *body = builder.createBlock(&fusion.getRegion());
@@ -32,14 +60,24 @@ net::FusionOp ferrule::buildFusion(OpBuilder &builder,
     builder.clone(*op, inside);
   }
   import(result);
-  net::YieldOp::create(builder, result.getLoc(), inside.lookup(result));
+  YieldOp::create(builder, result.getLoc(), inside.lookup(result));
   return fusion;
 }
 
+void ferrule::dropUnusedInputs(FusionOp fusion) {
+  Block &body = *fusion.getBody();
+  eraseDeadOps(body);
+  for (unsigned index : llvm::reverse(llvm::seq(body.getNumArguments())))
+    if (body.getArgument(index).use_empty()) {
+      body.eraseArgument(index);
+      fusion.getInputsMutable().erase(index);
+    }
+}
+
 bool ferrule::hasOwnFusion(OpOperand &output) {
-  return output.get().getDefiningOp<net::FusionOp>() &&
+  return output.get().getDefiningOp<FusionOp>() &&
          llvm::none_of(output.get().getUses(), [&](OpOperand &use) {
-           return isa<net::PreparedOp>(use.getOwner()) ||
+           return isa<PreparedOp>(use.getOwner()) ||
                   (use.getOwner() == output.getOwner() &&
                    use.getOperandNumber() < output.getOperandNumber());
          });

@@ -12,7 +12,16 @@ namespace ferrule {
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
 
-static bool overlap(BufferOp a, BufferOp b) {
+static bool overlap(Value first, Value second) {
+  auto slot = first.getDefiningOp<SlotOp>();
+  auto other = second.getDefiningOp<SlotOp>();
+  if (slot && other && slot.getSource() == other.getSource() &&
+      slot.getPass() == other.getPass())
+    return slot.getShift() % slot.getRows() ==
+           other.getShift() % slot.getRows();
+
+  BufferOp a = getBuffer(first);
+  BufferOp b = getBuffer(second);
   if (a == b)
     return true;
   std::optional<uint64_t> aStart = a.getOffset();
@@ -21,32 +30,60 @@ static bool overlap(BufferOp a, BufferOp b) {
          *aStart < *bStart + b.getBytes() && *bStart < *aStart + a.getBytes();
 }
 
-/// Whether `writer` writes any byte that `other` reads or writes.
-static bool disturbs(LaunchOp writer, LaunchOp other) {
-  for (BufferOp used : other.getBuffers())
-    for (Value written : writer.getWrites())
-      if (overlap(written.getDefiningOp<BufferOp>(), used))
-        return true;
-  return false;
+namespace {
+/// A launch or a loop, with the memory that it uses.
+struct Node {
+  explicit Node(Operation *op) : op(op) {
+    op->walk([&](LaunchOp launch) {
+      llvm::append_range(used, launch.getArguments());
+      llvm::append_range(written, launch.getWrites());
+    });
+  }
+
+  /// Whether it writes any byte that `other` reads or writes.
+  bool disturbs(const Node &other) const {
+    return llvm::any_of(written, [&](Value own) {
+      return llvm::any_of(other.used,
+                          [&](Value theirs) { return overlap(own, theirs); });
+    });
+  }
+
+  Operation *op;
+  SmallVector<Value> used, written;
+};
+} // namespace
+
+template <typename Op>
+static void setEdges(Op op, ValueRange edges, bool early) {
+  op.getAfterMutable().assign(early ? ValueRange() : edges);
+  op.getEarlyMutable().assign(early ? edges : ValueRange());
 }
 
-static void order(SequenceOp sequence, bool early) {
-  auto launches = llvm::to_vector(sequence.getOps<LaunchOp>());
-  SmallVector<BitVector> ancestors(launches.size(), BitVector(launches.size()));
-  for (auto [index, launch] : llvm::enumerate(launches)) {
+static void order(Block &block, bool early) {
+  SmallVector<Node, 0> nodes;
+  for (Operation &op : block)
+    if (isa<LaunchOp, LoopOp>(op))
+      nodes.emplace_back(&op);
+  SmallVector<BitVector> ancestors(nodes.size(), BitVector(nodes.size()));
+  for (auto [index, node] : llvm::enumerate(nodes)) {
     // Going from the latest back finds implied edges already covered.
     SmallVector<Value> edges;
     for (size_t before : llvm::reverse(llvm::seq(index))) {
-      LaunchOp other = launches[before];
+      const Node &other = nodes[before];
       if (ancestors[index].test(before) ||
-          !(disturbs(other, launch) || disturbs(launch, other)))
+          !(other.disturbs(node) || node.disturbs(other)))
         continue;
-      edges.insert(edges.begin(), other.getDone());
+      edges.insert(edges.begin(), other.op->getResult(0));
       ancestors[index] |= ancestors[before];
       ancestors[index].set(before);
     }
-    launch.getAfterMutable().assign(early ? ValueRange() : ValueRange(edges));
-    launch.getEarlyMutable().assign(early ? ValueRange(edges) : ValueRange());
+    if (auto loop = dyn_cast<LoopOp>(node.op)) {
+      setEdges(loop, edges, early);
+      loop.setOverlapped(early);
+      order(*loop.getBody(), early);
+    } else {
+      setEdges(cast<LaunchOp>(node.op), edges, early);
+    }
   }
 }
 
@@ -56,7 +93,7 @@ struct PlanOrder : ferrule::impl::PlanOrderBase<PlanOrder> {
 
   void runOnOperation() override {
     for (SequenceOp sequence : getOperation().getOps<SequenceOp>())
-      order(sequence, early && sequence.getPhase() == Phase::Run);
+      order(*sequence.getBody(), early && sequence.getPhase() == Phase::Run);
   }
 };
 } // namespace

@@ -64,11 +64,12 @@ static OwningOpRef<ModuleOp> isolate(FusionOp fusion) {
     else
       own = body->addArgument(operand.getType(), b.getLoc());
     operands.map(operand, number == 0 && operand.getDefiningOp<FusionOp>()
-                              ? buildFusion(b, {}, own)
+                              ? buildFusion(b, {}, own).getResult(0)
                               : own);
   }
   func::ReturnOp::create(b, b.clone(*fusion, operands)->getResults());
-  model.setType(b.getFunctionType(body->getArgumentTypes(), fusion.getType()));
+  model.setType(
+      b.getFunctionType(body->getArgumentTypes(), fusion.getResultTypes()));
   return module;
 }
 
@@ -100,7 +101,7 @@ TestBench::TestBench(const Track &track, FusionOp fusion,
               .gpuCode = track.isSimulated ? CompileOptions::GpuCode::None
                                            : CompileOptions::GpuCode::Cubin,
               .forSimulator = track.isSimulated},
-      module(isolate(fusion)), resultType(toTensorType(fusion.getType())),
+      module(isolate(fusion)), resultType(toTensorType(fusion.getType(0))),
       expected(device->allocate(resultType.getBytes())),
       actual(device->allocate(resultType.getBytes())) {
   drawData();
@@ -108,7 +109,7 @@ TestBench::TestBench(const Track &track, FusionOp fusion,
   Attribute plain =
       anchors.rowOp
           ? listSchedules(*fusion.getBody(), /*strict=*/true).front().schedule
-          : tile::DirectAttr::get(fusion.getContext(), 128, 1, 1);
+          : tile::DirectAttr::get(fusion.getContext(), 128, 1, 1, 1);
   std::unique_ptr<Instance> instance = load(require(compile(plain)), *expected);
   instance->launch();
   device->synchronize();

@@ -198,10 +198,10 @@ void ferrule::tune(ModuleOp module, const Track &track,
     *tuning.progress << "tuning " << number + 1 << "/" << open.size() << ", "
                      << describe(fusion.getLoc()) << ": ";
     TestBench bench(track, fusion, options);
-    Search search(
-        bench, fusion.getLoc(),
-        listSchedules(*fusion.getBody(), options.getPipelineOptions().strict),
-        tuning, deadline);
+    Search search(bench, fusion.getLoc(),
+                  listSchedules(*fusion.getBody(),
+                                options.getPipelineOptions().isStrict()),
+                  tuning, deadline);
     const Contender *winner = search.run();
     if (!winner) {
       *tuning.progress << "left untuned\n";

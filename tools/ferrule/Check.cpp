@@ -61,14 +61,17 @@ static double chooseBound(func::FuncOp model, const Program &program) {
 
   double bound = 0;
   auto allow = [&](Bounds bounds) {
-    bound = std::max(bound, program.run->launches.size() == 1 ? bounds.fused
-                                                              : bounds.network);
+    bound = std::max(bound, program.run->launches.size() == 1 &&
+                                    program.run->loops.empty()
+                                ? bounds.fused
+                                : bounds.network);
   };
   allow(f32);
   model.walk([&](Operation *op) {
-    if (program.precision == schema::Precision::TF32 &&
-        isa<net::ConvOp, net::MatmulOp, net::LinearOp, net::ContractOp>(op))
-      allow(tf32);
+    // In the order of `Precision`.
+    constexpr std::array products{tf32, f32, f16, bf16};
+    if (isa<net::ConvOp, net::MatmulOp, net::LinearOp, net::ContractOp>(op))
+      allow(products.at(static_cast<size_t>(program.precision)));
     for (Type element : llvm::map_range(op->getResults(), net::elementOf))
       if (element.isF16() || element.isBF16())
         allow(element.isF16() ? f16 : bf16);
@@ -85,11 +88,12 @@ static OwningOpRef<ModuleOp> cutAfter(func::FuncOp model, size_t count) {
   Operation &next = *std::next(body.begin(), static_cast<ptrdiff_t>(count));
   SmallVector<Value> live;
   for (Operation &op : llvm::make_range(body.begin(), next.getIterator()))
-    if (op.getNumOperands() > 0 &&
-        llvm::any_of(op.getUsers(), [&](Operation *user) {
-          return !user->isBeforeInBlock(&next);
-        }))
-      live.push_back(op.getResult(0));
+    for (Value result : op.getResults())
+      if (op.getNumOperands() > 0 &&
+          llvm::any_of(result.getUsers(), [&](Operation *user) {
+            return !body.findAncestorOpInBlock(*user)->isBeforeInBlock(&next);
+          }))
+        live.push_back(result);
   if (live.empty())
     return nullptr;
 

@@ -23,13 +23,17 @@ struct Options {
   std::optional<Stage> emit;
   bool randomWeights = false, strip = false, stats = false;
 
-  // run and bench
+  // run, bench and profile
   DeviceKind device = DeviceKind::Auto;
   std::vector<std::string> inputs;
   std::string outputFolder;
   bool check = false, useGraph = true;
   std::optional<double> tolerance;
   unsigned steps = 1;
+
+  // profile
+  unsigned warmup = 0, top = 0;
+  std::string traceFile;
 
   // fuzz
   unsigned count = 0;
@@ -44,6 +48,7 @@ struct Options {
 void compileCommand(const Options &options);
 void runCommand(const Options &options);
 void benchCommand(const Options &options);
+void profileCommand(const Options &options);
 void inspectCommand(const Options &options);
 void fuzzCommand(const Options &options);
 void cacheCommand(const Options &options);

@@ -1,10 +1,10 @@
 //===- Inspect.cpp - ferrule inspect --------------------------------------===//
 
 #include "Commands.h"
+#include "Json.h"
 #include "ModelFile.h"
 
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/JSON.h"
 
 using namespace ferrule;
 using namespace ferrule::driver;
@@ -17,29 +17,25 @@ constexpr std::array<std::pair<const char *, Storage>, 3> roles{
      {"outputs", Storage::Output},
      {"weights", Storage::Weight}}};
 
-/// Names come from the model, and need not be valid UTF-8.
-static json::Value text(const std::string &name) {
-  return json::isUTF8(name) ? name : json::fixUTF8(name);
-}
-
 static json::Array toJson(const Program &program,
                           const schema::SequenceT &sequence) {
   json::Array launches;
-  for (const auto &launch : sequence.launches) {
+  for (auto [index, launch] : llvm::enumerate(sequence.launches)) {
     json::Array edges;
     for (schema::Edge edge : launch->edges)
       edges.push_back(
           json::Object{{"launch", edge.launch()}, {"early", edge.early()}});
     launches.push_back(
-        json::Object{{"kernel", text(program.kernels[launch->kernel]->name)},
-                     {"label", text(launch->label)},
+        json::Object{{"kernel", toText(program.kernels[launch->kernel]->name)},
+                     {"label", toText(launch->label)},
+                     {"passes", countPasses(sequence, index)},
                      {"after", std::move(edges)}});
   }
   return launches;
 }
 
 static json::Value toJson(const Program &program) {
-  json::Object report{{"target", text(program.target)},
+  json::Object report{{"target", toText(program.target)},
                       {"launches", toJson(program, *program.run)},
                       {"prepare_launches", toJson(program, *program.prepare)},
                       {"workspace_bytes", program.run->workspace_bytes},
@@ -49,15 +45,15 @@ static json::Value toJson(const Program &program) {
     json::Array tensors;
     for (const schema::BufferT *buffer : getBuffers(program, role))
       tensors.push_back(
-          json::Object{{"name", text(buffer->name)},
+          json::Object{{"name", toText(buffer->name)},
                        {"dtype", getName(getType(*buffer).element)},
                        {"shape", buffer->shape}});
     report[key] = std::move(tensors);
   }
   json::Array kernels;
   for (const auto &kernel : program.kernels)
-    kernels.push_back(json::Object{{"name", text(kernel->name)},
-                                   {"family", text(kernel->family)},
+    kernels.push_back(json::Object{{"name", toText(kernel->name)},
+                                   {"family", toText(kernel->family)},
                                    {"blocks", kernel->blocks},
                                    {"threads", kernel->threads},
                                    {"cluster", kernel->cluster},
@@ -92,6 +88,8 @@ static void printText(const Program &program, llvm::raw_ostream &out) {
     for (auto [index, launch] : llvm::enumerate(sequence->launches)) {
       out << formatv("  {0}: {1} ({2})", index,
                      program.kernels[launch->kernel]->name, launch->label);
+      if (uint64_t passes = countPasses(*sequence, index); passes > 1)
+        out << ", " << passes << " passes";
       for (schema::Edge edge : launch->edges)
         out << (edge.early() ? ", overlaps " : ", after ") << edge.launch();
       out << "\n";

@@ -117,8 +117,8 @@ std::vector<Port> ModelFile::getSourcePorts(Storage role) const {
     for (OpOperand &output : func.front().back().getOpOperands())
       add(net::getOutputName(func, output.getOperandNumber()), output.get());
   else
-    for (net::WeightOp weight : func.getOps<net::WeightOp>())
-      add(weight.getName().str(), weight);
+    func.walk(
+        [&](net::WeightOp weight) { add(weight.getName().str(), weight); });
   return ports;
 }
 

@@ -8,6 +8,7 @@
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InterleavedRange.h"
+#include "llvm/Support/Parallel.h"
 #include "llvm/Support/WithColor.h"
 #include "llvm/Support/xxhash.h"
 
@@ -19,7 +20,8 @@ using schema::Storage;
 
 /// Values of the size that training would leave: the signal neither dies nor
 /// explodes through layers. They depend only on the seed and the port.
-static Tensor draw(const Port &port, Storage role, uint64_t seed) {
+static void draw(const Port &port, Storage role, uint64_t seed,
+                 Tensor &tensor) {
   std::mt19937_64 random(seed ^ llvm::xxh3_64bits(port.name));
   const std::vector<int64_t> &shape = port.type.shape;
   double spread = 1;
@@ -28,24 +30,35 @@ static Tensor draw(const Port &port, Storage role, uint64_t seed) {
 
   std::normal_distribution<double> normal(0, spread);
   std::uniform_real_distribution<double> variance(0.5, 2);
-  std::vector<double> values(port.type.getSize());
-  for (double &value : values) {
-    value = port.isVariance ? variance(random) : normal(random);
-    if (port.type.element == DType::Bool)
-      value = std::max(value, 0.0);
+  constexpr size_t batch = 1 << 16;
+  auto next = tensor.data.begin();
+  for (size_t left = port.type.getSize(); left > 0;
+       left -= std::min(left, batch)) {
+    std::vector<double> values(std::min(left, batch));
+    for (double &value : values) {
+      value = port.isVariance ? variance(random) : normal(random);
+      if (port.type.element == DType::Bool)
+        value = std::max(value, 0.0);
+    }
+    next = llvm::copy(
+        Tensor({port.type.element, {std::ssize(values)}}, values).data, next);
   }
-  return {port.type, values};
 }
 
 /// Adds whatever `tensors` lacks, and says so.
 static void drawMissing(NamedTensors &tensors, const std::vector<Port> &ports,
                         Storage role, uint64_t seed) {
   std::vector<std::string> names;
+  std::vector<std::pair<const Port *, Tensor *>> missing;
   for (const Port &port : ports)
-    if (!tensors.contains(port.name)) {
-      tensors.emplace(port.name, draw(port, role, seed));
+    if (auto [entry, isNew] = tensors.try_emplace(port.name, port.type);
+        isNew) {
+      missing.emplace_back(&port, &entry->second);
       names.push_back(port.name);
     }
+  llvm::parallelForEach(missing, [&](auto entry) {
+    draw(*entry.first, role, seed, *entry.second);
+  });
   if (names.empty())
     return;
   constexpr size_t shown = 4;

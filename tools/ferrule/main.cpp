@@ -21,16 +21,19 @@ struct Flags {
   cl::SubCommand compile{"compile", "Compile a model to an artifact"};
   cl::SubCommand run{"run", "Run a model, and check it if asked to"};
   cl::SubCommand bench{"bench", "Time a model on the GPU"};
+  cl::SubCommand profile{"profile",
+                         "Show where a model's time on the GPU goes"};
   cl::SubCommand inspect{"inspect", "Describe a model's tensors and kernels"};
   cl::SubCommand fuzz{"fuzz",
                       "Check random programs, or MODEL, launch by launch"};
   cl::SubCommand cache{"cache", "Show or clear the kernel cache"};
-  cl::SubCommandGroup all{&compile, &run, &bench, &inspect, &fuzz};
-  cl::SubCommandGroup compiling{&compile, &run, &bench, &inspect};
+  cl::SubCommandGroup all{&compile, &run, &bench, &profile, &inspect, &fuzz};
+  cl::SubCommandGroup compiling{&compile, &run, &bench, &profile, &inspect};
   cl::SubCommandGroup onAnyDevice{&run, &fuzz};
-  cl::SubCommandGroup writing{&run, &bench, &fuzz};
-  cl::SubCommandGroup running{&run, &bench};
-  cl::SubCommandGroup reporting{&bench, &inspect, &fuzz, &cache};
+  cl::SubCommandGroup writing{&run, &bench, &profile, &fuzz};
+  cl::SubCommandGroup running{&run, &bench, &profile};
+  cl::SubCommandGroup stepping{&run, &profile};
+  cl::SubCommandGroup reporting{&bench, &profile, &inspect, &fuzz, &cache};
 
   cl::opt<std::string> model{cl::Positional, cl::sub(all), cl::desc("MODEL")};
   cl::opt<std::string> weights{"weights", cl::sub(compiling),
@@ -46,7 +49,11 @@ struct Flags {
       "precision", cl::sub(compiling), cl::desc("How f32 is multiplied"),
       cl::values(clEnumValN(schema::Precision::TF32, "tf32",
                             "Contractions may use TF32 (default)"),
-                 clEnumValN(schema::Precision::Strict, "strict", "True f32"))};
+                 clEnumValN(schema::Precision::Strict, "strict", "True f32"),
+                 clEnumValN(schema::Precision::F16, "f16",
+                            "Store and multiply in f16"),
+                 clEnumValN(schema::Precision::BF16, "bf16",
+                            "Store and multiply in bf16"))};
   cl::opt<bool> noFusion{"no-fusion", cl::sub(compiling),
                          cl::desc("Give each op a kernel of its own")};
 
@@ -90,8 +97,8 @@ struct Flags {
                  clEnumValN(DeviceKind::Simulator, "sim", "The simulator"),
                  clEnumValN(DeviceKind::Reference, "reference",
                             "The float64 interpreter"))};
-  cl::opt<unsigned> steps{"steps", cl::sub(run), cl::init(1),
-                          cl::desc("How often to replay")};
+  cl::opt<unsigned> steps{"steps", cl::sub(stepping), cl::init(1),
+                          cl::desc("How often to replay (profile: 10)")};
   cl::list<std::string> inputs{"input", cl::sub(running),
                                cl::value_desc("NAME=FILE.npy"),
                                cl::desc("An input")};
@@ -104,6 +111,13 @@ struct Flags {
                             cl::desc("The relative error that --check allows")};
   cl::opt<bool> noGraph{"no-graph", cl::sub(running),
                         cl::desc("Launch the kernels one by one")};
+
+  cl::opt<unsigned> warmup{"warmup", cl::sub(profile), cl::init(3),
+                           cl::desc("The steps before those that count")};
+  cl::opt<unsigned> top{"top", cl::sub(profile), cl::init(10),
+                        cl::desc("How many kernels to list")};
+  cl::opt<std::string> trace{"trace", cl::sub(profile), cl::value_desc("file"),
+                             cl::desc("Write a Chrome trace, for Perfetto")};
 
   cl::opt<unsigned> count{"count", cl::sub(fuzz), cl::init(100),
                           cl::desc("How many programs, from --seed on")};
@@ -163,14 +177,17 @@ Options Flags::getOptions() const {
   options.randomWeights = randomWeights;
   options.strip = strip;
   options.stats = stats;
-  options.device = bench ? DeviceKind::Cuda : device;
+  options.device = bench || profile ? DeviceKind::Cuda : device;
   options.inputs.assign(inputs.begin(), inputs.end());
   options.outputFolder = outputFolder;
   options.check = check;
   options.useGraph = !noGraph;
   if (tolerance.getNumOccurrences() > 0)
     options.tolerance = tolerance;
-  options.steps = steps;
+  options.steps = profile && steps.getNumOccurrences() == 0 ? 10 : steps;
+  options.warmup = warmup;
+  options.top = top;
+  options.traceFile = trace;
   options.count = count;
   options.cacheAction =
       cacheAction == "clear" ? CacheAction::Clear : CacheAction::Info;
@@ -236,13 +253,15 @@ static void dispatch(int argc, char **argv) {
   for (auto [chosen, command] : {std::pair{&flags.compile, &compileCommand},
                                  {&flags.run, runCommand},
                                  {&flags.bench, benchCommand},
+                                 {&flags.profile, profileCommand},
                                  {&flags.inspect, inspectCommand},
                                  {&flags.fuzz, fuzzCommand},
                                  {&flags.cache, cacheCommand}})
     if (*chosen)
       return run(*command, flags);
-  throw Error(FERRULE_INVALID_ARGUMENT,
-              "name a command: compile, run, bench, inspect, fuzz or cache");
+  throw Error(
+      FERRULE_INVALID_ARGUMENT,
+      "name a command: compile, run, bench, profile, inspect, fuzz or cache");
 }
 
 int main(int argc, char **argv) {

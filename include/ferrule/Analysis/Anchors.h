@@ -14,15 +14,25 @@ struct Anchors {
 
   net::ContractOp contraction;
   net::RowOp rowOp;
+  mlir::ValueRange results;
+  /// The value whose layout a schedule follows: the first result or, if that
+  /// takes a slice of the anchor, what is sliced.
   mlir::Value result;
 };
+
+/// Uses that lead from `from` to `to`, through an epilogue.
+llvm::SmallVector<mlir::OpOperand *> findPath(mlir::Value from, mlir::Value to);
+
+/// The index of what `use`'s op, which is no slice, makes of element `index`.
+net::Index passThrough(IndexSpace &space, mlir::OpOperand &use,
+                       net::IndexRef index);
 
 /// The index in `to` of the element that an epilogue computes from element
 /// `index` of `from`.
 net::Index pushIndex(IndexSpace &space, mlir::Value from, net::IndexRef index,
                      mlir::Value to);
 
-/// The same for every value in the epilogue of `anchor`.
+/// The same for every value in the epilogue of `anchor`, up to any slice.
 llvm::DenseMap<mlir::Value, net::Index>
 mapEpilogue(IndexSpace &space, mlir::Value anchor, net::IndexRef index);
 
@@ -65,6 +75,9 @@ struct Contraction {
 
   /// Whether each weight is used so seldom that reading it is the main cost.
   bool hasFewPositions() const { return positions.getSize() <= 64; }
+
+  /// The positions in one line of an image: the last extent above 1.
+  int64_t getLineLength() const;
 
   /// Whether tiles of `count` channels hold whole groups, or lie within one.
   bool isTiledBy(int64_t count) const {

@@ -26,6 +26,20 @@ const schema::BufferT &findBuffer(const Program &program,
                                   schema::Storage storage,
                                   std::string_view name);
 
+/// One run of a launch.
+struct Step {
+  uint32_t launch;
+  /// How far each argument lies into its buffer, in bytes.
+  std::vector<uint64_t> offsets;
+  /// These name steps, not launches.
+  std::vector<schema::Edge> edges;
+};
+
+/// The launches of `sequence`, with its loops written out.
+std::vector<Step> unroll(const schema::SequenceT &sequence);
+/// How often a run of `sequence` runs one of its launches.
+uint64_t countPasses(const schema::SequenceT &sequence, size_t launch);
+
 class Artifact {
 public:
   static constexpr uint32_t formatVersion = 1;

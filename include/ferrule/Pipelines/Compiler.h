@@ -11,9 +11,7 @@
 namespace ferrule {
 
 struct CompileOptions {
-  PipelineOptions getPipelineOptions() const {
-    return {fuse, precision == schema::Precision::Strict};
-  }
+  PipelineOptions getPipelineOptions() const { return {fuse, precision}; }
 
   /// The key of `subject`, with all else that shapes a kernel.
   Cache::Key getKey(Cache::Kind kind, llvm::StringRef toolkit,

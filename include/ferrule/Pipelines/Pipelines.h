@@ -3,6 +3,8 @@
 #ifndef FERRULE_PIPELINES_PIPELINES_H
 #define FERRULE_PIPELINES_PIPELINES_H
 
+#include "ferrule/Artifact/Artifact_generated.h"
+
 #include "mlir/Pass/PassManager.h"
 
 namespace ferrule {
@@ -23,9 +25,12 @@ void registerDialects(mlir::DialectRegistry &registry);
 void registerPasses();
 
 struct PipelineOptions {
+  /// Whether f32 is never multiplied in TF32. That goes for what is left in f32
+  /// under a 16-bit precision too.
+  bool isStrict() const { return precision != schema::Precision::TF32; }
+
   bool fuse = true;
-  /// Whether f32 is never multiplied in TF32.
-  bool strict = false;
+  schema::Precision precision = schema::Precision::TF32;
 };
 
 /// Adds the passes of the stages from `first` to `last`.

@@ -29,11 +29,12 @@ public:
     const schema::KernelT *info = nullptr;
   };
 
-  /// A launch of the plan, with its arguments resolved.
+  /// A step of the plan, with its arguments resolved.
   struct Launch {
     const schema::LaunchT *info;
     const Kernel *kernel;
     std::vector<DeviceAddress> arguments;
+    std::vector<schema::Edge> edges;
   };
 
   struct Graph : Resource {

@@ -5,6 +5,8 @@
 
 #include "ferrule/Runtime/Device.h"
 
+#include <set>
+
 namespace ferrule {
 
 /// Kernels and weights on a device.
@@ -74,8 +76,10 @@ private:
   Model::Frame frame;
   std::vector<Device::Launch> launches;
   std::unique_ptr<Device::Graph> graph;
-  /// Whether `frame` has changed since `launches` were resolved.
-  bool isRebound = false;
+  /// The bindings that `launches` have, and the nodes that the graph has yet to
+  /// learn them for.
+  std::map<const schema::BufferT *, DeviceAddress> appliedPorts;
+  std::set<size_t> staleNodes;
 };
 
 } // namespace ferrule

@@ -19,8 +19,10 @@ struct BulkAccess {
                                              OffsetFn offsetOf);
 
   /// The windows that `op` slides over channels-last activations. Inner is the
-  /// last summed dimension.
-  static std::optional<BulkAccess> findIm2col(const Contraction &shape);
+  /// last summed dimension. A copy walks over `grid`, which has an extent for
+  /// each of the positions' dimensions.
+  static std::optional<BulkAccess> findIm2col(const Contraction &shape,
+                                              net::ShapeRef grid);
 
   mlir::Value tensor;
   int64_t offset = 0;

@@ -28,6 +28,10 @@ struct StagedOperand {
   bool isTransposed;
   SharedMatrix matrix;
 
+  /// The copies that bring one panel, since a box has only so many lines.
+  int64_t countBoxes() const {
+    return llvm::divideCeilSigned(matrix.height, tile::maxBox);
+  }
   /// Whether gathering lanes go along the lines of shared memory, which they do
   /// if those are contiguous in global memory too, or else across.
   bool goesAlong() const {

@@ -4,6 +4,7 @@
 #define FERRULE_SCHEDULE_GEMMPROBLEM_H
 
 #include "ferrule/Schedule/BulkAccess.h"
+#include "ferrule/Schedule/Patches.h"
 
 namespace ferrule {
 
@@ -24,9 +25,11 @@ struct GemmOperand {
 /// schedule. Rows are positions, and columns the channels of one group.
 ///
 /// A step of the main loop stays within one outer index, so inner is padded to
-/// whole steps. Only an im2col copy needs that, and otherwise outer is 1.
+/// whole steps. Only im2col copies and patches need that, and otherwise outer
+/// is 1.
 struct GemmOperands {
-  explicit GemmOperands(net::ContractOp op);
+  /// If it should `slide` and can, rows are the lines of its patches.
+  explicit GemmOperands(net::ContractOp op, bool slide = false);
 
   /// The index for the op's maps.
   net::Index getIndex(mlir::AffineExpr batch, mlir::AffineExpr row,
@@ -39,9 +42,12 @@ struct GemmOperands {
     return shape.getResultIndex(batch * columns + column, row);
   }
 
+  /// Whether a step's elements can belong to several taps.
   bool hasTaps() const {
-    return net::ContractOp(shape.op).getOver().size() > 1;
+    return !patches && net::ContractOp(shape.op).getOver().size() > 1;
   }
+  /// The outer indices that one step takes.
+  int64_t getOuterPerStep() const { return patches ? outer : 1; }
 
   /// Whether a copy that ran beyond inner would reach another group's channels.
   bool copiesGroups() const {
@@ -50,6 +56,7 @@ struct GemmOperands {
   }
 
   Contraction shape;
+  std::optional<Patches> patches;
   mlir::Type element;
   int64_t batches, rows, columns, outer, inner;
   /// How many groups make one batch. The copy engine takes as long for a short
@@ -69,7 +76,7 @@ private:
 
 /// The products together with the epilogue of their fusion.
 struct GemmProblem : GemmOperands {
-  explicit GemmProblem(const Anchors &anchors);
+  explicit GemmProblem(const Anchors &anchors, bool slide = false);
 
   mlir::Value result;
   /// How the copy engine can store the result, with columns as inner.

@@ -14,8 +14,12 @@ def NetAssignLayouts : SchedulePass<"net-assign-layouts"> {
     channels last by the kernel that makes it, for all its readers, and pools and
     depthwise convolutions pass that order on to their own inputs. An input is
     repacked by a launch of its own, but only if it is read often enough to pay
-    for that. Inputs and outputs keep their layouts.
+    for that, and threads cannot gather it in patches. Inputs and outputs keep
+    their layouts.
   }];
+  let options = [
+    Option<"strict", "strict", "bool", "false", "Whether f32 avoids the tensor cores">
+  ];
 }
 
 def TileSchedule : SchedulePass<"tile-schedule"> {

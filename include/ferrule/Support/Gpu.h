@@ -8,6 +8,9 @@
 
 namespace ferrule {
 
+/// The most launches in one run, with each pass of a loop counted.
+inline constexpr int64_t maxGraphNodes = 1 << 20;
+
 struct Gpu {
   /// The multiprocessors that clusters of this size can fill. A cluster lies
   /// within one group of them, and only seven groups are sure to have sixteen.
@@ -22,6 +25,10 @@ struct Gpu {
   int64_t multiprocessors;
   // What one block, or one cluster, may have.
   int64_t maxThreads, maxRegisters, maxSharedBytes, maxCluster;
+  /// The data sheet's peaks for a second, which profiles compare with: bytes,
+  /// f32 operations, and 16-bit ones on the tensor cores. TF32 has half of
+  /// those.
+  double peakBytes, peakFlops, peakTensorFlops;
 };
 
 inline constexpr Gpu hopper{.name = "sm_90a",
@@ -31,7 +38,10 @@ inline constexpr Gpu hopper{.name = "sm_90a",
                             .maxThreads = 1024,
                             .maxRegisters = 65536,
                             .maxSharedBytes = 232448,
-                            .maxCluster = 16};
+                            .maxCluster = 16,
+                            .peakBytes = 3.35e12,
+                            .peakFlops = 67e12,
+                            .peakTensorFlops = 989e12};
 
 } // namespace ferrule
 

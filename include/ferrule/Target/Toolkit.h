@@ -1,4 +1,4 @@
-//===- Toolkit.h - The two parts of CUDA that the compiler uses -----------===//
+//===- Toolkit.h - The parts of CUDA that the tools use -------------------===//
 
 #ifndef FERRULE_TARGET_TOOLKIT_H
 #define FERRULE_TARGET_TOOLKIT_H
@@ -10,6 +10,9 @@ namespace ferrule {
 
 /// The path of libdevice's bitcode.
 llvm::Expected<std::string> findLibdevice();
+
+/// The path of the profiler's library.
+llvm::Expected<std::string> findCupti();
 
 /// Text that differs for another version of ptxas or of libdevice.
 llvm::Expected<std::string> identifyToolkit();

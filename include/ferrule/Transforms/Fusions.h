@@ -7,11 +7,23 @@
 
 namespace ferrule {
 
+/// The value that `value` is a view of, or else itself.
+mlir::Value skipViews(mlir::Value value);
+/// Whether `value` is sure to lie in memory, whatever is fused.
+bool isInMemory(mlir::Value value);
+/// The one op that takes `value` on in an epilogue, if there is one.
+mlir::Operation *findSuccessor(mlir::Value value);
+/// Whether a row op is in line to join the epilogue of `op`.
+bool leadsToRowOp(net::ContractOp op);
+
 /// Builds a fusion that computes `result` with copies of `ops`, which are in
 /// program order. Whatever else they read becomes its inputs.
 net::FusionOp buildFusion(mlir::OpBuilder &builder,
                           llvm::ArrayRef<mlir::Operation *> ops,
                           mlir::Value result);
+
+/// Erases the ops and inputs of `fusion` that no result needs.
+void dropUnusedInputs(net::FusionOp fusion);
 
 /// Whether a fusion can write `output`, an operand of the return, in place:
 /// no earlier output and no prepared value needs the same result.

@@ -6,6 +6,14 @@ class NetPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::ferrule::net::NetDialect"];
 }
 
+def NetFlattenLoops : NetPass<"net-flatten-loops"> {
+  let summary = "Rewrites each `net.loop` as `net.enter` and `net.leave`";
+  let description = [{
+    Later passes then see one graph of ops, and what does not depend on a loop
+    is outside it. A value that every pass hands on unchanged is not carried.
+  }];
+}
+
 def NetSimplify : NetPass<"net-simplify"> {
   let summary = "Folds constants and identities, and drops repeated or dead ops";
   let description = [{
@@ -33,6 +41,9 @@ def NetFoldBatchNorm : NetPass<"net-fold-batch-norm"> {
     An f16 weight could overflow, so such a layer gets one multiplication and one
     addition after it instead.
   }];
+  let options = [
+    Option<"narrow", "narrow", "bool", "false", "Whether f32 weights become f16 later">
+  ];
 }
 
 def NetGeneralize : NetPass<"net-generalize"> {
@@ -41,6 +52,42 @@ def NetGeneralize : NetPass<"net-generalize"> {
     Afterwards there are only sources, elementwise ops, views, concats of at
     most 32 inputs, contractions and row ops.
   }];
+}
+
+def NetHoistPasses : NetPass<"net-hoist-passes"> {
+  let summary = "Does a loop's work for all passes at once, where it can";
+  let description = [{
+    What depends on the number of the pass, but on no carried value, is computed
+    before the loop with one more dimension. Each pass takes its row with
+    `net.each`. Work whose table would have more than 2^23 elements stays.
+  }];
+}
+
+class NarrowingPass<string name> : NetPass<name> {
+  let options = [Option<"brain", "bf16", "bool", "false", "Use bf16, not f16">];
+}
+
+def NetNarrowProducts : NarrowingPass<"net-narrow-products"> {
+  let summary = "Has f32 contractions multiply in 16 bits";
+  let description = [{
+    An activation is rounded where it is made, for all its readers. All other
+    arithmetic stays in f32, as do contractions of integers.
+  }];
+}
+
+def NetNarrowResults : NarrowingPass<"net-narrow-results"> {
+  let summary = "Stores in 16 bits what 16-bit contractions pass to other fusions";
+}
+
+def NetMergeProducts : NetPass<"net-merge-products"> {
+  let summary = "Makes one contraction of small ones that share an input";
+  let description = [{
+    Their weights are joined, and each takes a slice of the result. They must
+    have few positions, and no row op to finish.
+  }];
+  let options = [
+    Option<"maxBytes", "max-bytes", "int64_t", "16 << 20", "The most weights to join">
+  ];
 }
 
 def NetSplitRows : NetPass<"net-split-rows"> {
@@ -72,10 +119,20 @@ def NetFuse : NetPass<"net-fuse"> {
   ];
 }
 
+def NetAbsorbReaders : NetPass<"net-absorb-readers"> {
+  let summary = "Gives a fusion more results, in place of the fusions that read it";
+  let description = [{
+    A fusion with no anchor joins the epilogue of the one that makes its input,
+    if it keeps elements apart and has nothing else to wait for.
+  }];
+}
+
 def PlanAllocate : Pass<"plan-allocate", "::ferrule::plan::ProgramOp"> {
   let summary = "Gives each buffer an offset";
   let description = [{
-    Temporary buffers whose lives do not overlap share memory.
+    Temporary buffers whose lives do not overlap share memory. That orders their
+    launches, so buffers of independent branches are kept apart while the
+    workspace stays within 1.25 times the peak of the live ones.
   }];
 }
 

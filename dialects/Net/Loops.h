@@ -1,0 +1,39 @@
+//===- Loops.h - Which loop an op is in -----------------------------------===//
+
+#ifndef FERRULE_DIALECTS_NET_LOOPS_H
+#define FERRULE_DIALECTS_NET_LOOPS_H
+
+#include "dialects/Net/Net.h"
+
+namespace ferrule::net {
+
+/// The loop whose passes `pass` counts, or null.
+EnterOp getLoopOf(mlir::Value pass);
+/// The loop around `loop`, or null.
+EnterOp getParent(EnterOp loop);
+
+/// The loops of a block with `net.enter` and `net.leave`. An op is in the
+/// innermost loop that it depends on, so whatever need not be in a loop is not.
+/// A null loop stands for the top level.
+class LoopNest {
+public:
+  explicit LoopNest(mlir::Block &block);
+
+  /// The loop in whose passes `value` changes.
+  EnterOp getLoop(mlir::Value value) const { return loops.lookup(value); }
+  /// The same for an op with results.
+  EnterOp getLoop(mlir::Operation *op) const {
+    return getLoop(op->getResult(0));
+  }
+
+  /// Checks that values leave a loop only through its `net.leave`.
+  llvm::LogicalResult verify() const;
+
+private:
+  mlir::Block &block;
+  llvm::DenseMap<mlir::Value, EnterOp> loops;
+};
+
+} // namespace ferrule::net
+
+#endif // FERRULE_DIALECTS_NET_LOOPS_H

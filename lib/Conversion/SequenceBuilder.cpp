@@ -1,0 +1,212 @@
+//===- SequenceBuilder.cpp - Fusions into the launches of one sequence ----===//
+
+#include "SequenceBuilder.h"
+
+#include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Transforms/Fusions.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using plan::BufferOp;
+using plan::Phase;
+using plan::Storage;
+
+static MemRefType toMemory(Type type) {
+  auto shaped = cast<ShapedType>(type);
+  return MemRefType::get(shaped.getShape(), shaped.getElementType());
+}
+
+BufferOp ferrule::addBuffer(OpBuilder &builder, Location loc, Type type,
+                            Storage storage, StringRef name,
+                            ElementsAttr value) {
+  return BufferOp::create(builder, loc, toMemory(type), storage,
+                          name.empty() ? nullptr : builder.getStringAttr(name),
+                          nullptr, value);
+}
+
+/// "contract_normalize_mish": the anchors and the last op.
+static std::string nameAfterOps(Block &body) {
+  SmallVector<StringRef> parts;
+  for (Operation &op : body.without_terminator())
+    if (isAnchor(&op) || op.getNextNode() == body.getTerminator())
+      parts.push_back(op.getName().stripDialect());
+  return parts.empty() ? "copy" : llvm::join(parts, "_");
+}
+
+tile::KernelOp KernelTable::get(FusionOp fusion, ArrayRef<int64_t> invariant) {
+  OpBuilder detached(fusion.getContext());
+  OwningOpRef<tile::KernelOp> kernel = tile::KernelOp::create(
+      detached, fusion.getLoc(), nameAfterOps(*fusion.getBody()),
+      fusion.getScheduleAttr(), invariant);
+  IRMapping mapping;
+  fusion.getRegion().cloneInto(&kernel->getRegion(), mapping);
+
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  kernel->print(stream, OpPrintingFlags().printGenericOpForm());
+  tile::KernelOp &known = kernelsByText[text];
+  if (!known) {
+    known = kernel.release();
+    known.setSymName(
+        (known.getSymName() + "_" + Twine(kernelsByText.size() - 1)).str());
+    OpBuilder(program).insert(known);
+  }
+  return known;
+}
+
+SequenceBuilder::SequenceBuilder(plan::SequenceOp sequence, Block &model,
+                                 const IRMapping &lasting, KernelTable &kernels)
+    : sequence(sequence), model(model), lasting(lasting), kernels(kernels),
+      nest(model), builder(OpBuilder::atBlockEnd(sequence.getBody())),
+      buffers(lasting) {}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+Value SequenceBuilder::addScratch(Location loc, Type type, Storage storage) {
+  OpBuilder outside = builder;
+  if (Operation *loop = sequence.getBody()->findAncestorOpInBlock(
+          *builder.getBlock()->getParentOp()))
+    outside.setInsertionPoint(loop);
+  return addBuffer(outside, loc, type, storage);
+}
+
+Value SequenceBuilder::addSlot(Value memory, Value pass, uint32_t shift,
+                               Value held) {
+  return plan::SlotOp::create(builder, held.getLoc(), toMemory(held.getType()),
+                              memory, pass, shift);
+}
+
+/// A pass reads one of the two rows, and writes the other.
+Value SequenceBuilder::getCarrier(Value carried) {
+  if (!carriers.contains(carried)) {
+    auto pitch = static_cast<int64_t>(llvm::alignTo(
+        sizeOf(carried), tile::swizzleBytes / bytesOf(elementOf(carried))));
+    carriers.map(carried,
+                 addScratch(carried.getLoc(), typeOf(carried).clone({2, pitch}),
+                            Storage::Temporary));
+  }
+  return carriers.lookup(carried);
+}
+
+/// Where a fusion writes `result`.
+Value SequenceBuilder::place(Value result) {
+  if (buffers.contains(result))
+    return buffers.lookup(result);
+  auto loop =
+      result.hasOneUse() ? dyn_cast<EnterOp>(*result.user_begin()) : nullptr;
+  if (!loop || getParent(loop) != nest.getLoop(result))
+    return addScratch(result.getLoc(), result.getType(), Storage::Temporary);
+  Value carried = loop.getCarried()[result.use_begin()->getOperandNumber()];
+  return addSlot(getCarrier(carried), nullptr, 0, carried);
+}
+
+//===----------------------------------------------------------------------===//
+// Launches
+//===----------------------------------------------------------------------===//
+
+void SequenceBuilder::launch(FusionOp fusion, ValueRange results) {
+  SmallVector<Value> reads;
+  SmallVector<int64_t> invariant;
+  for (Value input : fusion.getInputs()) {
+    Storage storage = plan::getBuffer(buffers.lookup(input)).getStorage();
+    if (storage == Storage::Weight || storage == Storage::Constant ||
+        (storage == Storage::Prepared && sequence.getPhase() == Phase::Run))
+      invariant.push_back(std::ssize(reads));
+    reads.push_back(buffers.lookup(input));
+  }
+  SmallVector<Value> writes(results);
+  for (Scratch scratch :
+       getScratch(*fusion.getBody(), fusion.getScheduleAttr()))
+    writes.push_back(
+        addScratch(fusion.getLoc(), scratch.type,
+                   scratch.isState ? Storage::State : Storage::Temporary));
+  plan::LaunchOp::create(builder, fusion.getLoc(),
+                         builder.getType<plan::EventType>(),
+                         kernels.get(fusion, invariant).getSymName(), reads,
+                         writes, ValueRange(), ValueRange());
+}
+
+void SequenceBuilder::copy(Value value, Value target) {
+  OpBuilder detached(value.getContext());
+  OwningOpRef<FusionOp> fusion = buildFusion(detached, {}, value);
+  fusion->setScheduleAttr(chooseGenericSchedule(Anchors(*fusion->getBody())));
+  launch(*fusion, target);
+}
+
+void SequenceBuilder::buildLoop(LeaveOp leave) {
+  EnterOp enter = getLoopOf(leave.getPass());
+  for (auto [start, carried] :
+       llvm::zip_equal(enter.getInputs(), enter.getCarried())) {
+    Value carrier = getCarrier(carried);
+    if (plan::getBuffer(buffers.lookup(start)) != carrier.getDefiningOp())
+      copy(start, addSlot(carrier, nullptr, 0, carried));
+  }
+
+  auto loop = plan::LoopOp::create(
+      builder, enter.getLoc(), builder.getType<plan::EventType>(),
+      enter.getCount(), /*overlapped=*/false, ValueRange(), ValueRange());
+  Value pass = builder
+                   .createBlock(&loop.getRegion(), {}, builder.getIndexType(),
+                                enter.getLoc())
+                   ->getArgument(0);
+  passes.map(enter.getPass(), pass);
+  if (Value numbers = lasting.lookupOrNull(enter.getPass()))
+    buffers.map(enter.getPass(), addSlot(numbers, pass, 0, enter.getPass()));
+  SmallVector<std::pair<Value, Value>> copies;
+  for (auto [carried, next] :
+       llvm::zip_equal(enter.getCarried(), leave.getInputs())) {
+    buffers.map(carried, addSlot(getCarrier(carried), pass, 0, carried));
+    Value target = addSlot(getCarrier(carried), pass, 1, carried);
+    if (next.getDefiningOp<FusionOp>() && nest.getLoop(next) == enter &&
+        !buffers.contains(next))
+      buffers.map(next, target);
+    else
+      copies.emplace_back(next, target);
+  }
+  buildOps(enter);
+  for (auto [next, target] : copies)
+    copy(next, target);
+
+  builder.setInsertionPointAfter(loop);
+  for (auto [carried, result] :
+       llvm::zip_equal(enter.getCarried(), leave.getResults()))
+    buffers.map(result, addSlot(getCarrier(carried), nullptr,
+                                enter.getCount() % 2, result));
+}
+
+void SequenceBuilder::buildOps(EnterOp loop) {
+  for (Operation *op : work.lookup(loop)) {
+    if (auto fusion = dyn_cast<FusionOp>(op)) {
+      SmallVector<Value> results;
+      for (Value result : fusion.getResults())
+        buffers.map(result, results.emplace_back(place(result)));
+      launch(fusion, results);
+    } else if (auto each = dyn_cast<EachOp>(op)) {
+      buffers.map(each.getResult(),
+                  addSlot(buffers.lookup(each.getTable()),
+                          passes.lookup(each.getPass()), 0, each));
+    } else if (auto leave = dyn_cast<LeaveOp>(op)) {
+      buildLoop(leave);
+    }
+  }
+}
+
+void SequenceBuilder::build(ValueRange results, ValueRange targets) {
+  buffers.map(results, targets);
+  DenseSet<Value> needed(llvm::from_range, results);
+  for (Operation &op : llvm::reverse(model)) {
+    if (llvm::none_of(op.getResults(),
+                      [&](Value result) { return needed.contains(result); }))
+      continue;
+    work[nest.getLoop(&op)].push_back(&op);
+    for (Value input : op.getOperands())
+      if (!lasting.contains(input) || getLoopOf(input))
+        needed.insert(input);
+  }
+  for (auto &ops : llvm::make_second_range(work))
+    std::ranges::reverse(ops);
+  buildOps(nullptr);
+}

@@ -1,0 +1,66 @@
+//===- SequenceBuilder.h - Fusions into the launches of one sequence ------===//
+
+#ifndef FERRULE_LIB_CONVERSION_SEQUENCEBUILDER_H
+#define FERRULE_LIB_CONVERSION_SEQUENCEBUILDER_H
+
+#include "dialects/Net/Loops.h"
+#include "dialects/Plan/Plan.h"
+#include "dialects/Tile/Tile.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace ferrule {
+
+/// Declares a buffer for a tensor of `type`.
+plan::BufferOp addBuffer(mlir::OpBuilder &builder, mlir::Location loc,
+                         mlir::Type type, plan::Storage storage,
+                         llvm::StringRef name = {},
+                         mlir::ElementsAttr value = {});
+
+/// The kernels of a program. Equal fusions share one.
+class KernelTable {
+public:
+  explicit KernelTable(plan::ProgramOp program) : program(program) {}
+  tile::KernelOp get(net::FusionOp fusion, llvm::ArrayRef<int64_t> invariant);
+
+private:
+  plan::ProgramOp program;
+  llvm::StringMap<tile::KernelOp> kernelsByText;
+};
+
+class SequenceBuilder {
+public:
+  /// `lasting` has the buffers that outlive a sequence, by the values that they
+  /// hold. That of a loop's pass is the table of its numbers.
+  SequenceBuilder(plan::SequenceOp sequence, mlir::Block &model,
+                  const mlir::IRMapping &lasting, KernelTable &kernels);
+
+  /// Launches the fusions that lead to `results`, which go into `targets`.
+  void build(mlir::ValueRange results, mlir::ValueRange targets);
+
+private:
+  mlir::Value addScratch(mlir::Location loc, mlir::Type type,
+                         plan::Storage storage);
+  mlir::Value addSlot(mlir::Value memory, mlir::Value pass, uint32_t shift,
+                      mlir::Value held);
+  mlir::Value getCarrier(mlir::Value carried);
+  mlir::Value place(mlir::Value result);
+  void launch(net::FusionOp fusion, mlir::ValueRange results);
+  void copy(mlir::Value value, mlir::Value target);
+  void buildLoop(net::LeaveOp leave);
+  void buildOps(net::EnterOp loop);
+
+  plan::SequenceOp sequence;
+  mlir::Block &model;
+  const mlir::IRMapping &lasting;
+  KernelTable &kernels;
+  net::LoopNest nest;
+  mlir::OpBuilder builder;
+  /// The ops to run, by their loop.
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Operation *>> work;
+  mlir::IRMapping buffers, carriers, passes;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_LIB_CONVERSION_SEQUENCEBUILDER_H

@@ -1,0 +1,182 @@
+//===- AbsorbReaders.cpp - Fusions with several results -------------------===//
+
+#include "dialects/Net/Epilogue.h"
+#include "dialects/Net/Loops.h"
+#include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/Passes.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+namespace ferrule {
+#define GEN_PASS_DEF_NETABSORBREADERS
+#include "ferrule/Transforms/Passes.h.inc"
+} // namespace ferrule
+
+/// Bounds on the code that a generator writes out for each element.
+constexpr size_t maxResults = 9;
+constexpr size_t maxOps = 64;
+
+/// Whether all that follows from the anchor of `body` may.
+static bool isOneEpilogue(Block &body) {
+  std::optional<Epilogue> epilogue;
+  for (Operation &op : body.without_terminator()) {
+    if (!epilogue && isAnchor(&op)) {
+      epilogue.emplace(&op);
+    } else if (epilogue && epilogue->feeds(&op)) {
+      if (!epilogue->accepts(&op))
+        return false;
+      epilogue->append(&op);
+    }
+  }
+  return true;
+}
+
+/// One fusion with the ops and the results of both, in no block yet.
+static OwningOpRef<FusionOp> join(FusionOp maker, FusionOp reader) {
+  OpBuilder builder(maker.getContext());
+  SmallVector<Type> types(maker.getResultTypes());
+  llvm::append_range(types, reader.getResultTypes());
+  auto joined = FusionOp::create(
+      builder, builder.getFusedLoc({maker.getLoc(), reader.getLoc()}), types,
+      ValueRange(), nullptr);
+  Block *body = builder.createBlock(&joined.getRegion());
+  IRMapping inside;
+  SmallVector<Value> results;
+  for (FusionOp part : {maker, reader}) {
+    for (auto [input, argument] :
+         llvm::zip_equal(part.getInputs(), part.getBody()->getArguments())) {
+      if (!inside.contains(input)) {
+        joined.getInputsMutable().append(input);
+        inside.map(input, body->addArgument(input.getType(), input.getLoc()));
+      }
+      inside.map(argument, inside.lookup(input));
+    }
+    for (Operation &op : part.getBody()->without_terminator())
+      builder.clone(op, inside);
+    for (auto [result, yielded] : llvm::zip_equal(
+             part.getResults(), part.getBody()->back().getOperands())) {
+      results.push_back(inside.lookup(yielded));
+      inside.map(result, results.back());
+    }
+  }
+  YieldOp::create(builder, joined.getLoc(), results);
+  return joined;
+}
+
+/// Replaces `fusion` by one without the results that nothing uses.
+static void dropUnusedResults(FusionOp fusion) {
+  BitVector unused(fusion.getNumResults());
+  for (OpResult result : fusion.getResults())
+    unused[result.getResultNumber()] = result.use_empty();
+  if (unused.none())
+    return;
+  fusion.getBody()->back().eraseOperands(unused);
+  IRRewriter(fusion).eraseOpResults(fusion, unused);
+}
+
+namespace {
+
+class Absorber {
+public:
+  explicit Absorber(func::FuncOp model)
+      : model(model), nest(model.front()),
+        dependent(findInputDependent(model)) {}
+  void run();
+
+private:
+  FusionOp findMaker(FusionOp reader) const;
+  void raiseAbove(Value value, Operation *limit);
+  void absorb(FusionOp maker, FusionOp reader);
+
+  func::FuncOp model;
+  LoopNest nest;
+  DenseSet<Value> dependent;
+  /// The loops of the fusions that `nest` does not know.
+  DenseMap<Operation *, EnterOp> joinedLoops;
+};
+
+} // namespace
+
+/// The fusion that makes the last of `reader`'s inputs, if it could absorb it.
+FusionOp Absorber::findMaker(FusionOp reader) const {
+  Operation *last = nullptr;
+  for (Value input : reader.getInputs())
+    if (Operation *op = input.getDefiningOp();
+        op && dependent.contains(input) && (!last || last->isBeforeInBlock(op)))
+      last = op;
+  auto maker = dyn_cast_if_present<FusionOp>(last);
+  if (!maker || maker.getScheduleAttr() || reader.getScheduleAttr() ||
+      joinedLoops.lookup_or(maker, nest.getLoop(maker)) != nest.getLoop(reader))
+    return nullptr;
+  Block &first = *maker.getBody();
+  Block &second = *reader.getBody();
+  auto hasAnchor = [](Block &body) {
+    return llvm::any_of(llvm::make_pointer_range(body), isAnchor);
+  };
+  bool fits =
+      maker.getNumResults() < maxResults &&
+      first.getOperations().size() + second.getOperations().size() <= maxOps;
+  return fits && hasAnchor(first) && !hasAnchor(second) ? maker : nullptr;
+}
+
+/// Moves the ops that make `value` from weights, as far as they are below
+/// `limit`.
+void Absorber::raiseAbove(Value value, Operation *limit) {
+  SetVector<Operation *> below;
+  auto add = [&](Value needed) {
+    if (Operation *op = needed.getDefiningOp();
+        op && limit->isBeforeInBlock(op))
+      below.insert(op);
+  };
+  add(value);
+  for (size_t next = 0; next < below.size(); ++next)
+    llvm::for_each(below[next]->getOperands(), add);
+  SmallVector<Operation *> ops(below.getArrayRef());
+  llvm::sort(ops,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  for (Operation *op : ops)
+    op->moveBefore(limit);
+}
+
+void Absorber::absorb(FusionOp maker, FusionOp reader) {
+  OwningOpRef<FusionOp> draft = join(maker, reader);
+  if (!isOneEpilogue(*draft->getBody()))
+    return;
+  for (Value input : reader.getInputs())
+    raiseAbove(input, maker);
+  FusionOp joined = draft.release();
+  OpBuilder(maker).insert(joined);
+  ResultRange results = joined.getResults();
+  maker.replaceAllUsesWith(results.drop_back());
+  reader.replaceAllUsesWith(results.take_back());
+  // They are erased last, so that no new value takes the address of a known
+  // one.
+  maker->dropAllReferences();
+  reader->dropAllReferences();
+  dependent.insert_range(results);
+  joinedLoops[joined] = nest.getLoop(reader);
+}
+
+void Absorber::run() {
+  for (FusionOp reader : llvm::to_vector(model.getOps<FusionOp>()))
+    if (FusionOp maker = findMaker(reader))
+      absorb(maker, reader);
+  eraseDeadOps(model.front());
+  for (FusionOp fusion : llvm::make_early_inc_range(model.getOps<FusionOp>()))
+    dropUnusedResults(fusion);
+}
+
+namespace {
+struct NetAbsorbReaders
+    : ferrule::impl::NetAbsorbReadersBase<NetAbsorbReaders> {
+  void runOnOperation() override {
+    if (failed(verifyModel(getOperation())))
+      return signalPassFailure();
+    Absorber(getOperation()).run();
+  }
+};
+} // namespace

@@ -1,0 +1,77 @@
+//===- FlattenLoops.cpp - Loops with regions into loops without -----------===//
+
+#include "ferrule/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+namespace ferrule {
+#define GEN_PASS_DEF_NETFLATTENLOOPS
+#include "ferrule/Transforms/Passes.h.inc"
+} // namespace ferrule
+
+/// Moves the body out, and returns the value that numbers its passes. Null if
+/// no pass changes anything.
+static Value flatten(LoopOp loop, Value within, uint64_t id) {
+  Block &body = *loop.getBody();
+  Operation *yield = body.getTerminator();
+  SmallVector<unsigned> changing;
+  for (auto [number, start] : llvm::enumerate(loop.getInputs())) {
+    Value carried = body.getArgument(number + 1);
+    if (yield->getOperand(number) != carried) {
+      changing.push_back(number);
+      continue;
+    }
+    carried.replaceAllUsesWith(start);
+    loop.getResult(number).replaceAllUsesWith(start);
+  }
+  if (changing.empty())
+    return nullptr;
+
+  auto pick = [&](ValueRange values) {
+    return llvm::map_to_vector(changing,
+                               [&](unsigned number) { return values[number]; });
+  };
+  IRRewriter rewriter(loop);
+  SmallVector<Value> starts = pick(loop.getInputs());
+  TypeRange types(ValueRange{starts});
+  auto enter =
+      EnterOp::create(rewriter, loop.getLoc(), body.getArgument(0).getType(),
+                      types, starts, within, loop.getCount(), id);
+  rewriter.replaceAllUsesWith(body.getArgument(0), enter.getPass());
+  rewriter.replaceAllUsesWith(pick(body.getArguments().drop_front()),
+                              enter.getCarried());
+  loop->getBlock()->getOperations().splice(loop->getIterator(),
+                                           body.getOperations(), body.begin(),
+                                           yield->getIterator());
+  auto leave = LeaveOp::create(rewriter, loop.getLoc(), types,
+                               pick(yield->getOperands()), enter.getPass());
+  rewriter.replaceAllUsesWith(pick(loop.getResults()), leave.getResults());
+  return enter.getPass();
+}
+
+namespace {
+struct NetFlattenLoops : ferrule::impl::NetFlattenLoopsBase<NetFlattenLoops> {
+  void runOnOperation() override {
+    if (failed(verifyModel(getOperation())))
+      return signalPassFailure();
+    uint64_t id = 0;
+    for (EnterOp enter : getOperation().getOps<EnterOp>())
+      id = std::max(id, enter.getId() + 1);
+
+    // Each loop with the pass of the one around it, outermost first.
+    SmallVector<std::pair<LoopOp, Value>> work;
+    for (LoopOp loop : getOperation().getOps<LoopOp>())
+      work.emplace_back(loop, nullptr);
+    for (size_t next = 0; next < work.size(); ++next) {
+      auto [loop, within] = work[next];
+      auto inner = llvm::to_vector(loop.getOps<LoopOp>());
+      if (Value pass = flatten(loop, within, id++))
+        for (LoopOp each : inner)
+          work.emplace_back(each, pass);
+      loop.erase();
+    }
+  }
+};
+} // namespace

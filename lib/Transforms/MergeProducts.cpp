@@ -1,0 +1,140 @@
+//===- MergeProducts.cpp - Small contractions of one input into one -------===//
+
+#include "TensorBuilder.h"
+#include "ferrule/Analysis/Anchors.h"
+#include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/Passes.h"
+
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+namespace ferrule {
+#define GEN_PASS_DEF_NETMERGEPRODUCTS
+#include "ferrule/Transforms/Passes.h.inc"
+} // namespace ferrule
+
+/// Each result of the merged kernel goes through all its members' epilogues.
+constexpr size_t maxMembers = 8;
+
+/// The dimension of `op`'s weights that holds its channels, if these are the
+/// result's last dimension and others could follow them.
+static std::optional<unsigned> findChannelDim(ContractOp op) {
+  Contraction shape(op);
+  unsigned last = rankOf(op) - 1;
+  if (!llvm::equal(shape.channels.getDims(), ArrayRef(last)) ||
+      op.getLhsMap().isFunctionOfDim(last) || !shape.hasFewPositions() ||
+      leadsToRowOp(op))
+    return std::nullopt;
+  AffineMap map = op.getRhsMap();
+  std::optional<unsigned> dim =
+      map.getResultPosition(getAffineDimExpr(last, op.getContext()));
+  if (!dim || map.dropResult(*dim).isFunctionOfDim(last) ||
+      shapeOf(op.getRhs())[*dim] != shapeOf(op).back())
+    return std::nullopt;
+  return dim;
+}
+
+static int64_t measureWeights(ContractOp op) {
+  return sizeOf(op.getRhs()) * bytesOf(elementOf(op));
+}
+
+namespace {
+
+/// Contractions that differ only in their channels, in program order.
+struct Group {
+  bool accepts(ContractOp op, int64_t maxBytes) const;
+  void merge();
+
+  unsigned dim;
+  SmallVector<ContractOp> members = {};
+  int64_t bytes = 0;
+};
+
+} // namespace
+
+bool Group::accepts(ContractOp op, int64_t maxBytes) const {
+  ContractOp first = members.front();
+  Shape weights(shapeOf(op.getRhs()));
+  if (op->getAttrDictionary() != first->getAttrDictionary())
+    return false;
+  weights[dim] = shapeOf(first).back();
+  return ShapeRef(weights) == shapeOf(first.getRhs()) &&
+         shapeOf(op).drop_back() == shapeOf(first).drop_back() &&
+         members.size() < maxMembers && bytes + measureWeights(op) <= maxBytes;
+}
+
+/// All members' weights must be defined above the first.
+void Group::merge() {
+  ContractOp first = members.front();
+  TensorBuilder b(first);
+  b.setLoc(b.getFusedLoc(
+      llvm::map_to_vector(members, [](ContractOp op) { return op.getLoc(); })));
+  Value weights = b.make<ConcatOp>(
+      llvm::map_to_vector(members,
+                          [](ContractOp op) -> Value { return op.getRhs(); }),
+      dim);
+  Shape shape(shapeOf(first));
+  shape.back() = shapeOf(weights)[dim];
+  Value merged =
+      b.make<ContractOp>(typeOf(first).clone(shape), first.getLhs(), weights,
+                         first.getLhsMap(), first.getRhsMap(), first.getOver());
+  Shape start(shape.size());
+  for (ContractOp op : members) {
+    Value part =
+        TensorBuilder(op).make<SliceOp>(op.getType(), merged, start, nullptr);
+    start.back() += shapeOf(op).back();
+    replaceOp(op, part);
+  }
+}
+
+/// Moves what follows from weights alone to the top of the model.
+static void raiseWeights(func::FuncOp model) {
+  DenseSet<Value> dependent = findInputDependent(model);
+  Operation *firstDependent = nullptr;
+  for (Operation &op :
+       llvm::make_early_inc_range(model.front().without_terminator()))
+    if (dependent.contains(op.getResult(0)))
+      firstDependent = firstDependent ? firstDependent : &op;
+    else if (firstDependent)
+      op.moveBefore(firstDependent);
+}
+
+namespace {
+struct NetMergeProducts
+    : ferrule::impl::NetMergeProductsBase<NetMergeProducts> {
+  using NetMergeProductsBase::NetMergeProductsBase;
+
+  void runOnOperation() override {
+    if (failed(verifyModel(getOperation())))
+      return signalPassFailure();
+
+    DenseSet<Value> dependent = findInputDependent(getOperation());
+    llvm::MapVector<Value, SmallVector<Group>> groups;
+    for (ContractOp op : getOperation().getOps<ContractOp>()) {
+      if (!dependent.contains(op.getLhs()) || dependent.contains(op.getRhs()))
+        continue;
+      std::optional<unsigned> dim = findChannelDim(op);
+      if (!dim)
+        continue;
+      // Only neighbours merge, so that no result is made long before its time.
+      SmallVector<Group> &open = groups[op.getLhs()];
+      if (open.empty() || !open.back().accepts(op, maxBytes))
+        open.push_back({*dim});
+      open.back().members.push_back(op);
+      open.back().bytes += measureWeights(op);
+    }
+
+    SmallVector<Group> work;
+    for (SmallVector<Group> &open : llvm::make_second_range(groups))
+      llvm::copy_if(open, std::back_inserter(work),
+                    [](Group &group) { return group.members.size() > 1; });
+    if (!work.empty())
+      raiseWeights(getOperation());
+    for (Group &group : work)
+      group.merge();
+  }
+};
+} // namespace
