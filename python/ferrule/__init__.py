@@ -1,7 +1,7 @@
 """Compiles PyTorch and ONNX models into CUDA graphs."""
 
 from ferrule import registration as _registration
-from ferrule.api import compile, load
+from ferrule.api import compile, compile_training, load
 from ferrule.compiled import CompiledModel
 from ferrule.errors import (
     CompileError,
@@ -14,6 +14,7 @@ from ferrule.errors import (
 )
 from ferrule.loops import loop
 from ferrule.profiling import KernelTime, MemoryUse, Profile
+from ferrule.training.step import TrainingStep
 
 __all__ = [
     "CompileError",
@@ -26,8 +27,10 @@ __all__ = [
     "MemoryUse",
     "ModelError",
     "Profile",
+    "TrainingStep",
     "UnsupportedError",
     "compile",
+    "compile_training",
     "load",
     "loop",
 ]

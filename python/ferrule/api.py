@@ -1,11 +1,11 @@
-"""`ferrule.compile` and `ferrule.load`."""
+"""`ferrule.compile`, `ferrule.compile_training` and `ferrule.load`."""
 
 import importlib.util
 import os
 import sys
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ from ferrule.artifact import Artifact
 from ferrule.compiled import CompiledModel
 from ferrule.cuda_executor import CudaExecutor, why_no_gpu
 from ferrule.errors import DeviceError, InputError
+from ferrule.executor import Executor
 from ferrule.host_executor import HostExecutor
 from ferrule.imported import Imported
 from ferrule.net import DType, Network
 from ferrule.notes import annotated_text
 from ferrule.tensor_files import write_weights, write_weights_of
 from ferrule.tensors import Tensor, as_tensor, place_of, to_stored, type_name
+from ferrule.training.step import TrainingStep
 
 _DEVICES = ("auto", "cuda", "sim", "reference")
 _PRECISIONS = ("tf32", "strict", "f16", "bf16")
@@ -47,47 +49,64 @@ def compile(
         weights: Tensors by name, or a safetensors file, in place of the model's own.
         dims: The sizes of an ONNX model's symbolic dimensions.
     """
-    if precision not in _PRECISIONS:
-        raise InputError(f"precision must be one of {_PRECISIONS}, got {precision!r}")
-    device = _choose_device(device)
-    flags: list[object] = ["--tune"] if tune else []
-    if precision != "tf32":
-        flags += ["--precision", precision]
+    flags, device = _flags(precision, tune), _choose_device(device)
     if isinstance(weights, str | os.PathLike):
         flags += ["--weights", weights]
     replacements = None if isinstance(weights, str | os.PathLike) else weights
     examples = (example_inputs,) if not isinstance(example_inputs, tuple | list) else tuple(example_inputs)
     source = _translate(model, None if example_inputs is None else examples, dims)
 
-    drawn = False
-    with tempfile.TemporaryDirectory(prefix="ferrule-") as name:
-        path, weights_file = Path(name, "model.mlir"), Path(name, "weights.safetensors")
-        if isinstance(source, Imported):
-            path.write_text(annotated_text(source))
-            if "--weights" not in flags:
-                flags += ["--weights", write_weights_of(source.network, weights_file)]
-        else:
-            path = source
-            if not _is_artifact(path) and isinstance(replacements, Mapping):
-                flags += ["--weights", _write_mapping(replacements, weights_file)]
-                replacements = None
-            elif not _is_artifact(path) and "--weights" not in flags:
-                flags.append("--random-weights")
-                drawn = True
-        artifact = Artifact(path, *flags)
-    if drawn and artifact.weights:
-        warnings.warn(
-            f"the weights of '{path}' are random; give weights= or call set_weights()", stacklevel=2
-        )
+    if isinstance(source, Imported):
+        artifact = _compile_imported(source, flags)
+    elif _is_artifact(source) or "--weights" in flags:
+        artifact = Artifact(source, *flags)
+    elif isinstance(replacements, Mapping):
+        with tempfile.TemporaryDirectory(prefix="ferrule-") as name:
+            given = _write_mapping(replacements, Path(name, "weights.safetensors"))
+            artifact, replacements = Artifact(source, *flags, "--weights", given), None
+    else:
+        artifact = Artifact(source, *flags, "--random-weights")
+        if artifact.weights:
+            message = f"the weights of '{source}' are random; give weights= or call set_weights()"
+            warnings.warn(message, stacklevel=2)
 
-    executor = (
-        CudaExecutor(artifact, place_of(examples)) if device == "cuda" else HostExecutor(artifact, device)
-    )
+    executor = _executor(artifact, device, examples)
     structure = (source.flatten, source.rebuild) if isinstance(source, Imported) else (None, None)
     compiled = CompiledModel(artifact, device, executor, *structure)
     if replacements is not None:
         compiled.set_weights(replacements)
     return compiled
+
+
+def compile_training(
+    model: Any,
+    loss_fn: Callable[..., Any],
+    optimizer: Any,
+    example_inputs: Sequence[Any],
+    *,
+    device: str = "auto",
+    precision: str = "tf32",
+    tune: bool = False,
+) -> TrainingStep:
+    """Compiles the forward pass, the loss, the backward pass and the optimiser's update into one graph.
+
+    The step trains its own copy of the parameters, and changes neither the model nor the optimiser.
+
+    Args:
+        model: An `nn.Module`. Each layer is traced in the mode that it is in.
+        loss_fn: A module or a function that takes the model's result and the target, and returns one float.
+        optimizer: A `torch.optim.SGD`, `Adam` or `AdamW`, whose state the step starts from.
+        example_inputs: The model's arguments, and then the target.
+        device: As for `compile`, and so are `precision` and `tune`.
+    """
+    flags, device = _flags(precision, tune), _choose_device(device)
+    if "torch" not in sys.modules:
+        raise InputError(f"the model must be an nn.Module, got {type(model).__name__}")
+    from ferrule.training.importer import import_step
+
+    source = import_step(model, loss_fn, optimizer, example_inputs)
+    artifact = _compile_imported(source.imported, flags)
+    return TrainingStep(artifact, device, _executor(artifact, device, example_inputs), source)
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> CompiledModel:
@@ -103,6 +122,26 @@ def import_onnx(model: Any, dims: Mapping[str, int] | None) -> Imported:
     from ferrule.from_onnx import import_model
 
     return import_model(model, dims)
+
+
+def _flags(precision: str, tune: bool) -> list[object]:
+    if precision not in _PRECISIONS:
+        raise InputError(f"precision must be one of {_PRECISIONS}, got {precision!r}")
+    flags: list[object] = ["--tune"] if tune else []
+    return flags if precision == "tf32" else [*flags, "--precision", precision]
+
+
+def _compile_imported(source: Imported, flags: list[object]) -> Artifact:
+    with tempfile.TemporaryDirectory(prefix="ferrule-") as name:
+        path = Path(name, "model.mlir")
+        path.write_text(annotated_text(source))
+        if "--weights" not in flags:
+            flags = [*flags, "--weights", write_weights_of(source.network, Path(name, "weights.safetensors"))]
+        return Artifact(path, *flags)
+
+
+def _executor(artifact: Artifact, device: str, examples: Sequence[Any]) -> Executor:
+    return CudaExecutor(artifact, place_of(examples)) if device == "cuda" else HostExecutor(artifact, device)
 
 
 def _choose_device(device: str) -> str:

@@ -5,7 +5,6 @@ import os
 import shutil
 import struct
 import tempfile
-import uuid
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
@@ -75,6 +74,7 @@ class Artifact:
         run_tool("compile", model.absolute(), *flags, "-o", self._path)
         self.info: dict[str, Any] = json.loads(run_tool("inspect", self._path, "--json"))
         self.inputs, self.outputs, self.weights = map(self._ports, ("inputs", "outputs", "weights"))
+        self.states = frozenset(port["name"] for port in self.info["weights"] if port.get("state"))
 
     @property
     def source(self) -> str:
@@ -88,7 +88,7 @@ class Artifact:
     def file(self) -> Path:
         """The file, with the latest weights."""
         if self._replaced:
-            weights = self._read_weights() | self._replaced
+            weights = self.current_weights()
             entries = ((name, port.dtype, weights[name]) for name, port in self.weights.items())
             given, rewritten = (
                 write_weights(self._path.with_suffix(".safetensors"), entries),
@@ -100,23 +100,9 @@ class Artifact:
             self._replaced.clear()
         return self._path
 
-    def save(self, path: Path) -> None:
-        """Writes beside `path` and renames, so that a failure leaves an existing file whole."""
-        with self.file().open("rb") as source:
-            if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
-                with path.open("wb") as file:
-                    shutil.copyfileobj(source, file)
-                return
-            target = Path(os.path.realpath(path))
-            partial = target.with_name(f".ferrule-{uuid.uuid4().hex}")
-            try:
-                with partial.open("xb") as file:
-                    shutil.copyfileobj(source, file)
-                if target.exists():
-                    shutil.copymode(target, partial)
-                partial.replace(target)
-            finally:
-                partial.unlink(missing_ok=True)
+    def current_weights(self) -> dict[str, Array]:
+        """Views, which the caller must not write."""
+        return self._read_weights() | self._replaced
 
     def _ports(self, role: str) -> dict[str, Port]:
         return {

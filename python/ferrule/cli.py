@@ -14,7 +14,7 @@ from ferrule.notes import annotated_text
 from ferrule.tensor_files import write_weights_of
 
 # Flags whose value is a path, and so could be mistaken for the model.
-_PATH_FLAGS = ("o", "weights", "input", "output", "tune-log", "trace")
+_PATH_FLAGS = ("o", "weights", "input", "output", "tune-log", "trace", "checkpoint")
 
 
 def _flag(argument: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import shutil
 import threading
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -11,16 +12,18 @@ from typing import Any
 from ferrule.artifact import Artifact
 from ferrule.errors import DeviceError, InputError
 from ferrule.executor import Executor
+from ferrule.files import replacing
 from ferrule.imported import Flatten, Rebuild
 from ferrule.notes import Notes
 from ferrule.profiling import Profile, run_profiler
-from ferrule.tensors import Place, Tensor, View, is_torch, place_of, to_stored
+from ferrule.tensors import Place, Tensor, View, from_stored, is_torch, place_of, to_stored
 
 
 class CompiledModel:
     """What `ferrule.compile` and `ferrule.load` return. `device` is "cuda", "sim" or "reference".
 
-    Results are NumPy arrays or torch tensors, as the inputs were, and are the caller's to keep.
+    Results are NumPy arrays or torch tensors, as the inputs were, and are the caller's to keep. If the model
+    has state, every call and replay advances it.
     """
 
     def __init__(
@@ -52,7 +55,7 @@ class CompiledModel:
             ", ".join(f"{name}: {view.type_name}{list(view.shape)}" for name, view in views.items())
             for views in (self._inputs, self._outputs)
         )
-        return f"<CompiledModel ({inputs}) -> ({outputs}) on {self.device}>"
+        return f"<{type(self).__name__} ({inputs}) -> ({outputs}) on {self.device}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the model on these tensors. The fixed buffers are not involved."""
@@ -125,6 +128,7 @@ class CompiledModel:
         warmup: int | None = None,
         steps: int | None = None,
         trace: str | os.PathLike[str] | None = None,
+        graph: bool = True,
         **kwargs: Any,
     ) -> Profile:
         """Times each kernel on the GPU, with the arguments of a call, or on random data if there are none.
@@ -133,6 +137,7 @@ class CompiledModel:
             warmup: How many replays to leave out first.
             steps: How many replays to record.
             trace: Where to write a Chrome trace of those, which Perfetto opens.
+            graph: Whether to replay the graph, or to launch its kernels one by one.
         """
         for name, number, least in ("warmup", warmup, 0), ("steps", steps, 1):
             if number is not None and not (isinstance(number, Integral) and number >= least):
@@ -143,15 +148,19 @@ class CompiledModel:
         if self.device != "cuda":
             raise DeviceError(f"profiling needs a GPU, but the model is on the device '{self.device}'")
         with self._lock:
-            return run_profiler(self._artifact.file(), inputs, warmup=warmup, steps=steps, trace=trace)
+            return run_profiler(self._file(), inputs, graph, warmup=warmup, steps=steps, trace=trace)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the artifact, with the current weights. A failure leaves an existing file as it was."""
+        with self._lock, self._file().open("rb") as source, replacing(path) as file:
+            shutil.copyfileobj(source, file)
+
+    def get_weights(self) -> dict[str, Tensor]:
+        """Copies of the weights and states by name, as NumPy arrays, once the runs so far have ended."""
+        ports = self._artifact.weights
         with self._lock:
-            try:
-                self._artifact.save(Path(path))
-            except OSError as error:
-                raise InputError(f"cannot write '{path}': {error.strerror}") from None
+            stored = self._executor.get_weights(ports)
+        return {name: from_stored(array, ports[name].dtype, None) for name, array in stored.items()}
 
     def set_weights(self, state_dict: Mapping[str, Tensor]) -> None:
         """Replaces any of the weights, with no recompile. A wrong name, shape or type changes nothing."""
@@ -172,6 +181,12 @@ class CompiledModel:
             with self._lock:
                 self._executor.set_weights(stored)
                 self._artifact.replace_weights(stored)
+
+    def _file(self) -> Path:
+        """The artifact, with the state that the runs so far have left."""
+        if self._artifact.states:
+            self._artifact.replace_weights(self._executor.get_weights(self._artifact.states))
+        return self._artifact.file()
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Tensor]:
         """The tensor that a call gives for each input."""

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import sys
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ferrule.artifact import Artifact
@@ -51,6 +51,7 @@ class CudaExecutor:
     def __init__(self, artifact: Artifact, place: Place) -> None:
         """Uses the GPU of `place`, else PyTorch's current one, else the first."""
         self._inputs, self._outputs = list(artifact.inputs.values()), list(artifact.outputs.values())
+        self._states = artifact.states
         if torch := _torch_on_gpu():
             self._index = place.index if is_cuda(place) else torch.cuda.current_device()
             with torch.cuda.device(self._index):
@@ -117,8 +118,20 @@ class CudaExecutor:
         return from_stored(self._instance("fixed").get_output(port.name, stream), port.dtype, place)
 
     def set_weights(self, stored: Mapping[str, Array]) -> None:
-        _refuse_capture()
-        self._model.set_weights(dict(stored))
+        stream = self._stream()
+        if stored.keys() <= self._states:  # Nothing is packed from a state.
+            for name, array in stored.items():
+                self._any_instance().set_state(name, array, stream)
+        else:
+            self._model.set_weights(dict(stored))
+
+    def get_weights(self, names: Iterable[str]) -> dict[str, Array]:
+        stream = self._stream()
+        return {name: self._any_instance().get_state(name, stream) for name in names}
+
+    def _any_instance(self) -> Instance:
+        """State belongs to the model, so it needs no workspace of its own."""
+        return self._instance(next(iter(self._instances), "fixed"))
 
     def _bind_fixed_outputs(self) -> None:
         if self._fixed_inputs and not self._fixed_outputs:

@@ -1,6 +1,6 @@
 """What a device does for a compiled model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from ferrule.net import Array, Port
@@ -23,3 +23,6 @@ class Executor(Protocol):
 
     def set_weights(self, stored: Mapping[str, Array]) -> None:
         """The artifact is given them separately."""
+
+    def get_weights(self, names: Iterable[str]) -> dict[str, Array]:
+        """Copies of weights or states, as they are after the runs so far."""

@@ -20,7 +20,7 @@ class _NoBackward(torch.autograd.Function):
     @staticmethod
     def backward(*_: Any) -> NoReturn:
         raise GradientError(
-            "Ferrule compiles inference only, so no gradient can pass through this model; "
+            "ferrule.compile is for inference only, so no gradient can pass through this model; "
             "call it under torch.no_grad(), or detach its outputs"
         )
 

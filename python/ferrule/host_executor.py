@@ -2,7 +2,7 @@
 
 import tempfile
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from ferrule.artifact import Artifact
 from ferrule.errors import DeviceError
 from ferrule.installation import run_tool
 from ferrule.net import Array, Port
-from ferrule.tensor_files import write_inputs
+from ferrule.tensor_files import read_weights, write_inputs
 from ferrule.tensors import Place, Tensor, from_stored, to_stored
 
 
@@ -42,11 +42,21 @@ class HostExecutor:
     def set_weights(self, stored: Mapping[str, Array]) -> None:
         """Every run reads them from the artifact."""
 
+    def get_weights(self, names: Iterable[str]) -> dict[str, Array]:
+        weights = self._artifact.current_weights()
+        return {name: weights[name].copy() for name in names}
+
     def _run(self, inputs: Mapping[Port, Array]) -> dict[Port, Array]:
         with tempfile.TemporaryDirectory(prefix="ferrule-") as name:
             folder = Path(name)
             flags = ["--device", self._device, *write_inputs(folder, inputs)]
+            checkpoint, states = folder / "state.safetensors", self._artifact.states
+            if states:
+                flags += ["--checkpoint", str(checkpoint)]
             run_tool("run", self._artifact.file(), *flags, "--output", folder / "out", failure=DeviceError)
+            if states:
+                after = read_weights(checkpoint)
+                self._artifact.replace_weights({state: after[state][1] for state in states})
             return {
                 port: port.dtype.encode(np.load(folder / "out" / _file_name(port)))
                 for port in self._artifact.outputs.values()

@@ -27,6 +27,8 @@ class KernelTime:
     flops: int
     bandwidth_share: float
     arithmetic_share: float
+    # In a training step: "forward", "loss", "backward", "optimiser", or two of these joined by "+".
+    phase: str = ""
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,11 @@ class Profile:
 
     def table(self, top: int = 10) -> str:
         """The `top` slowest launches."""
+        has_phases = len({each.phase for each in self.kernels}) > 1
         rows = [
             f"{each.us:10.2f} {each.share:6.1%} {each.calls:6} {each.bandwidth_share:9.0%} "
             f"{each.arithmetic_share:10.0%}  {each.kernel} ({each.label})"
+            + (f" [{each.phase}]" if has_phases else "")
             for each in self.kernels[:top]
         ]
         if rest := self.kernels[top:]:
@@ -79,12 +83,14 @@ class Profile:
 
 
 def _known(kind: Any, entries: Mapping[str, Any]) -> dict[str, Any]:
-    return {field.name: entries[field.name] for field in fields(kind)}
+    return {field.name: entries[field.name] for field in fields(kind) if field.name in entries}
 
 
-def run_profiler(artifact: Path, inputs: Mapping[Port, Array], **options: Any) -> Profile:
+def run_profiler(artifact: Path, inputs: Mapping[Port, Array], graph: bool, **options: Any) -> Profile:
     """Each option that is not None becomes the flag of its name."""
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    if not graph:
+        flags.append("--no-graph")
     with tempfile.TemporaryDirectory(prefix="ferrule-") as folder:
         flags += write_inputs(Path(folder), inputs)
         return Profile.from_json(run_tool("profile", artifact, "--json", *flags, failure=DeviceError))

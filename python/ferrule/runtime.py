@@ -64,6 +64,8 @@ SIGNATURES = {
     "instance_bind": (c_void_p, c_int, c_char_p, c_void_p, c_size_t),
     "instance_set_input": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
     "instance_get_output": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
+    "instance_set_state": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
+    "instance_get_state": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
     "instance_capture": (c_void_p,),
     "instance_launch": (c_void_p, c_void_p),
     "instance_launch_kernels": (c_void_p, c_void_p),
@@ -124,7 +126,7 @@ class Instance:
 
     def __init__(self, model: Model, workspace: Tensor | None = None) -> None:
         self.handle = c_void_p()
-        self._outputs = model.tensors(Role.OUTPUT)
+        self._outputs, self.weights = model.tensors(Role.OUTPUT), model.tensors(Role.WEIGHT)
         call("instance_create", model.handle, *_span(workspace), byref(self.handle))
 
     def close(self) -> None:
@@ -139,10 +141,14 @@ class Instance:
 
     def get_output(self, name: str, stream: int | None = None) -> Array:
         """bf16 comes as its bits, in uint16."""
-        dtype, shape, _ = self._outputs[name]
-        array = np.empty(shape, _DTYPES[dtype].storage)
-        call("instance_get_output", self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)
-        return array
+        return self._read("instance_get_output", name, self._outputs[name], stream)
+
+    def set_state(self, name: str, array: Array, stream: int | None = None) -> None:
+        call("instance_set_state", self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)
+
+    def get_state(self, name: str, stream: int | None = None) -> Array:
+        """Reads a plain weight too."""
+        return self._read("instance_get_state", name, self.weights[name], stream)
 
     def capture(self) -> None:
         call("instance_capture", self.handle)
@@ -152,6 +158,14 @@ class Instance:
 
     def launch_kernels(self, stream: int | None = None) -> None:
         call("instance_launch_kernels", self.handle, stream)
+
+    def _read(
+        self, function: str, name: str, info: tuple[int, tuple[int, ...], int], stream: int | None
+    ) -> Array:
+        dtype, shape, _ = info
+        array = np.empty(shape, _DTYPES[dtype].storage)
+        call(function, self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)
+        return array
 
 
 def _span(tensor: Tensor | None) -> tuple[int | None, int]:

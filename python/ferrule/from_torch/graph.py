@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -36,9 +36,21 @@ def needed_nodes(graph: fx.Graph) -> set[fx.Node]:
     return needed
 
 
+def layer_name(node: fx.Node) -> str:
+    """The path of the innermost module that ran the op, as in `named_modules`."""
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    return str(paths[-1]) if paths else ""
+
+
 class Translation:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        translators: Mapping[str, Callable[..., Any]] = TRANSLATORS,
+        layer_of: Callable[[fx.Node], str] = layer_name,
+    ) -> None:
         self.builder = builder
+        self._translators, self._layer_of = translators, layer_of
         self.refusals: list[tuple[str, str, str]] = []
         # A Value; a Tensor if it depends on no input or weight; Unavailable; or a sequence of those.
         self.results: dict[fx.Node, Any] = {}
@@ -67,7 +79,7 @@ class Translation:
 
     @contextlib.contextmanager
     def _translating(self, node: fx.Node) -> Iterator[None]:
-        layer = _layer_name(node)
+        layer = self._layer_of(node)
         where = f"{node.name} in {layer}" if layer else node.name
         with self.refusing(_op_name(node), where), self.builder.located(layer or node.name):
             yield
@@ -118,12 +130,12 @@ class Translation:
             raise ModelError("control flow and arithmetic on Python numbers that depend on the data")
         if self._is_constant(node, op):
             return self._evaluate(node, op)
-        if str(op) not in TRANSLATORS:
+        if str(op) not in self._translators:
             raise ModelError(_why_untranslated(op))
         traced = node.meta["val"]
         if isinstance(traced, Tensor) and 0 in describe(traced)[0]:
             return Unavailable("empty tensors are not supported")
-        translator = TRANSLATORS[str(op)]
+        translator = self._translators[str(op)]
         call = Call(self.builder, node, *describe(pytree.tree_leaves(traced)[0]), self._known)
         arguments = [self._operand(argument, node) for argument in _all_arguments(node, op)]
         try:
@@ -157,7 +169,7 @@ class Translation:
         if torch.Tag.nondeterministic_seeded in op.tags or not all(isinstance(size, int) for size in sizes):
             return False
         limit = max([_LARGEST_GROWN_CONSTANT, *(tensor.numel() for tensor in tensors)])
-        return not tensors or str(op) not in TRANSLATORS or sum(size or 0 for size in sizes) <= limit
+        return not tensors or str(op) not in self._translators or sum(size or 0 for size in sizes) <= limit
 
     def _evaluate(self, node: fx.Node, op: OpOverload) -> Any:
         args, kwargs = fx.map_arg(node.args, self._lookup), dict(fx.map_arg(node.kwargs, self._lookup))
@@ -189,12 +201,6 @@ def _why_untranslated(op: OpOverload) -> str:
 
 def _op_name(node: fx.Node) -> str:
     return str(node.target) if isinstance(node.target, OpOverload) else getattr(node.target, "__name__", "?")
-
-
-def _layer_name(node: fx.Node) -> str:
-    """The path of the innermost module that ran the op, as in `named_modules`."""
-    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
-    return str(paths[-1]) if paths else ""
 
 
 def _all_arguments(node: fx.Node, op: OpOverload) -> list[Any]:

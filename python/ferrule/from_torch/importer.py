@@ -28,8 +28,9 @@ def import_module(model: nn.Module | ExportedProgram, example_inputs: Any = None
     translation = Translation(Builder())
     needed = needed_nodes(program.graph)
 
-    input_orders = _declare_inputs(program, translation, examples and convention.flatten(*examples))
-    _declare_state(program, translation, needed)
+    input_orders = declare_inputs(program, translation, examples and convention.flatten(*examples))
+    names = first_names(program.state_dict)
+    declare_weights(program, translation, needed, names)
     translation.translate(n for n in program.graph.nodes if n in needed and n.op == "call_function")
     outputs, output_orders = _declare_outputs(program, translation)
     if translation.refusals:
@@ -37,7 +38,7 @@ def import_module(model: nn.Module | ExportedProgram, example_inputs: Any = None
 
     network = translation.builder.finish(outputs)
     unused = frozenset(program.state_dict.keys() - network.weights.keys())
-    aliases = {name: first for name, first in _first_names(program.state_dict).items() if name != first}
+    aliases = {name: first for name, first in names.items() if name != first}
     return Imported(
         network, input_orders, output_orders, convention.flatten, convention.rebuild, unused, aliases
     )
@@ -48,7 +49,7 @@ def _placeholders(program: ExportedProgram) -> list[tuple[Any, fx.Node]]:
     return list(zip(program.graph_signature.input_specs, nodes, strict=True))
 
 
-def _declare_inputs(
+def declare_inputs(
     program: ExportedProgram, translation: Translation, examples: list[Tensor] | None
 ) -> dict[str, Order]:
     builder, orders = translation.builder, {}
@@ -70,14 +71,17 @@ def _declare_inputs(
     return orders
 
 
-def _declare_state(program: ExportedProgram, translation: Translation, needed: set[fx.Node]) -> None:
-    state, first_names = program.state_dict, _first_names(program.state_dict)
+def declare_weights(
+    program: ExportedProgram, translation: Translation, needed: set[fx.Node], names: Mapping[str, str]
+) -> None:
+    """`names` has the weight's name for each of the program's tensors that is not a constant."""
+    state = {**program.constants, **program.state_dict}
     for spec, node in _placeholders(program):
         if spec.kind is InputKind.USER_INPUT or node not in needed:
             continue
         with translation.refusing("weight", spec.target or node.name):
-            if spec.target in state:
-                name, tensor = first_names[spec.target], state[spec.target]
+            if spec.target in names:
+                name, tensor = names[spec.target], state[spec.target]
                 _, dtype = describe(tensor)
                 with translation.builder.located(name):
                     translation.results[node] = translation.builder.weight(name, to_array(tensor), dtype)
@@ -87,7 +91,7 @@ def _declare_state(program: ExportedProgram, translation: Translation, needed: s
                 raise ModelError("it is not a tensor")
 
 
-def _first_names(state: Mapping[str, Tensor]) -> dict[str, str]:
+def first_names(state: Mapping[str, Tensor]) -> dict[str, str]:
     """Tied weights are one tensor under several names, and go by the first."""
     first: dict[int, str] = {}
     return {name: first.setdefault(id(tensor), name) for name, tensor in state.items()}

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,9 @@ def example_arguments(example_inputs: Any) -> Arguments:
     return (tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,)), {}
 
 
-def functional_program(model: nn.Module | ExportedProgram, examples: Arguments | None) -> ExportedProgram:
+def functional_program(
+    model: nn.Module | ExportedProgram, examples: Arguments | None, translated: Container[str] = TRANSLATORS
+) -> ExportedProgram:
     """Ops that have a translator stay whole, and PyTorch decomposes the others where it can."""
     if isinstance(model, ExportedProgram) and _has_symbolic_inputs(model):
         examples = examples or model.example_inputs
@@ -44,7 +47,7 @@ def functional_program(model: nn.Module | ExportedProgram, examples: Arguments |
     if isinstance(model, nn.Module) and examples is None:
         raise InputError("a module, or a program with dynamic shapes, needs example inputs")
     decompositions = torch.export.default_decompositions()
-    for op in [op for op in decompositions if str(op) in TRANSLATORS]:
+    for op in [op for op in decompositions if str(op) in translated]:
         del decompositions[op]
     decompositions.update(DECOMPOSITIONS)
     try:

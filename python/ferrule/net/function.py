@@ -31,6 +31,7 @@ class Function:
         self._location = ""
         self._inputs: dict[str, Value] = {}
         self._weights: dict[str, tuple[Value, Array]] = {}
+        self._states: dict[Value, str] = {}
         # The function's statements, and then those of each region that is being built.
         self._blocks: list[list[Statement]] = [[]]
         self._out_of_scope: set[Value] = set()
@@ -41,14 +42,28 @@ class Function:
         return self._inputs[name]
 
     def weight(self, name: str, array: ArrayLike, dtype: DType | None = None) -> Value:
-        """Declares a weight, or finds the one of that name. The array is not copied."""
+        """Declares a weight, or finds the weight or state of that name. The array is not copied."""
         if name in self._weights:
             return self._weights[name][0]
-        data = np.asarray(array)
-        dtype = dtype or DType.from_numpy(data.dtype)
-        value = self._value(f"weight '{name}'", data.shape, dtype)
-        self._weights[name] = (value, data)
+        value = self._enter_weight(name, array, dtype)
         return self._declare(value, f"net.weight {syntax.string(name)} : {value.type}")
+
+    def state(
+        self, name: str, array: ArrayLike, dtype: DType | None = None, *, starts: bool = False
+    ) -> Value:
+        """Declares a weight that a run may change, or finds the one of that name.
+
+        With `starts`, its first value is also written into the text, so a weights file need not have it.
+        """
+        if name in self._weights:
+            require(
+                self._weights[name][0] in self._states, f"'{name}' is a weight, and cannot also be a state"
+            )
+            return self._weights[name][0]
+        value = self._enter_weight(name, array, dtype)
+        self._states[value] = name
+        clause = f" starts {syntax.dense(value.dtype.encode(array), value.dtype)}" if starts else ""
+        return self._declare(value, f"net.state {syntax.string(name)}{clause} : {value.type}")
 
     def constant(self, array: ArrayLike, dtype: DType | None = None) -> Value:
         """Splats and small arrays are written out. Others become weights named `$constant.N`."""
@@ -69,17 +84,26 @@ class Function:
         finally:
             self._location = outer
 
-    def finish(self, outputs: Mapping[str, Value]) -> Network:
-        """Leaves out the ops and weights that no output needs. Every input stays."""
+    def finish(self, outputs: Mapping[str, Value], updates: Mapping[Value, Value] | None = None) -> Network:
+        """Leaves out the ops and weights that no result needs. Every input stays.
+
+        `updates` gives, for any of the states, the value that it has after a run.
+        """
         require(bool(outputs), "a model needs at least one output")
-        returned, live = list(outputs.values()), set(outputs.values())
+        updates = updates or {}
+        for state, value in updates.items():
+            require(state in self._states, "only a state can be updated")
+            require(value.type == state.type, f"'{self._states[state]}' is {state.type}, got {value.type}")
+        returned = [*outputs.values(), *updates.values()]
+        live = {*returned, *updates}
         self._check_scope(returned)
 
-        def named(name: str, value: Value) -> str:
-            return f"{value.type} {{net.name = {syntax.string(name)}}}"
+        def named(name: str, value: Value, role: str = "name") -> str:
+            return f"{value.type} {{net.{role} = {syntax.string(name)}}}"
 
         arguments = ", ".join(f"{value.name}: {named(name, value)}" for name, value in self._inputs.items())
-        results = ", ".join(itertools.starmap(named, outputs.items()))
+        updated = [named(self._states[state], state, "updates") for state in updates]
+        results = ", ".join([*itertools.starmap(named, outputs.items()), *updated])
         lines = [f"func.func @main({arguments})", f"    -> ({results}) {{"]
         lines += live_lines(self._blocks[0], live)
         lines += [f"  return {names(returned)} : {types(returned)}", "}", ""]
@@ -91,6 +115,12 @@ class Function:
             weight_ports=_ports({name: value for name, (value, _) in weights.items()}),
             weights={name: data for name, (_, data) in weights.items()},
         )
+
+    def _enter_weight(self, name: str, array: ArrayLike, dtype: DType | None) -> Value:
+        data = np.asarray(array)
+        value = self._value(f"weight '{name}'", data.shape, dtype or DType.from_numpy(data.dtype))
+        self._weights[name] = (value, data)
+        return value
 
     def _value(self, what: str, shape: Sequence[int], dtype: DType) -> Value:
         sizes = tuple(int(size) for size in shape)

@@ -14,13 +14,18 @@ def _channels(x: Value, channels_last: bool) -> Shape:
 
 
 class RowOps(Function):
-    def reduce(self, kind: str, x: Value, axes: Sequence[int], *, keep_dims: bool = False) -> Value:
-        """With no axes, the result is `x`."""
+    def reduce(
+        self, kind: str, x: Value, axes: Sequence[int], *, keep_dims: bool = False, first: bool = False
+    ) -> Value:
+        """With no axes, the result is `x`. With `first`, the first of equal extremes gets the gradient."""
+        require(not first or kind in ("max", "min"), f"'first' needs max or min, got {kind}")
         require(kind in ("sum", "mean", "prod", "max", "min"), f"unknown reduction '{kind}'")
         shapes.floats("reduce", x)
         axes = shapes.axes(axes, x.rank)
         shape = [1 if i in axes else size for i, size in enumerate(x.shape) if keep_dims or i not in axes]
-        return self._op(f"reduce {kind}", [x], shape, axes=axes, keep_dims=bool(keep_dims)) if axes else x
+        if not axes:
+            return x
+        return self._op(f"reduce {kind}", [x], shape, axes=axes, keep_dims=bool(keep_dims), first=bool(first))
 
     def softmax(self, x: Value, axes: Sequence[int], *, log: bool = False) -> Value:
         shapes.floats("softmax", x)

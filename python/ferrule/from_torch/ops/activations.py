@@ -75,7 +75,9 @@ def _elu(call: Call, x: Value, alpha: float, scale: float, input_scale: float) -
     if scale == input_scale == 1:
         return call.net.elu(x, alpha=alpha)
     net, x = call.net, call.widen(x)
-    return call.promote(net.select(net.compare("gt", x, 0), x, net.expm1(x * input_scale) * alpha) * scale)
+    is_linear = net.compare("gt", x, 0)
+    curve = net.expm1(net.select(is_linear, 0, x) * input_scale)  # An overflow would spoil the gradient.
+    return call.promote(net.select(is_linear, x, curve * alpha) * scale)
 
 
 @translates("softplus")

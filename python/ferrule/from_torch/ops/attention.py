@@ -1,6 +1,7 @@
 """Attention, as two matrix products around a softmax."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,8 +16,13 @@ def _share_heads(x: Value, heads: int) -> Value:
     return take(x, -3, np.arange(heads) // (heads // x.shape[-3]))
 
 
+def _refuse_dropout(shares: Value, rate: float) -> Value:
+    require(rate == 0, "dropout draws random numbers; call eval() on the model")
+    return shares
+
+
 @translates("scaled_dot_product_attention")
-def _attention(
+def attention(
     call: Call,
     query: Value,
     key: Value,
@@ -26,8 +32,9 @@ def _attention(
     is_causal: bool,
     scale: float | None,
     grouped: bool,
+    *,
+    drop: Callable[[Value, float], Value] = _refuse_dropout,
 ) -> Value:
-    require(dropout == 0, "dropout draws random numbers; call eval() on the model")
     require(mask is None or not is_causal, "is_causal cannot be combined with a mask")
     net = call.net
     if grouped:
@@ -38,10 +45,10 @@ def _attention(
         rows, columns = (along(scores, axis, np.arange(scores.shape[axis]), DType.f32) for axis in (-2, -1))
         scores = net.select(net.compare("le", columns, rows), scores, -math.inf)
     if mask is None:
-        return net.matmul(net.softmax(scores, [-1]), value)
+        return net.matmul(drop(net.softmax(scores, [-1]), dropout), value)
 
     bias = net.select(mask, call.promote(0), -math.inf) if mask.dtype is DType.i1 else mask
-    shares = call.promote(net.softmax(net.cast(scores, bias.dtype) + bias, [-1]))
-    # A row that sees no key is zero in PyTorch, where softmax alone gives NaN.
+    # A row that sees no key is zero in PyTorch, where softmax alone gives NaN, as does its gradient.
     sees_a_key = net.compare("ne", net.reduce("max", bias, [-1], keep_dims=True), -math.inf)
-    return net.select(sees_a_key, net.matmul(shares, value), 0)
+    shares = call.promote(net.softmax(net.cast(scores, bias.dtype) + net.select(sees_a_key, bias, 0), [-1]))
+    return net.select(sees_a_key, net.matmul(drop(shares, dropout), value), 0)

@@ -15,7 +15,7 @@ Dims = list[int] | int | None
 _KINDS = {"amax": "max", "amin": "min", "any": "max", "all": "min"}
 
 
-def _axes(x: Value, dims: Dims) -> list[int]:
+def axes_of(x: Value, dims: Dims) -> list[int]:
     """No dimension means all of them."""
     listed = [dims] if isinstance(dims, int) else dims or range(x.rank)
     return [dim % x.rank for dim in listed] if x.rank else []
@@ -25,7 +25,7 @@ def _axes(x: Value, dims: Dims) -> list[int]:
 @translates("any", "any.dim", "any.dims", "all", "all.dim", "all.dims")
 def _reduction(call: Call, x: Value, dims: Dims | torch.dtype = None, *_keepdim_dtype: object) -> Value:
     kind = _KINDS.get(call.name, call.name)
-    axes = _axes(x, None if isinstance(dims, torch.dtype) else dims)
+    axes = axes_of(x, None if isinstance(dims, torch.dtype) else dims)
     if dims == [] and call.name in ("any", "all"):
         axes = []
     counts = x.dtype is DType.i1 and kind == "sum" and call.dtype.is_integer and x.size <= LARGEST_EXACT_F32
@@ -56,7 +56,7 @@ def _topk(_call: Call, x: Value, count: int, dim: int, largest: bool, _sorted: b
 def _variance(
     call: Call, x: Value, dims: Dims, correction: float | None, _keepdim: bool
 ) -> Value | tuple[Value, Value]:
-    x, axes = call.widen(x), _axes(x, dims)
+    x, axes = call.widen(x), axes_of(x, dims)
     freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
     mean = reduce("mean", x, axes)
     deviation = x - mean
@@ -68,7 +68,7 @@ def _variance(
 
 @translates("linalg_vector_norm")
 def _norm(call: Call, x: Value, order: float, dims: Dims, *_keepdim_dtype: object) -> Value:
-    net, x, axes = call.net, call.widen(x), _axes(x, dims)
+    net, x, axes = call.net, call.widen(x), axes_of(x, dims)
     require(order != 0, "the order 0 is not supported")
     if order == 2:
         norm = net.sqrt(reduce("sum", x * x, axes))

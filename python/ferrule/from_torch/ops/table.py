@@ -18,15 +18,19 @@ Translator = TypeVar("Translator", bound=Callable[..., Any])
 TRANSLATORS: dict[str, Callable[..., Any]] = {}
 
 
-def translates(*names: str) -> Callable[[Translator], Translator]:
+def enter_into(table: dict[str, Callable[..., Any]], *names: str) -> Callable[[Translator], Translator]:
     """Each name is an ATen op and its overload, which is `default` if left out."""
 
     def enter(translator: Translator) -> Translator:
         for name in names:
-            TRANSLATORS[f"aten.{name}" if "." in name else f"aten.{name}.default"] = translator
+            table[f"aten.{name}" if "." in name else f"aten.{name}.default"] = translator
         return translator
 
     return enter
+
+
+def translates(*names: str) -> Callable[[Translator], Translator]:
+    return enter_into(TRANSLATORS, *names)
 
 
 @dataclass(frozen=True)

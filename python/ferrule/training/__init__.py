@@ -1,0 +1,1 @@
+"""`ferrule.compile_training`. Only `step` can be imported without PyTorch."""

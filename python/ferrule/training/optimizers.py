@@ -1,0 +1,129 @@
+"""PyTorch's optimisers as `net` ops. They compute in f32, whatever a parameter's type."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ferrule.errors import ModelError
+from ferrule.from_torch.tensors import to_array
+from ferrule.net import Builder, DType, Value
+from ferrule.training import names
+
+
+class Group:
+    """The updates of one parameter group. Work on scalars is shared between its parameters."""
+
+    def __init__(self, builder: Builder, index: int, options: Mapping[str, Any]) -> None:
+        self.updates: dict[Value, Value] = {}
+        self._net, self._options = builder, options
+        self._rate = builder.state(names.learning_rate(index), float(options["lr"]), DType.f32, starts=True)
+        self._decay = float(options["weight_decay"])
+        self._counters: dict[int, Value] = {}
+
+    def update(self, name: str, parameter: Value, gradient: Value, state: Mapping[str, Any]) -> None:
+        """`state` is what the PyTorch optimiser already holds for the parameter."""
+        gradient = self._net.cast(-gradient if self._options["maximize"] else gradient, DType.f32)
+        moments = _Moments(name, parameter, state, self.updates)
+        following = self._following(self._net.cast(parameter, DType.f32), gradient, moments)
+        self.updates[parameter] = self._net.cast(following, parameter.dtype)
+
+    def _following(self, parameter: Value, gradient: Value, moments: "_Moments") -> Value:
+        raise NotImplementedError
+
+    def _step_number(self, name: str, taken: int) -> Value:
+        """This step's number, from 1. Parameters that have taken as many share the first one's counter."""
+        if taken not in self._counters:
+            counter = self._net.state(names.optimizer_state(name, "step"), taken, DType.i64, starts=True)
+            self.updates[counter] = counter + 1
+            self._counters[taken] = self._net.cast(self.updates[counter], DType.f32)
+        return self._counters[taken]
+
+
+class _Moments:
+    """The tensors that an optimiser keeps for one parameter, under PyTorch's keys."""
+
+    def __init__(self, name: str, like: Value, held: Mapping[str, Any], updates: dict[Value, Value]) -> None:
+        self.name, self.held = name, held
+        self._like, self._updates = like, updates
+
+    def __getitem__(self, key: str) -> Value:
+        return self._like.builder.cast(self._state(key), DType.f32)
+
+    def __setitem__(self, key: str, value: Value) -> None:
+        self._updates[self._state(key)] = self._like.builder.cast(value, self._like.dtype)
+
+    def _state(self, key: str) -> Value:
+        held: Tensor | None = self.held.get(key)
+        array = np.zeros(self._like.shape, np.float32) if held is None else to_array(held.to_dense())
+        if array.shape != self._like.shape:
+            raise ModelError(f"the optimiser's {key} for '{self.name}' has the shape {list(array.shape)}")
+        name = names.optimizer_state(self.name, key)
+        return self._like.builder.state(name, array, self._like.dtype, starts=held is None)
+
+
+class _Sgd(Group):
+    def _following(self, parameter: Value, gradient: Value, moments: _Moments) -> Value:
+        if self._decay:
+            gradient += parameter * self._decay
+        if momentum := float(self._options["momentum"]):
+            velocity = moments["momentum_buffer"] * momentum + self._dampened(gradient, moments)
+            moments["momentum_buffer"] = velocity
+            gradient = gradient + velocity * momentum if self._options["nesterov"] else velocity
+        return parameter - gradient * self._rate
+
+    def _dampened(self, gradient: Value, moments: _Moments) -> Value:
+        """The first step takes the whole gradient."""
+        if not (dampening := float(self._options["dampening"])):
+            return gradient
+        number = self._step_number(moments.name, int(moments.held.get("momentum_buffer") is not None))
+        return self._net.select(self._net.compare("eq", number, 1), gradient, gradient * (1 - dampening))
+
+
+class _Adam(Group):
+    def __init__(self, builder: Builder, index: int, options: Mapping[str, Any]) -> None:
+        super().__init__(builder, index, options)
+        self._betas = [float(beta) for beta in options["betas"]]
+        self._kept = 1 - self._rate * self._decay
+        self._corrections: dict[int, tuple[Value, Value]] = {}
+
+    def _following(self, parameter: Value, gradient: Value, moments: _Moments) -> Value:
+        if self._decay and self._options["decoupled_weight_decay"]:
+            parameter *= self._kept
+        elif self._decay:
+            gradient += parameter * self._decay
+        (first, second), mean = self._betas, moments["exp_avg"]
+        moments["exp_avg"] = mean = mean + (gradient - mean) * (1 - first)
+        moments["exp_avg_sq"] = square = moments["exp_avg_sq"] * second + gradient * (1 - second) * gradient
+        if self._options["amsgrad"]:
+            moments["max_exp_avg_sq"] = square = self._net.max(moments["max_exp_avg_sq"], square)
+        size, gain = self._corrected(moments.name, int(moments.held.get("step", 0)))
+        return parameter - mean * size / (self._net.sqrt(square) * gain + float(self._options["eps"]))
+
+    def _corrected(self, name: str, taken: int) -> tuple[Value, Value]:
+        """The step's size and the factor of the root, which undo the moments' bias towards 0."""
+        if taken not in self._corrections:
+            number = self._step_number(name, taken)
+            # In f32, 1 - beta ** number would cancel.
+            first, second = (
+                -self._net.expm1(number * (math.log(beta) if beta else -math.inf)) for beta in self._betas
+            )
+            self._corrections[taken] = (self._rate / first, self._net.rsqrt(second))
+        return self._corrections[taken]
+
+
+_GROUPS: dict[type, type[Group]] = {torch.optim.SGD: _Sgd, torch.optim.Adam: _Adam, torch.optim.AdamW: _Adam}
+
+
+def group_type(optimizer: torch.optim.Optimizer) -> type[Group]:
+    """Refuses an optimiser whose `step` may do anything else, as that of a subclass may."""
+    if type(optimizer) not in _GROUPS:
+        raise ModelError(
+            f"the optimiser must be torch.optim.SGD, Adam or AdamW, got {type(optimizer).__name__}"
+        )
+    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+        raise ModelError("a hook on the optimiser's step cannot be compiled")
+    return _GROUPS[type(optimizer)]
