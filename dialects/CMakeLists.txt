@@ -30,7 +30,7 @@ ferrule_dialect(generated Net Enums Interfaces)
 ferrule_library(FerruleNet
   SOURCES Net/Elementwise.cpp Net/Epilogue.cpp Net/Layers.cpp Net/Loops.cpp
           Net/Model.cpp Net/NetDialect.cpp Net/NetOps.cpp Net/Scalar.cpp Net/Shapes.cpp
-          Net/Views.cpp ${generated}
+          Net/Training.cpp Net/Views.cpp ${generated}
   LINKS FerruleLLVM)
 target_precompile_headers(FerruleNet PRIVATE
   <dialects/Net/Model.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>

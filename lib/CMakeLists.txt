@@ -53,7 +53,10 @@ ferrule_passes(generated Transforms)
 ferrule_library(FerruleTransforms PRECOMPILED
   SOURCES Transforms/AbsorbReaders.cpp Transforms/Allocate.cpp Transforms/FlattenLoops.cpp
           Transforms/FoldBatchNorm.cpp Transforms/Fuse.cpp Transforms/Fusions.cpp
-          Transforms/Generalize.cpp Transforms/HoistPasses.cpp Transforms/HoistWeights.cpp
+          Transforms/Generalize.cpp Transforms/Gradients/AnchorRules.cpp
+          Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
+          Transforms/Gradients/Inversion.cpp Transforms/Gradients/ViewRules.cpp
+          Transforms/HoistPasses.cpp Transforms/HoistWeights.cpp
           Transforms/MergeProducts.cpp Transforms/Narrow.cpp Transforms/Order.cpp
           Transforms/Recognize.cpp Transforms/Simplify.cpp Transforms/SplitRows.cpp ${generated}
   LINKS FerruleAnalysis FerrulePlan)
@@ -73,6 +76,7 @@ ferrule_library(FerruleKernelGen PRECOMPILED
   SOURCES KernelGen/Drainer.cpp KernelGen/ElementEmitter.cpp KernelGen/Gemm.cpp
           KernelGen/Generate.cpp KernelGen/Generic.cpp KernelGen/KernelBuilder.cpp
           KernelGen/Memory.cpp KernelGen/Multiplier.cpp KernelGen/OperandLoader.cpp
+          KernelGen/Philox.cpp
           KernelGen/Pool.cpp KernelGen/ProductTile.cpp KernelGen/Ring.cpp
           KernelGen/RowWorker.cpp KernelGen/Stream.cpp KernelGen/SumScatterer.cpp ${generated}
   LINKS FerruleSchedule)
@@ -81,7 +85,8 @@ set(generated)
 ferrule_passes(generated Conversion)
 ferrule_library(FerruleConversion PRECOMPILED
   SOURCES Conversion/HopperToNVVM.cpp Conversion/NetToPlan.cpp Conversion/SequenceBuilder.cpp
-          Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp ${generated}
+          Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp
+          Conversion/Updates.cpp ${generated}
   LINKS FerruleSchedule)
 
 ferrule_library(FerruleTarget PRECOMPILED
@@ -103,7 +108,8 @@ ferrule_library(FerruleTuning PRECOMPILED
 # What the driver checks and feeds a program with.
 
 ferrule_library(FerruleReference PRECOMPILED
-  SOURCES Reference/Elementwise.cpp Reference/Products.cpp Reference/Reference.cpp
+  SOURCES Reference/Elementwise.cpp Reference/Products.cpp Reference/Random.cpp
+          Reference/Reference.cpp
           Reference/Rounding.cpp Reference/Statistics.cpp Reference/Views.cpp
           Reference/Windows.cpp
   LINKS FerruleAnalysis)
@@ -114,5 +120,5 @@ ferrule_library(FerruleTensorIO
 
 ferrule_library(FerruleFuzz PRECOMPILED
   SOURCES Fuzz/AnchorOps.cpp Fuzz/Audit.cpp Fuzz/Draft.cpp Fuzz/PointwiseOps.cpp
-          Fuzz/RandomSchedule.cpp
+          Fuzz/RandomSchedule.cpp Fuzz/TrainingOps.cpp
   LINKS FerrulePipelines FerruleReference FerruleRuntime)

@@ -72,6 +72,14 @@ Scalar EluOp::compute(Scalars x) {
                 x[0].apply<math::ExpM1Op>() * number(getAlpha()));
 }
 
+Scalar DropoutOp::compute(Scalars x) {
+  double rate = number(getRate());
+  return x[0] * select(x[1] < rate, x[0].like(0),
+                       x[0].like(rate < 1 ? 1 / (1 - rate) : 0));
+}
+
+Scalar DetachOp::compute(Scalars x) { return x[0]; }
+
 Scalar ClampOp::compute(Scalars x) {
   Scalar y = x[0];
   if (std::optional<APFloat> low = getMin())

@@ -133,6 +133,8 @@ LogicalResult LoopNest::verify() const {
         reader = use.getOperandNumber() == 0
                      ? getParent(getLoopOf(each.getPass()))
                      : getLoopOf(each.getPass());
+      if (isa<GradientOp>(op) && reader)
+        return op.emitOpError("cannot be inside a loop");
       if (!isWithin(reader, getLoop(use.get())))
         return op.emitOpError("uses a value outside the loop that makes it")
                    .attachNote(use.get().getLoc())

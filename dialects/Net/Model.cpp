@@ -20,10 +20,29 @@ std::string getOutputName(func::FuncOp model, unsigned index) {
   return name ? name.str() : "output" + std::to_string(index);
 }
 
+StringRef getUpdatedName(func::FuncOp model, unsigned index) {
+  auto name = model.getResultAttrOfType<StringAttr>(index, updatesAttribute);
+  return name ? name.strref() : StringRef();
+}
+
+unsigned countOutputs(func::FuncOp model) {
+  unsigned count = model.getNumResults();
+  while (count > 0 && !getUpdatedName(model, count - 1).empty())
+    --count;
+  return count;
+}
+
+StringRef getDeclaredName(Operation *op) {
+  if (auto weight = dyn_cast_if_present<WeightOp>(op))
+    return weight.getName();
+  auto state = dyn_cast_if_present<StateOp>(op);
+  return state ? state.getName() : StringRef();
+}
+
 DenseSet<Value> findInputDependent(func::FuncOp model) {
   DenseSet<Value> dependent(llvm::from_range, model.getArguments());
   for (Operation &op : model.front())
-    if (isa<LoopOp, EnterOp>(op) ||
+    if (isa<LoopOp, EnterOp, StateOp>(op) ||
         llvm::any_of(op.getOperands(), [&](Value operand) {
           return dependent.contains(operand);
         }))
@@ -47,31 +66,69 @@ verifyPorts(func::FuncOp model, StringRef role, TypeRange types,
   return success();
 }
 
+/// All ops that declare one name must agree.
+static LogicalResult verifyDeclaration(Operation *op,
+                                       llvm::StringMap<Operation *> &weights) {
+  StringRef name = getDeclaredName(op);
+  if (name.empty())
+    return op->emitOpError("needs a name");
+  Operation *first = weights.try_emplace(name, op).first->second;
+  Type type = op->getResult(0).getType();
+  Type firstType = first->getResult(0).getType();
+  if (type != firstType) {
+    InFlightDiagnostic error = op->emitError("weight '")
+                               << name << "' is " << type << " here";
+    error.attachNote(first->getLoc()) << "but " << firstType << " here";
+    return error;
+  }
+  if (op->getName() != first->getName() ||
+      op->getAttr("start") != first->getAttr("start"))
+    return op->emitOpError("declares '")
+               .append(name, "' otherwise than before")
+               .attachNote(first->getLoc())
+           << "which was here";
+  return success();
+}
+
 static LogicalResult verifyBody(Block &body, const DenseSet<Value> &dependent,
-                                llvm::StringMap<WeightOp> &weights) {
+                                llvm::StringMap<Operation *> &weights) {
   for (Operation &op : body.without_terminator()) {
     if (!isa_and_present<NetDialect>(op.getDialect()))
       return op.emitOpError("is not a net op, so it cannot be in a model");
     if (isa<PreparedOp>(op) && dependent.contains(op.getResult(0)))
       return op.emitOpError("must not depend on an input");
     if (isa<LoopOp>(body.getParentOp()) &&
-        isa<PreparedOp, EnterOp, EachOp, LeaveOp>(op))
+        isa<PreparedOp, EnterOp, EachOp, LeaveOp, GradientOp>(op))
       return op.emitOpError("cannot be inside a net.loop");
     if (auto loop = dyn_cast<LoopOp>(op);
         loop && failed(verifyBody(*loop.getBody(), dependent, weights)))
       return failure();
-    auto weight = dyn_cast<WeightOp>(op);
-    if (!weight)
+    if (isa<WeightOp, StateOp>(op) && failed(verifyDeclaration(&op, weights)))
+      return failure();
+  }
+  return success();
+}
+
+static LogicalResult
+verifyUpdates(func::FuncOp model, const llvm::StringMap<Operation *> &weights) {
+  llvm::StringSet<> updated;
+  for (auto [index, type] : llvm::enumerate(model.getResultTypes())) {
+    StringRef name = getUpdatedName(model, index);
+    if (name.empty())
       continue;
-    if (weight.getName().empty())
-      return weight.emitOpError("needs a name");
-    WeightOp first =
-        weights.try_emplace(weight.getName(), weight).first->second;
-    if (first.getType() != weight.getType()) {
-      InFlightDiagnostic error = weight.emitError("weight '")
-                                 << weight.getName() << "' is "
-                                 << weight.getType() << " here";
-      error.attachNote(first.getLoc()) << "but " << first.getType() << " here";
+    if (index < countOutputs(model))
+      return model.emitError("the update of '")
+             << name << "' must come after all outputs";
+    if (!updated.insert(name).second)
+      return model.emitError("two results update '") << name << "'";
+    if (!isTensorOfNet(type))
+      return model.emitError("the update of '")
+             << name << "' is no tensor of net, but " << type;
+    if (Operation *op = weights.lookup(name);
+        op && (!isa<StateOp>(op) || op->getResult(0).getType() != type)) {
+      InFlightDiagnostic error = model.emitError("the update of '")
+                                 << name << "' needs a net.state of " << type;
+      error.attachNote(op->getLoc()) << "but this declares it";
       return error;
     }
   }
@@ -85,13 +142,16 @@ LogicalResult verifyModel(func::FuncOp model) {
                      "a model's body is one block that ends in a return");
   if (model.getNumResults() == 0)
     return emitError(model.getLoc(), "a model needs at least one output");
-  llvm::StringMap<WeightOp> weights;
+  llvm::StringMap<Operation *> weights;
   return success(succeeded(verifyPorts(model, "input", model.getArgumentTypes(),
                                        getInputName)) &&
-                 succeeded(verifyPorts(model, "output", model.getResultTypes(),
-                                       getOutputName)) &&
+                 succeeded(verifyPorts(
+                     model, "output",
+                     model.getResultTypes().take_front(countOutputs(model)),
+                     getOutputName)) &&
                  succeeded(verifyBody(model.front(), findInputDependent(model),
                                       weights)) &&
+                 succeeded(verifyUpdates(model, weights)) &&
                  succeeded(LoopNest(model.front()).verify()));
 }
 

@@ -19,8 +19,15 @@ mlir::FailureOr<mlir::func::FuncOp> getModel(mlir::ModuleOp module);
 std::string getInputName(mlir::func::FuncOp model, unsigned index);
 std::string getOutputName(mlir::func::FuncOp model, unsigned index);
 
-/// The values that change with the model's inputs, or come from a loop. All
-/// others follow from weights and constants.
+/// How many of the results, from the first, are outputs. The rest update
+/// states.
+unsigned countOutputs(mlir::func::FuncOp model);
+llvm::StringRef getUpdatedName(mlir::func::FuncOp model, unsigned index);
+/// The name of a weight or a state, and else nothing.
+llvm::StringRef getDeclaredName(mlir::Operation *op);
+
+/// The values that change with the model's inputs or states, or come from a
+/// loop. All others follow from weights and constants.
 llvm::DenseSet<mlir::Value> findInputDependent(mlir::func::FuncOp model);
 
 } // namespace ferrule::net

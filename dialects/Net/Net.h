@@ -21,12 +21,13 @@ namespace ferrule::net {
 
 /// The attribute that names a model's input or output.
 inline constexpr llvm::StringLiteral nameAttribute = "net.name";
+/// The attribute that makes a result the next value of a state.
+inline constexpr llvm::StringLiteral updatesAttribute = "net.updates";
 
 /// A constant with one value, which kernels hold as an immediate.
 bool isSplat(mlir::Operation *op);
 
-/// Whether `op` can give any one element without reading more than one element
-/// of each operand.
+/// Whether `op` can give any one element from a few elements of its operands.
 bool isPointwise(mlir::Operation *op);
 
 /// Whether `op` is a contraction or a row op.

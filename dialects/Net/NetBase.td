@@ -132,6 +132,20 @@ def Net_RowOp : Net_Interface<"RowOp"> {
   ];
 }
 
+def Net_Differentiable : Net_Interface<"Differentiable"> {
+  let description = [{
+    Has a rule for `--net-differentiate`, which attaches it.
+  }];
+  let methods = [
+    InterfaceMethod<[{
+        Builds what the `gradient` of the result adds to that of an operand. That
+        is null if it is zero, and a failure if the rule does not cover the op.
+      }], "::mlir::FailureOr<::mlir::Value>", "pullBack",
+      (ins "::mlir::ImplicitLocOpBuilder &":$builder, "::mlir::Value":$gradient,
+           "unsigned":$operand)>
+  ];
+}
+
 class Net_Op<string mnemonic, list<Trait> traits = []>
     : Op<Net_Dialect, mnemonic, !listconcat([Pure], traits)> {
   // The assembly format up to the types.

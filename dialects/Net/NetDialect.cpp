@@ -25,26 +25,28 @@ Operation *NetDialect::materializeConstant(OpBuilder &builder, Attribute value,
   return ConstantOp::create(builder, loc, type, cast<ElementsAttr>(value));
 }
 
-static LogicalResult verifyName(Operation *op, NamedAttribute attribute) {
-  if (attribute.getName() != nameAttribute)
+static LogicalResult verifyName(Operation *op, NamedAttribute attribute,
+                                ArrayRef<StringRef> known) {
+  if (!llvm::is_contained(known, attribute.getName()))
     return op->emitError("unknown attribute ") << attribute.getName();
   auto name = dyn_cast<StringAttr>(attribute.getValue());
   if (!name || name.empty())
-    return op->emitError("'net.name' must be a non-empty string, got ")
-           << attribute.getValue();
+    return op->emitError("'")
+           << attribute.getName().strref()
+           << "' must be a non-empty string, got " << attribute.getValue();
   return success();
 }
 
 LogicalResult NetDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                                                    unsigned,
                                                    NamedAttribute attribute) {
-  return verifyName(op, attribute);
+  return verifyName(op, attribute, {nameAttribute});
 }
 
 LogicalResult
 NetDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
                                         NamedAttribute attribute) {
-  return verifyName(op, attribute);
+  return verifyName(op, attribute, {nameAttribute, updatesAttribute});
 }
 
 bool ferrule::net::isSplat(Operation *op) {
@@ -53,7 +55,8 @@ bool ferrule::net::isSplat(Operation *op) {
 }
 
 bool ferrule::net::isPointwise(Operation *op) {
-  return isa<Elementwise, View, ConcatOp, GatherOp>(op) || isSplat(op);
+  return isa<Elementwise, View, ConcatOp, GatherOp, RandomOp>(op) ||
+         isSplat(op);
 }
 
 bool ferrule::net::isAnchor(Operation *op) {

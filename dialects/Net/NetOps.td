@@ -6,6 +6,7 @@
 include "dialects/Net/NetElementwise.td"
 include "dialects/Net/NetLayers.td"
 include "dialects/Net/NetLoops.td"
+include "dialects/Net/NetTraining.td"
 include "dialects/Net/NetViews.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 
@@ -110,16 +111,17 @@ def Net_ReduceOp : Net_RowOpBase<"reduce"> {
   let summary = "The sum, mean, product, maximum or minimum along axes";
   let description = [{
     One of `sum`, `mean`, `prod`, `max` and `min`, accumulated in `f32`. The
-    axes disappear, or stay with size 1 given `keep_dims`.
+    axes disappear, or stay with size 1 given `keep_dims`. Equal extremes share
+    a gradient, unless it goes to the `first`.
 
     ```mlir
     %y = net.reduce mean %x axes [1, 2] keep_dims : (tensor<2x3x4xf32>) -> tensor<2x1x1xf32>
     ```
   }];
   let arguments = (ins Net_ReduceKind:$kind, Net_Floats:$input, Net_Ints:$axes,
-                       UnitAttr:$keep_dims);
+                       UnitAttr:$keep_dims, UnitAttr:$first);
   let syntax =
-      "$kind $input `axes` $axes (`keep_dims` $keep_dims^)?";
+      "$kind $input `axes` $axes (`keep_dims` $keep_dims^)? (`first` $first^)?";
 }
 
 def Net_SoftmaxOp : Net_RowOpBase<"softmax"> {

@@ -50,6 +50,8 @@ LogicalResult BufferOp::verify() {
   };
   if (!getType().getElementType().isIntOrFloat())
     return emitOpError("must hold integers or floats");
+  if (getChanging() && getStorage() != Weight)
+    return emitOpError("can be 'changing' only if it is a weight");
   if (ElementsAttr value = getValueAttr();
       value && (value.getShapedType().getShape() != getType().getShape() ||
                 value.getElementType() != getType().getElementType()))
@@ -108,12 +110,13 @@ LogicalResult LaunchOp::verify() {
   Phase phase = (*this)->getParentOfType<SequenceOp>().getPhase();
   for (BufferOp buffer : llvm::map_range(getReads(), getBuffer))
     if (phase == Phase::Prepare && buffer.getName() &&
-        buffer.getStorage() != Weight)
-      return emitOpError(
-          "in the prepare sequence must not read an input or an output");
+        (buffer.getStorage() != Weight || buffer.getChanging()))
+      return emitOpError("in the prepare sequence must not read an input, an "
+                         "output or a state");
   for (Value written : getWrites()) {
     Storage storage = getBuffer(written).getStorage();
-    if (!llvm::is_contained(
+    if (!(getBuffer(written).getChanging() && phase == Phase::Run) &&
+        !llvm::is_contained(
             {Temporary, State, phase == Phase::Run ? Output : Prepared},
             storage))
       return emitOpError("in the ")

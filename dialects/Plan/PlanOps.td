@@ -79,13 +79,16 @@ def Plan_BufferOp : Plan_Op<"buffer",
     | `prepared` | `prepare` | the model's prepared memory |
     | `temporary` | its own sequence | that sequence's workspace |
     | `state` | starts as zeros and outlives a launch | the sequence's state |
+
+    A `changing` weight is a `net.state`. `run` may write it, and `prepare` may
+    not read it.
   }];
   let arguments = (ins Plan_Storage:$storage, OptionalAttr<StrAttr>:$name,
                        OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$offset,
-                       OptionalAttr<ElementsAttr>:$value);
+                       OptionalAttr<ElementsAttr>:$value, UnitAttr:$changing);
   let results = (outs AnyStaticShapeMemRef:$result);
   let assemblyFormat = [{
-    $storage ($name^)? (`at` $offset^)? (`holds` `(` $value^ `)`)? attr-dict
+    $storage ($name^)? (`changing` $changing^)? (`at` $offset^)? (`holds` `(` $value^ `)`)? attr-dict
     `:` type($result)
   }];
   let extraClassDeclaration = "int64_t getBytes();";
@@ -138,11 +141,13 @@ def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments,
   let description = [{
     The launch starts when those in `after` have finished. It may start while
     those in `early` still run, and then waits for them in `tile.grid_wait`.
+    `phase` tells profiles which part of a training step it is.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel,
                        Variadic<AnyStaticShapeMemRef>:$reads,
                        Variadic<AnyStaticShapeMemRef>:$writes,
-                       Variadic<Plan_Event>:$after, Variadic<Plan_Event>:$early);
+                       Variadic<Plan_Event>:$after, Variadic<Plan_Event>:$early,
+                       OptionalAttr<StrAttr>:$phase);
   let results = (outs Plan_Event:$done);
   let assemblyFormat = [{
     $kernel (`reads` `(` $reads^ `:` type($reads) `)`)?

@@ -124,6 +124,16 @@ FERRULE_API ferrule_status
 ferrule_instance_get_output(ferrule_instance *instance, const char *name,
                             void *data, size_t bytes, ferrule_stream stream);
 
+/* The same for a state: a weight that runs may change, such as a parameter in
+ * training or a learning rate. States belong to the model, so only one instance
+ * of such a model may run at a time. Any weight can be read. */
+FERRULE_API ferrule_status ferrule_instance_set_state(
+    ferrule_instance *instance, const char *name, const void *data,
+    size_t bytes, ferrule_stream stream);
+FERRULE_API ferrule_status
+ferrule_instance_get_state(ferrule_instance *instance, const char *name,
+                           void *data, size_t bytes, ferrule_stream stream);
+
 /* Builds the graph now, so that the first launch need not. Runs nothing. */
 FERRULE_API ferrule_status ferrule_instance_capture(ferrule_instance *instance);
 

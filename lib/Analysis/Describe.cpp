@@ -46,3 +46,31 @@ ferrule::TensorType ferrule::toTensorType(Type type) {
   auto shaped = cast<ShapedType>(type);
   return {toDType(shaped.getElementType()), shaped.getShape().vec()};
 }
+
+ferrule::Tensor ferrule::toTensor(ElementsAttr constant) {
+  Tensor tensor(toTensorType(constant.getType()));
+  auto next = tensor.data.begin();
+  for (Attribute element : constant.getValues<Attribute>()) {
+    auto number = dyn_cast<FloatAttr>(element);
+    uint64_t bits = (number ? number.getValue().bitcastToAPInt()
+                            : cast<IntegerAttr>(element).getValue())
+                        .getZExtValue();
+    next = llvm::copy(
+        std::as_bytes(std::span(&bits, 1)).first(getBytes(tensor.type.element)),
+        next);
+  }
+  return tensor;
+}
+
+StringRef ferrule::findPhase(Location loc) {
+  StringRef phase = "forward";
+  loc->walk([&](Location part) {
+    auto name = dyn_cast<NameLoc>(part);
+    if (!name || !llvm::is_contained<StringRef>(
+                     {"backward", "optimiser", "loss"}, name.getName()))
+      return WalkResult::advance();
+    phase = name.getName();
+    return WalkResult::interrupt();
+  });
+  return phase;
+}

@@ -1,6 +1,7 @@
 //===- NetToPlan.cpp - Fusions into kernels, buffers and launches ---------===//
 
 #include "SequenceBuilder.h"
+#include "Updates.h"
 #include "dialects/Net/Model.h"
 #include "ferrule/Conversion/Passes.h"
 #include "ferrule/Schedule/Schedules.h"
@@ -48,8 +49,8 @@ private:
   plan::ProgramOp program;
   KernelTable kernels;
   IRMapping lasting;
-  /// Outputs stand apart, since what the prepare sequence needs of their values
-  /// it must compute for itself.
+  /// Outputs and updates stand apart, since what the prepare sequence needs of
+  /// their values it must compute for itself.
   SmallVector<Value> outputs;
   SmallVector<Value> preparedValues;
 };
@@ -79,18 +80,27 @@ void PlanBuilder::declarePasses(EnterOp loop) {
 void PlanBuilder::declareLastingBuffers() {
   for (BlockArgument input : model.getArguments())
     declare(input, Storage::Input, getInputName(model, input.getArgNumber()));
+  ValueRange results = model.front().back().getOperands();
   for (auto [number, output] :
-       llvm::enumerate(model.front().back().getOperands()))
+       llvm::enumerate(results.take_front(countOutputs(model))))
     outputs.push_back(addBuffer(builder, output.getLoc(), output.getType(),
                                 Storage::Output, getOutputName(model, number)));
 
   llvm::StringMap<Value> weights;
+  auto getWeight = [&](StringRef name, Value like, bool isState) {
+    Value &known = weights[name];
+    if (!known) {
+      plan::BufferOp buffer = addBuffer(builder, like.getLoc(), like.getType(),
+                                        Storage::Weight, name);
+      buffer.setChanging(isState);
+      known = buffer;
+    }
+    return known;
+  };
   for (Operation &op : model.front()) {
-    if (auto weight = dyn_cast<WeightOp>(op)) {
-      auto [first, isNew] = weights.try_emplace(weight.getName(), weight);
-      if (isNew)
-        declare(weight, Storage::Weight, weight.getName());
-      lasting.map(weight.getResult(), lasting.lookup(first->second));
+    if (StringRef name = getDeclaredName(&op); !name.empty()) {
+      lasting.map(op.getResult(0),
+                  getWeight(name, op.getResult(0), isa<StateOp>(op)));
     } else if (auto constant = dyn_cast<ConstantOp>(op)) {
       declare(constant, Storage::Constant, {}, constant.getValue());
     } else if (auto prepared = dyn_cast<PreparedOp>(op)) {
@@ -104,6 +114,9 @@ void PlanBuilder::declareLastingBuffers() {
       declarePasses(loop);
     }
   }
+  for (unsigned number : llvm::seq(countOutputs(model), model.getNumResults()))
+    outputs.push_back(
+        getWeight(getUpdatedName(model, number), results[number], true));
 }
 
 void PlanBuilder::buildSequence(Phase phase, ValueRange results,
@@ -180,6 +193,8 @@ struct NetToPlan : ferrule::impl::NetToPlanBase<NetToPlan> {
     FailureOr<func::FuncOp> model = getModel(getOperation());
     if (failed(model) || failed(verifyFused(*model)))
       return signalPassFailure();
+    if (countOutputs(*model) < model->getNumResults())
+      arrangeUpdates(*model);
     PlanBuilder(getOperation(), *model).build();
     model->erase();
     if (failed(verifyLength(*getOperation().getOps<plan::ProgramOp>().begin())))

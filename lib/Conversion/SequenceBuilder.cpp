@@ -2,6 +2,7 @@
 
 #include "SequenceBuilder.h"
 
+#include "ferrule/Analysis/Describe.h"
 #include "ferrule/Schedule/Schedules.h"
 #include "ferrule/Transforms/Fusions.h"
 
@@ -34,6 +35,15 @@ static std::string nameAfterOps(Block &body) {
   return parts.empty() ? "copy" : llvm::join(parts, "_");
 }
 
+/// "backward+optimiser": the phases of the anchor and of the last op.
+static std::string namePhases(Block &body) {
+  auto anchor =
+      llvm::find_if(body, [](Operation &op) { return isAnchor(&op); });
+  StringRef last = findPhase(body.back().getOperands().back().getLoc());
+  StringRef first = anchor == body.end() ? last : findPhase(anchor->getLoc());
+  return first == last ? first.str() : (first + "+" + last).str();
+}
+
 tile::KernelOp KernelTable::get(FusionOp fusion, ArrayRef<int64_t> invariant) {
   OpBuilder detached(fusion.getContext());
   OwningOpRef<tile::KernelOp> kernel = tile::KernelOp::create(
@@ -59,7 +69,7 @@ SequenceBuilder::SequenceBuilder(plan::SequenceOp sequence, Block &model,
                                  const IRMapping &lasting, KernelTable &kernels)
     : sequence(sequence), model(model), lasting(lasting), kernels(kernels),
       nest(model), builder(OpBuilder::atBlockEnd(sequence.getBody())),
-      buffers(lasting) {}
+      buffers(lasting), isTraining(!model.getOps<StateOp>().empty()) {}
 
 //===----------------------------------------------------------------------===//
 // Memory
@@ -111,8 +121,10 @@ void SequenceBuilder::launch(FusionOp fusion, ValueRange results) {
   SmallVector<Value> reads;
   SmallVector<int64_t> invariant;
   for (Value input : fusion.getInputs()) {
-    Storage storage = plan::getBuffer(buffers.lookup(input)).getStorage();
-    if (storage == Storage::Weight || storage == Storage::Constant ||
+    BufferOp buffer = plan::getBuffer(buffers.lookup(input));
+    Storage storage = buffer.getStorage();
+    if ((storage == Storage::Weight && !buffer.getChanging()) ||
+        storage == Storage::Constant ||
         (storage == Storage::Prepared && sequence.getPhase() == Phase::Run))
       invariant.push_back(std::ssize(reads));
     reads.push_back(buffers.lookup(input));
@@ -123,10 +135,12 @@ void SequenceBuilder::launch(FusionOp fusion, ValueRange results) {
     writes.push_back(
         addScratch(fusion.getLoc(), scratch.type,
                    scratch.isState ? Storage::State : Storage::Temporary));
-  plan::LaunchOp::create(builder, fusion.getLoc(),
-                         builder.getType<plan::EventType>(),
-                         kernels.get(fusion, invariant).getSymName(), reads,
-                         writes, ValueRange(), ValueRange());
+  plan::LaunchOp::create(
+      builder, fusion.getLoc(), builder.getType<plan::EventType>(),
+      kernels.get(fusion, invariant).getSymName(), reads, writes, ValueRange(),
+      ValueRange(),
+      isTraining ? builder.getStringAttr(namePhases(*fusion.getBody()))
+                 : nullptr);
 }
 
 void SequenceBuilder::copy(Value value, Value target) {

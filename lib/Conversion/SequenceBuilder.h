@@ -59,6 +59,7 @@ private:
   /// The ops to run, by their loop.
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Operation *>> work;
   mlir::IRMapping buffers, carriers, passes;
+  bool isTraining;
 };
 
 } // namespace ferrule

@@ -50,9 +50,14 @@ struct Tensors {
     for (BlockArgument input : model.getArguments())
       inputs.emplace(net::getInputName(model, input.getArgNumber()),
                      arguments.emplace_back(draw(input)));
-    model.walk([&](net::WeightOp weight) {
-      weights.emplace(weight.getName(), draw(weight));
+    model.walk([&](Operation *op) {
+      if (StringRef name = net::getDeclaredName(op); !name.empty())
+        weights.emplace(name, draw(op->getResult(0)));
     });
+    for (unsigned number :
+         llvm::seq(net::countOutputs(model), model.getNumResults()))
+      weights.emplace(net::getUpdatedName(model, number),
+                      draw(model.front().back().getOperand(number)));
   }
 
   std::vector<Tensor> arguments;
@@ -73,11 +78,13 @@ public:
     std::vector<Tensor> operands;
     for (Value argument : body.getArguments())
       operands.push_back(fetch(argument, launch.arguments[operands.size()]));
-    // Whatever was there before may be just what belongs there.
+    // Whatever was there before may be just what belongs there. Only a state
+    // that is updated in place needs it.
     ValueRange results = body.getTerminator()->getOperands();
     auto addresses = ArrayRef(launch.arguments).drop_front(operands.size());
     for (auto [result, address] : llvm::zip(results, addresses))
-      fill(address, 0xff, toTensorType(result.getType()).getBytes(), stream);
+      if (llvm::count(launch.arguments, address) == 1)
+        fill(address, 0xff, toTensorType(result.getType()).getBytes(), stream);
 
     device.launch(launch, stream);
     ++coverage.launches;
@@ -189,17 +196,26 @@ static Artifact compileInStages(const Audit &audit, ModuleOp model,
   return *artifact;
 }
 
-static void checkReplays(Runner &runner, const std::vector<Tensor> &expected) {
-  for (int replay = 0; replay < 3; ++replay) {
-    runner.getInstance().poison();
-    runner.launch(/*useGraph=*/true);
-    for (auto [index, actual, same] :
-         llvm::enumerate(runner.readOutputs(), expected))
-      if (actual.data != same.data)
-        fail("output ", index,
-             " of the graph differs from that of its kernels ",
-             "launched one by one");
-  }
+/// The outputs and then the updates of one run, from the first states.
+static std::vector<Tensor> runOnce(Runner &runner, func::FuncOp model,
+                                   const Tensors &tensors, bool useGraph) {
+  runner.resetStates(tensors.weights);
+  runner.getInstance().poison();
+  runner.launch(useGraph);
+  std::vector<Tensor> results = runner.readOutputs();
+  NamedTensors states = runner.readStates();
+  while (results.size() < model.getNumResults())
+    results.push_back(
+        states.at(net::getUpdatedName(model, results.size()).str()));
+  return results;
+}
+
+static void checkReplay(const std::vector<Tensor> &results,
+                        const std::vector<Tensor> &expected) {
+  for (auto [index, actual, same] : llvm::enumerate(results, expected))
+    if (actual.data != same.data)
+      fail("output ", index, " of the graph differs from that of its kernels ",
+           "launched one by one");
 }
 
 void Audit::check(ModuleOp module, uint64_t seed) {
@@ -209,9 +225,12 @@ void Audit::check(ModuleOp module, uint64_t seed) {
   Tensors tensors(*model, seed);
   Dice dice(~seed);
   bool strict = dice.oneIn(2);
-  std::vector<Estimate> expected =
-      estimate(model->front(), tensors.arguments, tensors.weights,
-               {Stored::AllValues, !strict});
+  OwningOpRef<ModuleOp> plain = expandGradients(module);
+  if (!plain)
+    fail("it has no gradient");
+  std::vector<Estimate> expected = estimate(
+      cast<func::FuncOp>(plain->getBody()->front()).front(), tensors.arguments,
+      tensors.weights, {Stored::AllValues, !strict});
   for (bool fuse : {true, false}) {
     try {
       OwningOpRef<ModuleOp> kernels;
@@ -221,11 +240,13 @@ void Audit::check(ModuleOp module, uint64_t seed) {
           dice, kernels);
       Runner runner(std::make_shared<Witness>(*device, *kernels, coverage),
                     artifact, tensors.inputs, tensors.weights);
-      runner.launch(/*useGraph=*/false);
-      std::vector<Tensor> outputs = runner.readOutputs();
+      std::vector<Tensor> outputs =
+          runOnce(runner, *model, tensors, /*useGraph=*/false);
       for (auto [index, output, estimate] : llvm::enumerate(outputs, expected))
         compare(concat("output ", index), output, estimate, coverage);
-      checkReplays(runner, outputs);
+      for (int replay = 0; replay < 3; ++replay)
+        checkReplay(runOnce(runner, *model, tensors, /*useGraph=*/true),
+                    outputs);
     } catch (const Error &error) {
       fail("with fusion ", fuse ? "on, " : "off, ", error.what());
     }

@@ -59,8 +59,10 @@ Value Draft::makeWeight(RankedTensorType type) {
     for (WeightOp shared : model.getOps<WeightOp>())
       if (shared.getType() == type)
         return shared;
-  return WeightOp::create(*this, type,
-                          "weight" + std::to_string(weightCount++));
+  std::string name = "weight" + std::to_string(weightCount++);
+  if (dice.oneIn(6))
+    return StateOp::create(*this, type, name, nullptr);
+  return WeightOp::create(*this, type, name);
 }
 
 Value Draft::makeConstant(RankedTensorType type) {
@@ -231,7 +233,7 @@ void Draft::addLoop(function_ref<void()> grow) {
 
   setInsertionPointAfter(loop);
   values.truncate(outside);
-  llvm::append_range(values, loop.getResults());
+  offer(loop.getResults());
 }
 
 OwningOpRef<ModuleOp> Draft::finish() {
@@ -241,9 +243,22 @@ OwningOpRef<ModuleOp> Draft::finish() {
       outputs.push_back(value);
   if (outputs.empty() || dice.oneIn(6))
     outputs.push_back(dice.among(values));
+  // A state gets some value, or moves by one.
+  size_t firstUpdate = outputs.size();
+  auto states = llvm::to_vector(model.getOps<StateOp>());
+  for (StateOp state : states) {
+    Value next = fitTo(dice.oneIn(4) ? dice.among(states).getResult() : pick(),
+                       state.getType());
+    outputs.push_back(dice.oneIn(3) || elementOf(state).isInteger(1)
+                          ? next
+                          : SubOp::create(*this, state, next));
+  }
   func::ReturnOp::create(*this, outputs);
   model.setType(getFunctionType(model.front().getArgumentTypes(),
                                 ValueRange(outputs).getTypes()));
+  for (auto [number, state] : llvm::enumerate(states))
+    model.setResultAttr(firstUpdate + number, updatesAttribute,
+                        state.getNameAttr());
   return std::move(module);
 }
 
@@ -251,9 +266,10 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
   context.loadDialect<func::FuncDialect, NetDialect>();
   Draft draft(context, seed);
   constexpr std::array exact{
-      addUnary,   addUnary, addUnary, addBinary,     addBinary, addSelection,
-      addView,    addView,  addView,  addConcat,     addConv,   addConv,
-      addProduct, addPool,  addRowOp, addLargeLayer, addGather};
+      addUnary,      addUnary,  addUnary,   addBinary,   addBinary,
+      addSelection,  addView,   addView,    addView,     addConcat,
+      addConv,       addConv,   addProduct, addPool,     addRowOp,
+      addLargeLayer, addGather, addDropout, addGradient, addGradient};
   std::function<void(int64_t, int)> grow = [&](int64_t count, int depth) {
     for (; count > 0; --count)
       if (depth < 2 && draft.dice.oneIn(24))

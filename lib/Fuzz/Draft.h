@@ -49,6 +49,9 @@ public:
   mlir::Value tryAdd(llvm::StringRef name, llvm::ArrayRef<mlir::Value> operands,
                      const Attributes &attributes = {}, mlir::Type type = {});
 
+  /// Lets later ops pick the results of one that was built directly.
+  void offer(mlir::ValueRange results) { llvm::append_range(values, results); }
+
   /// Adds a loop whose body `grow` fills.
   void addLoop(llvm::function_ref<void()> grow);
 
@@ -89,6 +92,8 @@ void addPool(Draft &draft);
 void addLargeLayer(Draft &draft);
 void addRowOp(Draft &draft);
 void addNorm(Draft &draft);
+void addDropout(Draft &draft);
+void addGradient(Draft &draft);
 
 } // namespace ferrule::fuzz
 

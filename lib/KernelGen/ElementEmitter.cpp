@@ -2,6 +2,8 @@
 
 #include "ElementEmitter.h"
 
+#include "Philox.h"
+
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -27,6 +29,11 @@ ElementEmitter::ElementEmitter(KernelBuilder &builder, tile::KernelOp kernel,
     if (llvm::any_of(op.getOperands(),
                      [&](Value v) { return !isInvariant(v); }))
       variant.insert_range(op.getResults());
+  for (Operation &op : *kernel.getBody())
+    if (isAnchor(&op) || llvm::any_of(op.getOperands(), [&](Value v) {
+          return epilogue.contains(v);
+        }))
+      epilogue.insert_range(op.getResults());
 }
 
 unsigned ElementEmitter::getArgument(Value tensor) const {
@@ -41,6 +48,9 @@ AffineExpr ElementEmitter::offsetOf(Value value, IndexRef index) {
 Scalar ElementEmitter::emit(Value value, IndexRef index) {
   Index simple = builder.getSpace().simplify(index);
   SmallVector<const void *, 8> key{value.getAsOpaquePointer()};
+  // Indices that were forced into range can be equal for different sums.
+  if (epilogue.contains(value))
+    key.push_back(anchorValue.getValue().getAsOpaquePointer());
   for (AffineExpr position : simple)
     key.push_back(position.getAsOpaquePointer());
   Scalar &element = emitted[key];
@@ -77,6 +87,7 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
             Index(index));
       })
       .Case([&](GatherOp gather) { return emitGather(gather, index); })
+      .Case([&](RandomOp random) { return emitRandom(random, index); })
       .Case([&](ConstantOp constant) {
         return Scalar::constant(
             builder, constant.getElements().getSplatValue<Attribute>());
@@ -171,6 +182,30 @@ Scalar ElementEmitter::emitGather(GatherOp op, IndexRef index) {
   return selectIf(inside, element,
                   element.isFloat() ? std::numeric_limits<double>::quiet_NaN()
                                     : 0);
+}
+
+Scalar ElementEmitter::emitRandom(RandomOp op, IndexRef index) {
+  IndexSpace &space = builder.getSpace();
+  AffineExpr offset = offsetOf(op, index);
+  AffineExpr block = space.simplify(offset.floorDiv(4));
+  std::array<Scalar, 4> words = draws.lookup({op, block});
+  if (!builder.isVisible(words[0].getValue())) {
+    Scalar seed = emit(op.getGenerator(), builder.index(0));
+    Scalar step = emit(op.getGenerator(), builder.index(1));
+    Scalar number(builder, builder.materialize(block));
+    draws[{op, block}] = words =
+        buildPhilox(builder, seed, step, number.like(op.getStream()), number);
+  }
+  // The choices that the index leaves open are made as the kernel runs.
+  auto choose = [&](AffineExpr bit, Scalar even, Scalar odd) {
+    Interval range = space.getRange(bit);
+    if (range.min == range.max)
+      return range.min == 0 ? even : odd;
+    return select(builder.isBelow(bit, 1), even, odd);
+  };
+  Scalar first = choose(offset % 2, words[0], words[1]);
+  Scalar second = choose(offset % 2, words[2], words[3]);
+  return toUniform(builder, choose(offset.floorDiv(2) % 2, first, second));
 }
 
 Scalar ElementEmitter::emitConcat(ValueRange inputs, int64_t axis,

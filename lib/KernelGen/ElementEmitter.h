@@ -68,6 +68,7 @@ private:
   Scalar emitOp(mlir::Operation *op, net::IndexRef index);
   Scalar emitElementwise(net::Elementwise op, net::IndexRef index);
   Scalar emitGather(net::GatherOp op, net::IndexRef index);
+  Scalar emitRandom(net::RandomOp op, net::IndexRef index);
   Scalar emitConcat(mlir::ValueRange inputs, int64_t axis, net::Index index);
   std::optional<Outlet> reach(size_t result, mlir::Value anchor,
                               net::IndexRef start);
@@ -79,8 +80,12 @@ private:
   Anchors anchors;
   mlir::ValueRange outputs;
   llvm::SmallVector<Reader> readers;
-  llvm::DenseSet<mlir::Value> variant;
+  llvm::DenseSet<mlir::Value> variant, epilogue;
   llvm::DenseMap<mlir::Value, std::optional<StridedView>> views;
+  /// The four words that neighbouring random elements share.
+  llvm::DenseMap<std::pair<mlir::Operation *, AffineExpr>,
+                 std::array<Scalar, 4>>
+      draws;
   /// What the anchor at hand has computed for the element at hand.
   Scalar anchorValue;
   llvm::DenseMap<mlir::OpOperand *, Scalar> supplied;

@@ -8,6 +8,7 @@
 #include "ferrule/Pipelines/Tunings.h"
 #include "ferrule/Target/Toolkit.h"
 #include "ferrule/Target/Translate.h"
+#include "ferrule/Transforms/Passes.h"
 
 #include "mlir/IR/Threading.h"
 
@@ -45,6 +46,15 @@ OwningOpRef<ModuleOp> ferrule::lower(ModuleOp model, Stage stage,
   if (options.cache)
     applyTunings(*module, options);
   if (failed(runStages(*module, Stage::Tile, stage, options)))
+    return nullptr;
+  return module;
+}
+
+OwningOpRef<ModuleOp> ferrule::expandGradients(ModuleOp model) {
+  OwningOpRef<ModuleOp> module = model.clone();
+  PassManager passes(model.getContext());
+  passes.addNestedPass<func::FuncOp>(createNetDifferentiate());
+  if (failed(passes.run(*module)))
     return nullptr;
   return module;
 }

@@ -37,6 +37,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetRecognize());
     onModel(createNetFoldBatchNorm({.narrow = narrows && !brain}));
     onModel(createNetGeneralize());
+    onModel(createNetDifferentiate());
     onModel(createNetSimplify());
     onModel(createNetHoistPasses());
     if (narrows)

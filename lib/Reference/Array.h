@@ -95,6 +95,7 @@ Array evaluateOp(mlir::Operation *op, Operands get);
 // Each of these evaluates the ops of one group, and returns nothing for others.
 std::optional<Array> evaluateElementwise(mlir::Operation *op, Operands get);
 std::optional<Array> evaluateView(mlir::Operation *op, Operands get);
+std::optional<Array> evaluateRandom(mlir::Operation *op, Operands get);
 std::optional<Array> evaluateProduct(mlir::Operation *op, Operands get);
 std::optional<Array> evaluateWindowed(mlir::Operation *op, Operands get);
 std::optional<Array> evaluateStatistic(mlir::Operation *op, Operands get);

@@ -54,6 +54,11 @@ static double clamp(ClampOp op, double x) {
   return x;
 }
 
+/// What dropout multiplies by.
+static double keep(double rate, double draw) {
+  return draw < static_cast<float>(rate) || rate == 1 ? 0 : 1 / (1 - rate);
+}
+
 static Formula getFormula(Operation *operation) {
   // `op` is the op, and `x`, `y` and `z` are its operands' elements.
 #define FORMULA(OP, VALUE)                                                     \
@@ -66,6 +71,8 @@ static Formula getFormula(Operation *operation) {
       .FORMULA(LeakyReluOp, x > 0 ? x : number(op.getSlope()) * x)
       .FORMULA(EluOp, x > 0 ? x : number(op.getAlpha()) * std::expm1(x))
       .FORMULA(ClampOp, clamp(op, x))
+      .FORMULA(DropoutOp, x * keep(number(op.getRate()), y))
+      .FORMULA(DetachOp, x)
       .FORMULA(SigmoidOp, sigmoid(x))
       .FORMULA(TanhOp, std::tanh(x))
       .FORMULA(SoftplusOp, softplus(x))

@@ -19,7 +19,7 @@ using Values = DenseMap<Value, Shared>;
 
 Array reference::evaluateOp(Operation *op, Operands get) {
   for (auto *group : {evaluateElementwise, evaluateView, evaluateProduct,
-                      evaluateWindowed, evaluateStatistic})
+                      evaluateWindowed, evaluateStatistic, evaluateRandom})
     if (std::optional<Array> result = group(op, get))
       return std::move(*result);
   throw Error(FERRULE_INTERNAL_ERROR, "the reference does not know ",
@@ -43,10 +43,12 @@ namespace {
 
 class Interpreter {
 public:
-  /// Arrays have radii only if `stored` is given.
-  Interpreter(const NamedTensors &weights, std::optional<Stored> stored,
-              bool hasTensorCores = false)
-      : weights(weights), stored(stored), hasTensorCores(hasTensorCores) {}
+  /// `states` take the place of `weights`. Arrays have radii only if `stored`
+  /// is given.
+  Interpreter(const NamedTensors &weights, const NamedTensors &states,
+              std::optional<Stored> stored, bool hasTensorCores = false)
+      : weights(weights), states(states), stored(stored),
+        hasTensorCores(hasTensorCores) {}
 
   /// Returns the operands of `block`'s terminator. `values` are those from
   /// outside.
@@ -61,7 +63,7 @@ private:
                  const Values &values) const;
   SmallVector<Shared> evaluate(Operation *op, const Values &values) const;
 
-  const NamedTensors &weights;
+  const NamedTensors &weights, &states;
   std::optional<Stored> stored;
   bool hasTensorCores;
 };
@@ -96,8 +98,9 @@ Shared Interpreter::load(ConstantOp op) const {
 
 SmallVector<Shared> Interpreter::evaluate(Operation *op,
                                           const Values &values) const {
-  if (auto weight = dyn_cast<WeightOp>(op))
-    return {load(weights.at(weight.getName().str()))};
+  if (StringRef name = getDeclaredName(op); !name.empty())
+    return {
+        load((states.contains(name.str()) ? states : weights).at(name.str()))};
   if (auto constant = dyn_cast<ConstantOp>(op))
     return {load(constant)};
   if (isa<EnterOp>(op))
@@ -182,31 +185,41 @@ SmallVector<Shared> Interpreter::run(Block &block, ArrayRef<Shared> arguments,
                              [&](Value value) { return values.at(value); });
 }
 
-std::vector<Tensor> ferrule::interpret(func::FuncOp model,
-                                       const NamedTensors &inputs,
-                                       const NamedTensors &weights) {
-  Interpreter interpreter(weights, std::nullopt);
+Outcome ferrule::interpret(func::FuncOp model, const NamedTensors &inputs,
+                           const NamedTensors &weights, unsigned steps) {
+  Outcome outcome;
+  Interpreter interpreter(weights, outcome.states, std::nullopt);
   SmallVector<Shared> arguments;
   for (unsigned index : llvm::seq(model.getNumArguments()))
     arguments.push_back(
         interpreter.load(inputs.at(getInputName(model, index))));
 
-  std::vector<Tensor> outputs;
-  for (auto [array, type] : llvm::zip_equal(
-           interpreter.run(model.front(), arguments), model.getResultTypes())) {
-    Type element = cast<ShapedType>(type).getElementType();
-    outputs.emplace_back(
-        ferrule::TensorType{element.isInteger() ? toDType(element) : DType::F64,
-                            PointRef(array->shape).vec()},
-        array->values);
+  for (; steps > 0; --steps) {
+    outcome.outputs.clear();
+    for (auto [index, array, type] :
+         llvm::enumerate(interpreter.run(model.front(), arguments),
+                         model.getResultTypes())) {
+      Type element = cast<ShapedType>(type).getElementType();
+      Tensor tensor({element.isInteger() ? toDType(element) : DType::F64,
+                     PointRef(array->shape).vec()},
+                    array->values);
+      if (index < countOutputs(model))
+        outcome.outputs.push_back(std::move(tensor));
+      else
+        outcome.states.insert_or_assign(getUpdatedName(model, index).str(),
+                                        std::move(tensor));
+    }
+    // Without updates, each step is like the first.
+    if (outcome.states.empty())
+      break;
   }
-  return outputs;
+  return outcome;
 }
 
 std::vector<Estimate> ferrule::estimate(Block &body, ArrayRef<Tensor> arguments,
                                         const NamedTensors &weights,
                                         Arithmetic arithmetic) {
-  Interpreter interpreter(weights, arithmetic.stored,
+  Interpreter interpreter(weights, weights, arithmetic.stored,
                           arithmetic.hasTensorCores);
   SmallVector<Shared> results = interpreter.run(
       body, llvm::map_to_vector(arguments, [&](const Tensor &argument) {

@@ -304,6 +304,9 @@ void Bounder::bound() {
     return boundView();
   if (isa<GatherOp>(op))
     return boundGather();
+  if (isa<RandomOp>(op))
+    return llvm::fill(result.radii,
+                      *llvm::max_element(operands[0].radii) > 0 ? infinity : 0);
   if (isa<Elementwise>(op)) {
     boundElementwise();
   } else if (isa<MaxPoolOp>(op) || kind == ReduceKind::Max ||

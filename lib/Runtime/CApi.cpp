@@ -166,6 +166,25 @@ ferrule_status ferrule_instance_get_output(ferrule_instance *instance,
   });
 }
 
+ferrule_status ferrule_instance_set_state(ferrule_instance *instance,
+                                          const char *name, const void *data,
+                                          size_t bytes, ferrule_stream stream) {
+  return guard([&] {
+    REQUIRE(instance)->getModel().setState(REQUIRE(name), toBytes(data, bytes),
+                                           stream);
+  });
+}
+
+ferrule_status ferrule_instance_get_state(ferrule_instance *instance,
+                                          const char *name, void *data,
+                                          size_t bytes, ferrule_stream stream) {
+  return guard([&] {
+    REQUIRE(instance)->getModel().getWeight(
+        REQUIRE(name), {static_cast<std::byte *>(REQUIRE(data)), bytes},
+        stream);
+  });
+}
+
 ferrule_status ferrule_instance_capture(ferrule_instance *instance) {
   return guard([&] { REQUIRE(instance)->capture(); });
 }

@@ -60,6 +60,22 @@ void Model::setWeights(std::span<const Weight> replacements) {
   prepare();
 }
 
+void Model::setState(std::string_view name, Bytes data, Stream stream) {
+  const BufferT &state = findBuffer(*program, Storage::Weight, name);
+  if (!state.changing)
+    throw Error(FERRULE_INVALID_ARGUMENT, "'", name,
+                "' is no state, but a weight; use ferrule_model_set_weights");
+  checkSize(state, data.size());
+  device->write(weights->address + state.offset, data, stream);
+}
+
+void Model::getWeight(std::string_view name, std::span<std::byte> data,
+                      Stream stream) const {
+  const BufferT &weight = findBuffer(*program, Storage::Weight, name);
+  checkSize(weight, data.size());
+  device->read(data, weights->address + weight.offset, stream);
+}
+
 std::vector<Device::Launch> Model::resolve(const schema::SequenceT &sequence,
                                            const Frame &frame) const {
   auto addressOf = [&](const BufferT &buffer) {

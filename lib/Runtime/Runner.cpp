@@ -34,3 +34,23 @@ std::vector<Tensor> Runner::readOutputs() {
     instance.getOutput(port->name, outputs.emplace_back(getType(*port)).data);
   return outputs;
 }
+
+NamedTensors Runner::readStates() {
+  model->getDevice().synchronize();
+  NamedTensors states;
+  for (const auto *weight :
+       getBuffers(model->getProgram(), schema::Storage::Weight))
+    if (weight->changing)
+      model->getWeight(
+          weight->name,
+          states.emplace(weight->name, getType(*weight)).first->second.data);
+  return states;
+}
+
+void Runner::resetStates(const NamedTensors &weights) {
+  model->getDevice().synchronize();
+  for (const auto *weight :
+       getBuffers(model->getProgram(), schema::Storage::Weight))
+    if (weight->changing)
+      model->setState(weight->name, weights.at(weight->name).data);
+}

@@ -125,6 +125,7 @@ public:
 private:
   void layOutProduct(ContractOp op);
   void layOutActivations(ContractOp op);
+  void layOutSecondActivations(ContractOp op);
   void packWeights(ContractOp op, ShapeRef sizes,
                    function_ref<Index(IndexRef)> unpack, IndexRef packedIndex);
   void packAsMatrix(const GemmOperands &operands);
@@ -133,6 +134,7 @@ private:
   void moveLast(OpOperand &use, int64_t dim, int64_t pitch);
   void keepInMemory(Value value);
   bool isMadeByKernel(Value value) const;
+  bool canBeStoredTwice(Value value) const;
   void startAfter(Value value);
 
   func::FuncOp model;
@@ -163,6 +165,26 @@ bool LayoutAssigner::isMadeByKernel(Value value) const {
              llvm::IsaPred<func::ReturnOp, StoredOp, EnterOp, LeaveOp>);
 }
 
+/// Whether the kernel that makes `value` could store it in another order too.
+bool LayoutAssigner::canBeStoredTwice(Value value) const {
+  while (
+      isa_and_present<ReshapeOp, TransposeOp, StoredOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return dependent.contains(value) && !isInMemory(value) &&
+         !isa<View, ConcatOp>(value.getDefiningOp());
+}
+
+/// Whether `use` is of a product whose depth is contiguous as it is.
+static bool wantsPresentOrder(OpOperand &use) {
+  auto op = dyn_cast<ContractOp>(use.getOwner());
+  if (!op || op.getOver().size() != 1 || !Contraction(op).isMatrixSized())
+    return false;
+  GemmOperands operands(op);
+  const GemmOperand &operand =
+      use.getOperandNumber() == 0 ? operands.lhs : operands.rhs;
+  return operand.bulk && !operand.bulk->isTransposed;
+}
+
 void LayoutAssigner::keepInMemory(Value value) {
   if (isInMemory(value))
     return;
@@ -176,10 +198,11 @@ void LayoutAssigner::keepInMemory(Value value) {
 }
 
 /// Gives `use` a copy of its value that has `dim` last, in rows of `pitch`. If
-/// a kernel makes the value, all its readers take the copy.
+/// a kernel makes the value, all its readers take the copy, if that suits them.
 void LayoutAssigner::moveLast(OpOperand &use, int64_t dim, int64_t pitch) {
   Value value = use.get();
-  bool isShared = isMadeByKernel(value) && pitch == shapeOf(value)[dim];
+  bool isShared = isMadeByKernel(value) && pitch == shapeOf(value)[dim] &&
+                  llvm::none_of(value.getUses(), wantsPresentOrder);
   ShapeRef shape = shapeOf(value);
   int64_t before = llvm::product_of(shape.take_front(dim));
   int64_t after = llvm::product_of(shape.drop_front(dim + 1));
@@ -241,7 +264,7 @@ void LayoutAssigner::layOutActivations(ContractOp op) {
     return;
   if (!canCopy(op.getLhs(), sizeOf(op.getLhs()) / extent * pitch))
     return;
-  if ((isMadeByKernel(op.getLhs()) && pitch == extent) ||
+  if ((canBeStoredTwice(op.getLhs()) && pitch == extent) ||
       !dependent.contains(op.getLhs()) ||
       (isWorthALaunch(operands, operands.lhs, operands.columns) &&
        (strict || dependent.contains(op.getRhs()) || pitch != extent ||
@@ -249,6 +272,19 @@ void LayoutAssigner::layOutActivations(ContractOp op) {
     moveLast(op.getLhsMutable(), dim, pitch);
     sortDepth(op);
   }
+}
+
+/// In a weight's gradient, and in attention, kernels make both operands.
+void LayoutAssigner::layOutSecondActivations(ContractOp op) {
+  if (op.getOver().size() != 1 || GemmOperands(op).rhs.bulk ||
+      !canBeStoredTwice(op.getRhs()))
+    return;
+  std::optional<unsigned> dim = op.getRhsMap().getResultPosition(
+      getAffineDimExpr(rankOf(op), op.getContext()));
+  int64_t extent = dim ? shapeOf(op.getRhs())[*dim] : 0;
+  if (dim && *dim + 1 < rankOf(op.getRhs()) &&
+      padToVectors(extent, elementOf(op)) == extent)
+    moveLast(op.getRhsMutable(), *dim, extent);
 }
 
 /// Has `op` read its weights at `packedIndex` in a tensor of `sizes`. `unpack`
@@ -292,6 +328,7 @@ void LayoutAssigner::layOutProduct(ContractOp op) {
   absorbPadding(op);
   sortDepth(op);
   layOutActivations(op);
+  layOutSecondActivations(op);
   GemmOperands operands(op);
   if (!operands.rhs.bulk &&
       (!dependent.contains(op.getRhs()) ||

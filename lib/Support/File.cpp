@@ -56,7 +56,7 @@ Mapping Mapping::ofFile(const std::string &path) {
   return {static_cast<size_t>(status.st_size), 0, file.number};
 }
 
-static bool writeAll(int descriptor, std::initializer_list<Bytes> parts) {
+static bool writeAll(int descriptor, const std::vector<Bytes> &parts) {
   for (Bytes rest : parts)
     while (!rest.empty()) {
       ssize_t written = write(descriptor, rest.data(), rest.size());
@@ -68,7 +68,7 @@ static bool writeAll(int descriptor, std::initializer_list<Bytes> parts) {
 }
 
 void ferrule::writeFile(const std::string &path,
-                        std::initializer_list<Bytes> parts) {
+                        const std::vector<Bytes> &parts) {
   std::error_code ignored;
   fs::file_status status = fs::status(path, ignored);
   // A device or a pipe cannot be replaced.

@@ -30,21 +30,6 @@ static uint64_t measure(Block &block, std::initializer_list<Storage> storages) {
   return end;
 }
 
-/// The elements of `constant`, bit for bit. A condition takes a byte.
-static std::vector<std::byte> toBytes(ElementsAttr constant) {
-  std::vector<std::byte> bytes;
-  for (Attribute element : constant.getValues<Attribute>()) {
-    auto number = dyn_cast<FloatAttr>(element);
-    uint64_t bits = (number ? number.getValue().bitcastToAPInt()
-                            : cast<IntegerAttr>(element).getValue())
-                        .getZExtValue();
-    llvm::append_range(bytes,
-                       std::as_bytes(std::span(&bits, 1))
-                           .first(net::bytesOf(constant.getElementType())));
-  }
-  return bytes;
-}
-
 namespace {
 
 class PlanTranslator {
@@ -114,6 +99,7 @@ void PlanTranslator::add(plan::BufferOp op) {
   buffer.element = static_cast<uint8_t>(type.element);
   buffer.shape = type.shape;
   buffer.offset = op.getOffset().value_or(0);
+  buffer.changing = op.getChanging();
 }
 
 PlanTranslator::Ends PlanTranslator::add(plan::LaunchOp op, const Edges &edges,
@@ -122,6 +108,7 @@ PlanTranslator::Ends PlanTranslator::add(plan::LaunchOp op, const Edges &edges,
   schema::LaunchT &launch = append(sequence.launches);
   launch.kernel = kernels.at(op.getKernel());
   launch.label = describe(op.getLoc());
+  launch.phase = op.getPhase().value_or("");
   launch.reads = op.getReads().size();
   launch.edges = edges;
   for (Value memory : op.getArguments()) {
@@ -203,7 +190,7 @@ Artifact PlanTranslator::translate(ModuleOp module) {
     if (ElementsAttr constant = buffer.getValueAttr()) {
       std::span<std::byte> data =
           artifact.getData(*artifact.getProgram()->buffers[indices.at(buffer)]);
-      llvm::copy(toBytes(constant), data.begin());
+      llvm::copy(toTensor(constant).data, data.begin());
     }
   return artifact;
 }

@@ -1,16 +1,19 @@
-//===- Safetensors.cpp - Reading .safetensors files -----------------------===//
+//===- Safetensors.cpp - Reading and writing .safetensors files -----------===//
 
 #include "ferrule/TensorIO/Safetensors.h"
 
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Nesting.h"
 
-#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/JSON.h"
 
 using namespace ferrule;
 namespace json = llvm::json;
+
+/// In the order of `DType`.
+constexpr std::array<std::string_view, 7> spellings{
+    "F32", "F16", "BF16", "BOOL", "I32", "F64", "I64"};
 
 template <typename... Parts>
 void Safetensors::refuse(const Parts &...reason) const {
@@ -65,22 +68,46 @@ Tensor Safetensors::get(const std::string &name) const {
            entries.empty() ? "" : "; the nearest is '" + nearest->first + "'");
   }
   const Entry &entry = found->second;
-  auto element = llvm::StringSwitch<std::optional<DType>>(entry.dtype)
-                     .Case("F32", DType::F32)
-                     .Case("F16", DType::F16)
-                     .Case("BF16", DType::BF16)
-                     .Case("BOOL", DType::Bool)
-                     .Case("I32", DType::I32)
-                     .Case("I64", DType::I64)
-                     .Case("F64", DType::F64)
-                     .Default(std::nullopt);
-  if (!element)
+  const auto *spelling = llvm::find(spellings, entry.dtype);
+  if (spelling == spellings.end())
     refuse("has '", name, "' in the unsupported dtype ", entry.dtype);
-  TensorType type{*element, entry.shape};
+  TensorType type{static_cast<DType>(spelling - spellings.begin()),
+                  entry.shape};
   if (!type.hasSaneSize() || type.getBytes() != entry.data.size())
     refuse("has ", entry.data.size(), " bytes for '", name,
            "', which does not fit its type ", type.describe());
   Tensor tensor(type);
   std::ranges::copy(entry.data, tensor.data.begin());
   return tensor;
+}
+
+void ferrule::writeSafetensors(const std::string &path,
+                               const NamedTensors &tensors) {
+  // The widest types go first, so that each tensor is aligned.
+  auto entries = llvm::to_vector(llvm::make_pointer_range(tensors));
+  std::ranges::stable_sort(entries, std::greater(), [](const auto *entry) {
+    return getBytes(entry->second.type.element);
+  });
+  json::Object index;
+  std::vector<Bytes> parts(2);
+  size_t end = 0;
+  for (const auto &[name, tensor] : llvm::make_pointee_range(entries)) {
+    if (!json::isUTF8(name))
+      throw Error(FERRULE_INVALID_ARGUMENT, "cannot write '", path,
+                  "': the name '", name, "' is not UTF-8");
+    index[name] =
+        json::Object{{"dtype", llvm::StringRef(spellings.at(
+                                   static_cast<size_t>(tensor.type.element)))},
+                     {"shape", tensor.type.shape},
+                     {"data_offsets", {end, end + tensor.data.size()}}};
+    end += tensor.data.size();
+    parts.emplace_back(tensor.data);
+  }
+  std::string header;
+  llvm::raw_string_ostream(header) << json::Value(std::move(index));
+  header.resize(llvm::alignTo(header.size(), 8), ' ');
+  llvm::support::ulittle64_t length(header.size());
+  parts[0] = std::as_bytes(std::span(&length, 1));
+  parts[1] = asBytes(header);
+  writeFile(path, parts);
 }

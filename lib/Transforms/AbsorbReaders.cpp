@@ -97,18 +97,22 @@ private:
   DenseSet<Value> dependent;
   /// The loops of the fusions that `nest` does not know.
   DenseMap<Operation *, EnterOp> joinedLoops;
+  /// The most ops on a path from an input or a state.
+  DenseMap<Operation *, int64_t> depths;
 };
 
 } // namespace
 
-/// The fusion that makes the last of `reader`'s inputs, if it could absorb it.
+/// The fusion that makes the deepest of `reader`'s inputs, if it could absorb
+/// it. No other input can depend on that one.
 FusionOp Absorber::findMaker(FusionOp reader) const {
-  Operation *last = nullptr;
+  Value deepest;
   for (Value input : reader.getInputs())
-    if (Operation *op = input.getDefiningOp();
-        op && dependent.contains(input) && (!last || last->isBeforeInBlock(op)))
-      last = op;
-  auto maker = dyn_cast_if_present<FusionOp>(last);
+    if (input.getDefiningOp() && dependent.contains(input) &&
+        (!deepest || depths.lookup(input.getDefiningOp()) >
+                         depths.lookup(deepest.getDefiningOp())))
+      deepest = input;
+  auto maker = deepest ? deepest.getDefiningOp<FusionOp>() : nullptr;
   if (!maker || maker.getScheduleAttr() || reader.getScheduleAttr() ||
       joinedLoops.lookup_or(maker, nest.getLoop(maker)) != nest.getLoop(reader))
     return nullptr;
@@ -123,8 +127,7 @@ FusionOp Absorber::findMaker(FusionOp reader) const {
   return fits && hasAnchor(first) && !hasAnchor(second) ? maker : nullptr;
 }
 
-/// Moves the ops that make `value` from weights, as far as they are below
-/// `limit`.
+/// Moves the ops that make `value`, as far as they are below `limit`.
 void Absorber::raiseAbove(Value value, Operation *limit) {
   SetVector<Operation *> below;
   auto add = [&](Value needed) {
@@ -159,9 +162,18 @@ void Absorber::absorb(FusionOp maker, FusionOp reader) {
   reader->dropAllReferences();
   dependent.insert_range(results);
   joinedLoops[joined] = nest.getLoop(reader);
+  int64_t depth = depths.lookup(maker);
+  depths[joined] = depth;
 }
 
 void Absorber::run() {
+  for (Operation &op : model.front()) {
+    int64_t depth = 0;
+    for (Value operand : op.getOperands())
+      if (dependent.contains(operand))
+        depth = std::max(depth, depths.lookup(operand.getDefiningOp()) + 1);
+    depths[&op] = depth;
+  }
   for (FusionOp reader : llvm::to_vector(model.getOps<FusionOp>()))
     if (FusionOp maker = findMaker(reader))
       absorb(maker, reader);

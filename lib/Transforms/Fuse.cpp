@@ -37,7 +37,7 @@ constexpr int64_t maxPooledElements = 16384;
 
 /// How much code one element of `op` takes, with an addition as the unit.
 static int64_t measureCode(Operation *op) {
-  if (isa<SinOp, CosOp, TanOp, PowOp>(op))
+  if (isa<SinOp, CosOp, TanOp, PowOp, RandomOp>(op))
     return 8;
   return isa<View>(op) ? 0 : 1;
 }
@@ -244,6 +244,12 @@ bool Partition::isWorthInlining(Operation *op,
   if (isa<ConcatOp>(op))
     return reads.size() <= 4 && !joinsLongOps(op, reads);
   auto size = static_cast<double>(sizeOf(op->getResult(0)));
+  // Drawing the same numbers again is quicker than storing them.
+  if (isa<RandomOp>(op))
+    return llvm::all_of(
+        llvm::make_second_range(reads), [&](const Access &read) {
+          return read.evaluations <= std::max(size, freeEvaluations);
+        });
   double evaluations = 0;
   for (const Access &read : llvm::make_second_range(reads))
     evaluations += read.evaluations;

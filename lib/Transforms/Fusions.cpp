@@ -16,8 +16,8 @@ Value ferrule::skipViews(Value value) {
 
 bool ferrule::isInMemory(Value value) {
   Operation *op = value.getDefiningOp();
-  return !op || isa<WeightOp, ConstantOp, PreparedOp, StoredOp, FusionOp,
-                    EnterOp, EachOp, LeaveOp>(op);
+  return !op || isa<WeightOp, StateOp, ConstantOp, PreparedOp, StoredOp,
+                    FusionOp, EnterOp, EachOp, LeaveOp>(op);
 }
 
 Operation *ferrule::findSuccessor(Value value) {

@@ -221,7 +221,8 @@ static Value reduceWindows(TensorBuilder &b, ReduceKind kind, Value windows,
                            const Window &window) {
   int64_t rank = rankOf(windows);
   return b.make<ReduceOp>(
-      kind, windows, llvm::to_vector(llvm::seq(rank - window.getRank(), rank)));
+      kind, windows, llvm::to_vector(llvm::seq(rank - window.getRank(), rank)),
+      /*keep_dims=*/false, /*first=*/kind == ReduceKind::Max);
 }
 
 static Value generalize(TensorBuilder &b, MaxPoolOp op) {
@@ -283,20 +284,22 @@ static Value generalize(TensorBuilder &b, ConcatOp op) {
   return parts.front();
 }
 
+void ferrule::generalizeLayers(func::FuncOp model) {
+  for (Operation &op : llvm::make_early_inc_range(model.getOps())) {
+    TensorBuilder b(&op);
+    Value general =
+        TypeSwitch<Operation *, Value>(&op)
+            .Case<ConvOp, MatmulOp, LinearOp, BatchNormOp, GroupNormOp,
+                  InstanceNormOp, LayerNormOp, RmsNormOp, MaxPoolOp, AvgPoolOp,
+                  ConcatOp>([&](auto layer) { return generalize(b, layer); })
+            .Default(Value());
+    if (general)
+      replaceOp(&op, general);
+  }
+}
+
 namespace {
 struct NetGeneralize : ferrule::impl::NetGeneralizeBase<NetGeneralize> {
-  void runOnOperation() override {
-    for (Operation &op : llvm::make_early_inc_range(getOperation().getOps())) {
-      TensorBuilder b(&op);
-      Value general = TypeSwitch<Operation *, Value>(&op)
-                          .Case<ConvOp, MatmulOp, LinearOp, BatchNormOp,
-                                GroupNormOp, InstanceNormOp, LayerNormOp,
-                                RmsNormOp, MaxPoolOp, AvgPoolOp, ConcatOp>(
-                              [&](auto layer) { return generalize(b, layer); })
-                          .Default(Value());
-      if (general)
-        replaceOp(&op, general);
-    }
-  }
+  void runOnOperation() override { generalizeLayers(getOperation()); }
 };
 } // namespace

@@ -73,7 +73,7 @@ bool PassHoister::hasTable(Operation *op) const {
     return isOutside(value) ||
            (ahead.contains(value) && rankOf(value) < maxTableRank);
   };
-  if (!(isPointwise(op) || isAnchor(op)) ||
+  if (!(isPointwise(op) || isAnchor(op)) || isa<RandomOp>(op) ||
       !llvm::all_of(op->getOperands(), isKnown) ||
       (isa<GatherOp>(op) && !isOutside(op->getOperand(0)) &&
        !isOutside(op->getOperand(1))))

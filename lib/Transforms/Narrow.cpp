@@ -43,7 +43,8 @@ private:
 
   func::FuncOp model;
   Type element;
-  DenseSet<Value> dependent;
+  /// `inexact` is what follows from a narrow product.
+  DenseSet<Value> dependent, inexact;
   llvm::MapVector<Value, Value> narrowed;
 };
 
@@ -83,8 +84,9 @@ Value ProductNarrower::narrow(Value value) {
 }
 
 /// Has other readers take the rounded value too, so that only that is stored.
+/// They lose little by it if the value is inexact already.
 void ProductNarrower::shareWithReaders(Value value, Value narrowed) {
-  if (isInMemory(value) || !dependent.contains(value) ||
+  if (isInMemory(value) || !inexact.contains(value) ||
       !narrowed.getDefiningOp<CastOp>())
     return;
   for (OpOperand &use : llvm::make_early_inc_range(value.getUses()))
@@ -107,10 +109,32 @@ void ProductNarrower::run() {
                                             op.getRhsMap(), op.getOver()));
     op.replaceAllUsesWith(sums);
     dependent.insert(sums);
+    inexact.insert(sums);
   }
+  for (Operation &op : model.front())
+    if (llvm::any_of(op.getOperands(),
+                     [&](Value operand) { return inexact.contains(operand); }))
+      inexact.insert_range(op.getResults());
   for (auto [value, narrow] : narrowed)
     shareWithReaders(value, narrow);
   eraseDeadOps(model.front());
+}
+
+/// Whether `op` can take values far beyond the range of its operands, as
+/// squares, exponentials and masks do.
+static bool mayGrow(Operation &op) {
+  return isa<ExpOp, Expm1Op, PowOp, DivOp, ReciprocalOp, SelectOp, ReduceOp>(
+             op) ||
+         (isa<MulOp>(op) &&
+          sizeOf(op.getOperand(0)) == sizeOf(op.getOperand(1)));
+}
+
+/// Whether `user` can take a narrow input. A softmax cannot, since a mask that
+/// was added before it may be beyond the narrow range.
+static bool canWiden(Operation *user) {
+  auto reader = dyn_cast<FusionOp>(user);
+  return reader && !reader.getScheduleAttr() &&
+         !isa_and_present<SoftmaxOp>(Anchors(*reader.getBody()).rowOp);
 }
 
 /// Has `fusion` store `result` as `element`, and its readers widen it.
@@ -149,14 +173,10 @@ struct NetNarrowResults
 
   void runOnOperation() override {
     Type element = getNarrowType(&getContext(), brain);
-    auto canWiden = [](Operation *user) {
-      auto reader = dyn_cast<FusionOp>(user);
-      return reader && !reader.getScheduleAttr();
-    };
     for (FusionOp fusion : getOperation().getOps<FusionOp>()) {
       Anchors anchors(*fusion.getBody());
       if (!anchors.contraction || elementOf(anchors.contraction) != element ||
-          isa_and_present<ReduceOp>(anchors.rowOp) || fusion.getScheduleAttr())
+          llvm::any_of(*fusion.getBody(), mayGrow) || fusion.getScheduleAttr())
         continue;
       for (OpResult result : fusion.getResults())
         if (elementOf(result).isF32() &&

@@ -13,6 +13,9 @@ public:
   explicit TensorBuilder(mlir::Operation *op)
       : mlir::ImplicitLocOpBuilder(op->getLoc(), op) {}
 
+  explicit TensorBuilder(const mlir::ImplicitLocOpBuilder &builder)
+      : mlir::ImplicitLocOpBuilder(builder) {}
+
   /// Builds an op with one result, unless it folds to a value that exists.
   template <typename Op, typename... Args>
   mlir::Value make(Args &&...args) {

@@ -63,7 +63,7 @@ void driver::benchCommand(const Options &options) {
   double steady = watch.timeSteady(launch, /*replays=*/50, /*samples=*/9);
 
   bool isJson = options.format == Format::Json;
-  trial.conclude(isJson ? llvm::errs() : llvm::outs());
+  trial.concludeTiming(isJson ? llvm::errs() : llvm::outs());
   size_t launches = trial.artifact.getProgram()->run->launches.size();
   if (isJson) {
     llvm::outs() << llvm::json::Value(

@@ -116,7 +116,7 @@ static bool divergesAfter(const Trial &trial, func::FuncOp model, size_t count,
   runner.launch(trial.options.useGraph);
   auto cut = cast<func::FuncOp>(module->getBody()->front());
   return !llvm::all_of_zip(
-      runner.readOutputs(), interpret(cut, trial.inputs, trial.weights),
+      runner.readOutputs(), interpret(cut, trial.inputs, trial.weights).outputs,
       [&](const Tensor &actual, const Tensor &expected) {
         return Difference(actual, expected).isWithin(bound);
       });
@@ -139,17 +139,17 @@ static std::string findDivergence(const Trial &trial, func::FuncOp model,
                 describe(ops[count - 1]->getLoc()));
 }
 
-void driver::check(const Trial &trial, const std::vector<Tensor> &outputs,
+void driver::check(const Trial &trial, const Outcome &outcome, unsigned steps,
                    llvm::raw_ostream &report) {
-  func::FuncOp model = trial.file.getSource("--check");
+  func::FuncOp model = trial.file.getPlainSource("--check");
   double bound = trial.options.tolerance.value_or(
       chooseBound(model, *trial.artifact.getProgram()));
   bool isRight = true;
-  for (auto [index, actual, expected] : llvm::enumerate(
-           outputs, interpret(model, trial.inputs, trial.weights))) {
+  auto compare = [&](StringRef name, const Tensor &actual,
+                     const Tensor &expected) {
     Difference difference(actual, expected);
     isRight &= difference.isWithin(bound);
-    report << net::getOutputName(model, index)
+    report << name
            << llvm::format(
                   ": relative error %.2e (bound %.0e), largest difference %.2e",
                   difference.relative, bound, difference.largest);
@@ -157,7 +157,12 @@ void driver::check(const Trial &trial, const std::vector<Tensor> &outputs,
       report << ", " << difference.misplaced
              << " NaN or infinite elements differ";
     report << (difference.isWithin(bound) ? ": ok\n" : ": MISMATCH\n");
-  }
+  };
+  Outcome expected = interpret(model, trial.inputs, trial.weights, steps);
+  for (auto [index, output] : llvm::enumerate(expected.outputs))
+    compare(net::getOutputName(model, index), outcome.outputs[index], output);
+  for (const auto &[name, state] : expected.states)
+    compare(name, outcome.states.at(name), state);
   if (isRight)
     return;
 

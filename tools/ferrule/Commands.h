@@ -26,7 +26,7 @@ struct Options {
   // run, bench and profile
   DeviceKind device = DeviceKind::Auto;
   std::vector<std::string> inputs;
-  std::string outputFolder;
+  std::string outputFolder, checkpointFile;
   bool check = false, useGraph = true;
   std::optional<double> tolerance;
   unsigned steps = 1;

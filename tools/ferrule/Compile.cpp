@@ -42,7 +42,9 @@ void driver::compileCommand(const Options &options) {
   if (options.outputFile.empty())
     throw Error(FERRULE_INVALID_ARGUMENT, "name the artifact to write with -o");
   if (options.weightsFile.empty() && !options.randomWeights &&
-      !file.getStored() && !file.getPorts(schema::Storage::Weight).empty())
+      !file.getStored() &&
+      !llvm::all_of(file.getPorts(schema::Storage::Weight),
+                    std::mem_fn(&Port::start)))
     throw Error(FERRULE_INVALID_ARGUMENT,
                 "the model has weights; give them with ",
                 "--weights, or draw them with --random-weights");

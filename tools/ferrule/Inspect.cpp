@@ -28,6 +28,7 @@ static json::Array toJson(const Program &program,
     launches.push_back(
         json::Object{{"kernel", toText(program.kernels[launch->kernel]->name)},
                      {"label", toText(launch->label)},
+                     {"phase", toText(launch->phase)},
                      {"passes", countPasses(sequence, index)},
                      {"after", std::move(edges)}});
   }
@@ -48,6 +49,10 @@ static json::Value toJson(const Program &program) {
           json::Object{{"name", toText(buffer->name)},
                        {"dtype", getName(getType(*buffer).element)},
                        {"shape", buffer->shape}});
+    if (role == Storage::Weight)
+      for (auto [tensor, buffer] :
+           llvm::zip_equal(tensors, getBuffers(program, role)))
+        (*tensor.getAsObject())["state"] = buffer->changing;
     report[key] = std::move(tensors);
   }
   json::Array kernels;

@@ -67,6 +67,14 @@ func::FuncOp ModelFile::getSource(StringRef purpose) const {
   return model;
 }
 
+func::FuncOp ModelFile::getPlainSource(StringRef purpose) const {
+  if (!plain)
+    plain = expandGradients(getSource(purpose)->getParentOfType<ModuleOp>());
+  if (!plain)
+    throw Error(FERRULE_BAD_FILE, "cannot differentiate '", path, "'");
+  return cast<func::FuncOp>(plain->getBody()->front());
+}
+
 Artifact ModelFile::compile(ModuleOp module,
                             const CompileOptions &options) const {
   FailureOr<Artifact> artifact = ferrule::compile(module, options);
@@ -100,25 +108,37 @@ std::string ModelFile::print(Stage stage, const CompileOptions &options) const {
 std::vector<Port> ModelFile::getSourcePorts(Storage role) const {
   func::FuncOp func = model;
   std::vector<Port> ports;
-  auto add = [&](const std::string &name, Value value) {
-    auto known =
-        llvm::find_if(ports, [&](Port &port) { return port.name == name; });
-    Port &port = known != ports.end()
-                     ? *known
-                     : ports.emplace_back(name, toTensorType(value.getType()));
+  llvm::StringMap<size_t> numbers;
+  auto add = [&](StringRef name, Value value) -> Port & {
+    auto [known, isNew] = numbers.try_emplace(name, ports.size());
+    if (isNew)
+      ports.emplace_back(name.str(), toTensorType(value.getType()));
+    Port &port = ports[known->second];
     for (Operation *user : value.getUsers())
       if (auto norm = dyn_cast<net::BatchNormOp>(user))
         port.isVariance |= norm.getVariance() == value;
+    return port;
   };
-  if (role == Storage::Input)
+  ValueRange results = func.front().back().getOperands();
+  unsigned outputs = net::countOutputs(func);
+  if (role == Storage::Input) {
     for (BlockArgument input : func.getArguments())
       add(net::getInputName(func, input.getArgNumber()), input);
-  else if (role == Storage::Output)
-    for (OpOperand &output : func.front().back().getOpOperands())
-      add(net::getOutputName(func, output.getOperandNumber()), output.get());
-  else
-    func.walk(
-        [&](net::WeightOp weight) { add(weight.getName().str(), weight); });
+  } else if (role == Storage::Output) {
+    for (unsigned number : llvm::seq(outputs))
+      add(net::getOutputName(func, number), results[number]);
+  } else {
+    func.walk([&](Operation *op) {
+      if (StringRef name = net::getDeclaredName(op); !name.empty())
+        add(name, op->getResult(0)).start = op->getAttr("start");
+    });
+    // What a state starts as does not matter if nothing reads it.
+    for (unsigned number : llvm::seq(outputs, func.getNumResults()))
+      if (StringRef name = net::getUpdatedName(func, number);
+          !numbers.contains(name))
+        add(name, results[number]).start =
+            Builder(&context).getZeroAttr(results[number].getType());
+  }
   return ports;
 }
 

@@ -16,6 +16,8 @@ struct Port {
   TensorType type;
   /// Whether the model takes it for a variance, which is never negative.
   bool isVariance = false;
+  /// What a state starts as, unless it is given.
+  mlir::Attribute start = nullptr;
 };
 
 /// A source file, or an artifact with or without its source. The compiler's
@@ -30,6 +32,9 @@ public:
   const std::optional<Artifact> &getStored() const { return stored; }
   /// The model's IR. `purpose` names who asks, for the error if it is stripped.
   mlir::func::FuncOp getSource(llvm::StringRef purpose) const;
+
+  /// The same with its gradients written out, for the reference.
+  mlir::func::FuncOp getPlainSource(llvm::StringRef purpose) const;
 
   /// The stored artifact, or else a new one with the source in it.
   Artifact getArtifact(const CompileOptions &options) const;
@@ -49,6 +54,7 @@ private:
   mlir::SourceMgrDiagnosticHandler diagnostics{sources, &context};
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp model;
+  mutable mlir::OwningOpRef<mlir::ModuleOp> plain;
 };
 
 } // namespace ferrule::driver

@@ -116,6 +116,7 @@ json::Object Profile::toJson() const {
         json::Object{{"launch", row.number},
                      {"kernel", toText(row.kernel->name)},
                      {"label", toText(row.launch->label)},
+                     {"phase", toText(row.launch->phase)},
                      {"calls", row.calls},
                      {"us", row.us},
                      {"share", row.us / totalUs},
@@ -140,7 +141,10 @@ void Profile::print(llvm::raw_ostream &out, size_t top) const {
     out << formatv(
         "{0,10:f2}  {1,6:p1}  {2,5}  {3,9:p0}  {4,10:p0}  {5} ({6})\n", row.us,
         row.us / totalUs, row.calls, row.getBandwidthShare(),
-        row.getArithmeticShare(), row.kernel->name, row.launch->label);
+        row.getArithmeticShare(),
+        row.launch->phase.empty() ? row.kernel->name
+                                  : row.launch->phase + ": " + row.kernel->name,
+        row.launch->label);
   out << "memory in MB:";
   for (llvm::ListSeparator comma(","); auto [name, bytes] : listMemory())
     out << comma
@@ -165,13 +169,14 @@ json::Object Profile::toChromeTrace() const {
           *program.run->launches[steps[node].launch];
       events.push_back(json::Object{
           {"name", toText(program.kernels[launch.kernel]->name)},
-          {"cat", "kernel"},
+          {"cat", launch.phase.empty() ? "kernel" : toText(launch.phase)},
           {"ph", "X"},
           {"pid", 0},
           {"tid", track},
           {"ts", toUs(origin, span.start)},
           {"dur", toUs(span.start, span.end)},
           {"args", json::Object{{"layers", toText(launch.label)},
+                                {"phase", toText(launch.phase)},
                                 {"step", replay},
                                 {"launch", steps[node].launch},
                                 {"waiting_us",
@@ -204,7 +209,7 @@ void driver::profileCommand(const Options &options) {
         {asBytes(
             formatv("{0}\n", json::Value(profile.toChromeTrace())).str())});
   bool isJson = options.format == Format::Json;
-  trial.conclude(isJson ? llvm::errs() : llvm::outs());
+  trial.concludeTiming(isJson ? llvm::errs() : llvm::outs());
   if (!isJson) {
     llvm::outs() << trial.device->getName() << ": ";
     return profile.print(llvm::outs(), options.top);

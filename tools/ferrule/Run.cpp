@@ -5,6 +5,7 @@
 #include "ferrule/Reference/Reference.h"
 #include "ferrule/Support/Error.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Format.h"
 
 using namespace ferrule;
@@ -31,19 +32,31 @@ static void runReference(const Options &options) {
     throw Error(FERRULE_INVALID_ARGUMENT, "--check compares a device with the "
                                           "reference; choose another --device");
   ModelFile file(options.model);
-  mlir::func::FuncOp model = file.getSource("the reference");
+  mlir::func::FuncOp model = file.getPlainSource("the reference");
   NamedTensors inputs = gatherInputs(file, options);
-  std::vector<Tensor> outputs =
-      interpret(model, inputs, gatherWeights(file, options));
-  writeOutputs(options.outputFolder, file, outputs);
-  preview(options, file, outputs);
+  NamedTensors weights = gatherWeights(file, options);
+  Outcome outcome = interpret(model, inputs, weights, options.steps);
+  writeOutputs(options.outputFolder, file, outcome.outputs);
+  if (!options.checkpointFile.empty())
+    writeCheckpoint(options.checkpointFile, std::move(weights), outcome.states);
+  preview(options, file, outcome.outputs);
 }
 
 void driver::runCommand(const Options &options) {
+  if (llvm::sys::fs::equivalent(options.model, options.checkpointFile))
+    throw Error(FERRULE_INVALID_ARGUMENT, "--checkpoint would overwrite '",
+                options.model, "'");
   if (options.device == DeviceKind::Reference)
     return runReference(options);
   Trial trial(options);
-  for (unsigned step = 0; step < options.steps; ++step)
+
+  for (unsigned step = 1; step <= options.steps; ++step) {
     trial.runner.launch(options.useGraph);
-  preview(options, trial.file, trial.conclude(llvm::outs()));
+    if (trial.hasStates() && step < options.steps)
+      preview(options, trial.file, trial.runner.readOutputs());
+  }
+  if (!options.checkpointFile.empty())
+    writeCheckpoint(options.checkpointFile, trial.weights,
+                    trial.runner.readStates());
+  preview(options, trial.file, trial.conclude(llvm::outs(), options.steps));
 }

@@ -2,6 +2,7 @@
 
 #include "Tensors.h"
 
+#include "ferrule/Analysis/Describe.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/TensorIO/Npy.h"
 #include "ferrule/TensorIO/Safetensors.h"
@@ -128,7 +129,9 @@ NamedTensors driver::gatherWeights(const ModelFile &file,
     Mapping bytes = Mapping::ofFile(path);
     Safetensors index(bytes.getBytes(), path);
     for (const Port &port : ports)
-      weights.emplace(port.name, expectType(index.get(port.name), port, path));
+      if (!port.start || index.contains(port.name))
+        weights.emplace(port.name,
+                        expectType(index.get(port.name), port, path));
   } else if (stored && !options.randomWeights) {
     for (const auto *buffer :
          getBuffers(*stored->getProgram(), Storage::Weight)) {
@@ -137,6 +140,10 @@ NamedTensors driver::gatherWeights(const ModelFile &file,
       llvm::copy(stored->getData(*buffer), weight.data.begin());
     }
   }
+  for (const Port &port : ports)
+    if (port.start && !weights.contains(port.name))
+      weights.emplace(port.name,
+                      toTensor(cast<mlir::ElementsAttr>(port.start)));
   drawMissing(weights, ports, Storage::Weight, options.seed);
   return weights;
 }
@@ -167,4 +174,14 @@ void driver::writeOutputs(const std::string &folder, const ModelFile &file,
   for (auto [port, output] :
        llvm::zip_equal(file.getPorts(Storage::Output), outputs))
     writeNpy(folder + "/" + toFileName(port.name) + ".npy", output);
+}
+
+void driver::writeCheckpoint(const std::string &path, NamedTensors weights,
+                             const NamedTensors &states) {
+  for (const auto &[name, state] : states) {
+    Tensor &weight = weights.at(name);
+    weight = state.type == weight.type ? state
+                                       : Tensor(weight.type, state.getValues());
+  }
+  writeSafetensors(path, weights);
 }

@@ -20,6 +20,10 @@ void createFolder(const std::string &folder);
 void writeOutputs(const std::string &folder, const ModelFile &file,
                   const std::vector<Tensor> &outputs);
 
+/// Writes `weights`, with `states` in the place of theirs, as safetensors.
+void writeCheckpoint(const std::string &path, NamedTensors weights,
+                     const NamedTensors &states);
+
 } // namespace ferrule::driver
 
 #endif // FERRULE_TOOLS_FERRULE_TENSORS_H

@@ -49,10 +49,18 @@ Trial::Trial(const Options &options)
       weights(gatherWeights(file, options)),
       runner(device, artifact, inputs, weights) {}
 
-std::vector<Tensor> Trial::conclude(llvm::raw_ostream &report) {
+std::vector<Tensor> Trial::conclude(llvm::raw_ostream &report, unsigned steps) {
   std::vector<Tensor> outputs = runner.readOutputs();
   writeOutputs(options.outputFolder, file, outputs);
   if (options.check)
-    check(*this, outputs, report);
+    check(*this, {outputs, runner.readStates()}, steps, report);
   return outputs;
+}
+
+void Trial::concludeTiming(llvm::raw_ostream &report) {
+  if (hasStates()) {
+    runner.resetStates(weights);
+    runner.launch(options.useGraph);
+  }
+  conclude(report, /*steps=*/1);
 }

@@ -13,13 +13,21 @@ namespace ferrule::driver {
 std::shared_ptr<Device> openDevice(const Options &options,
                                    CompileOptions &compile);
 
-/// All that `run` and `bench` have in common.
+/// All that `run`, `bench` and `profile` have in common.
 struct Trial {
   explicit Trial(const Options &options);
 
   /// Reads the outputs, and writes and checks them as the options say. The
-  /// check's figures go to `report`.
-  std::vector<Tensor> conclude(llvm::raw_ostream &report);
+  /// check's figures go to `report`. The states have been through `steps` runs.
+  std::vector<Tensor> conclude(llvm::raw_ostream &report, unsigned steps);
+  /// The same after any number of runs. A model with states runs once more,
+  /// from its start.
+  void concludeTiming(llvm::raw_ostream &report);
+
+  bool hasStates() const {
+    return llvm::any_of(artifact.getProgram()->buffers,
+                        [](const auto &buffer) { return buffer->changing; });
+  }
 
   const Options &options;
   ModelFile file;

@@ -99,6 +99,9 @@ struct Flags {
                             "The float64 interpreter"))};
   cl::opt<unsigned> steps{"steps", cl::sub(stepping), cl::init(1),
                           cl::desc("How often to replay (profile: 10)")};
+  cl::opt<std::string> checkpoint{
+      "checkpoint", cl::sub(run), cl::value_desc("file"),
+      cl::desc("Write all weights and states after the last step")};
   cl::list<std::string> inputs{"input", cl::sub(running),
                                cl::value_desc("NAME=FILE.npy"),
                                cl::desc("An input")};
@@ -180,6 +183,7 @@ Options Flags::getOptions() const {
   options.device = bench || profile ? DeviceKind::Cuda : device;
   options.inputs.assign(inputs.begin(), inputs.end());
   options.outputFolder = outputFolder;
+  options.checkpointFile = checkpoint;
   options.check = check;
   options.useGraph = !noGraph;
   if (tolerance.getNumOccurrences() > 0)

@@ -33,6 +33,10 @@ struct CompileOptions {
 mlir::OwningOpRef<mlir::ModuleOp> lower(mlir::ModuleOp model, Stage stage,
                                         const CompileOptions &options);
 
+/// A copy of `model` whose gradients are ordinary ops, as the reference needs
+/// it.
+mlir::OwningOpRef<mlir::ModuleOp> expandGradients(mlir::ModuleOp model);
+
 /// Takes `module` from the stage before `first` to `last`.
 llvm::LogicalResult runStages(mlir::ModuleOp module, Stage first, Stage last,
                               const CompileOptions &options);

@@ -8,15 +8,20 @@
 
 namespace ferrule {
 
-/// Interprets a verified model in the plainest way, and returns its outputs as
-/// f64, or in their own type if they are not floats. Only `net.cast` rounds.
-/// Integers are exact below 2^53, and a larger one is an error.
+/// The last step's outputs, and the states that were updated. Floats are f64.
+struct Outcome {
+  std::vector<Tensor> outputs;
+  NamedTensors states;
+};
+
+/// Interprets a verified model with no `net.gradient` in the plainest way. Only
+/// `net.cast` rounds. Integers are exact below 2^53, and a larger one is an
+/// error.
 ///
 /// It shares no arithmetic with the compiler, so that the two cannot be wrong
 /// together.
-std::vector<Tensor> interpret(mlir::func::FuncOp model,
-                              const NamedTensors &inputs,
-                              const NamedTensors &weights);
+Outcome interpret(mlir::func::FuncOp model, const NamedTensors &inputs,
+                  const NamedTensors &weights, unsigned steps = 1);
 
 /// A result, and how far from it a right kernel's may lie.
 struct Estimate {

@@ -24,6 +24,11 @@ public:
   /// Replaces weights and replays the prepare plan.
   void setWeights(std::span<const Weight> replacements);
 
+  /// These two run in order with `stream`, and wait for it.
+  void setState(std::string_view name, Bytes data, Stream stream = nullptr);
+  void getWeight(std::string_view name, std::span<std::byte> data,
+                 Stream stream = nullptr) const;
+
   /// The memory that a sequence has beside the model's.
   struct Frame {
     DeviceAddress workspace = 0, state = 0;
@@ -47,6 +52,8 @@ public:
   /// With no `workspace`, the instance allocates its own.
   explicit Instance(std::shared_ptr<Model> model, DeviceAddress workspace = 0,
                     size_t workspaceBytes = 0);
+
+  Model &getModel() const { return *model; }
 
   /// Makes an input or output use `address`, or its own memory given 0.
   void bind(schema::Storage role, std::string_view name, DeviceAddress address,

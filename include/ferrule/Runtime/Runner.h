@@ -17,6 +17,9 @@ public:
   void launch(bool useGraph, Stream stream = nullptr);
   /// Waits for the device first.
   std::vector<Tensor> readOutputs();
+  NamedTensors readStates();
+  /// Gives each state its value in `weights`.
+  void resetStates(const NamedTensors &weights);
 
 private:
   std::shared_ptr<Model> model;

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ferrule {
 
@@ -39,7 +40,7 @@ private:
 
 /// Writes `parts` in turn to `path`, or to standard output for "-". If that
 /// fails, a file that was there is left as it was.
-void writeFile(const std::string &path, std::initializer_list<Bytes> parts);
+void writeFile(const std::string &path, const std::vector<Bytes> &parts);
 
 } // namespace ferrule
 

@@ -1,4 +1,4 @@
-//===- Safetensors.h - Reading .safetensors files -------------------------===//
+//===- Safetensors.h - Reading and writing .safetensors files -------------===//
 
 #ifndef FERRULE_TENSORIO_SAFETENSORS_H
 #define FERRULE_TENSORIO_SAFETENSORS_H
@@ -14,6 +14,9 @@ public:
   /// Errors speak of `path`.
   Safetensors(Bytes file, std::string path);
 
+  bool contains(const std::string &name) const {
+    return entries.contains(name);
+  }
   /// Only a tensor that is asked for must have a supported type.
   Tensor get(const std::string &name) const;
 
@@ -30,6 +33,9 @@ private:
   std::string path;
   std::map<std::string, Entry> entries;
 };
+
+/// If this fails, a file that was there is left as it was.
+void writeSafetensors(const std::string &path, const NamedTensors &tensors);
 
 } // namespace ferrule
 

@@ -11,6 +11,9 @@ namespace ferrule {
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "ferrule/Transforms/Passes.h.inc"
+
+/// What `--net-generalize` does.
+void generalizeLayers(mlir::func::FuncOp model);
 } // namespace ferrule
 
 #endif // FERRULE_TRANSFORMS_PASSES_H

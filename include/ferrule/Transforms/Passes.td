@@ -54,6 +54,15 @@ def NetGeneralize : NetPass<"net-generalize"> {
   }];
 }
 
+def NetDifferentiate : NetPass<"net-differentiate"> {
+  let summary = "Replaces each `net.gradient` by the ops that compute it";
+  let description = [{
+    It works backwards from the loss, on general forms, and asks each op's
+    `Differentiable` interface. So one rule serves every convolution and product,
+    and one every norm. New ops are located at `backward`, and `net.detach` goes.
+  }];
+}
+
 def NetHoistPasses : NetPass<"net-hoist-passes"> {
   let summary = "Does a loop's work for all passes at once, where it can";
   let description = [{

@@ -1,0 +1,147 @@
+//===- AnchorRules.cpp - The gradients of contractions and row ops --------===//
+
+#include "Inversion.h"
+#include "Rules.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+//===----------------------------------------------------------------------===//
+// Contractions
+//===----------------------------------------------------------------------===//
+
+/// The gradient of one factor is a contraction of the other with the result's.
+static Pulled pullContract(ContractOp op, Pull pull) {
+  TensorBuilder &b = pull.b;
+  MLIRContext *context = b.getContext();
+  std::array maps{op.getLhsMap(), op.getRhsMap()};
+  Value own = op->getOperand(pull.operand);
+  Value other = op->getOperand(1 - pull.operand);
+  Shape domain(shapeOf(op));
+  llvm::append_range(domain, op.getOver());
+  std::optional<Inversion> inverse =
+      Inversion::of(maps[pull.operand], domain, shapeOf(own), rankOf(op));
+  Shape guarded(shapeOf(op));
+  guarded.append(inverse ? inverse->guards.size() : 0, 1);
+
+  if (!inverse || !isWithinLimits(guarded) || !isWithinLimits(inverse->shape) ||
+      !isWithinLimits(inverse->free)) {
+    if (!isWithinLimits(domain))
+      return failure();
+    Value terms =
+        b.make<MulOp>(b.alongAxis(pull.gradient, 0, std::ssize(domain)),
+                      b.make<RemapOp>(typeOf(op).clone(domain), other,
+                                      maps[1 - pull.operand], APFloat(0.0)));
+    return pullThrough(b, terms, maps[pull.operand], own);
+  }
+
+  if (inverse->free.empty())
+    inverse->free = {1};
+  auto mapOf = [&](IndexRef index) {
+    return AffineMap::get(inverse->shape.size() + inverse->free.size(), 0,
+                          index, context);
+  };
+  Index at(IndexRef(inverse->index).take_front(rankOf(op)));
+  at.append(inverse->guards);
+  std::pair lhs{b.reshape(pull.gradient, guarded), mapOf(at)};
+  std::pair rhs{other, maps[1 - pull.operand].compose(mapOf(inverse->index))};
+  // Whichever selects the result's last dimension plays the weights.
+  if (pull.operand == 1 && !inverse->shape.empty() &&
+      !rhs.second.isFunctionOfDim(inverse->shape.size() - 1))
+    std::swap(lhs, rhs);
+  return b.reshape(b.make<ContractOp>(typeOf(own).clone(inverse->shape),
+                                      lhs.first, rhs.first, lhs.second,
+                                      rhs.second, inverse->free),
+                   shapeOf(own));
+}
+
+//===----------------------------------------------------------------------===//
+// Row ops
+//===----------------------------------------------------------------------===//
+
+/// The shape of `op`'s operand with 1 for each axis or, if `alongRow`, with 1
+/// for all else.
+static Shape collapse(RowOp op, bool alongRow = false) {
+  ShapeRef whole = shapeOf(op->getOperand(0));
+  Shape shape = alongRow ? Shape(whole.size(), 1) : Shape(whole);
+  for (int64_t axis : op.getAxes()) {
+    int64_t dim = resolveAxis(axis, std::ssize(whole));
+    shape[dim] = alongRow ? whole[dim] : 1;
+  }
+  return shape;
+}
+
+static Term pullExtreme(ReduceOp op, TensorBuilder &b, Term g) {
+  Term x(b, op.getInput());
+  Term y(b, b.reshape(op, collapse(op)));
+  // A NaN is the extreme of its row, and equals nothing.
+  Term hit = isEqual(x, y).apply<OrOp>(x.compare(Comparison::Ne, x));
+  if (!op.getFirst())
+    return where(
+        hit, g / where(hit, g.like(1)).reduce(ReduceKind::Sum, op.getAxes()));
+  Term place(b, b.widen(buildCounting(b, collapse(op, /*alongRow=*/true))));
+  Term first =
+      select(hit, place, g.like(std::numeric_limits<float>::infinity()))
+          .reduce(ReduceKind::Min, op.getAxes());
+  return where(isEqual(place, first), g);
+}
+
+/// An element's slope is the product of the others, also where some are zero.
+static Term pullProduct(ReduceOp op, Term x, Term g) {
+  Term isZero = isEqual(x, 0);
+  Term zero = where(isZero, x.like(1));
+  Term factor = select(isZero, x.like(1), x);
+  return where(isEqual(zero.reduce(ReduceKind::Sum, op.getAxes()), zero),
+               g * factor.reduce(ReduceKind::Prod, op.getAxes()) / factor);
+}
+
+static Term pullRow(ReduceOp op, TensorBuilder &b, Value gradient) {
+  Term g(b, b.reshape(gradient, collapse(op)));
+  Value input = op.getInput();
+  switch (op.getKind()) {
+  case ReduceKind::Max:
+  case ReduceKind::Min:
+    return pullExtreme(op, b, g);
+  case ReduceKind::Prod:
+    return pullProduct(op, Term(b, input), g);
+  case ReduceKind::Mean:
+    g = g *
+        (static_cast<double>(sizeOf(op)) / static_cast<double>(sizeOf(input)));
+    break;
+  case ReduceKind::Sum:
+    break;
+  }
+  return {b, b.make<BroadcastOp>(typeOf(input).clone(b.getF32Type()),
+                                 g.getValue())};
+}
+
+static Term pullRow(SoftmaxOp op, TensorBuilder &b, Value gradient) {
+  Term g(b, gradient);
+  Term y(b, op);
+  if (op.getLog())
+    return g - y.apply<ExpOp>() * g.reduce(ReduceKind::Sum, op.getAxes());
+  return y * (g - (g * y).reduce(ReduceKind::Sum, op.getAxes()));
+}
+
+static Term pullRow(NormalizeOp op, TensorBuilder &b, Value gradient) {
+  auto mean = [&](Term x) { return x.reduce(ReduceKind::Mean, op.getAxes()); };
+  auto center = [&](Term x) { return op.getCentered() ? x - mean(x) : x; };
+  Term g(b, gradient);
+  Term y(b, op);
+  Term deviation = center(Term(b, op.getInput()));
+  Term variance = mean(deviation * deviation);
+  Term centered = center(g);
+  return (centered - y * mean(g * y)) *
+         (variance + op.getEpsilon().convertToDouble()).apply<RsqrtOp>();
+}
+
+void ferrule::attachAnchorRules(MLIRContext &context) {
+  attachRule<ContractOp>(
+      context, [](ContractOp op, Pull pull) { return pullContract(op, pull); });
+  attachRule<ReduceOp, SoftmaxOp, NormalizeOp>(
+      context, [](auto op, Pull pull) -> Pulled {
+        return pull.b.convert(pullRow(op, pull.b, pull.gradient).getValue(),
+                              elementOf(op));
+      });
+}

@@ -1,0 +1,145 @@
+//===- Differentiate.cpp - Gradients into ordinary ops --------------------===//
+
+#include "Rules.h"
+#include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+namespace ferrule {
+#define GEN_PASS_DEF_NETDIFFERENTIATE
+#include "ferrule/Transforms/Passes.h.inc"
+} // namespace ferrule
+
+namespace {
+
+class Differentiator {
+public:
+  explicit Differentiator(GradientOp request) : request(request), b(request) {}
+  LogicalResult run();
+
+private:
+  /// What stands for `value`: ops that declare one name are one tensor.
+  const void *identify(Value value) const;
+  void findActive();
+  LogicalResult pullBack(Operation *op);
+  Value fill(Value like, double number);
+
+  GradientOp request;
+  TensorBuilder b;
+  /// The floats that change with a source.
+  DenseSet<const void *> active;
+  DenseMap<const void *, Value> gradients;
+};
+
+} // namespace
+
+const void *Differentiator::identify(Value value) const {
+  StringRef name = getDeclaredName(value.getDefiningOp());
+  return name.empty() ? value.getAsOpaquePointer() : name.data();
+}
+
+void Differentiator::findActive() {
+  for (Value source : request.getSources())
+    active.insert(identify(source));
+  for (Operation &op :
+       llvm::make_range(request->getBlock()->begin(), request->getIterator())) {
+    // A loop's body reads values from outside.
+    bool isActive =
+        op.walk([&](Operation *part) {
+            return llvm::any_of(part->getOperands(),
+                                [&](Value operand) {
+                                  return active.contains(identify(operand));
+                                })
+                       ? WalkResult::interrupt()
+                       : WalkResult::advance();
+          }).wasInterrupted();
+    for (Value result : op.getResults())
+      if (isActive && isa<FloatType>(elementOf(result)))
+        active.insert(identify(result));
+  }
+}
+
+Value Differentiator::fill(Value like, double number) {
+  return ConstantOp::create(
+      b, typeOf(like),
+      DenseElementsAttr::get(typeOf(like),
+                             Attribute(toElement(elementOf(like), number))));
+}
+
+LogicalResult Differentiator::pullBack(Operation *op) {
+  auto refuse = [&](StringRef reason) -> LogicalResult {
+    InFlightDiagnostic error = op->emitOpError(reason);
+    error.attachNote(request.getLoc()) << "the gradient is asked for here";
+    return error;
+  };
+  auto rule = dyn_cast<Differentiable>(op);
+  if (!rule)
+    return refuse("has no gradient rule");
+  b.setLoc(NameLoc::get(b.getStringAttr("backward"), op->getLoc()));
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!active.contains(identify(operand.get())))
+      continue;
+    Pulled part = rule.pullBack(b, gradients.at(identify(op->getResult(0))),
+                                operand.getOperandNumber());
+    if (failed(part))
+      return refuse("is too irregular, for its size, to have a gradient");
+    if (Value &sum = gradients[identify(operand.get())]; *part)
+      sum = sum ? b.make<AddOp>(sum, *part) : *part;
+  }
+  return success();
+}
+
+LogicalResult Differentiator::run() {
+  findActive();
+  auto ops = llvm::to_vector(llvm::make_pointer_range(
+      llvm::make_range(request->getBlock()->begin(), request->getIterator())));
+  b.setLoc(NameLoc::get(b.getStringAttr("backward"), request.getLoc()));
+  if (active.contains(identify(request.getLoss())))
+    gradients[identify(request.getLoss())] = fill(request.getLoss(), 1);
+  for (Operation *op : llvm::reverse(ops))
+    if (op->getNumOperands() > 0 &&
+        llvm::any_of(
+            op->getResults(),
+            [&](Value result) { return gradients.lookup(identify(result)); }) &&
+        failed(pullBack(op)))
+      return failure();
+
+  for (auto [source, result] :
+       llvm::zip_equal(request.getSources(), request.getResults())) {
+    Value gradient = gradients.lookup(identify(source));
+    result.replaceAllUsesWith(gradient ? gradient : fill(source, 0));
+  }
+  request.erase();
+  return success();
+}
+
+namespace {
+struct NetDifferentiate
+    : ferrule::impl::NetDifferentiateBase<NetDifferentiate> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    NetDifferentiateBase::getDependentDialects(registry);
+    registry.addExtension(+[](MLIRContext *context, NetDialect *) {
+      attachElementwiseRules(*context);
+      attachViewRules(*context);
+      attachAnchorRules(*context);
+    });
+  }
+
+  void runOnOperation() override {
+    func::FuncOp model = getOperation();
+    if (failed(verifyModel(model)))
+      return signalPassFailure();
+    auto requests = llvm::to_vector(model.getOps<GradientOp>());
+    if (!requests.empty())
+      generalizeLayers(model);
+    for (GradientOp request : requests)
+      if (failed(Differentiator(request).run()))
+        return signalPassFailure();
+    model.walk([](DetachOp op) { replaceOp(op, op.getInput()); });
+    eraseDeadOps(model.front());
+  }
+};
+} // namespace

@@ -1,0 +1,139 @@
+//===- ElementwiseRules.cpp - The gradients of elementwise ops ------------===//
+
+#include "Rules.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+Value ferrule::sumTo(TensorBuilder &b, Value gradient, Value operand) {
+  ShapeRef shape = shapeOf(gradient);
+  Shape own(shape.size() - rankOf(operand), 1);
+  llvm::append_range(own, shapeOf(operand));
+  auto axes =
+      llvm::filter_to_vector(llvm::seq(std::ssize(shape)), [&](int64_t dim) {
+        return own[dim] != shape[dim];
+      });
+  if (!axes.empty())
+    gradient = b.make<ReduceOp>(ReduceKind::Sum, b.widen(gradient), axes);
+  return b.convert(b.reshape(gradient, shapeOf(operand)), elementOf(operand));
+}
+
+static double number(const APFloat &value) { return value.convertToDouble(); }
+static Term sigmoid(Term x) { return x.apply<SigmoidOp>(); }
+
+static Term mishSlope(Term x) {
+  Term t = x.apply<SoftplusOp>().apply<TanhOp>();
+  return t + x * sigmoid(x) * (1 - t * t);
+}
+
+static Term siluSlope(Term x) {
+  Term s = sigmoid(x);
+  return s * (1 + x * (1 - s));
+}
+
+static Term geluSlope(Term x) {
+  using namespace std::numbers;
+  return 0.5 + 0.5 * (x * (1 / sqrt2)).apply<ErfOp>() +
+         x * (x * x * -0.5).apply<ExpOp>() * (inv_sqrtpi / sqrt2);
+}
+
+static Term geluTanhSlope(Term x) {
+  double gain = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  Term s = sigmoid(gain * x * (1 + 0.044715 * x * x));
+  return s + s * (1 - s) * x * gain * (1 + 3 * 0.044715 * x * x);
+}
+
+static Term clampGradient(ClampOp op, Term g, Term x) {
+  if (std::optional<APFloat> low = op.getMin())
+    g = where(isAtMost(number(*low), x), g);
+  if (std::optional<APFloat> high = op.getMax())
+    g = where(isAtMost(x, number(*high)), g);
+  return g;
+}
+
+/// The slope of `x^power` in `x`.
+static Term powerSlope(Term x, Term power) {
+  auto constant = power.getValue().getDefiningOp<ConstantOp>();
+  if (isSplat(constant) &&
+      toNumber(constant.getElements().getSplatValue<Attribute>()) == 2)
+    return 2 * x;
+  return unless(isEqual(power, 0), power * x.apply<PowOp>(power - 1));
+}
+
+/// Attaches a rule that gives the gradient of an operand before broadcasting.
+/// It takes the op, the result's gradient `g`, the operand `x`, the `other`
+/// operand of two, the result `y`, and the operand's number.
+template <typename Op, typename Formula>
+static void attachFormula(MLIRContext &context, Formula) {
+  attachRule<Op>(context, [](Op op, Pull pull) -> Pulled {
+    TensorBuilder &b = pull.b;
+    Value own = op->getOperand(pull.operand);
+    Value other =
+        op->getOperand(pull.operand == 0 ? op->getNumOperands() - 1 : 0);
+    Term term = Formula()(op, Term(b, pull.gradient), Term(b, own),
+                          Term(b, other), Term(b, op), pull.operand);
+    return sumTo(b, term.getValue(), own);
+  });
+}
+
+void ferrule::attachElementwiseRules(MLIRContext &context) {
+#define RULE(OP, GRADIENT)                                                     \
+  attachFormula<OP>(                                                           \
+      context, []([[maybe_unused]] OP op, Term g, [[maybe_unused]] Term x,     \
+                  [[maybe_unused]] Term other, [[maybe_unused]] Term y,        \
+                  [[maybe_unused]] unsigned operand) { return GRADIENT; })
+  // Where it can, a rule uses the result, which is stored anyway.
+  RULE(ReluOp, unless(isAtMost(y, 0), g));
+  RULE(LeakyReluOp, select(0 < x, g, g * number(op.getSlope())));
+  RULE(EluOp, select(0 < x, g, g * number(op.getAlpha()) * x.apply<ExpOp>()));
+  RULE(ClampOp, clampGradient(op, g, x));
+  RULE(SigmoidOp, g * y * (1 - y));
+  RULE(TanhOp, g * (1 - y * y));
+  RULE(SoftplusOp, g * sigmoid(x));
+  RULE(MishOp, g * mishSlope(x));
+  RULE(SiluOp, g * siluSlope(x));
+  RULE(GeluOp, g * geluSlope(x));
+  RULE(GeluTanhOp, g * geluTanhSlope(x));
+  RULE(HardsigmoidOp, where(x.apply<AbsOp>() < 3, g / 6));
+  RULE(HardswishOp,
+       unless(isAtMost(x, -3), select(x < 3, g * (x / 3 + 0.5), g)));
+
+  RULE(NegOp, -g);
+  RULE(AbsOp, g * x.apply<SignOp>());
+  RULE(ReciprocalOp, -g * y * y);
+  RULE(SqrtOp, g / (2 * y));
+  RULE(RsqrtOp, -0.5 * g * y * y * y);
+  RULE(ExpOp, g * y);
+  RULE(Expm1Op, g * (y + 1));
+  RULE(LogOp, g / x);
+  RULE(Log1pOp, g / (1 + x));
+  RULE(SinOp, g * x.apply<CosOp>());
+  RULE(CosOp, -g * x.apply<SinOp>());
+  RULE(TanOp, g * (1 + y * y));
+  RULE(ErfOp, g * (-x * x).apply<ExpOp>() * (2 * std::numbers::inv_sqrtpi));
+  RULE(CastOp, g);
+
+  RULE(AddOp, g);
+  RULE(SubOp, operand == 0 ? g : -g);
+  RULE(MulOp, g * other);
+  RULE(DivOp, operand == 0 ? g / other : -g * y / x);
+  RULE(PowOp, operand == 0
+                  ? g * powerSlope(x, other)
+                  : unless(isEqual(other, 0).apply<AndOp>(isAtMost(0, x)),
+                           g * y * other.apply<LogOp>()));
+  RULE(MaxOp, select(isEqual(x, other), g * 0.5, unless(x < other, g)));
+  RULE(MinOp, select(isEqual(x, other), g * 0.5, unless(other < x, g)));
+  RULE(SelectOp, operand == 1 ? where(other, g) : unless(other, g));
+#undef RULE
+
+  attachRule<DropoutOp>(context, [](DropoutOp op, Pull pull) -> Pulled {
+    if (pull.operand != 0)
+      return Value();
+    return pull.b.make<DropoutOp>(pull.gradient, op.getDraws(), op.getRate());
+  });
+  attachRule<SignOp, FloorOp, CeilOp, RoundOp, DetachOp>(
+      context, [](Operation *, Pull) -> Pulled { return Value(); });
+}
