@@ -15,7 +15,7 @@ TYPE = re.compile(r"(?:tensor|memref)<[^>]*>")
 
 def find_arguments(example: str) -> dict[str, str]:
     """Returns the type of each value that `example` uses and does not define."""
-    defined = set(re.findall(r"(%\w+)(?: =|:)", example))
+    defined = set(re.findall(r"(%\w+)(?=(?:, %\w+)* =|:)", example))
     arguments: dict[str, str] = {}
     for line in example.splitlines():
         operands, _, signature = line.split(" = ", 1)[-1].partition(" : ")

@@ -145,8 +145,8 @@ func.func @two_orders(%x: !m) {
   ^bb0(%a: !m):
     // expected-note @+1 {{the anchor is here}}
     %0 = net.softmax %a axes [1] : (!m) -> !m
-    // expected-error @+1 {{cannot follow the anchor in one kernel}}
     %1 = net.transpose %0 order [1, 0] : (!m) -> !m
+    // expected-error @+1 {{cannot follow the anchor in one kernel}}
     %2 = net.add %0, %1 : (!m, !m) -> !m
     net.yield %2 : !m
   }
@@ -180,6 +180,80 @@ func.func @anchor_is_broadcast(%x: !m) {
     // expected-error @+1 {{cannot follow the anchor in one kernel}}
     %1 = net.add %0, %a : (tensor<4xf32>, !m) -> !m
     net.yield %1 : !m
+  }
+  return
+}
+
+// -----
+
+!m = tensor<4x4xf32>
+func.func @no_result(%x: !m) {
+  // expected-error @+1 {{needs a result}}
+  net.fusion %x : (!m) -> () {
+  ^bb0(%a: !m):
+    "net.yield"() : () -> ()
+  }
+  return
+}
+
+// -----
+
+!m = tensor<4x4xf32>
+func.func @result_beside_the_anchor(%x: !m) {
+  // expected-error @+1 {{has several results, so all must come from an anchor}}
+  %y:2 = net.fusion %x : (!m) -> (!m, !m) {
+  ^bb0(%a: !m):
+    %0 = net.softmax %a axes [1] : (!m) -> !m
+    %1 = net.exp %a : !m
+    net.yield %0, %1 : !m, !m
+  }
+  return
+}
+
+// -----
+
+!m = tensor<4x4xf32>
+func.func @strided_slice(%x: !m) {
+  %y = net.fusion %x : (!m) -> tensor<4x2xf32> {
+  ^bb0(%a: !m):
+    // expected-note @+1 {{the anchor is here}}
+    %0 = net.softmax %a axes [1] : (!m) -> !m
+    // expected-error @+1 {{cannot follow the anchor in one kernel}}
+    %1 = net.slice %0 start [0, 0] step [1, 2] : (!m) -> tensor<4x2xf32>
+    net.yield %1 : tensor<4x2xf32>
+  }
+  return
+}
+
+// -----
+
+!m = tensor<4x4xf32>
+func.func @slices_meet(%x: !m) {
+  %y = net.fusion %x : (!m) -> tensor<4x2xf32> {
+  ^bb0(%a: !m):
+    // expected-note @+1 {{the anchor is here}}
+    %0 = net.softmax %a axes [1] : (!m) -> !m
+    %1 = net.slice %0 start [0, 0] : (!m) -> tensor<4x2xf32>
+    %2 = net.slice %0 start [0, 2] : (!m) -> tensor<4x2xf32>
+    // expected-error @+1 {{cannot follow the anchor in one kernel}}
+    %3 = net.mul %1, %2 : (tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
+    net.yield %3 : tensor<4x2xf32>
+  }
+  return
+}
+
+// -----
+
+!m = tensor<4x4xf32>
+func.func @row_op_after_slice(%x: !m) {
+  %y = net.fusion %x : (!m) -> tensor<4x2xf32> {
+  ^bb0(%a: !m):
+    // expected-note @+1 {{the anchor is here}}
+    %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %a by affine_map<(m, n, k) -> (n, k)> over [4] : (!m, !m) -> !m
+    %1 = net.slice %0 start [0, 0] : (!m) -> tensor<4x2xf32>
+    // expected-error @+1 {{cannot follow the anchor in one kernel}}
+    %2 = net.softmax %1 axes [1] : (tensor<4x2xf32>) -> tensor<4x2xf32>
+    net.yield %2 : tensor<4x2xf32>
   }
   return
 }

@@ -66,7 +66,7 @@ plan.sequence run {
 func.func private @k()
 plan.program {
   %b = plan.buffer prepared : memref<2xf32>
-  // expected-error @+1 {{expects parent op 'plan.sequence'}}
+  // expected-error @+1 {{expects parent op to be one of 'plan.sequence, plan.loop'}}
   %0 = plan.launch @k writes(%b : memref<2xf32>)
 }
 

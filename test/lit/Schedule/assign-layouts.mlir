@@ -4,6 +4,8 @@
 // RUN:   | FileCheck %s --implicit-check-not=net.fusion --implicit-check-not=net.prepared
 // RUN: ferrule-opt %s --net-generalize --net-simplify --net-assign-layouts \
 // RUN:   | FileCheck %s --check-prefix=VIEWS
+// RUN: ferrule-opt %s --net-generalize --net-simplify --net-assign-layouts=strict \
+// RUN:   | FileCheck %s --check-prefix=STRICT
 
 !x = tensor<2x32x12x12xf32>
 !last = tensor<2x12x12x32xf32>
@@ -75,27 +77,33 @@ func.func @output(%x: !x) -> (!x, !x) {
   return %0, %1 : !x, !x
 }
 
-// Nine taps read each element, which pays for a launch.
+// Threads gather a patch once for all nine taps, so no launch repacks the input.
+// Strict kernels have no patches.
 // CHECK-LABEL: @input_3x3(
-// CHECK: %[[COPY:[0-9]+]] = net.fusion %arg0 : {{.*}} -> tensor<16x4096x32xf32>
-// CHECK: net.fusion {{.*}} -> tensor<1x32x9x32xf32>
+// CHECK: net.fusion {{.*}} -> tensor<1x32x1x288xf32>
 // CHECK: net.prepared
-// CHECK: net.fusion %[[COPY]], {{.*}} -> tensor<16x32x62x62xf32>
+// CHECK: net.fusion %arg0, {{.*}} -> tensor<16x32x62x62xf32>
+// CHECK: net.contract {{.*}} over [3, 3, 32]
+
+// STRICT-LABEL: @input_3x3(
+// STRICT: net.stored {{.*}} : tensor<16x4096x32xf32>
+// STRICT-LABEL: @input_3x3_padded(
 func.func @input_3x3(%x: !large) -> tensor<16x32x62x62xf32> {
   %w = net.weight "w" : !w3
   %0 = net.conv %x, %w : (!large, !w3) -> tensor<16x32x62x62xf32>
   return %0 : tensor<16x32x62x62xf32>
 }
 
+// With many filters, several tiles would gather each patch, which pays for a launch.
 // CHECK-LABEL: @input_3x3_padded(
 // CHECK: %[[COPY:[0-9]+]] = net.fusion %arg0 : {{.*}} -> tensor<16x4096x32xf32>
-// CHECK: net.fusion {{.*}} -> tensor<1x32x9x32xf32>
+// CHECK: net.fusion {{.*}} -> tensor<1x256x9x32xf32>
 // CHECK: net.prepared
-// CHECK: net.fusion %[[COPY]], {{.*}} -> tensor<16x32x64x64xf32>
-func.func @input_3x3_padded(%x: !large) -> !large {
-  %w = net.weight "w" : !w3
-  %0 = net.conv %x, %w padding [1, 1] : (!large, !w3) -> !large
-  return %0 : !large
+// CHECK: net.fusion %[[COPY]], {{.*}} -> tensor<16x256x64x64xf32>
+func.func @input_3x3_padded(%x: !large) -> tensor<16x256x64x64xf32> {
+  %w = net.weight "w" : tensor<256x32x3x3xf32>
+  %0 = net.conv %x, %w padding [1, 1] : (!large, tensor<256x32x3x3xf32>) -> tensor<16x256x64x64xf32>
+  return %0 : tensor<16x256x64x64xf32>
 }
 
 // CHECK-LABEL: @input_1x1(

@@ -60,6 +60,11 @@ module attributes {tile.schedule = #tile.direct<threads = 32, channels = 1, posi
 
 // -----
 
+// expected-error @+1 {{'lines' must be from 1 to 8, got 9}}
+module attributes {tile.schedule = #tile.direct<threads = 32, channels = 1, positions = 1, lines = 9>} {}
+
+// -----
+
 // expected-error @+1 {{'channels' must be from 1 to 32, got 33}}
 module attributes {tile.schedule = #tile.stream<channels = 33, positions = 1, lanes = 1, groups = 1, unroll = 1, exchange = none>} {}
 

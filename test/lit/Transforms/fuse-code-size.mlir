@@ -28,3 +28,25 @@ func.func @long_prologue(%x: !t, %w: !t) -> !t {
   %2 = net.linear %1, %w : (!t, !t) -> !t
   return %2 : !t
 }
+
+// -----
+
+// Two inputs of the concat are too long for the contraction. They share the
+// concat's launch, rather than take one each.
+// CHECK-LABEL: @concat_of_long_ops
+// CHECK: net.fusion
+// CHECK-NOT: net.yield
+// CHECK: net.concat
+// CHECK-NEXT: net.yield
+// CHECK: net.fusion
+// CHECK-NEXT: ^bb0
+// CHECK-NEXT: net.contract
+!t = tensor<8x8xf32>
+!wide = tensor<8x16xf32>
+func.func @concat_of_long_ops(%x: !t, %w: !wide) -> !t {
+  %0 = net.sin %x : !t
+  %1 = net.cos %x : !t
+  %2 = net.concat %0, %1 axis 1 : (!t, !t) -> !wide
+  %3 = net.linear %2, %w : (!wide, !wide) -> !t
+  return %3 : !t
+}

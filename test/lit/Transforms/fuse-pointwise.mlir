@@ -77,6 +77,19 @@ func.func @shared_work(%x: !m) -> (!m, !m) {
   return %1, %2 : !m, !m
 }
 
+// An op on inputs alone may be computed twice.
+// CHECK-LABEL: @first_op_in_two_orders(
+// CHECK: net.fusion
+// CHECK: net.exp
+// CHECK: net.add
+// CHECK-NEXT: net.yield
+func.func @first_op_in_two_orders(%x: !m) -> !m {
+  %0 = net.exp %x : !m
+  %1 = net.transpose %0 order [1, 0] : (!m) -> !m
+  %2 = net.add %0, %1 : (!m, !m) -> !m
+  return %2 : !m
+}
+
 // CHECK-LABEL: @read_in_two_orders(
 // CHECK: net.fusion
 // CHECK: net.exp
@@ -86,7 +99,8 @@ func.func @shared_work(%x: !m) -> (!m, !m) {
 // CHECK: net.add
 // CHECK-NEXT: net.yield
 func.func @read_in_two_orders(%x: !m) -> !m {
-  %0 = net.exp %x : !m
+  %negated = net.neg %x : !m
+  %0 = net.exp %negated : !m
   %1 = net.transpose %0 order [1, 0] : (!m) -> !m
   %2 = net.add %0, %1 : (!m, !m) -> !m
   return %2 : !m
