@@ -41,6 +41,9 @@ PROGRAMS = {
     "true_f32": r"conv\.tiled\.odd_channels|matmul\.tiled\.(half_aligned|long_odd_depth)",
     "depthwise": r"conv\.depthwise\.(3x3_strided|primes|groups_of_4)(_last)?",
     "tiled_networks": r"block\.(resnet|tiled_matmul_epilogues)",
+    "loops": r"loop\.(tables_of_every_type|nested|stream\.convs_and_norms)",
+    "tiled_results": r"results\.(stream\.three_linears|tiled\.overlapping_slices)",
+    "tiled_patches": r"schedule\.(slide\.(3x3|3x3_last_copied|two_boxes)|lines\.depthwise_last)",
 }
 
 
