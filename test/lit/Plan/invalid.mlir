@@ -163,7 +163,7 @@ plan.program {
   %b = plan.buffer input "b" : memref<2xf32>
   %p = plan.buffer prepared : memref<2xf32>
   plan.sequence prepare {
-    // expected-error @+1 {{in the prepare sequence must not read an input or an output}}
+    // expected-error @+1 {{in the prepare sequence must not read an input, an output or a state}}
     %0 = plan.launch @k reads(%b : memref<2xf32>) writes(%p : memref<2xf32>)
   }
 }
@@ -175,7 +175,7 @@ plan.program {
   %b = plan.buffer output "b" : memref<2xf32>
   %p = plan.buffer prepared : memref<2xf32>
   plan.sequence prepare {
-    // expected-error @+1 {{in the prepare sequence must not read an input or an output}}
+    // expected-error @+1 {{in the prepare sequence must not read an input, an output or a state}}
     %0 = plan.launch @k reads(%b : memref<2xf32>) writes(%p : memref<2xf32>)
   }
 }
