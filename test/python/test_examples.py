@@ -1,18 +1,26 @@
 """The examples run as they are."""
 
+import json
+import re
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from artifacts import write_model
 from harness.accuracy import assert_matches_twin, relative_error, twins_of
 from harness.driver import ferrule, inspect, outputs_of, write
 from harness.dtypes import F16, TF32
 from harness.program import Program
 from locations import EXAMPLES
+from workloads import WORKLOADS
 
 CONV1D_BLOCK = EXAMPLES / "conv1d_block.mlir"
 CONV_BN_RELU = EXAMPLES / "conv_bn_relu.mlir"  # too large for the reference, and so for --check
+MLP_TRAIN = EXAMPLES / "mlp_train.mlir"  # likewise
 EVERY_EXAMPLE = sorted(EXAMPLES.glob("*.mlir"))
 
 
@@ -27,7 +35,7 @@ def test_assembles_without_spills(example):
     assert all(kernel["registers"] > 0 and kernel["spill_bytes"] == 0 for kernel in kernels), kernels
 
 
-@each_of([example for example in EVERY_EXAMPLE if example != CONV_BN_RELU])
+@each_of([example for example in EVERY_EXAMPLE if example not in (CONV_BN_RELU, MLP_TRAIN)])
 def test_passes_its_check(example, device):
     report = ferrule("run", example, "--device", device, "--check").stdout
     assert all(output["name"] in report for output in inspect(example)["outputs"])
@@ -85,8 +93,42 @@ def test_batched_matmul_matches_pytorch(device):
     assert_matches_twin(p, results)
 
 
-@each_of(EVERY_EXAMPLE)
+@each_of([example for example in EVERY_EXAMPLE if example != MLP_TRAIN])
 def test_is_one_launch_apart_from_repacking_an_input(example):
     kernels = [launch["kernel"] for launch in inspect(example)["launches"]]
     assert len(kernels) == (2 if example == CONV_BN_RELU else 1)
     assert all(kernel.startswith("transpose") for kernel in kernels[:-1])
+
+
+def test_mlp_train_takes_at_most_18_launches_as_its_workload_does():
+    by_hand, translated = (
+        inspect(*source)["launches"] for source in ([MLP_TRAIN], write_model(WORKLOADS["mlp_train"], Path()))
+    )
+    assert len(by_hand) == len(translated) <= 18
+    for launches in by_hand, translated:
+        phases = {phase for launch in launches for phase in launch["phase"].split("+")}
+        assert phases == {"forward", "loss", "backward", "optimiser"}
+
+
+def test_mlp_train_passes_its_check_at_a_smaller_size(device):
+    small = re.sub(r"(?<=[<x])\d{3,}(?=x)", lambda size: str(int(size[0]) // 16), MLP_TRAIN.read_text())
+    Path("small.mlir").write_text(small)
+    ferrule("run", "small.mlir", "--device", device, "--precision", "strict", "--steps", 3, "--check")
+
+
+@pytest.mark.gpu
+def test_mlp_train_lowers_its_loss():
+    first, tenth = (outputs_of("run", MLP_TRAIN, "--device", "cuda", "--steps", n)["loss"] for n in (1, 10))
+    assert 0 < tenth < first
+
+
+@pytest.mark.gpu
+def test_training_is_profiled_with_and_without_the_graph():
+    command = [sys.executable, EXAMPLES / "profile_training.py", "--traces", "traces"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert len(re.findall(r"\[[a-z+]+\]$", done.stdout, re.MULTILINE)) == 20
+    for name in "graph", "no_graph":
+        trace = Path(f"traces/training_{name}.json").read_text()
+        assert json.loads(trace)
+        assert all(phase in trace for phase in ("forward", "loss", "backward", "optimiser"))
