@@ -22,7 +22,7 @@ def relative_error(actual: Tensor, expected: Tensor) -> float:
 
 def in_float64(module: nn.Module, inputs: Sequence[Tensor]) -> Tensor:
     """The output, computed on the device that holds the module and the inputs."""
-    with _without_cudnn():
+    with without_cudnn():
         output: Tensor = copy.deepcopy(module).double()(*(x.double().contiguous() for x in inputs))
     return output
 
@@ -30,7 +30,7 @@ def in_float64(module: nn.Module, inputs: Sequence[Tensor]) -> Tensor:
 def at_precision(precision: str, module: nn.Module, inputs: Sequence[Tensor]) -> Tensor:
     """The output of an f32 module, with what PyTorch has for one of Ferrule's precisions, on any device."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_without_cudnn())
+        stack.enter_context(without_cudnn())
         if precision == "tf32":
             stack.enter_context(_IdealTF32())
         elif precision in _HALVES:
@@ -45,7 +45,7 @@ def network_bound(least: float, from_pytorch: Tensor, exact: Tensor) -> float:
 
 
 @contextlib.contextmanager
-def _without_cudnn() -> Iterator[None]:
+def without_cudnn() -> Iterator[None]:
     """cuDNN may use TF32, and would spend longer on choosing an algorithm than PyTorch's own kernels run."""
     was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:

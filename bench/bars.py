@@ -28,6 +28,7 @@ NETWORK_US = {
     "denoise/f32": 18_000,
     "resnet50/b1": 300,
     "resnet50/b32": 1_150,
+    "mlp_train": 220,
 }
 NETWORK_SPEED_UP = {
     "unet/b4_horizon32_actions7": 2.5,
@@ -35,17 +36,19 @@ NETWORK_SPEED_UP = {
     "mobilenet_v2/b1": 2.0,
     "efficientnet_b0/b1": 2.0,
 }
-NETWORK_LAUNCHES = {"unet/f32": 50, "resnet50/b1": 60}
+NETWORK_LAUNCHES = {"unet/f32": 50, "resnet50/b1": 60, "mlp_train": 18}
 
 # From `net` IR, untuned and with an empty cache, on 16 cores.
 COMPILE_SECONDS = 15
 COMPILE_GIGABYTES = 4
 
-# The recorded best peer: `torch.compile`, but PyTorch's graph for the sampler, and XLA at batch 32.
+# The recorded best peer: `torch.compile`, but PyTorch's graph for the sampler, and XLA at batch 32
+# and for the MLP, where PyTorch's graph took 362.
 RECORDED_NETWORK_PEER_US = {
     "unet/f32": 1_233,
     "unet/f16": 1_082,
     "denoise/f32": 159_877,
     "resnet50/b1": 443,
     "resnet50/b32": 1_383,
+    "mlp_train": 306,
 }

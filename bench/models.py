@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from accuracy import NETWORK_BOUNDS
-from networks import PolicySampler, PolicyUNet, calibrate, conv_norm_mish
+from networks import PolicySampler, PolicyUNet, calibrate, conv_norm_mish, mlp
+from training import TrainingWorkload
 from workload import Shape, Workload
 
 # Bounds on the error of one fused op. An f32 contraction may use TF32.
@@ -151,6 +152,20 @@ def policy_sampler(name: str, steps: int = 100, width: int = 256) -> Workload:
     return _network(
         name, partial(PolicySampler, steps, width), PolicySampler.input_shapes(steps), torch.float32
     )
+
+
+def mlp_training(
+    name: str, batch: int = 640, widths: Shape = (4096, 2048, 1024, 512, 256)
+) -> TrainingWorkload:
+    shapes: list[Shape] = [(batch, widths[0]), (batch, widths[-1])]
+    return TrainingWorkload(name, partial(mlp, widths), shapes, NETWORK_BOUNDS["tf32"], is_network=True)
+
+
+def policy_unet_training(name: str, batch: int = 64, width: int = 256) -> TrainingWorkload:
+    """Its rate is small, so that the timed steps do not diverge."""
+    forward = policy_unet(name, batch=batch, width=width)
+    shapes = [*forward.shapes, forward.shapes[0]]
+    return TrainingWorkload(name, forward.module, shapes, forward.error_bound, is_network=True, rate=0.01)
 
 
 def classifier(model: str, batch: int, side: int = 224) -> Workload:

@@ -1,6 +1,8 @@
 """Whole networks in PyTorch, and weights for them that make a check able to fail."""
 
+import itertools
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -110,6 +112,14 @@ class PolicySampler(nn.Module):
 
         actions: Tensor = ferrule.loop(self.steps, denoise, sample)
         return actions
+
+
+def mlp(widths: Sequence[int] = (4096, 2048, 1024, 512, 256)) -> nn.Module:
+    """Four linear layers, with ReLU and dropout between them."""
+    layers: list[nn.Module] = []
+    for (wide, narrow), rate in zip(itertools.pairwise(widths[:-1]), (0.2, 0.1, 0.1), strict=True):
+        layers += [nn.Linear(wide, narrow), nn.ReLU(), nn.Dropout(rate)]
+    return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))
 
 
 def calibrate(module: nn.Module, *inputs: Tensor) -> nn.Module:

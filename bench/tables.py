@@ -17,6 +17,7 @@ from workloads import (
     MATMULS,
     NETWORKS,
     RESNET50_LAYERS,
+    TRAINING,
     WORKLOADS,
 )
 
@@ -181,13 +182,15 @@ def _grouped_convs(results: Results) -> list[str]:
 def _network_bar(name: str, ours: FerruleResult, speed_up: float | None) -> list[str]:
     if least := bars.NETWORK_SPEED_UP.get(name):
         return [f"≥ {least:g}×", _verdict(speed_up >= least) if speed_up else MISSING]
+    if name not in bars.NETWORK_US:
+        return [MISSING, MISSING]
     bar, is_met = f"≤ {bars.NETWORK_US[name]} µs", ours.steady_us <= bars.NETWORK_US[name]
     if most := bars.NETWORK_LAUNCHES.get(name):
         bar, is_met = f"{bar}, ≤ {most} launches", is_met and ours.launches <= most
     return [bar, _verdict(is_met)]
 
 
-def _network_times(results: Results) -> str:
+def _network_times(results: Results, workloads: Sequence[Workload]) -> str:
     def row(name: str) -> list[str]:
         ours, theirs = results.ferrule[name], _torch_us(results, name)
         speed_up = theirs and theirs / ours.steady_us
@@ -199,7 +202,7 @@ def _network_times(results: Results) -> str:
         return [f"`{name}`", str(ours.launches), *times, _cell(speed_up, 1, "×"), *errors, *bar]
 
     columns = ["Workload", "Launches", "Ferrule µs", "PyTorch µs", "Best peer µs (recorded)", "Speed-up"]
-    return _table([*columns, "Error", "Bound", "Bar", "Met"], map(row, _measured(results, NETWORKS)))
+    return _table([*columns, "Error", "Bound", "Bar", "Met"], map(row, _measured(results, workloads)))
 
 
 def _compile_costs(results: Results) -> str:
@@ -222,5 +225,8 @@ SECTIONS = [
     ),
     Section("matmul", MATMULS, _matmuls),
     Section("grouped", GROUPED_CONVS, _grouped_convs),
-    Section("networks", NETWORKS, lambda results: [_network_times(results), _compile_costs(results)]),
+    Section(
+        "networks", NETWORKS, lambda results: [_network_times(results, NETWORKS), _compile_costs(results)]
+    ),
+    Section("training", TRAINING, lambda results: [_network_times(results, TRAINING)]),
 ]

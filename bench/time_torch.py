@@ -8,13 +8,16 @@ from torch import Tensor, nn
 from artifacts import Artifact
 from results import TorchResult
 from timing import Run, steady_us
+from training import TrainingWorkload
 from workload import Workload
 from workloads import WORKLOADS
 
 
 def time_torch(name: str, artifact: Artifact) -> TorchResult:
     run = _load(name, artifact)  # holds the tensors that the graph uses
-    warm_ups = 1 if WORKLOADS[name].is_network else 3  # a network has already run, for its bound
+    workload = WORKLOADS[name]
+    has_run = workload.is_network and not isinstance(workload, TrainingWorkload)  # for its bound
+    warm_ups = 1 if has_run else 3
     return TorchResult(steady_us(_capture(run, warm_ups).replay))
 
 
@@ -29,10 +32,16 @@ def count_kernels(name: str, artifact: Artifact) -> int:
     return sum(event.device_type.name == "CUDA" for event in profile.events())
 
 
-def eager(workload: Workload, module: nn.Module, inputs: list[Tensor]) -> Callable[[], Tensor]:
-    """Sets PyTorch and the module up as they are timed."""
+def allow_fastest() -> None:
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
+
+
+def eager(workload: Workload, module: nn.Module, inputs: list[Tensor]) -> Callable[[], Tensor]:
+    """Sets PyTorch and the module up as they are timed."""
+    allow_fastest()
+    if isinstance(workload, TrainingWorkload):
+        return workload.eager_step(module, inputs)
     if workload.channels_last:
         module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return lambda: module(*inputs)

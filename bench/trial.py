@@ -3,16 +3,14 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from accuracy import network_bound
 from artifacts import Artifact
-from check import check_movement, checked_error, reference
+from check import check_movement
 from ferrule.runtime import Instance, Model, Role
-from time_torch import eager
 from workload import Workload
 
 
@@ -24,7 +22,6 @@ class Trial:
     arguments: list[Tensor]  # held so that the bound memory stays allocated
     workspace: Tensor
     output: Tensor
-    expected: Tensor
 
     def replay(self) -> None:
         self.instance.launch(self.stream)
@@ -32,9 +29,6 @@ class Trial:
     def poison(self) -> None:
         self.output.fill_(math.nan)
         self.workspace.fill_(0xFF)  # NaN in every float type
-
-    def checked_error(self) -> float:
-        return checked_error(self.workload, self.output, self.expected)
 
     def check_second_input(self) -> None:
         """Replaces the inputs for good, and so comes last."""
@@ -46,23 +40,18 @@ class Trial:
 
 
 @contextlib.contextmanager
-def load(workload: Workload, artifact: Artifact) -> Iterator[Trial]:
+def load(workload: Workload, artifact: Artifact, arguments: list[Tensor]) -> Iterator[Trial]:
     """A trial that is captured and poisoned, and replays on PyTorch's current stream."""
-    module, inputs = artifact.load_module(), workload.make_inputs("cuda")
-    arguments, expected = workload.arguments(module, inputs), reference(workload, module, inputs)
-    if workload.is_network:
-        from_pytorch = workload.as_declared(eager(workload, module, inputs)())
-        workload = replace(workload, error_bound=network_bound(workload.error_bound, from_pytorch, expected))
     with contextlib.closing(Model(artifact.path)) as model:
         [(output_name, (_, shape, _))] = model.tensors(Role.OUTPUT).items()
-        output = expected.new_empty(shape, dtype=workload.dtype)
-        workspace = expected.new_empty(model.workspace_size, dtype=torch.uint8)
+        output = arguments[0].new_empty(shape, dtype=workload.dtype)
+        workspace = arguments[0].new_empty(model.workspace_size, dtype=torch.uint8)
         with contextlib.closing(Instance(model, workspace if workspace.numel() else None)) as instance:
             for name, tensor in zip(model.tensors(Role.INPUT), arguments, strict=True):
                 instance.bind(Role.INPUT, name, tensor)
             instance.bind(Role.OUTPUT, output_name, output)
             instance.capture()
             stream = torch.cuda.current_stream().cuda_stream
-            trial = Trial(workload, instance, stream, arguments, workspace, output, expected)
+            trial = Trial(workload, instance, stream, arguments, workspace, output)
             trial.poison()
             yield trial

@@ -2,7 +2,18 @@
 
 import torch
 
-from models import Layer, add_one, classifier, conv, conv_block, matmul, policy_sampler, policy_unet
+from models import (
+    Layer,
+    add_one,
+    classifier,
+    conv,
+    conv_block,
+    matmul,
+    mlp_training,
+    policy_sampler,
+    policy_unet,
+    policy_unet_training,
+)
 
 RESNET50_LAYERS = [
     Layer(224, 3, 7, 64, 2),
@@ -76,5 +87,8 @@ NETWORKS = [
     classifier("mobilenet_v2", 1),
     classifier("efficientnet_b0", 1),
 ]
+TRAINING = [mlp_training("mlp_train"), policy_unet_training("unet_train/b64")]
 
-WORKLOADS = {each.name: each for each in [*BLOCKS, *CONVS, *HALF_CONVS, *MATMULS, *GROUPED_CONVS, *NETWORKS]}
+WORKLOADS = {
+    each.name: each for each in [*BLOCKS, *CONVS, *HALF_CONVS, *MATMULS, *GROUPED_CONVS, *NETWORKS, *TRAINING]
+}

@@ -14,11 +14,14 @@ import torch
 
 from artifacts import compile_all, write_model
 from check import check_movement, checked_error, reference
+from ferrule import compile as compile_network
+from ferrule.training.names import GENERATOR
 from harness.driver import ferrule, inspect
 from harness.reduced import output_and_reference, reduced
 from locations import EXAMPLES, REPOSITORY
-from models import Function, classifier, conv, matmul, policy_sampler
+from models import Function, classifier, conv, matmul, mlp_training, policy_sampler, policy_unet_training
 from results import Results
+from training import Outcome
 from worker import Worker
 from workload import NoResultError
 from workloads import BLOCKS, FUSIONS, GROUPED_LAYERS, RESNET50_LAYERS, WORKLOADS
@@ -130,6 +133,24 @@ def test_output_that_ignores_its_input_gets_no_time(expected):
 def test_translation_is_the_network(workload):
     # The module takes the sines of its time step in f32, even in float64.
     assert checked_error(workload, *output_and_reference(workload, "reference")) < 1e-6
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [mlp_training("mlp", 24, (64, 48, 32, 16, 8)), policy_unet_training("unet", batch=2, width=16)],
+    ids=lambda workload: workload.name,
+)
+def test_only_a_right_training_step_gets_a_time(workload):
+    module, inputs = workload.make_module(), workload.make_inputs("cpu")
+    step = compile_network(workload.translate(module), device="reference")
+    loss, state = step(*inputs), step.get_weights()
+    ours = Outcome.of(loss, module, {name: torch.from_numpy(x) for name, x in state.items()})
+    seed = int(state.get(GENERATOR, [0])[0])
+    error, bound = workload.check_first_step(ours, module, inputs, seed)
+    assert error < bound < 0.01
+    for wrong in replace(ours, loss=loss * 1.01), replace(ours, change=ours.change * 1.01):
+        with pytest.raises(NoResultError, match="exceeds"):
+            workload.check_first_step(wrong, module, inputs, seed)
 
 
 def test_network_is_compiled_with_an_empty_cache_and_timed(tmp_path):

@@ -78,6 +78,14 @@ def test_networks(results):
     assert lines[-2:] == ["| `unet/f32` | 4.2 | 0.70 | yes |", "| `unet/f16` | 15.5 | 0.50 | **no** |"]
 
 
+def test_training(results):
+    results.ferrule["mlp_train"] = FerruleResult(19, 200.0, 2e-3, error_bound=4e-3)
+    mlp, unet = lines_of("training", results)[4:]
+    assert mlp.startswith("| `mlp_train` | 19 | 200 | 50 | 306 |")
+    assert mlp.endswith("| ≤ 220 µs, ≤ 18 launches | **no** |")
+    assert unet.endswith("| — | — |")
+
+
 def test_mean_needs_all_its_workloads(results):
     del results.ferrule["bmm/16x32x32x128"]
     results.torch.clear()
