@@ -1,15 +1,21 @@
 """Faults that other compilers have shipped, and that random inputs with a loose tolerance would miss."""
 
+import itertools
 from math import nan
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
+import ferrule
+from ferrule.net import Builder, DType
 from harness.driver import assert_refused, run
 from harness.dtypes import F16, F32
+from harness.gradients import Differentiable
 from harness.program import Program
+from harness.training import UNUSED, OfParameters, compile_step, weighted_sum
 
 STANDARD_SCORES = [-1.341635, -0.4472118, 0.4472118, 1.341635]
 
@@ -59,6 +65,17 @@ def test_mish_does_not_overflow(expect, dtype):
     expect(
         lambda p, x: p.mish(x), [[-1, 0, 1, 12, 50, 100]], [[-0.3034015, 0, 0.8650984, 12, 50, 100]], dtype
     )
+
+
+@pytest.mark.parametrize("dtype", [F32, F16], ids=["f32", "f16"])
+def test_the_gradient_of_mish_does_not_overflow(device, dtype):
+    p = Differentiable(dtype)
+    x = p.input(of=[[-1, 0, 1, 12, 50, 100]])
+    fused = p.mish(p.matmul(x, p.weight(of=torch.eye(6))))
+    p.output(alone=p.gradient(p.mish(x), x), fused=p.gradient(fused, x))
+    for runner in ("reference", device):
+        for actual in run(p, runner).values():
+            np.testing.assert_allclose(actual, [[0.05921676, 0.6, 1.049036, 1, 1, 1]], dtype.op_bound)
 
 
 def test_clamp_is_not_fused_as_relu(expect):
@@ -150,6 +167,17 @@ def test_odd_channel_counts_read_no_scratch(expect, channels):
     )
 
 
+@pytest.mark.parametrize("precision", ["strict", "tf32"])
+def test_odd_channel_counts_read_no_scratch_in_a_weights_gradient(device, precision):
+    p = Differentiable()
+    weight = p.weight(7, 5, 3, 3)
+    gradient = p.gradient(p.conv(p.input(of=torch.ones(2, 5, 5, 5)), weight, padding=[1, 1]), weight)
+    results = run(p.output(alone=gradient, fused=gradient * 0.5 + 1), device, precision=precision)
+    expected = np.broadcast_to([[32, 40, 32], [40, 50, 40], [32, 40, 32]], weight.shape)
+    np.testing.assert_array_equal(results["alone"], expected)
+    np.testing.assert_array_equal(results["fused"], expected / 2 + 1)
+
+
 @pytest.mark.parametrize("tail", ["", "%z = net.relu %y : !huge"], ids=["alone", "fused"])
 def test_offsets_beyond_32_bits_are_refused(tail):
     Path("huge.mlir").write_text(f"""
@@ -162,3 +190,52 @@ def test_offsets_beyond_32_bits_are_refused(tail):
         }}""")
     assert_refused("compile", "huge.mlir", "-o", "huge.ferrule", saying=[r"2\^31"])
     assert not Path("huge.ferrule").exists()
+
+
+def test_a_dropout_mask_is_not_frozen_in_the_graph(device):
+    model = OfParameters(lambda a, b: F.dropout(a) + F.dropout(b), *torch.ones(2, 4096))
+    step = compile_step(
+        model, weighted_sum, torch.optim.SGD(model.parameters(), 0.125), (UNUSED, UNUSED), device
+    )
+    step.set_input(UNUSED, torch.ones(1))
+
+    def two_replays(seed):
+        step.seed(seed)
+        states = [step.state_dict()]
+        for _ in range(2):
+            step.replay()
+            states.append(step.state_dict())
+        return [after[name] != before[name] for before, after in itertools.pairwise(states) for name in after]
+
+    masks = two_replays(1)
+    for a, b in itertools.combinations([*masks, *two_replays(2)], 2):
+        assert 0.45 < (a != b).float().mean() < 0.55
+    assert all(map(torch.equal, masks, two_replays(1)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "rates", "expected"),
+    [(torch.optim.SGD, [0.1, 0.01, 0], [0.9, 0.89, 0.89]), (torch.optim.Adam, [0.1] * 3, [0.9, 0.8, 0.7])],
+    ids=["learning_rate", "adams_step_count"],
+)
+def test_the_optimiser_is_not_frozen_in_the_graph(device, kind, rates, expected):
+    model = OfParameters(lambda w: w, torch.ones(()))
+    step = compile_step(model, lambda w, _: w, kind(model.parameters(), 0.5), (UNUSED, UNUSED), device)
+    step.set_input(UNUSED, UNUSED)
+    for rate, value in zip(rates, expected, strict=True):
+        step.set(lr=rate)
+        step.replay()
+        assert step.state_dict()["values.0"].item() == pytest.approx(value, rel=F32.op_bound)
+
+
+def test_warming_up_and_tuning_do_not_advance_state(device):
+    b = Builder()
+    count, x = b.state("count", np.zeros((64, 64), "f")), b.input("x", [64, 64], DType.f32)
+    model = ferrule.compile(
+        b.finish({"y": x @ count}, {count: count + 1}), device=device, tune=device == "cuda"
+    )
+    model.set_input(x=np.ones((64, 64), "f"))
+    model.capture()
+    model.replay()
+    assert not model.get_output().any()
+    assert (model.get_weights()["count"] == 1).all()

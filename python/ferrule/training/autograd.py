@@ -14,15 +14,15 @@ from ferrule.from_torch import supported_ops
 # whole. Elsewhere a decomposition may differ at a kink or a singularity, where PyTorch has its own formula.
 _SAME_IN_PARTS = """
     addcdiv addcmul as_strided binary_cross_entropy_with_logits celu channel_shuffle clamp_max clamp_min
-    col2im copy_slices cudnn_batch_norm fused_rms_norm glu huber_loss im2col index_add index_copy index_fill
-    lerp log_sigmoid logsumexp masked_fill mse_loss native_batch_norm native_batch_norm_legit native_dropout
-    nll_loss nll_loss2d pixel_shuffle pixel_unshuffle prelu_kernel reflection_pad1d reflection_pad2d
-    reflection_pad3d replication_pad1d replication_pad2d replication_pad3d reshape_alias roll rsub
-    safe_softmax smooth_l1_loss split stack t threshold transpose tril triu unbind unsafe_split
-    weight_norm_interface zero
+    col2im copy_slices cudnn_batch_norm cudnn_rnn frac fused_rms_norm glu hardshrink huber_loss im2col
+    index_add index_copy index_fill index_put_impl lerp log_sigmoid logsumexp masked_fill mkldnn_rnn_layer
+    mse_loss nan_to_num native_batch_norm native_batch_norm_legit native_dropout nll_loss nll_loss2d
+    pixel_shuffle pixel_unshuffle prelu_kernel reflection_pad1d reflection_pad2d reflection_pad3d
+    replication_pad1d replication_pad2d replication_pad3d reshape_alias roll rsub safe_softmax
     scaled_dot_product_cudnn_attention scaled_dot_product_efficient_attention
-    scaled_dot_product_flash_attention scaled_dot_product_flash_attention_for_cpu
-    cudnn_rnn mkldnn_rnn_layer thnn_fused_gru_cell thnn_fused_lstm_cell
+    scaled_dot_product_flash_attention scaled_dot_product_flash_attention_for_cpu smooth_l1_loss softshrink
+    split stack t thnn_fused_gru_cell thnn_fused_lstm_cell threshold transpose tril triu unbind unsafe_split
+    upsample_bicubic2d vdot weight_norm_interface zero
 """
 
 

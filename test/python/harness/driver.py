@@ -65,10 +65,12 @@ def write(program):
     Path("model.mlir").write_text(program.text)
     inputs, weights = [], []
     for name, value in program.inputs.items():
-        np.save(f"{name}.npy", value.twin.numpy().astype(value.dtype.npy_type))
+        np.save(f"{name}.npy", value.twin.numpy(force=True).astype(value.dtype.npy_type))
         inputs += ["--input", f"{name}={name}.npy"]
     if program.weights:
-        tensors = {name: w.twin.to(w.dtype.torch_type).contiguous() for name, w in program.weights.items()}
+        tensors = {
+            name: w.twin.detach().to(w.dtype.torch_type).contiguous() for name, w in program.weights.items()
+        }
         safetensors.torch.save_file(tensors, "weights.safetensors")
         weights = ["--weights", "weights.safetensors"]
     return Files("model.mlir", inputs, weights)

@@ -8,11 +8,14 @@ import math
 import torch
 import torch.nn.functional as F
 
+from philox import uniform
+
 UNARY = {
     "abs": torch.abs,
     "ceil": torch.ceil,
     "clamp": lambda x, *, min=-math.inf, max=math.inf: x.clamp(min, max),
     "cos": torch.cos,
+    "detach": torch.detach,
     "elu": lambda x, *, alpha=1.0: F.elu(x, alpha),
     "erf": torch.erf,
     "exp": torch.exp,
@@ -187,10 +190,12 @@ def _map_rows(function, x, axes):
 
 
 @twin
-def reduce(kind, x, *, axes, keep_dims=False):
-    function = getattr(torch, {"max": "amax", "min": "amin"}.get(kind, kind))
-    for axis in axes:
-        x = function(x, axis, keepdim=True)
+def reduce(kind, x, *, axes, keep_dims=False, first=False):
+    for axis in sorted(axes, key=lambda axis: -(axis % x.ndim)):  # so that the outermost axis breaks a tie
+        if first:
+            x = getattr(torch, kind)(x, axis, keepdim=True).values
+        else:
+            x = getattr(torch, {"max": "amax", "min": "amin"}.get(kind, kind))(x, axis, keepdim=True)
     return x if keep_dims else x.squeeze(axes)
 
 
@@ -222,9 +227,10 @@ def _channel_norm(norm, x, scale, shift, channels_last):
 
 @twin
 def batch_norm(x, *, mean, variance, scale=None, shift=None, epsilon=1e-5, channels_last=False):
-    return _channel_norm(
-        lambda x: F.batch_norm(x, mean, variance, eps=epsilon), x, scale, shift, channels_last
-    )
+    def standardized(x):  # F.batch_norm has no gradient for its statistics
+        return ((x.movedim(1, -1) - mean) / (variance + epsilon).sqrt()).movedim(-1, 1)
+
+    return _channel_norm(standardized, x, scale, shift, channels_last)
 
 
 @twin
@@ -245,3 +251,16 @@ def layer_norm(x, *, scale=None, shift=None, epsilon=1e-5, axis=-1):
 @twin
 def rms_norm(x, *, scale=None, shift=None, epsilon=1e-5, axis=-1):
     return _affine(F.rms_norm(x, x.shape[axis:], eps=epsilon), scale, shift)
+
+
+# Random numbers
+
+
+@twin
+def random(generator, shape, *, stream):
+    return uniform(shape, *generator.tolist(), stream).double()
+
+
+@twin
+def dropout(x, numbers, *, rate):
+    return x * (numbers >= rate) / (1 - rate)
