@@ -1,10 +1,28 @@
 """Every case. The reference is tested on them against PyTorch, and the devices against the reference."""
 
-from cases import blocks, convs, elementwise, graphs, matmuls, norms, pools, rows, views
+from cases import (
+    blocks,
+    convs,
+    elementwise,
+    graphs,
+    loops,
+    matmuls,
+    norms,
+    pools,
+    results,
+    rows,
+    schedules,
+    training,
+    views,
+)
 
-OPS = [case for family in (elementwise, views, convs, matmuls, rows, norms, pools) for case in family.table]
-COMPOSITIONS = [*blocks.table, *graphs.table]
-CONTRACTIONS = [*convs.table, *matmuls.table, *blocks.table]
+OPS = [
+    case
+    for family in (elementwise, views, convs, matmuls, rows, norms, pools, training)
+    for case in family.table
+]
+COMPOSITIONS = [*blocks.table, *graphs.table, *loops.table, *results.table, *schedules.table]
+CONTRACTIONS = [*convs.table, *matmuls.table, *blocks.table, *results.table, *schedules.table]
 CASES = {case.name: case for case in (*OPS, *COMPOSITIONS)}
 
 assert len(CASES) == len(OPS) + len(COMPOSITIONS), "two cases have one name"

@@ -10,12 +10,12 @@ Every op in twins.py is a method, and its clauses are keyword arguments.
 import functools
 import inspect
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from harness.dtypes import F32, I1, DType
+from harness.dtypes import F32, I1, I64, DType
 from harness.syntax import literal, tensor_type
 from harness.twins import TWINS, UNARY
 
@@ -74,12 +74,53 @@ class Program:
         self.weights[name] = self._emit("weight", f'"{name}" : {tensor_type(twin.shape, dtype)}', twin, dtype)
         return self.weights[name]
 
+    def state(self, values, *, dtype=None):
+        """A state that starts from `values`, and that nothing updates."""
+        dtype = dtype or self.dtype
+        twin = dtype.round(values)
+        text = (
+            f'"s{len(self._lines)}" starts dense<{literal(twin.tolist())}> : {tensor_type(twin.shape, dtype)}'
+        )
+        self.vocabulary.add(("state", "starts"))
+        return self._emit("state", text, twin, dtype)
+
     def constant(self, values, *, splat=None, dtype=None):
         dtype = dtype or self.dtype
         elements = dtype.round(torch.as_tensor(values, dtype=torch.float64))
         twin = elements.expand(splat) if splat else elements
         text = f"dense<{literal(elements.tolist())}> : {tensor_type(twin.shape, dtype)}"
         return self._emit("constant", text, twin, dtype)
+
+    def fusion(self, schedule, body, *inputs):
+        """One kernel with a given schedule. `body(*inputs)` may use general forms only."""
+        first = len(self._lines)
+        self._lines.append("")
+        arguments = _renamed(inputs, f"%in{first}_")
+        return self._enclose(first, "fusion", inputs, f"schedule({schedule})", arguments, body(*arguments))
+
+    def loop(self, count, body, *starts):
+        """`body(step, *carried)` is called for each pass, so it must declare no input or weight."""
+        first = len(self._lines)
+        self._lines.append("")
+        yielded = starts
+        for number in range(count):
+            del self._lines[first + 1 :]
+            step = Value(self, f"%step{first}", I64, I64.round(number), I64)
+            arguments = (step, *_renamed(yielded, f"%in{first}_"))
+            yielded = _as_tuple(body(*arguments))
+        return self._enclose(first, "loop", starts, f"count {count}", arguments, yielded)
+
+    def gradient(self, y, x):
+        """Of the sum of `y`. It is None if PyTorch sees no path between the two."""
+        if not (y.twin.requires_grad and x.twin.requires_grad):
+            return None
+        [twin] = torch.autograd.grad(y.twin.sum(), x.twin, retain_graph=True, allow_unused=True)
+        if twin is None:
+            return None
+        self.vocabulary.add(("gradient", "wrt"))
+        return self._emit(
+            "gradient", f"{y} wrt {x} : ({y.type}, {x.type}) -> {x.type}", twin, x.dtype, [y, x]
+        )
 
     def output(self, **values):
         self.outputs |= values
@@ -128,6 +169,20 @@ class Program:
         self.vocabulary.add((op, op))
         return value
 
+    def _enclose(self, first, op, operands, clause, arguments, yielded):
+        """Makes the lines after `first` the region of an op. Returns its one result, or a tuple."""
+        yielded = _as_tuple(yielded)
+        types = ", ".join(value.type for value in yielded)
+        self._lines[first] = (
+            f"  %{first}:{len(yielded)} = net.{op} {', '.join(map(str, operands))} {clause}"
+            f" : ({', '.join(value.type for value in operands)}) -> ({types}) {{\n"
+            f"  ^bb0({', '.join(f'{value}: {value.type}' for value in arguments)}):"
+        )
+        self._lines.append(f"  net.yield {', '.join(map(str, yielded))} : {types}\n  }}")
+        self.vocabulary |= {(op, op), (op, clause.split()[0])}
+        results = _renamed(yielded, f"%{first}#")
+        return results if len(results) > 1 else results[0]
+
     def _fill(self, shape, values, within, dtype, deviation):
         if values is not None:
             values = torch.as_tensor(values, dtype=torch.float64).clone()
@@ -142,6 +197,14 @@ class Program:
         return dtype.round(values)
 
 
+def _as_tuple(values):
+    return values if isinstance(values, tuple) else (values,)
+
+
+def _renamed(values, prefix):
+    return tuple(replace(value, ssa_name=f"{prefix}{index}") for index, value in enumerate(values))
+
+
 def _twin_of(argument):
     return argument.twin if isinstance(argument, Value) else argument
 
@@ -152,6 +215,8 @@ def _result_dtype(op, arguments, operands):
             return arguments[-1]
         case "compare":
             return I1
+        case "random":
+            return F32
         case "select":
             return operands[-1].dtype
     return operands[0].dtype
