@@ -24,6 +24,7 @@ find_package(Boost REQUIRED CONFIG COMPONENTS context)
 find_program(FERRULE_FLATC flatc REQUIRED)
 find_path(FERRULE_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
 find_path(FERRULE_XXHASH_INCLUDE xxhash.h REQUIRED)
+find_path(FERRULE_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
 
 # Only cuda.h is needed to build. ptxas and libdevice are found at run time,
 # with this toolkit as the last resort. When pip builds the wheel, cuda.h is in

@@ -38,7 +38,7 @@ target_precompile_headers(FerruleNet PRIVATE
 
 ferrule_dialect(generated Tile Enums Attrs)
 ferrule_library(FerruleTile PRECOMPILED
-  SOURCES Tile/Hopper.cpp Tile/Tile.cpp ${generated} LINKS FerruleNet)
+  SOURCES Tile/Ampere.cpp Tile/Hopper.cpp Tile/Tile.cpp ${generated} LINKS FerruleNet)
 
 ferrule_dialect(generated Plan Enums Types)
 ferrule_library(FerrulePlan PRECOMPILED

@@ -21,7 +21,8 @@ ferrule_library(FerruleRuntime
   LINKS FerruleArtifact ${CMAKE_DL_LIBS})
 target_include_directories(FerruleRuntime SYSTEM PUBLIC "${FERRULE_CUDA_ROOT}/include")
 
-add_library(ferrule_runtime SHARED Runtime/CApi.cpp)
+add_library(ferrule_runtime SHARED Runtime/CApi.cpp Runtime/DLPack.cpp)
+target_include_directories(ferrule_runtime SYSTEM PRIVATE "${FERRULE_DLPACK_INCLUDE}")
 target_link_libraries(ferrule_runtime PRIVATE FerruleRuntime)
 target_link_options(ferrule_runtime PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--no-undefined "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Runtime/exports.map")
@@ -38,7 +39,7 @@ install(EXPORT Ferrule NAMESPACE Ferrule:: FILE FerruleConfig.cmake
 ferrule_library(FerruleSimulator
   SOURCES Simulator/Cluster.cpp Simulator/CopyEngine.cpp Simulator/Hardware.cpp
           Simulator/Jit.cpp Simulator/Machine.cpp Simulator/Simulator.cpp
-          Simulator/TensorCores.cpp
+          Simulator/TensorCores.cpp Simulator/WarpOps.cpp
   LINKS FerruleRuntime FerruleLLVM Boost::context)
 
 # The compiler.
@@ -84,9 +85,10 @@ ferrule_library(FerruleKernelGen PRECOMPILED
 set(generated)
 ferrule_passes(generated Conversion)
 ferrule_library(FerruleConversion PRECOMPILED
-  SOURCES Conversion/HopperToNVVM.cpp Conversion/NetToPlan.cpp Conversion/SequenceBuilder.cpp
-          Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp
-          Conversion/Updates.cpp ${generated}
+  SOURCES Conversion/AmpereToNVVM.cpp Conversion/HopperToNVVM.cpp Conversion/InlinePTX.cpp
+          Conversion/NetToPlan.cpp Conversion/SequenceBuilder.cpp Conversion/ThreadLowering.cpp
+          Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp Conversion/Updates.cpp
+          ${generated}
   LINKS FerruleSchedule)
 
 ferrule_library(FerruleTarget PRECOMPILED

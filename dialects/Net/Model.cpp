@@ -155,13 +155,20 @@ LogicalResult verifyModel(func::FuncOp model) {
                  succeeded(LoopNest(model.front()).verify()));
 }
 
-FailureOr<func::FuncOp> getModel(ModuleOp module) {
+FailureOr<func::FuncOp> getModel(ModuleOp module, size_t maxOps) {
   Block &top = *module.getBody();
   if (!llvm::hasSingleElement(top) || !isa<func::FuncOp>(top.front()))
     return emitError(module.getLoc(),
                      "a model is one func.func with nothing beside it, got ")
            << top.getOperations().size() << " top-level ops";
   auto model = cast<func::FuncOp>(top.front());
+
+  size_t ops = 0;
+  model.walk(
+      [&](Operation *op) { ops += isa<FusionOp>(op->getParentOp()) ? 0 : 1; });
+  if (ops > maxOps)
+    return emitError(model.getLoc(), "a model may have at most ")
+           << maxOps << " ops, got " << ops;
   if (failed(verifyModel(model)))
     return failure();
   return model;

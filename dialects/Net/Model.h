@@ -14,7 +14,8 @@ namespace ferrule::net {
 llvm::LogicalResult verifyModel(mlir::func::FuncOp model);
 
 /// Returns the module's one function, verified.
-mlir::FailureOr<mlir::func::FuncOp> getModel(mlir::ModuleOp module);
+mlir::FailureOr<mlir::func::FuncOp> getModel(mlir::ModuleOp module,
+                                             size_t maxOps = 100000);
 
 std::string getInputName(mlir::func::FuncOp model, unsigned index);
 std::string getOutputName(mlir::func::FuncOp model, unsigned index);

@@ -5,6 +5,7 @@
 
 #include "dialects/Net/Scalar.h"
 #include "dialects/Net/Shapes.h"
+#include "ferrule/Support/Gpu.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/IR/OpImplementation.h"
@@ -23,6 +24,11 @@ namespace ferrule::net {
 inline constexpr llvm::StringLiteral nameAttribute = "net.name";
 /// The attribute that makes a result the next value of a state.
 inline constexpr llvm::StringLiteral updatesAttribute = "net.updates";
+
+/// The attribute that names the GPU which a module is compiled for.
+inline constexpr llvm::StringLiteral targetAttribute = "net.target";
+/// The target of the module around `op`.
+const Gpu &getTarget(mlir::Operation *op);
 
 /// A constant with one value, which kernels hold as an immediate.
 bool isSplat(mlir::Operation *op);

@@ -15,7 +15,8 @@ def Net_Dialect : Dialect {
   let description = [{
     A model is one `func.func` of `net` ops. The attribute `net.name` names an
     input or an output; unnamed ones are `input0`, `output0` and so on. Weights
-    are declared by name with `net.weight`.
+    are declared by name with `net.weight`. Passes compile for the module's
+    `net.target`, `"sm_90a"` or `"sm_80"`, and by default for the first.
 
     ```mlir
     func.func @main(%x: tensor<1x8xf32> {net.name = "x"})
@@ -47,6 +48,7 @@ def Net_Dialect : Dialect {
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::math::MathDialect"];
   let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
 }

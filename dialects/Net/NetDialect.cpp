@@ -37,6 +37,23 @@ static LogicalResult verifyName(Operation *op, NamedAttribute attribute,
   return success();
 }
 
+LogicalResult NetDialect::verifyOperationAttribute(Operation *op,
+                                                   NamedAttribute attribute) {
+  if (failed(verifyName(op, attribute, {targetAttribute})))
+    return failure();
+  if (!findTarget(cast<StringAttr>(attribute.getValue()).strref()))
+    return op->emitError("unknown target ")
+           << attribute.getValue() << "; there are sm_90a and sm_80";
+  return success();
+}
+
+const ferrule::Gpu &ferrule::net::getTarget(Operation *op) {
+  while (Operation *parent = op->getParentOp())
+    op = parent;
+  auto name = op->getAttrOfType<StringAttr>(targetAttribute);
+  return name ? *findTarget(name.strref()) : hopper;
+}
+
 LogicalResult NetDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                                                    unsigned,
                                                    NamedAttribute attribute) {

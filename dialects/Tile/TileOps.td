@@ -3,7 +3,7 @@
 #ifndef FERRULE_TILE_OPS_TD
 #define FERRULE_TILE_OPS_TD
 
-include "dialects/Tile/TileHopperOps.td"
+include "dialects/Tile/TileAmpereOps.td"
 include "mlir/IR/SymbolInterfaces.td"
 
 def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, SingleBlock, Symbol]> {

@@ -122,6 +122,9 @@ def Tile_Gemm : Tile_Schedule<"Gemm"> {
     `multicast` the weights that their tiles share, or `split` the depth of one
     tile; then each tile has a cluster of its own.
 
+    For `sm_80` there is no copy engine and no cluster. Producers fetch both
+    operands, each warp multiplies alone, and each tile has a block of its own.
+
     With `slide`, a stage holds a patch of a convolution's input, and the weights
     of all taps. Each tap's product starts a few lines further into the patch.
 

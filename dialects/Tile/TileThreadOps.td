@@ -105,6 +105,12 @@ def Tile_LoadIfOp : Tile_Op<"load_if"> {
   let hasVerifier = 1;
 }
 
+def Tile_PrefetchOp : Tile_Op<"prefetch"> {
+  let summary = "Starts to bring an element's line of global memory into L2";
+  let arguments = (ins Tile_Buffer:$buffer, I32:$index);
+  let assemblyFormat = "$buffer `[` $index `]` attr-dict `:` type($buffer)";
+}
+
 def Tile_StoreOp : Tile_Op<"store"> {
   let summary = "Writes an element, or a vector aligned to its size";
   let arguments = (ins AnyType:$value, Arg<Tile_Buffer, "", [MemWrite]>:$buffer,

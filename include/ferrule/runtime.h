@@ -116,6 +116,12 @@ FERRULE_API ferrule_status ferrule_instance_bind(ferrule_instance *instance,
                                                  void *device_pointer,
                                                  size_t bytes);
 
+/* The same for a DLPack `DLTensor`, whose type, shape, strides and device are
+ * checked too. The caller keeps the memory alive. */
+FERRULE_API ferrule_status
+ferrule_instance_bind_dlpack(ferrule_instance *instance, ferrule_role role,
+                             const char *name, const void *tensor);
+
 /* Copy from and to host memory, in order with `stream`, and wait for it. */
 FERRULE_API ferrule_status ferrule_instance_set_input(
     ferrule_instance *instance, const char *name, const void *data,
@@ -138,7 +144,10 @@ ferrule_instance_get_state(ferrule_instance *instance, const char *name,
 FERRULE_API ferrule_status ferrule_instance_capture(ferrule_instance *instance);
 
 /* Replays the graph, capturing it first if need be. After the capture, a
- * launch allocates no device memory and does not synchronise. */
+ * launch allocates no device memory and does not synchronise.
+ *
+ * If `stream` is being captured, the kernels join the caller's graph instead,
+ * with the present bindings. That graph must not outlive the instance. */
 FERRULE_API ferrule_status ferrule_instance_launch(ferrule_instance *instance,
                                                    ferrule_stream stream);
 

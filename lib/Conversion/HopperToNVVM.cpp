@@ -67,35 +67,6 @@ static Operation *lowerStore(BulkStoreOp op, BulkStoreOp::Adaptor operands,
 // Tensor cores
 //===----------------------------------------------------------------------===//
 
-/// Builds an instruction that updates all `sums` in place. They are its first
-/// operands, twice over, and `descriptors` follow.
-static Operation *updateSums(Emitter &b, Value sums, size_t count,
-                             const Twine &text, ValueRange descriptors = {}) {
-  SmallVector<Value> places;
-  SmallVector<Value> arguments;
-  std::string constraints = repeat("=f,", count);
-  for (int64_t number : llvm::seq(static_cast<int64_t>(count))) {
-    places.push_back(LLVM::GEPOp::create(b, sums.getType(), b.getF32Type(),
-                                         sums, ValueRange(integer(b, number))));
-    arguments.push_back(LLVM::LoadOp::create(b, b.getF32Type(), places.back()));
-    constraints += (number > 0 ? "," : "") + std::to_string(number);
-  }
-  llvm::append_range(arguments, descriptors);
-  Type all = LLVM::LLVMStructType::getLiteral(
-      b.getContext(), SmallVector<Type>(count, b.getF32Type()));
-  Value updated =
-      inlinePTX(b, all, text, constraints + repeat(",l", descriptors.size()),
-                arguments)
-          ->getResult(0);
-  Operation *last = nullptr;
-  for (auto [number, place] : llvm::enumerate(places))
-    last = LLVM::StoreOp::create(
-        b,
-        LLVM::ExtractValueOp::create(b, updated, static_cast<int64_t>(number)),
-        place);
-  return last;
-}
-
 /// Addresses and distances count 16 bytes. Groups of eight lines are adjacent.
 static Value describeMatrix(Emitter &b, Value start, uint32_t swizzle,
                             uint32_t panel) {
@@ -129,14 +100,11 @@ static Operation *lowerWgmma(WgmmaOp op, WgmmaOp::Adaptor operands,
                              Emitter &b) {
   Type element = op.getLhs().getType().getElementType();
   size_t count = op.getSums().getType().getNumElements();
-  const char *type = element.isF32()   ? "tf32"
-                     : element.isF16() ? "f16"
-                                       : "bf16";
-  std::string text =
-      formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, ${4}, "
-              "${5}, 1, 1, 1",
-              2 * count, wgmmaDepthBytes / net::bytesOf(element), type,
-              listOperands(0, count), 2 * count, 2 * count + 1);
+  std::string text = formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, ${4}, "
+      "${5}, 1, 1, 1",
+      2 * count, wgmmaDepthBytes / net::bytesOf(element), nameFactors(element),
+      listOperands(0, count), 2 * count, 2 * count + 1);
   if (!element.isF32())
     for (uint32_t panel : {op.getLhsPanel(), op.getRhsPanel()})
       text += panel != 0 ? ", 1" : ", 0";
@@ -175,14 +143,6 @@ void ferrule::lowerHopperOps(ThreadLowering &lowering) {
         b, formatv("cp.async.bulk.wait_group.read {0};", op.getPending()));
   });
 
-  // `cvt.rna` takes several instructions. This one keeps NaN, and ties to even.
-  lowering.on<RoundToTF32Op>([](RoundToTF32Op, auto operands, Emitter &b) {
-    return LLVM::InlineAsmOp::create(
-        b, b.getF32Type(), operands.getOperands(), "cvt.rn.tf32.f32 $0, $1;",
-        "=f,f",
-        /*has_side_effects=*/false, /*is_align_stack=*/false,
-        LLVM::TailCallKind::None, nullptr, nullptr);
-  });
   lowering.on<WgmmaOp>(lowerWgmma);
   lowering.on<WgmmaCommitOp>([](WgmmaCommitOp, auto, Emitter &b) {
     return inlinePTX(b, "wgmma.commit_group.sync.aligned;");

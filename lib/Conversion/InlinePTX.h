@@ -38,8 +38,24 @@ inline mlir::Operation *inlinePTX(mlir::ImplicitLocOpBuilder &b,
   return inlinePTX(b, nullptr, text, "", {});
 }
 
-/// Adds the lowerings of the copy engine's and the tensor cores' ops.
+/// Builds an instruction that updates `count` `sums` in place. They are its
+/// first operands, twice over, and the integers in `others` follow.
+mlir::Operation *updateSums(mlir::ImplicitLocOpBuilder &b, mlir::Value sums,
+                            size_t count, const llvm::Twine &text,
+                            mlir::ValueRange others = {});
+/// The several results of an instruction, as one vector.
+mlir::Value toVector(mlir::ImplicitLocOpBuilder &b, mlir::Value words);
+
+/// How PTX names what the tensor cores make of `element`.
+inline const char *nameFactors(mlir::Type element) {
+  if (element.isF32())
+    return "tf32";
+  return element.isF16() ? "f16" : "bf16";
+}
+
+// Each adds the lowerings of one generation's copies and products.
 void lowerHopperOps(ThreadLowering &lowering);
+void lowerAmpereOps(ThreadLowering &lowering);
 
 } // namespace ferrule
 

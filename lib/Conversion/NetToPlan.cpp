@@ -190,7 +190,8 @@ struct NetToPlan : ferrule::impl::NetToPlanBase<NetToPlan> {
   }
 
   void runOnOperation() override {
-    FailureOr<func::FuncOp> model = getModel(getOperation());
+    FailureOr<func::FuncOp> model =
+        getModel(getOperation(), /*maxOps=*/SIZE_MAX);
     if (failed(model) || failed(verifyFused(*model)))
       return signalPassFailure();
     if (countOutputs(*model) < model->getNumResults())

@@ -30,7 +30,7 @@ static Operation *shuffle(Emitter &b, NVVM::ShflKind kind, Value value,
                               integer(b, warpSize - 1), kind, nullptr);
 }
 
-static void lowerIds(ThreadLowering &lowering) {
+static void lowerIds(ThreadLowering &lowering, const Gpu &gpu) {
   lowering.on<ThreadIdOp>([](ThreadIdOp, auto, Emitter &b) {
     return NVVM::ThreadIdXOp::create(b, b.getI32Type());
   });
@@ -42,7 +42,12 @@ static void lowerIds(ThreadLowering &lowering) {
     Value warp = LLVM::UDivOp::create(b, thread, integer(b, warpSize));
     return shuffle(b, NVVM::ShflKind::idx, warp, 0);
   });
-  lowering.on<ElectOp>([](ElectOp, auto, Emitter &b) {
+  lowering.on<ElectOp>([&](ElectOp, auto, Emitter &b) -> Operation * {
+    if (!gpu.isHopper) {
+      Value lane = NVVM::LaneIdOp::create(b, b.getI32Type());
+      return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, lane,
+                                  integer(b, 0));
+    }
     return NVVM::ElectSyncOp::create(b, b.getI1Type(), Value());
   });
 }
@@ -67,15 +72,8 @@ static Operation *loadIf(Emitter &b, Type type, Value address,
                            repeat(bytes > 2 ? "=r," : "=h,", count) + "l,b",
                            {address, condition})
                      ->getResult(0);
-  if (count > 1) {
-    Value vector = LLVM::PoisonOp::create(b, VectorType::get(count, word));
-    for (int64_t number : llvm::seq<int64_t>(count))
-      vector = LLVM::InsertElementOp::create(
-          b, vector, LLVM::ExtractValueOp::create(b, loaded, number),
-          integer(b, number));
-    loaded = vector;
-  }
-  return LLVM::BitcastOp::create(b, type, loaded);
+  return LLVM::BitcastOp::create(b, type,
+                                 count > 1 ? toVector(b, loaded) : loaded);
 }
 
 static void lowerMemory(ThreadLowering &lowering) {
@@ -107,6 +105,10 @@ static void lowerMemory(ThreadLowering &lowering) {
     return loadIf(b, op.getType(), addressOf(op, operands, b),
                   operands.getCondition());
   });
+  lowering.on<PrefetchOp>([=](PrefetchOp op, auto operands, Emitter &b) {
+    return inlinePTX(b, nullptr, "prefetch.global.L2 [$0];", "l",
+                     addressOf(op, operands, b));
+  });
   lowering.on<StoreOp>([=](StoreOp op, auto operands, Emitter &b) {
     Value value = operands.getValue();
     return LLVM::StoreOp::create(b, value, addressOf(op, operands, b),
@@ -130,12 +132,25 @@ static void lowerMemory(ThreadLowering &lowering) {
   });
 }
 
-static void lowerTransactionBarriers(ThreadLowering &lowering) {
-  lowering.on<MbarrierInitOp>([](MbarrierInitOp op, auto operands, Emitter &b) {
-    NVVM::MBarrierInitOp::create(b, operands.getBarrier(),
-                                 integer(b, op.getCount()), Value());
-    return NVVM::FenceMbarrierInitOp::create(b);
+/// Both keep NaN. Hopper's is one instruction, and ties to even.
+static void lowerRounding(ThreadLowering &lowering, const Gpu &gpu) {
+  lowering.on<RoundToTF32Op>([&](RoundToTF32Op, auto operands, Emitter &b) {
+    return LLVM::InlineAsmOp::create(
+        b, b.getF32Type(), operands.getOperands(),
+        gpu.isHopper ? "cvt.rn.tf32.f32 $0, $1;" : "cvt.rna.tf32.f32 $0, $1;",
+        "=f,f",
+        /*has_side_effects=*/false, /*is_align_stack=*/false,
+        LLVM::TailCallKind::None, nullptr, nullptr);
   });
+}
+
+static void lowerTransactionBarriers(ThreadLowering &lowering, const Gpu &gpu) {
+  lowering.on<MbarrierInitOp>(
+      [&](MbarrierInitOp op, auto operands, Emitter &b) {
+        Operation *init = NVVM::MBarrierInitOp::create(
+            b, operands.getBarrier(), integer(b, op.getCount()), Value());
+        return gpu.isHopper ? NVVM::FenceMbarrierInitOp::create(b) : init;
+      });
   lowering.on<MbarrierExpectOp>([](MbarrierExpectOp op, auto operands,
                                    Emitter &b) {
     return inlinePTX(b, nullptr,
@@ -150,13 +165,15 @@ static void lowerTransactionBarriers(ThreadLowering &lowering) {
                              (isOwn ? "cta" : "cluster") + ".b64 _, [$0];",
                          "l", operands.getBarrier());
       });
-  lowering.on<MbarrierWaitOp>([](MbarrierWaitOp op, auto operands, Emitter &b) {
-    return inlinePTX(
-        b, nullptr,
-        Twine("{ .reg .pred done; again: mbarrier.try_wait.parity.acquire.") +
-            (op.getCluster() ? "cluster" : "cta") +
-            ".shared::cta.b64 done, [$0], $1; @!done bra again; }",
-        "l,r", operands.getOperands());
+  lowering.on<MbarrierWaitOp>([&](MbarrierWaitOp op, auto operands,
+                                  Emitter &b) {
+    std::string test = gpu.isHopper ? std::string("try_wait.parity.acquire.") +
+                                          (op.getCluster() ? "cluster" : "cta")
+                                    : "test_wait.parity";
+    return inlinePTX(b, nullptr,
+                     "{ .reg .pred done; again: mbarrier." + test +
+                         ".shared::cta.b64 done, [$0], $1; @!done bra again; }",
+                     "l,r", operands.getOperands());
   });
 }
 
@@ -256,11 +273,13 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
                            /*alignment=*/8 * swizzleBytes, Shared);
 
     ThreadLowering lowering(module, /*keepsSpaces=*/true);
-    lowerIds(lowering);
+    const Gpu &gpu = net::getTarget(module);
+    lowerIds(lowering, gpu);
+    lowerRounding(lowering, gpu);
     lowerMemory(lowering);
     lowerSynchronization(lowering);
-    lowerTransactionBarriers(lowering);
-    lowerHopperOps(lowering);
+    lowerTransactionBarriers(lowering, gpu);
+    gpu.isHopper ? lowerHopperOps(lowering) : lowerAmpereOps(lowering);
     if (failed(lowering.run(declareKernel)))
       signalPassFailure();
   }

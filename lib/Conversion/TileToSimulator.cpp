@@ -43,12 +43,14 @@ public:
     emulateAll<ThreadIdOp, BlockIdOp, WarpIdOp, ElectOp, SharedOp, ClusterMapOp,
                TicketOp, MbarrierInitOp, GridWaitOp, GridTriggerOp,
                AsyncFenceOp, PrefetchMapOp, RoundToTF32Op, BulkWaitOp,
-               WgmmaFenceOp, WgmmaCommitOp>(/*withSource=*/false);
+               WgmmaFenceOp, WgmmaCommitOp, CopyWaitOp>(/*withSource=*/false);
     emulateAll<ShuffleOp, BarrierOp, WarpBarrierOp, GroupBarrierOp,
                ClusterArriveOp, ClusterWaitOp, MbarrierArriveOp,
-               MbarrierExpectOp, MbarrierWaitOp, SetRegistersOp, WgmmaWaitOp>(
+               MbarrierExpectOp, MbarrierWaitOp, SetRegistersOp, WgmmaWaitOp,
+               CopyArriveOp>(
         /*withSource=*/true);
     lowerAsynchronousOps();
+    lowerWarpOps();
     lowerAccesses();
     lowerConversions();
   }
@@ -126,6 +128,10 @@ private:
       return LLVM::SelectOp::create(b, operands.getCondition(), loaded,
                                     LLVM::ZeroOp::create(b, type));
     });
+    on<PrefetchOp>([this](PrefetchOp op, auto operands, Emitter &b) {
+      return emulate(b, "prefetch", nullptr,
+                     getCheckedAddress(op, operands, b.getF32Type(), b));
+    });
     on<StoreAsyncOp>([this](StoreAsyncOp op, auto operands, Emitter &b) {
       return emulate(b, "store_async", nullptr,
                      {getCheckedAddress(op, operands, b.getF32Type(), b),
@@ -191,6 +197,47 @@ private:
                       integer(b, op.getLhsPanel()), operands.getRhs(),
                       integer(b, op.getRhsSwizzle()),
                       integer(b, op.getRhsPanel()), describeSource(b)});
+    });
+  }
+
+  /// The address of 16 bytes from `index` on.
+  Value getCheckedChunk(MemRefType type, Value buffer, Value index,
+                        Emitter &b) {
+    Type element = type.getElementType();
+    return getCheckedAddress(
+        type, buffer, index,
+        VectorType::get(vectorBytes / net::bytesOf(element), element), b);
+  }
+
+  void lowerWarpOps() {
+    on<CopyAsyncOp>([this](CopyAsyncOp op, auto operands, Emitter &b) {
+      Value condition = operands.getCondition();
+      Value from =
+          getCheckedChunk(op.getSource().getType(), operands.getSource(),
+                          LLVM::SelectOp::create(
+                              b, condition, operands.getFrom(), integer(b, 0)),
+                          b);
+      Value to = getCheckedChunk(op.getTarget().getType(), operands.getTarget(),
+                                 operands.getTo(), b);
+      return emulate(
+          b, "copy_async", nullptr,
+          {to, from, LLVM::ZExtOp::create(b, b.getI32Type(), condition)});
+    });
+    on<LoadMatricesOp>([this](LoadMatricesOp op, auto operands, Emitter &b) {
+      Operation *words = emulate(
+          b, "load_matrices", operands.getBuffer().getType(),
+          {getCheckedChunk(op.getBuffer().getType(), operands.getBuffer(),
+                           operands.getIndex(), b),
+           integer(b, op.getTransposed() ? 1 : 0), describeSource(b)});
+      return LLVM::LoadOp::create(b, op.getType(), words->getResult(0),
+                                  sizeof(uint32_t));
+    });
+    on<MmaOp>([this](MmaOp op, auto operands, Emitter &b) {
+      SmallVector<Value> arguments = operands.getOperands();
+      arguments.append(
+          {integer(b, static_cast<int64_t>(toDType(op.getElement()))),
+           describeSource(b)});
+      return emulate(b, "mma", nullptr, arguments);
     });
   }
 

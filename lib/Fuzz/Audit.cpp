@@ -141,7 +141,7 @@ private:
       return {name};
     std::vector<std::string> kinds{
         name + "." + stringifyDrain(gemm.getDrain()).str(),
-        name + (gemm.getStrict() ? ".strict" : ".wgmma"),
+        name + (gemm.getStrict() ? ".strict" : ".tensor"),
         name + (gemm.getProducers() > 0 ? ".gather" : ".copy")};
     if (gemm.getSlide())
       kinds.push_back(name + ".slide");
@@ -171,7 +171,7 @@ static Artifact compileInStages(const Audit &audit, ModuleOp model,
                                 PipelineOptions options, Dice &dice,
                                 OwningOpRef<ModuleOp> &kernels) {
   loadDialects(*model.getContext());
-  OwningOpRef<ModuleOp> module = model.clone();
+  OwningOpRef<ModuleOp> module = cloneFor(model, *audit.options.target);
   bool drawsSchedules = dice.oneIn(2);
   for (Stage stage :
        {Stage::Net, Stage::Fused, Stage::Tile, Stage::Plan, Stage::Thread}) {
@@ -272,7 +272,7 @@ std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
        {"tile.pointwise", "tile.transposing", "tile.rows", "tile.direct",
         "tile.stream.none", "tile.stream.cluster", "tile.stream.global",
         "tile.gemm.direct", "tile.gemm.staged", "tile.gemm.bulk",
-        "tile.gemm.strict", "tile.gemm.wgmma", "tile.gemm.gather",
+        "tile.gemm.strict", "tile.gemm.tensor", "tile.gemm.gather",
         "tile.gemm.copy", "tile.gemm.split", "tile.gemm.multicast",
         "tile.gemm.im2col", "tile.gemm.slide", "several results"})
     if (!schedules.contains(kind))

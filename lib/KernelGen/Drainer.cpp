@@ -41,9 +41,52 @@ Drainer::Drainer(KernelBuilder &builder, ElementEmitter &emitter,
 // The epilogue
 //===----------------------------------------------------------------------===//
 
+Bounded Drainer::findPosition(AffineExpr row) {
+  if (!problem.patches)
+    return {row, {}};
+  ShapeRef extents = problem.shape.positions.getExtents();
+  Index at = delinearize(row, problem.patches->grid);
+  Scalar inside;
+  for (auto [position, extent] : llvm::zip_equal(at, extents)) {
+    Bounded bounded = b.bound(position, extent);
+    position = bounded.index;
+    inside = both(inside, bounded.inside);
+  }
+  return {linearize(b.getContext(), at, extents), inside};
+}
+
+/// What is too large to be in L2 already can come there during the main loop.
+void Drainer::prefetchElementValues() {
+  constexpr int64_t lineBytes = 128;
+  constexpr int64_t leastBytes = 8 << 20;
+  int64_t threads = layout.schedule.getConsumers() * warpgroupSize;
+  for (OpOperand *operand : problem.elementValues) {
+    Value value = operand->get();
+    int64_t bytes = bytesOf(elementOf(value));
+    if (sizeOf(value) * bytes < leastBytes)
+      continue;
+    Shape steps{1, 1};
+    steps[problem.isRowsLast ? 0 : 1] = lineBytes / bytes;
+    Shape grid{llvm::divideCeilSigned(layout.schedule.getRows(), steps[0]),
+               llvm::divideCeilSigned(layout.ownColumns, steps[1])};
+    for (int64_t first = 0; first < grid[0] * grid[1]; first += threads) {
+      Index at = delinearize(
+          b.bound(thread.getId() + first, grid[0] * grid[1]).index, grid);
+      AffineExpr row = b.bound(tile.row + at[0] * steps[0], problem.rows).index;
+      Index sum = problem.getResultIndex(
+          tile.batch, findPosition(row).index,
+          b.bound(tile.column + at[1] * steps[1], problem.columns).index);
+      Index index = pushIndex(b.getSpace(), problem.shape.op->getResult(0), sum,
+                              operand->getOwner()->getResult(0));
+      emitter.prefetch(value, unbroadcast(index, shapeOf(value)));
+    }
+  }
+}
+
 void Drainer::prepare(const GemmTile &next, GemmThread own) {
   tile = next;
   thread = own;
+  prefetchElementValues();
   int64_t columns = layout.ownColumns;
   int64_t threads = layout.schedule.getConsumers() * warpgroupSize;
   for (int64_t first = 0; first < columns && columnValues; first += threads) {
@@ -99,13 +142,9 @@ Drainer::Run Drainer::finishRun(AffineExpr row, AffineExpr column,
   };
   AffineExpr firstRow =
       boundRun(tile.row + row, problem.rows, alongRows ? count : 1);
-  if (problem.patches) {
-    ShapeRef extents = problem.shape.positions.getExtents();
-    Index at = delinearize(firstRow, problem.patches->grid);
-    for (auto [position, extent] : llvm::zip_equal(at, extents))
-      position = boundRun(position, extent, 1);
-    firstRow = linearize(b.getContext(), at, extents);
-  }
+  Bounded position = findPosition(firstRow);
+  firstRow = position.index;
+  run.inside = both(run.inside, position.inside);
   AffineExpr firstColumn =
       boundRun(tile.column + column, problem.columns, alongRows ? 1 : count);
   for (int64_t element : llvm::seq(count)) {

@@ -16,7 +16,7 @@ using namespace ferrule::net;
 
 ElementEmitter::ElementEmitter(KernelBuilder &builder, tile::KernelOp kernel,
                                ValueRange buffers)
-    : builder(builder), anchors(*kernel.getBody()),
+    : builder(builder), anchors(*kernel.getBody()), buffers(buffers),
       outputs(buffers.drop_front(kernel.getBody()->getNumArguments())) {
   for (BlockArgument input : kernel.getBody()->getArguments()) {
     unsigned number = input.getArgNumber();
@@ -148,6 +148,25 @@ Scalar ElementEmitter::emitMapped(Value value, AffineMap map, IndexRef index,
   return select(
       std::accumulate(conditions.begin(), conditions.end(), Scalar(), both),
       emit(value, safe), Scalar::constant(builder, elementOf(value), outside));
+}
+
+ElementEmitter::Address ElementEmitter::locate(Value value, AffineMap map,
+                                               IndexRef index) {
+  Index source = builder.getSpace().apply(map, index);
+  Scalar inside;
+  for (auto [position, extent] : llvm::zip_equal(source, shapeOf(value)))
+    inside = both(inside, builder.bound(position, extent).inside);
+  StridedView view = StridedView::of(value).value_or(StridedView());
+  return {buffers[getArgument(view.source)], view.getOffset(source), inside};
+}
+
+void ElementEmitter::prefetch(Value value, IndexRef index) {
+  Place place = traceElement(builder.getSpace(), value, index);
+  if (isa<BlockArgument>(place.tensor))
+    tile::PrefetchOp::create(
+        builder, buffers[getArgument(place.tensor)],
+        builder.materialize(
+            builder.bound(place.offset, sizeOf(place.tensor)).index));
 }
 
 std::optional<StridedView> ElementEmitter::findSkippable(Value value,

@@ -30,6 +30,17 @@ public:
   Scalar emitMapped(mlir::Value value, mlir::AffineMap map, net::IndexRef index,
                     double outside);
 
+  /// A place in a buffer, which is real only if `inside` holds.
+  struct Address {
+    mlir::Value buffer;
+    AffineExpr offset;
+    Scalar inside;
+  };
+  /// Where that element lies, for a `value` that is a strided view of an input.
+  Address locate(mlir::Value value, mlir::AffineMap map, net::IndexRef index);
+  /// Starts to bring what mainly makes up an element into the L2 cache.
+  void prefetch(mlir::Value value, net::IndexRef index);
+
   /// The number of the kernel's argument that holds an input or the result.
   unsigned getArgument(mlir::Value tensor) const;
 
@@ -78,7 +89,7 @@ private:
 
   KernelBuilder &builder;
   Anchors anchors;
-  mlir::ValueRange outputs;
+  mlir::ValueRange buffers, outputs;
   llvm::SmallVector<Reader> readers;
   llvm::DenseSet<mlir::Value> variant, epilogue;
   llvm::DenseMap<mlir::Value, std::optional<StridedView>> views;

@@ -22,10 +22,12 @@ static Ring::Shape getRingShape(const GemmLayout &layout) {
   bool hasCopies = layout.lhs.isBulk || layout.rhs.isBulk;
   return {.stages = layout.schedule.getStages(),
           .wraps = layout.reusesStages() || layout.schedule.getMulticast() > 1,
-          .writers = (hasCopies ? 1 : 0) +
-                     (layout.schedule.getProducers() > 0 ? warpgroupSize : 0),
+          .writers =
+              (hasCopies ? 1 : 0) +
+              (layout.schedule.getProducers() > 0 ? warpgroupSize : 0) +
+              (layout.lhs.isAsync || layout.rhs.isAsync ? warpgroupSize : 0),
           .readers = 4 * layout.schedule.getConsumers(),
-          .isReadByThreads = layout.schedule.getStrict(),
+          .isReadByThreads = !layout.multipliesAsync(),
           .blocks = layout.schedule.getMulticast()};
 }
 
@@ -144,7 +146,10 @@ void GemmGenerator::gather(const GemmTile &tile, AffineExpr step,
     inOneThread(warp, [&] { copy(tile, step, turn); });
   storeLhs(ring.getStage(turn));
   storeRhs(ring.getStage(turn));
-  AsyncFenceOp::create(b);
+  if (layout.lhs.isAsync || layout.rhs.isAsync)
+    CopyArriveOp::create(b, ring.getFullBarrier(turn));
+  if (layout.problem.gpu.isHopper)
+    AsyncFenceOp::create(b);
   MbarrierArriveOp::create(b, ring.getFullBarrier(turn));
 }
 
@@ -169,6 +174,8 @@ void GemmGenerator::produce(AffineExpr warp) {
                 [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
                   gather(tile, step, turn, warp);
                 });
+  if (layout.lhs.isAsync || layout.rhs.isAsync)
+    CopyWaitOp::create(b);
   inOneThread(warp, [&] {
     if (schedule.getProducers() == 0)
       forEachStep(1,
@@ -203,13 +210,13 @@ void GemmGenerator::consume(GemmThread thread) {
       ring.waitUntilFull(turn);
       Value rows = lhs.getBuffer(ring.getStage(turn));
       sums.add(rows, rhs.getBuffer(ring.getStage(turn)));
-      if (!sums.isAsynchronous())
+      if (!layout.multipliesAsync())
         ring.release(turn);
       else if (layout.steps > 1)
         b.when(b.isAtLeast(step, 1), [&] { ring.release(turn - 1); });
     });
     sums.finish();
-    if (sums.isAsynchronous())
+    if (layout.multipliesAsync())
       ring.release(first + (layout.steps - 1));
     scatterer.run(sums, thread);
     drainer.drain(sums);

@@ -68,6 +68,9 @@ public:
                                                AffineExpr thread);
 
 private:
+  /// An index for the contraction's maps, and whether it lies within the depth.
+  std::pair<net::Index, Scalar> getIndex(net::IndexRef corner, AffineExpr line,
+                                         AffineExpr depth);
   Scalar emit(net::IndexRef corner, AffineExpr line, AffineExpr depth);
 
   KernelBuilder &b;
@@ -87,10 +90,10 @@ public:
              GemmThread thread);
 
   void clear();
-  /// Adds the product of one stage. On the tensor cores, only the stage before
+  /// Adds the product of one stage. With `wgmma`, only the stage before
   /// has been read when this returns.
   void add(mlir::Value lhs, mlir::Value rhs);
-  bool isAsynchronous() const { return !layout.schedule.getStrict(); }
+
   /// Waits for all products.
   void finish();
   AffineExpr getFirstRow(int64_t slab) const {
@@ -104,7 +107,12 @@ public:
   }
 
 private:
-  void addOnTensorCores(mlir::Value lhs, mlir::Value rhs);
+  void addInWarpgroups(mlir::Value lhs, mlir::Value rhs);
+  void addInWarps(mlir::Value lhs, mlir::Value rhs);
+  llvm::SmallVector<mlir::Value, 4> loadFragments(const StagedOperand &operand,
+                                                  mlir::Value buffer,
+                                                  AffineExpr line,
+                                                  AffineExpr depth);
   void addWithFmas(mlir::Value lhs, mlir::Value rhs);
 
   KernelBuilder &b;
@@ -152,6 +160,9 @@ private:
   AffineExpr locateColumnValue(size_t number, AffineExpr column) const;
   AffineExpr locateStaged(AffineExpr row, AffineExpr column) const;
   void publishColumnValues();
+  void prefetchElementValues();
+  /// The position that a row stands for, if any.
+  Bounded findPosition(AffineExpr row);
   /// The run of `count` results from a row and column of the tile on. Without
   /// `sumOf`, it only loads what else they will need.
   Run finishRun(AffineExpr row, AffineExpr column, int64_t count,

@@ -33,6 +33,8 @@ void KernelBuilder::setGrid(int64_t blocks, int64_t threads, int64_t cluster) {
 }
 
 void KernelBuilder::waitForInputs() {
+  if (!net::getTarget(func).isHopper)
+    return;
   tile::GridWaitOp::create(*this);
   // Triggering only now keeps the graph from running more than one launch
   // ahead, and filling the GPU with blocks that can only wait.

@@ -2,6 +2,8 @@
 
 #include "GemmParts.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -20,15 +22,20 @@ void Multiplier::clear() {
 }
 
 void Multiplier::add(Value lhs, Value rhs) {
-  isAsynchronous() ? addOnTensorCores(lhs, rhs) : addWithFmas(lhs, rhs);
+  if (layout.schedule.getStrict())
+    addWithFmas(lhs, rhs);
+  else if (layout.multipliesAsync())
+    addInWarpgroups(lhs, rhs);
+  else
+    addInWarps(lhs, rhs);
 }
 
 void Multiplier::finish() {
-  if (isAsynchronous())
+  if (layout.multipliesAsync())
     WgmmaWaitOp::create(b, sums, 0);
 }
 
-void Multiplier::addOnTensorCores(Value lhs, Value rhs) {
+void Multiplier::addInWarpgroups(Value lhs, Value rhs) {
   auto locateCorner = [&](const StagedOperand &operand, Value buffer,
                           AffineExpr first, int64_t line, int64_t depth) {
     const SharedMatrix &matrix = operand.matrix;
@@ -70,6 +77,61 @@ void Multiplier::addOnTensorCores(Value lhs, Value rhs) {
       }
   WgmmaCommitOp::create(b);
   WgmmaWaitOp::create(b, sums, 1);
+}
+
+/// Each lane names the corner of one of four matrices, which have 8 lines by 16
+/// bytes of depth.
+SmallVector<Value, 4> Multiplier::loadFragments(const StagedOperand &operand,
+                                                Value buffer, AffineExpr line,
+                                                AffineExpr depth) {
+  const SharedMatrix &matrix = operand.matrix;
+  AffineExpr row = thread.lane % 8;
+  AffineExpr offset =
+      operand.isTransposed
+          ? line.floorDiv(matrix.width) * (matrix.height * matrix.width) +
+                locate(b, matrix, depth + row, line % matrix.width)
+          : locate(b, matrix, line + row, depth);
+  Value loaded =
+      LoadMatricesOp::create(b, VectorType::get(4, b.getI32Type()), buffer,
+                             b.materialize(offset), operand.isTransposed);
+  return llvm::map_to_vector<4>(llvm::seq<int64_t>(4), [&](int64_t number) {
+    Value word = vector::ExtractOp::create(b, loaded, number);
+    if (!operand.isAsync || !layout.problem.element.isF32())
+      return word;
+    word = RoundToTF32Op::create(
+        b, arith::BitcastOp::create(b, b.getF32Type(), word));
+    return Value(arith::BitcastOp::create(b, b.getI32Type(), word));
+  });
+}
+
+/// A warp has the same sums as its part of a warpgroup would.
+void Multiplier::addInWarps(Value lhs, Value rhs) {
+  int64_t chunk = layout.lhs.matrix.getChunk();
+  int64_t columns = layout.schedule.getColumns();
+  AffineExpr odd = thread.lane.floorDiv(8) % 2;
+  AffineExpr late = thread.lane.floorDiv(16);
+  for (int64_t depth = 0; depth < layout.schedule.getDepth();
+       depth += 2 * chunk) {
+    auto rows = llvm::map_to_vector(llvm::seq(layout.slabs), [&](int64_t slab) {
+      return loadFragments(layout.lhs, lhs,
+                           getFirstRow(slab) + thread.warp % 4 * 16 + odd * 8,
+                           late * chunk + depth);
+    });
+    SmallVector<Value, 4> pair;
+    for (int64_t column = 0; column < columns; column += 8) {
+      if (column % 16 == 0)
+        pair = loadFragments(layout.rhs, rhs,
+                             late * (column + 8 < columns ? 8 : 0) + column,
+                             odd * chunk + depth);
+      for (int64_t slab : llvm::seq(layout.slabs)) {
+        SmallVector<Value, 4> words = rows[slab];
+        llvm::append_range(words, ArrayRef(pair).slice(column % 16 / 4, 2));
+        MmaOp::create(
+            b, b.slice(sums, b.index(slab * layout.sums + column / 2), 4),
+            words, layout.problem.element);
+      }
+    }
+  }
 }
 
 /// A thread has the same sums as on the tensor cores, and so shares their

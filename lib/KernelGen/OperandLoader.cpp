@@ -79,16 +79,21 @@ void OperandLoader::copy(IndexRef corner, AffineExpr stage, Value barrier) {
 
 /// Beyond the depth, both operands must be zero. Beyond the lines, anything
 /// will do, since those results are not stored.
+std::pair<Index, Scalar>
+OperandLoader::getIndex(IndexRef corner, AffineExpr line, AffineExpr depth) {
+  Bounded inner = b.bound(corner[3] + depth, layout.problem.inner);
+  Index at{corner[0], b.bound(corner[1] + line, operand.source.lines).index,
+           corner[2], inner.index};
+  return {layout.problem.getIndex(operand.source, at), inner.inside};
+}
+
 Scalar OperandLoader::emit(IndexRef corner, AffineExpr line, AffineExpr depth) {
   const GemmOperand &source = operand.source;
   if (b.getSpace().getRange(corner[3] + depth).isOutside(layout.problem.inner))
     return b.number(0);
-  Bounded inner = b.bound(corner[3] + depth, layout.problem.inner);
-  Index at{corner[0], b.bound(corner[1] + line, source.lines).index, corner[2],
-           inner.index};
-  Scalar element = emitter.emitMapped(source.value, source.map,
-                                      layout.problem.getIndex(source, at), 0);
-  return selectIf(inner.inside, element, 0);
+  auto [index, inside] = getIndex(corner, line, depth);
+  return selectIf(inside,
+                  emitter.emitMapped(source.value, source.map, index, 0), 0);
 }
 
 std::function<void(AffineExpr)> OperandLoader::gather(IndexRef corner,
@@ -102,8 +107,9 @@ std::function<void(AffineExpr)> OperandLoader::gather(IndexRef corner,
   int64_t chunks = matrix.getSize() / chunk;
   struct Part {
     AffineExpr panel, line, position;
-    Scalars elements;
     Scalar inside;
+    Scalars elements = {};
+    ElementEmitter::Address source = {};
   };
   SmallVector<Part, 0> parts;
   for (int64_t first = 0; first < chunks; first += warpgroupSize) {
@@ -113,16 +119,21 @@ std::function<void(AffineExpr)> OperandLoader::gather(IndexRef corner,
                                                 matrix.width / chunk})
                    : delinearize(number.index,
                                  {1, matrix.width / chunk, matrix.height});
-    Part part{at[0],
-              at[goesAlong ? 1 : 2],
-              at[goesAlong ? 2 : 1] * chunk,
-              {},
+    Part part{at[0], at[goesAlong ? 1 : 2], at[goesAlong ? 2 : 1] * chunk,
               number.inside};
-    for (int64_t element : llvm::seq(chunk)) {
-      AffineExpr along = part.panel * matrix.width + part.position + element;
-      part.elements.push_back(operand.isTransposed
-                                  ? emit(corner, along, part.line)
-                                  : emit(corner, part.line, along));
+    for (int64_t element : llvm::seq(operand.isAsync ? 1 : chunk)) {
+      AffineExpr line = part.line;
+      AffineExpr depth = part.panel * matrix.width + part.position + element;
+      if (operand.isTransposed)
+        std::swap(line, depth);
+      if (!operand.isAsync) {
+        part.elements.push_back(emit(corner, line, depth));
+        continue;
+      }
+      auto [index, inside] = getIndex(corner, line, depth);
+      part.source =
+          emitter.locate(operand.source.value, operand.source.map, index);
+      part.source.inside = both(part.source.inside, inside);
     }
     parts.push_back(std::move(part));
   }
@@ -132,12 +143,20 @@ std::function<void(AffineExpr)> OperandLoader::gather(IndexRef corner,
     for (const Part &part : parts) {
       AffineExpr start = part.panel * matrix.height * matrix.width +
                          locate(b, matrix, part.line, part.position);
+      if (auto [tensor, offset, inside] = part.source; tensor)
+        b.when(part.inside, [&] {
+          Scalar always = Scalar::constant(b, b.getI1Type(), 1);
+          CopyAsyncOp::create(b, both(always, inside).getValue(), tensor,
+                              b.materialize(offset), buffer,
+                              b.materialize(start));
+        });
       SmallVector<Write> writes;
       for (Scalar element : part.elements)
         writes.push_back(
             {start + std::ssize(writes),
              usesTF32(layout) ? element.apply<RoundToTF32Op>() : element});
-      store(b, buffer, writes, part.inside);
+      if (!writes.empty())
+        store(b, buffer, writes, part.inside);
     }
   };
 }

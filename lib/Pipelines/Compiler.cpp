@@ -20,7 +20,7 @@ Cache::Key CompileOptions::getKey(Cache::Kind kind, StringRef toolkit,
                                   StringRef subject) const {
   return {
       kind,
-      {toolkit, hopper.name, schema::EnumNamePrecision(precision), subject}};
+      {toolkit, target->name, schema::EnumNamePrecision(precision), subject}};
 }
 
 LogicalResult ferrule::runStages(ModuleOp module, Stage first, Stage last,
@@ -30,12 +30,20 @@ LogicalResult ferrule::runStages(ModuleOp module, Stage first, Stage last,
   return passes.run(module);
 }
 
+OwningOpRef<ModuleOp> ferrule::cloneFor(ModuleOp model, const Gpu &target) {
+  OwningOpRef<ModuleOp> module = model.clone();
+  if (&net::getTarget(model) != &target)
+    module.get()->setAttr(net::targetAttribute,
+                          StringAttr::get(model.getContext(), target.name));
+  return module;
+}
+
 OwningOpRef<ModuleOp> ferrule::lower(ModuleOp model, Stage stage,
                                      const CompileOptions &options) {
   if (failed(net::getModel(model)))
     return nullptr;
   loadDialects(*model.getContext());
-  OwningOpRef<ModuleOp> module = model.clone();
+  OwningOpRef<ModuleOp> module = cloneFor(model, *options.target);
   if (failed(runStages(*module, Stage::Net, std::min(stage, Stage::Fused),
                        options)))
     return nullptr;
@@ -60,9 +68,10 @@ OwningOpRef<ModuleOp> ferrule::expandGradients(ModuleOp model) {
 }
 
 /// Runs `pass` on a module of its own with a copy of `func`.
-static OwningOpRef<ModuleOp> lowerAlone(tile::FuncOp func,
+static OwningOpRef<ModuleOp> lowerAlone(tile::FuncOp func, const Gpu &target,
                                         std::unique_ptr<Pass> pass) {
-  OwningOpRef<ModuleOp> module = ModuleOp::create(func.getLoc());
+  OwningOpRef<ModuleOp> empty = ModuleOp::create(func.getLoc());
+  OwningOpRef<ModuleOp> module = cloneFor(*empty, target);
   module->push_back(func.clone());
   PassManager passes(func.getContext());
   passes.addPass(std::move(pass));
@@ -71,23 +80,26 @@ static OwningOpRef<ModuleOp> lowerAlone(tile::FuncOp func,
   return module;
 }
 
-static FailureOr<std::string> emitPTX(tile::FuncOp func) {
-  OwningOpRef<ModuleOp> module = lowerAlone(func, createTileToNVVM());
+static FailureOr<std::string> emitPTX(tile::FuncOp func, const Gpu &target) {
+  OwningOpRef<ModuleOp> module = lowerAlone(func, target, createTileToNVVM());
   if (!module)
     return failure();
-  return translateToPTX(*module, hopper);
+  return translateToPTX(*module, target);
 }
 
-/// The figures of ptxas, and then the machine code, as the cache keeps them.
-static FailureOr<std::string> emitCubin(tile::FuncOp func) {
-  FailureOr<std::string> ptx = emitPTX(func);
+/// The figures of ptxas, the length of the PTX, that PTX if later GPUs can use
+/// it, and then the machine code, as the cache keeps them.
+static FailureOr<std::string> emitCubin(tile::FuncOp func, const Gpu &target) {
+  FailureOr<std::string> ptx = emitPTX(func, target);
   if (failed(ptx))
     return failure();
-  llvm::Expected<Cubin> cubin = assemble(*ptx, hopper);
+  llvm::Expected<Cubin> cubin = assemble(*ptx, target);
   if (!cubin)
     return emitError(UnknownLoc::get(func.getContext()),
                      llvm::toString(cubin.takeError()));
+  StringRef portable = target.isHopper ? StringRef() : *ptx;
   return (Twine(cubin->registers) + " " + Twine(cubin->spillBytes) + " " +
+          Twine(portable.size()) + " " + portable +
           llvm::toStringRef(cubin->bytes))
       .str();
 }
@@ -97,7 +109,7 @@ static LogicalResult compileForGpu(tile::FuncOp numbered,
                                    const CompileOptions &options,
                                    StringRef toolkit, schema::KernelT &kernel) {
   if (options.gpuCode == GpuCode::PTX) {
-    FailureOr<std::string> ptx = emitPTX(numbered);
+    FailureOr<std::string> ptx = emitPTX(numbered, *options.target);
     if (succeeded(ptx))
       kernel.ptx = std::move(*ptx);
     return ptx;
@@ -117,7 +129,7 @@ static LogicalResult compileForGpu(tile::FuncOp numbered,
     code = options.cache->find(*key);
   }
   if (!code) {
-    code = emitCubin(*func);
+    code = emitCubin(*func, *options.target);
     if (!code)
       return failure();
     if (key)
@@ -125,17 +137,20 @@ static LogicalResult compileForGpu(tile::FuncOp numbered,
   }
 
   StringRef rest = *code;
-  for (uint32_t *figure : {&kernel.registers, &kernel.spill_bytes}) {
+  uint32_t ptxBytes = 0;
+  for (uint32_t *figure : {&kernel.registers, &kernel.spill_bytes, &ptxBytes}) {
     rest.consumeInteger(10, *figure);
     rest = rest.drop_front();
   }
-  kernel.cubin.assign(rest.begin(), rest.end());
+  kernel.ptx = rest.take_front(ptxBytes);
+  llvm::append_range(kernel.cubin, rest.substr(ptxBytes));
   return success();
 }
 
 static LogicalResult compileForSimulator(tile::FuncOp func,
                                          schema::KernelT &kernel) {
-  OwningOpRef<ModuleOp> module = lowerAlone(func, createTileToSimulator());
+  OwningOpRef<ModuleOp> module =
+      lowerAlone(func, net::getTarget(func), createTileToSimulator());
   if (!module)
     return failure();
   FailureOr<std::vector<uint8_t>> bitcode = translateToBitcode(*module);
@@ -156,8 +171,8 @@ FailureOr<Artifact> ferrule::emitArtifact(ModuleOp module,
                                           const CompileOptions &options) {
   Artifact artifact = translatePlan(module);
   Program &program = *artifact.getProgram();
-  program.target = hopper.name;
-  program.capability = hopper.capability;
+  program.target = options.target->name;
+  program.capability = options.target->capability;
   program.precision = options.precision;
 
   std::string toolkit;

@@ -1,5 +1,6 @@
 //===- CApi.cpp - The C API over models and instances ---------------------===//
 
+#include "DLPack.h"
 #include "ferrule/Runtime/Model.h"
 #include "ferrule/Support/Error.h"
 
@@ -54,6 +55,13 @@ static Storage toStorage(ferrule_role role) {
     return Storage::Weight;
   }
   throw Error(FERRULE_INVALID_ARGUMENT, "there is no role ", role);
+}
+
+static Storage toPortStorage(ferrule_role role) {
+  if (role == FERRULE_WEIGHT)
+    throw Error(FERRULE_INVALID_ARGUMENT,
+                "a weight cannot be bound; use ferrule_model_set_weights");
+  return toStorage(role);
 }
 
 static Bytes toBytes(const void *data, size_t bytes) {
@@ -138,12 +146,21 @@ ferrule_status ferrule_instance_bind(ferrule_instance *instance,
                                      ferrule_role role, const char *name,
                                      void *device_pointer, size_t bytes) {
   return guard([&] {
-    if (role == FERRULE_WEIGHT)
-      throw Error(FERRULE_INVALID_ARGUMENT, "a weight cannot be bound; use "
-                                            "ferrule_model_set_weights");
-    REQUIRE(instance)->bind(toStorage(role), REQUIRE(name),
+    REQUIRE(instance)->bind(toPortStorage(role), REQUIRE(name),
                             reinterpret_cast<DeviceAddress>(device_pointer),
                             bytes);
+  });
+}
+
+ferrule_status ferrule_instance_bind_dlpack(ferrule_instance *instance,
+                                            ferrule_role role, const char *name,
+                                            const void *tensor) {
+  return guard([&] {
+    const schema::BufferT &port =
+        findBuffer(REQUIRE(instance)->getModel().getProgram(),
+                   toPortStorage(role), REQUIRE(name));
+    instance->bind(port.storage, name, locateDLPack(REQUIRE(tensor), port),
+                   getType(port).getBytes());
   });
 }
 

@@ -3,8 +3,6 @@
 #include "TensorMap.h"
 #include "ferrule/Support/Error.h"
 
-#include <utility>
-
 using namespace ferrule;
 using cuda::Context;
 
@@ -62,6 +60,42 @@ struct Node {
   CUDA_KERNEL_NODE_PARAMS params{};
 };
 
+/// Adds `launches` to `graph`. Those that follow no other follow `before`.
+std::vector<CUgraphNode> addNodes(CUgraph graph,
+                                  std::span<const Device::Launch> launches,
+                                  std::span<const CUgraphNode> before) {
+  const cuda::Driver &driver = cuda::getDriver();
+  std::vector<CUgraphNode> nodes;
+  for (const Device::Launch &launch : launches) {
+    Node node(launch);
+    driver.cuGraphAddKernelNode(&nodes.emplace_back(), graph, before.data(),
+                                launch.edges.empty() ? before.size() : 0,
+                                &node.params);
+    for (schema::Edge edge : launch.edges) {
+      CUgraphEdgeData kind{};
+      if (edge.early()) {
+        kind.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+        kind.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+      }
+      driver.cuGraphAddDependencies_v2(graph, &nodes[edge.launch()],
+                                       &nodes.back(), &kind, 1);
+    }
+  }
+  return nodes;
+}
+
+/// As 10 * major + minor.
+int getCapability(CUdevice device) {
+  int major = 0;
+  int minor = 0;
+  const cuda::Driver &driver = cuda::getDriver();
+  driver.cuDeviceGetAttribute(
+      &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  driver.cuDeviceGetAttribute(
+      &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  return 10 * major + minor;
+}
+
 class CudaGraph : public InContext<Device::Graph> {
 public:
   using InContext::InContext;
@@ -76,20 +110,7 @@ public:
   void build(std::span<const Device::Launch> launches) {
     Context::Scope scope(context);
     driver.cuGraphCreate(&graph, 0);
-    for (const Device::Launch &launch : launches) {
-      Node node(launch);
-      driver.cuGraphAddKernelNode(&nodes.emplace_back(), graph, nullptr, 0,
-                                  &node.params);
-      for (schema::Edge edge : launch.edges) {
-        CUgraphEdgeData kind{};
-        if (edge.early()) {
-          kind.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
-          kind.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
-        }
-        driver.cuGraphAddDependencies_v2(graph, &nodes[edge.launch()],
-                                         &nodes.back(), &kind, 1);
-      }
-    }
+    nodes = addNodes(graph, launches, {});
     driver.cuGraphInstantiate(&executable, graph, 0);
     // Otherwise the first replay would allocate.
     driver.cuGraphUpload(executable, CU_STREAM_PER_THREAD);
@@ -123,12 +144,15 @@ public:
   }
 
   void checkCanRun(const Program &program) override {
-    int major = getAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-    int minor = getAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    if (std::cmp_not_equal(10 * major + minor, program.capability))
-      throw Error(FERRULE_NO_DEVICE, "the model is compiled for ",
-                  program.target, ", which the ", getName(), " (sm_", major,
-                  minor, ") cannot run");
+    int own = getCapability(context.getDevice());
+    const Gpu *target = findTarget(program.target);
+    if (target && (target->isHopper ? own == target->capability
+                                    : own >= target->capability))
+      return;
+    throw Error(FERRULE_NO_DEVICE, "the model is compiled for ", program.target,
+                ", which the ", getName(), " (sm_", own, ") cannot run; ",
+                own >= ampere.capability ? "compile it with --target sm_80"
+                                         : "Ferrule needs sm_80 or later");
   }
 
   std::unique_ptr<Memory> allocate(size_t bytes) override {
@@ -166,10 +190,15 @@ public:
     Context::Scope scope(context);
     auto kernel = std::make_unique<CudaKernel>(context);
     kernel->info = &info;
-    driver.cuModuleLoadData(&kernel->module,
-                            info.cubin.empty()
-                                ? static_cast<const void *>(info.ptx.c_str())
-                                : info.cubin.data());
+    // On a later GPU the machine code is refused, and the driver makes its own.
+    CUresult result = CUDA_ERROR_NO_BINARY_FOR_GPU;
+    if (!info.cubin.empty())
+      result =
+          driver.cuModuleLoadData.unchecked(&kernel->module, info.cubin.data());
+    if (result != CUDA_SUCCESS && !info.ptx.empty())
+      result =
+          driver.cuModuleLoadData.unchecked(&kernel->module, info.ptx.c_str());
+    cuda::check(result, "cuModuleLoadData");
     driver.cuModuleGetFunction(&kernel->function, kernel->module,
                                info.entry.c_str());
     driver.cuFuncSetAttribute(kernel->function,
@@ -195,18 +224,35 @@ public:
     return graph;
   }
 
+  bool joinCapture(std::span<const Launch> launches, Stream stream) override {
+    Context::Scope scope(context);
+    CUstreamCaptureStatus status{};
+    CUgraph graph = nullptr;
+    const CUgraphNode *before = nullptr;
+    const CUgraphEdgeData *kinds = nullptr;
+    size_t count = 0;
+    driver.cuStreamGetCaptureInfo(stream, &status, nullptr, &graph, &before,
+                                  &kinds, &count);
+    if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+      return false;
+    std::vector<CUgraphNode> last =
+        addNodes(graph, launches, std::vector(before, before + count));
+    for (const Launch &launch : launches)
+      for (schema::Edge edge : launch.edges)
+        last[edge.launch()] = nullptr;
+    std::erase(last, nullptr);
+    driver.cuStreamUpdateCaptureDependencies(
+        stream, last.data(), nullptr, last.size(),
+        CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+    return true;
+  }
+
   void synchronize() override {
     Context::Scope scope(context);
     driver.cuCtxSynchronize();
   }
 
 private:
-  int getAttribute(CUdevice_attribute attribute) {
-    int value = 0;
-    driver.cuDeviceGetAttribute(&value, attribute, context.getDevice());
-    return value;
-  }
-
   template <typename Start>
   void transfer(size_t bytes, Stream stream, Start start) {
     if (bytes == 0)
@@ -244,4 +290,14 @@ private:
 
 std::shared_ptr<Device> ferrule::openCudaDevice() {
   return std::make_shared<CudaDevice>();
+}
+
+const Gpu &ferrule::chooseTarget() {
+  try {
+    CUdevice device = 0;
+    cuda::getDriver().cuDeviceGet(&device, 0);
+    return getCapability(device) == hopper.capability ? hopper : ampere;
+  } catch (const Error &) {
+    return hopper;
+  }
 }

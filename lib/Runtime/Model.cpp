@@ -220,6 +220,9 @@ void Instance::capture() {
 }
 
 void Instance::launch(Stream stream) {
+  applyBindings();
+  if (device.joinCapture(launches, stream))
+    return;
   capture();
   graph->replay(stream);
 }

@@ -2,7 +2,6 @@
 
 #include "Prices.h"
 #include "ferrule/Schedule/Schedules.h"
-#include "ferrule/Support/Gpu.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -16,6 +15,8 @@ static double estimateGather(const GemmLayout &layout,
                              const StagedOperand &operand) {
   if (operand.isBulk)
     return 0;
+  if (operand.isAsync)
+    return at(0.00317, operand.matrix.getSize() * operand.matrix.elementBytes);
   int64_t spacing = operand.source.depthStride == 1
                         ? 1
                         : std::clamp<int64_t>(operand.source.lineStride, 1, 4);
@@ -32,6 +33,10 @@ static double estimateDrain(const GemmLayout &layout) {
   double price = isRagged ? 0.439 : 0.191;
   if (schedule.getDrain() != Drain::Direct)
     price = schedule.getDrain() == Drain::Bulk ? 0.0789 : 0.149;
+  // A long epilogue waits for its own results, unless more warps share it.
+  price +=
+      at(0.03, std::max<int64_t>(layout.problem.epilogueLength - 12, 0)) /
+      static_cast<double>(schedule.getConsumers() * schedule.getResident());
   return at(price, schedule.getRows() * layout.ownColumns) +
          at(0.187,
             schedule.getRows() * (schedule.getColumns() - layout.ownColumns));
@@ -70,6 +75,9 @@ static double estimateTime(const GemmLayout &layout) {
           ? at(0.0045, rows * (columns + 16) * schedule.getDepth())
           : at(0.206, products * std::max(columns, 32 * layout.problem.bundle +
                                                        columns / 2));
+  // Single warps load their own fragments, and reach two thirds of the rate.
+  if (!layout.problem.gpu.isHopper && !schedule.getStrict())
+    multiply *= 1.5 + 0.5 / static_cast<double>(layout.slabs);
   double gather =
       estimateGather(layout, layout.lhs) + estimateGather(layout, layout.rhs);
   int64_t copiedLines =
@@ -79,14 +87,19 @@ static double estimateTime(const GemmLayout &layout) {
            : 0);
   double step = overlap({multiply, at(0.00317, layout.getStageBytes()) + gather,
                          at(0.659, copiedLines)});
-  double latency = gather > 0
-                       ? (300 + 0.483 * gather) /
-                             static_cast<double>(schedule.getProducers())
-                       : 89.8 / static_cast<double>(schedule.getStages());
+  bool holdsLoads = llvm::any_of(std::array{&layout.lhs, &layout.rhs},
+                                 [](const StagedOperand *operand) {
+                                   return !operand->isBulk && !operand->isAsync;
+                                 });
+  double latency = holdsLoads ? (300 + 0.483 * gather) /
+                                    static_cast<double>(schedule.getProducers())
+                              : (layout.problem.gpu.isHopper ? 89.8 : 600) /
+                                    static_cast<double>(schedule.getStages());
 
   // The busiest multiprocessor has all this work, and each block its waits.
-  int64_t tiles = divideCeilSigned(layout.tasks * layout.cluster,
-                                   hopper.countUsable(layout.cluster));
+  int64_t tiles =
+      divideCeilSigned(layout.tasks * layout.cluster,
+                       layout.problem.gpu.countUsable(layout.cluster));
   double drain = estimateDrain(layout);
   double busy = at(at(step, layout.steps) + drain, tiles);
   double serial = at(at(overlap({step, latency, 81.5}), layout.steps) + drain,
@@ -113,7 +126,7 @@ static SmallVector<int64_t> listTileSizes(int64_t extent, int64_t unit,
 }
 
 /// The longest step, and any shorter one that pads the depth much less. With
-/// all taps in a stage, only a shorter one may fit.
+/// all taps in a stage, or with less shared memory, only a shorter one may fit.
 static SmallVector<int64_t> listDepths(const GemmProblem &problem) {
   SmallVector<int64_t> depths;
   uint64_t leastPadded = UINT64_MAX / 8;
@@ -123,7 +136,7 @@ static SmallVector<int64_t> listDepths(const GemmProblem &problem) {
       continue;
     if (uint64_t padded = llvm::alignTo(problem.inner, depth);
         padded * 8 < leastPadded * 7 ||
-        (problem.patches && padded <= leastPadded)) {
+        ((problem.patches || !problem.gpu.isHopper) && padded <= leastPadded)) {
       leastPadded = padded;
       depths.push_back(depth);
     }
@@ -148,7 +161,7 @@ struct Teamwork {
 } // namespace
 
 static SmallVector<Supply> listSupplies(const GemmProblem &problem) {
-  if (!problem.lhs.bulk || !problem.rhs.bulk)
+  if (!problem.lhs.bulk || !problem.rhs.bulk || !problem.gpu.isHopper)
     return {{1, false}, {2, false}, {3, false}, {4, false}};
   // Threads start to load sooner than the copy engine, which only a short
   // kernel notices.
@@ -188,10 +201,10 @@ void ferrule::listGemmSchedules(const GemmProblem &problem, bool strict,
         {draft.countStagesThatFit(), draft.passes * draft.steps, int64_t{8}});
     if (stages < std::max<int64_t>(supply.producers,
                                    std::min<int64_t>(draft.passes, 2)) ||
-        (resident - 1) * hopper.multiprocessors >=
+        (resident - 1) * problem.gpu.multiprocessors >=
             draft.tasks * draft.cluster ||
         (team.multicast > 1 && problem.rows <= rows) ||
-        (team.split > 1 && draft.blocks > 3 * hopper.multiprocessors))
+        (team.split > 1 && draft.blocks > 3 * problem.gpu.multiprocessors))
       return;
     // Whole laps of stages let a block keep its weights.
     int64_t laps =

@@ -1,7 +1,6 @@
 //===- GemmLayout.cpp - What follows from a tensor-core schedule ----------===//
 
 #include "ferrule/Schedule/GemmLayout.h"
-#include "ferrule/Support/Gpu.h"
 
 #include <numeric>
 
@@ -15,9 +14,9 @@ using llvm::divideCeilSigned;
 constexpr int64_t consumerOverhead = 40;
 
 static StagedOperand stage(const GemmOperand &operand, int64_t lines,
-                           int64_t depth, GemmAttr schedule) {
+                           int64_t depth, GemmAttr schedule, const Gpu &gpu) {
   int64_t bytes = bytesOf(elementOf(operand.value));
-  bool isBulk = operand.bulk && !schedule.getGather();
+  bool isBulk = operand.bulk && !schedule.getGather() && gpu.isHopper;
   bool isTransposed = isBulk ? operand.bulk->isTransposed
                              : operand.lineRun == 8 && lines % 16 == 0;
   if (!isTransposed)
@@ -38,9 +37,12 @@ static int64_t countLines(const GemmProblem &problem, GemmAttr schedule) {
 GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
     : problem(problem), schedule(schedule),
       lhs(stage(problem.lhs, countLines(problem, schedule),
-                schedule.getDepth() * problem.bundle, schedule)),
+                schedule.getDepth() * problem.bundle, schedule, problem.gpu)),
       rhs(stage(problem.rhs, schedule.getColumns(), schedule.getDepth(),
-                schedule)) {
+                schedule, problem.gpu)) {
+  for (StagedOperand *operand : {&lhs, &rhs})
+    operand->isAsync = !problem.gpu.isHopper && operand->source.bulk &&
+                       operand->getRun() == operand->matrix.getChunk();
   rhs.matrix.panels *= problem.getOuterPerStep();
   rowTasks = divideCeilSigned(problem.rows,
                               schedule.getRows() * schedule.getMulticast());
@@ -52,10 +54,12 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   tasks = problem.batches * rowTasks * columnTiles;
 
   cluster = schedule.getMulticast() * schedule.getSplit();
-  int64_t clusters = schedule.getSplit() > 1
-                         ? tasks
-                         : std::min(tasks, hopper.multiprocessors / cluster *
-                                               schedule.getResident());
+  // Earlier GPUs differ widely in their number of multiprocessors.
+  int64_t clusters =
+      schedule.getSplit() > 1 || !problem.gpu.isHopper
+          ? tasks
+          : std::min(tasks, problem.gpu.multiprocessors / cluster *
+                                schedule.getResident());
   if (schedule.getLimit() > 0 && schedule.getSplit() == 1)
     clusters = std::min(clusters, schedule.getLimit());
   blocks = clusters * cluster;
@@ -74,7 +78,7 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
 int64_t GemmLayout::getSpareBytes() const {
   // The driver keeps 1 KiB a block, and barriers and alignment take up to two.
   int64_t share =
-      (hopper.maxSharedBytes + 1024) / schedule.getResident() - 1024;
+      (problem.gpu.maxSharedBytes + 1024) / schedule.getResident() - 1024;
   int64_t columnBytes = 2 * std::ssize(problem.columnValues) * ownColumns *
                         int64_t{sizeof(float)};
   return share - 1280 - columnBytes;
@@ -111,7 +115,7 @@ void GemmLayout::planDrain() {
 }
 
 bool GemmLayout::isIrregular(const StagedOperand &operand) const {
-  return problem.hasTaps() && !operand.isBulk &&
+  return problem.hasTaps() && !operand.isBulk && !operand.isAsync &&
          (!unrollsGathers() || operand.goesAlong() ||
           operand.matrix.height % warpgroupSize != 0);
 }
@@ -125,10 +129,12 @@ int64_t GemmLayout::countProducerRegisters() const {
       continue;
     int64_t loads = divideCeilSigned(operand->matrix.getSize(),
                                      warpgroupSize * operand->getRun());
-    held +=
-        loads *
-        (divideCeilSigned(operand->getRun() * operand->matrix.elementBytes, 4) +
-         (isIrregular(*operand) ? 2 : 0));
+    held += loads *
+            ((operand->isAsync
+                  ? 2
+                  : divideCeilSigned(
+                        operand->getRun() * operand->matrix.elementBytes, 4)) +
+             (isIrregular(*operand) ? 2 : 0));
     held += problem.hasTaps() ? 16 : 0;
   }
   return (held + 40 + 7) / 8 * 8;
@@ -140,7 +146,7 @@ void GemmLayout::planRegisters() {
   // A multiprocessor has four register files, and each warp lives in one.
   auto share = [&] {
     registers =
-        hopper.maxRegisters / 4 / warpSize /
+        problem.gpu.maxRegisters / 4 / warpSize /
         divideCeilSigned(threads / warpSize * schedule.getResident(), 4) / 8 *
         8;
     consumerRegisters = producerRegisters = registers =
@@ -152,13 +158,14 @@ void GemmLayout::planRegisters() {
   int64_t leastForProducer = countProducerRegisters();
   if (registers >=
           std::min<int64_t>(slabs * sums + 2 * consumerOverhead, 232) ||
-      registers <= leastForProducer)
+      registers <= leastForProducer || !problem.gpu.isHopper)
     return;
 
   // Only whole warpgroups can pass registers on.
   int64_t givers = std::max<int64_t>(producers, 1);
-  int64_t total = hopper.maxRegisters / warpgroupSize / schedule.getResident() /
-                  (consumers + givers) / 8 * 8 * (consumers + givers);
+  int64_t total = problem.gpu.maxRegisters / warpgroupSize /
+                  schedule.getResident() / (consumers + givers) / 8 * 8 *
+                  (consumers + givers);
   int64_t taken = std::min<int64_t>(
       (total - givers * leastForProducer) / consumers / 8 * 8, 232);
   if (taken <= registers)
@@ -175,6 +182,8 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return "'depth' must come to 32, 64 or 128 bytes";
   if (schedule.getStrict() && !problem.element.isF32())
     return "'strict' is for f32";
+  if (cluster > problem.gpu.maxCluster)
+    return "the target has no clusters";
   if (schedule.getSlide() &&
       (!problem.patches || !rhs.isBulk || schedule.getStrict()))
     return "'slide' is for a convolution of stride 1 on the tensor cores, with "

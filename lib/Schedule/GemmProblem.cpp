@@ -17,7 +17,8 @@ static bool canBeInMemory(Value value) {
 }
 
 GemmOperands::GemmOperands(ContractOp op, bool slide)
-    : shape(op), patches(slide ? Patches::find(shape) : std::nullopt),
+    : shape(op), gpu(shape.getTarget()),
+      patches(slide && gpu.isHopper ? Patches::find(shape) : std::nullopt),
       element(elementOf(op)),
       batches(shape.channels.getSize() / shape.siblings),
       rows(patches ? patches->getLineCount() : shape.positions.getSize()),
@@ -47,8 +48,8 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
 void GemmOperands::bundleGroups() {
   int64_t bytes = inner * bytesOf(element);
   int64_t count = std::gcd(batches, tile::swizzleBytes / bytes);
-  if (!copiesGroups() || tile::swizzleBytes % bytes != 0 || columns % 8 != 0 ||
-      columns * count > tile::maxBox / 2)
+  if (!gpu.isHopper || !copiesGroups() || tile::swizzleBytes % bytes != 0 ||
+      columns % 8 != 0 || columns * count > tile::maxBox / 2)
     return;
   bundle = count;
   batches /= bundle;
@@ -115,6 +116,19 @@ void GemmOperands::measure(GemmOperand &operand) const {
   operand.depthRun = measureRun(context, domain, 3, vector, offsetOf);
 }
 
+/// About how many instructions the arithmetic and the stores of an element
+/// take.
+static int64_t measureEpilogue(const Anchors &anchors,
+                               const DenseMap<Value, Index> &epilogue) {
+  int64_t length = 4 * (std::ssize(anchors.results) - 1);
+  for (Operation &op : *Value(anchors.result).getParentBlock())
+    if (isa<RandomOp>(op))
+      length += 30;
+    else if (isa<Elementwise>(op) && epilogue.contains(op.getResult(0)))
+      ++length;
+  return length;
+}
+
 GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
     : GemmOperands(anchors.contraction, slide), result(anchors.result) {
   MLIRContext *context = element.getContext();
@@ -124,7 +138,7 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
   };
   int64_t positions = shape.positions.getSize();
   Shape domain{batches, positions, 1, columns};
-  if (result == anchors.results.front() && !patches)
+  if (result == anchors.results.front() && !patches && gpu.isHopper)
     bulkResult =
         BulkAccess::findTiled(result, domain, /*mayTranspose=*/false, offsetOf);
   Shape strides = measureStrides(context, domain, offsetOf);
@@ -150,11 +164,15 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
         continue;
       if (llvm::any_of(
               unbroadcast(indices.at(op->getResult(0)), shapeOf(value)),
-              [](AffineExpr position) { return position.isFunctionOfDim(0); }))
+              [](AffineExpr position) {
+                return position.isFunctionOfDim(0);
+              })) {
+        elementValues.push_back(&operand);
         epilogueBytes += bytesOf(elementOf(value));
-      else if (isa<FloatType>(elementOf(value)) &&
-               columnValues.size() < maxColumnValues)
+      } else if (isa<FloatType>(elementOf(value)) &&
+                 columnValues.size() < maxColumnValues) {
         columnValues.push_back(&operand);
+      }
     }
   hasLongEpilogue =
       epilogueBytes > 0 || anchors.results.size() > 1 ||
@@ -162,4 +180,6 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
         return !isa<ContractOp, View, AddOp, SubOp, MulOp, ReluOp, ClampOp,
                     CastOp>(value.getDefiningOp());
       });
+  if (hasLongEpilogue)
+    epilogueLength = measureEpilogue(anchors, indices) + epilogueBytes;
 }

@@ -2,7 +2,6 @@
 
 #include "Prices.h"
 #include "ferrule/Schedule/Schedules.h"
-#include "ferrule/Support/Gpu.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -43,8 +42,8 @@ static double estimateTime(const StreamLayout &layout) {
   int64_t taps = shape.taps.getSize();
   int64_t weights = schedule.getChannels() * taps;
   int64_t activations = countActivations(layout);
-  int64_t waves =
-      divideCeilSigned(layout.blocks, hopper.countUsable(layout.cluster));
+  int64_t waves = divideCeilSigned(
+      layout.blocks, shape.getTarget().countUsable(layout.cluster));
   int64_t warps = waves * layout.threads / warpSize;
   int64_t blockBytes =
       schedule.getGroups() * weights * shape.depth.getSize() * width;

@@ -2,8 +2,6 @@
 
 #include "ferrule/Schedule/StreamLayout.h"
 
-#include "ferrule/Support/Gpu.h"
-
 #include <numeric>
 
 using namespace ferrule;
@@ -56,14 +54,14 @@ std::optional<llvm::StringRef> StreamLayout::findFault() const {
     return "a block would have too many threads";
   if (problem.rows.has_value() == (schedule.getExchange() == Exchange::None))
     return "there must be an exchange if and only if a row op follows";
-  if (cluster > hopper.maxCluster)
+  if (cluster > shape.getTarget().maxCluster)
     return "more blocks share a row than a cluster can have";
 
   // Partial sums and pooled rows, with room to spare for the row op's own.
   int64_t floats = tilesPerBlock * tileSize * warpsPerTile + threads;
   if (schedule.getExchange() == Exchange::Cluster)
     floats += teamElements;
-  if (floats * int64_t{sizeof(float)} > hopper.maxSharedBytes)
+  if (floats * int64_t{sizeof(float)} > shape.getTarget().maxSharedBytes)
     return "a block would need too much shared memory";
   return std::nullopt;
 }

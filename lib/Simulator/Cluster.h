@@ -56,6 +56,10 @@ struct Warp {
   Barrier shuffle{"a shuffle", warpSize};
   /// By phase, so that a fast lane cannot overwrite what a slow one will read.
   std::array<std::array<float, warpSize>, 2> lanes{};
+  /// The same for the addresses or the factors that each lane brings to a
+  /// matrix op.
+  std::array<std::array<const std::byte *, warpSize>, 2> rows{};
+  std::array<std::array<std::array<uint32_t, 6>, warpSize>, 2> words{};
   std::vector<Thread *> ready;
 };
 
@@ -85,7 +89,9 @@ struct Thread {
   const char *obstacle = nullptr, *source = nullptr;
   /// Its entries in the block's `unfenced`.
   std::vector<uint32_t> unfenced = {};
-  Deferred bulkStores = {};
+  Deferred bulkStores = {}, copies = {};
+  /// What its last load of matrices gave.
+  std::array<uint32_t, 4> fragments = {};
   /// Groups of products. The last is still open.
   std::vector<Deferred> products = {{}};
   /// The true values of sums that the tensor cores hold, by their address.

@@ -25,6 +25,8 @@ TransactionBarrier &findMbarrier(const void *address, const char *source);
 void countBytes(TransactionBarrier &barrier, int64_t announced);
 
 float roundToTF32(float value);
+/// An element as the tensor cores read it.
+float decode(const std::byte *place, DType type);
 
 /// Where a swizzle of `span` bytes puts the byte at `offset` in shared memory:
 /// address bits from 7 up are XORed onto those from 4 up.
@@ -57,6 +59,7 @@ struct Functions {
 
 void defineCopyEngine(Functions &functions);
 void defineTensorCores(Functions &functions);
+void defineWarpOps(Functions &functions);
 
 } // namespace ferrule::sim
 

@@ -200,6 +200,8 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
   Functions functions;
   defineCopyEngine(functions);
   defineTensorCores(functions);
+  defineWarpOps(functions);
+  functions.define("prefetch", +[](const void *) {});
   functions.define("thread_id", threadId);
   functions.define("warp_id", +[] { return self().id / warpSize; });
   functions.define("elect", +[] { return self().id % warpSize == 0; });

@@ -58,11 +58,12 @@ public:
   std::string getName() override { return "simulator"; }
 
   void checkCanRun(const Program &program) override {
-    if (program.target != hopper.name)
+    const Gpu *gpu = findTarget(program.target);
+    if (!gpu)
       throw Error(FERRULE_NO_DEVICE, "the simulator does not know the target ",
                   program.target);
     for (const auto &kernel : program.kernels) {
-      checkLimits(*kernel, hopper);
+      checkLimits(*kernel, *gpu);
       if (kernel->bitcode.empty())
         throw Error(FERRULE_INVALID_ARGUMENT,
                     "the simulator needs the IR, which --strip left out of "

@@ -25,7 +25,7 @@ float sim::roundToTF32(float value) {
   return std::bit_cast<float>((bits + 0xfff + (bits >> 13 & 1)) & tf32Mask);
 }
 
-static float decode(const std::byte *place, DType type) {
+float sim::decode(const std::byte *place, DType type) {
   static const std::vector<float> halves = [] {
     std::vector<float> table(1 << 16);
     for (uint32_t bits = 0; bits < table.size(); ++bits)

@@ -93,7 +93,9 @@ struct PlanOrder : ferrule::impl::PlanOrderBase<PlanOrder> {
 
   void runOnOperation() override {
     for (SequenceOp sequence : getOperation().getOps<SequenceOp>())
-      order(*sequence.getBody(), early && sequence.getPhase() == Phase::Run);
+      order(*sequence.getBody(),
+            early && ferrule::net::getTarget(sequence).isHopper &&
+                sequence.getPhase() == Phase::Run);
   }
 };
 } // namespace

@@ -98,6 +98,7 @@ TestBench::TestBench(const Track &track, FusionOp fusion,
                      const CompileOptions &given)
     : track(track), device(track.device),
       options{.precision = given.precision,
+              .target = given.target,
               .gpuCode = track.isSimulated ? CompileOptions::GpuCode::None
                                            : CompileOptions::GpuCode::Cubin,
               .forSimulator = track.isSimulated},
@@ -148,7 +149,7 @@ void TestBench::prepareCheck() {
 }
 
 FailureOr<Artifact> TestBench::compile(Attribute schedule) const {
-  OwningOpRef<ModuleOp> copy = module.get().clone();
+  OwningOpRef<ModuleOp> copy = cloneFor(*module, *options.target);
   copy->walk([&](FusionOp fusion) {
     if (Anchors(*fusion.getBody()).contraction)
       fusion.setScheduleAttr(schedule);

@@ -32,7 +32,8 @@ static double percentile(const std::vector<double> &sorted, size_t percent) {
 static double timeCold(const Trial &trial, Stopwatch &watch,
                        llvm::function_ref<void()> launch) {
   // The driver assembles this one, so that timing an artifact needs no ptxas.
-  CompileOptions options{.gpuCode = CompileOptions::GpuCode::PTX,
+  CompileOptions options{.target = &ampere,
+                         .gpuCode = CompileOptions::GpuCode::PTX,
                          .forSimulator = false};
   Runner flusher(trial.device,
                  ModelFile("flush", cacheFlusher).getArtifact(options), {}, {});

@@ -111,6 +111,8 @@ static bool divergesAfter(const Trial &trial, func::FuncOp model, size_t count,
     return false;
   CompileOptions options = trial.compileOptions;
   options.tune = nullptr;
+  if (const Gpu *target = findTarget(trial.artifact.getProgram()->target))
+    options.target = target;
   Runner runner(trial.device, trial.file.compile(*module, options),
                 trial.inputs, trial.weights);
   runner.launch(trial.options.useGraph);

@@ -17,17 +17,18 @@ namespace {
 
 /// What one launch of the plan costs in a step, over all its passes.
 struct Row {
-  double getBandwidthShare() const { return getShare(bytes, hopper.peakBytes); }
+  double getBandwidthShare() const { return getShare(bytes, gpu->peakBytes); }
   double getArithmeticShare() const {
-    double tensor = hopper.peakTensorFlops /
+    double tensor = gpu->peakTensorFlops /
                     (static_cast<DType>(kernel->element) == DType::F32 ? 2 : 1);
     return getShare(flops,
-                    kernel->family == "tensor" ? tensor : hopper.peakFlops);
+                    kernel->family == "tensor" ? tensor : gpu->peakFlops);
   }
   double getShare(uint64_t amount, double peak) const {
     return us > 0 ? static_cast<double>(amount) / (peak * us * 1e-6) : 0;
   }
 
+  const Gpu *gpu;
   size_t number;
   const schema::LaunchT *launch;
   const schema::KernelT *kernel;
@@ -38,7 +39,8 @@ struct Row {
 
 class Profile {
 public:
-  Profile(const Program &program, std::vector<Step> steps, Trace trace);
+  Profile(const Program &program, const Gpu &gpu, std::vector<Step> steps,
+          Trace trace);
 
   json::Object toJson() const;
   void print(llvm::raw_ostream &out, size_t top) const;
@@ -70,13 +72,13 @@ uint64_t Profile::getReady(const std::vector<Span> &spans, size_t node) const {
   return ready;
 }
 
-Profile::Profile(const Program &program, std::vector<Step> unrolled,
-                 Trace recorded)
+Profile::Profile(const Program &program, const Gpu &gpu,
+                 std::vector<Step> unrolled, Trace recorded)
     : program(program), steps(std::move(unrolled)), trace(std::move(recorded)) {
   for (auto [number, launch] : llvm::enumerate(program.run->launches)) {
     const schema::KernelT *kernel = program.kernels[launch->kernel].get();
     uint64_t calls = countPasses(*program.run, number);
-    rows.push_back({number, launch.get(), kernel, calls,
+    rows.push_back({&gpu, number, launch.get(), kernel, calls,
                     calls * llvm::sum_of(kernel->argument_bytes),
                     calls * kernel->flops});
   }
@@ -201,7 +203,7 @@ void driver::profileCommand(const Options &options) {
   std::vector<Step> steps = unroll(*program.run);
   Trace trace = tracer.record(steps.size(), options.steps,
                               [&] { replay(options.steps); });
-  Profile profile(program, std::move(steps), std::move(trace));
+  Profile profile(program, chooseTarget(), std::move(steps), std::move(trace));
 
   if (!options.traceFile.empty())
     writeFile(

@@ -1,6 +1,7 @@
 //===- main.cpp - The driver's flags --------------------------------------===//
 
 #include "Commands.h"
+#include "ferrule/Runtime/Device.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Gpu.h"
 
@@ -42,9 +43,9 @@ struct Flags {
   cl::opt<uint64_t> seed{
       "seed", cl::sub(all),
       cl::desc("Draws missing tensors, and orders the simulator")};
-  cl::opt<std::string> target{"target", cl::sub(all),
-                              cl::init(std::string(hopper.name)),
-                              cl::desc("The GPU to compile for: sm_90a")};
+  cl::opt<std::string> target{
+      "target", cl::sub(all),
+      cl::desc("sm_90a or sm_80; by default, what suits the GPU found")};
   cl::opt<schema::Precision> precision{
       "precision", cl::sub(compiling), cl::desc("How f32 is multiplied"),
       cl::values(clEnumValN(schema::Precision::TF32, "tf32",
@@ -144,8 +145,8 @@ Options Flags::getOptions() const {
           "the cache takes 'info' or 'clear', got '" + cacheAction + "'");
   require(fuzz || cache || !model.empty(),
           "no model given; name a .mlir or .ferrule file");
-  require(target.getValue() == hopper.name,
-          "unsupported target '" + target + "'; the one target is sm_90a");
+  require(target.empty() || findTarget(target.getValue()),
+          "unsupported target '" + target + "'; there are sm_90a and sm_80");
   require(tune ||
               tuneSeconds.getNumOccurrences() + tuneLog.getNumOccurrences() ==
                   0,
@@ -157,8 +158,11 @@ Options Flags::getOptions() const {
   require(steps > 0, "--steps must be at least 1");
   require(count > 0, "--count must be at least 1");
   require(!model.ends_with(".ferrule") ||
-              precision.getNumOccurrences() + noFusion.getNumOccurrences() == 0,
-          "an artifact is already compiled, so --precision and --no-fusion "
+              precision.getNumOccurrences() + target.getNumOccurrences() +
+                      noFusion.getNumOccurrences() ==
+                  0,
+          "an artifact is already compiled, so --precision, --target and "
+          "--no-fusion "
           "cannot apply");
   require(emit.getNumOccurrences() == 0 || !(stats || strip),
           "--stats and --strip are for artifacts, not for --emit");
@@ -172,6 +176,11 @@ Options Flags::getOptions() const {
   options.model = model;
   options.compile.precision = precision;
   options.compile.fuse = !noFusion;
+  if (!target.empty())
+    options.compile.target = findTarget(target.getValue());
+  else if (!cache && !model.ends_with(".ferrule") &&
+           device != DeviceKind::Simulator && device != DeviceKind::Reference)
+    options.compile.target = &chooseTarget();
   options.weightsFile = weights;
   options.seed = seed;
   options.outputFile = outputFile;

@@ -92,6 +92,8 @@ struct Contraction {
            depth.getSize() * taps.getSize() >= 8;
   }
 
+  const Gpu &getTarget() const { return net::getTarget(op); }
+
   net::ContractOp op;
   FlatDims channels, positions, depth, taps;
   /// How many consecutive channels read the same activations: those of one

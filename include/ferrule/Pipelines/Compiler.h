@@ -5,6 +5,7 @@
 
 #include "ferrule/Artifact/Artifact.h"
 #include "ferrule/Pipelines/Pipelines.h"
+#include "ferrule/Support/Gpu.h"
 #include "ferrule/Target/Cache.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -19,6 +20,7 @@ struct CompileOptions {
 
   schema::Precision precision = schema::Precision::TF32;
   bool fuse = true;
+  const Gpu *target = &hopper;
 
   enum class GpuCode : uint8_t { None, PTX, Cubin };
   GpuCode gpuCode = GpuCode::Cubin;
@@ -28,6 +30,10 @@ struct CompileOptions {
   /// Gets the fused model, and may add schedules for it to the cache.
   std::function<void(mlir::ModuleOp, const CompileOptions &)> tune = {};
 };
+
+/// A copy of `model` that passes will compile for `target`.
+mlir::OwningOpRef<mlir::ModuleOp> cloneFor(mlir::ModuleOp model,
+                                           const Gpu &target);
 
 /// A copy of `model` at `stage`. Errors are diagnostics.
 mlir::OwningOpRef<mlir::ModuleOp> lower(mlir::ModuleOp model, Stage stage,

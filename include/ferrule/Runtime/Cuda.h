@@ -37,6 +37,7 @@ struct Function<CUresult (*)(Args...)> {
   X(cuGraphExecDestroy) X(cuGraphExecKernelNodeSetParams) X(cuGraphLaunch)     \
   X(cuTensorMapEncodeTiled) X(cuTensorMapEncodeIm2col)                         \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize)                  \
+  X(cuStreamGetCaptureInfo) X(cuStreamUpdateCaptureDependencies)               \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime)
 // clang-format on
 

@@ -4,6 +4,7 @@
 #define FERRULE_RUNTIME_DEVICE_H
 
 #include "ferrule/Artifact/Artifact.h"
+#include "ferrule/Support/Gpu.h"
 #include "ferrule/runtime.h"
 
 namespace ferrule {
@@ -60,12 +61,19 @@ public:
   virtual std::unique_ptr<Kernel> load(const schema::KernelT &kernel) = 0;
   virtual void launch(const Launch &launch, Stream stream) = 0;
   virtual std::unique_ptr<Graph> capture(std::span<const Launch> launches) = 0;
+  /// If `stream` is being captured, adds the launches to its graph and says so.
+  virtual bool joinCapture(std::span<const Launch> /*launches*/,
+                           Stream /*stream*/) {
+    return false;
+  }
   /// Waits for all streams.
   virtual void synchronize() = 0;
 };
 
 /// The GPU of the calling thread's CUDA context or, without one, the first.
 std::shared_ptr<Device> openCudaDevice();
+/// The target that suits the first GPU or, with none, the newest.
+const Gpu &chooseTarget();
 
 } // namespace ferrule
 

@@ -27,6 +27,8 @@ struct StagedOperand {
   /// Whether a line in shared memory runs across the operand's lines.
   bool isTransposed;
   SharedMatrix matrix;
+  /// Whether threads copy its chunks without holding them.
+  bool isAsync = false;
 
   /// The copies that bring one panel, since a box has only so many lines.
   int64_t countBoxes() const {
@@ -85,6 +87,10 @@ struct GemmLayout {
   /// Whether each stage then keeps its part of them from the first lap on.
   bool keepsWeights() const {
     return repeatsWeights() && schedule.getStages() % steps == 0;
+  }
+  /// Whether products read a stage in the background, as `wgmma` does.
+  bool multipliesAsync() const {
+    return problem.gpu.isHopper && !schedule.getStrict();
   }
   /// Whether a stage is ever filled a second time.
   bool reusesStages() const { return passes * steps > schedule.getStages(); }

@@ -56,6 +56,7 @@ struct GemmOperands {
   }
 
   Contraction shape;
+  const Gpu &gpu;
   std::optional<Patches> patches;
   mlir::Type element;
   int64_t batches, rows, columns, outer, inner;
@@ -88,10 +89,13 @@ struct GemmProblem : GemmOperands {
   /// What the epilogue reads that is the same in every row, such as a bias. A
   /// block works each out once for a tile.
   llvm::SmallVector<mlir::OpOperand *> columnValues;
-  /// The bytes that it reads for each element beside those.
+  /// What else it reads, and the bytes of that for each element.
+  llvm::SmallVector<mlir::OpOperand *> elementValues;
   int64_t epilogueBytes = 0;
   /// Whether it has more than a few instructions for each element, or loads.
   bool hasLongEpilogue = false;
+  /// About how many instructions it then has.
+  int64_t epilogueLength = 0;
 };
 
 } // namespace ferrule

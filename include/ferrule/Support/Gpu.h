@@ -25,6 +25,9 @@ struct Gpu {
   int64_t multiprocessors;
   // What one block, or one cluster, may have.
   int64_t maxThreads, maxRegisters, maxSharedBytes, maxCluster;
+  /// Whether it has the copy engine, `wgmma`, and programmatic edges. Code that
+  /// uses them runs on this capability alone, and other code on later ones too.
+  bool isHopper;
   /// The data sheet's peaks for a second, which profiles compare with: bytes,
   /// f32 operations, and 16-bit ones on the tensor cores. TF32 has half of
   /// those.
@@ -39,9 +42,32 @@ inline constexpr Gpu hopper{.name = "sm_90a",
                             .maxRegisters = 65536,
                             .maxSharedBytes = 232448,
                             .maxCluster = 16,
+                            .isHopper = true,
                             .peakBytes = 3.35e12,
                             .peakFlops = 67e12,
                             .peakTensorFlops = 989e12};
+
+/// Ampere and Ada, with the least shared memory that any of them has. The other
+/// figures are an A100's.
+inline constexpr Gpu ampere{.name = "sm_80",
+                            .ptxFeature = "+ptx78",
+                            .capability = 80,
+                            .multiprocessors = 108,
+                            .maxThreads = 1024,
+                            .maxRegisters = 65536,
+                            .maxSharedBytes = 101376,
+                            .maxCluster = 1,
+                            .isHopper = false,
+                            .peakBytes = 2.04e12,
+                            .peakFlops = 19.5e12,
+                            .peakTensorFlops = 312e12};
+
+/// The target of that name, or null.
+constexpr const Gpu *findTarget(std::string_view name) {
+  if (name == hopper.name)
+    return &hopper;
+  return name == ampere.name ? &ampere : nullptr;
+}
 
 } // namespace ferrule
 
