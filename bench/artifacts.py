@@ -83,6 +83,8 @@ def _compile(
         print(f"{workload.name}: tuning", file=sys.stderr)
     path, seconds, peak = directory / "model.ferrule", None, None
     command = ["compile", *source.result(), *tuning, "--strip", "-o", path]
+    if workload.target:
+        command += ["--target", workload.target]
     try:
         if workload.is_network and not tuning:
             empty_cache = {"FERRULE_CACHE_DIR": str(directory / "cache")}

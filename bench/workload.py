@@ -29,6 +29,7 @@ class Workload:
     weights_are_inputs: bool = False
     latency_bound: bool = False  # such a workload is also timed cold, and each element has a bound
     is_network: bool = False  # its compile is timed, and its bound is at least twice PyTorch's own error
+    target: str | None = None  # by default, what suits the GPU
     flops: int = 0
     traffic: int = 0  # the bytes of the inputs, the filters and the output
 

@@ -1,5 +1,7 @@
 """What is timed."""
 
+from dataclasses import replace
+
 import torch
 
 from models import (
@@ -86,6 +88,8 @@ NETWORKS = [
     policy_unet("unet/width512", width=512),
     classifier("mobilenet_v2", 1),
     classifier("efficientnet_b0", 1),
+    replace(policy_unet("sm_80/unet/f32"), target="sm_80"),
+    replace(classifier("resnet50", 1), name="sm_80/resnet50/b1", target="sm_80"),
 ]
 TRAINING = [mlp_training("mlp_train"), policy_unet_training("unet_train/b64")]
 

@@ -75,6 +75,8 @@ def test_networks(results):
     assert lines[4].endswith("| ≤ 220 µs, ≤ 50 launches | **no** |")
     assert lines[5].endswith("| ≤ 160 µs | yes |")
     assert [line.split()[-2] for line in lines[11:13]] == ["**no**", "yes"]
+    assert lines[13].startswith("| `sm_80/unet/f32` |")
+    assert lines[13].endswith("| ≥ 1× | yes |")
     assert lines[-2:] == ["| `unet/f32` | 4.2 | 0.70 | yes |", "| `unet/f16` | 15.5 | 0.50 | **no** |"]
 
 
