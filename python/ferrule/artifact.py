@@ -7,11 +7,14 @@ import struct
 import tempfile
 import weakref
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at
 from ferrule.installation import run_tool
 from ferrule.net import Array, DType, Port
 from ferrule.tensor_files import write_weights
@@ -63,6 +66,15 @@ def _remove(folder: Path, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+@dataclass(frozen=True)
+class Ports:
+    """The inputs and outputs at some sizes of the dimensions."""
+
+    sizes: Sizes
+    inputs: Mapping[str, Port]
+    outputs: Mapping[str, Port]
+
+
 class Artifact:
     """The result of `ferrule compile MODEL FLAGS`, which also verifies a MODEL that is an artifact."""
 
@@ -73,13 +85,29 @@ class Artifact:
         self._replaced: dict[str, Array] = {}
         run_tool("compile", model.absolute(), *flags, "-o", self._path)
         self.info: dict[str, Any] = json.loads(run_tool("inspect", self._path, "--json"))
-        self.inputs, self.outputs, self.weights = map(self._ports, ("inputs", "outputs", "weights"))
+        self.weights = self._ports("weights")
+        self.dimensions = {
+            d["name"]: Dimension(d["name"], d["least"], d["most"], d["size"], d["multiple"])
+            for d in self.info.get("dims", ())
+        }
+        sizes = {name: dimension.size for name, dimension in self.dimensions.items()}
+        self.ports = Ports(sizes, self._ports("inputs"), self._ports("outputs"))
+        self.input_patterns, self.output_patterns = map(self._patterns, ("inputs", "outputs"))
         self.states = frozenset(port["name"] for port in self.info["weights"] if port.get("state"))
 
     @property
     def source(self) -> str:
         """The model's text, which is empty if it was stripped."""
         return self._read_program()[0].string(_PROGRAM_SOURCE)
+
+    def ports_at(self, sizes: Sizes) -> Ports:
+        def resized(ports: Mapping[str, Port], patterns: Mapping[str, Pattern]) -> dict[str, Port]:
+            return {
+                name: replace(port, shape=shape_at(patterns[name], sizes)) for name, port in ports.items()
+            }
+
+        inputs = resized(self.ports.inputs, self.input_patterns)
+        return Ports(sizes, inputs, resized(self.ports.outputs, self.output_patterns))
 
     def replace_weights(self, stored: Mapping[str, Array]) -> None:
         """Keeps copies, and writes them only when the file is next needed."""
@@ -107,6 +135,15 @@ class Artifact:
     def _ports(self, role: str) -> dict[str, Port]:
         return {
             port["name"]: Port(port["name"], tuple(port["shape"]), DType(port["dtype"]))
+            for port in self.info[role]
+        }
+
+    def _patterns(self, role: str) -> dict[str, Pattern]:
+        return {
+            port["name"]: tuple(
+                Axis(name, extent // self.dimensions[name].size) if name else extent
+                for extent, name in zip_longest(port["shape"], port.get("dims", ()))
+            )
             for port in self.info[role]
         }
 

@@ -14,7 +14,7 @@ from ferrule import api
 from ferrule.compiled import CompiledModel
 from ferrule.errors import InputError
 
-_OPTIONS = ("device", "precision", "tune")
+_OPTIONS = ("device", "precision", "tune", "target")
 _Kind = tuple[torch.dtype, torch.device]
 
 

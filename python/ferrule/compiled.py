@@ -5,18 +5,34 @@ import os
 import shutil
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from ferrule.artifact import Artifact
+from ferrule.artifact import Artifact, Ports
+from ferrule.dimensions import Sizes, sizes_of
 from ferrule.errors import DeviceError, InputError
 from ferrule.executor import Executor
 from ferrule.files import replacing
 from ferrule.imported import Flatten, Rebuild
+from ferrule.net import Array
 from ferrule.notes import Notes
 from ferrule.profiling import Profile, run_profiler
-from ferrule.tensors import Place, Tensor, View, from_stored, is_torch, place_of, to_stored
+from ferrule.tensors import Place, Tensor, View, as_tensor, from_stored, is_torch, place_of, to_stored
+
+
+@dataclass(frozen=True)
+class _Views:
+    ports: Ports
+    inputs: dict[str, View]
+    outputs: dict[str, View]
+
+    @classmethod
+    def of(cls, ports: Ports, notes: Notes) -> "_Views":
+        inputs = {n: View.of("input", p, notes.input_orders.get(n, ())) for n, p in ports.inputs.items()}
+        outputs = {n: View.of("output", p, notes.output_orders.get(n, ())) for n, p in ports.outputs.items()}
+        return cls(ports, inputs, outputs)
 
 
 class CompiledModel:
@@ -37,13 +53,11 @@ class CompiledModel:
         self.device = device
         self._artifact, self._executor = artifact, executor
         self._flatten, self._rebuild = flatten, rebuild
-        notes = Notes.read(artifact.source)
-        self._inputs = {
-            n: View.of("input", p, notes.input_orders.get(n, ())) for n, p in artifact.inputs.items()
-        }
-        self._outputs = {
-            n: View.of("output", p, notes.output_orders.get(n, ())) for n, p in artifact.outputs.items()
-        }
+        self._notes = notes = Notes.read(artifact.source)
+        # Those of the fixed buffers, and those that were last asked for.
+        self._fixed = self._recent = _Views.of(artifact.ports, notes)
+        self._inputs, self._outputs = self._fixed.inputs, self._fixed.outputs
+        self._patterns = {n: view.arrange(artifact.input_patterns[n]) for n, view in self._inputs.items()}
         self._unused_weights, self._aliases = set(notes.unused_weights), notes.aliases
         self._lock = threading.RLock()
         self._unset = set(self._inputs)
@@ -52,38 +66,29 @@ class CompiledModel:
 
     def __repr__(self) -> str:
         inputs, outputs = (
-            ", ".join(f"{name}: {view.type_name}{list(view.shape)}" for name, view in views.items())
-            for views in (self._inputs, self._outputs)
+            ", ".join(
+                f"{name}: {view.type_name}[{', '.join(map(str, view.arrange(patterns[name])))}]"
+                for name, view in views.items()
+            )
+            for views, patterns in (
+                (self._inputs, self._artifact.input_patterns),
+                (self._outputs, self._artifact.output_patterns),
+            )
         )
         return f"<{type(self).__name__} ({inputs}) -> ({outputs}) on {self.device}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the model on these tensors. The fixed buffers are not involved."""
-        values = self._in_order(args, kwargs)
-        inputs = [view.to_port(value) for view, value in zip(self._inputs.values(), values, strict=True)]
-
-        def run() -> list[Tensor]:
-            with self._lock:
-                outputs = self._executor.call(inputs, place_of(inputs))
-            return [view.from_port(y) for view, y in zip(self._outputs.values(), outputs, strict=True)]
-
-        if sources := [value for value in values if is_torch(value) and value.requires_grad]:
-            from ferrule.gradients import without_backward
-
-            return self._result(without_backward(run, sources))
-        return self._result(run())
+        return self._call(self._in_order(args, kwargs))
 
     def set_input(self, /, *args: Tensor, **kwargs: Tensor) -> None:
-        """Copies any of the inputs, by position or name, into the fixed buffers."""
-        given = {
-            name: self._inputs[name].to_port(value) for name, value in self._by_name(args, kwargs).items()
-        }
+        """Copies any of the inputs, by position or name, into the fixed buffers.
+
+        If their shapes change the size of a dimension, the other inputs that have it must be set again.
+        """
+        given = self._by_name(args, kwargs)
         with self._lock:
-            for name, tensor in given.items():
-                self._executor.set_input(self._inputs[name].port, tensor)
-                self._unset.discard(name)
-            if given:
-                self._place = place_of(given.values())
+            self._set_inputs(given, {**self._fixed.ports.sizes, **self._sizes_of(given)})
 
     def capture(self) -> None:
         """Builds the graph for the fixed buffers now, so that the first replay need not."""
@@ -106,16 +111,15 @@ class CompiledModel:
             raise InputError(f"the model has no output {key!r}; it has {names}")
         with self._lock:
             if not self._has_outputs:
-                raise InputError("there is no output before the first replay() or run()")
-            view = self._outputs[name]
+                raise InputError("there is no output before the first replay() or run() at the present sizes")
+            view = self._fixed.outputs[name]
             return view.from_port(self._executor.get_output(view.port, self._place))
 
     def run(self, /, *args: Tensor, **kwargs: Tensor) -> Any:
         """`set_input`, `replay`, and then all the outputs."""
         with self._lock:
             self.set_input(*args, **kwargs)
-            self.replay()
-            return self._result([self.get_output(name) for name in self._outputs])
+            return self._replay_for_result()
 
     def info(self) -> dict[str, Any]:
         """What `ferrule inspect --json` prints."""
@@ -143,12 +147,7 @@ class CompiledModel:
             if number is not None and not (isinstance(number, Integral) and number >= least):
                 raise InputError(f"{name} must be a whole number of at least {least}, got {number!r}")
         values = self._in_order(args, kwargs) if args or kwargs else []
-        pairs = zip(self._inputs.values(), values, strict=False)
-        inputs = {view.port: to_stored(view.to_port(value), view.port.dtype) for view, value in pairs}
-        if self.device != "cuda":
-            raise DeviceError(f"profiling needs a GPU, but the model is on the device '{self.device}'")
-        with self._lock:
-            return run_profiler(self._file(), inputs, graph, warmup=warmup, steps=steps, trace=trace)
+        return self._profile(values, graph, warmup=warmup, steps=steps, trace=trace)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the artifact, with the current weights. A failure leaves an existing file as it was."""
@@ -178,9 +177,73 @@ class CompiledModel:
             if name in ports
         }
         if stored:
+            self._store_weights(stored)
+
+    def _call(self, values: Sequence[Tensor]) -> Any:
+        views = self._views_for(values)
+        inputs = [view.to_port(value) for view, value in zip(views.inputs.values(), values, strict=True)]
+
+        def run() -> list[Tensor]:
             with self._lock:
-                self._executor.set_weights(stored)
-                self._artifact.replace_weights(stored)
+                outputs = self._executor.call(views.ports, inputs, place_of(inputs))
+            return [view.from_port(y) for view, y in zip(views.outputs.values(), outputs, strict=True)]
+
+        if sources := [value for value in values if is_torch(value) and value.requires_grad]:
+            from ferrule.gradients import without_backward
+
+            return self._result(without_backward(run, sources))
+        return self._result(run())
+
+    def _set_inputs(self, values: Mapping[str, Tensor], sizes: Sizes, afresh: bool = False) -> None:
+        """With `afresh`, nothing that the fixed buffers held before counts."""
+        views = self._views_at({name: sizes[name] for name in self._artifact.dimensions})
+        given = {name: views.inputs[name].to_port(value) for name, value in values.items()}
+        if afresh:
+            self._unset, self._has_outputs = set(self._inputs), False
+        if views.ports != self._fixed.ports:
+            self._executor.resize(views.ports)
+            self._unset |= {name for name, view in views.inputs.items() if view != self._fixed.inputs[name]}
+            self._fixed, self._has_outputs = views, False
+        for name, tensor in given.items():
+            self._executor.set_input(views.inputs[name].port, tensor)
+            self._unset.discard(name)
+        if given:
+            self._place = place_of(given.values())
+
+    def _replay_for_result(self) -> Any:
+        CompiledModel.replay(self)
+        return self._result([CompiledModel.get_output(self, name) for name in self._outputs])
+
+    def _profile(self, values: Sequence[Tensor], graph: bool, **options: Any) -> Profile:
+        pairs = zip(self._views_for(values).inputs.values(), values, strict=True) if values else ()
+        inputs = {view.port: to_stored(view.to_port(value), view.port.dtype) for view, value in pairs}
+        if self.device != "cuda":
+            raise DeviceError(f"profiling needs a GPU, but the model is on the device '{self.device}'")
+        with self._lock:
+            return run_profiler(self._file(), inputs, graph, **options)
+
+    def _store_weights(self, stored: Mapping[str, Array]) -> None:
+        with self._lock:
+            self._executor.set_weights(stored)
+            self._artifact.replace_weights(stored)
+
+    def _sizes_of(self, values: Mapping[str, Tensor]) -> Sizes:
+        if not self._artifact.dimensions:
+            return {}
+        return sizes_of(self._patterns, {n: as_tensor(f"input '{n}'", x).shape for n, x in values.items()})
+
+    def _views_for(self, values: Sequence[Tensor]) -> _Views:
+        if not self._artifact.dimensions:
+            return self._fixed
+        return self._views_at(self._sizes_of(dict(zip(self._inputs, values, strict=True))))
+
+    def _views_at(self, sizes: Sizes) -> _Views:
+        views = self._recent
+        if views.ports.sizes != sizes:
+            for name, size in sizes.items():
+                self._artifact.dimensions[name].check(size)
+            self._recent = views = _Views.of(self._artifact.ports_at(sizes), self._notes)
+        return views
 
     def _file(self) -> Path:
         """The artifact, with the state that the runs so far have left."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
+from ferrule.artifact import Ports
 from ferrule.net import Array, Port
 from ferrule.tensors import Place, Tensor
 
@@ -10,8 +11,17 @@ from ferrule.tensors import Place, Tensor
 class Executor(Protocol):
     """Tensors have been checked, and have their port's shape. Results are the caller's to keep."""
 
-    def call(self, inputs: Sequence[Tensor], place: Place) -> list[Tensor]:
+    # Whether a CUDA graph of the caller's has recorded a run, and so uses this executor's memory.
+    is_recorded: bool
+
+    def refuse_capture(self, action: str) -> None:
+        """Raises if the caller is capturing a CUDA graph, which `action` would ruin."""
+
+    def call(self, ports: Ports, inputs: Sequence[Tensor], place: Place) -> list[Tensor]:
         """Runs once, and leaves the fixed buffers alone."""
+
+    def resize(self, ports: Ports) -> None:
+        """Sets the sizes of the fixed buffers. Only inputs whose shapes stay keep their contents."""
 
     def set_input(self, port: Port, tensor: Tensor) -> None: ...
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ferrule.artifact import Artifact
+from ferrule.artifact import Artifact, Ports
 from ferrule.errors import DeviceError
 from ferrule.installation import run_tool
 from ferrule.net import Array, Port
@@ -16,16 +16,26 @@ from ferrule.tensors import Place, Tensor, from_stored, to_stored
 
 
 class HostExecutor:
+    is_recorded = False
+
     def __init__(self, artifact: Artifact, device: str) -> None:
         self._artifact = artifact
         self._device = device
+        self._ports = artifact.ports
         self._inputs: dict[Port, Array] = {}
         self._outputs: dict[Port, Array] = {}
 
-    def call(self, inputs: Sequence[Tensor], place: Place) -> list[Tensor]:
-        pairs = zip(self._artifact.inputs.values(), inputs, strict=True)
-        outputs = self._run({port: to_stored(tensor, port.dtype) for port, tensor in pairs})
+    def refuse_capture(self, action: str) -> None:
+        """There is no stream."""
+
+    def call(self, ports: Ports, inputs: Sequence[Tensor], place: Place) -> list[Tensor]:
+        pairs = zip(ports.inputs.values(), inputs, strict=True)
+        outputs = self._run(ports, {port: to_stored(tensor, port.dtype) for port, tensor in pairs})
         return [from_stored(stored, port.dtype, place) for port, stored in outputs.items()]
+
+    def resize(self, ports: Ports) -> None:
+        self._ports = ports
+        self._inputs = {port: x for port, x in self._inputs.items() if port == ports.inputs[port.name]}
 
     def set_input(self, port: Port, tensor: Tensor) -> None:
         self._inputs[port] = to_stored(tensor, port.dtype).copy()
@@ -34,7 +44,7 @@ class HostExecutor:
         """There is no graph to build."""
 
     def replay(self) -> None:
-        self._outputs = self._run(self._inputs)
+        self._outputs = self._run(self._ports, self._inputs)
 
     def get_output(self, port: Port, place: Place) -> Tensor:
         return from_stored(self._outputs[port].copy(), port.dtype, place)
@@ -46,7 +56,7 @@ class HostExecutor:
         weights = self._artifact.current_weights()
         return {name: weights[name].copy() for name in names}
 
-    def _run(self, inputs: Mapping[Port, Array]) -> dict[Port, Array]:
+    def _run(self, ports: Ports, inputs: Mapping[Port, Array]) -> dict[Port, Array]:
         with tempfile.TemporaryDirectory(prefix="ferrule-") as name:
             folder = Path(name)
             flags = ["--device", self._device, *write_inputs(folder, inputs)]
@@ -59,7 +69,7 @@ class HostExecutor:
                 self._artifact.replace_weights({state: after[state][1] for state in states})
             return {
                 port: port.dtype.encode(np.load(folder / "out" / _file_name(port)))
-                for port in self._artifact.outputs.values()
+                for port in ports.outputs.values()
             }
 
 

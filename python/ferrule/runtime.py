@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ferrule import installation
+from ferrule.dimensions import Dimension, Sizes
 from ferrule.errors import DeviceError
 from ferrule.net import Array, DType
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+Description = tuple[int, tuple[int, ...], int]
 Code = enum.IntEnum(
     "Code", "OK INVALID_ARGUMENT BAD_FILE NO_DEVICE OUT_OF_MEMORY DEVICE_ERROR INTERNAL_ERROR", start=0
 )
@@ -48,6 +50,10 @@ class TensorInfo(ctypes.Structure):
     )
 
 
+class DimInfo(ctypes.Structure):
+    _fields_ = (("name", c_char_p), *((name, c_int64) for name in ("least", "most", "multiple", "size")))
+
+
 class Weight(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("data", c_void_p), ("bytes", c_size_t))
 
@@ -57,11 +63,16 @@ SIGNATURES = {
     "model_destroy": (c_void_p,),
     "model_tensor_count": (c_void_p, c_int, POINTER(c_size_t)),
     "model_tensor_info": (c_void_p, c_int, c_size_t, POINTER(TensorInfo)),
+    "model_dim_count": (c_void_p, POINTER(c_size_t)),
+    "model_dim_info": (c_void_p, c_size_t, POINTER(DimInfo)),
     "model_workspace_size": (c_void_p, POINTER(c_size_t)),
     "model_set_weights": (c_void_p, POINTER(Weight), c_size_t),
     "instance_create": (c_void_p, c_void_p, c_size_t, POINTER(c_void_p)),
     "instance_destroy": (c_void_p,),
+    "instance_set_dim": (c_void_p, c_char_p, c_int64),
+    "instance_tensor_info": (c_void_p, c_int, c_size_t, POINTER(TensorInfo)),
     "instance_bind": (c_void_p, c_int, c_char_p, c_void_p, c_size_t),
+    "instance_bind_dlpack": (c_void_p, c_int, c_char_p, c_void_p),
     "instance_set_input": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
     "instance_get_output": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
     "instance_set_state": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
@@ -92,6 +103,14 @@ def call(name: str, *arguments: object) -> None:
         raise StatusError(status)
 
 
+def _tensors(function: str, handle: c_void_p, role: Role, count: int) -> dict[str, Description]:
+    info, tensors = TensorInfo(), {}
+    for index in range(count):
+        call(function, handle, role, index, byref(info))
+        tensors[info.name.decode()] = (info.dtype, tuple(info.shape[: info.rank]), info.bytes)
+    return tensors
+
+
 class Model:
     def __init__(self, path: Path | str) -> None:
         self.handle = c_void_p()
@@ -101,14 +120,20 @@ class Model:
         call("model_destroy", self.handle)
         self.handle = c_void_p()
 
-    def tensors(self, role: Role) -> dict[str, tuple[int, tuple[int, ...], int]]:
-        """(dtype, shape, bytes) by name."""
-        count, info, tensors = c_size_t(), TensorInfo(), {}
+    def tensors(self, role: Role) -> dict[str, Description]:
+        """(dtype, shape, bytes) by name, at the default sizes."""
+        count = c_size_t()
         call("model_tensor_count", self.handle, role, byref(count))
+        return _tensors("model_tensor_info", self.handle, role, count.value)
+
+    def dimensions(self) -> dict[str, Dimension]:
+        count, info, dimensions = c_size_t(), DimInfo(), {}
+        call("model_dim_count", self.handle, byref(count))
         for index in range(count.value):
-            call("model_tensor_info", self.handle, role, index, byref(info))
-            tensors[info.name.decode()] = (info.dtype, tuple(info.shape[: info.rank]), info.bytes)
-        return tensors
+            call("model_dim_info", self.handle, index, byref(info))
+            name = info.name.decode()
+            dimensions[name] = Dimension(name, info.least, info.most, info.size, info.multiple)
+        return dimensions
 
     @property
     def workspace_size(self) -> int:
@@ -126,12 +151,18 @@ class Instance:
 
     def __init__(self, model: Model, workspace: Tensor | None = None) -> None:
         self.handle = c_void_p()
-        self._outputs, self.weights = model.tensors(Role.OUTPUT), model.tensors(Role.WEIGHT)
+        self.outputs, self.weights = model.tensors(Role.OUTPUT), model.tensors(Role.WEIGHT)
         call("instance_create", model.handle, *_span(workspace), byref(self.handle))
 
     def close(self) -> None:
         call("instance_destroy", self.handle)
         self.handle = c_void_p()
+
+    def set_sizes(self, sizes: Sizes) -> None:
+        """Bind again afterwards, and set again each input whose shape has changed."""
+        for name, size in sizes.items():
+            call("instance_set_dim", self.handle, name.encode(), size)
+        self.outputs = _tensors("instance_tensor_info", self.handle, Role.OUTPUT, len(self.outputs))
 
     def bind(self, role: Role, name: str, tensor: Tensor | None) -> None:
         call("instance_bind", self.handle, role, name.encode(), *_span(tensor))
@@ -141,7 +172,7 @@ class Instance:
 
     def get_output(self, name: str, stream: int | None = None) -> Array:
         """bf16 comes as its bits, in uint16."""
-        return self._read("instance_get_output", name, self._outputs[name], stream)
+        return self._read("instance_get_output", name, self.outputs[name], stream)
 
     def set_state(self, name: str, array: Array, stream: int | None = None) -> None:
         call("instance_set_state", self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)
@@ -159,9 +190,7 @@ class Instance:
     def launch_kernels(self, stream: int | None = None) -> None:
         call("instance_launch_kernels", self.handle, stream)
 
-    def _read(
-        self, function: str, name: str, info: tuple[int, tuple[int, ...], int], stream: int | None
-    ) -> Array:
+    def _read(self, function: str, name: str, info: Description, stream: int | None) -> Array:
         dtype, shape, _ = info
         array = np.empty(shape, _DTYPES[dtype].storage)
         call(function, self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ferrule.net import Array, DType, Port
 Tensor: TypeAlias = Any
 # Where results go: a torch.device, or None for NumPy.
 Place: TypeAlias = Any
+T = TypeVar("T")
 
 
 def is_torch(value: object) -> bool:
@@ -109,6 +110,10 @@ class View:
                 f"{self.what} must be {self.type_name}{list(self.shape)}, got {given}{list(tensor.shape)}"
             )
         return _permute(tensor, self.order)
+
+    def arrange(self, axes: tuple[T, ...]) -> tuple[T, ...]:
+        """One entry for each axis of the port, in the caller's order."""
+        return tuple(axes[axis] for axis in self.inverse) if self.order else axes
 
     def from_port(self, tensor: Tensor) -> Tensor:
         return _permute(tensor, self.inverse)

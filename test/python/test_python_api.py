@@ -1,6 +1,5 @@
 """`ferrule.compile`, `ferrule.load` and the compiled model, on both devices."""
 
-import gc
 import json
 import os
 import resource
@@ -186,6 +185,21 @@ def test_weights_of_an_mlir_file():
         ferrule.compile("m.mlir", device="sim")
 
 
+@pytest.mark.filterwarnings("error")
+def test_states_with_first_values_are_not_random():
+    b = Builder()
+    total = b.state("total", X, starts=True)
+    after = total + b.input("x", X.shape, DType.f32)
+    Path("m.mlir").write_text(b.finish({"y": after}, {total: after}).text)
+    assert_array_equal(ferrule.compile("m.mlir", device="sim")(X), 2 * X)
+
+
+def test_target():
+    assert ferrule.compile(affine(), device="sim", target="sm_80").info()["target"] == "sm_80"
+    with pytest.raises(ferrule.InputError, match="sm_90a"):
+        ferrule.compile(affine(), device="sim", target="sm_70")
+
+
 def test_info_is_what_inspect_prints(double):
     double.save("m.ferrule")
     assert double.info() == json.loads(driver.ferrule("inspect", "m.ferrule", "--json").stdout)
@@ -275,13 +289,48 @@ def test_runs_on_the_current_stream_and_does_not_wait(method):
 
 @pytest.mark.gpu
 @needs_torch_cuda
-def test_refuses_the_callers_capture():
+@pytest.mark.parametrize("use", ["__call__", "run"])
+def test_joins_the_callers_capture(use):
+    b = Builder()
+    model = ferrule.compile(b.finish({"y": b.input("x", [8], DType.f32) * 2}), device="cuda")
+    x, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = getattr(model, use)(x + 1) + 1
+    for value, expected in (1, 5), (2, 7):
+        x.fill_(value)
+        assert getattr(model, use)(x * 10).tolist() == [20 * value] * 8
+        graph.replay()
+        assert y.tolist() == [expected] * 8
+
+
+@pytest.mark.gpu
+@needs_torch_cuda
+def test_training_step_joins_the_callers_capture():
+    layer = torch.nn.Linear(1, 1, bias=False).cuda()
+    torch.nn.init.ones_(layer.weight)
+    x, optimizer = torch.ones(1, 1, device="cuda"), torch.optim.SGD(layer.parameters(), lr=0.25)
+    step = ferrule.compile_training(layer, lambda y, t: (y * t).sum(), optimizer, (x, x), device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        loss = step(x, x)
+    for expected in 1, 0.75, 0.5:
+        graph.replay()
+        assert loss.item() == expected
+
+
+@pytest.mark.gpu
+@needs_torch_cuda
+def test_what_needs_the_host_is_refused_in_the_callers_capture():
     model, x = ferrule.compile(affine(), device="cuda"), torch.ones(8, device="cuda")
-    gc.collect()  # Freeing an earlier test's model would end the capture.
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         y = x + 1
-        for use in lambda: model(y), lambda: model.run(y), lambda: model.set_input(X), model.capture:
+        for use in (
+            lambda: model(X),
+            lambda: model.set_input(X),
+            lambda: model.set_weights({"scale": X}),
+            model.get_weights,
+        ):
             with pytest.raises(ferrule.DeviceError, match="cannot be recorded"):
                 use()
     graph.replay()

@@ -192,7 +192,9 @@ def test_command_runs_and_compiles_onnx():
         (["run", "m.onnx", "--dim", "batch=0"], "NAME=SIZE"),
         (["run", "absent.onnx"], "absent.onnx"),
         (["run", "absent.mlir"], "absent.mlir"),
-        (["run", EXAMPLES / "add_one.mlir", "--dim", "batch=1"], "this is not one"),
+        (["run", EXAMPLES / "add_one.mlir", "--dim", "batch=1"], "batch"),
+        (["run", EXAMPLES / "add_one.mlir", "--range", "batch=1:4"], "this is not one"),
+        (["run", "m.onnx", "--range", "batch=4"], "NAME=LEAST:MOST"),
         (["compile", "m.onnx", "--dim", "batch=1", "-o", "m.onnx"], "would overwrite"),
     ],
 )

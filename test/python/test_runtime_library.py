@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from ctypes import byref, c_int, c_size_t, c_void_p
+from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 
 import pytest
 
@@ -38,7 +38,7 @@ def test_exports_what_the_header_declares_and_no_more():
 
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_null_arguments(name):
-    nulls = [0 if kind in (c_int, c_size_t) else None for kind in SIGNATURES[name]]
+    nulls = [0 if kind in (c_int, c_int64, c_size_t) else None for kind in SIGNATURES[name]]
     if name.endswith("destroy"):
         assert call(name, *nulls) is None
     else:

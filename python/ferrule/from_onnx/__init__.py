@@ -1,6 +1,7 @@
 """Translates ONNX models to `net`."""
 
+from ferrule.from_onnx.family import import_family
 from ferrule.from_onnx.model import import_model
 from ferrule.from_onnx.table import supported_ops
 
-__all__ = ["import_model", "supported_ops"]
+__all__ = ["import_family", "import_model", "supported_ops"]

@@ -1,8 +1,9 @@
 """Imports a whole model: its opset, inputs, weights and outputs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
+from pathlib import Path
 
 import onnx
 
@@ -29,14 +30,19 @@ def import_model(
     A dimension with neither a size nor a name goes by `INPUT.AXIS`. Float initializers become weights of the
     same name, except those that decide a shape or are the numbers of a formula.
     """
-    model, path = read_model(source)
+    return translate_model(*read_model(source), dims or {})
+
+
+def translate_model(model: onnx.ModelProto, path: Path | None, dims: Mapping[str, int]) -> Imported:
     check_names(model.graph)
     model = upgraded(model)
     graph = model.graph
     require(not graph.sparse_initializer, "sparse initializers are not supported")
     arrays = {tensor.name: read_tensor(tensor, path) for tensor in graph.initializer}
     inputs = [port for port in graph.input if port.name not in arrays]
-    shapes = _input_shapes(inputs, dims or {})
+    declared = declared_shapes(graph)
+    check_sizes(declared, dims)
+    shapes = [tuple(int(dims[s]) if isinstance(s, str) else s for s in shape) for shape in declared]
     weights = {name for name, array in arrays.items() if _is_float(array)} - literals(graph, arrays)
     while True:
         walk = Walk(model, path)
@@ -60,11 +66,11 @@ def _is_float(array: Array) -> bool:
     return array.size > 0 and code_of(array) in DTYPES and DTYPES[code_of(array)].is_float
 
 
-def _input_shapes(inputs: Sequence[onnx.ValueInfoProto], dims: Mapping[str, int]) -> list[Shape]:
-    if not isinstance(dims, Mapping):
-        raise InputError(f"dims must be a mapping from names to sizes, got {type(dims).__name__}")
+def declared_shapes(graph: onnx.GraphProto) -> list[list[int | str]]:
+    """The shape of each input, with names for its symbolic dimensions."""
+    initialized = {tensor.name for tensor in graph.initializer}
     declared: list[list[int | str]] = []
-    for port in inputs:
+    for port in (port for port in graph.input if port.name not in initialized):
         kind = port.type.tensor_type
         require(kind.HasField("shape") or not kind.elem_type, f"the input '{port.name}' has no shape")
         declared.append(
@@ -75,11 +81,20 @@ def _input_shapes(inputs: Sequence[onnx.ValueInfoProto], dims: Mapping[str, int]
                 for axis, size in enumerate(kind.shape.dim)
             ]
         )
+    return declared
+
+
+def check_sizes(
+    declared: Sequence[Sequence[int | str]], dims: Mapping[str, int], optional: Collection[str] = ()
+) -> None:
+    """Each symbolic dimension needs a size, unless it is `optional`."""
+    if not isinstance(dims, Mapping):
+        raise InputError(f"dims must be a mapping from names to sizes, got {type(dims).__name__}")
     symbols = list(dict.fromkeys(size for shape in declared for size in shape if isinstance(size, str)))
-    if unknown := [name for name in dims if name not in symbols]:
+    if unknown := [name for name in (*dims, *optional) if name not in symbols]:
         listed = ", ".join(map(repr, symbols)) or "none"
         raise InputError(f"the inputs have no dimension {', '.join(map(repr, unknown))}; they have {listed}")
-    if unbound := [name for name in symbols if name not in dims]:
+    if unbound := [name for name in symbols if name not in dims and name not in optional]:
         raise InputError(
             f"no size is given for the symbolic dimension {', '.join(map(repr, unbound))}: "
             f"pass --dim {unbound[0]}=SIZE, or dims={{{unbound[0]!r}: SIZE}}"
@@ -89,7 +104,6 @@ def _input_shapes(inputs: Sequence[onnx.ValueInfoProto], dims: Mapping[str, int]
             raise InputError(f"the dimension '{name}' needs a positive whole size, got {size!r}")
         if int(size) > _LARGEST_SIZE:
             raise InputError(f"the dimension '{name}' can be at most {_LARGEST_SIZE}, got {size}")
-    return [tuple(int(dims[s]) if isinstance(s, str) else s for s in shape) for shape in declared]
 
 
 def _declare_inputs(

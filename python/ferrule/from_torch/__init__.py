@@ -1,6 +1,7 @@
 """Translates PyTorch models to `net`, through `torch.export`."""
 
+from ferrule.from_torch.family import import_family
 from ferrule.from_torch.importer import import_module
 from ferrule.from_torch.ops import supported_ops
 
-__all__ = ["import_module", "supported_ops"]
+__all__ = ["import_family", "import_module", "supported_ops"]

@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 from ferrule.errors import ModelError, UnsupportedError
 from ferrule.from_torch.calling import Convention
 from ferrule.from_torch.graph import Translation, needed_nodes
-from ferrule.from_torch.program import example_arguments, functional_program
+from ferrule.from_torch.program import Arguments, example_arguments, functional_program
 from ferrule.from_torch.tensors import describe, memory_order, to_array
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Value
@@ -22,7 +22,11 @@ def import_module(model: nn.Module | ExportedProgram, example_inputs: Any = None
 
     The `state_dict` becomes the weights. Other tensors that the model holds become constants.
     """
-    examples = None if example_inputs is None else example_arguments(example_inputs)
+    return import_traced(model, None if example_inputs is None else example_arguments(example_inputs))
+
+
+def import_traced(model: nn.Module | ExportedProgram, examples: Arguments | None) -> Imported:
+    """As `import_module`, with examples that are separate tensors already."""
     program = functional_program(model, examples)
     convention = Convention(program)
     translation = Translation(Builder())

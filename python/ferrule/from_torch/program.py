@@ -1,8 +1,9 @@
 """Brings a model to a functional graph of ATen ops with fixed shapes."""
 
+import contextlib
 import threading
 import warnings
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
@@ -50,15 +51,21 @@ def functional_program(
     for op in [op for op in decompositions if str(op) in translated]:
         del decompositions[op]
     decompositions.update(DECOMPOSITIONS)
+    with tracing():
+        if isinstance(model, nn.Module):
+            model = torch.export.export(model, *(examples or ((), {})), strict=False)
+        program: ExportedProgram = model.run_decompositions(decompositions)
+    return program
+
+
+@contextlib.contextmanager
+def tracing() -> Iterator[None]:
     try:
         with _TRACING, warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch's use of its own API
-            if isinstance(model, nn.Module):
-                model = torch.export.export(model, *(examples or ((), {})), strict=False)
-            program: ExportedProgram = model.run_decompositions(decompositions)
+            yield
     except Exception as error:  # Tracing runs the user's code, which may raise anything.
         raise ModelError(f"torch.export cannot trace the model: {error}") from error
-    return program
 
 
 def _has_symbolic_inputs(program: ExportedProgram) -> bool:

@@ -15,12 +15,16 @@ from ferrule.net import syntax
 from ferrule.net.dtype import Array, DType
 from ferrule.net.network import Network, Port
 from ferrule.net.shapes import require
-from ferrule.net.statement import Statement, live_lines, names, types
+from ferrule.net.statement import Region, Statement, dims_attribute, lines, live_statements, names, types
 from ferrule.net.value import Value
 
 if TYPE_CHECKING:
     from ferrule.net.builder import Builder
 
+# The least and the largest size of each dynamic dimension.
+Ranges = Mapping[str, tuple[int, int]]
+
+CONSTANT_PREFIX = "$constant."
 _LARGEST_INLINE = 16
 _MAX_RANK = 16
 
@@ -72,8 +76,10 @@ class Function:
         value = self._value("a constant", data.shape, dtype)
         stored = dtype.encode(data)
         if stored.size > _LARGEST_INLINE and not syntax.is_splat(stored):
-            return self.weight(f"$constant.{len(self._weights)}", data, dtype)
-        return self._declare(value, f"net.constant {syntax.dense(stored, dtype)} : {value.type}")
+            name = f"{CONSTANT_PREFIX}{len(self._weights)}"
+            value = self._enter_weight(name, data, dtype)
+            return self._declare(value, f"net.weight {syntax.string(name)} : {value.type}", stored)
+        return self._declare(value, f"net.constant {syntax.dense(stored, dtype)} : {value.type}", stored)
 
     @contextlib.contextmanager
     def located(self, name: str) -> Iterator[None]:
@@ -84,7 +90,13 @@ class Function:
         finally:
             self._location = outer
 
-    def finish(self, outputs: Mapping[str, Value], updates: Mapping[Value, Value] | None = None) -> Network:
+    def finish(
+        self,
+        outputs: Mapping[str, Value],
+        updates: Mapping[Value, Value] | None = None,
+        *,
+        ranges: Ranges | None = None,
+    ) -> Network:
         """Leaves out the ops and weights that no result needs. Every input stays.
 
         `updates` gives, for any of the states, the value that it has after a run.
@@ -101,19 +113,26 @@ class Function:
         def named(name: str, value: Value, role: str = "name") -> str:
             return f"{value.type} {{net.{role} = {syntax.string(name)}}}"
 
-        arguments = ", ".join(f"{value.name}: {named(name, value)}" for name, value in self._inputs.items())
+        def argument(name: str, value: Value) -> str:
+            dims = f", {dims_attribute(value)}" if value.dims else ""
+            return f"{value.name}: {value.type} {{net.name = {syntax.string(name)}{dims}}}"
+
+        arguments = ", ".join(itertools.starmap(argument, self._inputs.items()))
         updated = [named(self._states[state], state, "updates") for state in updates]
         results = ", ".join([*itertools.starmap(named, outputs.items()), *updated])
-        lines = [f"func.func @main({arguments})", f"    -> ({results}) {{"]
-        lines += live_lines(self._blocks[0], live)
-        lines += [f"  return {names(returned)} : {types(returned)}", "}", ""]
+        bounds = ", ".join(f"{syntax.string(name)} = {list(pair)}" for name, pair in (ranges or {}).items())
+        attributes = f" attributes {{net.ranges = {{{bounds}}}}}" if bounds else ""
+        statements = live_statements(self._blocks[0], live)
+        text = [f"func.func @main({arguments})", f"    -> ({results}){attributes} {{", *lines(statements)]
+        text += [f"  return {names(returned)} : {types(returned)}", "}", ""]
         weights = {name: pair for name, pair in self._weights.items() if pair[0] in live}
         return Network(
-            text="\n".join(lines),
+            text="\n".join(text),
             inputs=_ports(self._inputs),
             outputs=_ports(outputs),
             weight_ports=_ports({name: value for name, (value, _) in weights.items()}),
             weights={name: data for name, (_, data) in weights.items()},
+            body=Region(list(self._inputs.values()), statements, returned),
         )
 
     def _enter_weight(self, name: str, array: ArrayLike, dtype: DType | None) -> Value:
@@ -132,9 +151,9 @@ class Function:
     def _check_scope(self, values: Sequence[Value]) -> None:
         require(self._out_of_scope.isdisjoint(values), "a value from the body of a loop is used after it")
 
-    def _declare(self, value: Value, text: str) -> Value:
+    def _declare(self, value: Value, text: str, data: Array | None = None) -> Value:
         """Defines a value outside every region, so that all can use it."""
-        self._blocks[0].append(Statement([value], text, (), self._location))
+        self._blocks[0].append(Statement([value], text, (), self._location, data=data))
         return value
 
     def _define(self, value: Value, text: str, operands: Sequence[Value]) -> Value:

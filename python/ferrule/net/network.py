@@ -1,8 +1,9 @@
 """A finished model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ferrule.net.dtype import Array, DType
+from ferrule.net.statement import Region
 
 
 @dataclass(frozen=True)
@@ -23,3 +24,5 @@ class Network:
     outputs: tuple[Port, ...]
     weight_ports: tuple[Port, ...]
     weights: dict[str, Array]
+    # What `text` was written from.
+    body: Region = field(repr=False, compare=False)

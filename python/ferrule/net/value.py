@@ -22,6 +22,8 @@ class Value:
     name: str
     shape: Shape
     dtype: DType
+    # For each axis, the dynamic dimensions that it is in proportion to, joined by "*". Empty if static.
+    dims: tuple[str, ...] = ()
 
     __array_ufunc__ = None  # Makes a NumPy scalar on the left use the reflected operators.
 

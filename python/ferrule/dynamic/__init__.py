@@ -1,0 +1,1 @@
+"""Makes a model with dynamic shapes out of the importers' static translations."""

@@ -1,0 +1,180 @@
+"""A compiled model whose artifact does not serve every size, and which compiles others as it meets them."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ferrule.compiled import CompiledModel
+from ferrule.dimensions import Dimension, Pattern, Sizes, shape_at, sizes_of
+from ferrule.errors import InputError
+from ferrule.net.function import CONSTANT_PREFIX
+from ferrule.profiling import Profile
+from ferrule.tensors import Tensor, as_tensor, is_torch
+
+MOST_VARIANTS = 8
+
+
+@dataclass(frozen=True)
+class Variant:
+    model: CompiledModel
+    # The sizes of the dimensions that do not vary in it.
+    fixed: Sizes = field(default_factory=dict)
+
+    def spans(self, sizes: Sizes) -> bool:
+        varying = self.model._artifact.dimensions
+        return (
+            all(d.spans(sizes[name]) for name, d in varying.items()) and self.fixed.items() <= sizes.items()
+        )
+
+    def serves(self, sizes: Sizes) -> bool:
+        varying = self.model._artifact.dimensions
+        return self.spans(sizes) and all(sizes[name] % d.multiple == 0 for name, d in varying.items())
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make further variants."""
+
+    dimensions: Mapping[str, Dimension]
+    # The shape of each input, in order.
+    patterns: Sequence[Pattern]
+    # Compiles a variant's own program again, for any multiple.
+    unaligned: Callable[[CompiledModel], CompiledModel]
+    # Translates and compiles for sizes that no variant spans. There are none if the first spans them all.
+    specialise: Callable[[Sizes], Variant] | None = None
+
+
+class VariedModel(CompiledModel):
+    """It is itself the first variant, which is the one that `info`, `save` and `get_weights` describe."""
+
+    def vary(self, fixed: Sizes, recipe: Recipe) -> None:
+        self._recipe, self._first_fixed = recipe, fixed
+        self._all_patterns = dict(zip(self._inputs, recipe.patterns, strict=True))
+        self._others: list[Variant] = []  # The least recently used comes first.
+        self._replacements: dict[str, Tensor] = {}
+        # The sizes of the fixed buffers and copies of what they hold, to hand on to another variant.
+        self._held_sizes = {name: dimension.size for name, dimension in recipe.dimensions.items()}
+        self._held: dict[str, Tensor] = {}
+        # The variants that have the fixed buffers and the latest state. None stands for the first.
+        self._holder: Variant | None = None
+        self._latest: Variant | None = None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        values = self._in_order(args, kwargs)
+        with self._lock:
+            variant = self._variant(self._checked_sizes(dict(zip(self._inputs, values, strict=True))))
+            return CompiledModel._call(self._with_state(variant), values)
+
+    def set_input(self, /, *args: Tensor, **kwargs: Tensor) -> None:
+        given = self._by_name(args, kwargs)
+        with self._lock:
+            sizes = self._held_sizes | self._checked_sizes(given)
+            variant = self._variant(sizes)
+            kept = {
+                name: tensor
+                for name, tensor in self._held.items()
+                if name not in given and tensor.shape == shape_at(self._all_patterns[name], sizes)
+            }
+            model, moves = self._model(variant), variant is not self._holder
+            model._set_inputs(kept | given if moves else given, sizes, afresh=moves)
+            copies = {name: _copy(value) for name, value in given.items() if len(self._inputs) > 1}
+            self._holder, self._held_sizes, self._held = variant, sizes, kept | copies
+
+    def capture(self) -> None:
+        with self._lock:
+            CompiledModel.capture(self._model(self._holder))
+
+    def replay(self) -> None:
+        with self._lock:
+            CompiledModel.replay(self._with_state(self._holder))
+
+    def get_output(self, key: int | str = 0) -> Tensor:
+        with self._lock:
+            return CompiledModel.get_output(self._model(self._holder), key)
+
+    def run(self, /, *args: Tensor, **kwargs: Tensor) -> Any:
+        with self._lock:
+            self.set_input(*args, **kwargs)
+            return CompiledModel._replay_for_result(self._with_state(self._holder))
+
+    def _profile(self, values: Sequence[Tensor], graph: bool, **options: Any) -> Profile:
+        sizes = self._checked_sizes(dict(zip(self._inputs, values, strict=False)))
+        with self._lock:
+            model = self._with_state(self._variant(sizes) if sizes else None)
+            return CompiledModel._profile(model, values, graph, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with self._lock:
+            CompiledModel.save(self._with_state(None), path)
+
+    def get_weights(self) -> dict[str, Tensor]:
+        with self._lock:
+            return CompiledModel.get_weights(self._with_state(None))
+
+    def set_weights(self, state_dict: Mapping[str, Tensor]) -> None:
+        with self._lock:
+            CompiledModel.set_weights(self._with_state(None), state_dict)
+            named = {self._aliases.get(name, name): value for name, value in state_dict.items()}
+            # Another variant may use a weight that the first does not.
+            unused = self._unused_weights.intersection(named)
+            self._replacements |= {name: _copy(named[name]) for name in unused}
+            for variant in self._others:
+                _give(variant.model, named)
+
+    def _checked_sizes(self, values: Mapping[str, Tensor]) -> dict[str, int]:
+        shapes = {name: as_tensor(f"input '{name}'", value).shape for name, value in values.items()}
+        sizes = sizes_of(self._all_patterns, shapes)
+        for name, size in sizes.items():
+            self._recipe.dimensions[name].check(size)
+        return sizes
+
+    def _model(self, variant: Variant | None) -> CompiledModel:
+        return variant.model if variant else self
+
+    def _with_state(self, variant: Variant | None) -> CompiledModel:
+        """The variant's model, with the state that the runs so far have left."""
+        model, states = self._model(variant), self._artifact.states
+        if states and variant is not self._latest:
+            model._store_weights(self._model(self._latest)._executor.get_weights(states))
+            self._latest = variant
+        return model
+
+    def _variant(self, sizes: Sizes) -> Variant | None:
+        first = Variant(self, self._first_fixed)
+        if first.serves(sizes):
+            return None
+        serving = [variant for variant in self._others if variant.serves(sizes)]
+        if serving:
+            chosen = serving[-1]
+            self._others.remove(chosen)
+        else:
+            chosen = self._compile(sizes, next((v for v in [first, *self._others] if v.spans(sizes)), None))
+            # The fixed buffers must stay, and so must memory that a graph of the caller's uses.
+            idle = [v for v in self._others if v is not self._holder and not v.model._executor.is_recorded]
+            if idle and len(self._others) + 1 >= MOST_VARIANTS:
+                self._others.remove(idle[0])
+        self._others.append(chosen)
+        return chosen
+
+    def _compile(self, sizes: Sizes, aligned: Variant | None) -> Variant:
+        self._executor.refuse_capture(f"compiling for the sizes {dict(sizes)}")
+        if aligned:
+            return Variant(self._recipe.unaligned(aligned.model), aligned.fixed)
+        if not self._recipe.specialise:
+            raise InputError(f"the model cannot be compiled for the sizes {dict(sizes)}")
+        variant = self._recipe.specialise(sizes)
+        if list(variant.model._outputs) != list(self._outputs):
+            raise InputError(f"the model has other outputs at the sizes {dict(sizes)}; compile it for those")
+        _give(variant.model, self._replacements | CompiledModel.get_weights(self))
+        return variant
+
+
+def _give(model: CompiledModel, weights: Mapping[str, Tensor]) -> None:
+    """Constants are numbered, so those of the same name in two variants need not be the same."""
+    own = {name for name in model._artifact.weights if not name.startswith(CONSTANT_PREFIX)}
+    model.set_weights({name: value for name, value in weights.items() if name in own})
+
+
+def _copy(value: Tensor) -> Tensor:
+    return value.detach().clone() if is_torch(value) else value.copy()
