@@ -67,6 +67,8 @@ def write_model(workload: Workload, directory: Path) -> list[str]:
     """Writes the module, its translation and its weights, and returns the arguments for the compiler."""
     module = workload.make_module()
     torch.save(module, directory / MODULE_FILE)
+    if workload.program:
+        return [str(workload.program)]
     try:
         network = workload.translate(module)
     except ferrule.Error as error:

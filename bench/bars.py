@@ -12,6 +12,9 @@ MEAN_US = {
     "gemm/4096": 190.0,
 }
 
+DYNAMIC_SLOWDOWN = 1.25  # over the same shape, compiled statically
+NEW_SHAPE_MS = 10
+
 EPILOGUE_OVERHEAD = 0.05  # of the bare convolution's time
 
 # Conv, BatchNorm and ReLU by layer: the faster of PyTorch 2.11's CUDA graph and of `torch.compile` with

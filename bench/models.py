@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from accuracy import NETWORK_BOUNDS
+from locations import EXAMPLES
 from networks import PolicySampler, PolicyUNet, calibrate, conv_norm_mish, mlp
 from training import TrainingWorkload
 from workload import Shape, Workload
@@ -60,6 +61,14 @@ def matmul(name: str, batch: Shape, m: int, n: int, k: int, dtype: torch.dtype) 
         dtype,
         flops=2 * math.prod(y) * k,
         traffic=sum(map(math.prod, (a, b, y))) * dtype.itemsize,
+    )
+
+
+def dynamic_matmul(name: str, b: int, m: int, n: int, k: int) -> Workload:
+    """The same product in f16, from a program that is compiled without knowing these sizes."""
+    sizes = {"b": b, "m": m, "n": n, "k": k}
+    return replace(
+        matmul(name, (b,), m, n, k, torch.float16), program=EXAMPLES / "batched_matmul.mlir", sizes=sizes
     )
 
 

@@ -14,6 +14,7 @@ class FerruleResult:
     error_bound: float | None = None
     compile_seconds: float | None = None
     compile_bytes: int | None = None
+    new_shape_ms: float | None = None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from workload import Workload
 from workloads import (
     BLOCKS,
     CONVS,
+    DYNAMIC,
     FUSIONS,
     GROUPED_CONVS,
     HALF_CONVS,
@@ -175,6 +176,21 @@ def _matmuls(results: Results) -> list[str]:
     return [_means(results, "bmm/*", "bmm_bf16/*", "gemm/4096"), _rates(results, MATMULS, "TFLOP/s", tflops)]
 
 
+def _dynamic(results: Results) -> list[str]:
+    def row(name: str) -> list[str]:
+        ours, static = results.ferrule[name], results.ferrule.get(name.replace("_dynamic", ""))
+        static_us, ratio = (static.steady_us, ours.steady_us / static.steady_us) if static else (None, None)
+        is_ready = ours.new_shape_ms is not None and ours.new_shape_ms <= bars.NEW_SHAPE_MS
+        met = _verdict(is_ready and ratio <= bars.DYNAMIC_SLOWDOWN) if ratio else MISSING
+        times = [_cell(us, 2) for us in (ours.steady_us, static_us, _torch_us(results, name))]
+        bar = f"≤ {bars.DYNAMIC_SLOWDOWN}×, ≤ {bars.NEW_SHAPE_MS} ms"
+        figures = [_cell(ratio, 2, "×"), _cell(ours.new_shape_ms, 2), f"{ours.error:.1e}"]
+        return [f"`{name}`", *times, *figures, bar, met]
+
+    columns = ["Workload", "Dynamic µs", "Static µs", "PyTorch µs", "Dynamic / static", "New shape ms"]
+    return [_table([*columns, "Error", "Bar", "Met"], map(row, _measured(results, DYNAMIC)))]
+
+
 def _grouped_convs(results: Results) -> list[str]:
     return [_rates(results, GROUPED_CONVS, "GB/s", _gigabytes_per_second)]
 
@@ -224,6 +240,7 @@ SECTIONS = [
         "conv_nhwc_f16", HALF_CONVS, lambda results: _convs(results, "conv_nhwc_f16", ["conv", "bn_relu"])
     ),
     Section("matmul", MATMULS, _matmuls),
+    Section("dynamic", DYNAMIC, _dynamic),
     Section("grouped", GROUPED_CONVS, _grouped_convs),
     Section(
         "networks", NETWORKS, lambda results: [_network_times(results, NETWORKS), _compile_costs(results)]

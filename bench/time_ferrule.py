@@ -40,7 +40,9 @@ def _time_inference(workload: Workload, artifact: Artifact) -> FerruleResult:
         error = checked_error(workload, trial.output, expected)
         if workload.is_network:
             trial.check_second_input()
-    return FerruleResult(artifact.launches, steady, error, cold, workload.error_bound)
+    return FerruleResult(
+        artifact.launches, steady, error, cold, workload.error_bound, new_shape_ms=trial.new_shape_ms
+    )
 
 
 def _time_training(workload: TrainingWorkload, artifact: Artifact) -> FerruleResult:

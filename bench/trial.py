@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ class Trial:
     arguments: list[Tensor]  # held so that the bound memory stays allocated
     workspace: Tensor
     output: Tensor
+    new_shape_ms: float | None  # on the host, from the graph of another shape to this one's
 
     def replay(self) -> None:
         self.instance.launch(self.stream)
@@ -43,15 +45,22 @@ class Trial:
 def load(workload: Workload, artifact: Artifact, arguments: list[Tensor]) -> Iterator[Trial]:
     """A trial that is captured and poisoned, and replays on PyTorch's current stream."""
     with contextlib.closing(Model(artifact.path)) as model:
-        [(output_name, (_, shape, _))] = model.tensors(Role.OUTPUT).items()
-        output = arguments[0].new_empty(shape, dtype=workload.dtype)
         workspace = arguments[0].new_empty(model.workspace_size, dtype=torch.uint8)
         with contextlib.closing(Instance(model, workspace if workspace.numel() else None)) as instance:
+            instance.set_sizes(workload.sizes or {})
+            [(output_name, (_, shape, _))] = instance.outputs.items()
+            output = arguments[0].new_empty(shape, dtype=workload.dtype)
+            if workload.sizes:
+                instance.set_sizes({name: each.most for name, each in model.dimensions().items()})
+                instance.capture()
+            began = time.perf_counter()
+            instance.set_sizes(workload.sizes or {})
             for name, tensor in zip(model.tensors(Role.INPUT), arguments, strict=True):
                 instance.bind(Role.INPUT, name, tensor)
             instance.bind(Role.OUTPUT, output_name, output)
             instance.capture()
+            new_shape_ms = (time.perf_counter() - began) * 1000 if workload.sizes else None
             stream = torch.cuda.current_stream().cuda_stream
-            trial = Trial(workload, instance, stream, arguments, workspace, output)
+            trial = Trial(workload, instance, stream, arguments, workspace, output, new_shape_ms)
             trial.poison()
             yield trial

@@ -1,8 +1,9 @@
 """One thing to time: a PyTorch module, and what it is called with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -32,6 +33,8 @@ class Workload:
     target: str | None = None  # by default, what suits the GPU
     flops: int = 0
     traffic: int = 0  # the bytes of the inputs, the filters and the output
+    program: Path | None = None  # a dynamic model with no weights, to compile in place of the module
+    sizes: Mapping[str, int] | None = None  # of that program's dimensions
 
     def make_module(self) -> nn.Module:
         """The module, on the CPU, with the same random weights each time."""

@@ -10,6 +10,7 @@ from models import (
     classifier,
     conv,
     conv_block,
+    dynamic_matmul,
     matmul,
     mlp_training,
     policy_sampler,
@@ -73,6 +74,7 @@ MATMULS = [
     ),
     matmul("gemm/4096", (), 4096, 4096, 4096, torch.bfloat16),
 ]
+DYNAMIC = [dynamic_matmul(f"bmm_dynamic/{b}x{m}x{n}x{k}", b, m, n, k) for b, m, n, k in BMM_SHAPES]
 GROUPED_CONVS = [
     conv(name.format(suffix), layer, "conv", dtype, channels_last=bool(suffix))
     for suffix, dtype in [("", torch.float32), ("_nhwc_f16", torch.float16)]
@@ -94,5 +96,6 @@ NETWORKS = [
 TRAINING = [mlp_training("mlp_train"), policy_unet_training("unet_train/b64")]
 
 WORKLOADS = {
-    each.name: each for each in [*BLOCKS, *CONVS, *HALF_CONVS, *MATMULS, *GROUPED_CONVS, *NETWORKS, *TRAINING]
+    each.name: each
+    for each in [*BLOCKS, *CONVS, *HALF_CONVS, *MATMULS, *DYNAMIC, *GROUPED_CONVS, *NETWORKS, *TRAINING]
 }

@@ -61,6 +61,18 @@ def test_convs(results):
     assert "| 2 | +4.0% | **+6.0%** | +0.0% | **+0.0%, launches +1** | +0.0% |" in lines
 
 
+def test_dynamic(results):
+    for shape, us, ms in (
+        ("16x32x32x128", 25.0, 0.04),
+        ("16x64x64x128", 25.2, 0.04),
+        ("16x80x80x128", 20.0, 11),
+    ):
+        results.ferrule[f"bmm_dynamic/{shape}"] = FerruleResult(1, us, 3e-4, new_shape_ms=ms)
+    lines = lines_of("dynamic", results)[4:7]
+    assert lines[0].startswith("| `bmm_dynamic/16x32x32x128` | 25.00 | 20.00 | 50.00 | 1.25× | 0.04 |")
+    assert [line.split()[-2] for line in lines] == ["yes", "**no**", "**no**"]
+
+
 def test_bandwidth(results):
     assert "| `depthwise/3x3` | 1 | 20.00 | 50.00 | 11561 | 4624 | 3.0e-04 |" in lines_of("grouped", results)
 
