@@ -207,3 +207,33 @@ plan.program {
     %0 = plan.launch @k writes(%y : memref<2xf32>)
   }
 }
+
+// -----
+
+plan.program {
+  // expected-error @+1 {{can be 'changing' only if it is a weight}}
+  %b = plan.buffer input "x" changing : memref<2xf32>
+}
+
+// -----
+
+func.func private @k()
+plan.program {
+  %s = plan.buffer weight "s" changing : memref<2xf32>
+  %p = plan.buffer prepared : memref<2xf32>
+  plan.sequence prepare {
+    // expected-error @+1 {{in the prepare sequence must not read an input, an output or a state}}
+    %0 = plan.launch @k reads(%s : memref<2xf32>) writes(%p : memref<2xf32>)
+  }
+}
+
+// -----
+
+func.func private @k()
+plan.program {
+  %s = plan.buffer weight "s" changing : memref<2xf32>
+  plan.sequence prepare {
+    // expected-error @+1 {{in the prepare sequence must not write a buffer of storage 'weight'}}
+    %0 = plan.launch @k writes(%s : memref<2xf32>)
+  }
+}

@@ -66,9 +66,11 @@ func.func @between(%x: !x) -> (!x, !x) {
   return %2, %4 : !x, !x
 }
 
+// An output stays as declared, and its reader gets a second copy.
 // CHECK-LABEL: @output(
 // CHECK: %[[MID:[0-9]+]] = net.fusion %arg0, {{.*}} -> tensor<2x32x12x12xf32>
-// CHECK: %[[Y:[0-9]+]] = net.fusion %[[MID]], {{.*}} -> tensor<2x32x12x12xf32>
+// CHECK: %[[COPY:[0-9]+]] = net.fusion %[[MID]] : {{.*}} -> tensor<2x144x32xf32>
+// CHECK: %[[Y:[0-9]+]] = net.fusion %[[COPY]], {{.*}} -> tensor<2x32x12x12xf32>
 // CHECK: return %[[MID]], %[[Y]]
 func.func @output(%x: !x) -> (!x, !x) {
   %w = net.weight "w" : !w1
