@@ -27,3 +27,19 @@ def network(seed=0, **replaced):
     y = p.relu(p.batch_norm(y, mean=weight("mean", 32), variance=weight("variance", 32, within=(0.5, 2))))
     y = p.mish(p.group_norm(p.conv(y, weight("second", 64, 32, 5), padding=[2]), groups=4))
     return p.output(y=p.softmax(p.matmul(y, y, transpose_rhs=True), axes=[-1]))
+
+
+def too_large_for_any_gpu():
+    """The text of a model with small ports, whose workspace holds 256 tensors of 4 GiB at once."""
+    lines = [
+        "!v = tensor<32768xf32>\n!column = tensor<32768x1xf32>\n!m = tensor<32768x32768xf32>",
+        "func.func @main(%x: !v) -> !v {",
+        "%column = net.reshape %x : (!v) -> !column",
+        "%down0 = net.mul %x, %column : (!v, !column) -> !m",
+        *(f"%down{i + 1} = net.softmax %down{i} axes [1] : (!m) -> !m" for i in range(256)),
+        "%up256 = net.softmax %down256 axes [1] : (!m) -> !m",
+    ]
+    for i in range(256, 0, -1):
+        lines.append(f"%sum{i} = net.add %up{i}, %down{i} : (!m, !m) -> !m")
+        lines.append(f"%up{i - 1} = net.softmax %sum{i} axes [1] : (!m) -> !m")
+    return "\n".join([*lines, "%y = net.reduce max %up0 axes [1] : (!m) -> !v", "return %y : !v }"])

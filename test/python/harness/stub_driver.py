@@ -1,0 +1,49 @@
+"""A CUDA driver that runs nothing, for GPUs that are not at hand."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from locations import LIBRARY
+
+MEMORY_BYTES = 80 << 30
+
+# Every other function succeeds and does nothing.
+FUNCTIONS = """
+int cuDeviceGetAttribute(int *value, int kind, int device) {
+  enum { MAJOR = 75 };
+  *value = kind == MAJOR ? CAPABILITY / 10 : CAPABILITY % 10;
+  return 0;
+}
+int cuDeviceGetName(char *name, int size, int device) {
+  __builtin_strcpy(name, "Stub GPU");
+  return 0;
+}
+int cuMemAlloc_v2(unsigned long *address, unsigned long bytes) {
+  enum { OUT_OF_MEMORY = 2 };
+  static unsigned long used;
+  if (used + bytes > MEMORY_BYTES)
+    return OUT_OF_MEMORY;
+  *address = 256 + used;
+  used += (bytes + 255) / 256 * 256;
+  return 0;
+}
+int cuGetErrorString(int result, const char **text) {
+  *text = "out of memory";
+  return 0;
+}
+"""
+
+
+def stub_driver(capability):
+    """The variables under which a child process finds a GPU of this compute capability, such as 86."""
+    folder = Path(f"driver{capability}").resolve()
+    folder.mkdir()
+    names = {name.decode() for name in re.findall(rb"(?<=\0)cu[A-Z]\w+(?=\0)", LIBRARY.read_bytes())}
+    others = [f"int {name}(void) {{ return 0; }}" for name in names if f" {name}(" not in FUNCTIONS]
+    (folder / "stub.c").write_text("\n".join([FUNCTIONS, *others]))
+    figures = [f"-DCAPABILITY={capability}", f"-DMEMORY_BYTES={MEMORY_BYTES}"]
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", *figures, "stub.c", "-o", "libcuda.so.1"], cwd=folder, check=True
+    )
+    return {"LD_LIBRARY_PATH": str(folder)}
