@@ -57,8 +57,12 @@ def select(pattern):
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck", "initcheck"])
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_is_clean(name, tool):
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [(name, "sm_90a") for name in PROGRAMS]
+    + [(name, "sm_80") for name in ("tiled_convs", "tiled_matmuls", "conv_tails")],
+)
+def test_is_clean(name, target, tool):
     precision = "tf32" if name.startswith("tiled") else "strict"
     program, accuracy = assemble(*select(PROGRAMS[name]))
     sanitizer = [
@@ -70,7 +74,7 @@ def test_is_clean(name, tool):
         "--log-file",
         "report.txt",
     ]
-    results = run(program, "cuda", "--steps", 2, under=sanitizer, precision=precision)
+    results = run(program, "cuda", "--steps", 2, "--target", target, under=sanitizer, precision=precision)
     report = Path("report.txt").read_text()
     assert re.search(r"SUMMARY: 0 (errors|hazards)", report), report
     assert_accurate(program, results, twins_of(program), accuracy, precision)

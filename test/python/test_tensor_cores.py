@@ -42,15 +42,17 @@ def each_way_to_load(p, tensor):
     )
 
 
-def test_tf32_rounds_without_bias(device):
+@pytest.mark.parametrize("target", ["sm_90a", "sm_80"])
+def test_tf32_rounds_without_bias(device, target):
     """Tensor cores drop the low bits, which alone would make positive products 3e-4 too small per operand."""
     program = each_way_to_load(Program(), lambda declare, shape: declare(*shape, within=(1, 2)))
-    results = run(program, device, precision="tf32")
+    results = run(program, device, "--target", target, precision="tf32")
     biases = {name: np.mean(results[name] / twin - 1) for name, twin in twins_of(program).items()}
     assert all(abs(bias) < 5e-5 for bias in biases.values()), biases
 
 
-def test_tf32_keeps_a_nan_whose_bits_are_all_set(device):
+@pytest.mark.parametrize("target", ["sm_90a", "sm_80"])
+def test_tf32_keeps_a_nan_whose_bits_are_all_set(device, target):
     """The GPU's own NaN. Rounding it as an integer would carry into the sign, and leave zero."""
 
     def tensor(declare, shape):
@@ -59,4 +61,4 @@ def test_tf32_keeps_a_nan_whose_bits_are_all_set(device):
         return declare(of=values)
 
     program = each_way_to_load(Program(), tensor)
-    assert_matches_twin(program, run(program, device, precision="tf32"), precision="tf32")
+    assert_matches_twin(program, run(program, device, "--target", target, precision="tf32"), precision="tf32")

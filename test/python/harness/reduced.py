@@ -21,7 +21,7 @@ def reduced(layer):
     return replace(layer, batch=2, side=side, channels=channels, filters=layer.filters // 8)
 
 
-def output_and_reference(workload, device):
+def output_and_reference(workload, device, *options):
     """Runs a workload's translation with the `ferrule` command, and its module in float64."""
     module, inputs = workload.make_module(), workload.make_inputs("cpu")
     flags = write_model(workload, Path())
@@ -29,5 +29,5 @@ def output_and_reference(workload, device):
     for name, tensor in zip(names, workload.arguments(module, inputs), strict=True):
         np.save(f"{name}.npy", (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy())
         flags += ["--input", f"{name}={name}.npy"]
-    [output] = outputs_of("run", *flags, "--device", device).values()
+    [output] = outputs_of("run", *flags, "--device", device, *options).values()
     return torch.from_numpy(output), reference(workload, module, inputs)
