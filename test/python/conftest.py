@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 import torch
 
@@ -9,12 +11,21 @@ torch.set_num_threads(1)  # the tests run side by side
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not gpu.is_present():
         pytest.skip("there is no GPU")
+    if item.get_closest_marker("alone") and hasattr(item.config, "workerinput"):
+        pytest.skip("other tests run beside it; use `pytest -m alone` without -n")
 
 
 @pytest.fixture(params=["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     """Each device that executes generated kernels."""
     return request.param
+
+
+@pytest.fixture
+def own():
+    """Closes a model or an instance when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda handle: stack.enter_context(contextlib.closing(handle))
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,5 @@
 """The C API on a GPU."""
 
-import contextlib
-
 import numpy as np
 import pytest
 import torch
@@ -15,13 +13,6 @@ from locations import EXAMPLES
 
 pytestmark = pytest.mark.gpu
 needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
-
-
-@pytest.fixture
-def own():
-    """Closes a model or an instance when the test ends."""
-    with contextlib.ExitStack() as stack:
-        yield lambda handle: stack.enter_context(contextlib.closing(handle))
 
 
 @pytest.fixture
