@@ -6,6 +6,12 @@ add_executable(ferrule-unit-tests
 target_link_libraries(ferrule-unit-tests PRIVATE
   FerruleFuzz FerruleSimulator FerruleTuning GTest::gmock GTest::gtest_main)
 
+# fuzz/readers builds these with sanitizers. This target only gives clang-tidy their flags.
+add_library(ferrule-fuzzers OBJECT EXCLUDE_FROM_ALL
+  fuzz/ArtifactFuzzer.cpp fuzz/NpyFuzzer.cpp fuzz/SafetensorsFuzzer.cpp)
+target_link_libraries(ferrule-fuzzers PRIVATE FerruleArtifact)
+target_include_directories(ferrule-fuzzers SYSTEM PRIVATE "${FERRULE_XXHASH_INCLUDE}")
+
 find_program(FERRULE_LIT NAMES lit llvm-lit HINTS "${LLVM_TOOLS_BINARY_DIR}")
 find_program(FERRULE_PYTEST pytest HINTS "${PROJECT_SOURCE_DIR}/.venv/bin" NO_CACHE)
 if(NOT FERRULE_PYTEST)
