@@ -9,15 +9,16 @@ add_custom_command(OUTPUT "${schema_folder}/Artifact_generated.h"
           "${CMAKE_CURRENT_SOURCE_DIR}/Artifact/Artifact.fbs"
   DEPENDS Artifact/Artifact.fbs)
 ferrule_library(FerruleArtifact
-  SOURCES Artifact/Artifact.cpp Artifact/Program.cpp Artifact/Unroll.cpp
+  SOURCES Artifact/Artifact.cpp Artifact/Program.cpp Artifact/Sizes.cpp
+          Artifact/Unroll.cpp
           "${schema_folder}/Artifact_generated.h"
   LINKS FerruleSupport)
 target_include_directories(FerruleArtifact SYSTEM
   PUBLIC "${FERRULE_FLATBUFFERS_INCLUDE}" PRIVATE "${FERRULE_XXHASH_INCLUDE}")
 
 ferrule_library(FerruleRuntime
-  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/Model.cpp Runtime/Runner.cpp
-          Runtime/TensorMap.cpp
+  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/Instance.cpp Runtime/Model.cpp
+          Runtime/Runner.cpp Runtime/TensorMap.cpp
   LINKS FerruleArtifact ${CMAKE_DL_LIBS})
 target_include_directories(FerruleRuntime SYSTEM PUBLIC "${FERRULE_CUDA_ROOT}/include")
 
@@ -45,8 +46,8 @@ ferrule_library(FerruleSimulator
 # The compiler.
 
 ferrule_library(FerruleAnalysis PRECOMPILED
-  SOURCES Analysis/Anchors.cpp Analysis/Describe.cpp Analysis/IndexSpace.cpp
-          Analysis/Strides.cpp
+  SOURCES Analysis/Anchors.cpp Analysis/Describe.cpp Analysis/DimFlow.cpp
+          Analysis/IndexSpace.cpp Analysis/Strides.cpp
   LINKS FerruleNet FerruleSupport)
 
 set(generated)
@@ -58,8 +59,8 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
           Transforms/Gradients/Inversion.cpp Transforms/Gradients/ViewRules.cpp
           Transforms/HoistPasses.cpp Transforms/HoistWeights.cpp
-          Transforms/MergeProducts.cpp Transforms/Narrow.cpp Transforms/Order.cpp
-          Transforms/Recognize.cpp Transforms/Simplify.cpp Transforms/SplitRows.cpp ${generated}
+          Transforms/MarkLeads.cpp Transforms/MergeProducts.cpp Transforms/Narrow.cpp Transforms/Order.cpp
+          Transforms/Recognize.cpp Transforms/Resize.cpp Transforms/Simplify.cpp Transforms/SplitRows.cpp ${generated}
   LINKS FerruleAnalysis FerrulePlan)
 
 set(generated)

@@ -16,7 +16,7 @@ bool Epilogue::feeds(Operation *op) const {
 }
 
 bool Epilogue::accepts(Operation *op) const {
-  if (isa<ReshapeOp, TransposeOp>(op))
+  if (isa<ReshapeOp, TransposeOp, CropOp>(op))
     return true;
   if (auto slice = dyn_cast<SliceOp>(op))
     return llvm::all_of(slice.getStep().value_or(ShapeRef()),

@@ -42,7 +42,7 @@ StringRef getDeclaredName(Operation *op) {
 DenseSet<Value> findInputDependent(func::FuncOp model) {
   DenseSet<Value> dependent(llvm::from_range, model.getArguments());
   for (Operation &op : model.front())
-    if (isa<LoopOp, EnterOp, StateOp>(op) ||
+    if (isa<LoopOp, EnterOp, StateOp, SizeOp, CropOp>(op) ||
         llvm::any_of(op.getOperands(), [&](Value operand) {
           return dependent.contains(operand);
         }))

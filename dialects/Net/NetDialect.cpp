@@ -1,6 +1,6 @@
 //===- NetDialect.cpp - Registration and the generated op definitions -----===//
 
-#include "dialects/Net/Net.h"
+#include "dialects/Net/Dims.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -27,6 +27,8 @@ Operation *NetDialect::materializeConstant(OpBuilder &builder, Attribute value,
 
 static LogicalResult verifyName(Operation *op, NamedAttribute attribute,
                                 ArrayRef<StringRef> known) {
+  if (attribute.getName() == dimsAttribute)
+    return verifyDimsAttribute(op, attribute);
   if (!llvm::is_contained(known, attribute.getName()))
     return op->emitError("unknown attribute ") << attribute.getName();
   auto name = dyn_cast<StringAttr>(attribute.getValue());
@@ -39,6 +41,10 @@ static LogicalResult verifyName(Operation *op, NamedAttribute attribute,
 
 LogicalResult NetDialect::verifyOperationAttribute(Operation *op,
                                                    NamedAttribute attribute) {
+  if (llvm::is_contained<StringRef>(
+          {dimsAttribute, rangesAttribute, sizesAttribute, leadsAttribute},
+          attribute.getName()))
+    return verifyDimsAttribute(op, attribute);
   if (failed(verifyName(op, attribute, {targetAttribute})))
     return failure();
   if (!findTarget(cast<StringAttr>(attribute.getValue()).strref()))
@@ -72,7 +78,7 @@ bool ferrule::net::isSplat(Operation *op) {
 }
 
 bool ferrule::net::isPointwise(Operation *op) {
-  return isa<Elementwise, View, ConcatOp, GatherOp, RandomOp>(op) ||
+  return isa<Elementwise, View, ConcatOp, GatherOp, RandomOp, SizeOp>(op) ||
          isSplat(op);
 }
 

@@ -45,6 +45,9 @@ LogicalResult ReduceOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
   Value input = op.getInput();
   if (failed(verifyAxes(loc, op.getAxes(), rankOf(input))))
     return failure();
+  if (op.getFirst() && op.getKind() != ReduceKind::Max &&
+      op.getKind() != ReduceKind::Min)
+    return emitOptionalError(loc, "only a maximum or a minimum has a 'first'");
   Shape shape(shapeOf(input));
   for (int64_t axis : op.getAxes())
     shape[resolveAxis(axis, rankOf(input))] = op.getKeepDims() ? 1 : 0;

@@ -3,6 +3,7 @@
 #ifndef FERRULE_NET_OPS_TD
 #define FERRULE_NET_OPS_TD
 
+include "dialects/Net/NetDims.td"
 include "dialects/Net/NetElementwise.td"
 include "dialects/Net/NetLayers.td"
 include "dialects/Net/NetLoops.td"

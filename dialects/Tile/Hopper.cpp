@@ -21,8 +21,10 @@ TensorMapAttr::verify(function_ref<InFlightDiagnostic()> error, int64_t,
                       int64_t offset, ArrayRef<int64_t> extents,
                       ArrayRef<int64_t> strides, ArrayRef<int64_t> box,
                       ArrayRef<int64_t> first, ArrayRef<int64_t> last,
-                      ArrayRef<int64_t> steps, bool) {
+                      ArrayRef<int64_t> steps, bool, ArrayRef<int64_t> scales) {
   size_t rank = extents.size();
+  if (scales.size() % 2 != 0 || !areWithin(scales, 0, 2 * maxMapRank))
+    return error() << "needs pairs of a place and a dimension as 'scales'";
   if (rank < 2 || rank > maxMapRank || strides.size() != rank ||
       strides.front() != 1)
     return error() << "needs 2 to 5 extents and as many strides, the first 1";

@@ -180,6 +180,13 @@ LogicalResult FuncOp::verify() {
   return success();
 }
 
+LogicalResult SizeOp::verify() {
+  auto func = (*this)->getParentOfType<FuncOp>();
+  if (!func || getDim() >= func.getSizes())
+    return emitOpError("is in no kernel that takes size ") << getDim();
+  return success();
+}
+
 LogicalResult SharedOp::verify() {
   if (getType().getMemorySpace() !=
       Builder(getContext()).getI64IntegerAttr(Shared))

@@ -40,12 +40,16 @@ def Tile_TensorMap : AttrDef<Tile_Dialect, "TensorMap"> {
     images], and its box is [channels, pixels]. A copy walks on from its first
     pixel, in each window dimension by `steps` from `first` to `last`, and then
     into the next image.
+
+    `scales` are pairs: a place among the extents and then the strides, and the
+    dimension in `net.sizes` that it shrinks with.
   }];
   let parameters = (ins "int64_t":$argument, "int64_t":$offset,
                         Tile_Ints<>:$extents, Tile_Ints<>:$strides,
                         Tile_Ints<>:$box, Tile_Ints<1>:$first, Tile_Ints<1>:$last,
                         Tile_Ints<1>:$steps,
-                        DefaultValuedParameter<"bool", "false">:$tf32);
+                        DefaultValuedParameter<"bool", "false">:$tf32,
+                        Tile_Ints<1>:$scales);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -31,6 +31,10 @@ def Tile_FuncOp : Tile_Op<"func",
     The compiler keeps to as few registers as let `resident` blocks share a
     multiprocessor. Bulk copies name the `maps` by their position. For
     profiles, `flops` counts its contraction's arithmetic, on `factors`.
+
+    The kernel takes the present `sizes` of so many named dimensions. `grid` is a
+    number and then triples of a dimension, a unit and a tile: the blocks that
+    run are that number times each `ceil(size * unit / tile)`, up to `blocks`.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$family,
                        ConfinedAttr<I32Attr, [IntPositive]>:$blocks,
@@ -40,7 +44,9 @@ def Tile_FuncOp : Tile_Op<"func",
                        DefaultValuedAttr<Tile_Count, "1">:$resident,
                        OptionalAttr<Tile_TensorMaps>:$maps,
                        DefaultValuedAttr<I64Attr, "0">:$flops,
-                       OptionalAttr<TypeAttr>:$factors);
+                       OptionalAttr<TypeAttr>:$factors,
+                       OptionalAttr<DenseI64ArrayAttr>:$grid,
+                       DefaultValuedAttr<I32Attr, "0">:$sizes);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $sym_name $family `blocks` $blocks `threads` $threads `cluster` $cluster

@@ -35,6 +35,14 @@ class Tile_IdOp<string mnemonic, string text> : Tile_Op<mnemonic, [Pure]> {
 def Tile_ThreadIdOp : Tile_IdOp<"thread_id", "The thread's index in its block">;
 def Tile_BlockIdOp : Tile_IdOp<"block_id", "The block's index in the grid">;
 
+def Tile_SizeOp : Tile_Op<"size", [Pure]> {
+  let summary = "The present size of a named dimension";
+  let arguments = (ins I32Attr:$dim);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$dim attr-dict";
+  let hasVerifier = 1;
+}
+
 def Tile_WarpIdOp : Tile_Op<"warp_id"> {
   let summary = "The warp's index in its block; the whole warp takes part";
   let description = [{

@@ -62,6 +62,13 @@ typedef struct ferrule_tensor_info {
   size_t bytes;
 } ferrule_tensor_info;
 
+/* A named dimension, whose size each instance chooses. */
+typedef struct ferrule_dim_info {
+  const char *name;
+  int64_t least, most, multiple;
+  int64_t size; /* the default */
+} ferrule_dim_info;
+
 /* A new value for a weight, in host memory. */
 typedef struct ferrule_weight {
   const char *name;
@@ -88,6 +95,12 @@ FERRULE_API ferrule_status ferrule_model_tensor_info(const ferrule_model *model,
                                                      ferrule_role role,
                                                      size_t index,
                                                      ferrule_tensor_info *info);
+FERRULE_API ferrule_status ferrule_model_dim_count(const ferrule_model *model,
+                                                   size_t *count);
+FERRULE_API ferrule_status ferrule_model_dim_info(const ferrule_model *model,
+                                                  size_t index,
+                                                  ferrule_dim_info *info);
+/* The workspace is enough for every size. */
 FERRULE_API ferrule_status
 ferrule_model_workspace_size(const ferrule_model *model, size_t *bytes);
 
@@ -105,6 +118,18 @@ FERRULE_API ferrule_status ferrule_instance_create(ferrule_model *model,
                                                    size_t workspace_bytes,
                                                    ferrule_instance **instance);
 FERRULE_API ferrule_status ferrule_instance_destroy(ferrule_instance *instance);
+
+/* Sets the size of a named dimension for later launches. Nothing is compiled:
+ * the next capture or launch patches the graph. Bind or set the inputs and
+ * outputs that have the dimension afterwards. */
+FERRULE_API ferrule_status ferrule_instance_set_dim(ferrule_instance *instance,
+                                                    const char *name,
+                                                    int64_t size);
+/* As ferrule_model_tensor_info, but at the instance's sizes, not the defaults.
+ * The shape lasts until a size changes. */
+FERRULE_API ferrule_status
+ferrule_instance_tensor_info(ferrule_instance *instance, ferrule_role role,
+                             size_t index, ferrule_tensor_info *info);
 
 /* Makes later launches use the caller's device memory for an input or output,
  * in place of the instance's own. It must be aligned to 16 bytes. Null returns

@@ -104,6 +104,18 @@ void FlatDims::scatter(AffineExpr position, Index &index) const {
     index[dim] = part;
 }
 
+Varying Varying::find(Operation *op, const FlatDims &order) {
+  auto leads = op->getAttrOfType<DenseI64ArrayAttr>(leadsAttribute);
+  for (auto [axis, extent] :
+       llvm::zip_equal(order.getDims(), order.getExtents()))
+    if (leads && extent > 1) {
+      int64_t dim = axis < leads.size() ? leads[axis] : -1;
+      return dim < 0 ? Varying()
+                     : Varying{dim, order.getSize() / getDims(op)[dim].most};
+    }
+  return {};
+}
+
 Contraction::Contraction(ContractOp op) : op(op) {
   FlatDims own;
   for (auto [dim, extent] : llvm::enumerate(shapeOf(op))) {

@@ -4,6 +4,7 @@
 
 #include "ferrule/Support/Error.h"
 
+#include <algorithm>
 #include <bit>
 
 #define XXH_INLINE_ALL
@@ -44,6 +45,30 @@ static uint64_t computeChecksum(const Header &header,
   for (Bytes part : rest)
     XXH3_64bits_update(&state, part.data(), part.size());
   return XXH3_64bits_digest(&state);
+}
+
+/// Whether `test` holds for each entry of a list that may be absent.
+template <typename Table, typename Test>
+static bool allOf(const flatbuffers::Vector<flatbuffers::Offset<Table>> *list,
+                  Test test) {
+  return !list || std::all_of(list->begin(), list->end(), test);
+}
+
+/// FlatBuffers verifies only that a list's length is aligned, which is too
+/// little for entries of 8 bytes.
+static bool isAligned(const schema::Program &program) {
+  auto isWide = [](const auto *list) {
+    return !list || list->size() == 0 ||
+           reinterpret_cast<uintptr_t>(list->Data()) % sizeof(uint64_t) == 0;
+  };
+  auto hasWideSlots = [&](auto *launch) { return isWide(launch->slots()); };
+  return allOf(program.buffers(),
+               [&](auto *buffer) { return isWide(buffer->shape()); }) &&
+         allOf(
+             program.kernels(),
+             [&](auto *kernel) { return isWide(kernel->argument_bytes()); }) &&
+         allOf(program.prepare()->launches(), hasWideSlots) &&
+         allOf(program.run()->launches(), hasWideSlots);
 }
 
 Artifact::Artifact(Program program)
@@ -92,12 +117,14 @@ Artifact Artifact::load(const std::string &path) {
   if (header.checksum != computeChecksum(header, {file.subspan(sizeof header)}))
     throw refuse("is damaged: its checksum is wrong");
 
-  const auto *packed = reinterpret_cast<const uint8_t *>(&file[sizeof header]);
+  const auto *packed =
+      reinterpret_cast<const uint8_t *>(file.data()) + sizeof header;
   if (header.getWeightOffset() > file.size() ||
       header.programBytes >= FLATBUFFERS_MAX_BUFFER_SIZE)
     throw refuse("is damaged: its program does not fit in it");
   flatbuffers::Verifier verifier(packed, header.programBytes);
-  if (!schema::VerifyProgramBuffer(verifier))
+  if (!schema::VerifyProgramBuffer(verifier) ||
+      !isAligned(*schema::GetProgram(packed)))
     throw refuse("is damaged: its program cannot be read");
   artifact.program = schema::UnPackProgram(packed);
   artifact.weights = file.subspan(header.getWeightOffset());

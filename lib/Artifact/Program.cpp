@@ -154,6 +154,8 @@ static bool isSound(const Program &program, const schema::SequenceT &sequence,
 }
 
 std::optional<std::string> ferrule::findFault(const Program &program) {
+  if (!areDimsSound(program))
+    return "it has a bad named dimension";
   for (size_t index = 0; index < program.buffers.size(); ++index)
     if (!isSound(program, *program.buffers[index]))
       return concat("buffer ", index, " has a bad type or offset");

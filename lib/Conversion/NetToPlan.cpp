@@ -77,14 +77,39 @@ void PlanBuilder::declarePasses(EnterOp loop) {
                         DenseElementsAttr::get(type, ArrayRef(numbers))));
 }
 
+/// An input that nothing reads has only its names left.
+static Shape listInputDims(func::FuncOp model, BlockArgument input) {
+  Dims dims = getDims(model);
+  Shape numbers;
+  if (auto names = model.getArgAttrOfType<ArrayAttr>(input.getArgNumber(),
+                                                     dimsAttribute))
+    for (StringRef name : names.getAsValueRange<StringAttr>()) {
+      auto *dim =
+          llvm::find_if(dims, [&](Dim &dim) { return dim.name == name; });
+      numbers.push_back(dim == dims.end() ? -1 : dim - dims.begin());
+    }
+  return numbers;
+}
+
+static void nameAxes(Value buffer, ShapeRef dims) {
+  if (llvm::any_of(dims, [](int64_t dim) { return dim >= 0; }))
+    plan::getBuffer(buffer).setDims(dims);
+}
+
 void PlanBuilder::declareLastingBuffers() {
-  for (BlockArgument input : model.getArguments())
+  for (BlockArgument input : model.getArguments()) {
     declare(input, Storage::Input, getInputName(model, input.getArgNumber()));
+    nameAxes(lasting.lookup(input), listInputDims(model, input));
+  }
   ValueRange results = model.front().back().getOperands();
   for (auto [number, output] :
        llvm::enumerate(results.take_front(countOutputs(model))))
-    outputs.push_back(addBuffer(builder, output.getLoc(), output.getType(),
-                                Storage::Output, getOutputName(model, number)));
+    nameAxes(outputs.emplace_back(addBuffer(builder, output.getLoc(),
+                                            output.getType(), Storage::Output,
+                                            getOutputName(model, number))),
+             getPortDims(
+                 output.getDefiningOp<FusionOp>().getBody()->back().getOperand(
+                     cast<OpResult>(output).getResultNumber())));
 
   llvm::StringMap<Value> weights;
   auto getWeight = [&](StringRef name, Value like, bool isState) {

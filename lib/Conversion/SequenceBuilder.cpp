@@ -23,7 +23,7 @@ BufferOp ferrule::addBuffer(OpBuilder &builder, Location loc, Type type,
                             ElementsAttr value) {
   return BufferOp::create(builder, loc, toMemory(type), storage,
                           name.empty() ? nullptr : builder.getStringAttr(name),
-                          nullptr, value);
+                          nullptr, value, /*changing=*/false, nullptr);
 }
 
 /// "contract_normalize_mish": the anchors and the last op.

@@ -37,6 +37,13 @@ static void lowerIds(ThreadLowering &lowering, const Gpu &gpu) {
   lowering.on<BlockIdOp>([](BlockIdOp, auto, Emitter &b) {
     return NVVM::BlockIdXOp::create(b, b.getI32Type());
   });
+  lowering.on<SizeOp>([](SizeOp op, auto, Emitter &b) {
+    auto parameters = op->getParentOfType<LLVM::LLVMFuncOp>().getArguments();
+    const auto *sizes = llvm::find_if(parameters, [](Value parameter) {
+      return parameter.getType().isInteger();
+    });
+    return LLVM::FreezeOp::create(b, sizes[op.getDim()]);
+  });
   lowering.on<WarpIdOp>([](WarpIdOp, auto, Emitter &b) {
     Value thread = NVVM::ThreadIdXOp::create(b, b.getI32Type());
     Value warp = LLVM::UDivOp::create(b, thread, integer(b, warpSize));
@@ -207,16 +214,18 @@ static void lowerSynchronization(ThreadLowering &lowering) {
 
 static SmallVector<Value> declareKernel(FuncOp func, Emitter &b) {
   using NVVM::NVVMDialect;
-  SmallVector<Type> pointers(
+  SmallVector<Type> parameters(
       func.getBody()->getNumArguments(),
       LLVM::LLVMPointerType::get(b.getContext(), Global));
-  size_t bufferCount = pointers.size();
-  pointers.append(func.getTensorMaps().size(),
-                  LLVM::LLVMPointerType::get(b.getContext()));
+  size_t bufferCount = parameters.size();
+  parameters.append(func.getTensorMaps().size(),
+                    LLVM::LLVMPointerType::get(b.getContext()));
+  size_t mapsEnd = parameters.size();
+  parameters.append(func.getSizes(), b.getI32Type());
   auto kernel = LLVM::LLVMFuncOp::create(
       b, func.getSymName(),
       LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()),
-                                  pointers));
+                                  parameters));
   auto alongX = [&](uint32_t size) {
     return b.getDenseI32ArrayAttr({static_cast<int32_t>(size), 1, 1});
   };
@@ -242,7 +251,7 @@ static SmallVector<Value> declareKernel(FuncOp func, Emitter &b) {
                                 LLVM::LLVMDialect::getReadonlyAttrName()})
         kernel.setArgAttr(buffer.getArgNumber(), promise, b.getUnitAttr());
   // A tensor map is passed by value, and used where it lies.
-  for (size_t map : llvm::seq(bufferCount, pointers.size()))
+  for (size_t map : llvm::seq(bufferCount, mapsEnd))
     kernel.setArgAttrs(
         map, {b.getNamedAttr(
                   LLVM::LLVMDialect::getByValAttrName(),

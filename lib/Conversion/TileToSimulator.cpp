@@ -40,10 +40,11 @@ class SimulatorLowering : public ThreadLowering {
 public:
   explicit SimulatorLowering(ModuleOp module)
       : ThreadLowering(module, /*keepsSpaces=*/false), module(module) {
-    emulateAll<ThreadIdOp, BlockIdOp, WarpIdOp, ElectOp, SharedOp, ClusterMapOp,
-               TicketOp, MbarrierInitOp, GridWaitOp, GridTriggerOp,
-               AsyncFenceOp, PrefetchMapOp, RoundToTF32Op, BulkWaitOp,
-               WgmmaFenceOp, WgmmaCommitOp, CopyWaitOp>(/*withSource=*/false);
+    emulateAll<SizeOp, ThreadIdOp, BlockIdOp, WarpIdOp, ElectOp, SharedOp,
+               ClusterMapOp, TicketOp, MbarrierInitOp, GridWaitOp,
+               GridTriggerOp, AsyncFenceOp, PrefetchMapOp, RoundToTF32Op,
+               BulkWaitOp, WgmmaFenceOp, WgmmaCommitOp, CopyWaitOp>(
+        /*withSource=*/false);
     emulateAll<ShuffleOp, BarrierOp, WarpBarrierOp, GroupBarrierOp,
                ClusterArriveOp, ClusterWaitOp, MbarrierArriveOp,
                MbarrierExpectOp, MbarrierWaitOp, SetRegistersOp, WgmmaWaitOp,

@@ -168,7 +168,7 @@ private:
 
 /// Compiles `model` one stage at a time. `kernels` gets the scheduled kernels.
 static Artifact compileInStages(const Audit &audit, ModuleOp model,
-                                PipelineOptions options, Dice &dice,
+                                const PipelineOptions &options, Dice &dice,
                                 OwningOpRef<ModuleOp> &kernels) {
   loadDialects(*model.getContext());
   OwningOpRef<ModuleOp> module = cloneFor(model, *audit.options.target);
@@ -225,7 +225,7 @@ void Audit::check(ModuleOp module, uint64_t seed) {
   Tensors tensors(*model, seed);
   Dice dice(~seed);
   bool strict = dice.oneIn(2);
-  OwningOpRef<ModuleOp> plain = expandGradients(module);
+  OwningOpRef<ModuleOp> plain = makePlain(module);
   if (!plain)
     fail("it has no gradient");
   std::vector<Estimate> expected = estimate(
@@ -260,9 +260,9 @@ void Audit::check(ModuleOp module, uint64_t seed) {
 std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
   std::vector<std::string> missing;
   // These are the compiler's own, and run within every program.
-  std::array<StringRef, 7> internal{"net.stored", "net.fusion", "net.prepared",
-                                    "net.yield",  "net.enter",  "net.each",
-                                    "net.leave"};
+  std::array<StringRef, 10> internal{
+      "net.expand",   "net.crop",  "net.size",  "net.stored", "net.fusion",
+      "net.prepared", "net.yield", "net.enter", "net.each",   "net.leave"};
   for (RegisteredOperationName op : context.getRegisteredOperations())
     if (std::string name = op.getStringRef().str();
         op.getDialectNamespace() == "net" && !ops.contains(name) &&

@@ -41,8 +41,27 @@ unsigned ElementEmitter::getArgument(Value tensor) const {
   return input ? input.getArgNumber() : readers.size();
 }
 
-AffineExpr ElementEmitter::offsetOf(Value value, IndexRef index) {
-  return linearize(value.getContext(), index, shapeOf(value));
+Bounded ElementEmitter::offsetOf(Value value, IndexRef index) {
+  ShapeRef numbers = getPortDims(value);
+  if (numbers.empty())
+    return {linearize(value.getContext(), index, shapeOf(value)), {}};
+  Dims dims = getDims(builder.getFunc());
+  Bounded offset{builder.index(0), {}};
+  for (auto [axis, position, extent, number] :
+       llvm::enumerate(index, shapeOf(value), numbers)) {
+    if (number < 0) {
+      offset.index = offset.index * extent + position;
+      continue;
+    }
+    // The last axis is bounded in whole runs, which then stay adjacent.
+    int64_t unit = extent / dims[number].most;
+    int64_t run =
+        axis + 1 < index.size() ? 1 : std::gcd(unit * dims[number].multiple, 8);
+    offset = builder.extend(offset, position.floorDiv(run), {number, unit}, run,
+                            extent / run);
+    offset.index = offset.index * run + position % run;
+  }
+  return offset;
 }
 
 Scalar ElementEmitter::emit(Value value, IndexRef index) {
@@ -57,9 +76,12 @@ Scalar ElementEmitter::emit(Value value, IndexRef index) {
   if (builder.isVisible(element.getValue()))
     return element;
 
-  if (auto input = dyn_cast<BlockArgument>(value))
+  if (auto input = dyn_cast<BlockArgument>(value)) {
+    Bounded offset = offsetOf(value, simple);
     return element =
-               readers[input.getArgNumber()].read(offsetOf(value, simple));
+               selectIf(offset.inside,
+                        readers[input.getArgNumber()].read(offset.index), 0);
+  }
   Location outer = builder.getLoc();
   builder.setLoc(value.getLoc());
   element = emitOp(value.getDefiningOp(), simple);
@@ -87,6 +109,7 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
             Index(index));
       })
       .Case([&](GatherOp gather) { return emitGather(gather, index); })
+      .Case([&](SizeOp size) { return builder.getSize(size.getDim()); })
       .Case([&](RandomOp random) { return emitRandom(random, index); })
       .Case([&](ConstantOp constant) {
         return Scalar::constant(
@@ -162,7 +185,7 @@ ElementEmitter::Address ElementEmitter::locate(Value value, AffineMap map,
 
 void ElementEmitter::prefetch(Value value, IndexRef index) {
   Place place = traceElement(builder.getSpace(), value, index);
-  if (isa<BlockArgument>(place.tensor))
+  if (isa<BlockArgument>(place.tensor) && getPortDims(place.tensor).empty())
     tile::PrefetchOp::create(
         builder, buffers[getArgument(place.tensor)],
         builder.materialize(
@@ -177,7 +200,8 @@ std::optional<StridedView> ElementEmitter::findSkippable(Value value,
   auto [entry, isNew] = views.try_emplace(value);
   if (std::optional<StridedView> view =
           isNew ? StridedView::of(value) : std::nullopt;
-      view && isa<BlockArgument>(view->source))
+      view && isa<BlockArgument>(view->source) &&
+      getPortDims(view->source).empty())
     entry->second = view;
   return entry->second;
 }
@@ -205,7 +229,7 @@ Scalar ElementEmitter::emitGather(GatherOp op, IndexRef index) {
 
 Scalar ElementEmitter::emitRandom(RandomOp op, IndexRef index) {
   IndexSpace &space = builder.getSpace();
-  AffineExpr offset = offsetOf(op, index);
+  AffineExpr offset = offsetOf(op, index).index;
   AffineExpr block = space.simplify(offset.floorDiv(4));
   std::array<Scalar, 4> words = draws.lookup({op, block});
   if (!builder.isVisible(words[0].getValue())) {
@@ -297,7 +321,9 @@ ElementEmitter::reach(size_t result, Value anchor, IndexRef start) {
       inside = both(inside, bounded.inside);
     }
   }
-  return Outlet{result, {offsetOf(target, index), emit(target, index)}, inside};
+  Bounded offset = offsetOf(target, index);
+  return Outlet{
+      result, {offset.index, emit(target, index)}, both(inside, offset.inside)};
 }
 
 void ElementEmitter::finish(Operation *anchor, ArrayRef<Element> elements,
@@ -312,21 +338,29 @@ void ElementEmitter::finish(Operation *anchor, ArrayRef<Element> elements,
 
 void ElementEmitter::storeResults(ArrayRef<Element> elements,
                                   Scalar condition) {
-  SmallVector<Write> writes;
-  for (const Element &element : elements)
-    writes.push_back({offsetOf(anchors.result, element.index), element.value});
+  SmallVector<Outlet> outlets;
   if (anchors.result == anchors.results.front())
-    store(builder, outputs.front(), writes, condition);
+    for (const Element &element : elements) {
+      Bounded offset = offsetOf(anchors.result, element.index);
+      outlets.push_back({0, {offset.index, element.value}, offset.inside});
+    }
+  store(outlets, condition);
   storeOthers(elements, condition);
 }
 
 void ElementEmitter::storeOthers(ArrayRef<Element> elements, Scalar condition) {
+  SmallVector<Outlet> outlets;
+  for (const Element &element : elements)
+    outlets.append(element.others);
+  store(outlets, condition);
+}
+
+void ElementEmitter::store(ArrayRef<Outlet> outlets, Scalar condition) {
   // Elements of one result that share their condition can share a store.
   llvm::MapVector<std::pair<size_t, Value>, SmallVector<Write>> groups;
-  for (const Element &element : elements)
-    for (const Outlet &outlet : element.others)
-      groups[{outlet.result, outlet.inside.getValue()}].push_back(outlet.write);
+  for (const Outlet &outlet : outlets)
+    groups[{outlet.result, outlet.inside.getValue()}].push_back(outlet.write);
   for (auto &[key, writes] : groups)
-    store(builder, outputs[key.first], writes,
-          both(condition, Scalar(builder, key.second)));
+    ferrule::store(builder, outputs[key.first], writes,
+                   both(condition, Scalar(builder, key.second)));
 }

@@ -85,7 +85,9 @@ private:
                               net::IndexRef start);
   /// `value` as a view of an input, if a load that is skipped gives `outside`.
   std::optional<StridedView> findSkippable(mlir::Value value, double outside);
-  AffineExpr offsetOf(mlir::Value value, net::IndexRef index);
+  /// Where an element of an input or a result lies, if it does.
+  Bounded offsetOf(mlir::Value value, net::IndexRef index);
+  void store(llvm::ArrayRef<Outlet> outlets, Scalar condition);
 
   KernelBuilder &builder;
   Anchors anchors;

@@ -42,7 +42,7 @@ public:
         scatterer(b, layout), drainer(b, kernel.emitter, layout),
         ring(b, getRingShape(layout)) {
     // A few are enough, and more would hold the activations up.
-    if (layout.rhs.isBulk &&
+    if (layout.rhs.isBulk && !layout.problem.liveInner &&
         kernel.emitter.isInvariant(layout.problem.rhs.value))
       earlyTurns = std::min({schedule.getStages(), layout.steps, int64_t{4}});
   }
@@ -52,6 +52,12 @@ public:
 private:
   void withTile(AffineExpr pass, function_ref<void(const GemmTile &)> body);
   void forEachTile(function_ref<void(const GemmTile &)> body);
+  void countLiveTiles();
+  GemmTile findLiveTile(AffineExpr pass);
+  /// Calls `body` with each step of `tile`, and its turn.
+  void forEachStep(const GemmTile &tile, int64_t unrollLimit,
+                   function_ref<void(AffineExpr, AffineExpr)> body);
+  AffineExpr getTurn(const GemmTile &tile, AffineExpr step);
   Index getCorner(const GemmTile &tile, AffineExpr line, AffineExpr step);
   void copyWeights(const GemmTile &tile, AffineExpr step, AffineExpr turn);
   void copy(const GemmTile &tile, AffineExpr step, AffineExpr turn);
@@ -73,12 +79,63 @@ private:
   Ring ring;
   /// The turns whose weights are fetched before the wait for earlier launches.
   int64_t earlyTurns = 0;
+  /// If sizes vary, what a run has in place of the layout's counts.
+  Scalar liveRowTasks, liveColumnTiles, liveTasks, liveSteps;
 };
 
 } // namespace
 
+static Scalar divide(Scalar a, Scalar b) { return a.apply<arith::DivUIOp>(b); }
+static Scalar countTiles(Scalar extent, int64_t tile) {
+  Scalar length = extent.like(static_cast<double>(tile));
+  return divide(extent + length - 1, length);
+}
+
+void GemmGenerator::countLiveTiles() {
+  const GemmProblem &problem = layout.problem;
+  int64_t base = layout.cluster;
+  SmallVector<std::pair<Varying, int64_t>> tilings;
+  auto measure = [&](Varying live, int64_t tile) {
+    return countTiles(b.getSize(live.dim) * static_cast<double>(live.unit),
+                      tile);
+  };
+  auto count = [&](Varying live, int64_t tile, int64_t most) {
+    if (live) {
+      tilings.emplace_back(live, tile);
+      return measure(live, tile);
+    }
+    base *= most;
+    return Scalar(b, b.materialize(b.index(most)));
+  };
+  liveRowTasks = count(problem.liveRows, schedule.getRows(), layout.rowTasks);
+  liveColumnTiles =
+      count(problem.liveColumns, schedule.getColumns(), layout.columnTiles);
+  liveTasks = count(problem.liveBatches, 1, problem.batches) * liveRowTasks *
+              liveColumnTiles;
+  if (problem.liveInner)
+    liveSteps = measure(problem.liveInner, schedule.getDepth());
+  b.shrinkGrid(base, tilings);
+}
+
+/// Only blocks with a tile run, and only for as many passes as they have one.
+GemmTile GemmGenerator::findLiveTile(AffineExpr pass) {
+  Scalar task(b, b.materialize(pass * (layout.blocks / layout.cluster) +
+                               b.getBlockId().floorDiv(layout.cluster)));
+  auto takeDigit = [&](Scalar count, int64_t most) {
+    Scalar digit = task.apply<arith::RemUIOp>(count);
+    task = divide(task, count);
+    return b.bind(digit.getValue(), most);
+  };
+  AffineExpr column = takeDigit(liveColumnTiles, layout.columnTiles);
+  AffineExpr row = takeDigit(liveRowTasks, layout.rowTasks);
+  return {b.bind(task.getValue(), layout.problem.batches),
+          row * schedule.getRows(), column * schedule.getColumns(), pass};
+}
+
 void GemmGenerator::withTile(AffineExpr pass,
                              function_ref<void(const GemmTile &)> body) {
+  if (liveTasks)
+    return body(findLiveTile(pass));
   Bounded task = b.bound(pass * (layout.blocks / layout.cluster) +
                              b.getBlockId().floorDiv(layout.cluster),
                          layout.tasks);
@@ -96,7 +153,29 @@ void GemmGenerator::withTile(AffineExpr pass,
 }
 
 void GemmGenerator::forEachTile(function_ref<void(const GemmTile &)> body) {
-  b.loop(layout.passes, 1, [&](AffineExpr pass) { withTile(pass, body); });
+  auto run = [&](AffineExpr pass) { withTile(pass, body); };
+  if (!liveTasks || layout.passes == 1)
+    return b.loop(layout.passes, 1, run);
+  Scalar first(b, b.materialize(b.getBlockId().floorDiv(layout.cluster)));
+  b.loop(countTiles(liveTasks - first, layout.blocks / layout.cluster),
+         layout.passes, run);
+}
+
+AffineExpr GemmGenerator::getTurn(const GemmTile &tile, AffineExpr step) {
+  if (!liveSteps)
+    return tile.pass * layout.steps + step;
+  Scalar first = Scalar(b, b.materialize(tile.pass)) * liveSteps;
+  return b.bind(first.getValue(), (layout.passes - 1) * layout.steps + 1) +
+         step;
+}
+
+void GemmGenerator::forEachStep(
+    const GemmTile &tile, int64_t unrollLimit,
+    function_ref<void(AffineExpr, AffineExpr)> body) {
+  AffineExpr first = getTurn(tile, b.index(0));
+  auto run = [&](AffineExpr step) { body(step, first + step); };
+  liveSteps ? b.loop(liveSteps, layout.steps, run)
+            : b.loop(layout.steps, unrollLimit, run);
 }
 
 Index GemmGenerator::getCorner(const GemmTile &tile, AffineExpr line,
@@ -160,29 +239,28 @@ void GemmGenerator::produce(AffineExpr warp) {
         b.isBelow((turn + warp.floorDiv(4) * (producers - 1)) % producers, 1),
         body);
   };
-  auto forEachStep = [&](int64_t unrollLimit, auto body) {
+  auto forEachOwnStep = [&](int64_t unrollLimit, auto body) {
     forEachTile([&](const GemmTile &tile) {
-      b.loop(layout.steps, unrollLimit, [&](AffineExpr step) {
-        AffineExpr turn = tile.pass * layout.steps + step;
+      forEachStep(tile, unrollLimit, [&](AffineExpr step, AffineExpr turn) {
         onOwnTurn(turn, [&] { body(tile, step, turn); });
       });
     });
   };
 
   if (schedule.getProducers() > 0)
-    forEachStep(layout.unrollsGathers() ? layout.steps : 1,
-                [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
-                  gather(tile, step, turn, warp);
-                });
+    forEachOwnStep(layout.unrollsGathers() ? layout.steps : 1,
+                   [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
+                     gather(tile, step, turn, warp);
+                   });
   if (layout.lhs.isAsync || layout.rhs.isAsync)
     CopyWaitOp::create(b);
   inOneThread(warp, [&] {
     if (schedule.getProducers() == 0)
-      forEachStep(1,
-                  [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
-                    ring.waitUntilEmpty(turn);
-                    copy(tile, step, turn);
-                  });
+      forEachOwnStep(
+          1, [&](const GemmTile &tile, AffineExpr step, AffineExpr turn) {
+            ring.waitUntilEmpty(turn);
+            copy(tile, step, turn);
+          });
     if (schedule.getMulticast() == 1)
       return;
     // A block must not exit while another's releases are on their way to it,
@@ -204,9 +282,7 @@ void GemmGenerator::consume(GemmThread thread) {
         tile.column + b.getBlockId() % schedule.getSplit() * layout.ownColumns;
     drainer.prepare(share, thread);
     sums.clear();
-    AffineExpr first = tile.pass * layout.steps;
-    b.loop(layout.steps, 1, [&](AffineExpr step) {
-      AffineExpr turn = first + step;
+    forEachStep(tile, 1, [&](AffineExpr step, AffineExpr turn) {
       ring.waitUntilFull(turn);
       Value rows = lhs.getBuffer(ring.getStage(turn));
       sums.add(rows, rhs.getBuffer(ring.getStage(turn)));
@@ -217,7 +293,9 @@ void GemmGenerator::consume(GemmThread thread) {
     });
     sums.finish();
     if (layout.multipliesAsync())
-      ring.release(first + (layout.steps - 1));
+      ring.release(getTurn(
+          tile, liveSteps ? b.bind((liveSteps - 1).getValue(), layout.steps)
+                          : b.index(layout.steps - 1)));
     scatterer.run(sums, thread);
     drainer.drain(sums);
   });
@@ -226,6 +304,8 @@ void GemmGenerator::consume(GemmThread thread) {
 }
 
 void GemmGenerator::generate() {
+  if (layout.problem.varies())
+    countLiveTiles();
   int64_t warps = layout.threads / warpSize;
   int64_t consumerWarps = 4 * schedule.getConsumers();
   AffineExpr warp = b.bind(WarpIdOp::create(b), warps);

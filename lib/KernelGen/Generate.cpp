@@ -26,8 +26,11 @@ static FuncOp declare(KernelOp kernel) {
                            return gemm.getStrict() ? "tiled" : "tensor";
                          })
                          .Default(StringRef("generic"));
-  auto func = FuncOp::create(builder, kernel.getLoc(), kernel.getSymName(),
-                             family, 1, warpSize, 1, 0, 1, nullptr, 0, nullptr);
+  auto func =
+      FuncOp::create(builder, kernel.getLoc(), kernel.getSymName(), family, 1,
+                     warpSize, 1, 0, 1, nullptr, 0, nullptr, nullptr, 0);
+  if (size_t count = net::getDims(kernel).size())
+    func.setSizes(count);
   if (net::ContractOp op = Anchors(*kernel.getBody()).contraction) {
     func.setFlops(llvm::SaturatingMultiply<uint64_t>(
         2 * net::sizeOf(op), llvm::product_of(op.getOver())));

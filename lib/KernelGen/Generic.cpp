@@ -21,11 +21,20 @@ static Bounded startTasks(KernelBuilder &b, int64_t count, int64_t threads) {
   return b.bound(b.getGlobalThreadId(), count);
 }
 
+/// Skips the blocks beyond a size that leads the first `axes` of `result`.
+static void shrinkGridTo(KernelBuilder &b, Value result, int64_t axes) {
+  FlatDims order;
+  for (int64_t axis : llvm::seq(axes))
+    order.append(axis, shapeOf(result)[axis]);
+  b.shrinkGrid(result.getParentBlock()->getTerminator(), order);
+}
+
 void ferrule::generate(KernelContext kernel, tile::PointwiseAttr schedule) {
   Value result = kernel.emitter.getAnchors().result;
   int64_t vector = schedule.getVector();
   Bounded task = startTasks(kernel.builder, sizeOf(result) / vector,
                             schedule.getThreads());
+  shrinkGridTo(kernel.builder, result, rankOf(result));
   Elements elements;
   for (int64_t element : llvm::seq(vector)) {
     Index index = delinearize(task.index * vector + element, shapeOf(result));
@@ -46,6 +55,7 @@ void ferrule::generate(KernelContext kernel, tile::TransposingAttr schedule) {
   for (auto [dim, count] : llvm::zip_equal(dims, counts))
     grid[dim] = divideCeilSigned(grid[dim], side * count);
   b.setGrid(llvm::product_of(grid), side * side);
+  shrinkGridTo(b, result, schedule.getDim());
   b.waitForInputs();
 
   Index corner = delinearize(b.getBlockId(), grid);
@@ -78,6 +88,7 @@ void ferrule::generate(KernelContext kernel, tile::RowsAttr schedule) {
   int64_t rows = shape.rows.getSize();
   int64_t rowsPerBlock = schedule.getThreads() / schedule.getLanes();
   b.setGrid(divideCeilSigned(rows, rowsPerBlock), schedule.getThreads());
+  b.shrinkGrid(shape.op, shape.rows);
   b.waitForInputs();
 
   RowWorker worker(b, kernel.emitter, shape, schedule.getLanes(),
@@ -102,6 +113,10 @@ void ferrule::generate(KernelContext kernel, tile::DirectAttr schedule) {
 
   // Adjacent threads go along whichever is adjacent in the result.
   bool channelsLast = areChannelsLast(shape);
+  if (Varying live = Varying::find(shape.op, shape.positions);
+      channelsLast && live &&
+      live.unit % (schedule.getLines() * shape.getLineLength()) == 0)
+    b.shrinkGrid(shape.op, shape.positions);
   Index at = channelsLast
                  ? delinearize(task.index, {positionTiles, channelTiles})
                  : delinearize(task.index, {channelTiles, positionTiles});

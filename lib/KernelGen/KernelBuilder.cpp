@@ -32,6 +32,20 @@ void KernelBuilder::setGrid(int64_t blocks, int64_t threads, int64_t cluster) {
   thread = bind(tile::ThreadIdOp::create(*this), threads);
 }
 
+void KernelBuilder::shrinkGrid(int64_t base,
+                               ArrayRef<std::pair<Varying, int64_t>> tilings) {
+  SmallVector<int64_t> grid{base};
+  for (auto [live, tile] : tilings)
+    grid.append({live.dim, live.unit, tile});
+  func.setGrid(grid);
+}
+
+void KernelBuilder::shrinkGrid(Operation *marked, const FlatDims &order) {
+  if (Varying live = Varying::find(marked, order))
+    shrinkGrid(1, std::pair{Varying{live.dim, func.getBlocks()},
+                            order.getSize() / live.unit});
+}
+
 void KernelBuilder::waitForInputs() {
   if (!net::getTarget(func).isHopper)
     return;
@@ -158,6 +172,24 @@ AffineExpr KernelBuilder::exclusiveOr(AffineExpr a, AffineExpr b,
              bind(createOrFold<arith::XOrIOp>(first, materialize(b)), extent);
 }
 
+Bounded KernelBuilder::extend(const Bounded &outer, AffineExpr index,
+                              Varying live, int64_t run, int64_t most) {
+  std::tuple key{space.simplify(outer.index), space.simplify(index), live.dim,
+                 live.unit, run};
+  if (Bounded known = extensions.lookup(key);
+      isVisible(known.inside.getValue()))
+    return known;
+  Scalar position(*this, materialize(index));
+  Scalar extent =
+      (getSize(live.dim) * static_cast<double>(live.unit))
+          .apply<arith::DivUIOp>(position.like(static_cast<double>(run)));
+  Scalar inside = both(outer.inside, position < extent);
+  Scalar offset = Scalar(*this, materialize(outer.index)) * extent + position;
+  return extensions[key] = {bind(selectIf(inside, offset, 0).getValue(),
+                                 (space.getRange(outer.index).max + 1) * most),
+                            inside};
+}
+
 Scalar KernelBuilder::isBelow(AffineExpr expr, int64_t limit) {
   if (space.getRange(expr).isWithin(limit))
     return {};
@@ -237,6 +269,15 @@ void KernelBuilder::loop(int64_t count, int64_t unrollLimit,
     body(pass);
     return Scalars();
   });
+}
+
+void KernelBuilder::loop(Scalar count, int64_t most,
+                         function_ref<void(AffineExpr)> body) {
+  Value first = integer(0);
+  auto op = scf::ForOp::create(*this, first, count.getValue(), integer(1));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.getBody());
+  body(bind(op.getInductionVar(), most));
 }
 
 void KernelBuilder::when(Scalar condition, function_ref<void()> body,

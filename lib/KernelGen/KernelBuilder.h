@@ -4,7 +4,7 @@
 #define FERRULE_LIB_KERNELGEN_KERNELBUILDER_H
 
 #include "dialects/Tile/Tile.h"
-#include "ferrule/Analysis/IndexSpace.h"
+#include "ferrule/Analysis/Anchors.h"
 
 namespace ferrule {
 
@@ -45,6 +45,20 @@ public:
   AffineExpr getBlockId() const { return block; }
   AffineExpr getGlobalThreadId() { return block * getThreadCount() + thread; }
 
+  /// Runs only as many blocks as `base` times the tiles that cover each extent.
+  void shrinkGrid(int64_t base,
+                  llvm::ArrayRef<std::pair<Varying, int64_t>> tilings);
+  /// The same for blocks that go through `order` from its start to its end.
+  void shrinkGrid(mlir::Operation *marked, const FlatDims &order);
+  /// The present size of a named dimension, as an i32.
+  Scalar getSize(int64_t dim) {
+    return {*this, tile::SizeOp::create(*this, dim)};
+  }
+  /// `outer * extent + index`, where the extent is `live` divided by `run`, and
+  /// at most `most`.
+  Bounded extend(const Bounded &outer, AffineExpr index, Varying live,
+                 int64_t run, int64_t most);
+
   /// Waits for the launches before this one, and lets the next ones start.
   void waitForInputs();
   mlir::Value allocateShared(int64_t size, mlir::Type element,
@@ -80,6 +94,9 @@ public:
                LoopBody body);
   void loop(int64_t count, int64_t unrollLimit,
             llvm::function_ref<void(AffineExpr)> body);
+  /// A loop of `count` passes, which is known only to be at most `most`.
+  void loop(Scalar count, int64_t most,
+            llvm::function_ref<void(AffineExpr)> body);
   void when(Scalar condition, llvm::function_ref<void()> body,
             llvm::function_ref<void()> otherwise = {});
   /// Runs `body` in one lane of the warp, always the same.
@@ -112,6 +129,9 @@ private:
   llvm::DenseMap<AffineExpr, mlir::Value> values;
   llvm::DenseMap<std::pair<AffineExpr, int64_t>, Bounded> bounds;
   llvm::DenseMap<std::pair<AffineExpr, AffineExpr>, AffineExpr> exclusiveOrs;
+  llvm::DenseMap<std::tuple<AffineExpr, AffineExpr, int64_t, int64_t, int64_t>,
+                 Bounded>
+      extensions;
   bool overflowed = false;
 };
 

@@ -25,10 +25,10 @@ uint32_t ferrule::addMap(KernelBuilder &b, ElementEmitter &emitter,
   Shape box{matrix.width, height};
   if (access.steps.empty())
     box.resize(access.extents.size(), 1);
-  return b.addMap(
-      TensorMapAttr::get(b.getContext(), emitter.getArgument(access.tensor),
-                         access.offset, access.extents, access.strides, box,
-                         access.first, access.last, access.steps, tf32));
+  return b.addMap(TensorMapAttr::get(
+      b.getContext(), emitter.getArgument(access.tensor), access.offset,
+      access.extents, access.strides, box, access.first, access.last,
+      access.steps, tf32, access.scales));
 }
 
 static bool usesTF32(const GemmLayout &layout) {

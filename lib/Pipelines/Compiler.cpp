@@ -58,9 +58,12 @@ OwningOpRef<ModuleOp> ferrule::lower(ModuleOp model, Stage stage,
   return module;
 }
 
-OwningOpRef<ModuleOp> ferrule::expandGradients(ModuleOp model) {
+OwningOpRef<ModuleOp> ferrule::makePlain(ModuleOp model,
+                                         ArrayRef<std::string> sizes) {
   OwningOpRef<ModuleOp> module = model.clone();
   PassManager passes(model.getContext());
+  passes.addPass(createNetResize(
+      {.sizes = llvm::to_vector_of<std::string>(sizes), .fix = true}));
   passes.addNestedPass<func::FuncOp>(createNetDifferentiate());
   if (failed(passes.run(*module)))
     return nullptr;

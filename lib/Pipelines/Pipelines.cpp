@@ -24,7 +24,7 @@ void ferrule::registerDialects(DialectRegistry &registry) {
 
 /// Adds the passes that lead to `stage` from the one before.
 static void buildStage(OpPassManager &passes, Stage stage,
-                       PipelineOptions options) {
+                       const PipelineOptions &options) {
   auto onModel = [&](std::unique_ptr<Pass> pass) {
     passes.addNestedPass<func::FuncOp>(std::move(pass));
   };
@@ -32,6 +32,10 @@ static void buildStage(OpPassManager &passes, Stage stage,
   bool narrows = brain || options.precision == schema::Precision::F16;
   switch (stage) {
   case Stage::Net:
+    // Resizing generalises, which would hide these norms from their layers.
+    onModel(createNetFoldBatchNorm({.narrow = narrows && !brain}));
+    passes.addPass(createNetResize(
+        {.sizes = llvm::to_vector_of<std::string>(options.sizes)}));
     onModel(createNetFlattenLoops());
     onModel(createNetSimplify());
     onModel(createNetRecognize());
@@ -55,7 +59,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createNetAbsorbReaders());
     if (narrows)
       onModel(createNetNarrowResults({.brain = brain}));
-    return;
+    return onModel(createNetMarkLeads());
   case Stage::Tile:
     onModel(createTileSchedule({.strict = options.isStrict()}));
     onModel(createTilePackWeights());
@@ -73,7 +77,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
 }
 
 void ferrule::buildPipeline(OpPassManager &passes, Stage first, Stage last,
-                            PipelineOptions options) {
+                            const PipelineOptions &options) {
   for (Stage stage : llvm::enum_seq_inclusive(
            first, last, llvm::force_iteration_on_noniterable_enum))
     buildStage(passes, stage, options);

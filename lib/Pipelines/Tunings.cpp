@@ -38,6 +38,9 @@ static std::string describe(const Anchors &anchors) {
 
 SmallVector<Tunable> ferrule::listTunables(ModuleOp module,
                                            const CompileOptions &options) {
+  // No one size could stand for all.
+  if (!getDims(module).empty())
+    return {};
   SmallVector<FusionOp> fusions;
   module.walk([&](FusionOp fusion) {
     if (!fusion.getScheduleAttr() && Anchors(*fusion.getBody()).contraction)

@@ -11,6 +11,8 @@ using schema::Storage;
 
 struct ferrule_model {
   std::shared_ptr<Model> model;
+  /// Each buffer's type at the default sizes.
+  std::map<const schema::BufferT *, TensorType> types = {};
 };
 
 struct ferrule_instance : Instance {
@@ -64,6 +66,20 @@ static Storage toPortStorage(ferrule_role role) {
   return toStorage(role);
 }
 
+template <typename List>
+static auto *at(const List &list, size_t index, const char *what) {
+  if (index >= list.size())
+    throw Error(FERRULE_INVALID_ARGUMENT, "index ", index,
+                " is out of range for ", list.size(), " ", what);
+  return &*list[index];
+}
+
+static ferrule_tensor_info describe(const schema::BufferT &buffer,
+                                    const TensorType &type) {
+  return {buffer.name.c_str(), static_cast<ferrule_dtype>(buffer.element),
+          type.shape.size(), type.shape.data(), type.getBytes()};
+}
+
 static Bytes toBytes(const void *data, size_t bytes) {
   return {static_cast<const std::byte *>(REQUIRE(data)), bytes};
 }
@@ -72,8 +88,12 @@ ferrule_status ferrule_model_load(const char *path, ferrule_model **model) {
   return guard([&] {
     *REQUIRE(model) = nullptr;
     Artifact artifact = Artifact::load(REQUIRE(path));
-    *model =
-        new ferrule_model{std::make_shared<Model>(openCudaDevice(), artifact)};
+    ferrule_model loaded{std::make_shared<Model>(openCudaDevice(), artifact)};
+    const Program &program = *artifact.getProgram();
+    Sizes sizes = getDefaultSizes(program);
+    for (const auto &buffer : program.buffers)
+      loaded.types.emplace(buffer.get(), getType(program, *buffer, sizes));
+    *model = new ferrule_model(std::move(loaded));
   });
 }
 
@@ -93,15 +113,27 @@ ferrule_status ferrule_model_tensor_info(const ferrule_model *model,
                                          ferrule_role role, size_t index,
                                          ferrule_tensor_info *info) {
   return guard([&] {
-    auto buffers =
-        getBuffers(REQUIRE(model)->model->getProgram(), toStorage(role));
-    if (index >= buffers.size())
-      throw Error(FERRULE_INVALID_ARGUMENT, "index ", index,
-                  " is out of range for ", buffers.size(), " tensors");
-    const schema::BufferT &buffer = *buffers[index];
-    *REQUIRE(info) = {
-        buffer.name.c_str(), static_cast<ferrule_dtype>(buffer.element),
-        buffer.shape.size(), buffer.shape.data(), getType(buffer).getBytes()};
+    const schema::BufferT &buffer =
+        *at(getBuffers(REQUIRE(model)->model->getProgram(), toStorage(role)),
+            index, "tensors");
+    *REQUIRE(info) = describe(buffer, model->types.at(&buffer));
+  });
+}
+
+ferrule_status ferrule_model_dim_count(const ferrule_model *model,
+                                       size_t *count) {
+  return guard([&] {
+    *REQUIRE(count) = REQUIRE(model)->model->getProgram().dims.size();
+  });
+}
+
+ferrule_status ferrule_model_dim_info(const ferrule_model *model, size_t index,
+                                      ferrule_dim_info *info) {
+  return guard([&] {
+    const schema::DimT &dim =
+        *at(REQUIRE(model)->model->getProgram().dims, index, "dimensions");
+    *REQUIRE(info) = {dim.name.c_str(), dim.least, dim.most, dim.multiple,
+                      dim.size};
   });
 }
 
@@ -142,6 +174,22 @@ ferrule_status ferrule_instance_destroy(ferrule_instance *instance) {
   return guard([&] { delete instance; });
 }
 
+ferrule_status ferrule_instance_set_dim(ferrule_instance *instance,
+                                        const char *name, int64_t size) {
+  return guard([&] { REQUIRE(instance)->setSize(REQUIRE(name), size); });
+}
+
+ferrule_status ferrule_instance_tensor_info(ferrule_instance *instance,
+                                            ferrule_role role, size_t index,
+                                            ferrule_tensor_info *info) {
+  return guard([&] {
+    const Program &program = REQUIRE(instance)->getModel().getProgram();
+    const schema::BufferT &buffer =
+        *at(getBuffers(program, toStorage(role)), index, "tensors");
+    *REQUIRE(info) = describe(buffer, instance->getType(buffer));
+  });
+}
+
 ferrule_status ferrule_instance_bind(ferrule_instance *instance,
                                      ferrule_role role, const char *name,
                                      void *device_pointer, size_t bytes) {
@@ -159,8 +207,11 @@ ferrule_status ferrule_instance_bind_dlpack(ferrule_instance *instance,
     const schema::BufferT &port =
         findBuffer(REQUIRE(instance)->getModel().getProgram(),
                    toPortStorage(role), REQUIRE(name));
-    instance->bind(port.storage, name, locateDLPack(REQUIRE(tensor), port),
-                   getType(port).getBytes());
+    const TensorType &type = instance->getType(port);
+    instance->bind(port.storage, name,
+                   locateDLPack(REQUIRE(tensor), port.name, type,
+                                instance->getModel().getDevice().getOrdinal()),
+                   type.getBytes());
   });
 }
 

@@ -44,12 +44,14 @@ struct Node {
       pointers.push_back(const_cast<DeviceAddress *>(&argument));
     const schema::KernelT &info = *launch.kernel->info;
     // A map holds its buffer's address, so each binding gets new ones.
-    for (const auto &map : info.maps)
-      maps.push_back(cuda::encode(*map, launch.arguments[map->argument]));
+    for (const schema::TensorMapT &map : launch.maps)
+      maps.push_back(cuda::encode(map, launch.arguments[map.argument]));
     for (CUtensorMap &map : maps)
       pointers.push_back(&map);
+    for (const uint32_t &size : launch.sizes)
+      pointers.push_back(const_cast<uint32_t *>(&size));
     params.func = static_cast<const CudaKernel *>(launch.kernel)->function;
-    params.gridDimX = info.blocks;
+    params.gridDimX = launch.blocks;
     params.blockDimX = info.threads;
     params.gridDimY = params.gridDimZ = params.blockDimY = params.blockDimZ = 1;
     params.sharedMemBytes = info.shared_bytes;
@@ -142,6 +144,8 @@ public:
     driver.cuDeviceGetName(name.data(), name.size(), context.getDevice());
     return name.data();
   }
+
+  int getOrdinal() override { return context.getDevice(); }
 
   void checkCanRun(const Program &program) override {
     int own = getCapability(context.getDevice());

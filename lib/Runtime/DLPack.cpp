@@ -17,16 +17,15 @@ static bool holds(DLDataType given, DType element) {
          given.bits == 8 * getBytes(element) && given.lanes == 1;
 }
 
-DeviceAddress ferrule::locateDLPack(const void *tensor,
-                                    const schema::BufferT &port) {
+DeviceAddress ferrule::locateDLPack(const void *tensor, std::string_view name,
+                                    const TensorType &type, int gpu) {
   const auto &given = *static_cast<const DLTensor *>(tensor);
-  TensorType type = getType(port);
   auto refuse = [&](const char *what) {
-    return Error(FERRULE_INVALID_ARGUMENT, "'", port.name, "' is a dense ",
+    return Error(FERRULE_INVALID_ARGUMENT, "'", name, "' is a dense ",
                  type.describe(), " on the GPU, but the DLPack tensor has ",
                  what);
   };
-  if (given.device.device_type != kDLCUDA &&
+  if ((given.device.device_type != kDLCUDA || given.device.device_id != gpu) &&
       given.device.device_type != kDLCUDAManaged)
     throw refuse("another device");
   if (!holds(given.dtype, type.element))

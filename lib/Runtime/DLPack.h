@@ -7,8 +7,9 @@
 
 namespace ferrule {
 
-/// Where a `DLTensor` starts. Throws unless it can stand for `port`.
-DeviceAddress locateDLPack(const void *tensor, const schema::BufferT &port);
+/// Where a `DLTensor` starts. Throws unless it can stand for the port `name`.
+DeviceAddress locateDLPack(const void *tensor, std::string_view name,
+                           const TensorType &type, int gpu);
 
 } // namespace ferrule
 

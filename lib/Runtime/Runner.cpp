@@ -31,7 +31,8 @@ std::vector<Tensor> Runner::readOutputs() {
   std::vector<Tensor> outputs;
   for (const auto *port :
        getBuffers(model->getProgram(), schema::Storage::Output))
-    instance.getOutput(port->name, outputs.emplace_back(getType(*port)).data);
+    instance.getOutput(port->name,
+                       outputs.emplace_back(instance.getType(*port)).data);
   return outputs;
 }
 

@@ -162,7 +162,7 @@ bool LayoutAssigner::isMadeByKernel(Value value) const {
          !isa<View, ConcatOp>(source.getDefiningOp()) &&
          llvm::none_of(
              value.getUsers(),
-             llvm::IsaPred<func::ReturnOp, StoredOp, EnterOp, LeaveOp>);
+             llvm::IsaPred<func::ReturnOp, StoredOp, EnterOp, LeaveOp, CropOp>);
 }
 
 /// Whether the kernel that makes `value` could store it in another order too.
@@ -245,6 +245,10 @@ static bool isWorthALaunch(const GemmOperands &operands,
                      operands.inner * llvm::divideCeilSigned(otherLines, 256);
   int64_t distinct =
       operands.batches * operand.lines * findChannels(operands.shape).second;
+  // Such a copy would need room for the largest sizes of several dimensions.
+  if (llvm::count_if(getPortDims(skipViews(operand.value)),
+                     [](int64_t dim) { return dim >= 0; }) > 1)
+    return false;
   return gathered >= std::max(minGathersToRepack *
                                   std::min(distinct, sizeOf(operand.value)),
                               minElementsToRepack);

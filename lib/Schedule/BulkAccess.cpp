@@ -14,6 +14,43 @@ static int64_t getAlignment(Value tensor) {
   return tile::vectorBytes / bytesOf(elementOf(tensor));
 }
 
+/// If the tensor is a port whose size varies, finds the extents and strides
+/// that vary with it. Each such axis must end one dimension of the map.
+static bool findScales(BulkAccess &access) {
+  ShapeRef numbers = getPortDims(access.tensor);
+  if (numbers.empty())
+    return true;
+  Dims dims = getDims(access.tensor.getParentBlock()->getParentOp());
+  Shape leastStrides = access.strides;
+  int64_t rank = std::ssize(access.extents);
+  for (auto [axis, number] : llvm::enumerate(numbers)) {
+    if (number < 0)
+      continue;
+    int64_t high = llvm::product_of(shapeOf(access.tensor).drop_front(axis));
+    int64_t low = high / dims[number].most;
+    int64_t ends = 0;
+    for (int64_t dim : llvm::seq(rank)) {
+      int64_t stride = access.strides[dim];
+      int64_t top = stride * access.extents[dim];
+      if (access.extents[dim] == 1 || top <= low)
+        continue;
+      bool isAbove = stride % high == 0;
+      if (!isAbove && (top != high || low % stride != 0))
+        return false;
+      access.scales.append({isAbove ? rank + dim : dim, number});
+      if (isAbove)
+        leastStrides[dim] =
+            leastStrides[dim] / dims[number].most * dims[number].multiple;
+      ends += isAbove ? 0 : 1;
+    }
+    if (ends != 1 || access.offset >= low)
+      return false;
+  }
+  return llvm::all_of(llvm::drop_begin(leastStrides), [&](int64_t stride) {
+    return stride % getAlignment(access.tensor) == 0;
+  });
+}
+
 /// `access`, if a tensor map can hold it.
 static std::optional<BulkAccess> keepIfEncodable(BulkAccess access) {
   int64_t alignment = getAlignment(access.tensor);
@@ -30,7 +67,7 @@ static std::optional<BulkAccess> keepIfEncodable(BulkAccess access) {
   if (!isa<FloatType>(elementOf(access.tensor)) ||
       access.extents.size() > tile::maxMapRank || access.offset < 0 ||
       access.offset % alignment != 0 || end >= sizeOf(access.tensor) ||
-      !llvm::isInt<32>(end))
+      !llvm::isInt<32>(end) || !findScales(access))
     return std::nullopt;
   return access;
 }

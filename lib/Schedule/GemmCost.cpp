@@ -53,8 +53,8 @@ static double estimateTraffic(const GemmLayout &layout) {
   // Blocks that are not in clusters share more of their requests.
   return at(layout.cluster > 1 ? 1.15e-4 : 6.71e-5,
             fetched * bytesOf(problem.element)) +
-         at(3.35e-4,
-            sizeOf(problem.result) * bytesOf(elementOf(problem.result)));
+         at(3.35e-4, problem.batches * problem.rows * problem.columns *
+                         bytesOf(elementOf(problem.result)));
 }
 
 /// The kernel's time in nanoseconds, apart from what no schedule changes.
@@ -182,8 +182,8 @@ static SmallVector<Teamwork> listTeamwork() {
   return list;
 }
 
-void ferrule::listGemmSchedules(const GemmProblem &problem, bool strict,
-                                Candidates &candidates) {
+static void listForOneSize(const GemmProblem &problem, bool strict,
+                           Candidates &candidates) {
   auto consider = [&](int64_t rows, int64_t columns, int64_t depth,
                       int64_t consumers, int64_t resident, Supply supply,
                       Teamwork team) {
@@ -233,4 +233,26 @@ void ferrule::listGemmSchedules(const GemmProblem &problem, bool strict,
                 for (Teamwork team : listTeamwork())
                   consider(rows, columns, depth, consumers, resident, supply,
                            team);
+}
+
+void ferrule::listGemmSchedules(const GemmProblem &problem, bool strict,
+                                Candidates &candidates) {
+  if (!problem.varies())
+    return listForOneSize(problem, strict, candidates);
+  // A schedule should suit the written sizes, and not fall behind on larger.
+  Dims dims = getDims(problem.shape.op);
+  auto scale = [&](int64_t factor) {
+    return problem.atSizes(llvm::map_to_vector(dims, [&](const Dim &dim) {
+      return std::min(factor * dim.written, dim.most);
+    }));
+  };
+  GemmProblem written = scale(1);
+  Candidates larger;
+  listForOneSize(scale(2), strict, larger);
+  for (auto [schedule, time] : larger)
+    if (auto gemm = cast<GemmAttr>(schedule);
+        !GemmLayout(problem, gemm).findFault())
+      candidates.push_back(
+          {schedule,
+           std::sqrt(time * estimateTime(GemmLayout(written, gemm)))});
 }

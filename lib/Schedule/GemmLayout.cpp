@@ -182,6 +182,9 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return "'depth' must come to 32, 64 or 128 bytes";
   if (schedule.getStrict() && !problem.element.isF32())
     return "'strict' is for f32";
+  if ((problem.varies() && schedule.getMulticast() > 1) ||
+      (problem.liveInner && schedule.getSplit() > 1))
+    return "blocks cannot share work whose size varies";
   if (cluster > problem.gpu.maxCluster)
     return "the target has no clusters";
   if (schedule.getSlide() &&

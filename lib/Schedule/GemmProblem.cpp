@@ -107,6 +107,17 @@ void GemmOperands::measure(GemmOperand &operand) const {
   Shape domain{batches, operand.lines, outer, inner};
   Shape strides = measureStrides(context, domain, offsetOf);
   int64_t vector = tile::vectorBytes / bytesOf(element);
+  // A port's rows are only as well aligned as each of its sizes makes them.
+  IndexSpace space(context);
+  Value source =
+      traceElement(space, operand.value, space.addDims(shapeOf(operand.value)))
+          .tensor;
+  if (ShapeRef dims = getPortDims(source); !dims.empty()) {
+    if (dims.back() >= 0)
+      vector = std::gcd(vector, getDims(shape.op)[dims.back()].multiple);
+    if (!gpu.isHopper)
+      operand.bulk.reset();
+  }
   operand.batchStride = strides[0];
   operand.lineStride = strides[1];
   operand.depthStride = strides[3];
@@ -132,6 +143,22 @@ static int64_t measureEpilogue(const Anchors &anchors,
 GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
     : GemmOperands(anchors.contraction, slide), result(anchors.result) {
   MLIRContext *context = element.getContext();
+  FlatDims batchDims;
+  FlatDims columnDims;
+  FlatDims depthDims = shape.depth;
+  for (auto [dim, extent] :
+       llvm::zip_equal(shape.channels.getDims(), shape.channels.getExtents()))
+    (lhs.map.isFunctionOfDim(dim) ? batchDims : columnDims).append(dim, extent);
+  depthDims.append(shape.taps);
+  liveRows = Varying::find(shape.op, shape.positions);
+  liveRows.unit = liveRows.unit * rows / shape.positions.getSize();
+  if (bundle == 1) {
+    liveBatches = Varying::find(shape.op, batchDims);
+    liveColumns = Varying::find(shape.op, columnDims);
+  }
+  if (outer == 1)
+    liveInner = Varying::find(shape.op, depthDims);
+
   Value sums = shape.op->getResult(0);
   auto offsetOf = [&](IndexSpace &space, IndexRef at) {
     return traceResult(space, sums, getResultIndex(at[0], at[1], at[3]));
@@ -182,4 +209,15 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
       });
   if (hasLongEpilogue)
     epilogueLength = measureEpilogue(anchors, indices) + epilogueBytes;
+}
+
+GemmProblem GemmProblem::atSizes(ShapeRef sizes) const {
+  GemmProblem other = *this;
+  for (auto [extent, live] : {std::pair{&other.batches, liveBatches},
+                              {&other.rows, liveRows},
+                              {&other.columns, liveColumns},
+                              {&other.inner, liveInner}})
+    if (live)
+      *extent = live.unit * sizes[live.dim];
+  return other;
 }

@@ -48,7 +48,7 @@ private:
 
 Copy::Copy(const std::byte *buffer, uint32_t number, Point corner,
            Point offsets, const char *source)
-    : map(*Cluster::getCurrent().getLaunch().kernel->info->maps.at(number)),
+    : map(Cluster::getCurrent().getLaunch().maps.at(number)),
       start(buffer - self().block->shared.data()),
       elementBytes(ferrule::getBytes(static_cast<DType>(map.element))),
       rowBytes(map.box.front() * elementBytes), corner(corner),

@@ -203,6 +203,10 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
   defineWarpOps(functions);
   functions.define("prefetch", +[](const void *) {});
   functions.define("thread_id", threadId);
+  functions.define(
+      "size", +[](uint32_t dim) {
+        return Cluster::getCurrent().getLaunch().sizes.at(dim);
+      });
   functions.define("warp_id", +[] { return self().id / warpSize; });
   functions.define("elect", +[] { return self().id % warpSize == 0; });
   functions.define("shared_store", sharedStore);

@@ -74,7 +74,7 @@ Machine::Machine(std::span<const Device::Launch> launches, Stacks &stacks,
     for (schema::Edge edge : node.edges)
       nodes[edge.launch()].hasEarlyFollower |= edge.early();
     const schema::KernelT &kernel = *node.launch->kernel->info;
-    node.unstarted.resize(kernel.blocks / kernel.cluster);
+    node.unstarted.resize(node.launch->blocks / kernel.cluster);
     std::iota(node.unstarted.begin(), node.unstarted.end(), 0);
     queue.push_back(&node);
   }

@@ -1,6 +1,7 @@
 //===- Plan.cpp - The plan as the runtime reads it ------------------------===//
 
 #include "dialects/Plan/Plan.h"
+#include "dialects/Net/Dims.h"
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Target/Translate.h"
@@ -68,6 +69,11 @@ void PlanTranslator::add(tile::FuncOp func) {
   kernel.cluster = func.getCluster();
   kernel.shared_bytes = func.getSharedBytes();
   kernel.flops = func.getFlops();
+  if (std::optional<ArrayRef<int64_t>> grid = func.getGrid()) {
+    kernel.base_blocks = grid->consume_front();
+    for (; grid->size() >= 3; grid = grid->drop_front(3))
+      kernel.tilings.emplace_back((*grid)[0], (*grid)[1], (*grid)[2]);
+  }
   if (std::optional<Type> factors = func.getFactors())
     kernel.element = static_cast<uint8_t>(toDType(*factors));
   for (Type type : func.getBody()->getArgumentTypes())
@@ -87,6 +93,9 @@ void PlanTranslator::add(tile::FuncOp func) {
     llvm::append_range(map.first, attribute.getFirst());
     llvm::append_range(map.last, attribute.getLast());
     llvm::append_range(map.steps, attribute.getSteps());
+    for (ArrayRef<int64_t> pairs = attribute.getScales(); !pairs.empty();
+         pairs = pairs.drop_front(2))
+      map.scales.emplace_back(pairs[0], pairs[1]);
   }
 }
 
@@ -100,6 +109,7 @@ void PlanTranslator::add(plan::BufferOp op) {
   buffer.shape = type.shape;
   buffer.offset = op.getOffset().value_or(0);
   buffer.changing = op.getChanging();
+  llvm::append_range(buffer.dims, op.getDims().value_or(ArrayRef<int64_t>()));
 }
 
 PlanTranslator::Ends PlanTranslator::add(plan::LaunchOp op, const Edges &edges,
@@ -181,6 +191,14 @@ Artifact PlanTranslator::translate(ModuleOp module) {
   plan.walk([&](plan::BufferOp buffer) { add(buffer); });
   for (plan::SequenceOp sequence : plan.getOps<plan::SequenceOp>())
     add(sequence);
+  for (const net::Dim &dim : net::getDims(module)) {
+    schema::DimT &stored = append(program.dims);
+    stored.name = dim.name;
+    stored.least = dim.least;
+    stored.most = dim.most;
+    stored.multiple = dim.multiple;
+    stored.size = dim.size;
+  }
   program.weight_bytes =
       measure(*plan.getBody(), {Storage::Weight, Storage::Constant});
   program.prepared_bytes = measure(*plan.getBody(), {Storage::Prepared});

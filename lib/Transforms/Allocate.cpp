@@ -40,9 +40,9 @@ struct Life {
   SmallVector<size_t> users = {};
   /// From when to when it must be kept. That may reach beyond its users.
   size_t first = SIZE_MAX, last = 0;
-  int64_t offset = 0;
+  int64_t offset = 0, room = roomFor(buffer);
 
-  int64_t getEnd() const { return offset + roomFor(buffer); }
+  int64_t getEnd() const { return offset + room; }
 };
 
 class Arena {
@@ -105,8 +105,8 @@ void Arena::extendOverLoops(SequenceOp sequence) {
 int64_t Arena::measurePeak() const {
   SmallVector<int64_t> changes(launches.size() + 1);
   for (const Life &life : lives) {
-    changes[life.first] += roomFor(life.buffer);
-    changes[life.last + 1] -= roomFor(life.buffer);
+    changes[life.first] += life.room;
+    changes[life.last + 1] -= life.room;
   }
   std::partial_sum(changes.begin(), changes.end(), changes.begin());
   return *llvm::max_element(changes);
@@ -133,9 +133,12 @@ int64_t Arena::place(int64_t budget) {
   for (Life &life : lives) {
     auto avoid = [&](auto conflicts) {
       life.offset = 0;
-      for (const Life *other : placed)
-        if (other->offset < life.getEnd() && conflicts(life, *other))
-          life.offset = std::max(life.offset, other->getEnd());
+      for (const Life *other : placed) {
+        if (other->offset >= life.getEnd())
+          break;
+        if (other->getEnd() > life.offset && conflicts(life, *other))
+          life.offset = other->getEnd();
+      }
     };
     avoid(std::bind_front(&Arena::mayMeet, this));
     if (life.getEnd() > budget)
@@ -151,9 +154,8 @@ int64_t Arena::place(int64_t budget) {
 }
 
 void Arena::assignOffsets() {
-  llvm::stable_sort(lives, [](const Life &a, const Life &b) {
-    return roomFor(a.buffer) > roomFor(b.buffer);
-  });
+  llvm::stable_sort(
+      lives, [](const Life &a, const Life &b) { return a.room > b.room; });
   int64_t budget = measurePeak() * 5 / 4;
   if (int64_t tightest = place(0); place(budget) > std::max(budget, tightest))
     place(0);

@@ -266,7 +266,7 @@ void Partition::placeProducers(bool isolate) {
   for (Operation *op : llvm::reverse(ops)) {
     if (!roots.contains(op)) {
       auto reads = collectAccesses(op);
-      if (isSplat(op) && reads)
+      if ((isSplat(op) || isa<SizeOp>(op)) && reads)
         continue;
       if (reads && !isolate && isWorthInlining(op, *reads)) {
         for (const Access &read : llvm::make_second_range(*reads)) {

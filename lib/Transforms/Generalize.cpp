@@ -285,17 +285,19 @@ static Value generalize(TensorBuilder &b, ConcatOp op) {
 }
 
 void ferrule::generalizeLayers(func::FuncOp model) {
-  for (Operation &op : llvm::make_early_inc_range(model.getOps())) {
-    TensorBuilder b(&op);
+  model.getBody().walk([](Operation *op) {
+    if (isa<FusionOp>(op->getParentOp()))
+      return;
+    TensorBuilder b(op);
     Value general =
-        TypeSwitch<Operation *, Value>(&op)
+        TypeSwitch<Operation *, Value>(op)
             .Case<ConvOp, MatmulOp, LinearOp, BatchNormOp, GroupNormOp,
                   InstanceNormOp, LayerNormOp, RmsNormOp, MaxPoolOp, AvgPoolOp,
                   ConcatOp>([&](auto layer) { return generalize(b, layer); })
             .Default(Value());
     if (general)
-      replaceOp(&op, general);
-  }
+      replaceOp(op, general);
+  });
 }
 
 namespace {

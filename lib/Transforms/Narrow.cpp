@@ -57,7 +57,8 @@ Value ProductNarrower::narrow(Value value) {
   while (!work.empty()) {
     Value next = work.back();
     Operation *op = next.getDefiningOp();
-    bool isAddressing = isa_and_present<View, ConcatOp>(op);
+    bool isAddressing =
+        isa_and_present<View, ConcatOp>(op) && !isa<ExpandOp>(op);
     size_t pending = work.size();
     if (isAddressing)
       for (Value operand : op->getOperands())
@@ -90,8 +91,9 @@ void ProductNarrower::shareWithReaders(Value value, Value narrowed) {
       !narrowed.getDefiningOp<CastOp>())
     return;
   for (OpOperand &use : llvm::make_early_inc_range(value.getUses()))
-    if (Operation *user = use.getOwner(); user != narrowed.getDefiningOp() &&
-                                          (isPointwise(user) || isAnchor(user)))
+    if (Operation *user = use.getOwner();
+        user != narrowed.getDefiningOp() &&
+        (isPointwise(user) || isAnchor(user)) && !isa<CropOp>(user))
       use.set(TensorBuilder(user).widen(narrowed));
 }
 

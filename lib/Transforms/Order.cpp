@@ -4,6 +4,8 @@
 
 #include "llvm/ADT/BitVector.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace ferrule::plan;
 
@@ -51,7 +53,72 @@ struct Node {
   Operation *op;
   SmallVector<Value> used, written;
 };
+
+/// Remembers who has used which bytes, so that a node need not be compared with
+/// all before it.
+class History {
+public:
+  explicit History(ArrayRef<Node> nodes);
+
+  /// Adds the next node. Returns the earlier ones that it may have to follow,
+  /// the latest first; any others come before one of those.
+  SmallVector<size_t> add(const Node &node, size_t number);
+
+private:
+  /// Bytes that each buffer has all or none of, and the nodes since all were
+  /// last written.
+  struct Cell {
+    SmallVector<size_t, 1> writers, users;
+  };
+  /// A storage and an offset in it, or else a buffer that lies apart.
+  using Border = std::tuple<Storage, Operation *, uint64_t>;
+
+  static std::pair<Border, Border> getBorders(Value memory);
+  auto getCells(Value memory) {
+    auto [start, end] = getBorders(memory);
+    return llvm::make_second_range(
+        llvm::make_range(cells.find(start), cells.find(end)));
+  }
+
+  std::map<Border, Cell> cells;
+};
 } // namespace
+
+History::History(ArrayRef<Node> nodes) {
+  for (const Node &node : nodes)
+    for (auto [start, end] : llvm::map_range(node.used, getBorders))
+      cells.insert({{start, {}}, {end, {}}});
+}
+
+auto History::getBorders(Value memory) -> std::pair<Border, Border> {
+  BufferOp buffer = getBuffer(memory);
+  Operation *apart = buffer.getOffset() ? nullptr : buffer.getOperation();
+  uint64_t start = buffer.getOffset().value_or(0);
+  return {{buffer.getStorage(), apart, start},
+          {buffer.getStorage(), apart, start + buffer.getBytes()}};
+}
+
+SmallVector<size_t> History::add(const Node &node, size_t number) {
+  SmallVector<size_t> earlier;
+  for (Value memory : node.used)
+    for (Cell &cell : getCells(memory))
+      earlier.append(cell.writers);
+  for (Value memory : node.written)
+    for (Cell &cell : getCells(memory))
+      earlier.append(cell.users);
+  for (Value memory : node.written)
+    for (Cell &cell : getCells(memory)) {
+      if (!memory.getDefiningOp<SlotOp>())
+        cell = {};
+      cell.writers.push_back(number);
+    }
+  for (Value memory : node.used)
+    for (Cell &cell : getCells(memory))
+      cell.users.push_back(number);
+  llvm::sort(earlier, std::greater<>());
+  earlier.erase(llvm::unique(earlier), earlier.end());
+  return earlier;
+}
 
 template <typename Op>
 static void setEdges(Op op, ValueRange edges, bool early) {
@@ -65,10 +132,11 @@ static void order(Block &block, bool early) {
     if (isa<LaunchOp, LoopOp>(op))
       nodes.emplace_back(&op);
   SmallVector<BitVector> ancestors(nodes.size(), BitVector(nodes.size()));
+  History history(nodes);
   for (auto [index, node] : llvm::enumerate(nodes)) {
     // Going from the latest back finds implied edges already covered.
     SmallVector<Value> edges;
-    for (size_t before : llvm::reverse(llvm::seq(index))) {
+    for (size_t before : history.add(node, index)) {
       const Node &other = nodes[before];
       if (ancestors[index].test(before) ||
           !(other.disturbs(node) || node.disturbs(other)))

@@ -40,6 +40,16 @@ public:
     return constant({}, static_cast<float>(value));
   }
 
+  /// A constant of `shape` whose elements count up, in i32.
+  mlir::Value count(net::ShapeRef shape) {
+    auto type = mlir::RankedTensorType::get(shape, getI32Type());
+    auto numbers =
+        llvm::to_vector(llvm::seq(static_cast<int32_t>(type.getNumElements())));
+    return net::ConstantOp::create(
+        *this, type,
+        mlir::DenseElementsAttr::get(type, llvm::ArrayRef(numbers)));
+  }
+
   /// Reshapes `values` so that they broadcast from `axis` on in a tensor of
   /// `rank`.
   mlir::Value alongAxis(mlir::Value values, int64_t axis, int64_t rank) {

@@ -62,7 +62,6 @@ def test_translation_is_the_module(workload):
         ("add_one", "add_one"),
         ("conv1d_block", "conv1d_block"),
         ("conv_bn_relu", "conv/5/bn_relu"),
-        ("batched_matmul", "bmm/16x64x64x128"),
     ],
 )
 def test_example_has_the_kernels_of_its_workload(example, name):

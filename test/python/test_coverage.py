@@ -11,8 +11,19 @@ from harness.twins import TWINS
 from locations import REPOSITORY
 
 ODS = "\n".join(path.read_text() for path in (REPOSITORY / "dialects" / "Net").glob("*.td"))
-WRITTEN_BY_PASSES = {"fusion", "prepared", "stored", "yield", "enter", "each", "leave"}
-THEIR_CLAUSES = {"at", "id", "within"}
+WRITTEN_BY_PASSES = {
+    "fusion",
+    "prepared",
+    "stored",
+    "yield",
+    "enter",
+    "each",
+    "leave",
+    "expand",
+    "crop",
+    "size",
+}
+THEIR_CLAUSES = {"at", "dims", "id", "output", "within"}
 
 
 @pytest.fixture(scope="module")

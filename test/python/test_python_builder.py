@@ -24,7 +24,18 @@ def verify(network):
 def test_has_a_method_for_each_op():
     manual = (REPOSITORY / "docs/reference/net.md").read_text()
     ops = set(re.findall(r"^### `net\.(\w+)`", manual, re.MULTILINE))
-    made_by_passes = {"each", "enter", "fusion", "leave", "prepared", "stored", "yield"}
+    made_by_passes = {
+        "crop",
+        "each",
+        "enter",
+        "expand",
+        "fusion",
+        "leave",
+        "prepared",
+        "size",
+        "stored",
+        "yield",
+    }
     assert {op for op in ops if not hasattr(Builder, op) and not hasattr(Builder, f"{op}_")} == made_by_passes
 
 

@@ -149,3 +149,9 @@ def test_artifact_on_the_wrong_gpu(target, capability, advice):
 def test_bad_targets():
     assert_refused("inspect", EXAMPLES / "add_one.mlir", "--target", "sm_70", saying=["sm_70", "sm_80"])
     assert_refused("run", compile_artifact(models.negation(4)), *SM_80, saying=["already compiled"])
+
+
+def test_a_module_keeps_its_own_target_unless_another_is_given():
+    ferrule("compile", EXAMPLES / "add_one.mlir", *SM_80, "--emit", "fused", "-o", "fused.mlir")
+    assert ".target sm_80" in ferrule("compile", "fused.mlir", "--emit", "ptx").stdout
+    assert ".target sm_90a" in ferrule("compile", "fused.mlir", "--target=sm_90a", "--emit", "ptx").stdout

@@ -74,4 +74,56 @@ TEST_F(ArtifactTest, RefusesPartialClusters) {
   EXPECT_FALSE(loads());
 }
 
+TEST_F(ArtifactTest, LoadsAnEdgeFromThePassBefore) {
+  program.run->loops.emplace_back(0, 1, 3);
+  launch->edges.emplace_back(0, false);
+  EXPECT_TRUE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesALoopBeyondItsSequence) {
+  program.run->loops.emplace_back(0, 2, 3);
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesLoopsWhoseCountsWrapAround) {
+  program.run->loops.assign(4, schema::Loop(0, 1, 1 << 16));
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesASlotBeyondItsBuffer) {
+  launch->slots.emplace_back(0, -1, 1, 2, 16);
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesASlotOfAnUnknownLoop) {
+  launch->slots.emplace_back(0, 0, 0, 1, 16);
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesAGridOfAnUnknownDimension) {
+  kernel->tilings.emplace_back(0, 1, 1);
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, RefusesADefaultSizeOutsideItsRange) {
+  schema::DimT &dim = *program.dims.emplace_back(new schema::DimT);
+  dim.least = dim.most = dim.multiple = 1;
+  dim.size = 2;
+  EXPECT_FALSE(loads());
+}
+
+TEST_F(ArtifactTest, UnrollsPassesWithTheirRowsAndEdges) {
+  program.run->loops.emplace_back(0, 1, 3);
+  launch->slots.emplace_back(0, 0, 1, 2, 16);
+  launch->edges.emplace_back(0, true);
+  std::vector<Step> steps = unroll(*program.run);
+  ASSERT_EQ(steps.size(), 3);
+  EXPECT_TRUE(steps[0].edges.empty());
+  for (uint32_t pass : {1, 2}) {
+    ASSERT_EQ(steps[pass].edges.size(), 1);
+    EXPECT_EQ(steps[pass].edges[0].launch(), pass - 1);
+    EXPECT_EQ(steps[pass].offsets[0], pass == 1 ? 0 : 16);
+  }
+}
+
 } // namespace

@@ -16,6 +16,8 @@ struct Options {
   std::string model;
   CompileOptions compile;
   std::string weightsFile;
+  /// Each as NAME=SIZE.
+  std::vector<std::string> dims;
   uint64_t seed = 0;
 
   // compile

@@ -25,6 +25,7 @@ static std::string printPTX(const ModelFile &file, CompileOptions options) {
 void driver::compileCommand(const Options &options) {
   auto start = std::chrono::steady_clock::now();
   ModelFile file(options.model);
+  applySizes(file, options);
   // Only an artifact holds all that it was made from.
   for (const std::string &input : {options.model, options.weightsFile})
     if (llvm::sys::fs::equivalent(input, options.outputFile) &&

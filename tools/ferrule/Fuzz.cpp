@@ -21,8 +21,10 @@ static void audit(const Options &options, const std::string &path,
   fuzz::Audit audit{nullptr, options.compile};
   audit.device = openDevice(options, audit.options);
   audit.coverage = coverage;
-  audit.check(file.getSource("ferrule fuzz")->getParentOfType<mlir::ModuleOp>(),
-              options.seed);
+  mlir::func::FuncOp model = file.hasDims()
+                                 ? file.getPlainSource("ferrule fuzz")
+                                 : file.getSource("ferrule fuzz");
+  audit.check(model->getParentOfType<mlir::ModuleOp>(), options.seed);
   coverage = audit.coverage;
 }
 

@@ -2,7 +2,7 @@
 
 #include "Commands.h"
 #include "Json.h"
-#include "ModelFile.h"
+#include "Tensors.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -16,6 +16,11 @@ constexpr std::array<std::pair<const char *, Storage>, 3> roles{
     {{"inputs", Storage::Input},
      {"outputs", Storage::Output},
      {"weights", Storage::Weight}}};
+
+static TensorType getDefaultType(const Program &program,
+                                 const schema::BufferT &buffer) {
+  return getType(program, buffer, getDefaultSizes(program));
+}
 
 static json::Array toJson(const Program &program,
                           const schema::SequenceT &sequence) {
@@ -45,16 +50,26 @@ static json::Value toJson(const Program &program) {
   for (auto [key, role] : roles) {
     json::Array tensors;
     for (const schema::BufferT *buffer : getBuffers(program, role))
-      tensors.push_back(
-          json::Object{{"name", toText(buffer->name)},
-                       {"dtype", getName(getType(*buffer).element)},
-                       {"shape", buffer->shape}});
+      tensors.push_back(json::Object{
+          {"name", toText(buffer->name)},
+          {"dtype", getName(getType(*buffer).element)},
+          {"shape", getDefaultType(program, *buffer).shape},
+          {"dims",
+           json::Array(llvm::map_range(nameAxes(program, *buffer), toText))}});
     if (role == Storage::Weight)
       for (auto [tensor, buffer] :
            llvm::zip_equal(tensors, getBuffers(program, role)))
         (*tensor.getAsObject())["state"] = buffer->changing;
     report[key] = std::move(tensors);
   }
+  json::Array dims;
+  for (const auto &dim : program.dims)
+    dims.push_back(json::Object{{"name", toText(dim->name)},
+                                {"least", dim->least},
+                                {"most", dim->most},
+                                {"multiple", dim->multiple},
+                                {"size", dim->size}});
+  report["dims"] = std::move(dims);
   json::Array kernels;
   for (const auto &kernel : program.kernels)
     kernels.push_back(json::Object{{"name", toText(kernel->name)},
@@ -74,10 +89,14 @@ static void printText(const Program &program, llvm::raw_ostream &out) {
       "target {0}; bytes of weights {1}, prepared {2}, workspace {3}\n",
       program.target, program.weight_bytes, program.prepared_bytes,
       program.run->workspace_bytes);
+  for (const auto &dim : program.dims)
+    out << formatv("dimension {0}: {1}, from {2} to {3} in steps of {4}\n",
+                   dim->name, dim->size, dim->least, dim->most, dim->multiple);
   for (auto [title, role] : roles) {
     out << title << ":\n";
     for (const schema::BufferT *buffer : getBuffers(program, role))
-      out << formatv("  {0}: {1}\n", buffer->name, getType(*buffer).describe());
+      out << formatv("  {0}: {1}\n", buffer->name,
+                     getDefaultType(program, *buffer).describe());
   }
   out << "kernels:\n";
   for (const auto &kernel : program.kernels)
@@ -120,7 +139,7 @@ static void printDot(const Program &program, llvm::raw_ostream &out) {
     if (buffer->storage == Storage::Input || buffer->storage == Storage::Output)
       out << formatv("  tensor{0} [shape=ellipse, label=\"{1}\\n{2}\"];\n",
                      index, escapeDot(buffer->name),
-                     getType(*buffer).describe());
+                     getDefaultType(program, *buffer).describe());
   for (auto [index, launch] : llvm::enumerate(program.run->launches)) {
     out << formatv("  launch{0} [label=\"{1}\\n{2}\"];\n", index,
                    escapeDot(program.kernels[launch->kernel]->name),
@@ -145,7 +164,8 @@ void driver::inspectCommand(const Options &options) {
   // Only the register counts need ptxas.
   if (options.format == Format::Dot)
     compile.gpuCode = CompileOptions::GpuCode::None;
-  Artifact artifact = ModelFile(options.model).getArtifact(compile);
+  ModelFile file(options.model);
+  Artifact artifact = applySizes(file, options).getArtifact(compile);
   const Program &program = *artifact.getProgram();
   switch (options.format) {
   case Format::Text:

@@ -29,6 +29,10 @@ ModelFile::ModelFile(const std::string &path) : path(path) {
   const Program &program = *stored.emplace(Artifact::load(path)).getProgram();
   if (!program.source.empty())
     parse(program.source, program.source_name);
+  for (net::Dim &dim : dims)
+    for (const auto &own : program.dims)
+      if (own->name == dim.name)
+        dim.size = own->size;
 }
 
 ModelFile::ModelFile(std::string name, StringRef source)
@@ -58,6 +62,43 @@ void ModelFile::parse(StringRef text, StringRef name) {
     throw Error(FERRULE_BAD_FILE, "'", path, "' is not a valid model");
   model = *found;
   eraseDeadOps(model.front());
+  FailureOr<net::Dims> declared = module.get()->hasAttr(net::sizesAttribute)
+                                      ? net::Dims()
+                                      : net::readDeclaredDims(model);
+  if (failed(declared))
+    throw Error(FERRULE_BAD_FILE, "'", path, "' is not a valid model");
+  dims = *declared;
+}
+
+bool ModelFile::hasDims() const {
+  return stored ? !stored->getProgram()->dims.empty() : !dims.empty();
+}
+
+void ModelFile::setSize(const std::string &name, int64_t size) {
+  // A source allows all that an artifact of it might.
+  Program declared;
+  for (const net::Dim &dim : dims) {
+    schema::DimT &own =
+        *declared.dims.emplace_back(std::make_unique<schema::DimT>());
+    own.name = dim.name;
+    own.least = dim.least;
+    own.most = dim.most;
+    own.multiple = 1;
+  }
+  Program &program = stored ? *stored->getProgram() : declared;
+  program.dims[checkSize(program, name, size)]->size = size;
+  for (net::Dim &dim : dims)
+    if (dim.name == name)
+      dim.size = size;
+  plain = nullptr;
+}
+
+CompileOptions ModelFile::complete(CompileOptions options) const {
+  for (const net::Dim &dim : dims)
+    options.sizes.push_back(concat(dim.name.str(), "=", dim.size));
+  if (options.isTargetDefault && module.get()->hasAttr(net::targetAttribute))
+    options.target = &net::getTarget(model);
+  return options;
 }
 
 func::FuncOp ModelFile::getSource(StringRef purpose) const {
@@ -69,15 +110,17 @@ func::FuncOp ModelFile::getSource(StringRef purpose) const {
 
 func::FuncOp ModelFile::getPlainSource(StringRef purpose) const {
   if (!plain)
-    plain = expandGradients(getSource(purpose)->getParentOfType<ModuleOp>());
+    plain = makePlain(getSource(purpose)->getParentOfType<ModuleOp>(),
+                      complete({}).sizes);
   if (!plain)
-    throw Error(FERRULE_BAD_FILE, "cannot differentiate '", path, "'");
+    throw Error(FERRULE_BAD_FILE, "cannot compile '", path, "'");
   return cast<func::FuncOp>(plain->getBody()->front());
 }
 
 Artifact ModelFile::compile(ModuleOp module,
                             const CompileOptions &options) const {
-  FailureOr<Artifact> artifact = ferrule::compile(module, options);
+  FailureOr<Artifact> artifact = ferrule::compile(
+      module, module == *this->module ? complete(options) : options);
   if (failed(artifact))
     throw Error(FERRULE_BAD_FILE, "cannot compile '", path, "'");
   return *artifact;
@@ -96,7 +139,7 @@ Artifact ModelFile::getArtifact(const CompileOptions &options) const {
 
 std::string ModelFile::print(Stage stage, const CompileOptions &options) const {
   auto source = getSource("--emit")->getParentOfType<ModuleOp>();
-  OwningOpRef<ModuleOp> lowered = lower(source, stage, options);
+  OwningOpRef<ModuleOp> lowered = lower(source, stage, complete(options));
   if (!lowered)
     throw Error(FERRULE_BAD_FILE, "cannot compile '", path, "'");
   std::string text;
@@ -106,7 +149,10 @@ std::string ModelFile::print(Stage stage, const CompileOptions &options) const {
 }
 
 std::vector<Port> ModelFile::getSourcePorts(Storage role) const {
-  func::FuncOp func = model;
+  func::FuncOp written = model;
+  func::FuncOp func = dims.empty() || role == Storage::Weight
+                          ? written
+                          : getPlainSource("a size");
   std::vector<Port> ports;
   llvm::StringMap<size_t> numbers;
   auto add = [&](StringRef name, Value value) -> Port & {
@@ -122,8 +168,14 @@ std::vector<Port> ModelFile::getSourcePorts(Storage role) const {
   ValueRange results = func.front().back().getOperands();
   unsigned outputs = net::countOutputs(func);
   if (role == Storage::Input) {
-    for (BlockArgument input : func.getArguments())
-      add(net::getInputName(func, input.getArgNumber()), input);
+    for (BlockArgument input : func.getArguments()) {
+      Port &port = add(net::getInputName(func, input.getArgNumber()), input);
+      if (auto names = written.getArgAttrOfType<ArrayAttr>(input.getArgNumber(),
+                                                           net::dimsAttribute);
+          names && !dims.empty())
+        for (StringRef name : names.getAsValueRange<StringAttr>())
+          port.dims.push_back(name.str());
+    }
   } else if (role == Storage::Output) {
     for (unsigned number : llvm::seq(outputs))
       add(net::getOutputName(func, number), results[number]);
@@ -146,7 +198,11 @@ std::vector<Port> ModelFile::getPorts(Storage role) const {
   if (model || !stored)
     return getSourcePorts(role);
   std::vector<Port> ports;
-  for (const schema::BufferT *buffer : getBuffers(*stored->getProgram(), role))
-    ports.push_back({buffer->name, getType(*buffer)});
+  const Program &program = *stored->getProgram();
+  for (const schema::BufferT *buffer : getBuffers(program, role))
+    ports.push_back(
+        {.name = buffer->name,
+         .type = getType(program, *buffer, getDefaultSizes(program)),
+         .dims = nameAxes(program, *buffer)});
   return ports;
 }

@@ -3,6 +3,7 @@
 #ifndef FERRULE_TOOLS_FERRULE_MODELFILE_H
 #define FERRULE_TOOLS_FERRULE_MODELFILE_H
 
+#include "dialects/Net/Dims.h"
 #include "dialects/Net/Model.h"
 #include "ferrule/Pipelines/Compiler.h"
 
@@ -18,6 +19,8 @@ struct Port {
   bool isVariance = false;
   /// What a state starts as, unless it is given.
   mlir::Attribute start = nullptr;
+  /// For an input, the dimension that each axis is, or an empty name.
+  std::vector<std::string> dims = {};
 };
 
 /// A source file, or an artifact with or without its source. The compiler's
@@ -28,12 +31,17 @@ public:
   /// A source that is in no file.
   ModelFile(std::string name, llvm::StringRef source);
 
+  /// Sets the size of a named dimension, for all that follows.
+  void setSize(const std::string &name, int64_t size);
+  bool hasDims() const;
+
   /// The artifact, if the file is one.
   const std::optional<Artifact> &getStored() const { return stored; }
   /// The model's IR. `purpose` names who asks, for the error if it is stripped.
   mlir::func::FuncOp getSource(llvm::StringRef purpose) const;
 
-  /// The same with its gradients written out, for the reference.
+  /// The same at fixed sizes and with its gradients written out, for the
+  /// reference.
   mlir::func::FuncOp getPlainSource(llvm::StringRef purpose) const;
 
   /// The stored artifact, or else a new one with the source in it.
@@ -44,6 +52,8 @@ public:
   std::vector<Port> getPorts(schema::Storage role) const;
 
 private:
+  /// `options` with the sizes that have been set, and the model's own target.
+  CompileOptions complete(CompileOptions options) const;
   void parse(llvm::StringRef text, llvm::StringRef name);
   std::vector<Port> getSourcePorts(schema::Storage role) const;
 
@@ -54,6 +64,7 @@ private:
   mlir::SourceMgrDiagnosticHandler diagnostics{sources, &context};
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp model;
+  net::Dims dims;
   mutable mlir::OwningOpRef<mlir::ModuleOp> plain;
 };
 

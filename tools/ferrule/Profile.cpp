@@ -78,9 +78,11 @@ Profile::Profile(const Program &program, const Gpu &gpu,
   for (auto [number, launch] : llvm::enumerate(program.run->launches)) {
     const schema::KernelT *kernel = program.kernels[launch->kernel].get();
     uint64_t calls = countPasses(*program.run, number);
+    // With named dimensions, only the figures for the largest sizes are known.
+    uint64_t known = program.dims.empty() ? calls : 0;
     rows.push_back({&gpu, number, launch.get(), kernel, calls,
-                    calls * llvm::sum_of(kernel->argument_bytes),
-                    calls * kernel->flops});
+                    known * llvm::sum_of(kernel->argument_bytes),
+                    known * kernel->flops});
   }
   auto count = static_cast<double>(trace.size());
   for (const std::vector<Span> &spans : trace) {
@@ -101,7 +103,7 @@ std::array<std::pair<const char *, uint64_t>, 5> Profile::listMemory() const {
   uint64_t ports = 0;
   for (auto role : {schema::Storage::Input, schema::Storage::Output})
     for (const schema::BufferT *port : getBuffers(program, role))
-      ports += getType(*port).getBytes();
+      ports += getType(program, *port, getDefaultSizes(program)).getBytes();
   uint64_t workspace = program.run->workspace_bytes + program.run->state_bytes;
   return {{{"weight", program.weight_bytes},
            {"prepared", program.prepared_bytes},

@@ -32,6 +32,7 @@ static void runReference(const Options &options) {
     throw Error(FERRULE_INVALID_ARGUMENT, "--check compares a device with the "
                                           "reference; choose another --device");
   ModelFile file(options.model);
+  applySizes(file, options);
   mlir::func::FuncOp model = file.getPlainSource("the reference");
   NamedTensors inputs = gatherInputs(file, options);
   NamedTensors weights = gatherWeights(file, options);

@@ -89,32 +89,64 @@ static Tensor readInput(const Port &port, const std::string &path) {
   return expectType(std::move(tensor), port, path);
 }
 
+/// The port that one `--input` names, and its file.
+static std::pair<const Port &, std::string>
+splitInput(const std::vector<Port> &ports, const std::string &flag) {
+  size_t equals = flag.find('=');
+  if (equals == std::string::npos)
+    throw Error(FERRULE_INVALID_ARGUMENT, "--input takes NAME=FILE.npy, got '",
+                flag, "'");
+  // A name may itself hold '=', and so may a path.
+  for (const Port &port : ports)
+    if (flag.starts_with(port.name + "="))
+      equals = std::max(equals, port.name.size());
+  std::string name = flag.substr(0, equals);
+  auto port = std::ranges::find(ports, name, &Port::name);
+  if (port == ports.end())
+    throw Error(
+        FERRULE_INVALID_ARGUMENT, "the model has no input named '", name,
+        "'; it has ",
+        llvm::interleaved_array(llvm::map_range(ports, [](const Port &port) {
+          return port.name;
+        })).str());
+  return {*port, flag.substr(equals + 1)};
+}
+
+const ModelFile &driver::applySizes(ModelFile &file, const Options &options) {
+  // The first word on a size holds, and an input that differs is refused later.
+  std::map<std::string, int64_t> sizes;
+  for (llvm::StringRef flag : options.dims) {
+    auto [name, number] = flag.rsplit('=');
+    int64_t size = 0;
+    if (number.getAsInteger(10, size) || !sizes.emplace(name, size).second)
+      throw Error(FERRULE_INVALID_ARGUMENT,
+                  "--dim takes NAME=SIZE once for each name, got '", flag.str(),
+                  "'");
+  }
+  if (file.hasDims() && !options.inputs.empty()) {
+    std::vector<Port> ports = file.getPorts(Storage::Input);
+    for (const std::string &flag : options.inputs) {
+      auto [port, path] = splitInput(ports, flag);
+      Tensor given = parseNpy(Mapping::ofFile(path).getBytes(), path);
+      for (auto [name, size] : llvm::zip(port.dims, given.type.shape))
+        if (!name.empty() && given.type.shape.size() == port.dims.size())
+          sizes.emplace(name, size);
+    }
+  }
+  for (const auto &[name, size] : sizes)
+    file.setSize(name, size);
+  return file;
+}
+
 NamedTensors driver::gatherInputs(const ModelFile &file,
                                   const Options &options) {
   std::vector<Port> ports = file.getPorts(Storage::Input);
   NamedTensors inputs;
-  for (const std::string &flag : options.inputs) {
-    size_t equals = flag.find('=');
-    if (equals == std::string::npos)
-      throw Error(FERRULE_INVALID_ARGUMENT,
-                  "--input takes NAME=FILE.npy, got '", flag, "'");
-    // A name may itself hold '=', and so may a path.
-    for (const Port &port : ports)
-      if (flag.starts_with(port.name + "="))
-        equals = std::max(equals, port.name.size());
-    std::string name = flag.substr(0, equals);
-    auto port = std::ranges::find(ports, name, &Port::name);
-    if (port == ports.end())
-      throw Error(
-          FERRULE_INVALID_ARGUMENT, "the model has no input named '", name,
-          "'; it has ",
-          llvm::interleaved_array(llvm::map_range(ports, [](const Port &port) {
-            return port.name;
-          })).str());
-    if (!inputs.emplace(name, readInput(*port, flag.substr(equals + 1))).second)
-      throw Error(FERRULE_INVALID_ARGUMENT, "input '", name,
+  for (const std::string &flag : options.inputs)
+    if (auto [port, path] = splitInput(ports, flag);
+        !inputs.emplace(port.name, readInput(port, path)).second)
+      throw Error(FERRULE_INVALID_ARGUMENT, "input '", port.name,
                   "' is given twice");
-  }
   drawMissing(inputs, ports, Storage::Input, options.seed);
   return inputs;
 }

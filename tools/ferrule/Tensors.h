@@ -8,6 +8,10 @@
 
 namespace ferrule::driver {
 
+/// Gives `file` the sizes that `--dim` and the shapes of `--input` say. Returns
+/// it.
+const ModelFile &applySizes(ModelFile &file, const Options &options);
+
 /// From `--input`, or else drawn from the seed.
 NamedTensors gatherInputs(const ModelFile &file, const Options &options);
 /// From `--weights`, or else from the artifact, or else drawn from the seed.

@@ -44,7 +44,8 @@ static Artifact getCheckable(const ModelFile &file,
 Trial::Trial(const Options &options)
     : options(options), file(options.model), compileOptions(options.compile),
       device(openDevice(options, compileOptions)),
-      artifact(getCheckable(file, compileOptions, options.check)),
+      artifact(getCheckable(applySizes(file, options), compileOptions,
+                            options.check)),
       inputs(gatherInputs(file, options)),
       weights(gatherWeights(file, options)),
       runner(device, artifact, inputs, weights) {}

@@ -40,6 +40,9 @@ struct Flags {
   cl::opt<std::string> weights{"weights", cl::sub(compiling),
                                cl::value_desc("file"),
                                cl::desc("Weights, in a .safetensors file")};
+  cl::list<std::string> dims{"dim", cl::sub(compiling),
+                             cl::value_desc("NAME=SIZE"),
+                             cl::desc("The size of a named dimension")};
   cl::opt<uint64_t> seed{
       "seed", cl::sub(all),
       cl::desc("Draws missing tensors, and orders the simulator")};
@@ -176,12 +179,14 @@ Options Flags::getOptions() const {
   options.model = model;
   options.compile.precision = precision;
   options.compile.fuse = !noFusion;
+  options.compile.isTargetDefault = target.empty();
   if (!target.empty())
     options.compile.target = findTarget(target.getValue());
   else if (!cache && !model.ends_with(".ferrule") &&
            device != DeviceKind::Simulator && device != DeviceKind::Reference)
     options.compile.target = &chooseTarget();
   options.weightsFile = weights;
+  options.dims.assign(dims.begin(), dims.end());
   options.seed = seed;
   options.outputFile = outputFile;
   if (emit.getNumOccurrences() > 0)

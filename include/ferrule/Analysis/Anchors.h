@@ -3,7 +3,7 @@
 #ifndef FERRULE_ANALYSIS_ANCHORS_H
 #define FERRULE_ANALYSIS_ANCHORS_H
 
-#include "dialects/Net/Net.h"
+#include "dialects/Net/Dims.h"
 #include "ferrule/Analysis/IndexSpace.h"
 
 namespace ferrule {
@@ -58,6 +58,16 @@ public:
 private:
   llvm::SmallVector<unsigned> dims;
   net::Shape extents;
+};
+
+/// An extent that is `unit` times the present size of a named dimension.
+struct Varying {
+  /// The extent of `order`, if `--net-mark-leads` has marked its slowest axis
+  /// in `op`. Otherwise nothing varies.
+  static Varying find(mlir::Operation *op, const FlatDims &order);
+  explicit operator bool() const { return dim >= 0; }
+
+  int64_t dim = -1, unit = 0;
 };
 
 /// A contraction as y[channel, position] = sum over depth and tap.

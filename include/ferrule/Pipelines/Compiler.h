@@ -12,7 +12,9 @@
 namespace ferrule {
 
 struct CompileOptions {
-  PipelineOptions getPipelineOptions() const { return {fuse, precision}; }
+  PipelineOptions getPipelineOptions() const {
+    return {fuse, precision, sizes};
+  }
 
   /// The key of `subject`, with all else that shapes a kernel.
   Cache::Key getKey(Cache::Kind kind, llvm::StringRef toolkit,
@@ -21,6 +23,9 @@ struct CompileOptions {
   schema::Precision precision = schema::Precision::TF32;
   bool fuse = true;
   const Gpu *target = &hopper;
+  /// Whether a model file's own `net.target` goes before `target`.
+  bool isTargetDefault = false;
+  std::vector<std::string> sizes = {};
 
   enum class GpuCode : uint8_t { None, PTX, Cubin };
   GpuCode gpuCode = GpuCode::Cubin;
@@ -39,9 +44,10 @@ mlir::OwningOpRef<mlir::ModuleOp> cloneFor(mlir::ModuleOp model,
 mlir::OwningOpRef<mlir::ModuleOp> lower(mlir::ModuleOp model, Stage stage,
                                         const CompileOptions &options);
 
-/// A copy of `model` whose gradients are ordinary ops, as the reference needs
-/// it.
-mlir::OwningOpRef<mlir::ModuleOp> expandGradients(mlir::ModuleOp model);
+/// A copy of `model` as the reference needs it: at fixed `sizes`, and with its
+/// gradients as ordinary ops.
+mlir::OwningOpRef<mlir::ModuleOp>
+makePlain(mlir::ModuleOp model, llvm::ArrayRef<std::string> sizes = {});
 
 /// Takes `module` from the stage before `first` to `last`.
 llvm::LogicalResult runStages(mlir::ModuleOp module, Stage first, Stage last,

@@ -31,11 +31,13 @@ struct PipelineOptions {
 
   bool fuse = true;
   schema::Precision precision = schema::Precision::TF32;
+  /// The default sizes of named dimensions, each as NAME=SIZE.
+  std::vector<std::string> sizes = {};
 };
 
 /// Adds the passes of the stages from `first` to `last`.
 void buildPipeline(mlir::OpPassManager &passes, Stage first, Stage last,
-                   PipelineOptions options = {});
+                   const PipelineOptions &options = {});
 
 } // namespace ferrule
 

@@ -36,6 +36,10 @@ public:
     const Kernel *kernel;
     std::vector<DeviceAddress> arguments;
     std::vector<schema::Edge> edges;
+    /// The sizes of the named dimensions, and the grid and maps for those.
+    Sizes sizes = {};
+    uint32_t blocks = 0;
+    std::vector<schema::TensorMapT> maps = {};
   };
 
   struct Graph : Resource {
@@ -47,6 +51,8 @@ public:
   virtual ~Device() = default;
 
   virtual std::string getName() = 0;
+  /// Its number among the GPUs.
+  virtual int getOrdinal() { return 0; }
   /// Throws unless this device can run `program`.
   virtual void checkCanRun(const Program &program) = 0;
 

@@ -9,6 +9,9 @@
 
 namespace ferrule {
 
+/// Throws unless the tensor `name` has `bytes`.
+void checkBytes(std::string_view name, const TensorType &type, size_t bytes);
+
 /// Kernels and weights on a device.
 class Model {
 public:
@@ -33,9 +36,13 @@ public:
   struct Frame {
     DeviceAddress workspace = 0, state = 0;
     std::map<const schema::BufferT *, DeviceAddress> ports;
+    Sizes sizes;
   };
   std::vector<Device::Launch> resolve(const schema::SequenceT &sequence,
                                       const Frame &frame) const;
+
+  /// Gives `launch` the grid and the maps for `sizes`.
+  void resize(Device::Launch &launch, const Sizes &sizes) const;
 
 private:
   void prepare();
@@ -55,6 +62,11 @@ public:
 
   Model &getModel() const { return *model; }
 
+  /// Bindings must suit the new size by the next launch.
+  void setSize(std::string_view name, int64_t size);
+  /// A tensor's type at the present sizes. It lasts until those change.
+  const TensorType &getType(const schema::BufferT &buffer);
+
   /// Makes an input or output use `address`, or its own memory given 0.
   void bind(schema::Storage role, std::string_view name, DeviceAddress address,
             size_t bytes);
@@ -71,21 +83,32 @@ public:
   void launchKernels(Stream stream = nullptr);
 
 private:
-  void checkApart() const;
-  void applyBindings();
-  DeviceAddress allocate(size_t bytes);
+  /// An input or an output. Its own memory grows when it is next used.
+  struct Port {
+    DeviceAddress bound = 0;
+    size_t boundBytes = 0, ownBytes = 0;
+    std::unique_ptr<Device::Memory> own;
+  };
+
+  DeviceAddress locate(const schema::BufferT &port);
+  void checkApart(const Model::Frame &next);
+  void applyChanges();
+  std::unique_ptr<Device::Memory> allocate(size_t bytes);
 
   std::shared_ptr<Model> model;
   Device &device;
   const Program &program;
-  std::vector<std::unique_ptr<Device::Memory>> allocations;
-  std::map<const schema::BufferT *, DeviceAddress> ownPorts;
+  std::unique_ptr<Device::Memory> ownWorkspace, state;
+  std::map<const schema::BufferT *, Port> ports;
+  Sizes sizes;
+  std::map<const schema::BufferT *, TensorType> types;
+  /// Whether bindings or sizes have changed since `frame` and `launches` were
+  /// made.
+  bool hasChanged = false;
   Model::Frame frame;
   std::vector<Device::Launch> launches;
   std::unique_ptr<Device::Graph> graph;
-  /// The bindings that `launches` have, and the nodes that the graph has yet to
-  /// learn them for.
-  std::map<const schema::BufferT *, DeviceAddress> appliedPorts;
+  /// The nodes whose launches the graph has yet to learn.
   std::set<size_t> staleNodes;
 };
 

@@ -27,7 +27,8 @@ struct BulkAccess {
   mlir::Value tensor;
   int64_t offset = 0;
   /// As in `#tile.map`.
-  net::Shape extents = {}, strides = {}, first = {}, last = {}, steps = {};
+  net::Shape extents = {}, strides = {}, first = {}, last = {}, steps = {},
+             scales = {};
   /// From the domain to a copy's coordinates, followed by its offsets.
   mlir::AffineMap coordinates = {};
   /// Whether lines are the contiguous dimension.

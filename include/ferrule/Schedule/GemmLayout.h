@@ -75,14 +75,17 @@ struct GemmLayout {
   /// Whether the steps of a gather are written out, so that it knows each
   /// element's tap.
   bool unrollsGathers() const {
-    return problem.hasTaps() && steps <= 8 && schedule.getSplit() == 1;
+    return problem.hasTaps() && !problem.liveInner && steps <= 8 &&
+           schedule.getSplit() == 1;
   }
   /// Whether a gather has to work out the taps of its loads as it runs.
   bool isIrregular(const StagedOperand &operand) const;
   /// Whether a block's tiles all have the same weights.
   bool repeatsWeights() const {
-    return rhs.isBulk && steps > 0 && passes > 1 && problem.batches == 1 &&
-           band == columnTiles && blocks / cluster % band == 0;
+    return rhs.isBulk && !problem.liveColumns && !problem.liveInner &&
+           !problem.liveBatches && steps > 0 && passes > 1 &&
+           problem.batches == 1 && band == columnTiles &&
+           blocks / cluster % band == 0;
   }
   /// Whether each stage then keeps its part of them from the first lap on.
   bool keepsWeights() const {

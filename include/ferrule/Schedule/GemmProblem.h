@@ -79,6 +79,15 @@ private:
 struct GemmProblem : GemmOperands {
   explicit GemmProblem(const Anchors &anchors, bool slide = false);
 
+  /// The same problem at other sizes of its named dimensions. It is only for
+  /// estimates.
+  GemmProblem atSizes(net::ShapeRef sizes) const;
+  bool varies() const {
+    return liveBatches || liveRows || liveColumns || liveInner;
+  }
+
+  /// The extents that are only the largest of those that a run may have.
+  Varying liveBatches, liveRows, liveColumns, liveInner;
   mlir::Value result;
   /// How the copy engine can store the result, with columns as inner.
   std::optional<BulkAccess> bulkResult;

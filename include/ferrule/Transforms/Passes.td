@@ -6,6 +6,22 @@ class NetPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::ferrule::net::NetDialect"];
 }
 
+def NetResize : Pass<"net-resize", "::mlir::ModuleOp"> {
+  let summary = "Takes a model with named dimensions to their largest sizes";
+  let description = [{
+    It follows each dimension that an input's `net.dims` names through the general
+    forms, and refuses an op that does not take it whole. Types then grow to the
+    ends of `net.ranges`, sums along a dimension get a mask, and inputs and outputs
+    pass through `net.expand` and `net.crop`. With `fix`, the model becomes a
+    static one of the given sizes instead.
+  }];
+  let dependentDialects = ["::ferrule::net::NetDialect"];
+  let options = [
+    ListOption<"sizes", "sizes", "std::string", "Default sizes, each as NAME=SIZE">,
+    Option<"fix", "fix", "bool", "false", "Give the dimensions those sizes for good">
+  ];
+}
+
 def NetFlattenLoops : NetPass<"net-flatten-loops"> {
   let summary = "Rewrites each `net.loop` as `net.enter` and `net.leave`";
   let description = [{
@@ -133,6 +149,14 @@ def NetAbsorbReaders : NetPass<"net-absorb-readers"> {
   let description = [{
     A fusion with no anchor joins the epilogue of the one that makes its input,
     if it keeps elements apart and has nothing else to wait for.
+  }];
+}
+
+def NetMarkLeads : NetPass<"net-mark-leads"> {
+  let summary = "Marks the axes of each fusion's work that a named dimension leads";
+  let description = [{
+    A kernel may skip the work beyond that dimension's present size. A missing
+    mark only costs time.
   }];
 }
 

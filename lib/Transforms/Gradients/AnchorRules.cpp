@@ -80,7 +80,7 @@ static Term pullExtreme(ReduceOp op, TensorBuilder &b, Term g) {
   if (!op.getFirst())
     return where(
         hit, g / where(hit, g.like(1)).reduce(ReduceKind::Sum, op.getAxes()));
-  Term place(b, b.widen(buildCounting(b, collapse(op, /*alongRow=*/true))));
+  Term place(b, b.widen(b.count(collapse(op, /*alongRow=*/true))));
   Term first =
       select(hit, place, g.like(std::numeric_limits<float>::infinity()))
           .reduce(ReduceKind::Min, op.getAxes());

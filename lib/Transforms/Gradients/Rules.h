@@ -105,9 +105,6 @@ mlir::Value sumTo(TensorBuilder &b, mlir::Value gradient, mlir::Value operand);
 Pulled pullThrough(TensorBuilder &b, mlir::Value gradient, mlir::AffineMap map,
                    mlir::Value operand);
 
-/// A constant of `shape` whose elements count up, in i32.
-mlir::Value buildCounting(TensorBuilder &b, net::ShapeRef shape);
-
 } // namespace ferrule
 
 #endif // FERRULE_LIB_TRANSFORMS_GRADIENTS_RULES_H

@@ -10,19 +10,11 @@ using namespace ferrule::net;
 /// The most pairs of elements that are compared to invert an irregular map.
 constexpr int64_t maxComparedPairs = 1 << 28;
 
-Value ferrule::buildCounting(TensorBuilder &b, ShapeRef shape) {
-  auto type = RankedTensorType::get(shape, b.getI32Type());
-  auto numbers =
-      llvm::to_vector(llvm::seq(static_cast<int32_t>(type.getNumElements())));
-  return ConstantOp::create(b, type,
-                            DenseElementsAttr::get(type, ArrayRef(numbers)));
-}
-
 /// Adds up `gradient`, which is [before, indices, after], into `extent` places
 /// along its middle. The indices are never negative where they count.
 static Value scatter(TensorBuilder &b, Value gradient, Value indices,
                      int64_t extent) {
-  Value places = b.convert(buildCounting(b, {extent, 1}), elementOf(indices));
+  Value places = b.convert(b.count({extent, 1}), elementOf(indices));
   Value hits = b.convert(b.make<CompareOp>(Comparison::Eq, places,
                                            b.reshape(indices, sizeOf(indices))),
                          elementOf(gradient));
@@ -63,7 +55,7 @@ Pulled ferrule::pullThrough(TensorBuilder &b, Value gradient, AffineMap map,
 
   if (sizeOf(gradient) > maxComparedPairs / sizeOf(operand))
     return failure();
-  Value counting = buildCounting(b, shapeOf(operand));
+  Value counting = b.count(shapeOf(operand));
   Value sources = b.make<RemapOp>(typeOf(counting).clone(domain), counting, map,
                                   APFloat(-1.0));
   return b.reshape(scatter(b, b.reshape(gradient, {1, sizeOf(gradient), 1}),

@@ -23,7 +23,17 @@ def _residual(name, x):
     return [*_layer(f"{name}r", x), f"{name} = net.add {name}r, {x} : ({TENSOR}, {TENSOR}) -> {TENSOR}"]
 
 
-LINKS = {"elementwise": _elementwise, "layers": _layer, "residuals": _residual}
+def _softmax(name, x):
+    return [f"{name} = net.softmax {x} axes [1] : ({TENSOR}) -> {TENSOR}"]
+
+
+LINKS = {
+    "elementwise": _elementwise,
+    "layers": _layer,
+    "residuals": _residual,
+    "softmaxes": _softmax,
+    "gradient": _layer,
+}
 
 
 def chain(kind, ops):
@@ -32,4 +42,7 @@ def chain(kind, ops):
     while len(lines) < ops:
         x, before = f"%v{len(lines)}", x
         lines += LINKS[kind](x, before)
+    if kind == "gradient":
+        lines.append(f"%slope = net.gradient {x} wrt %x : ({TENSOR}, {TENSOR}) -> {TENSOR}")
+        x = "%slope"
     return "\n".join([f"func.func @main(%x: {TENSOR}) -> {TENSOR} {{", *lines, f"return {x} : {TENSOR}", "}"])
