@@ -59,8 +59,8 @@ LogicalResult verifyDimsAttribute(Operation *op, NamedAttribute attribute) {
 }
 
 Dims getDims(Operation *op) {
-  while (Operation *parent = op->getParentOp())
-    op = parent;
+  while (!op->hasAttr(sizesAttribute) && op->getParentOp())
+    op = op->getParentOp();
   Dims dims;
   if (auto table = op->getAttrOfType<DictionaryAttr>(sizesAttribute))
     for (NamedAttribute entry : table)

@@ -54,8 +54,8 @@ LogicalResult NetDialect::verifyOperationAttribute(Operation *op,
 }
 
 const ferrule::Gpu &ferrule::net::getTarget(Operation *op) {
-  while (Operation *parent = op->getParentOp())
-    op = parent;
+  while (!op->hasAttr(targetAttribute) && op->getParentOp())
+    op = op->getParentOp();
   auto name = op->getAttrOfType<StringAttr>(targetAttribute);
   return name ? *findTarget(name.strref()) : hopper;
 }

@@ -126,3 +126,12 @@ def test_new_shape_is_ready_within_10_ms():
             instance.set_input("b", b)
             instance.launch()
             assert_product(instance.get_output("y"), a, b)
+
+
+def test_a_printed_stage_compiles_but_has_no_reference():
+    driver.ferrule("compile", EXAMPLE, "--emit", "fused", "-o", "fused.mlir")
+    driver.ferrule("compile", "fused.mlir", "-o", "m.ferrule")
+    a, b = operands(*RAGGED[1])
+    assert_product(ferrule.load("m.ferrule", "sim")(a, b), a, b)
+    for model, flags in ("fused.mlir", []), ("m.ferrule", ["--check"]):
+        driver.assert_refused("run", model, "--device=sim", *flags, saying=["largest sizes"])

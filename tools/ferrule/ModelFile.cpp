@@ -62,12 +62,14 @@ void ModelFile::parse(StringRef text, StringRef name) {
     throw Error(FERRULE_BAD_FILE, "'", path, "' is not a valid model");
   model = *found;
   eraseDeadOps(model.front());
-  FailureOr<net::Dims> declared = module.get()->hasAttr(net::sizesAttribute)
-                                      ? net::Dims()
-                                      : net::readDeclaredDims(model);
+  FailureOr<net::Dims> declared = isResized() ? net::Dims() : net::readDeclaredDims(model);
   if (failed(declared))
     throw Error(FERRULE_BAD_FILE, "'", path, "' is not a valid model");
   dims = *declared;
+}
+
+bool ModelFile::isResized() const {
+ return module && module.get()->hasAttr(net::sizesAttribute);
 }
 
 bool ModelFile::hasDims() const {
@@ -109,6 +111,8 @@ func::FuncOp ModelFile::getSource(StringRef purpose) const {
 }
 
 func::FuncOp ModelFile::getPlainSource(StringRef purpose) const {
+  if (isResized())
+    throw Error(FERRULE_INVALID_ARGUMENT, purpose.str(), " needs the model as it was written, but '", path, "' is at its largest sizes; it can only be compiled to an artifact");
   if (!plain)
     plain = makePlain(getSource(purpose)->getParentOfType<ModuleOp>(),
                       complete({}).sizes);
@@ -150,9 +154,9 @@ std::string ModelFile::print(Stage stage, const CompileOptions &options) const {
 
 std::vector<Port> ModelFile::getSourcePorts(Storage role) const {
   func::FuncOp written = model;
-  func::FuncOp func = dims.empty() || role == Storage::Weight
+  func::FuncOp func = role == Storage::Weight || (dims.empty() && !isResized())
                           ? written
-                          : getPlainSource("a size");
+                          : getPlainSource("a run");
   std::vector<Port> ports;
   llvm::StringMap<size_t> numbers;
   auto add = [&](StringRef name, Value value) -> Port & {
@@ -195,7 +199,7 @@ std::vector<Port> ModelFile::getSourcePorts(Storage role) const {
 }
 
 std::vector<Port> ModelFile::getPorts(Storage role) const {
-  if (model || !stored)
+  if (!stored || (model && (role == Storage::Weight || !isResized())))
     return getSourcePorts(role);
   std::vector<Port> ports;
   const Program &program = *stored->getProgram();

@@ -52,6 +52,8 @@ public:
   std::vector<Port> getPorts(schema::Storage role) const;
 
 private:
+  /// Whether the text is a printed stage of a model with named dimensions.
+  bool isResized() const;
   /// `options` with the sizes that have been set, and the model's own target.
   CompileOptions complete(CompileOptions options) const;
   void parse(llvm::StringRef text, llvm::StringRef name);
