@@ -108,6 +108,7 @@ def test_commands_take_sizes(device):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_new_shape_is_ready_within_10_ms():
     kernels_compiled()
     with (

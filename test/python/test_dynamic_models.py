@@ -218,6 +218,7 @@ def test_cuda_tensors_and_the_callers_graphs():
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 @needs_torch_cuda
 def test_memory_does_not_grow_with_each_shape():
     model, x = nn.Linear(4096, 4096).cuda(), torch.randn(200, 4096, device="cuda")

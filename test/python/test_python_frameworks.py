@@ -75,7 +75,7 @@ def test_backend_serves_no_stale_weights(device, place):
 def test_16_bit_precision_keeps_f32_at_the_ports(device, place, precision, bound):
     model, x = nn.Linear(64, 32).to(place), torch.randn(4, 64, device=place)
     options = {"device": device, "precision": precision}
-    compiled = ferrule.compile(nn.Linear(64, 32), (x,), **options)
+    compiled = ferrule.compile(nn.Linear(64, 32).to(place), (x,), **options)
     compiled.set_weights(model.state_dict())
     for y in compiled(x), torch.compile(model, backend="ferrule", options=options)(x):
         assert y.dtype is torch.float32

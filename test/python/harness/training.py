@@ -52,7 +52,9 @@ def first_gradients(step):
 
 
 def assert_same_state(step, model, tolerance=1e-5):
-    expected = {name: x.float() if x.is_floating_point() else x for name, x in model.state_dict().items()}
+    expected = {
+        name: (x.float() if x.is_floating_point() else x).cpu() for name, x in model.state_dict().items()
+    }
     torch.testing.assert_close(step.state_dict(), expected, rtol=tolerance, atol=tolerance)
 
 
