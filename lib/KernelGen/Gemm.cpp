@@ -13,6 +13,8 @@
 #include "GemmParts.h"
 #include "Generators.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -81,6 +83,8 @@ private:
   int64_t earlyTurns = 0;
   /// If sizes vary, what a run has in place of the layout's counts.
   Scalar liveRowTasks, liveColumnTiles, liveTasks, liveSteps;
+  /// Whether the consumers' code is being built.
+  bool isConsumer = false;
 };
 
 } // namespace
@@ -121,15 +125,19 @@ void GemmGenerator::countLiveTiles() {
 GemmTile GemmGenerator::findLiveTile(AffineExpr pass) {
   Scalar task(b, b.materialize(pass * (layout.blocks / layout.cluster) +
                                b.getBlockId().floorDiv(layout.cluster)));
+  // A consumer would otherwise divide only when it has a tile to store.
+  auto keep = [&](Scalar digit, int64_t most) {
+    return b.bind((isConsumer ? b.computeNow(digit) : digit).getValue(), most);
+  };
   auto takeDigit = [&](Scalar count, int64_t most) {
     Scalar digit = task.apply<arith::RemUIOp>(count);
     task = divide(task, count);
-    return b.bind(digit.getValue(), most);
+    return keep(digit, most);
   };
   AffineExpr column = takeDigit(liveColumnTiles, layout.columnTiles);
   AffineExpr row = takeDigit(liveRowTasks, layout.rowTasks);
-  return {b.bind(task.getValue(), layout.problem.batches),
-          row * schedule.getRows(), column * schedule.getColumns(), pass};
+  return {keep(task, layout.problem.batches), row * schedule.getRows(),
+          column * schedule.getColumns(), pass};
 }
 
 void GemmGenerator::withTile(AffineExpr pass,
@@ -275,6 +283,7 @@ void GemmGenerator::produce(AffineExpr warp) {
 }
 
 void GemmGenerator::consume(GemmThread thread) {
+  llvm::SaveAndRestore role(isConsumer, true);
   Multiplier sums(b, layout, thread);
   forEachTile([&](const GemmTile &tile) {
     GemmTile share = tile;
@@ -304,8 +313,6 @@ void GemmGenerator::consume(GemmThread thread) {
 }
 
 void GemmGenerator::generate() {
-  if (layout.problem.varies())
-    countLiveTiles();
   int64_t warps = layout.threads / warpSize;
   int64_t consumerWarps = 4 * schedule.getConsumers();
   AffineExpr warp = b.bind(WarpIdOp::create(b), warps);
@@ -316,6 +323,8 @@ void GemmGenerator::generate() {
     for (uint32_t map : llvm::seq(b.getFunc().getTensorMaps().size()))
       PrefetchMapOp::create(b, map);
   });
+  if (layout.problem.varies())
+    countLiveTiles();
   b.barrier();
   if (schedule.getMulticast() > 1)
     b.clusterBarrier();

@@ -172,6 +172,14 @@ AffineExpr KernelBuilder::exclusiveOr(AffineExpr a, AffineExpr b,
              bind(createOrFold<arith::XOrIOp>(first, materialize(b)), extent);
 }
 
+Scalar KernelBuilder::computeNow(Scalar number) {
+  // Each lane takes its own bits from a shuffle, which is never moved.
+  Scalar bits(*this,
+              arith::BitcastOp::create(*this, getF32Type(), number.getValue()));
+  return {*this, arith::BitcastOp::create(*this, getI32Type(),
+                                          shuffle(bits, 0).getValue())};
+}
+
 Bounded KernelBuilder::extend(const Bounded &outer, AffineExpr index,
                               Varying live, int64_t run, int64_t most) {
   std::tuple key{space.simplify(outer.index), space.simplify(index), live.dim,

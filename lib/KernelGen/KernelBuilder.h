@@ -59,6 +59,10 @@ public:
   Bounded extend(const Bounded &outer, AffineExpr index, Varying live,
                  int64_t run, int64_t most);
 
+  /// An i32 that the code generator may not put off until its first use. The
+  /// whole warp takes part.
+  Scalar computeNow(Scalar number);
+
   /// Waits for the launches before this one, and lets the next ones start.
   void waitForInputs();
   mlir::Value allocateShared(int64_t size, mlir::Type element,

@@ -24,6 +24,8 @@ namespace ferrule {
 /// often, and there are so many elements that the launch itself is little.
 constexpr int64_t minGathersToRepack = 9;
 constexpr int64_t minElementsToRepack = 1 << 22;
+/// A reduction with so many results keeps the GPU busy with a thread for each.
+constexpr int64_t minResultsToPoolAcross = 1 << 14;
 
 static Value skipCasts(Value value) {
   auto cast = value.getDefiningOp<CastOp>();
@@ -131,6 +133,7 @@ private:
   void packAsMatrix(const GemmOperands &operands);
   void layOutDirect(ContractOp op);
   void followResult(Operation *anchor, OpOperand &input, AffineMap map);
+  void layOutResult(ContractOp op);
   void moveLast(OpOperand &use, int64_t dim, int64_t pitch);
   void keepInMemory(Value value);
   bool isMadeByKernel(Value value) const;
@@ -143,6 +146,8 @@ private:
   ImplicitLocOpBuilder b;
   /// The values that are now stored with a dimension moved last, and which.
   DenseMap<Value, int64_t> moved;
+  /// For each op in a product's epilogue, the value that the epilogue ends in.
+  DenseMap<Operation *, Value> epilogueEnds;
 };
 
 } // namespace
@@ -390,6 +395,38 @@ void LayoutAssigner::layOutDirect(ContractOp op) {
        shape.channels.gather(context, at)});
 }
 
+/// A product stores channels last fastest. That also suits two readers which do
+/// not ask for it: a global pool, and an epilogue that stores so itself.
+void LayoutAssigner::layOutResult(ContractOp op) {
+  Value end = op;
+  SmallVector<Operation *> epilogue;
+  Operation *next = findSuccessor(end);
+  for (; isa_and_present<Elementwise>(next) && !epilogueEnds.contains(next) &&
+         shapeOf(next->getResult(0)) == shapeOf(op);
+       next = findSuccessor(end))
+    end = epilogue.emplace_back(next)->getResult(0);
+  Contraction shape(op);
+  auto pool = dyn_cast_if_present<ReduceOp>(next);
+  auto joined = moved.find(epilogueEnds.lookup(next));
+  for (Operation *member : epilogue)
+    epilogueEnds[member] = end;
+  if (!(pool || epilogueEnds.contains(next)) || !shape.isMatrixSized() ||
+      shape.hasFewPositions() || !isMadeByKernel(end) ||
+      shape.channels.getDims().size() != 1)
+    return;
+
+  int64_t dim = shape.channels.getDims().front();
+  auto isChannels = [&](int64_t axis) {
+    return resolveAxis(axis, rankOf(op)) == dim;
+  };
+  if (llvm::product_of(shapeOf(op).drop_front(dim + 1)) > 1 &&
+      (pool ? sizeOf(pool) >= minResultsToPoolAcross &&
+                  llvm::none_of(pool.getAxes(), isChannels)
+            : joined != moved.end() && joined->second == dim &&
+                  shapeOf(joined->first) == shapeOf(op)))
+    moveLast(*end.use_begin(), dim, shapeOf(op)[dim]);
+}
+
 void LayoutAssigner::run() {
   // Readers go first, so that an op knows how its result is wanted.
   auto anchors =
@@ -408,6 +445,9 @@ void LayoutAssigner::run() {
       followResult(anchor, windows.getInputMutable(), windows.getMap());
     }
   }
+  for (Operation *anchor : rankAnchors(model.front()))
+    if (auto op = dyn_cast<ContractOp>(anchor))
+      layOutResult(op);
 }
 
 namespace {

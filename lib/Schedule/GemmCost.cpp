@@ -96,6 +96,12 @@ static double estimateTime(const GemmLayout &layout) {
                               : (layout.problem.gpu.isHopper ? 89.8 : 600) /
                                     static_cast<double>(schedule.getStages());
 
+  // A stage with all taps takes long to arrive, and one stage is always in use.
+  if (schedule.getSlide() && !holdsLoads && !layout.keepsWeights())
+    latency =
+        (700 + at(0.015, layout.getStageBytes())) /
+        static_cast<double>(std::max<int64_t>(schedule.getStages() - 1, 1));
+
   // The busiest multiprocessor has all this work, and each block its waits.
   int64_t tiles =
       divideCeilSigned(layout.tasks * layout.cluster,

@@ -136,21 +136,7 @@ Partition::Partition(Block &body, bool isolate) : body(body), nest(body) {
 }
 
 void Partition::growEpilogues() {
-  // Where two branches meet, the longer one takes the join, so that the shorter
-  // can run beside it.
-  DenseMap<Operation *, int64_t> depths;
-  for (Operation &op : body) {
-    int64_t depth = 0;
-    for (Value operand : op.getOperands())
-      depth = std::max(depth, depths.lookup(operand.getDefiningOp()));
-    depths[&op] = depth + (isAnchor(&op) ? 1 : 0);
-  }
-  auto anchors = llvm::filter_to_vector(ops, isAnchor);
-  llvm::stable_sort(anchors, [&](Operation *a, Operation *b) {
-    return std::pair(isa<ContractOp>(a), depths[a]) >
-           std::pair(isa<ContractOp>(b), depths[b]);
-  });
-  for (Operation *anchor : anchors)
+  for (Operation *anchor : rankAnchors(body))
     if (!roots.contains(anchor))
       growEpilogue(anchor);
 }

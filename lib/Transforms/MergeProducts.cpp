@@ -18,6 +18,8 @@ namespace ferrule {
 
 /// Each result of the merged kernel goes through all its members' epilogues.
 constexpr size_t maxMembers = 8;
+/// How much larger than the first group of an input its later ones may be.
+constexpr int64_t laterFactor = 8;
 
 /// The dimension of `op`'s weights that holds its channels, if these are the
 /// result's last dimension and others could follow them.
@@ -121,7 +123,10 @@ struct NetMergeProducts
         continue;
       // Only neighbours merge, so that no result is made long before its time.
       SmallVector<Group> &open = groups[op.getLhs()];
-      if (open.empty() || !open.back().accepts(op, maxBytes))
+      // The first results are soon needed. Later ones are made beside other
+      // work, and each launch of theirs delays the kernel that joins it.
+      int64_t room = open.size() == 1 ? maxBytes : laterFactor * maxBytes;
+      if (open.empty() || !open.back().accepts(op, room))
         open.push_back({*dim});
       open.back().members.push_back(op);
       open.back().bytes += measureWeights(op);

@@ -111,7 +111,7 @@ def NetMergeProducts : NetPass<"net-merge-products"> {
     have few positions, and no row op to finish.
   }];
   let options = [
-    Option<"maxBytes", "max-bytes", "int64_t", "16 << 20", "The most weights to join">
+    Option<"maxBytes", "max-bytes", "int64_t", "16 << 20", "The most weights to join in an input's first launch">
   ];
 }
 

@@ -114,3 +114,12 @@ func.func @normalize_epsilon(%a: tensor<8xf32>) {
   %0 = net.normalize %a axes [0] epsilon -10.0 : (tensor<8xf32>) -> tensor<8xf32>
   return
 }
+
+// -----
+
+func.func @first_of_a_sum(%x: tensor<4xf32>) -> tensor<f32> {
+  // expected-error @+2 {{only a maximum or a minimum has a 'first'}}
+  // expected-error @+1 {{failed to infer returned types}}
+  %0 = net.reduce sum %x axes [0] first : (tensor<4xf32>) -> tensor<f32>
+  return %0 : tensor<f32>
+}

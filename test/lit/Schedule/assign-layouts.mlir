@@ -176,3 +176,27 @@ func.func @with_a_norm(%x: !some) -> !some {
   %1 = net.group_norm %0 groups 8 : (!some) -> !some
   return %1 : !some
 }
+
+// The shorter branch is stored as the kernel that adds it stores.
+// CHECK-LABEL: @shortcut(
+// CHECK-COUNT-3: net.fusion {{.*}} -> tensor<2x144x32xf32>
+// CHECK: net.fusion {{.*}} -> tensor<2x32x12x12xf32>
+// CHECK-NOT: net.fusion
+func.func @shortcut(%x: !x, %u: !w1, %v: !w1, %w: !w1) -> !x {
+  %0 = net.conv %x, %u : (!x, !w1) -> !x
+  %1 = net.conv %0, %w : (!x, !w1) -> !x
+  %2 = net.conv %x, %v : (!x, !w1) -> !x
+  %3 = net.add %1, %2 : (!x, !x) -> !x
+  %4 = net.conv %3, %w : (!x, !w1) -> !x
+  return %4 : !x
+}
+
+// CHECK-LABEL: @global_pool(
+// CHECK: %[[MADE:[0-9]+]] = net.fusion {{.*}} -> tensor<512x9x32xf32>
+// CHECK: net.fusion %[[MADE]] : {{.*}} -> tensor<512x32xf32>
+!many = tensor<512x32x3x3xf32>
+func.func @global_pool(%x: !many, %w: !w1) -> tensor<512x32xf32> {
+  %0 = net.conv %x, %w : (!many, !w1) -> !many
+  %1 = net.reduce mean %0 axes [2, 3] : (!many) -> tensor<512x32xf32>
+  return %1 : tensor<512x32xf32>
+}

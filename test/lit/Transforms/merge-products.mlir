@@ -57,3 +57,22 @@ func.func @many_positions(%x: tensor<65x16xf32>) -> (tensor<65x2xf32>, tensor<65
   %1 = net.linear %x, %w : (tensor<65x16xf32>, !x) -> tensor<65x2xf32>
   return %0, %1 : tensor<65x2xf32>, tensor<65x2xf32>
 }
+
+// Later launches take more.
+// CHECK-LABEL: @later_ones(
+// CHECK: net.contract {{.*}} -> tensor<2x32xf32>
+
+// LIMIT-LABEL: @later_ones(
+// LIMIT: net.contract {{.*}} -> tensor<2x8xf32>
+// LIMIT: net.contract {{.*}} -> tensor<2x24xf32>
+func.func @later_ones(%x: !x) -> (!y, !y, !y, !y) {
+  %t = net.weight "t" : !w
+  %u = net.weight "u" : !w
+  %v = net.weight "v" : !w
+  %w = net.weight "w" : !w
+  %0 = net.linear %x, %t : (!x, !w) -> !y
+  %1 = net.linear %x, %u : (!x, !w) -> !y
+  %2 = net.linear %x, %v : (!x, !w) -> !y
+  %3 = net.linear %x, %w : (!x, !w) -> !y
+  return %0, %1, %2, %3 : !y, !y, !y, !y
+}
