@@ -58,18 +58,20 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Generalize.cpp Transforms/Gradients/AnchorRules.cpp
           Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
           Transforms/Gradients/Inversion.cpp Transforms/Gradients/ViewRules.cpp
-          Transforms/HoistPasses.cpp Transforms/HoistWeights.cpp
-          Transforms/MarkLeads.cpp Transforms/MergeProducts.cpp Transforms/Narrow.cpp Transforms/Order.cpp
-          Transforms/Recognize.cpp Transforms/Resize.cpp Transforms/Simplify.cpp Transforms/SplitRows.cpp ${generated}
+          Transforms/HoistPasses.cpp Transforms/HoistWeights.cpp Transforms/MarkLeads.cpp
+          Transforms/MergeProducts.cpp Transforms/Narrow.cpp Transforms/Order.cpp
+          Transforms/Recognize.cpp Transforms/Resize.cpp Transforms/Simplify.cpp
+          Transforms/SplitRows.cpp ${generated}
   LINKS FerruleAnalysis FerrulePlan)
 
 set(generated)
 ferrule_passes(generated Schedule)
 ferrule_library(FerruleSchedule PRECOMPILED
-  SOURCES Schedule/AssignLayouts.cpp Schedule/BulkAccess.cpp Schedule/GemmCost.cpp
-          Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp Schedule/GenericSchedules.cpp
-          Schedule/PackWeights.cpp Schedule/Patches.cpp Schedule/Schedules.cpp
-          Schedule/StreamCost.cpp Schedule/StreamLayout.cpp ${generated}
+  SOURCES Schedule/AssignLayouts.cpp Schedule/BulkAccess.cpp Schedule/DepthOrder.cpp
+          Schedule/GemmCost.cpp Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp
+          Schedule/GenericSchedules.cpp Schedule/LayoutEditor.cpp Schedule/PackWeights.cpp
+          Schedule/Patches.cpp Schedule/Schedules.cpp Schedule/StreamCost.cpp
+          Schedule/StreamLayout.cpp ${generated}
   LINKS FerruleTile FerruleTransforms)
 
 set(generated)
