@@ -1,0 +1,103 @@
+"""The examples in the README, in CONTRIBUTING.md and in docs/ run as they are written.
+
+A page's blocks run in order, in one folder: Python, shell blocks that start with one of our tools, and whole
+models. The C program has a test of its own.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from harness.driver import ferrule
+from locations import EXAMPLES, HOME, REPOSITORY
+
+BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(\w*)\n(.*?)```", re.DOTALL)
+NEEDS_GPU = re.compile(r"ferrule (bench|profile) |--tune\b|\.profile\(")
+
+# What the pages take for granted.
+PYTHON_PRELUDE = "import torch\nmodel, x = torch.nn.Linear(4, 4), torch.randn(2, 4)\n"
+SHELL_PRELUDE = f'set -e\nferrule() {{ "{sys.executable}" -m ferrule "$@"; }}\n'
+ONNX_MODEL = """
+<ir_version: 8, opset_import: ["": 17]>
+model (float[batch, 8] x) => (float[batch, 8] y) { y = Relu(x) }
+"""
+
+
+def blocks_of(page, language):
+    return [(name, text) for name, tag, text in BLOCK.findall(page.read_text()) if tag == language]
+
+
+def python_of(page):
+    return [text for _, text in blocks_of(page, "python")]
+
+
+def commands_of(page):
+    blocks = [text for _, text in blocks_of(page, "sh") if re.match("ferrule(-opt)? ", text)]
+    return "".join(blocks).splitlines(keepends=True)
+
+
+def models_of(page):
+    return [(name or "model.mlir", text) for name, text in blocks_of(page, "mlir") if "func.func" in text]
+
+
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+
+
+def each_page_with(examples_of):
+    """The parts of each page that need no GPU, and the whole of those that have other parts."""
+    runs = []
+    for page in PAGES:
+        parts = examples_of(page) if page.stem != "c-api" else []
+        portable = [part for part in parts if not NEEDS_GPU.search(part)]
+        if portable:
+            runs.append(pytest.param(page, portable, id=page.stem))
+        if portable != parts:
+            runs.append(pytest.param(page, parts, id=f"{page.stem}-whole", marks=pytest.mark.gpu))
+    return pytest.mark.parametrize(("page", "parts"), runs)
+
+
+def run(*command):
+    environment = {**os.environ, "PATH": f"{HOME / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
+    assert done.returncode == 0, done.stderr
+
+
+@each_page_with(python_of)
+def test_python(page, parts):
+    script = Path(f"{page.stem}_examples.py")
+    script.write_text(PYTHON_PRELUDE + "".join(parts))
+    run(sys.executable, script)
+
+
+@each_page_with(commands_of)
+def test_commands(page, parts):
+    Path("examples").symlink_to(EXAMPLES)
+    for name, text in models_of(page):
+        Path(name).write_text(text)
+    onnx.save(onnx.parser.parse_model(ONNX_MODEL), "model.onnx")
+    np.save("image.npy", np.ones((1, 8), np.float32))
+    run("bash", "-c", SHELL_PRELUDE + "".join(parts))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if models_of(page)], ids=lambda page: page.stem)
+def test_models(page):
+    for name, text in models_of(page):
+        Path(name).write_text(text)
+        ferrule("run", name, "--device", "sim", "--check")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
