@@ -94,10 +94,8 @@ def test_batched_matmul_matches_pytorch(device):
 
 
 @each_of([example for example in EVERY_EXAMPLE if example != MLP_TRAIN])
-def test_is_one_launch_apart_from_repacking_an_input(example):
-    kernels = [launch["kernel"] for launch in inspect(example)["launches"]]
-    assert len(kernels) == (2 if example == CONV_BN_RELU else 1)
-    assert all(kernel.startswith("transpose") for kernel in kernels[:-1])
+def test_is_one_launch(example):
+    assert len(inspect(example)["launches"]) == 1
 
 
 def test_mlp_train_takes_at_most_18_launches_as_its_workload_does():

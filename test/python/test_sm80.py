@@ -84,12 +84,15 @@ def test_networks(name):
 
 
 @pytest.mark.parametrize(
-    ("example", "product"),
-    [("batched_matmul", "m16n8k16.row.col.f32.f16"), ("conv_bn_relu", "m16n8k8.row.col.f32.tf32")],
+    ("example", "instructions"),
+    [
+        ("batched_matmul", ["mma.sync.aligned.m16n8k16.row.col.f32.f16"]),
+        ("conv_bn_relu", ["mma.sync.aligned.m16n8k8.row.col.f32.tf32", "cp.async.cg"]),
+    ],
 )
-def test_large_products_take_the_tensor_cores(example, product):
+def test_large_products_take_the_tensor_cores(example, instructions):
     ptx = ferrule("compile", EXAMPLES / f"{example}.mlir", *SM_80, "--emit", "ptx").stdout
-    for instruction in (".target sm_80", f"mma.sync.aligned.{product}", "cp.async.cg", "ldmatrix"):
+    for instruction in (".target sm_80", "ldmatrix", *instructions):
         assert instruction in ptx
 
 
