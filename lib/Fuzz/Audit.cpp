@@ -8,6 +8,9 @@
 #include "ferrule/Reference/Reference.h"
 #include "ferrule/Runtime/Runner.h"
 #include "ferrule/Support/Error.h"
+#include "ferrule/Transforms/Passes.h"
+
+#include "mlir/Pass/PassManager.h"
 
 #include <iomanip>
 
@@ -218,6 +221,17 @@ static void checkReplay(const std::vector<Tensor> &results,
            "launched one by one");
 }
 
+/// What the reference runs. Gradients dissolve the layers, and with them the
+/// allowance for a folded batch norm's roundings, so there the fold comes
+/// first.
+static OwningOpRef<ModuleOp> makeExpected(func::FuncOp model) {
+  OwningOpRef<ModuleOp> module = model->getParentOfType<ModuleOp>().clone();
+  PassManager passes(model.getContext());
+  if (!model.getOps<net::GradientOp>().empty())
+    passes.addNestedPass<func::FuncOp>(createNetFoldBatchNorm());
+  return succeeded(passes.run(*module)) ? makePlain(*module) : nullptr;
+}
+
 void Audit::check(ModuleOp module, uint64_t seed) {
   FailureOr<func::FuncOp> model = net::getModel(module);
   if (failed(model))
@@ -225,7 +239,7 @@ void Audit::check(ModuleOp module, uint64_t seed) {
   Tensors tensors(*model, seed);
   Dice dice(~seed);
   bool strict = dice.oneIn(2);
-  OwningOpRef<ModuleOp> plain = makePlain(module);
+  OwningOpRef<ModuleOp> plain = makeExpected(*model);
   if (!plain)
     fail("it has no gradient");
   std::vector<Estimate> expected = estimate(

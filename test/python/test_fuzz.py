@@ -27,6 +27,10 @@ def test_audits_a_given_model(device):
     assert report["launches"] > 2
 
 
+def test_allows_for_a_folded_batch_norm_beside_a_gradient():
+    assert fuzz("--device", "sim", "--seed", 5032, "--count", 1)["failures"] == 0
+
+
 @pytest.mark.gpu
 def test_a_failure_leaves_a_file_that_repeats_it():
     broken = {"FERRULE_PTXAS": "absent"}
