@@ -68,10 +68,10 @@ set(generated)
 ferrule_passes(generated Schedule)
 ferrule_library(FerruleSchedule PRECOMPILED
   SOURCES Schedule/AssignLayouts.cpp Schedule/BulkAccess.cpp Schedule/DepthOrder.cpp
-          Schedule/GemmCost.cpp Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp
-          Schedule/GenericSchedules.cpp Schedule/LayoutEditor.cpp Schedule/PackWeights.cpp
-          Schedule/Patches.cpp Schedule/Schedules.cpp Schedule/StreamCost.cpp
-          Schedule/StreamLayout.cpp ${generated}
+          Schedule/FollowReaders.cpp Schedule/GemmCost.cpp Schedule/GemmLayout.cpp
+          Schedule/GemmProblem.cpp Schedule/GenericSchedules.cpp Schedule/LayoutEditor.cpp
+          Schedule/PackWeights.cpp Schedule/Patches.cpp Schedule/Schedules.cpp
+          Schedule/StreamCost.cpp Schedule/StreamLayout.cpp ${generated}
   LINKS FerruleTile FerruleTransforms)
 
 set(generated)

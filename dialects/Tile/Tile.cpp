@@ -86,12 +86,13 @@ LogicalResult TransposingAttr::verify(ErrorFn error, int64_t, int64_t vector) {
 }
 
 LogicalResult RowsAttr::verify(ErrorFn error, int64_t threads, int64_t lanes,
-                               int64_t vector, bool across) {
+                               int64_t vector, bool across, int64_t rows) {
   return success(
       isBlockSize(error, threads) &&
       isPowerOfTwo(error, "threads", threads, maxThreads) &&
       isPowerOfTwo(error, "lanes", lanes, across ? warpSize : threads) &&
-      isPowerOfTwo(error, "vector", vector, vectorBytes));
+      isPowerOfTwo(error, "vector", vector, vectorBytes) &&
+      isPowerOfTwo(error, "rows", rows, 8));
 }
 
 LogicalResult DirectAttr::verify(ErrorFn error, int64_t threads,

@@ -56,10 +56,12 @@ def Tile_Rows : Tile_Schedule<"Rows"> {
   let description = [{
     `lanes` threads share a row, and each takes `vector` adjacent elements at a
     time. Adjacent threads share a row or, if `across`, take adjacent rows: that
-    keeps loads together where a row is not contiguous.
+    keeps loads together where a row is not contiguous. In a reduction, a thread
+    may take several adjacent `rows` at once, which makes those loads wide.
   }];
   let parameters = (ins "int64_t":$threads, "int64_t":$lanes, "int64_t":$vector,
-                        DefaultValuedParameter<"bool", "false">:$across);
+                        DefaultValuedParameter<"bool", "false">:$across,
+                        DefaultValuedParameter<"int64_t", "1">:$rows);
 }
 
 def Tile_Direct : Tile_Schedule<"Direct"> {

@@ -146,6 +146,14 @@ int64_t Contraction::getLineLength() const {
   return length;
 }
 
+bool Contraction::canFinishRows() const {
+  // Beyond this, the tensor cores save more than a second launch costs.
+  constexpr int64_t maxFmas = 200'000'000;
+  return hasFewPositions() &&
+         !(isMatrixSized() && sizeOf(op->getResult(0)) >
+                                  maxFmas / depth.getSize() / taps.getSize());
+}
+
 Index Contraction::getResultIndex(AffineExpr channel,
                                   AffineExpr position) const {
   Index index(channels.getDims().size() + positions.getDims().size());

@@ -83,6 +83,15 @@ bool ferrule::areChannelsLast(const Contraction &shape) {
   return strides[0] < strides[1];
 }
 
+RowShape ferrule::orderRows(RowOp op) {
+  RowShape shape(op);
+  Value reduced = op->getResult(0);
+  if (isa<ReduceOp>(op) &&
+      llvm::equal(shape.rows.getDims(), llvm::seq(rankOf(reduced))))
+    shape.rows.sortBy(measureResultStrides(reduced));
+  return shape;
+}
+
 std::optional<StridedView> StridedView::of(Value value) {
   IndexSpace space(value.getContext());
   Index dims = space.addDims(shapeOf(value));

@@ -42,7 +42,8 @@ static Attribute drawOnce(const Anchors &anchors, Dice &dice) {
   int64_t threads = dice.among({32, 64, 128, 512});
   bool across = dice.oneIn(3);
   int64_t lanes = dice.divisorOf(threads, across ? warpSize : threads);
-  return RowsAttr::get(context, threads, lanes, vector, across);
+  return RowsAttr::get(context, threads, lanes, vector, across,
+                       dice.among({1, 1, 2, 4}));
 }
 
 /// Threads beyond this only make the simulator slow.

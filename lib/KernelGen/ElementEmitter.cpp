@@ -64,15 +64,19 @@ Bounded ElementEmitter::offsetOf(Value value, IndexRef index) {
   return offset;
 }
 
-Scalar ElementEmitter::emit(Value value, IndexRef index) {
-  Index simple = builder.getSpace().simplify(index);
+Scalar &ElementEmitter::recall(Value value, IndexRef simple) {
   SmallVector<const void *, 8> key{value.getAsOpaquePointer()};
   // Indices that were forced into range can be equal for different sums.
   if (epilogue.contains(value))
     key.push_back(anchorValue.getValue().getAsOpaquePointer());
   for (AffineExpr position : simple)
     key.push_back(position.getAsOpaquePointer());
-  Scalar &element = emitted[key];
+  return emitted[key];
+}
+
+Scalar ElementEmitter::emit(Value value, IndexRef index) {
+  Index simple = builder.getSpace().simplify(index);
+  Scalar &element = recall(value, simple);
   if (builder.isVisible(element.getValue()))
     return element;
 
@@ -90,7 +94,6 @@ Scalar ElementEmitter::emit(Value value, IndexRef index) {
 }
 
 Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
-  Value result = op->getResult(0);
   return TypeSwitch<Operation *, Scalar>(op)
       .Case([&](Elementwise elementwise) {
         return emitElementwise(elementwise, index);
@@ -102,12 +105,7 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
         return emit(op->getOperand(0),
                     builder.getSpace().apply(view.getIndexMap(), index));
       })
-      .Case([&](ConcatOp concat) {
-        return emitConcat(
-            concat.getInputs(),
-            resolveAxis(static_cast<int64_t>(concat.getAxis()), rankOf(result)),
-            Index(index));
-      })
+      .Case([&](ConcatOp concat) { return emitConcat(concat, index); })
       .Case([&](GatherOp gather) { return emitGather(gather, index); })
       .Case([&](SizeOp size) { return builder.getSize(size.getDim()); })
       .Case([&](RandomOp random) { return emitRandom(random, index); })
@@ -251,35 +249,75 @@ Scalar ElementEmitter::emitRandom(RandomOp op, IndexRef index) {
   return toUniform(builder, choose(offset.floorDiv(2) % 2, first, second));
 }
 
-Scalar ElementEmitter::emitConcat(ValueRange inputs, int64_t axis,
-                                  Index index) {
-  if (inputs.size() == 1) {
-    index[axis] = builder.bound(index[axis], shapeOf(inputs[0])[axis]).index;
-    return emit(inputs[0], index);
+/// The neighbours of `index` that the same thread is likely to need, and that
+/// lie in the same one of a concat's `inputs`.
+static SmallVector<Index> listRun(IndexSpace &space, ValueRange inputs,
+                                  IndexRef index) {
+  SmallVector<Index> longest{Index(index)};
+  for (auto [dim, position] : llvm::enumerate(index)) {
+    IndexSpace::Sum sum = space.decompose(position);
+    int64_t length = sum.terms.empty() ? 1 : 8;
+    for (IndexSpace::Term term : sum.terms)
+      length = std::gcd(length, term.factor);
+    for (Value input : inputs)
+      length = std::gcd(length, shapeOf(input)[dim]);
+    if (length < std::ssize(longest))
+      continue;
+    longest.assign(length, Index(index));
+    for (auto [step, next] : llvm::enumerate(longest))
+      next[dim] = space.simplify(position + (static_cast<int64_t>(step) -
+                                             llvm::mod(sum.constant, length)));
   }
+  return longest;
+}
+
+Scalar ElementEmitter::emitConcat(ConcatOp op, IndexRef index) {
+  int64_t axis = resolveAxis(static_cast<int64_t>(op.getAxis()), rankOf(op));
+  // Among many inputs a thread branches, and only one branch for a whole run
+  // keeps its loads wide.
+  SmallVector<Index> run{Index(index)};
+  if (op.getInputs().size() > 2)
+    run = listRun(builder.getSpace(), op.getInputs(), index);
+  for (auto [at, element] :
+       llvm::zip_equal(run, chooseInput(op.getInputs(), axis, run)))
+    recall(op, at) = element;
+  return recall(op, index);
+}
+
+Scalars ElementEmitter::chooseInput(ValueRange inputs, int64_t axis,
+                                    SmallVector<Index> run) {
+  if (inputs.size() == 1)
+    return llvm::map_to_vector(run, [&](Index index) {
+      index[axis] = builder.bound(index[axis], shapeOf(inputs[0])[axis]).index;
+      return emit(inputs[0], index);
+    });
   ValueRange front = inputs.take_front(inputs.size() / 2);
   int64_t middle = 0;
   for (Value input : front)
     middle += shapeOf(input)[axis];
-  auto fromFront = [&] { return emitConcat(front, axis, index); };
+  auto fromFront = [&] { return chooseInput(front, axis, run); };
   auto fromBack = [&] {
-    Index behind = index;
-    behind[axis] = index[axis] - middle;
-    return emitConcat(inputs.drop_front(front.size()), axis, behind);
+    SmallVector<Index> behind = run;
+    for (Index &index : behind)
+      index[axis] = index[axis] - middle;
+    return chooseInput(inputs.drop_front(front.size()), axis, behind);
   };
 
-  Interval range = builder.getSpace().getRange(index[axis]);
+  AffineExpr position = run.front()[axis];
+  Interval range = builder.getSpace().getRange(position);
   if (range.max < middle)
     return fromFront();
   if (range.min >= middle)
     return fromBack();
   // Loading from both of two inputs keeps loads wide and in flight together.
-  Scalar isFront = builder.isBelow(index[axis], middle);
+  Scalar isFront = builder.isBelow(position, middle);
   if (inputs.size() > 2)
     return builder.branch(isFront, getComputeType(elementOf(inputs[0])),
-                          fromFront, fromBack);
-  Scalar first = fromFront();
-  return select(isFront, first, fromBack());
+                          run.size(), fromFront, fromBack);
+  Scalars chosen = fromFront();
+  for (auto [first, second] : llvm::zip_equal(chosen, fromBack()))
+    first = select(isFront, first, second);
+  return chosen;
 }
 
 ElementEmitter::Element ElementEmitter::advance(Operation *anchor,

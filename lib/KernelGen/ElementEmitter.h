@@ -76,11 +76,16 @@ public:
   void storeOthers(llvm::ArrayRef<Element> elements, Scalar condition);
 
 private:
+  /// Where the element at a simplified index is kept, once it is built.
+  Scalar &recall(mlir::Value value, net::IndexRef simple);
   Scalar emitOp(mlir::Operation *op, net::IndexRef index);
   Scalar emitElementwise(net::Elementwise op, net::IndexRef index);
   Scalar emitGather(net::GatherOp op, net::IndexRef index);
   Scalar emitRandom(net::RandomOp op, net::IndexRef index);
-  Scalar emitConcat(mlir::ValueRange inputs, int64_t axis, net::Index index);
+  Scalar emitConcat(net::ConcatOp op, net::IndexRef index);
+  /// The elements at `run`, which all lie in one of `inputs`.
+  Scalars chooseInput(mlir::ValueRange inputs, int64_t axis,
+                      llvm::SmallVector<net::Index> run);
   std::optional<Outlet> reach(size_t result, mlir::Value anchor,
                               net::IndexRef start);
   /// `value` as a view of an input, if a load that is skipped gives `outside`.

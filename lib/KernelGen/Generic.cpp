@@ -79,26 +79,23 @@ void ferrule::generate(KernelContext kernel, tile::TransposingAttr schedule) {
 
 void ferrule::generate(KernelContext kernel, tile::RowsAttr schedule) {
   KernelBuilder &b = kernel.builder;
-  RowShape shape(kernel.emitter.getAnchors().rowOp);
-  // Adjacent threads should store adjacent results.
-  Value reduced = shape.op->getResult(0);
-  if (isa<ReduceOp>(shape.op) &&
-      llvm::equal(shape.rows.getDims(), llvm::seq(rankOf(reduced))))
-    shape.rows.sortBy(measureResultStrides(reduced));
-  int64_t rows = shape.rows.getSize();
-  int64_t rowsPerBlock = schedule.getThreads() / schedule.getLanes();
-  b.setGrid(divideCeilSigned(rows, rowsPerBlock), schedule.getThreads());
+  RowShape shape = orderRows(kernel.emitter.getAnchors().rowOp);
+  int64_t tasks = shape.rows.getSize() / schedule.getRows();
+  int64_t tasksPerBlock = schedule.getThreads() / schedule.getLanes();
+  b.setGrid(divideCeilSigned(tasks, tasksPerBlock), schedule.getThreads());
   b.shrinkGrid(shape.op, shape.rows);
   b.waitForInputs();
 
   RowWorker worker(b, kernel.emitter, shape, schedule.getLanes(),
-                   schedule.getVector(), schedule.getAcross());
-  Bounded row =
-      b.bound(b.getBlockId() * rowsPerBlock + worker.getSlot().index, rows);
-  worker.prefetch(row.index);
-  worker.run(row, [&](AffineExpr column) {
+                   schedule.getVector(), schedule.getAcross(),
+                   schedule.getRows());
+  Bounded task =
+      b.bound(b.getBlockId() * tasksPerBlock + worker.getSlot().index, tasks);
+  Bounded first{task.index * schedule.getRows(), task.inside};
+  worker.prefetch(first.index);
+  worker.run(first, [&](AffineExpr row, AffineExpr column) {
     return kernel.emitter.emit(shape.op->getOperand(0),
-                               shape.getOperandIndex(row.index, column));
+                               shape.getOperandIndex(row, column));
   });
 }
 

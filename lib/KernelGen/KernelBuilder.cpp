@@ -248,6 +248,11 @@ static SmallVector<Value> unwrap(ArrayRef<Scalar> scalars) {
                              [](Scalar scalar) { return scalar.getValue(); });
 }
 
+static Scalars wrap(KernelBuilder &b, ValueRange values) {
+  return llvm::map_to_vector(values,
+                             [&](Value value) { return Scalar(b, value); });
+}
+
 Scalars KernelBuilder::loop(int64_t count, int64_t unrollLimit, Scalars carried,
                             LoopBody body) {
   if (count <= std::max<int64_t>(unrollLimit, 1)) {
@@ -255,20 +260,16 @@ Scalars KernelBuilder::loop(int64_t count, int64_t unrollLimit, Scalars carried,
       carried = body(index(pass), carried);
     return carried;
   }
-  auto wrap = [&](ValueRange range) -> Scalars {
-    return llvm::map_to_vector(
-        range, [&](Value value) { return Scalar(*this, value); });
-  };
   Value first = integer(0);
   Value end = integer(count);
   auto op = scf::ForOp::create(*this, first, end, integer(1), unwrap(carried),
                                [](OpBuilder &, Location, Value, ValueRange) {});
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.getBody());
-  Scalars next =
-      body(bind(op.getInductionVar(), count), wrap(op.getRegionIterArgs()));
+  Scalars next = body(bind(op.getInductionVar(), count),
+                      wrap(*this, op.getRegionIterArgs()));
   scf::YieldOp::create(*this, unwrap(next));
-  return wrap(op.getResults());
+  return wrap(*this, op.getResults());
 }
 
 void KernelBuilder::loop(int64_t count, int64_t unrollLimit,
@@ -303,14 +304,15 @@ void KernelBuilder::when(Scalar condition, function_ref<void()> body,
   otherwise();
 }
 
-Scalar KernelBuilder::branch(Scalar condition, Type type,
-                             function_ref<Scalar()> onTrue,
-                             function_ref<Scalar()> onFalse) {
-  auto op = scf::IfOp::create(*this, type, condition.getValue(), true);
+Scalars KernelBuilder::branch(Scalar condition, Type type, size_t count,
+                              function_ref<Scalars()> onTrue,
+                              function_ref<Scalars()> onFalse) {
+  auto op = scf::IfOp::create(*this, SmallVector<Type>(count, type),
+                              condition.getValue(), true);
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.thenBlock());
-  scf::YieldOp::create(*this, onTrue().getValue());
+  scf::YieldOp::create(*this, unwrap(onTrue()));
   setInsertionPointToStart(op.elseBlock());
-  scf::YieldOp::create(*this, onFalse().getValue());
-  return {*this, op.getResult(0)};
+  scf::YieldOp::create(*this, unwrap(onFalse()));
+  return wrap(*this, op.getResults());
 }

@@ -107,9 +107,10 @@ public:
   void inOneLane(llvm::function_ref<void()> body) {
     when({*this, tile::ElectOp::create(*this)}, body);
   }
-  Scalar branch(Scalar condition, mlir::Type type,
-                llvm::function_ref<Scalar()> onTrue,
-                llvm::function_ref<Scalar()> onFalse);
+  /// Each side gives `count` values of `type`.
+  Scalars branch(Scalar condition, mlir::Type type, size_t count,
+                 llvm::function_ref<Scalars()> onTrue,
+                 llvm::function_ref<Scalars()> onFalse);
 
   Scalar shuffle(Scalar value, int64_t mask) {
     return {*this, tile::ShuffleOp::create(*this, value.getValue(), mask)};

@@ -28,9 +28,9 @@ static Scalar combine(ReduceKind kind, Scalar a, Scalar b) {
 
 RowWorker::RowWorker(KernelBuilder &builder, ElementEmitter &emitter,
                      const RowShape &shape, int64_t lanes, int64_t vector,
-                     bool across)
+                     bool across, int64_t rows)
     : builder(builder), emitter(emitter), shape(shape), lanes(lanes),
-      vector(vector), columns(shape.columns.getSize()),
+      vector(vector), rows(rows), columns(shape.columns.getSize()),
       trips(llvm::divideCeilSigned(columns, lanes * vector)),
       unrollLimit(maxHeldElements / vector),
       slotCount(builder.getThreadCount() / lanes), across(across && lanes > 1) {
@@ -47,13 +47,16 @@ Bounded RowWorker::getVectorStart(AffineExpr trip) {
 Scalars RowWorker::reduce(ReduceKind kind, size_t count, Terms terms) {
   double neutral = getNeutralValue(kind);
   Scalars own = builder.loop(
-      trips, unrollLimit, Scalars(count, builder.number(neutral)),
+      trips, unrollLimit, Scalars(rows * count, builder.number(neutral)),
       [&](AffineExpr trip, Scalars totals) {
         Bounded start = getVectorStart(trip);
-        for (int64_t element : llvm::seq(vector))
-          for (auto [total, term] :
-               llvm::zip_equal(totals, terms(source(start.index + element))))
+        for (int64_t element : llvm::seq(vector)) {
+          Scalars all;
+          for (int64_t next : llvm::seq(rows))
+            all.append(terms(source(row.index + next, start.index + element)));
+          for (auto [total, term] : llvm::zip_equal(totals, all))
             total = combine(kind, total, selectIf(start.inside, term, neutral));
+        }
         return totals;
       });
   // Every lane combines the same values in the same order, so all get the same
@@ -122,20 +125,22 @@ void RowWorker::map(function_ref<Scalar(Scalar)> function) {
     SmallVector<ElementEmitter::Element, 8> elements;
     for (int64_t element : llvm::seq(vector)) {
       AffineExpr column = start.index + element;
-      elements.push_back(
-          {shape.getOperandIndex(row.index, column), function(source(column))});
+      elements.push_back({shape.getOperandIndex(row.index, column),
+                          function(source(row.index, column))});
     }
     emitter.finish(shape.op, elements, both(row.inside, start.inside));
   });
 }
 
 void RowWorker::build(ReduceOp op) {
-  Scalar total =
-      reduce(op.getKind(), 1, [](Scalar x) { return Scalars{x}; }).front();
-  if (op.getKind() == ReduceKind::Mean)
-    total = total / static_cast<double>(columns);
-  emitter.finish(op, {{shape.getReducedIndex(row.index), total}},
-                 both(row.inside, builder.isBelow(lane, 1)));
+  SmallVector<ElementEmitter::Element, 8> elements;
+  for (Scalar total :
+       reduce(op.getKind(), 1, [](Scalar x) { return Scalars{x}; }))
+    elements.push_back({shape.getReducedIndex(row.index + std::ssize(elements)),
+                        op.getKind() == ReduceKind::Mean
+                            ? total / static_cast<double>(columns)
+                            : total});
+  emitter.finish(op, elements, both(row.inside, builder.isBelow(lane, 1)));
 }
 
 void RowWorker::build(SoftmaxOp op) {

@@ -11,12 +11,12 @@ namespace ferrule {
 /// `#tile.rows` describes, and the whole block must take part.
 class RowWorker {
 public:
-  /// Gives the element of the op's operand at a column of the row.
-  using Source = llvm::function_ref<Scalar(AffineExpr column)>;
+  /// Gives the element of the op's operand at a row and a column.
+  using Source = llvm::function_ref<Scalar(AffineExpr row, AffineExpr column)>;
 
   RowWorker(KernelBuilder &builder, ElementEmitter &emitter,
             const RowShape &shape, int64_t lanes, int64_t vector,
-            bool across = false);
+            bool across = false, int64_t rows = 1);
 
   /// How many rows a block works on at once, and which of them is this
   /// thread's.
@@ -26,13 +26,15 @@ public:
   /// Loads what the epilogue will need beside the row, if registers can hold
   /// it.
   void prefetch(AffineExpr row);
-  /// Finishes `row`. Threads for which it is not inside store nothing.
+  /// Finishes the `rows` that start at `row`. Threads for which it is not
+  /// inside store nothing.
   void run(Bounded row, Source source);
 
 private:
   /// What to accumulate from an element.
   using Terms = llvm::function_ref<Scalars(Scalar)>;
 
+  /// Gives `count` totals for each of the thread's rows.
   Scalars reduce(net::ReduceKind kind, size_t count, Terms terms);
   Scalars reduceAdjacentLanes(net::ReduceKind kind, Scalars values);
   Scalars reduceSpreadLanes(net::ReduceKind kind, Scalars values);
@@ -46,7 +48,7 @@ private:
   KernelBuilder &builder;
   ElementEmitter &emitter;
   const RowShape &shape;
-  int64_t lanes, vector, columns, trips, unrollLimit, slotCount;
+  int64_t lanes, vector, rows, columns, trips, unrollLimit, slotCount;
   bool across;
   Bounded slot;
   AffineExpr lane;

@@ -217,8 +217,9 @@ void StreamGenerator::finishRows(Value partials, Pool &pool,
     int64_t passes = divideCeilSigned(layout.teamRows, worker.getSlotCount());
     b.loop(passes, 1, [&](AffineExpr pass) {
       Bounded row = locateRow(worker, pass);
-      worker.run(
-          row, [&](AffineExpr column) { return pool.get(row.index, column); });
+      worker.run(row, [&](AffineExpr at, AffineExpr column) {
+        return pool.get(at, column);
+      });
       // The next pass reuses the worker's shared memory.
       if (passes > 1)
         b.barrier();

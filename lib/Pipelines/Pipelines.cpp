@@ -59,6 +59,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createNetAbsorbReaders());
     if (narrows)
       onModel(createNetNarrowResults({.brain = brain}));
+    onModel(createNetFollowReaders());
     return onModel(createNetMarkLeads());
   case Stage::Tile:
     onModel(createTileSchedule({.strict = options.isStrict()}));

@@ -1,4 +1,4 @@
-//===- AssignLayouts.cpp - The order in which tensors are stored ----------===//
+//===- AssignLayouts.cpp - The layouts that tensor cores ask for ----------===//
 
 #include "DepthOrder.h"
 #include "LayoutEditor.h"
@@ -20,13 +20,6 @@ namespace ferrule {
 /// often, and there are so many elements that the launch itself is little.
 constexpr int64_t minGathersToRepack = 9;
 constexpr int64_t minElementsToRepack = 1 << 22;
-/// A reduction with so many results keeps the GPU busy with a thread for each.
-constexpr int64_t minResultsToPoolAcross = 1 << 14;
-
-static Value skipCasts(Value value) {
-  auto cast = value.getDefiningOp<CastOp>();
-  return cast ? cast.getOperand() : value;
-}
 
 /// A contraction reads zero outside its operands anyway, and the copy engine
 /// can only see to that if no pad is in the way.
@@ -55,15 +48,10 @@ private:
   void layOutActivations(ContractOp op);
   void layOutSecondActivations(ContractOp op);
   void packAsMatrix(const GemmOperands &operands);
-  void layOutDirect(ContractOp op);
-  void followResult(Operation *anchor, OpOperand &input, AffineMap map);
-  void layOutResult(ContractOp op);
 
   func::FuncOp model;
   bool strict;
   LayoutEditor editor;
-  /// For each op in a product's epilogue, the value that the epilogue ends in.
-  DenseMap<Operation *, Value> epilogueEnds;
 };
 
 } // namespace
@@ -84,7 +72,10 @@ static bool isWorthALaunch(const GemmOperands &operands,
   if (llvm::count_if(getPortDims(skipViews(operand.value)),
                      [](int64_t dim) { return dim >= 0; }) > 1)
     return false;
-  return gathered >= std::max(minGathersToRepack *
+  // A gather would have to branch among the inputs of a long concat.
+  auto concat = skipViews(operand.value).getDefiningOp<ConcatOp>();
+  bool branches = concat && concat.getInputs().size() > 2;
+  return gathered >= std::max((branches ? 1 : minGathersToRepack) *
                                   std::min(distinct, sizeOf(operand.value)),
                               minElementsToRepack);
 }
@@ -159,107 +150,13 @@ void LayoutAssigner::layOutProduct(ContractOp op) {
           skipViews(operand == &operands.lhs ? op.getLhs() : op.getRhs()));
 }
 
-/// If `anchor`'s result ends up stored with a dimension moved last, does the
-/// same for `input`, which the anchor reads through `map`.
-void LayoutAssigner::followResult(Operation *anchor, OpOperand &input,
-                                  AffineMap map) {
-  Value value = anchor->getResult(0);
-  std::optional<int64_t> dim = editor.getMovedDim(value);
-  while (!dim) {
-    Operation *next = findSuccessor(value);
-    if (!isa_and_present<Elementwise, ReshapeOp>(next))
-      return;
-    value = next->getResult(0);
-    dim = editor.getMovedDim(value);
-  }
-  if (editor.isMadeByKernel(input.get()) &&
-      rankOf(input.get()) == rankOf(value) &&
-      map.getResult(*dim).isFunctionOfDim(*dim))
-    editor.moveLast(input, *dim, shapeOf(input.get())[*dim]);
-}
-
-/// Where adjacent threads take adjacent channels, so should the weights.
-void LayoutAssigner::layOutDirect(ContractOp op) {
-  followResult(op, op.getLhsMutable(), op.getLhsMap());
-  Contraction shape(op);
-  MLIRContext *context = op.getContext();
-  AffineExpr zero = getAffineConstantExpr(0, context);
-  Shape strides = measureStrides(
-      context,
-      {shape.channels.getSize() / shape.siblings, shape.positions.getSize()},
-      [&](IndexSpace &space, IndexRef at) {
-        Index index = shape.getIndex(at[0] * shape.siblings, at[1], zero, zero);
-        return traceElement(space, op.getLhs(),
-                            space.apply(op.getLhsMap(), index))
-            .offset;
-      });
-  if (editor.needsInput(op.getRhs()) || strides[0] == 0 ||
-      strides[0] >= strides[1])
-    return;
-  Index at = identityIndex(context, op.getRhsMap().getNumDims());
-  editor.packWeights(
-      op,
-      {shape.depth.getSize(), shape.taps.getSize(), shape.channels.getSize()},
-      [&](IndexRef index) {
-        return shape.getIndex(index[2], zero, index[0], index[1]);
-      },
-      {shape.depth.gather(context, at), shape.taps.gather(context, at),
-       shape.channels.gather(context, at)});
-}
-
-/// A product stores channels last fastest. That also suits two readers which do
-/// not ask for it: a global pool, and an epilogue that stores so itself.
-void LayoutAssigner::layOutResult(ContractOp op) {
-  Value end = op;
-  SmallVector<Operation *> epilogue;
-  Operation *next = findSuccessor(end);
-  for (; isa_and_present<Elementwise>(next) && !epilogueEnds.contains(next) &&
-         shapeOf(next->getResult(0)) == shapeOf(op);
-       next = findSuccessor(end))
-    end = epilogue.emplace_back(next)->getResult(0);
-  Contraction shape(op);
-  auto pool = dyn_cast_if_present<ReduceOp>(next);
-  Value joined = epilogueEnds.lookup(next);
-  for (Operation *member : epilogue)
-    epilogueEnds[member] = end;
-  if (!(pool || epilogueEnds.contains(next)) || !shape.isMatrixSized() ||
-      shape.hasFewPositions() || !editor.isMadeByKernel(end) ||
-      shape.channels.getDims().size() != 1)
-    return;
-
-  int64_t dim = shape.channels.getDims().front();
-  auto isChannels = [&](int64_t axis) {
-    return resolveAxis(axis, rankOf(op)) == dim;
-  };
-  if (llvm::product_of(shapeOf(op).drop_front(dim + 1)) > 1 &&
-      (pool ? sizeOf(pool) >= minResultsToPoolAcross &&
-                  llvm::none_of(pool.getAxes(), isChannels)
-            : editor.getMovedDim(joined) == dim &&
-                  shapeOf(joined) == shapeOf(op)))
-    editor.moveLast(*end.use_begin(), dim, shapeOf(op)[dim]);
-}
-
 void LayoutAssigner::run() {
   // Readers go first, so that an op knows how its result is wanted.
-  auto anchors =
-      llvm::filter_to_vector(llvm::make_pointer_range(model.front()), isAnchor);
-  for (Operation *anchor : llvm::reverse(anchors)) {
-    if (auto op = dyn_cast<ContractOp>(anchor)) {
-      Contraction shape(op);
-      if (shape.isMatrixSized() &&
-          !(shape.hasFewPositions() && leadsToRowOp(op)))
-        layOutProduct(op);
-      else if (!shape.hasFewPositions())
-        layOutDirect(op);
-    } else if (auto windows =
-                   skipCasts(anchor->getOperand(0)).getDefiningOp<RemapOp>();
-               windows && isa<ReduceOp>(anchor)) {
-      followResult(anchor, windows.getInputMutable(), windows.getMap());
-    }
-  }
-  for (Operation *anchor : rankAnchors(model.front()))
-    if (auto op = dyn_cast<ContractOp>(anchor))
-      layOutResult(op);
+  auto products = llvm::to_vector(model.getOps<ContractOp>());
+  for (ContractOp op : llvm::reverse(products))
+    if (Contraction shape(op);
+        shape.isMatrixSized() && !(shape.canFinishRows() && leadsToRowOp(op)))
+      layOutProduct(op);
 }
 
 namespace {

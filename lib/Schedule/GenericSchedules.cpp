@@ -1,5 +1,6 @@
 //===- GenericSchedules.cpp - Schedules of the generic family -------------===//
 
+#include "ferrule/Analysis/Strides.h"
 #include "ferrule/Schedule/Schedules.h"
 
 #include <numeric>
@@ -60,19 +61,36 @@ static Attribute choosePointwise(Value result) {
                             vector);
 }
 
+/// The axis of a row op's operand whose elements are adjacent, if it has more
+/// than one. Only a reduction is free to follow the operand's layout in memory:
+/// the others also store a whole row.
+static std::optional<int64_t> findAdjacentAxis(RowOp op) {
+  Value input = op->getOperand(0);
+  Shape strides = measureStrides(
+      op.getContext(), shapeOf(input), [&](IndexSpace &space, IndexRef index) {
+        return isa<ReduceOp>(op)
+                   ? traceElement(space, input, index).offset
+                   : linearize(op.getContext(), index, shapeOf(input));
+      });
+  std::optional<int64_t> found;
+  for (auto [axis, stride] : llvm::enumerate(strides))
+    if (stride > 0 && (!found || stride <= strides[*found]))
+      found = axis;
+  return found;
+}
+
 static Attribute chooseRows(const RowShape &shape) {
   Value input = shape.op->getOperand(0);
   int64_t rows = shape.rows.getSize();
   int64_t columns = shape.columns.getSize();
-  ShapeRef sizes = shapeOf(input);
-  while (!sizes.empty() && sizes.back() == 1)
-    sizes = sizes.drop_back();
+  std::optional<int64_t> axis = findAdjacentAxis(shape.op);
+  int64_t run = axis ? shapeOf(input)[*axis] : 1;
   bool isContiguous =
-      llvm::is_contained(shape.columns.getDims(), sizes.size() - 1);
-  int64_t vector = isContiguous ? widestVector(input, sizes.back()) : 1;
+      axis && llvm::is_contained(shape.columns.getDims(), *axis);
+  int64_t vector = isContiguous ? widestVector(input, run) : 1;
   // Adjacent threads should read adjacent elements, even if those lie in
   // different rows. Eight rows fill a sector.
-  bool across = !isContiguous && !sizes.empty() && sizes.back() >= 8;
+  bool across = !isContiguous && run >= 8;
 
   // More lanes, until registers hold a thread's share and the GPU is full.
   int64_t lanes = 1;
@@ -80,9 +98,16 @@ static Attribute chooseRows(const RowShape &shape) {
          columns >= std::max(2 * lanes * vector, 4 * lanes + 1) &&
          (columns > 16 * lanes || rows * lanes < enoughThreads))
     lanes *= 2;
+  // Threads to spare are better spent on wide loads.
+  int64_t each =
+      across && isa<ReduceOp>(shape.op) ? widestVector(input, run) : 1;
+  while (each > 1 &&
+         (each * lanes > warpSize || rows / each * lanes < enoughThreads))
+    each /= 2;
   int64_t threads =
-      std::max(lanes * (across ? 16 : 1), blockSizeFor(rows * lanes));
-  return RowsAttr::get(input.getContext(), threads, lanes, vector, across);
+      std::max(lanes * (across ? 16 : 1), blockSizeFor(rows / each * lanes));
+  return RowsAttr::get(input.getContext(), threads, lanes, vector, across,
+                       each);
 }
 
 Attribute ferrule::chooseGenericSchedule(const Anchors &anchors) {

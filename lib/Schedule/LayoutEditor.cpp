@@ -36,11 +36,6 @@ bool LayoutEditor::canBeStoredTwice(Value value) const {
          !isa<View, ConcatOp>(value.getDefiningOp());
 }
 
-std::optional<int64_t> LayoutEditor::getMovedDim(Value value) const {
-  auto found = moved.find(value);
-  return found == moved.end() ? std::nullopt : std::optional(found->second);
-}
-
 void LayoutEditor::keepInMemory(Value value) {
   if (isInMemory(value))
     return;
@@ -66,7 +61,9 @@ static bool wantsPresentOrder(OpOperand &use) {
 
 void LayoutEditor::moveLast(OpOperand &use, int64_t dim, int64_t pitch) {
   Value value = use.get();
-  bool isShared = isMadeByKernel(value) && pitch == shapeOf(value)[dim] &&
+  bool isShared = (isMadeByKernel(value) ||
+                   (needsInput(value) && value.getDefiningOp<ConcatOp>())) &&
+                  pitch == shapeOf(value)[dim] &&
                   llvm::none_of(value.getUses(), wantsPresentOrder);
   ShapeRef shape = shapeOf(value);
   int64_t before = llvm::product_of(shape.take_front(dim));
@@ -87,10 +84,8 @@ void LayoutEditor::moveLast(OpOperand &use, int64_t dim, int64_t pitch) {
   use.set(copy);
   if (dependent.contains(value))
     dependent.insert(copy);
-  if (!isShared)
-    return;
-  value.replaceAllUsesExcept(copy, flat);
-  moved[value] = dim;
+  if (isShared)
+    value.replaceAllUsesExcept(copy, flat);
 }
 
 void LayoutEditor::packWeights(ContractOp op, ShapeRef sizes,

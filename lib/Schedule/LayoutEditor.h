@@ -29,13 +29,11 @@ public:
   bool isMadeByKernel(mlir::Value value) const;
   /// Whether the kernel that makes `value` could store it in another order too.
   bool canBeStoredTwice(mlir::Value value) const;
-  /// The dimension that all readers of `value` now find last, if one was moved.
-  std::optional<int64_t> getMovedDim(mlir::Value value) const;
 
   void keepInMemory(mlir::Value value);
   /// Gives `use` a copy of its value that has `dim` last, in rows of `pitch`.
-  /// If a kernel makes the value, all its readers take the copy, if that suits
-  /// them.
+  /// If a kernel or a concat makes the value, all its readers take the copy, if
+  /// that suits them.
   void moveLast(mlir::OpOperand &use, int64_t dim, int64_t pitch);
   /// Has `op` read its weights at `packedIndex` in a tensor of `sizes`.
   /// `unpack` takes an index of that tensor back to one for the op's maps.
@@ -47,7 +45,6 @@ private:
   void startAfter(mlir::Value value);
 
   llvm::DenseSet<mlir::Value> dependent;
-  llvm::DenseMap<mlir::Value, int64_t> moved;
   mlir::ImplicitLocOpBuilder b;
 };
 

@@ -76,8 +76,12 @@ std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
       .Case([&](RowsAttr rows) -> Fault {
         if (anchors.contraction || !anchors.rowOp)
           return "it is for a row op alone";
-        if (RowShape(anchors.rowOp).columns.getSize() % rows.getVector() != 0)
+        RowShape shape(anchors.rowOp);
+        if (shape.columns.getSize() % rows.getVector() != 0)
           return "'vector' must divide the length of a row";
+        if (rows.getRows() > 1 && (!isa<ReduceOp>(shape.op) ||
+                                   shape.rows.getSize() % rows.getRows() != 0))
+          return "'rows' is for a reduction, and must divide its results";
         return std::nullopt;
       })
       .Case([&](DirectAttr direct) -> Fault {

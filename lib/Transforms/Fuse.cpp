@@ -46,7 +46,7 @@ static int64_t measureCode(Operation *op) {
 static bool canFinish(ContractOp op, RowOp rowOp) {
   Contraction contraction(op);
   RowShape shape(rowOp);
-  return contraction.hasFewPositions() &&
+  return contraction.canFinishRows() &&
          alignRowsWithChannels(contraction, shape) *
                  contraction.positions.getSize() <=
              maxPooledElements;
@@ -69,6 +69,25 @@ static double countEvaluations(OpOperand &operand, double count) {
   // Each block reads all the activations, and its own share of the weights.
   constexpr double blocks = 128;
   return operand.getOperandNumber() == 0 ? size * blocks : size;
+}
+
+/// The anchors in the order in which they choose their epilogues. Where two
+/// branches meet, the longer takes the join, and the shorter can run beside it.
+static SmallVector<Operation *> rankAnchors(Block &body) {
+  DenseMap<Operation *, int64_t> depths;
+  for (Operation &op : body) {
+    int64_t depth = 0;
+    for (Value operand : op.getOperands())
+      depth = std::max(depth, depths.lookup(operand.getDefiningOp()));
+    depths[&op] = depth + (isAnchor(&op) ? 1 : 0);
+  }
+  auto anchors =
+      llvm::filter_to_vector(llvm::make_pointer_range(body), isAnchor);
+  llvm::stable_sort(anchors, [&](Operation *a, Operation *b) {
+    return std::pair(isa<ContractOp>(a), depths[a]) >
+           std::pair(isa<ContractOp>(b), depths[b]);
+  });
+  return anchors;
 }
 
 namespace {

@@ -35,23 +35,6 @@ bool ferrule::leadsToRowOp(ContractOp op) {
   return isa_and_present<RowOp>(next);
 }
 
-SmallVector<Operation *> ferrule::rankAnchors(Block &body) {
-  DenseMap<Operation *, int64_t> depths;
-  for (Operation &op : body) {
-    int64_t depth = 0;
-    for (Value operand : op.getOperands())
-      depth = std::max(depth, depths.lookup(operand.getDefiningOp()));
-    depths[&op] = depth + (isAnchor(&op) ? 1 : 0);
-  }
-  auto anchors =
-      llvm::filter_to_vector(llvm::make_pointer_range(body), isAnchor);
-  llvm::stable_sort(anchors, [&](Operation *a, Operation *b) {
-    return std::pair(isa<ContractOp>(a), depths[a]) >
-           std::pair(isa<ContractOp>(b), depths[b]);
-  });
-  return anchors;
-}
-
 FusionOp ferrule::buildFusion(OpBuilder &builder, ArrayRef<Operation *> ops,
                               Value result) {
   // The fusion is located at all that it computes, for labels and errors.

@@ -30,7 +30,7 @@ PROGRAMS = {
     "stream_convs": r"conv\.stream\.(1d_primes|1d_weights_as_inputs|2d_groups|transposed_1d|deep|wide)",
     "stream_matmuls": r"matmul\.stream\.(transposes|batches|vector|most_rows|deep)",
     "short_rows": r"row\.(tiny|warp|block)\.(reductions|normalizers)|row\.axes\.first|pool\.1d_ceil",
-    "transposes": r"view\.large_transposes",
+    "wide_loads": r"view\.(large_transposes|concat_in_runs)|schedule\.several_rows",
     "long_rows": r"row\.(beyond_registers|split)\.special_values|row\.axes\.long_columns",
     "conv_tails": r"block\.conv_(norm_mish_(primes|one_group|many_groups)|batch_norm_relu)",
     "linear_tails": r"block\.linear_(layer_norm|log_softmax|max|softmax_over_rows|mean_square)",

@@ -102,6 +102,9 @@ struct Contraction {
            depth.getSize() * taps.getSize() >= 8;
   }
 
+  /// Whether a streaming kernel should take it, so as to finish a row op too.
+  bool canFinishRows() const;
+
   const Gpu &getTarget() const { return net::getTarget(op); }
 
   net::ContractOp op;

@@ -41,6 +41,10 @@ net::Shape measureResultStrides(mlir::Value anchor);
 /// Whether channels lie closer together than positions in the fusion's result.
 bool areChannelsLast(const Contraction &shape);
 
+/// The shape of a row op, with a reduction's rows in the order of the fusion's
+/// result, so that adjacent threads store adjacent elements.
+RowShape orderRows(net::RowOp op);
+
 /// A value that views make of a tensor, with one stride for each dimension.
 struct StridedView {
   static std::optional<StridedView> of(mlir::Value value);

@@ -11,8 +11,7 @@ def NetAssignLayouts : SchedulePass<"net-assign-layouts"> {
   let description = [{
     The copy engine wants the depth contiguous, in rows of whole 16 bytes.
     Weights are repacked so in the prepare plan. A computed activation is stored
-    channels last by the kernel that makes it, for all its readers, and pools and
-    depthwise convolutions pass that order on to their own inputs. An input is
+    channels last by the kernel that makes it, for all its readers. An input is
     repacked by a launch of its own, but only if it is read often enough to pay
     for that, and threads cannot gather it in patches. Inputs and outputs keep
     their layouts.
@@ -20,6 +19,17 @@ def NetAssignLayouts : SchedulePass<"net-assign-layouts"> {
   let options = [
     Option<"strict", "strict", "bool", "false", "Whether f32 avoids the tensor cores">
   ];
+}
+
+def NetFollowReaders : SchedulePass<"net-follow-readers"> {
+  let summary = "Stores what fusions pass on in the order in which it is read";
+  let description = [{
+    If the threads of all its readers go along one axis of a fusion's result, that
+    axis is moved last: the fusion ends in a transpose, and each reader starts
+    with the inverse. A tensor stays as it is if a tensor-core or streaming kernel
+    multiplies it, if a row op other than a pool or a large reduction reads it, or
+    if anything but an unscheduled fusion does.
+  }];
 }
 
 def TileSchedule : SchedulePass<"tile-schedule"> {
@@ -33,10 +43,11 @@ def TileSchedule : SchedulePass<"tile-schedule"> {
 }
 
 def TilePackWeights : SchedulePass<"tile-pack-weights"> {
-  let summary = "Stores streamed weights in the order in which threads read them";
+  let summary = "Stores weights in the order in which threads read them";
   let description = [{
     Adds a fusion to the prepare plan that remaps the weight, and gives the
-    contraction the inverse map. A warp then reads 16 bytes a thread from
-    consecutive addresses, whatever the weight's own layout was.
+    contraction the inverse map. A warp then reads from consecutive addresses,
+    whatever the weight's own layout was. It serves streaming kernels, and direct
+    ones whose activations have their groups last.
   }];
 }

@@ -32,10 +32,6 @@ bool hasOwnFusion(mlir::OpOperand &output);
 /// Erases the ops of `block` whose results are not used.
 void eraseDeadOps(mlir::Block &block);
 
-/// The anchors in the order in which they choose their epilogues. Where two
-/// branches meet, the longer takes the join, and the shorter can run beside it.
-llvm::SmallVector<mlir::Operation *> rankAnchors(mlir::Block &body);
-
 } // namespace ferrule
 
 #endif // FERRULE_TRANSFORMS_FUSIONS_H

@@ -84,3 +84,15 @@ tile.kernel @column_scale_and_shift
   %2 = net.add %1, %shift : (tensor<64x8xf32>, tensor<8xf32>) -> tensor<64x8xf32>
   net.yield %2 : tensor<64x8xf32>
 }
+
+// One branch serves all four elements.
+// CHECK-LABEL: tile.func @long_concat
+// CHECK: scf.if {{.*}} -> (f32, f32, f32, f32)
+// CHECK-COUNT-3: tile.load {{.*}} -> vector<4xf32>
+// CHECK-NOT: tile.load
+// CHECK: tile.store
+tile.kernel @long_concat schedule(#tile.pointwise<threads = 32, vector = 4>) invariant [] {
+^bb0(%a: !v, %b: !v, %c: tensor<64xf32>):
+  %0 = net.concat %a, %b, %c axis 0 : (!v, !v, tensor<64xf32>) -> tensor<128xf32>
+  net.yield %0 : tensor<128xf32>
+}

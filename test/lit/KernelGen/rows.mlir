@@ -55,3 +55,16 @@ tile.kernel @row_stays_in_registers schedule(#tile.rows<threads = 32, lanes = 32
   %0 = net.softmax %x axes [1] : (!x) -> !x
   net.yield %0 : !x
 }
+
+// CHECK-LABEL: tile.func @several_rows
+// CHECK-SAME: blocks 2 threads 32
+// CHECK: scf.for
+// CHECK: tile.load {{.*}} -> vector<4xf32>
+// CHECK-NOT: tile.load
+// CHECK: tile.store {{.*}}vector<4xf32>
+tile.kernel @several_rows
+    schedule(#tile.rows<threads = 32, lanes = 1, vector = 1, across = true, rows = 4>) invariant [] {
+^bb0(%x: !x):
+  %0 = net.reduce sum %x axes [0] : (!x) -> tensor<256xf32>
+  net.yield %0 : tensor<256xf32>
+}

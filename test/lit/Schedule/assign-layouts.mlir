@@ -132,25 +132,6 @@ func.func @small_inputs(%x: !x, %w: !w3) -> !x {
   return %0 : !x
 }
 
-// The depthwise weights get their channels last too.
-// CHECK-LABEL: @passed_on(
-// CHECK: %[[FIRST:[0-9]+]] = net.fusion %arg0, {{.*}} -> tensor<2x144x32xf32>
-// CHECK: %[[POOLED:[0-9]+]] = net.fusion %[[FIRST]] : {{.*}} -> tensor<2x144x32xf32>
-// CHECK: net.reduce max
-// CHECK: net.fusion {{.*}} -> tensor<1x9x32xf32>
-// CHECK: %[[PACKED:[0-9]+]] = net.prepared
-// CHECK: %[[FILTERED:[0-9]+]] = net.fusion %[[POOLED]], %[[PACKED]] : {{.*}} -> tensor<2x144x32xf32>
-// CHECK: net.fusion %[[FILTERED]], {{.*}} -> tensor<2x32x12x12xf32>
-func.func @passed_on(%x: !x) -> !x {
-  %w = net.weight "w" : !w1
-  %d = net.weight "d" : tensor<32x1x3x3xf32>
-  %0 = net.conv %x, %w : (!x, !w1) -> !x
-  %1 = net.max_pool %0 window [3, 3] stride [1, 1] padding [1, 1] : (!x) -> !x
-  %2 = net.conv %1, %d padding [1, 1] groups 32 : (!x, tensor<32x1x3x3xf32>) -> !x
-  %3 = net.conv %2, %w : (!x, !w1) -> !x
-  return %3 : !x
-}
-
 // Streaming kernels pack their own weights, later.
 // CHECK-LABEL: @few_positions(
 // CHECK: %[[W:[0-9]+]] = net.weight
@@ -177,26 +158,16 @@ func.func @with_a_norm(%x: !some) -> !some {
   return %1 : !some
 }
 
-// The shorter branch is stored as the kernel that adds it stores.
-// CHECK-LABEL: @shortcut(
-// CHECK-COUNT-3: net.fusion {{.*}} -> tensor<2x144x32xf32>
-// CHECK: net.fusion {{.*}} -> tensor<2x32x12x12xf32>
-// CHECK-NOT: net.fusion
-func.func @shortcut(%x: !x, %u: !w1, %v: !w1, %w: !w1) -> !x {
-  %0 = net.conv %x, %u : (!x, !w1) -> !x
-  %1 = net.conv %0, %w : (!x, !w1) -> !x
-  %2 = net.conv %x, %v : (!x, !w1) -> !x
-  %3 = net.add %1, %2 : (!x, !x) -> !x
-  %4 = net.conv %3, %w : (!x, !w1) -> !x
-  return %4 : !x
-}
-
-// CHECK-LABEL: @global_pool(
-// CHECK: %[[MADE:[0-9]+]] = net.fusion {{.*}} -> tensor<512x9x32xf32>
-// CHECK: net.fusion %[[MADE]] : {{.*}} -> tensor<512x32xf32>
-!many = tensor<512x32x3x3xf32>
-func.func @global_pool(%x: !many, %w: !w1) -> tensor<512x32xf32> {
-  %0 = net.conv %x, %w : (!many, !w1) -> !many
-  %1 = net.reduce mean %0 axes [2, 3] : (!many) -> tensor<512x32xf32>
-  return %1 : tensor<512x32xf32>
+// One launch stores a long concat for all its readers.
+// CHECK-LABEL: @long_concat(
+// CHECK: %[[JOINED:[0-9]+]] = net.fusion %arg0 : {{.*}} -> tensor<16x4096x96xf32>
+// CHECK: net.concat
+// CHECK-COUNT-2: net.fusion %[[JOINED]], %arg{{[12]}} :
+!joined = tensor<16x96x64x64xf32>
+!wide = tensor<32x96x1x1xf32>
+func.func @long_concat(%x: !large, %v: !wide, %w: !wide) -> (!large, !large) {
+  %0 = net.concat %x, %x, %x axis 1 : (!large, !large, !large) -> !joined
+  %1 = net.conv %0, %v : (!joined, !wide) -> !large
+  %2 = net.conv %0, %w : (!joined, !wide) -> !large
+  return %1, %2 : !large, !large
 }

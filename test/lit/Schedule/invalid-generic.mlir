@@ -84,6 +84,19 @@ func.func @rows_vector(%x: !y) {
 // -----
 
 !y = tensor<4x8xf32>
+func.func @several_rows_of_a_softmax(%x: !y) {
+  // expected-error @+1 {{'rows' is for a reduction, and must divide its results}}
+  %y = net.fusion %x schedule(#tile.rows<threads = 32, lanes = 1, vector = 1, rows = 2>) : (!y) -> !y {
+  ^bb0(%a: !y):
+    %0 = net.softmax %a axes [1] : (!y) -> !y
+    net.yield %0 : !y
+  }
+  return
+}
+
+// -----
+
+!y = tensor<4x8xf32>
 func.func @direct_without_anchor(%x: !y) {
   // expected-error @+1 {{it is for a contraction alone}}
   %y = net.fusion %x schedule(#tile.direct<threads = 32, channels = 1, positions = 1>) : (!y) -> !y {

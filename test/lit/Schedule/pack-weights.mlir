@@ -103,3 +103,22 @@ func.func @not_streamed(%x: !x) -> !y {
   }
   return %y : !y
 }
+
+// Adjacent threads take adjacent channels, and so find their weights adjacent.
+// CHECK-LABEL: @depthwise_last(
+// CHECK: %[[PACKER:[a-z0-9]+]] = net.fusion {{.*}} -> tensor<1x3x16xf32>
+// CHECK: %[[PACKED:[a-z0-9]+]] = net.prepared %[[PACKER]]
+// CHECK: net.fusion %arg0, %[[PACKED]] schedule(#tile.direct
+!line = tensor<100x16xf32>
+!taps = tensor<16x3xf32>
+func.func @depthwise_last(%x: !line) -> !line {
+  %w = net.weight "w" : !taps
+  %y = net.fusion %x, %w schedule(#tile.direct<threads = 32, channels = 4, positions = 2>)
+      : (!line, !taps) -> !line {
+  ^bb0(%a: !line, %b: !taps):
+    %0 = net.contract %a by affine_map<(x, c, k, t) -> (x + t - 1, c)>,
+        %b by affine_map<(x, c, k, t) -> (c, t)> over [1, 3] : (!line, !taps) -> !line
+    net.yield %0 : !line
+  }
+  return %y : !line
+}

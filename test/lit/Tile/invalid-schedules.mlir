@@ -45,6 +45,11 @@ module attributes {tile.schedule = #tile.rows<threads = 32, lanes = 32, vector =
 
 // -----
 
+// expected-error @+1 {{'rows' must be from 1 to 8, got 16}}
+module attributes {tile.schedule = #tile.rows<threads = 32, lanes = 1, vector = 1, rows = 16>} {}
+
+// -----
+
 // expected-error @+1 {{'threads' must be whole warps}}
 module attributes {tile.schedule = #tile.direct<threads = 1, channels = 1, positions = 1>} {}
 

@@ -88,3 +88,16 @@ func.func @norm_before_its_reader(%x: !m, %w: !m) -> !m {
   %1 = net.linear %0, %w : (!m, !m) -> !m
   return %1 : !m
 }
+
+// So much work belongs on the tensor cores, though each product has few positions.
+// CHECK-LABEL: @many_small_products(
+// CHECK: net.fusion
+// CHECK: net.contract
+// CHECK: net.fusion
+// CHECK: net.softmax
+!windows = tensor<4096x48x48xf32>
+func.func @many_small_products(%a: !windows, %b: !windows) -> !windows {
+  %0 = net.matmul %a, %b : (!windows, !windows) -> !windows
+  %1 = net.softmax %0 axes [2] : (!windows) -> !windows
+  return %1 : !windows
+}

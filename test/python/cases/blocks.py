@@ -205,7 +205,30 @@ def inverted_residuals(last, p):
     return x
 
 
-for build in (resnet, inverted_residuals):
+def dense_layers(last, p):
+    """Each layer reads all the earlier ones."""
+    layer = partial(normed_conv, p, channels_last=last)
+    features = [layer(images(p, 2, 16, 10, last), 16, 1)]
+    for _ in range(4):
+        joined = p.relu(p.concat(*features, axis=3 if last else 1))
+        features.append(layer(joined, 8, 3))
+    pooled = p.avg_pool(joined, window=[2, 2], stride=[2, 2], channels_last=last)
+    return {"pooled": layer(pooled, 8, 1), "newest": features[-1]}
+
+
+@table.case(dtypes=FLOATS, accuracy=Accuracy.NETWORK)
+def convnext(p):
+    """The residuals are written channels first, and the norms and products channels last."""
+    x = p.conv(p.input(2, 3, 18, 18), p.weight(16, 3, 2, 2), stride=[2, 2])
+    for _ in range(2):
+        y = p.conv(x, p.weight(16, 1, 7, 7), padding=[3, 3], groups=16)
+        y = p.layer_norm(p.transpose(y, order=[0, 2, 3, 1]))
+        y = p.linear(p.gelu(p.linear(y, p.weight(32, 16))), p.weight(16, 32))
+        x = x + p.transpose(y, order=[0, 3, 1, 2])
+    return p.conv(x, p.weight(8, 16, 1, 1))
+
+
+for build in (resnet, inverted_residuals, dense_layers):
     for suffix, last in [("", False), ("_last", True)]:
         table.add(build.__name__ + suffix, partial(build, last), dtypes=FLOATS, accuracy=Accuracy.NETWORK)
 

@@ -1,6 +1,6 @@
-"""Convolutions under schedules that the cost model would choose only for larger ones.
+"""Kernels under schedules that the cost model would choose only for larger ones.
 
-They are written as contractions, with weights that have their channels last, as the passes leave them.
+Convolutions are written as contractions, whose weights have their channels last, as the passes leave them.
 """
 
 from functools import partial
@@ -89,3 +89,19 @@ slide("multicast", "3x3_last", "drain = direct, multicast = 2")
 lines("depthwise_last", "depthwise_last", "channels = 4, positions = 2, lines = 4")
 lines("depthwise_strided", "depthwise_strided", "channels = 1, positions = 3, lines = 7")
 lines("across_images", "3x3", "channels = 1, positions = 2, lines = 2")
+
+
+@table.case()
+def several_rows(p):
+    def reduce(kind, x, axes, options):
+        schedule = f"#tile.rows<threads = 64, {options}>"
+        return p.fusion(schedule, lambda x: p.tanh(p.reduce(kind, x, axes=axes)), x)
+
+    x = p.input(5, 9, 24)
+    return {
+        "alone": reduce("max", x, [1], "lanes = 1, vector = 1, across = true, rows = 8"),
+        "spread_lanes": reduce(
+            "mean", p.input(70, 40), [0], "lanes = 4, vector = 1, across = true, rows = 4"
+        ),
+        "adjacent_lanes": reduce("mean", p.input(6, 200), [1], "lanes = 64, vector = 2, rows = 2"),
+    }

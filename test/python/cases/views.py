@@ -105,6 +105,22 @@ def large_transposes(p):
     }
 
 
+@table.case()
+def concat_in_runs(p):
+    def joined(shapes, axis):
+        return p.concat(*(p.input(*shape) for shape in shapes), axis=axis)
+
+    along = joined([(40, 16), (40, 8), (40, 24), (40, 8), (40, 16)], axis=1)
+    return {
+        "along": along,
+        "across": joined([(3, 96), (7, 96), (1, 96), (5, 96)], axis=0),
+        "shorter_than_a_vector": joined([(64, 6), (64, 2), (64, 8)], axis=1),
+        "shifted": p.slice(along, (40, 64), start=[0, 3]),
+        "reversed": p.slice(along, (40, 72), start=[0, 71], step=[1, -1]),
+        "every_other": p.slice(along, (40, 32), start=[0, 1], step=[1, 2]),
+    }
+
+
 @table.case(dtypes=[F32])
 def many_concat_operands(p):
     return p.concat(*(p.input(2, 1 + index % 3) for index in range(40)), axis=1)

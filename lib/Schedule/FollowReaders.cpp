@@ -1,0 +1,182 @@
+//===- FollowReaders.cpp - Tensors in the order of their readers ----------===//
+//
+// Most kernels lay their threads out along their result, and read fastest what
+// lies in the same order. Readers go first, so a layout that one product asks
+// for spreads back through pools, depthwise convolutions, concats and
+// residuals.
+//
+//===----------------------------------------------------------------------===//
+
+#include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/Strides.h"
+#include "ferrule/Schedule/Passes.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+namespace ferrule {
+#define GEN_PASS_DEF_NETFOLLOWREADERS
+#include "ferrule/Schedule/Passes.h.inc"
+} // namespace ferrule
+
+/// A reduction with so many results keeps the GPU busy in any order.
+constexpr int64_t minResultsInAnyOrder = 1 << 14;
+
+/// A value's *step* is the distance, in its row-major elements, between what
+/// adjacent threads read of it. Readers may not care, or need it left alone.
+constexpr int64_t anyStep = 0, asItLies = -1;
+
+static void addReader(int64_t &step, int64_t own) {
+  if (own != anyStep)
+    step = step == anyStep || step == own ? own : asItLies;
+}
+
+static bool isPool(Operation *op) {
+  if (!isa<ReduceOp>(op))
+    return false;
+  Value windows = op->getOperand(0);
+  if (auto cast = windows.getDefiningOp<CastOp>())
+    windows = cast.getOperand();
+  return windows.getDefiningOp<RemapOp>();
+}
+
+/// Whether `op` reads its operands in the order in which its result is made.
+static bool followsResult(Operation *op) {
+  if (auto product = dyn_cast<ContractOp>(op)) {
+    Contraction shape(product);
+    return !shape.isMatrixSized() && !shape.hasFewPositions();
+  }
+  return isa<View, Elementwise, ConcatOp>(op) || isPool(op);
+}
+
+/// The first element of `use` that its op reads for element `offset`.
+static Index findRead(IndexSpace &space, OpOperand &use, int64_t offset) {
+  Operation *user = use.getOwner();
+  AffineExpr zero = getAffineConstantExpr(0, user->getContext());
+  Index index = net::delinearize(zero + offset, shapeOf(user->getResult(0)));
+  return TypeSwitch<Operation *, Index>(user)
+      .Case([&](View op) { return space.apply(op.getIndexMap(), index); })
+      .Case([&](Elementwise) { return unbroadcast(index, shapeOf(use.get())); })
+      .Case([&](ContractOp op) {
+        index.append(op.getOver().size(), zero);
+        return space.apply(use.getOperandNumber() == 0 ? op.getLhsMap()
+                                                       : op.getRhsMap(),
+                           index);
+      })
+      .Case([&](ReduceOp op) {
+        return RowShape(op).getOperandIndex(zero + offset, zero);
+      })
+      .Default(index);
+}
+
+/// The step in `use` that goes with `step` in its op's result.
+static int64_t passBack(OpOperand &use, int64_t step) {
+  Operation *user = use.getOwner();
+  if (!followsResult(user))
+    return isa<ReduceOp>(user) &&
+                   sizeOf(user->getResult(0)) >= minResultsInAnyOrder
+               ? anyStep
+               : asItLies;
+  if (step == anyStep || step == asItLies)
+    return step;
+  IndexSpace space(user->getContext());
+  int64_t back = 0;
+  for (auto [first, next, extent] :
+       llvm::zip_equal(findRead(space, use, 0), findRead(space, use, step),
+                       shapeOf(use.get())))
+    back = back * extent +
+           std::abs(space.decompose(next - first).constant) % extent;
+  return back;
+}
+
+/// The step along which the anchors of `body` would rather store `result`.
+static int64_t findOwnStep(Block &body, Value result) {
+  Anchors anchors(body);
+  if (result != anchors.result || isa_and_present<ReduceOp>(anchors.rowOp))
+    return anyStep;
+  if (anchors.rowOp)
+    return measureResultStrides(anchors.rowOp->getResult(0)).back();
+  if (!anchors.contraction || !Contraction(anchors.contraction).isMatrixSized())
+    return anyStep;
+  return measureResultStrides(anchors.contraction)
+      [Contraction(anchors.contraction).channels.getDims().back()];
+}
+
+/// Has a fusion store `result` with `axis` last, and its readers undo that.
+static void moveLast(OpResult result, int64_t axis) {
+  auto order = llvm::to_vector(llvm::seq(rankOf(result)));
+  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  Operation &yield = cast<FusionOp>(result.getOwner()).getBody()->back();
+  OpOperand &made = yield.getOpOperand(result.getResultNumber());
+  OpBuilder builder(&yield);
+  made.set(
+      TransposeOp::create(builder, made.get().getLoc(), made.get(), order));
+  result.setType(made.get().getType());
+
+  for (OpOperand &use : result.getUses()) {
+    Block *body = cast<FusionOp>(use.getOwner()).getBody();
+    Value input = body->getArgument(use.getOperandNumber());
+    input.setType(result.getType());
+    builder.setInsertionPointToStart(body);
+    auto back = TransposeOp::create(builder, input.getLoc(), input,
+                                    invertPermutationVector(order));
+    input.replaceAllUsesExcept(back, back);
+  }
+}
+
+namespace {
+
+struct NetFollowReaders
+    : ferrule::impl::NetFollowReadersBase<NetFollowReaders> {
+  void runOnOperation() override {
+    DenseMap<Value, int64_t> steps;
+    for (Block &block : getOperation())
+      for (Operation &op : llvm::reverse(block)) {
+        auto fusion = dyn_cast<FusionOp>(op);
+        // A schedule that is given was written for the layouts as they are.
+        if (!fusion || fusion.getScheduleAttr()) {
+          for (Value operand : op.getOperands())
+            steps[operand] = asItLies;
+          continue;
+        }
+        for (OpResult result : fusion->getResults())
+          layOut(result, steps.lookup(result));
+        noteReads(fusion, steps);
+      }
+  }
+
+  static void layOut(OpResult result, int64_t step) {
+    Block &body = *cast<FusionOp>(result.getOwner()).getBody();
+    int64_t own =
+        findOwnStep(body, body.back().getOperand(result.getResultNumber()));
+    RowOp rowOp = Anchors(body).rowOp;
+    if (step == anyStep)
+      step = own;
+    // An anchor keeps the order that suits it, and only pools take any other.
+    if (step <= 1 || own == 1 || (rowOp && !isPool(rowOp) && step != own))
+      return;
+    for (auto [axis, stride, extent] : llvm::enumerate(
+             computeSuffixProduct(shapeOf(result)), shapeOf(result)))
+      if (stride == step && extent > 1)
+        return moveLast(result, static_cast<int64_t>(axis));
+  }
+
+  static void noteReads(FusionOp fusion, DenseMap<Value, int64_t> &steps) {
+    Block &body = *fusion.getBody();
+    DenseMap<Value, int64_t> inside{{Anchors(body).result, 1}};
+    for (Operation &op : llvm::reverse(body.without_terminator())) {
+      int64_t step = inside.lookup(op.getResult(0));
+      for (OpOperand &use : op.getOpOperands())
+        addReader(inside[use.get()], passBack(use, step));
+    }
+    for (auto [input, argument] :
+         llvm::zip_equal(fusion.getInputs(), body.getArguments()))
+      addReader(steps[input], inside.lookup(argument));
+  }
+};
+
+} // namespace
