@@ -40,7 +40,7 @@ class Artifact:
 
 
 def compile_all(
-    workloads: Sequence[Workload], directory: Path, tuning: Sequence[str] = ()
+    workloads: Sequence[Workload], directory: Path, tuning: Sequence[str] = (), tune_networks: bool = False
 ) -> dict[str, Future[Artifact]]:
     """Waits for every workload. The `result` of one that failed raises NoResultError.
 
@@ -54,12 +54,13 @@ def compile_all(
     with ProcessPoolExecutor(processes, context, torch.set_num_threads, (threads,)) as tracers:
         folders = {w.name: Path(tempfile.mkdtemp(dir=directory)) for w in workloads}
         sources = {w.name: tracers.submit(write_model, w, folders[w.name]) for w in workloads}
-        for batch, at_once in (layers, 1 if tuning else cores), (networks, 1):
+        for batch, flags, at_once in (
+            (layers, tuning, 1 if tuning else cores),
+            (networks, tuning if tune_networks else (), 1),
+        ):
             with ThreadPoolExecutor(at_once) as compilers:
                 for w in batch:
-                    artifacts[w.name] = compilers.submit(
-                        _compile, w, sources[w.name], folders[w.name], tuning
-                    )
+                    artifacts[w.name] = compilers.submit(_compile, w, sources[w.name], folders[w.name], flags)
     return artifacts
 
 

@@ -1,16 +1,34 @@
 """The project's targets, in microseconds per replay on an H100 80GB HBM3."""
 
-BLOCK_US = {"add_one": 2.1, "conv1d_block": 8.5}
-BLOCK_SPEED_UP = 2.5  # over PyTorch's CUDA graph, for the other blocks
+from typing import NamedTuple
 
-# The geometric mean of the workloads that a pattern matches.
-MEAN_US = {
-    "conv/*/bn_relu": 38.0,
-    "conv_nhwc_f16/*/bn_relu": 16.0,
-    "bmm/*": 3.3,
-    "bmm_bf16/*": 3.3,
-    "gemm/4096": 190.0,
+
+class Target(NamedTuple):
+    label: str
+    peer: float  # the best on record, of PyTorch 2.11's CUDA graph, `torch.compile`, XLA and kernels by hand
+    floor: float | None  # what the hardware allows
+    bar: float
+    goal: float
+
+
+# For the geometric mean of the workloads that a pattern matches.
+TARGETS = {
+    "add_one": Target("An empty launch", 2.01, 1.97, 2.1, 2.0),
+    "conv1d_block": Target("Conv1d, GroupNorm, Mish", 14.0, 5.5, 8.5, 6.0),
+    "bmm/*": Target("Small batched products, f16", 3.56, 2.0, 3.3, 2.6),
+    "gemm/4096": Target("4096³ product, bf16", 174.7, 170, 190, 168),
+    "conv/*/bn_relu": Target("ResNet-50's layers, f32", 63.4, 18, 38, 24),
+    "conv_nhwc_f16/*/bn_relu": Target("ResNet-50's layers, f16", 23.5, 9, 16, 11.5),
+    "unet/f32": Target("Policy U-Net, f32", 1_233, 105, 220, 125),
+    "unet/f16": Target("Policy U-Net, f16", 1_082, 55, 160, 80),
+    "denoise/f32": Target("100 denoising steps", 159_877, 8_100, 18_000, 10_000),
+    "resnet50/b1": Target("ResNet-50, batch 1", 443, None, 300, 180),
+    "resnet50/b32": Target("ResNet-50, batch 32", 1_383, 330, 1_150, 700),
+    "mlp_train": Target("MLP training step", 306, 80, 220, 130),
 }
+BAR_US = {pattern: target.bar for pattern, target in TARGETS.items()} | {"bmm_bf16/*": TARGETS["bmm/*"].bar}
+
+BLOCK_SPEED_UP = 2.5  # over PyTorch's CUDA graph, for the blocks with no target
 
 DYNAMIC_SLOWDOWN = 1.25  # over the same shape, compiled statically
 NEW_SHAPE_MS = 10
@@ -24,15 +42,7 @@ RECORDED_PEER_US = {
     "conv_nhwc_f16": [117.9, 15.1, 31.1, 64.4, 12.4, 21.2, 31.9, 11.2, 22.4, 20.2, 10.0, 24.1, 18.4],
 }
 
-# A whole network has a bar on its time, or else on its speed-up over PyTorch's CUDA graph.
-NETWORK_US = {
-    "unet/f32": 220,
-    "unet/f16": 160,
-    "denoise/f32": 18_000,
-    "resnet50/b1": 300,
-    "resnet50/b32": 1_150,
-    "mlp_train": 220,
-}
+# Over PyTorch's CUDA graph, for networks with no target.
 NETWORK_SPEED_UP = {
     "unet/b4_horizon32_actions7": 2.5,
     "unet/width512": 2.5,
@@ -46,14 +56,3 @@ NETWORK_LAUNCHES = {"unet/f32": 50, "resnet50/b1": 60, "mlp_train": 18}
 # From `net` IR, untuned and with an empty cache, on 16 cores.
 COMPILE_SECONDS = 15
 COMPILE_GIGABYTES = 4
-
-# The recorded best peer: `torch.compile`, but PyTorch's graph for the sampler, and XLA at batch 32
-# and for the MLP, where PyTorch's graph took 362.
-RECORDED_NETWORK_PEER_US = {
-    "unet/f32": 1_233,
-    "unet/f16": 1_082,
-    "denoise/f32": 159_877,
-    "resnet50/b1": 443,
-    "resnet50/b32": 1_383,
-    "mlp_train": 306,
-}

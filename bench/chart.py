@@ -1,14 +1,15 @@
-"""Draws the TFLOP/s of the f32 convolutions as SVG: a panel for each fusion, two bars for each layer."""
+"""Draws the results as SVG."""
 
 import math
 from html import escape
 
+from bars import TARGETS
 from results import Results
-from tables import tflops
+from tables import format_time, mean_times, tflops
 from workloads import CONVS, FUSIONS, RESNET50_LAYERS
 
 # Mid-tones on no background, which show on light and dark pages.
-INK, FERRULE, TORCH = "#7d8590", "#2f81f7", "#d9822b"
+INK, FERRULE, TORCH, PEER = "#7d8590", "#2f81f7", "#d9822b", "#a371f7"
 
 COLUMNS, HEADER = 3, 34
 LEFT, TOP, BOTTOM = 36, 24, 26  # the margins of a panel
@@ -19,7 +20,33 @@ PANEL_WIDTH, PANEL_HEIGHT = LEFT + PLOT_WIDTH + 8, TOP + PLOT_HEIGHT + BOTTOM
 Rates = dict[str, float]  # by workload
 
 
-def draw(results: Results) -> str:
+def draw_summary(results: Results) -> str:
+    """Three bars for each target, in two columns. The slowest of the three has the full length."""
+    label_width, length, column_width, thickness, pitch = 165, 170, 390, 11, 44
+    rows, parts = math.ceil(len(TARGETS) / 2), []
+    for index, (pattern, target) in enumerate(TARGETS.items()):
+        ours, theirs = mean_times(results, pattern)
+        times = {colour: us for colour, us in [(FERRULE, ours), (PEER, target.peer), (TORCH, theirs)] if us}
+        x, y = index // rows * column_width + label_width, HEADER + index % rows * pitch
+        parts.append(
+            f'<text x="{x - 8}" y="{y + 21}" text-anchor="end" font-size="12">{escape(target.label)}</text>'
+        )
+        for place, (colour, us) in enumerate(times.items()):
+            width, top = length * us / max(times.values()), y + place * (thickness + 1)
+            parts += [
+                f'<rect x="{x}" y="{top}" width="{width:.1f}" height="{thickness}" fill="{colour}"/>',
+                f'<text x="{x + width + 4:.1f}" y="{top + 9}">{format_time(us)}</text>',
+            ]
+    legend = [
+        _legend(385, FERRULE, "Ferrule"),
+        _legend(460, PEER, "Best peer on record"),
+        _legend(615, TORCH, "PyTorch's CUDA graph"),
+    ]
+    return _svg(2 * column_width, HEADER + rows * pitch, f"Microseconds on {results.card}", [*legend, *parts])
+
+
+def draw_convs(results: Results) -> str:
+    """The TFLOP/s of the f32 convolutions: a panel for each fusion, two bars for each layer."""
     ours, theirs = (
         {each.name: tflops(each.name, side[each.name].steady_us) for each in CONVS if each.name in side}
         for side in (results.ferrule, results.torch)
@@ -28,9 +55,6 @@ def draw(results: Results) -> str:
     width, height = COLUMNS * PANEL_WIDTH, HEADER + math.ceil(len(FUSIONS) / COLUMNS) * PANEL_HEIGHT
     title = f"TFLOP/s by ResNet-50 layer: batch 32, f32 NCHW, {results.card}"
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="11" fill="{INK}">',
-        f'<text x="8" y="18" font-size="14">{escape(title)}</text>',
         _legend(width - 170, FERRULE, "Ferrule"),
         _legend(width - 90, TORCH, "PyTorch") if theirs else "",
     ]
@@ -38,7 +62,17 @@ def draw(results: Results) -> str:
         row, column = divmod(index, COLUMNS)
         x, y = column * PANEL_WIDTH + LEFT, HEADER + row * PANEL_HEIGHT + TOP + PLOT_HEIGHT
         parts += [f'<g transform="translate({x} {y})">', *_panel(fusion, ours, theirs, ticks), "</g>"]
-    return "\n".join([*parts, "</svg>\n"])
+    return _svg(width, height, title, parts)
+
+
+def _svg(width: int, height: int, title: str, parts: list[str]) -> str:
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="11" fill="{INK}">'
+    )
+    return "\n".join(
+        [opening, f'<text x="8" y="18" font-size="14">{escape(title)}</text>', *parts, "</svg>\n"]
+    )
 
 
 def _ticks(highest: float) -> list[float]:

@@ -1,4 +1,4 @@
-"""Puts the tables and the chart into the documentation."""
+"""Puts the tables and the charts into the documentation."""
 
 from pathlib import Path
 
@@ -6,7 +6,11 @@ import chart
 from results import Results
 from tables import SECTIONS
 
-CHART = "conv-tflops.svg"
+# By section: the file, its description, and what draws it.
+CHARTS = {
+    "summary": ("peers.svg", "Ferrule's time beside its peers'", chart.draw_summary),
+    "conv": ("conv-tflops.svg", "TFLOP/s by layer and epilogue", chart.draw_convs),
+}
 
 
 def splice(document: str, section: str, text: str) -> str:
@@ -31,9 +35,10 @@ def write(path: Path, results: Results) -> list[str]:
     whole = [section for section in SECTIONS if section.count_measured(results) == len(section.workloads)]
     for section in whole:
         text = section.render(results)
-        if section.name == "conv":
-            path.with_name(CHART).write_text(chart.draw(results), encoding="utf-8")
-            text = f"![TFLOP/s by layer and epilogue]({CHART})\n\n{text}"
+        if section.name in CHARTS:
+            file, description, draw = CHARTS[section.name]
+            path.with_name(file).write_text(draw(results), encoding="utf-8")
+            text = f"![{description}]({file})\n\n{text}"
         document = splice(document, section.name, text)
     path.write_text(document, encoding="utf-8")
     return [section.name for section in whole]

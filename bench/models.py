@@ -1,5 +1,6 @@
 """Builds each kind of workload at any size."""
 
+import importlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -177,18 +178,17 @@ def policy_unet_training(name: str, batch: int = 64, width: int = 256) -> Traini
     return TrainingWorkload(name, forward.module, shapes, forward.error_bound, is_network=True, rate=0.01)
 
 
-def classifier(model: str, batch: int, side: int = 224) -> Workload:
-    """One of torchvision's, in f16 and channels last."""
+def classifier(model: str, batch: int, side: int = 224, library: str = "torchvision") -> Workload:
+    """One of torchvision's or timm's, in f16 and channels last."""
     shapes: list[Shape] = [(batch, 3, side, side)]
-    workload = _network(f"{model}/b{batch}", partial(_torchvision_model, model), shapes, torch.float16)
+    workload = _network(f"{model}/b{batch}", partial(_library_model, library, model), shapes, torch.float16)
     return replace(workload, channels_last=True)
 
 
-def _torchvision_model(name: str) -> nn.Module:
-    # Only these workloads need it.
-    import torchvision  # type: ignore[import-untyped]  # noqa: PLC0415
-
-    module: nn.Module = torchvision.models.get_model(name)
+def _library_model(library: str, name: str) -> nn.Module:
+    # Only these workloads need the library.
+    package = importlib.import_module(library)
+    module: nn.Module = package.create_model(name) if library == "timm" else package.models.get_model(name)
     return module
 
 

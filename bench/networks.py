@@ -133,7 +133,7 @@ def calibrate(module: nn.Module, *inputs: Tensor) -> nn.Module:
         for parameter in module.parameters():
             if not parameter.any():
                 parameter.normal_(std=0.1)
-            elif (parameter == 1).all():
+            elif parameter.numel() > 1 and parameter.min() == parameter.max():
                 parameter.uniform_(0.5, 1.5)
         for norm in norms:
             norm.train().momentum = 1.0

@@ -33,7 +33,8 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--only", metavar="REGEX", default="", help="time the workloads whose names match")
     add("--no-peer", action="store_true", help="do not time PyTorch")
-    add("--tune", action="store_true", help="tune each workload first")
+    add("--tune", action="store_true", help="tune each single layer first")
+    add("--tune-networks", action="store_true", help="with --tune: tune whole networks too")
     add("--tune-seconds", metavar="N", type=int, help="the budget of --tune for each workload")
     add("--timeout", metavar="SECONDS", type=float, default=40, help="when a timing counts as hung")
     add("--restarts", metavar="N", type=int, default=5, help="how many crashes or hangs to go on after")
@@ -58,8 +59,8 @@ def select_workloads(parser: argparse.ArgumentParser, arguments: argparse.Namesp
         parser.error(f"--only: {error}")
     if not names:
         parser.error(f"--only matches none of {', '.join(WORKLOADS)}")
-    if arguments.tune_seconds is not None and not arguments.tune:
-        parser.error("--tune-seconds needs --tune")
+    if (arguments.tune_seconds is not None or arguments.tune_networks) and not arguments.tune:
+        parser.error("--tune-seconds and --tune-networks need --tune")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"--json: there is no folder {arguments.json.parent}")
     if not torch.cuda.is_available():
@@ -94,7 +95,9 @@ def measure(names: list[str], arguments: argparse.Namespace) -> Results:
         contextlib.closing(Worker(arguments.timeout, arguments.restarts)) as worker,
         tempfile.TemporaryDirectory() as directory,
     ):
-        artifacts = compile_all([WORKLOADS[name] for name in names], Path(directory), tuning)
+        artifacts = compile_all(
+            [WORKLOADS[name] for name in names], Path(directory), tuning, arguments.tune_networks
+        )
         report("compiled")
         for name in names:
             with step(name):

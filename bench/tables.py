@@ -18,6 +18,7 @@ from workloads import (
     MATMULS,
     NETWORKS,
     RESNET50_LAYERS,
+    TIMM,
     TRAINING,
     WORKLOADS,
 )
@@ -42,6 +43,21 @@ class Section:
 
 def tflops(name: str, us: float) -> float:
     return WORKLOADS[name].flops / us / 1e6
+
+
+def mean_times(results: Results, pattern: str) -> list[float | None]:
+    """Ferrule's geometric mean and PyTorch's, each only if all the matching workloads are measured."""
+    names = fnmatch.filter(WORKLOADS, pattern)
+    return [
+        statistics.geometric_mean(side[name].steady_us for name in names)
+        if side.keys() >= set(names)
+        else None
+        for side in (results.ferrule, results.torch)
+    ]
+
+
+def format_time(us: float) -> str:
+    return f"{us:,.0f}" if us >= 100 else f"{us:.3g}"
 
 
 def _gigabytes_per_second(name: str, us: float) -> float:
@@ -77,7 +93,7 @@ def _blocks(results: Results) -> list[str]:
     def row(name: str) -> list[str]:
         ours, theirs = results.ferrule[name], results.torch.get(name)
         speed_up = theirs.steady_us / ours.steady_us if theirs else None
-        if limit := bars.BLOCK_US.get(name):
+        if limit := bars.BAR_US.get(name):
             bar = [f"≤ {limit} µs", _verdict(ours.steady_us <= limit)]
         else:
             met = _verdict(speed_up >= bars.BLOCK_SPEED_UP) if speed_up else MISSING
@@ -90,17 +106,31 @@ def _blocks(results: Results) -> list[str]:
     return [_table([*columns, "Error", "Bar", "Met"], map(row, _measured(results, BLOCKS)))]
 
 
+def _summary(results: Results) -> list[str]:
+    rows = []
+    for pattern, target in bars.TARGETS.items():
+        ours, theirs = mean_times(results, pattern)
+        if ours:
+            times = [ours, theirs, target.peer, target.floor, target.bar, target.goal]
+            lead = min(theirs or target.peer, target.peer) / ours
+            cells = [MISSING if us is None else format_time(us) for us in times]
+            rows.append([f"`{pattern}`", *cells, f"{lead:.2f}×" if lead >= 1 else f"**{lead:.2f}×**"])
+    columns = [
+        "Workload",
+        "Ferrule µs",
+        "PyTorch µs",
+        "Best peer µs (recorded)",
+        "Floor µs",
+        "Bar µs",
+        "Goal µs",
+    ]
+    return [_table([*columns, "Lead"], rows)]
+
+
 def _means(results: Results, *patterns: str) -> str:
-    """A mean is shown only once all its workloads are measured."""
     rows = []
     for pattern in patterns:
-        names, limit = fnmatch.filter(WORKLOADS, pattern), bars.MEAN_US[pattern]
-        ours, theirs = (
-            statistics.geometric_mean(side[name].steady_us for name in names)
-            if side.keys() >= set(names)
-            else None
-            for side in (results.ferrule, results.torch)
-        )
+        (ours, theirs), limit = mean_times(results, pattern), bars.BAR_US[pattern]
         if ours:
             bar = [f"≤ {limit:g} µs", _verdict(ours <= limit)]
             rows.append([f"`{pattern}`", _cell(ours, 2), _cell(theirs, 2), *bar])
@@ -198,9 +228,9 @@ def _grouped_convs(results: Results) -> list[str]:
 def _network_bar(name: str, ours: FerruleResult, speed_up: float | None) -> list[str]:
     if least := bars.NETWORK_SPEED_UP.get(name):
         return [f"≥ {least:g}×", _verdict(speed_up >= least) if speed_up else MISSING]
-    if name not in bars.NETWORK_US:
+    if name not in bars.BAR_US:
         return [MISSING, MISSING]
-    bar, is_met = f"≤ {bars.NETWORK_US[name]} µs", ours.steady_us <= bars.NETWORK_US[name]
+    bar, is_met = f"≤ {bars.BAR_US[name]} µs", ours.steady_us <= bars.BAR_US[name]
     if most := bars.NETWORK_LAUNCHES.get(name):
         bar, is_met = f"{bar}, ≤ {most} launches", is_met and ours.launches <= most
     return [bar, _verdict(is_met)]
@@ -210,14 +240,14 @@ def _network_times(results: Results, workloads: Sequence[Workload]) -> str:
     def row(name: str) -> list[str]:
         ours, theirs = results.ferrule[name], _torch_us(results, name)
         speed_up = theirs and theirs / ours.steady_us
-        times = [_cell(us, 0) for us in (ours.steady_us, theirs, bars.RECORDED_NETWORK_PEER_US.get(name))]
+        times = [_cell(us, 0) for us in (ours.steady_us, theirs)]
         errors = [
             f"{error:.1e}" if error is not None else MISSING for error in (ours.error, ours.error_bound)
         ]
         bar = _network_bar(name, ours, speed_up)
         return [f"`{name}`", str(ours.launches), *times, _cell(speed_up, 1, "×"), *errors, *bar]
 
-    columns = ["Workload", "Launches", "Ferrule µs", "PyTorch µs", "Best peer µs (recorded)", "Speed-up"]
+    columns = ["Workload", "Launches", "Ferrule µs", "PyTorch µs", "Speed-up"]
     return _table([*columns, "Error", "Bound", "Bar", "Met"], map(row, _measured(results, workloads)))
 
 
@@ -233,7 +263,13 @@ def _compile_costs(results: Results) -> str:
     return _table(["Workload", "Seconds", "Peak GB", "Met"], rows, title)
 
 
+SUMMARY = Section(
+    "summary",
+    [WORKLOADS[name] for pattern in bars.TARGETS for name in fnmatch.filter(WORKLOADS, pattern)],
+    _summary,
+)
 SECTIONS = [
+    SUMMARY,
     Section("blocks", BLOCKS, _blocks),
     Section("conv", CONVS, lambda results: _convs(results, "conv", FUSIONS)),
     Section(
@@ -246,4 +282,5 @@ SECTIONS = [
         "networks", NETWORKS, lambda results: [_network_times(results, NETWORKS), _compile_costs(results)]
     ),
     Section("training", TRAINING, lambda results: [_network_times(results, TRAINING)]),
+    Section("timm", TIMM, lambda results: [_network_times(results, TIMM)]),
 ]

@@ -94,8 +94,30 @@ NETWORKS = [
     replace(classifier("resnet50", 1), name="sm_80/resnet50/b1", target="sm_80"),
 ]
 TRAINING = [mlp_training("mlp_train"), policy_unet_training("unet_train/b64")]
+# No schedule or cost model was fitted to these.
+TIMM = [
+    classifier(model, batch, side, library="timm")
+    for model, side in [
+        ("convnext_tiny", 224),
+        ("regnety_016", 224),
+        ("densenet121", 224),
+        ("inception_v3", 299),
+        ("swin_tiny_patch4_window7_224", 224),
+    ]
+    for batch in (1, 32)
+]
 
 WORKLOADS = {
     each.name: each
-    for each in [*BLOCKS, *CONVS, *HALF_CONVS, *MATMULS, *DYNAMIC, *GROUPED_CONVS, *NETWORKS, *TRAINING]
+    for each in [
+        *BLOCKS,
+        *CONVS,
+        *HALF_CONVS,
+        *MATMULS,
+        *DYNAMIC,
+        *GROUPED_CONVS,
+        *NETWORKS,
+        *TRAINING,
+        *TIMM,
+    ]
 }

@@ -33,7 +33,18 @@ def run_benchmark(*arguments):
 
 
 def test_each_workload_is_in_one_section():
-    assert [workload.name for section in SECTIONS for workload in section.workloads] == list(WORKLOADS)
+    assert [workload.name for section in SECTIONS[1:] for workload in section.workloads] == list(WORKLOADS)
+
+
+def test_summary_marks_a_loss(results):
+    results.ferrule["resnet50/b1"] = FerruleResult(1, 200.0, 3e-4)
+    results.torch["resnet50/b1"] = TorchResult(1000.0)
+    lines = lines_of("summary", results)
+    assert "| `resnet50/b1` | 200 | 1,000 | 443 | — | 300 | 180 | 2.22× |" in lines
+    assert "| `bmm/*` | 20 | 50 | 3.56 | 2 | 3.3 | 2.6 | **0.18×** |" in lines
+    bars = ElementTree.fromstring(chart.draw_summary(results)).findall("{*}rect")[3:]
+    assert len(bars) == 3 * (len(lines) - 4)
+    assert [float(bar.get("width")) for bar in bars[27:30]] == [34, 75.3, 170]
 
 
 def test_blocks(results):
@@ -83,7 +94,7 @@ def test_networks(results):
     results.torch["unet/f32"] = TorchResult(1600.0)
     results.torch["mobilenet_v2/b1"] = TorchResult(39.0)
     lines = lines_of("networks", results)
-    assert lines[4].startswith("| `unet/f32` | 51 | 200 | 1600 | 1233 | 8.0× | 2.0e-04 | 3.0e-03 |")
+    assert lines[4].startswith("| `unet/f32` | 51 | 200 | 1600 | 8.0× | 2.0e-04 | 3.0e-03 |")
     assert lines[4].endswith("| ≤ 220 µs, ≤ 50 launches | **no** |")
     assert lines[5].endswith("| ≤ 160 µs | yes |")
     assert [line.split()[-2] for line in lines[11:13]] == ["**no**", "yes"]
@@ -95,7 +106,7 @@ def test_networks(results):
 def test_training(results):
     results.ferrule["mlp_train"] = FerruleResult(19, 200.0, 2e-3, error_bound=4e-3)
     mlp, unet = lines_of("training", results)[4:]
-    assert mlp.startswith("| `mlp_train` | 19 | 200 | 50 | 306 |")
+    assert mlp.startswith("| `mlp_train` | 19 | 200 | 50 | 0.2× |")
     assert mlp.endswith("| ≤ 220 µs, ≤ 18 launches | **no** |")
     assert unet.endswith("| — | — |")
 
@@ -110,7 +121,7 @@ def test_mean_needs_all_its_workloads(results):
 
 
 def test_chart_has_a_bar_for_each_time(results):
-    svg = chart.draw(results)
+    svg = chart.draw_convs(results)
     paths = list(ElementTree.fromstring(svg).iterfind(".//{*}path"))
     for colour in (chart.FERRULE, chart.TORCH):
         assert sum(path.get("d").count("M") for path in paths if path.get("fill") == colour) == 78
@@ -131,8 +142,8 @@ def test_saved_results_fill_only_the_whole_sections(results):
     assert "`bmm/*`" in process.stdout
     assert "as before" in page.read_text()
     assert "| `conv/*/bn_relu` | 20.00 |" in page.read_text()
-    assert f"({document.CHART})" in page.read_text()
-    assert Path(document.CHART).read_text() == chart.draw(results)
+    assert "(conv-tflops.svg)" in page.read_text()
+    assert Path("conv-tflops.svg").read_text() == chart.draw_convs(results)
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"ferrule": {"add_one": {}}, "torch": {}}'])
