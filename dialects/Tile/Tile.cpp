@@ -162,14 +162,17 @@ SmallVector<TensorMapAttr> FuncOp::getTensorMaps() {
   return llvm::to_vector(getMapsAttr().getAsRange<TensorMapAttr>());
 }
 
+static bool isGlobal(MemRefType buffer) {
+  return buffer.hasStaticShape() &&
+         buffer == getBufferType(buffer.getNumElements(),
+                                 buffer.getElementType(), Global);
+}
+
 LogicalResult FuncOp::verify() {
   if (!isBlockSize([&] { return emitOpError(); }, getThreads()))
     return failure();
   for (Type type : getBody()->getArgumentTypes())
-    if (auto buffer = dyn_cast<MemRefType>(type);
-        !buffer || !buffer.hasStaticShape() ||
-        type != getBufferType(buffer.getNumElements(), buffer.getElementType(),
-                              Global))
+    if (auto buffer = dyn_cast<MemRefType>(type); !buffer || !isGlobal(buffer))
       return emitOpError("takes only 1-D buffers in global memory, got ")
              << type;
   if (getBlocks() % getCluster() != 0)
@@ -229,11 +232,16 @@ LogicalResult LoadOp::verify() {
   return verifyAccess(*this, getBuffer().getType(), getType());
 }
 
+LogicalResult PrefetchOp::verify() {
+  if (!isGlobal(getBuffer().getType()))
+    return emitOpError("is only for global memory, got ")
+           << getBuffer().getType();
+  return success();
+}
+
 LogicalResult LoadIfOp::verify() {
   MemRefType buffer = getBuffer().getType();
-  if (!isa<FloatType>(buffer.getElementType()) ||
-      buffer != getBufferType(buffer.getNumElements(), buffer.getElementType(),
-                              Global))
+  if (!isa<FloatType>(buffer.getElementType()) || !isGlobal(buffer))
     return emitOpError("reads only floats in global memory, got ") << buffer;
   return verifyAccess(*this, buffer, getType());
 }

@@ -117,6 +117,7 @@ def Tile_PrefetchOp : Tile_Op<"prefetch"> {
   let summary = "Starts to bring an element's line of global memory into L2";
   let arguments = (ins Tile_Buffer:$buffer, I32:$index);
   let assemblyFormat = "$buffer `[` $index `]` attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
 }
 
 def Tile_StoreOp : Tile_Op<"store"> {

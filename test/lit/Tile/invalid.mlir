@@ -212,3 +212,11 @@ tile.func @store_async_type "generic" blocks 1 threads 32 cluster 1 shared 256 {
   // expected-error @+1 {{must be buffer of f32}}
   tile.store_async %value, %s[%i] signals %m : memref<8xf16, 3>, memref<1xi64, 3>
 }
+
+// -----
+
+func.func @prefetch_of_shared_memory(%buffer: memref<8xf32, 3>, %index: i32) {
+  // expected-error @+1 {{is only for global memory, got 'memref<8xf32, 3>'}}
+  tile.prefetch %buffer[%index] : memref<8xf32, 3>
+  return
+}
