@@ -62,14 +62,15 @@ void ModelFile::parse(StringRef text, StringRef name) {
     throw Error(FERRULE_BAD_FILE, "'", path, "' is not a valid model");
   model = *found;
   eraseDeadOps(model.front());
-  FailureOr<net::Dims> declared = isResized() ? net::Dims() : net::readDeclaredDims(model);
+  FailureOr<net::Dims> declared =
+      isResized() ? net::Dims() : net::readDeclaredDims(model);
   if (failed(declared))
     throw Error(FERRULE_BAD_FILE, "'", path, "' is not a valid model");
   dims = *declared;
 }
 
 bool ModelFile::isResized() const {
- return module && module.get()->hasAttr(net::sizesAttribute);
+  return module && module.get()->hasAttr(net::sizesAttribute);
 }
 
 bool ModelFile::hasDims() const {
@@ -112,7 +113,10 @@ func::FuncOp ModelFile::getSource(StringRef purpose) const {
 
 func::FuncOp ModelFile::getPlainSource(StringRef purpose) const {
   if (isResized())
-    throw Error(FERRULE_INVALID_ARGUMENT, purpose.str(), " needs the model as it was written, but '", path, "' is at its largest sizes; it can only be compiled to an artifact");
+    throw Error(
+        FERRULE_INVALID_ARGUMENT, purpose.str(),
+        " needs the model as it was written, but '", path,
+        "' is at its largest sizes; it can only be compiled to an artifact");
   if (!plain)
     plain = makePlain(getSource(purpose)->getParentOfType<ModuleOp>(),
                       complete({}).sizes);
