@@ -124,8 +124,9 @@ public:
             Stream stream) override {
     device.fill(to, value, bytes, stream);
   }
-  std::unique_ptr<Kernel> load(const schema::KernelT &kernel) override {
-    return device.load(kernel);
+  std::unique_ptr<Kernel> load(const schema::KernelT &kernel,
+                               std::string_view target) override {
+    return device.load(kernel, target);
   }
   std::unique_ptr<Graph> capture(std::span<const Launch> launches) override {
     return device.capture(launches);

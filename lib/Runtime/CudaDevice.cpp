@@ -190,13 +190,18 @@ public:
              [&] { driver.cuMemsetD8Async(to, value, bytes, stream); });
   }
 
-  std::unique_ptr<Kernel> load(const schema::KernelT &info) override {
+  std::unique_ptr<Kernel> load(const schema::KernelT &info,
+                               std::string_view target) override {
     Context::Scope scope(context);
     auto kernel = std::make_unique<CudaKernel>(context);
     kernel->info = &info;
-    // On a later GPU the machine code is refused, and the driver makes its own.
+    // Machine code runs within its generation. Offering it to a later one would
+    // put a failed call into a debugger's or a sanitizer's report.
+    const Gpu *gpu = findTarget(target);
+    bool isNative =
+        gpu && getCapability(context.getDevice()) / 10 == gpu->capability / 10;
     CUresult result = CUDA_ERROR_NO_BINARY_FOR_GPU;
-    if (!info.cubin.empty())
+    if (isNative && !info.cubin.empty())
       result =
           driver.cuModuleLoadData.unchecked(&kernel->module, info.cubin.data());
     if (result != CUDA_SUCCESS && !info.ptx.empty())

@@ -12,7 +12,7 @@ Model::Model(std::shared_ptr<Device> on, const Artifact &artifact)
     : device(std::move(on)), program(artifact.getProgram()) {
   device->checkCanRun(*program);
   for (const auto &kernel : program->kernels)
-    kernels.push_back(device->load(*kernel));
+    kernels.push_back(device->load(*kernel, program->target));
   weights = device->allocate(program->weight_bytes);
   prepared = device->allocate(program->prepared_bytes);
   device->write(weights->address, artifact.getWeights(), nullptr);

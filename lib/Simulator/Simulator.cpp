@@ -92,7 +92,8 @@ public:
     std::fill_n(toHost(to), bytes, std::byte{value});
   }
 
-  std::unique_ptr<Kernel> load(const schema::KernelT &info) override {
+  std::unique_ptr<Kernel> load(const schema::KernelT &info,
+                               std::string_view /*target*/) override {
     auto kernel = std::make_unique<HostKernel>();
     kernel->info = &info;
     kernel->entry = jit.compile(info);

@@ -149,6 +149,22 @@ def test_artifact_on_the_wrong_gpu(target, capability, advice):
     assert_refused("run", artifact, "--device", "cuda", env=stub_driver(capability), saying=facts)
 
 
+@pytest.mark.parametrize(
+    ("target", "capability", "code"),
+    [
+        ("sm_80", 80, "machine code"),
+        ("sm_80", 89, "machine code"),
+        ("sm_80", 90, "PTX"),
+        ("sm_80", 120, "PTX"),
+        ("sm_90a", 90, "machine code"),
+    ],
+)
+def test_driver_gets_only_code_that_it_can_load(target, capability, code):
+    artifact = compile_artifact(models.negation(4), "--target", target)
+    output = ferrule("run", artifact, "--device", "cuda", env=stub_driver(capability)).stdout
+    assert re.findall("loading (.*)", output) == [code]
+
+
 def test_bad_targets():
     assert_refused("inspect", EXAMPLES / "add_one.mlir", "--target", "sm_70", saying=["sm_70", "sm_80"])
     assert_refused("run", compile_artifact(models.negation(4)), *SM_80, saying=["already compiled"])

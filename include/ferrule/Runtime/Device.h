@@ -64,7 +64,8 @@ public:
   virtual void fill(DeviceAddress to, uint8_t value, size_t bytes,
                     Stream stream) = 0;
 
-  virtual std::unique_ptr<Kernel> load(const schema::KernelT &kernel) = 0;
+  virtual std::unique_ptr<Kernel> load(const schema::KernelT &kernel,
+                                       std::string_view target) = 0;
   virtual void launch(const Launch &launch, Stream stream) = 0;
   virtual std::unique_ptr<Graph> capture(std::span<const Launch> launches) = 0;
   /// If `stream` is being captured, adds the launches to its graph and says so.

@@ -28,6 +28,10 @@ int cuMemAlloc_v2(unsigned long *address, unsigned long bytes) {
   used += (bytes + 255) / 256 * 256;
   return 0;
 }
+int cuModuleLoadData(void **module, const char *image) {
+  __builtin_printf("loading %s\\n", image[0] == 0x7f ? "machine code" : "PTX");
+  return 0;
+}
 int cuGetErrorString(int result, const char **text) {
   *text = "out of memory";
   return 0;
