@@ -184,6 +184,7 @@ def test_worker_that_hangs_is_ended():
         Worker(timeout=0.1, restarts=0).call(time.sleep, 600)
 
 
+@pytest.mark.alone
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
 def test_run_measures_both_sides(tmp_path):

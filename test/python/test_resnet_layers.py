@@ -5,7 +5,7 @@ import torch
 
 import trial
 from artifacts import compile_all
-from check import checked_error
+from check import checked_error, reference
 from harness.driver import inspect
 from harness.reduced import output_and_reference, reduced
 from models import conv
@@ -35,8 +35,10 @@ def test_full_size(layer, tmp_path):
     artifacts = compile_all(workloads, tmp_path)
     for workload in workloads:
         artifact = artifacts[workload.name].result()
-        with trial.load(workload, artifact) as loaded:
+        module, inputs = artifact.load_module(), workload.make_inputs("cuda")
+        expected = reference(workload, module, inputs)
+        with trial.load(workload, artifact, workload.arguments(module, inputs)) as loaded:
             loaded.replay()
-            assert loaded.checked_error() <= workload.error_bound
+            assert checked_error(workload, loaded.output, expected) <= workload.error_bound
         launches[workload.name] = artifact.launches
     assert max(launches.values()) == launches["conv"], launches
