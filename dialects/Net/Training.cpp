@@ -45,7 +45,8 @@ LogicalResult RandomOp::verify() {
 }
 
 LogicalResult DropoutOp::verify() {
-  if (double rate = getRate().convertToDouble(); !(rate >= 0 && rate <= 1))
+  if (double rate = getRate().convertToDouble();
+      std::isnan(rate) || rate < 0 || rate > 1)
     return emitOpError("needs a rate from 0 to 1, got ") << rate;
   FailureOr<Shape> joined =
       broadcastShapes(std::nullopt, shapeOf(getDraws()), shapeOf(*this));

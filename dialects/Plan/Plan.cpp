@@ -115,7 +115,8 @@ LogicalResult LaunchOp::verify() {
                          "output or a state");
   for (Value written : getWrites()) {
     Storage storage = getBuffer(written).getStorage();
-    if (!(getBuffer(written).getChanging() && phase == Phase::Run) &&
+    bool isUpdate = getBuffer(written).getChanging() && phase == Phase::Run;
+    if (!isUpdate &&
         !llvm::is_contained(
             {Temporary, State, phase == Phase::Run ? Output : Prepared},
             storage))

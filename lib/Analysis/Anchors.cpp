@@ -149,9 +149,9 @@ int64_t Contraction::getLineLength() const {
 bool Contraction::canFinishRows() const {
   // Beyond this, the tensor cores save more than a second launch costs.
   constexpr int64_t maxFmas = 200'000'000;
-  return hasFewPositions() &&
-         !(isMatrixSized() && sizeOf(op->getResult(0)) >
-                                  maxFmas / depth.getSize() / taps.getSize());
+  bool isLarge =
+      sizeOf(op->getResult(0)) > maxFmas / depth.getSize() / taps.getSize();
+  return hasFewPositions() && (!isLarge || !isMatrixSized());
 }
 
 Index Contraction::getResultIndex(AffineExpr channel,

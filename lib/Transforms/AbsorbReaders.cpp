@@ -130,14 +130,10 @@ FusionOp Absorber::findMaker(FusionOp reader) const {
 /// Moves the ops that make `value`, as far as they are below `limit`.
 void Absorber::raiseAbove(Value value, Operation *limit) {
   SetVector<Operation *> below;
-  auto add = [&](Value needed) {
-    if (Operation *op = needed.getDefiningOp();
-        op && limit->isBeforeInBlock(op))
-      below.insert(op);
-  };
-  add(value);
-  for (size_t next = 0; next < below.size(); ++next)
-    llvm::for_each(below[next]->getOperands(), add);
+  for (SmallVector<Value> needed{value}; !needed.empty();)
+    if (Operation *op = needed.pop_back_val().getDefiningOp();
+        op && limit->isBeforeInBlock(op) && below.insert(op))
+      llvm::append_range(needed, op->getOperands());
   SmallVector<Operation *> ops(below.getArrayRef());
   llvm::sort(ops,
              [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
