@@ -15,7 +15,7 @@ class Target(NamedTuple):
 TARGETS = {
     "add_one": Target("An empty launch", 2.01, 1.97, 2.1, 2.0),
     "conv1d_block": Target("Conv1d, GroupNorm, Mish", 14.0, 5.5, 8.5, 6.0),
-    "bmm/*": Target("Small batched products, f16", 3.56, 2.0, 3.3, 2.6),
+    "bmm/*": Target("Batched products, f16", 3.56, 2.0, 3.3, 2.6),
     "gemm/4096": Target("4096³ product, bf16", 174.7, 170, 190, 168),
     "conv/*/bn_relu": Target("ResNet-50's layers, f32", 63.4, 18, 38, 24),
     "conv_nhwc_f16/*/bn_relu": Target("ResNet-50's layers, f16", 23.5, 9, 16, 11.5),

@@ -22,7 +22,7 @@ Rates = dict[str, float]  # by workload
 
 def draw_summary(results: Results) -> str:
     """Three bars for each target, in two columns. The slowest of the three has the full length."""
-    label_width, length, column_width, thickness, pitch = 165, 170, 390, 11, 44
+    label_width, length, column_width, thickness, pitch = 175, 160, 395, 11, 44
     rows, parts = math.ceil(len(TARGETS) / 2), []
     for index, (pattern, target) in enumerate(TARGETS.items()):
         ours, theirs = mean_times(results, pattern)
