@@ -20,6 +20,7 @@ from pathlib import Path
 from cases import CASES
 from cases.table import assemble
 from harness.twins import UNARY
+from locations import FERRULE
 
 MODELS = sorted(Path(__file__).parents[1].glob("fuzz/models/*.mlir"))
 HANG_SECONDS = 60
@@ -154,7 +155,7 @@ def judge(ferrule, seed, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ferrule", default="build/bin/ferrule")
+    parser.add_argument("--ferrule", default=FERRULE)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--seed", type=int, default=0, help="of the first model")
     parser.add_argument("--output", type=Path, default=Path(), help="where models that fail stay")
