@@ -54,7 +54,9 @@ protected:
 
   std::string getLogged(size_t number) const {
     SmallVector<StringRef> lines;
-    StringRef(log).split(lines, '\n');
+    StringRef(log).split(lines, '\n', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
+    if (number >= lines.size())
+      return "nothing was logged";
     return llvm::cantFail(llvm::json::parse(lines[number]))
         .getAsObject()
         ->getString("schedule")
