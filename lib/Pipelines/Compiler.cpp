@@ -107,51 +107,89 @@ static FailureOr<std::string> emitCubin(tile::FuncOp func, const Gpu &target) {
       .str();
 }
 
-/// `toolkit` identifies ptxas, if there is a cache.
-static LogicalResult compileForGpu(tile::FuncOp numbered,
-                                   const CompileOptions &options,
-                                   StringRef toolkit, schema::KernelT &kernel) {
-  if (options.gpuCode == GpuCode::PTX) {
-    FailureOr<std::string> ptx = emitPTX(numbered, *options.target);
-    if (succeeded(ptx))
-      kernel.ptx = std::move(*ptx);
-    return ptx;
-  }
-
-  // Without its number in this program, other programs can share the kernel.
-  OwningOpRef<tile::FuncOp> func = numbered.clone();
-  kernel.entry = numbered.getSymName().rsplit('_').first;
-  func->setSymName(kernel.entry);
-  std::optional<Cache::Key> key;
-  std::optional<std::string> code;
-  if (options.cache) {
-    std::string text;
-    llvm::raw_string_ostream stream(text);
-    func->print(stream, OpPrintingFlags().printGenericOpForm());
-    key = options.getKey(Cache::Kind::Kernel, toolkit, text);
-    code = options.cache->find(*key);
-  }
-  if (!code) {
-    code = emitCubin(*func, *options.target);
-    if (!code)
-      return failure();
-    if (key)
-      options.cache->store(*key, *code);
-  }
-
-  StringRef rest = *code;
+static void unpackCubin(StringRef code, schema::KernelT &kernel) {
   uint32_t ptxBytes = 0;
   for (uint32_t *figure : {&kernel.registers, &kernel.spill_bytes, &ptxBytes}) {
-    rest.consumeInteger(10, *figure);
-    rest = rest.drop_front();
+    code.consumeInteger(10, *figure);
+    code = code.drop_front();
   }
-  kernel.ptx = rest.take_front(ptxBytes);
-  llvm::append_range(kernel.cubin, rest.substr(ptxBytes));
-  return success();
+  kernel.ptx = code.take_front(ptxBytes);
+  llvm::append_range(kernel.cubin, code.substr(ptxBytes));
 }
 
-static LogicalResult compileForSimulator(tile::FuncOp func,
-                                         schema::KernelT &kernel) {
+namespace {
+/// A kernel without its number in the program, so that others can share it.
+struct Source {
+  OwningOpRef<tile::FuncOp> func;
+  std::string text;
+  SmallVector<schema::KernelT *, 1> kernels;
+};
+} // namespace
+
+/// Kernels that differ as fusions may still have the same code.
+static std::vector<Source> listDistinctSources(ArrayRef<tile::FuncOp> funcs,
+                                               MLIRContext *context,
+                                               Program &program) {
+  std::vector<Source> sources(funcs.size());
+  parallelFor(context, 0, funcs.size(), [&](size_t index) {
+    tile::FuncOp numbered = funcs[index];
+    schema::KernelT &kernel = *program.kernels[index];
+    Source &source = sources[index];
+    kernel.entry = numbered.getSymName().rsplit('_').first;
+    source.func = numbered.clone();
+    source.func->setSymName(kernel.entry);
+    llvm::raw_string_ostream stream(source.text);
+    source.func->print(stream, OpPrintingFlags().printGenericOpForm());
+  });
+  DenseMap<StringRef, Source *> byText;
+  for (auto [source, kernel] : llvm::zip_equal(sources, program.kernels))
+    byText.try_emplace(source.text, &source)
+        .first->second->kernels.push_back(kernel.get());
+  std::erase_if(sources,
+                [](const Source &source) { return source.kernels.empty(); });
+  return sources;
+}
+
+static LogicalResult addCubins(ArrayRef<tile::FuncOp> funcs,
+                               MLIRContext *context,
+                               const CompileOptions &options,
+                               Program &program) {
+  Cache *cache = options.cache;
+  std::string toolkit;
+  if (cache)
+    if (llvm::Error error = identifyToolkit().moveInto(toolkit))
+      return emitError(UnknownLoc::get(context),
+                       llvm::toString(std::move(error)));
+  auto compileSource = [&](const Source &source) {
+    Cache::Key key = options.getKey(Cache::Kind::Kernel, toolkit, source.text);
+    std::optional<std::string> code = cache ? cache->find(key) : std::nullopt;
+    if (!code) {
+      code = emitCubin(*source.func, *options.target);
+      if (!code)
+        return failure();
+      if (cache)
+        cache->store(key, *code);
+    }
+    for (schema::KernelT *kernel : source.kernels)
+      unpackCubin(*code, *kernel);
+    return success();
+  };
+  LogicalResult result = failableParallelForEach(
+      context, listDistinctSources(funcs, context, program), compileSource);
+  if (cache && cache->countStored(Cache::Kind::Kernel) > 0)
+    cache->trim();
+  return result;
+}
+
+static LogicalResult addPTX(tile::FuncOp func, const Gpu &target,
+                            schema::KernelT &kernel) {
+  FailureOr<std::string> ptx = emitPTX(func, target);
+  if (succeeded(ptx))
+    kernel.ptx = std::move(*ptx);
+  return ptx;
+}
+
+static LogicalResult addBitcode(tile::FuncOp func, schema::KernelT &kernel) {
   OwningOpRef<ModuleOp> module =
       lowerAlone(func, net::getTarget(func), createTileToSimulator());
   if (!module)
@@ -178,25 +216,20 @@ FailureOr<Artifact> ferrule::emitArtifact(ModuleOp module,
   program.capability = options.target->capability;
   program.precision = options.precision;
 
-  std::string toolkit;
-  if (options.cache && options.gpuCode == GpuCode::Cubin)
-    if (llvm::Error error = identifyToolkit().moveInto(toolkit))
-      return emitError(UnknownLoc::get(module.getContext()),
-                       llvm::toString(std::move(error)));
+  MLIRContext *context = module.getContext();
   auto funcs = llvm::to_vector(module.getOps<tile::FuncOp>());
-  auto compileKernel = [&](size_t index) {
-    schema::KernelT &kernel = *program.kernels[index];
-    if (options.gpuCode != GpuCode::None &&
-        failed(compileForGpu(funcs[index], options, toolkit, kernel)))
-      return failure();
-    return options.forSimulator ? compileForSimulator(funcs[index], kernel)
-                                : success();
-  };
-  if (failed(failableParallelForEachN(module.getContext(), 0, funcs.size(),
-                                      compileKernel)))
+  if (options.gpuCode == GpuCode::Cubin &&
+      failed(addCubins(funcs, context, options, program)))
     return failure();
-  if (options.cache && options.cache->countStored(Cache::Kind::Kernel) > 0)
-    options.cache->trim();
+  auto addOtherCode = [&](size_t index) {
+    schema::KernelT &kernel = *program.kernels[index];
+    if (options.gpuCode == GpuCode::PTX &&
+        failed(addPTX(funcs[index], *options.target, kernel)))
+      return failure();
+    return options.forSimulator ? addBitcode(funcs[index], kernel) : success();
+  };
+  if (failed(failableParallelForEachN(context, 0, funcs.size(), addOtherCode)))
+    return failure();
   return artifact;
 }
 

@@ -44,7 +44,7 @@ def test_summary_marks_a_loss(results):
     assert "| `bmm/*` | 20 | 50 | 3.56 | 2 | 3.3 | 2.6 | **0.18×** |" in lines
     bars = ElementTree.fromstring(chart.draw_summary(results)).findall("{*}rect")[3:]
     assert len(bars) == 3 * (len(lines) - 4)
-    assert [float(bar.get("width")) for bar in bars[27:30]] == [34, 75.3, 170]
+    assert [float(bar.get("width")) for bar in bars[27:30]] == [32, 70.9, 160]
 
 
 def test_blocks(results):

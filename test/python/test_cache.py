@@ -57,6 +57,13 @@ def test_programs_share_kernels(compile_afresh):
     assert shared.artifact == alone.artifact
 
 
+def test_kernels_with_the_same_code_are_compiled_once():
+    p = Program()
+    p.output(line=p.tanh(p.input(4096)), square=p.tanh(p.input(64, 64)))
+    assert compile_counting(p).compiled == 1
+    assert len(inspect("model.ferrule")["kernels"]) == 2
+
+
 def test_repeated_blocks_are_compiled_once(compile_afresh):
     def blocks(count):
         p = Program()
