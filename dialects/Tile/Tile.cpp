@@ -106,12 +106,14 @@ LogicalResult DirectAttr::verify(ErrorFn error, int64_t threads,
 
 LogicalResult StreamAttr::verify(ErrorFn error, int64_t channels,
                                  int64_t positions, int64_t lanes,
-                                 int64_t groups, int64_t unroll, Exchange) {
+                                 int64_t groups, int64_t unroll, Exchange,
+                                 int64_t stashed) {
   return success(isCount(error, "channels", channels, 32) &&
                  isCount(error, "positions", positions, 64) &&
                  isPowerOfTwo(error, "lanes", lanes, maxThreads) &&
                  isCount(error, "groups", groups, maxThreads) &&
-                 isCount(error, "unroll", unroll, 32));
+                 isCount(error, "unroll", unroll, 32) &&
+                 (stashed == 0 || isCount(error, "stashed", stashed, 32)));
 }
 
 LogicalResult GemmAttr::verify(ErrorFn error, int64_t rows, int64_t columns,

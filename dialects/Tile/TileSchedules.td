@@ -91,13 +91,17 @@ def Tile_Stream : Tile_Schedule<"Stream"> {
     sums, and `lanes` threads share the depth of each sum. A thread loads the
     weights of `unroll` steps at once, one such chunk ahead of its arithmetic.
 
+    The first chunk of stored weights is loaded while the launch before still
+    runs. So are the weights of `stashed` more steps, which wait in shared memory.
+
     If a row op follows, the blocks that share rows pool their results, and one
     of them finishes. `exchange` says where: in the shared memory of a `cluster`,
     or in `global` memory, where the last block to arrive takes over.
   }];
   let parameters = (ins "int64_t":$channels, "int64_t":$positions,
                         "int64_t":$lanes, "int64_t":$groups, "int64_t":$unroll,
-                        EnumParameter<Tile_Exchange>:$exchange);
+                        EnumParameter<Tile_Exchange>:$exchange,
+                        DefaultValuedParameter<"int64_t", "0">:$stashed);
 }
 
 def Tile_Drain : I32EnumAttr<"Drain", "how sums leave the registers", [

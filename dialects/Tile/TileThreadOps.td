@@ -162,6 +162,8 @@ def Tile_ClusterArriveOp : Tile_SyncOp<"cluster_arrive",
     "Arrives at the cluster's barrier, without releasing earlier writes">;
 def Tile_ClusterWaitOp : Tile_SyncOp<"cluster_wait",
     "Waits until the whole cluster has arrived">;
+def Tile_PinOp : Tile_SyncOp<"pin",
+    "Keeps the assembler from putting off the loads above until they are used">;
 def Tile_GridWaitOp : Tile_SyncOp<"grid_wait",
     "Waits until the launches before this one have finished">;
 def Tile_GridTriggerOp : Tile_SyncOp<"grid_trigger",

@@ -39,7 +39,7 @@ static Operation *lowerLoad(LoadMatricesOp op, LoadMatricesOp::Adaptor operands,
   return toVector(b, load->getResult(0)).getDefiningOp();
 }
 
-void ferrule::lowerAmpereOps(ThreadLowering &lowering) {
+void ferrule::lowerThreadCopies(ThreadLowering &lowering) {
   lowering.on<CopyAsyncOp>(lowerCopy);
   lowering.on<CopyArriveOp>([](CopyArriveOp, auto operands, Emitter &b) {
     return inlinePTX(b, nullptr,
@@ -49,6 +49,9 @@ void ferrule::lowerAmpereOps(ThreadLowering &lowering) {
   lowering.on<CopyWaitOp>([](CopyWaitOp, auto, Emitter &b) {
     return inlinePTX(b, "cp.async.wait_all;");
   });
+}
+
+void ferrule::lowerAmpereOps(ThreadLowering &lowering) {
   lowering.on<LoadMatricesOp>(lowerLoad);
   lowering.on<MmaOp>([](MmaOp op, auto operands, Emitter &b) {
     return updateSums(

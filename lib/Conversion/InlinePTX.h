@@ -53,6 +53,8 @@ inline const char *nameFactors(mlir::Type element) {
   return element.isF16() ? "f16" : "bf16";
 }
 
+/// Adds the lowerings of a thread's own copies, which every target has.
+void lowerThreadCopies(ThreadLowering &lowering);
 // Each adds the lowerings of one generation's copies and products.
 void lowerHopperOps(ThreadLowering &lowering);
 void lowerAmpereOps(ThreadLowering &lowering);

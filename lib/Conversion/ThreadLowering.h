@@ -22,7 +22,7 @@ public:
   static void getDependentDialects(mlir::DialectRegistry &registry);
 
   /// Replaces each `Op` by the op that
-  /// `lower(op, operands, builder)` builds.
+  /// `lower(op, operands, builder)` builds, or erases it if that is null.
   template <typename Op, typename Lower>
   void on(Lower lower) {
     patterns.add<Pattern<Op, Lower>>(converter, module.getContext(), lower);
@@ -63,8 +63,10 @@ private:
     llvm::LogicalResult matchAndRewrite(Op op, Op::Adaptor operands,
                                         Rewriter &rewriter) const override {
       mlir::ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
-      mlir::Operation *replacement = lower(op, operands, builder);
-      rewriter.replaceOp(op, replacement);
+      if (mlir::Operation *replacement = lower(op, operands, builder))
+        rewriter.replaceOp(op, replacement);
+      else
+        rewriter.eraseOp(op);
       return llvm::success();
     }
 

@@ -203,6 +203,10 @@ static void lowerSynchronization(ThreadLowering &lowering) {
   lowering.on<ClusterWaitOp>([](ClusterWaitOp, auto, Emitter &b) {
     return NVVM::ClusterWaitOp::create(b, b.getUnitAttr());
   });
+  // ptxas moves loads and arithmetic across barriers, but nothing across this
+  // signal to a profiler's counter, which has no other effect.
+  lowering.on<PinOp>(
+      [](PinOp, auto, Emitter &b) { return inlinePTX(b, "pmevent 15;"); });
   lowering.on<GridWaitOp>([](GridWaitOp, auto, Emitter &b) {
     return NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
   });
@@ -242,10 +246,13 @@ static SmallVector<Value> declareKernel(FuncOp func, Emitter &b) {
   // LLVM takes the read-only cache for such an argument, and may move its loads
   // above the wait. So no other may be marked, even if this kernel only reads
   // it.
+  auto isInvariantLoad = [](Operation *user) {
+    return isa<LoadOp>(user) && cast<LoadOp>(user).getInvariant();
+  };
   for (BlockArgument buffer : func.getBody()->getArguments())
-    if (!buffer.use_empty() &&
-        llvm::all_of(buffer.getUsers(), [](Operation *user) {
-          return isa<LoadOp>(user) && cast<LoadOp>(user).getInvariant();
+    if (llvm::any_of(buffer.getUsers(), isInvariantLoad) &&
+        llvm::all_of(buffer.getUsers(), [&](Operation *user) {
+          return isInvariantLoad(user) || isa<CopyAsyncOp>(user);
         }))
       for (StringRef promise : {LLVM::LLVMDialect::getNoAliasAttrName(),
                                 LLVM::LLVMDialect::getReadonlyAttrName()})
@@ -288,6 +295,7 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
     lowerMemory(lowering);
     lowerSynchronization(lowering);
     lowerTransactionBarriers(lowering, gpu);
+    lowerThreadCopies(lowering);
     gpu.isHopper ? lowerHopperOps(lowering) : lowerAmpereOps(lowering);
     if (failed(lowering.run(declareKernel)))
       signalPassFailure();

@@ -129,6 +129,7 @@ private:
       return LLVM::SelectOp::create(b, operands.getCondition(), loaded,
                                     LLVM::ZeroOp::create(b, type));
     });
+    on<PinOp>([](PinOp, auto, Emitter &) -> Operation * { return nullptr; });
     on<PrefetchOp>([this](PrefetchOp op, auto operands, Emitter &b) {
       return emulate(b, "prefetch", nullptr,
                      getCheckedAddress(op, operands, b.getF32Type(), b));

@@ -138,8 +138,13 @@ private:
   static std::vector<std::string> listKinds(Attribute schedule,
                                             const schema::KernelT &kernel) {
     std::string name = schedule.getAbstractAttribute().getName().str();
-    if (auto stream = dyn_cast<tile::StreamAttr>(schedule))
-      return {name + "." + stringifyExchange(stream.getExchange()).str()};
+    if (auto stream = dyn_cast<tile::StreamAttr>(schedule)) {
+      std::vector<std::string> kinds{
+          name + "." + stringifyExchange(stream.getExchange()).str()};
+      if (stream.getStashed() > 0)
+        kinds.push_back(name + ".stashed");
+      return kinds;
+    }
     auto gemm = dyn_cast<tile::GemmAttr>(schedule);
     if (!gemm)
       return {name};
@@ -284,12 +289,13 @@ std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
         !llvm::is_contained(internal, name))
       missing.push_back(name);
   for (const char *kind :
-       {"tile.pointwise", "tile.transposing", "tile.rows", "tile.direct",
-        "tile.stream.none", "tile.stream.cluster", "tile.stream.global",
-        "tile.gemm.direct", "tile.gemm.staged", "tile.gemm.bulk",
-        "tile.gemm.strict", "tile.gemm.tensor", "tile.gemm.gather",
-        "tile.gemm.copy", "tile.gemm.split", "tile.gemm.multicast",
-        "tile.gemm.im2col", "tile.gemm.slide", "several results"})
+       {"tile.pointwise",     "tile.transposing",    "tile.rows",
+        "tile.direct",        "tile.stream.none",    "tile.stream.cluster",
+        "tile.stream.global", "tile.stream.stashed", "tile.gemm.direct",
+        "tile.gemm.staged",   "tile.gemm.bulk",      "tile.gemm.strict",
+        "tile.gemm.tensor",   "tile.gemm.gather",    "tile.gemm.copy",
+        "tile.gemm.split",    "tile.gemm.multicast", "tile.gemm.im2col",
+        "tile.gemm.slide",    "several results"})
     if (!schedules.contains(kind))
       missing.emplace_back(kind);
   return missing;

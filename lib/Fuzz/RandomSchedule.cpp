@@ -21,13 +21,14 @@ static Attribute drawForContraction(const Anchors &anchors, Dice &dice) {
 
   int64_t lanes = dice.among({1, 2, 4, 8, 32, 64, 128});
   int64_t groups = dice.among({1, 1, 2, 3, 8});
-  int64_t unroll =
-      dice.divisorOf(llvm::divideCeilSigned(shape.depth.getSize(), lanes), 3);
+  int64_t steps = llvm::divideCeilSigned(shape.depth.getSize(), lanes);
+  int64_t stashed = std::min(steps - 1, dice.among({0, 1, 3}));
+  int64_t unroll = dice.divisorOf(steps - stashed, 3);
   Exchange exchange = Exchange::None;
   if (anchors.rowOp)
     exchange = dice.oneIn(2) ? Exchange::Cluster : Exchange::Global;
   return StreamAttr::get(context, channels, positions, lanes, groups, unroll,
-                         exchange);
+                         exchange, stashed);
 }
 
 static Attribute drawOnce(const Anchors &anchors, Dice &dice) {

@@ -30,11 +30,8 @@ Drainer::Drainer(KernelBuilder &builder, ElementEmitter &emitter,
     map = addMap(b, emitter, *problem.bulkResult, piece, warpRows,
                  /*tf32=*/false);
   }
-  // Tiles use two sets in turn, so that one barrier a tile is enough.
   if (!problem.columnValues.empty())
-    columnValues = b.allocateShared(2 * std::ssize(problem.columnValues) *
-                                        layout.ownColumns,
-                                    b.getF32Type());
+    columnValues = b.allocateShared(layout.countColumnValues(), b.getF32Type());
 }
 
 //===----------------------------------------------------------------------===//
@@ -83,10 +80,28 @@ void Drainer::prefetchElementValues() {
   }
 }
 
+bool Drainer::hasEarlyColumns() const {
+  return llvm::all_of(problem.columnValues, [&](OpOperand *operand) {
+    return emitter.isInvariant(operand->get());
+  });
+}
+
+void Drainer::keepColumns(const GemmTile &first, GemmThread own) {
+  tile = first;
+  thread = own;
+  loadColumnValues();
+  publishColumnValues();
+}
+
 void Drainer::prepare(const GemmTile &next, GemmThread own) {
   tile = next;
   thread = own;
   prefetchElementValues();
+  if (!layout.keepsColumns())
+    loadColumnValues();
+}
+
+void Drainer::loadColumnValues() {
   int64_t columns = layout.ownColumns;
   int64_t threads = layout.schedule.getConsumers() * warpgroupSize;
   for (int64_t first = 0; first < columns && columnValues; first += threads) {
@@ -109,7 +124,8 @@ void Drainer::prepare(const GemmTile &next, GemmThread own) {
 
 AffineExpr Drainer::locateColumnValue(size_t number, AffineExpr column) const {
   // One load gets all the values of a pair of columns.
-  AffineExpr pair = (tile.pass % 2 * layout.ownColumns + column).floorDiv(2);
+  AffineExpr set = layout.keepsColumns() ? b.index(0) : tile.pass % 2;
+  AffineExpr pair = (set * layout.ownColumns + column).floorDiv(2);
   return (pair * std::ssize(problem.columnValues) +
           static_cast<int64_t>(number)) *
              2 +
@@ -117,9 +133,9 @@ AffineExpr Drainer::locateColumnValue(size_t number, AffineExpr column) const {
 }
 
 void Drainer::publishColumnValues() {
-  if (!columnValues)
+  if (ownValues.empty())
     return;
-  for (auto [write, inside] : ownValues)
+  for (auto [write, inside] : std::exchange(ownValues, {}))
     store(b, columnValues, write, inside);
   GroupBarrierOp::create(b, b.materialize(b.index(1)),
                          layout.schedule.getConsumers() * warpgroupSize);
@@ -276,6 +292,10 @@ void Drainer::finishStaged(AffineExpr firstRow, int64_t firstColumn,
     Bounded number =
         b.bound(thread.getId() % warpgroupSize + first, grid[0] * grid[1]);
     Index at = delinearize(number.index, grid);
+    // A thread takes adjacent columns, whose values it can load together.
+    if (int64_t abreast = warpgroupSize / grid[1];
+        problem.isRowsLast && grid[0] % abreast == 0)
+      at[0] = at[0] % abreast * (grid[0] / abreast) + at[0].floorDiv(abreast);
     AffineExpr row = problem.isRowsLast ? at[1] * count : at[0];
     AffineExpr column = problem.isRowsLast ? at[0] : at[1] * count;
     auto sumOf = [&](int64_t element) {

@@ -74,7 +74,14 @@ Scalar &ElementEmitter::recall(Value value, IndexRef simple) {
   return emitted[key];
 }
 
+void ElementEmitter::loadEarly(function_ref<void()> body) {
+  llvm::SaveAndRestore early(isEarly, true);
+  body();
+}
+
 Scalar ElementEmitter::emit(Value value, IndexRef index) {
+  if (isEarly && !isInvariant(value) && !epilogue.contains(value))
+    return {};
   Index simple = builder.getSpace().simplify(index);
   Scalar &element = recall(value, simple);
   if (builder.isVisible(element.getValue()))
@@ -188,6 +195,20 @@ void ElementEmitter::prefetch(Value value, IndexRef index) {
         builder, buffers[getArgument(place.tensor)],
         builder.materialize(
             builder.bound(place.offset, sizeOf(place.tensor)).index));
+}
+
+void ElementEmitter::stash(Value value, AffineMap map,
+                           ArrayRef<Index> indices) {
+  if (!isa<BlockArgument>(value) || !getPortDims(value).empty())
+    return;
+  SmallVector<AffineExpr> offsets;
+  for (const Index &index : indices) {
+    Address address = locate(value, map, index);
+    if (address.inside)
+      return;
+    offsets.push_back(address.offset);
+  }
+  readers[getArgument(value)].stash(offsets);
 }
 
 std::optional<StridedView> ElementEmitter::findSkippable(Value value,

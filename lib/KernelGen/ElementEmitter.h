@@ -40,6 +40,10 @@ public:
   Address locate(mlir::Value value, mlir::AffineMap map, net::IndexRef index);
   /// Starts to bring what mainly makes up an element into the L2 cache.
   void prefetch(mlir::Value value, net::IndexRef index);
+  /// `Reader::stash` for the elements at `map(indices)`, if `value` is an
+  /// input.
+  void stash(mlir::Value value, mlir::AffineMap map,
+             llvm::ArrayRef<net::Index> indices);
 
   /// The number of the kernel's argument that holds an input or the result.
   unsigned getArgument(mlir::Value tensor) const;
@@ -67,6 +71,10 @@ public:
   /// element with no value yet, it only loads what else that will need.
   Element advance(mlir::Operation *anchor, const Element &element,
                   mlir::Value target);
+
+  /// Within `body`, `advance` loads only what is invariant, so that it may come
+  /// before the wait.
+  void loadEarly(llvm::function_ref<void()> body);
 
   /// Runs the whole epilogue on `anchor`'s `elements`, and stores the results
   /// if `condition` holds.
@@ -106,6 +114,7 @@ private:
       draws;
   /// What the anchor at hand has computed for the element at hand.
   Scalar anchorValue;
+  bool isEarly = false;
   llvm::DenseMap<mlir::OpOperand *, Scalar> supplied;
   std::map<llvm::SmallVector<const void *, 8>, Scalar> emitted;
 };

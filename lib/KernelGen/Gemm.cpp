@@ -70,6 +70,9 @@ private:
     b.when(b.isBelow(warp % 4, 1), [&] { b.inOneLane(body); });
   }
   void produce(AffineExpr warp);
+  GemmThread getConsumer(AffineExpr warp);
+  GemmTile getShare(GemmTile tile);
+  void keepColumns(GemmThread thread);
   void consume(GemmThread thread);
 
   KernelBuilder &b;
@@ -282,14 +285,32 @@ void GemmGenerator::produce(AffineExpr warp) {
   });
 }
 
+GemmThread GemmGenerator::getConsumer(AffineExpr warp) {
+  return {b.bind(b.materialize(warp), 4 * schedule.getConsumers()),
+          b.getThreadId() % warpSize};
+}
+
+/// The part of a tile that this block finishes.
+GemmTile GemmGenerator::getShare(GemmTile tile) {
+  tile.column =
+      tile.column + b.getBlockId() % schedule.getSplit() * layout.ownColumns;
+  return tile;
+}
+
+void GemmGenerator::keepColumns(GemmThread thread) {
+  if (layout.keepsColumns())
+    withTile(b.index(0), [&](const GemmTile &tile) {
+      drainer.keepColumns(getShare(tile), thread);
+    });
+}
+
 void GemmGenerator::consume(GemmThread thread) {
   llvm::SaveAndRestore role(isConsumer, true);
   Multiplier sums(b, layout, thread);
+  if (!drainer.hasEarlyColumns())
+    keepColumns(thread);
   forEachTile([&](const GemmTile &tile) {
-    GemmTile share = tile;
-    share.column =
-        tile.column + b.getBlockId() % schedule.getSplit() * layout.ownColumns;
-    drainer.prepare(share, thread);
+    drainer.prepare(getShare(tile), thread);
     sums.clear();
     forEachStep(tile, 1, [&](AffineExpr step, AffineExpr turn) {
       ring.waitUntilFull(turn);
@@ -335,6 +356,9 @@ void GemmGenerator::generate() {
                [&](AffineExpr step) { copyWeights(tile, step, step); });
       });
     });
+  if (drainer.hasEarlyColumns())
+    b.when(b.isBelow(warp, consumerWarps),
+           [&] { keepColumns(getConsumer(warp)); });
   b.waitForInputs();
 
   bool sharesRegisters = layout.consumerRegisters != layout.registers;
@@ -343,8 +367,7 @@ void GemmGenerator::generate() {
       [&] {
         if (sharesRegisters)
           SetRegistersOp::create(b, layout.consumerRegisters, /*grow=*/true);
-        consume({b.bind(b.materialize(warp), consumerWarps),
-                 b.getThreadId() % warpSize});
+        consume(getConsumer(warp));
       },
       [&] {
         if (sharesRegisters)

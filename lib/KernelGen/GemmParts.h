@@ -144,6 +144,10 @@ public:
   Drainer(KernelBuilder &builder, ElementEmitter &emitter,
           const GemmLayout &layout);
 
+  /// Whether the column values are invariant.
+  bool hasEarlyColumns() const;
+  /// Works out the column values of a block that keeps its columns.
+  void keepColumns(const GemmTile &first, GemmThread thread);
   /// Starts what needs no sums, ahead of the main loop.
   void prepare(const GemmTile &tile, GemmThread thread);
   void drain(Multiplier &sums);
@@ -159,6 +163,7 @@ private:
 
   AffineExpr locateColumnValue(size_t number, AffineExpr column) const;
   AffineExpr locateStaged(AffineExpr row, AffineExpr column) const;
+  void loadColumnValues();
   void publishColumnValues();
   void prefetchElementValues();
   /// The position that a row stands for, if any.

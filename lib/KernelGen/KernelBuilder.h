@@ -115,6 +115,8 @@ public:
   Scalar shuffle(Scalar value, int64_t mask) {
     return {*this, tile::ShuffleOp::create(*this, value.getValue(), mask)};
   }
+  /// Has the loads so far go out together, rather than each before its use.
+  void pinLoads() { tile::PinOp::create(*this); }
   void barrier() { tile::BarrierOp::create(*this); }
   /// Waits for the whole cluster, without ordering any memory.
   void clusterBarrier() {

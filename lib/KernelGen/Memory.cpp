@@ -40,31 +40,65 @@ static Value toStored(KernelBuilder &b, Scalar scalar, Type element) {
   return scalar.getValue();
 }
 
-Scalar Reader::read(AffineExpr offset, ArrayRef<Scalar> conditions) {
+Reader::Lane Reader::locate(AffineExpr offset) {
   IndexSpace::Sum start = builder.getSpace().decompose(offset);
   int64_t width = widestAccess(buffer, start);
-  int64_t lane = llvm::mod(start.constant, width);
-  start.constant -= lane;
-  AffineExpr first = builder.getSpace().compose(start);
-  SmallVector<const void *, 4> key{first.getAsOpaquePointer()};
+  int64_t number = llvm::mod(start.constant, width);
+  start.constant -= number;
+  return {builder.getSpace().compose(start), width, number};
+}
+
+Value Reader::loadVector(Lane lane, Scalar condition) {
+  Type type = lane.width > 1 ? VectorType::get(lane.width, elementOf(buffer))
+                             : elementOf(buffer);
+  if (condition)
+    return tile::LoadIfOp::create(builder, type, condition.getValue(), buffer,
+                                  builder.materialize(lane.first));
+  if (auto [copy, offset] = stashed.lookup(lane.first); copy)
+    return tile::LoadOp::create(builder, type, copy,
+                                builder.materialize(offset));
+  return tile::LoadOp::create(builder, type, buffer,
+                              builder.materialize(lane.first), invariant);
+}
+
+Scalar Reader::read(AffineExpr offset, ArrayRef<Scalar> conditions) {
+  Lane lane = locate(offset);
+  SmallVector<const void *, 4> key{lane.first.getAsOpaquePointer()};
   for (Scalar condition : conditions)
     key.push_back(condition.getValue().getAsOpaquePointer());
 
   Value &loaded = vectors[key];
-  if (!builder.isVisible(loaded)) {
-    Type type = width > 1 ? VectorType::get(width, elementOf(buffer))
-                          : elementOf(buffer);
-    Value index = builder.materialize(first);
-    if (Scalar all = std::accumulate(conditions.begin(), conditions.end(),
-                                     Scalar(), both))
-      loaded =
-          tile::LoadIfOp::create(builder, type, all.getValue(), buffer, index);
-    else
-      loaded = tile::LoadOp::create(builder, type, buffer, index, invariant);
+  if (!builder.isVisible(loaded))
+    loaded =
+        loadVector(lane, std::accumulate(conditions.begin(), conditions.end(),
+                                         Scalar(), both));
+  return fromStored(builder, lane.width > 1 ? vector::ExtractOp::create(
+                                                  builder, loaded, lane.number)
+                                            : loaded);
+}
+
+void Reader::stash(ArrayRef<AffineExpr> offsets) {
+  int64_t width = tile::vectorBytes / net::bytesOf(elementOf(buffer));
+  SetVector<AffineExpr> firsts;
+  for (AffineExpr offset : offsets)
+    if (Lane lane = locate(offset); lane.width == width)
+      firsts.insert(lane.first);
+  if (std::ssize(firsts) * width != std::ssize(offsets))
+    return;
+
+  // The threads' vectors lie side by side, and so in different banks.
+  int64_t threads = builder.getThreadCount();
+  Value copy =
+      builder.allocateShared(std::ssize(offsets) * threads, elementOf(buffer));
+  Scalar always = Scalar::constant(builder, builder.getI1Type(), 1);
+  AffineExpr to = builder.getThreadId() * width;
+  for (AffineExpr first : firsts) {
+    tile::CopyAsyncOp::create(builder, always.getValue(), buffer,
+                              builder.materialize(first), copy,
+                              builder.materialize(to));
+    stashed[first] = {copy, to};
+    to = to + threads * width;
   }
-  return fromStored(builder,
-                    width > 1 ? vector::ExtractOp::create(builder, loaded, lane)
-                              : loaded);
 }
 
 Scalar ferrule::load(KernelBuilder &b, Value buffer, AffineExpr offset) {

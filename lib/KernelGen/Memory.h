@@ -21,11 +21,26 @@ public:
   /// Zero unless all `conditions` hold.
   Scalar read(AffineExpr offset, llvm::ArrayRef<Scalar> conditions = {});
 
+  /// Starts to copy elements of a global buffer into shared memory of the
+  /// thread's own, if they make up whole vectors. They may be read only after a
+  /// `tile.copy_wait`.
+  void stash(llvm::ArrayRef<AffineExpr> offsets);
+
 private:
+  /// A vector, and the place of an element in it.
+  struct Lane {
+    AffineExpr first;
+    int64_t width, number;
+  };
+  Lane locate(AffineExpr offset);
+  mlir::Value loadVector(Lane lane, Scalar condition);
+
   KernelBuilder &builder;
   mlir::Value buffer;
   bool invariant;
   std::map<llvm::SmallVector<const void *, 4>, mlir::Value> vectors;
+  /// The shared buffer and offset of each stashed vector.
+  llvm::DenseMap<AffineExpr, std::pair<mlir::Value, AffineExpr>> stashed;
 };
 
 /// Loads one element afresh.

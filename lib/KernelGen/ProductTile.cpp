@@ -47,14 +47,25 @@ Index ProductTile::getResultIndex(int64_t number) const {
                               getPosition(number % positions));
 }
 
+SmallVector<Index> ProductTile::listWeights(AffineExpr depth) {
+  SmallVector<Index> indices;
+  for (int64_t channel : llvm::seq(channels))
+    for (int64_t tap : llvm::seq(shape.taps.getSize()))
+      indices.push_back(getIndex(firstChannel + channel, {tap, 0}, depth));
+  return indices;
+}
+
+void ProductTile::stashWeights(AffineExpr depth) {
+  ContractOp op = shape.op;
+  emitter.stash(op.getRhs(), op.getRhsMap(), listWeights(depth));
+}
+
 Scalars ProductTile::loadWeights(AffineExpr depth) {
   ContractOp op = shape.op;
   Scalars weights;
-  for (int64_t channel : llvm::seq(channels))
-    for (int64_t tap : llvm::seq(shape.taps.getSize()))
-      weights.push_back(emitter.emitMapped(
-          op.getRhs(), op.getRhsMap(),
-          getIndex(firstChannel + channel, {tap, 0}, depth), 0));
+  for (const Index &index : listWeights(depth))
+    weights.push_back(
+        emitter.emitMapped(op.getRhs(), op.getRhsMap(), index, 0));
   return weights;
 }
 

@@ -25,6 +25,8 @@ public:
   size_t getWeightCount() const { return channels * shape.taps.getSize(); }
   size_t getActivationCount() const { return groups * terms.size(); }
 
+  /// Starts to bring weights into shared memory, for `loadWeights` to find.
+  void stashWeights(AffineExpr depth);
   Scalars loadWeights(AffineExpr depth);
   Scalars loadActivations(AffineExpr depth);
   /// Adds the products of one depth to `sums`.
@@ -40,6 +42,7 @@ private:
   };
 
   net::Index getIndex(AffineExpr channel, Term term, AffineExpr depth);
+  llvm::SmallVector<net::Index> listWeights(AffineExpr depth);
   AffineExpr getPosition(int64_t number) const;
 
   KernelBuilder &builder;

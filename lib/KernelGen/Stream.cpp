@@ -3,8 +3,9 @@
 // A block streams the weights of a few channels through registers, exactly
 // once. Its threads split the depth, so they share nothing until the end:
 //
-//   1. load the first weights, and only then wait for the launch before
-//   2. multiply, one chunk of loads ahead
+//   1. load the first weights, start to stash more in shared memory, and only
+//      then wait for the launch before
+//   2. multiply, one chunk of loads ahead, and the stashed weights last
 //   3. add up the lanes' sums, by shuffles and then in shared memory
 //   4. run the epilogue, one result a thread
 //   5. with a row op: pool the team's results in one block, which finishes
@@ -44,11 +45,21 @@ private:
     Scalar inside;
   };
 
+  /// Consecutive steps along the depth.
+  struct Steps {
+    AffineExpr first;
+    int64_t count;
+  };
+  using Load = Scalars (ProductTile::*)(AffineExpr);
+
   Bounded getChannelTile(AffineExpr tile);
   Result locateResult(AffineExpr pass);
   Bounded locateRow(RowWorker &worker, AffineExpr pass);
   Value getEpilogueEnd();
 
+  Bounded getDepth(AffineExpr step);
+  Scalars loadSteps(ProductTile &tile, Load method, Steps steps);
+  Scalars consume(ProductTile &tile, Steps steps, ArrayRef<Scalar> state);
   Scalars multiply(ProductTile &tile, function_ref<void()> whileLoading);
   Value addUpLanes(Scalars sums, const Bounded &tile);
   void forEachResult(Value partials, function_ref<void(Element, Scalar)> use);
@@ -100,56 +111,81 @@ Value StreamGenerator::getEpilogueEnd() {
   return rows ? rows->op->getOperand(0) : emitter.getAnchors().result;
 }
 
+Bounded StreamGenerator::getDepth(AffineExpr step) {
+  int64_t lanes = schedule.getLanes();
+  return b.bound(step * lanes + b.getThreadId() % lanes, shape.depth.getSize());
+}
+
+Scalars StreamGenerator::loadSteps(ProductTile &tile, Load method,
+                                   Steps steps) {
+  Scalars loaded;
+  for (int64_t step : llvm::seq(steps.count))
+    loaded.append((tile.*method)(getDepth(steps.first + step).index));
+  return loaded;
+}
+
+/// `state` is the sums, then the weights of `steps`, then their activations.
+Scalars StreamGenerator::consume(ProductTile &tile, Steps steps,
+                                 ArrayRef<Scalar> state) {
+  Scalars sums(state.take_front(layout.tileSize));
+  size_t weightCount = tile.getWeightCount();
+  size_t activationCount = tile.getActivationCount();
+  ArrayRef<Scalar> weights = state.drop_front(layout.tileSize);
+  ArrayRef<Scalar> activations = weights.drop_front(steps.count * weightCount);
+  for (int64_t step : llvm::seq(steps.count)) {
+    Scalar inside = getDepth(steps.first + step).inside;
+    Scalars next = tile.accumulate(
+        sums, weights.slice(step * weightCount, weightCount),
+        activations.slice(step * activationCount, activationCount));
+    for (auto [sum, updated] : llvm::zip_equal(sums, next))
+      sum = inside ? select(inside, updated, sum) : updated;
+  }
+  return sums;
+}
+
 Scalars StreamGenerator::multiply(ProductTile &tile,
                                   function_ref<void()> whileLoading) {
-  int64_t lanes = schedule.getLanes();
-  int64_t unroll = schedule.getUnroll();
-  auto depthAt = [&](AffineExpr chunk, int64_t step) {
-    return b.bound((chunk * unroll + step) * lanes + b.getThreadId() % lanes,
-                   shape.depth.getSize());
+  auto chunk = [&](AffineExpr number) {
+    return Steps{number * schedule.getUnroll(), schedule.getUnroll()};
   };
-  auto load = [&](auto method, AffineExpr chunk, Scalars &state) {
-    for (int64_t step : llvm::seq(unroll))
-      state.append((tile.*method)(depthAt(chunk, step).index));
-  };
-  // The state is the sums, then a chunk's weights, then its activations.
-  auto consume = [&](AffineExpr chunk, ArrayRef<Scalar> state) {
-    Scalars sums(state.take_front(layout.tileSize));
-    size_t weightCount = tile.getWeightCount();
-    size_t activationCount = tile.getActivationCount();
-    ArrayRef<Scalar> weights = state.drop_front(layout.tileSize);
-    ArrayRef<Scalar> activations = weights.drop_front(unroll * weightCount);
-    for (int64_t step : llvm::seq(unroll)) {
-      Scalar inside = depthAt(chunk, step).inside;
-      Scalars next = tile.accumulate(
-          sums, weights.slice(step * weightCount, weightCount),
-          activations.slice(step * activationCount, activationCount));
-      for (auto [sum, updated] : llvm::zip_equal(sums, next))
-        sum = inside ? select(inside, updated, sum) : updated;
-    }
-    return sums;
-  };
+  Steps stashed{chunk(b.index(layout.chunks)).first, schedule.getStashed()};
 
-  Scalars state = tile.getZeros();
   bool isEarly = emitter.isInvariant(ContractOp(shape.op).getRhs());
   if (!isEarly)
     b.waitForInputs();
-  load(&ProductTile::loadWeights, b.index(0), state);
-  if (isEarly)
+  Scalars state = tile.getZeros();
+  state.append(loadSteps(tile, &ProductTile::loadWeights, chunk(b.index(0))));
+  for (int64_t step : llvm::seq(stashed.count))
+    tile.stashWeights(getDepth(stashed.first + step).index);
+  if (isEarly) {
+    emitter.loadEarly(whileLoading);
+    b.pinLoads();
     b.waitForInputs();
-  load(&ProductTile::loadActivations, b.index(0), state);
+  }
+  state.append(
+      loadSteps(tile, &ProductTile::loadActivations, chunk(b.index(0))));
+  Scalars activations = loadSteps(tile, &ProductTile::loadActivations, stashed);
   whileLoading();
+  b.pinLoads();
 
-  int64_t last = layout.steps / unroll - 1;
-  state = b.loop(last, 3, state, [&](AffineExpr chunk, const Scalars &current) {
-    Scalars loaded;
-    load(&ProductTile::loadWeights, chunk + 1, loaded);
-    load(&ProductTile::loadActivations, chunk + 1, loaded);
-    Scalars next = consume(chunk, current);
+  auto pass = [&](AffineExpr number, const Scalars &current) {
+    Scalars loaded =
+        loadSteps(tile, &ProductTile::loadWeights, chunk(number + 1));
+    loaded.append(
+        loadSteps(tile, &ProductTile::loadActivations, chunk(number + 1)));
+    Scalars next = consume(tile, chunk(number), current);
     next.append(loaded);
     return next;
-  });
-  return consume(b.index(last), state);
+  };
+  state = b.loop(layout.chunks - 1, 3, state, pass);
+  state = consume(tile, chunk(b.index(layout.chunks - 1)), state);
+  if (stashed.count == 0)
+    return state;
+
+  tile::CopyWaitOp::create(b);
+  state.append(loadSteps(tile, &ProductTile::loadWeights, stashed));
+  state.append(activations);
+  return consume(tile, stashed, state);
 }
 
 /// Returns shared memory that holds each warp's sums for all the block's
@@ -227,7 +263,8 @@ void StreamGenerator::finishRows(Value partials, Pool &pool,
   });
 }
 
-/// Steps 1 to 3. `prefetch` may start loads that the finish will need.
+/// Steps 1 to 3. `prefetch` may start loads that the finish will need. With
+/// invariant weights, it runs on both sides of the wait.
 Value StreamGenerator::computePartials(function_ref<void()> prefetch) {
   Bounded own = b.bound(b.getThreadId().floorDiv(schedule.getLanes()),
                         layout.tilesPerBlock);

@@ -33,6 +33,10 @@ static double estimateDrain(const GemmLayout &layout) {
   double price = isRagged ? 0.439 : 0.191;
   if (schedule.getDrain() != Drain::Direct)
     price = schedule.getDrain() == Drain::Bulk ? 0.0789 : 0.149;
+  // A run along the rows needs a draw for each element.
+  if (layout.problem.isEpilogueRandom && layout.problem.isRowsLast &&
+      schedule.getDrain() == Drain::Staged)
+    price += 0.35;
   // A long epilogue waits for its own results, unless more warps share it.
   price +=
       at(0.03, std::max<int64_t>(layout.problem.epilogueLength - 12, 0)) /
@@ -255,7 +259,7 @@ void ferrule::listGemmSchedules(const GemmProblem &problem, bool strict,
   GemmProblem written = scale(1);
   Candidates larger;
   listForOneSize(scale(2), strict, larger);
-  for (auto [schedule, time] : larger)
+  for (auto [schedule, time, unseen] : larger)
     if (auto gemm = cast<GemmAttr>(schedule);
         !GemmLayout(problem, gemm).findFault())
       candidates.push_back(

@@ -79,9 +79,7 @@ int64_t GemmLayout::getSpareBytes() const {
   // The driver keeps 1 KiB a block, and barriers and alignment take up to two.
   int64_t share =
       (problem.gpu.maxSharedBytes + 1024) / schedule.getResident() - 1024;
-  int64_t columnBytes = 2 * std::ssize(problem.columnValues) * ownColumns *
-                        int64_t{sizeof(float)};
-  return share - 1280 - columnBytes;
+  return share - 1280 - countColumnValues() * int64_t{sizeof(float)};
 }
 
 int64_t GemmLayout::getLeastDrainBytes() const {

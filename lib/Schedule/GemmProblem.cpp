@@ -209,6 +209,7 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
       });
   if (hasLongEpilogue)
     epilogueLength = measureEpilogue(anchors, indices) + epilogueBytes;
+  isEpilogueRandom = !shape.op->getBlock()->getOps<RandomOp>().empty();
 }
 
 GemmProblem GemmProblem::atSizes(ShapeRef sizes) const {

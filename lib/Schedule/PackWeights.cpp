@@ -114,16 +114,13 @@ static Value getPacked(OpBuilder &builder, FusionOp packer) {
 }
 
 static void pack(FusionOp fusion, ContractOp op, const Packing &packing) {
+  Value weight = Contraction(op).findStoredWeights();
+  if (!weight)
+    return;
   SmallVector<Operation *> views;
   Value source = op.getRhs();
   for (; source.getDefiningOp<View>(); source = views.back()->getOperand(0))
     views.push_back(source.getDefiningOp());
-  auto argument = dyn_cast<BlockArgument>(source);
-  Value weight =
-      argument ? fusion.getOperand(argument.getArgNumber()) : Value();
-  if (!weight || !isa_and_present<WeightOp, ConstantOp, PreparedOp>(
-                     weight.getDefiningOp()))
-    return;
   // The unpacked value need not outlive the prepare plan on our account.
   if (auto prepared = weight.getDefiningOp<PreparedOp>())
     weight = prepared.getInput();

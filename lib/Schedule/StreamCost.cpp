@@ -16,6 +16,22 @@ static SmallVector<int64_t> divisorsUpTo(int64_t number, int64_t most) {
       [&](int64_t divisor) { return number % divisor == 0; });
 }
 
+/// Pairs of `unroll` and `stashed`. A stash pays where it leaves nothing to
+/// load after the wait.
+static SmallVector<std::pair<int64_t, int64_t>> listChunkings(int64_t steps,
+                                                              bool mayStash) {
+  constexpr int64_t most = 8;
+  SmallVector<std::pair<int64_t, int64_t>> chunkings;
+  for (int64_t unroll :
+       llvm::seq_inclusive<int64_t>(1, std::min(steps, most))) {
+    if (steps % unroll == 0)
+      chunkings.emplace_back(unroll, 0);
+    if (int64_t rest = steps - unroll; mayStash && rest > 0 && rest <= most)
+      chunkings.emplace_back(unroll, rest);
+  }
+  return chunkings;
+}
+
 /// The distinct activations that a thread loads in one step, if it is a window
 /// that slides by one.
 static int64_t countActivations(const StreamLayout &layout) {
@@ -27,8 +43,9 @@ static int64_t estimateRegisters(const StreamLayout &layout) {
   StreamAttr schedule = layout.schedule;
   int64_t taps = layout.problem.contraction.taps.getSize();
   int64_t perStep = schedule.getChannels() * taps + countActivations(layout);
-  int64_t chunksHeld = layout.steps > schedule.getUnroll() ? 2 : 1;
-  return 24 + layout.tileSize + chunksHeld * schedule.getUnroll() * perStep;
+  int64_t chunksHeld = std::min<int64_t>(layout.chunks, 2);
+  return 24 + layout.tileSize + chunksHeld * schedule.getUnroll() * perStep +
+         schedule.getStashed() * countActivations(layout);
 }
 
 /// The kernel's time in nanoseconds, apart from what no schedule changes.
@@ -52,23 +69,48 @@ static double estimateTime(const StreamLayout &layout) {
   int64_t conversions = width < 4 ? weights + activations : 0;
   int64_t perStep = layout.tileSize * taps + conversions + 2 * activations +
                     weights * width / 8;
-  int64_t chunks = layout.steps / schedule.getUnroll();
   int64_t codeSize =
-      std::min<int64_t>(chunks, 2) * schedule.getUnroll() * perStep;
+      (std::min<int64_t>(layout.chunks, 2) * schedule.getUnroll() +
+       schedule.getStashed()) *
+      perStep;
   int64_t shuffles = schedule.getLanes() > 1 ? layout.tileSize + 5 : 0;
 
   // The L2 cache and the busiest multiprocessor work side by side.
   double cache = at(1.39e-4, layout.blocks * blockBytes);
-  double multiprocessor = at(3e-3, loadedBytes) + at(48, chunks) +
+  double multiprocessor = at(3e-3, loadedBytes) + at(48, layout.chunks) +
                           at(0.124, warps * layout.steps * perStep) +
                           at(0.044, layout.steps * perStep);
   double time = overlap({cache, multiprocessor});
-  time += at(5.6, warps) + at(0.52, codeSize) + at(0.8, warps * shuffles);
+  time += at(5.6, warps) + at(0.52, codeSize) + at(0.8, warps * shuffles) +
+          at(20, schedule.getStashed());
   if (layout.problem.rows)
     time += at(7.5, divideCeilSigned(layout.teamElements, layout.threads));
   if (layout.problem.rows && layout.teamBlocks > 1)
     time += schedule.getExchange() == Exchange::Global ? 1320 : 410;
   return time;
+}
+
+/// Whether all blocks find room beside the launch before, which is taken to be
+/// as large.
+static bool startsEarly(const StreamLayout &layout) {
+  const Gpu &gpu = layout.problem.contraction.getTarget();
+  int64_t resident =
+      std::min(gpu.maxRegisters / (estimateRegisters(layout) * layout.threads),
+               gpu.maxSharedBytes / layout.sharedBytes);
+  return 2 * layout.blocks <= resident * gpu.countUsable(layout.cluster);
+}
+
+/// What a kernel loses by requesting weights only once the launch before has
+/// ended, when they have to come from memory. Requesting a part of them early
+/// earns nothing here, since it gains too little to outweigh the other terms'
+/// errors.
+static double estimateLateLoads(const StreamLayout &layout) {
+  if (layout.chunks == 1 && startsEarly(layout))
+    return 0;
+  const Contraction &shape = layout.problem.contraction;
+  int64_t bytes = shape.channels.getSize() / layout.schedule.getChannels() *
+                  shape.depth.getSize() * layout.slabBytes;
+  return 300 + at(8e-5, bytes);
 }
 
 void ferrule::listStreamSchedules(const StreamProblem &problem,
@@ -81,9 +123,11 @@ void ferrule::listStreamSchedules(const StreamProblem &problem,
 
   auto consider = [&](StreamAttr schedule) {
     StreamLayout layout(problem, schedule);
-    int64_t registerBudget = std::min<int64_t>(200, 56000 / layout.threads);
-    if (!layout.findFault() && estimateRegisters(layout) <= registerBudget)
-      candidates.push_back({schedule, estimateTime(layout)});
+    int64_t registerBudget = std::min<int64_t>(216, 56000 / layout.threads);
+    if (layout.findFault() || estimateRegisters(layout) > registerBudget)
+      return;
+    double late = problem.isOverlapped ? estimateLateLoads(layout) : 0;
+    candidates.push_back({schedule, estimateTime(layout) + late, late});
   };
 
   int64_t depth = shape.depth.getSize();
@@ -93,9 +137,10 @@ void ferrule::listStreamSchedules(const StreamProblem &problem,
         for (int64_t groups : {1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128}) {
           if (groups * lanes * shape.positions.getSize() / positions > 512)
             break;
-          for (int64_t unroll : divisorsUpTo(divideCeilSigned(depth, lanes), 8))
+          for (auto [unroll, stashed] : listChunkings(
+                   divideCeilSigned(depth, lanes), problem.isOverlapped))
             for (Exchange exchange : exchanges)
               consider(StreamAttr::get(context, channels, positions, lanes,
-                                       groups, unroll, exchange));
+                                       groups, unroll, exchange, stashed));
         }
 }

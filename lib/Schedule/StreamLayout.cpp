@@ -9,8 +9,17 @@ using llvm::divideCeilSigned;
 using tile::Exchange;
 using tile::warpSize;
 
+static bool followsLaunch(mlir::Operation *op) {
+  return llvm::any_of(op->getParentOp()->getOperands(), [](mlir::Value input) {
+    return input.getDefiningOp<net::FusionOp>() != nullptr;
+  });
+}
+
 StreamProblem::StreamProblem(const Anchors &anchors)
-    : contraction(anchors.contraction) {
+    : contraction(anchors.contraction),
+      isOverlapped(contraction.getTarget().isHopper &&
+                   contraction.findStoredWeights() &&
+                   followsLaunch(contraction.op)) {
   if (anchors.rowOp)
     rowChannels =
         alignRowsWithChannels(contraction, rows.emplace(anchors.rowOp));
@@ -29,6 +38,9 @@ StreamLayout::StreamLayout(const StreamProblem &problem,
   tileSize = schedule.getChannels() * schedule.getPositions();
   warpsPerTile = divideCeilSigned(schedule.getLanes(), warpSize);
   steps = divideCeilSigned(shape.depth.getSize(), schedule.getLanes());
+  chunks = (steps - schedule.getStashed()) / schedule.getUnroll();
+  slabBytes = schedule.getChannels() * shape.taps.getSize() *
+              net::bytesOf(net::elementOf(net::ContractOp(shape.op).getRhs()));
   threads = divideCeilSigned(tilesPerBlock * schedule.getLanes(), warpSize) *
             warpSize;
   blocks = divideCeilSigned(channels, blockChannels);
@@ -40,6 +52,13 @@ StreamLayout::StreamLayout(const StreamProblem &problem,
   teamElements = teamChannels * positions;
   teamRows = problem.rows ? teamElements / problem.rows->columns.getSize() : 0;
   cluster = schedule.getExchange() == Exchange::Cluster ? teamBlocks : 1;
+
+  // Partial sums and pooled rows, with room to spare for the row op's own.
+  int64_t floats = tilesPerBlock * tileSize * warpsPerTile + threads;
+  if (schedule.getExchange() == Exchange::Cluster)
+    floats += teamElements;
+  sharedBytes = floats * int64_t{sizeof(float)} +
+                schedule.getStashed() * threads * slabBytes;
 }
 
 std::optional<llvm::StringRef> StreamLayout::findFault() const {
@@ -48,20 +67,20 @@ std::optional<llvm::StringRef> StreamLayout::findFault() const {
     return "'channels' must divide the output channels of a group";
   if (shape.positions.getSize() % schedule.getPositions() != 0)
     return "'positions' must divide the output positions";
-  if (steps % schedule.getUnroll() != 0)
-    return "'unroll' must divide the steps along the depth";
+  if (schedule.getStashed() >= steps)
+    return "'stashed' must be less than the steps along the depth";
+  if (schedule.getStashed() > 0 && slabBytes % tile::vectorBytes != 0)
+    return "'stashed' needs a multiple of 16 bytes of weights in a step";
+  if (chunks * schedule.getUnroll() + schedule.getStashed() != steps)
+    return "'unroll' must divide the steps along the depth that are not "
+           "stashed";
   if (threads > tile::maxThreads)
     return "a block would have too many threads";
   if (problem.rows.has_value() == (schedule.getExchange() == Exchange::None))
     return "there must be an exchange if and only if a row op follows";
   if (cluster > shape.getTarget().maxCluster)
     return "more blocks share a row than a cluster can have";
-
-  // Partial sums and pooled rows, with room to spare for the row op's own.
-  int64_t floats = tilesPerBlock * tileSize * warpsPerTile + threads;
-  if (schedule.getExchange() == Exchange::Cluster)
-    floats += teamElements;
-  if (floats * int64_t{sizeof(float)} > shape.getTarget().maxSharedBytes)
+  if (sharedBytes > shape.getTarget().maxSharedBytes)
     return "a block would need too much shared memory";
   return std::nullopt;
 }

@@ -35,6 +35,8 @@ namespace {
 struct Contender {
   Attribute schedule;
   std::string text;
+  /// `Candidate::unseen`, in microseconds like the time.
+  double unseen;
   bool isTried = false;
   std::optional<Artifact> artifact = {};
   double time = never;
@@ -46,7 +48,8 @@ public:
          const TuningOptions &tuning, Clock::time_point deadline)
       : bench(bench), loc(loc), tuning(tuning), deadline(deadline) {
     for (Candidate candidate : ArrayRef(candidates).take_front(maxContenders))
-      contenders.push_back({candidate.schedule, spell(candidate.schedule)});
+      contenders.push_back({candidate.schedule, spell(candidate.schedule),
+                            candidate.unseen / 1000});
   }
 
   /// Returns the winner, or null if no schedule worked.
@@ -72,8 +75,9 @@ private:
 
 SmallVector<Contender *> Search::rank() {
   auto ranking = llvm::to_vector(llvm::make_pointer_range(contenders));
-  llvm::stable_sort(
-      ranking, [](Contender *a, Contender *b) { return a->time < b->time; });
+  llvm::stable_sort(ranking, [](Contender *a, Contender *b) {
+    return a->time + a->unseen < b->time + b->unseen;
+  });
   return ranking;
 }
 

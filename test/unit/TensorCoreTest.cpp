@@ -63,9 +63,23 @@ TEST_F(TensorCoreTest, CatchesARemovedFenceOrCommit) {
 }
 
 TEST_F(TensorCoreTest, CatchesARemovedBarrierInADrain) {
-  expectEachIsNeeded<tile::GroupBarrierOp>(dense, gemm("drain = direct"), 1);
   expectEachIsNeeded<tile::GroupBarrierOp>(convolution, gemm("drain = staged"),
                                            3);
+}
+
+TEST_F(TensorCoreTest, CatchesARemovedBarrierAfterColumnValues) {
+  // A ring that holds all the steps leaves nothing else to order two consumers.
+  expectEachIsNeeded<tile::GroupBarrierOp>(
+      dense,
+      "#tile.gemm<rows = 128, columns = 48, depth = 32, stages = 3, "
+      "consumers = 2, drain = direct>",
+      1);
+  // A block whose tiles differ in their columns publishes them for each.
+  expectEachIsNeeded<tile::GroupBarrierOp>(
+      dense,
+      "#tile.gemm<rows = 64, columns = 16, depth = 32, stages = 2, "
+      "consumers = 1, drain = direct, limit = 1>",
+      1);
 }
 
 TEST_F(TensorCoreTest, CatchesABufferReusedBeforeItsBulkStore) {

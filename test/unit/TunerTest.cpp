@@ -124,3 +124,20 @@ TEST_F(TunerTest, TunesEachKindOfLayerOnce) {
   EXPECT_THAT(progress, HasSubstr("tuning 2/2"));
   EXPECT_EQ(cache.countStored(Cache::Kind::Tuning), 2U);
 }
+
+TEST_F(TunerTest, TunesAStreamingLayerAgainWhereItFollowsALaunch) {
+  tuneWith(0);
+  lower(*parseSourceString<ModuleOp>(R"(
+      !x = tensor<1x8xf32>
+      !w = tensor<8x8xf32>
+      func.func @f(%x: !x) -> !x {
+        %w = net.weight "w" : !w
+        %a = net.linear %x, %w : (!x, !w) -> !x
+        %b = net.linear %a, %w : (!x, !w) -> !x
+        %c = net.linear %b, %w : (!x, !w) -> !x
+        return %c : !x
+      })",
+                                     &context),
+        Stage::Tile, options);
+  EXPECT_EQ(cache.countStored(Cache::Kind::Tuning), 2U);
+}

@@ -80,12 +80,22 @@ struct GemmLayout {
   }
   /// Whether a gather has to work out the taps of its loads as it runs.
   bool isIrregular(const StagedOperand &operand) const;
-  /// Whether a block's tiles all have the same weights.
+  /// Whether a block's tiles all have the same columns.
+  bool keepsColumns() const {
+    return passes == 1 || (problem.batches == 1 && !problem.liveColumns &&
+                           band == columnTiles && blocks / cluster % band == 0);
+  }
+  /// The column values in shared memory. Tiles of different columns use two
+  /// sets in turn, so that one barrier a tile is enough.
+  int64_t countColumnValues() const {
+    return (keepsColumns() ? 1 : 2) * std::ssize(problem.columnValues) *
+           ownColumns;
+  }
+  /// Whether a block has several tiles of the same columns, whose weights the
+  /// engine copies.
   bool repeatsWeights() const {
-    return rhs.isBulk && !problem.liveColumns && !problem.liveInner &&
-           !problem.liveBatches && steps > 0 && passes > 1 &&
-           problem.batches == 1 && band == columnTiles &&
-           blocks / cluster % band == 0;
+    return keepsColumns() && passes > 1 && rhs.isBulk && steps > 0 &&
+           !problem.liveInner && !problem.liveBatches;
   }
   /// Whether each stage then keeps its part of them from the first lap on.
   bool keepsWeights() const {

@@ -96,7 +96,7 @@ struct GemmProblem : GemmOperands {
   bool isRowsLast;
   int64_t resultRun;
   /// What the epilogue reads that is the same in every row, such as a bias. A
-  /// block works each out once for a tile.
+  /// block works each out once for a tile, or once for all that share it.
   llvm::SmallVector<mlir::OpOperand *> columnValues;
   /// What else it reads, and the bytes of that for each element.
   llvm::SmallVector<mlir::OpOperand *> elementValues;
@@ -105,6 +105,8 @@ struct GemmProblem : GemmOperands {
   bool hasLongEpilogue = false;
   /// About how many instructions it then has.
   int64_t epilogueLength = 0;
+  /// Whether it draws random numbers, which adjacent columns do together.
+  bool isEpilogueRandom = false;
 };
 
 } // namespace ferrule

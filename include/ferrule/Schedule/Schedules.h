@@ -13,6 +13,9 @@ namespace ferrule {
 struct Candidate {
   mlir::Attribute schedule;
   double time;
+  /// The part of that which comes of the launch before, and which a timing of
+  /// this kernel alone cannot show.
+  double unseen = 0;
 };
 using Candidates = llvm::SmallVector<Candidate, 0>;
 

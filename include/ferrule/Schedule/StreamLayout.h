@@ -16,6 +16,9 @@ struct StreamProblem {
   std::optional<RowShape> rows;
   /// How many consecutive channels make up whole rows.
   int64_t rowChannels = 1;
+  /// Whether its weights can be on their way while another launch still runs.
+  /// This is known only in a `net.fusion`.
+  bool isOverlapped;
 };
 
 /// The sizes that the cost model, the planner and the generator must agree on.
@@ -31,7 +34,11 @@ struct StreamLayout {
   const StreamProblem &problem;
   tile::StreamAttr schedule;
   int64_t positionTiles, tilesPerBlock, tileSize, warpsPerTile;
-  int64_t steps;
+  /// The steps along the depth are whole chunks, and then the stashed ones.
+  int64_t steps, chunks;
+  /// The weights of one thread in one step.
+  int64_t slabBytes;
+  int64_t sharedBytes;
   int64_t threads, blocks, cluster;
   int64_t teamBlocks, teamRows, teamElements;
 };

@@ -33,6 +33,8 @@ tile.func @ops "generic" blocks 8 threads 64 cluster 4 shared 272 {
   tile.cluster_arrive
   // CHECK: nvvm.cluster.wait
   tile.cluster_wait
+  // CHECK: llvm.inline_asm has_side_effects {{.*}}"pmevent 15;"
+  tile.pin
   // CHECK: nvvm.griddepcontrol wait
   tile.grid_wait
   // CHECK: nvvm.griddepcontrol launch_dependents

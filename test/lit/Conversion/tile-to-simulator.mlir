@@ -35,6 +35,7 @@ tile.func @ops "generic" blocks 8 threads 64 cluster 4 shared 272 {
   tile.cluster_arrive
   // CHECK: llvm.call @ferrule_sim_cluster_wait(
   tile.cluster_wait
+  tile.pin
   // CHECK: llvm.call @ferrule_sim_grid_wait(
   tile.grid_wait
   // CHECK: llvm.call @ferrule_sim_grid_trigger(

@@ -96,8 +96,8 @@ tile.kernel @strict schedule(#strict) invariant [] {
 // CHECK-LABEL: tile.func @bulk_drain
 // CHECK: tile.grid_wait
 // CHECK: tile.load %arg2[
-// CHECK: tile.wgmma_wait {{.*}} pending 0
 // CHECK: tile.group_barrier {{.*}} threads 128
+// CHECK: tile.wgmma_wait {{.*}} pending 0
 // CHECK-NOT: %arg{{[23]}}[
 // CHECK: tile.async_fence
 // CHECK: tile.warp_barrier
@@ -105,6 +105,22 @@ tile.kernel @strict schedule(#strict) invariant [] {
 // CHECK: tile.bulk_wait 0
 // CHECK-COUNT-2: tile.bulk_load
 tile.kernel @bulk_drain schedule(#bulk) invariant [] {
+^bb0(%x: !x, %w: !w, %b: tensor<16xf32>):
+  %0 = net.contract %x by #lhs, %w by #rhs over [32] : (!x, !w) -> !y
+  %1 = net.add %0, %b : (!y, tensor<16xf32>) -> !y
+  net.yield %1 : !y
+}
+
+// A block with four tiles of the same columns loads an invariant bias once,
+// before the wait.
+// CHECK-LABEL: tile.func @kept_bias "tensor" blocks 1
+// CHECK: tile.bulk_load map 1
+// CHECK: tile.load invariant %arg2[
+// CHECK: tile.group_barrier
+// CHECK: tile.grid_wait
+// CHECK-NOT: {{tile.group_barrier|%arg2\[}}
+// CHECK-COUNT-2: tile.bulk_load
+tile.kernel @kept_bias schedule(#kept) invariant [1, 2] {
 ^bb0(%x: !x, %w: !w, %b: tensor<16xf32>):
   %0 = net.contract %x by #lhs, %w by #rhs over [32] : (!x, !w) -> !y
   %1 = net.add %0, %b : (!y, tensor<16xf32>) -> !y

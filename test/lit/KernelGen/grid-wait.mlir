@@ -88,7 +88,24 @@ tile.kernel @weights_scaled_by_an_input schedule(#none) invariant [1] {
   net.yield %0 : !y
 }
 
-// The epilogue's operands are fetched early, but not that early.
+// So is a bias, and a pin keeps each group of loads together.
+// CHECK-LABEL: tile.func @bias
+// CHECK: tile.load invariant %arg1[
+// CHECK: tile.load invariant %arg2[
+// CHECK: tile.pin
+// CHECK-NEXT: {{^    }}tile.grid_wait
+// CHECK: tile.load %arg0[
+// CHECK-NOT: math.fma
+// CHECK: tile.pin
+// CHECK: math.fma
+tile.kernel @bias schedule(#none) invariant [1, 2] {
+^bb0(%x: !x, %w: !w, %b: tensor<8xf32>):
+  %0 = net.contract %x by #lhs, %w by #rhs over [64] : (!x, !w) -> !y
+  %1 = net.add %0, %b : (!y, tensor<8xf32>) -> !y
+  net.yield %1 : !y
+}
+
+// A residual is fetched early, but not that early.
 // CHECK-LABEL: tile.func @residual
 // CHECK-NOT: {{tile.(load %|store|ticket)}}
 // CHECK: {{^    }}tile.grid_wait

@@ -69,3 +69,15 @@ func.func @depthwise(%x: !long, %w: tensor<256x1x5xf32>) -> !long {
   %0 = net.conv %x, %w padding [2] groups 256 : (!long, tensor<256x1x5xf32>) -> !long
   return %0 : !long
 }
+
+// Only a layer that can start during another launch has a use for a stash.
+// CHECK-LABEL: @chain(
+// CHECK: net.fusion {{.*}} schedule(#tile.stream<{{.*}}, exchange = none>)
+// CHECK: net.fusion {{.*}} schedule(#tile.stream<{{.*}}, stashed = {{[0-9]+}}>)
+func.func @chain(%x: tensor<1x1024x4xf32>) -> tensor<1x1024x4xf32> {
+  %w = net.weight "w" : tensor<1024x1024x5xf32>
+  %v = net.weight "v" : tensor<1024x1024x5xf32>
+  %0 = net.conv %x, %w padding [2] : (tensor<1x1024x4xf32>, tensor<1024x1024x5xf32>) -> tensor<1x1024x4xf32>
+  %1 = net.conv %0, %v padding [2] : (tensor<1x1024x4xf32>, tensor<1024x1024x5xf32>) -> tensor<1x1024x4xf32>
+  return %1 : tensor<1x1024x4xf32>
+}

@@ -51,7 +51,7 @@ func.func @positions(%x: !x, %w: !w) {
 !w = tensor<8x64xf32>
 !y = tensor<4x8xf32>
 func.func @unroll(%x: !x, %w: !w) {
-  // expected-error @+1 {{'unroll' must divide the steps along the depth}}
+  // expected-error @+1 {{'unroll' must divide the steps along the depth that are not stashed}}
   %y = net.fusion %x, %w schedule(#tile.stream<channels = 1, positions = 1, lanes = 32, groups = 1, unroll = 4, exchange = none>)
       : (!x, !w) -> !y {
   ^bb0(%a: !x, %b: !w):
@@ -140,6 +140,40 @@ func.func @cluster(%x: !x, %w: !w) {
 func.func @shared_memory(%x: !x, %w: !w) {
   // expected-error @+1 {{a block would need too much shared memory}}
   %y = net.fusion %x, %w schedule(#tile.stream<channels = 32, positions = 64, lanes = 1, groups = 32, unroll = 1, exchange = none>)
+      : (!x, !w) -> !y {
+  ^bb0(%a: !x, %b: !w):
+    %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>
+        over [64] : (!x, !w) -> !y
+    net.yield %0 : !y
+  }
+  return
+}
+
+// -----
+
+!x = tensor<4x64xf32>
+!w = tensor<8x64xf32>
+!y = tensor<4x8xf32>
+func.func @all_stashed(%x: !x, %w: !w) {
+  // expected-error @+1 {{'stashed' must be less than the steps along the depth}}
+  %y = net.fusion %x, %w schedule(#tile.stream<channels = 4, positions = 1, lanes = 32, groups = 1, unroll = 1, exchange = none, stashed = 2>)
+      : (!x, !w) -> !y {
+  ^bb0(%a: !x, %b: !w):
+    %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>
+        over [64] : (!x, !w) -> !y
+    net.yield %0 : !y
+  }
+  return
+}
+
+// -----
+
+!x = tensor<4x64xf32>
+!w = tensor<8x64xf32>
+!y = tensor<4x8xf32>
+func.func @stashed_scalars(%x: !x, %w: !w) {
+  // expected-error @+1 {{'stashed' needs a multiple of 16 bytes of weights in a step}}
+  %y = net.fusion %x, %w schedule(#tile.stream<channels = 1, positions = 1, lanes = 32, groups = 1, unroll = 1, exchange = none, stashed = 1>)
       : (!x, !w) -> !y {
   ^bb0(%a: !x, %b: !w):
     %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>

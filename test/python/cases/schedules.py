@@ -91,6 +91,28 @@ lines("depthwise_strided", "depthwise_strided", "channels = 1, positions = 3, li
 lines("across_images", "3x3", "channels = 1, positions = 2, lines = 2")
 
 
+def stream(p, schedule, depth, stored=True):
+    def body(x, weight):
+        return p.contract(
+            x, lambda n, _f, i, c, t: (n, c, i + t - 1), weight, lambda _n, f, _i, c, t: (f, c, t),
+            (1, 24, 4), over=[depth, 3],
+        )  # fmt: skip
+
+    weight = (p.weight if stored else p.input)(24, depth, 3)
+    return p.fusion(schedule, body, p.input(1, depth, 4), weight)
+
+
+def stashed(name, options, depth, **keywords):
+    schedule = f"#tile.stream<channels = 8, positions = 4, lanes = 32, exchange = none, {options}>"
+    table.add(f"stashed.{name}", partial(stream, schedule=schedule, depth=depth, **keywords))
+
+
+stashed("one_chunk", "groups = 1, unroll = 1, stashed = 3", 128)
+stashed("many_chunks", "groups = 1, unroll = 2, stashed = 1", 288)
+stashed("ragged_depth_and_channels", "groups = 2, unroll = 1, stashed = 2", 101)
+stashed("weights_are_inputs", "groups = 1, unroll = 2, stashed = 2", 128, stored=False)
+
+
 @table.case()
 def several_rows(p):
     def reduce(kind, x, axes, options):
