@@ -90,27 +90,35 @@ static double estimateTime(const StreamLayout &layout) {
   return time;
 }
 
-/// Whether all blocks find room beside the launch before, which is taken to be
+/// Whether the blocks find room beside the launch before, which is taken to be
 /// as large.
 static bool startsEarly(const StreamLayout &layout) {
+  // A larger cluster needs nearly a whole group of multiprocessors.
+  constexpr int64_t largestCluster = 8;
   const Gpu &gpu = layout.problem.contraction.getTarget();
-  int64_t resident =
-      std::min(gpu.maxRegisters / (estimateRegisters(layout) * layout.threads),
-               gpu.maxSharedBytes / layout.sharedBytes);
-  return 2 * layout.blocks <= resident * gpu.countUsable(layout.cluster);
+  // A cluster or two may start late, unless their stashes are so large that
+  // filling them holds up the rest.
+  int64_t byRegisters = gpu.maxRegisters /
+                        (estimateRegisters(layout) * layout.threads) *
+                        gpu.multiprocessors;
+  int64_t byShared =
+      gpu.maxSharedBytes / layout.sharedBytes * gpu.countUsable(layout.cluster);
+  return layout.cluster <= largestCluster &&
+         2 * layout.blocks <= std::min(byRegisters, byShared);
 }
 
-/// What a kernel loses by requesting weights only once the launch before has
-/// ended, when they have to come from memory. Requesting a part of them early
-/// earns nothing here, since it gains too little to outweigh the other terms'
-/// errors.
-static double estimateLateLoads(const StreamLayout &layout) {
+/// What a kernel loses in a chain of launches, where its weights have to come
+/// from memory, and the next kernel's keep memory busy during its exchange.
+static double estimateChainedLoss(const StreamLayout &layout) {
+  double loss = layout.schedule.getExchange() == Exchange::Global ? 550 : 0;
   if (layout.chunks == 1 && startsEarly(layout))
-    return 0;
+    return loss;
+  // Requesting only some weights early earns nothing: the gain is smaller than
+  // the other terms' errors.
   const Contraction &shape = layout.problem.contraction;
   int64_t bytes = shape.channels.getSize() / layout.schedule.getChannels() *
                   shape.depth.getSize() * layout.slabBytes;
-  return 300 + at(8e-5, bytes);
+  return loss + 300 + at(8e-5, bytes);
 }
 
 void ferrule::listStreamSchedules(const StreamProblem &problem,
@@ -126,8 +134,8 @@ void ferrule::listStreamSchedules(const StreamProblem &problem,
     int64_t registerBudget = std::min<int64_t>(216, 56000 / layout.threads);
     if (layout.findFault() || estimateRegisters(layout) > registerBudget)
       return;
-    double late = problem.isOverlapped ? estimateLateLoads(layout) : 0;
-    candidates.push_back({schedule, estimateTime(layout) + late, late});
+    double loss = problem.isOverlapped ? estimateChainedLoss(layout) : 0;
+    candidates.push_back({schedule, estimateTime(layout) + loss, loss});
   };
 
   int64_t depth = shape.depth.getSize();
