@@ -6,7 +6,8 @@
 include "dialects/Tile/TileThreadOps.td"
 
 def Tile_AsyncFenceOp : Tile_SyncOp<"async_fence",
-    "Shows the thread's shared stores to the copy engine and the tensor cores">;
+    "Ends the thread's shared loads and stores before the copy engine or the "
+    "tensor cores go there">;
 
 def Tile_SetRegistersOp : Tile_Op<"set_registers"> {
   let summary = "Shrinks or grows a warpgroup's share of the block's registers";

@@ -110,12 +110,20 @@ private:
                              operands.getIndex(), access, b);
   }
 
+  /// The simulator keeps track of which accesses a fence has followed.
+  template <typename Op>
+  void noteAccess(Op op, Value address, Emitter &b) {
+    if (op.getBuffer().getType().getMemorySpace() ==
+        b.getI64IntegerAttr(Shared))
+      emulate(b, "shared_" + op->getName().stripDialect(), nullptr, address);
+  }
+
   void lowerAccesses() {
     on<LoadOp>([this](LoadOp op, auto operands, Emitter &b) {
-      return LLVM::LoadOp::create(
-          b, convert(op.getType()),
-          getCheckedAddress(op, operands, op.getType(), b),
-          getAlignment(op.getType()));
+      Value address = getCheckedAddress(op, operands, op.getType(), b);
+      noteAccess(op, address, b);
+      return LLVM::LoadOp::create(b, convert(op.getType()), address,
+                                  getAlignment(op.getType()));
     });
     on<LoadIfOp>([this](LoadIfOp op, auto operands, Emitter &b) {
       Type type = convert(op.getType());
@@ -143,9 +151,7 @@ private:
     on<StoreOp>([this](StoreOp op, auto operands, Emitter &b) {
       Type type = op.getValue().getType();
       Value address = getCheckedAddress(op, operands, type, b);
-      if (op.getBuffer().getType().getMemorySpace() ==
-          b.getI64IntegerAttr(Shared))
-        emulate(b, "shared_store", nullptr, address);
+      noteAccess(op, address, b);
       return LLVM::StoreOp::create(b, operands.getValue(), address,
                                    getAlignment(type));
     });

@@ -30,6 +30,7 @@ static Ring::Shape getRingShape(const GemmLayout &layout) {
               (layout.lhs.isAsync || layout.rhs.isAsync ? warpgroupSize : 0),
           .readers = 4 * layout.schedule.getConsumers(),
           .isReadByThreads = !layout.multipliesAsync(),
+          .hasCopies = hasCopies,
           .blocks = layout.schedule.getMulticast()};
 }
 

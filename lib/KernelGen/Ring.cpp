@@ -51,6 +51,10 @@ void Ring::release(AffineExpr turn) {
     MbarrierArriveOp::create(b, shape.blocks > 1 ? b.inBlock(barrier, rank)
                                                  : barrier);
   };
+  // An arrival does not wait for the thread's loads, so the engine's next copy
+  // could overtake them.
+  if (shape.isReadByThreads && shape.hasCopies)
+    AsyncFenceOp::create(b);
   if (shape.isReadByThreads)
     b.loop(shape.blocks, shape.blocks, arriveAt);
   else

@@ -19,6 +19,8 @@ public:
     int64_t writers, readers;
     /// Whether threads read it themselves, and so each release it.
     bool isReadByThreads;
+    /// Whether the copy engine writes to it.
+    bool hasCopies;
     /// The blocks of the cluster that write to each other's stages.
     int64_t blocks;
   };

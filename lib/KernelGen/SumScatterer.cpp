@@ -48,6 +48,8 @@ void SumScatterer::run(Multiplier &sums, GemmThread thread) {
   };
 
   // After these, first this block and then every other is done with its stages.
+  if (!layout.multipliesAsync())
+    AsyncFenceOp::create(b);
   GroupBarrierOp::create(b, b.materialize(b.index(1)), warps * warpSize);
   b.clusterBarrier();
   AffineExpr rank = b.getBlockId() % layout.cluster;

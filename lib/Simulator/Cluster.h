@@ -70,7 +70,8 @@ struct Block {
   Barrier barrier;
   std::vector<Warp> warps;
   std::vector<std::byte> shared;
-  /// For each 16 bytes of `shared`, the stores that no fence has followed yet.
+  /// For each 16 bytes of `shared`, the threads' loads and stores that no
+  /// fence has followed yet.
   std::vector<uint32_t> unfenced;
   std::map<uint32_t, Barrier> groupBarriers = {};
   /// What each warpgroup has asked for, as registers for a thread.

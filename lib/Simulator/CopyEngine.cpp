@@ -2,6 +2,7 @@
 
 #include "Emulation.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -11,6 +12,20 @@ using namespace ferrule::sim;
 
 /// The copy engine's unit, in bytes.
 constexpr size_t chunk = 16;
+
+/// Hardware may write at any time from a copy's start, so what was there is
+/// gone, even for a load that is still under way.
+static void beginWriting(const Block &block, std::byte *place, size_t bytes,
+                         const char *source) {
+  auto accesses =
+      std::span(block.unfenced)
+          .subspan((place - block.shared.data()) / chunk, bytes / chunk);
+  if (std::ranges::any_of(accesses, std::identity()))
+    fault("writes shared memory asynchronously with no fence after a thread's "
+          "access to it, for ",
+          source);
+  std::fill_n(place, bytes, poison);
+}
 
 namespace {
 
@@ -23,9 +38,8 @@ public:
        const char *source);
 
   size_t getBytes() const { return rows * rowBytes; }
-  /// Hardware may write at any time from the start, so what was there is gone.
   void spoil(Block &block) const {
-    std::fill_n(block.shared.data() + start, getBytes(), poison);
+    beginWriting(block, block.shared.data() + start, getBytes(), source);
   }
   void load(Block &block) const;
   void store(const Block &block) const;
@@ -169,7 +183,7 @@ static void bulkSend(const std::byte *from, std::byte *to,
   const Block &sender = *self().block;
   const Block &receiver = findOwner(to, source);
   TransactionBarrier &arrivals = findMbarrier(barrier, source);
-  std::fill_n(to, bytes, poison);
+  beginWriting(receiver, to, bytes, source);
   Cluster::getCurrent().complete([=, &sender, &receiver, &arrivals] {
     if (sender.hasExited() || receiver.hasExited())
       fault("a copy from block ", sender.id, " reaches block ", receiver.id,

@@ -41,8 +41,8 @@ inline const std::byte *readAsynchronously(const Block &block, size_t offset,
     fault("reads byte ", offset, " of ", block.shared.size(),
           " in shared memory, out of bounds, for ", source);
   if (block.unfenced[offset / 16] != 0)
-    fault("reads shared memory asynchronously with no fence after a store to "
-          "it, for ",
+    fault("reads shared memory asynchronously with no fence after a thread's "
+          "access to it, for ",
           source);
   return &block.shared[offset];
 }

@@ -169,7 +169,7 @@ static void storeAsync(float *place, float value, const void *address,
   });
 }
 
-static void sharedStore(const std::byte *address) {
+static void sharedAccess(const std::byte *address) {
   auto chunk = static_cast<uint32_t>((address - shared(0)) / 16);
   ++self().block->unfenced[chunk];
   self().unfenced.push_back(chunk);
@@ -209,7 +209,8 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
       });
   functions.define("warp_id", +[] { return self().id / warpSize; });
   functions.define("elect", +[] { return self().id % warpSize == 0; });
-  functions.define("shared_store", sharedStore);
+  functions.define("shared_load", sharedAccess);
+  functions.define("shared_store", sharedAccess);
   functions.define("async_fence", asyncFence);
   functions.define("set_registers", setRegisters);
   functions.define("warp_barrier", warpBarrier);

@@ -74,7 +74,10 @@ def test_is_clean(name, target, tool):
         "--log-file",
         "report.txt",
     ]
-    results = run(program, "cuda", "--steps", 2, "--target", target, under=sanitizer, precision=precision)
-    report = Path("report.txt").read_text()
+    try:
+        results = run(program, "cuda", "--steps", 2, "--target", target, under=sanitizer, precision=precision)
+    finally:
+        report = Path("report.txt").read_text()
+        print(report)  # names the kernel, if the run failed
     assert re.search(r"SUMMARY: 0 (errors|hazards)", report), report
     assert_accurate(program, results, twins_of(program), accuracy, precision)

@@ -62,6 +62,24 @@ TEST_F(TensorCoreTest, CatchesARemovedFenceOrCommit) {
       dense, gemm("drain = bulk, producers = 2, gather = true"), 4);
 }
 
+TEST_F(TensorCoreTest, CatchesACopyThatCouldOvertakeAThreadsLoads) {
+  constexpr llvm::StringLiteral single = R"(
+func.func @main(%x: tensor<64x128xf32>) -> tensor<64x48xf32> {
+  %w = net.weight "w" : tensor<48x128xf32>
+  %y = net.linear %x, %w : (tensor<64x128xf32>, tensor<48x128xf32>) -> tensor<64x48xf32>
+  return %y : tensor<64x48xf32>
+})";
+  // Before a stage is filled again.
+  expectEachIsNeeded<tile::AsyncFenceOp>(
+      single, gemm("drain = direct, strict = true"), 1);
+  // Before other blocks' sums land on it, and before this block's leave.
+  expectEachIsNeeded<tile::AsyncFenceOp>(
+      single,
+      "#tile.gemm<rows = 64, columns = 48, depth = 32, stages = 2, "
+      "consumers = 1, drain = direct, split = 2, strict = true>",
+      2);
+}
+
 TEST_F(TensorCoreTest, CatchesARemovedBarrierInADrain) {
   expectEachIsNeeded<tile::GroupBarrierOp>(convolution, gemm("drain = staged"),
                                            3);
