@@ -146,21 +146,6 @@ int64_t Contraction::getLineLength() const {
   return length;
 }
 
-Value Contraction::findStoredWeights() const {
-  Value source = ContractOp(op).getRhs();
-  while (auto view = source.getDefiningOp<View>())
-    source = view->getOperand(0);
-  auto fusion = op->getParentOfType<FusionOp>();
-  auto argument = dyn_cast<BlockArgument>(source);
-  if (!fusion || !argument)
-    return {};
-  Value input = fusion.getOperand(argument.getArgNumber());
-  return isa_and_present<WeightOp, ConstantOp, PreparedOp>(
-             input.getDefiningOp())
-             ? input
-             : Value();
-}
-
 bool Contraction::canFinishRows() const {
   // Beyond this, the tensor cores save more than a second launch costs.
   constexpr int64_t maxFmas = 200'000'000;

@@ -27,8 +27,9 @@ static std::string describe(const Anchors &anchors) {
   DenseSet<Value> seen;
   Value sums = anchors.contraction->getResult(0);
   describe(anchors.rowOp ? anchors.result : sums, seen, out);
-  if (StreamProblem(anchors).isOverlapped &&
-      (anchors.rowOp || Contraction(anchors.contraction).hasFewPositions()))
+  if (StreamProblem stream(anchors);
+      stream.isOverlapped &&
+      (stream.rows || stream.contraction.hasFewPositions()))
     out << " overlapped";
   if (anchors.rowOp)
     return text;

@@ -114,7 +114,7 @@ static Value getPacked(OpBuilder &builder, FusionOp packer) {
 }
 
 static void pack(FusionOp fusion, ContractOp op, const Packing &packing) {
-  Value weight = Contraction(op).findStoredWeights();
+  Value weight = findStoredWeights(op);
   if (!weight)
     return;
   SmallVector<Operation *> views;

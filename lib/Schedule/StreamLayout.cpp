@@ -1,6 +1,7 @@
 //===- StreamLayout.cpp - What follows from a weight-streaming schedule ---===//
 
 #include "ferrule/Schedule/StreamLayout.h"
+#include "ferrule/Transforms/Fusions.h"
 
 #include <numeric>
 
@@ -18,7 +19,7 @@ static bool followsLaunch(mlir::Operation *op) {
 StreamProblem::StreamProblem(const Anchors &anchors)
     : contraction(anchors.contraction),
       isOverlapped(contraction.getTarget().isHopper &&
-                   contraction.findStoredWeights() &&
+                   findStoredWeights(contraction.op) &&
                    followsLaunch(contraction.op)) {
   if (anchors.rowOp)
     rowChannels =

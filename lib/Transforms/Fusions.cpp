@@ -20,6 +20,20 @@ bool ferrule::isInMemory(Value value) {
                     FusionOp, EnterOp, EachOp, LeaveOp>(op);
 }
 
+bool ferrule::isInvariant(Value value) {
+  return isa_and_present<WeightOp, ConstantOp, PreparedOp>(
+      value.getDefiningOp());
+}
+
+Value ferrule::findStoredWeights(ContractOp op) {
+  auto fusion = op->getParentOfType<FusionOp>();
+  auto argument = dyn_cast<BlockArgument>(skipViews(op.getRhs()));
+  if (!fusion || !argument)
+    return {};
+  Value input = fusion.getOperand(argument.getArgNumber());
+  return isInvariant(input) ? input : Value();
+}
+
 Operation *ferrule::findSuccessor(Value value) {
   Operation *user = value.hasOneUse() ? *value.user_begin() : nullptr;
   return isa_and_present<Elementwise, ReshapeOp, TransposeOp, RowOp, StoredOp>(

@@ -58,8 +58,7 @@ static OwningOpRef<ModuleOp> isolate(FusionOp fusion) {
     if (operands.contains(operand))
       continue;
     Value own;
-    if (isa_and_present<WeightOp, ConstantOp, PreparedOp>(
-            operand.getDefiningOp()))
+    if (isInvariant(operand))
       own = WeightOp::create(b, operand.getType(), std::to_string(number));
     else
       own = body->addArgument(operand.getType(), b.getLoc());

@@ -105,10 +105,6 @@ struct Contraction {
   /// Whether a streaming kernel should take it, so as to finish a row op too.
   bool canFinishRows() const;
 
-  /// The weight, constant or prepared value of which the right operand is a
-  /// view, if there is one and the op is in a `net.fusion`.
-  mlir::Value findStoredWeights() const;
-
   const Gpu &getTarget() const { return net::getTarget(op); }
 
   net::ContractOp op;

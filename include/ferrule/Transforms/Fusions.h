@@ -11,6 +11,11 @@ namespace ferrule {
 mlir::Value skipViews(mlir::Value value);
 /// Whether `value` is sure to lie in memory, whatever is fused.
 bool isInMemory(mlir::Value value);
+/// Whether `value` is a weight, a constant or prepared from those.
+bool isInvariant(mlir::Value value);
+/// The invariant input of which `op`'s right operand is a view, if there is one
+/// and `op` is in a fusion.
+mlir::Value findStoredWeights(net::ContractOp op);
 /// The one op that takes `value` on in an epilogue, if there is one.
 mlir::Operation *findSuccessor(mlir::Value value);
 /// Whether a row op is in line to join the epilogue of `op`.
