@@ -148,6 +148,25 @@ bool IndexSpace::recombine(Sum &sum) {
   return false;
 }
 
+/// Replaces one `d * (y mod a) + x mod d` by `(d y + x mod d) mod (a d)`, if
+/// there is one whose `y` holds `x / d`.
+bool IndexSpace::joinDigits(Sum &sum) {
+  for (Term low : sum.terms)
+    for (Term high : sum.terms) {
+      if (low.atom->kind != Mod || high.atom->kind != Mod ||
+          high.factor != low.factor * low.atom->divisor)
+        continue;
+      Sum number{{{low.atom, 1}}, 0};
+      if (!recombine(number.add(high.atom->operand, low.atom->divisor)))
+        continue;
+      sum.add({{low, high}, 0}, -1)
+          .add(divide(number, low.atom->divisor * high.atom->divisor).remainder,
+               low.factor);
+      return true;
+    }
+  return false;
+}
+
 Sum IndexSpace::decompose(AffineExpr expr) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
     return {{}, constant.getValue()};
@@ -174,7 +193,7 @@ Sum IndexSpace::decompose(AffineExpr expr) {
   default:
     sum = divide(lhs, rhs.constant).quotient;
   }
-  while (recombine(sum))
+  while (recombine(sum) || joinDigits(sum))
     continue;
   return known[expr] = sum;
 }

@@ -23,7 +23,7 @@ struct IndexSpaceTest : testing::Test {
       return dims[random() % dims.size()];
     AffineExpr inner = drawExpr(dims, depth - 1);
     auto number = static_cast<int64_t>(random() % 12) + 1;
-    switch (random() % 7) {
+    switch (random() % 8) {
     case 0:
       return inner + (number - 6);
     case 1:
@@ -37,6 +37,9 @@ struct IndexSpaceTest : testing::Test {
     case 5:
       return inner.floorDiv(number) * number +
              drawExpr(dims, depth - 1) % number;
+    case 6:
+      return inner.floorDiv(number) % (random() % 5 + 1) * number +
+             (inner + random() % 2) % number;
     default:
       return inner * number + drawExpr(dims, depth - 1);
     }
@@ -62,6 +65,21 @@ TEST_F(IndexSpaceTest, UndoesAReshape) {
     net::Index index = space.simplify(net::delinearize(offset, shape));
     EXPECT_EQ(space.simplify(net::linearize(&context, index, shape)),
               space.simplify(offset));
+  }
+}
+
+// Other channels lie between one image's positions and the next one's.
+TEST_F(IndexSpaceTest, KeepsARunAcrossTheRowsOfAnImage) {
+  for (const net::Shape &image :
+       {net::Shape{14, 14}, net::Shape{7, 4}, net::Shape{2, 3, 6}}) {
+    int64_t size = llvm::product_of(image);
+    AffineExpr position = space.addDim(7 * size) * 4 + space.addDim(4) + 16;
+    net::Shape positions{32};
+    positions.append(image);
+    net::Index index = space.simplify(net::delinearize(position, positions));
+    EXPECT_EQ(space.simplify(net::linearize(
+                  &context, net::IndexRef(index).drop_front(), image)),
+              space.simplify(position % size));
   }
 }
 

@@ -85,6 +85,7 @@ private:
   std::optional<Division> divideInSteps(const Sum &sum, int64_t divisor);
   Sum getAtom(mlir::AffineExprKind kind, const Sum &operand, int64_t divisor);
   bool recombine(Sum &sum);
+  bool joinDigits(Sum &sum);
 
   mlir::MLIRContext *context;
   unsigned dimCount = 0;
