@@ -1,6 +1,7 @@
 //===- TileToNVVM.cpp - Hardware ops for the GPU --------------------------===//
 
 #include "InlinePTX.h"
+#include "PackedRelu.h"
 #include "ferrule/Conversion/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -288,6 +289,7 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
                            sharedSymbol, Attribute(),
                            /*alignment=*/8 * swizzleBytes, Shared);
 
+    foldReluIntoRounding(module);
     ThreadLowering lowering(module, /*keepsSpaces=*/true);
     const Gpu &gpu = net::getTarget(module);
     lowerIds(lowering, gpu);

@@ -56,6 +56,12 @@ table.add("many_blocks", lambda p: {f"of_{n}": p.input(n) + p.input(n) for n in 
 
 
 @table.case(accuracy=Accuracy.ELEMENT)
+def relu_in_pairs(p):
+    """In 16 bits, one instruction clamps and rounds two neighbours. Each value is in both places."""
+    return p.relu(p.input(of=special_values(p) * 184))
+
+
+@table.case(accuracy=Accuracy.ELEMENT)
 def attributes(p):
     x = p.input(of=special_values(p))
     return {
