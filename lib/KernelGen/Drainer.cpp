@@ -31,7 +31,9 @@ Drainer::Drainer(KernelBuilder &builder, ElementEmitter &emitter,
                  /*tf32=*/false);
   }
   if (!problem.columnValues.empty())
-    columnValues = b.allocateShared(layout.countColumnValues(), b.getF32Type());
+    columnValues = b.allocateShared(
+        layout.columnSets * layout.getColumnSetBytes() / int64_t{sizeof(float)},
+        b.getF32Type());
 }
 
 //===----------------------------------------------------------------------===//
@@ -86,10 +88,12 @@ bool Drainer::hasEarlyColumns() const {
   });
 }
 
-void Drainer::keepColumns(const GemmTile &first, GemmThread own) {
-  tile = first;
+void Drainer::preloadColumns(ArrayRef<GemmTile> tiles, GemmThread own) {
   thread = own;
-  loadColumnValues();
+  for (const GemmTile &next : tiles) {
+    tile = next;
+    loadColumnValues();
+  }
   publishColumnValues();
 }
 
@@ -97,7 +101,7 @@ void Drainer::prepare(const GemmTile &next, GemmThread own) {
   tile = next;
   thread = own;
   prefetchElementValues();
-  if (!layout.keepsColumns())
+  if (!layout.preloadsColumns())
     loadColumnValues();
 }
 
@@ -124,7 +128,7 @@ void Drainer::loadColumnValues() {
 
 AffineExpr Drainer::locateColumnValue(size_t number, AffineExpr column) const {
   // One load gets all the values of a pair of columns.
-  AffineExpr set = layout.keepsColumns() ? b.index(0) : tile.pass % 2;
+  AffineExpr set = tile.pass % layout.columnSets;
   AffineExpr pair = (set * layout.ownColumns + column).floorDiv(2);
   return (pair * std::ssize(problem.columnValues) +
           static_cast<int64_t>(number)) *

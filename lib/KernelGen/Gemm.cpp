@@ -53,6 +53,7 @@ public:
   void generate();
 
 private:
+  std::pair<GemmTile, Scalar> findTile(AffineExpr pass);
   void withTile(AffineExpr pass, function_ref<void(const GemmTile &)> body);
   void forEachTile(function_ref<void(const GemmTile &)> body);
   void countLiveTiles();
@@ -73,7 +74,7 @@ private:
   void produce(AffineExpr warp);
   GemmThread getConsumer(AffineExpr warp);
   GemmTile getShare(GemmTile tile);
-  void keepColumns(GemmThread thread);
+  void preloadColumns(GemmThread thread);
   void consume(GemmThread thread);
 
   KernelBuilder &b;
@@ -144,10 +145,10 @@ GemmTile GemmGenerator::findLiveTile(AffineExpr pass) {
           column * schedule.getColumns(), pass};
 }
 
-void GemmGenerator::withTile(AffineExpr pass,
-                             function_ref<void(const GemmTile &)> body) {
+/// A pass beyond the block's last gets some other tile, and a false condition.
+std::pair<GemmTile, Scalar> GemmGenerator::findTile(AffineExpr pass) {
   if (liveTasks)
-    return body(findLiveTile(pass));
+    return {findLiveTile(pass), {}};
   Bounded task = b.bound(pass * (layout.blocks / layout.cluster) +
                              b.getBlockId().floorDiv(layout.cluster),
                          layout.tasks);
@@ -158,10 +159,15 @@ void GemmGenerator::withTile(AffineExpr pass,
                                       layout.rowTasks, groups, layout.band});
   AffineExpr rowTile = at[2] * schedule.getMulticast() +
                        b.getBlockId() % schedule.getMulticast();
-  b.when(task.inside, [&] {
-    body({at[0] + at[3], rowTile * schedule.getRows(),
-          (at[1] * layout.band + at[4]) * schedule.getColumns(), pass});
-  });
+  return {{at[0] + at[3], rowTile * schedule.getRows(),
+           (at[1] * layout.band + at[4]) * schedule.getColumns(), pass},
+          task.inside};
+}
+
+void GemmGenerator::withTile(AffineExpr pass,
+                             function_ref<void(const GemmTile &)> body) {
+  auto [tile, exists] = findTile(pass);
+  b.when(exists, [&] { body(tile); });
 }
 
 void GemmGenerator::forEachTile(function_ref<void(const GemmTile &)> body) {
@@ -298,18 +304,20 @@ GemmTile GemmGenerator::getShare(GemmTile tile) {
   return tile;
 }
 
-void GemmGenerator::keepColumns(GemmThread thread) {
-  if (layout.keepsColumns())
-    withTile(b.index(0), [&](const GemmTile &tile) {
-      drainer.keepColumns(getShare(tile), thread);
-    });
+void GemmGenerator::preloadColumns(GemmThread thread) {
+  if (!layout.preloadsColumns() || layout.problem.columnValues.empty())
+    return;
+  SmallVector<GemmTile> tiles;
+  for (int64_t pass : llvm::seq(layout.columnSets))
+    tiles.push_back(getShare(findTile(b.index(pass)).first));
+  drainer.preloadColumns(tiles, thread);
 }
 
 void GemmGenerator::consume(GemmThread thread) {
   llvm::SaveAndRestore role(isConsumer, true);
   Multiplier sums(b, layout, thread);
   if (!drainer.hasEarlyColumns())
-    keepColumns(thread);
+    preloadColumns(thread);
   forEachTile([&](const GemmTile &tile) {
     drainer.prepare(getShare(tile), thread);
     sums.clear();
@@ -359,7 +367,7 @@ void GemmGenerator::generate() {
     });
   if (drainer.hasEarlyColumns())
     b.when(b.isBelow(warp, consumerWarps),
-           [&] { keepColumns(getConsumer(warp)); });
+           [&] { preloadColumns(getConsumer(warp)); });
   b.waitForInputs();
 
   bool sharesRegisters = layout.consumerRegisters != layout.registers;

@@ -146,8 +146,8 @@ public:
 
   /// Whether the column values are invariant.
   bool hasEarlyColumns() const;
-  /// Works out the column values of a block that keeps its columns.
-  void keepColumns(const GemmTile &first, GemmThread thread);
+  /// Works out all of a block's column values, a set for each of `tiles`.
+  void preloadColumns(llvm::ArrayRef<GemmTile> tiles, GemmThread thread);
   /// Starts what needs no sums, ahead of the main loop.
   void prepare(const GemmTile &tile, GemmThread thread);
   void drain(Multiplier &sums);

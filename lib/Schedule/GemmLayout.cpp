@@ -70,7 +70,9 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   slabs = schedule.getRows() / wgmmaRows / schedule.getConsumers();
   sums = schedule.getColumns() / 2;
   ownColumns = schedule.getColumns() / schedule.getSplit();
+  columnSets = keepsColumns() ? 1 : 2;
   planDrain();
+  planColumnSets();
   planRegisters();
 }
 
@@ -79,7 +81,12 @@ int64_t GemmLayout::getSpareBytes() const {
   // The driver keeps 1 KiB a block, and barriers and alignment take up to two.
   int64_t share =
       (problem.gpu.maxSharedBytes + 1024) / schedule.getResident() - 1024;
-  return share - 1280 - countColumnValues() * int64_t{sizeof(float)};
+  return share - 1280 - std::min<int64_t>(columnSets, 2) * getColumnSetBytes();
+}
+
+int64_t GemmLayout::getBytesBesideStages() const {
+  return getSpareBytes() -
+         std::max(schedule.getStages() * getStageBytes(), getPartialBytes());
 }
 
 int64_t GemmLayout::getLeastDrainBytes() const {
@@ -103,13 +110,21 @@ void GemmLayout::planDrain() {
     pieceColumns = std::gcd(columns, swizzleBytes / bytes);
     pieceBytes = schedule.getConsumers() * wgmmaRows * pieceColumns * bytes;
     int64_t perTile = slabs * columns / pieceColumns;
-    int64_t room =
-        (getSpareBytes() -
-         std::max(schedule.getStages() * getStageBytes(), getPartialBytes())) /
-        pieceBytes;
+    int64_t room = getBytesBesideStages() / pieceBytes;
     pieces = std::min(std::max<int64_t>(std::min(room, perTile), 2),
                       passes * perTile);
   }
+}
+
+/// A set for each pass, if that takes few loads and only room that is left
+/// over.
+void GemmLayout::planColumnSets() {
+  constexpr int64_t mostBytes = 8 << 10;
+  if (!keepsColumns() && !problem.varies() &&
+      passes * getColumnSetBytes() <= mostBytes &&
+      (passes - columnSets) * getColumnSetBytes() <=
+          getBytesBesideStages() - pieces * pieceBytes)
+    columnSets = passes;
 }
 
 bool GemmLayout::isIrregular(const StagedOperand &operand) const {

@@ -92,12 +92,22 @@ TEST_F(TensorCoreTest, CatchesARemovedBarrierAfterColumnValues) {
       "#tile.gemm<rows = 128, columns = 48, depth = 32, stages = 3, "
       "consumers = 2, drain = direct>",
       1);
-  // A block whose tiles differ in their columns publishes them for each.
+  // The same holds for a block that loads the values of several tiles at once.
   expectEachIsNeeded<tile::GroupBarrierOp>(
       dense,
-      "#tile.gemm<rows = 64, columns = 16, depth = 32, stages = 2, "
-      "consumers = 1, drain = direct, limit = 1>",
+      "#tile.gemm<rows = 128, columns = 16, depth = 32, stages = 3, "
+      "consumers = 2, drain = direct, limit = 1>",
       1);
+  // With too many tiles for that, it publishes them for each.
+  constexpr llvm::StringLiteral wide = R"(
+func.func @main(%x: tensor<64x32xf16>) -> tensor<64x2112xf16> {
+  %w = net.weight "w" : tensor<2112x32xf16>
+  %b = net.weight "b" : tensor<2112xf16>
+  %y = net.linear %x, %w, %b : (tensor<64x32xf16>, tensor<2112x32xf16>, tensor<2112xf16>) -> tensor<64x2112xf16>
+  return %y : tensor<64x2112xf16>
+})";
+  expectEachIsNeeded<tile::GroupBarrierOp>(
+      wide, gemm("drain = direct, limit = 1"), 1);
 }
 
 TEST_F(TensorCoreTest, CatchesABufferReusedBeforeItsBulkStore) {

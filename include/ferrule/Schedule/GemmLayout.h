@@ -85,11 +85,14 @@ struct GemmLayout {
     return passes == 1 || (problem.batches == 1 && !problem.liveColumns &&
                            band == columnTiles && blocks / cluster % band == 0);
   }
-  /// The column values in shared memory. Tiles of different columns use two
-  /// sets in turn, so that one barrier a tile is enough.
-  int64_t countColumnValues() const {
-    return (keepsColumns() ? 1 : 2) * std::ssize(problem.columnValues) *
-           ownColumns;
+  /// Whether it has the column values of all its tiles from the start.
+  bool preloadsColumns() const {
+    return keepsColumns() || (columnSets == passes && !problem.varies());
+  }
+  /// One tile's column values in shared memory.
+  int64_t getColumnSetBytes() const {
+    return std::ssize(problem.columnValues) * ownColumns *
+           int64_t{sizeof(float)};
   }
   /// Whether a block has several tiles of the same columns, whose weights the
   /// engine copies.
@@ -122,6 +125,9 @@ struct GemmLayout {
   int64_t slabs, sums;
   /// The columns of a tile that one block finishes.
   int64_t ownColumns;
+  /// The tiles whose column values are held at a time. If that is not all of a
+  /// block's, two sets take turns, so that one barrier a tile is enough.
+  int64_t columnSets;
 
   /// A drain moves `pieceColumns` at a time, through a ring of `pieces` buffers
   /// of `pieceBytes` for the whole block.
@@ -132,8 +138,10 @@ struct GemmLayout {
 
 private:
   void planDrain();
+  void planColumnSets();
   void planRegisters();
   int64_t getSpareBytes() const;
+  int64_t getBytesBesideStages() const;
   int64_t getLeastDrainBytes() const;
   int64_t countProducerRegisters() const;
 };

@@ -127,6 +127,21 @@ tile.kernel @kept_bias schedule(#kept) invariant [1, 2] {
   net.yield %1 : !y
 }
 
+// Four tiles of different columns have all their biases loaded there too.
+// CHECK-LABEL: tile.func @preloaded_biases "tensor" blocks 1
+// CHECK: tile.bulk_load map 1
+// CHECK-COUNT-4: tile.load invariant %arg2[
+// CHECK: tile.group_barrier
+// CHECK: tile.grid_wait
+// CHECK-NOT: {{tile.group_barrier|%arg2\[}}
+// CHECK-COUNT-2: tile.bulk_load
+tile.kernel @preloaded_biases schedule(#kept) invariant [1, 2] {
+^bb0(%x: tensor<64x32xf32>, %w: tensor<64x32xf32>, %b: tensor<64xf32>):
+  %0 = net.contract %x by #lhs, %w by #rhs over [32] : (tensor<64x32xf32>, tensor<64x32xf32>) -> tensor<64x64xf32>
+  %1 = net.add %0, %b : (tensor<64x64xf32>, tensor<64xf32>) -> tensor<64x64xf32>
+  net.yield %1 : tensor<64x64xf32>
+}
+
 // Each block copies half the weights for both. The producer stays until the
 // other block's last releases have landed.
 // CHECK-LABEL: tile.func @multicast {{.*}} cluster 2

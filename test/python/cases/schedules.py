@@ -91,6 +91,31 @@ lines("depthwise_strided", "depthwise_strided", "channels = 1, positions = 3, li
 lines("across_images", "3x3", "channels = 1, positions = 2, lines = 2")
 
 
+def scaled_product(p, schedule, columns, stored):
+    def body(x, weight, gain, shift):
+        sums = p.contract(
+            x, lambda m, _n, k: (m, k), weight, lambda _m, n, k: (n, k), (72, columns), over=[32]
+        )
+        return p.relu(sums * gain + shift)
+
+    vector = p.weight if stored else p.input
+    return p.fusion(schedule, body, p.input(72, 32), p.weight(columns, 32), vector(columns), vector(columns))
+
+
+def column_values(name, drain, columns, stored=True):
+    """Three blocks go through tiles of different columns, and not all through as many."""
+    tile = "rows = 128, columns = 32, depth = 32, stages = 2, consumers = 2, limit = 3"
+    schedule = f"#tile.gemm<{tile}, drain = {drain}>"
+    table.add(
+        f"column_values.{name}", partial(scaled_product, schedule=schedule, columns=columns, stored=stored)
+    )
+
+
+column_values("preloaded", "bulk", 200)
+column_values("preloaded_inputs", "staged", 200, stored=False)
+column_values("in_turns", "direct", 3112)
+
+
 def stream(p, schedule, depth, stored=True):
     def body(x, weight):
         return p.contract(
