@@ -1,7 +1,6 @@
 //===- Tunings.cpp - Schedules that were measured, in the cache -----------===//
 
 #include "ferrule/Pipelines/Tunings.h"
-#include "ferrule/Schedule/Schedules.h"
 #include "ferrule/Target/Toolkit.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -20,7 +19,7 @@ static void describe(Value value, DenseSet<Value> &seen, raw_ostream &out) {
   out << ")";
 }
 
-/// All about a fusion that bears on which schedule is best.
+/// All about a fusion that bears on which schedules are good.
 static std::string describe(const Anchors &anchors) {
   std::string text;
   llvm::raw_string_ostream out(text);
@@ -56,29 +55,30 @@ SmallVector<Tunable> ferrule::listTunables(ModuleOp module,
   if (!toolkit)
     return {};
   return llvm::map_to_vector(fusions, [&](FusionOp fusion) {
-    return Tunable{fusion,
-                   options.getKey(Cache::Kind::Tuning, *toolkit,
-                                  describe(Anchors(*fusion.getBody())))};
+    Anchors anchors(*fusion.getBody());
+    std::string shared = describe(anchors);
+    std::string own = shared;
+    llvm::raw_string_ostream out(own);
+    DenseSet<Value> seen;
+    for (Value result : anchors.results)
+      describe(result, seen, out);
+    return Tunable{fusion, options.getKey(Cache::Kind::Tuning, *toolkit, own),
+                   options.getKey(Cache::Kind::Tuning, *toolkit, shared)};
   });
 }
 
 void ferrule::applyTunings(ModuleOp module, const CompileOptions &options) {
-  for (auto [fusion, key] : listTunables(module, options)) {
-    std::optional<std::string> winner = options.cache->find(key);
-    if (!winner)
+  for (auto [fusion, own, shared] : listTunables(module, options)) {
+    std::optional<std::string> entry = options.cache->find(own);
+    if (!entry)
+      entry = options.cache->find(shared);
+    if (!entry)
       continue;
-    // Another epilogue may leave room for one stage less, say. So this takes
-    // the nearest schedule that is known to fit.
-    Attribute nearest;
-    size_t least = SIZE_MAX;
-    for (Candidate candidate : listSchedules(
-             *fusion.getBody(), options.getPipelineOptions().isStrict()))
-      if (size_t count =
-              least > 0 ? measureDistance(spell(candidate.schedule), *winner)
-                        : 0;
-          count < least)
-        std::tie(nearest, least) = std::pair(candidate.schedule, count);
-    fusion.setScheduleAttr(nearest);
+    Candidates candidates = listSchedules(
+        *fusion.getBody(), options.getPipelineOptions().isStrict());
+    StringRef winner = StringRef(*entry).split('\n').first;
+    fusion.setScheduleAttr(
+        candidates[findNearest(candidates, winner)].schedule);
   }
 }
 
@@ -100,4 +100,16 @@ size_t ferrule::measureDistance(StringRef a, StringRef b) {
         names.insert(choice.split(' ').first);
   // The stages follow from the rest, so they only break ties.
   return size_t{2} * names.size() - names.count("stages");
+}
+
+size_t ferrule::findNearest(ArrayRef<Candidate> candidates,
+                            StringRef schedule) {
+  size_t nearest = 0;
+  size_t least = SIZE_MAX;
+  for (size_t place = 0; place < candidates.size() && least > 0; ++place)
+    if (size_t distance =
+            measureDistance(spell(candidates[place].schedule), schedule);
+        distance < least)
+      std::tie(nearest, least) = std::pair(place, distance);
+  return nearest;
 }

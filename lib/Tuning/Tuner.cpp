@@ -4,6 +4,9 @@
 // then tries the neighbours of the fastest, round after round, until that
 // stops paying or the fusion's share of the time is spent.
 //
+// Schedules that tie under one epilogue can be far apart under another. So a
+// search leaves a shortlist, which other epilogues time again.
+//
 //===----------------------------------------------------------------------===//
 
 #include "ferrule/Tuning/Tuner.h"
@@ -25,9 +28,14 @@ using namespace mlir;
 using namespace ferrule;
 using Clock = std::chrono::steady_clock;
 
-/// The schedules that are considered at all, and those of one round.
+/// The schedules that are considered at all, in one round, on a shortlist, and
+/// in the final.
 constexpr size_t maxContenders = 1024;
 constexpr size_t roundSize = 16;
+constexpr size_t shortlistSize = 7;
+constexpr size_t finalSize = 3;
+/// A time counts as better only if it is below this share of another.
+constexpr double clearlyLess = 0.98;
 constexpr double never = std::numeric_limits<double>::infinity();
 
 namespace {
@@ -38,26 +46,37 @@ struct Contender {
   /// `Candidate::unseen`, in microseconds like the time.
   double unseen;
   bool isTried = false;
+  /// It won under another epilogue, and so keeps its place in a tie.
+  bool isIncumbent = false;
   std::optional<Artifact> artifact = {};
   double time = never;
+
+  double getScore() const {
+    return (time + unseen) * (isIncumbent ? clearlyLess : 1);
+  }
 };
 
 class Search {
 public:
-  Search(TestBench &bench, Location loc, const Candidates &candidates,
+  Search(TestBench &bench, Location loc, ArrayRef<Candidate> all,
          const TuningOptions &tuning, Clock::time_point deadline)
-      : bench(bench), loc(loc), tuning(tuning), deadline(deadline) {
-    for (Candidate candidate : ArrayRef(candidates).take_front(maxContenders))
+      : bench(bench), loc(loc), tuning(tuning), deadline(deadline),
+        candidates(all.take_front(maxContenders)) {
+    for (Candidate candidate : candidates)
       contenders.push_back({candidate.schedule, spell(candidate.schedule),
                             candidate.unseen / 1000});
   }
 
-  /// Returns the winner, or null if no schedule worked.
-  const Contender *run();
-  void report(const Contender &winner) const;
+  void explore();
+  /// Times an earlier search's shortlist, and the cost model's favourite.
+  void revisit(StringRef shortlist);
+  /// Returns the shortlist, which is empty if no schedule worked.
+  SmallVector<StringRef> conclude();
 
 private:
   SmallVector<Contender *> rank();
+  /// The best `count` of those that have a time.
+  SmallVector<Contender *> pickBest(size_t count);
   void race(ArrayRef<Contender *> round);
   void measure(Contender &contender, int samples);
   SmallVector<Contender *> pickOpeners();
@@ -67,7 +86,8 @@ private:
   Location loc;
   const TuningOptions &tuning;
   Clock::time_point deadline;
-  /// In the cost model's order.
+  /// Both are in the cost model's order.
+  ArrayRef<Candidate> candidates;
   std::vector<Contender> contenders;
 };
 
@@ -76,9 +96,17 @@ private:
 SmallVector<Contender *> Search::rank() {
   auto ranking = llvm::to_vector(llvm::make_pointer_range(contenders));
   llvm::stable_sort(ranking, [](Contender *a, Contender *b) {
-    return a->time + a->unseen < b->time + b->unseen;
+    return a->getScore() < b->getScore();
   });
   return ranking;
+}
+
+SmallVector<Contender *> Search::pickBest(size_t count) {
+  SmallVector<Contender *> best = rank();
+  llvm::erase_if(best,
+                 [](Contender *contender) { return contender->time == never; });
+  best.truncate(std::min(best.size(), count));
+  return best;
 }
 
 void Search::measure(Contender &contender, int samples) {
@@ -138,30 +166,41 @@ SmallVector<Contender *> Search::pickNeighbours(const Contender &best) {
       llvm::make_second_range(ArrayRef(open).take_front(roundSize)));
 }
 
-const Contender *Search::run() {
+void Search::explore() {
   race(pickOpeners());
   for (int idleRounds = 0; idleRounds < 2 && Clock::now() < deadline;) {
     const Contender &best = *rank().front();
     race(pickNeighbours(best));
-    idleRounds = rank().front()->time < 0.98 * best.time ? 0 : idleRounds + 1;
+    idleRounds =
+        rank().front()->time < clearlyLess * best.time ? 0 : idleRounds + 1;
   }
-
-  // The best of many short timings is partly luck.
-  SmallVector<Contender *> finalists = rank();
-  finalists.truncate(std::min<size_t>(finalists.size(), 3));
-  llvm::erase_if(finalists,
-                 [](Contender *finalist) { return finalist->time == never; });
-  for (Contender *finalist : finalists)
-    measure(*finalist, /*samples=*/9);
-  const Contender *winner = rank().front();
-  return winner->time == never ? nullptr : winner;
 }
 
-void Search::report(const Contender &winner) const {
-  *tuning.progress << llvm::formatv(
-      "{0:f2} us, the best of {1} (untuned: {2:f2} us)\n", winner.time,
-      llvm::count_if(contenders, std::mem_fn(&Contender::isTried)),
-      contenders.front().time);
+void Search::revisit(StringRef shortlist) {
+  SetVector<Contender *> round;
+  for (StringRef schedule : llvm::split(shortlist, '\n'))
+    round.insert(&contenders[findNearest(candidates, schedule)]);
+  round.front()->isIncumbent = true;
+  round.insert(&contenders.front());
+  race(round.getArrayRef());
+}
+
+SmallVector<StringRef> Search::conclude() {
+  // The best of many short timings is partly luck.
+  for (Contender *finalist : pickBest(finalSize))
+    measure(*finalist, /*samples=*/9);
+  SmallVector<Contender *> shortlist = pickBest(shortlistSize);
+  if (shortlist.empty())
+    *tuning.progress << "left untuned\n";
+  else
+    *tuning.progress << llvm::formatv(
+        "{0:f2} us, the best of {1} (untuned: {2:f2} us)\n",
+        shortlist.front()->time,
+        llvm::count_if(contenders, std::mem_fn(&Contender::isTried)),
+        contenders.front().time);
+  return llvm::map_to_vector(shortlist, [](Contender *contender) {
+    return StringRef(contender->text);
+  });
 }
 
 Track ferrule::openGpuTrack() {
@@ -177,6 +216,29 @@ Track ferrule::openGpuTrack() {
           }};
 }
 
+static void tuneFusion(const Tunable &tunable, const Track &track,
+                       const CompileOptions &options,
+                       const TuningOptions &tuning,
+                       Clock::time_point deadline) {
+  net::FusionOp fusion = tunable.fusion;
+  Candidates candidates =
+      listSchedules(*fusion.getBody(), options.getPipelineOptions().isStrict());
+  TestBench bench(track, fusion, options);
+  Search search(bench, fusion.getLoc(), candidates, tuning, deadline);
+  std::optional<std::string> inherited = options.cache->find(tunable.shared);
+  inherited ? search.revisit(*inherited) : search.explore();
+  SmallVector<StringRef> shortlist = search.conclude();
+  if (shortlist.empty())
+    return;
+  if (!inherited)
+    options.cache->store(tunable.shared, llvm::join(shortlist, "\n"));
+  if (!options.cache->store(tunable.own, shortlist.front()) &&
+      !options.cache->getFolder().empty())
+    llvm::WithColor::warning()
+        << "cannot write to the cache in '" << options.cache->getFolder()
+        << "', so later compiles will not have this result\n";
+}
+
 void ferrule::tune(ModuleOp module, const Track &track,
                    const CompileOptions &options, const TuningOptions &tuning) {
   auto end = Clock::now() + std::chrono::duration_cast<Clock::duration>(
@@ -185,8 +247,8 @@ void ferrule::tune(ModuleOp module, const Track &track,
   llvm::StringSet<> seen;
   SmallVector<Tunable> open;
   for (const Tunable &tunable : listTunables(module, options))
-    if (seen.insert(tunable.key.fileName).second &&
-        !options.cache->find(tunable.key))
+    if (seen.insert(tunable.own.fileName).second &&
+        !options.cache->find(tunable.own))
       open.push_back(tunable);
 
   for (auto [number, tunable] : llvm::enumerate(open)) {
@@ -198,24 +260,8 @@ void ferrule::tune(ModuleOp module, const Track &track,
     }
     auto deadline =
         Clock::now() + (end - Clock::now()) / static_cast<int64_t>(left);
-    net::FusionOp fusion = tunable.fusion;
     *tuning.progress << "tuning " << number + 1 << "/" << open.size() << ", "
-                     << describe(fusion.getLoc()) << ": ";
-    TestBench bench(track, fusion, options);
-    Search search(bench, fusion.getLoc(),
-                  listSchedules(*fusion.getBody(),
-                                options.getPipelineOptions().isStrict()),
-                  tuning, deadline);
-    const Contender *winner = search.run();
-    if (!winner) {
-      *tuning.progress << "left untuned\n";
-      continue;
-    }
-    search.report(*winner);
-    if (!options.cache->store(tunable.key, winner->text) &&
-        !options.cache->getFolder().empty())
-      llvm::WithColor::warning()
-          << "cannot write to the cache in '" << options.cache->getFolder()
-          << "', so later compiles will not have this result\n";
+                     << describe(tunable.fusion->getLoc()) << ": ";
+    tuneFusion(tunable, track, options, tuning, deadline);
   }
 }

@@ -37,14 +37,18 @@ protected:
 
   /// Has the `lucky`th timing, and the finals, be the fastest.
   void tuneWith(int lucky, bool runs = true, double seconds = 60) {
+    auto time = [=, this](Instance &instance, int samples) {
+      if (runs || timings != lucky)
+        instance.launch();
+      if (samples > 3)
+        return 1.0 + finals++;
+      return timings++ == lucky ? 1.0 : 10.0;
+    };
+    tuneWithClock(time, seconds);
+  }
+
+  void tuneWithClock(const decltype(Track::time) &time, double seconds = 60) {
     options.tune = [=, this](ModuleOp module, const CompileOptions &compile) {
-      auto time = [&](Instance &instance, int samples) {
-        if (runs || timings != lucky)
-          instance.launch();
-        if (samples > 3)
-          return 1.0 + finals++;
-        return timings++ == lucky ? 1.0 : 10.0;
-      };
       llvm::raw_string_ostream progressStream(progress);
       llvm::raw_string_ostream logStream(log);
       tune(module, {openSimulator(0), time, true}, compile,
@@ -83,11 +87,42 @@ TEST_F(TunerTest, KeepsTheFastestForLaterCompiles) {
   EXPECT_THAT(progress, HasSubstr("tuning 1/1"));
 
   int before = timings;
-  EXPECT_EQ(schedule("log"), tuned);
+  EXPECT_EQ(schedule("relu"), tuned);
   EXPECT_EQ(timings, before);
   options.tune = nullptr;
   EXPECT_EQ(schedule("relu"), tuned);
+  EXPECT_EQ(schedule("log"), tuned);
   EXPECT_NE(schedule("relu", 64), tuned);
+}
+
+TEST_F(TunerTest, TimesOnlyTheShortlistForAnotherEpilogue) {
+  tuneWith(3);
+  std::string first = schedule("relu");
+  int searched = timings;
+  log.clear();
+  tuneWith(searched + 2);
+  std::string second = schedule("log");
+  EXPECT_EQ(getLogged(0), first);
+  EXPECT_EQ(getLogged(2), second);
+  EXPECT_NE(second, first);
+  EXPECT_GT(searched, 8);
+  EXPECT_LE(timings - searched, 8);
+
+  options.tune = nullptr;
+  EXPECT_EQ(schedule("relu"), first);
+  EXPECT_EQ(schedule("log"), second);
+}
+
+TEST_F(TunerTest, KeepsAnotherEpiloguesWinnerInATie) {
+  tuneWith(3);
+  std::string first = schedule("relu");
+  // Each timing beats the one before, but by very little.
+  tuneWithClock([this](Instance &instance, int) {
+    instance.launch();
+    return 10.0 - 0.01 * timings++;
+  });
+  EXPECT_EQ(schedule("log"), first);
+  EXPECT_THAT(progress, testing::Not(HasSubstr("left untuned")));
 }
 
 TEST_F(TunerTest, LeavesOutAFastScheduleThatWritesNothing) {
@@ -122,7 +157,8 @@ TEST_F(TunerTest, TunesEachKindOfLayerOnce) {
                                      &context),
         Stage::Tile, options);
   EXPECT_THAT(progress, HasSubstr("tuning 2/2"));
-  EXPECT_EQ(cache.countStored(Cache::Kind::Tuning), 2U);
+  // Each has a winner and a shortlist.
+  EXPECT_EQ(cache.countStored(Cache::Kind::Tuning), 4U);
 }
 
 TEST_F(TunerTest, TunesAStreamingLayerAgainWhereItFollowsALaunch) {
@@ -139,5 +175,5 @@ TEST_F(TunerTest, TunesAStreamingLayerAgainWhereItFollowsALaunch) {
       })",
                                      &context),
         Stage::Tile, options);
-  EXPECT_EQ(cache.countStored(Cache::Kind::Tuning), 2U);
+  EXPECT_EQ(cache.countStored(Cache::Kind::Tuning), 4U);
 }

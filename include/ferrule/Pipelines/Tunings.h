@@ -5,14 +5,19 @@
 
 #include "dialects/Net/Net.h"
 #include "ferrule/Pipelines/Compiler.h"
+#include "ferrule/Schedule/Schedules.h"
 
 namespace ferrule {
 
-/// A fusion whose schedule is open to tuning, and its entry in the cache.
-/// Fusions that differ only in the arithmetic of their epilogues share one.
+/// A fusion whose schedule is open to tuning, and its entries in the cache. An
+/// entry lists schedules, one to a line and the fastest first.
 struct Tunable {
   net::FusionOp fusion;
-  Cache::Key key;
+  /// What was timed on this very fusion.
+  Cache::Key own;
+  /// The shortlist of a search, for all fusions that differ from this one only
+  /// in the arithmetic of their epilogues.
+  Cache::Key shared;
 };
 
 /// There are none if there is no ptxas to name in a key.
@@ -27,6 +32,11 @@ std::string spell(mlir::Attribute schedule);
 
 /// How far apart two spelt schedules are: 2 for each choice that differs.
 size_t measureDistance(llvm::StringRef a, llvm::StringRef b);
+
+/// The place of the candidate that is most like a spelt schedule, which may not
+/// fit: another epilogue may leave room for one stage less, say.
+size_t findNearest(llvm::ArrayRef<Candidate> candidates,
+                   llvm::StringRef schedule);
 
 } // namespace ferrule
 
