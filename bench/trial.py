@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from arena import Arena
 from artifacts import Artifact
 from check import check_movement
 from ferrule.runtime import Instance, Model, Role
@@ -43,13 +44,15 @@ class Trial:
 
 @contextlib.contextmanager
 def load(workload: Workload, artifact: Artifact, arguments: list[Tensor]) -> Iterator[Trial]:
-    """A trial that is captured and poisoned, and replays on PyTorch's current stream."""
+    """A trial that is captured and poisoned, and replays on PyTorch's current stream. One at a time."""
+    arena = Arena(arguments[0].device)
+    arguments = [arena.take(each.shape, each.dtype).copy_(each) for each in arguments]
     with contextlib.closing(Model(artifact.path)) as model:
         workspace = arguments[0].new_empty(model.workspace_size, dtype=torch.uint8)
         with contextlib.closing(Instance(model, workspace if workspace.numel() else None)) as instance:
             instance.set_sizes(workload.sizes or {})
             [(output_name, (_, shape, _))] = instance.outputs.items()
-            output = arguments[0].new_empty(shape, dtype=workload.dtype)
+            output = arena.take(shape, workload.dtype)
             if workload.sizes:
                 instance.set_sizes({name: each.most for name, each in model.dimensions().items()})
                 instance.capture()

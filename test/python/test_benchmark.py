@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from arena import CAPACITY, Arena
 from artifacts import compile_all, write_model
 from check import check_movement, checked_error, reference
 from ferrule import compile as compile_network
@@ -162,6 +163,24 @@ def test_network_is_compiled_with_an_empty_cache_and_timed(tmp_path):
 
 def give_wrong_answer():
     raise NoResultError("wrong")
+
+
+def test_arena_repeats_its_addresses_and_keeps_tensors_apart():
+    def take_all():
+        arena = Arena(torch.device("cpu"))
+        kinds = [
+            ((3, 5), torch.float16),
+            ((), torch.float32),
+            ((CAPACITY,), torch.uint8),
+            ((7,), torch.int64),
+        ]
+        tensors = [arena.take(*kind) for kind in kinds]
+        assert [(tensor.shape, tensor.dtype) for tensor in tensors] == kinds
+        return tensors[:2] + tensors[3:]  # the third is too large for what is left
+
+    first, second = take_all(), take_all()
+    assert [tensor.data_ptr() for tensor in first] == [tensor.data_ptr() for tensor in second]
+    assert [tensor.data_ptr() - first[0].data_ptr() for tensor in first] == [0, 512, 1024]
 
 
 def test_worker_is_replaced_only_when_it_may_be_ruined():
