@@ -44,6 +44,7 @@ PROGRAMS = {
     "tiled_networks": r"block\.(resnet|tiled_matmul_epilogues)",
     "loops": r"loop\.(tables_of_every_type|nested|stream\.convs_and_norms)",
     "tiled_results": r"results\.(stream\.three_linears|tiled\.overlapping_slices)",
+    "tiled_column_values": r"schedule\.column_values\..*",
     "tiled_patches": r"schedule\.(slide\.(3x3|3x3_last_copied|two_boxes)|lines\.depthwise_last)",
 }
 
@@ -75,8 +76,11 @@ def test_is_clean(name, target, tool):
         "--log-file",
         "report.txt",
     ]
+    flags = ["--steps", 2, "--target", target]
+    if tool == "initcheck":
+        flags.append("--no-graph")  # docs/testing.md says why
     try:
-        results = run(program, "cuda", "--steps", 2, "--target", target, under=sanitizer, precision=precision)
+        results = run(program, "cuda", *flags, under=sanitizer, precision=precision)
     finally:
         report = Path("report.txt").read_text()
         print(report)  # names the kernel, if the run failed
