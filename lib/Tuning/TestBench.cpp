@@ -41,11 +41,30 @@ func.func @compare(%actual: !in {net.name = "actual"}, %expected: !in {net.name 
   return %gap, %scale : tensor<f32>, tensor<f32>
 })";
 
-/// A model with nothing but `fusion`. What is fixed for it becomes a weight.
+/// Whether `fusion` only moves the elements of its one input.
+static bool isRepack(FusionOp fusion) {
+  Block &body = *fusion.getBody();
+  return body.getNumArguments() == 1 && fusion.getNumResults() == 1 &&
+         skipViews(body.getTerminator()->getOperand(0)) == body.getArgument(0);
+}
+
+/// Builds a launch like `producer` that makes a `type` from a new argument.
+/// One that computes would spoil the exact sums, so a copy stands in for it.
+static Value buildProducer(ImplicitLocOpBuilder &b, FusionOp producer,
+                           Type type) {
+  Block *body = b.getBlock();
+  if (!isRepack(producer))
+    return buildFusion(b, {}, body->addArgument(type, b.getLoc())).getResult(0);
+  Operation *repack = b.clone(*producer);
+  repack->setOperand(
+      0, body->addArgument(producer.getOperand(0).getType(), b.getLoc()));
+  return repack->getResult(0);
+}
+
+/// A model of `fusion` alone. What is fixed for it becomes a weight.
 ///
 /// A kernel that starts early, on data that is newly written, can favour
-/// another schedule. So if a launch makes its first operand, a copy stands in
-/// for that.
+/// another schedule. So if a launch makes its first operand, one does here too.
 static OwningOpRef<ModuleOp> isolate(FusionOp fusion) {
   ImplicitLocOpBuilder b(fusion.getLoc(), fusion.getContext());
   OwningOpRef<ModuleOp> module = ModuleOp::create(b.getLoc());
@@ -57,14 +76,15 @@ static OwningOpRef<ModuleOp> isolate(FusionOp fusion) {
   for (auto [number, operand] : llvm::enumerate(fusion.getInputs())) {
     if (operands.contains(operand))
       continue;
+    auto producer = operand.getDefiningOp<FusionOp>();
     Value own;
     if (isInvariant(operand))
       own = WeightOp::create(b, operand.getType(), std::to_string(number));
+    else if (number == 0 && producer)
+      own = buildProducer(b, producer, operand.getType());
     else
       own = body->addArgument(operand.getType(), b.getLoc());
-    operands.map(operand, number == 0 && operand.getDefiningOp<FusionOp>()
-                              ? buildFusion(b, {}, own).getResult(0)
-                              : own);
+    operands.map(operand, own);
   }
   func::ReturnOp::create(b, b.clone(*fusion, operands)->getResults());
   model.setType(

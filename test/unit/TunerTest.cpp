@@ -13,6 +13,7 @@
 using namespace mlir;
 using namespace ferrule;
 using testing::HasSubstr;
+using testing::StartsWith;
 
 namespace {
 
@@ -54,6 +55,30 @@ protected:
       tune(module, {openSimulator(0), time, true}, compile,
            {seconds, &progressStream, &logStream});
     };
+  }
+
+  /// The first kernel that is timed for a layer whose input `op` makes.
+  std::string getFirstKernel(StringRef op) {
+    std::string text = llvm::formatv(R"(
+      !x = tensor<32x32xf16>
+      func.func @f(%x: !x, %w: !x) -> !x {{
+        %made = net.fusion %x : (!x) -> !x {{
+        ^bb0(%in: !x):
+          %0 = {0}
+          net.yield %0 : !x
+        }
+        %y = net.linear %made, %w : (!x, !x) -> !x
+        return %y : !x
+      })",
+                                     op);
+    std::string name = "nothing was timed";
+    tuneWithClock([&](Instance &instance, int) {
+      instance.launch();
+      name = instance.getModel().getProgram().kernels.front()->name;
+      return 1.0;
+    });
+    lower(*parseSourceString<ModuleOp>(text, &context), Stage::Tile, options);
+    return name;
   }
 
   std::string getLogged(size_t number) const {
@@ -135,6 +160,16 @@ TEST_F(TunerTest, AgreesOnNaN) {
   tuneWith(3);
   std::string tuned = schedule("log");
   EXPECT_EQ(getLogged(3), tuned);
+}
+
+TEST_F(TunerTest, TimesALayerAfterTheLaunchThatRepacksForIt) {
+  EXPECT_THAT(getFirstKernel("net.transpose %in order [1, 0] : (!x) -> !x"),
+              StartsWith("transpose"));
+  EXPECT_THAT(progress, testing::Not(HasSubstr("left untuned")));
+}
+
+TEST_F(TunerTest, TimesALayerAfterACopyWhereALaunchComputesForIt) {
+  EXPECT_THAT(getFirstKernel("net.exp %in : !x"), StartsWith("copy"));
 }
 
 TEST_F(TunerTest, StopsWhenTheTimeIsUp) {
