@@ -88,6 +88,7 @@ public:
   void run();
 
 private:
+  void measureDepths();
   FusionOp findMaker(FusionOp reader) const;
   void raiseAbove(Value value, Operation *limit);
   void absorb(FusionOp maker, FusionOp reader);
@@ -102,6 +103,16 @@ private:
 };
 
 } // namespace
+
+void Absorber::measureDepths() {
+  for (Operation &op : model.front()) {
+    int64_t depth = 0;
+    for (Value operand : op.getOperands())
+      if (dependent.contains(operand))
+        depth = std::max(depth, depths.lookup(operand.getDefiningOp()) + 1);
+    depths[&op] = depth;
+  }
+}
 
 /// The fusion that makes the deepest of `reader`'s inputs, if it could absorb
 /// it. No other input can depend on that one.
@@ -158,18 +169,12 @@ void Absorber::absorb(FusionOp maker, FusionOp reader) {
   reader->dropAllReferences();
   dependent.insert_range(results);
   joinedLoops[joined] = nest.getLoop(reader);
-  int64_t depth = depths.lookup(maker);
-  depths[joined] = depth;
+  // The reader's other inputs may be as deep as the maker was.
+  measureDepths();
 }
 
 void Absorber::run() {
-  for (Operation &op : model.front()) {
-    int64_t depth = 0;
-    for (Value operand : op.getOperands())
-      if (dependent.contains(operand))
-        depth = std::max(depth, depths.lookup(operand.getDefiningOp()) + 1);
-    depths[&op] = depth;
-  }
+  measureDepths();
   for (FusionOp reader : llvm::to_vector(model.getOps<FusionOp>()))
     if (FusionOp maker = findMaker(reader))
       absorb(maker, reader);

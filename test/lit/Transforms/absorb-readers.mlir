@@ -44,6 +44,18 @@ func.func @two_makers(%x: !m, %y: !m) -> (!m, !m, !m) {
   return %0, %1, %2 : !m, !m, !m
 }
 
+// Once one maker needs the other, a second reader must join the same one.
+// CHECK-LABEL: @two_makers_two_readers(
+// CHECK: %[[FIRST:.*]] = net.fusion %arg{{[01]}} :
+// CHECK: :3 = net.fusion %arg{{[01]}}, %[[FIRST]] :
+func.func @two_makers_two_readers(%x: !m, %y: !m) -> (!m, !m, !m, !m) {
+  %0 = net.softmax %x axes [1] : (!m) -> !m
+  %1 = net.softmax %y axes [1] : (!m) -> !m
+  %2 = net.sub %0, %1 : (!m, !m) -> !m
+  %3 = net.sub %1, %0 : (!m, !m) -> !m
+  return %0, %1, %2, %3 : !m, !m, !m, !m
+}
+
 // CHECK-LABEL: @given_schedule(
 // CHECK-COUNT-2: net.fusion
 func.func @given_schedule(%x: !m) -> (!m, !m) {
