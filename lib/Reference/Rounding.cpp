@@ -194,6 +194,9 @@ void Bounder::boundElementwise() {
       double side = (own & 1) != 0 ? 1 : -1;
       if (elementOf(op->getOperand(number)).isInteger(1))
         return r > 0 ? own & 1 : x;
+      // Next to a whole exponent, a negative base would admit anything.
+      if (isa<PowOp>(op) && number == 1 && r == 0 && x == std::round(x))
+        return x;
       if ((own & 2) != 0 && std::abs(x) <= r)
         return std::copysign(0.0, side);
       return x + side * reach(x, r);
@@ -212,6 +215,9 @@ void Bounder::boundElementwise() {
       radius = 1;
     if (isa<SinOp, CosOp, TanOp>(op) &&
         reach(x, r) > (isa<TanOp>(op) ? std::abs(std::cos(x)) / 2 : 0.1))
+      radius = infinity;
+    // A negative base has a power only at whole exponents.
+    if (isa<PowOp>(op) && x < r && s > 0 && std::abs(y - std::round(y)) <= s)
       radius = infinity;
     // The slope may turn within a wide range, but is never much above one.
     if (isa<SinOp, CosOp, MishOp, SiluOp, GeluOp, GeluTanhOp, HardswishOp>(

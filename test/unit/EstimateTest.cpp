@@ -56,4 +56,17 @@ TEST_F(EstimateTest, NaNMustBeWhereTheReferenceHasIt) {
   EXPECT_FALSE(root.admits(1, 2.00001));
 }
 
+TEST_F(EstimateTest, AnExponentMayRoundToWhereANegativeBaseHasAPower) {
+  Estimate power = of(R"(
+      %base = net.constant dense<[-2.0, -2.0, -2.0, 2.0]> : tensor<4xbf16>
+      %exponent = net.cast %x relaxed : (!t) -> tensor<4xbf16>
+      %y = net.pow %base, %exponent
+          : (tensor<4xbf16>, tensor<4xbf16>) -> tensor<4xbf16>)",
+                      "tensor<4xbf16>", {3.001, 3.3, 3, 3.001});
+  EXPECT_TRUE(power.admits(0, -8) && power.admits(0, NAN));
+  EXPECT_FALSE(power.admits(1, -8));
+  EXPECT_FALSE(power.admits(2, NAN));
+  EXPECT_FALSE(power.admits(3, 9));
+}
+
 } // namespace
