@@ -52,11 +52,17 @@ static double estimateTraffic(const GemmLayout &layout) {
   int64_t weights = layout.keepsWeights() ? 0
                                           : layout.rhs.matrix.getSize() /
                                                 layout.schedule.getMulticast();
-  int64_t fetched = layout.tasks * layout.cluster * layout.steps *
-                    (layout.lhs.matrix.getSize() + weights);
-  // Blocks that are not in clusters share more of their requests.
-  return at(layout.cluster > 1 ? 1.15e-4 : 6.71e-5,
-            fetched * bytesOf(problem.element)) +
+  auto fetch = [&](int64_t elements, bool isShared) {
+    return at(isShared ? 6.71e-5 : 1.15e-4, layout.tasks * layout.cluster *
+                                                layout.steps * elements *
+                                                bytesOf(problem.element));
+  };
+  // Blocks that are not in clusters share more of their requests, but not those
+  // for a group's channels that only one of them reads.
+  bool shares = layout.cluster == 1;
+  bool ownsGroup = problem.copiesGroups() && layout.columnTiles == 1;
+  return fetch(layout.lhs.matrix.getSize(), shares && !ownsGroup) +
+         fetch(weights, shares) +
          at(3.35e-4, problem.batches * problem.rows * problem.columns *
                          bytesOf(elementOf(problem.result)));
 }
