@@ -86,6 +86,7 @@ def _compile(
         print(f"{workload.name}: tuning", file=sys.stderr)
     path, seconds, peak = directory / "model.ferrule", None, None
     command = ["compile", *source.result(), *tuning, "--strip", "-o", path]
+    command += ["--precision", "tf32"]  # The peers are allowed TF32 in every product.
     if workload.target:
         command += ["--target", workload.target]
     try:

@@ -1,7 +1,7 @@
 # The runtime, which links no LLVM.
 
 ferrule_library(FerruleSupport
-  SOURCES Support/File.cpp Support/Nesting.cpp Support/Tensor.cpp)
+  SOURCES Support/File.cpp Support/Nesting.cpp Support/Process.cpp Support/Tensor.cpp)
 
 set(schema_folder "${PROJECT_BINARY_DIR}/generated/ferrule/Artifact")
 add_custom_command(OUTPUT "${schema_folder}/Artifact_generated.h"
@@ -17,15 +17,16 @@ target_include_directories(FerruleArtifact SYSTEM
   PUBLIC "${FERRULE_FLATBUFFERS_INCLUDE}" PRIVATE "${FERRULE_XXHASH_INCLUDE}")
 
 ferrule_library(FerruleRuntime
-  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/Instance.cpp Runtime/Model.cpp
-          Runtime/Runner.cpp Runtime/TensorMap.cpp
+  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/GraphOwner.cpp
+          Runtime/Instance.cpp Runtime/Model.cpp Runtime/Runner.cpp Runtime/TensorMap.cpp
   LINKS FerruleArtifact ${CMAKE_DL_LIBS})
 target_include_directories(FerruleRuntime SYSTEM PUBLIC "${FERRULE_CUDA_ROOT}/include")
 
 add_library(ferrule_runtime SHARED Runtime/CApi.cpp Runtime/DLPack.cpp)
 target_include_directories(ferrule_runtime SYSTEM PRIVATE "${FERRULE_DLPACK_INCLUDE}")
 target_link_libraries(ferrule_runtime PRIVATE FerruleRuntime)
-target_link_options(ferrule_runtime PRIVATE -static-libstdc++ -static-libgcc
+# The library is never unloaded, since the driver calls it when a graph ends.
+target_link_options(ferrule_runtime PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,nodelete
   LINKER:--no-undefined "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Runtime/exports.map")
 set_target_properties(ferrule_runtime PROPERTIES EXPORT_NAME Runtime)
 install(TARGETS ferrule_runtime EXPORT Ferrule
@@ -53,15 +54,16 @@ ferrule_library(FerruleAnalysis PRECOMPILED
 set(generated)
 ferrule_passes(generated Transforms)
 ferrule_library(FerruleTransforms PRECOMPILED
-  SOURCES Transforms/AbsorbReaders.cpp Transforms/Allocate.cpp Transforms/FlattenLoops.cpp
-          Transforms/FoldBatchNorm.cpp Transforms/Fuse.cpp Transforms/Fusions.cpp
+  SOURCES Transforms/AbsorbReaders.cpp Transforms/Allocate.cpp Transforms/Exponents.cpp
+          Transforms/FlattenLoops.cpp Transforms/FoldBatchNorm.cpp Transforms/Fuse.cpp Transforms/Fusions.cpp
           Transforms/Generalize.cpp Transforms/Gradients/AnchorRules.cpp
           Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
           Transforms/Gradients/Inversion.cpp Transforms/Gradients/ViewRules.cpp
           Transforms/HoistPasses.cpp Transforms/HoistWeights.cpp Transforms/MarkLeads.cpp
           Transforms/MergeProducts.cpp Transforms/Narrow.cpp Transforms/Order.cpp
-          Transforms/Recognize.cpp Transforms/Resize.cpp Transforms/Simplify.cpp
-          Transforms/SplitRows.cpp ${generated}
+          Transforms/Recognize.cpp Transforms/Resize.cpp Transforms/SetPrecision.cpp
+          Transforms/Simplify.cpp Transforms/SplitRows.cpp Transforms/WidenScores.cpp
+          ${generated}
   LINKS FerruleAnalysis FerrulePlan)
 
 set(generated)
@@ -120,7 +122,7 @@ ferrule_library(FerruleReference PRECOMPILED
   LINKS FerruleAnalysis)
 
 ferrule_library(FerruleTensorIO
-  SOURCES TensorIO/Npy.cpp TensorIO/Safetensors.cpp
+  SOURCES TensorIO/Npy.cpp TensorIO/Safetensors.cpp TensorIO/TensorFiles.cpp
   LINKS FerruleSupport FerruleLLVM)
 
 ferrule_library(FerruleFuzz PRECOMPILED

@@ -1,4 +1,4 @@
-add_executable(ferrule-opt ferrule-opt/main.cpp)
+add_executable(ferrule-opt ferrule-opt/main.cpp Arc4Random.cpp)
 target_link_libraries(ferrule-opt PRIVATE FerrulePipelines)
 
 ferrule_library(FerruleDriver PRECOMPILED
@@ -6,7 +6,7 @@ ferrule_library(FerruleDriver PRECOMPILED
           ferrule/Inspect.cpp ferrule/ModelFile.cpp ferrule/Profile.cpp ferrule/Run.cpp
           ferrule/Tensors.cpp ferrule/Trial.cpp
   LINKS FerruleFuzz FerruleTuning FerrulePipelines FerruleReference FerruleSimulator FerruleTensorIO)
-add_executable(ferrule ferrule/main.cpp)
+add_executable(ferrule ferrule/main.cpp Arc4Random.cpp)
 target_compile_definitions(ferrule PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ferrule PRIVATE FerruleDriver)
 

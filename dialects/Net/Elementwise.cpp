@@ -181,8 +181,11 @@ OpFoldResult CastOp::fold(FoldAdaptor) {
   if (getInput().getType() == getType())
     return getInput();
   // f32 holds every float and condition exactly, so a trip through it changes
-  // nothing.
+  // nothing. But a cast gets a contraction's accumulators only if it is the
+  // only reader, so the others must keep reading the cast.
   auto inner = getInput().getDefiningOp<CastOp>();
+  if (inner && !getRelaxed() && inner.getInput().getDefiningOp<ContractOp>())
+    return {};
   if (inner && elementOf(inner).isF32() && bytesOf(elementOf(*this)) < 4 &&
       inner.getInput().getType() == getType())
     return inner.getInput();

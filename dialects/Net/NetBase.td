@@ -39,6 +39,10 @@ def Net_Dialect : Dialect {
     only a plain `net.cast` always rounds. NaN propagates through every op that does
     arithmetic, `max` and `relu` included.
 
+    A convolution or a matrix product may say how it multiplies `f32`: with
+    `precision tf32` it may round its operands to TF32, and with
+    `precision strict` it may not. Otherwise the compile's precision decides.
+
     Ops come in two layers. *Layer ops* (conv, matmul, linear, the norms and
     the pools) say what frameworks say. `--net-generalize` rewrites them into
     the *general forms* that the rest of the compiler handles: elementwise ops,
@@ -91,6 +95,7 @@ def Net_Comparison
     : Net_Enum<"Comparison", "comparison", ["Eq", "Ne", "Lt", "Le", "Gt", "Ge"]>;
 def Net_ReduceKind
     : Net_Enum<"ReduceKind", "reduction", ["Sum", "Mean", "Prod", "Max", "Min"]>;
+def Net_Precision : Net_Enum<"Precision", "precision", ["TF32", "Strict"]>;
 
 //===----------------------------------------------------------------------===//
 // Interfaces

@@ -48,10 +48,10 @@ def Net_ConvOp : Net_LayerOp<"conv"> {
       (ins Net_Floats:$input, Net_Floats:$weight, Optional<Net_Floats>:$bias),
       Net_WindowArguments,
       (ins DefaultValuedAttr<Net_Count, "1">:$groups, UnitAttr:$transposed,
-           Net_List:$output_padding));
+           Net_List:$output_padding, OptionalAttr<Net_Precision>:$precision));
   let syntax = !strconcat("$input `,` $weight (`,` $bias^)? oilist(",
       Net_WindowOptions, [{ | `groups` $groups | `transposed` $transposed |
-      `output_padding` $output_padding) }]);
+      `output_padding` $output_padding | `precision` $precision) }]);
 }
 
 def Net_MatmulOp : Net_LayerOp<"matmul"> {
@@ -66,10 +66,12 @@ def Net_MatmulOp : Net_LayerOp<"matmul"> {
     ```
   }];
   let arguments = (ins Net_Floats:$lhs, Net_Floats:$rhs,
-                       UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs);
+                       UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs,
+                       OptionalAttr<Net_Precision>:$precision);
   let syntax = [{
     $lhs `,` $rhs
-    oilist(`transpose_lhs` $transpose_lhs | `transpose_rhs` $transpose_rhs)
+    oilist(`transpose_lhs` $transpose_lhs | `transpose_rhs` $transpose_rhs |
+           `precision` $precision)
   }];
 }
 
@@ -83,8 +85,9 @@ def Net_LinearOp : Net_LayerOp<"linear"> {
     ```
   }];
   let arguments = (ins Net_Floats:$input, Net_Floats:$weight,
-                       Optional<Net_Floats>:$bias);
-  let syntax = "$input `,` $weight (`,` $bias^)?";
+                       Optional<Net_Floats>:$bias,
+                       OptionalAttr<Net_Precision>:$precision);
+  let syntax = "$input `,` $weight (`,` $bias^)? (`precision` $precision^)?";
 }
 
 //===----------------------------------------------------------------------===//

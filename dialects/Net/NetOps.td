@@ -92,10 +92,12 @@ def Net_ContractOp : Net_Op<"contract", [SameOperandsAndResultElementType]> {
     ```
   }];
   let arguments = (ins Net_Floats:$lhs, Net_Floats:$rhs, AffineMapAttr:$lhs_map,
-                       AffineMapAttr:$rhs_map, Net_Ints:$over);
+                       AffineMapAttr:$rhs_map, Net_Ints:$over,
+                       OptionalAttr<Net_Precision>:$precision);
   let results = (outs Net_Floats:$result);
   let syntax =
-      "$lhs `by` $lhs_map `,` $rhs `by` $rhs_map `over` $over";
+      "$lhs `by` $lhs_map `,` $rhs `by` $rhs_map `over` $over " #
+      "(`precision` $precision^)?";
   let hasVerifier = 1;
 }
 

@@ -147,6 +147,14 @@ FERRULE_API ferrule_status
 ferrule_instance_bind_dlpack(ferrule_instance *instance, ferrule_role role,
                              const char *name, const void *tensor);
 
+/* Gives the instance's own device memory for an input or output, for the
+ * caller's kernels to write or read. From then on it has room for the largest
+ * sizes, and never moves. An input keeps its contents; an output holds those of
+ * later launches. */
+FERRULE_API ferrule_status
+ferrule_instance_own_memory(ferrule_instance *instance, ferrule_role role,
+                            const char *name, void **device_pointer);
+
 /* Copy from and to host memory, in order with `stream`, and wait for it. */
 FERRULE_API ferrule_status ferrule_instance_set_input(
     ferrule_instance *instance, const char *name, const void *data,
@@ -172,7 +180,8 @@ FERRULE_API ferrule_status ferrule_instance_capture(ferrule_instance *instance);
  * launch allocates no device memory and does not synchronise.
  *
  * If `stream` is being captured, the kernels join the caller's graph instead,
- * with the present bindings. That graph must not outlive the instance. */
+ * with the present bindings and sizes. That graph gets a workspace of its own,
+ * unless the caller gave one, and keeps alive all of Ferrule's that it uses. */
 FERRULE_API ferrule_status ferrule_instance_launch(ferrule_instance *instance,
                                                    ferrule_stream stream);
 

@@ -169,8 +169,8 @@ static void lowerTransactionBarriers(ThreadLowering &lowering, const Gpu &gpu) {
       [](MbarrierArriveOp op, auto operands, Emitter &b) {
         bool isOwn = op.getBarrier().getType().getMemorySpaceAsInt() == Shared;
         return inlinePTX(b, nullptr,
-                         Twine("mbarrier.arrive.shared::") +
-                             (isOwn ? "cta" : "cluster") + ".b64 _, [$0];",
+                         Twine("mbarrier.arrive.shared") +
+                             (isOwn ? "" : "::cluster") + ".b64 _, [$0];",
                          "l", operands.getBarrier());
       });
   lowering.on<MbarrierWaitOp>([&](MbarrierWaitOp op, auto operands,
@@ -180,7 +180,7 @@ static void lowerTransactionBarriers(ThreadLowering &lowering, const Gpu &gpu) {
                                     : "test_wait.parity";
     return inlinePTX(b, nullptr,
                      "{ .reg .pred done; again: mbarrier." + test +
-                         ".shared::cta.b64 done, [$0], $1; @!done bra again; }",
+                         ".shared.b64 done, [$0], $1; @!done bra again; }",
                      "l,r", operands.getOperands());
   });
 }

@@ -245,6 +245,8 @@ void Audit::check(ModuleOp module, uint64_t seed) {
   Tensors tensors(*model, seed);
   Dice dice(~seed);
   bool strict = dice.oneIn(2);
+  schema::Precision loose =
+      seed % 2 == 0 ? schema::Precision::TF32 : schema::Precision::Auto;
   OwningOpRef<ModuleOp> plain = makeExpected(*model);
   if (!plain)
     fail("it has no gradient");
@@ -255,8 +257,7 @@ void Audit::check(ModuleOp module, uint64_t seed) {
     try {
       OwningOpRef<ModuleOp> kernels;
       Artifact artifact = compileInStages(
-          *this, module,
-          {fuse, strict ? schema::Precision::Strict : schema::Precision::TF32},
+          *this, module, {fuse, strict ? schema::Precision::Strict : loose},
           dice, kernels);
       Runner runner(std::make_shared<Witness>(*device, *kernels, coverage),
                     artifact, tensors.inputs, tensors.weights);

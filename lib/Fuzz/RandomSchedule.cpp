@@ -90,8 +90,7 @@ static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
     GemmLayout layout(problem,
                       GemmAttr::get(problem.element.getContext(), rows, columns,
                                     depth, stages, consumers, drain, producers,
-                                    1, multicast, split, gather,
-                                    strict && problem.element.isF32(), limit,
+                                    1, multicast, split, gather, strict, limit,
                                     problem.patches.has_value()));
     if (!layout.findFault() &&
         layout.tasks * layout.cluster * layout.steps * rows * columns * depth <=
@@ -106,8 +105,9 @@ Attribute fuzz::drawSchedule(Block &body, bool strict, Dice &dice) {
   Anchors anchors(body);
   if (anchors.contraction && !anchors.rowOp &&
       (Contraction(anchors.contraction).isMatrixSized() || dice.oneIn(3)))
-    if (Attribute schedule = drawGemm(
-            GemmProblem(anchors, /*slide=*/dice.oneIn(2)), strict, dice))
+    if (Attribute schedule =
+            drawGemm(GemmProblem(anchors, /*slide=*/dice.oneIn(2)),
+                     avoidsTF32(anchors.contraction, strict), dice))
       return schedule;
   for (int attempt = 0; attempt < 16; ++attempt) {
     Attribute schedule = drawOnce(anchors, dice);

@@ -167,7 +167,8 @@ void RowWorker::build(NormalizeOp op) {
   }
 
   // Two passes, so that a large mean cannot cancel the variance. The second
-  // also finds the rounding error of the first.
+  // also finds the rounding error of the first, and a true division makes that
+  // exact for a constant row.
   Scalar mean =
       reduce(ReduceKind::Sum, 1, [](Scalar x) { return Scalars{x}; }).front() *
       share;
@@ -175,7 +176,7 @@ void RowWorker::build(NormalizeOp op) {
     Scalar deviation = x - mean;
     return Scalars{deviation, deviation * deviation};
   });
-  Scalar error = sums[0] * share;
+  Scalar error = sums[0] / static_cast<double>(columns);
   Scalar gain = rsqrt(maximum(sums[1] * share - error * error, 0) + epsilon);
   map([&](Scalar x) { return (x - mean - error) * gain; });
 }

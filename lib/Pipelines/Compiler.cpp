@@ -90,8 +90,8 @@ static FailureOr<std::string> emitPTX(tile::FuncOp func, const Gpu &target) {
   return translateToPTX(*module, target);
 }
 
-/// The figures of ptxas, the length of the PTX, that PTX if later GPUs can use
-/// it, and then the machine code, as the cache keeps them.
+/// The figures of ptxas, the length of the PTX, that PTX, and then the machine
+/// code, as the cache keeps them.
 static FailureOr<std::string> emitCubin(tile::FuncOp func, const Gpu &target) {
   FailureOr<std::string> ptx = emitPTX(func, target);
   if (failed(ptx))
@@ -100,10 +100,8 @@ static FailureOr<std::string> emitCubin(tile::FuncOp func, const Gpu &target) {
   if (!cubin)
     return emitError(UnknownLoc::get(func.getContext()),
                      llvm::toString(cubin.takeError()));
-  StringRef portable = target.isHopper ? StringRef() : *ptx;
   return (Twine(cubin->registers) + " " + Twine(cubin->spillBytes) + " " +
-          Twine(portable.size()) + " " + portable +
-          llvm::toStringRef(cubin->bytes))
+          Twine(ptx->size()) + " " + *ptx + llvm::toStringRef(cubin->bytes))
       .str();
 }
 

@@ -30,8 +30,16 @@ static void buildStage(OpPassManager &passes, Stage stage,
   };
   bool brain = options.precision == schema::Precision::BF16;
   bool narrows = brain || options.precision == schema::Precision::F16;
+  auto setPrecision = [&] {
+    bool all = options.tf32 == TF32Use::All;
+    if (options.precision == schema::Precision::Auto)
+      onModel(createNetSetPrecision(
+          {.tf32Convs = all || options.tf32 == TF32Use::Convs,
+           .tf32Products = all || options.tf32 == TF32Use::Products}));
+  };
   switch (stage) {
   case Stage::Net:
+    setPrecision();
     // Resizing generalises, which would hide these norms from their layers.
     onModel(createNetFoldBatchNorm({.narrow = narrows && !brain}));
     passes.addPass(createNetResize(
@@ -42,6 +50,8 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetFoldBatchNorm({.narrow = narrows && !brain}));
     onModel(createNetGeneralize());
     onModel(createNetDifferentiate());
+    setPrecision(); // The gradient of a gather is a new product.
+    onModel(createNetWidenScores());
     onModel(createNetSimplify());
     onModel(createNetHoistPasses());
     if (narrows)
@@ -84,6 +94,17 @@ void ferrule::buildPipeline(OpPassManager &passes, Stage first, Stage last,
     buildStage(passes, stage, options);
 }
 
+llvm::cl::ValuesClass ferrule::listPrecisions() {
+  using schema::Precision;
+  return llvm::cl::values(
+      clEnumValN(Precision::Auto, "auto",
+                 "TF32 in convolutions, true f32 in products (default)"),
+      clEnumValN(Precision::TF32, "tf32", "Contractions may use TF32"),
+      clEnumValN(Precision::Strict, "strict", "True f32"),
+      clEnumValN(Precision::F16, "f16", "Store and multiply in f16"),
+      clEnumValN(Precision::BF16, "bf16", "Store and multiply in bf16"));
+}
+
 namespace {
 struct LowerOptions : PassPipelineOptions<LowerOptions> {
   Option<Stage> stage{
@@ -95,6 +116,9 @@ struct LowerOptions : PassPipelineOptions<LowerOptions> {
                        clEnumValN(Stage::Plan, "plan", "Offsets and edges"),
                        clEnumValN(Stage::Thread, "thread", "Per-thread IR"),
                        clEnumValN(Stage::NVVM, "nvvm", "NVVM kernels"))};
+  Option<schema::Precision> precision{
+      *this, "precision", llvm::cl::desc("How f32 is multiplied"),
+      llvm::cl::init(schema::Precision::Auto), listPrecisions()};
 };
 } // namespace
 
@@ -108,6 +132,7 @@ void ferrule::registerPasses() {
   PassPipelineRegistration<LowerOptions>(
       "ferrule-lower", "Runs the compiler's passes up to a stage",
       [](OpPassManager &passes, const LowerOptions &options) {
-        buildPipeline(passes, Stage::Net, options.stage);
+        buildPipeline(passes, Stage::Net, options.stage,
+                      {.precision = options.precision});
       });
 }

@@ -8,24 +8,24 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
-static void describe(Value value, DenseSet<Value> &seen, raw_ostream &out) {
+static void describeTree(Value value, DenseSet<Value> &seen, raw_ostream &out) {
   out << value.getType();
   Operation *op = value.getDefiningOp();
   if (!op || !seen.insert(value).second)
     return;
   out << op->getName() << op->getAttrDictionary() << "(";
   for (Value operand : op->getOperands())
-    describe(operand, seen, out);
+    describeTree(operand, seen, out);
   out << ")";
 }
 
 /// All about a fusion that bears on which schedules are good.
-static std::string describe(const Anchors &anchors) {
+static std::string describeProblem(const Anchors &anchors) {
   std::string text;
   llvm::raw_string_ostream out(text);
   DenseSet<Value> seen;
   Value sums = anchors.contraction->getResult(0);
-  describe(anchors.rowOp ? anchors.result : sums, seen, out);
+  describeTree(anchors.rowOp ? anchors.result : sums, seen, out);
   if (StreamProblem stream(anchors);
       stream.isOverlapped &&
       (stream.rows || stream.contraction.hasFewPositions()))
@@ -56,22 +56,44 @@ SmallVector<Tunable> ferrule::listTunables(ModuleOp module,
     return {};
   return llvm::map_to_vector(fusions, [&](FusionOp fusion) {
     Anchors anchors(*fusion.getBody());
-    std::string shared = describe(anchors);
+    std::string shared = describeProblem(anchors);
     std::string own = shared;
     llvm::raw_string_ostream out(own);
     DenseSet<Value> seen;
     for (Value result : anchors.results)
-      describe(result, seen, out);
+      describeTree(result, seen, out);
     return Tunable{fusion, options.getKey(Cache::Kind::Tuning, *toolkit, own),
                    options.getKey(Cache::Kind::Tuning, *toolkit, shared)};
   });
 }
 
+std::optional<std::string> ferrule::findTuning(const CompileOptions &options,
+                                               const Cache::Key &key) {
+  // Asking for the GPU's name starts the driver, so that waits for a hit.
+  std::optional<std::string> entry = options.cache->find(key);
+  if (!entry)
+    return std::nullopt;
+  std::string own = options.getGpuName();
+  for (StringRef paragraph : llvm::split(*entry, "\n\n"))
+    if (auto [gpu, schedules] = paragraph.split('\n');
+        own.empty() || gpu == own)
+      return schedules.str();
+  return std::nullopt;
+}
+
+bool ferrule::storeTuning(const CompileOptions &options, const Cache::Key &key,
+                          StringRef schedules) {
+  std::string entry = options.getGpuName() + "\n" + schedules.str();
+  if (std::optional<std::string> others = options.cache->find(key))
+    entry += "\n\n" + *others;
+  return options.cache->store(key, entry);
+}
+
 void ferrule::applyTunings(ModuleOp module, const CompileOptions &options) {
   for (auto [fusion, own, shared] : listTunables(module, options)) {
-    std::optional<std::string> entry = options.cache->find(own);
+    std::optional<std::string> entry = findTuning(options, own);
     if (!entry)
-      entry = options.cache->find(shared);
+      entry = findTuning(options, shared);
     if (!entry)
       continue;
     Candidates candidates = listSchedules(

@@ -2,6 +2,7 @@
 
 #include "Array.h"
 #include "ferrule/Analysis/Describe.h"
+#include "ferrule/Support/Tensor.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -125,22 +126,27 @@ static Formula getIntegerFormula(Operation *op) {
       element.isInteger(1) ||
       !isa<AddOp, SubOp, MulOp, DivOp, NegOp, AbsOp, CastOp>(op))
     return nullptr;
-  return
-      [op, bits = element.getIntOrFloatBitWidth()](double x, double y, double) {
-        constexpr unsigned wide = 128;
-        APInt a = llvm::APIntOps::RoundDoubleToAPInt(x, wide);
-        APInt b = llvm::APIntOps::RoundDoubleToAPInt(y, wide);
-        return TypeSwitch<Operation *, APInt>(op)
-            .Case([&](AddOp) { return a + b; })
-            .Case([&](SubOp) { return a - b; })
-            .Case([&](MulOp) { return a * b; })
-            .Case([&](DivOp) { return b.isZero() ? b : a.sdiv(b); })
-            .Case([&](NegOp) { return -a; })
-            .Case([&](AbsOp) { return a.abs(); })
-            .Default([&](Operation *) { return a; })
-            .trunc(bits)
-            .signedRoundToDouble();
-      };
+  return [op, bits = element.getIntOrFloatBitWidth()](double x, double y,
+                                                      double) {
+    constexpr unsigned wide = 128;
+    // The largest i64 is held as 2^63.
+    auto exact = [](double number) {
+      return llvm::APIntOps::RoundDoubleToAPInt(number, wide)
+          .truncSSat(64)
+          .sext(wide);
+    };
+    APInt a = exact(x);
+    APInt b = exact(y);
+    APInt result = TypeSwitch<Operation *, APInt>(op)
+                       .Case([&](AddOp) { return a + b; })
+                       .Case([&](SubOp) { return a - b; })
+                       .Case([&](MulOp) { return a * b; })
+                       .Case([&](DivOp) { return b.isZero() ? b : a.sdiv(b); })
+                       .Case([&](NegOp) { return -a; })
+                       .Case([&](AbsOp) { return a.abs(); })
+                       .Default([&](Operation *) { return a; });
+    return integerToDouble(result.trunc(bits).getSExtValue());
+  };
 }
 
 std::optional<Array> reference::evaluateElementwise(Operation *op,

@@ -86,9 +86,10 @@ Shared Interpreter::load(ConstantOp op) const {
   if (elementOf(op).isInteger(1))
     llvm::copy(op.getElements().getValues<bool>(), array.values.begin());
   else if (elementOf(op).isInteger())
-    llvm::transform(
-        op.getElements().getValues<APInt>(), array.values.begin(),
-        [](const APInt &value) { return value.signedRoundToDouble(); });
+    llvm::transform(op.getElements().getValues<APInt>(), array.values.begin(),
+                    [](const APInt &value) {
+                      return integerToDouble(value.getSExtValue());
+                    });
   else
     llvm::transform(
         op.getElements().getValues<APFloat>(), array.values.begin(),

@@ -4,6 +4,8 @@
 #include "ferrule/Runtime/Model.h"
 #include "ferrule/Support/Error.h"
 
+#include <bit>
+
 using namespace ferrule;
 using schema::Storage;
 
@@ -212,6 +214,16 @@ ferrule_status ferrule_instance_bind_dlpack(ferrule_instance *instance,
                    locateDLPack(REQUIRE(tensor), port.name, type,
                                 instance->getModel().getDevice().getOrdinal()),
                    type.getBytes());
+  });
+}
+
+ferrule_status ferrule_instance_own_memory(ferrule_instance *instance,
+                                           ferrule_role role, const char *name,
+                                           void **device_pointer) {
+  return guard([&] {
+    void *&pointer = *REQUIRE(device_pointer);
+    pointer = std::bit_cast<void *>(
+        REQUIRE(instance)->pin(toPortStorage(role), REQUIRE(name)));
   });
 }
 

@@ -20,7 +20,9 @@ static void resolve(void *library, Function<Pointer> &function,
                     const char *name) {
   function = {reinterpret_cast<Pointer>(dlsym(library, name)), name};
   if (!function.unchecked)
-    throw Error(FERRULE_NO_DEVICE, "the CUDA driver is too old: it has no ",
+    throw Error(FERRULE_NO_DEVICE,
+                "the CUDA driver is too old: Ferrule needs R550 or newer, and "
+                "it has no ",
                 name);
 }
 
@@ -74,9 +76,11 @@ Context::~Context() {
 // destructors use a scope.
 Context::Scope::Scope(const Context &context) : driver(context.driver) {
   isPushed = driver.cuCtxPushCurrent.unchecked(context.handle) == CUDA_SUCCESS;
+  driver.cuThreadExchangeStreamCaptureMode.unchecked(&mode);
 }
 
 Context::Scope::~Scope() {
+  driver.cuThreadExchangeStreamCaptureMode.unchecked(&mode);
   CUcontext popped = nullptr;
   if (isPushed)
     driver.cuCtxPopCurrent.unchecked(&popped);

@@ -1,5 +1,6 @@
 //===- CudaDevice.cpp - Memory, kernels and graphs on a GPU ---------------===//
 
+#include "GraphOwner.h"
 #include "TensorMap.h"
 #include "ferrule/Support/Error.h"
 
@@ -23,6 +24,7 @@ struct CudaMemory : InContext<Device::Memory> {
     Context::Scope scope(context);
     if (address != 0)
       driver.cuMemFree.unchecked(address);
+    cuda::releaseOrphans();
   }
 };
 
@@ -98,6 +100,28 @@ int getCapability(CUdevice device) {
   return 10 * major + minor;
 }
 
+std::string getDeviceName(CUdevice device) {
+  std::array<char, 256> name{};
+  cuda::getDriver().cuDeviceGetName(name.data(), name.size(), device);
+  return name.data();
+}
+
+/// What a stream has captured so far.
+struct Capture {
+  explicit Capture(Stream stream) {
+    const CUgraphNode *nodes = nullptr;
+    const CUgraphEdgeData *kinds = nullptr;
+    size_t count = 0;
+    cuda::getDriver().cuStreamGetCaptureInfo_v3(stream, &status, &number,
+                                                &graph, &nodes, &kinds, &count);
+    last.assign(nodes, nodes + count);
+  }
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t number = 0;
+  CUgraph graph = nullptr;
+  std::vector<CUgraphNode> last;
+};
+
 class CudaGraph : public InContext<Device::Graph> {
 public:
   using InContext::InContext;
@@ -109,14 +133,14 @@ public:
       driver.cuGraphDestroy.unchecked(graph);
   }
 
-  void build(std::span<const Device::Launch> launches) {
+  void build(std::span<const Device::Launch> launches, Stream side) {
     Context::Scope scope(context);
     driver.cuGraphCreate(&graph, 0);
     nodes = addNodes(graph, launches, {});
     driver.cuGraphInstantiate(&executable, graph, 0);
     // Otherwise the first replay would allocate.
-    driver.cuGraphUpload(executable, CU_STREAM_PER_THREAD);
-    driver.cuStreamSynchronize(CU_STREAM_PER_THREAD);
+    driver.cuGraphUpload(executable, side);
+    driver.cuStreamSynchronize(side);
   }
 
   void update(size_t index, const Device::Launch &launch) override {
@@ -139,11 +163,18 @@ private:
 
 class CudaDevice : public Device {
 public:
-  std::string getName() override {
-    std::array<char, 256> name{};
-    driver.cuDeviceGetName(name.data(), name.size(), context.getDevice());
-    return name.data();
+  CudaDevice() {
+    Context::Scope scope(context);
+    driver.cuStreamCreate(&side, CU_STREAM_NON_BLOCKING);
   }
+  CudaDevice(const CudaDevice &) = delete;
+  CudaDevice &operator=(const CudaDevice &) = delete;
+  ~CudaDevice() override {
+    Context::Scope scope(context);
+    driver.cuStreamDestroy.unchecked(side);
+  }
+
+  std::string getName() override { return getDeviceName(context.getDevice()); }
 
   int getOrdinal() override { return context.getDevice(); }
 
@@ -160,6 +191,7 @@ public:
   }
 
   std::unique_ptr<Memory> allocate(size_t bytes) override {
+    cuda::releaseOrphans();
     Context::Scope scope(context);
     auto memory = std::make_unique<CudaMemory>(context);
     CUdeviceptr address = 0;
@@ -204,10 +236,14 @@ public:
     if (isNative && !info.cubin.empty())
       result =
           driver.cuModuleLoadData.unchecked(&kernel->module, info.cubin.data());
+    // A driver refuses the machine code of a toolkit much newer than itself.
     if (result != CUDA_SUCCESS && !info.ptx.empty())
       result =
           driver.cuModuleLoadData.unchecked(&kernel->module, info.ptx.c_str());
-    cuda::check(result, "cuModuleLoadData");
+    cuda::check(result, info.ptx.empty()
+                            ? "loading machine code that came with no PTX "
+                              "(compile the model again for this driver)"
+                            : "cuModuleLoadData");
     driver.cuModuleGetFunction(&kernel->function, kernel->module,
                                info.entry.c_str());
     driver.cuFuncSetAttribute(kernel->function,
@@ -229,31 +265,38 @@ public:
 
   std::unique_ptr<Graph> capture(std::span<const Launch> launches) override {
     auto graph = std::make_unique<CudaGraph>(context);
-    graph->build(launches);
+    graph->build(launches, side);
     return graph;
   }
 
-  bool joinCapture(std::span<const Launch> launches, Stream stream) override {
+  Stream getSideStream() override { return side; }
+
+  std::optional<uint64_t> findCapture(Stream stream) override {
     Context::Scope scope(context);
-    CUstreamCaptureStatus status{};
-    CUgraph graph = nullptr;
-    const CUgraphNode *before = nullptr;
-    const CUgraphEdgeData *kinds = nullptr;
-    size_t count = 0;
-    driver.cuStreamGetCaptureInfo(stream, &status, nullptr, &graph, &before,
-                                  &kinds, &count);
-    if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
-      return false;
+    Capture capture(stream);
+    if (capture.status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+      return std::nullopt;
+    return capture.number;
+  }
+
+  void joinCapture(std::span<const Launch> launches, Stream stream) override {
+    Context::Scope scope(context);
+    Capture capture(stream);
     std::vector<CUgraphNode> last =
-        addNodes(graph, launches, std::vector(before, before + count));
+        addNodes(capture.graph, launches, capture.last);
     for (const Launch &launch : launches)
       for (schema::Edge edge : launch.edges)
         last[edge.launch()] = nullptr;
     std::erase(last, nullptr);
-    driver.cuStreamUpdateCaptureDependencies(
+    driver.cuStreamUpdateCaptureDependencies_v2(
         stream, last.data(), nullptr, last.size(),
         CU_STREAM_SET_CAPTURE_DEPENDENCIES);
-    return true;
+  }
+
+  void keepWithCapture(const std::shared_ptr<void> &held,
+                       Stream stream) override {
+    Context::Scope scope(context);
+    cuda::giveToGraph(Capture(stream).graph, held);
   }
 
   void synchronize() override {
@@ -293,6 +336,7 @@ private:
 
   const cuda::Driver &driver = cuda::getDriver();
   Context context;
+  Stream side = nullptr;
 };
 
 } // namespace
@@ -308,5 +352,15 @@ const Gpu &ferrule::chooseTarget() {
     return getCapability(device) == hopper.capability ? hopper : ampere;
   } catch (const Error &) {
     return hopper;
+  }
+}
+
+std::string ferrule::findGpuName() {
+  try {
+    CUdevice device = 0;
+    cuda::getDriver().cuDeviceGet(&device, 0);
+    return getDeviceName(device);
+  } catch (const Error &) {
+    return "";
   }
 }

@@ -32,13 +32,13 @@ Instance::Instance(std::shared_ptr<Model> of, DeviceAddress workspace,
   frame = {workspace, state->address, {}, sizes};
   for (Storage role : {Storage::Input, Storage::Output})
     for (const BufferT *port : getBuffers(program, role))
-      frame.ports[port] = locate(*port);
+      frame.ports[port] = 0;
   launches = model->resolve(run, frame);
 }
 
 std::unique_ptr<Device::Memory> Instance::allocate(size_t bytes) {
   std::unique_ptr<Device::Memory> memory = device.allocate(bytes);
-  device.fill(memory->address, 0, bytes, nullptr);
+  device.fill(memory->address, 0, bytes, device.getSideStream());
   return memory;
 }
 
@@ -63,8 +63,30 @@ DeviceAddress Instance::locate(const BufferT &buffer) {
       device.synchronize();
     port.own = allocate(bytes);
     port.ownBytes = bytes;
+    hasChanged = true;
   }
   return port.own->address;
+}
+
+DeviceAddress Instance::pin(const BufferT &buffer) {
+  Port &port = ports[&buffer];
+  size_t largest = ferrule::getType(buffer).getBytes();
+  if (port.ownBytes == largest)
+    return port.own->address;
+  std::unique_ptr<Device::Memory> memory = allocate(largest);
+  if (port.own && buffer.storage == Storage::Input) {
+    std::vector<std::byte> contents(port.ownBytes);
+    device.read(contents, port.own->address, device.getSideStream());
+    device.write(memory->address, contents, device.getSideStream());
+  }
+  port.retired = std::exchange(port.own, std::move(memory));
+  port.ownBytes = largest;
+  hasChanged = true;
+  return port.own->address;
+}
+
+DeviceAddress Instance::pin(Storage role, std::string_view name) {
+  return pin(findBuffer(program, role, name));
 }
 
 void Instance::setSize(std::string_view name, int64_t size) {
@@ -81,7 +103,7 @@ void Instance::bind(Storage role, std::string_view name, DeviceAddress address,
     checkBytes(name, getType(buffer), bytes);
     checkAligned("'" + buffer.name + "'", address);
   }
-  Port &port = ports.at(&buffer);
+  Port &port = ports[&buffer];
   hasChanged |= std::exchange(port.bound, address) != address;
   port.boundBytes = bytes;
 }
@@ -167,16 +189,47 @@ void Instance::capture() {
   staleNodes.clear();
 }
 
-void Instance::launch(Stream stream) {
+/// The caller's graph may run beside this instance and beside other such
+/// graphs, and may outlive them. So it gets scratch memory of its own, unless
+/// the caller has chosen the workspace, and it holds on to all else that it
+/// uses.
+std::optional<std::vector<Device::Launch>> Instance::record(Stream stream) {
+  std::optional<uint64_t> capture = device.findCapture(stream);
+  if (!capture)
+    return std::nullopt;
+  const schema::SequenceT &run = *program.run;
+  std::shared_ptr<Recording> recording = lastRecording.lock();
+  if (!recording || recording->capture != *capture) {
+    recording = std::make_shared<Recording>(
+        model, *capture, ownWorkspace ? allocate(run.workspace_bytes) : nullptr,
+        allocate(run.state_bytes));
+    device.keepWithCapture(recording, stream);
+    lastRecording = recording;
+  }
+  for (const auto &entry : frame.ports)
+    if (const Port &port = ports[entry.first]; port.bound == 0) {
+      pin(*entry.first);
+      recording->ports.insert(port.own);
+    }
   applyChanges();
-  if (device.joinCapture(launches, stream))
-    return;
+
+  Model::Frame recorded = frame;
+  recorded.state = recording->state->address;
+  if (recording->workspace)
+    recorded.workspace = recording->workspace->address;
+  return model->resolve(run, recorded);
+}
+
+void Instance::launch(Stream stream) {
+  if (std::optional<std::vector<Device::Launch>> recorded = record(stream))
+    return device.joinCapture(*recorded, stream);
   capture();
   graph->replay(stream);
 }
 
 void Instance::launchKernels(Stream stream) {
+  std::optional<std::vector<Device::Launch>> recorded = record(stream);
   applyChanges();
-  for (const Device::Launch &launch : launches)
+  for (const Device::Launch &launch : recorded ? *recorded : launches)
     device.launch(launch, stream);
 }

@@ -5,6 +5,7 @@
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Schedule/GemmProblem.h"
 #include "ferrule/Schedule/Passes.h"
+#include "ferrule/Schedule/Schedules.h"
 #include "ferrule/Transforms/Fusions.h"
 
 using namespace mlir;
@@ -97,8 +98,8 @@ void LayoutAssigner::layOutActivations(ContractOp op) {
   if ((editor.canBeStoredTwice(op.getLhs()) && pitch == extent) ||
       !editor.needsInput(op.getLhs()) ||
       (isWorthALaunch(operands, operands.lhs, operands.columns) &&
-       (strict || editor.needsInput(op.getRhs()) || pitch != extent ||
-        !prepareToSlide(op)))) {
+       (avoidsTF32(op, strict) || editor.needsInput(op.getRhs()) ||
+        pitch != extent || !prepareToSlide(op)))) {
     editor.moveLast(op.getLhsMutable(), dim, pitch);
     sortDepth(op);
   }

@@ -22,6 +22,11 @@ namespace ferrule {
 /// is about 5e-6, and a longer sum is left to kernels that add it up in parts.
 constexpr int64_t maxStrictTerms = 65536;
 
+bool ferrule::avoidsTF32(ContractOp op, bool strict) {
+  return elementOf(op).isF32() &&
+         (strict || op.getPrecision() == Precision::Strict);
+}
+
 Candidates ferrule::listSchedules(Block &body, bool strict) {
   Anchors anchors(body);
   if (!anchors.contraction)
@@ -31,7 +36,7 @@ Candidates ferrule::listSchedules(Block &body, bool strict) {
   Candidates candidates;
   if (shape.isMatrixSized() && !anchors.rowOp) {
     GemmProblem problem(anchors);
-    strict &= problem.element.isF32();
+    strict = avoidsTF32(anchors.contraction, strict);
     listGemmSchedules(problem, strict, candidates);
     if (GemmProblem sliding(anchors, /*slide=*/true);
         sliding.patches && sliding.rows <= 2 * problem.rows)
@@ -148,8 +153,8 @@ struct TileSchedule : ferrule::impl::TileScheduleBase<TileSchedule> {
       if (failed(verifySchedule(fusion, body, fusion.getScheduleAttr())))
         return signalPassFailure();
       auto gemm = dyn_cast<GemmAttr>(fusion.getScheduleAttr());
-      if (strict && gemm && !gemm.getStrict() &&
-          elementOf(Anchors(body).contraction).isF32()) {
+      if (gemm && !gemm.getStrict() &&
+          avoidsTF32(Anchors(body).contraction, strict)) {
         emitError(fusion.getLoc(), "cannot use ")
             << gemm
             << " here: it multiplies in TF32, and the precision is strict";

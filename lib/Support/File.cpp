@@ -4,6 +4,7 @@
 
 #include "ferrule/Support/Error.h"
 
+#include <array>
 #include <fcntl.h>
 #include <filesystem>
 #include <sys/mman.h>
@@ -18,18 +19,10 @@ namespace fs = std::filesystem;
               "': ", std::generic_category().message(errno));
 }
 
-namespace {
-struct Descriptor {
-  explicit Descriptor(int number) : number(number) {}
-  Descriptor(const Descriptor &) = delete;
-  Descriptor &operator=(const Descriptor &) = delete;
-  ~Descriptor() {
-    if (number >= 0)
-      close(number);
-  }
-  int number;
-};
-} // namespace
+Descriptor::~Descriptor() {
+  if (number >= 0)
+    close(number);
+}
 
 Mapping::Mapping(size_t size, int flags, int descriptor) : size(size) {
   if (size == 0)
@@ -56,6 +49,54 @@ Mapping Mapping::ofFile(const std::string &path) {
   return {static_cast<size_t>(status.st_size), 0, file.number};
 }
 
+/// Enough of a file's start to tell its kind.
+constexpr size_t signatureBytes = 9;
+
+static FileKind identify(std::string_view start) {
+  using namespace std::string_view_literals;
+  if (start.starts_with("FERRULE\0"sv))
+    return FileKind::Artifact;
+  if (start.starts_with("\x93NUMPY"))
+    return FileKind::Npy;
+  // A zip file, or the pickle of an older `torch.save`.
+  if (start.starts_with("PK\3\4") || start.starts_with("\x80\2\x8a\nl"))
+    return FileKind::Zip;
+  // The length of a header in eight bytes, and the start of its JSON.
+  return start.size() >= signatureBytes && start.substr(4, 5) == "\0\0\0\0{"sv
+             ? FileKind::Safetensors
+             : FileKind::Other;
+}
+
+FileKind ferrule::identifyFile(const std::string &path) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored))
+    return FileKind::Other;
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, signatureBytes> start{};
+  ssize_t count = read(file.number, start.data(), start.size());
+  if (count <= 0)
+    return FileKind::Other;
+  FileKind kind = identify({start.data(), static_cast<size_t>(count)});
+  return kind == FileKind::Other && path.ends_with(".onnx") ? FileKind::Onnx
+                                                            : kind;
+}
+
+const char *ferrule::describe(FileKind kind) {
+  return std::array{"a file",
+                    "an artifact",
+                    "a safetensors file",
+                    "a .npy file",
+                    "a PyTorch or NumPy archive",
+                    "an ONNX model"}
+      .at(static_cast<size_t>(kind));
+}
+
+void ferrule::checkReplaceable(const std::string &path, FileKind kind) {
+  if (FileKind old = identifyFile(path); old != FileKind::Other && old != kind)
+    throw Error(FERRULE_INVALID_ARGUMENT, "'", path, "' is ", describe(old),
+                ", whose tensors would be lost; remove it, or write elsewhere");
+}
+
 static bool writeAll(int descriptor, const std::vector<Bytes> &parts) {
   for (Bytes rest : parts)
     while (!rest.empty()) {
@@ -69,22 +110,34 @@ static bool writeAll(int descriptor, const std::vector<Bytes> &parts) {
 
 void ferrule::writeFile(const std::string &path,
                         const std::vector<Bytes> &parts) {
-  std::error_code ignored;
-  fs::file_status status = fs::status(path, ignored);
-  // A device or a pipe cannot be replaced.
-  if (path == "-" || (fs::exists(status) && !fs::is_regular_file(status))) {
-    Descriptor file(path == "-" ? dup(STDOUT_FILENO)
-                                : open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  struct stat old{};
+  bool exists = stat(path.c_str(), &old) == 0;
+  // A device, a pipe or a file that is in no folder cannot be replaced.
+  if (path == "-" || (exists && (!S_ISREG(old.st_mode) || old.st_nlink == 0))) {
+    Descriptor file(path == "-"
+                        ? dup(STDOUT_FILENO)
+                        : open(path.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
     if (file.number < 0 || !writeAll(file.number, parts))
       failOn("write", path);
     return;
   }
+  std::string start;
+  for (Bytes part : parts)
+    start += asText(part).substr(0, signatureBytes - start.size());
+  checkReplaceable(path, identify(start));
 
-  std::string target =
-      fs::exists(status) ? fs::canonical(path, ignored).string() : path;
+  std::error_code ignored;
+  std::string target = exists ? fs::canonical(path, ignored).string() : path;
   std::string temporary = concat(target, ".", getpid(), ".tmp");
-  Descriptor file(
-      open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  // No one who could not read the old file can ever read the new one.
+  Descriptor file(open(temporary.c_str(),
+                       O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                       exists ? 0600 : 0666));
+  if (exists && file.number >= 0) {
+    std::ignore = fchown(file.number, -1, old.st_gid);
+    std::ignore = fchown(file.number, old.st_uid, -1);
+    fchmod(file.number, old.st_mode & ALLPERMS);
+  }
   if (file.number < 0 || !writeAll(file.number, parts) ||
       fsync(file.number) != 0 ||
       rename(temporary.c_str(), target.c_str()) != 0) {

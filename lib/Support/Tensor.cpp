@@ -2,6 +2,7 @@
 
 #include "ferrule/Support/Tensor.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -35,6 +36,14 @@ uint16_t floatToBF16(float value) {
 
 float bf16ToFloat(uint16_t bits) {
   return std::bit_cast<float>(uint32_t{bits} << 16);
+}
+
+double integerToDouble(int64_t value) {
+  constexpr double largestInside = 0x1.fffffffffffffp62;
+  auto rounded = static_cast<double>(value);
+  return value == INT64_MIN || value == INT64_MAX
+             ? rounded
+             : std::clamp(rounded, -largestInside, largestInside);
 }
 
 template <typename T>
@@ -72,7 +81,7 @@ static double decode(DType type, const std::byte *place) {
   case DType::I32:
     return get<int32_t>(place);
   case DType::I64:
-    return static_cast<double>(get<int64_t>(place));
+    return integerToDouble(get<int64_t>(place));
   case DType::F64:
     break;
   }

@@ -2,9 +2,10 @@
 
 #include "ferrule/Target/Toolkit.h"
 
+#include "ferrule/Support/Error.h"
+#include "ferrule/Support/Process.h"
+
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FileUtilities.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
@@ -54,31 +55,6 @@ Expected<std::string> ferrule::findCupti() {
                         "lib64/libcupti.so.13", "lib/libcupti.so.13"});
 }
 
-namespace {
-class TemporaryFile {
-public:
-  Error create(StringRef suffix) {
-    if (std::error_code error =
-            sys::fs::createTemporaryFile("ferrule", suffix, path))
-      return createStringError(error,
-                               "cannot create a temporary file for ptxas: " +
-                                   error.message());
-    remover.setFile(path);
-    return Error::success();
-  }
-
-  std::string read() const {
-    auto buffer = MemoryBuffer::getFile(path);
-    return buffer ? (*buffer)->getBuffer().str() : std::string();
-  }
-
-  SmallString<128> path;
-
-private:
-  FileRemover remover;
-};
-} // namespace
-
 /// The number just before `unit` in ptxas's report.
 static uint32_t readFigure(StringRef report, StringRef unit) {
   SmallVector<StringRef> match;
@@ -88,30 +64,38 @@ static uint32_t readFigure(StringRef report, StringRef unit) {
   return figure;
 }
 
-/// Runs ptxas, and returns what it printed.
-static Expected<std::string> runPtxas(ArrayRef<StringRef> flags) {
+/// What ptxas printed, and the machine code if it was given `ptx`.
+static Expected<std::pair<std::string, std::string>>
+runPtxas(std::vector<std::string> arguments, StringRef ptx = "") {
   Expected<std::string> ptxas =
       findInToolkit("ptxas", "FERRULE_PTXAS", {"bin/ptxas"});
   if (!ptxas)
     return ptxas.takeError();
-  TemporaryFile log;
-  if (Error error = log.create("log"))
-    return error;
-  SmallVector<StringRef> arguments{*ptxas};
-  append_range(arguments, flags);
-  std::string failure;
-  if (sys::ExecuteAndWait(*ptxas, arguments, std::nullopt,
-                          {StringRef(), log.path, log.path}, 0, 0,
-                          &failure) != 0)
-    return createStringError("ptxas ('" + *ptxas + "') failed: " + failure +
-                             StringRef(log.read()).trim());
-  return log.read();
+  // No exception may pass through MLIR, which calls this.
+  try {
+    ferrule::MemoryFile input(ptx);
+    ferrule::MemoryFile output;
+    ferrule::MemoryFile log;
+    arguments.insert(arguments.begin(), *ptxas);
+    if (!ptx.empty())
+      append_values(arguments, input.getPath(), "-o", output.getPath());
+    if (!ferrule::runProgram(arguments, {&input, &output}, log))
+      return createStringError(
+          "ptxas ('" + *ptxas + "') failed: " + StringRef(log.read()).trim() +
+          (StringRef(log.read()).contains("Unsupported .version")
+               ? "\nFerrule needs CUDA 12.1 or newer; set CUDA_HOME to such"
+               : ""));
+    return std::pair(log.read(), output.read());
+  } catch (const ferrule::Error &error) {
+    return createStringError(Twine("ptxas failed: ") + error.what());
+  }
 }
 
 Expected<std::string> ferrule::identifyToolkit() {
-  std::string identity;
-  if (Error error = runPtxas({"--version"}).moveInto(identity))
-    return error;
+  auto version = runPtxas({"--version"});
+  if (!version)
+    return version.takeError();
+  std::string identity = version->first;
   // Many kernels need no libdevice.
   if (std::optional<std::string> path = expectedToOptional(findLibdevice()))
     if (ErrorOr<MD5::MD5Result> hash = sys::fs::md5_contents(*path))
@@ -120,26 +104,14 @@ Expected<std::string> ferrule::identifyToolkit() {
 }
 
 Expected<ferrule::Cubin> ferrule::assemble(StringRef ptx, const Gpu &gpu) {
-  TemporaryFile input;
-  TemporaryFile output;
-  for (auto [file, suffix] : {std::pair{&input, "ptx"}, {&output, "cubin"}})
-    if (Error error = file->create(suffix))
-      return error;
-  if (Error error = writeToOutput(input.path, [&](raw_ostream &stream) {
-        stream << ptx;
-        return Error::success();
-      }))
-    return error;
-
-  Expected<std::string> report =
-      runPtxas({"-v", "-arch", gpu.name, input.path, "-o", output.path});
-  if (!report)
-    return report.takeError();
-  std::string cubin = output.read();
+  auto result = runPtxas({"-v", "-arch", std::string(gpu.name)}, ptx);
+  if (!result)
+    return result.takeError();
+  const auto &[report, cubin] = *result;
   if (cubin.empty())
     return createStringError("ptxas failed to write any code: " +
-                             StringRef(*report).trim());
+                             StringRef(report).trim());
   return Cubin{{cubin.begin(), cubin.end()},
-               readFigure(*report, "registers"),
-               readFigure(*report, "bytes spill stores")};
+               readFigure(report, "registers"),
+               readFigure(report, "bytes spill stores")};
 }

@@ -8,6 +8,8 @@
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/JSON.h"
 
+#include <numeric>
+
 using namespace ferrule;
 namespace json = llvm::json;
 
@@ -39,11 +41,13 @@ Safetensors::Safetensors(Bytes file, std::string path) : path(std::move(path)) {
     refuse("has a malformed header: ", llvm::toString(header.takeError()));
   for (const auto &[key, value] : *header->getAsObject()) {
     std::string name = key.str();
-    if (name == "__metadata__")
+    json::Path::Root root;
+    if (name == "__metadata__") {
+      fromJSON(value, metadata, root);
       continue;
+    }
     Entry &entry = entries[name];
     std::vector<uint64_t> range;
-    json::Path::Root root;
     json::ObjectMapper fields(value, root);
     if (!fields || !fields.map("dtype", entry.dtype) ||
         !fields.map("shape", entry.shape) ||
@@ -59,14 +63,8 @@ Safetensors::Safetensors(Bytes file, std::string path) : path(std::move(path)) {
 
 Tensor Safetensors::get(const std::string &name) const {
   auto found = entries.find(name);
-  if (found == entries.end()) {
-    auto distance = [&](const auto &entry) {
-      return llvm::StringRef(name).edit_distance(entry.first);
-    };
-    auto nearest = std::ranges::min_element(entries, {}, distance);
-    refuse("has no tensor named '", name, "'",
-           entries.empty() ? "" : "; the nearest is '" + nearest->first + "'");
-  }
+  if (found == entries.end())
+    refuse("has no tensor named '", name, "'");
   const Entry &entry = found->second;
   const auto *spelling = llvm::find(spellings, entry.dtype);
   if (spelling == spellings.end())
@@ -81,27 +79,48 @@ Tensor Safetensors::get(const std::string &name) const {
   return tensor;
 }
 
+/// The largest alignment, up to that of the widest type, that `entry` keeps.
+static size_t getAlignment(const Safetensors::Entry &entry) {
+  return std::gcd(entry.data.size(), sizeof(double));
+}
+
 void ferrule::writeSafetensors(const std::string &path,
                                const NamedTensors &tensors) {
-  // The widest types go first, so that each tensor is aligned.
-  auto entries = llvm::to_vector(llvm::make_pointer_range(tensors));
-  std::ranges::stable_sort(entries, std::greater(), [](const auto *entry) {
-    return getBytes(entry->second.type.element);
-  });
   json::Object index;
-  std::vector<Bytes> parts(2);
-  size_t end = 0;
-  for (const auto &[name, tensor] : llvm::make_pointee_range(entries)) {
+  std::map<std::string, Safetensors::Entry> entries;
+  Mapping replaced;
+  if (identifyFile(path) == FileKind::Safetensors) {
+    replaced = Mapping::ofFile(path);
+    Safetensors old(replaced.getBytes(), path);
+    entries = old.getEntries();
+    json::Object metadata;
+    for (const auto &[key, text] : old.getMetadata())
+      metadata[key] = text;
+    index["__metadata__"] = std::move(metadata);
+  }
+  for (const auto &[name, tensor] : tensors) {
     if (!json::isUTF8(name))
       throw Error(FERRULE_INVALID_ARGUMENT, "cannot write '", path,
                   "': the name '", name, "' is not UTF-8");
+    auto code = static_cast<size_t>(tensor.type.element);
+    entries[name] = {std::string(spellings.at(code)), tensor.type.shape,
+                     tensor.data};
+  }
+
+  // In this order, each tensor is aligned.
+  auto sorted = llvm::to_vector(llvm::make_pointer_range(entries));
+  std::ranges::stable_sort(sorted, std::greater(), [](const auto *entry) {
+    return getAlignment(entry->second);
+  });
+  std::vector<Bytes> parts(2);
+  size_t end = 0;
+  for (const auto &[name, entry] : llvm::make_pointee_range(sorted)) {
     index[name] =
-        json::Object{{"dtype", llvm::StringRef(spellings.at(
-                                   static_cast<size_t>(tensor.type.element)))},
-                     {"shape", tensor.type.shape},
-                     {"data_offsets", {end, end + tensor.data.size()}}};
-    end += tensor.data.size();
-    parts.emplace_back(tensor.data);
+        json::Object{{"dtype", entry.dtype},
+                     {"shape", entry.shape},
+                     {"data_offsets", {end, end + entry.data.size()}}};
+    end += entry.data.size();
+    parts.push_back(entry.data);
   }
   std::string header;
   llvm::raw_string_ostream(header) << json::Value(std::move(index));

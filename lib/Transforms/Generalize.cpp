@@ -28,13 +28,13 @@ struct Factor {
 } // namespace
 
 static Value contract(TensorBuilder &b, const Factor &lhs, const Factor &rhs,
-                      ShapeRef shape, ShapeRef over) {
+                      ShapeRef shape, ShapeRef over, PrecisionAttr precision) {
   auto mapOf = [&](const Factor &factor) {
     return AffineMap::get(shape.size() + over.size(), 0, factor.index,
                           b.getContext());
   };
   return b.make<ContractOp>(typeOf(lhs.value).clone(shape), lhs.value,
-                            rhs.value, mapOf(lhs), mapOf(rhs), over);
+                            rhs.value, mapOf(lhs), mapOf(rhs), over, precision);
 }
 
 static Value generalize(TensorBuilder &b, ConvOp op) {
@@ -86,7 +86,8 @@ static Value generalize(TensorBuilder &b, ConvOp op) {
   input.value = b.reshape(input.value, inputShape);
 
   Value result =
-      b.reshape(contract(b, input, weight, shape, over), shapeOf(op));
+      b.reshape(contract(b, input, weight, shape, over, op.getPrecisionAttr()),
+                shapeOf(op));
   if (!op.getBias())
     return result;
   return b.make<AddOp>(result,
@@ -110,7 +111,7 @@ static Value generalize(TensorBuilder &b, MatmulOp op) {
   // The larger operand plays the weights, as in a matrix times a vector.
   if (sizeOf(lhs.value) > sizeOf(rhs.value) && shapeOf(op).back() <= 16)
     std::swap(lhs, rhs);
-  return contract(b, lhs, rhs, shapeOf(op), depth);
+  return contract(b, lhs, rhs, shapeOf(op), depth, op.getPrecisionAttr());
 }
 
 static Value generalize(TensorBuilder &b, LinearOp op) {
@@ -119,7 +120,7 @@ static Value generalize(TensorBuilder &b, LinearOp op) {
   Factor weight{op.getWeight(), {at[rank - 1], at[rank]}};
   at.erase(at.end() - 2);
   Value result = contract(b, {op.getInput(), at}, weight, shapeOf(op),
-                          shapeOf(op.getInput()).back());
+                          shapeOf(op.getInput()).back(), op.getPrecisionAttr());
   return op.getBias() ? b.make<AddOp>(result, op.getBias()) : result;
 }
 

@@ -178,7 +178,7 @@ Value PassHoister::tabulate(TensorBuilder &b, Operation *op,
             type, operands[0], operands[1],
             widenMap(product.getLhsMap(), !isOutside(product.getLhs())),
             widenMap(product.getRhsMap(), !isOutside(product.getRhs())),
-            product.getOver());
+            product.getOver(), product.getPrecisionAttr());
       })
       .Case([&](RowOp row) {
         Operation *copy = cloneOnTables();

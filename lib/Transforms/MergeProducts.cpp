@@ -80,9 +80,9 @@ void Group::merge() {
       dim);
   Shape shape(shapeOf(first));
   shape.back() = shapeOf(weights)[dim];
-  Value merged =
-      b.make<ContractOp>(typeOf(first).clone(shape), first.getLhs(), weights,
-                         first.getLhsMap(), first.getRhsMap(), first.getOver());
+  Value merged = b.make<ContractOp>(
+      typeOf(first).clone(shape), first.getLhs(), weights, first.getLhsMap(),
+      first.getRhsMap(), first.getOver(), first.getPrecisionAttr());
   Shape start(shape.size());
   for (ContractOp op : members) {
     Value part =

@@ -1,5 +1,6 @@
 //===- Narrow.cpp - f32 models in 16 bits ---------------------------------===//
 
+#include "Exponents.h"
 #include "TensorBuilder.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Transforms/Fusions.h"
@@ -106,9 +107,9 @@ void ProductNarrower::run() {
       continue;
     TensorBuilder b(op);
     Value lhs = narrow(op.getLhs());
-    Value sums = b.widen(b.make<ContractOp>(typeOf(op).clone(element), lhs,
-                                            narrow(op.getRhs()), op.getLhsMap(),
-                                            op.getRhsMap(), op.getOver()));
+    Value sums = b.widen(b.make<ContractOp>(
+        typeOf(op).clone(element), lhs, narrow(op.getRhs()), op.getLhsMap(),
+        op.getRhsMap(), op.getOver(), /*precision=*/nullptr));
     op.replaceAllUsesWith(sums);
     dependent.insert(sums);
     inexact.insert(sums);
@@ -117,8 +118,10 @@ void ProductNarrower::run() {
     if (llvm::any_of(op.getOperands(),
                      [&](Value operand) { return inexact.contains(operand); }))
       inexact.insert_range(op.getResults());
+  DenseSet<Value> exponents = findExponents(model.front());
   for (auto [value, narrow] : narrowed)
-    shareWithReaders(value, narrow);
+    if (!exponents.contains(value))
+      shareWithReaders(value, narrow);
   eraseDeadOps(model.front());
 }
 
@@ -131,12 +134,10 @@ static bool mayGrow(Operation &op) {
           sizeOf(op.getOperand(0)) == sizeOf(op.getOperand(1)));
 }
 
-/// Whether `user` can take a narrow input. A softmax cannot, since a mask that
-/// was added before it may be beyond the narrow range.
+/// Whether `user` can take a narrow input.
 static bool canWiden(Operation *user) {
   auto reader = dyn_cast<FusionOp>(user);
-  return reader && !reader.getScheduleAttr() &&
-         !isa_and_present<SoftmaxOp>(Anchors(*reader.getBody()).rowOp);
+  return reader && !reader.getScheduleAttr();
 }
 
 /// Has `fusion` store `result` as `element`, and its readers widen it.
@@ -175,13 +176,14 @@ struct NetNarrowResults
 
   void runOnOperation() override {
     Type element = getNarrowType(&getContext(), brain);
+    DenseSet<Value> exponents = findExponents(getOperation().front());
     for (FusionOp fusion : getOperation().getOps<FusionOp>()) {
       Anchors anchors(*fusion.getBody());
       if (!anchors.contraction || elementOf(anchors.contraction) != element ||
           llvm::any_of(*fusion.getBody(), mayGrow) || fusion.getScheduleAttr())
         continue;
       for (OpResult result : fusion.getResults())
-        if (elementOf(result).isF32() &&
+        if (elementOf(result).isF32() && !exponents.contains(result) &&
             llvm::all_of(result.getUsers(), canWiden))
           narrowResult(fusion, result, element);
     }

@@ -225,14 +225,14 @@ static void tuneFusion(const Tunable &tunable, const Track &track,
       listSchedules(*fusion.getBody(), options.getPipelineOptions().isStrict());
   TestBench bench(track, fusion, options);
   Search search(bench, fusion.getLoc(), candidates, tuning, deadline);
-  std::optional<std::string> inherited = options.cache->find(tunable.shared);
+  std::optional<std::string> inherited = findTuning(options, tunable.shared);
   inherited ? search.revisit(*inherited) : search.explore();
   SmallVector<StringRef> shortlist = search.conclude();
   if (shortlist.empty())
     return;
   if (!inherited)
-    options.cache->store(tunable.shared, llvm::join(shortlist, "\n"));
-  if (!options.cache->store(tunable.own, shortlist.front()) &&
+    storeTuning(options, tunable.shared, llvm::join(shortlist, "\n"));
+  if (!storeTuning(options, tunable.own, shortlist.front()) &&
       !options.cache->getFolder().empty())
     llvm::WithColor::warning()
         << "cannot write to the cache in '" << options.cache->getFolder()
@@ -248,7 +248,7 @@ void ferrule::tune(ModuleOp module, const Track &track,
   SmallVector<Tunable> open;
   for (const Tunable &tunable : listTunables(module, options))
     if (seen.insert(tunable.own.fileName).second &&
-        !options.cache->find(tunable.own))
+        !findTuning(options, tunable.own))
       open.push_back(tunable);
 
   for (auto [number, tunable] : llvm::enumerate(open)) {

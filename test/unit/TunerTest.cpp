@@ -120,6 +120,25 @@ TEST_F(TunerTest, KeepsTheFastestForLaterCompiles) {
   EXPECT_NE(schedule("relu", 64), tuned);
 }
 
+TEST_F(TunerTest, KeepsEachGpusWinnerApart) {
+  auto on = [&](const char *gpu) {
+    options.getGpuName = [=] { return gpu; };
+    return schedule("relu");
+  };
+  std::string untuned = on("first");
+  tuneWith(3);
+  std::string first = on("first");
+  options.tune = nullptr;
+  EXPECT_EQ(on("second"), untuned);
+
+  tuneWith(timings + 5);
+  std::string second = on("second");
+  options.tune = nullptr;
+  EXPECT_NE(second, first);
+  EXPECT_EQ(on("first"), first);
+  EXPECT_EQ(on(""), second);
+}
+
 TEST_F(TunerTest, TimesOnlyTheShortlistForAnotherEpilogue) {
   tuneWith(3);
   std::string first = schedule("relu");

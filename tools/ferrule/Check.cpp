@@ -67,9 +67,13 @@ static double chooseBound(func::FuncOp model, const Program &program) {
                                 : bounds.network);
   };
   allow(f32);
+  bool usesTF32 = llvm::any_of(program.kernels, [](const auto &kernel) {
+    return kernel->family == "tensor" &&
+           static_cast<DType>(kernel->element) == DType::F32;
+  });
+  // In the order of `Precision`.
+  std::array products{tf32, f32, f16, bf16, usesTF32 ? tf32 : f32};
   model.walk([&](Operation *op) {
-    // In the order of `Precision`.
-    constexpr std::array products{tf32, f32, f16, bf16};
     if (isa<net::ConvOp, net::MatmulOp, net::LinearOp, net::ContractOp>(op))
       allow(products.at(static_cast<size_t>(program.precision)));
     for (Type element : llvm::map_range(op->getResults(), net::elementOf))

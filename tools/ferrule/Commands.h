@@ -13,9 +13,10 @@ enum class Format : uint8_t { Text, Json, Dot };
 enum class CacheAction : uint8_t { Info, Clear };
 
 struct Options {
-  std::string model;
+  /// The model's path, and what messages and the artifact call it.
+  std::string model, modelName;
   CompileOptions compile;
-  std::string weightsFile;
+  std::vector<std::string> weightsFiles;
   /// Each as NAME=SIZE.
   std::vector<std::string> dims;
   uint64_t seed = 0;
@@ -28,7 +29,7 @@ struct Options {
   // run, bench and profile
   DeviceKind device = DeviceKind::Auto;
   std::vector<std::string> inputs;
-  std::string outputFolder, checkpointFile;
+  std::string inputsFile, outputFolder, outputsFile, checkpointFile;
   bool check = false, useGraph = true;
   std::optional<double> tolerance;
   unsigned steps = 1;
@@ -45,6 +46,9 @@ struct Options {
 
   Format format = Format::Text;
 };
+
+/// By its name or its first bytes.
+bool isArtifact(const std::string &path);
 
 // Each throws `Error` if it fails.
 void compileCommand(const Options &options);

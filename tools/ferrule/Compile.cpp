@@ -11,38 +11,28 @@
 using namespace ferrule;
 using namespace ferrule::driver;
 
-static std::string printPTX(const ModelFile &file, CompileOptions options) {
-  options.gpuCode = CompileOptions::GpuCode::PTX;
-  options.forSimulator = false;
-  Artifact artifact = file.compile(
-      file.getSource("--emit")->getParentOfType<mlir::ModuleOp>(), options);
-  std::string text;
-  for (const auto &kernel : artifact.getProgram()->kernels)
-    text += kernel->ptx;
-  return text;
-}
-
 void driver::compileCommand(const Options &options) {
   auto start = std::chrono::steady_clock::now();
-  ModelFile file(options.model);
+  ModelFile file(options);
   applySizes(file, options);
   // Only an artifact holds all that it was made from.
-  for (const std::string &input : {options.model, options.weightsFile})
-    if (llvm::sys::fs::equivalent(input, options.outputFile) &&
-        (input != options.model || options.emit || !file.getStored()))
+  if (llvm::sys::fs::equivalent(options.model, options.outputFile) &&
+      (options.emit || !file.getStored()))
+    throw Error(FERRULE_INVALID_ARGUMENT, "-o would overwrite the input '",
+                options.model, "'");
+  for (const std::string &input : options.weightsFiles)
+    if (llvm::sys::fs::equivalent(input, options.outputFile))
       throw Error(FERRULE_INVALID_ARGUMENT, "-o would overwrite the input '",
                   input, "'");
-  if (options.emit) {
-    std::string text = options.emit == Stage::PTX
-                           ? printPTX(file, options.compile)
-                           : file.print(*options.emit, options.compile);
+  checkReplaceable(options.outputFile,
+                   options.emit ? FileKind::Other : FileKind::Artifact);
+  if (options.emit)
     return writeFile(options.outputFile.empty() ? "-" : options.outputFile,
-                     {asBytes(text)});
-  }
+                     {asBytes(file.print(*options.emit, options.compile))});
 
   if (options.outputFile.empty())
     throw Error(FERRULE_INVALID_ARGUMENT, "name the artifact to write with -o");
-  if (options.weightsFile.empty() && !options.randomWeights &&
+  if (options.weightsFiles.empty() && !options.randomWeights &&
       !file.getStored() &&
       !llvm::all_of(file.getPorts(schema::Storage::Weight),
                     std::mem_fn(&Port::start)))

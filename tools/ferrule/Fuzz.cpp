@@ -17,7 +17,9 @@ using namespace ferrule::driver;
 /// Each program gets a device of its own, so that its seed alone repeats a run.
 static void audit(const Options &options, const std::string &path,
                   fuzz::Coverage &coverage) {
-  ModelFile file(path);
+  Options named = options;
+  named.model = named.modelName = path;
+  ModelFile file(named);
   fuzz::Audit audit{nullptr, options.compile};
   audit.device = openDevice(options, audit.options);
   audit.coverage = coverage;

@@ -164,7 +164,7 @@ void driver::inspectCommand(const Options &options) {
   // Only the register counts need ptxas.
   if (options.format == Format::Dot)
     compile.gpuCode = CompileOptions::GpuCode::None;
-  ModelFile file(options.model);
+  ModelFile file(options);
   Artifact artifact = applySizes(file, options).getArtifact(compile);
   const Program &program = *artifact.getProgram();
   switch (options.format) {

@@ -2,9 +2,11 @@
 
 #include "ModelFile.h"
 
+#include "dialects/Plan/Plan.h"
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Nesting.h"
+#include "ferrule/Target/Translate.h"
 #include "ferrule/Transforms/Fusions.h"
 
 #include "mlir/Parser/Parser.h"
@@ -15,18 +17,26 @@ using namespace ferrule;
 using namespace ferrule::driver;
 using schema::Storage;
 
-ModelFile::ModelFile(const std::string &path) : path(path) {
-  StringRef extension = llvm::sys::path::extension(path);
-  Mapping file = Mapping::ofFile(path);
-  if (extension == ".onnx")
-    throw Error(FERRULE_BAD_FILE, "'", path,
-                "' is an ONNX model, which needs the 'ferrule' command of the "
-                "Python package");
-  if (extension != ".ferrule" && !Artifact::hasMagic(file.getBytes())) {
+bool driver::isArtifact(const std::string &path) {
+  return path.ends_with(".ferrule") || identifyFile(path) == FileKind::Artifact;
+}
+
+ModelFile::ModelFile(const Options &options) : path(options.modelName) {
+  Mapping file = Mapping::ofFile(options.model);
+  FileKind kind = identifyFile(options.model);
+  if (path.ends_with(".onnx") || path.ends_with(".pt2"))
+    throw Error(FERRULE_BAD_FILE, "'", path, "' is ",
+                path.ends_with(".onnx") ? "an ONNX model" : "a PyTorch program",
+                ", which needs the 'ferrule' command of the Python package");
+  if (!isArtifact(options.model)) {
+    if (kind != FileKind::Other)
+      throw Error(FERRULE_BAD_FILE, "'", path, "' is ", describe(kind),
+                  ", which holds tensors but no model");
     parse(asText(file.getBytes()), path);
     return;
   }
-  const Program &program = *stored.emplace(Artifact::load(path)).getProgram();
+  const Program &program =
+      *stored.emplace(Artifact::load(options.model)).getProgram();
   if (!program.source.empty())
     parse(program.source, program.source_name);
   for (net::Dim &dim : dims)
@@ -150,6 +160,16 @@ std::string ModelFile::print(Stage stage, const CompileOptions &options) const {
   OwningOpRef<ModuleOp> lowered = lower(source, stage, complete(options));
   if (!lowered)
     throw Error(FERRULE_BAD_FILE, "cannot compile '", path, "'");
+  if (stage == Stage::PTX) {
+    for (auto program :
+         llvm::make_early_inc_range(lowered->getOps<plan::ProgramOp>()))
+      program.erase();
+    FailureOr<std::string> ptx =
+        translateToPTX(*lowered, net::getTarget(*lowered));
+    if (failed(ptx))
+      throw Error(FERRULE_BAD_FILE, "cannot compile '", path, "'");
+    return *ptx;
+  }
   std::string text;
   llvm::raw_string_ostream stream(text);
   lowered->print(stream);

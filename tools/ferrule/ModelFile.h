@@ -3,6 +3,7 @@
 #ifndef FERRULE_TOOLS_FERRULE_MODELFILE_H
 #define FERRULE_TOOLS_FERRULE_MODELFILE_H
 
+#include "Commands.h"
 #include "dialects/Net/Dims.h"
 #include "dialects/Net/Model.h"
 #include "ferrule/Pipelines/Compiler.h"
@@ -27,7 +28,7 @@ struct Port {
 /// diagnostics about it go to standard error, and then `Error` is thrown.
 class ModelFile {
 public:
-  explicit ModelFile(const std::string &path);
+  explicit ModelFile(const Options &options);
   /// A source that is in no file.
   ModelFile(std::string name, llvm::StringRef source);
 

@@ -15,7 +15,8 @@ using namespace ferrule::driver;
 static void preview(const Options &options, const ModelFile &file,
                     const std::vector<Tensor> &outputs) {
   constexpr size_t shown = 8;
-  if (options.check || !options.outputFolder.empty())
+  if (options.check || !options.outputFolder.empty() ||
+      !options.outputsFile.empty())
     return;
   for (auto [port, output] :
        llvm::zip_equal(file.getPorts(schema::Storage::Output), outputs)) {
@@ -31,13 +32,13 @@ static void runReference(const Options &options) {
   if (options.check)
     throw Error(FERRULE_INVALID_ARGUMENT, "--check compares a device with the "
                                           "reference; choose another --device");
-  ModelFile file(options.model);
+  ModelFile file(options);
   applySizes(file, options);
   mlir::func::FuncOp model = file.getPlainSource("the reference");
   NamedTensors inputs = gatherInputs(file, options);
   NamedTensors weights = gatherWeights(file, options);
   Outcome outcome = interpret(model, inputs, weights, options.steps);
-  writeOutputs(options.outputFolder, file, outcome.outputs);
+  writeOutputs(options, file, outcome.outputs);
   if (!options.checkpointFile.empty())
     writeCheckpoint(options.checkpointFile, std::move(weights), outcome.states);
   preview(options, file, outcome.outputs);
@@ -47,6 +48,7 @@ void driver::runCommand(const Options &options) {
   if (llvm::sys::fs::equivalent(options.model, options.checkpointFile))
     throw Error(FERRULE_INVALID_ARGUMENT, "--checkpoint would overwrite '",
                 options.model, "'");
+  checkReplaceable(options.checkpointFile, FileKind::Safetensors);
   if (options.device == DeviceKind::Reference)
     return runReference(options);
   Trial trial(options);

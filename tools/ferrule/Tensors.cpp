@@ -5,7 +5,7 @@
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/TensorIO/Npy.h"
-#include "ferrule/TensorIO/Safetensors.h"
+#include "ferrule/TensorIO/TensorFiles.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InterleavedRange.h"
@@ -72,23 +72,6 @@ static void drawMissing(NamedTensors &tensors, const std::vector<Port> &ports,
               : "\n");
 }
 
-static Tensor expectType(Tensor tensor, const Port &port,
-                         const std::string &path) {
-  if (tensor.type != port.type)
-    throw Error(FERRULE_INVALID_ARGUMENT, "'", port.name, "' must be ",
-                port.type.describe(), ", but '", path, "' gives it as ",
-                tensor.type.describe());
-  return tensor;
-}
-
-static Tensor readInput(const Port &port, const std::string &path) {
-  Tensor tensor = parseNpy(Mapping::ofFile(path).getBytes(), path);
-  // NumPy has no bf16.
-  if (port.type.element == DType::BF16 && tensor.type.element == DType::F32)
-    tensor = Tensor({DType::BF16, tensor.type.shape}, tensor.getValues());
-  return expectType(std::move(tensor), port, path);
-}
-
 /// The port that one `--input` names, and its file.
 static std::pair<const Port &, std::string>
 splitInput(const std::vector<Port> &ports, const std::string &flag) {
@@ -112,6 +95,22 @@ splitInput(const std::vector<Port> &ports, const std::string &flag) {
   return {*port, flag.substr(equals + 1)};
 }
 
+/// Visits each input that is given, with the path that it comes from.
+static void readInputs(
+    const std::vector<Port> &ports, const Options &options,
+    llvm::function_ref<void(const Port &, Tensor, const std::string &)> visit) {
+  for (const std::string &flag : options.inputs) {
+    auto [port, path] = splitInput(ports, flag);
+    visit(port, parseNpy(Mapping::ofFile(path).getBytes(), path), path);
+  }
+  if (options.inputsFile.empty())
+    return;
+  Mapping bytes = Mapping::ofFile(options.inputsFile);
+  Safetensors file(bytes.getBytes(), options.inputsFile);
+  for (const Port &port : ports)
+    visit(port, file.get(port.name), options.inputsFile);
+}
+
 const ModelFile &driver::applySizes(ModelFile &file, const Options &options) {
   // The first word on a size holds, and an input that differs is refused later.
   std::map<std::string, int64_t> sizes;
@@ -123,16 +122,14 @@ const ModelFile &driver::applySizes(ModelFile &file, const Options &options) {
                   "--dim takes NAME=SIZE once for each name, got '", flag.str(),
                   "'");
   }
-  if (file.hasDims() && !options.inputs.empty()) {
-    std::vector<Port> ports = file.getPorts(Storage::Input);
-    for (const std::string &flag : options.inputs) {
-      auto [port, path] = splitInput(ports, flag);
-      Tensor given = parseNpy(Mapping::ofFile(path).getBytes(), path);
-      for (auto [name, size] : llvm::zip(port.dims, given.type.shape))
-        if (!name.empty() && given.type.shape.size() == port.dims.size())
-          sizes.emplace(name, size);
-    }
-  }
+  if (file.hasDims() && !(options.inputs.empty() && options.inputsFile.empty()))
+    readInputs(
+        file.getPorts(Storage::Input), options,
+        [&](const Port &port, const Tensor &given, const std::string &) {
+          for (auto [name, size] : llvm::zip(port.dims, given.type.shape))
+            if (!name.empty() && given.type.shape.size() == port.dims.size())
+              sizes.emplace(name, size);
+        });
   for (const auto &[name, size] : sizes)
     file.setSize(name, size);
   return file;
@@ -142,31 +139,48 @@ NamedTensors driver::gatherInputs(const ModelFile &file,
                                   const Options &options) {
   std::vector<Port> ports = file.getPorts(Storage::Input);
   NamedTensors inputs;
-  for (const std::string &flag : options.inputs)
-    if (auto [port, path] = splitInput(ports, flag);
-        !inputs.emplace(port.name, readInput(port, path)).second)
-      throw Error(FERRULE_INVALID_ARGUMENT, "input '", port.name,
-                  "' is given twice");
+  readInputs(ports, options,
+             [&](const Port &port, Tensor tensor, const std::string &path) {
+               // NumPy has no bf16.
+               if (port.type.element == DType::BF16 &&
+                   tensor.type.element == DType::F32)
+                 tensor = Tensor({DType::BF16, tensor.type.shape},
+                                 tensor.getValues());
+               if (tensor.type != port.type)
+                 throw Error(FERRULE_INVALID_ARGUMENT, "'", port.name,
+                             "' must be ", port.type.describe(), ", but '",
+                             path, "' gives it as ", tensor.type.describe());
+               if (!inputs.emplace(port.name, std::move(tensor)).second)
+                 throw Error(FERRULE_INVALID_ARGUMENT, "input '", port.name,
+                             "' is given twice");
+             });
   drawMissing(inputs, ports, Storage::Input, options.seed);
   return inputs;
+}
+
+/// The importers make weights of large constants, which no checkpoint has.
+static bool isConstant(std::string_view name) {
+  return name.starts_with("$constant.");
 }
 
 NamedTensors driver::gatherWeights(const ModelFile &file,
                                    const Options &options) {
   std::vector<Port> ports = file.getPorts(Storage::Weight);
   const std::optional<Artifact> &stored = file.getStored();
-  const std::string &path = options.weightsFile;
   NamedTensors weights;
-  if (!path.empty()) {
-    Mapping bytes = Mapping::ofFile(path);
-    Safetensors index(bytes.getBytes(), path);
+  if (!options.weightsFiles.empty()) {
+    TensorFiles files(options.weightsFiles);
     for (const Port &port : ports)
-      if (!port.start || index.contains(port.name))
-        weights.emplace(port.name,
-                        expectType(index.get(port.name), port, path));
-  } else if (stored && !options.randomWeights) {
+      if (files.contains(port.name) ||
+          !(port.start || (stored && isConstant(port.name))))
+        weights.emplace(port.name, files.get(port.name, port.type));
+  }
+  if (stored && !options.randomWeights) {
     for (const auto *buffer :
          getBuffers(*stored->getProgram(), Storage::Weight)) {
+      if (weights.contains(buffer->name) ||
+          !(options.weightsFiles.empty() || isConstant(buffer->name)))
+        continue;
       Tensor &weight =
           weights.emplace(buffer->name, getType(*buffer)).first->second;
       llvm::copy(stored->getData(*buffer), weight.data.begin());
@@ -198,14 +212,22 @@ void driver::createFolder(const std::string &folder) {
                 "': ", error.message());
 }
 
-void driver::writeOutputs(const std::string &folder, const ModelFile &file,
+void driver::writeOutputs(const Options &options, const ModelFile &file,
                           const std::vector<Tensor> &outputs) {
-  if (folder.empty())
+  const std::string &folder = options.outputFolder;
+  if (folder.empty() && options.outputsFile.empty())
     return;
   createFolder(folder);
+  NamedTensors named;
   for (auto [port, output] :
-       llvm::zip_equal(file.getPorts(Storage::Output), outputs))
-    writeNpy(folder + "/" + toFileName(port.name) + ".npy", output);
+       llvm::zip_equal(file.getPorts(Storage::Output), outputs)) {
+    if (!folder.empty())
+      writeNpy(folder + "/" + toFileName(port.name) + ".npy", output);
+    if (!options.outputsFile.empty())
+      named.emplace(port.name, output);
+  }
+  if (!named.empty())
+    writeSafetensors(options.outputsFile, named);
 }
 
 void driver::writeCheckpoint(const std::string &path, NamedTensors weights,

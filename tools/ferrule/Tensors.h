@@ -8,11 +8,11 @@
 
 namespace ferrule::driver {
 
-/// Gives `file` the sizes that `--dim` and the shapes of `--input` say. Returns
-/// it.
+/// Gives `file` the sizes that `--dim` and the shapes of the inputs say.
+/// Returns it.
 const ModelFile &applySizes(ModelFile &file, const Options &options);
 
-/// From `--input`, or else drawn from the seed.
+/// From `--input` and `--inputs`, or else drawn from the seed.
 NamedTensors gatherInputs(const ModelFile &file, const Options &options);
 /// From `--weights`, or else from the artifact, or else drawn from the seed.
 NamedTensors gatherWeights(const ModelFile &file, const Options &options);
@@ -20,8 +20,8 @@ NamedTensors gatherWeights(const ModelFile &file, const Options &options);
 /// Does nothing if `folder` is empty.
 void createFolder(const std::string &folder);
 
-/// Writes each output to `folder`/NAME.npy, unless `folder` is empty.
-void writeOutputs(const std::string &folder, const ModelFile &file,
+/// Writes the outputs where `--output` and `--outputs` say, if anywhere.
+void writeOutputs(const Options &options, const ModelFile &file,
                   const std::vector<Tensor> &outputs);
 
 /// Writes `weights`, with `states` in the place of theirs, as safetensors.

@@ -42,7 +42,7 @@ static Artifact getCheckable(const ModelFile &file,
 }
 
 Trial::Trial(const Options &options)
-    : options(options), file(options.model), compileOptions(options.compile),
+    : options(options), file(options), compileOptions(options.compile),
       device(openDevice(options, compileOptions)),
       artifact(getCheckable(applySizes(file, options), compileOptions,
                             options.check)),
@@ -52,7 +52,7 @@ Trial::Trial(const Options &options)
 
 std::vector<Tensor> Trial::conclude(llvm::raw_ostream &report, unsigned steps) {
   std::vector<Tensor> outputs = runner.readOutputs();
-  writeOutputs(options.outputFolder, file, outputs);
+  writeOutputs(options, file, outputs);
   if (options.check)
     check(*this, {outputs, runner.readStates()}, steps, report);
   return outputs;

@@ -4,6 +4,7 @@
 #include "ferrule/Runtime/Device.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Gpu.h"
+#include "ferrule/Support/Process.h"
 
 #include "ferrule/Tuning/Tuner.h"
 #include "llvm/Support/CommandLine.h"
@@ -37,9 +38,14 @@ struct Flags {
   cl::SubCommandGroup reporting{&bench, &profile, &inspect, &fuzz, &cache};
 
   cl::opt<std::string> model{cl::Positional, cl::sub(all), cl::desc("MODEL")};
-  cl::opt<std::string> weights{"weights", cl::sub(compiling),
-                               cl::value_desc("file"),
-                               cl::desc("Weights, in a .safetensors file")};
+  cl::opt<std::string> modelName{
+      "model-name", cl::sub(all), cl::Hidden,
+      cl::desc("What to call a model whose path says nothing")};
+  cl::opt<int> parent{"parent", cl::sub(all), cl::Hidden,
+                      cl::desc("End when this process does")};
+  cl::list<std::string> weights{
+      "weights", cl::sub(compiling), cl::value_desc("path"),
+      cl::desc("A .safetensors file, a sharded index, or their folder")};
   cl::list<std::string> dims{"dim", cl::sub(compiling),
                              cl::value_desc("NAME=SIZE"),
                              cl::desc("The size of a named dimension")};
@@ -51,13 +57,14 @@ struct Flags {
       cl::desc("sm_90a or sm_80; by default, what suits the GPU found")};
   cl::opt<schema::Precision> precision{
       "precision", cl::sub(compiling), cl::desc("How f32 is multiplied"),
-      cl::values(clEnumValN(schema::Precision::TF32, "tf32",
-                            "Contractions may use TF32 (default)"),
-                 clEnumValN(schema::Precision::Strict, "strict", "True f32"),
-                 clEnumValN(schema::Precision::F16, "f16",
-                            "Store and multiply in f16"),
-                 clEnumValN(schema::Precision::BF16, "bf16",
-                            "Store and multiply in bf16"))};
+      cl::init(schema::Precision::Auto), listPrecisions()};
+  cl::opt<TF32Use> tf32{
+      "tf32", cl::sub(compiling), cl::init(TF32Use::Convs),
+      cl::desc("What may use TF32 under --precision auto"),
+      cl::values(clEnumValN(TF32Use::None, "none", "Nothing"),
+                 clEnumValN(TF32Use::Convs, "convs", "Convolutions (default)"),
+                 clEnumValN(TF32Use::Products, "products", "Matrix products"),
+                 clEnumValN(TF32Use::All, "all", "Both"))};
   cl::opt<bool> noFusion{"no-fusion", cl::sub(compiling),
                          cl::desc("Give each op a kernel of its own")};
 
@@ -112,6 +119,12 @@ struct Flags {
   cl::opt<std::string> outputFolder{
       "output", cl::sub(writing), cl::value_desc("dir"),
       cl::desc("Where outputs, or failing programs, go")};
+  cl::opt<std::string> inputsFile{
+      "inputs", cl::sub(running), cl::value_desc("file"),
+      cl::desc("All inputs, in a .safetensors file")};
+  cl::opt<std::string> outputsFile{
+      "outputs", cl::sub(running), cl::value_desc("file"),
+      cl::desc("Write all outputs to a .safetensors file")};
   cl::opt<bool> check{"check", cl::sub(running),
                       cl::desc("Compare with the float64 reference")};
   cl::opt<double> tolerance{"tolerance", cl::sub(running),
@@ -144,6 +157,7 @@ static void require(bool condition, const std::string &complaint) {
 }
 
 Options Flags::getOptions() const {
+  bool isCompiled = isArtifact(model);
   require(!cache || cacheAction == "info" || cacheAction == "clear",
           "the cache takes 'info' or 'clear', got '" + cacheAction + "'");
   require(fuzz || cache || !model.empty(),
@@ -156,14 +170,17 @@ Options Flags::getOptions() const {
           "--tune-seconds and --tune-log need --tune");
   require(tuneSeconds > 0 && tuneSeconds <= 1e6,
           "--tune-seconds must be above 0, and at most a million");
-  require(!tune || !model.ends_with(".ferrule"),
+  require(!tune || !isCompiled,
           "an artifact is already compiled, so --tune cannot apply");
+  require(tf32.getNumOccurrences() == 0 ||
+              (precision == schema::Precision::Auto && !isCompiled),
+          "--tf32 is for compiling with --precision auto");
   require(steps > 0, "--steps must be at least 1");
   require(count > 0, "--count must be at least 1");
-  require(!model.ends_with(".ferrule") ||
-              precision.getNumOccurrences() + target.getNumOccurrences() +
-                      noFusion.getNumOccurrences() ==
-                  0,
+  require(!isCompiled || precision.getNumOccurrences() +
+                                 target.getNumOccurrences() +
+                                 noFusion.getNumOccurrences() ==
+                             0,
           "an artifact is already compiled, so --precision, --target and "
           "--no-fusion "
           "cannot apply");
@@ -177,15 +194,18 @@ Options Flags::getOptions() const {
 
   Options options;
   options.model = model;
+  options.modelName = modelName.empty() ? model : modelName;
   options.compile.precision = precision;
+  options.compile.tf32 = tf32;
+  options.compile.getGpuName = findGpuName;
   options.compile.fuse = !noFusion;
   options.compile.isTargetDefault = target.empty();
   if (!target.empty())
     options.compile.target = findTarget(target.getValue());
-  else if (!cache && !model.ends_with(".ferrule") &&
-           device != DeviceKind::Simulator && device != DeviceKind::Reference)
+  else if (!cache && !isCompiled && device != DeviceKind::Simulator &&
+           device != DeviceKind::Reference)
     options.compile.target = &chooseTarget();
-  options.weightsFile = weights;
+  options.weightsFiles.assign(weights.begin(), weights.end());
   options.dims.assign(dims.begin(), dims.end());
   options.seed = seed;
   options.outputFile = outputFile;
@@ -196,7 +216,9 @@ Options Flags::getOptions() const {
   options.stats = stats;
   options.device = bench || profile ? DeviceKind::Cuda : device;
   options.inputs.assign(inputs.begin(), inputs.end());
+  options.inputsFile = inputsFile;
   options.outputFolder = outputFolder;
+  options.outputsFile = outputsFile;
   options.checkpointFile = checkpoint;
   options.check = check;
   options.useGraph = !noGraph;
@@ -217,6 +239,7 @@ Options Flags::getOptions() const {
 /// Tunes a fused model as `flags` say.
 static void tuneModel(const Flags &flags, mlir::ModuleOp module,
                       const CompileOptions &options) {
+  checkReplaceable(flags.tuneLog, FileKind::Other);
   std::error_code problem;
   llvm::raw_fd_ostream log(flags.tuneLog.empty() ? "/dev/null"
                                                  : flags.tuneLog.getValue(),
@@ -238,6 +261,8 @@ static void tuneModel(const Flags &flags, mlir::ModuleOp module,
 }
 
 static void run(void (&command)(const Options &), const Flags &flags) {
+  if (flags.parent != 0)
+    dieWith(flags.parent);
   Options options = flags.getOptions();
   std::unique_ptr<Cache> cache;
   if (llvm::Error error = Cache::open().moveInto(cache))

@@ -13,14 +13,15 @@ namespace ferrule {
 
 struct CompileOptions {
   PipelineOptions getPipelineOptions() const {
-    return {fuse, precision, sizes};
+    return {fuse, precision, tf32, sizes};
   }
 
   /// The key of `subject`, with all else that shapes a kernel.
   Cache::Key getKey(Cache::Kind kind, llvm::StringRef toolkit,
                     llvm::StringRef subject) const;
 
-  schema::Precision precision = schema::Precision::TF32;
+  schema::Precision precision = schema::Precision::Auto;
+  TF32Use tf32 = TF32Use::Convs;
   bool fuse = true;
   const Gpu *target = &hopper;
   /// Whether a model file's own `net.target` goes before `target`.
@@ -32,6 +33,8 @@ struct CompileOptions {
   bool forSimulator = true;
   /// Where kernels and tuned schedules are kept, if anywhere.
   Cache *cache = nullptr;
+  /// Names the GPU that tunings must come from. With no name, any will do.
+  std::function<std::string()> getGpuName = [] { return ""; };
   /// Gets the fused model, and may add schedules for it to the cache.
   std::function<void(mlir::ModuleOp, const CompileOptions &)> tune = {};
 };

@@ -6,6 +6,7 @@
 #include "ferrule/Artifact/Artifact_generated.h"
 
 #include "mlir/Pass/PassManager.h"
+#include "llvm/Support/CommandLine.h"
 
 namespace ferrule {
 
@@ -24,13 +25,23 @@ void registerDialects(mlir::DialectRegistry &registry);
 /// Makes every pass, and the pipeline `ferrule-lower`, known by name.
 void registerPasses();
 
+/// The values of a flag that chooses the precision.
+llvm::cl::ValuesClass listPrecisions();
+
+/// The f32 contractions that may use TF32 under `Precision::Auto`.
+enum class TF32Use : uint8_t { None, Convs, Products, All };
+
 struct PipelineOptions {
   /// Whether f32 is never multiplied in TF32. That goes for what is left in f32
   /// under a 16-bit precision too.
-  bool isStrict() const { return precision != schema::Precision::TF32; }
+  bool isStrict() const {
+    return precision != schema::Precision::TF32 &&
+           precision != schema::Precision::Auto;
+  }
 
   bool fuse = true;
-  schema::Precision precision = schema::Precision::TF32;
+  schema::Precision precision = schema::Precision::Auto;
+  TF32Use tf32 = TF32Use::Convs;
   /// The default sizes of named dimensions, each as NAME=SIZE.
   std::vector<std::string> sizes = {};
 };

@@ -10,7 +10,8 @@
 namespace ferrule {
 
 /// A fusion whose schedule is open to tuning, and its entries in the cache. An
-/// entry lists schedules, one to a line and the fastest first.
+/// entry has a paragraph for each GPU: its name, and then schedules, one to a
+/// line and the fastest first.
 struct Tunable {
   net::FusionOp fusion;
   /// What was timed on this very fusion.
@@ -23,6 +24,14 @@ struct Tunable {
 /// There are none if there is no ptxas to name in a key.
 llvm::SmallVector<Tunable> listTunables(mlir::ModuleOp module,
                                         const CompileOptions &options);
+
+/// The schedules that were tuned on the compile's GPU or, if it has none, on
+/// the GPU that was tuned last.
+std::optional<std::string> findTuning(const CompileOptions &options,
+                                      const Cache::Key &key);
+/// Keeps what other GPUs have found. Returns whether it reached the disk.
+bool storeTuning(const CompileOptions &options, const Cache::Key &key,
+                 llvm::StringRef schedules);
 
 /// Gives the fusions of `module` the schedules that the cache has for them.
 void applyTunings(mlir::ModuleOp module, const CompileOptions &options);

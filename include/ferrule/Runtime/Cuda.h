@@ -5,6 +5,11 @@
 
 #include <cuda.h>
 
+// Newer headers map this name to a version that came with R570.
+#undef cuEventElapsedTime
+// NOLINTNEXTLINE(readability-identifier-naming,readability-redundant-declaration)
+extern "C" CUresult cuEventElapsedTime(float *, CUevent, CUevent);
+
 namespace ferrule::cuda {
 
 /// A driver function. Calling it throws on failure.
@@ -21,7 +26,7 @@ struct Function<CUresult (*)(Args...)> {
   const char *name;
 };
 
-// cuda.h maps many of these names to versioned ones.
+// cuda.h maps many of these names to versioned ones, all of which R550 has.
 // clang-format off
 #define FERRULE_CUDA_FUNCTIONS(X)                                              \
   X(cuInit) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetName)              \
@@ -35,9 +40,11 @@ struct Function<CUresult (*)(Args...)> {
   X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphAddKernelNode)                   \
   X(cuGraphAddDependencies_v2) X(cuGraphInstantiate) X(cuGraphUpload)          \
   X(cuGraphExecDestroy) X(cuGraphExecKernelNodeSetParams) X(cuGraphLaunch)     \
+  X(cuUserObjectCreate) X(cuGraphRetainUserObject)                             \
   X(cuTensorMapEncodeTiled) X(cuTensorMapEncodeIm2col)                         \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize)                  \
-  X(cuStreamGetCaptureInfo) X(cuStreamUpdateCaptureDependencies)               \
+  X(cuStreamGetCaptureInfo_v3) X(cuStreamUpdateCaptureDependencies_v2)         \
+  X(cuThreadExchangeStreamCaptureMode)                                         \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime)
 // clang-format on
 
@@ -62,7 +69,8 @@ public:
 
   CUdevice getDevice() const { return device; }
 
-  /// Makes the context current for as long as it lives.
+  /// Makes the context current for as long as it lives. Meanwhile the thread
+  /// may allocate, free and wait, which would otherwise spoil a stream capture.
   class Scope {
   public:
     explicit Scope(const Context &context);
@@ -73,6 +81,7 @@ public:
   private:
     const Driver &driver;
     bool isPushed = false;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   };
 
 private:

@@ -7,6 +7,8 @@
 #include "ferrule/Support/Gpu.h"
 #include "ferrule/runtime.h"
 
+#include <optional>
+
 namespace ferrule {
 
 using DeviceAddress = uint64_t;
@@ -68,11 +70,18 @@ public:
                                        std::string_view target) = 0;
   virtual void launch(const Launch &launch, Stream stream) = 0;
   virtual std::unique_ptr<Graph> capture(std::span<const Launch> launches) = 0;
-  /// If `stream` is being captured, adds the launches to its graph and says so.
-  virtual bool joinCapture(std::span<const Launch> /*launches*/,
-                           Stream /*stream*/) {
-    return false;
+  /// A stream that waits for no other, for work beside the caller's.
+  virtual Stream getSideStream() { return nullptr; }
+  /// The number of the caller's capture that `stream` is in, if any.
+  virtual std::optional<uint64_t> findCapture(Stream /*stream*/) {
+    return std::nullopt;
   }
+  /// Adds the launches to the graph that `stream` is capturing.
+  virtual void joinCapture(std::span<const Launch> /*launches*/,
+                           Stream /*stream*/) {}
+  /// Has `held` live as long as the graph that `stream` is capturing.
+  virtual void keepWithCapture(const std::shared_ptr<void> & /*held*/,
+                               Stream /*stream*/) {}
   /// Waits for all streams.
   virtual void synchronize() = 0;
 };
@@ -81,6 +90,8 @@ public:
 std::shared_ptr<Device> openCudaDevice();
 /// The target that suits the first GPU or, with none, the newest.
 const Gpu &chooseTarget();
+/// The name of the first GPU, or nothing.
+std::string findGpuName();
 
 } // namespace ferrule
 

@@ -70,6 +70,9 @@ public:
   /// Makes an input or output use `address`, or its own memory given 0.
   void bind(schema::Storage role, std::string_view name, DeviceAddress address,
             size_t bytes);
+  /// The address of an input's or an output's own memory, which from now on has
+  /// the largest size and stays where it is. An input keeps its contents.
+  DeviceAddress pin(schema::Storage role, std::string_view name);
   void setInput(std::string_view name, Bytes data, Stream stream = nullptr);
   void getOutput(std::string_view name, std::span<std::byte> data,
                  Stream stream = nullptr);
@@ -83,16 +86,30 @@ public:
   void launchKernels(Stream stream = nullptr);
 
 private:
-  /// An input or an output. Its own memory grows when it is next used.
+  /// An input or an output. Its own memory is allocated when it is first used,
+  /// and grows with the sizes until it is pinned.
   struct Port {
     DeviceAddress bound = 0;
     size_t boundBytes = 0, ownBytes = 0;
-    std::unique_ptr<Device::Memory> own;
+    std::shared_ptr<Device::Memory> own;
+    /// What `own` was before it was pinned, which a launch may still be using.
+    std::shared_ptr<Device::Memory> retired;
+  };
+
+  /// All that a graph of the caller's uses. That graph owns it.
+  struct Recording {
+    std::shared_ptr<Model> model;
+    uint64_t capture;
+    std::unique_ptr<Device::Memory> workspace, state;
+    std::set<std::shared_ptr<Device::Memory>> ports = {};
   };
 
   DeviceAddress locate(const schema::BufferT &port);
+  DeviceAddress pin(const schema::BufferT &port);
   void checkApart(const Model::Frame &next);
   void applyChanges();
+  /// The launches for the caller's graph, if `stream` is capturing one.
+  std::optional<std::vector<Device::Launch>> record(Stream stream);
   std::unique_ptr<Device::Memory> allocate(size_t bytes);
 
   std::shared_ptr<Model> model;
@@ -104,12 +121,13 @@ private:
   std::map<const schema::BufferT *, TensorType> types;
   /// Whether bindings or sizes have changed since `frame` and `launches` were
   /// made.
-  bool hasChanged = false;
+  bool hasChanged = true;
   Model::Frame frame;
   std::vector<Device::Launch> launches;
   std::unique_ptr<Device::Graph> graph;
   /// The nodes whose launches the graph has yet to learn.
   std::set<size_t> staleNodes;
+  std::weak_ptr<Recording> lastRecording;
 };
 
 } // namespace ferrule

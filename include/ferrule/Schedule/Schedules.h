@@ -19,6 +19,10 @@ struct Candidate {
 };
 using Candidates = llvm::SmallVector<Candidate, 0>;
 
+/// Whether `op` needs true f32 products, by its own `precision` or because the
+/// whole compile is `strict`.
+bool avoidsTF32(net::ContractOp op, bool strict);
+
 /// Schedules for the fused `body`, the most promising first. There is at least
 /// one. If `strict`, none multiplies in TF32.
 Candidates listSchedules(mlir::Block &body, bool strict);

@@ -18,6 +18,8 @@ struct Gpu {
     return cluster <= 2 ? multiprocessors : 7 * (16 / cluster) * cluster;
   }
   std::string_view name;
+  /// The lowest version of PTX that has all the kernels' instructions, so that
+  /// old toolkits and drivers take them.
   std::string_view ptxFeature;
   /// Compute capability, as 10 * major + minor.
   int capability;
@@ -35,7 +37,7 @@ struct Gpu {
 };
 
 inline constexpr Gpu hopper{.name = "sm_90a",
-                            .ptxFeature = "+ptx86",
+                            .ptxFeature = "+ptx81",
                             .capability = 90,
                             .multiprocessors = 132,
                             .maxThreads = 1024,
@@ -50,7 +52,7 @@ inline constexpr Gpu hopper{.name = "sm_90a",
 /// Ampere and Ada, with the least shared memory that any of them has. The other
 /// figures are an A100's.
 inline constexpr Gpu ampere{.name = "sm_80",
-                            .ptxFeature = "+ptx78",
+                            .ptxFeature = "+ptx71",
                             .capability = 80,
                             .multiprocessors = 108,
                             .maxThreads = 1024,

@@ -31,6 +31,8 @@ uint16_t floatToF16(float value);
 uint16_t floatToBF16(float value);
 float f16ToFloat(uint16_t bits);
 float bf16ToFloat(uint16_t bits);
+/// Rounds to nearest, except that only the ends of the range give ±2^63.
+double integerToDouble(int64_t value);
 /// The nearest value that `type` can hold.
 double roundTo(DType type, double value);
 

@@ -14,27 +14,30 @@ public:
   /// Errors speak of `path`.
   Safetensors(Bytes file, std::string path);
 
-  bool contains(const std::string &name) const {
-    return entries.contains(name);
-  }
-  /// Only a tensor that is asked for must have a supported type.
-  Tensor get(const std::string &name) const;
-
-private:
   struct Entry {
     std::string dtype;
     std::vector<int64_t> shape;
     Bytes data;
   };
+  using Metadata = std::map<std::string, std::string>;
 
+  const std::string &getPath() const { return path; }
+  const std::map<std::string, Entry> &getEntries() const { return entries; }
+  const Metadata &getMetadata() const { return metadata; }
+  /// Only a tensor that is asked for must have a supported type.
+  Tensor get(const std::string &name) const;
+
+private:
   template <typename... Parts>
   [[noreturn]] void refuse(const Parts &...reason) const;
 
   std::string path;
   std::map<std::string, Entry> entries;
+  Metadata metadata;
 };
 
-/// If this fails, a file that was there is left as it was.
+/// A safetensors file that was there keeps its metadata, and its tensors of
+/// other names. If this fails, the file is left as it was.
 void writeSafetensors(const std::string &path, const NamedTensors &tensors);
 
 } // namespace ferrule

@@ -6,6 +6,18 @@ class NetPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::ferrule::net::NetDialect"];
 }
 
+def NetSetPrecision : NetPass<"net-set-precision"> {
+  let summary = "Says of each f32 convolution and product whether it may use TF32";
+  let description = [{
+    This is `--precision auto`. A `net.contract` counts as a product. An op that
+    has a `precision` keeps it, and a fusion's schedule speaks for its op.
+  }];
+  let options = [
+    Option<"tf32Convs", "tf32-convs", "bool", "true", "Whether convolutions may use TF32">,
+    Option<"tf32Products", "tf32-products", "bool", "false", "Whether matrix products may use TF32">
+  ];
+}
+
 def NetResize : Pass<"net-resize", "::mlir::ModuleOp"> {
   let summary = "Takes a model with named dimensions to their largest sizes";
   let description = [{
@@ -76,6 +88,15 @@ def NetDifferentiate : NetPass<"net-differentiate"> {
     It works backwards from the loss, on general forms, and asks each op's
     `Differentiable` interface. So one rule serves every convolution and product,
     and one every norm. New ops are located at `backward`, and `net.detach` goes.
+  }];
+}
+
+def NetWidenScores : NetPass<"net-widen-scores"> {
+  let summary = "Keeps f32 from a contraction to the softmax or `exp` that it feeds";
+  let description = [{
+    Scales, masks, biases and reductions on the way are done in f32 too, so that
+    no score is stored in 16 bits. A number that scales an operand moves behind
+    the contraction. Only a plain `net.cast` still rounds.
   }];
 }
 

@@ -52,7 +52,8 @@ static Pulled pullContract(ContractOp op, Pull pull) {
     std::swap(lhs, rhs);
   return b.reshape(b.make<ContractOp>(typeOf(own).clone(inverse->shape),
                                       lhs.first, rhs.first, lhs.second,
-                                      rhs.second, inverse->free),
+                                      rhs.second, inverse->free,
+                                      op.getPrecisionAttr()),
                    shapeOf(own));
 }
 

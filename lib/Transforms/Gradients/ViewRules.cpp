@@ -25,7 +25,8 @@ static Value scatter(TensorBuilder &b, Value gradient, Value indices,
   ShapeRef shape = shapeOf(gradient);
   return b.make<ContractOp>(
       typeOf(gradient).clone({shape[0], extent, shape[2]}), hits, gradient,
-      mapOf({at[1], at[3]}), mapOf({at[0], at[3], at[2]}), shape[1]);
+      mapOf({at[1], at[3]}), mapOf({at[0], at[3], at[2]}), shape[1],
+      /*precision=*/nullptr);
 }
 
 Pulled ferrule::pullThrough(TensorBuilder &b, Value gradient, AffineMap map,

@@ -81,7 +81,7 @@ tile.func @ops "tensor" blocks 2 threads 256 cluster 2 shared 6160
   %m = tile.shared at 6144 : memref<1xi64, 3>
   %signal = tile.cluster_map %m to %t : memref<1xi64, 3> -> memref<1xi64, 7>
   // CHECK: tile.mbarrier_arrive %{{.*}}
-  // GPU: "mbarrier.arrive.shared::cta.b64
+  // GPU: "mbarrier.arrive.shared.b64
   // SIM: @ferrule_sim_mbarrier_arrive(
   tile.mbarrier_arrive %m : memref<1xi64, 3>
   // CHECK: tile.mbarrier_arrive %{{.*}}

@@ -1,0 +1,36 @@
+//===- TensorFiles.h - Named tensors in several files ---------------------===//
+
+#ifndef FERRULE_TENSORIO_TENSORFILES_H
+#define FERRULE_TENSORIO_TENSORFILES_H
+
+#include "ferrule/TensorIO/Safetensors.h"
+
+namespace ferrule {
+
+/// Safetensors files, seen as one.
+class TensorFiles {
+public:
+  /// Each path is a file, the index of a sharded checkpoint, or their folder.
+  explicit TensorFiles(const std::vector<std::string> &paths);
+
+  bool contains(const std::string &name) const;
+  /// The tensor of that name, or the one that a file's metadata ties it to.
+  /// Floats are converted to the elements of `type`.
+  Tensor get(const std::string &name, const TensorType &type) const;
+
+private:
+  void add(const std::string &path);
+  void addIndex(const std::string &path);
+  void addFolder(const std::string &folder);
+  bool has(const std::string &name) const;
+  std::string resolve(const std::string &name) const;
+  [[noreturn]] void refuseMissing(const std::string &name) const;
+
+  std::vector<std::string> paths;
+  std::vector<Mapping> mappings;
+  std::vector<Safetensors> files;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_TENSORIO_TENSORFILES_H

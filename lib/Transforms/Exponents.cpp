@@ -1,0 +1,34 @@
+//===- Exponents.cpp - Values that end up in an exponential ---------------===//
+
+#include "Exponents.h"
+
+using namespace mlir;
+using namespace ferrule::net;
+
+static void collect(Block &block, DenseSet<Value> &exponents) {
+  auto passOn = [&](ValueRange from, ValueRange to) {
+    for (auto [later, earlier] : llvm::zip_equal(from, to))
+      if (exponents.contains(later))
+        exponents.insert(earlier);
+  };
+  for (Operation &op : llvm::reverse(block)) {
+    if (auto fusion = dyn_cast<FusionOp>(op)) {
+      Block &body = *fusion.getBody();
+      passOn(fusion.getResults(), body.back().getOperands());
+      collect(body, exponents);
+      passOn(body.getArguments(), fusion.getInputs());
+    } else if (isa<SoftmaxOp, ExpOp>(op) ||
+               ((isPointwise(&op) || isa<ReduceOp>(op)) &&
+                exponents.contains(op.getResult(0)))) {
+      for (Value operand : op.getOperands())
+        if (isa<FloatType>(elementOf(operand)))
+          exponents.insert(operand);
+    }
+  }
+}
+
+DenseSet<Value> ferrule::findExponents(Block &block) {
+  DenseSet<Value> exponents;
+  collect(block, exponents);
+  return exponents;
+}
