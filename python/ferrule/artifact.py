@@ -1,11 +1,7 @@
 """A private copy of a `.ferrule` file."""
 
 import json
-import os
-import shutil
 import struct
-import tempfile
-import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -15,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at
+from ferrule.files import Scratch, mapped
 from ferrule.installation import run_tool
 from ferrule.net import Array, DType, Port
-from ferrule.tensor_files import write_weights
+from ferrule.tensor_files import write_tensors
 
 _HEADER_BYTES, _PAGE = 32, 4096
 # Field numbers and an enumerator of lib/Artifact/Artifact.fbs, which only ever grows at the end.
@@ -61,11 +58,6 @@ class _Table:
         return (self._follow(at) + 4, self._read("I", self._follow(at))) if at else (0, 0)
 
 
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child shares the folder, and must leave it.
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 @dataclass(frozen=True)
 class Ports:
     """The inputs and outputs at some sizes of the dimensions."""
@@ -78,13 +70,14 @@ class Ports:
 class Artifact:
     """The result of `ferrule compile MODEL FLAGS`, which also verifies a MODEL that is an artifact."""
 
-    def __init__(self, model: Path, *flags: object) -> None:
-        folder = Path(tempfile.mkdtemp(prefix="ferrule-"))
-        weakref.finalize(self, _remove, folder, os.getpid())
-        self._path = folder / f"{model.stem}.ferrule"
+    def __init__(
+        self, model: Path | Scratch, *flags: object, variables: Mapping[str, str] | None = None
+    ) -> None:
+        self._file = Scratch()
         self._replaced: dict[str, Array] = {}
-        run_tool("compile", model.absolute(), *flags, "-o", self._path)
-        self.info: dict[str, Any] = json.loads(run_tool("inspect", self._path, "--json"))
+        source = model.absolute() if isinstance(model, Path) else model
+        run_tool("compile", source, *flags, "-o", self._file, variables=variables)
+        self.info: dict[str, Any] = json.loads(run_tool("inspect", self._file, "--json"))
         self.weights = self._ports("weights")
         self.dimensions = {
             d["name"]: Dimension(d["name"], d["least"], d["most"], d["size"], d["multiple"])
@@ -113,20 +106,17 @@ class Artifact:
         """Keeps copies, and writes them only when the file is next needed."""
         self._replaced.update({name: array.copy() for name, array in stored.items()})
 
-    def file(self) -> Path:
+    def file(self) -> Scratch:
         """The file, with the latest weights."""
         if self._replaced:
-            weights = self.current_weights()
-            entries = ((name, port.dtype, weights[name]) for name, port in self.weights.items())
-            given, rewritten = (
-                write_weights(self._path.with_suffix(".safetensors"), entries),
-                self._path.with_suffix(".new"),
-            )
-            run_tool("compile", self._path, "--weights", given, "-o", rewritten)
-            rewritten.replace(self._path)
-            given.unlink()
-            self._replaced.clear()
-        return self._path
+            rewritten = Scratch()
+            run_tool("compile", self._file, "--weights", self.weights_file(), "-o", rewritten)
+            self._file, self._replaced = rewritten, {}
+        return self._file
+
+    def weights_file(self) -> Scratch:
+        weights = self.current_weights()
+        return write_tensors(Scratch(), ((port, weights[name]) for name, port in self.weights.items()))
 
     def current_weights(self) -> dict[str, Array]:
         """Views, which the caller must not write."""
@@ -149,13 +139,13 @@ class Artifact:
 
     def _read_program(self) -> tuple[_Table, int]:
         """The program, and where the weights start."""
-        with self._path.open("rb") as file:
+        with Path(self._file).open("rb") as file:
             (size,) = struct.unpack_from("<I", file.read(_HEADER_BYTES), 12)
             return _Table(file.read(size), 0), -(-(_HEADER_BYTES + size) // _PAGE) * _PAGE
 
     def _read_weights(self) -> dict[str, Array]:
         program, start = self._read_program()
-        data, weights = np.memmap(self._path, mode="r"), {}
+        data, weights = mapped(self._file), {}
         for buffer in program.tables(_PROGRAM_BUFFERS):
             if buffer.number(_BUFFER_STORAGE, "B") == _WEIGHT_STORAGE:
                 port = self.weights[buffer.string(_BUFFER_NAME)]

@@ -11,8 +11,10 @@ import torch
 from torch.utils import _pytree as pytree
 
 from ferrule import api
+from ferrule.aliasing import Aliases, find_sources, with_sources
 from ferrule.compiled import CompiledModel
 from ferrule.errors import InputError
+from ferrule.from_torch.program import example_arguments, export
 
 _OPTIONS = ("device", "precision", "tune", "target")
 _Kind = tuple[torch.dtype, torch.device]
@@ -50,16 +52,16 @@ def _is_on_numbers(graph: torch.fx.Graph) -> bool:
 class _Specialized(torch.nn.Module):
     """A graph with its sizes and numbers fixed, which leaves a function of tensors."""
 
-    def __init__(self, graph: torch.fx.GraphModule, arguments: Sequence[Any]) -> None:
+    def __init__(self, graph: torch.fx.GraphModule, arguments: Sequence[Any], aliases: Aliases) -> None:
         super().__init__()
-        self.graph = graph
+        self.graph, self._aliases = graph, aliases
         self._fixed = {index: value for index, value in enumerate(arguments) if not _is_data(value)}
 
     def forward(self, *tensors: torch.Tensor) -> Any:
         arguments = list(tensors)
         for index, value in self._fixed.items():
             arguments.insert(index, value)
-        return self.graph(*arguments)
+        return self._aliases.split(self.graph(*arguments))
 
 
 def compile_graph(
@@ -77,19 +79,27 @@ def compile_graph(
         settings.setdefault("tune", True)
     if _is_on_numbers(graph.graph):
         return graph.forward
+    sources = find_sources(graph)
+    graph = with_sources(graph, sources)
     # A model returns all its results where its inputs were, but a graph may move them, or have no input.
     kinds = [_traced_kind(node) for node in pytree.tree_leaves(graph.graph.output_node().args)]
-    models: dict[Hashable, CompiledModel] = {}
+    models: dict[Hashable, tuple[CompiledModel | None, Aliases]] = {}
+
+    def compile_for(arguments: Sequence[Any], tensors: Sequence[Any]) -> tuple[CompiledModel | None, Aliases]:
+        aliases, examples = Aliases(sources), example_arguments(tensors)
+        program = export(_Specialized(graph, arguments, aliases), examples)
+        return api.compile(program, examples[0], **settings) if aliases.computed else None, aliases
 
     def run(*arguments: Any) -> Any:
         tensors = tuple(filter(_is_data, arguments))
         key = tuple(map(_signature, arguments))
         if key not in models:
-            examples = tuple(tensor.detach() for tensor in tensors)
-            models[key] = api.compile(_Specialized(graph, arguments), examples, **settings)
-        results = zip(models[key](*tensors), kinds, strict=True)
-        return tuple(
-            y if kind is None else torch.as_tensor(y, dtype=kind[0], device=kind[1]) for y, kind in results
-        )
+            models[key] = compile_for(arguments, tensors)
+        model, aliases = models[key]
+        results = {
+            index: y if (kind := kinds[index]) is None else torch.as_tensor(y, dtype=kind[0], device=kind[1])
+            for index, y in zip(aliases.computed, model(*tensors) if model else (), strict=True)
+        }
+        return aliases.join(results, arguments)
 
     return run

@@ -1,10 +1,9 @@
 """Runs the compiler on a translation, a family of them or a file, and puts the result on a device."""
 
-import os
+import functools
 import re
-import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -18,14 +17,15 @@ from ferrule.dynamic.generalizing import General, Generalizer
 from ferrule.dynamic.variants import MOST_VARIANTS, Recipe, Variant, VariedModel
 from ferrule.errors import CompileError
 from ferrule.executor import Executor
+from ferrule.files import Scratch
 from ferrule.host_executor import HostExecutor
 from ferrule.imported import Imported
+from ferrule.installation import only_gpu
 from ferrule.notes import annotated_text
-from ferrule.tensor_files import write_weights, write_weights_of
-from ferrule.tensors import Place
+from ferrule.tensor_files import write_weights_of
+from ferrule.weights import Weights
 
 _Model = TypeVar("_Model", bound=CompiledModel)
-_File = str | os.PathLike[str] | None
 _CANNOT_VARY = re.compile(r"dimension '(.*?)' cannot vary[:,;]? *(.*)")
 
 
@@ -33,22 +33,25 @@ _CANNOT_VARY = re.compile(r"dimension '(.*?)' cannot vary[:,;]? *(.*)")
 class Build:
     flags: Sequence[object]
     device: str
-    # Where the example inputs are.
-    place: Place
+    # The index of the GPU that the model is for. It decides the target, and is where tuning runs.
+    gpu: int
+
+    def compile(self, model: Path | Scratch, *flags: object) -> Artifact:
+        return Artifact(model, *self.flags, *flags, variables=only_gpu(self.gpu))
 
     def compile_imported(
-        self, source: Imported, weights: _File = None, sizes: Sizes | None = None
+        self, source: Imported, weights: Weights | None = None, sizes: Sizes | None = None
     ) -> Artifact:
-        """A file of `weights` takes the place of the network's own."""
-        with tempfile.TemporaryDirectory(prefix="ferrule-") as name:
-            path = Path(name, "model.mlir")
-            path.write_text(annotated_text(source))
-            weights = weights or write_weights_of(source.network, Path(name, "weights.safetensors"))
-            return Artifact(path, *self.flags, *dim_flags(sizes or {}), "--weights", weights)
+        network = (weights.put_into(source) if weights else source).network
+        return self._compile_text(annotated_text(source), write_weights_of(network, Scratch()), sizes or {})
+
+    def _compile_text(self, text: str, weights: Scratch, sizes: Sizes) -> Artifact:
+        flags = ["--model-name=model.mlir", *dim_flags(sizes), "--weights", weights]
+        return self.compile(Scratch(text.encode()), *flags)
 
     def executor(self, artifact: Artifact) -> Executor:
         if self.device == "cuda":
-            return CudaExecutor(artifact, self.place)
+            return CudaExecutor(artifact, self.gpu)
         return HostExecutor(artifact, self.device)
 
     def model(self, kind: type[_Model], artifact: Artifact, source: Imported | None = None) -> _Model:
@@ -64,8 +67,8 @@ class Build:
         model.vary({}, Recipe(dimensions, list(model._patterns.values()), self._unaligned))
         return model
 
-    def model_of_family(self, family: Family, weights: _File) -> CompiledModel:
-        artifact, general = self._compile_general(family, family.sizes, weights)
+    def model_of_family(self, family: Family, weights: Weights | None) -> CompiledModel:
+        artifact, general = self._compile_general(family, {}, family.sizes, weights)
         if general.specialised:
             reasons = "; ".join(f"'{name}': {reason}" for name, reason in general.specialised.items())
             message = (
@@ -77,19 +80,17 @@ class Build:
             return self.model(CompiledModel, artifact, general.imported)
         recipe = Recipe(family.dimensions, family.patterns, self._unaligned)
         if not spans_all:
-            translate = family.snapshot()
-            kept = replace(
-                family, translate=translate, snapshot=lambda: translate, specialised=general.specialised
-            )
-            recipe = replace(recipe, specialise=lambda sizes: self._specialise(kept, sizes))
+            specialise = functools.partial(self._specialise, family.snapshot(), general.specialised)
+            recipe = replace(recipe, specialise=specialise)
         model = self.model(VariedModel, artifact, general.imported)
-        model.vary(_fixed(family.sizes, general), recipe)
+        model.vary(_fixed(family.sizes, general), recipe, weights)
         return model
 
     def _compile_general(
-        self, family: Family, sizes: Sizes, weights: _File = None
+        self, family: Family, refused: Mapping[str, str], sizes: Sizes, weights: Weights | None = None
     ) -> tuple[Artifact, General]:
-        generalizer, refused = Generalizer(family, sizes), dict[str, str]()
+        """`refused` has the dimensions that are known not to vary, and why."""
+        generalizer = Generalizer(family, sizes)
         while True:
             general = generalizer.generalize(refused)
             varying = {name: sizes[name] for name in general.ranges}
@@ -103,19 +104,14 @@ class Build:
                     raise
                 refused = {**general.specialised, **found}
 
-    def _specialise(self, family: Family, sizes: Sizes) -> Variant:
-        artifact, general = self._compile_general(family, sizes)
+    def _specialise(self, family: Family, refused: Mapping[str, str], sizes: Sizes) -> Variant:
+        artifact, general = self._compile_general(family, refused, sizes)
         return Variant(self.model(CompiledModel, artifact, general.imported), _fixed(sizes, general))
 
     def _unaligned(self, model: CompiledModel) -> CompiledModel:
         aligned = model._artifact
         sizes = {name: _unaligned_size(dimension) for name, dimension in aligned.dimensions.items()}
-        stored = aligned.current_weights()
-        with tempfile.TemporaryDirectory(prefix="ferrule-") as name:
-            path, weights = Path(name, "model.mlir"), Path(name, "weights.safetensors")
-            path.write_text(aligned.source)
-            write_weights(weights, ((key, port.dtype, stored[key]) for key, port in aligned.weights.items()))
-            artifact = Artifact(path, *self.flags, *dim_flags(sizes), "--weights", weights)
+        artifact = self._compile_text(aligned.source, aligned.weights_file(), sizes)
         return CompiledModel(artifact, self.device, self.executor(artifact), model._flatten, model._rebuild)
 
 

@@ -1,40 +1,48 @@
-"""The `ferrule` command: the native tool, with ONNX translated for it first."""
+"""The `ferrule` command: the native tool, with an ONNX model or a PyTorch program translated first."""
 
 import os
 import re
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import NoReturn
 
-from ferrule import installation
-from ferrule.api import import_onnx
+from ferrule import importing, installation
 from ferrule.dimensions import dim_flags
 from ferrule.dynamic.family import Family
 from ferrule.dynamic.generalizing import Generalizer
 from ferrule.errors import Error, InputError
+from ferrule.files import Scratch
 from ferrule.imported import Imported
 from ferrule.net.function import Ranges
 from ferrule.notes import annotated_text
 from ferrule.tensor_files import write_weights_of
+from ferrule.weights import Weights
 
 # Flags whose value is a path, and so could be mistaken for the model.
-_PATH_FLAGS = ("o", "weights", "input", "output", "tune-log", "trace", "checkpoint")
+_PATH_FLAGS = ("o", "weights", "input", "inputs", "output", "outputs", "tune-log", "trace", "checkpoint")
 
 
 def _flag(argument: str) -> str | None:
     return argument.lstrip("-").partition("=")[0] if argument.startswith("-") else None
 
 
-def _take(arguments: list[str], flag: str, form: str, pattern: str) -> tuple[list[str], dict[str, list[int]]]:
-    """Removes each `--FLAG NAME=...`, and returns the numbers that `pattern` finds after the name."""
-    others, bindings, rest = [], {}, iter(arguments)
+def _take(arguments: list[str], flag: str) -> tuple[list[str], list[str]]:
+    """Removes each `--FLAG VALUE`, and returns the values too."""
+    others, values, rest = [], [], iter(arguments)
     for argument in rest:
-        if _flag(argument) != flag:
+        if _flag(argument) == flag:
+            values.append(argument.partition("=")[2] or next(rest, ""))
+        else:
             others.append(argument)
-            continue
-        binding = argument.partition("=")[2] or next(rest, "")
+    return others, values
+
+
+def _take_numbers(
+    arguments: list[str], flag: str, form: str, pattern: str
+) -> tuple[list[str], dict[str, list[int]]]:
+    """Removes each `--FLAG NAME=...`, and returns the numbers that `pattern` finds after the name."""
+    (others, values), bindings = _take(arguments, flag), {}
+    for binding in values:
         name, _, value = binding.rpartition("=")
         found = re.fullmatch(pattern, value)
         if not name or not found or min(numbers := [int(each) for each in found.groups()]) < 1:
@@ -46,8 +54,10 @@ def _take(arguments: list[str], flag: str, form: str, pattern: str) -> tuple[lis
 
 
 def _take_dims(arguments: list[str]) -> tuple[list[str], dict[str, int], Ranges]:
-    arguments, sizes = _take(arguments, "dim", "NAME=SIZE with a positive size", r"(\d+)")
-    arguments, ranges = _take(arguments, "range", "NAME=LEAST:MOST with positive sizes", r"(\d+):(\d+)")
+    arguments, sizes = _take_numbers(arguments, "dim", "NAME=SIZE with a positive size", r"(\d+)")
+    arguments, ranges = _take_numbers(
+        arguments, "range", "NAME=LEAST:MOST with positive sizes", r"(\d+):(\d+)"
+    )
     dims = {name: size for name, (size,) in sizes.items()}
     return arguments, dims, {name: (least, most) for name, (least, most) in ranges.items()}
 
@@ -65,39 +75,35 @@ def _one_program(family: Family) -> Imported:
     return general.imported
 
 
-def _find_onnx(arguments: list[str]) -> int | None:
+def _find_foreign_model(arguments: list[str]) -> int | None:
     for index in range(1, len(arguments)):
         argument, before = arguments[index], arguments[index - 1]
         is_value = _flag(before) in _PATH_FLAGS and "=" not in before
-        if argument.lower().endswith(".onnx") and _flag(argument) is None and not is_value:
+        if Path(argument).suffix.lower() in importing.PACKAGES and _flag(argument) is None and not is_value:
             return index
     return None
 
 
-def _check_output(arguments: list[str], model: Path) -> None:
-    for argument, following in zip(arguments, [*arguments[1:], ""], strict=True):
-        if _flag(argument) == "o":
-            output = Path(argument.partition("=")[2] or following)
-            if output.exists() and output.samefile(model):
-                raise InputError(f"-o would overwrite the input '{model}'")
-
-
-def _run_onnx(arguments: list[str], index: int, dims: dict[str, int], ranges: Ranges) -> int:
-    tool, model = installation.find("bin/ferrule"), Path(arguments[index])
-    source = import_onnx(model, dims, ranges)
+def _run_translated(arguments: list[str], index: int, dims: dict[str, int], ranges: Ranges) -> NoReturn:
+    model, is_onnx = Path(arguments[index]), arguments[index].lower().endswith(".onnx")
+    if any(
+        Path(path).exists() and model.exists() and model.samefile(path) for path in _take(arguments, "o")[1]
+    ):
+        raise InputError(f"-o would overwrite the input '{model}'")
+    others, paths = _take([*arguments[:index], *arguments[index + 1 :]], "weights")
+    given = Weights(paths) if paths else None
+    source = importing.translate(model, None, dims if is_onnx else None, ranges or None, given)
     imported = _one_program(source) if isinstance(source, Family) else source
-    _check_output(arguments, model)
-    with tempfile.TemporaryDirectory(prefix="ferrule-") as folder:
-        text = Path(folder, f"{model.stem}.mlir")
-        text.write_text(annotated_text(imported))
-        command = [str(tool), *arguments[:index], str(text), *arguments[index + 1 :]]
-        command += dim_flags({name: size for name, size in dims.items() if name in ranges})
-        if arguments[0] != "fuzz" and not {"weights", "random-weights"} & set(map(_flag, arguments)):
-            command.append(
-                f"--weights={write_weights_of(imported.network, text.with_suffix('.safetensors'))}"
-            )
-        status = subprocess.run(command, env=installation.environment(), check=False).returncode
-    return status if status >= 0 else 128 - status
+
+    files = [Scratch(annotated_text(imported).encode())]
+    others += [str(files[0]), f"--model-name={model.stem}.mlir"]
+    others += dim_flags({name: size for name, size in dims.items() if name in ranges or not is_onnx})
+    if given or (arguments[0] != "fuzz" and "random-weights" not in map(_flag, arguments)):
+        files.append(write_weights_of((given.put_into(imported) if given else imported).network, Scratch()))
+        others.append(f"--weights={files[1]}")
+    for file in files:
+        os.set_inheritable(file.descriptor, True)
+    _become("ferrule", others)
 
 
 def _become(tool: str, arguments: list[str]) -> NoReturn:
@@ -113,8 +119,8 @@ def main() -> NoReturn:
         arguments, dims, ranges = _take_dims(sys.argv[1:])
         if {"h", "help", "help-list", "help-hidden"} & set(map(_flag, arguments)):
             _become("ferrule", arguments)
-        if (index := _find_onnx(arguments)) is not None:
-            sys.exit(_run_onnx(arguments, index, dims, ranges))
+        if (index := _find_foreign_model(arguments)) is not None:
+            _run_translated(arguments, index, dims, ranges)
         if ranges:
             raise InputError("--range is for the symbolic dimensions of an .onnx model, and this is not one")
         _become("ferrule", [*arguments, *dim_flags(dims)])

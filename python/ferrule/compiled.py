@@ -14,12 +14,13 @@ from ferrule.artifact import Artifact, Ports
 from ferrule.dimensions import Sizes, sizes_of
 from ferrule.errors import DeviceError, InputError
 from ferrule.executor import Executor
-from ferrule.files import replacing
+from ferrule.files import ARTIFACT, Scratch, replacing
 from ferrule.imported import Flatten, Rebuild
 from ferrule.net import Array
 from ferrule.notes import Notes
 from ferrule.profiling import Profile, run_profiler
 from ferrule.tensors import Place, Tensor, View, as_tensor, from_stored, is_torch, place_of, to_stored
+from ferrule.weights import check_overlaps
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class CompiledModel:
     """What `ferrule.compile` and `ferrule.load` return. `device` is "cuda", "sim" or "reference".
 
     Results are NumPy arrays or torch tensors, as the inputs were, and are the caller's to keep. If the model
-    has state, every call and replay advances it.
+    has state, every call and replay advances it. A copy or a pickle has its own weights and state, and empty
+    fixed buffers.
     """
 
     def __init__(
@@ -54,15 +56,34 @@ class CompiledModel:
         self._artifact, self._executor = artifact, executor
         self._flatten, self._rebuild = flatten, rebuild
         self._notes = notes = Notes.read(artifact.source)
-        # Those of the fixed buffers, and those that were last asked for.
-        self._fixed = self._recent = _Views.of(artifact.ports, notes)
-        self._inputs, self._outputs = self._fixed.inputs, self._fixed.outputs
+        views = _Views.of(artifact.ports, notes)
+        self._inputs, self._outputs = views.inputs, views.outputs
         self._patterns = {n: view.arrange(artifact.input_patterns[n]) for n, view in self._inputs.items()}
         self._unused_weights, self._aliases = set(notes.unused_weights), notes.aliases
+        self._overlaps = notes.overlaps
+        self._start()
+
+    def _start(self) -> None:
+        """Sets up what a copy does not take along: the lock and the fixed buffers."""
         self._lock = threading.RLock()
+        # Those of the fixed buffers, and those that were last asked for.
+        self._fixed = self._recent = _Views.of(self._artifact.ports, self._notes)
         self._unset = set(self._inputs)
         self._place: Place = None
         self._has_outputs = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            self._file()
+            return vars(self) | {"_lock": None, "_place": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        CompiledModel._start(self)
+
+    def __copy__(self) -> "CompiledModel":
+        """Two models cannot share fixed buffers, so there is no shallow copy."""
+        return copy.deepcopy(self)
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -151,7 +172,7 @@ class CompiledModel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the artifact, with the current weights. A failure leaves an existing file as it was."""
-        with self._lock, self._file().open("rb") as source, replacing(path) as file:
+        with self._lock, Path(self._file()).open("rb") as source, replacing(path, ARTIFACT) as file:
             shutil.copyfileobj(source, file)
 
     def get_weights(self) -> dict[str, Tensor]:
@@ -171,6 +192,7 @@ class CompiledModel:
         ports = self._artifact.weights
         if unknown := [name for name in state_dict if name not in ports and name not in self._unused_weights]:
             raise InputError(f"the model has no weights named {unknown}")
+        check_overlaps(self._overlaps, state_dict)
         stored = {
             name: to_stored(View.of("weight", ports[name]).to_port(value), ports[name].dtype)
             for name, value in state_dict.items()
@@ -220,7 +242,7 @@ class CompiledModel:
         if self.device != "cuda":
             raise DeviceError(f"profiling needs a GPU, but the model is on the device '{self.device}'")
         with self._lock:
-            return run_profiler(self._file(), inputs, graph, **options)
+            return run_profiler(self._file(), self._executor.gpu, inputs, graph, **options)
 
     def _store_weights(self, stored: Mapping[str, Array]) -> None:
         with self._lock:
@@ -245,7 +267,7 @@ class CompiledModel:
             self._recent = views = _Views.of(self._artifact.ports_at(sizes), self._notes)
         return views
 
-    def _file(self) -> Path:
+    def _file(self) -> Scratch:
         """The artifact, with the state that the runs so far have left."""
         if self._artifact.states:
             self._artifact.replace_weights(self._executor.get_weights(self._artifact.states))

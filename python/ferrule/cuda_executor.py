@@ -1,13 +1,14 @@
 """Runs an artifact on the GPU, in this process."""
 
-import contextlib
 import ctypes
 import functools
+import importlib
 import math
+import os
 import sys
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from ferrule.artifact import Artifact, Ports
@@ -18,7 +19,6 @@ from ferrule.runtime import Instance, Model, Role
 from ferrule.tensors import Place, Tensor, from_stored, is_cuda, is_torch, to_stored, torch_dtype
 
 _ALIGNMENT = 16
-_RELAXED_CAPTURE = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 
 @functools.cache
@@ -43,21 +43,15 @@ def _is_capturing() -> bool:
     return bool((torch := _torch_on_gpu()) and torch.cuda.is_current_stream_capturing())
 
 
-@contextlib.contextmanager
-def _beside_capture() -> Iterator[None]:
-    """Lets this thread allocate and free, which a capture in progress otherwise forbids."""
-    exchange = ctypes.CDLL("libcuda.so.1").cuThreadExchangeStreamCaptureMode
-    mode = ctypes.c_int(_RELAXED_CAPTURE)
-    failed = exchange(ctypes.byref(mode))
-    try:
-        yield
-    finally:
-        if not failed:
-            exchange(ctypes.byref(mode))
+def choose_gpu(place: Place) -> int:
+    """The index of the GPU of `place`, else of PyTorch's current one, else of the first."""
+    if is_cuda(place):
+        return int(place.index)
+    return int(torch.cuda.current_device()) if (torch := _torch_on_gpu()) else 0
 
 
-def _close(handles: list[Model | Instance]) -> None:
-    with _beside_capture():
+def _close(handles: list[Model | Instance], owner: int) -> None:
+    if os.getpid() == owner:  # A forked child cannot use CUDA.
         for handle in reversed(handles):
             handle.close()
 
@@ -65,32 +59,29 @@ def _close(handles: list[Model | Instance]) -> None:
 class CudaExecutor:
     """The fixed buffers, calls from the host, and calls on each stream have an instance each."""
 
-    def __init__(self, artifact: Artifact, place: Place) -> None:
-        """Uses the GPU of `place`, else PyTorch's current one, else the first."""
+    def __init__(self, artifact: Artifact, gpu: int) -> None:
         self.refuse_capture("loading a model")
-        self.is_recorded = False
-        self._default_sizes, self._fixed_ports = artifact.ports.sizes, artifact.ports
+        self.is_recorded, self.gpu, self._artifact = False, gpu, artifact
         self._largest = artifact.ports_at({name: each.most for name, each in artifact.dimensions.items()})
-        self._states = artifact.states
-        if torch := _torch_on_gpu():
-            self._index = place.index if is_cuda(place) else torch.cuda.current_device()
-            with torch.cuda.device(self._index):
+        if torch := _torch_on_gpu() or (gpu and importlib.import_module("torch")):
+            with torch.cuda.device(gpu):
                 torch.cuda.synchronize()  # Makes the device's context current, for the runtime to adopt.
                 self._model = Model(artifact.file())
         else:
-            self._index = 0
             self._model = Model(artifact.file())
         self._handles: list[Model | Instance] = [self._model]
         # At exit the driver may be gone, and the process's end frees everything anyway.
-        weakref.finalize(self, _close, self._handles).atexit = False
+        weakref.finalize(self, _close, self._handles, os.getpid()).atexit = False
         self._instances: dict[int | str, Instance] = {}
         self._sizes: dict[int | str, Sizes] = {}
         self._addresses: dict[int | str, dict[tuple[Role, str], int]] = {}
-        # Fixed buffers that are PyTorch's, so that CUDA tensors are copied in and out on the device. They
-        # are flat and have the largest size, so that they never move.
+        # The fixed buffers as flat tensors, once CUDA tensors are copied in and out on the device.
         self._fixed_inputs: dict[str, Tensor] = {}
         self._fixed_outputs: dict[str, Tensor] = {}
         self._has_replayed = False
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return CudaExecutor, (self._artifact, self.gpu)
 
     def refuse_capture(self, action: str) -> None:
         if _is_capturing():
@@ -115,9 +106,7 @@ class CudaExecutor:
 
     def resize(self, ports: Ports) -> None:
         self._instance_at("fixed", ports.sizes)
-        self._fixed_ports, self._has_replayed = ports, False
-        self._bind_fixed(Role.INPUT, self._fixed_inputs)
-        self._bind_fixed(Role.OUTPUT, self._fixed_outputs)
+        self._has_replayed = False
 
     def set_input(self, port: Port, tensor: Tensor) -> None:
         if not (is_torch(tensor) and tensor.is_cuda):
@@ -126,8 +115,7 @@ class CudaExecutor:
             return
         self._check_gpu(port, tensor)
         if port.name not in self._fixed_inputs:
-            self._fixed_inputs[port.name] = _fixed(self._largest.inputs[port.name], tensor.device)
-            self._bind_fixed(Role.INPUT, {port.name: self._fixed_inputs[port.name]})
+            self._fixed_inputs[port.name] = self._fixed(Role.INPUT, self._largest.inputs[port.name])
         _front(self._fixed_inputs[port.name], port).copy_(tensor.detach())
 
     def capture(self) -> None:
@@ -150,7 +138,7 @@ class CudaExecutor:
     def set_weights(self, stored: Mapping[str, Array]) -> None:
         self.refuse_capture("setting weights or state")
         stream = self._stream()
-        if stored.keys() <= self._states:  # Nothing is packed from a state.
+        if stored.keys() <= self._artifact.states:  # Nothing is packed from a state.
             for name, array in stored.items():
                 self._any_instance().set_state(name, array, stream)
         else:
@@ -166,15 +154,20 @@ class CudaExecutor:
         return self._instance(next(iter(self._instances), "fixed"))
 
     def _make_fixed_outputs(self) -> None:
-        if self._fixed_inputs and not self._fixed_outputs:
-            place = next(iter(self._fixed_inputs.values())).device
-            self._fixed_outputs = {name: _fixed(port, place) for name, port in self._largest.outputs.items()}
-            self._bind_fixed(Role.OUTPUT, self._fixed_outputs)
+        # A recorded replay may be followed by CUDA tensors, and by no further call of `replay`.
+        if not self._fixed_outputs and (self._fixed_inputs or _is_capturing()):
+            outputs = self._largest.outputs
+            self._fixed_outputs = {name: self._fixed(Role.OUTPUT, port) for name, port in outputs.items()}
 
-    def _bind_fixed(self, role: Role, buffers: Mapping[str, Tensor]) -> None:
-        ports = self._fixed_ports.inputs if role is Role.INPUT else self._fixed_ports.outputs
-        for name, buffer in buffers.items():
-            self._instance("fixed").bind(role, name, _front(buffer, ports[name]))
+    def _fixed(self, role: Role, port: Port) -> Tensor:
+        """A view of the runtime's own memory for the port."""
+        torch, address = sys.modules["torch"], self._instance("fixed").own_memory(role, port.name)
+        size = math.prod(port.shape) * port.dtype.storage.itemsize
+        interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
+        # A tensor made in inference mode could not be written outside it.
+        with torch.inference_mode(False):
+            memory = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device=self.gpu)
+            return memory.view(torch_dtype(port.dtype))
 
     def _call_from_host(self, ports: Ports, inputs: Sequence[Tensor], place: Place) -> list[Tensor]:
         self.refuse_capture("a call with tensors on the host")
@@ -192,10 +185,9 @@ class CudaExecutor:
 
     def _instance(self, key: int | str) -> Instance:
         if key not in self._instances:
-            with _beside_capture():
-                self._instances[key] = Instance(self._model)
+            self._instances[key] = Instance(self._model)
             self._handles.append(self._instances[key])
-            self._sizes[key], self._addresses[key] = self._default_sizes, {}
+            self._sizes[key], self._addresses[key] = self._artifact.ports.sizes, {}
         return self._instances[key]
 
     def _instance_at(self, key: int | str, sizes: Sizes) -> Instance:
@@ -208,12 +200,12 @@ class CudaExecutor:
     def _stream(self) -> int:
         torch = _torch_on_gpu()
         # The handle of torch.cuda.current_stream(), which takes longer than a launch to build its object.
-        return int(torch._C._cuda_getCurrentRawStream(self._index)) if torch else 0
+        return int(torch._C._cuda_getCurrentRawStream(self.gpu)) if torch else 0
 
     def _check_gpu(self, port: Port, tensor: Tensor) -> None:
-        if tensor.get_device() != self._index:
+        if tensor.get_device() != self.gpu:
             raise InputError(
-                f"input '{port.name}' is on {tensor.device}, but the model is on cuda:{self._index}"
+                f"input '{port.name}' is on {tensor.device}, but the model is on cuda:{self.gpu}"
             )
 
     def _dense(self, port: Port, tensor: Tensor, place: Place) -> Tensor:
@@ -230,12 +222,6 @@ class CudaExecutor:
 
 def _empty(port: Port, place: Place) -> Tensor:
     return sys.modules["torch"].empty(port.shape, dtype=torch_dtype(port.dtype), device=place)
-
-
-def _fixed(port: Port, place: Place) -> Tensor:
-    # A tensor made in inference mode could not be written outside it.
-    with sys.modules["torch"].inference_mode(False):
-        return _empty(replace(port, shape=(math.prod(port.shape),)), place)
 
 
 def _front(buffer: Tensor, port: Port) -> Tensor:

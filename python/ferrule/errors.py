@@ -1,6 +1,6 @@
 """The errors that Ferrule raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 class Error(Exception):
@@ -14,17 +14,20 @@ class ModelError(Error):
 class UnsupportedError(ModelError):
     """A model has ops that cannot be translated. `ops` holds (op, node name, reason) for each."""
 
-    def __init__(self, ops: Iterable[tuple[str, str, str]]) -> None:
-        self.ops = list(ops)
-        super().__init__(self.ops)
+    def __init__(self, ops: Iterable[tuple[str, str, str]], lines: Mapping[str, str] | None = None) -> None:
+        """`lines` says where in the user's code a node comes from."""
+        self.ops, self._lines = list(ops), dict(lines or {})
+        super().__init__(self.ops, self._lines)
 
     def __str__(self) -> str:
         nodes: dict[tuple[str, str], list[str]] = {}
         for op, node, reason in self.ops:
             nodes.setdefault((op, reason), []).append(node)
-        lines = [f"the model has {len(self.ops)} unsupported node{'s' * (len(self.ops) != 1)}:"]
-        lines += [f"  {op} at {', '.join(names)}: {reason}" for (op, reason), names in nodes.items()]
-        return "\n".join(lines)
+        text = [f"the model has {len(self.ops)} unsupported node{'s' * (len(self.ops) != 1)}:"]
+        for (op, reason), names in nodes.items():
+            text.append(f"  {op} at {', '.join(names)}: {reason}")
+            text += dict.fromkeys(f"    {self._lines[name]}" for name in names if name in self._lines)
+        return "\n".join(text)
 
 
 class CompileError(Error):

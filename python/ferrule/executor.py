@@ -9,10 +9,15 @@ from ferrule.tensors import Place, Tensor
 
 
 class Executor(Protocol):
-    """Tensors have been checked, and have their port's shape. Results are the caller's to keep."""
+    """Tensors have been checked, and have their port's shape. Results are the caller's to keep.
+
+    A copy or a pickle is a fresh executor of the artifact, with nothing in its fixed buffers.
+    """
 
     # Whether a CUDA graph of the caller's has recorded a run, and so uses this executor's memory.
     is_recorded: bool
+    # The index of the GPU, if it runs on one.
+    gpu: int
 
     def refuse_capture(self, action: str) -> None:
         """Raises if the caller is capturing a CUDA graph, which `action` would ruin."""

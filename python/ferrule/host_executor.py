@@ -1,22 +1,19 @@
 """Runs an artifact on the simulator or the reference, through `ferrule run`."""
 
-import tempfile
-import urllib.parse
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-
-import numpy as np
 
 from ferrule.artifact import Artifact, Ports
 from ferrule.errors import DeviceError
+from ferrule.files import Scratch
 from ferrule.installation import run_tool
 from ferrule.net import Array, Port
-from ferrule.tensor_files import read_weights, write_inputs
+from ferrule.tensor_files import Safetensors, write_tensors
 from ferrule.tensors import Place, Tensor, from_stored, to_stored
 
 
 class HostExecutor:
     is_recorded = False
+    gpu = 0
 
     def __init__(self, artifact: Artifact, device: str) -> None:
         self._artifact = artifact
@@ -24,6 +21,9 @@ class HostExecutor:
         self._ports = artifact.ports
         self._inputs: dict[Port, Array] = {}
         self._outputs: dict[Port, Array] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return HostExecutor, (self._artifact, self._device)
 
     def refuse_capture(self, action: str) -> None:
         """There is no stream."""
@@ -57,21 +57,17 @@ class HostExecutor:
         return {name: weights[name].copy() for name in names}
 
     def _run(self, ports: Ports, inputs: Mapping[Port, Array]) -> dict[Port, Array]:
-        with tempfile.TemporaryDirectory(prefix="ferrule-") as name:
-            folder = Path(name)
-            flags = ["--device", self._device, *write_inputs(folder, inputs)]
-            checkpoint, states = folder / "state.safetensors", self._artifact.states
-            if states:
-                flags += ["--checkpoint", str(checkpoint)]
-            run_tool("run", self._artifact.file(), *flags, "--output", folder / "out", failure=DeviceError)
-            if states:
-                after = read_weights(checkpoint)
-                self._artifact.replace_weights({state: after[state][1] for state in states})
-            return {
-                port: port.dtype.encode(np.load(folder / "out" / _file_name(port)))
-                for port in ports.outputs.values()
-            }
+        outputs, checkpoint = Scratch(), Scratch()
+        flags = ["--inputs", write_tensors(Scratch(), inputs.items()), "--outputs", outputs]
+        states = [self._artifact.weights[name] for name in self._artifact.states]
+        if states:
+            flags += ["--checkpoint", checkpoint]
+        run_tool("run", self._artifact.file(), "--device", self._device, *flags, failure=DeviceError)
+        if states:
+            self._artifact.replace_weights({p.name: x for p, x in _read(checkpoint, states).items()})
+        return _read(outputs, ports.outputs.values())
 
 
-def _file_name(port: Port) -> str:
-    return urllib.parse.quote(port.name, safe="").replace("~", "%7E") + ".npy"
+def _read(file: Scratch, ports: Iterable[Port]) -> dict[Port, Array]:
+    entries = Safetensors.read(file).entries
+    return {port: port.dtype.encode(entries[port.name].values(port.name)).copy() for port in ports}

@@ -30,3 +30,5 @@ class Imported:
     unused_weights: frozenset[str] = frozenset()
     # From the further names of a tied weight to the one that the network has.
     aliases: Mapping[str, str] = field(default_factory=dict)
+    # Pairs of weights that share memory in the model, but in another layout, so they are copies here.
+    overlaps: Sequence[Sequence[str]] = ()

@@ -1,6 +1,8 @@
 """Finds and runs the native tools."""
 
+import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ferrule.errors import CompileError, Error
+from ferrule.files import Scratch
 
 _PACKAGE = Path(__file__).resolve().parent
 # The variable that names each part, and its places in a CUDA Toolkit. A wheel has it in the first.
@@ -19,6 +22,7 @@ _TOOLKIT_PARTS = {
 }
 _SYSTEM_TOOLKIT = Path("/usr/local/cuda")
 _WHEEL_TOOLKIT = "nvidia/cu13"
+_OLDEST_TOOLKIT = (12, 1)
 
 
 def find(relative: str) -> Path:
@@ -37,35 +41,66 @@ def find(relative: str) -> Path:
 
 
 def environment() -> dict[str, str]:
-    """This process's environment, pointed at NVIDIA's wheels for what no CUDA Toolkit has."""
+    """This process's environment, pointed at NVIDIA's wheels for what no CUDA Toolkit has, or has too old."""
     variables = dict(os.environ)
     toolkits = [Path(variables[name]) for name in ("CUDA_HOME", "CUDA_PATH") if variables.get(name)]
     if ptxas := shutil.which("ptxas"):
         toolkits.append(Path(ptxas).resolve().parent.parent)
     toolkits.append(_SYSTEM_TOOLKIT)
     for name, places in _TOOLKIT_PARTS.items():
-        if not any((toolkit / place).is_file() for toolkit in toolkits for place in places):
+        first = next((root for root in toolkits if any((root / place).is_file() for place in places)), None)
+        if first is None or _is_too_old(first):
             candidates = (Path(folder, _WHEEL_TOOLKIT, places[0]).absolute() for folder in sys.path)
             if found := next(filter(os.path.isfile, candidates), None):
                 variables.setdefault(name, str(found))
     return variables
 
 
+@functools.cache
+def _is_too_old(toolkit: Path) -> bool:
+    try:
+        printed = subprocess.run(
+            [toolkit / "bin/ptxas", "--version"], capture_output=True, check=False
+        ).stdout
+    except OSError:
+        return False
+    release = re.search(rb"release (\d+)\.(\d+)", printed)
+    return bool(release and tuple(map(int, release.groups())) < _OLDEST_TOOLKIT)
+
+
+def only_gpu(index: int) -> dict[str, str]:
+    """The variables under which a tool's first GPU is the one that has `index` in this process."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return (
+        {"CUDA_VISIBLE_DEVICES": "".join(visible[index : index + 1]).strip() or str(index)} if index else {}
+    )
+
+
 def run_tool(
     *arguments: object, failure: type[Error] = CompileError, variables: Mapping[str, str] | None = None
 ) -> str:
-    """Runs `ferrule` and returns its output. Its errors are raised, and its warnings passed on."""
-    command = [str(find("bin/ferrule")), *map(str, arguments)]
+    """Runs `ferrule` and returns its output. Its errors are raised, and its warnings passed on.
+
+    It ends if this process is killed.
+    """
+    command = [str(find("bin/ferrule")), *map(str, arguments), f"--parent={os.getpid()}"]
     env = {**environment(), **(variables or {})}
+    files = [argument.descriptor for argument in arguments if isinstance(argument, Scratch)]
     try:
         done = subprocess.run(
-            command, capture_output=True, encoding="utf-8", errors="replace", env=env, check=False
+            command,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            env=env,
+            pass_fds=files,
+            check=False,
         )
     except OSError as error:
         raise failure(f"cannot run {command[0]}: {error.strerror}") from None
     if done.returncode != 0:
         message = done.stderr.strip() or f"{command[0]} ended with status {done.returncode}"
-        if "install the CUDA Toolkit" in message:
+        if "set CUDA_HOME" in message:
             message += "\nFerrule's `cuda` extra also provides it."
         raise failure(message)
     for line in done.stderr.splitlines():

@@ -15,6 +15,7 @@ class Notes:
     output_orders: Mapping[str, Sequence[int]] = field(default_factory=dict)
     unused_weights: Sequence[str] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)
+    overlaps: Sequence[Sequence[str]] = ()
 
     @classmethod
     def read(cls, source: str) -> "Notes":
@@ -28,5 +29,6 @@ def annotated_text(imported: Imported) -> str:
         dict(imported.output_orders),
         sorted(imported.unused_weights),
         dict(imported.aliases),
+        imported.overlaps,
     )
     return f"{imported.network.text}{_PREFIX}{json.dumps(asdict(notes))}\n"

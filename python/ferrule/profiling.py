@@ -1,16 +1,15 @@
 """Runs `ferrule profile`, and holds its report."""
 
 import json
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
 from ferrule.errors import DeviceError
-from ferrule.installation import run_tool
+from ferrule.files import Scratch
+from ferrule.installation import only_gpu, run_tool
 from ferrule.net import Array, Port
-from ferrule.tensor_files import write_inputs
+from ferrule.tensor_files import write_tensors
 
 
 @dataclass(frozen=True)
@@ -86,11 +85,14 @@ def _known(kind: Any, entries: Mapping[str, Any]) -> dict[str, Any]:
     return {field.name: entries[field.name] for field in fields(kind) if field.name in entries}
 
 
-def run_profiler(artifact: Path, inputs: Mapping[Port, Array], graph: bool, **options: Any) -> Profile:
+def run_profiler(
+    artifact: Scratch, gpu: int, inputs: Mapping[Port, Array], graph: bool, **options: Any
+) -> Profile:
     """Each option that is not None becomes the flag of its name."""
-    flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    flags: list[object] = [f"--{name}={value}" for name, value in options.items() if value is not None]
     if not graph:
         flags.append("--no-graph")
-    with tempfile.TemporaryDirectory(prefix="ferrule-") as folder:
-        flags += write_inputs(Path(folder), inputs)
-        return Profile.from_json(run_tool("profile", artifact, "--json", *flags, failure=DeviceError))
+    if inputs:
+        flags += ["--inputs", write_tensors(Scratch(), inputs.items())]
+    report = run_tool("profile", artifact, "--json", *flags, failure=DeviceError, variables=only_gpu(gpu))
+    return Profile.from_json(report)

@@ -7,7 +7,6 @@ import enum
 import functools
 import os
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -73,6 +72,7 @@ SIGNATURES = {
     "instance_tensor_info": (c_void_p, c_int, c_size_t, POINTER(TensorInfo)),
     "instance_bind": (c_void_p, c_int, c_char_p, c_void_p, c_size_t),
     "instance_bind_dlpack": (c_void_p, c_int, c_char_p, c_void_p),
+    "instance_own_memory": (c_void_p, c_int, c_char_p, POINTER(c_void_p)),
     "instance_set_input": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
     "instance_get_output": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
     "instance_set_state": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
@@ -112,7 +112,7 @@ def _tensors(function: str, handle: c_void_p, role: Role, count: int) -> dict[st
 
 
 class Model:
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: os.PathLike[str] | str) -> None:
         self.handle = c_void_p()
         call("model_load", os.fsencode(path), byref(self.handle))
 
@@ -166,6 +166,12 @@ class Instance:
 
     def bind(self, role: Role, name: str, tensor: Tensor | None) -> None:
         call("instance_bind", self.handle, role, name.encode(), *_span(tensor))
+
+    def own_memory(self, role: Role, name: str) -> int:
+        """The address of memory that has room for the largest sizes, and never moves."""
+        address = c_void_p()
+        call("instance_own_memory", self.handle, role, name.encode(), byref(address))
+        return address.value or 0
 
     def set_input(self, name: str, array: Array, stream: int | None = None) -> None:
         call("instance_set_input", self.handle, name.encode(), array.ctypes.data, array.nbytes, stream)

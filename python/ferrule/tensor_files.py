@@ -1,72 +1,98 @@
-"""Tensor files for the `ferrule` command. The `safetensors` package cannot write bf16 from NumPy."""
+"""Safetensors files. The `safetensors` package cannot read or write bf16 with NumPy alone."""
 
 import json
+import math
+import os
 import struct
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 
 from ferrule.errors import InputError
+from ferrule.files import ARCHIVE, kind_of, mapped
 from ferrule.net import Array, DType, Network, Port
 
 _CODES = {dtype: "BOOL" if dtype is DType.i1 else dtype.value.upper() for dtype in DType}
+_DTYPES = {code: dtype for dtype, code in _CODES.items()}
+_METADATA = "__metadata__"
+_Target = TypeVar("_Target", bound=os.PathLike[str])
 
 
-def write_inputs(folder: Path, inputs: Mapping[Port, Array]) -> list[str]:
-    """Takes encoded arrays, and returns the flags that name their files."""
-    flags = []
-    for index, (port, stored) in enumerate(inputs.items()):
-        path = folder / f"{index}.npy"
-        np.save(path, port.dtype.decode(stored))
-        flags.append(f"--input={port.name}={path}")
-    return flags
+@dataclass(frozen=True)
+class Entry:
+    """A tensor as a file holds it, in any type."""
+
+    code: str
+    shape: tuple[int, ...]
+    data: memoryview
+
+    @classmethod
+    def of(cls, dtype: DType, stored: Array) -> "Entry":
+        return cls(_CODES[dtype], stored.shape, np.ascontiguousarray(stored).reshape(-1).view("u1").data)
+
+    @property
+    def dtype(self) -> DType | None:
+        return _DTYPES.get(self.code)
+
+    def values(self, what: str) -> Array:
+        """A view of the file, unless it is bf16, which comes as float32."""
+        if not (self.dtype or self.code == "F64"):
+            raise InputError(f"{what} has the unsupported type {self.code}")
+        try:
+            stored = np.frombuffer(self.data, self.dtype.storage if self.dtype else "f8").reshape(self.shape)
+        except (TypeError, ValueError):
+            raise InputError(f"{what} is damaged: its bytes do not fit its shape") from None
+        return self.dtype.decode(stored) if self.dtype else stored
 
 
-def write_weights(path: Path, weights: Iterable[tuple[str, DType, Array]]) -> Path:
-    with path.open("wb") as file:
-        write_safetensors(file, weights)
-    return path
+@dataclass(frozen=True)
+class Safetensors:
+    entries: Mapping[str, Entry]
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "Safetensors":
+        try:
+            if kind_of(Path(path)) == ARCHIVE:
+                raise InputError(f"'{path}' is {ARCHIVE}, not a safetensors file")
+            file = mapped(path)
+            start = 8 + struct.unpack_from("<Q", file)[0]
+            header, data, entries = json.loads(bytes(file[8:start])), file[start:], {}
+            metadata = dict(header.pop(_METADATA, None) or {})
+            for name, entry in header.items():
+                begin, end = entry["data_offsets"]
+                if not 0 <= begin <= end <= len(data):
+                    raise InputError(f"'{path}' is truncated or damaged: '{name}' lies beyond its end")
+                entries[name] = Entry(str(entry["dtype"]), tuple(entry["shape"]), data[begin:end])
+        except OSError as error:
+            raise InputError(f"cannot read '{path}': {error.strerror}") from None
+        except (AttributeError, KeyError, TypeError, ValueError, RecursionError, struct.error):
+            raise InputError(f"'{path}' is damaged, or is not a safetensors file") from None
+        return cls(entries, metadata)
+
+    def write(self, file: BinaryIO) -> None:
+        header: dict[str, object] = {_METADATA: dict(self.metadata)} if self.metadata else {}
+        # In this order, each tensor is aligned.
+        entries, offset = sorted(self.entries.items(), key=lambda pair: -math.gcd(len(pair[1].data), 8)), 0
+        for name, entry in entries:
+            span = [offset, offset + len(entry.data)]
+            header[name], offset = {"dtype": entry.code, "shape": entry.shape, "data_offsets": span}, span[1]
+        text = json.dumps(header).encode()
+        text += b" " * (-len(text) % 8)
+        file.write(struct.pack("<Q", len(text)) + text)
+        for _, entry in entries:
+            file.write(entry.data)
 
 
-def write_safetensors(file: BinaryIO, weights: Iterable[tuple[str, DType, Array]]) -> None:
-    """Takes each weight's name, type and encoded array."""
-    header, arrays, offset = {}, [], 0
-    # Wide types come first, so that every tensor is aligned.
-    for name, dtype, stored in sorted(weights, key=lambda weight: -weight[2].itemsize):
-        header[name] = {
-            "dtype": _CODES[dtype],
-            "shape": stored.shape,
-            "data_offsets": [offset, offset + stored.nbytes],
-        }
-        arrays.append(stored)
-        offset += stored.nbytes
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    file.write(struct.pack("<Q", len(text)) + text)
-    for stored in arrays:
-        file.write(stored.data)
+def write_tensors(target: _Target, tensors: Iterable[tuple[Port, Array]]) -> _Target:
+    """Takes each tensor's port and encoded array."""
+    with Path(target).open("wb") as file:
+        Safetensors({port.name: Entry.of(port.dtype, stored) for port, stored in tensors}).write(file)
+    return target
 
 
-def read_weights(path: Path) -> dict[str, tuple[DType, Array]]:
-    """Each weight's type and encoded array, from a safetensors file."""
-    dtypes, weights = {code: dtype for dtype, code in _CODES.items()}, {}
-    try:
-        data = memoryview(path.read_bytes())
-        start = 8 + struct.unpack_from("<Q", data)[0]
-        for name, entry in json.loads(bytes(data[8:start])).items():
-            if name != "__metadata__":
-                dtype, (begin, end) = dtypes[entry["dtype"]], entry["data_offsets"]
-                stored = np.frombuffer(data[start:][begin:end], dtype.storage)
-                weights[name] = (dtype, stored.reshape(entry["shape"]).copy())
-    except OSError as error:
-        raise InputError(f"cannot read '{path}': {error.strerror}") from None
-    except (AttributeError, KeyError, TypeError, ValueError, struct.error):
-        raise InputError(f"'{path}' is damaged, or is not a safetensors file of Ferrule's types") from None
-    return weights
-
-
-def write_weights_of(network: Network, path: Path) -> Path:
-    ports = network.weight_ports
-    return write_weights(path, ((p.name, p.dtype, p.dtype.encode(network.weights[p.name])) for p in ports))
+def write_weights_of(network: Network, target: _Target) -> _Target:
+    return write_tensors(target, ((p, p.dtype.encode(network.weights[p.name])) for p in network.weight_ports))

@@ -13,6 +13,8 @@ from ferrule.net.shapes import require
 # An array where the positions are known at import.
 Index = Value | Array
 
+_LARGEST_I32 = (1 << 31) - 1
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -45,6 +47,17 @@ def wrapped(index: Value, size: int) -> Value:
     net = index.builder
     wide = net.cast(index, DType.i64)
     return net.select(net.compare("lt", wide, 0), wide + size, wide)
+
+
+def without_wrapping(index: Index, size: int) -> Index:
+    """For an op that does not count from the end: a negative index is out of range."""
+    if not isinstance(index, Value):
+        require(bool((index >= 0).all()), "an index is negative, and this op does not count from the end")
+        return index
+    # The size itself would be out of range too, but a constant cannot follow a dynamic size.
+    net, outside = index.builder, max(size, _LARGEST_I32)
+    index = index if outside == _LARGEST_I32 else net.cast(index, DType.i64)
+    return net.select(net.compare("lt", index, 0), outside, index)
 
 
 def _merged(net: Builder, shape: Sequence[int], given: Mapping[int, Index]) -> Index:

@@ -25,6 +25,20 @@ def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
     return x / count if kind == "mean" else x
 
 
+def moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    """The mean, and the variance without a correction. They are in f32, and keep the axes.
+
+    A rounded mean is off by a share of the elements' size, which for large elements swamps their spread. The
+    distances from it are small and exact, so taking out their own mean removes that error. A norm is lowered
+    to the same steps, which lets it share them with its running statistics.
+    """
+    x = x.builder.cast(x, DType.f32)
+    mean = reduce("mean", x, axes)
+    distance = x - mean
+    deviation = distance - reduce("mean", distance, axes)
+    return mean, reduce("mean", deviation * deviation, axes)
+
+
 def scan(kind: str, x: Value, axis: int, *, reverse: bool = False, exclusive: bool = False) -> Value:
     """A running sum or product. Each step doubles the number of elements in it."""
     net = x.builder

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from ferrule.dimensions import Axis, Sizes
-from ferrule.dynamic.family import Family
+from ferrule.dynamic.family import Family, Survey
 from ferrule.dynamic.fingerprint import fingerprint
 from ferrule.dynamic.template import Template
 from ferrule.errors import ModelError
@@ -12,6 +12,8 @@ from ferrule.imported import Imported
 from ferrule.net.function import Ranges
 
 _MOST_DIMENSIONS = 8
+# Each region takes a survey and two translations, and their number doubles with each dimension.
+_MOST_REGIONS = 32
 _DIFFERS = "the model's ops or constants change with it"
 
 
@@ -26,8 +28,8 @@ class General:
 
 
 class _CannotVaryError(Exception):
-    def __init__(self, names: Iterable[str], reason: str = _DIFFERS) -> None:
-        self.reasons = dict.fromkeys(names, reason)
+    def __init__(self, names: Iterable[str] | Mapping[str, str]) -> None:
+        self.reasons = dict(names) if isinstance(names, Mapping) else dict.fromkeys(names, _DIFFERS)
 
 
 class _NotAtOneError(Exception):
@@ -37,16 +39,23 @@ class _NotAtOneError(Exception):
         self.names = set(names)
 
 
+def _without(held: Sizes) -> Exception:
+    """Gives up the region in which these dimensions are held."""
+    ones = [name for name, size in held.items() if size == 1]
+    return _NotAtOneError(ones) if ones else _CannotVaryError([*held])
+
+
 class Generalizer:
     """Keeps its translations, so that asking again with more dimensions specialised is cheaper."""
 
     def __init__(self, family: Family, sizes: Sizes) -> None:
         self._family, self._sizes = family, dict(sizes)
         self._translations: dict[tuple[int, ...], Imported | None] = {}
+        self._surveys: dict[str, Survey] = {}
         self._not_at_one: set[str] = set()
 
     def generalize(self, specialised: Mapping[str, str]) -> General:
-        specialised = {**self._unwritable(), **self._family.specialised, **specialised}
+        specialised = {**self._unwritable(), **specialised}
         while ranges := self._ranges(specialised):
             if imported := self._attempt(ranges, specialised):
                 return General(imported, ranges, specialised)
@@ -87,9 +96,10 @@ class Generalizer:
         }
         base = self._sizes | inner
         if (imported := self._translation(base)) is None:
-            raise _CannotVaryError([name for name in ranges if base[name] != self._sizes[name]] or ranges)
+            raise _CannotVaryError([name for name in ranges if base[name] != self._sizes[name]] or [*ranges])
+        regions = self._regions(base, ranges)
         template = self._template(imported, base, ranges)
-        for sizes in self._probes(base, ranges):
+        for sizes in self._probes(base, ranges, regions):
             if not self._agrees(imported, template, sizes):
                 raise self._blame(imported, template, base, sizes)
         written = {name: max(size, 2) for name, size in self._sizes.items()}
@@ -108,13 +118,45 @@ class Generalizer:
                 raise _CannotVaryError(sorted(lacking))
         return template
 
-    def _probes(self, base: dict[str, int], ranges: Ranges) -> Iterator[dict[str, int]]:
+    def _regions(self, base: dict[str, int], ranges: Ranges) -> list[dict[str, int]]:
+        """The ways to hold dimensions at 1 or at a landmark. Within each, the model takes one path."""
+        regions: list[dict[str, int]] = [{}]
+        for held in regions:
+            free = {name: (max(least, 2), most) for name, (least, most) in ranges.items() if name not in held}
+            survey = self._survey(base | held, free)
+            if survey.specialised:
+                raise _without(held) if held else _CannotVaryError(survey.specialised)
+            for name in free:
+                least, most = ranges[name]
+                marks = [
+                    size for size in sorted({1, *survey.landmarks.get(name, ())}) if least <= size <= most
+                ]
+                regions += [region for size in marks if (region := held | {name: size}) not in regions]
+            if len(regions) > _MOST_REGIONS:
+                raise _without(dict([regions[-1].popitem()]))
+        return regions
+
+    def _survey(self, sizes: Sizes, free: Ranges) -> Survey:
+        key = repr((sizes, free))
+        if key not in self._surveys:
+            try:
+                self._surveys[key] = self._family.survey(sizes, free) if free else Survey()
+            except ModelError as error:
+                refused = [
+                    name
+                    for name, ends in free.items()
+                    if any(self._translation({**sizes, name: end}) is None for end in ends)
+                ]
+                self._surveys[key] = Survey(specialised=dict.fromkeys(refused or free, str(error)))
+        return self._surveys[key]
+
+    def _probes(
+        self, base: dict[str, int], ranges: Ranges, regions: Iterable[dict[str, int]]
+    ) -> Iterator[dict[str, int]]:
         largest = base | {name: most for name, (_, most) in ranges.items()}
-        for name, (least, most) in ranges.items():
-            marks = sorted({base[name] + 1, *self._family.landmarks.get(name, ())})
-            yield from (base | {name: size} for size in marks if least <= size <= most)
+        yield from (base | {name: base[name] + 1} for name, (_, most) in ranges.items() if base[name] < most)
         yield self._sizes
-        yield largest
+        yield from (corner | held for held in regions for corner in (base, largest))
         yield base | {name: least for name, (least, _) in ranges.items()}
         yield from (largest | {name: least} for name, (least, _) in ranges.items())
 
@@ -123,7 +165,7 @@ class Generalizer:
         alone = [name for name in moved if not self._agrees(imported, template, base | {name: sizes[name]})]
         if ones := [name for name in alone or moved if sizes[name] == 1]:
             return _NotAtOneError(ones)
-        return _CannotVaryError(alone or moved[-1:] or base)
+        return _CannotVaryError(alone or moved[-1:] or [*base])
 
     def _agrees(self, imported: Imported, template: Template, sizes: Sizes) -> bool:
         other = self._translation(sizes)

@@ -11,6 +11,7 @@ from ferrule.errors import InputError
 from ferrule.net.function import CONSTANT_PREFIX
 from ferrule.profiling import Profile
 from ferrule.tensors import Tensor, as_tensor, is_torch
+from ferrule.weights import Weights, fitted
 
 MOST_VARIANTS = 8
 
@@ -48,17 +49,35 @@ class Recipe:
 class VariedModel(CompiledModel):
     """It is itself the first variant, which is the one that `info`, `save` and `get_weights` describe."""
 
-    def vary(self, fixed: Sizes, recipe: Recipe) -> None:
+    _others: list[Variant]  # The least recently used comes first.
+    # The sizes of the fixed buffers and copies of what they hold, to hand on to another variant.
+    _held_sizes: dict[str, int]
+    _held: dict[str, Tensor]
+    # The variants that have the fixed buffers and the latest state. None stands for the first.
+    _holder: Variant | None
+    _latest: Variant | None
+
+    def vary(self, fixed: Sizes, recipe: Recipe, given: Weights | None = None) -> None:
+        """The first variant has been `given` its weights, and others may need more of them."""
         self._recipe, self._first_fixed = recipe, fixed
         self._all_patterns = dict(zip(self._inputs, recipe.patterns, strict=True))
-        self._others: list[Variant] = []  # The least recently used comes first.
+        # Weights that the first variant does not use: new values, and those that a weights file lacked.
         self._replacements: dict[str, Tensor] = {}
-        # The sizes of the fixed buffers and copies of what they hold, to hand on to another variant.
-        self._held_sizes = {name: dimension.size for name, dimension in recipe.dimensions.items()}
-        self._held: dict[str, Tensor] = {}
-        # The variants that have the fixed buffers and the latest state. None stands for the first.
-        self._holder: Variant | None = None
-        self._latest: Variant | None = None
+        self._lacking: set[str] = set()
+        for name in self._unused_weights - self._aliases.keys() if given and recipe.specialise else ():
+            if given and (values := given.find(name, self._aliases)) is not None:
+                self._replacements[name] = values.copy()
+            elif given and given.must_be_whole:
+                self._lacking.add(name)
+        vars(self).update(self._without_variants())
+
+    def _without_variants(self) -> dict[str, Any]:
+        sizes = {name: dimension.size for name, dimension in self._recipe.dimensions.items()}
+        return {"_others": [], "_held_sizes": sizes, "_held": {}, "_holder": None, "_latest": None}
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return CompiledModel.__getstate__(self._with_state(None)) | self._without_variants()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         values = self._in_order(args, kwargs)
@@ -166,14 +185,20 @@ class VariedModel(CompiledModel):
         variant = self._recipe.specialise(sizes)
         if list(variant.model._outputs) != list(self._outputs):
             raise InputError(f"the model has other outputs at the sizes {dict(sizes)}; compile it for those")
+        if lacking := sorted(
+            self._lacking.intersection(variant.model._artifact.weights) - {*self._replacements}
+        ):
+            raise InputError(f"the sizes {dict(sizes)} need the weights {lacking}, which the files lacked")
         _give(variant.model, self._replacements | CompiledModel.get_weights(self))
         return variant
 
 
 def _give(model: CompiledModel, weights: Mapping[str, Tensor]) -> None:
     """Constants are numbered, so those of the same name in two variants need not be the same."""
-    own = {name for name in model._artifact.weights if not name.startswith(CONSTANT_PREFIX)}
-    model.set_weights({name: value for name, value in weights.items() if name in own})
+    own = {
+        name: port for name, port in model._artifact.weights.items() if not name.startswith(CONSTANT_PREFIX)
+    }
+    model.set_weights({name: fitted(own[name], value) for name, value in weights.items() if name in own})
 
 
 def _copy(value: Tensor) -> Tensor:

@@ -92,6 +92,13 @@ def _gelu(n: Node) -> Value:
     return n.b.unary("gelu" if exact else "gelu_tanh", n.value(0))
 
 
+def _celu(n: Node) -> Value:
+    b, x, alpha = n.b, n.value(0), n.attribute("alpha")
+    require(alpha != 0, "alpha must not be zero")
+    wide = b.cast(x, DType.f32)
+    return b.cast(b.select(b.compare("gt", wide, 0), wide, b.expm1(wide / alpha) * alpha), x.dtype)
+
+
 def _hard_sigmoid(n: Node) -> Value:
     x, alpha, beta = n.value(0), n.attribute("alpha"), n.attribute("beta")
     if np.float32(alpha) == np.float32(1 / 6) and beta == 0.5:
@@ -190,6 +197,7 @@ TRANSLATORS: dict[str, Translator] = {
     "Atanh": _formula(lambda b, x: (b.log1p(x) - b.log1p(-x)) * 0.5),
     "Cast": _cast,
     "CastLike": _cast,
+    "Celu": _celu,
     "Clip": _clip,
     "Cosh": _formula(_cosh),
     "Dropout": _dropout,

@@ -1,27 +1,68 @@
 """An ONNX model whose symbolic dimensions are given ranges."""
 
 import copy
+import functools
+import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 
 from ferrule.dimensions import Axis, Dimension, Sizes
-from ferrule.dynamic.family import Family
+from ferrule.dynamic.family import Family, Survey
 from ferrule.errors import InputError
-from ferrule.from_onnx.files import read_model, read_tensor
-from ferrule.from_onnx.model import check_sizes, declared_shapes, translate_model
+from ferrule.from_onnx.files import read_model
+from ferrule.from_onnx.model import check_sizes, declared_shapes, given_initializers, translate_model
+from ferrule.from_onnx.size_uses import find_uneven_use
+from ferrule.from_onnx.walk import Folded
 from ferrule.imported import Imported
+from ferrule.net import Array
+from ferrule.net.function import Ranges
+from ferrule.weights import Weights
 
-_COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
-_LONGEST_SHAPE = 16
+
+@dataclass(frozen=True)
+class _OnnxFamily(Family):
+    model: onnx.ModelProto
+    path: Path | None
+    # The size of each symbolic dimension, and the initializers that take the place of the model's own.
+    defaults: Sizes
+    given: Mapping[str, Array]
+
+    def translate(self, sizes: Sizes) -> Imported:
+        return self._walk(sizes)[0]
+
+    def survey(self, sizes: Sizes, ranges: Ranges) -> Survey:
+        """Follows each dimension through its range, with the others at each corner of theirs."""
+
+        @functools.cache
+        def folded(*point: int) -> list[Folded]:
+            return self._walk({**sizes, **dict(zip(ranges, point, strict=True))})[1]
+
+        for corner in itertools.product(*ranges.values()):
+            for index, (name, (least, most)) in enumerate(ranges.items()):
+                if corner[index] == least < most:
+                    walks = [
+                        folded(*corner[:index], n, *corner[index + 1 :]) for n in (least, least + 1, most)
+                    ]
+                    if reason := find_uneven_use(walks, most - least):
+                        return Survey(specialised={name: reason})
+        return Survey()
+
+    def snapshot(self) -> Family:
+        return replace(self, model=copy.deepcopy(self.model), given=copy.deepcopy(self.given))
+
+    def _walk(self, sizes: Sizes) -> tuple[Imported, list[Folded]]:
+        return translate_model(self.model, self.path, {**self.defaults, **sizes}, self.given)
 
 
-def import_family(source: str | os.PathLike[str] | onnx.ModelProto, dims: Sizes, ranges: Any) -> Family:
+def import_family(
+    source: str | os.PathLike[str] | onnx.ModelProto, dims: Sizes, ranges: Any, given: Weights | None = None
+) -> Family:
     """A dimension with a range has its largest size by default, unless `dims` gives another."""
     model, path = read_model(source)
     if not (isinstance(ranges, Mapping) and all(map(_is_range, ranges.values()))):
@@ -43,38 +84,9 @@ def import_family(source: str | os.PathLike[str] | onnx.ModelProto, dims: Sizes,
         tuple(s if isinstance(s, int) else Axis(s) if s in ranges else int(sizes[s]) for s in shape)
         for shape in declared
     ]
-
-    def translator(proto: onnx.ModelProto) -> Callable[[Sizes], Imported]:
-        return lambda varying: translate_model(proto, path, {**sizes, **varying})
-
-    landmarks = dict.fromkeys(ranges, _compared_numbers(model, path))
-    return Family(
-        dimensions, patterns, translator(model), lambda: translator(copy.deepcopy(model)), landmarks
-    )
+    return _OnnxFamily(dimensions, patterns, model, path, sizes, given_initializers(model.graph, given))
 
 
 def _is_range(pair: Any) -> bool:
     is_pair = isinstance(pair, Sequence) and len(pair) == 2 and all(isinstance(n, Integral) for n in pair)
     return is_pair and bool(1 <= pair[0] <= pair[1])
-
-
-def _nested(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            yield from _nested(attribute.g.node)
-
-
-def _compared_numbers(model: onnx.ModelProto, path: Path | None) -> set[int]:
-    """The integer constants that the model compares something with, and their neighbours."""
-    nodes = [node for owner in (model.graph, *model.functions) for node in _nested(owner.node)]
-    compared = {name for node in nodes if node.op_type in _COMPARISONS for name in node.input}
-    attributes = [a for n in nodes if n.op_type == "Constant" and compared & {*n.output} for a in n.attribute]
-    graphs = [model.graph, *(attribute.g for node in nodes for attribute in node.attribute)]
-    tensors = [tensor for graph in graphs for tensor in graph.initializer if tensor.name in compared]
-    tensors += [attribute.t for attribute in attributes if attribute.HasField("t")]
-    numbers = {number for attribute in attributes for number in (attribute.i, *attribute.ints)}
-    for array in (read_tensor(tensor, path) for tensor in tensors):
-        if np.issubdtype(array.dtype, np.integer) and array.size <= _LONGEST_SHAPE:
-            numbers.update(array.reshape(-1).tolist())
-    return {number + step for number in numbers if number > 0 for step in (-1, 0, 1)}

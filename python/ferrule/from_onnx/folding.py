@@ -1,7 +1,7 @@
 """Evaluates nodes whose inputs are all constants."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import onnx
@@ -10,6 +10,7 @@ from onnx.reference import ReferenceEvaluator
 from ferrule.errors import ModelError
 from ferrule.from_onnx.tensors import Tensor, code_of, type_of
 from ferrule.net import Array, Value
+from ferrule.net.shapes import require
 
 # ONNX's evaluator is wrong for variants of many layers, such as a grouped ConvTranspose or a padded pool.
 # So it gets only ops that are little more than a call of NumPy. Others are translated, even on constants.
@@ -35,19 +36,48 @@ def can_fold(node: onnx.NodeProto, inputs: Sequence[Tensor | None]) -> bool:
         t is not None and code_of(t) in _HALVES for t in inputs
     ):
         return False
-    # Some releases of the evaluator overlook this attribute.
-    return not any(attribute.name == "noop_with_empty_axes" and attribute.i for attribute in node.attribute)
+    if node.op_type.startswith("Reduce"):
+        # Some releases of the evaluator overlook this attribute, or start from true for no conditions.
+        no_conditions = any(t is not None and t.dtype == np.bool_ and not t.size for t in inputs)
+        return not no_conditions and not _attribute(node, "noop_with_empty_axes").i
+    # Some releases read the wrong element for max and min, and take a reduction they lack for none.
+    return node.op_type != "ScatterND" or _attribute(node, "reduction").s in (b"", b"none", b"add", b"mul")
 
 
-def _quotient(x: Array, y: Array) -> Array:
-    """Rounds towards zero. Some releases of the evaluator divide integers as floats, and lose digits."""
-    return np.asarray((x - np.fmod(x, y)) // y)
+def _attribute(node: onnx.NodeProto, name: str) -> onnx.AttributeProto:
+    """An absent attribute reads as zero or empty."""
+    return next((attribute for attribute in node.attribute if attribute.name == name), onnx.AttributeProto())
+
+
+def _div(_node: onnx.NodeProto, x: Array, y: Array) -> object:
+    """Integers are rounded towards zero. Some releases divide them as floats, and lose digits."""
+    require(x.dtype == y.dtype, "they differ in type")
+    return (x - np.fmod(x, y)) // y if np.issubdtype(x.dtype, np.integer) else x / y
+
+
+def _mod(node: onnx.NodeProto, x: Array, y: Array) -> object:
+    """Some releases give every float remainder the sign of `x`, and turn NaN into zero."""
+    require(x.dtype == y.dtype, "they differ in type")
+    return np.fmod(x, y) if _attribute(node, "fmod").i else np.mod(x, y)
+
+
+def _gather(node: onnx.NodeProto, x: Array, indices: Array) -> object:
+    """Some releases lose the other dimensions if there are no indices, and fail on transposed ones."""
+    return x.take(indices, _attribute(node, "axis").i)
+
+
+def _range(_node: onnx.NodeProto, start: Array, limit: Array, delta: Array) -> object:
+    """Releases differ in the type in which they count, and in whether a vector of one number will do."""
+    return np.arange(start.item(), limit.item(), delta.item()).astype(start.dtype)
+
+
+# The evaluator's answer for these depends on its release, so they do without it.
+_OWN: dict[str, Callable[..., object]] = {"Div": _div, "Gather": _gather, "Mod": _mod, "Range": _range}
 
 
 def fold(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> list[Array]:
     """One array for each output that has a name."""
     feeds = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if name}
-    arrays = [tensor for tensor in inputs if isinstance(tensor, np.ndarray)]
     alone = onnx.helper.make_node(node.op_type, node.input, node.output)
     alone.attribute.extend(node.attribute)
     graph = onnx.helper.make_graph(
@@ -59,8 +89,8 @@ def fold(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> l
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            if node.op_type == "Div" and all(np.issubdtype(t.dtype, np.integer) for t in arrays):
-                results: Iterable[object] = [_quotient(*arrays)]
+            if node.op_type in _OWN:
+                results: Iterable[object] = [_OWN[node.op_type](node, *inputs)]
             else:
                 results = ReferenceEvaluator(graph, opsets={"": opset}).run(None, feeds)
     except Exception as error:  # The evaluator lets NumPy's errors through, of any type.

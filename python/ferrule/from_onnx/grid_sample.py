@@ -1,4 +1,4 @@
-"""GridSample, as a gather for each corner around a position."""
+"""GridSample, as a gather for each corner around a position, and AffineGrid, which makes its positions."""
 
 import functools
 import itertools
@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ferrule.composites.axes import narrow
+from ferrule.composites.axes import along, narrow, take
 from ferrule.from_onnx.node import Node, Translator
-from ferrule.net import Builder, DType, Value
+from ferrule.net import Builder, DType, Value, shapes
 from ferrule.net.shapes import require
 
 
@@ -64,4 +64,19 @@ def _grid_sample(n: Node) -> Value:
     return b.cast(b.reshape(functools.reduce(b.add, terms), (batch, channels, *grid.shape[1:-1])), x.dtype)
 
 
-TRANSLATORS: dict[str, Translator] = {"GridSample": _grid_sample}
+def _affine_grid(n: Node) -> Value:
+    """Sums the matrix's columns by hand, since a product in reduced precision would move the samples."""
+    b, theta, aligned = n.b, n.value(0), n.flag("align_corners")
+    batch, _, *space = n.ints(1)
+    count = len(space)
+    shapes.parameters((batch, count, count + 1), theta=theta)
+    wide = b.cast(theta, DType.f32)
+    *columns, grid = (b.reshape(take(wide, 2, i), (batch, *[1] * count, count)) for i in range(count + 1))
+    # The first coordinate belongs to the last axis.
+    for axis, (size, column) in enumerate(zip(space, reversed(columns), strict=True), 1):
+        centres = np.linspace(-1, 1, size) if aligned else (2 * np.arange(size) + 1) / size - 1
+        grid += column * along(column, axis, centres, DType.f32)
+    return b.cast(grid, theta.dtype)
+
+
+TRANSLATORS: dict[str, Translator] = {"AffineGrid": _affine_grid, "GridSample": _grid_sample}

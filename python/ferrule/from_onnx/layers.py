@@ -6,9 +6,10 @@ from typing import Any
 
 import onnx
 
+from ferrule.composites.reductions import moments
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor
-from ferrule.net import Builder, DType, Value, shapes
+from ferrule.net import DType, Value, shapes
 from ferrule.net.shapes import require
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -110,20 +111,20 @@ def _batch_norm(n: Node) -> list[Tensor]:
     batch = x if x.rank > 1 else b.reshape(x, (-1, 1))
     running: list[Tensor] = []
     if n.flag("training_mode"):
-        moments = [b.reshape(moment, [-1]) for moment in _moments(b, batch, [0, *range(2, batch.rank)])]
-        for old, new in zip((mean, variance), moments, strict=True):
+        own = [b.reshape(moment, [-1]) for moment in moments(batch, [0, *range(2, batch.rank)])]
+        for old, new in zip((mean, variance), own, strict=True):
             running.append(b.cast(b.cast(old, DType.f32) * momentum + new * (1 - momentum), old.dtype))
-        mean, variance = moments
+        mean, variance = own
     y = b.batch_norm(batch, mean, variance, scale=scale, shift=shift, epsilon=epsilon)
     return [b.reshape(y, x.shape), *running]
 
 
-def _moments(b: Builder, x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
-    """The mean and the variance, in f32."""
-    wide = b.cast(x, DType.f32)
-    mean = b.reduce("mean", wide, axes, keep_dims=True)
-    centred = wide - mean
-    return mean, b.reduce("mean", centred * centred, axes, keep_dims=True)
+def _mean_variance_norm(n: Node) -> Value:
+    """The variance comes from the deviations. The mean square less the squared mean would cancel."""
+    x = n.value(0)
+    mean, variance = moments(x, n.attribute("axes") or range(x.rank))
+    deviation = n.b.sqrt(variance) + n.attribute("epsilon", 1e-9)
+    return n.b.cast((n.b.cast(x, DType.f32) - mean) / deviation, x.dtype)
 
 
 def _unless_all(n: Node, index: int, neutral: float) -> Value | None:
@@ -159,7 +160,7 @@ def _row_norm(n: Node) -> list[Tensor]:
         y = y if shift is None else y + n.b.broadcast(shift, x.shape)
     if n.output_count == 1:
         return [y]
-    mean, variance = _moments(n.b, x, range(axis, x.rank))
+    mean, variance = moments(x, range(axis, x.rank))
     return [y, mean, n.b.rsqrt(variance + epsilon)]
 
 
@@ -174,5 +175,6 @@ TRANSLATORS: dict[str, Translator] = {
     "LpPool": _lp_pool,
     "LRN": _lrn,
     "MaxPool": _max_pool,
+    "MeanVarianceNormalization": _mean_variance_norm,
     "RMSNormalization": _row_norm,
 }

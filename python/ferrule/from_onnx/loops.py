@@ -69,6 +69,7 @@ def _placed(stack: Value, axis: int, backwards: int) -> Value:
 
 
 def _scan(n: Node, run_body: RunBody) -> list[Tensor]:
+    require(n.version >= 9, "its version of opset 8, which has a batch axis, is not supported")
     graph = _body(n, n.input_count, n.output_count)
     operands, scanned = n.values(), n.attribute("num_scan_inputs", 0)
     require(1 <= scanned <= len(operands), f"num_scan_inputs = {scanned} does not fit its inputs")

@@ -12,33 +12,52 @@ from ferrule.from_onnx.dataflow import check_names, needed_nodes
 from ferrule.from_onnx.files import read_model, read_tensor
 from ferrule.from_onnx.literals import literals
 from ferrule.from_onnx.table import OLDEST_OPSET
-from ferrule.from_onnx.tensors import DTYPES, as_value, code_of, dtype_of
-from ferrule.from_onnx.upgrade import upgraded
-from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError, standard_opset
+from ferrule.from_onnx.tensors import DTYPES, as_value, code_of, dtype_of, numpy_type
+from ferrule.from_onnx.walk import Folded, Lost, Scope, Walk, WeightsDecideShapeError, standard_opset
 from ferrule.imported import Imported
-from ferrule.net import Array, Shape
+from ferrule.net import Array, Port, Shape
 from ferrule.net.shapes import require
+from ferrule.weights import Weights, fitted
 
 _LARGEST_SIZE = 2**63 - 1
+# What exporters write for a dimension that has no name. Two of these need not be equal.
+_NO_NAMES = ("", "?", "-1", "None")
 
 
 def import_model(
-    source: str | os.PathLike[str] | onnx.ModelProto, dims: Mapping[str, int] | None = None
+    source: str | os.PathLike[str] | onnx.ModelProto,
+    dims: Mapping[str, int] | None = None,
+    given: Weights | None = None,
 ) -> Imported:
     """Translates a model. `dims` gives the size of each symbolic dimension of its inputs.
 
     A dimension with neither a size nor a name goes by `INPUT.AXIS`. Float initializers become weights of the
     same name, except those that decide a shape or are the numbers of a formula.
     """
-    return translate_model(*read_model(source), dims or {})
+    model, path = read_model(source)
+    return translate_model(model, path, dims or {}, given_initializers(model.graph, given))[0]
 
 
-def translate_model(model: onnx.ModelProto, path: Path | None, dims: Mapping[str, int]) -> Imported:
+def given_initializers(graph: onnx.GraphProto, given: Weights | None) -> dict[str, Array]:
+    """They must be known at import, since any of them may become a constant."""
+    arrays = {}
+    for tensor in graph.initializer:
+        if given and (values := given.find(tensor.name, {})) is not None:
+            port = Port(tensor.name, tuple(tensor.dims), dtype_of(tensor.data_type))
+            arrays[tensor.name] = fitted(port, values).astype(numpy_type(tensor.data_type), copy=False)
+    return arrays
+
+
+def translate_model(
+    model: onnx.ModelProto, path: Path | None, dims: Mapping[str, int], given: Mapping[str, Array]
+) -> tuple[Imported, list[Folded]]:
+    """Also returns the nodes that were evaluated on the way."""
     check_names(model.graph)
-    model = upgraded(model)
+    opset, known = standard_opset(model.opset_import, OLDEST_OPSET), onnx.defs.onnx_opset_version()
+    require(opset <= known, f"the model has opset {opset}, but the installed onnx package ends at {known}")
     graph = model.graph
     require(not graph.sparse_initializer, "sparse initializers are not supported")
-    arrays = {tensor.name: read_tensor(tensor, path) for tensor in graph.initializer}
+    arrays = {t.name: given[t.name] if t.name in given else read_tensor(t, path) for t in graph.initializer}
     inputs = [port for port in graph.input if port.name not in arrays]
     declared = declared_shapes(graph)
     check_sizes(declared, dims)
@@ -46,7 +65,7 @@ def translate_model(model: onnx.ModelProto, path: Path | None, dims: Mapping[str
     weights = {name for name, array in arrays.items() if _is_float(array)} - literals(graph, arrays)
     while True:
         walk = Walk(model, path)
-        scope = Scope(dict(arrays), standard_opset(model.opset_import, OLDEST_OPSET))
+        scope = Scope(dict(arrays), opset)
         _declare_inputs(walk, scope, inputs, shapes)
         for name in filter(weights.__contains__, arrays):
             dtype = DTYPES[code_of(arrays[name])]
@@ -59,7 +78,7 @@ def translate_model(model: onnx.ModelProto, path: Path | None, dims: Mapping[str
         except WeightsDecideShapeError as error:
             weights -= error.names
         else:
-            return _finish(walk, scope, graph, weights)
+            return _finish(walk, scope, graph, weights), walk.folded
 
 
 def _is_float(array: Array) -> bool:
@@ -77,7 +96,9 @@ def declared_shapes(graph: onnx.GraphProto) -> list[list[int | str]]:
             [
                 size.dim_value
                 if size.HasField("dim_value") and size.dim_value >= 0
-                else size.dim_param or f"{port.name}.{axis}"
+                else f"{port.name}.{axis}"
+                if size.dim_param in _NO_NAMES
+                else size.dim_param
                 for axis, size in enumerate(kind.shape.dim)
             ]
         )

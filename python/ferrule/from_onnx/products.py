@@ -8,11 +8,24 @@ from ferrule.net import Builder, DType, Value, shapes
 from ferrule.net.shapes import require
 
 
-def _product(b: Builder, x: Value, y: Value, transpose_x: bool = False, transpose_y: bool = False) -> Value:
+def _product(
+    b: Builder,
+    x: Value,
+    y: Value,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    precision: str | None = None,
+) -> Value:
     """A product by NumPy's rule, in which a vector is a row on the left and a column on the right."""
     rows = x if x.rank > 1 else b.reshape(x, (1, -1))
     columns = y if y.rank > 1 else b.reshape(y, (-1, 1))
-    z = b.matmul(rows, columns, transpose_lhs=transpose_x and x.rank > 1, transpose_rhs=transpose_y)
+    z = b.matmul(
+        rows,
+        columns,
+        transpose_lhs=transpose_x and x.rank > 1,
+        transpose_rhs=transpose_y,
+        precision=precision,
+    )
     *batch, height, width = z.shape
     return b.reshape(z, batch + [height] * (x.rank > 1) + [width] * (y.rank > 1))
 
@@ -28,10 +41,13 @@ def _probabilities(n: Node, index: int) -> Value | None:
 
 
 def _matmul(n: Node) -> Value:
-    """Attention's probabilities are not rounded to f16, which would put the result off by two units."""
+    """Attention's probabilities are not rounded to f16, which would put the result off by two units.
+
+    That matters for few keys. A product that is large enough for the tensor cores may take them.
+    """
     x, y = n.values()
     if x.dtype is DType.f16 and (wide := _probabilities(n, 0)):
-        return n.b.cast(_product(n.b, wide, n.b.cast(y, DType.f32)), x.dtype)
+        return n.b.cast(_product(n.b, wide, n.b.cast(y, DType.f32), precision="tf32"), x.dtype)
     return _product(n.b, x, y)
 
 

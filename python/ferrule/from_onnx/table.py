@@ -1,6 +1,7 @@
 """Which ops are supported, and by what."""
 
 from ferrule.from_onnx import (
+    attention,
     elementwise,
     grid_sample,
     indexing,
@@ -21,6 +22,7 @@ NEWEST_OPSET = 29
 TRANSLATORS: dict[str, Translator] = {
     op: translator
     for module in (
+        attention,
         elementwise,
         grid_sample,
         indexing,
@@ -37,9 +39,8 @@ TRANSLATORS: dict[str, Translator] = {
 
 # Any op that the standard defines by a function is expanded. These are the ones known to work that way.
 _EXPANDED = """
-    AffineGrid Attention CausalConvWithState Celu CenterCropPad GeGLU GroupedMatMul
-    MeanVarianceNormalization NegativeLogLikelihoodLoss RotaryEmbedding Shrink SoftmaxCrossEntropyLoss
-    Softsign SwiGLU Swish ThresholdedRelu
+    CausalConvWithState CenterCropPad GeGLU GroupedMatMul NegativeLogLikelihoodLoss RotaryEmbedding Shrink
+    SoftmaxCrossEntropyLoss Softsign SwiGLU Swish ThresholdedRelu
 """
 # These need constant operands.
 _FOLDED = "BlackmanWindow Constant ConstantOfShape HammingWindow HannWindow If Range"

@@ -4,20 +4,22 @@ import re
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 from ferrule.errors import ModelError
-from ferrule.from_onnx import folding, functions
+from ferrule.from_onnx import folding, functions, old_ops
 from ferrule.from_onnx.dataflow import needed_nodes
 from ferrule.from_onnx.files import read_tensor
 from ferrule.from_onnx.loops import LOOPS
 from ferrule.from_onnx.node import Node, NotConstantError, Translator
+from ferrule.from_onnx.old_node import OldNode
 from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, supported_ops
 from ferrule.from_onnx.tensors import DTYPES, Tensor, type_of
-from ferrule.net import Builder, Value
+from ferrule.net import Array, Builder, Value
 from ferrule.net.shapes import require
 
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -46,6 +48,16 @@ Entry = Tensor | Lost
 
 
 @dataclass(frozen=True)
+class Folded:
+    """A node whose results were known at import."""
+
+    op: str
+    label: str
+    inputs: Sequence[Array]
+    results: Sequence[Array]
+
+
+@dataclass(frozen=True)
 class Scope:
     tensors: MutableMapping[str, Entry]
     opset: int
@@ -68,6 +80,7 @@ class Walk:
         self.refused: list[tuple[str, str, str]] = []
         self.inputs: dict[Value, str] = {}
         self.weights: dict[Value, str] = {}
+        self.folded: list[Folded] = []
         self._file = path
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._makers: dict[Value, Node] = {}
@@ -86,6 +99,9 @@ class Walk:
                     raise
                 self._refuse(node, "/".join(path), error)
                 results = self._guess(node, inputs, scope.opset)
+            if arrays := [result for result in results if isinstance(result, np.ndarray)]:
+                known = [each if isinstance(each, np.ndarray) else np.zeros(()) for each in inputs]
+                self.folded.append(Folded(node.op_type, "/".join(path), known, arrays))
             scope.tensors.update(pair for pair in zip(node.output, results, strict=False) if pair[0])
 
     def _node(self, node: onnx.NodeProto, entries: Sequence[Entry | None], scope: Scope) -> Sequence[Entry]:
@@ -94,13 +110,17 @@ class Walk:
         schema = _schema(node, scope.opset)
         inputs = [entry for entry in entries if not isinstance(entry, Lost)]
         if len(inputs) < len(entries):
-            require(functions.has_body(schema) or node.op_type in supported_ops(), _NO_TRANSLATION)
+            is_listed = node.op_type in (*supported_ops(), *old_ops.RETIRED)
+            require(is_listed or functions.has_body(schema), _NO_TRANSLATION)
             return [Lost() for _ in node.output]
         view = Node(self.builder, node, schema, inputs, self._makers)
         if node.op_type == "If":
             return self._branch(view, scope)
         if node.op_type in LOOPS:
             return self._loop(view, scope)
+        if scope.opset < OLDEST_OPSET:
+            newer = replace(scope, opset=OLDEST_OPSET)
+            return old_ops.translate(OldNode(node, schema, inputs, partial(self._node, scope=newer)))
         if node.op_type == "Constant" and [attribute.name for attribute in node.attribute] == ["value"]:
             return [read_tensor(node.attribute[0].t, self._file)]
         if folding.can_fold(node, inputs):
@@ -233,15 +253,7 @@ def _schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
     require(onnx.defs.has(node.op_type, opset), f"opset {opset} has no such op")
     schema = onnx.defs.get_schema(node.op_type, opset)
     require(schema.since_version <= NEWEST_OPSET, f"its versions after {NEWEST_OPSET} are not supported")
-    require(not is_outdated(node, opset), f"its versions before opset {OLDEST_OPSET} are not supported")
     return schema
-
-
-def is_outdated(node: onnx.NodeProto, opset: int) -> bool:
-    """Whether the op changed between `opset` and the oldest one that is translated."""
-    if opset >= OLDEST_OPSET or node.domain not in STANDARD_DOMAINS or not onnx.defs.has(node.op_type, opset):
-        return False
-    return bool(onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version > opset)
 
 
 def _infer(

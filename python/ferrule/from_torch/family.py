@@ -1,7 +1,8 @@
 """A module with `dynamic_shapes`, or a program that was exported with them."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at, sizes_of
-from ferrule.dynamic.family import Family, default_most
+from ferrule.dynamic.family import Family, Survey, default_most
 from ferrule.errors import InputError, ModelError
 from ferrule.from_torch.guards import SymbolicTrace, expression, tensors_of, traced_inputs
 from ferrule.from_torch.importer import import_traced
@@ -18,8 +19,35 @@ from ferrule.from_torch.notation import Declared, finite, read_notation
 from ferrule.from_torch.program import Arguments, example_arguments, tracing
 from ferrule.from_torch.tensors import memory_order
 from ferrule.imported import Imported
+from ferrule.net.function import Ranges
 
 Axes = Sequence[Mapping[int, Declared]]
+
+
+@dataclass(frozen=True)
+class _TorchFamily(Family):
+    module: nn.Module
+    examples: Arguments
+
+    def translate(self, sizes: Sizes) -> Imported:
+        return import_traced(self.module, self._examples_at(sizes))
+
+    def survey(self, sizes: Sizes, ranges: Ranges) -> Survey:
+        axes = [
+            [index for index, axis in enumerate(pattern) if isinstance(axis, Axis) and axis.name in ranges]
+            for pattern in self.patterns
+        ]
+        return SymbolicTrace(self.module, self._examples_at(sizes), axes).judge(self.patterns, ranges)
+
+    def snapshot(self) -> Family:
+        try:
+            with tracing():
+                return replace(self, module=copy.deepcopy(self.module))
+        except ModelError as error:
+            raise ModelError(f"a model with variants must allow copy.deepcopy: {error.__cause__}") from error
+
+    def _examples_at(self, sizes: Sizes) -> Arguments:
+        return _resized(self.examples, [shape_at(pattern, sizes) for pattern in self.patterns])
 
 
 def import_family(
@@ -85,28 +113,7 @@ def _family(module: nn.Module, examples: Arguments, axes: Axes) -> Family:
     patterns = _patterns(trace, shapes, axes)
     sizes = sizes_of(patterns, dict(zip(patterns, shapes, strict=True)))
     dimensions = {name: _dimension(name, size, trace, patterns, axes) for name, size in sizes.items()}
-    verdict = trace.judge(list(patterns.values()), dimensions)
-
-    def translator(traced: nn.Module) -> Callable[[Sizes], Imported]:
-        return lambda at: import_traced(
-            traced, _resized(examples, [shape_at(p, at) for p in patterns.values()])
-        )
-
-    def snapshot() -> Callable[[Sizes], Imported]:
-        try:
-            with tracing():
-                return translator(copy.deepcopy(module))
-        except ModelError as error:
-            raise ModelError(f"a model with variants must allow copy.deepcopy: {error.__cause__}") from error
-
-    return Family(
-        dimensions,
-        list(patterns.values()),
-        translator(module),
-        snapshot,
-        verdict.landmarks,
-        verdict.specialised,
-    )
+    return _TorchFamily(dimensions, list(patterns.values()), module, examples)
 
 
 def _grown(extent: int, declared: Declared | None) -> int:

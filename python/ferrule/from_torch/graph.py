@@ -12,6 +12,7 @@ from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from ferrule.errors import ModelError
+from ferrule.from_torch.lines import line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.table import Call, Unavailable
 from ferrule.from_torch.tensors import describe, element_type, to_array
@@ -52,6 +53,8 @@ class Translation:
         self.builder = builder
         self._translators, self._layer_of = translators, layer_of
         self.refusals: list[tuple[str, str, str]] = []
+        # The line of the user's model, by the name of a refused node.
+        self.lines: dict[str, str] = {}
         # A Value; a Tensor if it depends on no input or weight; Unavailable; or a sequence of those.
         self.results: dict[fx.Node, Any] = {}
         self._known: dict[Value, Array] = {}
@@ -84,9 +87,14 @@ class Translation:
         with self.refusing(_op_name(node), where), self.builder.located(layer or node.name):
             yield
         if node not in self.results:
+            self.note_line(where, node)
             # Zeros stand in, so that later nodes are examined too.
             with contextlib.suppress(ModelError):
                 self.results[node] = pytree.tree_map(self._zeros, node.meta.get("val"))
+
+    def note_line(self, where: str, node: fx.Node) -> None:
+        if line := line_of_node(node):
+            self.lines[where] = line
 
     def value(self, node: fx.Node) -> Value:
         result = self._lookup(node)
@@ -137,7 +145,7 @@ class Translation:
             return Unavailable("empty tensors are not supported")
         translator = self._translators[str(op)]
         call = Call(self.builder, node, *describe(pytree.tree_leaves(traced)[0]), self._known)
-        arguments = [self._operand(argument, node) for argument in _all_arguments(node, op)]
+        arguments = [self._operand(argument, node) for argument in all_arguments(node, op)]
         try:
             inspect.signature(translator).bind(call, *arguments)
         except TypeError:
@@ -194,8 +202,10 @@ def _rest_of_loop(begin: fx.Node, nodes: Iterator[fx.Node]) -> Iterator[fx.Node]
 def _why_untranslated(op: OpOverload) -> str:
     if op is torch.ops.aten._native_batch_norm_legit_functional.default:
         return "the norm is in training mode; call eval() on the model"
+    if op in (torch.ops.aten.native_dropout.default, torch.ops.aten.bernoulli.p):
+        return "it draws random numbers; if it is dropout, call eval() on the model"
     if torch.Tag.nondeterministic_seeded in op.tags:
-        return "it draws random numbers; for dropout, call eval() on the model"
+        return "it draws random numbers; draw them outside the model, and pass them as an input"
     return "there is no translation"
 
 
@@ -203,7 +213,7 @@ def _op_name(node: fx.Node) -> str:
     return str(node.target) if isinstance(node.target, OpOverload) else getattr(node.target, "__name__", "?")
 
 
-def _all_arguments(node: fx.Node, op: OpOverload) -> list[Any]:
+def all_arguments(node: fx.Node, op: OpOverload) -> list[Any]:
     """One entry for each argument of the op's schema, with the defaults filled in."""
     rest = op._schema.arguments[len(node.args) :]
     return [*node.args, *(node.kwargs.get(argument.name, argument.default_value) for argument in rest)]

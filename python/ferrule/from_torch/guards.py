@@ -1,7 +1,6 @@
 """Traces with symbolic sizes, to learn what a model assumes of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import sympy  # type: ignore[import-untyped, unused-ignore]
@@ -12,8 +11,11 @@ from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
-from ferrule.dimensions import Axis, Dimension, Pattern
-from ferrule.from_torch.program import Arguments, tracing
+from ferrule.dimensions import Axis, Pattern
+from ferrule.dynamic.family import Survey
+from ferrule.from_torch.program import Arguments, decomposed, export
+from ferrule.from_torch.size_uses import uneven_uses
+from ferrule.net.function import Ranges
 
 
 def traced_inputs(program: ExportedProgram) -> dict[str, Tensor]:
@@ -30,12 +32,6 @@ def tensors_of(examples: Arguments) -> list[Tensor]:
     return [leaf for leaf in pytree.tree_leaves(examples) if isinstance(leaf, Tensor)]
 
 
-@dataclass
-class Verdict:
-    landmarks: dict[str, set[int]] = field(default_factory=dict)
-    specialised: dict[str, str] = field(default_factory=dict)
-
-
 class SymbolicTrace:
     """Each of `axes` is left to the tracer, which may tie it to others, bound it or fix it."""
 
@@ -43,8 +39,7 @@ class SymbolicTrace:
         shapes: Any = ShapesCollection()
         for tensor, varying in zip(tensors_of(examples), axes, strict=True):
             shapes[tensor] = dict.fromkeys(varying, Dim.AUTO)
-        with tracing():
-            program = torch.export.export(module, *examples, dynamic_shapes=shapes, strict=False)
+        self._program = program = export(module, examples, shapes)
         inputs = traced_inputs(program)
         self.shapes = {name: [expression(size) for size in x.shape] for name, x in inputs.items()}
         self.ranges = program.range_constraints
@@ -55,30 +50,49 @@ class SymbolicTrace:
             asserts = [each for group in known.deferred_runtime_asserts.values() for each in group]
             self._conditions = [known.replace(each.expr) for each in (*known.guards, *asserts)]
 
-    def judge(self, patterns: Sequence[Pattern], dimensions: Mapping[str, Dimension]) -> Verdict:
+    def judge(self, patterns: Sequence[Pattern], ranges: Ranges) -> Survey:
         """A dimension is specialised unless the trace holds throughout its range, but for landmarks."""
-        symbols = {name: sympy.Symbol(name, integer=True, positive=True) for name in dimensions}
+        symbols = {name: sympy.Symbol(name, integer=True, positive=True) for name in ranges}
         pairs = [
             (traced, axis.extent(symbols[axis.name]))
             for shape, pattern in zip(self.shapes.values(), patterns, strict=True)
             for traced, axis in zip(shape, pattern, strict=True)
-            if isinstance(axis, Axis)
+            if isinstance(axis, Axis) and axis.name in ranges
         ]
         meanings = {traced: declared for traced, declared in reversed(pairs) if traced.is_Symbol}
         conditions = [sympy.Eq(traced.xreplace(meanings), declared) for traced, declared in pairs]
         conditions += [sympy.sympify(each).xreplace(meanings) for each in self._conditions]
-        # The tracer takes every size to be at least 2. Both ends of a range are translated on their own.
-        ranges = {symbols[n]: ValueRanges(max(d.least, 2), max(d.most, 2)) for n, d in dimensions.items()}
-        verdict = Verdict()
+        bounds = {symbols[name]: ValueRanges(*pair) for name, pair in ranges.items()}
+        survey = Survey()
         for condition in conditions:
-            own = sorted(condition.free_symbols & ranges.keys(), key=str)
-            if not own or _holds(condition, ranges):
+            own = sorted(condition.free_symbols & bounds.keys(), key=str)
+            if not own or _holds(condition, bounds):
                 continue
-            if len(own) == 1 and (sizes := _exceptions(condition, own[0], ranges)) is not None:
-                verdict.landmarks.setdefault(own[0].name, set()).update(sizes)
+            if len(own) == 1 and (sizes := _exceptions(condition, own[0], bounds)) is not None:
+                survey.landmarks.setdefault(own[0].name, set()).update(sizes)
             else:
-                verdict.specialised |= {each.name: f"the trace holds only if {condition}" for each in own}
-        return verdict
+                survey.specialised |= {each.name: f"the trace holds only if {condition}" for each in own}
+        if survey.specialised:
+            return survey
+
+        def is_polynomial(size: Any) -> bool:
+            return bool(_without_extremes(size.xreplace(meanings), bounds).is_polynomial())
+
+        for traced, reason in uneven_uses(decomposed(self._program), is_polynomial):
+            for symbol in traced.xreplace(meanings).free_symbols & bounds.keys():
+                survey.specialised.setdefault(symbol.name, reason)
+        return survey
+
+
+def _without_extremes(size: Any, ranges: Mapping[Any, Any]) -> Any:
+    """Resolves each minimum and maximum that has one winner throughout the ranges."""
+
+    def winner(extreme: Any) -> Any:
+        beats = sympy.Le if type(extreme).__name__ == "Min" else sympy.Ge
+        wins = (a for a in extreme.args if all(_holds(beats(a, b), ranges) for b in extreme.args))
+        return next(wins, extreme)
+
+    return size.replace(lambda part: type(part).__name__ in ("Min", "Max"), winner)
 
 
 def _holds(condition: Any, ranges: Mapping[Any, Any]) -> bool:

@@ -1,6 +1,6 @@
 """Declares a program's inputs, weights and outputs, around the translation of its graph."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from torch import Tensor, fx, nn
@@ -12,6 +12,7 @@ from ferrule.errors import ModelError, UnsupportedError
 from ferrule.from_torch.calling import Convention
 from ferrule.from_torch.graph import Translation, needed_nodes
 from ferrule.from_torch.program import Arguments, example_arguments, functional_program
+from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
 from ferrule.from_torch.tensors import describe, memory_order, to_array
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Value
@@ -38,13 +39,21 @@ def import_traced(model: nn.Module | ExportedProgram, examples: Arguments | None
     translation.translate(n for n in program.graph.nodes if n in needed and n.op == "call_function")
     outputs, output_orders = _declare_outputs(program, translation)
     if translation.refusals:
-        raise UnsupportedError(translation.refusals)
+        raise UnsupportedError(translation.refusals, translation.lines)
 
     network = translation.builder.finish(outputs)
     unused = frozenset(program.state_dict.keys() - network.weights.keys())
     aliases = {name: first for name, first in names.items() if name != first}
+    overlaps = list(overlapping({name: x for name, x in program.state_dict.items() if name not in aliases}))
     return Imported(
-        network, input_orders, output_orders, convention.flatten, convention.rebuild, unused, aliases
+        network,
+        input_orders,
+        output_orders,
+        convention.flatten,
+        convention.rebuild,
+        unused,
+        aliases,
+        overlaps,
     )
 
 
@@ -79,26 +88,34 @@ def declare_weights(
     program: ExportedProgram, translation: Translation, needed: set[fx.Node], names: Mapping[str, str]
 ) -> None:
     """`names` has the weight's name for each of the program's tensors that is not a constant."""
-    state = {**program.constants, **program.state_dict}
+    state, builder = {**program.constants, **program.state_dict}, translation.builder
+    owners = {path: state[path] for path in names if isinstance(state.get(path), Tensor)}
+
+    def weight(path: str) -> Value:
+        with builder.located(names[path]):
+            return builder.weight(names[path], to_array(owners[path]), describe(owners[path])[1])
+
     for spec, node in _placeholders(program):
         if spec.kind is InputKind.USER_INPUT or node not in needed:
             continue
         with translation.refusing("weight", spec.target or node.name):
             if spec.target in names:
-                name, tensor = names[spec.target], state[spec.target]
-                _, dtype = describe(tensor)
-                with translation.builder.located(name):
-                    translation.results[node] = translation.builder.weight(name, to_array(tensor), dtype)
-            elif isinstance(constant := program.constants.get(spec.target), Tensor):
-                translation.results[node] = constant.detach().cpu()
-            else:
+                translation.results[node] = weight(spec.target)
+            elif not isinstance(constant := program.constants.get(spec.target), Tensor):
                 raise ModelError("it is not a tensor")
+            elif (path := find_owner(constant, owners)) is None:
+                translation.results[node] = constant.detach().cpu()
+            # A parameter that is read from a list, or a view of one that is kept, must follow the weight.
+            elif view := view_of(weight(path), owners[path], constant):
+                translation.results[node] = builder.detach(view)
+            else:
+                raise ModelError(f"it shares memory with '{names[path]}', but is no plain view of it")
 
 
-def first_names(state: Mapping[str, Tensor]) -> dict[str, str]:
+def first_names(state: Mapping[str, Tensor], key: Callable[[Tensor], Hashable] = identity) -> dict[str, str]:
     """Tied weights are one tensor under several names, and go by the first."""
-    first: dict[int, str] = {}
-    return {name: first.setdefault(id(tensor), name) for name, tensor in state.items()}
+    first: dict[Hashable, str] = {}
+    return {name: first.setdefault(key(tensor), name) for name, tensor in state.items()}
 
 
 def _declare_outputs(
@@ -109,8 +126,9 @@ def _declare_outputs(
     tensors = []
     for spec, node in zip(program.graph_signature.output_specs, nodes, strict=True):
         if spec.kind is not OutputKind.USER_OUTPUT:
-            reason = "a compiled model cannot change its inputs or its state; is it in training mode?"
-            translation.refusals.append(("an update in place", spec.target or spec.arg.name, reason))
+            where = spec.target or spec.arg.name
+            translation.refusals.append(("an update in place", where, _why_not_updated(spec.kind, where)))
+            translation.note_line(where, node)
         elif not isinstance(spec.arg, ConstantArgument):
             tensors.append(node)
     for index, node in enumerate(tensors):
@@ -120,3 +138,11 @@ def _declare_outputs(
             if order := memory_order(node.meta["val"]):
                 outputs[name], orders[name] = translation.builder.transpose(outputs[name], order), order
     return outputs, orders
+
+
+def _why_not_updated(kind: OutputKind, name: str) -> str:
+    if kind is OutputKind.USER_INPUT_MUTATION:
+        return "a compiled model cannot change its inputs; change a clone(), and return that"
+    if name.rpartition(".")[2] in ("running_mean", "running_var", "num_batches_tracked"):
+        return "the norm is in training mode; call eval() on the model"
+    return "a compiled model keeps no state between calls; pass it as an input, and return its next value"

@@ -1,20 +1,29 @@
 """Brings a model to a functional graph of ATen ops with fixed shapes."""
 
 import contextlib
+import io
+import logging
+import re
+import sys
 import threading
 import warnings
 from collections.abc import Container, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
 from ferrule.errors import InputError, ModelError
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
+from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
+from ferrule.from_torch.python_state import DataGuard, preserved
+from ferrule.from_torch.rehearsal import check_calls_agree
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -38,34 +47,114 @@ def example_arguments(example_inputs: Any) -> Arguments:
     return (tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,)), {}
 
 
+def load_program(path: Path) -> ExportedProgram:
+    """A `.pt2` file holds pickles, so trust it as you would a program."""
+    try:
+        with _quietly(), path.open("rb") as file:
+            return torch.export.load(file)
+    except OSError as error:
+        raise InputError(f"cannot read '{path}': {error.strerror}") from None
+    except Exception as error:  # The loader lets errors of any type through.
+        raise ModelError(
+            f"'{path}' is not a program from torch.export.save, or is damaged: {error}"
+        ) from error
+
+
 def functional_program(
-    model: nn.Module | ExportedProgram, examples: Arguments | None, translated: Container[str] = TRANSLATORS
+    model: nn.Module | ExportedProgram,
+    examples: Arguments | None,
+    translated: Container[str] = TRANSLATORS,
+    *,
+    is_training: bool = False,
 ) -> ExportedProgram:
-    """Ops that have a translator stay whole, and PyTorch decomposes the others where it can."""
+    """Raises if the program would not stand for every call of the model."""
     if isinstance(model, ExportedProgram) and _has_symbolic_inputs(model):
         examples = examples or model.example_inputs
         model = model.module()
-    if isinstance(model, nn.Module) and examples is None:
+    if isinstance(model, ExportedProgram):
+        return decomposed(model, translated)
+    if examples is None:
         raise InputError("a module, or a program with dynamic shapes, needs example inputs")
+    program = export(model, examples)
+    if not isinstance(model, torch.fx.GraphModule):  # That has no Python code of the user's left.
+        with _TRACING, _quietly(), preserved(model):
+            check_calls_agree(model, examples, is_training=is_training)
+    return decomposed(program, translated)
+
+
+def export(module: nn.Module, examples: Arguments, dynamic_shapes: Any = None) -> ExportedProgram:
+    """Leaves the module, and all that it holds, as they were."""
+    with (
+        tracing(),
+        preserved(module),
+        torch.fx.traceback.preserve_node_meta(),
+        NotingLines(),
+        DataGuard(),
+    ):
+        return torch.export.export(module, *examples, dynamic_shapes=dynamic_shapes, strict=False)
+
+
+def decomposed(program: ExportedProgram, translated: Container[str] = TRANSLATORS) -> ExportedProgram:
+    """Ops that have a translator stay whole, and PyTorch decomposes the others where it can."""
+    _check_resizes(program)
     decompositions = torch.export.default_decompositions()
     for op in [op for op in decompositions if str(op) in translated]:
         del decompositions[op]
     decompositions.update(DECOMPOSITIONS)
     with tracing():
-        if isinstance(model, nn.Module):
-            model = torch.export.export(model, *(examples or ((), {})), strict=False)
-        program: ExportedProgram = model.run_decompositions(decompositions)
-    return program
+        result: ExportedProgram = program.run_decompositions(decompositions)
+    return result
+
+
+def _check_resizes(program: ExportedProgram) -> None:
+    """These ops copy a tensor that keeps its size. Their fixed decompositions resample it."""
+    for node in program.graph.nodes:
+        if re.fullmatch(r"aten\._?upsample_[a-z_]+\dd\.default", str(node.target)):
+            scales = [x for x in (*node.args, *node.kwargs.values()) if isinstance(x, float) and x != 1]
+            if scales and str(node.meta["val"].shape) == str(node.all_input_nodes[0].meta["val"].shape):
+                place = line_of_node(node) or node.name
+                raise ModelError(f"{node.target} at {place} keeps the size, but is given scales {scales}")
 
 
 @contextlib.contextmanager
 def tracing() -> Iterator[None]:
     try:
-        with _TRACING, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch's use of its own API
+        with _TRACING, _quietly() as printed:
             yield
     except Exception as error:  # Tracing runs the user's code, which may raise anything.
-        raise ModelError(f"torch.export cannot trace the model: {error}") from error
+        line = line_of_error(error)
+        raise ModelError(f"cannot trace the model{f' at {line}' if line else ''}: {_cause(error)}") from error
+    sys.stderr.write(printed.getvalue())
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[io.StringIO]:
+    """Holds back the graphs and the advice that PyTorch prints when it fails."""
+    names = [name for name in list(logging.root.manager.loggerDict) if name.partition(".")[0] == "torch"]
+    handlers = [handler for name in names for handler in logging.getLogger(name).handlers]
+
+    def hold_back(_record: logging.LogRecord) -> bool:
+        return False
+
+    with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()) as printed:
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch's use of its own API
+        warnings.filterwarnings("ignore", ".*assigned during export")  # The rehearsal judges that.
+        for handler in handlers:
+            handler.addFilter(hold_back)
+        try:
+            yield printed
+        finally:
+            for handler in handlers:
+                handler.removeFilter(hold_back)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, GuardOnDataDependentSymNode):
+        return "a branch, a shape or a Python number depends on a tensor's values; choose with torch.where"
+    text = str(error).strip().partition("\n\n")[0]
+    if found := re.match(r"Constant (.*) is mutated in the forward", text):
+        return f"it keeps state in self.{found[1]}, which it changes in place; pass that as an input instead"
+    return text if isinstance(error, ModelError) else f"{type(error).__name__}: {text}"
 
 
 def _has_symbolic_inputs(program: ExportedProgram) -> bool:

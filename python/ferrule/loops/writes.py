@@ -21,7 +21,7 @@ class OwnWritesOnly(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if isinstance(op, OpOverload) and not _storages(_written(op, args, kwargs)) <= self._own:
+        if isinstance(op, OpOverload) and not _storages(written_arguments(op, args, kwargs)) <= self._own:
             raise ModelError(
                 f"the body of a loop changes a carried or an outer tensor in place, with {op}; "
                 "carry that tensor, and return a new one such as its clone()"
@@ -34,7 +34,7 @@ class OwnWritesOnly(TorchDispatchMode):
         return result
 
 
-def _written(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+def written_arguments(op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
     return [
         args[place] if place < len(args) else kwargs.get(argument.name)
         for place, argument in enumerate(op._schema.arguments)

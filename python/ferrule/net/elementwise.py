@@ -44,8 +44,9 @@ class ElementwiseOps(Function):
         shape = shapes.broadcast(condition.shape, a.shape, b.shape)
         return self._op("select", [condition, a, b], shape, a.dtype)
 
-    def cast(self, x: Value, dtype: DType) -> Value:
-        return x if x.dtype is dtype else self._op("cast", [x], x.shape, dtype)
+    def cast(self, x: Value, dtype: DType, *, relaxed: bool = False) -> Value:
+        """If it is `relaxed`, readers may get the value before it is rounded."""
+        return x if x.dtype is dtype else self._op("cast", [x], x.shape, dtype, relaxed=bool(relaxed))
 
     def _pair(self, op: str, a: Operand, b: Operand) -> tuple[Value, Value]:
         dtypes = [operand.dtype for operand in (a, b) if isinstance(operand, Value)]

@@ -36,6 +36,7 @@ class Function:
         self._inputs: dict[str, Value] = {}
         self._weights: dict[str, tuple[Value, Array]] = {}
         self._states: dict[Value, str] = {}
+        self._started: set[str] = set()
         # The function's statements, and then those of each region that is being built.
         self._blocks: list[list[Statement]] = [[]]
         self._out_of_scope: set[Value] = set()
@@ -66,6 +67,8 @@ class Function:
             return self._weights[name][0]
         value = self._enter_weight(name, array, dtype)
         self._states[value] = name
+        if starts:
+            self._started.add(name)
         clause = f" starts {syntax.dense(value.dtype.encode(array), value.dtype)}" if starts else ""
         return self._declare(value, f"net.state {syntax.string(name)}{clause} : {value.type}")
 
@@ -132,6 +135,9 @@ class Function:
             outputs=_ports(outputs),
             weight_ports=_ports({name: value for name, (value, _) in weights.items()}),
             weights={name: data for name, (_, data) in weights.items()},
+            optional_weights=frozenset(
+                n for n in weights if n in self._started or n.startswith(CONSTANT_PREFIX)
+            ),
             body=Region(list(self._inputs.values()), statements, returned),
         )
 

@@ -130,8 +130,15 @@ class LayerOps(Function):
         )
 
     def matmul(
-        self, a: Value, b: Value, *, transpose_lhs: bool = False, transpose_rhs: bool = False
+        self,
+        a: Value,
+        b: Value,
+        *,
+        transpose_lhs: bool = False,
+        transpose_rhs: bool = False,
+        precision: str | None = None,
     ) -> Value:
+        """A `precision` of "tf32" or "strict" goes before the compile's "auto"."""
         shapes.floats("matmul", a)
         shapes.same_elements("matmul", a, b)
         require(min(a.rank, b.rank) >= 2, f"matmul needs ranks of 2 or more, got {a.rank} and {b.rank}")
@@ -140,7 +147,12 @@ class LayerOps(Function):
         require(left == right, f"the summed dimension has size {left} on the left and {right} on the right")
         shape = (*shapes.broadcast(a.shape[:-2], b.shape[:-2]), rows, columns)
         return self._op(
-            "matmul", [a, b], shape, transpose_lhs=bool(transpose_lhs), transpose_rhs=bool(transpose_rhs)
+            "matmul",
+            [a, b],
+            shape,
+            transpose_lhs=bool(transpose_lhs),
+            transpose_rhs=bool(transpose_rhs),
+            precision=precision,
         )
 
     def linear(self, x: Value, weight: Value, bias: Value | None = None) -> Value:

@@ -24,5 +24,7 @@ class Network:
     outputs: tuple[Port, ...]
     weight_ports: tuple[Port, ...]
     weights: dict[str, Array]
+    # The weights that no file need have: large constants, and states whose first value is in the text.
+    optional_weights: frozenset[str]
     # What `text` was written from.
     body: Region = field(repr=False, compare=False)

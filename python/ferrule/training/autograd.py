@@ -15,7 +15,7 @@ from ferrule.from_torch import supported_ops
 _SAME_IN_PARTS = """
     addcdiv addcmul as_strided binary_cross_entropy_with_logits celu channel_shuffle clamp_max clamp_min
     col2im copy_slices cudnn_batch_norm cudnn_rnn frac fused_rms_norm glu hardshrink huber_loss im2col
-    index_add index_copy index_fill index_put_impl lerp log_sigmoid logsumexp masked_fill mkldnn_rnn_layer
+    index_fill index_put_impl lerp log_sigmoid logsumexp masked_fill mkldnn_rnn_layer
     mse_loss nan_to_num native_batch_norm native_batch_norm_legit native_dropout nll_loss nll_loss2d
     pixel_shuffle pixel_unshuffle prelu_kernel reflection_pad1d reflection_pad2d reflection_pad3d
     replication_pad1d replication_pad2d replication_pad3d reshape_alias roll rsub safe_softmax
@@ -41,11 +41,14 @@ class Backward:
     reached: set[str] = field(default_factory=set)
     refusals: list[tuple[str, str, str]] = field(default_factory=list)
 
-    def follow(self, loss: Tensor, tensors: Mapping[str, Tensor]) -> None:
+    def follow(self, loss: Tensor, tensors: Mapping[str, Tensor], originals: Iterable[Tensor]) -> None:
+        """`tensors` are the tracer's stand-ins for the `originals`."""
         nodes = list(_nodes(loss.grad_fn))
         leaves = {id(loss), *(id(node.variable) for node in nodes if hasattr(node, "variable"))}
         self.reached = {name for name, x in tensors.items() if x.requires_grad and id(x) in leaves}
         reasons = {}
+        if not leaves.isdisjoint(map(id, originals)):
+            reasons["a kept tensor"] = "it was computed from a parameter outside forward; compute it there"
         for node in nodes:
             op = re.sub(r"Backwards?\d*$", "", type(node).__name__)
             if isinstance(node, BackwardCFunction):

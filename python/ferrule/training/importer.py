@@ -16,14 +16,15 @@ from ferrule.from_torch.graph import Translation, layer_name, needed_nodes
 from ferrule.from_torch.importer import declare_inputs, declare_weights, first_names
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.program import example_arguments, functional_program
+from ferrule.from_torch.sharing import overlapping
 from ferrule.from_torch.tensors import describe, to_array
 from ferrule.imported import Imported
 from ferrule.net import Builder, Value
-from ferrule.training import names
 from ferrule.training.autograd import Backward, hook_refusals
 from ferrule.training.objective import is_in_model, make_objective, public_name
 from ferrule.training.ops import FOR_TRAINING
 from ferrule.training.optimizers import group_type
+from ferrule.training.options import Follower
 from ferrule.training.randomness import Generator
 from ferrule.training.step import ImportedStep
 from ferrule.training.tracing import traceable_momenta
@@ -32,12 +33,12 @@ from ferrule.training.tracing import traceable_momenta
 def import_step(
     model: nn.Module, loss_fn: Callable[..., Any], optimizer: torch.optim.Optimizer, example_inputs: Any
 ) -> ImportedStep:
-    """The network's one output is the loss. Its generator starts from PyTorch's initial seed."""
+    """The network's one output is the loss. Its generator's seed is drawn from PyTorch's."""
     _check_arguments(model, loss_fn, example_inputs)
     make_group, backward = group_type(optimizer), Backward()
     objective = make_objective(model, loss_fn, len(example_inputs) - 1, backward)
     tensors = objective.tensors()
-    name_of = {path: public_name(first) for path, first in first_names(tensors).items()}
+    name_of = {path: public_name(first) for path, first in first_names(tensors, id).items()}
     named = {name_of[path]: tensor for path, tensor in tensors.items()}
     groups = _name_groups(optimizer, named)
     modules = [(public_name(path), module) for path, module in objective.named_modules() if path]
@@ -46,24 +47,25 @@ def import_step(
 
     with torch.inference_mode(False), torch.enable_grad(), traceable_momenta(objective):
         examples = example_arguments(example_inputs)
-        program = functional_program(objective, examples, {**TRANSLATORS, **FOR_TRAINING})
+        program = functional_program(objective, examples, {**TRANSLATORS, **FOR_TRAINING}, is_training=True)
     reached = {name_of[path] for path in backward.reached}
     groups = [[name for name in group if name in reached] for group in groups]
     if not (trained := [name for group in groups for name in group]):
         raise ModelError("the loss has no gradient for any of the optimiser's parameters")
 
     builder, convention = Builder(), Convention(program)
-    generator = Generator(builder, torch.initial_seed() % names.SEED_LIMIT)
+    generator = Generator(builder)
     translation = Translation(builder, {**TRANSLATORS, **FOR_TRAINING, **generator.translators()}, _layer)
     orders = declare_inputs(program, translation, convention.flatten(*examples))
     loss_node, written = _outputs(program, translation, name_of)
+    _check_apart(named, {*trained, *written})
     states = {name: _state(translation, name, named[name]) for name in [*trained, *written]}
     needed = needed_nodes(program.graph)
     in_file = {path: name for path, name in name_of.items() if path in program.state_dict or name in states}
     declare_weights(program, translation, needed, in_file)
     translation.translate(n for n in program.graph.nodes if n in needed and n.op == "call_function")
     if refusals := translation.refusals or backward.refusals:
-        raise UnsupportedError(refusals)
+        raise UnsupportedError(refusals, translation.lines)
 
     loss = translation.value(loss_node)
     updates = {states[name]: translation.value(node) for name, node in written.items()}
@@ -81,7 +83,7 @@ def import_step(
     aliases = {public_name(path): name for path, name in name_of.items() if public_name(path) != name}
     unused = {key: _snapshot(state[key]) for key in state.keys() - network.weights.keys() - aliases.keys()}
     imported = Imported(network, orders, {}, convention.flatten, None, frozenset(unused), aliases)
-    return ImportedStep(imported, len(groups), list(state), unused)
+    return ImportedStep(imported, Follower(optimizer), list(state), unused)
 
 
 def _check_arguments(model: object, loss_fn: object, example_inputs: object) -> None:
@@ -91,6 +93,15 @@ def _check_arguments(model: object, loss_fn: object, example_inputs: object) -> 
         raise InputError(f"the loss must be a module or a function, got {type(loss_fn).__name__}")
     if not isinstance(example_inputs, tuple | list) or len(example_inputs) < 2:
         raise InputError("example_inputs must be a tuple of the model's arguments, and then the target")
+
+
+def _check_apart(named: Mapping[str, Tensor], changing: set[str]) -> None:
+    for first, second in overlapping(named):
+        if changing & {first, second}:
+            raise ModelError(
+                f"'{first}' and '{second}' are different tensors that share memory, so a step would have to "
+                "update it twice; tie them by assigning the one Parameter to both"
+            )
 
 
 def _name_groups(optimizer: torch.optim.Optimizer, named: Mapping[str, Tensor]) -> list[list[str]]:

@@ -7,6 +7,7 @@ import numpy as np
 from ferrule.composites.axes import along, replaced
 from ferrule.from_torch.ops.table import Call
 from ferrule.net import DType, Value
+from ferrule.net.shapes import require
 
 _NONE, _MEAN = 0, 1
 
@@ -35,7 +36,11 @@ def nll_loss(
     smoothing: float = 0,
 ) -> Value:
     net, axis = call.net, _class_axis(logs)
-    classes, target = logs.shape[axis], net.reshape(target, replaced(logs.shape, axis, 1))
+    classes = logs.shape[axis]
+    if (known := call.known.get(target)) is not None:
+        exists = (known == ignored) | ((known >= 0) & (known < classes))
+        require(bool(exists.all()), f"a target is out of range for {classes} classes")
+    target = net.reshape(target, replaced(logs.shape, axis, 1))
     counts = net.compare("ne", target, ignored)
     chosen = net.compare("eq", target, along(logs, axis, np.arange(classes), target.dtype)) & counts
     logs = _weighted(call, call.widen(logs), weight)

@@ -6,9 +6,14 @@ LOSS_PREFIX = f"{OWN}loss."
 SEED_LIMIT = 1 << 53
 
 
-def learning_rate(group: int) -> str:
-    return f"{OWN}lr.{group}"
+def prefix(key: str) -> str:
+    """How the names of a group's option or of a parameter's state start."""
+    return f"{OWN}{key}."
+
+
+def option(group: int, key: str) -> str:
+    return f"{prefix(key)}{group}"
 
 
 def optimizer_state(parameter: str, key: str) -> str:
-    return f"{OWN}{key}.{parameter}"
+    return f"{prefix(key)}{parameter}"

@@ -1,7 +1,7 @@
 """A model and its loss as one module, which notes what autograd would do while it is traced."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from torch import Tensor, nn
@@ -37,7 +37,8 @@ def make_objective(
         if not (isinstance(loss, Tensor) and loss.is_floating_point() and loss.numel() == 1):
             got = f"{loss.dtype} {list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
             raise ModelError(f"the loss must be a tensor that holds one float, got {got}")
-        backward.follow(loss, traced)
+        _update_in_place(self, traced)
+        backward.follow(loss, traced, real.values())
         return loss
 
     # torch.export names the inputs after the signature.
@@ -49,6 +50,20 @@ def make_objective(
     objective.model, objective.loss_fn = model, loss_fn
     real = objective.tensors()
     return objective
+
+
+def _update_in_place(objective: Objective, traced: Mapping[str, Tensor]) -> None:
+    """The tracer would overlook `self.buffer = value` in any module but the outermost."""
+    updates = []
+    for path, new in list(objective.named_buffers(remove_duplicate=False)):
+        old = traced.get(path)
+        if old is not None and new is not old and (new.shape, new.dtype) == (old.shape, old.dtype):
+            owner, _, name = path.rpartition(".")
+            objective.get_submodule(owner)._buffers[name] = old
+            updates.append((old, new.detach().clone()))
+    # One buffer's new value may be another's old one.
+    for old, new in updates:
+        old.copy_(new)
 
 
 def is_in_model(path: str) -> bool:

@@ -1,6 +1,5 @@
 """PyTorch's optimisers as `net` ops. They compute in f32, whatever a parameter's type."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from ferrule.errors import ModelError
 from ferrule.from_torch.tensors import to_array
 from ferrule.net import Builder, DType, Value
 from ferrule.training import names
+from ferrule.training.options import check_no_hooks, numbers_of
 
 
 class Group:
@@ -20,8 +20,11 @@ class Group:
     def __init__(self, builder: Builder, index: int, options: Mapping[str, Any]) -> None:
         self.updates: dict[Value, Value] = {}
         self._net, self._options = builder, options
-        self._rate = builder.state(names.learning_rate(index), float(options["lr"]), DType.f32, starts=True)
-        self._decay = float(options["weight_decay"])
+        self._numbers = {
+            key: builder.state(names.option(index, key), number, DType.f32, starts=True)
+            for key, number in numbers_of(options).items()
+        }
+        self._rate, self._decay = self._numbers["lr"], self._numbers["weight_decay"]
         self._counters: dict[int, Value] = {}
 
     def update(self, name: str, parameter: Value, gradient: Value, state: Mapping[str, Any]) -> None:
@@ -67,51 +70,47 @@ class _Moments:
 
 class _Sgd(Group):
     def _following(self, parameter: Value, gradient: Value, moments: _Moments) -> Value:
-        if self._decay:
-            gradient += parameter * self._decay
-        if momentum := float(self._options["momentum"]):
-            velocity = moments["momentum_buffer"] * momentum + self._dampened(gradient, moments)
-            moments["momentum_buffer"] = velocity
-            gradient = gradient + velocity * momentum if self._options["nesterov"] else velocity
-        return parameter - gradient * self._rate
-
-    def _dampened(self, gradient: Value, moments: _Moments) -> Value:
-        """The first step takes the whole gradient."""
-        if not (dampening := float(self._options["dampening"])):
-            return gradient
+        gradient += parameter * self._decay
+        if not self._options["momentum"]:
+            return parameter - gradient * self._rate
+        net, momentum, before = self._net, self._numbers["momentum"], moments["momentum_buffer"]
+        # The first step takes the whole gradient.
         number = self._step_number(moments.name, int(moments.held.get("momentum_buffer") is not None))
-        return self._net.select(self._net.compare("eq", number, 1), gradient, gradient * (1 - dampening))
+        share = net.select(net.compare("eq", number, 1), 1, 1 - self._numbers["dampening"])
+        velocity = before * momentum + gradient * share
+        direction = gradient + velocity * momentum if self._options["nesterov"] else velocity
+        # While a scheduler holds the momentum at 0, PyTorch leaves the velocity alone.
+        rests = net.compare("eq", momentum, 0)
+        moments["momentum_buffer"] = net.select(rests, before, velocity)
+        return parameter - net.select(rests, gradient, direction) * self._rate
 
 
 class _Adam(Group):
     def __init__(self, builder: Builder, index: int, options: Mapping[str, Any]) -> None:
         super().__init__(builder, index, options)
-        self._betas = [float(beta) for beta in options["betas"]]
-        self._kept = 1 - self._rate * self._decay
+        self._shares = [self._numbers[f"one_minus_beta{number}"] for number in (1, 2)]
+        # This state is what tells a checkpoint of Adam from one of AdamW.
+        decoupled = self._decay * self._numbers["decoupled_weight_decay"]
+        self._kept, self._coupled = 1 - self._rate * decoupled, self._decay - decoupled
         self._corrections: dict[int, tuple[Value, Value]] = {}
 
     def _following(self, parameter: Value, gradient: Value, moments: _Moments) -> Value:
-        if self._decay and self._options["decoupled_weight_decay"]:
-            parameter *= self._kept
-        elif self._decay:
-            gradient += parameter * self._decay
-        (first, second), mean = self._betas, moments["exp_avg"]
-        moments["exp_avg"] = mean = mean + (gradient - mean) * (1 - first)
-        moments["exp_avg_sq"] = square = moments["exp_avg_sq"] * second + gradient * (1 - second) * gradient
+        gradient += parameter * self._coupled
+        (first, second), mean = self._shares, moments["exp_avg"]
+        moments["exp_avg"] = mean = mean + (gradient - mean) * first
+        moments["exp_avg_sq"] = square = moments["exp_avg_sq"] * (1 - second) + gradient * second * gradient
         if self._options["amsgrad"]:
             moments["max_exp_avg_sq"] = square = self._net.max(moments["max_exp_avg_sq"], square)
         size, gain = self._corrected(moments.name, int(moments.held.get("step", 0)))
-        return parameter - mean * size / (self._net.sqrt(square) * gain + float(self._options["eps"]))
+        return parameter * self._kept - mean * size / (self._net.sqrt(square) * gain + self._numbers["eps"])
 
     def _corrected(self, name: str, taken: int) -> tuple[Value, Value]:
         """The step's size and the factor of the root, which undo the moments' bias towards 0."""
         if taken not in self._corrections:
-            number = self._step_number(name, taken)
+            net, number = self._net, self._step_number(name, taken)
             # In f32, 1 - beta ** number would cancel.
-            first, second = (
-                -self._net.expm1(number * (math.log(beta) if beta else -math.inf)) for beta in self._betas
-            )
-            self._corrections[taken] = (self._rate / first, self._net.rsqrt(second))
+            first, second = (-net.expm1(number * net.log1p(-share)) for share in self._shares)
+            self._corrections[taken] = (self._rate / first, net.rsqrt(second))
         return self._corrections[taken]
 
 
@@ -124,6 +123,5 @@ def group_type(optimizer: torch.optim.Optimizer) -> type[Group]:
         raise ModelError(
             f"the optimiser must be torch.optim.SGD, Adam or AdamW, got {type(optimizer).__name__}"
         )
-    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
-        raise ModelError("a hook on the optimiser's step cannot be compiled")
+    check_no_hooks(optimizer)
     return _GROUPS[type(optimizer)]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 
 from ferrule.from_torch.ops.attention import attention
 from ferrule.from_torch.ops.table import Call, Unavailable
@@ -16,9 +17,9 @@ from ferrule.training import names
 class Generator:
     """Each op that draws has the next stream, in the order in which the model runs them."""
 
-    def __init__(self, builder: Builder, seed: int) -> None:
-        self._builder, self._streams, self._has_drawn = builder, itertools.count(), False
-        self._state = builder.state(names.GENERATOR, np.array([seed, 0], np.int64), starts=True)
+    def __init__(self, builder: Builder) -> None:
+        self._builder, self._streams = builder, itertools.count()
+        self._state: Value | None = None
 
     def translators(self) -> dict[str, Callable[..., Any]]:
         return {
@@ -30,12 +31,15 @@ class Generator:
         }
 
     def updates(self) -> dict[Value, Value]:
-        if not self._has_drawn:
+        if self._state is None:
             return {}
         return {self._state: self._state + self._builder.constant(np.array([0, 1], np.int64))}
 
     def _draw(self, shape: Shape) -> Value:
-        self._has_drawn = True
+        if self._state is None:
+            # Drawing the seed moves PyTorch's generator on, so the next step object gets other masks.
+            seed = int(torch.randint(names.SEED_LIMIT, (), device="cpu"))
+            self._state = self._builder.state(names.GENERATOR, np.array([seed, 0], np.int64), starts=True)
         return self._builder.random(self._state, shape, stream=next(self._streams))
 
     def _drop(self, x: Value, rate: float) -> Value:

@@ -20,7 +20,6 @@ _REFUSED: dict[Any, str] = {
     Tensor.backward: "the model and the loss cannot run a backward pass of their own",
     torch.autograd.backward: "the model and the loss cannot run a backward pass of their own",
     torch.autograd.grad: "the model and the loss cannot take gradients of their own",
-    Tensor.data.__set__: "assigning to `.data` cannot be compiled",  # type: ignore[attr-defined]
     BEGIN: "ferrule.loop cannot be trained; write a Python `for`, which is unrolled",
 }
 

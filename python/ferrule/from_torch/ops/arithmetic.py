@@ -28,7 +28,8 @@ def combine(call: Call, op: str, a: Operand, b: Operand) -> Value:
         op = _ON_CONDITIONS.get(op, op)
     elif dtype.is_float and (_loses_precision(a, dtype) or _loses_precision(b, dtype)):
         dtype = DType.f32
-    return call.promote(call.net.binary(op, call.promote(a, dtype), call.promote(b, dtype)))
+    result = call.net.binary(op, call.promote(a, dtype), call.promote(b, dtype))
+    return call.net.cast(result, call.dtype, relaxed=True)
 
 
 def scaled(call: Call, x: Operand, factor: float) -> Operand:
@@ -72,6 +73,8 @@ def _remainder(call: Call, a: Operand, b: Operand) -> Value:
 
 @translates("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar")
 def _pow(call: Call, base: Operand, exponent: Operand) -> Value:
+    is_logic = isinstance(exponent, bool) and isinstance(base, Value) and base.dtype is DType.i1
+    require(not is_logic, "a bool to the power of a bool is traced with the wrong element type")
     x = call.promote(base)
     match exponent:
         case 1:

@@ -1,20 +1,28 @@
-"""Ops that read at positions which a tensor gives."""
+"""Ops that read at positions which a tensor gives. Only in `x[indices]` do they count from the end."""
 
-from ferrule.composites.indexing import on_every_axis, read
+import numpy as np
+
+from ferrule.composites.indexing import Index, on_every_axis, read, without_wrapping
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import Value
 from ferrule.net.shapes import require
 
 
+def unsigned_positions(call: Call, index: Value, size: int) -> Index:
+    """For an op in which PyTorch takes a negative index for an error."""
+    return without_wrapping(call.known.get(index, index), size)
+
+
 @translates("embedding")
 def _embedding(call: Call, table: Value, indices: Value, *_for_gradients: object) -> Value:
-    return read(table, call.positions([indices]))
+    return read(table, [unsigned_positions(call, indices, table.shape[0])])
 
 
 @translates("index_select")
 def _index_select(call: Call, x: Value, dim: int, indices: Value) -> Value:
     x = call.net.reshape(x, x.shape or [1])
-    return call.net.reshape(read(x, call.positions([*[None] * (dim % x.rank), indices])), call.shape)
+    positions = unsigned_positions(call, indices, x.shape[dim])
+    return call.net.reshape(read(x, [*[None] * (dim % x.rank), positions]), call.shape)
 
 
 @translates("index.Tensor", "_unsafe_index.Tensor")
@@ -25,4 +33,13 @@ def _index(call: Call, x: Value, indices: list[Value | None]) -> Value:
 
 @translates("gather")
 def _gather(call: Call, x: Value, dim: int, index: Value, _sparse_grad: bool) -> Value:
-    return read(x, call.positions(on_every_axis(x, index, dim)))
+    require(x.rank > 0, "scalars are not supported")
+    return read(x, on_every_axis(x, unsigned_positions(call, index, x.shape[dim]), dim))
+
+
+@translates("one_hot")
+def _one_hot(call: Call, classes: Value, _count: int) -> Value:
+    """A class that does not exist gives zeros. PyTorch itself evaluates constant classes, and checks them."""
+    net = call.net
+    every_class = net.constant(np.arange(call.shape[-1]), classes.dtype)
+    return call.promote(net.compare("eq", net.reshape(classes, (*classes.shape, 1)), every_class))

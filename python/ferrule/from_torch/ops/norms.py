@@ -9,6 +9,11 @@ from ferrule.net.shapes import require
 _STATISTIC = Unavailable("the statistics that a norm saves for training are not computed")
 
 
+def _checked(epsilon: float) -> float:
+    require(epsilon >= 0, f"the epsilon of a norm cannot be negative, got {epsilon}")
+    return epsilon
+
+
 @translates("_native_batch_norm_legit_no_training")
 def _batch_norm(
     call: Call,
@@ -20,7 +25,7 @@ def _batch_norm(
     _momentum: float,
     epsilon: float,
 ) -> tuple[Value | Unavailable, ...]:
-    y = call.net.batch_norm(x, mean, variance, scale=scale, shift=shift, epsilon=epsilon)
+    y = call.net.batch_norm(x, mean, variance, scale=scale, shift=shift, epsilon=_checked(epsilon))
     return y, _STATISTIC, _STATISTIC
 
 
@@ -36,7 +41,7 @@ def _untracked_batch_norm(
 ) -> tuple[Value | Unavailable, ...]:
     """Without running statistics, PyTorch takes the batch's own in either mode."""
     net, channels = call.net, (-1,) + (1,) * (x.rank - 2)
-    y = net.normalize(call.widen(x), [0, *range(2, x.rank)], epsilon, centered=True)
+    y = net.normalize(call.widen(x), [0, *range(2, x.rank)], _checked(epsilon), centered=True)
     if scale is not None:
         y *= net.reshape(call.widen(scale), channels)
     if shift is not None:
@@ -58,16 +63,16 @@ def _instance_norm(
     _cudnn: bool,
 ) -> Value:
     if mean is None or variance is None:
-        return call.net.instance_norm(x, scale=scale, shift=shift, epsilon=epsilon)
+        return call.net.instance_norm(x, scale=scale, shift=shift, epsilon=_checked(epsilon))
     require(not use_input_statistics, "the norm is in training mode; call eval() on the model")
-    return call.net.batch_norm(x, mean, variance, scale=scale, shift=shift, epsilon=epsilon)
+    return call.net.batch_norm(x, mean, variance, scale=scale, shift=shift, epsilon=_checked(epsilon))
 
 
 @translates("group_norm")
 def _group_norm(
     call: Call, x: Value, groups: int, scale: Value | None, shift: Value | None, epsilon: float, _cudnn: bool
 ) -> Value:
-    return call.net.group_norm(x, groups, scale=scale, shift=shift, epsilon=epsilon)
+    return call.net.group_norm(x, groups, scale=scale, shift=shift, epsilon=_checked(epsilon))
 
 
 @translates("native_group_norm")
@@ -95,11 +100,11 @@ def _layer_norm(
     epsilon: float,
     _cudnn: bool = False,
 ) -> Value | tuple[Value | Unavailable, ...]:
-    y = call.net.layer_norm(x, scale=scale, shift=shift, epsilon=epsilon, axis=-len(shape))
+    y = call.net.layer_norm(x, scale=scale, shift=shift, epsilon=_checked(epsilon), axis=-len(shape))
     return y if call.name == "layer_norm" else (y, _STATISTIC, _STATISTIC)
 
 
 @translates("rms_norm")
 def _rms_norm(call: Call, x: Value, shape: list[int], scale: Value | None, epsilon: float | None) -> Value:
     epsilon = torch.finfo(torch.float32).eps if epsilon is None else epsilon
-    return call.net.rms_norm(x, scale=scale, epsilon=epsilon, axis=-len(shape))
+    return call.net.rms_norm(x, scale=scale, epsilon=_checked(epsilon), axis=-len(shape))

@@ -5,7 +5,7 @@ import math
 import torch
 
 from ferrule.composites.ranking import place_of, top_k
-from ferrule.composites.reductions import LARGEST_EXACT_F32, reduce, scan
+from ferrule.composites.reductions import LARGEST_EXACT_F32, moments, reduce, scan
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import DType, Value
 from ferrule.net.shapes import require
@@ -56,11 +56,12 @@ def _topk(_call: Call, x: Value, count: int, dim: int, largest: bool, _sorted: b
 def _variance(
     call: Call, x: Value, dims: Dims, correction: float | None, _keepdim: bool
 ) -> Value | tuple[Value, Value]:
-    x, axes = call.widen(x), axes_of(x, dims)
-    freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
-    mean = reduce("mean", x, axes)
-    deviation = x - mean
-    variance = reduce("sum", deviation * deviation, axes) / max(freedom, 0)
+    axes = axes_of(x, dims)
+    mean, variance = moments(x, axes)
+    count = math.prod(x.shape[axis] for axis in axes)
+    freedom = count - (1 if correction is None else correction)
+    if freedom != count:
+        variance *= count / freedom if freedom > 0 else math.inf
     spread = call.net.sqrt(variance) if call.name == "std" else variance
     spread, mean = (call.net.reshape(call.promote(each), call.shape) for each in (spread, mean))
     return (spread, mean) if call.name == "var_mean" else spread

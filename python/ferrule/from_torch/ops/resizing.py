@@ -49,8 +49,9 @@ def _linear(call: Call, x: Value, *_geometry: object) -> Value:
         first, counts = around[used.argmax(0), new], used.sum(0)
         terms = []
         for tap in range(counts.max()):
+            # Spare taps share the last one's weight, as a weight of 0 would turn an infinity into NaN.
             positions = first + np.minimum(tap, counts - 1)
-            weights = np.where(tap < counts, shares[positions % 3, new], 0)
+            weights = shares[positions % 3, new] / np.where(tap < counts - 1, 1, counts.max() - counts + 1)
             terms.append(take(x, axis, positions) * along(x, axis, weights, DType.f32))
         x = functools.reduce(operator.add, terms)
     return call.promote(x)

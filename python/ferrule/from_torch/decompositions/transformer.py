@@ -1,17 +1,18 @@
-"""Ops in terms of others, beyond those that `torch.export` decomposes by default."""
+"""The fused layer of `nn.TransformerEncoder`."""
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch._decomp import get_decompositions
+
+from ferrule.from_torch.decompositions.table import decomposes
 
 _KEY_PADDING_MASK = 1
 
 
+@decomposes(torch.ops.aten._transformer_encoder_layer_fwd.default)
 def _encoder_layer(
     x: Tensor,
     width: int,
@@ -56,9 +57,3 @@ def _encoder_layer(
         return F.layer_norm(x + block(x), [width], scale, shift, epsilon)
 
     return residual(residual(x, attend, first_scale, first_shift), feed_forward, second_scale, second_shift)
-
-
-DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
-    torch.ops.aten._transformer_encoder_layer_fwd.default: _encoder_layer,
-    **get_decompositions([torch.ops.aten.grid_sampler_2d.default]),
-}

@@ -1,0 +1,35 @@
+"""Recurrent layers. PyTorch's own decompositions leave out the dropout between the layers of a stack."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import get_decompositions
+from torch.utils import _pytree as pytree
+
+from ferrule.from_torch.decompositions.table import decomposes
+
+aten = torch.ops.aten
+
+
+def _stack(run: Callable[..., Any], is_packed: bool, x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
+    """Lets `run` do one layer at a time. A packed sequence has its batch sizes as a second argument."""
+    packing, rest = arguments[:is_packed], arguments[is_packed:]
+    starts, weights, has_biases, layers, rate, is_training, bidirectional, *batch_first = rest
+    if not (is_training and rate):
+        return tuple(run(x, *arguments))
+    directions, count, ends = 2 if bidirectional else 1, len(weights) // layers, []
+    for layer in range(layers):
+        if layer:
+            x = torch.dropout(x, rate, train=True)
+        own = functools.partial(torch.narrow, dim=0, start=layer * directions, length=directions)
+        state = pytree.tree_map(own, starts), weights[layer * count : (layer + 1) * count]
+        x, *end = run(x, *packing, *state, has_biases, 1, 0.0, is_training, bidirectional, *batch_first)
+        ends.append(end)
+    return x, *(torch.cat(states) for states in zip(*ends, strict=True))
+
+
+for _op, _run in get_decompositions([aten.lstm, aten.gru, aten.rnn_tanh, aten.rnn_relu]).items():
+    decomposes(_op)(functools.partial(_stack, _run, str(_op).endswith(".data")))

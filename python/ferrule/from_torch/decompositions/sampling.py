@@ -1,0 +1,69 @@
+"""`grid_sample`. PyTorch's decomposition gives padding a weight of 0, which does not hide a NaN."""
+
+import functools
+import itertools
+import operator
+
+import torch
+from torch import Tensor
+
+from ferrule.from_torch.decompositions.table import decomposes
+
+_BILINEAR, _NEAREST, _BICUBIC = range(3)
+_ZEROS, _BORDER, _REFLECTION = range(3)
+# The free parameter of Keys' cubic kernel, as PyTorch sets it.
+_CUBIC = -0.75
+
+# A place along one axis, and the weight of the element there.
+Tap = tuple[Tensor, Tensor | float]
+
+
+def _padded(place: Tensor, size: int, padding: int, aligned: bool) -> Tensor:
+    """Moves a place outside the image to the one that it repeats. PyTorch takes NaN for the first."""
+    if padding == _ZEROS:
+        return place
+    start, span = (0.0, size - 1) if aligned else (-0.5, size)
+    if padding == _REFLECTION and span:
+        distance = (place - start).abs()
+        distance = distance - (distance / (2 * span)).floor() * (2 * span)
+        place = torch.minimum(distance, 2 * span - distance) + start
+    return torch.where(place > 0, place.clamp(max=size - 1), 0.0)
+
+
+def _cubic_weights(fraction: Tensor) -> list[Tensor]:
+    def near(distance: Tensor) -> Tensor:
+        return ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance * distance + 1
+
+    def far(distance: Tensor) -> Tensor:
+        return _CUBIC * (distance - 1) * (distance - 2) * (distance - 2)
+
+    return [far(1 + fraction), near(fraction), near(1 - fraction), far(2 - fraction)]
+
+
+def _taps(coordinate: Tensor, size: int, mode: int, padding: int, aligned: bool) -> list[Tap]:
+    place = (coordinate + 1) * ((size - 1) / 2) if aligned else (coordinate + 1) * (size / 2) - 0.5
+    if mode == _BICUBIC:
+        below = place.floor()
+        weights = enumerate(_cubic_weights(place - below), -1)
+        return [(_padded(below + step, size, padding, aligned), weight) for step, weight in weights]
+    place = _padded(place, size, padding, aligned)
+    if mode == _NEAREST:
+        return [(place.round(), 1.0)]
+    below = place.floor()
+    return [(below, 1 - (place - below)), (below + 1, place - below)]
+
+
+@decomposes(torch.ops.aten.grid_sampler_2d.default)
+def _grid_sample(image: Tensor, grid: Tensor, mode: int, padding: int, aligned: bool) -> Tensor:
+    batch, channels, height, width = image.shape
+    samples = torch.arange(batch, device=image.device).view(-1, 1, 1, 1)
+    planes = torch.arange(channels, device=image.device).view(-1, 1, 1)
+    across, down = grid.float().unsqueeze(1).unbind(-1)
+    rows, columns = _taps(down, height, mode, padding, aligned), _taps(across, width, mode, padding, aligned)
+    terms = []
+    for (row, row_weight), (column, column_weight) in itertools.product(rows, columns):
+        inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+        offset = torch.where(inside, row, 0).long() * width + torch.where(inside, column, 0).long()
+        value = torch.where(inside, image.flatten(2)[samples, planes, offset].float(), 0.0)
+        terms.append(value * (row_weight * column_weight))
+    return functools.reduce(operator.add, terms).to(image.dtype)

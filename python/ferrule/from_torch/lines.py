@@ -1,0 +1,88 @@
+"""Finds the line of the user's model that an op or an error comes from."""
+
+import linecache
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import fx
+from torch.overrides import TorchFunctionMode
+
+_KEY = "ferrule.line"
+_FRAMEWORK = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/", "<eval_with_key", "<frozen")
+_STANDARD, _INSTALLED = (f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib"))
+
+
+def is_library(file: str) -> bool:
+    """Whether the code is Python's, or an installed package's."""
+    return file.startswith((*_FRAMEWORK, _STANDARD, _INSTALLED)) or "-packages/" in file
+
+
+def is_model(file: str) -> bool:
+    """A model may come from a package, such as transformers, but not from PyTorch's own layers."""
+    return not (file.startswith(_FRAMEWORK) or (file.startswith(_STANDARD) and "-packages/" not in file))
+
+
+def describe_line(file: str, number: int) -> str:
+    code = linecache.getline(file, number).strip()
+    return f"{file}:{number}" + (f", `{code}`" if code else "")
+
+
+def _innermost(frames: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
+    """The frames go from the inside out. Those around the tracer are not the model's."""
+    for frame, number in frames:
+        if frame.f_code.co_filename == torch.export.__file__:
+            break
+        if is_model(frame.f_code.co_filename):
+            return frame.f_code.co_filename, number
+    return None
+
+
+def line_of_error(error: BaseException) -> str | None:
+    found = _innermost(reversed(list(traceback.walk_tb(error.__traceback__))))
+    return found and describe_line(*found)
+
+
+def line_of_node(node: fx.Node) -> str | None:
+    found = node.meta.get("custom", {}).get(_KEY)
+    return found and describe_line(*found)
+
+
+class NotingLines(TorchFunctionMode):
+    """Notes the line on each traced op. PyTorch's own note names only lines of methods called `forward`."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if (found := _innermost(traceback.walk_stack(sys._getframe(1)))) is None:
+            return function(*args, **(kwargs or {}))
+        with fx.traceback.annotate({_KEY: found}):
+            return function(*args, **(kwargs or {}))
+
+
+def first_line_after_which(condition: Callable[[], bool], run: Callable[[], object]) -> str | None:
+    """Runs the model, and returns the first of its lines that makes the condition hold."""
+    last: tuple[str, int] | None = None
+    found: list[tuple[str, int]] = []
+
+    def step(frame: FrameType, _event: str, _argument: object) -> Any:
+        nonlocal last
+        if found or not is_model(frame.f_code.co_filename):
+            return None
+        if last and condition():
+            found.append(last)
+        last = frame.f_code.co_filename, frame.f_lineno
+        return step
+
+    outer = sys.gettrace()
+    sys.settrace(step)
+    try:
+        run()
+    finally:
+        sys.settrace(outer)
+    return describe_line(*found[0]) if found else None

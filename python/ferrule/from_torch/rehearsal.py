@@ -1,0 +1,164 @@
+"""Refuses a model whose calls differ, since a trace holds only the first.
+
+The model is called twice on traced tensors. If the second call computes the same function of its inputs, and
+leaves Python's state as the first did, then so does every later one. That lets lazily built tables and saved
+activations pass. State that goes on changing passes if a third call shows that it is only added to, and
+so do random numbers that it shows to be unread.
+"""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.utils import _pytree as pytree
+
+from ferrule.errors import ModelError
+from ferrule.from_torch.lineage import Lineage
+from ferrule.from_torch.lines import first_line_after_which, line_of_error
+from ferrule.from_torch.python_state import (
+    GENERATORS,
+    DataGuard,
+    Place,
+    Snapshot,
+    generator_state,
+    is_iterator,
+)
+from ferrule.from_torch.stand_ins import Sink, Tally, no_fresh_generators, unreadable_draws
+
+_MOST_NAMED = 3
+
+
+def check_calls_agree(module: nn.Module, examples: Any, *, is_training: bool) -> None:
+    """In training, the parameters and buffers differ from call to call as the inputs do."""
+    try:
+        torch.export.export(_Rehearsal(module, is_training), examples, strict=False)
+    except _FinishedError as end:
+        if end.args:
+            raise ModelError(*end.args) from None
+    except Exception as error:  # The user's code may raise anything.
+        # A `functools.cache` keeps the tensors of the first trace, and another trace cannot use those.
+        if "Mixing fake modes" not in str(error):
+            place = _at(line_of_error(error))
+            raise ModelError(f"the model fails when it is called again{place}: {error}") from error
+
+
+class _FinishedError(Exception):
+    """Ends the export, with the reason for a refusal if there is one."""
+
+
+class _Rehearsal(nn.Module):
+    """Exporting it gives the model the same surroundings as in its trace. No program comes of that."""
+
+    def __init__(self, module: nn.Module, is_training: bool) -> None:
+        super().__init__()
+        self.module, self.is_training = module, is_training
+
+    def forward(self, *examples: Any) -> NoReturn:
+        with disable_proxy_modes_tracing(), DataGuard(), Lineage() as lineage:
+            _Calls(self.module, examples, lineage, self.is_training).compare()
+        raise _FinishedError
+
+
+class _Calls:
+    def __init__(self, module: nn.Module, examples: Any, lineage: Lineage, is_training: bool) -> None:
+        self._module, self._examples, self._lineage = module, examples, lineage
+        weights: list[Tensor] = [*module.parameters(), *module.buffers()]
+        self._changing, self._fixed = (weights, []) if is_training else ([], weights)
+
+    def compare(self) -> None:
+        _, start = self._state()
+        first = self._call()
+        _, between = self._state()
+        agrees = self._try_call() == first
+        places, end = self._state()
+
+        drifting = _differences(between, end, places)
+        drawn = {
+            path: drifting.pop(path) for path in list(drifting) if isinstance(places[path].value, GENERATORS)
+        }
+        if agrees:
+            # An iterator does not show whether it has moved.
+            suspects = drifting | {path: each for path, each in places.items() if is_iterator(each.value)}
+            if not suspects and not drawn:
+                return
+        else:
+            self._refuse_generators(drawn)
+            changed = _differences(start, between, places)
+            carried = {
+                path: each for path, each in changed.items() if self._lineage.depends_on_call(each.value)
+            }
+            suspects = drifting | carried or changed
+        for place in reversed(suspects.values()):  # Assigning an item would bring back its tuple.
+            if place.assign:
+                place.assign(Sink(place.value) if agrees else Tally())
+        with unreadable_draws() if drawn else contextlib.nullcontext():
+            third = self._try_call()
+        places, last = self._state()
+        self._refuse_generators({path: each for path, each in drawn.items() if last.get(path) != end[path]})
+        # What moves along a delay line is read only by a later call.
+        tallies = {path for path, place in places.items() if isinstance(place.value, Tally)}
+        if not agrees or third != first or tallies - suspects.keys():
+            if not suspects:
+                self._refuse_generators(drawn)
+            _refuse_state([*suspects, *drawn], line_of_error(third) if isinstance(third, Exception) else None)
+
+    def _call(self) -> bytes:
+        args, kwargs = pytree.tree_map_only(Tensor, lambda x: x.clone(), self._examples)
+        inputs = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+        self._lineage.start_call([*inputs, *self._changing], self._fixed)
+        return self._lineage.name(self._module(*args, **kwargs))
+
+    def _try_call(self) -> bytes | Exception:
+        try:
+            with no_fresh_generators():
+                return self._call()
+        except Exception as error:  # The user's code may raise anything.
+            return error
+
+    def _state(self) -> tuple[dict[str, Place], dict[str, object]]:
+        places, weights = Snapshot(self._module).places, {*map(id, self._changing + self._fixed)}
+
+        def contents(place: Place) -> object:
+            if id(place.value) in weights:
+                return id(place.value)
+            return self._lineage.name(place.value) if isinstance(place.value, Tensor) else place.contents
+
+        return places, {path: contents(place) for path, place in places.items()}
+
+    def _refuse_generators(self, drawn: Mapping[str, Place]) -> None:
+        if not drawn:
+            return
+        path, place = next(iter(drawn.items()))
+        state = generator_state(place.value)
+        line = first_line_after_which(lambda: generator_state(place.value) != state, self._try_call)
+        raise _FinishedError(
+            f"the model draws random numbers from {path}{_at(line)}. A compiled model would repeat the first "
+            "call's; pass them as an input, or in training draw them with torch.rand"
+        )
+
+
+def _differences(
+    before: Mapping[str, object], after: Mapping[str, object], places: Mapping[str, Place]
+) -> dict[str, Place]:
+    return {path: place for path, place in places.items() if before.get(path) != after.get(path)}
+
+
+def _at(line: str | None) -> str:
+    return f" at {line}" if line else ""
+
+
+def _refuse_state(paths: list[str], line: str | None) -> NoReturn:
+    if not paths:
+        raise _FinishedError(
+            f"a second call of the model differs from the first{_at(line)}. It takes a value from outside "
+            "PyTorch, such as a random number, the time or an iterator's next item; pass that as an input"
+        )
+    more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
+    raise _FinishedError(
+        f"the model keeps state from one call to the next in {', '.join(paths[:_MOST_NAMED])}{more}, "
+        f"and reads it{_at(line) or ' again'}. A compiled model would repeat the first call; "
+        "pass the state as an input, and return its next value"
+    )

@@ -1,0 +1,97 @@
+"""Objects that take the place of a value for one call, and raise if the model reads it."""
+
+import contextlib
+import random
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+_DRAWS = [(module, name) for module in (random, np.random) for name in ("random", "uniform")]
+_DRAWS += [(np.random, "rand")]
+_ACCUMULATING = {"add", "sub", "max", "min", "maximum", "minimum", "cat"}
+
+
+class Tally:
+    """Stands in for a counter or a log. It can be added to, but not read."""
+
+    def __add__(self, _other: object) -> "Tally":
+        return self
+
+    __sub__ = __add__
+
+    def append(self, _item: object) -> None:
+        """Nothing will read it."""
+
+    extend = append
+
+    def _refuse(self, _other: object = None) -> NoReturn:
+        raise RuntimeError("the state is read")  # Python would answer a TypeError by trying another operator.
+
+    __bool__ = __eq__ = __hash__ = __iter__ = _refuse
+
+
+class Sink(Tally):
+    """A tally that also absorbs what it is combined with, so an error may come far from the read."""
+
+    __array_ufunc__ = None
+    __radd__ = __rsub__ = Tally.__add__
+
+    def __init__(self, value: object) -> None:
+        self._kind = type(value) if type(value) in (int, float) else Sink
+        self._is_array = isinstance(value, np.ndarray) and value.dtype != object
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance(n, int) and n > 9` must reach the comparison."""
+        return self._kind
+
+    def __next__(self) -> "Sink":
+        return self
+
+    def __getitem__(self, _index: object) -> "Sink":
+        return self if self._is_array else self._refuse()
+
+    def __setitem__(self, index: object, _item: object) -> None:
+        self[index]
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _types: Any, _args: Any = (), kwargs: Any = None) -> "Sink":
+        sink = cls(None)
+        return sink if function.__name__ in _ACCUMULATING and "out" not in (kwargs or {}) else sink._refuse()
+
+
+def unreadable_draws() -> contextlib.AbstractContextManager[None]:
+    """The uniform draws of `random` and `numpy.random` give sinks, and use no generator."""
+    return _replaced(_DRAWS, lambda *_args, **_kwargs: Sink(0.0))
+
+
+def no_fresh_generators() -> contextlib.AbstractContextManager[None]:
+    """Making a generator without a seed raises. No state would show its draws."""
+
+    def with_a_seed(original: Callable[..., object], *args: object, **kwargs: object) -> object:
+        if all(each is None or isinstance(each, random.Random) for each in (*args, *kwargs.values())):
+            raise RuntimeError("a generator has no seed")
+        return original(*args, **kwargs)
+
+    return _replaced([(np.random, "default_rng"), (random.Random, "seed")], with_a_seed)
+
+
+@contextlib.contextmanager
+def _replaced(functions: Iterable[tuple[object, str]], stand_in: Callable[..., object]) -> Iterator[None]:
+    """In this thread, `stand_in` is called instead, with the function and its arguments."""
+    thread = threading.get_ident()
+
+    def replacing(original: Callable[..., object]) -> Callable[..., object]:
+        def call(*args: object, **kwargs: object) -> object:
+            is_ours = threading.get_ident() == thread
+            return stand_in(original, *args, **kwargs) if is_ours else original(*args, **kwargs)
+
+        return call
+
+    with contextlib.ExitStack() as stack:
+        for owner, name in functions:
+            stack.callback(setattr, owner, name, original := getattr(owner, name))
+            setattr(owner, name, replacing(original))
+        yield

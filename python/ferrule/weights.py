@@ -1,0 +1,142 @@
+"""The `weights=` that take the place of a model's own."""
+
+import difflib
+import json
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ferrule.errors import InputError
+from ferrule.imported import Imported
+from ferrule.net import Array, DType, Port
+from ferrule.tensor_files import Safetensors
+from ferrule.tensors import Tensor, as_tensor, is_torch
+
+
+def paths_of(weights: Any) -> list[Path]:
+    """The paths among `weights`, which is none for a mapping."""
+    if weights is None or isinstance(weights, Mapping):
+        return []
+    listed = list(weights) if isinstance(weights, list | tuple) else [weights]
+    if not listed or not all(isinstance(path, str | os.PathLike) for path in listed):
+        raise InputError(
+            f"weights must be a mapping from names to tensors, a path or a list of paths, got {weights!r:.80}"
+        )
+    return [Path(path) for path in listed]
+
+
+class Weights:
+    """Files must hold every weight, and may hold more. A mapping may hold any, and nothing else."""
+
+    def __init__(self, given: Any) -> None:
+        self._mapping: Mapping[str, Tensor] = given if isinstance(given, Mapping) else {}
+        self._paths = paths_of(given)
+        self._files = {path: Safetensors.read(path) for each in self._paths for path in _shards(each)}
+        self._used: set[str] = set()
+
+    @property
+    def must_be_whole(self) -> bool:
+        return bool(self._paths)
+
+    def find(self, name: str, aliases: Mapping[str, str]) -> Array | None:
+        """The values that are given under the weight's name, or any name that is tied to it."""
+        names = [name, *(alias for alias, first in aliases.items() if first == name)]
+        self._used.update(names)
+        found = [(f"'{n}'", _values(f"weight '{n}'", self._mapping[n])) for n in names if n in self._mapping]
+        if not any(n in file.entries for file in self._files.values() for n in names):
+            # A writer that drops a tied tensor notes the name that it kept.
+            names = [file.metadata[n] for file in self._files.values() for n in names if n in file.metadata]
+        for path, file in self._files.items():
+            places = {f"'{n}' in '{path}'": file.entries[n] for n in names if n in file.entries}
+            found += [(what, entry.values(what)) for what, entry in places.items()]
+        for what, values in found[1:]:
+            if not np.array_equal(values, found[0][1], equal_nan=True):
+                raise InputError(f"{found[0][0]} and {what} give different values for one weight")
+        return found[0][1] if found else None
+
+    def put_into(self, imported: Imported) -> Imported:
+        network, weights = imported.network, dict(imported.network.weights)
+        for port in network.weight_ports:
+            if (values := self.find(port.name, imported.aliases)) is not None:
+                weights[port.name] = fitted(port, values)
+            elif self.must_be_whole and port.name not in network.optional_weights:
+                raise InputError(self._lacks(port.name))
+        check_overlaps(imported.overlaps, {imported.aliases.get(name, name) for name in self._mapping})
+        self._check_all_known(imported.unused_weights | imported.aliases.keys())
+        return replace(imported, network=replace(network, weights=weights))
+
+    def _lacks(self, name: str) -> str:
+        held = [other for file in self._files.values() for other in file.entries]
+        nearest = "".join(f"; the nearest is '{n}'" for n in difflib.get_close_matches(name, held, 1, 0))
+        return (
+            f"{' with '.join(repr(str(path)) for path in self._paths)} has no tensor named '{name}'{nearest}"
+        )
+
+    def _check_all_known(self, spare: Collection[str]) -> None:
+        if unknown := [name for name in self._mapping if name not in self._used and name not in spare]:
+            raise InputError(f"the model has no weights named {unknown}")
+
+
+def check_overlaps(overlaps: Iterable[Sequence[str]], given: Collection[str]) -> None:
+    for first, second in overlaps:
+        if (first in given) != (second in given):
+            raise InputError(f"'{first}' and '{second}' share memory in the model, so give both or neither")
+
+
+def fitted(port: Port, value: Tensor) -> Array:
+    """The values in the port's type, to which only floats are converted."""
+    values, dtype = _values(f"weight '{port.name}'", value), port.dtype
+    converts = dtype.is_float and values.dtype.kind == "f"
+    if values.shape != port.shape or not (converts or values.dtype == dtype.numpy):
+        raise InputError(
+            f"weight '{port.name}' must be {dtype.long_name}{list(port.shape)}, "
+            f"got {values.dtype}{list(values.shape)}"
+        )
+    result = dtype.convert(values)
+    if result.itemsize < values.itemsize and (np.isinf(result) & np.isfinite(values)).any():
+        raise InputError(f"weight '{port.name}' holds values beyond the range of {dtype.long_name}")
+    return result
+
+
+def ports_and_arrays(mapping: Mapping[str, Tensor]) -> list[tuple[Port, Array]]:
+    """For a model whose own types only the compiler knows."""
+    pairs = []
+    for name, value in mapping.items():
+        values = _values(f"weight '{name}'", value)
+        dtype = DType.f32 if values.dtype == np.float64 else DType.from_numpy(values.dtype)
+        port = Port(name, values.shape, dtype)
+        pairs.append((port, fitted(port, values)))
+    return pairs
+
+
+def _values(what: str, value: object) -> Array:
+    tensor = as_tensor(what, value)
+    if not is_torch(tensor):
+        return np.asarray(tensor)
+    is_small_float = tensor.is_floating_point() and tensor.element_size() < 4
+    return np.asarray((tensor.float() if is_small_float else tensor).numpy(force=True))
+
+
+def _shards(path: Path) -> Sequence[Path]:
+    """An index says which files of a folder belong to the checkpoint. Without one, all do."""
+    if path.is_dir():
+        found = sorted(path.glob("[!.]*.safetensors.index.json")) or sorted(path.glob("[!.]*.safetensors"))
+        if not found:
+            raise InputError(f"'{path}' is a directory with no safetensors file")
+        return [shard for each in found for shard in _shards(each)]
+    if path.suffix != ".json":
+        return [path]
+    try:
+        return [
+            path.parent / name for name in sorted({*json.loads(path.read_bytes())["weight_map"].values()})
+        ]
+    except OSError as error:
+        raise InputError(f"cannot read '{path}': {error.strerror}") from None
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
+        raise InputError(
+            f"'{path}' is not the index of a sharded checkpoint: JSON with a weight_map"
+        ) from None
