@@ -1,6 +1,7 @@
 """The wheel holds all that it needs, and works away from the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -12,6 +13,7 @@ import pytest
 from harness.driver import ferrule
 from locations import EXAMPLES, HOME, REPOSITORY
 
+pytest.importorskip("auditwheel")
 pytest.importorskip("scikit_build_core")
 
 PROGRAM = """
@@ -34,7 +36,9 @@ def run(*command, **options):
 def test_wheel(tmp_path):
     built = run(REPOSITORY / "scripts" / "wheel", HOME, "dist", env=os.environ | {"PYTHON": sys.executable})
     wheel = Path(built.strip())
-    assert wheel.name.startswith(f"{'-'.join(ferrule('--version').stdout.split()[:2])}-py3-none-linux_")
+    assert wheel.name.startswith(f"{'-'.join(ferrule('--version').stdout.split()[:2])}-py3-none-")
+    (glibc,) = re.findall(r"manylinux_2_(\d+)_", wheel.name)
+    assert int(glibc) <= 35, "the wheel does not run on Ubuntu 22.04"
     assert wheel.stat().st_size < 50_000_000
     with zipfile.ZipFile(wheel) as archive:
         assert "ferrule/native/lib/libferrule_runtime.so" in archive.namelist()
