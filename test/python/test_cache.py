@@ -1,7 +1,6 @@
 """The kernel cache saves work, and never changes a result."""
 
 import itertools
-import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,7 @@ from harness.cache import compile_counting
 from harness.damage import ARTIFACT_DAMAGE
 from harness.driver import assert_refused, ferrule, inspect, outputs_of, write
 from harness.program import Program
-from locations import REPOSITORY
+from harness.toolkit import find_ptxas
 
 
 @pytest.fixture
@@ -84,7 +83,7 @@ def test_repeated_blocks_are_compiled_once(compile_afresh):
     ids=["weight", "epsilon", "shape", "precision"],
 )
 def test_same_names_get_their_own_result(changes, precision, device, compile_afresh):
-    original, program = compile_counting(layer()), layer(**changes)
+    original, program = compile_counting(layer(), "--precision", "tf32"), layer(**changes)
     expected = compile_afresh(program, "--precision", precision)
     changed = compile_counting(program, "--precision", precision)
     assert changed.artifact == expected.artifact != original.artifact
@@ -94,9 +93,7 @@ def test_same_names_get_their_own_result(changes, precision, device, compile_afr
 
 
 def test_another_ptxas_version_misses():
-    toolkits = [os.environ.get("CUDA_HOME", "/usr/local/cuda"), REPOSITORY / ".deps" / "nvidia" / "cu13"]
-    folders = os.pathsep.join([os.environ["PATH"], *(f"{toolkit}/bin" for toolkit in toolkits)])
-    ptxas = os.environ.get("FERRULE_PTXAS") or shutil.which("ptxas", path=folders)
+    ptxas = find_ptxas()
     wrapper = Path("ptxas").resolve()
 
     def compile_with(version):

@@ -1,6 +1,7 @@
 """`ferrule compile`, and the artifacts that it writes."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from harness import models
 from harness.accuracy import Accuracy, assert_matches_twin
 from harness.damage import ARTIFACT_DAMAGE
 from harness.driver import assert_refused, compile_artifact, ferrule, inspect, outputs_of, run, write
+from harness.toolkit import find_ptxas
 
 NO_PTXAS = {"FERRULE_PTXAS": "absent"}
 
@@ -72,6 +74,14 @@ def test_stripped_artifact_runs_on_the_gpu():
 )
 def test_emit(stage, mark):
     assert mark in ferrule("compile", write(models.network()).model, "--emit", stage, "-o", "-").stdout
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+def test_emitted_ptx_is_one_module(target):
+    ferrule("compile", write(models.network()).model, "--target", target, "--emit", "ptx", "-o", "model.ptx")
+    ptx = Path("model.ptx").read_text()
+    assert ptx.count(".version") == 1 < ptx.count(".entry")
+    subprocess.run([find_ptxas(), f"-arch={target}", "model.ptx"], check=True)
 
 
 def test_stats_is_one_line_of_json():

@@ -12,6 +12,7 @@ from torch import nn
 from torch.export import Dim
 
 import ferrule
+from ferrule.building import Build
 from ferrule.dynamic import variants
 from harness import cache
 from harness.driver import python_command
@@ -170,15 +171,15 @@ def test_specialised_dimension_has_variants_with_the_compiled_weights(device):
 
 def test_least_recently_used_variant_goes(monkeypatch):
     monkeypatch.setattr(variants, "MOST_VARIANTS", 3)
-    traced = []
+    traced, specialise = [], Build._specialise
 
-    def f(x):
-        traced.append(x.shape[0])
-        return x / x.shape[0]
+    def noting(build, family, refused, sizes):
+        traced.append(sizes["b"])
+        return specialise(build, family, refused, sizes)
 
+    monkeypatch.setattr(Build, "_specialise", noting)
     with pytest.warns(UserWarning, match="'b'"):
-        compiled = compile_dynamic(f, [torch.ones(2)], [{0: BATCH}], "reference")
-    traced.clear()
+        compiled = compile_dynamic(lambda x: x / x.shape[0], [torch.ones(2)], [{0: BATCH}], "reference")
     for size in 3, 4, 3, 5, 3, 2, 4:
         assert_close(compiled(np.ones(size, "f")), np.full(size, 1 / size))
     assert traced == [3, 4, 5, 4]

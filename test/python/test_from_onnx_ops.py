@@ -160,3 +160,79 @@ def test_composed_functions_are_accurate_over_their_range(op):
     with np.errstate(all="ignore"):
         expected = getattr(np, op.replace("A", "arc").lower())(x.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def with_constants(node, operands, result="float", opset=18):
+    """A model of one node whose operands are all constants, and not weights."""
+    if opset > onnx.defs.onnx_opset_version():
+        pytest.skip(f"this release of onnx has no opset {opset}")
+    model = parse(f"g () => ({result}[] y) {{ y = {node}({', '.join('abc'[: len(operands)])}) }}", opset)
+    for name, array in zip("abc", operands, strict=False):
+        constant = onnx.helper.make_node("Constant", [], [name], value=onnx.numpy_helper.from_array(array))
+        model.graph.node.insert(0, constant)
+    return model
+
+
+@pytest.mark.parametrize("known", ["all", "indices", "nothing"])
+@pytest.mark.parametrize(
+    ("opset", "node", "indices", "updates", "expected"),
+    [
+        (18, "Gather<axis = 1>", [-1, -3], None, [2, 0, 5, 3]),
+        (18, "Gather", np.int32([-2]), None, [0, 1, 2]),
+        (18, "Gather", -1, None, [3, 4, 5]),
+        (18, "GatherElements<axis = 1>", [[-1, 0], [-3, -2]], None, [2, 0, 3, 4]),
+        (18, "GatherElements", np.int32([[-1, -2, -1]]), None, [3, 1, 5]),
+        (18, "GatherND", [[-1, -3], [0, -1]], None, [3, 2]),
+        (18, "GatherND", [[-1]], None, [3, 4, 5]),
+        (18, "GatherND<batch_dims = 1>", [[-1], [-2]], None, [2, 4]),
+        (9, "Scatter<axis = 1>", [[-1], [-3]], [[8], [9]], [0, 1, 8, 9, 4, 5]),
+        (18, "ScatterElements", np.int32([[-1, -2]]), [[8, 9]], [0, 9, 2, 8, 4, 5]),
+        (18, "ScatterND", [[-1, -2], [-2, 0]], [8, 9], [9, 1, 2, 3, 8, 5]),
+        (18, 'ScatterND<reduction = "max">', [[-1, -2], [-2, 1]], [1, 9], [0, 9, 2, 3, 4, 5]),
+    ],
+)
+def test_negative_indices_count_from_the_end(opset, node, indices, updates, expected, known):
+    operands = [np.arange(6, dtype=np.float32).reshape(2, 3), np.array(indices)]
+    operands += [np.float32(updates)] if updates else []
+    model, fed = (
+        with_constants(node, operands, opset=opset),
+        {"all": "", "indices": "a", "nothing": "ab"}[known],
+    )
+    for name, array in zip(fed, operands, strict=False):
+        model.graph.node.remove(next(each for each in model.graph.node if each.output == [name]))
+        code = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, code, array.shape))
+    np.testing.assert_array_equal(compiled(model)(*operands[: len(fed)]).ravel(), expected)
+
+
+@pytest.mark.parametrize(
+    ("node", "operands", "expected"),
+    [
+        ("Mod", [[-7, 7, 1], [4, -4, 0]], [1, -1, np.nan]),
+        ("Mod<fmod = 1>", [[-7, 7, 1], [4, -4, 0]], [-3, 3, np.nan]),
+        ("Range", [[1], [2], [0.25]], [1, 1.25, 1.5, 1.75]),
+    ],
+)
+def test_folding_does_not_depend_on_the_release_of_onnx(node, operands, expected):
+    model = with_constants(node, [np.float32(operand) for operand in operands])
+    np.testing.assert_array_equal(compiled(model)(), expected)
+
+
+def test_a_constant_gather_without_indices_keeps_the_other_dimensions():
+    text = "g () => (int64[] y) { none = Gather(table, indices)  y = Shape(none) }"
+    assert compiled(parse(text, table=np.int64([[1, 2, 3]]), indices=np.int64([])))().tolist() == [0, 3]
+
+
+@pytest.mark.parametrize("opset", [9, 13, 18])
+def test_a_large_mean_does_not_swallow_the_variance(opset):
+    text = "g (float[2, 4] x) => (float[] y) { y = MeanVarianceNormalization<axes = [1]>(x) }"
+    y = compiled(parse(text, opset))(np.float32([[-1, 1, -1, 1], [0, 0, 0, 0]]) + 10000)
+    assert_close(y, np.float32([[-1, 1, -1, 1], [0, 0, 0, 0]]))
+
+
+@pytest.mark.parametrize(("aligned", "across"), [(1, [-1, 0, 1]), (0, [-2 / 3, 0, 2 / 3])])
+def test_an_affine_grid_has_x_before_y(aligned, across):
+    text = f"g (float[1, 2, 3] t) => (float[] y) {{ y = AffineGrid<align_corners = {aligned}>(t, size) }}"
+    grid = compiled(parse(text, 20, size=np.int64([1, 1, 2, 3])))(np.float32([[[2, 0, 10], [0, 1, 0]]]))
+    down = [-1, 1] if aligned else [-0.5, 0.5]
+    assert_close(grid, np.float32([[[[2 * x + 10, y] for x in across] for y in down]]))

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+import torch.nn.functional as F
 from safetensors.numpy import load_file
 
 from harness import models
 from harness.accuracy import relative_error
 from harness.driver import compile_artifact, outputs_of
 from harness.dtypes import F32
+from harness.training import assert_same_state, compile_step, eager_step
 from locations import HOME, REPOSITORY
 
 KEPT = REPOSITORY / "test" / "kept"
@@ -52,3 +55,29 @@ def test_kept_files_run(version, target, device):
 def test_new_files_would_run():
     subprocess.run([KEPT / "make", "new"], env=os.environ | {"FERRULE_HOME": str(HOME)}, check=True)
     assert_starts_and_resumes(Path("new"), "sm_80", "sim")
+
+
+@pytest.mark.filterwarnings("ignore:.*too old to say whether it is of Adam")
+@pytest.mark.parametrize(
+    ("name", "kind", "options"),
+    [("sgd", torch.optim.SGD, {"momentum": 0.9}), ("adamw", torch.optim.AdamW, {"betas": (0.8, 0.9)})],
+)
+def test_checkpoints_of_version_1_resume(name, kind, options):
+    """`save_checkpoint` wrote each after two steps on this batch."""
+    model = torch.nn.Linear(2, 1)
+    model.load_state_dict({"weight": torch.ones(1, 2), "bias": torch.zeros(1)})
+    batch = (torch.tensor([[1.0, 2.0], [3.0, -1.0]]), torch.tensor([[0.5], [1.0]]))
+    optimizer = kind(model.parameters(), 0.1, **options)
+    step = compile_step(model, F.mse_loss, optimizer, batch)
+    step.load_checkpoint(KEPT / "v1" / f"{name}.safetensors")
+    step(*batch)
+    for _ in range(3):
+        eager_step(model, F.mse_loss, optimizer, batch)
+    assert_same_state(step, model)
+
+
+def test_an_adam_checkpoint_of_version_1_does_not_load_silently():
+    model, batch = torch.nn.Linear(2, 1), (torch.ones(2, 2), torch.ones(2, 1))
+    step = compile_step(model, F.mse_loss, torch.optim.Adam(model.parameters()), batch)
+    with pytest.warns(UserWarning, match="Adam or of AdamW"):
+        step.load_checkpoint(KEPT / "v1" / "adamw.safetensors")

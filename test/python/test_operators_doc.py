@@ -23,11 +23,14 @@ These {torch_count} ops are translated. PyTorch decomposes many others into them
 
 ## ONNX
 
-These {onnx_count} ops are supported from opset 13 on. Older models go through ONNX's version converter.
+These {onnx_count} ops are supported. In an old opset, each has the meaning that it had there, and so do
+`Scatter` and `Upsample`. The first versions of `Pad`, `Scan`, `Tile` and `Upsample` are refused.
 
 {onnx_table}
 
 - Local functions are expanded, and so is any other op that the standard defines by a function.
+- `Attention` follows the specification of onnx 1.24, whichever release is installed. Its scores and softmax
+  are f32, and a query that sees no key gives zero.
 - Shape arithmetic and other plain ops are evaluated at import if all their inputs are constants or shapes.
   Float initializers become weights of the same name, apart from the scalars of a decomposed norm or
   activation.

@@ -114,6 +114,29 @@ def test_backend_returns_tensors_where_the_graph_puts_them(device, place):
         assert_close(with_backend(moved, device)(x, empty), moved(x, empty))
 
 
+@pytest.mark.parametrize(
+    "views",
+    [
+        lambda x: (x[1:].t(), x + 1),
+        lambda x: (x.detach(), x.unbind(1)[2]),
+        lambda x: ((y := x * 2), y.view(-1)[3::2]),
+        lambda x: (x.t() * 2).chunk(2) + (x.sum(),),  # noqa: RUF005
+        lambda x: ((y := x + 1)[:, :3], y.mul_(2)[:, 1:]),
+    ],
+)
+def test_backend_returns_views_where_the_graph_does(device, place, views):
+    def after_writes(function, rows):
+        x = torch.arange(4.0 * rows + 4, device=place)[4:].view(rows, 4)
+        results = function(x)
+        for y in results:
+            y.add_(100)
+        return x, *results
+
+    compiled = with_backend(views, device)
+    for rows in 2, 3, 5:
+        torch.testing.assert_close(after_writes(compiled, rows), after_writes(views, rows))
+
+
 @pytest.mark.usefixtures("place")
 def test_backend_takes_a_graph_of_sizes_alone():
     def f(x):

@@ -13,7 +13,7 @@ from harness.program import Program
 
 
 def plan_of(program):
-    return inspect(write(program).model)
+    return inspect(write(program).model, "--precision", "tf32")
 
 
 def families(plan):

@@ -118,7 +118,7 @@ def test_safetensors_with_metadata_and_other_tensors():
     [
         pytest.param({}, [], id="missing"),
         pytest.param({"fc.bias": torch.zeros(23)}, ["19", "23"], id="size"),
-        pytest.param({"fc.bias": torch.zeros(19).half()}, [FLOAT32, FLOAT16], id="type"),
+        pytest.param({"fc.bias": torch.zeros(19).int()}, [FLOAT32, "(?i)i(nt)?32"], id="type"),
     ],
 )
 def test_weight_that_does_not_fit(bias, facts):

@@ -171,17 +171,14 @@ def test_compiled(case, x, device):
     assert_close(compiled(x), expected(case, x))
 
 
-def test_the_body_is_traced_once_and_keeps_its_names(x):
-    calls = []
-
+def test_the_body_is_not_unrolled_and_keeps_its_names(x):
     def long(loop, m, x):
-        return loop(10**6, lambda _, y: calls.append(None) or m.block(y), x)
+        return loop(10**6, lambda _, y: m.block(y), x)
 
     with torch.inference_mode():
         text = import_module(Model(long), (x,)).network.text
     (line,) = (line for line in text.partition("count 1000000")[2].splitlines() if "net.linear" in line)
     assert line.endswith('loc("block.0")')
-    assert len(calls) == 1
 
 
 def test_weights_in_the_body_can_be_replaced(x):

@@ -120,7 +120,7 @@ def test_mistakes_change_nothing():
     step = noisy_step(0, "reference")
     before = step.get_weights()
     step.save_checkpoint("good")
-    tensors = {name: x + 1 for name, x in safetensors.torch.load_file("good").items()}
+    tensors = {name: x + ("decoupled" not in name) for name, x in safetensors.torch.load_file("good").items()}
     safetensors.torch.save_file(step.state_dict(), "weights_only")
     safetensors.torch.save_file(tensors | {"3.bias": torch.ones(2)}, "other_shape")
     safetensors.torch.save_file(tensors | {"extra": torch.ones(2)}, "other_model")

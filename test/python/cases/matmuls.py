@@ -120,6 +120,12 @@ table.add("tiled.broadcast_primes", partial(broadcast_batches, (29, 11, 13)))
 
 
 @table.case()
+def own_precision(p):
+    x, w = p.input(40, 24), p.input(24, 16)
+    return {word: p.matmul(x, w, precision=word) for word in ("tf32", "strict")}
+
+
+@table.case()
 def operands_are_views(p):
     x, heads = p.input(80, 64), p.input(48, 3, 16)
     return {

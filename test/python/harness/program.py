@@ -146,7 +146,9 @@ class Program:
         signature = tensor_type(twin.shape, dtype)
         if op not in UNARY:
             signature = f"({', '.join(operand.type for operand in operands)}) -> {signature}"
-        self.vocabulary |= {(op, word) for word in (*arguments, *clauses) if isinstance(word, str)}
+        self.vocabulary |= {
+            (op, word) for word in (*arguments, *clauses, *clauses.values()) if isinstance(word, str)
+        }
         return self._emit(op, f"{_spell(arguments, clauses)} : {signature}", twin, dtype, operands)
 
     @property

@@ -29,8 +29,10 @@ int cuMemAlloc_v2(unsigned long *address, unsigned long bytes) {
   return 0;
 }
 int cuModuleLoadData(void **module, const char *image) {
-  __builtin_printf("loading %s\\n", image[0] == 0x7f ? "machine code" : "PTX");
-  return 0;
+  enum { INVALID_IMAGE = 200 };
+  int isMachineCode = image[0] == 0x7f;
+  __builtin_printf("loading %s\\n", isMachineCode ? "machine code" : "PTX");
+  return isMachineCode && PTX_ONLY ? INVALID_IMAGE : 0;
 }
 int cuGetErrorString(int result, const char **text) {
   *text = "out of memory";
@@ -39,14 +41,15 @@ int cuGetErrorString(int result, const char **text) {
 """
 
 
-def stub_driver(capability):
+def stub_driver(capability, *, lacking=(), ptx_only=False):
     """The variables under which a child process finds a GPU of this compute capability, such as 86."""
     folder = Path(f"driver{capability}").resolve()
     folder.mkdir()
     names = {name.decode() for name in re.findall(rb"(?<=\0)cu[A-Z]\w+(?=\0)", LIBRARY.read_bytes())}
+    names -= set(lacking)
     others = [f"int {name}(void) {{ return 0; }}" for name in names if f" {name}(" not in FUNCTIONS]
     (folder / "stub.c").write_text("\n".join([FUNCTIONS, *others]))
-    figures = [f"-DCAPABILITY={capability}", f"-DMEMORY_BYTES={MEMORY_BYTES}"]
+    figures = [f"-DCAPABILITY={capability}", f"-DMEMORY_BYTES={MEMORY_BYTES}", f"-DPTX_ONLY={ptx_only:d}"]
     subprocess.run(
         ["cc", "-shared", "-fPIC", *figures, "stub.c", "-o", "libcuda.so.1"], cwd=folder, check=True
     )

@@ -109,7 +109,7 @@ def contract(a, a_map, b, b_map, shape, *, over):
 
 
 @twin
-def matmul(a, b, *, transpose_lhs=False, transpose_rhs=False):
+def matmul(a, b, *, transpose_lhs=False, transpose_rhs=False, precision=None):  # noqa: ARG001
     return (a.mT if transpose_lhs else a) @ (b.mT if transpose_rhs else b)
 
 

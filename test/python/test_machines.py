@@ -1,0 +1,63 @@
+"""Older drivers and toolkits, and machines with several GPUs."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from ferrule import installation
+from harness import models
+from harness.driver import assert_refused, compile_artifact, ferrule, write
+from harness.stub_driver import stub_driver
+
+
+def test_a_driver_from_before_r570_runs_and_times():
+    driver = stub_driver(90, lacking=["cuEventElapsedTime_v2"])
+    assert (
+        "loading" in ferrule("run", compile_artifact(models.negation(4)), "--device=cuda", env=driver).stdout
+    )
+
+
+def test_a_driver_from_before_r550_is_refused():
+    driver = stub_driver(90, lacking=["cuGraphAddDependencies_v2"])
+    assert_refused("run", compile_artifact(models.negation(4)), "--device=cuda", env=driver, saying=["R550"])
+
+
+@pytest.mark.parametrize(("target", "capability"), [("sm_80", 80), ("sm_90a", 90)])
+def test_a_driver_that_refuses_the_machine_code_gets_ptx(target, capability):
+    artifact = compile_artifact(models.negation(4), "--target", target)
+    output = ferrule("run", artifact, "--device=cuda", env=stub_driver(capability, ptx_only=True)).stdout
+    assert re.findall("loading (.*)", output) == ["machine code", "PTX"]
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+def test_ptx_is_no_newer_than_cuda_12_1(target):
+    ptx = ferrule("compile", write(models.network()).model, "--target", target, "--emit", "ptx").stdout
+    assert tuple(map(int, re.search(r"\.version (\d+)\.(\d+)", ptx).groups())) <= (8, 1)
+
+
+def fake_ptxas(toolkit, release):
+    path = Path(toolkit, "bin", "ptxas").resolve()
+    path.parent.mkdir(parents=True)
+    path.write_text(f"#!/bin/sh\necho 'Cuda compilation tools, release {release}, V{release}.1'\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+@pytest.mark.parametrize(("release", "serves"), [("11.8", False), ("12.4", True), ("12.6", True)])
+def test_the_cuda_extra_stands_in_for_a_toolkit_that_is_too_old(monkeypatch, release, serves):
+    fake_ptxas("toolkit", release)
+    extra = fake_ptxas("packages/nvidia/cu13", "13.0")
+    monkeypatch.delenv("FERRULE_PTXAS", raising=False)
+    monkeypatch.setenv("CUDA_HOME", str(Path("toolkit").resolve()))
+    monkeypatch.setattr(sys, "path", ["packages"])
+    assert installation.environment().get("FERRULE_PTXAS") == (None if serves else extra)
+
+
+@pytest.mark.parametrize(("visible", "chosen"), [(None, "1"), ("3,5", "5"), ("GPU-a, GPU-b", "GPU-b")])
+def test_a_tool_is_shown_only_the_models_gpu(monkeypatch, visible, chosen):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert installation.only_gpu(1) == {"CUDA_VISIBLE_DEVICES": chosen}

@@ -1,0 +1,144 @@
+"""PyTorch's OpInfo database, through the importer and the reference. Each sample is right or refused.
+
+A few samples of every op run by default. `FERRULE_OPINFO=all` runs every sample of every variant, and
+`FERRULE_OPINFO=f16,bool` every sample of those two.
+"""
+
+import collections
+import functools
+import itertools
+import math
+import os
+import random
+
+import pytest
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from harness.opinfo import Sample, judge
+
+IN_FULL = os.environ.get("FERRULE_OPINFO", "")
+PARTS = 12
+SAMPLES_PER_MODULE = 64
+# An op is given up if this many of its samples have no translation.
+PROBES = 16 if IN_FULL else 2
+# Of the ops of a part, the share that must have a right sample. The others are mostly linear algebra, special
+# functions, Fourier transforms and random numbers.
+LEAST_SHARE_OF_OPS = 0.45
+# Of the samples of those ops, the share that must be right. The others mostly need kernels for integers.
+LEAST_SHARE_OF_SAMPLES = 0.7
+
+NOT_FINITE = (math.nan, math.inf, -math.inf)
+# An element type, values to put into one of the inputs, and the number of samples in the default run.
+VARIANTS = {
+    "f32": (torch.float32, (), 3),
+    "not_finite": (torch.float32, NOT_FINITE, 1),
+    "i64": (torch.int64, (), 1),
+    "kinks": (torch.float32, (0.0, 1.0, -1.0), 0),
+    "bool": (torch.bool, (), 0),
+    "f16": (torch.float16, (), 0),
+    "bf16": (torch.bfloat16, (), 0),
+}
+
+# Their results are uninitialised memory.
+UNDEFINED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
+FINITE_ONLY = {
+    # The integer of a NaN or an infinity is undefined, and PyTorch's CPU and GPU give different ones.
+    *("int", "long"),
+    # LAPACK takes a NaN for an illegal argument.
+    "linalg.lstsq",
+    # PyTorch's kernel passes over a score of NaN. Its decomposition, like any other loss, gives NaN.
+    "nn.functional.multi_margin_loss",
+}
+# PyTorch makes NaN where the formula has none: from a neighbour whose weight is 0, and from an infinity in a
+# running mean. Where it does, any result is accepted.
+STRAY_NAN = {
+    *(f"nn.functional.interpolate.{mode}" for mode in ("linear", "bilinear", "trilinear")),
+    *("nn.functional.upsample_bilinear", "var_mean", "var_mean.unbiased", "std_mean", "std_mean.unbiased"),
+}
+# The reference holds integers in float64.
+LARGEST_INTEGER = 2**53
+
+
+@functools.cache
+def database():
+    # The import forbids changes to `torch.backends` from then on, which other tests need to make.
+    with getattr(torch.backends, "__allow_nonbracketed_mutation")():
+        from torch.testing._internal.common_methods_invocations import op_db  # noqa: PLC0415
+    return [op for op in op_db if op.name not in UNDEFINED]
+
+
+def top_k(x, *args, **kwargs):
+    """The order of equal elements is unspecified, so an index is judged by the element that it names."""
+    values, indices = torch.topk(x, *args, **kwargs)
+    return values, x.gather(args[1] if len(args) > 1 else kwargs.get("dim", -1), indices)
+
+
+def with_values(arguments, values, generator):
+    """Puts the values into one tensor of floats, and leaves most of it as it is. None if there is none."""
+    tensors = [x for x in pytree.tree_leaves(arguments) if isinstance(x, Tensor)]
+    floats = [x for x in tensors if x.is_floating_point() and x.layout is torch.strided and x.numel()]
+    if not floats:
+        return None
+    chosen = generator.choice(floats)
+    changed = chosen.clone(memory_format=torch.contiguous_format)
+    for place in generator.sample(range(changed.numel()), min(-(-changed.numel() // 4), 2 * len(values))):
+        changed.view(-1)[place] = generator.choice(values)
+    return pytree.tree_map_only(Tensor, lambda x: changed if x is chosen else x, arguments)
+
+
+def fits_the_reference(sample):
+    integers = [x for x in sample.tensors if x.dtype is torch.int64 and x.layout is torch.strided]
+    return all((x.double().abs() <= LARGEST_INTEGER).all() for x in integers)
+
+
+def has_empty(arguments):
+    return any(isinstance(x, Tensor) and not x.numel() for x in pytree.tree_leaves(arguments))
+
+
+def samples_of(op, dtype, values):
+    """Those that PyTorch accepts, shuffled. Those with an empty tensor, which is refused, come last."""
+    if dtype not in op.supported_dtypes("cpu") or (values == NOT_FINITE and op.name in FINITE_ONLY):
+        return
+    generator = random.Random(f"{op.full_name} {dtype} {values}")
+    torch.manual_seed(0)
+    calls = [((each.input, *each.args), dict(each.kwargs)) for each in op.sample_inputs("cpu", dtype)]
+    for number in sorted(range(len(calls)), key=lambda each: (has_empty(calls[each]), generator.random())):
+        arguments = calls[number]
+        if values and not (arguments := with_values(arguments, values, generator)):
+            continue
+        label = f"{dtype} sample {number}" + (f" with {values}" if values else "")
+        function = top_k if op.name == "topk" else op.op
+        sample = Sample(op.full_name, label, function, arguments, ignores_nan=op.full_name in STRAY_NAN)
+        if fits_the_reference(sample) and sample.expected is not None:
+            yield sample
+
+
+def judged(samples):
+    for first in range(0, len(samples), SAMPLES_PER_MODULE):
+        judge(samples[first : first + SAMPLES_PER_MODULE])
+    return samples
+
+
+def chosen_samples(op):
+    for name in VARIANTS if IN_FULL in ("", "all") else IN_FULL.split(","):
+        dtype, values, count = VARIANTS[name]
+        yield from itertools.islice(samples_of(op, dtype, values), None if IN_FULL else count)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("part", range(PARTS))
+def test_each_sample_is_right_or_refused(part):
+    waiting = {op.full_name: chosen_samples(op) for op in database()[part::PARTS]}
+    samples = judged([sample for own in waiting.values() for sample in itertools.islice(own, PROBES)])
+    promising = dict.fromkeys(each.op for each in samples if "no translation" not in (each.refusal or ""))
+    samples += judged([sample for op in promising for sample in waiting[op]])
+
+    faults = [f"{sample}: {sample.fault}" for sample in samples if sample.fault]
+    right = collections.Counter(sample.op for sample in samples if not (sample.refusal or sample.fault))
+    print(f"{right.total()} right, {len(faults)} wrong, of {len(samples)}; {len(right)} ops")
+    assert not faults, "\n".join(faults)
+    assert len(right) >= LEAST_SHARE_OF_OPS * len({sample.op for sample in samples})
+    if not IN_FULL:  # In full, a few ops with hundreds of refused samples would decide this share.
+        assert right.total() >= LEAST_SHARE_OF_SAMPLES * sum(sample.op in right for sample in samples)

@@ -1,0 +1,110 @@
+"""Indices that PyTorch rejects: a read gives NaN or 0, a write is dropped, and a constant is refused."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn, tensor
+
+import ferrule
+from harness.training import UNUSED, OfParameters, compile_step, first_gradients, weighted_sum
+from models import Function
+
+X = torch.arange(1.0, 13).view(3, 4)
+GOOD, NEGATIVE = tensor([2, 0, 1]), tensor([2, -2, 1])
+
+# Each gives one result, or one row, for each of three indices.
+READS = {
+    "embedding": lambda x, i: F.embedding(i, x),
+    "embedding_i32": lambda x, i: F.embedding(i.int(), x),
+    "index_select": lambda x, i: x.index_select(1, i).T,
+    "gather": lambda x, i: x.gather(1, i[:, None]),
+    "gather_of_a_row": lambda x, i: x[0].gather(0, i),
+    "take_along_dim": lambda x, i: x.take_along_dim(i),
+    "nll_loss": lambda x, i: F.nll_loss(x, i, reduction="none"),
+    "nll_loss2d": lambda x, i: F.nll_loss(x[..., None, None], i[:, None, None], reduction="none"),
+    "cross_entropy": lambda x, i: F.cross_entropy(x, i, x[0], reduction="none", label_smoothing=0.1),
+    "multi_margin_loss": lambda x, i: F.multi_margin_loss(x, i, reduction="none"),
+    "multilabel_margin_loss": lambda x, i: F.multilabel_margin_loss(
+        x, F.pad(i[:, None], (0, 3), value=-1), reduction="none"
+    ),
+}
+# Each writes one row of `rows` for each index.
+WRITES = {
+    "scatter": lambda x, i, rows: x.scatter(0, i[:, None].expand(-1, 4), rows),
+    "scatter_value": lambda x, i, _: x.scatter(0, i[:, None], -1),
+    "scatter_add": lambda x, i, rows: x.scatter_add(0, i[:, None].expand(-1, 4), rows),
+    "index_add": lambda x, i, rows: x.index_add(0, i, rows, alpha=2),
+    "index_copy": lambda x, i, rows: x.index_copy(0, i, rows),
+}
+
+
+def run(function, *inputs, device="reference"):
+    return ferrule.compile(Function(function), inputs, device=device, precision="strict")(*inputs)
+
+
+def with_each(functions):
+    return lambda *inputs: {name: function(*inputs) for name, function in functions.items()}
+
+
+@pytest.mark.parametrize("wrong", [-2, -(2**20), 12])
+def test_a_read_gives_nan(wrong, device):
+    expected = with_each(READS)(X, GOOD)
+    for result in expected.values():
+        result[1] = torch.nan
+    actual = run(with_each(READS), X, tensor([2, wrong, 1]), device=device)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
+
+
+def test_a_read_of_integers_gives_zero(device):
+    picked, classes = run(lambda x, i: (x.gather(0, i), F.one_hot(i, 3)), GOOD + 5, NEGATIVE, device=device)
+    assert picked.tolist() == [6, 0, 5]
+    assert classes.tolist() == [[0, 0, 1], [0, 0, 0], [0, 1, 0]]
+
+
+@pytest.mark.parametrize("wrong", [-3, -1, 3])
+def test_a_write_is_dropped(wrong, device):
+    actual = run(with_each(WRITES), X, tensor([2, 1, wrong]), -X, device=device)
+    torch.testing.assert_close(actual, with_each(WRITES)(X, tensor([2, 1]), -X[:2]))
+
+
+def test_unpooling_stays_in_its_plane():
+    x, indices = torch.ones(1, 2, 1, 2), tensor([[[[0, 9]], [[-1, 3]]]])
+    assert run(lambda x, i: F.max_unpool2d(x, i, 2), x, indices).flatten().nonzero().tolist() == [[0], [11]]
+
+
+@pytest.mark.parametrize("name", [*READS, *WRITES])
+def test_a_constant_is_refused(name):
+    def function(x):
+        return READS[name](x, NEGATIVE) if name in READS else WRITES[name](x, NEGATIVE, x)
+
+    with pytest.raises(ferrule.UnsupportedError, match="an index is negative"):
+        run(function, X)
+
+
+def test_a_constant_class_of_one_hot_is_refused():
+    with pytest.raises(ferrule.ModelError, match="one_hot"):
+        run(lambda x: x * F.one_hot(NEGATIVE, 4), X)
+
+
+def test_a_constant_class_is_refused_in_training():
+    model = OfParameters(lambda x: F.cross_entropy(x, NEGATIVE), X)
+    with pytest.raises(ferrule.UnsupportedError, match="out of range for 4 classes"):
+        compile_step(model, weighted_sum, torch.optim.SGD(model.parameters()), (UNUSED, UNUSED))
+
+
+def test_a_negative_token_trains_no_row():
+    model, batch = nn.Embedding(3, 4), (tensor([0, -1]), torch.ones(2, 4))
+    step = compile_step(model, weighted_sum, torch.optim.SGD(model.parameters(), 1, 0.9), batch)
+    assert step(*batch).isnan()
+    assert first_gradients(step)["weight"][:, 0].tolist() == [1, 0, 0]
+
+
+def test_other_ops_count_from_the_end():
+    def wrapping(x, i):
+        return [
+            *(x[i], x[i, i], x.take(i), x.index_put((i[1:2],), x[0]), x.index_fill(1, i, 7)),
+            *(x.index_fill(-2, i[1], x[0, 1]), F.nll_loss(x, i, ignore_index=-2)),
+        ]
+
+    actual = run(lambda x, i: wrapping(x, i) + wrapping(x, NEGATIVE), X, NEGATIVE)
+    torch.testing.assert_close(actual, wrapping(X, NEGATIVE) * 2)
