@@ -51,7 +51,7 @@ static void lowerIds(ThreadLowering &lowering, const Gpu &gpu) {
     return shuffle(b, NVVM::ShflKind::idx, warp, 0);
   });
   lowering.on<ElectOp>([&](ElectOp, auto, Emitter &b) -> Operation * {
-    if (!gpu.isHopper) {
+    if (gpu.capability < 90) {
       Value lane = NVVM::LaneIdOp::create(b, b.getI32Type());
       return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, lane,
                                   integer(b, 0));
@@ -145,7 +145,8 @@ static void lowerRounding(ThreadLowering &lowering, const Gpu &gpu) {
   lowering.on<RoundToTF32Op>([&](RoundToTF32Op, auto operands, Emitter &b) {
     return LLVM::InlineAsmOp::create(
         b, b.getF32Type(), operands.getOperands(),
-        gpu.isHopper ? "cvt.rn.tf32.f32 $0, $1;" : "cvt.rna.tf32.f32 $0, $1;",
+        gpu.capability >= 90 ? "cvt.rn.tf32.f32 $0, $1;"
+                             : "cvt.rna.tf32.f32 $0, $1;",
         "=f,f",
         /*has_side_effects=*/false, /*is_align_stack=*/false,
         LLVM::TailCallKind::None, nullptr, nullptr);
@@ -153,12 +154,12 @@ static void lowerRounding(ThreadLowering &lowering, const Gpu &gpu) {
 }
 
 static void lowerTransactionBarriers(ThreadLowering &lowering, const Gpu &gpu) {
-  lowering.on<MbarrierInitOp>(
-      [&](MbarrierInitOp op, auto operands, Emitter &b) {
-        Operation *init = NVVM::MBarrierInitOp::create(
-            b, operands.getBarrier(), integer(b, op.getCount()), Value());
-        return gpu.isHopper ? NVVM::FenceMbarrierInitOp::create(b) : init;
-      });
+  lowering.on<MbarrierInitOp>([&](MbarrierInitOp op, auto operands,
+                                  Emitter &b) {
+    Operation *init = NVVM::MBarrierInitOp::create(
+        b, operands.getBarrier(), integer(b, op.getCount()), Value());
+    return gpu.capability >= 90 ? NVVM::FenceMbarrierInitOp::create(b) : init;
+  });
   lowering.on<MbarrierExpectOp>([](MbarrierExpectOp op, auto operands,
                                    Emitter &b) {
     return inlinePTX(b, nullptr,
@@ -173,16 +174,17 @@ static void lowerTransactionBarriers(ThreadLowering &lowering, const Gpu &gpu) {
                              (isOwn ? "" : "::cluster") + ".b64 _, [$0];",
                          "l", operands.getBarrier());
       });
-  lowering.on<MbarrierWaitOp>([&](MbarrierWaitOp op, auto operands,
-                                  Emitter &b) {
-    std::string test = gpu.isHopper ? std::string("try_wait.parity.acquire.") +
-                                          (op.getCluster() ? "cluster" : "cta")
-                                    : "test_wait.parity";
-    return inlinePTX(b, nullptr,
-                     "{ .reg .pred done; again: mbarrier." + test +
-                         ".shared.b64 done, [$0], $1; @!done bra again; }",
-                     "l,r", operands.getOperands());
-  });
+  lowering.on<MbarrierWaitOp>(
+      [&](MbarrierWaitOp op, auto operands, Emitter &b) {
+        std::string test = gpu.capability >= 90
+                               ? std::string("try_wait.parity.acquire.") +
+                                     (op.getCluster() ? "cluster" : "cta")
+                               : "test_wait.parity";
+        return inlinePTX(b, nullptr,
+                         "{ .reg .pred done; again: mbarrier." + test +
+                             ".shared.b64 done, [$0], $1; @!done bra again; }",
+                         "l,r", operands.getOperands());
+      });
 }
 
 static void lowerSynchronization(ThreadLowering &lowering) {
@@ -298,7 +300,8 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
     lowerSynchronization(lowering);
     lowerTransactionBarriers(lowering, gpu);
     lowerThreadCopies(lowering);
-    gpu.isHopper ? lowerHopperOps(lowering) : lowerAmpereOps(lowering);
+    gpu.has(Feature::WarpgroupMma) ? lowerHopperOps(lowering)
+                                   : lowerAmpereOps(lowering);
     if (failed(lowering.run(declareKernel)))
       signalPassFailure();
   }

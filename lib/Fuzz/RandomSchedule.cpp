@@ -80,8 +80,9 @@ static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
     int64_t stages = dice.between(1, 4);
     auto drain =
         dice.among(std::array{Drain::Direct, Drain::Staged, Drain::Bulk});
-    int64_t producers =
-        !problem.gpu.isHopper || dice.oneIn(3) ? dice.between(1, stages) : 0;
+    int64_t producers = !problem.gpu.has(Feature::TMA) || dice.oneIn(3)
+                            ? dice.between(1, stages)
+                            : 0;
     int64_t split = dice.among({1, 1, 2, 3, 4});
     int64_t multicast = split == 1 ? dice.between(1, 2) : 1;
     // With few blocks, each has many tiles even in a small problem.

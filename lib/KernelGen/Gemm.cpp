@@ -245,7 +245,7 @@ void GemmGenerator::gather(const GemmTile &tile, AffineExpr step,
   storeRhs(ring.getStage(turn));
   if (layout.lhs.isAsync || layout.rhs.isAsync)
     CopyArriveOp::create(b, ring.getFullBarrier(turn));
-  if (layout.problem.gpu.isHopper)
+  if (layout.problem.gpu.has(Feature::WarpgroupMma))
     AsyncFenceOp::create(b);
   MbarrierArriveOp::create(b, ring.getFullBarrier(turn));
 }

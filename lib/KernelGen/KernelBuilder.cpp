@@ -47,7 +47,7 @@ void KernelBuilder::shrinkGrid(Operation *marked, const FlatDims &order) {
 }
 
 void KernelBuilder::waitForInputs() {
-  if (!net::getTarget(func).isHopper)
+  if (!net::getTarget(func).has(Feature::ProgrammaticLaunch))
     return;
   tile::GridWaitOp::create(*this);
   // Triggering only now keeps the graph from running more than one launch

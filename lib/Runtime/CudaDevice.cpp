@@ -181,8 +181,9 @@ public:
   void checkCanRun(const Program &program) override {
     int own = getCapability(context.getDevice());
     const Gpu *target = findTarget(program.target);
-    if (target && (target->isHopper ? own == target->capability
-                                    : own >= target->capability))
+    if (target &&
+        (target->has(Feature::WarpgroupMma) ? own == target->capability
+                                            : own >= target->capability))
       return;
     throw Error(FERRULE_NO_DEVICE, "the model is compiled for ", program.target,
                 ", which the ", getName(), " (sm_", own, ") cannot run; ",

@@ -86,7 +86,7 @@ static double estimateTime(const GemmLayout &layout) {
           : at(0.206, products * std::max(columns, 32 * layout.problem.bundle +
                                                        columns / 2));
   // Single warps load their own fragments, and reach two thirds of the rate.
-  if (!layout.problem.gpu.isHopper && !schedule.getStrict())
+  if (!layout.problem.gpu.has(Feature::WarpgroupMma) && !schedule.getStrict())
     multiply *= 1.5 + 0.5 / static_cast<double>(layout.slabs);
   double gather =
       estimateGather(layout, layout.lhs) + estimateGather(layout, layout.rhs);
@@ -101,10 +101,11 @@ static double estimateTime(const GemmLayout &layout) {
                                  [](const StagedOperand *operand) {
                                    return !operand->isBulk && !operand->isAsync;
                                  });
-  double latency = holdsLoads ? (300 + 0.483 * gather) /
-                                    static_cast<double>(schedule.getProducers())
-                              : (layout.problem.gpu.isHopper ? 89.8 : 600) /
-                                    static_cast<double>(schedule.getStages());
+  double latency = holdsLoads
+                       ? (300 + 0.483 * gather) /
+                             static_cast<double>(schedule.getProducers())
+                       : (layout.problem.gpu.has(Feature::TMA) ? 89.8 : 600) /
+                             static_cast<double>(schedule.getStages());
 
   // A stage with all taps takes long to arrive, and one stage is always in use.
   if (schedule.getSlide() && !holdsLoads && !layout.keepsWeights())
@@ -152,7 +153,8 @@ static SmallVector<int64_t> listDepths(const GemmProblem &problem) {
       continue;
     if (uint64_t padded = llvm::alignTo(problem.inner, depth);
         padded * 8 < leastPadded * 7 ||
-        ((problem.patches || !problem.gpu.isHopper) && padded <= leastPadded)) {
+        ((problem.patches || !problem.gpu.has(Feature::TMA)) &&
+         padded <= leastPadded)) {
       leastPadded = padded;
       depths.push_back(depth);
     }
@@ -177,7 +179,7 @@ struct Teamwork {
 } // namespace
 
 static SmallVector<Supply> listSupplies(const GemmProblem &problem) {
-  if (!problem.lhs.bulk || !problem.rhs.bulk || !problem.gpu.isHopper)
+  if (!problem.lhs.bulk || !problem.rhs.bulk || !problem.gpu.has(Feature::TMA))
     return {{1, false}, {2, false}, {3, false}, {4, false}};
   // Threads start to load sooner than the copy engine, which only a short
   // kernel notices.

@@ -16,7 +16,7 @@ constexpr int64_t consumerOverhead = 40;
 static StagedOperand stage(const GemmOperand &operand, int64_t lines,
                            int64_t depth, GemmAttr schedule, const Gpu &gpu) {
   int64_t bytes = bytesOf(elementOf(operand.value));
-  bool isBulk = operand.bulk && !schedule.getGather() && gpu.isHopper;
+  bool isBulk = operand.bulk && !schedule.getGather() && gpu.has(Feature::TMA);
   bool isTransposed = isBulk ? operand.bulk->isTransposed
                              : operand.lineRun == 8 && lines % 16 == 0;
   if (!isTransposed)
@@ -41,7 +41,7 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
       rhs(stage(problem.rhs, schedule.getColumns(), schedule.getDepth(),
                 schedule, problem.gpu)) {
   for (StagedOperand *operand : {&lhs, &rhs})
-    operand->isAsync = !problem.gpu.isHopper && operand->source.bulk &&
+    operand->isAsync = !problem.gpu.has(Feature::TMA) && operand->source.bulk &&
                        operand->getRun() == operand->matrix.getChunk();
   rhs.matrix.panels *= problem.getOuterPerStep();
   rowTasks = divideCeilSigned(problem.rows,
@@ -56,7 +56,7 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   cluster = schedule.getMulticast() * schedule.getSplit();
   // Earlier GPUs differ widely in their number of multiprocessors.
   int64_t clusters =
-      schedule.getSplit() > 1 || !problem.gpu.isHopper
+      schedule.getSplit() > 1 || !problem.gpu.has(Feature::TMA)
           ? tasks
           : std::min(tasks, problem.gpu.multiprocessors / cluster *
                                 schedule.getResident());
@@ -171,7 +171,8 @@ void GemmLayout::planRegisters() {
   int64_t leastForProducer = countProducerRegisters();
   if (registers >=
           std::min<int64_t>(slabs * sums + 2 * consumerOverhead, 232) ||
-      registers <= leastForProducer || !problem.gpu.isHopper)
+      registers <= leastForProducer ||
+      !problem.gpu.has(Feature::RegisterSharing))
     return;
 
   // Only whole warpgroups can pass registers on.

@@ -18,7 +18,8 @@ static bool canBeInMemory(Value value) {
 
 GemmOperands::GemmOperands(ContractOp op, bool slide)
     : shape(op), gpu(shape.getTarget()),
-      patches(slide && gpu.isHopper ? Patches::find(shape) : std::nullopt),
+      patches(slide && gpu.has(Feature::WarpgroupMma) ? Patches::find(shape)
+                                                      : std::nullopt),
       element(elementOf(op)),
       batches(shape.channels.getSize() / shape.siblings),
       rows(patches ? patches->getLineCount() : shape.positions.getSize()),
@@ -48,8 +49,9 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
 void GemmOperands::bundleGroups() {
   int64_t bytes = inner * bytesOf(element);
   int64_t count = std::gcd(batches, tile::swizzleBytes / bytes);
-  if (!gpu.isHopper || !copiesGroups() || tile::swizzleBytes % bytes != 0 ||
-      columns % 8 != 0 || columns * count > tile::maxBox / 2)
+  if (!gpu.has(Feature::WarpgroupMma) || !copiesGroups() ||
+      tile::swizzleBytes % bytes != 0 || columns % 8 != 0 ||
+      columns * count > tile::maxBox / 2)
     return;
   bundle = count;
   batches /= bundle;
@@ -115,7 +117,7 @@ void GemmOperands::measure(GemmOperand &operand) const {
   if (ShapeRef dims = getPortDims(source); !dims.empty()) {
     if (dims.back() >= 0)
       vector = std::gcd(vector, getDims(shape.op)[dims.back()].multiple);
-    if (!gpu.isHopper)
+    if (!gpu.has(Feature::TMA))
       operand.bulk.reset();
   }
   operand.batchStride = strides[0];
@@ -165,7 +167,7 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
   };
   int64_t positions = shape.positions.getSize();
   Shape domain{batches, positions, 1, columns};
-  if (result == anchors.results.front() && !patches && gpu.isHopper)
+  if (result == anchors.results.front() && !patches && gpu.has(Feature::TMA))
     bulkResult =
         BulkAccess::findTiled(result, domain, /*mayTranspose=*/false, offsetOf);
   Shape strides = measureStrides(context, domain, offsetOf);

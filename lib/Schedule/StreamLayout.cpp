@@ -18,7 +18,7 @@ static bool followsLaunch(mlir::Operation *op) {
 
 StreamProblem::StreamProblem(const Anchors &anchors)
     : contraction(anchors.contraction),
-      isOverlapped(contraction.getTarget().isHopper &&
+      isOverlapped(contraction.getTarget().has(Feature::ProgrammaticLaunch) &&
                    findStoredWeights(contraction.op) &&
                    followsLaunch(contraction.op)) {
   if (anchors.rowOp)

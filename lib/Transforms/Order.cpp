@@ -162,7 +162,9 @@ struct PlanOrder : ferrule::impl::PlanOrderBase<PlanOrder> {
   void runOnOperation() override {
     for (SequenceOp sequence : getOperation().getOps<SequenceOp>())
       order(*sequence.getBody(),
-            early && ferrule::net::getTarget(sequence).isHopper &&
+            early &&
+                ferrule::net::getTarget(sequence).has(
+                    ferrule::Feature::ProgrammaticLaunch) &&
                 sequence.getPhase() == Phase::Run);
   }
 };

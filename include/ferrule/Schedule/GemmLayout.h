@@ -106,7 +106,7 @@ struct GemmLayout {
   }
   /// Whether products read a stage in the background, as `wgmma` does.
   bool multipliesAsync() const {
-    return problem.gpu.isHopper && !schedule.getStrict();
+    return problem.gpu.has(Feature::WarpgroupMma) && !schedule.getStrict();
   }
   /// Whether a stage is ever filled a second time.
   bool reusesStages() const { return passes * steps > schedule.getStages(); }
