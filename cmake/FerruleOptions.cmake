@@ -2,6 +2,7 @@
 
 option(FERRULE_BUILD_TESTS "Build the unit tests and define check-ferrule" ON)
 option(FERRULE_WERROR "Treat warnings as errors" OFF)
+option(FERRULE_ASSERTIONS "Keep assertions in an optimised build" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -22,6 +23,13 @@ add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections)
 add_compile_options(-Wno-deprecated-declarations)
 if(FERRULE_WERROR)
   add_compile_options(-Werror)
+endif()
+# LLVM's archives may have been built without assertions. That is sound, since
+# its headers lay classes out by LLVM_ENABLE_ABI_BREAKING_CHECKS, which is fixed
+# in the installed configuration, and not by NDEBUG. The exception is
+# llvm::Statistic, so no pass may declare statistics.
+if(FERRULE_ASSERTIONS)
+  add_compile_options(-UNDEBUG)
 endif()
 add_link_options(-fuse-ld=lld LINKER:--gc-sections)
 

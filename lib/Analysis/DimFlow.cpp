@@ -14,6 +14,11 @@ static void normalize(Digits &digits) {
 }
 
 void DimFlow::set(Value value, Digits own) {
+  assert(llvm::all_of(own,
+                      [&](Digit digit) {
+                        return digit.axis < rankOf(value) && digit.stride > 0;
+                      }) &&
+         "a digit is a part of one of the value's axes");
   normalize(own);
   digits[value] = std::move(own);
 }

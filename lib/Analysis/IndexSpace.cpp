@@ -12,6 +12,7 @@ using Sum = IndexSpace::Sum;
 using enum AffineExprKind;
 
 Sum &Sum::add(const Sum &other, int64_t factor) {
+  assert(&other != this && "adding changes the terms that it would go through");
   constant += other.constant * factor;
   for (Term term : other.terms) {
     Term *place = llvm::partition_point(
@@ -57,6 +58,7 @@ static std::pair<Sum, Sum> split(const Sum &sum, int64_t divisor) {
 }
 
 AffineExpr IndexSpace::addDim(int64_t extent) {
+  assert(extent > 0 && "a dimension has at least one index");
   if (extent == 1)
     return getAffineConstantExpr(0, context);
   AffineExpr dim = getAffineDimExpr(dimCount++, context);
@@ -77,6 +79,7 @@ Sum IndexSpace::getAtom(AffineExprKind kind, const Sum &operand,
       divisions[{static_cast<unsigned>(kind), dividend, divisor}];
   if (!atom) {
     Interval range = operand.getRange();
+    assert(range.min >= 0 && "C++ rounds a negative quotient up, not down");
     bool isQuotient = kind == FloorDiv;
     atom = &atoms.emplace_back(
         Atom{kind, operand, divisor,
@@ -104,6 +107,7 @@ std::optional<IndexSpace::Division> IndexSpace::divideInSteps(const Sum &sum,
 }
 
 IndexSpace::Division IndexSpace::divide(const Sum &sum, int64_t divisor) {
+  assert(divisor > 0 && "indices are divided only by positive numbers");
   auto [high, low] = split(sum, divisor);
   if (low.getRange().isWithin(divisor))
     return {high, low};
@@ -173,9 +177,12 @@ Sum IndexSpace::decompose(AffineExpr expr) {
   if (auto found = known.find(expr); found != known.end())
     return found->second;
 
+  assert(isa<AffineBinaryOpExpr>(expr) && "a dimension is not of this space");
   auto binary = cast<AffineBinaryOpExpr>(expr);
   Sum lhs = decompose(binary.getLHS());
   Sum rhs = decompose(binary.getRHS());
+  assert((expr.getKind() == Add || rhs.terms.empty()) &&
+         "only a constant may multiply or divide an index");
   Sum sum;
   switch (expr.getKind()) {
   case Add:
@@ -211,6 +218,7 @@ net::Index IndexSpace::simplify(net::IndexRef index) {
 }
 
 net::Index IndexSpace::apply(AffineMap map, net::IndexRef index) {
+  assert(map.getNumDims() == index.size() && "the index is not the map's");
   return llvm::map_to_vector<6>(map.getResults(), [&](AffineExpr result) {
     return simplify(result.replaceDims(index));
   });
@@ -224,6 +232,7 @@ bool IndexSpace::isOutside(net::IndexRef index, net::ShapeRef shape) {
 }
 
 bool IndexSpace::isWithin(net::IndexRef index, net::ShapeRef shape) {
+  assert(index.size() == shape.size() && "the index is not the shape's");
   return llvm::all_of_zip(index, shape,
                           [&](AffineExpr position, int64_t extent) {
                             return getRange(position).isWithin(extent);

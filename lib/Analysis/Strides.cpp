@@ -9,6 +9,7 @@ using namespace ferrule;
 using namespace ferrule::net;
 
 Place ferrule::traceElement(IndexSpace &space, Value value, IndexRef start) {
+  assert(std::ssize(start) == rankOf(value) && "the index is not the value's");
   Index index(start);
   for (Operation *op;
        isa_and_present<View, Elementwise>(op = value.getDefiningOp());) {
@@ -52,6 +53,7 @@ Shape ferrule::measureStrides(MLIRContext *context, ShapeRef domain,
 
 int64_t ferrule::measureRun(MLIRContext *context, ShapeRef domain, size_t dim,
                             int64_t most, OffsetFn offsetOf) {
+  assert(dim < domain.size() && "a run goes along one of the dimensions");
   for (int64_t run = std::gcd(domain[dim], most); run > 1; run /= 2) {
     IndexSpace space(context);
     Index index = space.addDims(domain);

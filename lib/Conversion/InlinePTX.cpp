@@ -7,6 +7,7 @@ using namespace mlir;
 Operation *ferrule::updateSums(ImplicitLocOpBuilder &b, Value sums,
                                size_t count, const Twine &text,
                                ValueRange others) {
+  assert(count > 1 && "LLVM returns a struct only for several results");
   SmallVector<Value> places;
   SmallVector<Value> arguments;
   std::string constraints = repeat("=f,", count);

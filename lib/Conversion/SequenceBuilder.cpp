@@ -118,9 +118,12 @@ Value SequenceBuilder::place(Value result) {
 //===----------------------------------------------------------------------===//
 
 void SequenceBuilder::launch(FusionOp fusion, ValueRange results) {
+  assert(results.size() == fusion.getNumResults() &&
+         "each result has a buffer");
   SmallVector<Value> reads;
   SmallVector<int64_t> invariant;
   for (Value input : fusion.getInputs()) {
+    assert(buffers.contains(input) && "a launch comes after its inputs' own");
     BufferOp buffer = plan::getBuffer(buffers.lookup(input));
     Storage storage = buffer.getStorage();
     if ((storage == Storage::Weight && !buffer.getChanging()) ||
@@ -209,6 +212,7 @@ void SequenceBuilder::buildOps(EnterOp loop) {
 }
 
 void SequenceBuilder::build(ValueRange results, ValueRange targets) {
+  assert(results.size() == targets.size() && "each result has a target");
   buffers.map(results, targets);
   DenseSet<Value> needed(llvm::from_range, results);
   for (Operation &op : llvm::reverse(model)) {

@@ -72,6 +72,8 @@ Operation *ThreadLowering::call(ImplicitLocOpBuilder &builder, StringRef name,
             result ? result : LLVM::LLVMVoidType::get(module.getContext()),
             llvm::to_vector(arguments.getTypes())));
   }
+  assert(llvm::equal(callee.getArgumentTypes(), arguments.getTypes()) &&
+         "all calls of a function agree on its type");
   return LLVM::CallOp::create(builder, callee, arguments);
 }
 

@@ -163,6 +163,9 @@ void UpdateArranger::sort() {
       if (--waits[follower] == 0 && follower != body.getTerminator())
         ready.push(positions.at(follower));
   }
+  assert(
+      llvm::all_of(ops, [&](Operation *op) { return waits.lookup(op) == 0; }) &&
+      "the copies have broken every cycle of readers and writers");
 }
 
 void UpdateArranger::run() {

@@ -109,6 +109,7 @@ int64_t Arena::measurePeak() const {
     changes[life.last + 1] -= life.room;
   }
   std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  assert(changes.back() == 0 && "every life ends within the sequence");
   return *llvm::max_element(changes);
 }
 
@@ -143,6 +144,14 @@ int64_t Arena::place(int64_t budget) {
     avoid(std::bind_front(&Arena::mayMeet, this));
     if (life.getEnd() > budget)
       avoid(overlapInTurn);
+    assert(life.offset % alignment == 0 && "a buffer is not aligned");
+    assert(llvm::none_of(placed,
+                         [&](const Life *other) {
+                           return other->offset < life.getEnd() &&
+                                  life.offset < other->getEnd() &&
+                                  overlapInTurn(life, *other);
+                         }) &&
+           "buffers that are live at once share bytes");
     end = std::max(end, life.getEnd());
     placed.insert(llvm::partition_point(placed,
                                         [&](const Life *other) {

@@ -70,6 +70,9 @@ FusionOp ferrule::buildFusion(OpBuilder &builder, ArrayRef<Operation *> ops,
     inside.map(value, body->addArgument(value.getType(), value.getLoc()));
   };
   for (Operation *op : ops) {
+    assert(llvm::none_of(op->getResults(),
+                         [&](Value own) { return inside.contains(own); }) &&
+           "each op comes once, and before its users");
     llvm::for_each(op->getOperands(), import);
     builder.clone(*op, inside);
   }

@@ -76,6 +76,8 @@ private:
   static std::pair<Border, Border> getBorders(Value memory);
   auto getCells(Value memory) {
     auto [start, end] = getBorders(memory);
+    assert(cells.contains(start) && cells.contains(end) &&
+           "the constructor has seen every buffer");
     return llvm::make_second_range(
         llvm::make_range(cells.find(start), cells.find(end)));
   }
@@ -137,6 +139,7 @@ static void order(Block &block, bool early) {
     // Going from the latest back finds implied edges already covered.
     SmallVector<Value> edges;
     for (size_t before : history.add(node, index)) {
+      assert(before < index && "an edge comes from an earlier node");
       const Node &other = nodes[before];
       if (ancestors[index].test(before) ||
           !(other.disturbs(node) || node.disturbs(other)))
