@@ -50,6 +50,8 @@ NETWORK_SPEED_UP = {
     "efficientnet_b0/b1": 2.0,
     "sm_80/unet/f32": 1.0,
     "sm_80/resnet50/b1": 1.0,
+    "sm_90/unet/f32": 1.0,
+    "sm_90/resnet50/b1": 1.0,
 }
 NETWORK_LAUNCHES = {"unet/f32": 50, "resnet50/b1": 60, "mlp_train": 18}
 

@@ -90,8 +90,11 @@ NETWORKS = [
     policy_unet("unet/width512", width=512),
     classifier("mobilenet_v2", 1),
     classifier("efficientnet_b0", 1),
-    replace(policy_unet("sm_80/unet/f32"), target="sm_80"),
-    replace(classifier("resnet50", 1), name="sm_80/resnet50/b1", target="sm_80"),
+    *(
+        replace(network, name=f"{target}/{network.name}", target=target)
+        for target in ("sm_80", "sm_90")
+        for network in (policy_unet("unet/f32"), classifier("resnet50", 1))
+    ),
 ]
 TRAINING = [mlp_training("mlp_train"), policy_unet_training("unet_train/b64")]
 # No schedule or cost model was fitted to these.

@@ -26,11 +26,11 @@ macro(ferrule_dialect outputs name)
                    -gen-dialect-doc -dialect=${dialect})
 endmacro()
 
-ferrule_dialect(generated Net Enums Interfaces)
+ferrule_dialect(generated Net Enums Interfaces Attrs)
 ferrule_library(FerruleNet
   SOURCES Net/Dims.cpp Net/Elementwise.cpp Net/Epilogue.cpp Net/Layers.cpp Net/Loops.cpp
           Net/Model.cpp Net/NetDialect.cpp Net/NetOps.cpp Net/Scalar.cpp Net/Shapes.cpp
-          Net/Training.cpp Net/Views.cpp ${generated}
+          Net/Target.cpp Net/Training.cpp Net/Views.cpp ${generated}
   LINKS FerruleLLVM)
 target_precompile_headers(FerruleNet PRIVATE
   <dialects/Net/Model.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>

@@ -92,6 +92,7 @@ ferrule_passes(generated Conversion)
 ferrule_library(FerruleConversion PRECOMPILED
   SOURCES Conversion/AmpereToNVVM.cpp Conversion/HopperToNVVM.cpp Conversion/InlinePTX.cpp
           Conversion/NetToPlan.cpp Conversion/PackedRelu.cpp Conversion/SequenceBuilder.cpp
+          Conversion/TargetCheck.cpp
           Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp
           Conversion/Updates.cpp ${generated}
   LINKS FerruleSchedule)

@@ -25,7 +25,8 @@ inline constexpr llvm::StringLiteral nameAttribute = "net.name";
 /// The attribute that makes a result the next value of a state.
 inline constexpr llvm::StringLiteral updatesAttribute = "net.updates";
 
-/// The attribute that names the GPU which a module is compiled for.
+/// The attribute that describes the GPU which a module is compiled for: a
+/// `TargetAttr`, or the name of a target.
 inline constexpr llvm::StringLiteral targetAttribute = "net.target";
 /// The target of the module around `op`.
 const Gpu &getTarget(mlir::Operation *op);

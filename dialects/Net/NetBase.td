@@ -16,7 +16,7 @@ def Net_Dialect : Dialect {
     A model is one `func.func` of `net` ops. The attribute `net.name` names an
     input or an output; unnamed ones are `input0`, `output0` and so on. Weights
     are declared by name with `net.weight`. Passes compile for the module's
-    `net.target`, `"sm_90a"` or `"sm_80"`, and by default for the first.
+    `net.target`, a [`#net.target`](#targetattr), and by default for `sm_90a`.
 
     ```mlir
     func.func @main(%x: tensor<1x8xf32> {net.name = "x"})
@@ -58,6 +58,12 @@ def Net_Dialect : Dialect {
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+  private:
+    /// Is defined beside the attribute's storage, which registering needs.
+    void addTargetAttribute();
+  }];
 }
 
 //===----------------------------------------------------------------------===//

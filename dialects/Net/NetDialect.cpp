@@ -1,6 +1,7 @@
 //===- NetDialect.cpp - Registration and the generated op definitions -----===//
 
 #include "dialects/Net/Dims.h"
+#include "dialects/Net/Target.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -18,6 +19,7 @@ void NetDialect::initialize() {
 #define GET_OP_LIST
 #include "dialects/Net/NetOps.cpp.inc"
       >();
+  addTargetAttribute();
 }
 
 Operation *NetDialect::materializeConstant(OpBuilder &builder, Attribute value,
@@ -45,19 +47,9 @@ LogicalResult NetDialect::verifyOperationAttribute(Operation *op,
           {dimsAttribute, rangesAttribute, sizesAttribute, leadsAttribute},
           attribute.getName()))
     return verifyDimsAttribute(op, attribute);
-  if (failed(verifyName(op, attribute, {targetAttribute})))
-    return failure();
-  if (!findTarget(cast<StringAttr>(attribute.getValue()).strref()))
-    return op->emitError("unknown target ")
-           << attribute.getValue() << "; there are sm_90a and sm_80";
-  return success();
-}
-
-const ferrule::Gpu &ferrule::net::getTarget(Operation *op) {
-  while (!op->hasAttr(targetAttribute) && op->getParentOp())
-    op = op->getParentOp();
-  auto name = op->getAttrOfType<StringAttr>(targetAttribute);
-  return name ? *findTarget(name.strref()) : hopper;
+  if (attribute.getName() == targetAttribute)
+    return verifyTarget(op, attribute.getValue());
+  return op->emitError("unknown attribute ") << attribute.getName();
 }
 
 LogicalResult NetDialect::verifyRegionArgAttribute(Operation *op, unsigned,

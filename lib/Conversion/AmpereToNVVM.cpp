@@ -1,6 +1,7 @@
 //===- AmpereToNVVM.cpp - The copies and products of warps, in PTX --------===//
 
 #include "InlinePTX.h"
+#include "dialects/Net/Target.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -51,16 +52,18 @@ void ferrule::lowerThreadCopies(ThreadLowering &lowering) {
   });
 }
 
-void ferrule::lowerAmpereOps(ThreadLowering &lowering) {
+void ferrule::lowerWarpMma(ThreadLowering &lowering, const Gpu &gpu) {
   lowering.on<LoadMatricesOp>(lowerLoad);
-  lowering.on<MmaOp>([](MmaOp op, auto operands, Emitter &b) {
+  lowering.on<MmaOp>([&](MmaOp op, auto operands, Emitter &b) {
+    const MmaShape *shape = net::findMma(gpu, MmaScope::Warp, op.getElement());
+    assert(shape && "the target check lets through only what the target has");
     return updateSums(
         b, operands.getSums(), 4,
-        llvm::formatv("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, "
-                      "{3}, {4}, {2};",
-                      wgmmaDepthBytes / net::bytesOf(op.getElement()),
-                      nameFactors(op.getElement()), listOperands(0, 4),
-                      listOperands(8, 4), listOperands(12, 2)),
+        llvm::formatv(
+            "mma.sync.aligned.m{0}n{1}k{2}.row.col.f32.{3}.{3}.f32 {4}, "
+            "{5}, {6}, {4};",
+            shape->m, shape->n, shape->k, nameFactors(op.getElement()),
+            listOperands(0, 4), listOperands(8, 4), listOperands(12, 2)),
         operands.getWords());
   });
 }

@@ -70,6 +70,8 @@ static Operation *lowerStore(BulkStoreOp op, BulkStoreOp::Adaptor operands,
 /// Addresses and distances count 16 bytes. Groups of eight lines are adjacent.
 static Value describeMatrix(Emitter &b, Value start, uint32_t swizzle,
                             uint32_t panel) {
+  assert((swizzle == 32 || swizzle == 64 || swizzle == 128) &&
+         "a descriptor has no mode for this swizzle");
   uint64_t mode = 8 - llvm::Log2_32(swizzle);
   uint64_t high = mode << 30 | 8 * swizzle / 16;
   auto wide = [&](uint64_t value) -> Value {
@@ -115,15 +117,10 @@ static Operation *lowerWgmma(WgmmaOp op, WgmmaOp::Adaptor operands,
                                     op.getRhsPanel())});
 }
 
-void ferrule::lowerHopperOps(ThreadLowering &lowering) {
+void ferrule::lowerBulkCopies(ThreadLowering &lowering) {
   lowering.on<AsyncFenceOp>([](AsyncFenceOp, auto, Emitter &b) {
     return inlinePTX(b, "fence.proxy.async.shared::cta;");
   });
-  lowering.on<SetRegistersOp>([](SetRegistersOp op, auto, Emitter &b) {
-    return inlinePTX(b, formatv("setmaxnreg.{0}.sync.aligned.u32 {1};",
-                                op.getGrow() ? "inc" : "dec", op.getCount()));
-  });
-
   lowering.on<PrefetchMapOp>([](PrefetchMapOp op, auto, Emitter &b) {
     return inlinePTX(b, nullptr, "prefetch.tensormap [$0];", "l",
                      getMap(op, op.getMap()));
@@ -142,7 +139,13 @@ void ferrule::lowerHopperOps(ThreadLowering &lowering) {
     return inlinePTX(
         b, formatv("cp.async.bulk.wait_group.read {0};", op.getPending()));
   });
+}
 
+void ferrule::lowerWarpgroupOps(ThreadLowering &lowering) {
+  lowering.on<SetRegistersOp>([](SetRegistersOp op, auto, Emitter &b) {
+    return inlinePTX(b, formatv("setmaxnreg.{0}.sync.aligned.u32 {1};",
+                                op.getGrow() ? "inc" : "dec", op.getCount()));
+  });
   lowering.on<WgmmaOp>(lowerWgmma);
   lowering.on<WgmmaCommitOp>([](WgmmaCommitOp, auto, Emitter &b) {
     return inlinePTX(b, "wgmma.commit_group.sync.aligned;");

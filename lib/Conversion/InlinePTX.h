@@ -50,14 +50,20 @@ mlir::Value toVector(mlir::ImplicitLocOpBuilder &b, mlir::Value words);
 inline const char *nameFactors(mlir::Type element) {
   if (element.isF32())
     return "tf32";
+  assert(element.isFloat(16) && "the verifiers allow no other type");
   return element.isF16() ? "f16" : "bf16";
 }
 
-/// Adds the lowerings of a thread's own copies, which every target has.
+// Each of these adds the lowerings of a group of ops. `checkInstructions` has
+// refused those that the target lacks.
+/// `cp.async`.
 void lowerThreadCopies(ThreadLowering &lowering);
-// Each adds the lowerings of one generation's copies and products.
-void lowerHopperOps(ThreadLowering &lowering);
-void lowerAmpereOps(ThreadLowering &lowering);
+/// `ldmatrix` and `mma.sync`.
+void lowerWarpMma(ThreadLowering &lowering, const Gpu &gpu);
+/// `cp.async.bulk`, with and without TMA's tensor maps.
+void lowerBulkCopies(ThreadLowering &lowering);
+/// `wgmma` and `setmaxnreg`.
+void lowerWarpgroupOps(ThreadLowering &lowering);
 
 } // namespace ferrule
 

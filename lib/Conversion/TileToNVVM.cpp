@@ -2,6 +2,7 @@
 
 #include "InlinePTX.h"
 #include "PackedRelu.h"
+#include "TargetCheck.h"
 #include "ferrule/Conversion/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -51,7 +52,7 @@ static void lowerIds(ThreadLowering &lowering, const Gpu &gpu) {
     return shuffle(b, NVVM::ShflKind::idx, warp, 0);
   });
   lowering.on<ElectOp>([&](ElectOp, auto, Emitter &b) -> Operation * {
-    if (gpu.capability < 90) {
+    if (!gpu.has(Feature::Elect)) {
       Value lane = NVVM::LaneIdOp::create(b, b.getI32Type());
       return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, lane,
                                   integer(b, 0));
@@ -140,13 +141,13 @@ static void lowerMemory(ThreadLowering &lowering) {
   });
 }
 
-/// Both keep NaN. Hopper's is one instruction, and ties to even.
+/// Both keep NaN. `rn` is one machine instruction, where `rna` takes several.
 static void lowerRounding(ThreadLowering &lowering, const Gpu &gpu) {
   lowering.on<RoundToTF32Op>([&](RoundToTF32Op, auto operands, Emitter &b) {
     return LLVM::InlineAsmOp::create(
         b, b.getF32Type(), operands.getOperands(),
-        gpu.capability >= 90 ? "cvt.rn.tf32.f32 $0, $1;"
-                             : "cvt.rna.tf32.f32 $0, $1;",
+        gpu.has(Feature::RoundToEvenTF32) ? "cvt.rn.tf32.f32 $0, $1;"
+                                          : "cvt.rna.tf32.f32 $0, $1;",
         "=f,f",
         /*has_side_effects=*/false, /*is_align_stack=*/false,
         LLVM::TailCallKind::None, nullptr, nullptr);
@@ -154,12 +155,14 @@ static void lowerRounding(ThreadLowering &lowering, const Gpu &gpu) {
 }
 
 static void lowerTransactionBarriers(ThreadLowering &lowering, const Gpu &gpu) {
-  lowering.on<MbarrierInitOp>([&](MbarrierInitOp op, auto operands,
-                                  Emitter &b) {
-    Operation *init = NVVM::MBarrierInitOp::create(
-        b, operands.getBarrier(), integer(b, op.getCount()), Value());
-    return gpu.capability >= 90 ? NVVM::FenceMbarrierInitOp::create(b) : init;
-  });
+  lowering.on<MbarrierInitOp>(
+      [&](MbarrierInitOp op, auto operands, Emitter &b) {
+        Operation *init = NVVM::MBarrierInitOp::create(
+            b, operands.getBarrier(), integer(b, op.getCount()), Value());
+        return gpu.has(Feature::TransactionBarriers)
+                   ? NVVM::FenceMbarrierInitOp::create(b)
+                   : init;
+      });
   lowering.on<MbarrierExpectOp>([](MbarrierExpectOp op, auto operands,
                                    Emitter &b) {
     return inlinePTX(b, nullptr,
@@ -176,7 +179,7 @@ static void lowerTransactionBarriers(ThreadLowering &lowering, const Gpu &gpu) {
       });
   lowering.on<MbarrierWaitOp>(
       [&](MbarrierWaitOp op, auto operands, Emitter &b) {
-        std::string test = gpu.capability >= 90
+        std::string test = gpu.has(Feature::TransactionBarriers)
                                ? std::string("try_wait.parity.acquire.") +
                                      (op.getCluster() ? "cluster" : "cta")
                                : "test_wait.parity";
@@ -285,6 +288,8 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (failed(checkInstructions(module)) || failed(checkLaunchLimits(module)))
+      return signalPassFailure();
     auto b = Emitter::atBlockBegin(module.getLoc(), module.getBody());
     LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0),
                            /*isConstant=*/false, LLVM::Linkage::External,
@@ -300,8 +305,9 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
     lowerSynchronization(lowering);
     lowerTransactionBarriers(lowering, gpu);
     lowerThreadCopies(lowering);
-    gpu.has(Feature::WarpgroupMma) ? lowerHopperOps(lowering)
-                                   : lowerAmpereOps(lowering);
+    lowerWarpMma(lowering, gpu);
+    lowerBulkCopies(lowering);
+    lowerWarpgroupOps(lowering);
     if (failed(lowering.run(declareKernel)))
       signalPassFailure();
   }

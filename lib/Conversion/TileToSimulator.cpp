@@ -1,5 +1,6 @@
 //===- TileToSimulator.cpp - Hardware ops as calls into the simulator -----===//
 
+#include "TargetCheck.h"
 #include "ThreadLowering.h"
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Conversion/Passes.h"
@@ -282,7 +283,9 @@ struct TileToSimulator : ferrule::impl::TileToSimulatorBase<TileToSimulator> {
   }
 
   void runOnOperation() override {
-    if (failed(SimulatorLowering(getOperation()).run(declareThread)))
+    // The simulator itself refuses a launch that is too large, as a GPU does.
+    if (failed(checkInstructions(getOperation())) ||
+        failed(SimulatorLowering(getOperation()).run(declareThread)))
       signalPassFailure();
   }
 };

@@ -3,6 +3,7 @@
 #include "ferrule/Pipelines/Compiler.h"
 
 #include "dialects/Net/Model.h"
+#include "dialects/Net/Target.h"
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Conversion/Passes.h"
 #include "ferrule/Pipelines/Tunings.h"
@@ -18,9 +19,9 @@ using GpuCode = CompileOptions::GpuCode;
 
 Cache::Key CompileOptions::getKey(Cache::Kind kind, StringRef toolkit,
                                   StringRef subject) const {
-  return {
-      kind,
-      {toolkit, target->name, schema::EnumNamePrecision(precision), subject}};
+  return {kind,
+          {toolkit, net::spell(*target), schema::EnumNamePrecision(precision),
+           subject}};
 }
 
 LogicalResult ferrule::runStages(ModuleOp module, Stage first, Stage last,
@@ -32,9 +33,7 @@ LogicalResult ferrule::runStages(ModuleOp module, Stage first, Stage last,
 
 OwningOpRef<ModuleOp> ferrule::cloneFor(ModuleOp model, const Gpu &target) {
   OwningOpRef<ModuleOp> module = model.clone();
-  if (&net::getTarget(model) != &target)
-    module.get()->setAttr(net::targetAttribute,
-                          StringAttr::get(model.getContext(), target.name));
+  net::setTarget(*module, target);
   return module;
 }
 

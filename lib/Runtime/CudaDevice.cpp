@@ -181,14 +181,14 @@ public:
   void checkCanRun(const Program &program) override {
     int own = getCapability(context.getDevice());
     const Gpu *target = findTarget(program.target);
-    if (target &&
-        (target->has(Feature::WarpgroupMma) ? own == target->capability
-                                            : own >= target->capability))
+    if (target && target->runsOn(own))
       return;
+    const Gpu *suited = findTargetFor(own);
     throw Error(FERRULE_NO_DEVICE, "the model is compiled for ", program.target,
                 ", which the ", getName(), " (sm_", own, ") cannot run; ",
-                own >= ampere.capability ? "compile it with --target sm_80"
-                                         : "Ferrule needs sm_80 or later");
+                suited ? concat("compile it with --target ", suited->name)
+                       : concat("Ferrule needs ", allTargets.back()->name,
+                                " or later"));
   }
 
   std::unique_ptr<Memory> allocate(size_t bytes) override {
@@ -350,7 +350,9 @@ const Gpu &ferrule::chooseTarget() {
   try {
     CUdevice device = 0;
     cuda::getDriver().cuDeviceGet(&device, 0);
-    return getCapability(device) == hopper.capability ? hopper : ampere;
+    // A GPU that is too old is refused at load, with the reason.
+    const Gpu *suited = findTargetFor(getCapability(device));
+    return suited ? *suited : *allTargets.back();
   } catch (const Error &) {
     return hopper;
   }

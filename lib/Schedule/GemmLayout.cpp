@@ -2,6 +2,8 @@
 
 #include "ferrule/Schedule/GemmLayout.h"
 
+#include "dialects/Net/Target.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -200,7 +202,16 @@ std::optional<StringRef> GemmLayout::findFault() const {
       (problem.liveInner && schedule.getSplit() > 1))
     return "blocks cannot share work whose size varies";
   if (cluster > problem.gpu.maxCluster)
-    return "the target has no clusters";
+    return problem.gpu.maxCluster > 1 ? "the target's clusters are too small"
+                                      : "the target has no clusters";
+  if (schedule.getSplit() > 1 && !problem.gpu.has(Feature::BulkCopy))
+    return "'split' needs the target's feature 'bulk_copy'";
+  if (const MmaShape *mma = findMma(
+          problem.gpu, multipliesAsync() ? MmaScope::Warpgroup : MmaScope::Warp,
+          problem.element);
+      !schedule.getStrict() &&
+      (!mma || (multipliesAsync() && schedule.getColumns() > mma->n)))
+    return "the target has no MMA shape for it";
   if (schedule.getSlide() &&
       (!problem.patches || !rhs.isBulk || schedule.getStrict()))
     return "'slide' is for a convolution of stride 1 on the tensor cores, with "
@@ -241,7 +252,7 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return "it needs too much shared memory";
   // ptxas wants each instruction to fit the registers that a thread starts
   // with.
-  if (threads > maxThreads || registers < sums + 32 ||
+  if (threads > problem.gpu.maxThreads || registers < sums + 32 ||
       consumerRegisters <
           slabs * sums + consumerOverhead +
               (problem.hasLongEpilogue || problem.patches ? 24 : 0) ||

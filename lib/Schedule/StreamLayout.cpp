@@ -75,7 +75,7 @@ std::optional<llvm::StringRef> StreamLayout::findFault() const {
   if (chunks * schedule.getUnroll() + schedule.getStashed() != steps)
     return "'unroll' must divide the steps along the depth that are not "
            "stashed";
-  if (threads > tile::maxThreads)
+  if (threads > shape.getTarget().maxThreads)
     return "a block would have too many threads";
   if (problem.rows.has_value() == (schedule.getExchange() == Exchange::None))
     return "there must be an exchange if and only if a row op follows";

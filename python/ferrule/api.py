@@ -16,6 +16,7 @@ from ferrule.dimensions import dim_flags
 from ferrule.dynamic.family import Family
 from ferrule.errors import CompileError, DeviceError, InputError
 from ferrule.files import Scratch
+from ferrule.installation import list_targets
 from ferrule.tensor_files import write_tensors
 from ferrule.tensors import Tensor, place_of
 from ferrule.training.step import TrainingStep
@@ -25,7 +26,6 @@ _Path = str | os.PathLike[str]
 
 _DEVICES = ("auto", "cuda", "sim", "reference")
 _PRECISIONS = ("auto", "tf32", "strict", "f16", "bf16")
-_TARGETS = ("sm_90a", "sm_80")
 
 
 def compile(
@@ -51,7 +51,7 @@ def compile(
             follows PyTorch's settings. "tf32" lets both, and "strict" neither. "f16" and "bf16" store and
             multiply an f32 model in 16 bits, while its inputs, outputs and weights are still given in f32.
         tune: Whether to time schedules on the GPU.
-        target: "sm_90a" or "sm_80". The default is that of the model's GPU, else the first.
+        target: One that `ferrule compile --print-targets` lists. By default it suits the model's GPU.
         weights: In place of the model's own: tensors by name, or one or more safetensors files, sharded
             indices or their folders. Floats are converted to the model's types.
         dims: The sizes of an ONNX or `.mlir` model's named dimensions. For dynamic ones, the defaults.
@@ -117,8 +117,8 @@ def _plan(
 ) -> Build:
     if precision not in _PRECISIONS:
         raise InputError(f"precision must be one of {_PRECISIONS}, got {precision!r}")
-    if target is not None and target not in _TARGETS:
-        raise InputError(f"target must be one of {_TARGETS}, got {target!r}")
+    if target is not None and target not in list_targets():
+        raise InputError(f"target must be one of {list_targets()}, got {target!r}")
     flags: list[object] = ["--tune"] if tune else []
     flags += ["--target", target] if target else []
     flags += [] if precision == "auto" else ["--precision", precision]

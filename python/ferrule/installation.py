@@ -68,6 +68,11 @@ def _is_too_old(toolkit: Path) -> bool:
     return bool(release and tuple(map(int, release.groups())) < _OLDEST_TOOLKIT)
 
 
+@functools.cache
+def list_targets() -> tuple[str, ...]:
+    return tuple(run_tool("compile", "--print-targets").split())
+
+
 def only_gpu(index: int) -> dict[str, str]:
     """The variables under which a tool's first GPU is the one that has `index` in this process."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from cases import CASES
 from cases.table import assemble
+from ferrule.installation import list_targets
 from harness.twins import UNARY
 from locations import FERRULE
 
@@ -132,7 +133,7 @@ def draw(seed):
     text = dice.choice(MODELS).read_text() if dice.random() < 0.1 else text_of(dice.choice(list(CASES)))
     for mutation in dice.choices(MUTATIONS, k=dice.choice([1, 1, 2, 3])):
         text = mutation(dice, text)
-    flags = ["--target", dice.choice(["sm_90a", "sm_80"])]
+    flags = ["--target", dice.choice(list_targets())]
     flags += ["--precision", dice.choice(["tf32", "strict", "f16", "bf16"])]
     return text, flags + ["--no-fusion"] * (dice.random() < 0.1)
 

@@ -24,14 +24,14 @@ def test_a_driver_from_before_r550_is_refused():
     assert_refused("run", compile_artifact(models.negation(4)), "--device=cuda", env=driver, saying=["R550"])
 
 
-@pytest.mark.parametrize(("target", "capability"), [("sm_80", 80), ("sm_90a", 90)])
+@pytest.mark.parametrize(("target", "capability"), [("sm_80", 80), ("sm_90", 90), ("sm_90a", 90)])
 def test_a_driver_that_refuses_the_machine_code_gets_ptx(target, capability):
     artifact = compile_artifact(models.negation(4), "--target", target)
     output = ferrule("run", artifact, "--device=cuda", env=stub_driver(capability, ptx_only=True)).stdout
     assert re.findall("loading (.*)", output) == ["machine code", "PTX"]
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_90a"])
 def test_ptx_is_no_newer_than_cuda_12_1(target):
     ptx = ferrule("compile", write(models.network()).model, "--target", target, "--emit", "ptx").stdout
     assert tuple(map(int, re.search(r"\.version (\d+)\.(\d+)", ptx).groups())) <= (8, 1)

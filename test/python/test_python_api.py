@@ -195,7 +195,8 @@ def test_states_with_first_values_are_not_random():
 
 
 def test_target():
-    assert ferrule.compile(affine(), device="sim", target="sm_80").info()["target"] == "sm_80"
+    for target in ("sm_80", "sm_90"):
+        assert ferrule.compile(affine(), device="sim", target=target).info()["target"] == target
     with pytest.raises(ferrule.InputError, match="sm_90a"):
         ferrule.compile(affine(), device="sim", target="sm_70")
 

@@ -62,7 +62,8 @@ def select(pattern):
 @pytest.mark.parametrize(
     ("name", "target"),
     [(name, "sm_90a") for name in PROGRAMS]
-    + [(name, "sm_80") for name in ("tiled_convs", "tiled_matmuls", "conv_tails")],
+    + [(name, "sm_80") for name in ("tiled_convs", "tiled_matmuls", "conv_tails")]
+    + [(name, "sm_90") for name in ("tiled_convs", "tiled_matmuls")],
 )
 def test_is_clean(name, target, tool):
     precision = "tf32" if name.startswith("tiled") else "strict"

@@ -115,8 +115,10 @@ static bool divergesAfter(const Trial &trial, func::FuncOp model, size_t count,
     return false;
   CompileOptions options = trial.compileOptions;
   options.tune = nullptr;
+  // The artifact has only the name, to which the model may add its own limits.
+  const Gpu &own = net::getTarget(model);
   if (const Gpu *target = findTarget(trial.artifact.getProgram()->target))
-    options.target = target;
+    options.target = target->name == own.name ? &own : target;
   Runner runner(trial.device, trial.file.compile(*module, options),
                 trial.inputs, trial.weights);
   runner.launch(trial.options.useGraph);

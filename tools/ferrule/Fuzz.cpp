@@ -26,6 +26,7 @@ static void audit(const Options &options, const std::string &path,
   mlir::func::FuncOp model = file.hasDims()
                                  ? file.getPlainSource("ferrule fuzz")
                                  : file.getSource("ferrule fuzz");
+  audit.options.target = file.complete(audit.options).target;
   audit.check(model->getParentOfType<mlir::ModuleOp>(), options.seed);
   coverage = audit.coverage;
 }

@@ -45,6 +45,8 @@ public:
   /// reference.
   mlir::func::FuncOp getPlainSource(llvm::StringRef purpose) const;
 
+  /// `options` with the sizes that have been set, and the model's own target.
+  CompileOptions complete(CompileOptions options) const;
   /// The stored artifact, or else a new one with the source in it.
   Artifact getArtifact(const CompileOptions &options) const;
   Artifact compile(mlir::ModuleOp module, const CompileOptions &options) const;
@@ -55,8 +57,6 @@ public:
 private:
   /// Whether the text is a printed stage of a model with named dimensions.
   bool isResized() const;
-  /// `options` with the sizes that have been set, and the model's own target.
-  CompileOptions complete(CompileOptions options) const;
   void parse(llvm::StringRef text, llvm::StringRef name);
   std::vector<Port> getSourcePorts(schema::Storage role) const;
 

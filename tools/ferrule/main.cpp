@@ -52,9 +52,9 @@ struct Flags {
   cl::opt<uint64_t> seed{
       "seed", cl::sub(all),
       cl::desc("Draws missing tensors, and orders the simulator")};
-  cl::opt<std::string> target{
-      "target", cl::sub(all),
-      cl::desc("sm_90a or sm_80; by default, what suits the GPU found")};
+  std::string targetHelp =
+      "One of " + listTargets() + "; by default, what suits the GPU found";
+  cl::opt<std::string> target{"target", cl::sub(all), cl::desc(targetHelp)};
   cl::opt<schema::Precision> precision{
       "precision", cl::sub(compiling), cl::desc("How f32 is multiplied"),
       cl::init(schema::Precision::Auto), listPrecisions()};
@@ -99,6 +99,8 @@ struct Flags {
       cl::desc("Leave out what the simulator and --check need")};
   cl::opt<bool> stats{"stats", cl::sub(compile),
                       cl::desc("Print what compiling took, as JSON")};
+  cl::opt<bool> printTargets{"print-targets", cl::sub(compile),
+                             cl::desc("List the values of --target, and exit")};
 
   cl::opt<DeviceKind> device{
       "device", cl::sub(onAnyDevice), cl::desc("Where to run"),
@@ -163,7 +165,7 @@ Options Flags::getOptions() const {
   require(fuzz || cache || !model.empty(),
           "no model given; name a .mlir or .ferrule file");
   require(target.empty() || findTarget(target.getValue()),
-          "unsupported target '" + target + "'; there are sm_90a and sm_80");
+          "unsupported target '" + target + "'; there are " + listTargets());
   require(tune ||
               tuneSeconds.getNumOccurrences() + tuneLog.getNumOccurrences() ==
                   0,
@@ -263,6 +265,11 @@ static void tuneModel(const Flags &flags, mlir::ModuleOp module,
 static void run(void (&command)(const Options &), const Flags &flags) {
   if (flags.parent != 0)
     dieWith(flags.parent);
+  if (flags.printTargets) {
+    for (const Gpu *target : allTargets)
+      llvm::outs() << target->name << "\n";
+    return;
+  }
   Options options = flags.getOptions();
   std::unique_ptr<Cache> cache;
   if (llvm::Error error = Cache::open().moveInto(cache))

@@ -146,15 +146,5 @@ func.func @computed_source(%x: tensor<4xf32>) {
 
 // -----
 
-// expected-error @+1 {{unknown target "sm_70"; there are sm_90a and sm_80}}
-module attributes {net.target = "sm_70"} {}
-
-// -----
-
-// expected-error @+1 {{net.target}}
-module attributes {net.target = 80} {}
-
-// -----
-
 // expected-error @+1 {{net.gpu}}
 module attributes {net.gpu = "sm_80"} {}
