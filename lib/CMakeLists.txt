@@ -105,8 +105,11 @@ set_source_files_properties(Target/Cache.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS 
 set_source_files_properties(Target/Toolkit.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS FERRULE_CUDA_ROOT="${FERRULE_CUDA_ROOT}")
 
+set(generated)
+ferrule_passes(generated Pipelines)
 ferrule_library(FerrulePipelines PRECOMPILED
-  SOURCES Pipelines/Compiler.cpp Pipelines/Pipelines.cpp Pipelines/Tunings.cpp
+  SOURCES Pipelines/Compiler.cpp Pipelines/Passes.cpp Pipelines/Pipelines.cpp
+          Pipelines/Tunings.cpp ${generated}
   LINKS FerruleConversion FerruleKernelGen FerruleTarget)
 
 ferrule_library(FerruleTuning PRECOMPILED

@@ -5,6 +5,10 @@ add_executable(ferrule-unit-tests
   unit/TensorTest.cpp unit/TunerTest.cpp)
 target_link_libraries(ferrule-unit-tests PRIVATE
   FerruleFuzz FerruleSimulator FerruleTuning GTest::gmock GTest::gtest_main)
+# The tools must find what the tuner's tests leave in a cache.
+add_dependencies(ferrule-unit-tests ferrule ferrule-opt)
+set_source_files_properties(unit/TunerTest.cpp PROPERTIES
+  COMPILE_DEFINITIONS FERRULE_TOOLS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 
 # fuzz/readers builds these with sanitizers. This target only gives clang-tidy their flags.
 add_library(ferrule-fuzzers OBJECT EXCLUDE_FROM_ALL

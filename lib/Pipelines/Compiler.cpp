@@ -6,12 +6,12 @@
 #include "dialects/Net/Target.h"
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Conversion/Passes.h"
-#include "ferrule/Pipelines/Tunings.h"
 #include "ferrule/Target/Toolkit.h"
 #include "ferrule/Target/Translate.h"
 #include "ferrule/Transforms/Passes.h"
 
 #include "mlir/IR/Threading.h"
+#include "mlir/Support/Timing.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -24,11 +24,27 @@ Cache::Key CompileOptions::getKey(Cache::Kind kind, StringRef toolkit,
            subject}};
 }
 
+/// Counts the time until the result ends under `name`.
+static TimingScope startTimer(const CompileOptions &options, StringRef name) {
+  return options.timing ? options.timing->nest(name) : TimingScope();
+}
+
+static LogicalResult runPasses(PassManager &passes, ModuleOp module,
+                               const CompileOptions &options) {
+  if (options.instrument && failed(options.instrument(passes)))
+    return failure();
+  return passes.run(module);
+}
+
 LogicalResult ferrule::runStages(ModuleOp module, Stage first, Stage last,
                                  const CompileOptions &options) {
+  // A timer knows its pass by address, which a later pipeline may use again.
+  TimingScope timing =
+      startTimer(options, first == Stage::Net ? "Passes" : "Later passes");
   PassManager passes(module.getContext());
+  passes.enableTiming(timing);
   buildPipeline(passes, first, last, options.getPipelineOptions());
-  return passes.run(module);
+  return runPasses(passes, module, options);
 }
 
 OwningOpRef<ModuleOp> ferrule::cloneFor(ModuleOp model, const Gpu &target) {
@@ -37,22 +53,28 @@ OwningOpRef<ModuleOp> ferrule::cloneFor(ModuleOp model, const Gpu &target) {
   return module;
 }
 
+static void runTuner(ModuleOp module, CompileOptions options) {
+  // The tuner compiles hundreds of candidates, which are not the user's model.
+  TimingScope timing = startTimer(options, "Tuning");
+  options.instrument = nullptr;
+  options.timing = nullptr;
+  options.tune(module, options);
+}
+
 OwningOpRef<ModuleOp> ferrule::lower(ModuleOp model, Stage stage,
                                      const CompileOptions &options) {
   if (failed(net::getModel(model)))
     return nullptr;
   loadDialects(*model.getContext());
   OwningOpRef<ModuleOp> module = cloneFor(model, *options.target);
-  if (failed(runStages(*module, Stage::Net, std::min(stage, Stage::Fused),
-                       options)))
-    return nullptr;
-  if (stage <= Stage::Fused)
-    return module;
-  if (options.tune)
-    options.tune(*module, options);
-  if (options.cache)
-    applyTunings(*module, options);
-  if (failed(runStages(*module, Stage::Tile, stage, options)))
+  Stage next = Stage::Net;
+  if (options.tune && stage > Stage::Fused) {
+    if (failed(runStages(*module, next, Stage::Fused, options)))
+      return nullptr;
+    runTuner(*module, options);
+    next = Stage::Tile;
+  }
+  if (failed(runStages(*module, next, stage, options)))
     return nullptr;
   return module;
 }
@@ -70,32 +92,37 @@ OwningOpRef<ModuleOp> ferrule::makePlain(ModuleOp model,
 }
 
 /// Runs `pass` on a module of its own with a copy of `func`.
-static OwningOpRef<ModuleOp> lowerAlone(tile::FuncOp func, const Gpu &target,
+static OwningOpRef<ModuleOp> lowerAlone(tile::FuncOp func,
+                                        const CompileOptions &options,
                                         std::unique_ptr<Pass> pass) {
   OwningOpRef<ModuleOp> empty = ModuleOp::create(func.getLoc());
-  OwningOpRef<ModuleOp> module = cloneFor(*empty, target);
+  OwningOpRef<ModuleOp> module = cloneFor(*empty, *options.target);
   module->push_back(func.clone());
   PassManager passes(func.getContext());
   passes.addPass(std::move(pass));
-  if (failed(passes.run(*module)))
+  if (failed(runPasses(passes, *module, options)))
     return nullptr;
   return module;
 }
 
-static FailureOr<std::string> emitPTX(tile::FuncOp func, const Gpu &target) {
-  OwningOpRef<ModuleOp> module = lowerAlone(func, target, createTileToNVVM());
+static FailureOr<std::string> emitPTX(tile::FuncOp func,
+                                      const CompileOptions &options) {
+  TimingScope timing = startTimer(options, "Kernels to PTX");
+  OwningOpRef<ModuleOp> module = lowerAlone(func, options, createTileToNVVM());
   if (!module)
     return failure();
-  return translateToPTX(*module, target);
+  return translateToPTX(*module, *options.target);
 }
 
 /// The figures of ptxas, the length of the PTX, that PTX, and then the machine
 /// code, as the cache keeps them.
-static FailureOr<std::string> emitCubin(tile::FuncOp func, const Gpu &target) {
-  FailureOr<std::string> ptx = emitPTX(func, target);
+static FailureOr<std::string> emitCubin(tile::FuncOp func,
+                                        const CompileOptions &options) {
+  FailureOr<std::string> ptx = emitPTX(func, options);
   if (failed(ptx))
     return failure();
-  llvm::Expected<Cubin> cubin = assemble(*ptx, target);
+  TimingScope timing = startTimer(options, "ptxas");
+  llvm::Expected<Cubin> cubin = assemble(*ptx, *options.target);
   if (!cubin)
     return emitError(UnknownLoc::get(func.getContext()),
                      llvm::toString(cubin.takeError()));
@@ -161,7 +188,7 @@ static LogicalResult addCubins(ArrayRef<tile::FuncOp> funcs,
     Cache::Key key = options.getKey(Cache::Kind::Kernel, toolkit, source.text);
     std::optional<std::string> code = cache ? cache->find(key) : std::nullopt;
     if (!code) {
-      code = emitCubin(*source.func, *options.target);
+      code = emitCubin(*source.func, options);
       if (!code)
         return failure();
       if (cache)
@@ -178,17 +205,20 @@ static LogicalResult addCubins(ArrayRef<tile::FuncOp> funcs,
   return result;
 }
 
-static LogicalResult addPTX(tile::FuncOp func, const Gpu &target,
+static LogicalResult addPTX(tile::FuncOp func, const CompileOptions &options,
                             schema::KernelT &kernel) {
-  FailureOr<std::string> ptx = emitPTX(func, target);
+  FailureOr<std::string> ptx = emitPTX(func, options);
   if (succeeded(ptx))
     kernel.ptx = std::move(*ptx);
   return ptx;
 }
 
-static LogicalResult addBitcode(tile::FuncOp func, schema::KernelT &kernel) {
+static LogicalResult addBitcode(tile::FuncOp func,
+                                const CompileOptions &options,
+                                schema::KernelT &kernel) {
+  TimingScope timing = startTimer(options, "Kernels for the simulator");
   OwningOpRef<ModuleOp> module =
-      lowerAlone(func, net::getTarget(func), createTileToSimulator());
+      lowerAlone(func, options, createTileToSimulator());
   if (!module)
     return failure();
   FailureOr<std::vector<uint8_t>> bitcode = translateToBitcode(*module);
@@ -221,9 +251,10 @@ FailureOr<Artifact> ferrule::emitArtifact(ModuleOp module,
   auto addOtherCode = [&](size_t index) {
     schema::KernelT &kernel = *program.kernels[index];
     if (options.gpuCode == GpuCode::PTX &&
-        failed(addPTX(funcs[index], *options.target, kernel)))
+        failed(addPTX(funcs[index], options, kernel)))
       return failure();
-    return options.forSimulator ? addBitcode(funcs[index], kernel) : success();
+    return options.forSimulator ? addBitcode(funcs[index], options, kernel)
+                                : success();
   };
   if (failed(failableParallelForEachN(context, 0, funcs.size(), addOtherCode)))
     return failure();

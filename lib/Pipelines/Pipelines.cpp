@@ -5,6 +5,7 @@
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Conversion/Passes.h"
 #include "ferrule/KernelGen/Passes.h"
+#include "ferrule/Pipelines/Passes.h"
 #include "ferrule/Schedule/Passes.h"
 #include "ferrule/Transforms/Passes.h"
 
@@ -72,6 +73,9 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetFollowReaders());
     return onModel(createNetMarkLeads());
   case Stage::Tile:
+    if (options.tunings)
+      passes.addPass(
+          createTileApplyTunings(options.precision, *options.tunings));
     onModel(createTileSchedule({.strict = options.isStrict()}));
     onModel(createTilePackWeights());
     return passes.addPass(createNetToPlan());
@@ -105,7 +109,16 @@ llvm::cl::ValuesClass ferrule::listPrecisions() {
       clEnumValN(Precision::BF16, "bf16", "Store and multiply in bf16"));
 }
 
+llvm::cl::ValuesClass ferrule::listTF32Uses() {
+  return llvm::cl::values(
+      clEnumValN(TF32Use::None, "none", "Nothing"),
+      clEnumValN(TF32Use::Convs, "convs", "Convolutions (default)"),
+      clEnumValN(TF32Use::Products, "products", "Matrix products"),
+      clEnumValN(TF32Use::All, "all", "Both"));
+}
+
 namespace {
+/// These follow the flags of `ferrule compile`.
 struct LowerOptions : PassPipelineOptions<LowerOptions> {
   Option<Stage> stage{
       *this, "to", llvm::cl::desc("The last stage"),
@@ -119,20 +132,43 @@ struct LowerOptions : PassPipelineOptions<LowerOptions> {
   Option<schema::Precision> precision{
       *this, "precision", llvm::cl::desc("How f32 is multiplied"),
       llvm::cl::init(schema::Precision::Auto), listPrecisions()};
+  Option<TF32Use> tf32{*this, "tf32",
+                       llvm::cl::desc("What may use TF32 under precision=auto"),
+                       llvm::cl::init(TF32Use::Convs), listTF32Uses()};
+  Option<std::string> target{
+      *this, "target",
+      llvm::cl::desc("The target's name; by default, the module's own")};
+  Option<bool> noFusion{*this, "no-fusion",
+                        llvm::cl::desc("Give each op a kernel of its own")};
+  ListOption<std::string> dims{
+      *this, "dim",
+      llvm::cl::desc("The sizes of named dimensions, each as NAME=SIZE")};
+  Option<std::string> gpu{
+      *this, "gpu",
+      llvm::cl::desc("The GPU whose tunings apply; by default, the latest")};
 };
 } // namespace
+
+static void buildLowering(OpPassManager &passes, const LowerOptions &options) {
+  if (!options.target.empty())
+    passes.addPass(createNetSetTarget({.target = options.target}));
+  buildPipeline(passes, Stage::Net, options.stage,
+                {.fuse = !options.noFusion,
+                 .precision = options.precision,
+                 .tf32 = options.tf32,
+                 .sizes = {options.dims.begin(), options.dims.end()},
+                 .tunings = TuningSource{.gpu = options.gpu}});
+}
 
 void ferrule::registerPasses() {
   registerTransformsPasses();
   registerSchedulePasses();
   registerKernelGenPasses();
   registerConversionPasses();
+  registerPipelinesPasses();
   registerPass([] { return createCanonicalizerPass(); });
   registerPass([] { return createCSEPass(); });
   PassPipelineRegistration<LowerOptions>(
       "ferrule-lower", "Runs the compiler's passes up to a stage",
-      [](OpPassManager &passes, const LowerOptions &options) {
-        buildPipeline(passes, Stage::Net, options.stage,
-                      {.precision = options.precision});
-      });
+      buildLowering);
 }

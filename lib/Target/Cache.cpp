@@ -35,7 +35,7 @@ static std::string digest(ArrayRef<StringRef> parts) {
 
 /// Two builds of one version may generate different code, so this tells the
 /// executables apart.
-static std::string identifyCompiler() {
+static std::string identifyBuild() {
   sys::fs::file_status status;
   if (sys::fs::status(sys::fs::getMainExecutable("", nullptr), status))
     return FERRULE_VERSION;
@@ -44,7 +44,11 @@ static std::string identifyCompiler() {
 }
 
 Cache::Key::Key(Kind kind, ArrayRef<StringRef> parts) : kind(kind) {
-  static const std::string compiler = identifyCompiler();
+  // A tuning only picks among the schedules that this build finds to fit, so
+  // one from another build cannot make a result wrong.
+  static const std::string build = identifyBuild();
+  StringRef compiler =
+      kind == Kind::Kernel ? StringRef(build) : FERRULE_VERSION;
   fileName = digest({compiler, digest(parts)}) +
              (kind == Kind::Kernel ? ".kernel" : ".tuning");
 }

@@ -1,7 +1,9 @@
 """The kernel cache saves work, and never changes a result."""
 
 import itertools
+import os
 import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +17,7 @@ from harness.damage import ARTIFACT_DAMAGE
 from harness.driver import assert_refused, ferrule, inspect, outputs_of, write
 from harness.program import Program
 from harness.toolkit import find_ptxas
+from locations import FERRULE
 
 
 @pytest.fixture
@@ -109,6 +112,14 @@ def test_another_ptxas_version_misses():
 
     assert [compile_with(version) for version in ("13.0.1", "13.0.1", "13.0.2", "13.0.1")] == [1, 0, 1, 0]
     assert Path("ptxas.log").read_text().count("assembled") == 2
+
+
+def test_another_build_compiles_its_kernels_again():
+    compile_counting(one_kernel("neg"))
+    rebuilt = shutil.copy(FERRULE, "rebuilt")
+    os.utime(rebuilt, (0, 0))
+    subprocess.run([f"./{rebuilt}", "compile", "model.mlir", "-o", "model.ferrule"], check=True)
+    assert len(cache.entries("kernel")) == 2
 
 
 @pytest.mark.parametrize("damage", ARTIFACT_DAMAGE)

@@ -1,6 +1,7 @@
 """`--tune` times schedules on the GPU, and later compiles use the winners."""
 
 import json
+import subprocess
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from harness.accuracy import Accuracy, assert_matches_twin
 from harness.cache import compile_counting
 from harness.driver import assert_refused, ferrule, outputs_of, write
 from harness.program import Program
+from locations import FERRULE
 
 BRIEFLY = ["--tune", "--tune-seconds", 2]
 
@@ -60,6 +62,14 @@ def test_winners_are_kept_until_cleared():
 
     ferrule("cache", "clear")
     assert cache.entries("tuning") == []
+
+
+@pytest.mark.gpu
+def test_ferrule_opt_reproduces_a_tuned_compile():
+    model = write(convs(64)).model
+    tuned = ferrule("compile", model, *BRIEFLY, "--target=sm_90", "--emit=plan").stdout
+    command = [FERRULE.with_name("ferrule-opt"), model, "--ferrule-lower=to=plan target=sm_90"]
+    assert subprocess.check_output(command, text=True).strip() == tuned.strip()
 
 
 @pytest.mark.gpu

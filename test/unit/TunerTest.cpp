@@ -4,7 +4,10 @@
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Pipelines/Tunings.h"
 #include "ferrule/Simulator/Simulator.h"
+#include "ferrule/Support/Process.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -21,16 +24,20 @@ class TunerTest : public testing::Test {
 protected:
   TunerTest() { loadDialects(context); }
 
-  /// The schedule that a linear layer gets, with `activation` after it.
-  std::string schedule(StringRef activation, int depth = 32) {
-    std::string text = llvm::formatv(R"(
+  static std::string writeLayer(StringRef activation, int depth = 32) {
+    return llvm::formatv(R"(
       func.func @f(%x: tensor<72x{1}xf16>) -> tensor<72x16xf16> {{
         %w = net.weight "w" : tensor<16x{1}xf16>
         %p = net.linear %x, %w : (tensor<72x{1}xf16>, tensor<16x{1}xf16>) -> tensor<72x16xf16>
         %y = net.{0} %p : tensor<72x16xf16>
         return %y : tensor<72x16xf16>
       })",
-                                     activation, depth);
+                         activation, depth);
+  }
+
+  /// The schedule that a linear layer gets, with `activation` after it.
+  std::string schedule(StringRef activation, int depth = 32) {
+    std::string text = writeLayer(activation, depth);
     OwningOpRef<ModuleOp> module = lower(
         *parseSourceString<ModuleOp>(text, &context), Stage::Tile, options);
     return spell((*module->getOps<tile::KernelOp>().begin()).getSchedule());
@@ -137,6 +144,47 @@ TEST_F(TunerTest, KeepsEachGpusWinnerApart) {
   EXPECT_NE(second, first);
   EXPECT_EQ(on("first"), first);
   EXPECT_EQ(on(""), second);
+}
+
+// These are other executables, as a rebuild of this version would be.
+TEST_F(TunerTest, LeavesItsWinnersToTheTools) {
+  SmallString<128> path;
+  ASSERT_FALSE(llvm::sys::fs::createUniqueDirectory("tunings", path));
+  std::string folder(path);
+  llvm::scope_exit remove(
+      [&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
+  Cache onDisk(folder, 1 << 30);
+  options.cache = &onDisk;
+  options.target = &portable;
+  options.precision = schema::Precision::TF32;
+  options.getGpuName = [] { return "Some GPU"; };
+  std::string untuned = schedule("relu");
+  tuneWith(3);
+  std::string tuned = schedule("relu");
+  ASSERT_NE(tuned, untuned);
+
+  MemoryFile model(writeLayer("relu"));
+  auto run = [&](const std::string &tool, std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(),
+                     {"/usr/bin/env", "FERRULE_CACHE_DIR=" + folder,
+                      "CUDA_VISIBLE_DEVICES=", FERRULE_TOOLS "/" + tool});
+    arguments.push_back(model.getPath());
+    MemoryFile output;
+    EXPECT_TRUE(runProgram(arguments, {&model}, output));
+    return output.read();
+  };
+  auto runPipeline = [&](const std::string &choices) {
+    return run("ferrule-opt", {"--ferrule-lower=to=tile " + choices});
+  };
+  EXPECT_THAT(run("ferrule", {"compile", "--emit=tile", "--target=sm_90",
+                              "--precision=tf32"}),
+              HasSubstr(tuned));
+  EXPECT_THAT(runPipeline("target=sm_90 precision=tf32"), HasSubstr(tuned));
+  EXPECT_THAT(runPipeline("target=sm_90 precision=tf32 gpu={Some GPU}"),
+              HasSubstr(tuned));
+  EXPECT_THAT(runPipeline("target=sm_90 precision=tf32 gpu=Another"),
+              HasSubstr(untuned));
+  EXPECT_THAT(runPipeline("target=sm_90"), HasSubstr(untuned));
 }
 
 TEST_F(TunerTest, TimesOnlyTheShortlistForAnotherEpilogue) {

@@ -1,6 +1,7 @@
 //===- main.cpp - The driver's flags --------------------------------------===//
 
 #include "Commands.h"
+#include "PassFlags.h"
 #include "ferrule/Runtime/Device.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Gpu.h"
@@ -58,13 +59,9 @@ struct Flags {
   cl::opt<schema::Precision> precision{
       "precision", cl::sub(compiling), cl::desc("How f32 is multiplied"),
       cl::init(schema::Precision::Auto), listPrecisions()};
-  cl::opt<TF32Use> tf32{
-      "tf32", cl::sub(compiling), cl::init(TF32Use::Convs),
-      cl::desc("What may use TF32 under --precision auto"),
-      cl::values(clEnumValN(TF32Use::None, "none", "Nothing"),
-                 clEnumValN(TF32Use::Convs, "convs", "Convolutions (default)"),
-                 clEnumValN(TF32Use::Products, "products", "Matrix products"),
-                 clEnumValN(TF32Use::All, "all", "Both"))};
+  cl::opt<TF32Use> tf32{"tf32", cl::sub(compiling), cl::init(TF32Use::Convs),
+                        cl::desc("What may use TF32 under --precision auto"),
+                        listTF32Uses()};
   cl::opt<bool> noFusion{"no-fusion", cl::sub(compiling),
                          cl::desc("Give each op a kernel of its own")};
 
@@ -101,6 +98,7 @@ struct Flags {
                       cl::desc("Print what compiling took, as JSON")};
   cl::opt<bool> printTargets{"print-targets", cl::sub(compile),
                              cl::desc("List the values of --target, and exit")};
+  PassFlags passFlags{compile};
 
   cl::opt<DeviceKind> device{
       "device", cl::sub(onAnyDevice), cl::desc("Where to run"),
@@ -262,7 +260,7 @@ static void tuneModel(const Flags &flags, mlir::ModuleOp module,
                 "': ", problem.message());
 }
 
-static void run(void (&command)(const Options &), const Flags &flags) {
+static void run(void (&command)(const Options &), Flags &flags) {
   if (flags.parent != 0)
     dieWith(flags.parent);
   if (flags.printTargets) {
@@ -279,6 +277,7 @@ static void run(void (&command)(const Options &), const Flags &flags) {
     options.compile.cache = cache.get();
   if (flags.tune)
     options.compile.tune = std::bind_front(tuneModel, std::cref(flags));
+  flags.passFlags.applyTo(options.compile);
   command(options);
 }
 

@@ -13,7 +13,10 @@ namespace ferrule {
 
 struct CompileOptions {
   PipelineOptions getPipelineOptions() const {
-    return {fuse, precision, tf32, sizes};
+    PipelineOptions options{fuse, precision, tf32, sizes};
+    if (cache)
+      options.tunings = {.cache = cache, .findGpuName = getGpuName};
+    return options;
   }
 
   /// The key of `subject`, with all else that shapes a kernel.
@@ -37,6 +40,10 @@ struct CompileOptions {
   std::function<std::string()> getGpuName = [] { return ""; };
   /// Gets the fused model, and may add schedules for it to the cache.
   std::function<void(mlir::ModuleOp, const CompileOptions &)> tune = {};
+  /// Sees each pass manager before it runs, so that it can print IR.
+  std::function<llvm::LogicalResult(mlir::PassManager &)> instrument = {};
+  /// Where the time of passes and of code generation is added up, if anywhere.
+  mlir::TimingScope *timing = nullptr;
 };
 
 /// A copy of `model` that passes will compile for `target`.

@@ -10,6 +10,8 @@
 
 namespace ferrule {
 
+class Cache;
+
 /// How far a model has been lowered.
 enum class Stage : uint8_t {
   Net,    ///< General forms, with weight-only work marked.
@@ -30,6 +32,17 @@ llvm::cl::ValuesClass listPrecisions();
 
 /// The f32 contractions that may use TF32 under `Precision::Auto`.
 enum class TF32Use : uint8_t { None, Convs, Products, All };
+llvm::cl::ValuesClass listTF32Uses();
+
+/// Where a pipeline finds tuned schedules.
+struct TuningSource {
+  /// With none, it opens the cache that the environment describes.
+  Cache *cache = nullptr;
+  /// The GPU that they must come from. With no name, any will do.
+  std::string gpu = {};
+  /// Gives the name, if `gpu` does not.
+  std::function<std::string()> findGpuName = {};
+};
 
 struct PipelineOptions {
   /// Whether f32 is never multiplied in TF32. That goes for what is left in f32
@@ -44,6 +57,8 @@ struct PipelineOptions {
   TF32Use tf32 = TF32Use::Convs;
   /// The default sizes of named dimensions, each as NAME=SIZE.
   std::vector<std::string> sizes = {};
+  /// With none, the cost models choose every schedule.
+  std::optional<TuningSource> tunings = std::nullopt;
 };
 
 /// Adds the passes of the stages from `first` to `last`.

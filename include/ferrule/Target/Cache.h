@@ -17,7 +17,8 @@ class Cache {
 public:
   enum class Kind : uint8_t { Kernel, Tuning };
 
-  /// Names an entry by all that `parts` say, and by this build of the compiler.
+  /// Names an entry by all that `parts` say, and by the compiler: a kernel by
+  /// this very executable, and a tuning by the version alone.
   struct Key {
     Key(Kind kind, llvm::ArrayRef<llvm::StringRef> parts);
 
