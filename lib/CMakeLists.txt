@@ -39,7 +39,7 @@ install(EXPORT Ferrule NAMESPACE Ferrule:: FILE FerruleConfig.cmake
 # The simulator, which needs LLVM but not MLIR.
 
 ferrule_library(FerruleSimulator
-  SOURCES Simulator/Cluster.cpp Simulator/CopyEngine.cpp Simulator/Hardware.cpp
+  SOURCES Simulator/Cluster.cpp Simulator/Tma.cpp Simulator/Hardware.cpp
           Simulator/Jit.cpp Simulator/Machine.cpp Simulator/Simulator.cpp
           Simulator/TensorCores.cpp Simulator/WarpOps.cpp
   LINKS FerruleRuntime FerruleLLVM Boost::context)

@@ -76,12 +76,14 @@ Shape ferrule::measureResultStrides(Value anchor) {
 }
 
 bool ferrule::areChannelsLast(const Contraction &shape) {
-  Value sums = shape.op->getResult(0);
-  Shape strides = measureStrides(
-      sums.getContext(), {shape.channels.getSize(), shape.positions.getSize()},
-      [&](IndexSpace &space, IndexRef at) {
-        return traceResult(space, sums, shape.getResultIndex(at[0], at[1]));
-      });
+  Value accumulators = shape.op->getResult(0);
+  Shape strides =
+      measureStrides(accumulators.getContext(),
+                     {shape.channels.getSize(), shape.positions.getSize()},
+                     [&](IndexSpace &space, IndexRef at) {
+                       return traceResult(space, accumulators,
+                                          shape.getResultIndex(at[0], at[1]));
+                     });
   return strides[0] < strides[1];
 }
 

@@ -99,11 +99,12 @@ static bool areLoopsSound(const schema::SequenceT &sequence) {
   }
   uint64_t steps = 0;
   for (size_t launch = 0; launch < sequence.launches.size(); ++launch)
-    steps += countPasses(sequence, launch);
+    steps += countIterations(sequence, launch);
   return steps <= maxGraphNodes;
 }
 
-/// Whether an argument of `bytes` lies within a buffer of `room` in every pass.
+/// Whether an argument of `bytes` lies within a buffer of `room` in every
+/// iteration.
 static bool staysWithin(const schema::LaunchT &launch, size_t argument,
                         uint64_t bytes, uint64_t room) {
   bool isWhole = true;

@@ -10,7 +10,7 @@ namespace {
 class Unroller {
 public:
   explicit Unroller(const schema::SequenceT &sequence)
-      : sequence(sequence), passes(sequence.loops.size()),
+      : sequence(sequence), iterations(sequence.loops.size()),
         latest(sequence.launches.size()) {}
 
   /// Adds the launches from `first` to before `end`. The loops among them are
@@ -23,7 +23,7 @@ private:
   void add(uint32_t index);
 
   const schema::SequenceT &sequence;
-  std::vector<uint32_t> passes;
+  std::vector<uint32_t> iterations;
   /// Each launch's last step so far.
   std::vector<std::optional<uint32_t>> latest;
 };
@@ -34,11 +34,11 @@ void Unroller::add(uint32_t index) {
   const schema::LaunchT &launch = *sequence.launches[index];
   Step step{index, std::vector<uint64_t>(launch.arguments.size()), {}};
   for (const schema::Slot &slot : launch.slots) {
-    uint64_t pass = slot.loop() < 0 ? 0 : passes[slot.loop()];
+    uint64_t iteration = slot.loop() < 0 ? 0 : iterations[slot.loop()];
     step.offsets[slot.argument()] +=
-        (pass + slot.shift()) % slot.rows() * slot.row_bytes();
+        (iteration + slot.shift()) % slot.rows() * slot.row_bytes();
   }
-  // What the launch has waited for in an earlier pass is implied.
+  // What the launch has waited for in an earlier iteration is implied.
   for (schema::Edge edge : launch.edges)
     if (std::optional<uint32_t> before = latest[edge.launch()];
         before && before >= latest[index])
@@ -56,7 +56,8 @@ void Unroller::addRange(uint32_t first, uint32_t end, size_t loop) {
       add(first++);
       continue;
     }
-    for (passes[loop] = 0; passes[loop] < loops[loop].count(); ++passes[loop])
+    for (iterations[loop] = 0; iterations[loop] < loops[loop].count();
+         ++iterations[loop])
       addRange(first, loops[loop].end(), loop + 1);
     first = loops[loop].end();
   }
@@ -68,12 +69,13 @@ std::vector<Step> ferrule::unroll(const schema::SequenceT &sequence) {
   return std::move(unroller.steps);
 }
 
-uint64_t ferrule::countPasses(const schema::SequenceT &sequence,
-                              size_t launch) {
-  uint64_t passes = 1;
+uint64_t ferrule::countIterations(const schema::SequenceT &sequence,
+                                  size_t launch) {
+  uint64_t iterations = 1;
   // An unchecked program's count must not wrap around.
   for (const schema::Loop &loop : sequence.loops)
     if (loop.first() <= launch && launch < loop.end())
-      passes = std::min<uint64_t>(passes * loop.count(), maxGraphNodes + 1);
-  return passes;
+      iterations =
+          std::min<uint64_t>(iterations * loop.count(), maxGraphNodes + 1);
+  return iterations;
 }

@@ -57,7 +57,7 @@ void ferrule::lowerWarpMma(ThreadLowering &lowering, const Gpu &gpu) {
   lowering.on<MmaOp>([&](MmaOp op, auto operands, Emitter &b) {
     const MmaShape *shape = net::findMma(gpu, MmaScope::Warp, op.getElement());
     assert(shape && "the target check lets through only what the target has");
-    return updateSums(
+    return updateAccumulators(
         b, operands.getSums(), 4,
         llvm::formatv(
             "mma.sync.aligned.m{0}n{1}k{2}.row.col.f32.{3}.{3}.f32 {4}, "

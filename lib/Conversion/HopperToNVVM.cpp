@@ -1,4 +1,4 @@
-//===- HopperToNVVM.cpp - The copy engine and the tensor cores, in PTX ----===//
+//===- HopperToNVVM.cpp - TMA and the tensor cores, in PTX ----------------===//
 
 #include "InlinePTX.h"
 #include "mlir/IR/Matchers.h"
@@ -110,11 +110,12 @@ static Operation *lowerWgmma(WgmmaOp op, WgmmaOp::Adaptor operands,
   if (!element.isF32())
     for (uint32_t panel : {op.getLhsPanel(), op.getRhsPanel()})
       text += panel != 0 ? ", 1" : ", 0";
-  return updateSums(b, operands.getSums(), count, text + ";",
-                    {describeMatrix(b, operands.getLhs(), op.getLhsSwizzle(),
-                                    op.getLhsPanel()),
-                     describeMatrix(b, operands.getRhs(), op.getRhsSwizzle(),
-                                    op.getRhsPanel())});
+  return updateAccumulators(
+      b, operands.getSums(), count, text + ";",
+      {describeMatrix(b, operands.getLhs(), op.getLhsSwizzle(),
+                      op.getLhsPanel()),
+       describeMatrix(b, operands.getRhs(), op.getRhsSwizzle(),
+                      op.getRhsPanel())});
 }
 
 void ferrule::lowerBulkCopies(ThreadLowering &lowering) {
@@ -150,18 +151,19 @@ void ferrule::lowerWarpgroupOps(ThreadLowering &lowering) {
   lowering.on<WgmmaCommitOp>([](WgmmaCommitOp, auto, Emitter &b) {
     return inlinePTX(b, "wgmma.commit_group.sync.aligned;");
   });
-  // Naming the sums keeps LLVM from moving their other uses across these two.
+  // Naming the accumulators keeps LLVM from moving their other uses across
+  // these two.
   lowering.on<WgmmaFenceOp>([](WgmmaFenceOp op, auto operands, Emitter &b) {
-    return updateSums(b, operands.getSums(),
-                      op.getSums().getType().getNumElements(),
-                      "wgmma.fence.sync.aligned;");
+    return updateAccumulators(b, operands.getSums(),
+                              op.getSums().getType().getNumElements(),
+                              "wgmma.fence.sync.aligned;");
   });
   lowering.on<WgmmaWaitOp>([](WgmmaWaitOp op, auto operands, Emitter &b) {
     std::string text =
         formatv("wgmma.wait_group.sync.aligned {0};", op.getPending());
     if (op.getPending() > 0)
       return inlinePTX(b, text);
-    return updateSums(b, operands.getSums(),
-                      op.getSums().getType().getNumElements(), text);
+    return updateAccumulators(b, operands.getSums(),
+                              op.getSums().getType().getNumElements(), text);
   });
 }

@@ -4,17 +4,17 @@
 
 using namespace mlir;
 
-Operation *ferrule::updateSums(ImplicitLocOpBuilder &b, Value sums,
-                               size_t count, const Twine &text,
-                               ValueRange others) {
+Operation *ferrule::updateAccumulators(ImplicitLocOpBuilder &b,
+                                       Value accumulators, size_t count,
+                                       const Twine &text, ValueRange others) {
   assert(count > 1 && "LLVM returns a struct only for several results");
   SmallVector<Value> places;
   SmallVector<Value> arguments;
   std::string constraints = repeat("=f,", count);
   for (int64_t number : llvm::seq(static_cast<int64_t>(count))) {
-    places.push_back(
-        LLVM::GEPOp::create(b, sums.getType(), b.getF32Type(), sums,
-                            ValueRange(ThreadLowering::integer(b, number))));
+    places.push_back(LLVM::GEPOp::create(
+        b, accumulators.getType(), b.getF32Type(), accumulators,
+        ValueRange(ThreadLowering::integer(b, number))));
     arguments.push_back(LLVM::LoadOp::create(b, b.getF32Type(), places.back()));
     constraints += (number > 0 ? "," : "") + std::to_string(number);
   }

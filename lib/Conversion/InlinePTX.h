@@ -38,11 +38,12 @@ inline mlir::Operation *inlinePTX(mlir::ImplicitLocOpBuilder &b,
   return inlinePTX(b, nullptr, text, "", {});
 }
 
-/// Builds an instruction that updates `count` `sums` in place. They are its
-/// first operands, twice over, and the integers in `others` follow.
-mlir::Operation *updateSums(mlir::ImplicitLocOpBuilder &b, mlir::Value sums,
-                            size_t count, const llvm::Twine &text,
-                            mlir::ValueRange others = {});
+/// Builds an instruction that updates `count` `accumulators` in place. They are
+/// its first operands, twice over, and the integers in `others` follow.
+mlir::Operation *updateAccumulators(mlir::ImplicitLocOpBuilder &b,
+                                    mlir::Value accumulators, size_t count,
+                                    const llvm::Twine &text,
+                                    mlir::ValueRange others = {});
 /// The several results of an instruction, as one vector.
 mlir::Value toVector(mlir::ImplicitLocOpBuilder &b, mlir::Value words);
 

@@ -40,7 +40,7 @@ private:
     lasting.map(held, addBuffer(builder, held.getLoc(), held.getType(), storage,
                                 name, value));
   }
-  void declarePasses(EnterOp loop);
+  void declareIterations(EnterOp loop);
   void declareLastingBuffers();
   void buildSequence(Phase phase, ValueRange results, ValueRange targets);
 
@@ -57,10 +57,10 @@ private:
 
 } // namespace
 
-/// A kernel that needs the number of the pass gets a row of this table.
-void PlanBuilder::declarePasses(EnterOp loop) {
-  Value pass = loop.getPass();
-  if (llvm::all_of(pass.getUses(), [](OpOperand &use) {
+/// A kernel that needs the number of the iteration gets a row of this table.
+void PlanBuilder::declareIterations(EnterOp loop) {
+  Value iteration = loop.getPass();
+  if (llvm::all_of(iteration.getUses(), [](OpOperand &use) {
         Operation *user = use.getOwner();
         auto inner = dyn_cast<EnterOp>(user);
         return use.getOperandNumber() + 1 == user->getNumOperands() &&
@@ -71,8 +71,8 @@ void PlanBuilder::declarePasses(EnterOp loop) {
   SmallVector<int64_t> numbers;
   for (int64_t number : llvm::seq(static_cast<int64_t>(loop.getCount())))
     numbers.append({number, 0});
-  RankedTensorType type = typeOf(pass).clone({std::ssize(numbers) / 2, 2});
-  lasting.map(pass,
+  RankedTensorType type = typeOf(iteration).clone({std::ssize(numbers) / 2, 2});
+  lasting.map(iteration,
               addBuffer(builder, loop.getLoc(), type, Storage::Constant, {},
                         DenseElementsAttr::get(type, ArrayRef(numbers))));
 }
@@ -136,7 +136,7 @@ void PlanBuilder::declareLastingBuffers() {
       }
       lasting.map(prepared.getResult(), lasting.lookup(input));
     } else if (auto loop = dyn_cast<EnterOp>(op)) {
-      declarePasses(loop);
+      declareIterations(loop);
     }
   }
   for (unsigned number : llvm::seq(countOutputs(model), model.getNumResults()))
@@ -165,15 +165,15 @@ void PlanBuilder::build() {
 static LogicalResult verifyLength(plan::ProgramOp program) {
   double launches = 0;
   program.walk([&](plan::LaunchOp launch) {
-    double passes = 1;
+    double iterations = 1;
     for (Operation *op = launch; (op = op->getParentOfType<plan::LoopOp>());)
-      passes *= cast<plan::LoopOp>(op).getCount();
-    launches += passes;
+      iterations *= cast<plan::LoopOp>(op).getCount();
+    launches += iterations;
   });
   if (launches <= maxGraphNodes)
     return success();
   return emitError(program.getLoc(), "a run may have at most ")
-         << maxGraphNodes << " launches, but with all passes of its loops "
+         << maxGraphNodes << " launches, but with all iterations of its loops "
          << "this one has " << llvm::formatv("{0:f0}", launches).str();
 }
 

@@ -83,13 +83,13 @@ Value SequenceBuilder::addScratch(Location loc, Type type, Storage storage) {
   return addBuffer(outside, loc, type, storage);
 }
 
-Value SequenceBuilder::addSlot(Value memory, Value pass, uint32_t shift,
+Value SequenceBuilder::addSlot(Value memory, Value iteration, uint32_t shift,
                                Value held) {
   return plan::SlotOp::create(builder, held.getLoc(), toMemory(held.getType()),
-                              memory, pass, shift);
+                              memory, iteration, shift);
 }
 
-/// A pass reads one of the two rows, and writes the other.
+/// An iteration reads one of the two rows, and writes the other.
 Value SequenceBuilder::getCarrier(Value carried) {
   if (!carriers.contains(carried)) {
     auto pitch = static_cast<int64_t>(llvm::alignTo(
@@ -165,18 +165,19 @@ void SequenceBuilder::buildLoop(LeaveOp leave) {
   auto loop = plan::LoopOp::create(
       builder, enter.getLoc(), builder.getType<plan::EventType>(),
       enter.getCount(), /*overlapped=*/false, ValueRange(), ValueRange());
-  Value pass = builder
-                   .createBlock(&loop.getRegion(), {}, builder.getIndexType(),
-                                enter.getLoc())
-                   ->getArgument(0);
-  passes.map(enter.getPass(), pass);
+  Value iteration = builder
+                        .createBlock(&loop.getRegion(), {},
+                                     builder.getIndexType(), enter.getLoc())
+                        ->getArgument(0);
+  iterations.map(enter.getPass(), iteration);
   if (Value numbers = lasting.lookupOrNull(enter.getPass()))
-    buffers.map(enter.getPass(), addSlot(numbers, pass, 0, enter.getPass()));
+    buffers.map(enter.getPass(),
+                addSlot(numbers, iteration, 0, enter.getPass()));
   SmallVector<std::pair<Value, Value>> copies;
   for (auto [carried, next] :
        llvm::zip_equal(enter.getCarried(), leave.getInputs())) {
-    buffers.map(carried, addSlot(getCarrier(carried), pass, 0, carried));
-    Value target = addSlot(getCarrier(carried), pass, 1, carried);
+    buffers.map(carried, addSlot(getCarrier(carried), iteration, 0, carried));
+    Value target = addSlot(getCarrier(carried), iteration, 1, carried);
     if (next.getDefiningOp<FusionOp>() && nest.getLoop(next) == enter &&
         !buffers.contains(next))
       buffers.map(next, target);
@@ -204,7 +205,7 @@ void SequenceBuilder::buildOps(EnterOp loop) {
     } else if (auto each = dyn_cast<EachOp>(op)) {
       buffers.map(each.getResult(),
                   addSlot(buffers.lookup(each.getTable()),
-                          passes.lookup(each.getPass()), 0, each));
+                          iterations.lookup(each.getPass()), 0, each));
     } else if (auto leave = dyn_cast<LeaveOp>(op)) {
       buildLoop(leave);
     }

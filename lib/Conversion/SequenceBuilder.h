@@ -31,7 +31,7 @@ private:
 class SequenceBuilder {
 public:
   /// `lasting` has the buffers that outlive a sequence, by the values that they
-  /// hold. That of a loop's pass is the table of its numbers.
+  /// hold. That of a loop's iteration is the table of its numbers.
   SequenceBuilder(plan::SequenceOp sequence, mlir::Block &model,
                   const mlir::IRMapping &lasting, KernelTable &kernels);
 
@@ -41,7 +41,7 @@ public:
 private:
   mlir::Value addScratch(mlir::Location loc, mlir::Type type,
                          plan::Storage storage);
-  mlir::Value addSlot(mlir::Value memory, mlir::Value pass, uint32_t shift,
+  mlir::Value addSlot(mlir::Value memory, mlir::Value iteration, uint32_t shift,
                       mlir::Value held);
   mlir::Value getCarrier(mlir::Value carried);
   mlir::Value place(mlir::Value result);
@@ -58,7 +58,7 @@ private:
   mlir::OpBuilder builder;
   /// The ops to run, by their loop.
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Operation *>> work;
-  mlir::IRMapping buffers, carriers, passes;
+  mlir::IRMapping buffers, carriers, iterations;
   bool isTraining;
 };
 

@@ -29,8 +29,8 @@ static void buildStage(OpPassManager &passes, Stage stage,
   auto onModel = [&](std::unique_ptr<Pass> pass) {
     passes.addNestedPass<func::FuncOp>(std::move(pass));
   };
-  bool brain = options.precision == schema::Precision::BF16;
-  bool narrows = brain || options.precision == schema::Precision::F16;
+  bool isBF16 = options.precision == schema::Precision::BF16;
+  bool narrows = isBF16 || options.precision == schema::Precision::F16;
   auto setPrecision = [&] {
     bool all = options.tf32 == TF32Use::All;
     if (options.precision == schema::Precision::Auto)
@@ -42,13 +42,13 @@ static void buildStage(OpPassManager &passes, Stage stage,
   case Stage::Net:
     setPrecision();
     // Resizing generalises, which would hide these norms from their layers.
-    onModel(createNetFoldBatchNorm({.narrow = narrows && !brain}));
+    onModel(createNetFoldBatchNorm({.narrow = narrows && !isBF16}));
     passes.addPass(createNetResize(
         {.sizes = llvm::to_vector_of<std::string>(options.sizes)}));
     onModel(createNetFlattenLoops());
     onModel(createNetSimplify());
     onModel(createNetRecognize());
-    onModel(createNetFoldBatchNorm({.narrow = narrows && !brain}));
+    onModel(createNetFoldBatchNorm({.narrow = narrows && !isBF16}));
     onModel(createNetGeneralize());
     onModel(createNetDifferentiate());
     setPrecision(); // The gradient of a gather is a new product.
@@ -56,7 +56,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetSimplify());
     onModel(createNetHoistPasses());
     if (narrows)
-      onModel(createNetNarrowProducts({.brain = brain}));
+      onModel(createNetNarrowProducts({.brain = isBF16}));
     if (options.fuse)
       onModel(createNetMergeProducts());
     onModel(createNetSplitRows());
@@ -69,7 +69,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
     if (options.fuse)
       onModel(createNetAbsorbReaders());
     if (narrows)
-      onModel(createNetNarrowResults({.brain = brain}));
+      onModel(createNetNarrowResults({.brain = isBF16}));
     onModel(createNetFollowReaders());
     return onModel(createNetMarkLeads());
   case Stage::Tile:

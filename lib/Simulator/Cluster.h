@@ -95,9 +95,10 @@ struct Thread {
   std::array<uint32_t, 4> fragments = {};
   /// Groups of products. The last is still open.
   std::vector<Deferred> products = {{}};
-  /// The true values of sums that the tensor cores hold, by their address.
-  std::map<float *, std::vector<float>> heldSums = {};
-  bool hasFencedSums = false, hasOpenProducts = false;
+  /// The true values of accumulators that the tensor cores hold, by their
+  /// address.
+  std::map<float *, std::vector<float>> heldAccumulators = {};
+  bool hasFencedAccumulators = false, hasOpenProducts = false;
   boost::context::fiber fiber = {}, scheduler = {};
 };
 

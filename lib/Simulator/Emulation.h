@@ -34,7 +34,7 @@ inline size_t swizzle(size_t offset, size_t span) {
   return offset ^ (offset >> 7 & (span / 16 - 1)) << 4;
 }
 
-/// The 16 bytes at `offset`, as the copy engine or the tensor cores read them.
+/// The 16 bytes at `offset`, as TMA or the tensor cores read them.
 inline const std::byte *readAsynchronously(const Block &block, size_t offset,
                                            const char *source) {
   if (offset + 16 > block.shared.size())
@@ -57,7 +57,7 @@ struct Functions {
   std::map<std::string, void *> symbols;
 };
 
-void defineCopyEngine(Functions &functions);
+void defineTma(Functions &functions);
 void defineTensorCores(Functions &functions);
 void defineWarpOps(Functions &functions);
 

@@ -198,7 +198,7 @@ static void gridTrigger() { Cluster::getCurrent().trigger(); }
 
 std::map<std::string, void *> sim::getHardwareFunctions() {
   Functions functions;
-  defineCopyEngine(functions);
+  defineTma(functions);
   defineTensorCores(functions);
   defineWarpOps(functions);
   functions.define("prefetch", +[](const void *) {});

@@ -4,8 +4,9 @@
 // with a low one thus starves until nothing else is left, however deep other
 // branches have gone by then, which is what exposes a missing edge.
 //
-// A launch with a programmatic edge starts the moment that it may, while the
-// last blocks before it stand still at their triggers with nothing yet stored.
+// A launch with a programmatic edge (PDL) starts the moment that it may, while
+// the last blocks before it stand still at their triggers with nothing yet
+// stored.
 //
 //===----------------------------------------------------------------------===//
 

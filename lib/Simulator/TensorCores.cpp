@@ -1,7 +1,7 @@
 //===- TensorCores.cpp - Warpgroup matrix products ------------------------===//
 //
-// Each thread works out its own sums, and reads shared memory either as soon
-// as a product is started or as late as the wait for it. The first finds a
+// Each thread works out its own accumulators, and reads shared memory either as
+// soon as a product is started or as late as the wait for it. The first finds a
 // missing wait for the operands, and the second a buffer reused too soon.
 //
 //===----------------------------------------------------------------------===//
@@ -80,25 +80,25 @@ struct Matrix {
 
 } // namespace
 
-static void multiply(std::vector<float> &sums, const Matrix &lhs,
+static void multiply(std::vector<float> &accumulators, const Matrix &lhs,
                      const Matrix &rhs) {
   uint32_t lane = self().id % warpSize;
   uint32_t row = self().id / warpSize % 4 * 16 + lane / 4;
   std::array<Matrix::Terms, 2> rows{lhs.read(row), lhs.read(row + 8)};
-  for (size_t pair = 0; pair < sums.size() / 2; ++pair) {
+  for (size_t pair = 0; pair < accumulators.size() / 2; ++pair) {
     Matrix::Terms column =
         rhs.read(pair / 2 * 8 + size_t{lane} % 4 * 2 + pair % 2);
     for (size_t half = 0; half < 2; ++half) {
       std::array<float, 4> parts{};
       for (size_t term = 0; term < column.size(); ++term)
         parts[term % 4] += rows[half][term] * column[term];
-      sums[pair / 2 * 4 + half * 2 + pair % 2] +=
+      accumulators[pair / 2 * 4 + half * 2 + pair % 2] +=
           (parts[0] + parts[1]) + (parts[2] + parts[3]);
     }
   }
 }
 
-static void wgmma(float *sums, uint32_t count, uint32_t type,
+static void wgmma(float *accumulators, uint32_t count, uint32_t type,
                   const std::byte *lhs, uint32_t lhsSpan, uint32_t lhsPanel,
                   const std::byte *rhs, uint32_t rhsSpan, uint32_t rhsPanel,
                   const char *source) {
@@ -109,13 +109,15 @@ static void wgmma(float *sums, uint32_t count, uint32_t type,
       fault("multiplies a matrix that is misaligned, for ", source);
     return Matrix{start, span, panel, static_cast<DType>(type), source};
   };
-  if (!thread.hasFencedSums)
+  if (!thread.hasFencedAccumulators)
     fault("multiplies with no fence before, for ", source);
 
-  // Until the wait, the thread's own view of its sums is poison.
+  // Until the wait, the thread's own view of its accumulators is poison.
   std::vector<float> &held =
-      thread.heldSums.try_emplace(sums, sums, sums + count).first->second;
-  std::memset(sums, static_cast<int>(poison), count * sizeof(float));
+      thread.heldAccumulators
+          .try_emplace(accumulators, accumulators, accumulators + count)
+          .first->second;
+  std::memset(accumulators, static_cast<int>(poison), count * sizeof(float));
   auto product = [&held, left = describe(lhs, lhsSpan, lhsPanel),
                   right = describe(rhs, rhsSpan, rhsPanel)] {
     multiply(held, left, right);
@@ -142,17 +144,17 @@ static void wgmmaWait(float *, uint32_t pending, const char *source) {
   synchronize(thread.getWarp().shuffle, source);
   if (pending > 0 || thread.hasOpenProducts)
     return;
-  for (auto &[sums, held] : thread.heldSums)
-    std::ranges::copy(held, sums);
-  thread.heldSums.clear();
-  thread.hasFencedSums = false;
+  for (auto &[accumulators, held] : thread.heldAccumulators)
+    std::ranges::copy(held, accumulators);
+  thread.heldAccumulators.clear();
+  thread.hasFencedAccumulators = false;
 }
 
 void sim::defineTensorCores(Functions &functions) {
   functions.define("round_to_tf32", roundToTF32);
   functions.define("wgmma", wgmma);
   functions.define(
-      "wgmma_fence", +[](float *) { self().hasFencedSums = true; });
+      "wgmma_fence", +[](float *) { self().hasFencedAccumulators = true; });
   functions.define("wgmma_commit", wgmmaCommit);
   functions.define("wgmma_wait", wgmmaWait);
 }

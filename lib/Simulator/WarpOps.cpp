@@ -57,8 +57,8 @@ static const uint32_t *loadMatrices(const std::byte *row, uint32_t isTransposed,
   return thread.fragments.data();
 }
 
-static void mma(float *sums, uint32_t a0, uint32_t a1, uint32_t a2, uint32_t a3,
-                uint32_t b0, uint32_t b1, uint32_t element,
+static void mma(float *accumulators, uint32_t a0, uint32_t a1, uint32_t a2,
+                uint32_t a3, uint32_t b0, uint32_t b1, uint32_t element,
                 const char *source) {
   size_t lane = self().id % warpSize;
   Warp &warp = self().getWarp();
@@ -79,7 +79,7 @@ static void mma(float *sums, uint32_t a0, uint32_t a1, uint32_t a2, uint32_t a3,
       for (size_t at = 0; at < chunk; at += bytes)
         sum += read(lane / 4, 2 * half + number / 2, at) *
                read(lane % 4 * 2 + number % 2, 4 + half, at);
-    sums[number] += sum;
+    accumulators[number] += sum;
   }
 }
 

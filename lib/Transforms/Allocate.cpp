@@ -89,7 +89,7 @@ Arena::Arena(SequenceOp sequence) {
   extendOverLoops(sequence);
 }
 
-/// What a loop gets from outside, it needs again in each pass.
+/// What a loop gets from outside, it needs again in each iteration.
 void Arena::extendOverLoops(SequenceOp sequence) {
   sequence.walk([&](LoopOp loop) {
     auto isInside = [&](LaunchOp launch) { return loop->isAncestor(launch); };

@@ -74,7 +74,7 @@ TEST_F(ArtifactTest, RefusesPartialClusters) {
   EXPECT_FALSE(loads());
 }
 
-TEST_F(ArtifactTest, LoadsAnEdgeFromThePassBefore) {
+TEST_F(ArtifactTest, LoadsAnEdgeFromTheIterationBefore) {
   program.run->loops.emplace_back(0, 1, 3);
   launch->edges.emplace_back(0, false);
   EXPECT_TRUE(loads());
@@ -112,17 +112,17 @@ TEST_F(ArtifactTest, RefusesADefaultSizeOutsideItsRange) {
   EXPECT_FALSE(loads());
 }
 
-TEST_F(ArtifactTest, UnrollsPassesWithTheirRowsAndEdges) {
+TEST_F(ArtifactTest, UnrollsIterationsWithTheirRowsAndEdges) {
   program.run->loops.emplace_back(0, 1, 3);
   launch->slots.emplace_back(0, 0, 1, 2, 16);
   launch->edges.emplace_back(0, true);
   std::vector<Step> steps = unroll(*program.run);
   ASSERT_EQ(steps.size(), 3);
   EXPECT_TRUE(steps[0].edges.empty());
-  for (uint32_t pass : {1, 2}) {
-    ASSERT_EQ(steps[pass].edges.size(), 1);
-    EXPECT_EQ(steps[pass].edges[0].launch(), pass - 1);
-    EXPECT_EQ(steps[pass].offsets[0], pass == 1 ? 0 : 16);
+  for (uint32_t iteration : {1, 2}) {
+    ASSERT_EQ(steps[iteration].edges.size(), 1);
+    EXPECT_EQ(steps[iteration].edges[0].launch(), iteration - 1);
+    EXPECT_EQ(steps[iteration].offsets[0], iteration == 1 ? 0 : 16);
   }
 }
 

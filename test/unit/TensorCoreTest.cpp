@@ -72,7 +72,8 @@ func.func @main(%x: tensor<64x128xf32>) -> tensor<64x48xf32> {
   // Before a stage is filled again.
   expectEachIsNeeded<tile::AsyncFenceOp>(
       single, gemm("drain = direct, strict = true"), 1);
-  // Before other blocks' sums land on it, and before this block's leave.
+  // Before other blocks' accumulators land on it, and before this block's
+  // leave.
   expectEachIsNeeded<tile::AsyncFenceOp>(
       single,
       "#tile.gemm<rows = 64, columns = 48, depth = 32, stages = 2, "
@@ -80,13 +81,14 @@ func.func @main(%x: tensor<64x128xf32>) -> tensor<64x48xf32> {
       2);
 }
 
-TEST_F(TensorCoreTest, CatchesARemovedBarrierInADrain) {
+TEST_F(TensorCoreTest, CatchesARemovedBarrierInAnEpilogue) {
   expectEachIsNeeded<tile::GroupBarrierOp>(convolution, gemm("drain = staged"),
                                            3);
 }
 
 TEST_F(TensorCoreTest, CatchesARemovedBarrierAfterColumnValues) {
-  // A ring that holds all the steps leaves nothing else to order two consumers.
+  // A pipeline that holds all the steps leaves nothing else to order two
+  // consumers.
   expectEachIsNeeded<tile::GroupBarrierOp>(
       dense,
       "#tile.gemm<rows = 128, columns = 48, depth = 32, stages = 3, "
@@ -128,7 +130,7 @@ TEST_F(TensorCoreTest, CatchesAnExitBeforeABulkStoreHasRead) {
               HasSubstr("exits while a bulk store"));
 }
 
-TEST_F(TensorCoreTest, CatchesARemovedWaitForPartialSums) {
+TEST_F(TensorCoreTest, CatchesARemovedWaitForSplitK) {
   expectEachIsNeeded<tile::MbarrierWaitOp>(
       dense, gemm("drain = direct, split = 3"), 2);
 }

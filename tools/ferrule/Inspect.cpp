@@ -34,7 +34,7 @@ static json::Array toJson(const Program &program,
         json::Object{{"kernel", toText(program.kernels[launch->kernel]->name)},
                      {"label", toText(launch->label)},
                      {"phase", toText(launch->phase)},
-                     {"passes", countPasses(sequence, index)},
+                     {"passes", countIterations(sequence, index)},
                      {"after", std::move(edges)}});
   }
   return launches;
@@ -112,7 +112,7 @@ static void printText(const Program &program, llvm::raw_ostream &out) {
     for (auto [index, launch] : llvm::enumerate(sequence->launches)) {
       out << formatv("  {0}: {1} ({2})", index,
                      program.kernels[launch->kernel]->name, launch->label);
-      if (uint64_t passes = countPasses(*sequence, index); passes > 1)
+      if (uint64_t passes = countIterations(*sequence, index); passes > 1)
         out << ", " << passes << " passes";
       for (schema::Edge edge : launch->edges)
         out << (edge.early() ? ", overlaps " : ", after ") << edge.launch();

@@ -77,7 +77,7 @@ Profile::Profile(const Program &program, const Gpu &gpu,
     : program(program), steps(std::move(unrolled)), trace(std::move(recorded)) {
   for (auto [number, launch] : llvm::enumerate(program.run->launches)) {
     const schema::KernelT *kernel = program.kernels[launch->kernel].get();
-    uint64_t calls = countPasses(*program.run, number);
+    uint64_t calls = countIterations(*program.run, number);
     // With named dimensions, only the figures for the largest sizes are known.
     uint64_t known = program.dims.empty() ? calls : 0;
     rows.push_back({&gpu, number, launch.get(), kernel, calls,

@@ -55,7 +55,7 @@ struct Step {
 /// The launches of `sequence`, with its loops written out.
 std::vector<Step> unroll(const schema::SequenceT &sequence);
 /// How often a run of `sequence` runs one of its launches.
-uint64_t countPasses(const schema::SequenceT &sequence, size_t launch);
+uint64_t countIterations(const schema::SequenceT &sequence, size_t launch);
 
 class Artifact {
 public:

@@ -41,14 +41,14 @@ module attributes {net.target = "sm_80"} {
     // GPU: "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16
     // SIM: llvm.call @ferrule_sim_load_matrices(
     %columns = tile.load_matrices transposed %s[%t] : memref<2048xf16, 3> -> vector<4xi32>
-    %sums = tile.accumulator : memref<4xf32>
+    %accumulators = tile.accumulator : memref<4xf32>
     // CHECK: tile.mma {{.*}} of f16
     // GPU: "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {$0, $1, $2, $3}, {$8, $9, $10, $11}, {$12, $13}, {$0, $1, $2, $3};"
     // SIM: llvm.call @ferrule_sim_mma(
-    tile.mma %sums, %t, %t, %t, %t, %t, %t of f16 : memref<4xf32>
+    tile.mma %accumulators, %t, %t, %t, %t, %t, %t of f16 : memref<4xf32>
     // GPU: "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32
-    tile.mma %sums, %t, %t, %t, %t, %t, %t of bf16 : memref<4xf32>
+    tile.mma %accumulators, %t, %t, %t, %t, %t, %t of bf16 : memref<4xf32>
     // GPU: "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32
-    tile.mma %sums, %t, %t, %t, %t, %t, %t of f32 : memref<4xf32>
+    tile.mma %accumulators, %t, %t, %t, %t, %t, %t of f32 : memref<4xf32>
   }
 }

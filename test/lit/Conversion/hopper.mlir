@@ -120,20 +120,20 @@ tile.func @ops "tensor" blocks 2 threads 256 cluster 2 shared 6160
   tile.bulk_send %box to %far signals %signal : memref<512xf32, 3>, memref<512xf32, 7>, memref<1xi64, 7>
 
   // CHECK: tile.accumulator
-  %sums = tile.accumulator : memref<4xf32>
+  %accumulators = tile.accumulator : memref<4xf32>
   %h = tile.shared at 4096 : memref<1024xbf16, 3>
   // CHECK: tile.wgmma_fence %{{.*}}
   // GPU: "wgmma.fence.sync.aligned;", "=f,=f,=f,=f,0,1,2,3,~{memory}"
   // SIM: @ferrule_sim_wgmma_fence(
-  tile.wgmma_fence %sums : memref<4xf32>
+  tile.wgmma_fence %accumulators : memref<4xf32>
   // CHECK: tile.wgmma %{{.*}}, %{{.*}} swizzle 32 panel 0, %{{.*}} swizzle 128 panel 0
   // GPU: "wgmma.mma_async.sync.aligned.m64n8k8.f32.tf32.tf32 {$0, $1, $2, $3}, $8, $9, 1, 1, 1;"
   // SIM: @ferrule_sim_wgmma(
-  tile.wgmma %sums, %s swizzle 32 panel 0, %s swizzle 128 panel 0 : memref<4xf32>, memref<1024xf32, 3>, memref<1024xf32, 3>
+  tile.wgmma %accumulators, %s swizzle 32 panel 0, %s swizzle 128 panel 0 : memref<4xf32>, memref<1024xf32, 3>, memref<1024xf32, 3>
   // CHECK: tile.wgmma %{{.*}}, %{{.*}} swizzle 32 panel 0, %{{.*}} swizzle 64 panel 1024
   // GPU: "wgmma.mma_async.sync.aligned.m64n8k16.f32.bf16.bf16 {$0, $1, $2, $3}, $8, $9, 1, 1, 1, 0, 1;"
   // SIM: @ferrule_sim_wgmma(
-  tile.wgmma %sums, %h swizzle 32 panel 0, %h swizzle 64 panel 1024 : memref<4xf32>, memref<1024xbf16, 3>, memref<1024xbf16, 3>
+  tile.wgmma %accumulators, %h swizzle 32 panel 0, %h swizzle 64 panel 1024 : memref<4xf32>, memref<1024xbf16, 3>, memref<1024xbf16, 3>
   // CHECK: tile.wgmma_commit
   // GPU: "wgmma.commit_group.sync.aligned;"
   // SIM: @ferrule_sim_wgmma_commit(
@@ -141,9 +141,9 @@ tile.func @ops "tensor" blocks 2 threads 256 cluster 2 shared 6160
   // CHECK: tile.wgmma_wait %{{.*}} pending 1
   // GPU: "wgmma.wait_group.sync.aligned 1;", "~{memory}"
   // SIM: @ferrule_sim_wgmma_wait(
-  tile.wgmma_wait %sums pending 1 : memref<4xf32>
+  tile.wgmma_wait %accumulators pending 1 : memref<4xf32>
   // CHECK: tile.wgmma_wait %{{.*}} pending 0
   // GPU: "wgmma.wait_group.sync.aligned 0;", "=f,=f,=f,=f,0,1,2,3,~{memory}"
   // SIM: @ferrule_sim_wgmma_wait(
-  tile.wgmma_wait %sums pending 0 : memref<4xf32>
+  tile.wgmma_wait %accumulators pending 0 : memref<4xf32>
 }

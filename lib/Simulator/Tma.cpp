@@ -1,4 +1,4 @@
-//===- CopyEngine.cpp - Bulk copies through tensor maps -------------------===//
+//===- Tma.cpp - Bulk copies through tensor maps --------------------------===//
 
 #include "Emulation.h"
 
@@ -10,7 +10,7 @@
 using namespace ferrule;
 using namespace ferrule::sim;
 
-/// The copy engine's unit, in bytes.
+/// TMA's unit, in bytes.
 constexpr size_t chunk = 16;
 
 /// Hardware may write at any time from a copy's start, so what was there is
@@ -202,7 +202,7 @@ static void bulkWait(uint32_t pending) {
     stores.front()();
 }
 
-void sim::defineCopyEngine(Functions &functions) {
+void sim::defineTma(Functions &functions) {
   functions.define("prefetch_map", +[](uint32_t) {});
   functions.define("bulk_load", bulkLoad);
   functions.define("bulk_store", bulkStore);
