@@ -47,8 +47,8 @@ ferrule_library(FerruleSimulator
 # The compiler.
 
 ferrule_library(FerruleAnalysis PRECOMPILED
-  SOURCES Analysis/Anchors.cpp Analysis/Describe.cpp Analysis/DimFlow.cpp
-          Analysis/IndexSpace.cpp Analysis/Strides.cpp
+  SOURCES Analysis/Anchors.cpp Analysis/Choice.cpp Analysis/Describe.cpp
+          Analysis/DimFlow.cpp Analysis/IndexSpace.cpp Analysis/Strides.cpp
   LINKS FerruleNet FerruleSupport)
 
 set(generated)
@@ -70,22 +70,28 @@ set(generated)
 ferrule_passes(generated Schedule)
 ferrule_library(FerruleSchedule PRECOMPILED
   SOURCES Schedule/AssignLayouts.cpp Schedule/BulkAccess.cpp Schedule/DepthOrder.cpp
-          Schedule/FollowReaders.cpp Schedule/GemmCost.cpp Schedule/GemmLayout.cpp
-          Schedule/GemmProblem.cpp Schedule/GenericSchedules.cpp Schedule/LayoutEditor.cpp
-          Schedule/PackWeights.cpp Schedule/Patches.cpp Schedule/Schedules.cpp
-          Schedule/StreamCost.cpp Schedule/StreamLayout.cpp ${generated}
+          Schedule/FollowReaders.cpp Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp
+          Schedule/LayoutEditor.cpp Schedule/Packing.cpp Schedule/Patches.cpp
+          Schedule/StreamLayout.cpp ${generated}
   LINKS FerruleTile FerruleTransforms)
 
-set(generated)
-ferrule_passes(generated KernelGen)
 ferrule_library(FerruleKernelGen PRECOMPILED
   SOURCES KernelGen/Drainer.cpp KernelGen/ElementEmitter.cpp KernelGen/Gemm.cpp
           KernelGen/Generate.cpp KernelGen/Generic.cpp KernelGen/KernelBuilder.cpp
           KernelGen/Memory.cpp KernelGen/Multiplier.cpp KernelGen/OperandLoader.cpp
           KernelGen/Philox.cpp
           KernelGen/Pool.cpp KernelGen/ProductTile.cpp KernelGen/Ring.cpp
-          KernelGen/RowWorker.cpp KernelGen/Stream.cpp KernelGen/SumScatterer.cpp ${generated}
+          KernelGen/RowWorker.cpp KernelGen/Stream.cpp KernelGen/SumScatterer.cpp
   LINKS FerruleSchedule)
+
+set(generated)
+ferrule_passes(generated Families)
+ferrule_library(FerruleFamilies PRECOMPILED
+  SOURCES Families/ChooseFamilies.cpp Families/Family.cpp Families/Generate.cpp
+          Families/Generic.cpp Families/PackWeights.cpp Families/Prices.cpp
+          Families/PrintPrices.cpp Families/ScheduleFusions.cpp Families/Schedules.cpp
+          Families/Stream.cpp Families/TensorCore.cpp Families/Trial.cpp ${generated}
+  LINKS FerruleKernelGen FerruleSchedule)
 
 set(generated)
 ferrule_passes(generated Conversion)
@@ -95,7 +101,7 @@ ferrule_library(FerruleConversion PRECOMPILED
           Conversion/TargetCheck.cpp
           Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp
           Conversion/Updates.cpp ${generated}
-  LINKS FerruleSchedule)
+  LINKS FerruleFamilies)
 
 ferrule_library(FerruleTarget PRECOMPILED
   SOURCES Target/Cache.cpp Target/Code.cpp Target/Plan.cpp Target/Toolkit.cpp
@@ -110,7 +116,7 @@ ferrule_passes(generated Pipelines)
 ferrule_library(FerrulePipelines PRECOMPILED
   SOURCES Pipelines/Compiler.cpp Pipelines/Passes.cpp Pipelines/Pipelines.cpp
           Pipelines/Tunings.cpp ${generated}
-  LINKS FerruleConversion FerruleKernelGen FerruleTarget)
+  LINKS FerruleConversion FerruleFamilies FerruleTarget)
 
 ferrule_library(FerruleTuning PRECOMPILED
   SOURCES Tuning/Stopwatch.cpp Tuning/TestBench.cpp Tuning/Tracer.cpp Tuning/Tuner.cpp

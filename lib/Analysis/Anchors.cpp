@@ -23,6 +23,11 @@ Anchors::Anchors(Block &body)
       }
 }
 
+bool avoidsTF32(ContractOp op, bool strict) {
+  return elementOf(op).isF32() &&
+         (strict || op.getPrecision() == Precision::Strict);
+}
+
 SmallVector<OpOperand *> findPath(Value from, Value to) {
   DenseMap<Value, OpOperand *> reachedBy{{from, nullptr}};
   for (Operation *op = from.getDefiningOp(); !reachedBy.contains(to);) {
@@ -130,7 +135,8 @@ Contraction::Contraction(ContractOp op) : op(op) {
 
   ShapeRef over = op.getOver();
   // A depthwise window is the whole sum, and so may be larger.
-  int64_t maxTaps = siblings == 1 && !hasFewPositions() ? 25 : 16;
+  int64_t maxTaps =
+      siblings == 1 && positions.getSize() > maxStreamedRows ? 25 : 16;
   size_t firstTap = over.size();
   while (firstTap > 1 &&
          llvm::product_of(over.drop_front(firstTap - 1)) <= maxTaps)
@@ -144,14 +150,6 @@ int64_t Contraction::getLineLength() const {
   for (int64_t extent : positions.getExtents())
     length = extent > 1 ? extent : length;
   return length;
-}
-
-bool Contraction::canFinishRows() const {
-  // Beyond this, the tensor cores save more than a second launch costs.
-  constexpr int64_t maxFmas = 200'000'000;
-  bool isLarge =
-      sizeOf(op->getResult(0)) > maxFmas / depth.getSize() / taps.getSize();
-  return hasFewPositions() && (!isLarge || !isMatrixSized());
 }
 
 Index Contraction::getResultIndex(AffineExpr channel,

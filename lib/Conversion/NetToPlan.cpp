@@ -4,7 +4,7 @@
 #include "Updates.h"
 #include "dialects/Net/Model.h"
 #include "ferrule/Conversion/Passes.h"
-#include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Families/Schedules.h"
 #include "ferrule/Support/Gpu.h"
 #include "ferrule/Transforms/Fusions.h"
 

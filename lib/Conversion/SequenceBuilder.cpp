@@ -3,7 +3,7 @@
 #include "SequenceBuilder.h"
 
 #include "ferrule/Analysis/Describe.h"
-#include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Families/Schedules.h"
 #include "ferrule/Transforms/Fusions.h"
 
 using namespace mlir;

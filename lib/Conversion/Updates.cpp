@@ -4,7 +4,7 @@
 
 #include "dialects/Net/Loops.h"
 #include "dialects/Net/Model.h"
-#include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Families/Schedules.h"
 #include "ferrule/Transforms/Fusions.h"
 
 #include <queue>

@@ -2,7 +2,9 @@
 
 #include "RandomSchedule.h"
 
-#include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Families/Schedules.h"
+#include "ferrule/Schedule/GemmLayout.h"
+#include "ferrule/Schedule/StreamLayout.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -78,7 +80,7 @@ static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
     if (problem.bundle > 1)
       std::tie(columns, depth) = std::pair(problem.columns, problem.inner);
     int64_t stages = dice.between(1, 4);
-    auto drain =
+    auto epilogue =
         dice.among(std::array{Drain::Direct, Drain::Staged, Drain::Bulk});
     int64_t producers = !problem.gpu.has(Feature::TMA) || dice.oneIn(3)
                             ? dice.between(1, stages)
@@ -88,11 +90,11 @@ static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
     // With few blocks, each has many tiles even in a small problem.
     int64_t limit = dice.between(0, 3);
     bool gather = producers > 0 && dice.oneIn(6);
-    GemmLayout layout(problem,
-                      GemmAttr::get(problem.element.getContext(), rows, columns,
-                                    depth, stages, consumers, drain, producers,
-                                    1, multicast, split, gather, strict, limit,
-                                    problem.patches.has_value()));
+    GemmLayout layout(problem, GemmAttr::get(problem.element.getContext(), rows,
+                                             columns, depth, stages, consumers,
+                                             epilogue, producers, 1, multicast,
+                                             split, gather, strict, limit,
+                                             problem.patches.has_value()));
     if (!layout.findFault() &&
         layout.tasks * layout.cluster * layout.steps * rows * columns * depth <=
             1 << 24 &&
@@ -105,7 +107,8 @@ static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
 Attribute fuzz::drawSchedule(Block &body, bool strict, Dice &dice) {
   Anchors anchors(body);
   if (anchors.contraction && !anchors.rowOp &&
-      (Contraction(anchors.contraction).isMatrixSized() || dice.oneIn(3)))
+      (Choice::of(anchors.contraction).reading == Reading::Tiled ||
+       dice.oneIn(3)))
     if (Attribute schedule =
             drawGemm(GemmProblem(anchors, /*slide=*/dice.oneIn(2)),
                      avoidsTF32(anchors.contraction, strict), dice))

@@ -4,7 +4,7 @@
 
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Conversion/Passes.h"
-#include "ferrule/KernelGen/Passes.h"
+#include "ferrule/Families/Passes.h"
 #include "ferrule/Pipelines/Passes.h"
 #include "ferrule/Schedule/Passes.h"
 #include "ferrule/Transforms/Passes.h"
@@ -18,6 +18,7 @@ using namespace ferrule;
 void ferrule::registerDialects(DialectRegistry &registry) {
   registry.insert<func::FuncDialect, net::NetDialect, plan::PlanDialect,
                   tile::TileDialect>();
+  registerFamilies(registry);
   // All that lowered kernels are written in.
   registry.insert<arith::ArithDialect, math::MathDialect>();
   createTileToNVVM()->getDependentDialects(registry);
@@ -38,6 +39,10 @@ static void buildStage(OpPassManager &passes, Stage stage,
           {.tf32Convs = all || options.tf32 == TF32Use::Convs,
            .tf32Products = all || options.tf32 == TF32Use::Products}));
   };
+  auto chooseFamilies = [&] {
+    onModel(createTileChooseFamilies(
+        {.strict = options.isStrict(), .isolate = !options.fuse}));
+  };
   switch (stage) {
   case Stage::Net:
     setPrecision();
@@ -57,9 +62,11 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetHoistPasses());
     if (narrows)
       onModel(createNetNarrowProducts({.brain = isBF16}));
+    chooseFamilies();
     if (options.fuse)
       onModel(createNetMergeProducts());
     onModel(createNetSplitRows());
+    chooseFamilies(); // A merged product is a new one.
     onModel(createNetAssignLayouts(
         {.strict = options.precision == schema::Precision::Strict}));
     onModel(createCSEPass());
@@ -163,7 +170,7 @@ static void buildLowering(OpPassManager &passes, const LowerOptions &options) {
 void ferrule::registerPasses() {
   registerTransformsPasses();
   registerSchedulePasses();
-  registerKernelGenPasses();
+  registerFamiliesPasses();
   registerConversionPasses();
   registerPipelinesPasses();
   registerPass([] { return createCanonicalizerPass(); });

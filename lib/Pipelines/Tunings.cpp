@@ -1,6 +1,8 @@
 //===- Tunings.cpp - Schedules that were measured, in the cache -----------===//
 
 #include "ferrule/Pipelines/Tunings.h"
+#include "ferrule/Schedule/GemmProblem.h"
+#include "ferrule/Schedule/StreamLayout.h"
 #include "ferrule/Target/Toolkit.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -8,12 +10,19 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
+/// The choice of a family is left out, since tuning may overrule it.
+static DictionaryAttr describeAttributes(Operation *op) {
+  NamedAttrList attributes(op->getAttrDictionary());
+  attributes.erase(choiceAttribute);
+  return attributes.getDictionary(op->getContext());
+}
+
 static void describeTree(Value value, DenseSet<Value> &seen, raw_ostream &out) {
   out << value.getType();
   Operation *op = value.getDefiningOp();
   if (!op || !seen.insert(value).second)
     return;
-  out << op->getName() << op->getAttrDictionary() << "(";
+  out << op->getName() << describeAttributes(op) << "(";
   for (Value operand : op->getOperands())
     describeTree(operand, seen, out);
   out << ")";
@@ -26,9 +35,8 @@ static std::string describeProblem(const Anchors &anchors) {
   DenseSet<Value> seen;
   Value sums = anchors.contraction->getResult(0);
   describeTree(anchors.rowOp ? anchors.result : sums, seen, out);
-  if (StreamProblem stream(anchors);
-      stream.isOverlapped &&
-      (stream.rows || stream.contraction.hasFewPositions()))
+  if (StreamProblem(anchors).isOverlapped &&
+      llvm::is_contained(listFamilies(anchors), &getStreamFamily()))
     out << " overlapped";
   if (anchors.rowOp)
     return text;
@@ -99,8 +107,9 @@ void ferrule::applyTunings(ModuleOp module, const CompileOptions &options) {
     Candidates candidates = listSchedules(
         *fusion.getBody(), options.getPipelineOptions().isStrict());
     StringRef winner = StringRef(*entry).split('\n').first;
-    fusion.setScheduleAttr(
-        candidates[findNearest(candidates, winner)].schedule);
+    if (!candidates.empty())
+      fusion.setScheduleAttr(
+          candidates[findNearest(candidates, winner)].schedule);
   }
 }
 
@@ -110,7 +119,12 @@ std::string ferrule::spell(Attribute schedule) {
   return text;
 }
 
+/// Schedules of different kinds are further apart than any two of one kind.
+constexpr size_t unrelatedDistance = 1000;
+
 size_t ferrule::measureDistance(StringRef a, StringRef b) {
+  if (a.split('<').first != b.split('<').first)
+    return unrelatedDistance;
   std::array<SmallVector<StringRef, 12>, 2> choices;
   for (auto [text, own] : llvm::zip_equal(std::array{a, b}, choices))
     text.split('<').second.rtrim('>').split(own, ", ");

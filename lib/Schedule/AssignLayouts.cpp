@@ -3,9 +3,10 @@
 #include "DepthOrder.h"
 #include "LayoutEditor.h"
 #include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/Choice.h"
+#include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Schedule/GemmProblem.h"
 #include "ferrule/Schedule/Passes.h"
-#include "ferrule/Schedule/Schedules.h"
 #include "ferrule/Transforms/Fusions.h"
 
 using namespace mlir;
@@ -22,8 +23,8 @@ namespace ferrule {
 constexpr int64_t minGathersToRepack = 9;
 constexpr int64_t minElementsToRepack = 1 << 22;
 
-/// A contraction reads zero outside its operands anyway, and the copy engine
-/// can only see to that if no pad is in the way.
+/// A contraction reads zero outside its operands anyway, and TMA can only
+/// see to that if no pad is in the way.
 static void absorbPadding(ContractOp op) {
   auto pad = op.getLhs().getDefiningOp<PadOp>();
   auto isCut = [](int64_t count) { return count < 0; };
@@ -62,6 +63,11 @@ static int64_t padToVectors(int64_t count, Type element) {
       llvm::alignTo(count, tile::vectorBytes / bytesOf(element)));
 }
 
+static void explainRepack(ContractOp op, StringRef operand, StringRef how) {
+  remark::passed(op.getLoc(), aboutLayout) << remark::add(
+      "the {0} operand is repacked with K contiguous, {1}", operand, how);
+}
+
 /// Whether a launch should repack `operand`, whose lines meet `otherLines`.
 static bool isWorthALaunch(const GemmOperands &operands,
                            const GemmOperand &operand, int64_t otherLines) {
@@ -95,14 +101,29 @@ void LayoutAssigner::layOutActivations(ContractOp op) {
     return;
   if (!canCopy(op.getLhs(), sizeOf(op.getLhs()) / extent * pitch))
     return;
-  if ((editor.canBeStoredTwice(op.getLhs()) && pitch == extent) ||
-      !editor.needsInput(op.getLhs()) ||
-      (isWorthALaunch(operands, operands.lhs, operands.columns) &&
-       (avoidsTF32(op, strict) || editor.needsInput(op.getRhs()) ||
-        pitch != extent || !prepareToSlide(op)))) {
-    editor.moveLast(op.getLhsMutable(), dim, pitch);
-    sortDepth(op);
+  StringRef how;
+  if (editor.canBeStoredTwice(op.getLhs()) && pitch == extent) {
+    how = "by the kernel that makes it";
+  } else if (!editor.needsInput(op.getLhs())) {
+    how = "at load";
+  } else if (!isWorthALaunch(operands, operands.lhs, operands.columns)) {
+    remark::missed(op.getLoc(), aboutLayout)
+        << "the first operand is not repacked, since tiles read it too seldom "
+           "to pay for a launch";
+    return;
+  } else if (avoidsTF32(op, strict) || editor.needsInput(op.getRhs()) ||
+             pitch != extent || !prepareToSlide(op)) {
+    how = "by a launch of its own, which costs less than gathering it for each "
+          "tile";
+  } else {
+    remark::missed(op.getLoc(), aboutLayout)
+        << "the first operand is not repacked, since it can be gathered in "
+           "patches that all taps share";
+    return;
   }
+  explainRepack(op, "first", how);
+  editor.moveLast(op.getLhsMutable(), dim, pitch);
+  sortDepth(op);
 }
 
 /// In a weight's gradient, and in attention, kernels make both operands.
@@ -114,8 +135,10 @@ void LayoutAssigner::layOutSecondActivations(ContractOp op) {
       getAffineDimExpr(rankOf(op), op.getContext()));
   int64_t extent = dim ? shapeOf(op.getRhs())[*dim] : 0;
   if (dim && *dim + 1 < rankOf(op.getRhs()) &&
-      padToVectors(extent, elementOf(op)) == extent)
+      padToVectors(extent, elementOf(op)) == extent) {
+    explainRepack(op, "second", "by the kernel that makes it");
     editor.moveLast(op.getRhsMutable(), *dim, extent);
+  }
 }
 
 /// As [batch, column, outer, inner]. Nothing reads what pads inner.
@@ -126,13 +149,17 @@ void LayoutAssigner::packAsMatrix(const GemmOperands &operands) {
   AffineExpr channel = operands.shape.channels.gather(context, at);
   AffineExpr term =
       linearize(context, IndexRef(at).drop_front(rankOf(op)), op.getOver());
-  editor.packWeights(
+  bool isConstant = !editor.needsInput(op.getRhs());
+  bool isPacked = editor.packWeights(
       op,
       {operands.batches, operands.columns, operands.outer,
        padToVectors(operands.inner, operands.element)},
       [&](IndexRef index) { return operands.getIndex(operands.rhs, index); },
       {channel.floorDiv(operands.columns), channel % operands.columns,
        term.floorDiv(operands.inner), term % operands.inner});
+  if (isPacked)
+    explainRepack(op, "second",
+                  isConstant ? "at load" : "by a launch of its own");
 }
 
 void LayoutAssigner::layOutProduct(ContractOp op) {
@@ -155,8 +182,7 @@ void LayoutAssigner::run() {
   // Readers go first, so that an op knows how its result is wanted.
   auto products = llvm::to_vector(model.getOps<ContractOp>());
   for (ContractOp op : llvm::reverse(products))
-    if (Contraction shape(op);
-        shape.isMatrixSized() && !(shape.canFinishRows() && leadsToRowOp(op)))
+    if (Choice::of(op).reading == Reading::Tiled)
       layOutProduct(op);
 }
 

@@ -8,6 +8,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/Choice.h"
+#include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Analysis/Strides.h"
 #include "ferrule/Schedule/Passes.h"
 
@@ -46,10 +48,8 @@ static bool isPool(Operation *op) {
 
 /// Whether `op` reads its operands in the order in which its result is made.
 static bool followsResult(Operation *op) {
-  if (auto product = dyn_cast<ContractOp>(op)) {
-    Contraction shape(product);
-    return !shape.isMatrixSized() && !shape.hasFewPositions();
-  }
+  if (auto product = dyn_cast<ContractOp>(op))
+    return Choice::of(product).reading == Reading::Direct;
   return isa<View, Elementwise, ConcatOp>(op) || isPool(op);
 }
 
@@ -100,7 +100,8 @@ static int64_t findOwnStep(Block &body, Value result) {
     return anyStep;
   if (anchors.rowOp)
     return measureResultStrides(anchors.rowOp->getResult(0)).back();
-  if (!anchors.contraction || !Contraction(anchors.contraction).isMatrixSized())
+  if (!anchors.contraction ||
+      Choice::of(anchors.contraction).reading != Reading::Tiled)
     return anyStep;
   return measureResultStrides(anchors.contraction)
       [Contraction(anchors.contraction).channels.getDims().back()];
@@ -112,6 +113,10 @@ static void moveLast(OpResult result, int64_t axis) {
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
   Operation &yield = cast<FusionOp>(result.getOwner()).getBody()->back();
   OpOperand &made = yield.getOpOperand(result.getResultNumber());
+  remark::passed(made.get().getLoc(), aboutLayout)
+      << remark::add("the result is stored with axis {0} last, which suits its "
+                     "kernel and its readers",
+                     axis);
   OpBuilder builder(&yield);
   made.set(
       TransposeOp::create(builder, made.get().getLoc(), made.get(), order));

@@ -2,6 +2,7 @@
 
 #include "LayoutEditor.h"
 
+#include "ferrule/Analysis/Choice.h"
 #include "ferrule/Schedule/GemmProblem.h"
 
 using namespace mlir;
@@ -48,10 +49,11 @@ void LayoutEditor::keepInMemory(Value value) {
     dependent.insert(stored);
 }
 
-/// Whether `use` is of a product whose depth is contiguous as it is.
+/// Whether `use` is of a product whose K is contiguous as it is.
 static bool wantsPresentOrder(OpOperand &use) {
   auto op = dyn_cast<ContractOp>(use.getOwner());
-  if (!op || op.getOver().size() != 1 || !Contraction(op).isMatrixSized())
+  if (!op || op.getOver().size() != 1 ||
+      Choice::of(op).reading != Reading::Tiled)
     return false;
   GemmOperands operands(op);
   const GemmOperand &operand =
@@ -88,11 +90,11 @@ void LayoutEditor::moveLast(OpOperand &use, int64_t dim, int64_t pitch) {
     value.replaceAllUsesExcept(copy, flat);
 }
 
-void LayoutEditor::packWeights(ContractOp op, ShapeRef sizes,
+bool LayoutEditor::packWeights(ContractOp op, ShapeRef sizes,
                                function_ref<Index(IndexRef)> unpack,
                                IndexRef packedIndex) {
   if (!canCopy(op.getRhs(), llvm::product_of(sizes)))
-    return;
+    return false;
   MLIRContext *context = op.getContext();
   b.setLoc(op.getLoc());
   b.setInsertionPoint(op);
@@ -104,4 +106,5 @@ void LayoutEditor::packWeights(ContractOp op, ShapeRef sizes,
   op.getRhsMutable().assign(StoredOp::create(b, packed));
   op.setRhsMap(
       AffineMap::get(op.getRhsMap().getNumDims(), 0, packedIndex, context));
+  return true;
 }

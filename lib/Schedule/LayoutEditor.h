@@ -37,7 +37,8 @@ public:
   void moveLast(mlir::OpOperand &use, int64_t dim, int64_t pitch);
   /// Has `op` read its weights at `packedIndex` in a tensor of `sizes`.
   /// `unpack` takes an index of that tensor back to one for the op's maps.
-  void packWeights(net::ContractOp op, net::ShapeRef sizes,
+  /// Returns false if the copy would be out of proportion.
+  bool packWeights(net::ContractOp op, net::ShapeRef sizes,
                    llvm::function_ref<net::Index(net::IndexRef)> unpack,
                    net::IndexRef packedIndex);
 

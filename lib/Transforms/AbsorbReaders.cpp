@@ -2,6 +2,7 @@
 
 #include "dialects/Net/Epilogue.h"
 #include "dialects/Net/Loops.h"
+#include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 
@@ -156,6 +157,8 @@ void Absorber::absorb(FusionOp maker, FusionOp reader) {
   OwningOpRef<FusionOp> draft = join(maker, reader);
   if (!isOneEpilogue(*draft->getBody()))
     return;
+  remark::passed(reader.getLoc(), aboutFusion)
+      << "it joins the kernel before it after all, as a further result";
   for (Value input : reader.getInputs())
     raiseAbove(input, maker);
   FusionOp joined = draft.release();

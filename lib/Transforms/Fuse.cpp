@@ -8,6 +8,8 @@
 #include "dialects/Net/Epilogue.h"
 #include "dialects/Net/Loops.h"
 #include "ferrule/Analysis/Anchors.h"
+#include "ferrule/Analysis/Choice.h"
+#include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 
@@ -32,8 +34,6 @@ constexpr int64_t maxNestedViews = 12;
 constexpr int64_t maxEpilogueTransposes = 4;
 /// Computing this many elements again takes about as long as a launch.
 constexpr double freeEvaluations = 1 << 20;
-/// The most elements of a row op that one block finishes for a contraction.
-constexpr int64_t maxPooledElements = 16384;
 
 /// How much code one element of `op` takes, with an addition as the unit.
 static int64_t measureCode(Operation *op) {
@@ -42,14 +42,11 @@ static int64_t measureCode(Operation *op) {
   return isa<View>(op) ? 0 : 1;
 }
 
-/// Whether `contraction`'s kernel can finish a row op in its epilogue.
-static bool canFinish(ContractOp op, RowOp rowOp) {
-  Contraction contraction(op);
-  RowShape shape(rowOp);
-  return contraction.canFinishRows() &&
-         alignRowsWithChannels(contraction, shape) *
-                 contraction.positions.getSize() <=
-             maxPooledElements;
+static void explainUnfused(Operation *op, StringRef neighbour,
+                           StringRef reason) {
+  remark::missed(op->getLoc(), aboutFusion)
+      << remark::add("{0} is not fused with {1}, since {2}",
+                     op->getName().stripDialect(), neighbour, reason);
 }
 
 /// How many elements of `operand` a kernel computes, in all, if it computes
@@ -64,7 +61,7 @@ static double countEvaluations(OpOperand &operand, double count) {
   auto op = dyn_cast<ContractOp>(user);
   if (!op)
     return count;
-  if (!Contraction(op).hasFewPositions())
+  if (!Choice::of(op).mayStream)
     return count * static_cast<double>(llvm::product_of(op.getOver()));
   // Each block reads all the activations, and its own share of the weights.
   constexpr double blocks = 128;
@@ -113,6 +110,9 @@ bool joinsLongOps(Operation *concat, const std::map<size_t, Access> &reads) {
          }) > 1;
 }
 
+/// Why two ops cannot share a kernel, or nothing.
+using Obstacle = std::optional<StringRef>;
+
 class Partition {
 public:
   Partition(Block &body, bool isolate);
@@ -121,9 +121,12 @@ public:
 private:
   void growEpilogues();
   void growEpilogue(Operation *anchor);
+  Obstacle findEpilogueObstacle(const Epilogue &epilogue, int64_t code,
+                                Operation *next) const;
   void placeProducers(bool isolate);
   std::optional<std::map<size_t, Access>> collectAccesses(Operation *op);
-  bool isWorthInlining(Operation *op, const std::map<size_t, Access> &reads);
+  Obstacle findInliningObstacle(Operation *op,
+                                const std::map<size_t, Access> &reads);
   SmallVector<Operation *> collectFusion(Operation *root);
 
   Block &body;
@@ -137,7 +140,7 @@ private:
   DenseMap<Operation *, std::map<size_t, Access>> accesses;
   DenseMap<std::pair<size_t, OpOperand *>, size_t> accessNumbers;
   DenseMap<Operation *, int64_t> operandCounts, inlinedCode;
-  /// For the epilogue of a matrix-sized contraction, its number of channels.
+  /// For the epilogue of a contraction that is computed in tiles, its channels.
   DenseMap<Operation *, int64_t> tiledChannels;
 };
 
@@ -160,21 +163,42 @@ void Partition::growEpilogues() {
       growEpilogue(anchor);
 }
 
+Obstacle Partition::findEpilogueObstacle(const Epilogue &epilogue, int64_t code,
+                                         Operation *next) const {
+  if (code >= maxEpilogueCode ||
+      llvm::count_if(epilogue.getOps(), llvm::IsaPred<TransposeOp>) >=
+          maxEpilogueTransposes)
+    return "that kernel's epilogue is as long as it may be";
+  if (roots.contains(next))
+    return "it is in another kernel already";
+  if (isa<SliceOp>(next) || !epilogue.accepts(next))
+    return isa<RowOp>(next)
+               ? "that kernel has a row op already, or another op reads its "
+                 "values"
+               : "it does not make one element of each of that kernel's";
+  if (nest.getLoop(next) != nest.getLoop(epilogue.getOps().front()))
+    return "a loop's border lies between them";
+  return std::nullopt;
+}
+
 void Partition::growEpilogue(Operation *anchor) {
   Epilogue epilogue(anchor);
   size_t closedSize = 1;
   std::map<size_t, Operation *> readers;
   int64_t code = 0;
-  while (code < maxEpilogueCode &&
-         llvm::count_if(epilogue.getOps(), llvm::IsaPred<TransposeOp>) <
-             maxEpilogueTransposes) {
+  while (true) {
     for (Operation *user : epilogue.getOps().back()->getUsers())
       readers[positions[user]] = user;
     Operation *next = readers.extract(readers.begin()).mapped();
-    if (roots.contains(next) || isa<SliceOp>(next) || !epilogue.accepts(next) ||
-        nest.getLoop(next) != nest.getLoop(anchor) ||
-        (isa<RowOp>(next) &&
-         !canFinish(cast<ContractOp>(anchor), cast<RowOp>(next))))
+    if (Obstacle obstacle = findEpilogueObstacle(epilogue, code, next)) {
+      // A view costs nothing in its reader, and a contraction is never an
+      // epilogue.
+      if (isa<Elementwise, RowOp>(next))
+        explainUnfused(next, "the kernel before it", *obstacle);
+      break;
+    }
+    // The choice of the family has explained this one.
+    if (isa<RowOp>(next) && !Choice::of(cast<ContractOp>(anchor)).fusesRowOp)
       break;
     epilogue.append(next);
     code += std::max<int64_t>(measureCode(next), 1);
@@ -188,9 +212,9 @@ void Partition::growEpilogue(Operation *anchor) {
     operandCounts[members.back()] += member->getNumOperands();
   }
   if (auto op = dyn_cast<ContractOp>(anchor))
-    if (Contraction shape(op); shape.isMatrixSized())
+    if (Choice::of(op).reading == Reading::Tiled)
       for (Operation *member : members.drop_front())
-        tiledChannels[member] = shape.channels.getSize();
+        tiledChannels[member] = Contraction(op).channels.getSize();
 }
 
 /// The ways in which `op` would be indexed if it were inlined into all its
@@ -228,33 +252,45 @@ Partition::collectAccesses(Operation *op) {
   return reads;
 }
 
-bool Partition::isWorthInlining(Operation *op,
+Obstacle
+Partition::findInliningObstacle(Operation *op,
                                 const std::map<size_t, Access> &reads) {
+  auto unless = [](bool isFine, StringRef reason) {
+    return isFine ? Obstacle() : reason;
+  };
   for (const Access &read : llvm::make_second_range(reads))
     if (operandCounts[read.root] + op->getNumOperands() >
             maxOperandsPerFusion ||
         inlinedCode[read.root] + measureCode(op) * read.copies >
             maxInlinedCode ||
         (!isa<Elementwise>(op) && read.views >= maxNestedViews))
-      return false;
+      return "a kernel would have too much code or too many operands";
   if (isa<View>(op))
-    return true;
-  // Work from before a loop would be done again in each pass.
+    return std::nullopt;
   if (!isa<ConcatOp>(op) && llvm::any_of(reads, [&](const auto &read) {
         return nest.getLoop(read.second.root) != nest.getLoop(op);
       }))
-    return false;
+    return "each iteration of a loop would compute it again";
   // Each access is a copy of the code, so these limits also keep a chain of
   // diamonds from growing exponentially.
+  constexpr StringLiteral manyCopies = "they index it in several ways, each of "
+                                       "which would be a copy of its code";
   if (isa<ConcatOp>(op))
-    return reads.size() <= 4 && !joinsLongOps(op, reads);
+    return reads.size() > 4 ? manyCopies
+                            : unless(!joinsLongOps(op, reads),
+                                     "its inputs are too long to inline, and "
+                                     "so share a launch");
+  constexpr StringLiteral muchWork =
+      "computing its elements again for each use would cost more than a launch";
   auto size = static_cast<double>(sizeOf(op->getResult(0)));
   // Drawing the same numbers again is quicker than storing them.
   if (isa<RandomOp>(op))
-    return llvm::all_of(
-        llvm::make_second_range(reads), [&](const Access &read) {
-          return read.evaluations <= std::max(size, freeEvaluations);
-        });
+    return unless(llvm::all_of(llvm::make_second_range(reads),
+                               [&](const Access &read) {
+                                 return read.evaluations <=
+                                        std::max(size, freeEvaluations);
+                               }),
+                  muchWork);
   double evaluations = 0;
   for (const Access &read : llvm::make_second_range(reads))
     evaluations += read.evaluations;
@@ -263,8 +299,9 @@ bool Partition::isWorthInlining(Operation *op,
       elementOf(op->getResult(0)).isF32() && reads.size() == 2 &&
       reads.begin()->second.root == reads.rbegin()->second.root &&
       llvm::all_of(llvm::map_range(op->getOperands(), skipViews), isInMemory);
-  return (reads.size() == 1 || mayRepeat) &&
-         evaluations <= std::max(size, freeEvaluations);
+  if (reads.size() != 1 && !mayRepeat)
+    return manyCopies;
+  return unless(evaluations <= std::max(size, freeEvaluations), muchWork);
 }
 
 void Partition::placeProducers(bool isolate) {
@@ -273,7 +310,10 @@ void Partition::placeProducers(bool isolate) {
       auto reads = collectAccesses(op);
       if ((isSplat(op) || isa<SizeOp>(op)) && reads)
         continue;
-      if (reads && !isolate && isWorthInlining(op, *reads)) {
+      Obstacle obstacle = "fusion is switched off";
+      if (reads && !isolate)
+        obstacle = findInliningObstacle(op, *reads);
+      if (reads && !obstacle) {
         for (const Access &read : llvm::make_second_range(*reads)) {
           operandCounts[read.root] += op->getNumOperands();
           inlinedCode[read.root] += measureCode(op) * read.copies;
@@ -281,6 +321,8 @@ void Partition::placeProducers(bool isolate) {
         accesses[op] = std::move(*reads);
         continue;
       }
+      if (reads && !isAnchor(op))
+        explainUnfused(op, "its readers", *obstacle);
       roots[op] = op;
       operandCounts[op] = op->getNumOperands();
     }

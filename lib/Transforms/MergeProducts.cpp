@@ -2,6 +2,8 @@
 
 #include "TensorBuilder.h"
 #include "ferrule/Analysis/Anchors.h"
+#include "ferrule/Analysis/Choice.h"
+#include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 
@@ -27,7 +29,7 @@ static std::optional<unsigned> findChannelDim(ContractOp op) {
   Contraction shape(op);
   unsigned last = rankOf(op) - 1;
   if (!llvm::equal(shape.channels.getDims(), ArrayRef(last)) ||
-      op.getLhsMap().isFunctionOfDim(last) || !shape.hasFewPositions() ||
+      op.getLhsMap().isFunctionOfDim(last) || !Choice::of(op).mayStream ||
       leadsToRowOp(op))
     return std::nullopt;
   AffineMap map = op.getRhsMap();
@@ -60,7 +62,7 @@ struct Group {
 bool Group::accepts(ContractOp op, int64_t maxBytes) const {
   ContractOp first = members.front();
   Shape weights(shapeOf(op.getRhs()));
-  if (op->getAttrDictionary() != first->getAttrDictionary())
+  if (op.getProperties() != first.getProperties())
     return false;
   weights[dim] = shapeOf(first).back();
   return ShapeRef(weights) == shapeOf(first.getRhs()) &&
@@ -74,6 +76,8 @@ void Group::merge() {
   TensorBuilder b(first);
   b.setLoc(b.getFusedLoc(
       llvm::map_to_vector(members, [](ContractOp op) { return op.getLoc(); })));
+  remark::passed(b.getLoc(), aboutFusion) << remark::add(
+      "these {0} contractions of one input become one", members.size());
   Value weights = b.make<ConcatOp>(
       llvm::map_to_vector(members,
                           [](ContractOp op) -> Value { return op.getRhs(); }),

@@ -3,7 +3,7 @@
 #include "TestBench.h"
 #include "dialects/Net/Model.h"
 #include "ferrule/Analysis/Describe.h"
-#include "ferrule/Schedule/Schedules.h"
+#include "ferrule/Families/Schedules.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "mlir/IR/IRMapping.h"

@@ -1,6 +1,6 @@
 //===- Tuner.cpp - Choosing schedules by timing them ----------------------===//
 //
-// The search opens with schedules from all along the cost model's ranking. It
+// The search opens with schedules from all along each family's ranking. It
 // then tries the neighbours of the fastest, round after round, until that
 // stops paying or the fusion's share of the time is spent.
 //
@@ -12,8 +12,8 @@
 #include "ferrule/Tuning/Tuner.h"
 #include "TestBench.h"
 #include "ferrule/Analysis/Describe.h"
+#include "ferrule/Families/Schedules.h"
 #include "ferrule/Pipelines/Tunings.h"
-#include "ferrule/Schedule/Schedules.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/Tuning/Stopwatch.h"
 #include "mlir/IR/Threading.h"
@@ -28,15 +28,33 @@ using namespace mlir;
 using namespace ferrule;
 using Clock = std::chrono::steady_clock;
 
-/// The schedules that are considered at all, in one round, on a shortlist, and
-/// in the final.
+/// The schedules that are considered for one family, in one round, on a
+/// shortlist, and in the final.
 constexpr size_t maxContenders = 1024;
 constexpr size_t roundSize = 16;
 constexpr size_t shortlistSize = 7;
 constexpr size_t finalSize = 3;
 /// A time counts as better only if it is below this share of another.
 constexpr double clearlyLess = 0.98;
+/// A family is not tried if it is estimated to take this many times as long.
+constexpr double farBehind = 2;
 constexpr double never = std::numeric_limits<double>::infinity();
+
+/// The best schedules of each family that is close enough to the favourite for
+/// the cost models to be wrong about it.
+static Candidates pickContenders(ArrayRef<Candidate> all) {
+  DenseMap<const Family *, size_t> counts;
+  Candidates contenders;
+  for (const Candidate &candidate : all) {
+    size_t &count = counts[findFamily(candidate.schedule)];
+    if (count < maxContenders &&
+        (count > 0 || candidate.time <= farBehind * all.front().time)) {
+      contenders.push_back(candidate);
+      ++count;
+    }
+  }
+  return contenders;
+}
 
 namespace {
 
@@ -61,7 +79,7 @@ public:
   Search(TestBench &bench, Location loc, ArrayRef<Candidate> all,
          const TuningOptions &tuning, Clock::time_point deadline)
       : bench(bench), loc(loc), tuning(tuning), deadline(deadline),
-        candidates(all.take_front(maxContenders)) {
+        candidates(pickContenders(all)) {
     for (Candidate candidate : candidates)
       contenders.push_back({candidate.schedule, spell(candidate.schedule),
                             candidate.unseen / 1000});
@@ -87,7 +105,7 @@ private:
   const TuningOptions &tuning;
   Clock::time_point deadline;
   /// Both are in the cost model's order.
-  ArrayRef<Candidate> candidates;
+  Candidates candidates;
   std::vector<Contender> contenders;
 };
 
@@ -148,12 +166,25 @@ void Search::race(ArrayRef<Contender *> round) {
   } while (!round.empty() && Clock::now() < deadline);
 }
 
-/// The model's favourites, and then ever less likely ones, in case it is wrong.
+/// Each family's favourites, and then ever less likely ones, in case its cost
+/// model is wrong.
 SmallVector<Contender *> Search::pickOpeners() {
-  SmallVector<Contender *> round;
-  for (size_t place = 0; place < contenders.size(); place += 1 + place / 5)
-    round.push_back(&contenders[place]);
-  return round;
+  struct Progress {
+    size_t place = 0, next = 0;
+  };
+  DenseMap<const Family *, Progress> families;
+  SmallVector<std::pair<size_t, Contender *>> openers;
+  for (Contender &contender : contenders) {
+    auto &[place, next] = families[findFamily(contender.schedule)];
+    if (place == next) {
+      openers.emplace_back(place, &contender);
+      next += 1 + place / 5;
+    }
+    ++place;
+  }
+  // The families take turns, so that each is tried even if time is short.
+  llvm::sort(openers);
+  return llvm::to_vector(llvm::make_second_range(openers));
 }
 
 SmallVector<Contender *> Search::pickNeighbours(const Contender &best) {
@@ -223,6 +254,10 @@ static void tuneFusion(const Tunable &tunable, const Track &track,
   net::FusionOp fusion = tunable.fusion;
   Candidates candidates =
       listSchedules(*fusion.getBody(), options.getPipelineOptions().isStrict());
+  if (candidates.empty()) {
+    *tuning.progress << "left untuned\n";
+    return;
+  }
   TestBench bench(track, fusion, options);
   Search search(bench, fusion.getLoc(), candidates, tuning, deadline);
   std::optional<std::string> inherited = findTuning(options, tunable.shared);

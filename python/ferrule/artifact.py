@@ -75,6 +75,7 @@ class Artifact:
     ) -> None:
         self._file = Scratch()
         self._replaced: dict[str, Array] = {}
+        self._variables = variables
         source = model.absolute() if isinstance(model, Path) else model
         run_tool("compile", source, *flags, "-o", self._file, variables=variables)
         self.info: dict[str, Any] = json.loads(run_tool("inspect", self._file, "--json"))
@@ -92,6 +93,9 @@ class Artifact:
     def source(self) -> str:
         """The model's text, which is empty if it was stripped."""
         return self._read_program()[0].string(_PROGRAM_SOURCE)
+
+    def explain(self) -> str:
+        return run_tool("compile", self._file, "--explain", variables=self._variables)
 
     def ports_at(self, sizes: Sizes) -> Ports:
         def resized(ports: Mapping[str, Port], patterns: Mapping[str, Pattern]) -> dict[str, Port]:

@@ -146,6 +146,11 @@ class CompiledModel:
         """What `ferrule inspect --json` prints."""
         return copy.deepcopy(self._artifact.info)
 
+    def explain(self) -> str:
+        """Why each op was fused or not, and each layout and schedule: what `--explain` prints."""
+        with self._lock:
+            return self._artifact.explain()
+
     def profile(
         self,
         /,

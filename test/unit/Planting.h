@@ -3,8 +3,8 @@
 #ifndef FERRULE_TEST_UNIT_PLANTING_H
 #define FERRULE_TEST_UNIT_PLANTING_H
 
+#include "ferrule/Families/Schedules.h"
 #include "ferrule/Fuzz/Fuzz.h"
-#include "ferrule/Schedule/Schedules.h"
 #include "ferrule/Simulator/Simulator.h"
 #include "ferrule/Support/Error.h"
 #include "mlir/AsmParser/AsmParser.h"

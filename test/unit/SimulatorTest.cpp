@@ -3,8 +3,8 @@
 #include "Planting.h"
 #include "dialects/Plan/Plan.h"
 #include "dialects/Tile/Tile.h"
+#include "ferrule/Families/Schedules.h"
 #include "ferrule/Runtime/Runner.h"
-#include "ferrule/Schedule/Schedules.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 

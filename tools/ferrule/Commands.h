@@ -58,6 +58,8 @@ void profileCommand(const Options &options);
 void inspectCommand(const Options &options);
 void fuzzCommand(const Options &options);
 void cacheCommand(const Options &options);
+/// Prints the compiler's decisions about the model.
+void explainCommand(const Options &options);
 
 } // namespace ferrule::driver
 

@@ -64,6 +64,9 @@ struct Flags {
                         listTF32Uses()};
   cl::opt<bool> noFusion{"no-fusion", cl::sub(compiling),
                          cl::desc("Give each op a kernel of its own")};
+  cl::opt<bool> explain{
+      "explain", cl::sub(compiling),
+      cl::desc("Say why each fusion, layout and schedule was chosen")};
 
   cl::opt<bool> tune{"tune", cl::sub(compiling),
                      cl::desc("Time schedules on the GPU, and keep the best")};
@@ -278,7 +281,13 @@ static void run(void (&command)(const Options &), Flags &flags) {
   if (flags.tune)
     options.compile.tune = std::bind_front(tuneModel, std::cref(flags));
   flags.passFlags.applyTo(options.compile);
-  command(options);
+  // An explanation is reason enough to compile, even with nothing to write.
+  bool onlyExplains = flags.explain && flags.compile && !flags.tune &&
+                      options.outputFile.empty() && !options.emit;
+  if (!onlyExplains)
+    command(options);
+  if (flags.explain)
+    explainCommand(options);
 }
 
 static void dispatch(int argc, char **argv) {

@@ -12,6 +12,11 @@ namespace ferrule {
 struct Anchors {
   explicit Anchors(mlir::Block &body);
 
+  /// The fusion or the kernel.
+  mlir::Operation *getOwner() const {
+    return mlir::Value(result).getParentBlock()->getParentOp();
+  }
+
   net::ContractOp contraction;
   net::RowOp rowOp;
   mlir::ValueRange results;
@@ -19,6 +24,10 @@ struct Anchors {
   /// takes a slice of the anchor, what is sliced.
   mlir::Value result;
 };
+
+/// Whether `op` needs true f32 products, by its own `precision` or because the
+/// whole compile is `strict`.
+bool avoidsTF32(net::ContractOp op, bool strict);
 
 /// Uses that lead from `from` to `to`, through an epilogue.
 llvm::SmallVector<mlir::OpOperand *> findPath(mlir::Value from, mlir::Value to);
@@ -70,6 +79,10 @@ struct Varying {
   int64_t dim = -1, unit = 0;
 };
 
+/// The largest M for which weights are streamed. Beyond it, each is used so
+/// often that reading them is no longer the main cost.
+inline constexpr int64_t maxStreamedRows = 64;
+
 /// A contraction as y[channel, position] = sum over depth and tap.
 ///
 /// Channels are the result's dimensions that select weights, and positions the
@@ -83,9 +96,6 @@ struct Contraction {
   net::Index getResultIndex(mlir::AffineExpr channel,
                             mlir::AffineExpr position) const;
 
-  /// Whether each weight is used so seldom that reading it is the main cost.
-  bool hasFewPositions() const { return positions.getSize() <= 64; }
-
   /// The positions in one line of an image: the last extent above 1.
   int64_t getLineLength() const;
 
@@ -94,16 +104,6 @@ struct Contraction {
     return siblings % count == 0 ||
            (count % siblings == 0 && channels.getSize() % count == 0);
   }
-
-  /// Whether it is a product of matrices that are worth a tile on the tensor
-  /// cores.
-  bool isMatrixSized() const {
-    return positions.getSize() >= 24 && siblings >= 8 &&
-           depth.getSize() * taps.getSize() >= 8;
-  }
-
-  /// Whether a streaming kernel should take it, so as to finish a row op too.
-  bool canFinishRows() const;
 
   const Gpu &getTarget() const { return net::getTarget(op); }
 

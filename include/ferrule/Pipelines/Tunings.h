@@ -4,8 +4,8 @@
 #define FERRULE_PIPELINES_TUNINGS_H
 
 #include "dialects/Net/Net.h"
+#include "ferrule/Families/Schedules.h"
 #include "ferrule/Pipelines/Compiler.h"
-#include "ferrule/Schedule/Schedules.h"
 
 namespace ferrule {
 

@@ -1,4 +1,4 @@
-//===- Passes.h - Passes that decide how fusions run ----------------------===//
+//===- Passes.h - Passes that lay tensors out -----------------------------===//
 
 #ifndef FERRULE_SCHEDULE_PASSES_H
 #define FERRULE_SCHEDULE_PASSES_H

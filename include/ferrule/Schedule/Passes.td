@@ -1,4 +1,4 @@
-//===- Passes.td - Passes that decide how fusions run ---------------------===//
+//===- Passes.td - Passes that lay tensors out ----------------------------===//
 
 include "mlir/Pass/PassBase.td"
 
@@ -9,7 +9,7 @@ class SchedulePass<string name> : Pass<name, "::mlir::func::FuncOp"> {
 def NetAssignLayouts : SchedulePass<"net-assign-layouts"> {
   let summary = "Stores the operands of large contractions as they are best read";
   let description = [{
-    The copy engine wants the depth contiguous, in rows of whole 16 bytes.
+    TMA wants K contiguous, in rows of whole 16 bytes.
     Weights are repacked so in the prepare plan. A computed activation is stored
     channels last by the kernel that makes it, for all its readers. An input is
     repacked by a launch of its own, but only if it is read often enough to pay
@@ -29,25 +29,5 @@ def NetFollowReaders : SchedulePass<"net-follow-readers"> {
     with the inverse. A tensor stays as it is if a tensor-core or streaming kernel
     multiplies it, if a row op other than a pool or a large reduction reads it, or
     if anything but an unscheduled fusion does.
-  }];
-}
-
-def TileSchedule : SchedulePass<"tile-schedule"> {
-  let summary = "Gives each fusion a schedule";
-  let description = [{
-    A schedule that is already there is checked and kept.
-  }];
-  let options = [
-    Option<"strict", "strict", "bool", "false", "Never multiply f32 in TF32">
-  ];
-}
-
-def TilePackWeights : SchedulePass<"tile-pack-weights"> {
-  let summary = "Stores weights in the order in which threads read them";
-  let description = [{
-    Adds a fusion to the prepare plan that remaps the weight, and gives the
-    contraction the inverse map. A warp then reads from consecutive addresses,
-    whatever the weight's own layout was. It serves streaming kernels, and direct
-    ones whose activations have their groups last.
   }];
 }

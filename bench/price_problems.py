@@ -1,0 +1,150 @@
+"""The fusions that the cost models' prices are fitted to.
+
+Each adds the result of the launch before to its own, so that a chain of them depends link by link.
+"""
+
+from dataclasses import dataclass, replace
+
+from workload import Shape
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    element: str
+    result: Shape
+    # A contraction's operands, and what follows their types in `net.contract`.
+    lhs: Shape = ()
+    rhs: Shape = ()
+    contraction: str = ""
+    has_weights: bool = True  # or else the second operand is an input too
+    # The shape that a norm sees, whose first axis alone is not normalised.
+    norm: Shape = ()
+    # The problems that do the same work in two launches.
+    apart: tuple[str, ...] = ()
+
+    def write(self, clauses: list[str], function: str = "main") -> str:
+        """A model of a link for each of `clauses`, which follow the operands of its fusion."""
+        result, lhs, rhs = map(self._type, (self.result, self.lhs, self.rhs))
+        arguments, lines = [f"%y0: {result}"], []
+        if self.contraction:
+            arguments.append(f"%x: {lhs}")
+            if self.has_weights:
+                lines.append(f'%w = net.weight "w" : {rhs}')
+            else:
+                arguments.append(f"%w: {rhs}")
+        operands, types = ("%x, %w, ", f"{lhs}, {rhs}, ") if self.contraction else ("", "")
+        for link, clause in enumerate(clauses):
+            lines.append(
+                f"%y{link + 1} = net.fusion {operands}%y{link} {clause} : ({types}{result}) -> {result} "
+                f"{{\n{self._body()}\n}}"
+            )
+        lines.append(f"return %y{len(clauses)} : {result}")
+        return f"func.func @{function}({', '.join(arguments)}) -> {result} {{\n" + "\n".join(lines) + "\n}\n"
+
+    def _type(self, shape: Shape) -> str:
+        return f"tensor<{'x'.join([*map(str, shape), self.element])}>"
+
+    def _body(self) -> str:
+        result, lhs, rhs, rows = map(self._type, (self.result, self.lhs, self.rhs, self.norm))
+        if self.contraction:
+            lines = [
+                f"^bb0(%a: {lhs}, %b: {rhs}, %before: {result}):",
+                f"%product = net.contract {self.contraction} : ({lhs}, {rhs}) -> {result}",
+                f"%sum = net.add %product, %before : ({result}, {result}) -> {result}",
+            ]
+        else:
+            lines = [f"^bb0(%before: {result}):", f"%sum = net.neg %before : {result}"]
+        if self.norm:
+            lines += [
+                f"%rows = net.reshape %sum : ({result}) -> {rows}",
+                f"%normal = net.normalize %rows axes [1] epsilon 1.0e-05 centered : ({rows}) -> {rows}",
+                f"%back = net.reshape %normal : ({rows}) -> {result}",
+            ]
+        return "\n".join([*lines, f"net.yield {'%back' if self.norm else '%sum'} : {result}"])
+
+
+def _contract(kind: str, dims: str, lhs: str, rhs: str, over: Shape) -> tuple[str, str]:
+    """The element type and the contraction for `kind`, which is f16, or f32 as tf32 or strict."""
+    text = f"%a by affine_map<({dims}) -> ({lhs})>, %b by affine_map<({dims}) -> ({rhs})> over {list(over)}"
+    return ("f16", text) if kind == "f16" else ("f32", f"{text} precision {kind}")
+
+
+def linear(kind: str, m: int, n: int, k: int) -> Problem:
+    element, text = _contract(kind, "m, n, k", "m, k", "n, k", (k,))
+    return Problem(f"linear/{kind}/{m}x{n}x{k}", element, (m, n), (m, k), (n, k), text)
+
+
+def matmul(batch: int, m: int, n: int, k: int, transposed: bool) -> Problem:
+    element, text = _contract("f16", "b, m, n, k", "b, m, k", "b, n, k" if transposed else "b, k, n", (k,))
+    name = f"matmul/{'nk' if transposed else 'kn'}/{batch}x{m}x{n}x{k}"
+    rhs = (batch, n, k) if transposed else (batch, k, n)
+    return Problem(name, element, (batch, m, n), (batch, m, k), rhs, text, has_weights=False)
+
+
+def conv1d(kind: str, length: int, channels: int) -> Problem:
+    """Channels first and five taps, as a streaming kernel finds it."""
+    element, text = _contract(kind, "b, f, x, c, t", "b, c, x + t - 2", "f, c, t", (channels, 5))
+    shape = (1, channels, length)
+    return Problem(f"conv1d/{kind}/{length}x{channels}", element, shape, shape, (channels, channels, 5), text)
+
+
+def conv2d(kind: str, batch: int, height: int, width: int, channels: int, window: Shape) -> Problem:
+    """Channels last, as the tensor cores ask for it."""
+    lhs = f"b, y + r - {window[0] // 2}, x + s - {window[1] // 2}, c"
+    element, text = _contract(kind, "b, y, x, f, r, s, c", lhs, "f, r, s, c", (*window, channels))
+    shape = (batch, height, width, channels)
+    name = f"conv2d/{kind}/{'x'.join(map(str, shape))}/{window[0]}x{window[1]}"
+    return Problem(name, element, shape, shape, (channels, *window, channels), text)
+
+
+def depthwise(batch: int, side: int, channels: int) -> Problem:
+    lhs = "b, y + r - 1, x + s - 1, c"
+    element, text = _contract("f16", "b, y, x, c, d, r, s", lhs, "c, d, r, s", (1, 3, 3))
+    shape = (batch, side, side, channels)
+    return Problem(f"depthwise/{batch}x{side}x{channels}", element, shape, shape, (channels, 1, 3, 3), text)
+
+
+def norm(element: str, rows: int, columns: int) -> Problem:
+    return Problem(f"norm/{element}/{rows}x{columns}", element, (rows, columns), norm=(rows, columns))
+
+
+def pointwise(size: int) -> Problem:
+    return Problem(f"pointwise/{size}", "f32", (size,))
+
+
+def with_norm(product: Problem, rows: int, columns: int, alone: Problem | None = None) -> list[Problem]:
+    """The product with a norm in its kernel, and each of the two in a kernel of its own."""
+    parts = [alone or product, norm(product.element, rows, columns)]
+    names = tuple(part.name for part in parts)
+    return [replace(product, name=f"{product.name}/norm", norm=(rows, columns), apart=names), *parts]
+
+
+def _list_problems() -> list[Problem]:
+    problems = [pointwise(1 << power) for power in (0, 12, 16, 20, 22, 24)]
+    problems += [norm("f16", *shape) for shape in [(197, 768), (1024, 1024), (6144, 768), (16384, 128)]]
+    for n, k in [(384, 384), (1024, 1024), (3072, 768), (768, 3072), (4096, 2048)]:
+        problems += [linear("f16", m, n, k) for m in (1, 4, 8, 16, 32, 64, 128)]
+    for kind in ("tf32", "strict"):
+        for n, k in [(128, 128), (1024, 1024), (512, 2048)]:
+            problems += [linear(kind, m, n, k) for m in (1, 4, 16, 32, 64)]
+    for kind, n, k in [("f16", 384, 384), ("f16", 1024, 1024), ("f16", 768, 3072), ("tf32", 128, 128)]:
+        for m in (1, 4, 16, 32, 64):
+            problems += with_norm(linear(kind, m, n, k), m, n)
+    for kind, length, channels in [
+        *(("tf32", *shape) for shape in [(4, 1024), (8, 512), (16, 256), (32, 512), (64, 256)]),
+        *(("f16", *shape) for shape in [(4, 1024), (8, 512), (16, 256), (32, 512)]),
+    ]:
+        alone = conv2d(kind, 1, 1, length, channels, (1, 5))
+        problems += with_norm(conv1d(kind, length, channels), 8, channels * length // 8, alone)
+    for shape in [(12, 1, 512, 64), (12, 1, 64, 512), (12, 8, 64, 128), (16, 32, 32, 128), (24, 49, 49, 32)]:
+        problems += [matmul(*shape, transposed) for transposed in (False, True)]
+    problems += [linear("f16", *shape) for shape in [(49, 160, 960), (49, 2048, 512), (1024, 3072, 768)]]
+    problems += [linear("tf32", 640, 1024, 2048), linear("strict", 512, 512, 512)]
+    for batch, side, channels in [(1, 7, 512), (1, 28, 128), (32, 14, 256)]:
+        problems.append(conv2d("f16", batch, side, side, channels, (3, 3)))
+    problems += [depthwise(*shape) for shape in [(1, 7, 960), (1, 28, 192), (8, 56, 144), (32, 28, 192)]]
+    return problems
+
+
+PROBLEMS = {problem.name: problem for problem in _list_problems()}

@@ -1,0 +1,99 @@
+"""Times schedules of each problem on the GPU, as what one more launch adds to a replayed graph."""
+
+import contextlib
+import itertools
+import math
+import os
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ferrule.installation import run_tool
+from ferrule.runtime import Instance, Model, Role
+from price_fit import Estimate, Timings, ask_compiler
+from price_problems import PROBLEMS, Problem, pointwise
+from timing import steady_us
+
+LINKS = 8
+# The places in a family's ranking that are timed: its favourites, and then ever less likely schedules.
+PLACES = (0, 1, 3, 7, 15, 31, 63, 127, 255)
+# Schedules add in different orders, and each link rounds.
+TOLERANCE = 1e-2
+
+
+def pick_schedules(names: Sequence[str]) -> list[Estimate]:
+    """All problems' favourites come first, so that a run that is cut short still covers them all."""
+    estimates, _ = ask_compiler(dict.fromkeys(names))
+    picks = []
+    for (_, family), own in itertools.groupby(estimates, lambda each: (each.problem, each.family)):
+        ranking = sorted(own, key=lambda each: each.ns)
+        # A direct kernel is a last resort, and so gets fewer timings.
+        places = PLACES[::3] if family == "generic" else PLACES
+        picks += [(place, ranking[place]) for place in places if place < len(ranking)]
+    return [each for _, each in sorted(picks, key=lambda pick: pick[0])]
+
+
+def compile_chain(problem: Problem, schedule: str, folder: str, links: int = LINKS) -> Path:
+    path = Path(tempfile.mkdtemp(dir=folder), "model.mlir")
+    path.write_text(problem.write([f"schedule({schedule})"] * links))
+    artifact = path.with_suffix(".ferrule")
+    run_tool("compile", path, "--random-weights", "--strip", "--precision", "tf32", "-o", artifact)
+    return artifact
+
+
+def time_chain(problem: Problem, artifact: Path) -> tuple[float, Tensor]:
+    """The nanoseconds of a replay, and its output."""
+    dtype = torch.float16 if problem.element == "f16" else torch.float32
+    generator = torch.Generator("cuda").manual_seed(0)
+    with contextlib.closing(Model(artifact)) as model, contextlib.closing(Instance(model)) as instance:
+        inputs = {
+            name: torch.randn(shape, generator=generator, device="cuda", dtype=dtype)
+            for name, (_, shape, _) in model.tensors(Role.INPUT).items()
+        }
+        for name, tensor in inputs.items():
+            instance.bind(Role.INPUT, name, tensor)
+        output = torch.full(problem.result, math.nan, device="cuda", dtype=dtype)
+        instance.bind(Role.OUTPUT, next(iter(instance.outputs)), output)
+        stream = torch.cuda.current_stream().cuda_stream
+        ns = 1000 * steady_us(lambda: instance.launch(stream), samples=3)
+    artifact.unlink()
+    return ns, output.float()
+
+
+def time_graph(folder: str) -> float:
+    """What a graph takes beyond its launches."""
+    problem, schedule = pointwise(1), "#tile.pointwise<threads = 32, vector = 1>"
+    one, many = (time_chain(problem, compile_chain(problem, schedule, folder, n))[0] for n in (1, LINKS))
+    return one - (many - one) / (LINKS - 1)
+
+
+def collect(names: Sequence[str], seconds: float) -> Timings:
+    """A schedule counts only if its result agrees with that of the problem's first."""
+    deadline, waiting = time.monotonic() + seconds, deque(pick_schedules(names))
+    timings: Timings = {}
+    expected: dict[str, Tensor] = {}
+    compilers = max(len(os.sched_getaffinity(0)) - 1, 1)
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(compilers) as pool:
+        graph = time_graph(folder)
+        compiling: deque[tuple[Estimate, Future[Path]]] = deque()
+        while (waiting or compiling) and time.monotonic() < deadline:
+            # Artifacts hold weights, so only a few wait on the disk at a time.
+            while waiting and len(compiling) < 4 * compilers:
+                each = waiting.popleft()
+                compiling.append((each, pool.submit(compile_chain, PROBLEMS[each.problem], each.schedule, folder)))
+            each, artifact = compiling.popleft()
+            ns, output = time_chain(PROBLEMS[each.problem], artifact.result())
+            first = expected.setdefault(each.problem, output)
+            if (output - first).norm() <= TOLERANCE * first.norm():
+                timings.setdefault(each.problem, {})[each.schedule] = round((ns - graph) / LINKS)
+            else:
+                print(f"{each.problem}: {each.schedule} gives a different result", file=sys.stderr)
+        pool.shutdown(cancel_futures=True)
+    return timings

@@ -1,0 +1,65 @@
+"""Times schedules on a GPU, and fits the prices of the cost models to those timings."""
+
+import argparse
+import gzip
+import json
+import re
+from pathlib import Path
+
+import torch
+
+from locations import REPOSITORY
+from price_fit import Score, Timings, estimate, fit, score
+from price_problems import PROBLEMS
+from price_timing import collect
+
+DATA = REPOSITORY / "bench" / "prices-h100.json.gz"
+# The prices that put the families on one scale. None changes the order of one family's schedules.
+SCALE = r".*Fixed|genericByte|rowsElement|directInstruction|streamUnpackedByte|streamRowOp|streamPooledElement"
+
+
+def load(path: Path = DATA) -> Timings:
+    timings: Timings = json.loads(gzip.decompress(path.read_bytes()))["timings"]
+    return timings
+
+
+def select(timings: Timings, pattern: str) -> dict[str, float]:
+    """The prices whose names match. One of 0 is switched off for the target."""
+    return {name: value for name, value in estimate(timings)[1].items() if re.fullmatch(pattern, name) and value}
+
+
+def report(title: str, result: Score) -> None:
+    errors = ", ".join(f"{family} {error:.2f}×" for family, error in result.errors.items())
+    worst = max(result.losses, key=result.losses.__getitem__)
+    print(f"{title}: typical error {errors}")
+    print(f"  chosen over best: {result.mean_loss:.3f} on average, {result.losses[worst]:.2f} for {worst}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", choices=["collect", "fit"])
+    parser.add_argument("--data", type=Path, default=DATA, help="the file of timings")
+    parser.add_argument("--only", default="", help="collect the problems that match this regular expression")
+    parser.add_argument("--seconds", type=float, default=600, help="stop collecting after this long")
+    parser.add_argument("--prices", default=SCALE, help="fit the prices that match this regular expression")
+    options = parser.parse_args()
+    if options.command == "collect":
+        if not (names := [name for name in PROBLEMS if re.search(options.only, name)]):
+            parser.error("no problem matches --only")
+        timings = collect(names, options.seconds)
+        data = {"device": torch.cuda.get_device_name(), "timings": timings}
+        options.data.write_bytes(gzip.compress(json.dumps(data, indent=0).encode(), mtime=0))
+        print(f"{sum(map(len, timings.values()))} timings of {len(timings)} problems")
+        return
+    timings = load(options.data)
+    if not (present := select(timings, options.prices)):
+        parser.error("no price matches --prices")
+    fitted = fit(timings, list(present))
+    for name, value in fitted.items():
+        print(f"PRICE({name}, {value:g}) // was {present[name]:g}")
+    report("Present prices", score(timings))
+    report("Fitted prices", score(timings, fitted))
+
+
+if __name__ == "__main__":
+    main()

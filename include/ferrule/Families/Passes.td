@@ -1,0 +1,65 @@
+//===- Passes.td - Passes that ask the kernel families --------------------===//
+
+include "mlir/Pass/PassBase.td"
+
+class FamilyPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
+  let dependentDialects = ["::ferrule::tile::TileDialect"];
+}
+
+def TileChooseFamilies : FamilyPass<"tile-choose-families"> {
+  let summary = "Chooses the kernel family of each contraction by price";
+  let description = [{
+    Where several families apply, each is priced as if it had the layouts that it
+    asks for. If a row op follows, one kernel for both competes with two launches.
+    The result is recorded in the op's `tile.choice`, which merging, layout, fusion
+    and scheduling read. A choice that is already there is kept. A pass that
+    finds none asks the families itself.
+  }];
+  let options = [
+    Option<"strict", "strict", "bool", "false", "Never multiply f32 in TF32">,
+    Option<"isolate", "isolate", "bool", "false", "No row op will be fused">
+  ];
+}
+
+def TileSchedule : FamilyPass<"tile-schedule"> {
+  let summary = "Gives each fusion a schedule";
+  let description = [{
+    A schedule that is already there is checked and kept.
+  }];
+  let options = [
+    Option<"strict", "strict", "bool", "false", "Never multiply f32 in TF32">
+  ];
+}
+
+def TilePackWeights : FamilyPass<"tile-pack-weights"> {
+  let summary = "Stores weights in the order in which threads read them";
+  let description = [{
+    Adds a fusion to the prepare plan that remaps the weight, and gives the
+    contraction the inverse map. A warp then reads from consecutive addresses,
+    whatever the weight's own layout was. It serves streaming kernels, and direct
+    ones whose activations have their groups last.
+  }];
+}
+
+def TilePrintPrices : Pass<"tile-print-prices", "::mlir::ModuleOp"> {
+  let summary = "Prints the estimated times of each fusion's schedules";
+  let description = [{
+    It prints a line of JSON for each fusion, with the table of prices and with
+    the schedules in the fusion's `tile.schedules` or, if it has none, those of
+    every family that could run it. `bench/prices.py` fits the prices with this.
+  }];
+  let options = [
+    ListOption<"changes", "prices", "std::string", "Prices to replace, each as NAME=VALUE">,
+    ListOption<"slopes", "slopes", "std::string", "Prices to differentiate each time by">
+  ];
+  let dependentDialects = ["::ferrule::tile::TileDialect"];
+}
+
+def TileGenerate : Pass<"tile-generate", "::mlir::ModuleOp"> {
+  let summary = "Turns each tile.kernel into a tile.func";
+  let description = [{
+    Every thread of a generated kernel runs `tile.grid_wait`. Before that, it
+    writes no global memory and reads only invariant buffers.
+  }];
+  let dependentDialects = ["::ferrule::tile::TileDialect"];
+}

@@ -1,0 +1,66 @@
+//===- Generate.cpp - From a kernel to the program of its threads ---------===//
+
+#include "ferrule/Families/Passes.h"
+#include "ferrule/Families/Schedules.h"
+
+#include "mlir/IR/Threading.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::tile;
+
+namespace ferrule {
+#define GEN_PASS_DEF_TILEGENERATE
+#include "ferrule/Families/Passes.h.inc"
+} // namespace ferrule
+
+/// Declares, just before `kernel`, the function that will replace it.
+static FuncOp declare(KernelOp kernel) {
+  OpBuilder builder(kernel);
+  StringRef family =
+      findFamily(kernel.getSchedule())->getKernelKind(kernel.getSchedule());
+  auto func =
+      FuncOp::create(builder, kernel.getLoc(), kernel.getSymName(), family, 1,
+                     warpSize, 1, 0, 1, nullptr, 0, nullptr, nullptr, 0);
+  if (size_t count = net::getDims(kernel).size())
+    func.setSizes(count);
+  if (net::ContractOp op = Anchors(*kernel.getBody()).contraction) {
+    func.setFlops(llvm::SaturatingMultiply<uint64_t>(
+        2 * net::sizeOf(op), llvm::product_of(op.getOver())));
+    func.setFactors(net::elementOf(op));
+  }
+  Block &entry = func.getRegion().emplaceBlock();
+  auto addBuffer = [&](Type type) {
+    auto shaped = cast<ShapedType>(type);
+    entry.addArgument(
+        getBufferType(shaped.getNumElements(), shaped.getElementType(), Global),
+        kernel.getLoc());
+  };
+  Block &body = *kernel.getBody();
+  llvm::for_each(body.getArgumentTypes(), addBuffer);
+  llvm::for_each(body.back().getOperandTypes(), addBuffer);
+  for (Scratch scratch : getScratch(body, kernel.getSchedule()))
+    addBuffer(scratch.type);
+  return func;
+}
+
+namespace {
+struct TileGenerate : ferrule::impl::TileGenerateBase<TileGenerate> {
+  void runOnOperation() override {
+    SmallVector<std::pair<FuncOp, KernelOp>> work;
+    for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      if (failed(
+              verifySchedule(kernel, *kernel.getBody(), kernel.getSchedule())))
+        return signalPassFailure();
+      work.emplace_back(declare(kernel), kernel);
+    }
+    if (failed(failableParallelForEach(&getContext(), work, [](auto pair) {
+          auto [func, kernel] = pair;
+          return findFamily(kernel.getSchedule())->generate(func, kernel);
+        })))
+      return signalPassFailure();
+    for (KernelOp kernel : llvm::make_second_range(work))
+      kernel.erase();
+  }
+};
+} // namespace

@@ -1,0 +1,314 @@
+//===- Generic.cpp - The family that gives every op a kernel --------------===//
+
+#include "ferrule/Analysis/Strides.h"
+#include "ferrule/Families/Schedules.h"
+#include "ferrule/KernelGen/Generators.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+
+/// About as many threads as hide memory latency on the whole GPU.
+constexpr int64_t enoughThreads = 32768;
+/// Threads that need more registers than this are not all resident.
+constexpr int64_t residentRegisters = 128;
+
+/// The most elements of `value` that fit one access and divide `count`.
+static int64_t widestVector(Value value, int64_t count) {
+  return std::gcd(count, vectorBytes /
+                             std::max<int64_t>(bytesOf(elementOf(value)), 2));
+}
+
+/// A block size for `needed` threads in all. Small blocks spread a small
+/// kernel over more multiprocessors.
+static int64_t blockSizeFor(int64_t needed) {
+  if (needed >= enoughThreads)
+    return 256;
+  return std::clamp<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(needed)),
+                             warpSize, 128);
+}
+
+/// The dimension of a pointwise `result` along which its main input is
+/// contiguous: the input that its largest operands lead back to.
+static std::optional<int64_t> findContiguousDim(Value result) {
+  IndexSpace space(result.getContext());
+  Index dims = space.addDims(shapeOf(result));
+  Place place = traceElement(space, result, dims);
+  if (place.tensor.getDefiningOp() || 2 * sizeOf(place.tensor) < sizeOf(result))
+    return std::nullopt;
+  for (auto [atom, factor] : space.decompose(place.offset).terms)
+    if (factor == 1 && llvm::is_contained(dims, atom->expr))
+      return llvm::find(dims, atom->expr) - dims.begin();
+  return std::nullopt;
+}
+
+static Attribute choosePointwise(Value result) {
+  int64_t size = sizeOf(result);
+  ShapeRef shape = shapeOf(result);
+  std::optional<int64_t> dim =
+      size >= enoughThreads ? findContiguousDim(result) : std::nullopt;
+  if (dim && *dim + 1 < rankOf(result) &&
+      std::min(shape[*dim], shape.back()) >= 16) {
+    // A block should not reach far beyond the tensor.
+    int64_t vector = widestVector(result, shape.back());
+    while (vector > 1 && (12 * vector > shape.back() ||
+                          12 * std::gcd(vector, shape[*dim]) > shape[*dim]))
+      vector /= 2;
+    return TransposingAttr::get(result.getContext(), *dim, vector);
+  }
+  int64_t vector = size >= 1024 ? widestVector(result, size) : 1;
+  return PointwiseAttr::get(result.getContext(), blockSizeFor(size / vector),
+                            vector);
+}
+
+/// The axis of a row op's operand whose elements are adjacent, if it has more
+/// than one. Only a reduction is free to follow the operand's layout in memory:
+/// the others also store a whole row.
+static std::optional<int64_t> findAdjacentAxis(RowOp op) {
+  Value input = op->getOperand(0);
+  Shape strides = measureStrides(
+      op.getContext(), shapeOf(input), [&](IndexSpace &space, IndexRef index) {
+        return isa<ReduceOp>(op)
+                   ? traceElement(space, input, index).offset
+                   : linearize(op.getContext(), index, shapeOf(input));
+      });
+  std::optional<int64_t> found;
+  for (auto [axis, stride] : llvm::enumerate(strides))
+    if (stride > 0 && (!found || stride <= strides[*found]))
+      found = axis;
+  return found;
+}
+
+static Attribute chooseRows(const RowShape &shape) {
+  Value input = shape.op->getOperand(0);
+  int64_t rows = shape.rows.getSize();
+  int64_t columns = shape.columns.getSize();
+  std::optional<int64_t> axis = findAdjacentAxis(shape.op);
+  int64_t run = axis ? shapeOf(input)[*axis] : 1;
+  bool isContiguous =
+      axis && llvm::is_contained(shape.columns.getDims(), *axis);
+  int64_t vector = isContiguous ? widestVector(input, run) : 1;
+  // Adjacent threads should read adjacent elements, even if those lie in
+  // different rows. Eight rows fill a sector.
+  bool across = !isContiguous && run >= 8;
+
+  // More lanes, until registers hold a thread's share and the GPU is full.
+  int64_t lanes = 1;
+  while (lanes < (across ? warpSize : maxThreads) &&
+         columns >= std::max(2 * lanes * vector, 4 * lanes + 1) &&
+         (columns > 16 * lanes || rows * lanes < enoughThreads))
+    lanes *= 2;
+  // Threads to spare are better spent on wide loads.
+  int64_t each =
+      across && isa<ReduceOp>(shape.op) ? widestVector(input, run) : 1;
+  while (each > 1 &&
+         (each * lanes > warpSize || rows / each * lanes < enoughThreads))
+    each /= 2;
+  int64_t threads =
+      std::max(lanes * (across ? 16 : 1), blockSizeFor(rows / each * lanes));
+  return RowsAttr::get(input.getContext(), threads, lanes, vector, across,
+                       each);
+}
+
+Attribute ferrule::chooseGenericSchedule(const Anchors &anchors) {
+  return anchors.rowOp ? chooseRows(RowShape(anchors.rowOp))
+                       : choosePointwise(anchors.result);
+}
+
+/// The time of a direct kernel's instructions. A larger tile loads less for
+/// each product, but leaves fewer threads, and spreads their accesses.
+static double estimateDirect(const Contraction &shape, DirectAttr schedule,
+                             bool isChannelsLast, const Prices &prices) {
+  int64_t channels = schedule.getChannels();
+  int64_t positions = schedule.getPositions();
+  int64_t lines = schedule.getLines();
+  int64_t taps = shape.taps.getSize();
+  int64_t width = taps > 1 ? shape.taps.getExtents().back() : 1;
+  int64_t groups = llvm::divideCeilSigned(channels, shape.siblings);
+
+  int64_t sums = channels * positions * lines;
+  int64_t activations =
+      groups * (taps / width + lines - 1) * (positions + width - 1);
+  int64_t vector = widestVector(shape.op->getResult(0),
+                                isChannelsLast ? channels : positions);
+  int64_t spread = (isChannelsLast ? channels : positions) / vector;
+  int64_t registers = sums + activations + channels * taps;
+  int64_t tiles = shape.channels.getSize() * shape.positions.getSize() / sums;
+
+  double loads =
+      (activations * (prices.directActivation + spread) +
+       channels * taps * (isChannelsLast ? prices.directWeight : vector)) /
+      vector;
+  double instructions = shape.depth.getSize() * (prices.directLoad * loads +
+                                                 (sums * taps + activations)) +
+                        prices.directThread;
+  return instructions *
+         (std::max(tiles, enoughThreads) *
+          std::max(registers, residentRegisters)) /
+         (enoughThreads * residentRegisters) * prices.directInstruction;
+}
+
+/// The time of a launch that only moves the fusion's operands and results.
+static double estimateMemory(const Anchors &anchors, const Prices &prices) {
+  double bytes = 0;
+  ValueRange operands = anchors.getOwner()->getRegion(0).getArguments();
+  for (ValueRange values : {operands, anchors.results})
+    for (Value value : values)
+      bytes += sizeOf(value) * bytesOf(elementOf(value));
+  return prices.launch + prices.genericFixed + prices.genericByte * bytes;
+}
+
+static Candidates listDirectSchedules(const Contraction &shape) {
+  Candidates candidates;
+  bool isChannelsLast = areChannelsLast(shape);
+  // Windows overlap within an image.
+  int64_t length = shape.getLineLength();
+  ShapeRef extents = shape.positions.getExtents();
+  int64_t height = extents.size() > 1 && extents.back() == length &&
+                           shape.taps.getDims().size() > 1
+                       ? extents[extents.size() - 2]
+                       : 1;
+  for (int64_t channels : llvm::seq_inclusive<int64_t>(1, 8))
+    for (int64_t positions : llvm::seq_inclusive<int64_t>(1, 8))
+      for (int64_t lines : {1, 2, 4, 7}) {
+        int64_t sums = channels * positions * lines;
+        if (!shape.isTiledBy(channels) || length % positions != 0 ||
+            height % lines != 0 ||
+            sums > (shape.depth.getSize() > 1 && isChannelsLast ? 32 : 64))
+          continue;
+        int64_t tiles = sizeOf(shape.op->getResult(0)) / sums;
+        candidates.push_back({DirectAttr::get(
+            shape.op->getContext(), std::min<int64_t>(blockSizeFor(tiles), 128),
+            channels, positions, lines)});
+      }
+  return candidates;
+}
+
+using Fault = std::optional<StringRef>;
+
+static Fault findFault(const Anchors &anchors, PointwiseAttr schedule) {
+  if (anchors.contraction || anchors.rowOp)
+    return "it is for fusions with no anchor";
+  if (sizeOf(anchors.result) % schedule.getVector() != 0)
+    return "'vector' must divide the number of elements";
+  return std::nullopt;
+}
+
+static Fault findFault(const Anchors &anchors, TransposingAttr schedule) {
+  ShapeRef shape = shapeOf(anchors.result);
+  int64_t dim = schedule.getDim();
+  if (anchors.contraction || anchors.rowOp)
+    return "it is for fusions with no anchor";
+  if (dim < 0 || dim + 1 >= std::ssize(shape))
+    return "'dim' must be a dimension of the result before the last";
+  if (shape.back() % schedule.getVector() != 0)
+    return "'vector' must divide the last dimension";
+  return std::nullopt;
+}
+
+static Fault findFault(const Anchors &anchors, RowsAttr schedule) {
+  if (anchors.contraction || !anchors.rowOp)
+    return "it is for a row op alone";
+  RowShape shape(anchors.rowOp);
+  if (shape.columns.getSize() % schedule.getVector() != 0)
+    return "'vector' must divide the length of a row";
+  if (schedule.getRows() > 1 &&
+      (!isa<ReduceOp>(shape.op) ||
+       shape.rows.getSize() % schedule.getRows() != 0))
+    return "'rows' is for a reduction, and must divide its results";
+  return std::nullopt;
+}
+
+static Fault findFault(const Anchors &anchors, DirectAttr schedule) {
+  if (!anchors.contraction || anchors.rowOp)
+    return "it is for a contraction alone";
+  Contraction shape(anchors.contraction);
+  int64_t positions = shape.positions.getSize();
+  if (!shape.isTiledBy(schedule.getChannels()) ||
+      positions % schedule.getPositions() != 0 ||
+      (schedule.getLines() > 1 &&
+       (shape.getLineLength() % schedule.getPositions() != 0 ||
+        positions / shape.getLineLength() % schedule.getLines() != 0)))
+    return "its tile must divide a group's channels and the positions";
+  return std::nullopt;
+}
+
+/// Calls `function` with `schedule` as its own type.
+template <typename Result, typename Function>
+static Result dispatch(Attribute schedule, Function function) {
+  return TypeSwitch<Attribute, Result>(schedule)
+      .template Case<PointwiseAttr, TransposingAttr, RowsAttr, DirectAttr>(
+          function);
+}
+
+namespace {
+
+class GenericFamily final : public Family {
+public:
+  StringRef getName() const override { return "generic"; }
+  bool owns(Attribute schedule) const override {
+    return isa<PointwiseAttr, TransposingAttr, RowsAttr, DirectAttr>(schedule);
+  }
+  Reading getReading() const override { return Reading::Direct; }
+
+  Fit applies(const Anchors &anchors) const override {
+    if (!anchors.contraction)
+      return {};
+    if (anchors.rowOp)
+      return {Fit::Never, "it is for one anchor at most"};
+    return {Fit::LastResort, "its threads share no operands"};
+  }
+
+  Candidates enumerate(const Anchors &anchors, bool /*strict*/) const override {
+    if (anchors.contraction)
+      return listDirectSchedules(Contraction(anchors.contraction));
+    return {{chooseGenericSchedule(anchors)}};
+  }
+
+  void price(const Anchors &anchors, const Prices &prices,
+             MutableArrayRef<Candidate> candidates) const override {
+    double time = estimateMemory(anchors, prices);
+    if (anchors.rowOp)
+      time += prices.rowsFixed +
+              prices.rowsElement * sizeOf(anchors.rowOp->getOperand(0));
+    for (Candidate &candidate : candidates)
+      candidate.time = time;
+    if (!anchors.contraction)
+      return;
+    Contraction shape(anchors.contraction);
+    bool isChannelsLast = areChannelsLast(shape);
+    for (Candidate &candidate : candidates)
+      candidate.time += estimateDirect(
+          shape, cast<DirectAttr>(candidate.schedule), isChannelsLast, prices);
+  }
+
+  Fault verify(const Anchors &anchors, Attribute schedule) const override {
+    return dispatch<Fault>(schedule,
+                           [&](auto own) { return findFault(anchors, own); });
+  }
+
+  std::optional<Packing> getPacking(const Anchors &anchors,
+                                    Attribute schedule) const override {
+    if (!isa<DirectAttr>(schedule))
+      return std::nullopt;
+    return packChannelsLast(Contraction(anchors.contraction));
+  }
+
+  LogicalResult generate(FuncOp func, KernelOp kernel) const override {
+    return dispatch<LogicalResult>(kernel.getSchedule(), [&](auto own) {
+      return ferrule::generate(func, kernel, own);
+    });
+  }
+};
+
+} // namespace
+
+const Family &ferrule::getGenericFamily() {
+  static const GenericFamily family;
+  return family;
+}

@@ -1,0 +1,277 @@
+//===- Stream.cpp - The family that streams weights -----------------------===//
+
+#include "ferrule/Families/Family.h"
+#include "ferrule/KernelGen/Generators.h"
+#include "ferrule/Schedule/StreamLayout.h"
+#include "ferrule/Transforms/Fusions.h"
+
+using namespace mlir;
+using namespace ferrule;
+using llvm::divideCeilSigned;
+using tile::Exchange;
+using tile::StreamAttr;
+using tile::warpSize;
+
+/// The registers that a thread needs beside its accumulators and operands, and
+/// the most that it, and its block, can have without spilling.
+constexpr int64_t baseRegisters = 24;
+constexpr int64_t maxThreadRegisters = 216;
+constexpr int64_t maxBlockRegisters = 56000;
+/// The instructions for loading an activation, the bytes of weights that one
+/// instruction loads, and the shuffles that a warp needs beside its tile's.
+constexpr int64_t activationInstructions = 2;
+constexpr int64_t weightBytesPerInstruction = 8;
+constexpr int64_t baseShuffles = 5;
+/// The most elements of a row op that one block should finish.
+constexpr int64_t maxPooledElements = 16384;
+
+static SmallVector<int64_t> divisorsUpTo(int64_t number, int64_t most) {
+  return llvm::filter_to_vector(
+      llvm::seq_inclusive<int64_t>(1, most),
+      [&](int64_t divisor) { return number % divisor == 0; });
+}
+
+/// Pairs of `unroll` and `stashed`. A stash pays where it leaves nothing to
+/// load after the wait.
+static SmallVector<std::pair<int64_t, int64_t>> listChunkings(int64_t steps,
+                                                              bool mayStash) {
+  constexpr int64_t most = 8;
+  SmallVector<std::pair<int64_t, int64_t>> chunkings;
+  for (int64_t unroll :
+       llvm::seq_inclusive<int64_t>(1, std::min(steps, most))) {
+    if (steps % unroll == 0)
+      chunkings.emplace_back(unroll, 0);
+    if (int64_t rest = steps - unroll; mayStash && rest > 0 && rest <= most)
+      chunkings.emplace_back(unroll, rest);
+  }
+  return chunkings;
+}
+
+/// The distinct activations that a thread loads in one step, if it is a window
+/// that slides by one.
+static int64_t countActivations(const StreamLayout &layout) {
+  int64_t halo = layout.problem.contraction.taps.getSize() - 1;
+  return layout.schedule.getPositions() + (layout.positionTiles > 1 ? halo : 0);
+}
+
+static int64_t estimateRegisters(const StreamLayout &layout) {
+  StreamAttr schedule = layout.schedule;
+  int64_t taps = layout.problem.contraction.taps.getSize();
+  int64_t perStep = schedule.getChannels() * taps + countActivations(layout);
+  int64_t chunksHeld = std::min<int64_t>(layout.chunks, 2);
+  return baseRegisters + layout.tileSize +
+         chunksHeld * schedule.getUnroll() * perStep +
+         schedule.getStashed() * countActivations(layout);
+}
+
+/// The kernel's time, apart from what no schedule changes.
+static double estimateTime(const StreamLayout &layout, const Prices &prices) {
+  StreamAttr schedule = layout.schedule;
+  const Contraction &shape = layout.problem.contraction;
+  int64_t width = net::bytesOf(net::elementOf(shape.op->getResult(0)));
+  int64_t taps = shape.taps.getSize();
+  int64_t weights = schedule.getChannels() * taps;
+  int64_t activations = countActivations(layout);
+  int64_t waves = divideCeilSigned(
+      layout.blocks, shape.getTarget().countUsable(layout.cluster));
+  int64_t warps = waves * layout.threads / warpSize;
+  int64_t blockBytes =
+      schedule.getGroups() * weights * shape.depth.getSize() * width;
+  int64_t loadedBytes =
+      warps * warpSize * layout.steps * (weights + activations) * width;
+  int64_t conversions = width < 4 ? weights + activations : 0;
+  int64_t perStep = layout.tileSize * taps + conversions +
+                    activationInstructions * activations +
+                    weights * width / weightBytesPerInstruction;
+  int64_t codeSize =
+      (std::min<int64_t>(layout.chunks, 2) * schedule.getUnroll() +
+       schedule.getStashed()) *
+      perStep;
+  int64_t shuffles =
+      schedule.getLanes() > 1 ? layout.tileSize + baseShuffles : 0;
+
+  // The L2 cache and the busiest multiprocessor work side by side.
+  double cache = prices.streamCacheByte * (layout.blocks * blockBytes);
+  double multiprocessor =
+      prices.streamLoadByte * loadedBytes + prices.streamChunk * layout.chunks +
+      prices.streamIssue * (warps * layout.steps * perStep) +
+      prices.streamSerialIssue * (layout.steps * perStep);
+  double time = overlap({cache, multiprocessor});
+  time += prices.streamWarp * warps + prices.streamCode * codeSize +
+          prices.streamShuffle * (warps * shuffles) +
+          prices.streamStash * schedule.getStashed();
+  if (layout.problem.rows)
+    time += prices.streamRowElement *
+            divideCeilSigned(layout.teamElements, layout.threads);
+  if (layout.problem.rows && layout.teamBlocks > 1)
+    time += schedule.getExchange() == Exchange::Global
+                ? prices.streamGlobalExchange
+                : prices.streamClusterExchange;
+  return time;
+}
+
+/// The results that must meet in one block for the row op.
+static int64_t countPooled(const StreamProblem &problem) {
+  return problem.rowChannels * problem.contraction.positions.getSize();
+}
+
+/// The time that no schedule changes.
+static double estimateFixedTime(const StreamProblem &problem,
+                                const Prices &prices) {
+  net::ContractOp op = problem.contraction.op;
+  double time = prices.launch + prices.streamFixed;
+  if (!findStoredWeights(op))
+    time += prices.streamUnpackedByte *
+            (net::sizeOf(op.getRhs()) * net::bytesOf(net::elementOf(op)));
+  if (problem.rows)
+    time +=
+        prices.streamRowOp + prices.streamPooledElement * countPooled(problem);
+  return time;
+}
+
+/// Whether the blocks find room beside the launch before, which is taken to be
+/// as large.
+static bool startsEarly(const StreamLayout &layout) {
+  // A larger cluster needs nearly a whole group of multiprocessors.
+  constexpr int64_t largestCluster = 8;
+  const Gpu &gpu = layout.problem.contraction.getTarget();
+  // A cluster or two may start late, unless their stashes are so large that
+  // filling them holds up the rest.
+  int64_t byRegisters = gpu.maxRegisters /
+                        (estimateRegisters(layout) * layout.threads) *
+                        gpu.multiprocessors;
+  int64_t byShared =
+      gpu.maxSharedBytes / layout.sharedBytes * gpu.countUsable(layout.cluster);
+  return layout.cluster <= largestCluster &&
+         2 * layout.blocks <= std::min(byRegisters, byShared);
+}
+
+/// What a kernel loses in a chain of launches, where its weights have to come
+/// from memory, and the next kernel's keep memory busy during its exchange.
+static double estimateChainedLoss(const StreamLayout &layout,
+                                  const Prices &prices) {
+  double loss = layout.schedule.getExchange() == Exchange::Global
+                    ? prices.streamChainedExchange
+                    : 0;
+  if (layout.chunks == 1 && startsEarly(layout))
+    return loss;
+  // Requesting only some weights early earns nothing: the gain is smaller than
+  // the other terms' errors.
+  const Contraction &shape = layout.problem.contraction;
+  int64_t bytes = shape.channels.getSize() / layout.schedule.getChannels() *
+                  shape.depth.getSize() * layout.slabBytes;
+  return loss + prices.streamLateWeights + prices.streamLateByte * bytes;
+}
+
+static Candidates listStreamSchedules(const StreamProblem &problem) {
+  Candidates candidates;
+  const Contraction &shape = problem.contraction;
+  MLIRContext *context = shape.op->getContext();
+  SmallVector<Exchange> exchanges{Exchange::None};
+  if (problem.rows)
+    exchanges = {Exchange::Cluster, Exchange::Global};
+
+  auto consider = [&](StreamAttr schedule) {
+    StreamLayout layout(problem, schedule);
+    int64_t registerBudget = std::min<int64_t>(
+        maxThreadRegisters, maxBlockRegisters / layout.threads);
+    if (!layout.findFault() && estimateRegisters(layout) <= registerBudget)
+      candidates.push_back({schedule});
+  };
+
+  int64_t depth = shape.depth.getSize();
+  for (int64_t channels : divisorsUpTo(shape.siblings, 16))
+    for (int64_t positions : divisorsUpTo(shape.positions.getSize(), 32))
+      for (int64_t lanes = 1; lanes < 2 * depth && lanes <= 512; lanes *= 2)
+        for (int64_t groups : {1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128}) {
+          if (groups * lanes * shape.positions.getSize() / positions > 512)
+            break;
+          for (auto [unroll, stashed] : listChunkings(
+                   divideCeilSigned(depth, lanes), problem.isOverlapped))
+            for (Exchange exchange : exchanges)
+              consider(StreamAttr::get(context, channels, positions, lanes,
+                                       groups, unroll, exchange, stashed));
+        }
+  return candidates;
+}
+
+namespace {
+
+class StreamFamily final : public Family {
+public:
+  StringRef getName() const override { return "stream"; }
+  bool owns(Attribute schedule) const override {
+    return isa<StreamAttr>(schedule);
+  }
+  Reading getReading() const override { return Reading::Streamed; }
+
+  Fit applies(const Anchors &anchors) const override {
+    if (!anchors.contraction)
+      return {Fit::Never, "it is for a contraction"};
+    if (Contraction(anchors.contraction).positions.getSize() > maxStreamedRows)
+      return {anchors.rowOp ? Fit::LastResort : Fit::Never, "M is above 64"};
+    if (anchors.rowOp &&
+        countPooled(StreamProblem(anchors)) > maxPooledElements)
+      return {Fit::LastResort,
+              "one block would have to finish more than 16,384 results"};
+    return {};
+  }
+
+  Candidates enumerate(const Anchors &anchors, bool /*strict*/) const override {
+    return listStreamSchedules(StreamProblem(anchors));
+  }
+
+  void price(const Anchors &anchors, const Prices &prices,
+             MutableArrayRef<Candidate> candidates) const override {
+    StreamProblem problem(anchors);
+    double fixed = estimateFixedTime(problem, prices);
+    for (Candidate &candidate : candidates) {
+      StreamLayout layout(problem, cast<StreamAttr>(candidate.schedule));
+      candidate.unseen =
+          problem.isOverlapped ? estimateChainedLoss(layout, prices) : 0;
+      candidate.time =
+          fixed + (estimateTime(layout, prices) + candidate.unseen);
+    }
+  }
+
+  std::optional<StringRef> verify(const Anchors &anchors,
+                                  Attribute schedule) const override {
+    if (!anchors.contraction)
+      return "it is for a contraction";
+    return StreamLayout(StreamProblem(anchors), cast<StreamAttr>(schedule))
+        .findFault();
+  }
+
+  std::optional<Packing> getPacking(const Anchors &anchors,
+                                    Attribute schedule) const override {
+    return packInSlabs(Contraction(anchors.contraction),
+                       cast<StreamAttr>(schedule).getChannels());
+  }
+
+  SmallVector<Scratch> getScratch(const Anchors &anchors,
+                                  Attribute schedule) const override {
+    auto stream = cast<StreamAttr>(schedule);
+    if (stream.getExchange() != Exchange::Global)
+      return {};
+    StreamProblem problem(anchors);
+    StreamLayout layout(problem, stream);
+    int64_t teams = layout.blocks / layout.teamBlocks;
+    Builder b(schedule.getContext());
+    return {
+        {MemRefType::get(teams * layout.teamElements, b.getF32Type()), false},
+        {MemRefType::get(teams, b.getI32Type()), true}};
+  }
+
+  LogicalResult generate(tile::FuncOp func,
+                         tile::KernelOp kernel) const override {
+    return ferrule::generate(func, kernel,
+                             cast<StreamAttr>(kernel.getSchedule()));
+  }
+};
+
+} // namespace
+
+const Family &ferrule::getStreamFamily() {
+  static const StreamFamily family;
+  return family;
+}
