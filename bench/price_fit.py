@@ -42,7 +42,12 @@ def ask_compiler(
         text += PROBLEMS[name].write(["{tile.schedules = []}", wanted], f"problem{number}")
     changes = ",".join(f"{name}={value!r}" for name, value in (prices or {}).items())
     options = [f"prices={changes}"] * bool(changes) + [f"slopes={','.join(slopes)}"] * bool(slopes)
-    command = [str(HOME / "bin" / "ferrule-opt"), f"--tile-print-prices={' '.join(options)}", "-o", "/dev/null"]
+    command = [
+        str(HOME / "bin" / "ferrule-opt"),
+        f"--tile-print-prices={' '.join(options)}",
+        "-o",
+        "/dev/null",
+    ]
     printed = subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
     fusions: list[dict[str, Any]] = [json.loads(line) for line in printed.splitlines()[1::2]]
     estimates = [

@@ -87,7 +87,9 @@ def collect(names: Sequence[str], seconds: float) -> Timings:
             # Artifacts hold weights, so only a few wait on the disk at a time.
             while waiting and len(compiling) < 4 * compilers:
                 each = waiting.popleft()
-                compiling.append((each, pool.submit(compile_chain, PROBLEMS[each.problem], each.schedule, folder)))
+                compiling.append(
+                    (each, pool.submit(compile_chain, PROBLEMS[each.problem], each.schedule, folder))
+                )
             each, artifact = compiling.popleft()
             ns, output = time_chain(PROBLEMS[each.problem], artifact.result())
             first = expected.setdefault(each.problem, output)

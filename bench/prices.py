@@ -15,7 +15,9 @@ from price_timing import collect
 
 DATA = REPOSITORY / "bench" / "prices-h100.json.gz"
 # The prices that put the families on one scale. None changes the order of one family's schedules.
-SCALE = r".*Fixed|genericByte|rowsElement|directInstruction|streamUnpackedByte|streamRowOp|streamPooledElement"
+SCALE = (
+    r".*Fixed|genericByte|rowsElement|directInstruction|streamUnpackedByte|streamRowOp|streamPooledElement"
+)
 
 
 def load(path: Path = DATA) -> Timings:
@@ -25,7 +27,9 @@ def load(path: Path = DATA) -> Timings:
 
 def select(timings: Timings, pattern: str) -> dict[str, float]:
     """The prices whose names match. One of 0 is switched off for the target."""
-    return {name: value for name, value in estimate(timings)[1].items() if re.fullmatch(pattern, name) and value}
+    return {
+        name: value for name, value in estimate(timings)[1].items() if re.fullmatch(pattern, name) and value
+    }
 
 
 def report(title: str, result: Score) -> None:

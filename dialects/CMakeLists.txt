@@ -36,9 +36,11 @@ target_precompile_headers(FerruleNet PRIVATE
   <dialects/Net/Model.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>
   <mlir/Dialect/Math/IR/Math.h> <llvm/ADT/TypeSwitch.h>)
 
-ferrule_dialect(generated Tile Enums Attrs)
+ferrule_dialect(generated Tile Enums Attrs Types)
 ferrule_library(FerruleTile PRECOMPILED
-  SOURCES Tile/Ampere.cpp Tile/Hopper.cpp Tile/Tile.cpp ${generated} LINKS FerruleNet)
+  SOURCES Tile/Ampere.cpp Tile/Block.cpp Tile/Hopper.cpp Tile/Layouts.cpp Tile/Tile.cpp
+          ${generated}
+  LINKS FerruleNet)
 
 ferrule_dialect(generated Plan Enums Types)
 ferrule_library(FerrulePlan PRECOMPILED

@@ -2,7 +2,7 @@
 # read without a build. `ferrule-docs` rewrites it; a test checks that it is current.
 set(generated "${PROJECT_BINARY_DIR}/generated/docs")
 set(reference "${PROJECT_BINARY_DIR}/reference")
-set(pass_pages Transforms Schedule Families Conversion Pipelines)
+set(pass_pages Transforms Schedule Families KernelGen Conversion Pipelines)
 list(TRANSFORM pass_pages REPLACE .+ "${generated}/\\0Passes.md")
 file(MAKE_DIRECTORY "${reference}")
 file(CONFIGURE OUTPUT "${generated}/passes-title.md" CONTENT "# Passes\n\n")

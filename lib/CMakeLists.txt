@@ -69,25 +69,38 @@ ferrule_library(FerruleTransforms PRECOMPILED
 set(generated)
 ferrule_passes(generated Schedule)
 ferrule_library(FerruleSchedule PRECOMPILED
-  SOURCES Schedule/AssignLayouts.cpp Schedule/BulkAccess.cpp Schedule/DepthOrder.cpp
+  SOURCES Schedule/AssignLayouts.cpp Schedule/BulkAccess.cpp Schedule/ChainLayout.cpp
+          Schedule/DepthOrder.cpp
           Schedule/FollowReaders.cpp Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp
           Schedule/LayoutEditor.cpp Schedule/Packing.cpp Schedule/Patches.cpp
-          Schedule/StreamLayout.cpp ${generated}
+          Schedule/StagedOperand.cpp Schedule/StreamLayout.cpp Schedule/WarpRoles.cpp
+          ${generated}
   LINKS FerruleTile FerruleTransforms)
 
+set(generated)
+ferrule_passes(generated KernelGen)
 ferrule_library(FerruleKernelGen PRECOMPILED
-  SOURCES KernelGen/Drainer.cpp KernelGen/ElementEmitter.cpp KernelGen/Gemm.cpp
-          KernelGen/Generate.cpp KernelGen/Generic.cpp KernelGen/KernelBuilder.cpp
-          KernelGen/Memory.cpp KernelGen/Multiplier.cpp KernelGen/OperandLoader.cpp
-          KernelGen/Philox.cpp
-          KernelGen/Pool.cpp KernelGen/ProductTile.cpp KernelGen/Ring.cpp
-          KernelGen/RowWorker.cpp KernelGen/Stream.cpp KernelGen/SumScatterer.cpp
+  SOURCES KernelGen/ElementEmitter.cpp KernelGen/FusionEmitter.cpp KernelGen/Generic.cpp
+          KernelGen/KernelBuilder.cpp KernelGen/Memory.cpp KernelGen/Philox.cpp
+          KernelGen/Pool.cpp KernelGen/ProductTile.cpp KernelGen/RowWorker.cpp
+          KernelGen/Stream.cpp
+          KernelGen/Lowering/BlockLowering.cpp KernelGen/Lowering/LowerBlocks.cpp
+          KernelGen/Lowering/LowerBulk.cpp KernelGen/Lowering/LowerClusterReduce.cpp
+          KernelGen/Lowering/LowerGlobal.cpp KernelGen/Lowering/LowerMma.cpp
+          KernelGen/Lowering/LowerPipelines.cpp KernelGen/Lowering/LowerRegisters.cpp
+          KernelGen/Lowering/LowerShared.cpp
+          KernelGen/TensorCore/BlockBuilder.cpp KernelGen/TensorCore/Chain.cpp
+          KernelGen/TensorCore/Gemm.cpp KernelGen/TensorCore/GemmEpilogue.cpp
+          KernelGen/TensorCore/OperandTiles.cpp KernelGen/TensorCore/RowOps.cpp
+          KernelGen/TensorCore/TileEpilogue.cpp KernelGen/TensorCore/TileScheduler.cpp
+          ${generated}
   LINKS FerruleSchedule)
 
 set(generated)
 ferrule_passes(generated Families)
 ferrule_library(FerruleFamilies PRECOMPILED
-  SOURCES Families/ChooseFamilies.cpp Families/Family.cpp Families/Generate.cpp
+  SOURCES Families/Chain.cpp Families/ChainProducts.cpp Families/Handwritten.cpp
+          Families/StageCost.cpp Families/ChooseFamilies.cpp Families/Family.cpp Families/Generate.cpp
           Families/Generic.cpp Families/PackWeights.cpp Families/Prices.cpp
           Families/PrintPrices.cpp Families/ScheduleFusions.cpp Families/Schedules.cpp
           Families/Stream.cpp Families/TensorCore.cpp Families/Trial.cpp ${generated}

@@ -36,6 +36,12 @@ bool Epilogue::accepts(Operation *op) const {
   return llvm::all_equal(met);
 }
 
+bool Epilogue::leadsInto(Operation *op) const {
+  auto next = dyn_cast<ContractOp>(op);
+  return next && holds(next.getLhs()) && openUses == 1 && !hasRowOp &&
+         !hasSlice;
+}
+
 void Epilogue::append(Operation *op) {
   Operation *order = op;
   for (Value operand : op->getOperands())
@@ -55,6 +61,31 @@ bool Epilogue::isClosed() const {
   return openUses == ops.back()->getResult(0).getNumUses();
 }
 
+/// Grows the last `epilogue` of `body`, and stops at an op that cannot join.
+static Operation *followAnchors(Block &body,
+                                std::optional<Epilogue> &epilogue) {
+  bool isChain = false;
+  for (Operation &op : body.without_terminator()) {
+    if (!epilogue) {
+      if (isAnchor(&op))
+        epilogue.emplace(&op);
+    } else if (!isChain && epilogue->leadsInto(&op)) {
+      epilogue.emplace(&op);
+      isChain = true;
+    } else if (isAnchor(&op) || epilogue->feeds(&op)) {
+      if (!epilogue->feeds(&op) || !epilogue->accepts(&op))
+        return &op;
+      epilogue->append(&op);
+    }
+  }
+  return nullptr;
+}
+
+Operation *findStrayOp(Block &body) {
+  std::optional<Epilogue> epilogue;
+  return followAnchors(body, epilogue);
+}
+
 LogicalResult verifyFusedBody(Operation *owner, Block &body, TypeRange inputs,
                               TypeRange results) {
   auto yield = dyn_cast_or_null<YieldOp>(body.empty() ? nullptr : &body.back());
@@ -70,23 +101,17 @@ LogicalResult verifyFusedBody(Operation *owner, Block &body, TypeRange inputs,
     if (!isTensorOfNet(input))
       return owner->emitOpError("takes only tensors of net, got ") << input;
 
-  std::optional<Epilogue> epilogue;
   for (Operation &op : body.without_terminator()) {
     if (!isPointwise(&op) && !isAnchor(&op))
       return op.emitOpError("is not a general form, so it cannot be fused");
     if (op.use_empty())
       return op.emitOpError("is fused, but its result is not used");
-    if (!epilogue) {
-      if (isAnchor(&op))
-        epilogue.emplace(&op);
-    } else if (isAnchor(&op) || epilogue->feeds(&op)) {
-      if (!epilogue->feeds(&op) || !epilogue->accepts(&op))
-        return op.emitOpError("cannot follow the anchor in one kernel")
-                   .attachNote(epilogue->getOps().front()->getLoc())
-               << "the anchor is here";
-      epilogue->append(&op);
-    }
   }
+  std::optional<Epilogue> epilogue;
+  if (Operation *stray = followAnchors(body, epilogue))
+    return stray->emitOpError("cannot follow the anchor in one kernel")
+               .attachNote(epilogue->getOps().front()->getLoc())
+           << "the anchor is here";
   if (results.size() > 1 && !llvm::all_of(yield.getValues(), [&](Value value) {
         return epilogue && epilogue->holds(value);
       }))

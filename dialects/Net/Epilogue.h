@@ -23,6 +23,9 @@ public:
   bool feeds(mlir::Operation *op) const;
   /// Whether `op`, the first such reader that is not a member, may become one.
   bool accepts(mlir::Operation *op) const;
+  /// Whether `op` is a contraction whose first operand is all that is used of
+  /// the epilogue, and so may start another in the same kernel.
+  bool leadsInto(mlir::Operation *op) const;
   void append(mlir::Operation *op);
 
   /// Whether only the last member's result is used outside.
@@ -36,6 +39,9 @@ private:
   llvm::DenseMap<mlir::Operation *, mlir::Operation *> orders;
   bool hasRowOp = false, hasSlice = false;
 };
+
+/// The first op of a fusion's `body` that cannot follow its anchors, or null.
+mlir::Operation *findStrayOp(mlir::Block &body);
 
 /// Checks that `body` can become one kernel with the given signature.
 llvm::LogicalResult verifyFusedBody(mlir::Operation *owner, mlir::Block &body,

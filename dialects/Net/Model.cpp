@@ -157,9 +157,14 @@ LogicalResult verifyModel(func::FuncOp model) {
 
 FailureOr<func::FuncOp> getModel(ModuleOp module, size_t maxOps) {
   Block &top = *module.getBody();
-  if (!llvm::hasSingleElement(top) || !isa<func::FuncOp>(top.front()))
-    return emitError(module.getLoc(),
-                     "a model is one func.func with nothing beside it, got ")
+  // Kernels that are written by hand stand below it.
+  auto isKernel = [](Operation &op) {
+    return op.getName().getStringRef() == "tile.func";
+  };
+  if (top.empty() || !isa<func::FuncOp>(top.front()) ||
+      !llvm::all_of(llvm::drop_begin(top), isKernel))
+    return emitError(module.getLoc(), "a model is one func.func with nothing "
+                                      "beside it but tile.funcs below, got ")
            << top.getOperations().size() << " top-level ops";
   auto model = cast<func::FuncOp>(top.front());
 

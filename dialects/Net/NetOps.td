@@ -165,8 +165,9 @@ def Net_NormalizeOp : Net_RowOpBase<"normalize"> {
 def Net_FusionOp : Net_Op<"fusion", [IsolatedFromAbove, SingleBlock]> {
   let summary = "Ops that become one kernel";
   let description = [{
-    The body holds general forms only, with at most one contraction and one row
-    op after it: the *anchors*. Elementwise ops, views and concats may lead to
+    The body holds general forms only. Its *anchors* are a row op, a contraction,
+    or a contraction and then a row op or a second contraction, which reads the
+    first's result as its first operand. Elementwise ops, views and concats may lead to
     an anchor's operands. From an anchor to the results there may be only
     elementwise ops, reshapes, transposes and slices that keep each element apart
     from the others, so that a thread can finish the element that it holds. If

@@ -12,10 +12,6 @@ static bool areWithin(ArrayRef<int64_t> values, int64_t least, int64_t most) {
       values, [&](int64_t value) { return value >= least && value <= most; });
 }
 
-static bool isSwizzle(int64_t bytes) {
-  return bytes == 32 || bytes == 64 || bytes == swizzleBytes;
-}
-
 LogicalResult
 TensorMapAttr::verify(function_ref<InFlightDiagnostic()> error, int64_t,
                       int64_t offset, ArrayRef<int64_t> extents,
@@ -136,6 +132,22 @@ LogicalResult BulkSendOp::verify() {
   return success();
 }
 
+/// Checks the accumulators of a `wgmma`, and one of its shared operands.
+static LogicalResult verifyWgmma(Operation *op, MemRefType accumulators,
+                                 Type element, uint32_t swizzle,
+                                 uint32_t panel) {
+  int64_t count = accumulators.getNumElements();
+  if (count % 4 != 0 || !areWithin(count, 4, 128))
+    return op->emitOpError("needs 4 to 128 sums, in fours, got ") << count;
+  if (!isSwizzle(swizzle))
+    return op->emitOpError("needs swizzles of 32, 64 or 128 bytes");
+  if (panel % vectorBytes != 0)
+    return op->emitOpError("needs panels of whole 16 bytes");
+  if (element.isF32() && panel != 0)
+    return op->emitOpError("needs the lines of f32 to run along the depth");
+  return success();
+}
+
 LogicalResult WgmmaOp::verify() {
   MemRefType lhs = getLhs().getType();
   MemRefType rhs = getRhs().getType();
@@ -144,14 +156,17 @@ LogicalResult WgmmaOp::verify() {
       !isShared(lhs) || !isShared(rhs))
     return emitOpError("multiplies shared floats of one type, got ")
            << lhs << " and " << rhs;
-  int64_t sums = getSums().getType().getNumElements();
-  if (sums % 4 != 0 || !areWithin(sums, 4, 128))
-    return emitOpError("needs 4 to 128 sums, in fours, got ") << sums;
-  if (!isSwizzle(getLhsSwizzle()) || !isSwizzle(getRhsSwizzle()))
-    return emitOpError("needs swizzles of 32, 64 or 128 bytes");
-  if (getLhsPanel() % vectorBytes != 0 || getRhsPanel() % vectorBytes != 0)
-    return emitOpError("needs panels of whole 16 bytes");
-  if (element.isF32() && (getLhsPanel() != 0 || getRhsPanel() != 0))
-    return emitOpError("needs the lines of f32 to run along the depth");
-  return success();
+  return success(succeeded(verifyWgmma(*this, getSums().getType(), element,
+                                       getLhsSwizzle(), getLhsPanel())) &&
+                 succeeded(verifyWgmma(*this, getSums().getType(), element,
+                                       getRhsSwizzle(), getRhsPanel())));
+}
+
+LogicalResult WgmmaRegistersOp::verify() {
+  MemRefType rhs = getRhs().getType();
+  if (getWords().size() != 4 || !isa<FloatType>(rhs.getElementType()) ||
+      !isShared(rhs))
+    return emitOpError("multiplies four words by shared floats");
+  return verifyWgmma(*this, getSums().getType(), rhs.getElementType(),
+                     getRhsSwizzle(), getRhsPanel());
 }

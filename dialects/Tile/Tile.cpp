@@ -21,18 +21,51 @@ static FailureOr<SmallVector<int64_t>> parseInts(AsmParser &parser) {
   return values;
 }
 
+static ParseResult parseTileShape(AsmParser &parser,
+                                  SmallVector<int64_t> &shape, Type &element) {
+  return failure(parser.parseDimensionList(shape, /*allowDynamic=*/false) ||
+                 parser.parseType(element));
+}
+
+static void printTileShape(AsmPrinter &printer, ArrayRef<int64_t> shape,
+                           Type element) {
+  printer.printDimensionList(shape);
+  printer << "x" << element;
+}
+
 #include "dialects/Tile/TileDialect.cpp.inc"
 #include "dialects/Tile/TileEnums.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dialects/Tile/TileAttrs.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/Tile/TileTypes.cpp.inc"
 #define GET_OP_CLASSES
 #include "dialects/Tile/TileOps.cpp.inc"
+
+namespace {
+/// Gives tiles' types short names, so that block-level ops fit on a line.
+struct Aliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Type type, raw_ostream &out) const override {
+    if (!isa<RegistersType, SharedType, PipelineType>(type))
+      return AliasResult::NoAlias;
+    out << type.getAbstractType().getName().split('.').second;
+    return AliasResult::FinalAlias;
+  }
+};
+} // namespace
 
 void TileDialect::initialize() {
   addAttributes<
 #define GET_ATTRDEF_LIST
 #include "dialects/Tile/TileAttrs.cpp.inc"
       >();
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "dialects/Tile/TileTypes.cpp.inc"
+      >();
+  addInterfaces<Aliases>();
   addOperations<
 #define GET_OP_LIST
 #include "dialects/Tile/TileOps.cpp.inc"
@@ -143,6 +176,22 @@ LogicalResult GemmAttr::verify(ErrorFn error, int64_t rows, int64_t columns,
   return success();
 }
 
+LogicalResult ChainAttr::verify(ErrorFn error, int64_t rows, int64_t middle,
+                                int64_t columns, int64_t depth, int64_t stages,
+                                int64_t producers, bool) {
+  if (!isCount(error, "rows", rows, maxBox) ||
+      !isCount(error, "middle", middle, maxBox) ||
+      !isCount(error, "columns", columns, maxBox) ||
+      !isPowerOfTwo(error, "depth", depth, 64) ||
+      !isCount(error, "stages", stages, 16) ||
+      (producers != 0 && !isCount(error, "producers", producers, 1)))
+    return failure();
+  if (rows % wgmmaRows != 0 || middle % 16 != 0 || columns % 16 != 0)
+    return error() << "'rows' must be a multiple of 64, and 'middle' and "
+                      "'columns' of 16";
+  return success();
+}
+
 //===----------------------------------------------------------------------===//
 // Ops
 //===----------------------------------------------------------------------===//
@@ -164,6 +213,10 @@ SmallVector<TensorMapAttr> FuncOp::getTensorMaps() {
   return llvm::to_vector(getMapsAttr().getAsRange<TensorMapAttr>());
 }
 
+bool FuncOp::isBlockLevel() {
+  return llvm::any_of(getBody()->getArgumentTypes(), llvm::IsaPred<TensorType>);
+}
+
 static bool isGlobal(MemRefType buffer) {
   return buffer.hasStaticShape() &&
          buffer == getBufferType(buffer.getNumElements(),
@@ -174,9 +227,15 @@ LogicalResult FuncOp::verify() {
   if (!isBlockSize([&] { return emitOpError(); }, getThreads()))
     return failure();
   for (Type type : getBody()->getArgumentTypes())
-    if (auto buffer = dyn_cast<MemRefType>(type); !buffer || !isGlobal(buffer))
-      return emitOpError("takes only 1-D buffers in global memory, got ")
+    if (auto buffer = dyn_cast<MemRefType>(type);
+        isBlockLevel() ? !net::isTensorOfNet(type)
+                       : !buffer || !isGlobal(buffer))
+      return emitOpError("takes only tensors, or only 1-D buffers in global "
+                         "memory, got ")
              << type;
+  if (isBlockLevel() && (getMaps() || getSharedBytes() > 0))
+    return emitOpError("is at block level, so lowering gives it its tensor "
+                       "maps and its shared memory");
   if (getBlocks() % getCluster() != 0)
     return emitOpError("has ")
            << getBlocks() << " blocks, not whole clusters of " << getCluster();

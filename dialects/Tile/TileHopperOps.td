@@ -161,6 +161,18 @@ def Tile_WgmmaOp : Tile_Op<"wgmma"> {
   let hasVerifier = 1;
 }
 
+def Tile_WgmmaRegistersOp : Tile_Op<"wgmma_registers"> {
+  let summary = "A `tile.wgmma` whose left operand is in registers";
+  let description = "Each warp gives its 16 rows as the first four `words` of a `tile.mma`.";
+  let arguments = (ins Tile_Sums:$sums, Variadic<I32>:$words, Tile_Buffer:$rhs,
+                       I32Attr:$rhs_swizzle, I32Attr:$rhs_panel);
+  let assemblyFormat = [{
+    $sums `,` `[` $words `]` `,` $rhs `swizzle` $rhs_swizzle `panel` $rhs_panel
+    attr-dict `:` type($sums) `,` type($rhs)
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_WgmmaFenceOp : Tile_Op<"wgmma_fence"> {
   let summary = "Hands sums over to the products that follow";
   let arguments = (ins Tile_Sums:$sums);

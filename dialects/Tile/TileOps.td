@@ -3,7 +3,7 @@
 #ifndef FERRULE_TILE_OPS_TD
 #define FERRULE_TILE_OPS_TD
 
-include "dialects/Tile/TileAmpereOps.td"
+include "dialects/Tile/TileBlockOps.td"
 include "mlir/IR/SymbolInterfaces.td"
 
 def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, SingleBlock, Symbol]> {
@@ -26,8 +26,12 @@ def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, SingleBlock, Symbol]> 
 
 def Tile_FuncOp : Tile_Op<"func",
     [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
-  let summary = "One thread's program, and the grid that it runs on";
+  let summary = "A kernel's program, and the grid that it runs on";
   let description = [{
+    If its arguments are tensors, it is a block's program, in block-level ops.
+    It then lists the `invariant` ones, as `tile.kernel` does. If they are
+    buffers, it is one thread's program.
+
     The compiler keeps to as few registers as let `resident` blocks share a
     multiprocessor. Bulk copies name the `maps` by their position. For
     profiles, `flops` counts its contraction's arithmetic, on `factors`.
@@ -35,6 +39,10 @@ def Tile_FuncOp : Tile_Op<"func",
     The kernel takes the present `sizes` of so many named dimensions. `grid` is a
     number and then triples of a dimension, a unit and a tile: the blocks that
     run are that number times each `ceil(size * unit / tile)`, up to `blocks`.
+
+    The blocks of a `persistent` kernel share out its tiles by `tile.grid_size`.
+    On a GPU that cannot hold them all, fewer run: a multiple of the first
+    number, and at least the second.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$family,
                        ConfinedAttr<I32Attr, [IntPositive]>:$blocks,
@@ -46,7 +54,10 @@ def Tile_FuncOp : Tile_Op<"func",
                        DefaultValuedAttr<I64Attr, "0">:$flops,
                        OptionalAttr<TypeAttr>:$factors,
                        OptionalAttr<DenseI64ArrayAttr>:$grid,
-                       DefaultValuedAttr<I32Attr, "0">:$sizes);
+                       DefaultValuedAttr<I32Attr, "0">:$sizes,
+                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>,
+                           DenseArrayStrictlyPositive<DenseI64ArrayAttr>]>>:$persistent,
+                       OptionalAttr<DenseI64ArrayAttr>:$invariant);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $sym_name $family `blocks` $blocks `threads` $threads `cluster` $cluster
@@ -54,7 +65,12 @@ def Tile_FuncOp : Tile_Op<"func",
   }];
   let extraClassDeclaration = [{
     ::llvm::SmallVector<TensorMapAttr> getTensorMaps();
+    bool isBlockLevel();
   }];
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "::llvm::StringRef":$family), [{
+    build($_builder, $_state, name, family, /*blocks=*/1, /*threads=*/32, /*cluster=*/1,
+          /*shared_bytes=*/0, /*resident=*/1, {}, /*flops=*/0, {}, {}, /*sizes=*/0, {}, {});
+  }]>];
   let hasVerifier = 1;
 }
 

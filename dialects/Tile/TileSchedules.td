@@ -14,8 +14,14 @@ def Tile_Dialect : Dialect {
   let description = [{
     A `tile.kernel` is a fusion with a *schedule*, an attribute that holds every
     decision about how the work is spread over the GPU. `--tile-generate` turns
-    it into a `tile.func`: one thread's program, in `arith`, `math`, `scf` and
-    the hardware ops of this dialect.
+    it into a `tile.func`, at one of two levels.
+
+    At *block level*, a team of threads works on whole tiles, whose types say
+    where each element lies: `tile.block.*`, with `tile.pipeline` and its ops.
+    Ordinary `arith` and `scf` give indices and control flow, and pointwise `net`
+    ops give tensors that are computed where they are loaded.
+    `--tile-lower-blocks` turns that into one thread's program, in `arith`,
+    `math`, `scf` and the hardware ops of this dialect.
 
     Each hardware op has two lowerings, to NVVM and to a call into the
     simulator, and there is no other way to reach the hardware. Buffers are
@@ -26,6 +32,7 @@ def Tile_Dialect : Dialect {
                            "::mlir::scf::SCFDialect",
                            "::mlir::vector::VectorDialect"];
   let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
 }
 
 class Tile_Schedule<string name> : AttrDef<Tile_Dialect, name> {
@@ -151,8 +158,35 @@ def Tile_Gemm : Tile_Schedule<"Gemm"> {
                         DefaultValuedParameter<"bool", "false">:$slide);
 }
 
+def Tile_Chain : Tile_Schedule<"Chain"> {
+  let summary = "Tensor-core schedule for two contractions, one after the other";
+  let description = [{
+    A block computes one tile of `rows` by `columns` results of the second, with
+    a warpgroup for each 64 rows. It computes `middle` columns of the first at a
+    time, `depth` terms a step, and multiplies them on at once. So the first
+    result never leaves the multiprocessor. The operands of the first product
+    pass through a pipeline of `stages`, and the weights of the second through
+    another. `producers` and `strict` are as in `#tile.gemm`.
+  }];
+  let parameters = (ins "int64_t":$rows, "int64_t":$middle, "int64_t":$columns,
+                        "int64_t":$depth, "int64_t":$stages,
+                        DefaultValuedParameter<"int64_t", "0">:$producers,
+                        DefaultValuedParameter<"bool", "false">:$strict);
+}
+
+def Tile_Handwritten : AttrDef<Tile_Dialect, "Handwritten"> {
+  let mnemonic = "handwritten";
+  let summary = "Runs a fusion with a block-level `tile.func` of the same module";
+  let description = [{
+    The function takes the fusion's operands and then its results. The fusion's
+    body says what it must compute, which is what `--check` compares it with.
+  }];
+  let parameters = (ins "::mlir::FlatSymbolRefAttr":$kernel);
+  let assemblyFormat = "`<` $kernel `>`";
+}
+
 def Tile_AnySchedule
     : AnyAttrOf<[Tile_Pointwise, Tile_Transposing, Tile_Rows, Tile_Direct,
-                 Tile_Stream, Tile_Gemm]>;
+                 Tile_Stream, Tile_Gemm, Tile_Chain, Tile_Handwritten]>;
 
 #endif // FERRULE_TILE_SCHEDULES_TD

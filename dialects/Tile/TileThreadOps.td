@@ -34,6 +34,7 @@ class Tile_IdOp<string mnemonic, string text> : Tile_Op<mnemonic, [Pure]> {
 
 def Tile_ThreadIdOp : Tile_IdOp<"thread_id", "The thread's index in its block">;
 def Tile_BlockIdOp : Tile_IdOp<"block_id", "The block's index in the grid">;
+def Tile_GridSizeOp : Tile_IdOp<"grid_size", "The number of blocks that run">;
 
 def Tile_SizeOp : Tile_Op<"size", [Pure]> {
   let summary = "The present size of a named dimension";
@@ -193,6 +194,12 @@ def Tile_MbarrierArriveOp : Tile_Op<"mbarrier_arrive"> {
 
 def Tile_MbarrierExpectOp : Tile_Op<"mbarrier_expect"> {
   let summary = "Arrives at a transaction barrier, and announces bytes to come";
+  let arguments = (ins Tile_Mbarrier:$barrier, I32Attr:$bytes);
+  let assemblyFormat = "$barrier `bytes` $bytes attr-dict `:` type($barrier)";
+}
+
+def Tile_MbarrierAnnounceOp : Tile_Op<"mbarrier_announce"> {
+  let summary = "Announces bytes to come at a transaction barrier, and does not arrive";
   let arguments = (ins Tile_Mbarrier:$barrier, I32Attr:$bytes);
   let assemblyFormat = "$barrier `bytes` $bytes attr-dict `:` type($barrier)";
 }

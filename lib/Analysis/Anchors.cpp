@@ -11,7 +11,7 @@ Anchors::Anchors(Block &body)
     : results(body.getTerminator()->getOperands()), result(results.front()) {
   for (Operation &op : body) {
     if (auto found = dyn_cast<ContractOp>(op))
-      contraction = found;
+      earlier = std::exchange(contraction, found);
     if (auto found = dyn_cast<RowOp>(op))
       rowOp = found;
   }

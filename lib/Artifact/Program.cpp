@@ -166,7 +166,11 @@ std::optional<std::string> ferrule::findFault(const Program &program) {
         return concat("kernel '", kernel->name, "' has a bad tensor map");
   for (const auto &kernel : program.kernels)
     if (kernel->blocks == 0 || kernel->threads == 0 || kernel->cluster == 0 ||
-        kernel->blocks % kernel->cluster != 0)
+        kernel->blocks % kernel->cluster != 0 ||
+        (kernel->block_multiple > 0 &&
+         (kernel->block_multiple % kernel->cluster != 0 ||
+          kernel->least_blocks == 0 ||
+          kernel->least_blocks % kernel->block_multiple != 0)))
       return concat("kernel '", kernel->name, "' has a bad grid");
   for (const auto *sequence : {program.prepare.get(), program.run.get()}) {
     if (!areLoopsSound(*sequence))

@@ -56,14 +56,19 @@ std::vector<std::string> ferrule::nameAxes(const Program &program,
   return names;
 }
 
-uint32_t ferrule::countBlocks(const schema::KernelT &kernel,
-                              const Sizes &sizes) {
+uint32_t ferrule::countBlocks(const schema::KernelT &kernel, const Sizes &sizes,
+                              uint32_t multiprocessors) {
   uint64_t blocks = kernel.base_blocks > 0 ? kernel.base_blocks : kernel.blocks;
   for (const schema::Tiling &tiling : kernel.tilings) {
     uint64_t extent = uint64_t{sizes[tiling.dim()]} * tiling.unit();
     blocks = std::min<uint64_t>(blocks, kernel.blocks) *
              std::min<uint64_t>((extent + tiling.tile() - 1) / tiling.tile(),
                                 kernel.blocks);
+  }
+  if (uint32_t multiple = kernel.block_multiple; multiple > 0) {
+    uint64_t held =
+        uint64_t{multiprocessors} * kernel.resident / multiple * multiple;
+    blocks = std::min(blocks, std::max<uint64_t>(held, kernel.least_blocks));
   }
   return std::min<uint64_t>(blocks, kernel.blocks);
 }

@@ -98,24 +98,28 @@ static Value describeMatrix(Emitter &b, Value start, uint32_t swizzle,
                             wide(high << 32));
 }
 
-static Operation *lowerWgmma(WgmmaOp op, WgmmaOp::Adaptor operands,
-                             Emitter &b) {
-  Type element = op.getLhs().getType().getElementType();
+/// `lhs` is a descriptor or four words. `panels` are those of the shared
+/// operands.
+template <typename Op>
+static Operation *buildWgmma(Op op, typename Op::Adaptor operands, Emitter &b,
+                             ValueRange lhs, ArrayRef<uint32_t> panels) {
+  Type element = op.getRhs().getType().getElementType();
   size_t count = op.getSums().getType().getNumElements();
-  std::string text = formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, ${4}, "
-      "${5}, 1, 1, 1",
-      2 * count, wgmmaDepthBytes / net::bytesOf(element), nameFactors(element),
-      listOperands(0, count), 2 * count, 2 * count + 1);
+  std::string text =
+      formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, {4}, "
+              "${5}, 1, 1, 1",
+              2 * count, wgmmaDepthBytes / net::bytesOf(element),
+              nameFactors(element), listOperands(0, count),
+              lhs.size() > 1 ? listOperands(2 * count, lhs.size())
+                             : "$" + std::to_string(2 * count),
+              2 * count + lhs.size());
   if (!element.isF32())
-    for (uint32_t panel : {op.getLhsPanel(), op.getRhsPanel()})
+    for (uint32_t panel : panels)
       text += panel != 0 ? ", 1" : ", 0";
-  return updateAccumulators(
-      b, operands.getSums(), count, text + ";",
-      {describeMatrix(b, operands.getLhs(), op.getLhsSwizzle(),
-                      op.getLhsPanel()),
-       describeMatrix(b, operands.getRhs(), op.getRhsSwizzle(),
-                      op.getRhsPanel())});
+  SmallVector<Value> others(lhs);
+  others.push_back(describeMatrix(b, operands.getRhs(), op.getRhsSwizzle(),
+                                  op.getRhsPanel()));
+  return updateAccumulators(b, operands.getSums(), count, text + ";", others);
 }
 
 void ferrule::lowerBulkCopies(ThreadLowering &lowering) {
@@ -147,7 +151,16 @@ void ferrule::lowerWarpgroupOps(ThreadLowering &lowering) {
     return inlinePTX(b, formatv("setmaxnreg.{0}.sync.aligned.u32 {1};",
                                 op.getGrow() ? "inc" : "dec", op.getCount()));
   });
-  lowering.on<WgmmaOp>(lowerWgmma);
+  lowering.on<WgmmaOp>([](WgmmaOp op, auto operands, Emitter &b) {
+    return buildWgmma(op, operands, b,
+                      describeMatrix(b, operands.getLhs(), op.getLhsSwizzle(),
+                                     op.getLhsPanel()),
+                      {op.getLhsPanel(), op.getRhsPanel()});
+  });
+  lowering.on<WgmmaRegistersOp>([](WgmmaRegistersOp op, auto operands,
+                                   Emitter &b) {
+    return buildWgmma(op, operands, b, operands.getWords(), op.getRhsPanel());
+  });
   lowering.on<WgmmaCommitOp>([](WgmmaCommitOp, auto, Emitter &b) {
     return inlinePTX(b, "wgmma.commit_group.sync.aligned;");
   });

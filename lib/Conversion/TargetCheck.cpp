@@ -21,14 +21,15 @@ static std::optional<Feature> findNeededFeature(Operation *op) {
     return Feature::TMA;
   if (isa<BulkSendOp, AsyncFenceOp>(op))
     return Feature::BulkCopy;
-  if (isa<WgmmaOp, WgmmaFenceOp, WgmmaCommitOp, WgmmaWaitOp>(op))
+  if (isa<WgmmaOp, WgmmaRegistersOp, WgmmaFenceOp, WgmmaCommitOp, WgmmaWaitOp>(
+          op))
     return Feature::WarpgroupMma;
   if (isa<SetRegistersOp>(op))
     return Feature::RegisterSharing;
   if (isa<GridWaitOp, GridTriggerOp>(op))
     return Feature::ProgrammaticLaunch;
-  if (isa<MbarrierExpectOp, StoreAsyncOp, ClusterMapOp, ClusterArriveOp,
-          ClusterWaitOp>(op))
+  if (isa<MbarrierExpectOp, MbarrierAnnounceOp, StoreAsyncOp, ClusterMapOp,
+          ClusterArriveOp, ClusterWaitOp>(op))
     return Feature::TransactionBarriers;
   return std::nullopt;
 }

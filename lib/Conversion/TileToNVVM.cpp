@@ -39,6 +39,9 @@ static void lowerIds(ThreadLowering &lowering, const Gpu &gpu) {
   lowering.on<BlockIdOp>([](BlockIdOp, auto, Emitter &b) {
     return NVVM::BlockIdXOp::create(b, b.getI32Type());
   });
+  lowering.on<GridSizeOp>([](GridSizeOp, auto, Emitter &b) {
+    return NVVM::GridDimXOp::create(b, b.getI32Type());
+  });
   lowering.on<SizeOp>([](SizeOp op, auto, Emitter &b) {
     auto parameters = op->getParentOfType<LLVM::LLVMFuncOp>().getArguments();
     const auto *sizes = llvm::find_if(parameters, [](Value parameter) {
@@ -167,6 +170,11 @@ static void lowerTransactionBarriers(ThreadLowering &lowering, const Gpu &gpu) {
                                    Emitter &b) {
     return inlinePTX(b, nullptr,
                      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
+                     "l,r", {operands.getBarrier(), integer(b, op.getBytes())});
+  });
+  lowering.on<MbarrierAnnounceOp>([](MbarrierAnnounceOp op, auto operands,
+                                     Emitter &b) {
+    return inlinePTX(b, nullptr, "mbarrier.expect_tx.shared::cta.b64 [$0], $1;",
                      "l,r", {operands.getBarrier(), integer(b, op.getBytes())});
   });
   lowering.on<MbarrierArriveOp>(

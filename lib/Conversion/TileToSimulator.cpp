@@ -41,15 +41,15 @@ class SimulatorLowering : public ThreadLowering {
 public:
   explicit SimulatorLowering(ModuleOp module)
       : ThreadLowering(module, /*keepsSpaces=*/false), module(module) {
-    emulateAll<SizeOp, ThreadIdOp, BlockIdOp, WarpIdOp, ElectOp, SharedOp,
-               ClusterMapOp, TicketOp, MbarrierInitOp, GridWaitOp,
+    emulateAll<SizeOp, ThreadIdOp, BlockIdOp, GridSizeOp, WarpIdOp, ElectOp,
+               SharedOp, ClusterMapOp, TicketOp, MbarrierInitOp, GridWaitOp,
                GridTriggerOp, AsyncFenceOp, PrefetchMapOp, RoundToTF32Op,
                BulkWaitOp, WgmmaFenceOp, WgmmaCommitOp, CopyWaitOp>(
         /*withSource=*/false);
     emulateAll<ShuffleOp, BarrierOp, WarpBarrierOp, GroupBarrierOp,
                ClusterArriveOp, ClusterWaitOp, MbarrierArriveOp,
-               MbarrierExpectOp, MbarrierWaitOp, SetRegistersOp, WgmmaWaitOp,
-               CopyArriveOp>(
+               MbarrierExpectOp, MbarrierAnnounceOp, MbarrierWaitOp,
+               SetRegistersOp, WgmmaWaitOp, CopyArriveOp>(
         /*withSource=*/true);
     lowerAsynchronousOps();
     lowerWarpOps();
@@ -207,6 +207,16 @@ private:
                       integer(b, op.getRhsSwizzle()),
                       integer(b, op.getRhsPanel()), describeSource(b)});
     });
+    on<WgmmaRegistersOp>(
+        [this](WgmmaRegistersOp op, auto operands, Emitter &b) {
+          DType element = toDType(op.getRhs().getType().getElementType());
+          SmallVector<Value> arguments = operands.getOperands();
+          arguments.append(
+              {integer(b, op.getRhsSwizzle()), integer(b, op.getRhsPanel()),
+               integer(b, op.getSums().getType().getNumElements()),
+               integer(b, static_cast<int64_t>(element)), describeSource(b)});
+          return emulate(b, "wgmma_registers", nullptr, arguments);
+        });
   }
 
   /// The address of 16 bytes from `index` on.

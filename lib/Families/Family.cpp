@@ -7,7 +7,8 @@ using namespace ferrule;
 
 ArrayRef<const Family *> ferrule::getFamilies() {
   static const std::array families{&getTensorCoreFamily(), &getStreamFamily(),
-                                   &getGenericFamily()};
+                                   &getGenericFamily(), &getChainFamily(),
+                                   &getHandwrittenFamily()};
   return families;
 }
 

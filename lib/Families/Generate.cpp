@@ -1,4 +1,4 @@
-//===- Generate.cpp - From a kernel to the program of its threads ---------===//
+//===- Generate.cpp - From a kernel to its program ------------------------===//
 
 #include "ferrule/Families/Passes.h"
 #include "ferrule/Families/Schedules.h"
@@ -20,13 +20,12 @@ static FuncOp declare(KernelOp kernel) {
   StringRef family =
       findFamily(kernel.getSchedule())->getKernelKind(kernel.getSchedule());
   auto func =
-      FuncOp::create(builder, kernel.getLoc(), kernel.getSymName(), family, 1,
-                     warpSize, 1, 0, 1, nullptr, 0, nullptr, nullptr, 0);
+      FuncOp::create(builder, kernel.getLoc(), kernel.getSymName(), family);
   if (size_t count = net::getDims(kernel).size())
     func.setSizes(count);
-  if (net::ContractOp op = Anchors(*kernel.getBody()).contraction) {
-    func.setFlops(llvm::SaturatingMultiply<uint64_t>(
-        2 * net::sizeOf(op), llvm::product_of(op.getOver())));
+  for (net::ContractOp op : kernel.getOps<net::ContractOp>()) {
+    func.setFlops(llvm::SaturatingMultiplyAdd<uint64_t>(
+        2 * net::sizeOf(op), llvm::product_of(op.getOver()), func.getFlops()));
     func.setFactors(net::elementOf(op));
   }
   Block &entry = func.getRegion().emplaceBlock();
@@ -59,8 +58,14 @@ struct TileGenerate : ferrule::impl::TileGenerateBase<TileGenerate> {
           return findFamily(kernel.getSchedule())->generate(func, kernel);
         })))
       return signalPassFailure();
-    for (KernelOp kernel : llvm::make_second_range(work))
+    for (KernelOp kernel : llvm::make_second_range(work)) {
+      // Each launch has its own copy of a handwritten kernel by now.
+      if (auto written = dyn_cast<HandwrittenAttr>(kernel.getSchedule()))
+        if (Operation *original =
+                getOperation().lookupSymbol(written.getKernel()))
+          original->erase();
       kernel.erase();
+    }
   }
 };
 } // namespace

@@ -13,7 +13,8 @@ static bool isFaster(const Candidate &a, const Candidate &b) {
 static SmallVector<const Family *> listFamiliesAt(Fit::Level level,
                                                   const Anchors &anchors) {
   return llvm::filter_to_vector(getFamilies(), [&](const Family *family) {
-    return family->applies(anchors).level == level;
+    return (!anchors.earlier || family->takesChains()) &&
+           family->applies(anchors).level == level;
   });
 }
 
@@ -81,7 +82,11 @@ std::optional<Candidate> ferrule::chooseSchedule(Block &body, bool strict) {
 std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
                                                     Attribute schedule) {
   const Family *family = findFamily(schedule);
-  return family ? family->verify(anchors, schedule) : "it is not a schedule";
+  if (!family)
+    return "it is not a schedule";
+  if (anchors.earlier && !family->takesChains())
+    return "it is for one contraction at most";
+  return family->verify(anchors, schedule);
 }
 
 LogicalResult ferrule::verifySchedule(Operation *owner, Block &body,

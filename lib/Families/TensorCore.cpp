@@ -1,5 +1,6 @@
 //===- TensorCore.cpp - The family of tiled matrix products ---------------===//
 
+#include "StageCost.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Families/Family.h"
 #include "ferrule/KernelGen/Generators.h"
@@ -16,53 +17,8 @@ using llvm::divideCeilSigned;
 // The cost model
 //===----------------------------------------------------------------------===//
 
-/// An MMA costs at least half its columns and this many more, since a narrow
-/// one waits for A to come from shared memory.
-constexpr int64_t mmaLoadColumns = 32;
-/// Loading A costs a strict kernel as much as this many columns of FMAs.
-constexpr int64_t fmaLoadColumns = 16;
 /// An epilogue of up to this many instructions hides behind its stores.
 constexpr int64_t hiddenInstructions = 12;
-/// Gathered elements that lie further apart than this cost no more.
-constexpr int64_t widestSpacing = 4;
-
-/// The time for which one iteration's gather of `operand` keeps a
-/// multiprocessor busy. It pays for each load, and for all that lies between
-/// the elements.
-static double estimateGather(const GemmLayout &layout,
-                             const StagedOperand &operand,
-                             const Prices &prices) {
-  if (operand.isBulk)
-    return 0;
-  int64_t bytes = operand.matrix.getSize() * operand.matrix.elementBytes;
-  if (operand.isAsync)
-    return prices.tensorAsyncByte * bytes;
-  int64_t spacing =
-      operand.source.depthStride == 1
-          ? 1
-          : std::clamp<int64_t>(operand.source.lineStride, 1, widestSpacing);
-  int64_t loads = operand.matrix.getSize() / operand.getRun() / warpSize;
-  double load = layout.isIrregular(operand) ? prices.tensorIrregularLoad
-                                            : prices.tensorGatherLoad;
-  return load * loads + prices.tensorGatherByte * (spacing * bytes);
-}
-
-/// The time of one iteration's products.
-static double estimateProducts(const GemmLayout &layout, const Prices &prices) {
-  GemmAttr schedule = layout.schedule;
-  int64_t rows = schedule.getRows();
-  int64_t columns = schedule.getColumns();
-  if (schedule.getStrict())
-    return prices.tensorFma *
-           (rows * (columns + fmaLoadColumns) * schedule.getDepth());
-  int64_t mmas = rows / wgmmaRows * layout.lhs.matrix.elementBytes *
-                 schedule.getDepth() / wgmmaDepthBytes *
-                 layout.problem.getOuterPerStep();
-  int64_t paidColumns =
-      std::max(columns, mmaLoadColumns * layout.problem.bundle + columns / 2);
-  return prices.tensorMmaColumn * (mmas * paidColumns) *
-         (prices.tensorMmaFactor + prices.tensorFragmentFactor / layout.slabs);
-}
 
 /// The part of a stage's latency that the pipeline does not hide, for each
 /// iteration.
@@ -132,8 +88,9 @@ static double estimateTraffic(const GemmLayout &layout, const Prices &prices) {
 /// The kernel's time, apart from what no schedule changes.
 static double estimateTime(const GemmLayout &layout, const Prices &prices) {
   GemmAttr schedule = layout.schedule;
-  double gather = estimateGather(layout, layout.lhs, prices) +
-                  estimateGather(layout, layout.rhs, prices);
+  double gather =
+      estimateGather(layout.lhs, layout.isIrregular(layout.lhs), prices) +
+      estimateGather(layout.rhs, layout.isIrregular(layout.rhs), prices);
   int64_t copiedLines =
       (layout.lhs.isBulk
            ? std::max(schedule.getRows(), layout.lhs.matrix.height)
@@ -141,8 +98,12 @@ static double estimateTime(const GemmLayout &layout, const Prices &prices) {
       (layout.rhs.isBulk && !layout.keepsWeights()
            ? schedule.getColumns() * layout.problem.getOuterPerStep()
            : 0);
+  MmaWork work{schedule.getRows(),   schedule.getColumns(),
+               schedule.getDepth(),  layout.lhs.matrix.elementBytes,
+               schedule.getStrict(), layout.slabs,
+               layout.problem.bundle};
   double iteration =
-      overlap({estimateProducts(layout, prices),
+      overlap({estimateMma(work, prices) * layout.problem.getOuterPerStep(),
                prices.tensorStageByte * layout.getStageBytes() + gather,
                prices.tensorTmaLine * copiedLines});
   double waiting = overlap({iteration, estimateLatency(layout, gather, prices),
@@ -174,10 +135,6 @@ static GemmProblem scale(const GemmProblem &problem, int64_t factor) {
 //===----------------------------------------------------------------------===//
 // The schedules
 //===----------------------------------------------------------------------===//
-
-/// In true f32, a thread adds its terms one after another. The error of so many
-/// is about 5e-6, and a longer sum is left to kernels that add it up in parts.
-constexpr int64_t maxStrictTerms = 65536;
 
 /// The sizes up to `most`, in steps of `unit`, that are the least to cover
 /// `extent` with so many tiles, and the round ones.
@@ -348,13 +305,16 @@ public:
   Fit applies(const Anchors &anchors) const override {
     // The smallest MMA has this N, and this K in TF32.
     constexpr int64_t leastExtent = 8;
-    if (!anchors.contraction || anchors.rowOp)
-      return {Fit::Never, "it is for a contraction alone"};
+    if (!anchors.contraction)
+      return {Fit::Never, "it is for a contraction"};
     Contraction shape(anchors.contraction);
     if (shape.siblings < leastExtent)
       return {Fit::Never, "N is below 8"};
     if (shape.depth.getSize() * shape.taps.getSize() < leastExtent)
       return {Fit::Never, "K is below 8"};
+    if (anchors.rowOp)
+      if (std::optional<StringRef> fault = GemmProblem(anchors).rowFault)
+        return {Fit::Never, *fault};
     return {};
   }
 
@@ -400,8 +360,8 @@ public:
 
   std::optional<StringRef> verify(const Anchors &anchors,
                                   Attribute schedule) const override {
-    if (!anchors.contraction || anchors.rowOp)
-      return "it is for a contraction alone";
+    if (!anchors.contraction)
+      return "it is for a contraction";
     auto gemm = cast<GemmAttr>(schedule);
     return GemmLayout(GemmProblem(anchors, gemm.getSlide()), gemm).findFault();
   }

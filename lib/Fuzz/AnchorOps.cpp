@@ -216,6 +216,32 @@ static Value addLargeConv(Draft &d, Value x, bool channelsLast) {
                   attributes);
 }
 
+/// Adds what a tensor-core kernel can take along after the product `x`: a row
+/// op over its last axis, or another product.
+static void maybeContinue(Draft &d, Value x) {
+  if (!x || d.dice.oneIn(3))
+    return;
+  Type element = elementOf(x);
+  if (d.dice.oneIn(2))
+    x = d.tryAdd(d.dice.oneIn(2) ? "add" : "mul",
+                 {x, d.makeParameter(shapeOf(x).take_back(d.dice.between(1, 2)),
+                                     element)});
+  if (d.isOnIntegers || d.dice.oneIn(2)) {
+    int64_t out = drawChannels(d);
+    d.tryAdd("linear", {d.dice.oneIn(2) ? d.tryAdd("relu", x) : x,
+                        d.makeParameter({out, shapeOf(x).back()}, element),
+                        maybeParameter(d, out, element)});
+  } else if (d.dice.oneIn(2)) {
+    d.tryAdd("softmax", x,
+             {{"axes", d.list(-1)}, {"log", d.flag(d.dice.oneIn(2))}});
+  } else {
+    d.tryAdd(d.dice.oneIn(2) ? "layer_norm" : "rms_norm",
+             {x, maybeParameter(d, shapeOf(x).back(), element),
+              maybeParameter(d, shapeOf(x).back(), element)},
+             {{"axis", d.getI64IntegerAttr(-1)}});
+  }
+}
+
 void fuzz::addLargeLayer(Draft &d) {
   Type element = elementOf(d.pick());
   int64_t channels = drawChannels(d);
@@ -229,12 +255,13 @@ void fuzz::addLargeLayer(Draft &d) {
     };
     bool transposeLhs = d.dice.oneIn(2);
     bool transposeRhs = d.dice.oneIn(2);
-    d.tryAdd("matmul",
-             {draw(d.dice.among({32, 40, 65, 136}), transposeLhs),
-              draw(drawChannels(d), !transposeRhs)},
-             {{"transpose_lhs", d.flag(transposeLhs)},
-              {"transpose_rhs", d.flag(transposeRhs)}});
-    return;
+    Value product =
+        d.tryAdd("matmul",
+                 {draw(d.dice.among({32, 40, 65, 136}), transposeLhs),
+                  draw(drawChannels(d), !transposeRhs)},
+                 {{"transpose_lhs", d.flag(transposeLhs)},
+                  {"transpose_rhs", d.flag(transposeRhs)}});
+    return maybeContinue(d, product);
   }
   bool channelsLast = !d.dice.oneIn(3);
   int64_t rank = d.dice.between(1, 3);
@@ -246,6 +273,8 @@ void fuzz::addLargeLayer(Draft &d) {
   // Between two layers, the compiler is free to choose the layout.
   if (y && d.dice.oneIn(2))
     addLargeConv(d, d.dice.oneIn(2) ? d.tryAdd("relu", y) : y, channelsLast);
+  else if (channelsLast)
+    maybeContinue(d, y);
 }
 
 void fuzz::addPool(Draft &d) {

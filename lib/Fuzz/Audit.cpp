@@ -4,6 +4,7 @@
 #include "dialects/Net/Model.h"
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Analysis/Describe.h"
+#include "ferrule/Families/Family.h"
 #include "ferrule/Fuzz/Fuzz.h"
 #include "ferrule/Reference/Reference.h"
 #include "ferrule/Runtime/Runner.h"
@@ -94,11 +95,13 @@ public:
     for (const std::string &kind :
          listKinds(kernel.getSchedule(), *launch.kernel->info))
       ++coverage.schedules[kind];
-    auto gemm = dyn_cast<tile::GemmAttr>(kernel.getSchedule());
+    if (Anchors(body).rowOp && isa<tile::GemmAttr>(kernel.getSchedule()))
+      ++coverage.schedules["tile.gemm.rows"];
+    bool usesTF32 =
+        findFamily(kernel.getSchedule())->usesTF32(kernel.getSchedule());
     for (auto [result, address, expected] :
          llvm::zip(results, addresses,
-                   estimate(body, operands, {},
-                            {Stored::Results, gemm && !gemm.getStrict()})))
+                   estimate(body, operands, {}, {Stored::Results, usesTF32})))
       compare(concat("the result of kernel '", name, "' (", launch.info->label,
                      ")"),
               fetch(result, address), expected, coverage);
@@ -107,6 +110,9 @@ public:
   }
 
   std::string getName() override { return device.getName(); }
+  uint32_t countMultiprocessors() override {
+    return device.countMultiprocessors();
+  }
   void checkCanRun(const Program &program) override {
     device.checkCanRun(program);
   }
@@ -182,8 +188,8 @@ static Artifact compileInStages(const Audit &audit, ModuleOp model,
   loadDialects(*model.getContext());
   OwningOpRef<ModuleOp> module = cloneFor(model, *audit.options.target);
   bool drawsSchedules = dice.oneIn(2);
-  for (Stage stage :
-       {Stage::Net, Stage::Fused, Stage::Tile, Stage::Plan, Stage::Thread}) {
+  for (Stage stage : {Stage::Net, Stage::Fused, Stage::Tile, Stage::Plan,
+                      Stage::Block, Stage::Thread}) {
     PassManager passes(model.getContext());
     buildPipeline(passes, stage, stage, options);
     if (failed(passes.run(*module)))
@@ -296,7 +302,8 @@ std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
         "tile.gemm.staged",   "tile.gemm.bulk",      "tile.gemm.strict",
         "tile.gemm.tensor",   "tile.gemm.gather",    "tile.gemm.copy",
         "tile.gemm.split",    "tile.gemm.multicast", "tile.gemm.im2col",
-        "tile.gemm.slide",    "several results"})
+        "tile.gemm.slide",    "tile.gemm.rows",      "tile.chain",
+        "several results"})
     if (!schedules.contains(kind))
       missing.emplace_back(kind);
   return missing;

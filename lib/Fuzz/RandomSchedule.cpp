@@ -104,9 +104,29 @@ static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
   return nullptr;
 }
 
+static Attribute drawChain(const Anchors &anchors, bool strict, Dice &dice) {
+  strict = avoidsTF32(anchors.earlier, strict) ||
+           avoidsTF32(anchors.contraction, strict);
+  for (int attempt = 0; attempt < 64; ++attempt) {
+    int64_t rows = dice.among({64, 64, 128});
+    int64_t middle = dice.among({16, 16, 32, 48, 128});
+    int64_t columns = dice.among({16, 32, 48, 80});
+    int64_t depth = dice.among({8, 16, 32, 64});
+    int64_t stages = dice.between(1, 4);
+    auto schedule =
+        ChainAttr::get(anchors.result.getContext(), rows, middle, columns,
+                       depth, stages, dice.between(0, 1), strict);
+    if (!findScheduleFault(anchors, schedule))
+      return schedule;
+  }
+  return nullptr;
+}
+
 Attribute fuzz::drawSchedule(Block &body, bool strict, Dice &dice) {
   Anchors anchors(body);
-  if (anchors.contraction && !anchors.rowOp &&
+  if (anchors.earlier)
+    return drawChain(anchors, strict, dice);
+  if (anchors.contraction &&
       (Choice::of(anchors.contraction).reading == Reading::Tiled ||
        dice.oneIn(3)))
     if (Attribute schedule =

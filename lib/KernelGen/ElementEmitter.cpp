@@ -2,11 +2,10 @@
 
 #include "ElementEmitter.h"
 
+#include "Dependents.h"
 #include "Philox.h"
 
-#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 #include <numeric>
 
@@ -14,31 +13,20 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
-ElementEmitter::ElementEmitter(KernelBuilder &builder, tile::KernelOp kernel,
-                               ValueRange buffers)
-    : builder(builder), anchors(*kernel.getBody()), buffers(buffers),
-      outputs(buffers.drop_front(kernel.getBody()->getNumArguments())) {
-  for (BlockArgument input : kernel.getBody()->getArguments()) {
-    unsigned number = input.getArgNumber();
-    bool invariant = llvm::is_contained(kernel.getInvariant(), number);
-    readers.emplace_back(builder, buffers[number], invariant);
-    if (!invariant)
-      variant.insert(input);
-  }
-  for (Operation &op : *kernel.getBody())
-    if (llvm::any_of(op.getOperands(),
-                     [&](Value v) { return !isInvariant(v); }))
-      variant.insert_range(op.getResults());
-  for (Operation &op : *kernel.getBody())
-    if (isAnchor(&op) || llvm::any_of(op.getOperands(), [&](Value v) {
-          return epilogue.contains(v);
-        }))
-      epilogue.insert_range(op.getResults());
+static unsigned getNumber(Value argument) {
+  return cast<BlockArgument>(argument).getArgNumber();
 }
 
-unsigned ElementEmitter::getArgument(Value tensor) const {
-  auto input = dyn_cast<BlockArgument>(tensor);
-  return input ? input.getArgNumber() : readers.size();
+ElementEmitter::ElementEmitter(KernelBuilder &builder, Block &body,
+                               ShapeRef invariant)
+    : builder(builder), variant(findVariant(body, invariant)),
+      epilogue(findEpilogue(body)) {
+  for (BlockArgument input : body.getArguments())
+    readers.emplace_back(builder, getBuffer(input), isInvariant(input));
+}
+
+Value ElementEmitter::getBuffer(Value argument) const {
+  return builder.getFunc().getBody()->getArgument(getNumber(argument));
 }
 
 Bounded ElementEmitter::offsetOf(Value value, IndexRef index) {
@@ -72,11 +60,6 @@ Scalar &ElementEmitter::recall(Value value, IndexRef simple) {
   for (AffineExpr position : simple)
     key.push_back(position.getAsOpaquePointer());
   return emitted[key];
-}
-
-void ElementEmitter::loadEarly(function_ref<void()> body) {
-  llvm::SaveAndRestore early(isEarly, true);
-  body();
 }
 
 Scalar ElementEmitter::emit(Value value, IndexRef index) {
@@ -124,28 +107,13 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
 }
 
 Scalar ElementEmitter::emitElementwise(Elementwise op, IndexRef index) {
-  // A scale and a shift that are the same for a whole column make one FMA.
-  auto product =
-      isa<AddOp>(op) ? op->getOperand(0).getDefiningOp<MulOp>() : nullptr;
-  bool isFma = product && product->hasOneUse() &&
-               supplied.contains(&product.getRhsMutable()) &&
-               supplied.contains(&op->getOpOperand(1));
-  SmallVector<OpOperand *> uses(llvm::make_pointer_range(
-      (isFma ? product : op.getOperation())->getOpOperands()));
-  if (isFma)
-    uses.push_back(&op->getOpOperand(1));
-
   Scalars operands;
-  for (OpOperand *use : uses)
-    operands.push_back(
-        supplied.contains(use)
-            ? supplied.at(use)
-            : emit(use->get(), unbroadcast(index, shapeOf(use->get()))));
+  for (Value operand : op->getOperands())
+    operands.push_back(emit(operand, unbroadcast(index, shapeOf(operand))));
   if (!llvm::all_of(operands,
                     [](Scalar operand) { return static_cast<bool>(operand); }))
     return {};
-  return isFma ? fma(operands[0], operands[1], operands[2])
-               : op.compute(operands);
+  return op.compute(operands);
 }
 
 Scalar ElementEmitter::emitMapped(Value value, AffineMap map, IndexRef index,
@@ -171,7 +139,7 @@ Scalar ElementEmitter::emitMapped(Value value, AffineMap map, IndexRef index,
     AffineExpr offset = view->getOffset(source);
     if (Interval range = space.getRange(offset);
         llvm::isInt<32>(range.min) && llvm::isInt<32>(range.max))
-      return readers[getArgument(view->source)].read(offset, conditions);
+      return readers[getNumber(view->source)].read(offset, conditions);
   }
   return select(
       std::accumulate(conditions.begin(), conditions.end(), Scalar(), both),
@@ -185,14 +153,14 @@ ElementEmitter::Address ElementEmitter::locate(Value value, AffineMap map,
   for (auto [position, extent] : llvm::zip_equal(source, shapeOf(value)))
     inside = both(inside, builder.bound(position, extent).inside);
   StridedView view = StridedView::of(value).value_or(StridedView());
-  return {buffers[getArgument(view.source)], view.getOffset(source), inside};
+  return {getBuffer(view.source), view.getOffset(source), inside};
 }
 
 void ElementEmitter::prefetch(Value value, IndexRef index) {
   Place place = traceElement(builder.getSpace(), value, index);
   if (isa<BlockArgument>(place.tensor) && getPortDims(place.tensor).empty())
     tile::PrefetchOp::create(
-        builder, buffers[getArgument(place.tensor)],
+        builder, getBuffer(place.tensor),
         builder.materialize(
             builder.bound(place.offset, sizeOf(place.tensor)).index));
 }
@@ -208,7 +176,7 @@ void ElementEmitter::stash(Value value, AffineMap map,
       return;
     offsets.push_back(address.offset);
   }
-  readers[getArgument(value)].stash(offsets);
+  readers[getNumber(value)].stash(offsets);
 }
 
 std::optional<StridedView> ElementEmitter::findSkippable(Value value,
@@ -339,87 +307,4 @@ Scalars ElementEmitter::chooseInput(ValueRange inputs, int64_t axis,
   for (auto [first, second] : llvm::zip_equal(chosen, fromBack()))
     first = select(isFront, first, second);
   return chosen;
-}
-
-ElementEmitter::Element ElementEmitter::advance(Operation *anchor,
-                                                const Element &element,
-                                                Value target) {
-  llvm::SaveAndRestore hold(anchorValue, element.value);
-  Index index = pushIndex(builder.getSpace(), anchor->getResult(0),
-                          element.index, target);
-  Element reached{index, emit(target, index)};
-  if (target != anchors.result)
-    return reached;
-  for (auto [number, result] : llvm::enumerate(anchors.results))
-    if (number > 0 || result != target)
-      if (auto outlet = reach(number, anchor->getResult(0), element.index))
-        reached.others.push_back(*outlet);
-  return reached;
-}
-
-/// What becomes of `anchor`'s element in a result, unless a slice is known to
-/// leave it out.
-std::optional<ElementEmitter::Outlet>
-ElementEmitter::reach(size_t result, Value anchor, IndexRef start) {
-  IndexSpace &space = builder.getSpace();
-  Value target = anchors.results[result];
-  Index index = space.simplify(start);
-  Scalar inside;
-  for (OpOperand *use : findPath(anchor, target)) {
-    auto slice = dyn_cast<SliceOp>(use->getOwner());
-    if (!slice) {
-      index = passThrough(space, *use, index);
-      continue;
-    }
-    for (auto [position, first, extent] :
-         llvm::zip_equal(index, slice.getStart(), shapeOf(slice))) {
-      if (space.getRange(position - first).isOutside(extent))
-        return std::nullopt;
-      Bounded bounded = builder.bound(position - first, extent);
-      position = bounded.index;
-      inside = both(inside, bounded.inside);
-    }
-  }
-  Bounded offset = offsetOf(target, index);
-  return Outlet{
-      result, {offset.index, emit(target, index)}, both(inside, offset.inside)};
-}
-
-void ElementEmitter::finish(Operation *anchor, ArrayRef<Element> elements,
-                            Scalar condition) {
-  storeResults(llvm::map_to_vector<4>(elements,
-                                      [&](const Element &element) {
-                                        return advance(anchor, element,
-                                                       anchors.result);
-                                      }),
-               condition);
-}
-
-void ElementEmitter::storeResults(ArrayRef<Element> elements,
-                                  Scalar condition) {
-  SmallVector<Outlet> outlets;
-  if (anchors.result == anchors.results.front())
-    for (const Element &element : elements) {
-      Bounded offset = offsetOf(anchors.result, element.index);
-      outlets.push_back({0, {offset.index, element.value}, offset.inside});
-    }
-  store(outlets, condition);
-  storeOthers(elements, condition);
-}
-
-void ElementEmitter::storeOthers(ArrayRef<Element> elements, Scalar condition) {
-  SmallVector<Outlet> outlets;
-  for (const Element &element : elements)
-    outlets.append(element.others);
-  store(outlets, condition);
-}
-
-void ElementEmitter::store(ArrayRef<Outlet> outlets, Scalar condition) {
-  // Elements of one result that share their condition can share a store.
-  llvm::MapVector<std::pair<size_t, Value>, SmallVector<Write>> groups;
-  for (const Outlet &outlet : outlets)
-    groups[{outlet.result, outlet.inside.getValue()}].push_back(outlet.write);
-  for (auto &[key, writes] : groups)
-    ferrule::store(builder, outputs[key.first], writes,
-                   both(condition, Scalar(builder, key.second)));
 }

@@ -1,9 +1,9 @@
 //===- Generic.cpp - The kernels that can run any fusion ------------------===//
 
-#include "Generators.h"
 #include "ProductTile.h"
 #include "RowWorker.h"
 #include "ferrule/Analysis/Strides.h"
+#include "ferrule/KernelGen/Generators.h"
 
 #include <numeric>
 
@@ -12,7 +12,7 @@ using namespace ferrule;
 using namespace ferrule::net;
 using llvm::divideCeilSigned;
 
-using Elements = SmallVector<ElementEmitter::Element, 8>;
+using Elements = SmallVector<FusionEmitter::Element, 8>;
 
 /// Starts a kernel of `count` independent threads, and returns this one's task.
 static Bounded startTasks(KernelBuilder &b, int64_t count, int64_t threads) {
@@ -29,24 +29,29 @@ static void shrinkGridTo(KernelBuilder &b, Value result, int64_t axes) {
   b.shrinkGrid(result.getParentBlock()->getTerminator(), order);
 }
 
-void ferrule::generate(KernelContext kernel, tile::PointwiseAttr schedule) {
-  Value result = kernel.emitter.getAnchors().result;
+LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
+                                tile::PointwiseAttr schedule) {
+  KernelBuilder b(func);
+  FusionEmitter emitter(b, kernel);
+  Value result = emitter.getAnchors().result;
   int64_t vector = schedule.getVector();
-  Bounded task = startTasks(kernel.builder, sizeOf(result) / vector,
-                            schedule.getThreads());
-  shrinkGridTo(kernel.builder, result, rankOf(result));
+  Bounded task = startTasks(b, sizeOf(result) / vector, schedule.getThreads());
+  shrinkGridTo(b, result, rankOf(result));
   Elements elements;
   for (int64_t element : llvm::seq(vector)) {
     Index index = delinearize(task.index * vector + element, shapeOf(result));
-    elements.push_back({index, kernel.emitter.emit(result, index)});
+    elements.push_back({index, emitter.emit(result, index)});
   }
-  kernel.emitter.storeResults(elements, task.inside);
+  emitter.storeResults(elements, task.inside);
+  return b.finish();
 }
 
-void ferrule::generate(KernelContext kernel, tile::TransposingAttr schedule) {
+LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
+                                tile::TransposingAttr schedule) {
+  KernelBuilder b(func);
+  FusionEmitter emitter(b, kernel);
   constexpr int64_t side = 16;
-  KernelBuilder &b = kernel.builder;
-  Value result = kernel.emitter.getAnchors().result;
+  Value result = emitter.getAnchors().result;
   int64_t vector = schedule.getVector();
   std::array<int64_t, 2> dims{schedule.getDim(), rankOf(result) - 1};
   std::array<int64_t, 2> counts{std::gcd(vector, shapeOf(result)[dims[0]]),
@@ -72,36 +77,41 @@ void ferrule::generate(KernelContext kernel, tile::TransposingAttr schedule) {
     Index index = corner;
     index[dims[0]] = index[dims[0]] + element / vector;
     index[dims[1]] = index[dims[1]] + element % vector;
-    elements.push_back({index, kernel.emitter.emit(result, index)});
+    elements.push_back({index, emitter.emit(result, index)});
   }
-  kernel.emitter.storeResults(elements, inside);
+  emitter.storeResults(elements, inside);
+  return b.finish();
 }
 
-void ferrule::generate(KernelContext kernel, tile::RowsAttr schedule) {
-  KernelBuilder &b = kernel.builder;
-  RowShape shape = orderRows(kernel.emitter.getAnchors().rowOp);
+LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
+                                tile::RowsAttr schedule) {
+  KernelBuilder b(func);
+  FusionEmitter emitter(b, kernel);
+  RowShape shape = orderRows(emitter.getAnchors().rowOp);
   int64_t tasks = shape.rows.getSize() / schedule.getRows();
   int64_t tasksPerBlock = schedule.getThreads() / schedule.getLanes();
   b.setGrid(divideCeilSigned(tasks, tasksPerBlock), schedule.getThreads());
   b.shrinkGrid(shape.op, shape.rows);
   b.waitForInputs();
 
-  RowWorker worker(b, kernel.emitter, shape, schedule.getLanes(),
-                   schedule.getVector(), schedule.getAcross(),
-                   schedule.getRows());
+  RowWorker worker(b, emitter, shape, schedule.getLanes(), schedule.getVector(),
+                   schedule.getAcross(), schedule.getRows());
   Bounded task =
       b.bound(b.getBlockId() * tasksPerBlock + worker.getSlot().index, tasks);
   Bounded first{task.index * schedule.getRows(), task.inside};
   worker.prefetch(first.index);
   worker.run(first, [&](AffineExpr row, AffineExpr column) {
-    return kernel.emitter.emit(shape.op->getOperand(0),
-                               shape.getOperandIndex(row, column));
+    return emitter.emit(shape.op->getOperand(0),
+                        shape.getOperandIndex(row, column));
   });
+  return b.finish();
 }
 
-void ferrule::generate(KernelContext kernel, tile::DirectAttr schedule) {
-  KernelBuilder &b = kernel.builder;
-  Contraction shape(kernel.emitter.getAnchors().contraction);
+LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
+                                tile::DirectAttr schedule) {
+  KernelBuilder b(func);
+  FusionEmitter emitter(b, kernel);
+  Contraction shape(emitter.getAnchors().contraction);
   int64_t channelTiles = shape.channels.getSize() / schedule.getChannels();
   int64_t positionTiles =
       shape.positions.getSize() / schedule.getPositions() / schedule.getLines();
@@ -117,7 +127,7 @@ void ferrule::generate(KernelContext kernel, tile::DirectAttr schedule) {
   Index at = channelsLast
                  ? delinearize(task.index, {positionTiles, channelTiles})
                  : delinearize(task.index, {channelTiles, positionTiles});
-  ProductTile tile(b, kernel.emitter, shape, schedule.getChannels(),
+  ProductTile tile(b, emitter, shape, schedule.getChannels(),
                    schedule.getPositions(), at[channelsLast ? 1 : 0],
                    at[channelsLast ? 0 : 1], schedule.getLines());
 
@@ -151,5 +161,6 @@ void ferrule::generate(KernelContext kernel, tile::DirectAttr schedule) {
   Elements elements;
   for (int64_t number : llvm::seq(std::ssize(sums)))
     elements.push_back({tile.getResultIndex(number), sums[number]});
-  kernel.emitter.finish(shape.op, elements, task.inside);
+  emitter.finish(shape.op, elements, task.inside);
+  return b.finish();
 }

@@ -1,8 +1,9 @@
-//===- KernelBuilder.cpp - A typed builder of one thread's program --------===//
+//===- KernelBuilder.cpp - A typed builder of a kernel's program ----------===//
 
 #include "KernelBuilder.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 #include <numeric>
 
@@ -23,13 +24,22 @@ KernelBuilder::KernelBuilder(tile::FuncOp func)
     : ImplicitLocOpBuilder(atBlockEnd(func.getLoc(), func.getBody())),
       func(func), space(func.getContext()) {}
 
+LogicalResult KernelBuilder::finish() {
+  if (overflowed)
+    return mlir::emitError(
+        func.getLoc(), "an index here can reach 2^31, and kernels use 32 bits");
+  IRRewriter rewriter(getContext());
+  (void)runRegionDCE(rewriter, func.getRegion());
+  return success();
+}
+
 void KernelBuilder::setGrid(int64_t blocks, int64_t threads, int64_t cluster) {
   overflowed |= !llvm::isInt<32>(blocks);
   func.setBlocks(blocks);
   func.setThreads(threads);
   func.setCluster(cluster);
-  block = bind(tile::BlockIdOp::create(*this), blocks);
-  thread = bind(tile::ThreadIdOp::create(*this), threads);
+  block = track(tile::BlockIdOp::create(*this), blocks);
+  thread = track(tile::ThreadIdOp::create(*this), threads);
 }
 
 void KernelBuilder::shrinkGrid(int64_t base,
@@ -57,9 +67,9 @@ void KernelBuilder::waitForInputs() {
 
 Value KernelBuilder::allocateShared(int64_t size, Type element,
                                     int64_t alignment) {
-  uint32_t offset = llvm::alignTo(func.getSharedBytes(), alignment);
-  func.setSharedBytes(
-      llvm::alignTo(offset + size * net::bytesOf(element), tile::vectorBytes));
+  tile::SharedAllocator shared(func.getSharedBytes());
+  int64_t offset = shared.allocate(size * net::bytesOf(element), alignment);
+  func.setSharedBytes(shared.getSize());
   return tile::SharedOp::create(
       *this, tile::getBufferType(size, element, tile::Shared), offset);
 }
@@ -81,9 +91,11 @@ Value KernelBuilder::inBlock(Value buffer, AffineExpr rank) {
 
 uint32_t KernelBuilder::addMap(tile::TensorMapAttr map) {
   auto maps = llvm::to_vector_of<Attribute>(func.getTensorMaps());
-  maps.push_back(map);
+  size_t number = llvm::find(maps, map) - maps.begin();
+  if (number == maps.size())
+    maps.push_back(map);
   func.setMapsAttr(getArrayAttr(maps));
-  return maps.size() - 1;
+  return number;
 }
 
 bool KernelBuilder::isVisible(Value value) {
@@ -97,6 +109,13 @@ bool KernelBuilder::isVisible(Value value) {
 //===----------------------------------------------------------------------===//
 
 AffineExpr KernelBuilder::bind(Value value, int64_t extent) {
+  // Lowering will need the range again.
+  if (func.isBlockLevel())
+    value = tile::AssumeOp::create(*this, value, extent);
+  return track(value, extent);
+}
+
+AffineExpr KernelBuilder::track(Value value, int64_t extent) {
   overflowed |= !llvm::isInt<32>(extent);
   AffineExpr dim = space.addDim(extent);
   if (isa<AffineDimExpr>(dim))
@@ -243,21 +262,21 @@ Bounded KernelBuilder::bound(AffineExpr expr, int64_t extent) {
 // Control flow
 //===----------------------------------------------------------------------===//
 
-static SmallVector<Value> unwrap(ArrayRef<Scalar> scalars) {
+SmallVector<Value> KernelBuilder::unwrap(ArrayRef<Scalar> scalars) {
   return llvm::map_to_vector(scalars,
                              [](Scalar scalar) { return scalar.getValue(); });
 }
 
-static Scalars wrap(KernelBuilder &b, ValueRange values) {
-  return llvm::map_to_vector(values,
-                             [&](Value value) { return Scalar(b, value); });
+Scalars KernelBuilder::wrap(ValueRange raw) {
+  return llvm::map_to_vector(raw,
+                             [&](Value value) { return Scalar(*this, value); });
 }
 
 Scalars KernelBuilder::loop(int64_t count, int64_t unrollLimit, Scalars carried,
                             LoopBody body) {
   if (count <= std::max<int64_t>(unrollLimit, 1)) {
-    for (int64_t pass : llvm::seq(count))
-      carried = body(index(pass), carried);
+    for (int64_t iteration : llvm::seq(count))
+      carried = body(index(iteration), carried);
     return carried;
   }
   Value first = integer(0);
@@ -266,27 +285,31 @@ Scalars KernelBuilder::loop(int64_t count, int64_t unrollLimit, Scalars carried,
                                [](OpBuilder &, Location, Value, ValueRange) {});
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.getBody());
-  Scalars next = body(bind(op.getInductionVar(), count),
-                      wrap(*this, op.getRegionIterArgs()));
+  Scalars next =
+      body(track(op.getInductionVar(), count), wrap(op.getRegionIterArgs()));
   scf::YieldOp::create(*this, unwrap(next));
-  return wrap(*this, op.getResults());
+  return wrap(op.getResults());
 }
 
 void KernelBuilder::loop(int64_t count, int64_t unrollLimit,
                          function_ref<void(AffineExpr)> body) {
-  loop(count, unrollLimit, {}, [&](AffineExpr pass, const Scalars &) {
-    body(pass);
+  loop(count, unrollLimit, {}, [&](AffineExpr iteration, const Scalars &) {
+    body(iteration);
     return Scalars();
   });
 }
 
-void KernelBuilder::loop(Scalar count, int64_t most,
+void KernelBuilder::loop(AffineExpr count, int64_t unrollLimit,
                          function_ref<void(AffineExpr)> body) {
+  Interval range = space.getRange(count);
+  if (range.min == range.max || range.max <= 0)
+    return loop(std::max<int64_t>(range.max, 0), unrollLimit, body);
   Value first = integer(0);
-  auto op = scf::ForOp::create(*this, first, count.getValue(), integer(1));
+  Value end = materialize(count);
+  auto op = scf::ForOp::create(*this, first, end, integer(1));
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.getBody());
-  body(bind(op.getInductionVar(), most));
+  body(track(op.getInductionVar(), range.max));
 }
 
 void KernelBuilder::when(Scalar condition, function_ref<void()> body,
@@ -314,5 +337,5 @@ Scalars KernelBuilder::branch(Scalar condition, Type type, size_t count,
   scf::YieldOp::create(*this, unwrap(onTrue()));
   setInsertionPointToStart(op.elseBlock());
   scf::YieldOp::create(*this, unwrap(onFalse()));
-  return wrap(*this, op.getResults());
+  return wrap(op.getResults());
 }

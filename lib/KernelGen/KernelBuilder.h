@@ -1,4 +1,4 @@
-//===- KernelBuilder.h - A typed builder of one thread's program ----------===//
+//===- KernelBuilder.h - A typed builder of a kernel's program ------------===//
 
 #ifndef FERRULE_LIB_KERNELGEN_KERNELBUILDER_H
 #define FERRULE_LIB_KERNELGEN_KERNELBUILDER_H
@@ -33,6 +33,9 @@ public:
   explicit KernelBuilder(tile::FuncOp func);
 
   IndexSpace &getSpace() { return space; }
+  /// Removes what has turned out to be dead, and checks that all indices fit.
+  llvm::LogicalResult finish();
+
   AffineExpr index(int64_t value) { return getAffineConstantExpr(value); }
   Scalar number(double value) {
     return Scalar::constant(*this, getF32Type(), value);
@@ -71,12 +74,13 @@ public:
   mlir::Value slice(mlir::Value buffer, AffineExpr start, int64_t size);
   /// A shared buffer as it is in the cluster's block of `rank`.
   mlir::Value inBlock(mlir::Value buffer, AffineExpr rank);
-  /// Gives the kernel a tensor map, and returns its number.
+  /// The number of a tensor map, which the kernel is given if it is new.
   uint32_t addMap(tile::TensorMapAttr map);
   tile::FuncOp getFunc() const { return func; }
 
   mlir::Value materialize(AffineExpr expr);
   llvm::SmallVector<mlir::Value> materialize(net::IndexRef index);
+  Scalar compute(AffineExpr expr) { return {*this, materialize(expr)}; }
   /// An index for `value`, which is known to lie below `extent`.
   AffineExpr bind(mlir::Value value, int64_t extent);
   /// The XOR of two indices below `extent`, a power of two.
@@ -85,21 +89,19 @@ public:
   /// Whether `expr`, which is never negative, is less than `limit`.
   Scalar isBelow(AffineExpr expr, int64_t limit);
   Scalar isAtLeast(AffineExpr expr, int64_t least);
-  /// Whether some index has turned out not to fit 32 bits.
-  bool hasOverflowed() const { return overflowed; }
 
   /// Whether `value` can be used at the insertion point.
   bool isVisible(mlir::Value value);
 
   using LoopBody = llvm::function_ref<Scalars(AffineExpr, const Scalars &)>;
-  /// Threads `carried` through `count` passes of `body`, which are written out
-  /// one after another if there are at most `unrollLimit`.
+  /// Threads `carried` through `count` iterations of `body`, which are written
+  /// out one after another if there are at most `unrollLimit`.
   Scalars loop(int64_t count, int64_t unrollLimit, Scalars carried,
                LoopBody body);
   void loop(int64_t count, int64_t unrollLimit,
             llvm::function_ref<void(AffineExpr)> body);
-  /// A loop of `count` passes, which is known only to be at most `most`.
-  void loop(Scalar count, int64_t most,
+  /// The same for a `count` that may be known only as the kernel runs.
+  void loop(AffineExpr count, int64_t unrollLimit,
             llvm::function_ref<void(AffineExpr)> body);
   void when(Scalar condition, llvm::function_ref<void()> body,
             llvm::function_ref<void()> otherwise = {});
@@ -124,6 +126,12 @@ public:
     tile::ClusterArriveOp::create(*this);
     tile::ClusterWaitOp::create(*this);
   }
+
+protected:
+  /// `bind`, for a value whose range follows from the op that defines it.
+  AffineExpr track(mlir::Value value, int64_t extent);
+  Scalars wrap(mlir::ValueRange raw);
+  static llvm::SmallVector<mlir::Value> unwrap(llvm::ArrayRef<Scalar> scalars);
 
 private:
   mlir::Value integer(int64_t value);

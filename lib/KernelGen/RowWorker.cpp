@@ -26,7 +26,7 @@ static Scalar combine(ReduceKind kind, Scalar a, Scalar b) {
   }
 }
 
-RowWorker::RowWorker(KernelBuilder &builder, ElementEmitter &emitter,
+RowWorker::RowWorker(KernelBuilder &builder, FusionEmitter &emitter,
                      const RowShape &shape, int64_t lanes, int64_t vector,
                      bool across, int64_t rows)
     : builder(builder), emitter(emitter), shape(shape), lanes(lanes),
@@ -122,7 +122,7 @@ Scalars RowWorker::reduceAdjacentLanes(ReduceKind kind, Scalars values) {
 void RowWorker::map(function_ref<Scalar(Scalar)> function) {
   builder.loop(trips, unrollLimit, [&](AffineExpr trip) {
     Bounded start = getVectorStart(trip);
-    SmallVector<ElementEmitter::Element, 8> elements;
+    SmallVector<FusionEmitter::Element, 8> elements;
     for (int64_t element : llvm::seq(vector)) {
       AffineExpr column = start.index + element;
       elements.push_back({shape.getOperandIndex(row.index, column),
@@ -133,7 +133,7 @@ void RowWorker::map(function_ref<Scalar(Scalar)> function) {
 }
 
 void RowWorker::build(ReduceOp op) {
-  SmallVector<ElementEmitter::Element, 8> elements;
+  SmallVector<FusionEmitter::Element, 8> elements;
   for (Scalar total :
        reduce(op.getKind(), 1, [](Scalar x) { return Scalars{x}; }))
     elements.push_back({shape.getReducedIndex(row.index + std::ssize(elements)),

@@ -3,7 +3,7 @@
 #ifndef FERRULE_LIB_KERNELGEN_ROWWORKER_H
 #define FERRULE_LIB_KERNELGEN_ROWWORKER_H
 
-#include "ElementEmitter.h"
+#include "FusionEmitter.h"
 
 namespace ferrule {
 
@@ -14,7 +14,7 @@ public:
   /// Gives the element of the op's operand at a row and a column.
   using Source = llvm::function_ref<Scalar(AffineExpr row, AffineExpr column)>;
 
-  RowWorker(KernelBuilder &builder, ElementEmitter &emitter,
+  RowWorker(KernelBuilder &builder, FusionEmitter &emitter,
             const RowShape &shape, int64_t lanes, int64_t vector,
             bool across = false, int64_t rows = 1);
 
@@ -46,7 +46,7 @@ private:
   void build(net::NormalizeOp op);
 
   KernelBuilder &builder;
-  ElementEmitter &emitter;
+  FusionEmitter &emitter;
   const RowShape &shape;
   int64_t lanes, vector, rows, columns, trips, unrollLimit, slotCount;
   bool across;

@@ -12,10 +12,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Generators.h"
 #include "Pool.h"
 #include "ProductTile.h"
 #include "RowWorker.h"
+#include "ferrule/KernelGen/Generators.h"
 #include "ferrule/Schedule/StreamLayout.h"
 
 using namespace mlir;
@@ -23,14 +23,15 @@ using namespace ferrule;
 using namespace ferrule::net;
 using llvm::divideCeilSigned;
 using tile::warpSize;
-using Element = ElementEmitter::Element;
+using Element = FusionEmitter::Element;
 
 namespace {
 
 class StreamGenerator {
 public:
-  StreamGenerator(KernelContext kernel, const StreamLayout &layout)
-      : b(kernel.builder), emitter(kernel.emitter), scratch(kernel.scratch),
+  StreamGenerator(KernelBuilder &builder, FusionEmitter &emitter,
+                  const StreamLayout &layout)
+      : b(builder), emitter(emitter), scratch(emitter.getScratch()),
         layout(layout), schedule(layout.schedule),
         shape(layout.problem.contraction), rows(layout.problem.rows),
         blockResults(layout.tilesPerBlock * layout.tileSize) {}
@@ -67,7 +68,7 @@ private:
   void finishRows(Value partials, Pool &pool, RowWorker &worker);
 
   KernelBuilder &b;
-  ElementEmitter &emitter;
+  FusionEmitter &emitter;
   ValueRange scratch;
   const StreamLayout &layout;
   tile::StreamAttr schedule;
@@ -296,8 +297,12 @@ void StreamGenerator::generate() {
   finishRows(partials, pool, worker);
 }
 
-void ferrule::generate(KernelContext kernel, tile::StreamAttr schedule) {
-  StreamProblem problem(kernel.emitter.getAnchors());
+LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
+                                tile::StreamAttr schedule) {
+  KernelBuilder builder(func);
+  FusionEmitter emitter(builder, kernel);
+  StreamProblem problem(emitter.getAnchors());
   StreamLayout layout(problem, schedule);
-  StreamGenerator(kernel, layout).generate();
+  StreamGenerator(builder, emitter, layout).generate();
+  return builder.finish();
 }

@@ -5,6 +5,7 @@
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Conversion/Passes.h"
 #include "ferrule/Families/Passes.h"
+#include "ferrule/KernelGen/Passes.h"
 #include "ferrule/Pipelines/Passes.h"
 #include "ferrule/Schedule/Passes.h"
 #include "ferrule/Transforms/Passes.h"
@@ -78,6 +79,8 @@ static void buildStage(OpPassManager &passes, Stage stage,
     if (narrows)
       onModel(createNetNarrowResults({.brain = isBF16}));
     onModel(createNetFollowReaders());
+    if (options.fuse)
+      onModel(createTileChainProducts({.strict = options.isStrict()}));
     return onModel(createNetMarkLeads());
   case Stage::Tile:
     if (options.tunings)
@@ -89,8 +92,10 @@ static void buildStage(OpPassManager &passes, Stage stage,
   case Stage::Plan:
     passes.addNestedPass<plan::ProgramOp>(createPlanAllocate());
     return passes.addNestedPass<plan::ProgramOp>(createPlanOrder());
-  case Stage::Thread:
+  case Stage::Block:
     return passes.addPass(createTileGenerate());
+  case Stage::Thread:
+    return passes.addPass(createTileLowerBlocks());
   case Stage::NVVM:
     return passes.addPass(createTileToNVVM());
   case Stage::PTX:
@@ -134,6 +139,7 @@ struct LowerOptions : PassPipelineOptions<LowerOptions> {
                        clEnumValN(Stage::Fused, "fused", "Fusions"),
                        clEnumValN(Stage::Tile, "tile", "Scheduled kernels"),
                        clEnumValN(Stage::Plan, "plan", "Offsets and edges"),
+                       clEnumValN(Stage::Block, "block", "Block-level IR"),
                        clEnumValN(Stage::Thread, "thread", "Per-thread IR"),
                        clEnumValN(Stage::NVVM, "nvvm", "NVVM kernels"))};
   Option<schema::Precision> precision{
@@ -171,6 +177,7 @@ void ferrule::registerPasses() {
   registerTransformsPasses();
   registerSchedulePasses();
   registerFamiliesPasses();
+  registerKernelGenPasses();
   registerConversionPasses();
   registerPipelinesPasses();
   registerPass([] { return createCanonicalizerPass(); });

@@ -165,6 +165,9 @@ class CudaDevice : public Device {
 public:
   CudaDevice() {
     Context::Scope scope(context);
+    driver.cuDeviceGetAttribute(&multiprocessors,
+                                CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                                context.getDevice());
     driver.cuStreamCreate(&side, CU_STREAM_NON_BLOCKING);
   }
   CudaDevice(const CudaDevice &) = delete;
@@ -177,6 +180,8 @@ public:
   std::string getName() override { return getDeviceName(context.getDevice()); }
 
   int getOrdinal() override { return context.getDevice(); }
+
+  uint32_t countMultiprocessors() override { return multiprocessors; }
 
   void checkCanRun(const Program &program) override {
     int own = getCapability(context.getDevice());
@@ -337,6 +342,7 @@ private:
 
   const cuda::Driver &driver = cuda::getDriver();
   Context context;
+  int multiprocessors = 0;
   Stream side = nullptr;
 };
 

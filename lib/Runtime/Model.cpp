@@ -93,7 +93,7 @@ std::vector<Device::Launch> Model::resolve(const schema::SequenceT &sequence,
 void Model::resize(Device::Launch &launch, const Sizes &sizes) const {
   const schema::KernelT &kernel = *launch.kernel->info;
   launch.sizes = sizes;
-  launch.blocks = countBlocks(kernel, sizes);
+  launch.blocks = countBlocks(kernel, sizes, device->countMultiprocessors());
   launch.maps.clear();
   for (const auto &map : kernel.maps)
     launch.maps.push_back(shrink(*program, *map, sizes));

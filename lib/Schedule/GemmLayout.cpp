@@ -15,18 +15,6 @@ using llvm::divideCeilSigned;
 /// What a consumer's thread needs beside its sums, at the least.
 constexpr int64_t consumerOverhead = 40;
 
-static StagedOperand stage(const GemmOperand &operand, int64_t lines,
-                           int64_t depth, GemmAttr schedule, const Gpu &gpu) {
-  int64_t bytes = bytesOf(elementOf(operand.value));
-  bool isBulk = operand.bulk && !schedule.getGather() && gpu.has(Feature::TMA);
-  bool isTransposed = isBulk ? operand.bulk->isTransposed
-                             : operand.lineRun == 8 && lines % 16 == 0;
-  if (!isTransposed)
-    return {operand, isBulk, false, {1, lines, depth, bytes}};
-  int64_t width = std::gcd(lines, swizzleBytes / bytes);
-  return {operand, isBulk, true, {lines / width, depth, width, bytes}};
-}
-
 /// The lines of the activations in a stage: whole swizzle patterns for each
 /// box.
 static int64_t countLines(const GemmProblem &problem, GemmAttr schedule) {
@@ -38,13 +26,11 @@ static int64_t countLines(const GemmProblem &problem, GemmAttr schedule) {
 
 GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
     : problem(problem), schedule(schedule),
-      lhs(stage(problem.lhs, countLines(problem, schedule),
-                schedule.getDepth() * problem.bundle, schedule, problem.gpu)),
-      rhs(stage(problem.rhs, schedule.getColumns(), schedule.getDepth(),
-                schedule, problem.gpu)) {
-  for (StagedOperand *operand : {&lhs, &rhs})
-    operand->isAsync = !problem.gpu.has(Feature::TMA) && operand->source.bulk &&
-                       operand->getRun() == operand->matrix.getChunk();
+      lhs(problem, problem.lhs, countLines(problem, schedule),
+          schedule.getDepth() * problem.bundle, schedule.getGather()),
+      rhs(problem, problem.rhs, schedule.getColumns(), schedule.getDepth(),
+          schedule.getGather()),
+      roles{schedule.getConsumers(), schedule.getProducers()} {
   rhs.matrix.panels *= problem.getOuterPerStep();
   rowTasks = divideCeilSigned(problem.rows,
                               schedule.getRows() * schedule.getMulticast());
@@ -74,29 +60,34 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   ownColumns = schedule.getColumns() / schedule.getSplit();
   columnSets = keepsColumns() ? 1 : 2;
   planDrain();
+  planSmallerGrids();
   planColumnSets();
-  planRegisters();
+  roles.plan(problem.gpu, schedule.getResident(),
+             slabs * sums + 2 * consumerOverhead, countProducerRegisters());
+  threads = roles.threads;
 }
 
-/// The shared memory that is left for the stages and the drain.
-int64_t GemmLayout::getSpareBytes() const {
-  // The driver keeps 1 KiB a block, and barriers and alignment take up to two.
-  int64_t share =
-      (problem.gpu.maxSharedBytes + 1024) / schedule.getResident() - 1024;
-  return share - 1280 - std::min<int64_t>(columnSets, 2) * getColumnSetBytes();
-}
-
-int64_t GemmLayout::getBytesBesideStages() const {
-  return getSpareBytes() -
-         std::max(schedule.getStages() * getStageBytes(), getPartialBytes());
-}
-
-int64_t GemmLayout::getLeastDrainBytes() const {
-  return std::min<int64_t>(pieces, 2) * pieceBytes;
+/// This allocates in the order in which the generator does.
+bool GemmLayout::fits(int64_t stages, int64_t pieceCount, int64_t sets) const {
+  SharedAllocator shared;
+  allocatePipeline(shared, stages, {&lhs, &rhs}, getPartialBytes());
+  shared.allocate(pieceCount * pieceBytes,
+                  schedule.getDrain() == Drain::Bulk
+                      ? 8 * pieceColumns * bytesOf(elementOf(problem.result))
+                      : vectorBytes);
+  shared.allocate(sets * getColumnSetBytes());
+  return shared.getSize() <=
+         SharedAllocator::getBudget(problem.gpu, schedule.getResident());
 }
 
 int64_t GemmLayout::countStagesThatFit() const {
-  return (getSpareBytes() - getLeastDrainBytes()) / getStageBytes();
+  int64_t stages =
+      SharedAllocator::getBudget(problem.gpu, schedule.getResident()) /
+      getStageBytes();
+  while (stages > 0 && !fits(stages, std::min<int64_t>(pieces, 2),
+                             std::min<int64_t>(columnSets, 2)))
+    --stages;
+  return stages;
 }
 
 void GemmLayout::planDrain() {
@@ -112,21 +103,38 @@ void GemmLayout::planDrain() {
     pieceColumns = std::gcd(columns, swizzleBytes / bytes);
     pieceBytes = schedule.getConsumers() * wgmmaRows * pieceColumns * bytes;
     int64_t perTile = slabs * columns / pieceColumns;
-    int64_t room = getBytesBesideStages() / pieceBytes;
-    pieces = std::min(std::max<int64_t>(std::min(room, perTile), 2),
-                      passes * perTile);
+    pieces = std::min<int64_t>(2, passes * perTile);
+    while (pieces < perTile &&
+           fits(schedule.getStages(), pieces + 1, columnSets))
+      ++pieces;
   }
 }
 
-/// A set for each pass, if that takes few loads and only room that is left
-/// over.
+/// A GPU with under half the multiprocessors runs the blocks in waves.
+void GemmLayout::planSmallerGrids() {
+  int64_t clusters = blocks / cluster;
+  clusterMultiple = passes > 1 && keepsColumns() ? band : 1;
+  leastClusters = passes > 1 ? divideCeilSigned(clusters, 2 * clusterMultiple) *
+                                   clusterMultiple
+                             : clusters;
+  mostPasses = divideCeilSigned(tasks, leastClusters);
+}
+
+/// A set for each of a block's tiles, if that takes few loads and only room
+/// that is left over. The sets then limit how far the grid can shrink, so if
+/// possible there are enough for a card with a sixth fewer multiprocessors.
 void GemmLayout::planColumnSets() {
   constexpr int64_t mostBytes = 8 << 10;
-  if (!keepsColumns() && !problem.varies() &&
-      passes * getColumnSetBytes() <= mostBytes &&
-      (passes - columnSets) * getColumnSetBytes() <=
-          getBytesBesideStages() - pieces * pieceBytes)
-    columnSets = passes;
+  if (keepsColumns() || problem.varies() || problem.columnValues.empty())
+    return;
+  for (int64_t sets :
+       {divideCeilSigned(6 * tasks, 5 * blocks / cluster), passes})
+    if (sets * getColumnSetBytes() <= mostBytes &&
+        fits(schedule.getStages(), pieces, sets)) {
+      mostPasses = columnSets = sets;
+      leastClusters = divideCeilSigned(tasks, sets);
+      return;
+    }
 }
 
 bool GemmLayout::isIrregular(const StagedOperand &operand) const {
@@ -135,67 +143,21 @@ bool GemmLayout::isIrregular(const StagedOperand &operand) const {
           operand.matrix.height % warpgroupSize != 0);
 }
 
-/// A gathering thread holds all its loads of a stage, a register for each. An
-/// address that is no constant distance from another takes two more.
 int64_t GemmLayout::countProducerRegisters() const {
-  int64_t held = 0;
-  for (const StagedOperand *operand : {&lhs, &rhs}) {
-    if (operand->isBulk)
-      continue;
-    int64_t loads = divideCeilSigned(operand->matrix.getSize(),
-                                     warpgroupSize * operand->getRun());
-    held += loads *
-            ((operand->isAsync
-                  ? 2
-                  : divideCeilSigned(
-                        operand->getRun() * operand->matrix.elementBytes, 4)) +
-             (isIrregular(*operand) ? 2 : 0));
-    held += problem.hasTaps() ? 16 : 0;
-  }
-  return (held + 40 + 7) / 8 * 8;
-}
-
-void GemmLayout::planRegisters() {
-  int64_t consumers = schedule.getConsumers();
-  int64_t producers = schedule.getProducers();
-  // A multiprocessor has four register files, and each warp lives in one.
-  auto share = [&] {
-    registers =
-        problem.gpu.maxRegisters / 4 / warpSize /
-        divideCeilSigned(threads / warpSize * schedule.getResident(), 4) / 8 *
-        8;
-    consumerRegisters = producerRegisters = registers =
-        std::min<int64_t>(registers, 248);
-  };
-  threads = consumers * warpgroupSize +
-            (producers > 0 ? producers * warpgroupSize : warpSize);
-  share();
-  int64_t leastForProducer = countProducerRegisters();
-  if (registers >=
-          std::min<int64_t>(slabs * sums + 2 * consumerOverhead, 232) ||
-      registers <= leastForProducer ||
-      !problem.gpu.has(Feature::RegisterSharing))
-    return;
-
-  // Only whole warpgroups can pass registers on.
-  int64_t givers = std::max<int64_t>(producers, 1);
-  int64_t total = problem.gpu.maxRegisters / warpgroupSize /
-                  schedule.getResident() / (consumers + givers) / 8 * 8 *
-                  (consumers + givers);
-  int64_t taken = std::min<int64_t>(
-      (total - givers * leastForProducer) / consumers / 8 * 8, 232);
-  if (taken <= registers)
-    return;
-  threads = (consumers + givers) * warpgroupSize;
-  share();
-  consumerRegisters = taken;
-  producerRegisters = leastForProducer;
+  return WarpRoles::countProducerNeeds(
+      lhs.countHeldRegisters(problem.hasTaps(), isIrregular(lhs)) +
+      rhs.countHeldRegisters(problem.hasTaps(), isIrregular(rhs)));
 }
 
 std::optional<StringRef> GemmLayout::findFault() const {
-  int64_t depthBytes = schedule.getDepth() * bytesOf(problem.element);
-  if (depthBytes < wgmmaDepthBytes || depthBytes > swizzleBytes)
-    return "'depth' must come to 32, 64 or 128 bytes";
+  bool usesWgmma = problem.gpu.has(Feature::WarpgroupMma);
+  if (problem.rowFault)
+    return problem.rowFault;
+  if (problem.hasRowOp && (columnTiles > 1 || schedule.getSplit() > 1))
+    return "a row op needs all columns in one block's tile";
+  if (std::optional<StringRef> fault =
+          lhs.findDepthFault(problem, schedule.getDepth()))
+    return fault;
   if (schedule.getStrict() && !problem.element.isF32())
     return "'strict' is for f32";
   if ((problem.varies() && schedule.getMulticast() > 1) ||
@@ -207,10 +169,10 @@ std::optional<StringRef> GemmLayout::findFault() const {
   if (schedule.getSplit() > 1 && !problem.gpu.has(Feature::BulkCopy))
     return "'split' needs the target's feature 'bulk_copy'";
   if (const MmaShape *mma = findMma(
-          problem.gpu, multipliesAsync() ? MmaScope::Warpgroup : MmaScope::Warp,
+          problem.gpu, usesWgmma ? MmaScope::Warpgroup : MmaScope::Warp,
           problem.element);
       !schedule.getStrict() &&
-      (!mma || (multipliesAsync() && schedule.getColumns() > mma->n)))
+      (!mma || (usesWgmma && schedule.getColumns() > mma->n)))
     return "the target has no MMA shape for it";
   if (schedule.getSlide() &&
       (!problem.patches || !rhs.isBulk || schedule.getStrict()))
@@ -225,9 +187,6 @@ std::optional<StringRef> GemmLayout::findFault() const {
        schedule.getDepth() != problem.inner))
     return "a step must copy the channels of narrow groups whole, for all "
            "their columns";
-  if (lhs.isBulk && problem.copiesGroups() &&
-      problem.inner % schedule.getDepth() != 0)
-    return "'depth' must divide a group's channels";
   if (schedule.getMulticast() > 1 &&
       (!rhs.isBulk || rhs.matrix.height % (8 * schedule.getMulticast()) != 0))
     return "'multicast' needs bulk copies of weights that it can halve";
@@ -247,16 +206,15 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return "the copy engine cannot store this result";
   if (schedule.getStages() < std::min<int64_t>(steps, 2))
     return "it needs two 'stages'";
-  if (schedule.getStages() > countStagesThatFit() ||
-      getPartialBytes() + getLeastDrainBytes() > getSpareBytes())
+  if (!fits(schedule.getStages(), pieces, columnSets))
     return "it needs too much shared memory";
   // ptxas wants each instruction to fit the registers that a thread starts
   // with.
-  if (threads > problem.gpu.maxThreads || registers < sums + 32 ||
-      consumerRegisters <
+  if (threads > problem.gpu.maxThreads || roles.registers < sums + 32 ||
+      roles.consumerRegisters <
           slabs * sums + consumerOverhead +
               (problem.hasLongEpilogue || problem.patches ? 24 : 0) ||
-      producerRegisters < countProducerRegisters())
+      roles.producerRegisters < countProducerRegisters())
     return "it needs too many registers";
   return std::nullopt;
 }

@@ -137,13 +137,42 @@ static int64_t measureEpilogue(const Anchors &anchors,
   for (Operation &op : *Value(anchors.result).getParentBlock())
     if (isa<RandomOp>(op))
       length += 30;
+    else if (isa<RowOp>(op))
+      length += 12;
     else if (isa<Elementwise>(op) && epilogue.contains(op.getResult(0)))
       ++length;
   return length;
 }
 
+/// Why the rows of `op` are not simply those of the product.
+static std::optional<StringRef> findRowFault(const GemmOperands &product,
+                                             RowOp op) {
+  if (isa<ReduceOp>(op))
+    return "its row op must be a softmax or a norm";
+  if (product.columns > tile::maxBox)
+    return "a tile holds rows of at most 256 columns";
+  // A row of the product is one of the op's if it lies within one, and is as
+  // long.
+  RowShape shape(op);
+  IndexSpace space(op.getContext());
+  AffineExpr column = space.addDim(std::max<int64_t>(product.columns, 2));
+  Index at =
+      space.addDims({product.batches, product.shape.positions.getSize()});
+  Index index = pushIndex(space, product.shape.op->getResult(0),
+                          product.getResultIndex(at[0], at[1], column),
+                          op->getOperand(0));
+  if (shape.columns.getSize() != product.columns ||
+      space.simplify(shape.rows.gather(op.getContext(), index))
+          .isFunctionOfDim(0))
+    return "the row op's rows are not the product's";
+  return std::nullopt;
+}
+
 GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
-    : GemmOperands(anchors.contraction, slide), result(anchors.result) {
+    : GemmOperands(anchors.contraction, slide), hasRowOp(anchors.rowOp),
+      result(anchors.result) {
+  if (hasRowOp)
+    rowFault = findRowFault(*this, anchors.rowOp);
   MLIRContext *context = element.getContext();
   FlatDims batchDims;
   FlatDims columnDims;

@@ -218,6 +218,8 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
 
   functions.define("mbarrier_arrive", mbarrierArrive);
   functions.define("block_id", blockId);
+  functions.define(
+      "grid_size", +[] { return Cluster::getCurrent().getLaunch().blocks; });
   functions.define("shared", shared);
   functions.define("cluster_map", clusterMap);
   functions.define("access", checkAccess);
@@ -228,6 +230,11 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
   functions.define("cluster_wait", clusterWait);
   functions.define("mbarrier_init", mbarrierInit);
   functions.define("mbarrier_expect", mbarrierExpect);
+  functions.define(
+      "mbarrier_announce",
+      +[](const void *address, uint32_t bytes, const char *source) {
+        countBytes(findMbarrier(address, source), bytes);
+      });
   functions.define("mbarrier_wait", mbarrierWait);
   functions.define("store_async", storeAsync);
   functions.define("grid_wait", gridWait);

@@ -53,9 +53,12 @@ private:
 
 class Simulator : public Device {
 public:
-  explicit Simulator(uint64_t seed) : random(seed) {}
+  explicit Simulator(uint64_t seed) : random(seed), isSmall(seed % 2 == 1) {}
 
   std::string getName() override { return "simulator"; }
+
+  /// Persistent kernels get their smallest grid, or else their largest.
+  uint32_t countMultiprocessors() override { return isSmall ? 1 : UINT16_MAX; }
 
   void checkCanRun(const Program &program) override {
     const Gpu *gpu = findTarget(program.target);
@@ -112,6 +115,7 @@ public:
 
 private:
   Random random;
+  bool isSmall;
   Jit jit;
   Stacks stacks;
 };

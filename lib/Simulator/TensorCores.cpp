@@ -80,11 +80,12 @@ struct Matrix {
 
 } // namespace
 
-static void multiply(std::vector<float> &accumulators, const Matrix &lhs,
+/// The two rows of the left operand that a thread's accumulators need.
+using Rows = std::array<Matrix::Terms, 2>;
+
+static void multiply(std::vector<float> &accumulators, const Rows &rows,
                      const Matrix &rhs) {
   uint32_t lane = self().id % warpSize;
-  uint32_t row = self().id / warpSize % 4 * 16 + lane / 4;
-  std::array<Matrix::Terms, 2> rows{lhs.read(row), lhs.read(row + 8)};
   for (size_t pair = 0; pair < accumulators.size() / 2; ++pair) {
     Matrix::Terms column =
         rhs.read(pair / 2 * 8 + size_t{lane} % 4 * 2 + pair % 2);
@@ -98,19 +99,20 @@ static void multiply(std::vector<float> &accumulators, const Matrix &lhs,
   }
 }
 
-static void wgmma(float *accumulators, uint32_t count, uint32_t type,
-                  const std::byte *lhs, uint32_t lhsSpan, uint32_t lhsPanel,
-                  const std::byte *rhs, uint32_t rhsSpan, uint32_t rhsPanel,
-                  const char *source) {
+static Matrix describe(const std::byte *address, size_t span, size_t panel,
+                       uint32_t type, const char *source) {
+  size_t start = address - self().block->shared.data();
+  if (start % (panel == 0 ? 32 : 8 * span) != 0)
+    fault("multiplies a matrix that is misaligned, for ", source);
+  return {start, span, panel, static_cast<DType>(type), source};
+}
+
+static void startProduct(float *accumulators, uint32_t count,
+                         const std::function<Rows()> &readRows,
+                         const Matrix &rhs) {
   Thread &thread = self();
-  auto describe = [&](const std::byte *address, size_t span, size_t panel) {
-    size_t start = address - thread.block->shared.data();
-    if (start % (panel == 0 ? 32 : 8 * span) != 0)
-      fault("multiplies a matrix that is misaligned, for ", source);
-    return Matrix{start, span, panel, static_cast<DType>(type), source};
-  };
   if (!thread.hasFencedAccumulators)
-    fault("multiplies with no fence before, for ", source);
+    fault("multiplies with no fence before, for ", rhs.source);
 
   // Until the wait, the thread's own view of its accumulators is poison.
   std::vector<float> &held =
@@ -118,15 +120,50 @@ static void wgmma(float *accumulators, uint32_t count, uint32_t type,
           .try_emplace(accumulators, accumulators, accumulators + count)
           .first->second;
   std::memset(accumulators, static_cast<int>(poison), count * sizeof(float));
-  auto product = [&held, left = describe(lhs, lhsSpan, lhsPanel),
-                  right = describe(rhs, rhsSpan, rhsPanel)] {
-    multiply(held, left, right);
-  };
+  auto product = [&held, readRows, rhs] { multiply(held, readRows(), rhs); };
   if (Cluster::getCurrent().isEager())
     product();
   else
     thread.products.back().emplace_back(product);
   thread.hasOpenProducts = true;
+}
+
+static void wgmma(float *accumulators, uint32_t count, uint32_t type,
+                  const std::byte *lhs, uint32_t lhsSpan, uint32_t lhsPanel,
+                  const std::byte *rhs, uint32_t rhsSpan, uint32_t rhsPanel,
+                  const char *source) {
+  uint32_t row = self().id / warpSize % 4 * 16 + self().id % warpSize / 4;
+  Matrix left = describe(lhs, lhsSpan, lhsPanel, type, source);
+  startProduct(
+      accumulators, count,
+      [=] { return Rows{left.read(row), left.read(row + 8)}; },
+      describe(rhs, rhsSpan, rhsPanel, type, source));
+}
+
+static void wgmmaRegisters(float *accumulators, uint32_t a0, uint32_t a1,
+                           uint32_t a2, uint32_t a3, const std::byte *rhs,
+                           uint32_t span, uint32_t panel, uint32_t count,
+                           uint32_t type, const char *source) {
+  size_t lane = self().id % warpSize;
+  Warp &warp = self().getWarp();
+  auto &words = warp.words[warp.shuffle.phase % 2];
+  words[lane] = {a0, a1, a2, a3};
+  synchronize(warp.shuffle, source);
+
+  // Four lanes share each half of a row's 32 bytes.
+  Rows rows{};
+  size_t bytes = getBytes(static_cast<DType>(type));
+  for (size_t row = 0; row < 2; ++row)
+    for (size_t at = 0; at < 32; at += bytes) {
+      const uint32_t &word =
+          words[lane / 4 * 4 + at % 16 / 4][at / 16 * 2 + row];
+      rows[row][at / bytes] =
+          decode(reinterpret_cast<const std::byte *>(&word) + at % 4,
+                 static_cast<DType>(type));
+    }
+  startProduct(
+      accumulators, count, [=] { return rows; },
+      describe(rhs, span, panel, type, source));
 }
 
 static void wgmmaCommit() {
@@ -153,6 +190,7 @@ static void wgmmaWait(float *, uint32_t pending, const char *source) {
 void sim::defineTensorCores(Functions &functions) {
   functions.define("round_to_tf32", roundToTF32);
   functions.define("wgmma", wgmma);
+  functions.define("wgmma_registers", wgmmaRegisters);
   functions.define(
       "wgmma_fence", +[](float *) { self().hasFencedAccumulators = true; });
   functions.define("wgmma_commit", wgmmaCommit);

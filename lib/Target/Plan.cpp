@@ -74,6 +74,11 @@ void PlanTranslator::add(tile::FuncOp func) {
     for (; grid->size() >= 3; grid = grid->drop_front(3))
       kernel.tilings.emplace_back((*grid)[0], (*grid)[1], (*grid)[2]);
   }
+  kernel.resident = func.getResident();
+  if (std::optional<ArrayRef<int64_t>> persistent = func.getPersistent()) {
+    kernel.block_multiple = persistent->front();
+    kernel.least_blocks = persistent->back();
+  }
   if (std::optional<Type> factors = func.getFactors())
     kernel.element = static_cast<uint8_t>(toDType(*factors));
   for (Type type : func.getBody()->getArgumentTypes())

@@ -6,8 +6,6 @@
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 
-#include "mlir/IR/IRMapping.h"
-
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -20,53 +18,6 @@ namespace ferrule {
 /// Bounds on the code that a generator writes out for each element.
 constexpr size_t maxResults = 9;
 constexpr size_t maxOps = 64;
-
-/// Whether all that follows from the anchor of `body` may.
-static bool isOneEpilogue(Block &body) {
-  std::optional<Epilogue> epilogue;
-  for (Operation &op : body.without_terminator()) {
-    if (!epilogue && isAnchor(&op)) {
-      epilogue.emplace(&op);
-    } else if (epilogue && epilogue->feeds(&op)) {
-      if (!epilogue->accepts(&op))
-        return false;
-      epilogue->append(&op);
-    }
-  }
-  return true;
-}
-
-/// One fusion with the ops and the results of both, in no block yet.
-static OwningOpRef<FusionOp> join(FusionOp maker, FusionOp reader) {
-  OpBuilder builder(maker.getContext());
-  SmallVector<Type> types(maker.getResultTypes());
-  llvm::append_range(types, reader.getResultTypes());
-  auto joined = FusionOp::create(
-      builder, builder.getFusedLoc({maker.getLoc(), reader.getLoc()}), types,
-      ValueRange(), nullptr);
-  Block *body = builder.createBlock(&joined.getRegion());
-  IRMapping inside;
-  SmallVector<Value> results;
-  for (FusionOp part : {maker, reader}) {
-    for (auto [input, argument] :
-         llvm::zip_equal(part.getInputs(), part.getBody()->getArguments())) {
-      if (!inside.contains(input)) {
-        joined.getInputsMutable().append(input);
-        inside.map(input, body->addArgument(input.getType(), input.getLoc()));
-      }
-      inside.map(argument, inside.lookup(input));
-    }
-    for (Operation &op : part.getBody()->without_terminator())
-      builder.clone(op, inside);
-    for (auto [result, yielded] : llvm::zip_equal(
-             part.getResults(), part.getBody()->back().getOperands())) {
-      results.push_back(inside.lookup(yielded));
-      inside.map(result, results.back());
-    }
-  }
-  YieldOp::create(builder, joined.getLoc(), results);
-  return joined;
-}
 
 /// Replaces `fusion` by one without the results that nothing uses.
 static void dropUnusedResults(FusionOp fusion) {
@@ -154,8 +105,8 @@ void Absorber::raiseAbove(Value value, Operation *limit) {
 }
 
 void Absorber::absorb(FusionOp maker, FusionOp reader) {
-  OwningOpRef<FusionOp> draft = join(maker, reader);
-  if (!isOneEpilogue(*draft->getBody()))
+  OwningOpRef<FusionOp> draft = joinFusions(maker, reader, /*keepsMade=*/true);
+  if (findStrayOp(*draft->getBody()))
     return;
   remark::passed(reader.getLoc(), aboutFusion)
       << "it joins the kernel before it after all, as a further result";

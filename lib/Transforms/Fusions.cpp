@@ -81,6 +81,41 @@ FusionOp ferrule::buildFusion(OpBuilder &builder, ArrayRef<Operation *> ops,
   return fusion;
 }
 
+OwningOpRef<FusionOp> ferrule::joinFusions(FusionOp maker, FusionOp reader,
+                                           bool keepsMade) {
+  OpBuilder builder(maker.getContext());
+  SmallVector<Type> types;
+  if (keepsMade)
+    llvm::append_range(types, maker.getResultTypes());
+  llvm::append_range(types, reader.getResultTypes());
+  auto joined = FusionOp::create(
+      builder, builder.getFusedLoc({maker.getLoc(), reader.getLoc()}), types,
+      ValueRange(), nullptr);
+  Block *body = builder.createBlock(&joined.getRegion());
+  IRMapping inside;
+  SmallVector<Value> results;
+  for (FusionOp part : {maker, reader}) {
+    for (auto [input, argument] :
+         llvm::zip_equal(part.getInputs(), part.getBody()->getArguments())) {
+      if (!inside.contains(input)) {
+        joined.getInputsMutable().append(input);
+        inside.map(input, body->addArgument(input.getType(), input.getLoc()));
+      }
+      inside.map(argument, inside.lookup(input));
+    }
+    for (Operation &op : part.getBody()->without_terminator())
+      builder.clone(op, inside);
+    for (auto [result, yielded] : llvm::zip_equal(
+             part.getResults(), part.getBody()->back().getOperands())) {
+      results.push_back(inside.lookup(yielded));
+      inside.map(result, results.back());
+    }
+  }
+  YieldOp::create(builder, joined.getLoc(),
+                  ArrayRef(results).take_back(types.size()));
+  return joined;
+}
+
 void ferrule::dropUnusedInputs(FusionOp fusion) {
   Block &body = *fusion.getBody();
   eraseDeadOps(body);

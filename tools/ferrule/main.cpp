@@ -89,6 +89,7 @@ struct Flags {
                  clEnumValN(Stage::Fused, "fused", "Fusions"),
                  clEnumValN(Stage::Tile, "tile", "Scheduled kernels"),
                  clEnumValN(Stage::Plan, "plan", "With offsets and edges"),
+                 clEnumValN(Stage::Block, "block", "Each block's program"),
                  clEnumValN(Stage::Thread, "thread", "Each thread's program"),
                  clEnumValN(Stage::NVVM, "nvvm", "NVVM kernels"),
                  clEnumValN(Stage::PTX, "ptx", "PTX"))};

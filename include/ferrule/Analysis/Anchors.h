@@ -17,7 +17,8 @@ struct Anchors {
     return mlir::Value(result).getParentBlock()->getParentOp();
   }
 
-  net::ContractOp contraction;
+  /// The last contraction and, if there are two, the one whose result it reads.
+  net::ContractOp contraction, earlier;
   net::RowOp rowOp;
   mlir::ValueRange results;
   /// The value whose layout a schedule follows: the first result or, if that

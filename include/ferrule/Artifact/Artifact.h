@@ -37,7 +37,8 @@ TensorType getType(const Program &program, const schema::BufferT &buffer,
 /// The name of each axis's dimension, which is empty if it has none.
 std::vector<std::string> nameAxes(const Program &program,
                                   const schema::BufferT &buffer);
-uint32_t countBlocks(const schema::KernelT &kernel, const Sizes &sizes);
+uint32_t countBlocks(const schema::KernelT &kernel, const Sizes &sizes,
+                     uint32_t multiprocessors);
 schema::TensorMapT shrink(const Program &program, schema::TensorMapT map,
                           const Sizes &sizes);
 /// Whether all that names a dimension names one that there is, and fits it.

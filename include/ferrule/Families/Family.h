@@ -57,6 +57,8 @@ public:
   /// Whether `schedule` is one of this family's attributes.
   virtual bool owns(mlir::Attribute schedule) const = 0;
   virtual Reading getReading() const = 0;
+  /// Whether it may be asked about a fusion with two contractions.
+  virtual bool takesChains() const { return false; }
 
   /// Whether the family should be priced for a fusion. This must be cheap.
   virtual Fit applies(const Anchors &anchors) const = 0;
@@ -94,7 +96,9 @@ public:
                                        tile::KernelOp kernel) const = 0;
 };
 
+const Family &getChainFamily();
 const Family &getGenericFamily();
+const Family &getHandwrittenFamily();
 const Family &getStreamFamily();
 const Family &getTensorCoreFamily();
 

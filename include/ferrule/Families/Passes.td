@@ -21,6 +21,17 @@ def TileChooseFamilies : FamilyPass<"tile-choose-families"> {
   ];
 }
 
+def TileChainProducts : FamilyPass<"tile-chain-products"> {
+  let summary = "Joins a product's fusion to that of the product which reads it";
+  let description = [{
+    The first result must have no other reader. The two are joined if a family
+    runs both, and is estimated to take less time than the two launches.
+  }];
+  let options = [
+    Option<"strict", "strict", "bool", "false", "Never multiply f32 in TF32">
+  ];
+}
+
 def TileSchedule : FamilyPass<"tile-schedule"> {
   let summary = "Gives each fusion a schedule";
   let description = [{
@@ -58,8 +69,9 @@ def TilePrintPrices : Pass<"tile-print-prices", "::mlir::ModuleOp"> {
 def TileGenerate : Pass<"tile-generate", "::mlir::ModuleOp"> {
   let summary = "Turns each tile.kernel into a tile.func";
   let description = [{
-    Every thread of a generated kernel runs `tile.grid_wait`. Before that, it
-    writes no global memory and reads only invariant buffers.
+    The families with tensor cores write block-level ops, and the others one
+    thread's program. Every kernel waits for the launches before it. Until then,
+    it writes no global memory and reads only invariant buffers.
   }];
   let dependentDialects = ["::ferrule::tile::TileDialect"];
 }

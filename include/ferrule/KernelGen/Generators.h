@@ -9,6 +9,8 @@ namespace ferrule {
 
 // Each fills in `func`, which has an argument for each of `kernel`'s operands,
 // results and scratch buffers.
+
+// These write one thread's program.
 mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
                              tile::PointwiseAttr schedule);
 mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
@@ -19,8 +21,12 @@ mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
                              tile::DirectAttr schedule);
 mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
                              tile::StreamAttr schedule);
+
+// These write block-level ops.
 mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
                              tile::GemmAttr schedule);
+mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
+                             tile::ChainAttr schedule);
 
 } // namespace ferrule
 

@@ -18,6 +18,7 @@ enum class Stage : uint8_t {
   Fused,  ///< Fusions.
   Tile,   ///< Kernels with schedules, and their launches.
   Plan,   ///< The same, with offsets and edges.
+  Block,  ///< Kernels in block-level ops, if their family uses those.
   Thread, ///< Each kernel as the program of one thread.
   NVVM,   ///< Each kernel in the LLVM and NVVM dialects.
   PTX,    ///< No longer IR: passes stop at NVVM.

@@ -55,6 +55,7 @@ public:
   virtual std::string getName() = 0;
   /// Its number among the GPUs.
   virtual int getOrdinal() { return 0; }
+  virtual uint32_t countMultiprocessors() = 0;
   /// Throws unless this device can run `program`.
   virtual void checkCanRun(const Program &program) = 0;
 

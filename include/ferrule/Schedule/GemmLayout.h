@@ -3,48 +3,10 @@
 #ifndef FERRULE_SCHEDULE_GEMMLAYOUT_H
 #define FERRULE_SCHEDULE_GEMMLAYOUT_H
 
-#include "dialects/Tile/Tile.h"
-#include "ferrule/Schedule/GemmProblem.h"
+#include "ferrule/Schedule/StagedOperand.h"
+#include "ferrule/Schedule/WarpRoles.h"
 
 namespace ferrule {
-
-/// A matrix in shared memory: `panels` of `height` swizzled lines, each `width`
-/// elements long.
-struct SharedMatrix {
-  int64_t getSize() const { return panels * height * width; }
-  int64_t getLineBytes() const { return width * elementBytes; }
-  /// The elements in 16 bytes, which a swizzle keeps together.
-  int64_t getChunk() const { return tile::vectorBytes / elementBytes; }
-
-  int64_t panels, height, width, elementBytes;
-};
-
-/// One operand's part of a stage.
-struct StagedOperand {
-  const GemmOperand &source;
-  /// Whether the copy engine fetches it, or else the producers' threads.
-  bool isBulk;
-  /// Whether a line in shared memory runs across the operand's lines.
-  bool isTransposed;
-  SharedMatrix matrix;
-  /// Whether threads copy its chunks without holding them.
-  bool isAsync = false;
-
-  /// The copies that bring one panel, since a box has only so many lines.
-  int64_t countBoxes() const {
-    return llvm::divideCeilSigned(matrix.height, tile::maxBox);
-  }
-  /// Whether gathering lanes go along the lines of shared memory, which they do
-  /// if those are contiguous in global memory too, or else across.
-  bool goesAlong() const {
-    return isTransposed || (source.depthStride == 1 &&
-                            source.lineStride * matrix.elementBytes >= 32);
-  }
-  /// The elements that a gather takes with one load.
-  int64_t getRun() const {
-    return isTransposed ? source.lineRun : source.depthRun;
-  }
-};
 
 /// The sizes that the cost model and the generator must agree on.
 ///
@@ -87,7 +49,7 @@ struct GemmLayout {
   }
   /// Whether it has the column values of all its tiles from the start.
   bool preloadsColumns() const {
-    return keepsColumns() || (columnSets == passes && !problem.varies());
+    return keepsColumns() || (columnSets >= mostPasses && !problem.varies());
   }
   /// One tile's column values in shared memory.
   int64_t getColumnSetBytes() const {
@@ -104,12 +66,11 @@ struct GemmLayout {
   bool keepsWeights() const {
     return repeatsWeights() && schedule.getStages() % steps == 0;
   }
-  /// Whether products read a stage in the background, as `wgmma` does.
-  bool multipliesAsync() const {
-    return problem.gpu.has(Feature::WarpgroupMma) && !schedule.getStrict();
+  /// Whether a stage is ever filled a second time, or waited for as if it were.
+  bool reusesStages() const {
+    return mostPasses * steps > schedule.getStages() ||
+           schedule.getMulticast() > 1;
   }
-  /// Whether a stage is ever filled a second time.
-  bool reusesStages() const { return passes * steps > schedule.getStages(); }
 
   const GemmProblem &problem;
   tile::GemmAttr schedule;
@@ -121,6 +82,9 @@ struct GemmLayout {
   int64_t cluster, blocks, threads;
   /// The tasks of one block, and the stages of one task.
   int64_t passes, steps, innerSteps;
+  /// On a smaller GPU fewer clusters run: a multiple of the first, and at least
+  /// the second. A block then has up to `mostPasses` tasks.
+  int64_t clusterMultiple, leastClusters, mostPasses;
   /// A consumer's slabs of 64 rows, and a thread's sums in each.
   int64_t slabs, sums;
   /// The columns of a tile that one block finishes.
@@ -133,16 +97,14 @@ struct GemmLayout {
   /// of `pieceBytes` for the whole block.
   int64_t pieceColumns, pieces = 0, pieceBytes = 0;
 
-  /// The registers that a thread starts with, and what each side then keeps.
-  int64_t registers, consumerRegisters, producerRegisters;
+  WarpRoles roles;
 
 private:
   void planDrain();
   void planColumnSets();
-  void planRegisters();
-  int64_t getSpareBytes() const;
-  int64_t getBytesBesideStages() const;
-  int64_t getLeastDrainBytes() const;
+  void planSmallerGrids();
+  /// Whether shared memory has room for so many of each.
+  bool fits(int64_t stages, int64_t pieceCount, int64_t sets) const;
   int64_t countProducerRegisters() const;
 };
 

@@ -88,6 +88,9 @@ struct GemmProblem : GemmOperands {
 
   /// The extents that are only the largest of those that a run may have.
   Varying liveBatches, liveRows, liveColumns, liveInner;
+  /// Whether a row op follows, and why no tile could hold its rows.
+  bool hasRowOp;
+  std::optional<llvm::StringRef> rowFault;
   mlir::Value result;
   /// How the copy engine can store the result, with columns as inner.
   std::optional<BulkAccess> bulkResult;

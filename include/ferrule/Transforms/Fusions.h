@@ -27,6 +27,11 @@ net::FusionOp buildFusion(mlir::OpBuilder &builder,
                           llvm::ArrayRef<mlir::Operation *> ops,
                           mlir::Value result);
 
+/// One fusion with the ops of both, in no block yet. It has the results of
+/// `reader`, after those of `maker` if it `keepsMade`.
+mlir::OwningOpRef<net::FusionOp>
+joinFusions(net::FusionOp maker, net::FusionOp reader, bool keepsMade);
+
 /// Erases the ops and inputs of `fusion` that no result needs.
 void dropUnusedInputs(net::FusionOp fusion);
 

@@ -1,0 +1,231 @@
+//===- LowerMma.cpp - Products of tiles -----------------------------------===//
+//
+// `wgmma`, `mma.sync` and FMAs all leave a thread the same accumulators, so
+// nothing else depends on which of them made a tile.
+//
+//===----------------------------------------------------------------------===//
+
+#include "BlockLowering.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+
+namespace {
+struct MmaShape {
+  explicit MmaShape(BlockMmaOp op)
+      : slabRows(op.getType().getThreadCount() / warpSize * mmaRows),
+        slabs(op.getType().getRows() / slabRows), n(op.getType().getColumns()),
+        k(op.getRhs().getType().getColumns()), groupColumns(n / op.getGroups()),
+        slice(op.getRhs().getType().countElements(wgmmaDepthBytes)) {}
+
+  /// A thread's first accumulator from a `column` that is a multiple of 8 on.
+  int64_t locate(int64_t slab, int64_t column) const {
+    return (slab * n + column) / 2;
+  }
+
+  int64_t slabRows, slabs, n, k, groupColumns;
+  /// The terms that one instruction adds.
+  int64_t slice;
+};
+} // namespace
+
+bool BlockLowering::isAsync(BlockMmaOp op) const {
+  return gpu.has(Feature::WarpgroupMma) && !op.getStrict();
+}
+
+void BlockLowering::commitProducts() {
+  if (!uncommitted.empty())
+    WgmmaCommitOp::create(b);
+  uncommitted.clear();
+}
+
+void BlockLowering::waitForEarlierProducts() {
+  commitProducts();
+  WgmmaWaitOp::create(b, inFlight.back(), 1);
+}
+
+void BlockLowering::settle() {
+  commitProducts();
+  for (Value accumulators : inFlight.takeVector())
+    WgmmaWaitOp::create(b, accumulators, 0);
+}
+
+/// Two adjacent groups of 8 columns of accumulators are, pair by pair, the four
+/// words of a 16-bit left operand.
+SmallVector<Value, 4> BlockLowering::packFragment(BlockMmaOp op, int64_t slab,
+                                                  int64_t k) {
+  Type element = op.getRhs().getType().getElement();
+  int64_t first = (slab * op.getRhs().getType().getColumns() + k) / 2;
+  return llvm::map_to_vector<4>(llvm::seq<int64_t>(4), [&](int64_t word) {
+    SmallVector<Value, 2> pair;
+    for (int64_t half : {0, 1})
+      pair.push_back(arith::TruncFOp::create(
+          b, element, read(op.getLhs(), first + 2 * word + half).getValue()));
+    Value packed = vector::BitCastOp::create(
+        b, VectorType::get(1, b.getI32Type()),
+        vector::FromElementsOp::create(b, VectorType::get(2, element), pair));
+    return Value(vector::ExtractOp::create(b, packed, 0));
+  });
+}
+
+void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators) {
+  struct Operand {
+    Value start;
+    int64_t swizzle, panel;
+  };
+  auto describe = [&](Value operand, AffineExpr row, int64_t k) {
+    const SharedTile &tile = sharedTiles.at(operand);
+    SwizzledAttr swizzle = tile.whole.getSwizzle();
+    // Descriptors that are a constant apart share the rest of their arithmetic.
+    IndexSpace::Sum start =
+        b.getSpace().decompose(place(tile, {row, b.index(k)}));
+    int64_t distance = std::exchange(start.constant, 0);
+    Value base =
+        b.slice(tile.buffer, b.getSpace().compose(start), distance + 1);
+    return Operand{b.slice(base, b.index(distance), 1), swizzle.getBytes(),
+                   swizzle.getTransposed()
+                       ? tile.whole.getPanelLines() * swizzle.getBytes()
+                       : 0};
+  };
+
+  MmaShape shape(op);
+  bool isHeld = isa<RegistersType>(op.getLhs().getType());
+  SmallVector<SmallVector<Value, 4>> fragments;
+  for (int64_t k = 0; k < shape.k && isHeld; k += shape.slice)
+    for (int64_t slab : llvm::seq(shape.slabs))
+      fragments.push_back(packFragment(op, slab, k));
+  // Products that follow each other into the same accumulators need no fence.
+  if (uncommitted.insert(accumulators) || isHeld)
+    WgmmaFenceOp::create(b, accumulators);
+  inFlight.insert(accumulators);
+
+  for (int64_t k = 0; k < shape.k; k += shape.slice)
+    for (int64_t slab : llvm::seq(shape.slabs))
+      for (int64_t group : llvm::seq<int64_t>(op.getGroups())) {
+        int64_t column = group * shape.groupColumns;
+        Value own = b.slice(accumulators, b.index(shape.locate(slab, column)),
+                            shape.groupColumns / 2);
+        Operand rhs = describe(op.getRhs(), b.index(column), k);
+        if (isHeld) {
+          WgmmaRegistersOp::create(
+              b, own, fragments[k / shape.slice * shape.slabs + slab],
+              rhs.start, rhs.swizzle, rhs.panel);
+          continue;
+        }
+        Operand lhs =
+            describe(op.getLhs(),
+                     team.warp.floorDiv(4) * wgmmaRows + slab * shape.slabRows,
+                     group * shape.k + k);
+        WgmmaOp::create(b, own, lhs.start, rhs.start, lhs.swizzle, lhs.panel,
+                        rhs.swizzle, rhs.panel);
+      }
+}
+
+/// Each lane names the corner of one of four matrices, which have 8 rows by 16
+/// bytes along K.
+SmallVector<Value, 4>
+BlockLowering::loadFragments(Value operand, AffineExpr row, AffineExpr k) {
+  const SharedTile &tile = sharedTiles.at(operand);
+  bool isTransposed = tile.whole.getSwizzle().getTransposed();
+  Index line{row, k};
+  line[isTransposed ? 1 : 0] = line[isTransposed ? 1 : 0] + team.thread % 8;
+  Value loaded =
+      LoadMatricesOp::create(b, VectorType::get(4, b.getI32Type()), tile.buffer,
+                             b.materialize(locate(tile, line)), isTransposed);
+  return llvm::map_to_vector<4>(llvm::seq<int64_t>(4), [&](int64_t number) {
+    Value word = vector::ExtractOp::create(b, loaded, number);
+    if (!tile.whole.getElement().isF32())
+      return word;
+    word = RoundToTF32Op::create(
+        b, arith::BitcastOp::create(b, b.getF32Type(), word));
+    return Value(arith::BitcastOp::create(b, b.getI32Type(), word));
+  });
+}
+
+void BlockLowering::multiplyInWarps(BlockMmaOp op, Value accumulators) {
+  MmaShape shape(op);
+  AffineExpr odd = team.thread.floorDiv(8) % 2;
+  AffineExpr late = team.thread.floorDiv(16) % 2;
+  auto getRows = [&](int64_t slab, int64_t k) {
+    if (isa<RegistersType>(op.getLhs().getType()))
+      return packFragment(op, slab, k);
+    return loadFragments(op.getLhs(),
+                         team.warp * mmaRows + odd * 8 + slab * shape.slabRows,
+                         late * (shape.slice / 2) + k);
+  };
+  for (int64_t k = 0; k < shape.k; k += shape.slice) {
+    SmallVector<SmallVector<Value, 4>> rows;
+    SmallVector<Value, 4> pair;
+    for (int64_t column = 0; column < shape.n; column += 8) {
+      if (column % shape.groupColumns == 0)
+        rows = llvm::map_to_vector(llvm::seq(shape.slabs), [&](int64_t slab) {
+          return getRows(slab, column / shape.groupColumns * shape.k + k);
+        });
+      if (column % 16 == 0)
+        pair = loadFragments(op.getRhs(),
+                             late * (column + 8 < shape.n ? 8 : 0) + column,
+                             odd * (shape.slice / 2) + k);
+      for (int64_t slab : llvm::seq(shape.slabs)) {
+        SmallVector<Value, 4> words = rows[slab];
+        llvm::append_range(words, ArrayRef(pair).slice(column % 16 / 4, 2));
+        MmaOp::create(
+            b, b.slice(accumulators, b.index(shape.locate(slab, column)), 4),
+            words, op.getRhs().getType().getStorage());
+      }
+    }
+  }
+}
+
+/// Lanes that need the same line get it in one broadcast.
+void BlockLowering::multiplyWithFmas(BlockMmaOp op, Value accumulators) {
+  MmaShape shape(op);
+  const SharedTile &lhs = sharedTiles.at(op.getLhs());
+  const SharedTile &rhs = sharedTiles.at(op.getRhs());
+  ArrayRef<SafeIndex> own = listElements(op.getType());
+  int64_t chunk = rhs.whole.countElements(vectorBytes);
+  b.loop(shape.k / chunk, 1, [&](AffineExpr iteration) {
+    Reader rows(b, lhs.buffer, false);
+    Reader columns(b, rhs.buffer, false);
+    for (int64_t inSlab : llvm::seq(shape.n / 2))
+      for (int64_t slab : llvm::seq(shape.slabs)) {
+        int64_t number = shape.locate(slab, 0) + inSlab;
+        int64_t group = 2 * inSlab / shape.groupColumns;
+        AffineExpr k = iteration * chunk;
+        AffineExpr row =
+            locate(lhs, {own[number].index[0], k + group * shape.k});
+        AffineExpr column = locate(rhs, {own[number].index[1], k});
+        Scalar sum = load(b, accumulators, b.index(number));
+        for (int64_t term : llvm::seq(chunk)) {
+          Scalar activation = rows.read(row + term);
+          sum = fma(activation, columns.read(column + term), sum);
+        }
+        store(b, accumulators, Write{b.index(number), sum});
+      }
+  });
+}
+
+void BlockLowering::lower(BlockMmaOp op) {
+  auto isUnrounded = [](Value operand) {
+    auto type = dyn_cast<SharedType>(operand.getType());
+    return type && type.getElement().isF32();
+  };
+  if (isAsync(op) && (isUnrounded(op.getLhs()) || isUnrounded(op.getRhs()))) {
+    fail(op)
+        << "needs tiles of tf32, since wgmma would cut f32 off, not round it";
+    return;
+  }
+  Value accumulators = takeBuffer(op.getAddendMutable());
+  if (!isAsync(op) && inFlight.contains(accumulators))
+    settle();
+  if (op.getStrict())
+    multiplyWithFmas(op, accumulators);
+  else if (isAsync(op))
+    multiplyInWarpgroups(op, accumulators);
+  else
+    multiplyInWarps(op, accumulators);
+  registerTiles[op] = {{}, accumulators};
+}

@@ -1,0 +1,209 @@
+//===- LowerRegisters.cpp - Tiles in registers ----------------------------===//
+
+#include "BlockLowering.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+
+ArrayRef<SafeIndex> BlockLowering::listElements(RegistersType type) {
+  auto [entry, isNew] =
+      elements.try_emplace({b.getInsertionBlock(), type.getAsOpaquePointer()});
+  AffineMap distribution = type.getDistribution();
+  for (int64_t number : llvm::seq(isNew ? type.getRegisterCount() : 0)) {
+    SafeIndex at{
+        b.getSpace().apply(distribution, {team.thread, b.index(number)})};
+    for (auto [position, extent] : llvm::zip_equal(at.index, type.getShape()))
+      position = bound(position, extent, at.inside);
+    entry->second.push_back(std::move(at));
+  }
+  return entry->second;
+}
+
+Scalar BlockLowering::read(Value tile, int64_t number) {
+  const RegisterTile &held = registerTiles.at(tile);
+  if (!held.buffer)
+    return held.values[number];
+  if (inFlight.contains(held.buffer))
+    settle();
+  return load(b, held.buffer, b.index(number));
+}
+
+Scalars BlockLowering::read(Value tile) {
+  return llvm::map_to_vector(
+      llvm::seq(cast<RegistersType>(tile.getType()).getRegisterCount()),
+      [&](int64_t number) { return read(tile, number); });
+}
+
+Scalars BlockLowering::pick(Operation *user, Value source,
+                            ArrayRef<Index> wanted) {
+  // Simplified expressions are unique, so equal elements have equal indices.
+  DenseMap<std::pair<AffineExpr, AffineExpr>, int64_t> numbers;
+  for (auto [number, at] :
+       llvm::enumerate(listElements(cast<RegistersType>(source.getType()))))
+    numbers.try_emplace({at.index[0], at.index[1]}, number);
+  Scalars values;
+  for (const Index &index : wanted) {
+    Index simple = b.getSpace().simplify(index);
+    auto found = numbers.find({simple[0], simple[1]});
+    if (found == numbers.end()) {
+      fail(user) << "needs elements that other threads hold; use "
+                    "tile.block.convert";
+      return {};
+    }
+    values.push_back(read(source, found->second));
+  }
+  return values;
+}
+
+//===----------------------------------------------------------------------===//
+// Tiles that change in place
+//===----------------------------------------------------------------------===//
+
+void BlockLowering::fill(Value buffer, ArrayRef<Scalar> values) {
+  for (auto [number, value] : llvm::enumerate(values))
+    store(b, buffer, Write{b.index(number), value});
+}
+
+Value BlockLowering::takeBuffer(OpOperand &use) {
+  Value tile = use.get();
+  Value buffer = registerTiles.at(tile).buffer;
+  if (buffer && tile.hasOneUse() &&
+      tile.getParentBlock() == use.getOwner()->getBlock())
+    return buffer;
+  Scalars values = read(tile);
+  buffer = AccumulatorOp::create(
+      b, getBufferType(std::ssize(values), b.getF32Type(), Registers));
+  fill(buffer, values);
+  return buffer;
+}
+
+void BlockLowering::startCarrying(MutableArrayRef<OpOperand> initial,
+                                  ValueRange arguments, ValueRange results) {
+  for (auto [use, argument, result] :
+       llvm::zip_equal(initial, arguments, results)) {
+    if (!cast<RegistersType>(result.getType()).getElement().isF32()) {
+      fail(use.getOwner()) << "can carry only tiles of f32";
+      return;
+    }
+    Value buffer = takeBuffer(use);
+    registerTiles[argument] = {{}, buffer};
+    registerTiles[result] = {{}, buffer};
+  }
+}
+
+void BlockLowering::carry(ValueRange next, ValueRange arguments) {
+  // All are read before any is written, since tiles may trade places.
+  SmallVector<std::pair<Value, Scalars>> moves;
+  for (auto [tile, argument] : llvm::zip_equal(next, arguments))
+    if (Value buffer = registerTiles.at(argument).buffer;
+        buffer != registerTiles.at(tile).buffer)
+      moves.emplace_back(buffer, read(tile));
+  for (auto &[buffer, values] : moves) {
+    if (inFlight.contains(buffer))
+      settle();
+    fill(buffer, values);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+void BlockLowering::lower(BlockZerosOp op) {
+  registerTiles[op] = {
+      Scalars(op.getType().getRegisterCount(),
+              Scalar::constant(b, op.getType().getElement(), 0))};
+}
+
+void BlockLowering::lower(BlockExtractOp op) {
+  SmallVector<Index> wanted;
+  for (const SafeIndex &at : listElements(op.getType()))
+    wanted.push_back(
+        {at.index[0] + op.getCorner()[0], at.index[1] + op.getCorner()[1]});
+  Scalars values = pick(op, op.getSource(), wanted);
+  registerTiles[op] = {std::move(values)};
+}
+
+void BlockLowering::lower(BlockMapOp op) {
+  ArrayRef<SafeIndex> own = listElements(cast<RegistersType>(op.getType(0)));
+  SmallVector<Scalars> inputs;
+  for (Value input : op.getInputs())
+    inputs.push_back(
+        pick(op, input, llvm::map_to_vector(own, [&](const SafeIndex &at) {
+               return unbroadcast(
+                   at.index, cast<RegistersType>(input.getType()).getShape());
+             })));
+
+  Block &body = *op.getBody();
+  SmallVector<Scalars> results(op.getNumResults());
+  for (auto [number, at] : llvm::enumerate(own)) {
+    if (hasFailed)
+      return;
+    for (auto [argument, position] : llvm::zip(body.getArguments(), at.index))
+      indices[argument] = position;
+    for (auto [argument, input] :
+         llvm::zip_equal(body.getArguments().drop_front(2), inputs))
+      scalars[argument] = input[number].getValue();
+    lowerBody(body);
+    for (auto [result, yielded] :
+         llvm::zip_equal(results, body.back().getOperands()))
+      result.push_back(getScalar(yielded));
+  }
+  for (auto [result, values] : llvm::zip_equal(op.getResults(), results))
+    registerTiles[result] = {values};
+}
+
+static Scalar combine(Combiner combiner, Scalar a, Scalar b) {
+  if (combiner == Combiner::Sum)
+    return a + b;
+  return combiner == Combiner::Max ? maximum(a, b) : minimum(a, b);
+}
+
+void BlockLowering::lower(BlockReduceOp op) {
+  Combiner combiner = op.getCombiner();
+  int64_t axis = op.getAxis();
+  // First a thread's own elements, in pairs, so that no chain is long.
+  DenseMap<AffineExpr, Scalars> parts;
+  for (auto [at, value] : llvm::zip_equal(listElements(op.getInput().getType()),
+                                          read(op.getInput())))
+    parts[at.index[1 - axis]].push_back(value);
+  Scalars totals;
+  ArrayRef<SafeIndex> own = listElements(op.getType());
+  for (const SafeIndex &at : own) {
+    Scalars &queue = parts[at.index[1 - axis]];
+    for (size_t next = 0; next + 1 < queue.size(); next += 2)
+      queue.push_back(combine(combiner, queue[next], queue[next + 1]));
+    totals.push_back(queue.back());
+  }
+
+  // Then the lanes that differ in a bit on which the other coordinate does not
+  // depend.
+  AffineMap distribution = op.getType().getDistribution();
+  for (int64_t mask = 1; mask < warpSize; mask *= 2)
+    if (distribution.compose({mask, 0}) == distribution.compose({0, 0}))
+      for (Scalar &total : totals)
+        total = combine(combiner, total, b.shuffle(total, mask));
+
+  // A row lies within one warp, but a column crosses them all.
+  if (axis == 0) {
+    int64_t warps = team.threads / warpSize;
+    int64_t columns = op.getType().getColumns();
+    Value shared = b.allocateShared(warps * columns, b.getF32Type());
+    SmallVector<Write> writes;
+    for (auto [at, total] : llvm::zip_equal(own, totals))
+      writes.push_back({team.warp * columns + at.index[1], total});
+    syncTeam(); // An earlier iteration may still be reading.
+    store(b, shared, writes, b.isBelow(team.thread % warpSize, 4));
+    syncTeam();
+    Reader reader(b, shared, false);
+    for (auto [at, total] : llvm::zip_equal(own, totals)) {
+      total = reader.read(at.index[1]);
+      for (int64_t other : llvm::seq<int64_t>(1, warps))
+        total = combine(combiner, total,
+                        reader.read(at.index[1] + other * columns));
+    }
+  }
+  registerTiles[op] = {totals};
+}

@@ -1,0 +1,229 @@
+//===- BlockBuilder.cpp - A builder of a block's program ------------------===//
+
+#include "BlockBuilder.h"
+
+#include "../Dependents.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+
+BlockBuilder::BlockBuilder(FuncOp func, KernelOp kernel)
+    : KernelBuilder(func),
+      variant(findVariant(*kernel.getBody(), kernel.getInvariant())) {
+  Block &fused = *kernel.getBody();
+  ValueRange arguments = func.getBody()->getArguments();
+  func.setInvariant(kernel.getInvariant());
+  for (auto [input, argument] : llvm::zip(fused.getArguments(), arguments)) {
+    Value(argument).setType(input.getType());
+    copies.map(input, argument);
+  }
+  for (auto [result, argument] :
+       llvm::zip_equal(fused.back().getOperands(),
+                       arguments.drop_front(fused.getNumArguments()))) {
+    Value(argument).setType(result.getType());
+    ShapeRef dims = getPortDims(result);
+    results.push_back(
+        dims.empty() ? argument
+                     : ExpandOp::create(*this, argument, dims).getResult());
+  }
+  DenseSet<Value> epilogue = findEpilogue(fused);
+  for (Operation &op : fused.without_terminator())
+    if (!epilogue.contains(op.getResult(0)))
+      clone(op, copies);
+  // What a generator builds, it builds for its anchor.
+  setLoc(Anchors(fused).contraction.getLoc());
+}
+
+ValueRange BlockBuilder::enter(Region &region, TypeRange types) {
+  return createBlock(&region, {}, types,
+                     SmallVector<Location>(types.size(), getLoc()))
+      ->getArguments();
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+Value BlockBuilder::view(Value source, ShapeRef shape, Outside outside,
+                         function_ref<Index(IndexSpace &, IndexRef)> indexOf) {
+  IndexSpace space(getContext());
+  Index dims = space.addDims(shape);
+  // A space has no dimension for an extent of 1.
+  Index renamed;
+  for (auto [position, dim] : llvm::enumerate(dims))
+    if (isa<AffineDimExpr>(dim))
+      renamed.push_back(getAffineDimExpr(position));
+  Index index = space.simplify(indexOf(space, dims));
+  for (AffineExpr &position : index)
+    position = position.replaceDims(renamed);
+  return tile::ViewOp::create(
+      *this, typeOf(source).clone(shape), source,
+      AffineMap::get(shape.size(), 0, index, getContext()), outside);
+}
+
+Value BlockBuilder::descriptor(Value tensor, const BulkAccess &access,
+                               IndexRef domain, unsigned rank) {
+  // Only `net.expand` may name an argument whose size varies.
+  if (!getPortDims(tensor).empty())
+    tensor = tensor.user_begin()->getResult(0);
+  return DescriptorOp::create(
+      *this, tensor,
+      access.coordinates.compose(AffineMap::get(rank, 0, domain, getContext())),
+      access.extents, access.strides, access.offset, access.first, access.last,
+      access.steps, access.scales);
+}
+
+Value BlockBuilder::window(Value shared, IndexRef corner, ShapeRef shape) {
+  auto type = cast<SharedType>(shared.getType());
+  if (type.getShape() == shape)
+    return shared;
+  return BlockWindowOp::create(
+      *this, SharedType::get(shape, type.getElement(), type.getLayout()),
+      shared, materialize(corner));
+}
+
+Value BlockBuilder::extract(Value tile, ShapeRef corner, ShapeRef shape) {
+  RegistersType type = registersOf(tile);
+  if (type.getShape() == shape)
+    return tile;
+  return BlockExtractOp::create(
+      *this, RegistersType::get(shape, type.getElement(), type.getLayout()),
+      tile, corner);
+}
+
+Value BlockBuilder::load(Value source, IndexRef corner, RegistersType like,
+                         bool padded) {
+  Type element = isa<SharedType>(source.getType())
+                     ? getF32Type()
+                     : getComputeType(elementOf(source));
+  return BlockLoadOp::create(*this, like.withElement(element), source,
+                             materialize(corner), padded);
+}
+
+//===----------------------------------------------------------------------===//
+// Arithmetic
+//===----------------------------------------------------------------------===//
+
+Value BlockBuilder::zeros(int64_t rows, int64_t columns, int64_t warpgroups) {
+  return BlockZerosOp::create(
+      *this, RegistersType::get({rows, columns}, getF32Type(),
+                                MmaLayoutAttr::get(getContext(), warpgroups)));
+}
+
+SmallVector<Value>
+BlockBuilder::mapAll(ValueRange inputs,
+                     function_ref<Scalars(IndexRef, const Scalars &)> body) {
+  // The results' types are known only from the body, so that is built first, in
+  // an op that has none.
+  RegistersType like = registersOf(inputs.front());
+  auto draft = BlockMapOp::create(*this, TypeRange(), inputs);
+  SmallVector<Type> types(2, getI32Type());
+  for (Value input : inputs)
+    types.push_back(registersOf(input).getElement());
+  ValueRange arguments = enter(draft.getRegion(), types);
+  Index at{track(arguments[0], like.getRows()),
+           track(arguments[1], like.getColumns())};
+  SmallVector<Value> values = unwrap(body(at, wrap(arguments.drop_front(2))));
+  tile::YieldOp::create(*this, values);
+
+  setInsertionPointAfter(draft);
+  auto op = BlockMapOp::create(*this,
+                               llvm::map_to_vector(values,
+                                                   [&](Value value) -> Type {
+                                                     return like.withElement(
+                                                         value.getType());
+                                                   }),
+                               inputs);
+  op.getRegion().takeBody(draft.getRegion());
+  draft.erase();
+  return op.getResults();
+}
+
+Value BlockBuilder::map(ValueRange inputs,
+                        function_ref<Scalar(const Scalars &)> body) {
+  return mapAll(inputs,
+                [&](IndexRef, const Scalars &elements) {
+                  return Scalars{body(elements)};
+                })
+      .front();
+}
+
+Value BlockBuilder::maskColumns(Value tile, AffineExpr first, int64_t end,
+                                double filler) {
+  if (getSpace().getRange(first).max + registersOf(tile).getColumns() <= end)
+    return tile;
+  return mapAll(tile,
+                [&](IndexRef at, const Scalars &elements) {
+                  return Scalars{selectIf(isBelow(first + at[1], end),
+                                          elements[0], filler)};
+                })
+      .front();
+}
+
+Value BlockBuilder::reduce(Combiner combiner, Value tile, int64_t axis) {
+  RegistersType type = registersOf(tile);
+  Shape shape(type.getShape());
+  shape[axis] = 1;
+  return BlockReduceOp::create(
+      *this, RegistersType::get(shape, type.getElement(), type.getLayout()),
+      combiner, tile, axis);
+}
+
+//===----------------------------------------------------------------------===//
+// Pipelines
+//===----------------------------------------------------------------------===//
+
+Value BlockBuilder::pipeline(int64_t stages, ArrayRef<Type> tiles, bool once) {
+  return PipelineOp::create(
+      *this, PipelineType::get(getContext(), stages, tiles), once);
+}
+
+void BlockBuilder::specialize(const WarpRoles &roles, bool main,
+                              function_ref<void()> consumers,
+                              function_ref<void(AffineExpr)> producers) {
+  auto op =
+      SpecializeOp::create(*this, roles.consumers, roles.producers,
+                           main && roles.sharesRegisters()
+                               ? getDenseI64ArrayAttr({roles.consumerRegisters,
+                                                       roles.producerRegisters})
+                               : nullptr);
+  InsertionGuard guard(*this);
+  enter(op.getConsumerRole(), {});
+  consumers();
+  Value team = enter(op.getProducerRole(), getI32Type()).front();
+  producers(track(team, std::max<int64_t>(roles.producers, 1)));
+}
+
+void BlockBuilder::produce(Value pipeline, AffineExpr iteration,
+                           function_ref<void(ValueRange)> body, bool early) {
+  auto op = ProduceOp::create(*this, pipeline, materialize(iteration), early);
+  InsertionGuard guard(*this);
+  body(enter(op.getRegion(), op.getPipeline().getType().getTiles()));
+}
+
+Value BlockBuilder::consume(Value pipeline, AffineExpr first, AffineExpr count,
+                            Value carried,
+                            function_ref<Value(ValueRange, Value)> body) {
+  Value start = materialize(first);
+  auto op = ConsumeOp::create(*this, carried.getType(), pipeline, start,
+                              materialize(count), carried);
+  SmallVector<Type> types{getI32Type()};
+  llvm::append_range(types, op.getPipeline().getType().getTiles());
+  types.push_back(carried.getType());
+  InsertionGuard guard(*this);
+  ValueRange arguments = enter(op.getRegion(), types).drop_front();
+  tile::YieldOp::create(*this, body(arguments.drop_back(), arguments.back()));
+  return op.getResult(0);
+}
+
+Value BlockBuilder::fold(int64_t count, Value carried,
+                         function_ref<Value(AffineExpr, Value)> body) {
+  Scalars last =
+      loop(count, 1, wrap(carried), [&](AffineExpr number, const Scalars &own) {
+        return wrap(body(number, own.front().getValue()));
+      });
+  return last.front().getValue();
+}

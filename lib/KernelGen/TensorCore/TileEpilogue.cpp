@@ -1,0 +1,136 @@
+//===- TileEpilogue.cpp - The ops after a product, on its tiles -----------===//
+
+#include "TileEpilogue.h"
+
+#include "../Dependents.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+
+Value ferrule::viewByProduct(BlockBuilder &b, const GemmOperands &product,
+                             Value member, Value tensor) {
+  // From the tensor backwards, with a masked view for each slice on the way.
+  Value result = product.shape.op->getResult(0);
+  SmallVector<OpOperand *> path = findPath(result, member);
+  ArrayRef<OpOperand *> rest = path;
+  ArrayRef<OpOperand *> span;
+  ShapeRef own = shapeOf(tensor);
+  bool isLast = true;
+  auto takeSpan = [&] {
+    const auto *slice = llvm::find_if(llvm::reverse(rest), [](OpOperand *use) {
+                          return isa<net::SliceOp>(use->getOwner());
+                        }).base();
+    span = {slice, rest.end()};
+    rest = rest.drop_back(span.size());
+  };
+  auto follow = [&](IndexSpace &space, IndexRef first) {
+    Index index = space.simplify(first);
+    for (OpOperand *use : span)
+      index = passThrough(space, *use, index);
+    return isLast ? unbroadcast(index, own) : index;
+  };
+  for (takeSpan(); !rest.empty(); takeSpan(), isLast = false) {
+    auto slice = cast<net::SliceOp>(rest.consume_back()->getOwner());
+    tensor = b.view(tensor, shapeOf(slice), Outside::Never, follow);
+    tensor = b.view(tensor, shapeOf(slice.getInput()), Outside::Masked,
+                    [&](IndexSpace &, IndexRef at) {
+                      Index index(at);
+                      for (auto [position, first] :
+                           llvm::zip_equal(index, slice.getStart()))
+                        position = position - first;
+                      return index;
+                    });
+  }
+
+  ShapeRef positions = product.shape.positions.getExtents();
+  if (!product.patches)
+    return b.view(tensor, {product.batches, product.rows, product.columns},
+                  Outside::Never, [&](IndexSpace &space, IndexRef at) {
+                    return follow(space,
+                                  product.getResultIndex(at[0], at[1], at[2]));
+                  });
+  // The rows of patches include their margins, which are no positions.
+  Shape image{product.batches, product.columns};
+  image.append(positions.begin(), positions.end());
+  tensor = b.view(
+      tensor, image, Outside::Never, [&](IndexSpace &space, IndexRef at) {
+        AffineExpr row = linearize(b.getContext(), at.drop_front(2), positions);
+        return follow(space, product.getResultIndex(at[0], row, at[1]));
+      });
+  return b.view(tensor, {product.batches, product.rows, product.columns},
+                Outside::Masked, [&](IndexSpace &, IndexRef at) {
+                  Index index{at[0], at[2]};
+                  index.append(delinearize(at[1], product.patches->grid));
+                  return index;
+                });
+}
+
+TileEpilogue::TileEpilogue(BlockBuilder &builder, const GemmOperands &product,
+                           Value start, ValueRange ends)
+    : b(builder), start(start), ends(ends) {
+  Block &body = *start.getParentBlock();
+  DenseSet<Value> members = findDependents(body, start);
+  DenseSet<Value> needed(llvm::from_range, ends);
+  for (Operation &op : llvm::reverse(body.without_terminator()))
+    if (Value result = op.getResult(0); result != start &&
+                                        members.contains(result) &&
+                                        needed.contains(result)) {
+      needed.insert_range(op.getOperands());
+      ops.insert(ops.begin(), &op);
+    }
+  for (Operation *op : ops)
+    for (OpOperand &use : op->getOpOperands())
+      if (!members.contains(use.get()) && !isSplat(use.get().getDefiningOp()))
+        inputs[&use] =
+            viewByProduct(b, product, op->getResult(0), b.getTensor(use.get()));
+}
+
+SmallVector<Value> TileEpilogue::loadInputs(IndexRef corner,
+                                            RegistersType like) {
+  return llvm::map_to_vector(llvm::make_second_range(inputs), [&](Value view) {
+    return b.load(view, corner, like);
+  });
+}
+
+Scalars TileEpilogue::compute(const Scalars &elements) {
+  DenseMap<Value, Scalar> values{{start, elements.front()}};
+  auto get = [&](OpOperand &use) {
+    if (const auto *input = inputs.find(&use); input != inputs.end())
+      return elements[1 + (input - inputs.begin())];
+    if (auto splat = use.get().getDefiningOp<ConstantOp>())
+      return Scalar::constant(b,
+                              splat.getElements().getSplatValue<Attribute>());
+    return values.at(use.get());
+  };
+  Location outer = b.getLoc();
+  for (Operation *op : ops) {
+    b.setLoc(op->getLoc());
+    Scalars operands = llvm::map_to_vector(op->getOpOperands(), get);
+    Scalar value = operands.front();
+    // A scale and a shift, such as a batch norm's, make one FMA.
+    auto scale =
+        isa<AddOp>(op) ? op->getOperand(0).getDefiningOp<MulOp>() : nullptr;
+    if (scale && scale->hasOneUse() && value.isFloat() &&
+        inputs.contains(&scale.getRhsMutable()) &&
+        inputs.contains(&op->getOpOperand(1)))
+      value = fma(get(scale.getLhsMutable()), get(scale.getRhsMutable()),
+                  operands[1]);
+    else if (auto elementwise = dyn_cast<Elementwise>(op))
+      value = elementwise.compute(operands);
+    values[op->getResult(0)] = value;
+  }
+  b.setLoc(outer);
+  return llvm::map_to_vector(ends, [&](Value end) { return values.at(end); });
+}
+
+SmallVector<Value> TileEpilogue::apply(Value tile, ValueRange loaded) {
+  if (llvm::none_of(ops, llvm::IsaPred<Elementwise>))
+    return SmallVector<Value>(ends.size(), tile);
+  SmallVector<Value> tiles{tile};
+  llvm::append_range(tiles, loaded);
+  return b.mapAll(tiles, [&](IndexRef, const Scalars &elements) {
+    return compute(elements);
+  });
+}

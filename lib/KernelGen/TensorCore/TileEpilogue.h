@@ -1,0 +1,48 @@
+//===- TileEpilogue.h - The ops after a product, on its tiles -------------===//
+
+#ifndef FERRULE_LIB_KERNELGEN_TENSORCORE_TILEEPILOGUE_H
+#define FERRULE_LIB_KERNELGEN_TENSORCORE_TILEEPILOGUE_H
+
+#include "BlockBuilder.h"
+#include "ferrule/Schedule/GemmProblem.h"
+
+namespace ferrule {
+
+/// A view of `tensor` by the [batch, row, column] of `product`. `tensor` is
+/// indexed like `member`, a value of the product's epilogue, or broadcast to
+/// it.
+mlir::Value viewByProduct(BlockBuilder &builder, const GemmOperands &product,
+                          mlir::Value member, mlir::Value tensor);
+
+/// The elementwise ops from one value in a product's epilogue to some later
+/// ones. Reshapes and transposes among them move no element out of its tile,
+/// and only change the views through which other tensors are seen.
+class TileEpilogue {
+public:
+  TileEpilogue(BlockBuilder &builder, const GemmOperands &product,
+               mlir::Value start, mlir::ValueRange ends);
+
+  /// What the ops read from outside the epilogue, and a view of each.
+  const llvm::MapVector<mlir::OpOperand *, mlir::Value> &getInputs() const {
+    return inputs;
+  }
+  /// Loads each of those for the tile at `corner`.
+  llvm::SmallVector<mlir::Value> loadInputs(net::IndexRef corner,
+                                            tile::RegistersType like);
+  /// Gives a tile of each end, from one of the start and one of each input.
+  llvm::SmallVector<mlir::Value> apply(mlir::Value tile,
+                                       mlir::ValueRange loaded);
+
+private:
+  Scalars compute(const Scalars &elements);
+
+  BlockBuilder &b;
+  mlir::Value start;
+  llvm::SmallVector<mlir::Value> ends;
+  llvm::SmallVector<mlir::Operation *> ops;
+  llvm::MapVector<mlir::OpOperand *, mlir::Value> inputs;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_LIB_KERNELGEN_TENSORCORE_TILEEPILOGUE_H
