@@ -9,6 +9,7 @@ import torch
 
 import ferrule
 from ferrule.net import Builder, DType
+from ferrule.net.attributes import OperandAt
 from locations import HOME, REPOSITORY
 
 F32 = DType.f32
@@ -140,6 +141,32 @@ def test_names_are_escaped():
     network = b.finish({"y/~0": y})
     assert r"layer[\22a\22]\\b" in verify(network)
     assert ferrule.compile(network, device="sim")(**{'x "é"\n': np.ones(2, "f")}).tolist() == [2, 2]
+
+
+def test_ops_are_held_as_data_and_printed_in_the_custom_syntax():
+    b = Builder()
+    x, gain = b.input("x", [2, 4], F32), b.weight("gain", np.ones(4, "f"))
+    with b.located("norm"):
+        y = b.group_norm(x, np.int64(2), shift=gain, epsilon=1)
+    network = b.finish({"y": b.reduce("sum", b.relu(y), [-1], keep_dims=True)})
+    norm = network.body.statements[1]
+    assert (norm.op, norm.operands, norm.results, norm.location) == ("group_norm", [x, gain], [y], "norm")
+    assert norm.attributes == {"groups": 2, "shift": OperandAt(1), "epsilon": 1.0}
+    assert network.text.splitlines()[2:6] == [
+        '  %1 = net.weight "gain" : tensor<4xf32>',
+        "  %2 = net.group_norm %0 groups 2 shift %1 epsilon 1.0"
+        ' : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32> loc("norm")',
+        "  %3 = net.relu %2 : tensor<2x4xf32>",
+        "  %4 = net.reduce sum %3 axes [1] keep_dims : (tensor<2x4xf32>) -> tensor<2x1xf32>",
+    ]
+
+
+def test_an_op_keeps_the_values_that_it_was_built_with():
+    b, values, low = Builder(), np.array([1, 2], "f"), [1]
+    network = b.finish({"y": b.pad(b.constant(values), low, [0])})
+    values[0] = low[0] = 7
+    assert "dense<[1.0, 2.0]>" in network.text
+    assert "low [1]" in network.text
 
 
 def test_what_no_output_needs_is_left_out():

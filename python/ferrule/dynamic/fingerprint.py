@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 
-from ferrule.net import Network, Value, syntax
+from ferrule.net import Network, Value
+from ferrule.net.attributes import is_splat
 from ferrule.net.statement import Region, Statement
 
 # With as many elements as their operand, these only rename it. Importers leave them out where they can.
-_RENAMING = ("net.reshape", "net.broadcast", "net.slice")
+_RENAMING = ("reshape", "broadcast", "slice")
 
 
 def fingerprint(network: Network) -> str:
@@ -40,7 +41,7 @@ class _Keys:
             return False
         (operand,), (result,) = statement.operands, statement.results
         return self._keys[operand] in self._splats or (
-            operand.size == result.size and " step " not in statement.text
+            operand.size == result.size and "step" not in statement.attributes
         )
 
     def _add(self, statement: Statement, depth: int) -> None:
@@ -48,14 +49,15 @@ class _Keys:
         if (data := statement.data) is None:
             body = statement.region and self.of_region(statement.region, depth + 1)
             operands = [self._keys[value] for value in statement.operands]
+            types = [value.type for value in (*statement.operands, *statement.results)]
             self._assign(
-                statement.results, _digest(statement.with_names(["%"] * len(operands)), operands, body)
+                statement.results, _digest(statement.op, statement.attributes, types, operands, body)
             )
             return
-        is_splat = syntax.is_splat(data)
-        elements = data.reshape(-1)[:1] if is_splat else data
+        splat = is_splat(data)
+        elements = data.reshape(-1)[:1] if splat else data
         self._keys[result] = _digest(result.dtype, hashlib.sha256(elements.tobytes()).digest())
-        if is_splat:
+        if splat:
             self._splats.add(self._keys[result])
 
     def _assign(self, values: Sequence[Value], key: str) -> None:

@@ -1,15 +1,14 @@
 """A network whose extents are known in terms of its dimensions, and so can be written at other sizes."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from ferrule.dimensions import Sizes
-from ferrule.net import Array, Network, Shape, Value, syntax
+from ferrule.net import Array, Network, Shape, Value
+from ferrule.net.attributes import Elements, is_splat
 from ferrule.net.function import Ranges
-from ferrule.net.statement import Region, Statement, types
+from ferrule.net.statement import Region, Statement
 from ferrule.net.views import ViewOps
 
 _HIGHEST_POWER = 3
@@ -62,7 +61,7 @@ class Template:
         return {
             each.results[0]: each.data
             for each in _statements(self.network.body)
-            if each.data is not None and any(self._names[each.results[0]]) and not syntax.is_splat(each.data)
+            if each.data is not None and any(self._names[each.results[0]]) and not is_splat(each.data)
         }
 
     def learn_tables(self, sizes: Sizes, largest: Network) -> set[str]:
@@ -107,8 +106,7 @@ class _Writer(ViewOps):
         network = self._template.network
         for port, value in zip(network.inputs, network.body.arguments, strict=True):
             self._inputs[port.name] = self._resized(value)
-        weights = {f"net.weight {syntax.string(name)}": name for name in network.weights}
-        self._copy(network.body, weights)
+        self._copy(network.body)
         outputs = zip(network.outputs, network.body.yielded, strict=True)
         return self.finish({port.name: self._copies[value] for port, value in outputs}, ranges=ranges)
 
@@ -117,16 +115,17 @@ class _Writer(ViewOps):
         self._copies[value] = replace(copy, dims=self._template.dims(value)) if self._is_dynamic else copy
         return self._copies[value]
 
-    def _copy(self, region: Region, weights: Mapping[str, str]) -> None:
+    def _copy(self, region: Region) -> None:
         for statement in region.statements:
             value = statement.results[0]
             with self.located(statement.location):
                 if statement.data is not None:
                     self._copy_constant(value, statement.data)
-                elif (name := weights.get(statement.text.rpartition(" : ")[0])) is not None:
+                elif statement.op == "weight":
+                    name = str(statement.attributes["name"])
                     self._copies[value] = self.weight(name, self._template.network.weights[name], value.dtype)
                 else:
-                    self._copy_op(statement, weights)
+                    self._copy_op(statement)
 
     def _copy_constant(self, value: Value, data: Array) -> None:
         copy, table = self._resized(value), self._template.tables.get(value)
@@ -134,29 +133,22 @@ class _Writer(ViewOps):
             self._copies[value] = self.constant(value.dtype.decode(data), value.dtype)
         elif table is None:
             element = data.reshape(-1)[:1]
-            text = f"net.constant {syntax.dense(element, value.dtype)} : {copy.type}"
-            self._declare(copy, text, np.ascontiguousarray(element))
+            self._declare("constant", copy, element.copy(), value=Elements.of(element, value.dtype))
         elif self._is_dynamic:
             whole = self.constant(value.dtype.decode(table), value.dtype)
-            text = f"net.slice {whole.name} start {[0] * copy.rank} : ({whole.type}) -> {copy.type}"
-            self._define(copy, text, [whole])
+            self._append(self._statement("slice", [whole], [copy], start=[0] * copy.rank))
         else:
             self._copies[value] = self.constant(value.dtype.decode(_corner(table, copy.shape)), value.dtype)
 
-    def _copy_op(self, statement: Statement, weights: Mapping[str, str]) -> None:
+    def _copy_op(self, statement: Statement) -> None:
         region = None
         if statement.region:
             arguments = [self._resized(value) for value in statement.region.arguments]
             self._blocks.append([])
-            self._copy(statement.region, weights)
+            self._copy(statement.region)
             region = Region(
                 arguments, self._blocks.pop(), [self._copies[v] for v in statement.region.yielded]
             )
         operands = [self._copies[value] for value in statement.operands]
         results = [self._resized(value) for value in statement.results]
-        head, _, signature = statement.with_names([value.name for value in operands]).rpartition(" : ")
-        if signature.startswith("("):
-            signature = f"({types(operands)}) -> " + (f"({types(results)})" if region else types(results))
-        else:
-            signature = types(results)
-        self._blocks[-1].append(Statement(results, f"{head} : {signature}", operands, self._location, region))
+        self._append(replace(statement, operands=operands, results=results, region=region))

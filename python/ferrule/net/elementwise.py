@@ -1,6 +1,7 @@
 """Elementwise ops."""
 
-from ferrule.net import shapes, syntax
+from ferrule.net import shapes
+from ferrule.net.attributes import Keyword, real
 from ferrule.net.dtype import DType
 from ferrule.net.function import Function
 from ferrule.net.shapes import require
@@ -23,8 +24,7 @@ class ElementwiseOps(Function):
     def unary(self, op: str, x: Value, **numbers: float | None) -> Value:
         """The op `net.OP` with one operand."""
         _check_elements(op, x)
-        clauses = syntax.clauses(**{name: syntax.real(number) for name, number in numbers.items()})
-        return self._define(self._value(op, x.shape, x.dtype), f"net.{op} {x.name}{clauses} : {x.type}", [x])
+        return self._unary(op, x, **{name: real(number) for name, number in numbers.items()})
 
     def binary(self, op: str, a: Operand, b: Operand) -> Value:
         """The op `net.OP` with two operands, which broadcast."""
@@ -36,7 +36,8 @@ class ElementwiseOps(Function):
         require(comparison in ("eq", "ne", "lt", "le", "gt", "ge"), f"unknown comparison '{comparison}'")
         a, b = self._pair("compare", a, b)
         _check_elements("compare", a)
-        return self._op(f"compare {comparison}", [a, b], shapes.broadcast(a.shape, b.shape), DType.i1)
+        shape = shapes.broadcast(a.shape, b.shape)
+        return self._op("compare", [a, b], shape, DType.i1, comparison=Keyword(comparison))
 
     def select(self, condition: Value, on_true: Operand, on_false: Operand) -> Value:
         require(condition.dtype is DType.i1, f"select needs an i1 condition, got {condition.dtype}")

@@ -5,17 +5,18 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, cast
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ferrule.errors import ModelError
-from ferrule.net import syntax
+from ferrule.net.attributes import Attribute, Elements, OperandAt, Setting, is_splat, to_attribute
 from ferrule.net.dtype import Array, DType
 from ferrule.net.network import Network, Port
 from ferrule.net.shapes import require
-from ferrule.net.statement import Region, Statement, dims_attribute, lines, live_statements, names, types
+from ferrule.net.statement import Region, Signature, Statement, live_statements
 from ferrule.net.value import Value
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 # The least and the largest size of each dynamic dimension.
 Ranges = Mapping[str, tuple[int, int]]
+Clause: TypeAlias = Value | Setting
 
 CONSTANT_PREFIX = "$constant."
 _LARGEST_INLINE = 16
@@ -51,7 +53,7 @@ class Function:
         if name in self._weights:
             return self._weights[name][0]
         value = self._enter_weight(name, array, dtype)
-        return self._declare(value, f"net.weight {syntax.string(name)} : {value.type}")
+        return self._declare("weight", value, name=name)
 
     def state(
         self, name: str, array: ArrayLike, dtype: DType | None = None, *, starts: bool = False
@@ -69,8 +71,8 @@ class Function:
         self._states[value] = name
         if starts:
             self._started.add(name)
-        clause = f" starts {syntax.dense(value.dtype.encode(array), value.dtype)}" if starts else ""
-        return self._declare(value, f"net.state {syntax.string(name)}{clause} : {value.type}")
+        first = Elements.of(value.dtype.encode(array), value.dtype) if starts else None
+        return self._declare("state", value, name=name, starts=first)
 
     def constant(self, array: ArrayLike, dtype: DType | None = None) -> Value:
         """Splats and small arrays are written out. Others become weights named `$constant.N`."""
@@ -78,11 +80,11 @@ class Function:
         dtype = dtype or DType.from_numpy(data.dtype)
         value = self._value("a constant", data.shape, dtype)
         stored = dtype.encode(data)
-        if stored.size > _LARGEST_INLINE and not syntax.is_splat(stored):
+        if stored.size > _LARGEST_INLINE and not is_splat(stored):
             name = f"{CONSTANT_PREFIX}{len(self._weights)}"
             value = self._enter_weight(name, data, dtype)
-            return self._declare(value, f"net.weight {syntax.string(name)} : {value.type}", stored)
-        return self._declare(value, f"net.constant {syntax.dense(stored, dtype)} : {value.type}", stored)
+            return self._declare("weight", value, stored, name=name)
+        return self._declare("constant", value, stored, value=Elements.of(stored, dtype))
 
     @contextlib.contextmanager
     def located(self, name: str) -> Iterator[None]:
@@ -112,25 +114,10 @@ class Function:
         returned = [*outputs.values(), *updates.values()]
         live = {*returned, *updates}
         self._check_scope(returned)
-
-        def named(name: str, value: Value, role: str = "name") -> str:
-            return f"{value.type} {{net.{role} = {syntax.string(name)}}}"
-
-        def argument(name: str, value: Value) -> str:
-            dims = f", {dims_attribute(value)}" if value.dims else ""
-            return f"{value.name}: {value.type} {{net.name = {syntax.string(name)}{dims}}}"
-
-        arguments = ", ".join(itertools.starmap(argument, self._inputs.items()))
-        updated = [named(self._states[state], state, "updates") for state in updates]
-        results = ", ".join([*itertools.starmap(named, outputs.items()), *updated])
-        bounds = ", ".join(f"{syntax.string(name)} = {list(pair)}" for name, pair in (ranges or {}).items())
-        attributes = f" attributes {{net.ranges = {{{bounds}}}}}" if bounds else ""
         statements = live_statements(self._blocks[0], live)
-        text = [f"func.func @main({arguments})", f"    -> ({results}){attributes} {{", *lines(statements)]
-        text += [f"  return {names(returned)} : {types(returned)}", "}", ""]
+        updated = [self._states[state] for state in updates]
         weights = {name: pair for name, pair in self._weights.items() if pair[0] in live}
         return Network(
-            text="\n".join(text),
             inputs=_ports(self._inputs),
             outputs=_ports(outputs),
             weight_ports=_ports({name: value for name, (value, _) in weights.items()}),
@@ -138,6 +125,7 @@ class Function:
             optional_weights=frozenset(
                 n for n in weights if n in self._started or n.startswith(CONSTANT_PREFIX)
             ),
+            signature=Signature(list(self._inputs), list(outputs), updated, dict(ranges or {})),
             body=Region(list(self._inputs.values()), statements, returned),
         )
 
@@ -157,15 +145,29 @@ class Function:
     def _check_scope(self, values: Sequence[Value]) -> None:
         require(self._out_of_scope.isdisjoint(values), "a value from the body of a loop is used after it")
 
-    def _declare(self, value: Value, text: str, data: Array | None = None) -> Value:
+    def _declare(self, op: str, result: Value, data: Array | None = None, **clauses: Setting) -> Value:
         """Defines a value outside every region, so that all can use it."""
-        self._blocks[0].append(Statement([value], text, (), self._location, data=data))
-        return value
+        self._blocks[0].append(replace(self._statement(op, [], [result], **clauses), data=data))
+        return result
 
-    def _define(self, value: Value, text: str, operands: Sequence[Value]) -> Value:
-        self._check_scope(operands)
-        self._blocks[-1].append(Statement([value], text, operands, self._location))
-        return value
+    def _statement(
+        self, op: str, operands: Sequence[Value], results: Sequence[Value], /, **clauses: Clause
+    ) -> Statement:
+        """A clause may hold a further operand. One that is None or False is left out."""
+        used, attributes = list(operands), dict[str, Attribute]()
+        for keyword, item in clauses.items():
+            if isinstance(item, Value):
+                attributes[keyword] = OperandAt(len(used))
+                used.append(item)
+            elif item is not None and (attribute := to_attribute(item)) is not False:
+                attributes[keyword] = attribute
+        self._check_scope(used)
+        return Statement(op, used, attributes, list(results), self._location)
+
+    def _append(self, statement: Statement) -> Value:
+        """Adds it to the innermost region, and returns its first result."""
+        self._blocks[-1].append(statement)
+        return statement.results[0]
 
     def _op(
         self,
@@ -173,14 +175,16 @@ class Function:
         operands: Sequence[Value | None],
         shape: Sequence[int],
         dtype: DType | None = None,
-        **clauses: syntax.Clause,
+        **clauses: Clause,
     ) -> Value:
-        """Builds `net.OP operands clauses : (types) -> type`. A clause may hold a further operand."""
+        """Builds an op with one result, which by default has the element type of the first operand."""
         listed = [operand for operand in operands if operand is not None]
-        used = listed + [item for item in clauses.values() if isinstance(item, Value)]
-        value = self._value(f"the result of {op}", shape, dtype or used[0].dtype)
-        text = f"net.{op} {names(listed)}{syntax.clauses(**clauses)} : ({types(used)}) -> {value.type}"
-        return self._define(value, text, used)
+        result = self._value(f"the result of {op}", shape, dtype or listed[0].dtype)
+        return self._append(self._statement(op, listed, [result], **clauses))
+
+    def _unary(self, op: str, x: Value, **clauses: Setting) -> Value:
+        statement = self._statement(op, [x], [self._value(op, x.shape, x.dtype)], **clauses)
+        return self._append(replace(statement, is_unary=True))
 
 
 def _ports(values: Mapping[str, Value]) -> tuple[Port, ...]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ferrule.net import shapes, syntax
+from ferrule.net import shapes
+from ferrule.net.attributes import IndexMap, Keyword
 from ferrule.net.function import Function
 from ferrule.net.shapes import require
 from ferrule.net.value import Value
@@ -152,7 +153,7 @@ class LayerOps(Function):
             shape,
             transpose_lhs=bool(transpose_lhs),
             transpose_rhs=bool(transpose_rhs),
-            precision=precision,
+            precision=None if precision is None else Keyword(precision),
         )
 
     def linear(self, x: Value, weight: Value, bias: Value | None = None) -> Value:
@@ -171,8 +172,4 @@ class LayerOps(Function):
         """The maps are written as for `remap`, from the result's indices and then the summed ones."""
         shapes.floats("contract", a)
         shapes.same_elements("contract", a, b)
-        y = self._value("the result of contract", shape, a.dtype)
-        operands = (
-            f"{a.name} by affine_map<{a_by}>, {b.name} by affine_map<{b_by}>{syntax.clauses(over=over)}"
-        )
-        return self._define(y, f"net.contract {operands} : ({a.type}, {b.type}) -> {y.type}", [a, b])
+        return self._op("contract", [a, b], shape, lhs_map=IndexMap(a_by), rhs_map=IndexMap(b_by), over=over)

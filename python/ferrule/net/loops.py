@@ -1,13 +1,14 @@
 """The counted loop."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ferrule.net.dtype import DType
 from ferrule.net.elementwise import ElementwiseOps
 from ferrule.net.shapes import require
-from ferrule.net.statement import Region, Statement, names, types
+from ferrule.net.statement import Region
 from ferrule.net.value import Value
 from ferrule.net.views import ViewOps
 
@@ -36,9 +37,8 @@ class LoopOps(ElementwiseOps, ViewOps):
             statements = self._blocks.pop()
             self._out_of_scope.update([counter, *arguments], *(each.results for each in statements))
         results = [self._like(value) for value in initial]
-        text = f"net.loop {names(initial)} count {count} : ({types(initial)}) -> ({types(results)})"
         region = Region([counter, *arguments], statements, yielded)
-        self._blocks[-1].append(Statement(results, text, initial, self._location, region))
+        self._append(replace(self._statement("loop", initial, results, count=count), region=region))
         return results
 
     def _like(self, value: Value) -> Value:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from ferrule.net import shapes, syntax
-from ferrule.net.function import Function
+from ferrule.net import shapes
+from ferrule.net.attributes import Keyword, real
+from ferrule.net.function import Clause, Function
 from ferrule.net.shapes import require
 from ferrule.net.value import Shape, Value
 
@@ -25,7 +26,9 @@ class RowOps(Function):
         shape = [1 if i in axes else size for i, size in enumerate(x.shape) if keep_dims or i not in axes]
         if not axes:
             return x
-        return self._op(f"reduce {kind}", [x], shape, axes=axes, keep_dims=bool(keep_dims), first=bool(first))
+        return self._op(
+            "reduce", [x], shape, kind=Keyword(kind), axes=axes, keep_dims=bool(keep_dims), first=bool(first)
+        )
 
     def softmax(self, x: Value, axes: Sequence[int], *, log: bool = False) -> Value:
         shapes.floats("softmax", x)
@@ -34,17 +37,13 @@ class RowOps(Function):
     def normalize(self, x: Value, axes: Sequence[int], epsilon: float, *, centered: bool = False) -> Value:
         shapes.floats("normalize", x)
         axes = shapes.axes(axes, x.rank)
-        return self._op(
-            "normalize", [x], x.shape, axes=axes, epsilon=syntax.real(epsilon), centered=bool(centered)
-        )
+        return self._op("normalize", [x], x.shape, axes=axes, epsilon=real(epsilon), centered=bool(centered))
 
-    def _norm(
-        self, op: str, x: Value, parameters: Shape, epsilon: float | None, **clauses: syntax.Clause
-    ) -> Value:
+    def _norm(self, op: str, x: Value, parameters: Shape, epsilon: float | None, **clauses: Clause) -> Value:
         operands = {name: item for name, item in clauses.items() if isinstance(item, Value)}
         shapes.floats(op, x, *operands.values())
         shapes.parameters(parameters, **operands)
-        return self._op(op, [x], x.shape, x.dtype, **clauses, epsilon=syntax.real(epsilon))
+        return self._op(op, [x], x.shape, x.dtype, **clauses, epsilon=real(epsilon))
 
     def batch_norm(
         self,

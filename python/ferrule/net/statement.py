@@ -1,12 +1,11 @@
-"""The ops of a function as lines of text, and which of them are needed."""
+"""The ops of a function as data, and which of them are needed."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ferrule.net import syntax
+from ferrule.net.attributes import Attribute
 from ferrule.net.dtype import Array
 from ferrule.net.value import Value
 
@@ -20,34 +19,30 @@ class Region:
 
 @dataclass(frozen=True)
 class Statement:
-    results: Sequence[Value]
-    text: str
+    # The op's name without its dialect, such as "conv".
+    op: str
     operands: Sequence[Value]
+    # In the order of the op's clauses.
+    attributes: Mapping[str, Attribute]
+    results: Sequence[Value]
     location: str
     region: Region | None = None
-    # The encoded elements, if it is a constant.
+    # Whether the op's definition gives its operand and its result one type, as for an activation.
+    is_unary: bool = False
+    # The encoded elements, if it is a constant or a weight that stands for one.
     data: Array | None = None
 
-    @property
-    def op(self) -> str:
-        return self.text.partition(" ")[0]
 
-    def with_names(self, operands: Sequence[str]) -> str:
-        """The text, with these names for the operands."""
-        renamed = dict(zip((value.name for value in self.operands), operands, strict=True))
-        return re.sub(r"%\d+", lambda found: renamed[found[0]], self.text) if renamed else self.text
+@dataclass(frozen=True)
+class Signature:
+    """What a function declares about the arguments and the results of its body."""
 
-
-def names(values: Sequence[Value]) -> str:
-    return ", ".join(value.name for value in values)
-
-
-def types(values: Sequence[Value]) -> str:
-    return ", ".join(value.type for value in values)
-
-
-def dims_attribute(value: Value) -> str:
-    return f"net.dims = [{', '.join(map(syntax.string, value.dims))}]"
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    # The states that the results after the outputs update.
+    updates: Sequence[str]
+    # The least and the largest size of each dynamic dimension.
+    ranges: Mapping[str, tuple[int, int]]
 
 
 def live_statements(statements: Sequence[Statement], live: set[Value]) -> list[Statement]:
@@ -61,32 +56,3 @@ def live_statements(statements: Sequence[Statement], live: set[Value]) -> list[S
                 region = replace(region, statements=live_statements(region.statements, live))
             backwards.append(replace(statement, region=region) if region else statement)
     return backwards[::-1]
-
-
-def lines(statements: Sequence[Statement]) -> list[str]:
-    """Their text, indented."""
-    return [f"  {line}" for statement in statements for line in _lines(statement)]
-
-
-def _lines(statement: Statement) -> list[str]:
-    head = f"{names(statement.results)} = {_with_dims(statement)}"
-    location = f" loc({syntax.string(statement.location)})" if statement.location else ""
-    if (region := statement.region) is None:
-        return [head + location]
-    arguments = ", ".join(f"{value.name}: {value.type}" for value in region.arguments)
-    return [
-        f"{head} {{",
-        f"^bb0({arguments}):",
-        *lines(region.statements),
-        f"  net.yield {names(region.yielded)} : {types(region.yielded)}",
-        f"}}{location}",
-    ]
-
-
-def _with_dims(statement: Statement) -> str:
-    if statement.region or not statement.results[0].dims:
-        return statement.text
-    before, separator, after = (
-        statement.text.partition(" ") if statement.op == "net.constant" else statement.text.rpartition(" : ")
-    )
-    return f"{before} {{{dims_attribute(statement.results[0])}}}{separator}{after}"

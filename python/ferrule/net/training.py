@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ferrule.net import shapes, syntax
+from ferrule.net import shapes
+from ferrule.net.attributes import real
 from ferrule.net.dtype import DType
 from ferrule.net.function import Function
 from ferrule.net.shapes import require
-from ferrule.net.statement import Statement, names, types
 from ferrule.net.value import Value
 
 
@@ -19,17 +19,13 @@ class TrainingOps(Function):
         require(sources.issuperset(wrt), "a gradient is taken with respect to inputs, weights and states")
         operands = [y, *wrt]
         shapes.floats("gradient", *operands)
-        self._check_scope(operands)
         results = [self._value("a gradient", x.shape, x.dtype) for x in wrt]
-        text = f"net.gradient {y.name} wrt {names(wrt)} : ({types(operands)}) -> ({types(results)})"
-        self._blocks[0].append(Statement(results, text, operands, self._location))
+        self._append(self._statement("gradient", operands, results))
         return results
 
     def detach(self, x: Value) -> Value:
         """`x`, through which no gradient passes."""
-        if not x.dtype.is_float:
-            return x
-        return self._define(self._value("detach", x.shape, x.dtype), f"net.detach {x.name} : {x.type}", [x])
+        return self._unary("detach", x) if x.dtype.is_float else x
 
     def random(self, generator: Value, shape: Sequence[int], *, stream: int) -> Value:
         """Uniform in [0, 1). `generator` holds a seed and a step. Give each use its own stream."""
@@ -43,4 +39,4 @@ class TrainingOps(Function):
         require(uniform.dtype is DType.f32, f"dropout needs random numbers in f32, got {uniform.dtype}")
         require(0 <= rate <= 1, f"the rate of dropout must be from 0 to 1, got {rate}")
         shape = shapes.broadcast(x.shape, uniform.shape)
-        return self._op("dropout", [x, uniform], shape, rate=syntax.real(rate))
+        return self._op("dropout", [x, uniform], shape, rate=real(rate))

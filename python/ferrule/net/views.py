@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from ferrule.net import shapes, syntax
+from ferrule.net import shapes
+from ferrule.net.attributes import IndexMap, real
 from ferrule.net.function import Function
 from ferrule.net.shapes import require
 from ferrule.net.value import Value
@@ -57,11 +58,11 @@ class ViewOps(Function):
         if not any(low) and not any(high):
             return x
         shape = [sum(sizes) for sizes in zip(x.shape, low, high, strict=True)]
-        return self._op("pad", [x], shape, low=low, high=high, value=syntax.real(value))
+        return self._op("pad", [x], shape, low=low, high=high, value=real(value))
 
     def remap(self, x: Value, by: str, shape: Sequence[int], outside: float | None = None) -> Value:
         """`by` maps an index of the result to one of `x`, as in `(i, t) -> (2 * i + t - 1)`."""
-        return self._op("remap", [x], shape, by=f"affine_map<{by}>", outside=syntax.real(outside))
+        return self._op("remap", [x], shape, by=IndexMap(by), outside=real(outside))
 
     def concat(self, inputs: Sequence[Value], axis: int) -> Value:
         require(len(inputs) > 0, "a concat needs at least one input")
