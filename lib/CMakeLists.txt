@@ -48,7 +48,8 @@ ferrule_library(FerruleSimulator
 
 ferrule_library(FerruleAnalysis PRECOMPILED
   SOURCES Analysis/Anchors.cpp Analysis/Choice.cpp Analysis/Describe.cpp
-          Analysis/DimFlow.cpp Analysis/IndexSpace.cpp Analysis/Strides.cpp
+          Analysis/Diagnostics.cpp Analysis/DimFlow.cpp Analysis/IndexSpace.cpp
+          Analysis/Strides.cpp
   LINKS FerruleNet FerruleSupport)
 
 set(generated)

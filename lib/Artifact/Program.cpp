@@ -4,6 +4,9 @@
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Gpu.h"
 
+#include <algorithm>
+#include <numeric>
+
 using namespace ferrule;
 using schema::BufferT;
 using schema::Storage;
@@ -154,6 +157,29 @@ static bool isSound(const Program &program, const schema::SequenceT &sequence,
          std::ranges::all_of(launch.edges, isSoundEdge);
 }
 
+/// Whether `order` names a port of `storage`, and each of its axes once.
+static bool isSound(const Program &program, Storage storage,
+                    const schema::AxisOrderT &order) {
+  for (const BufferT *port : getBuffers(program, storage))
+    if (port->name == order.port) {
+      std::vector<uint8_t> axes(port->shape.size());
+      std::iota(axes.begin(), axes.end(), 0);
+      return std::ranges::is_permutation(order.axes, axes);
+    }
+  return false;
+}
+
+std::optional<std::string> ferrule::findFault(const Program &program,
+                                              const schema::CallingT &calling) {
+  for (auto [storage, orders] :
+       {std::pair{Storage::Input, &calling.input_orders},
+        {Storage::Output, &calling.output_orders}})
+    for (const auto &order : *orders)
+      if (!isSound(program, storage, *order))
+        return concat("the order of axes for '", order->port, "' fits no port");
+  return std::nullopt;
+}
+
 std::optional<std::string> ferrule::findFault(const Program &program) {
   if (!areDimsSound(program))
     return "it has a bad named dimension";
@@ -179,5 +205,5 @@ std::optional<std::string> ferrule::findFault(const Program &program) {
       if (!isSound(program, *sequence, index))
         return concat("launch ", index, " has a bad kernel, argument or edge");
   }
-  return std::nullopt;
+  return program.calling ? findFault(program, *program.calling) : std::nullopt;
 }

@@ -5,6 +5,7 @@
 #include "dialects/Net/Model.h"
 #include "dialects/Net/Target.h"
 #include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/Diagnostics.h"
 #include "ferrule/Conversion/Passes.h"
 #include "ferrule/Target/Toolkit.h"
 #include "ferrule/Target/Translate.h"
@@ -124,8 +125,7 @@ static FailureOr<std::string> emitCubin(tile::FuncOp func,
   TimingScope timing = startTimer(options, "ptxas");
   llvm::Expected<Cubin> cubin = assemble(*ptx, *options.target);
   if (!cubin)
-    return emitError(UnknownLoc::get(func.getContext()),
-                     llvm::toString(cubin.takeError()));
+    return emitAsDiagnostic(func.getContext(), cubin.takeError());
   return (Twine(cubin->registers) + " " + Twine(cubin->spillBytes) + " " +
           Twine(ptx->size()) + " " + *ptx + llvm::toStringRef(cubin->bytes))
       .str();
@@ -182,8 +182,7 @@ static LogicalResult addCubins(ArrayRef<tile::FuncOp> funcs,
   std::string toolkit;
   if (cache)
     if (llvm::Error error = identifyToolkit().moveInto(toolkit))
-      return emitError(UnknownLoc::get(context),
-                       llvm::toString(std::move(error)));
+      return emitAsDiagnostic(context, std::move(error));
   auto compileSource = [&](const Source &source) {
     Cache::Key key = options.getKey(Cache::Kind::Kernel, toolkit, source.text);
     std::optional<std::string> code = cache ? cache->find(key) : std::nullopt;

@@ -1,5 +1,6 @@
 //===- Code.cpp - Kernels through LLVM ------------------------------------===//
 
+#include "ferrule/Analysis/Diagnostics.h"
 #include "ferrule/Target/Toolkit.h"
 #include "ferrule/Target/Translate.h"
 
@@ -101,8 +102,7 @@ FailureOr<std::string> ferrule::translateToPTX(ModuleOp op, const Gpu &gpu) {
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
   if (llvm::Error error = linkLibdevice(*module))
-    return mlir::emitError(mlir::UnknownLoc::get(op.getContext()),
-                           llvm::toString(std::move(error)));
+    return emitAsDiagnostic(op.getContext(), std::move(error));
   // Such an instruction may need its whole warp, so LLVM must not copy it into
   // the two sides of a branch.
   for (llvm::Function &function : *module)

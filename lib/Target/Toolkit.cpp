@@ -2,6 +2,7 @@
 
 #include "ferrule/Target/Toolkit.h"
 
+#include "ferrule/Analysis/Diagnostics.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Process.h"
 
@@ -40,8 +41,10 @@ static Expected<std::string> findInToolkit(StringRef name, StringRef variable,
       if (std::string path = root + "/" + relativePath.str();
           sys::fs::exists(path))
         return path;
-  return createStringError("cannot find " + name + ": install the CUDA " +
-                           "Toolkit, or set CUDA_HOME or " + variable);
+  return ferrule::createCodedError(
+      ferrule::codes::toolkitMissing,
+      "cannot find " + name + ": install the CUDA " +
+          "Toolkit, or set CUDA_HOME or " + variable);
 }
 
 Expected<std::string> ferrule::findLibdevice() {
@@ -64,6 +67,16 @@ static uint32_t readFigure(StringRef report, StringRef unit) {
   return figure;
 }
 
+/// ptxas has no codes of its own, so this is where its words become one.
+static Error explainFailure(StringRef ptxas, StringRef log) {
+  std::string message = ("ptxas ('" + ptxas + "') failed: " + log.trim()).str();
+  if (!log.contains("Unsupported .version"))
+    return createStringError(message);
+  return ferrule::createCodedError(
+      ferrule::codes::toolkitTooOld,
+      message + "\nFerrule needs CUDA 12.1 or newer; set CUDA_HOME to such");
+}
+
 /// What ptxas printed, and the machine code if it was given `ptx`.
 static Expected<std::pair<std::string, std::string>>
 runPtxas(std::vector<std::string> arguments, StringRef ptx = "") {
@@ -80,11 +93,7 @@ runPtxas(std::vector<std::string> arguments, StringRef ptx = "") {
     if (!ptx.empty())
       append_values(arguments, input.getPath(), "-o", output.getPath());
     if (!ferrule::runProgram(arguments, {&input, &output}, log))
-      return createStringError(
-          "ptxas ('" + *ptxas + "') failed: " + StringRef(log.read()).trim() +
-          (StringRef(log.read()).contains("Unsupported .version")
-               ? "\nFerrule needs CUDA 12.1 or newer; set CUDA_HOME to such"
-               : ""));
+      return explainFailure(*ptxas, log.read());
     return std::pair(log.read(), output.read());
   } catch (const ferrule::Error &error) {
     return createStringError(Twine("ptxas failed: ") + error.what());

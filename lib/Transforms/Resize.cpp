@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "TensorBuilder.h"
+#include "ferrule/Analysis/Diagnostics.h"
 #include "ferrule/Analysis/DimFlow.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
@@ -63,8 +64,10 @@ private:
 
 LogicalResult Resizer::refuse(Operation *op, int64_t dim,
                               const Twine &reason) const {
-  return emitError(op->getLoc(), "dimension '")
-         << dims[dim].name << "' cannot vary: " << reason;
+  Cause cause{codes::dimensionCannotVary.str(),
+              {{"dimension", dims[dim].name.str()}, {"reason", reason.str()}}};
+  return emitCodedError(op->getLoc(), cause)
+         << "dimension '" << dims[dim].name << "' cannot vary: " << reason;
 }
 
 int64_t Resizer::findDim(StringRef name) const {

@@ -12,6 +12,7 @@ from ferrule.artifact import Artifact
 from ferrule.building import Build
 from ferrule.compiled import CompiledModel
 from ferrule.cuda_executor import choose_gpu, why_no_gpu
+from ferrule.diagnostics import Code
 from ferrule.dimensions import dim_flags
 from ferrule.dynamic.family import Family
 from ferrule.errors import CompileError, DeviceError, InputError
@@ -154,7 +155,7 @@ def _compile_or_draw_weights(build: Build, path: Path, flags: Sequence[object]) 
     try:
         return build.compile(path, *flags)
     except CompileError as error:
-        if "--random-weights" not in str(error):
+        if not any(each.code == Code.WEIGHTS_MISSING for each in error.diagnostics):
             raise
     warnings.warn(f"the weights of '{path}' are random; give weights= or call set_weights()", stacklevel=4)
     return build.compile(path, *flags, "--random-weights")

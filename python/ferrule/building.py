@@ -1,7 +1,6 @@
 """Runs the compiler on a translation, a family of them or a file, and puts the result on a device."""
 
 import functools
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +8,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from ferrule.artifact import Artifact
+from ferrule.calling import Calling
 from ferrule.compiled import CompiledModel
 from ferrule.cuda_executor import CudaExecutor
+from ferrule.diagnostics import Code
 from ferrule.dimensions import Dimension, Sizes, dim_flags
 from ferrule.dynamic.family import Family
 from ferrule.dynamic.generalizing import General, Generalizer
@@ -21,12 +22,10 @@ from ferrule.files import Scratch
 from ferrule.host_executor import HostExecutor
 from ferrule.imported import Imported
 from ferrule.installation import only_gpu
-from ferrule.notes import annotated_text
 from ferrule.tensor_files import write_weights_of
 from ferrule.weights import Weights
 
 _Model = TypeVar("_Model", bound=CompiledModel)
-_CANNOT_VARY = re.compile(r"dimension '(.*?)' cannot vary[:,;]? *(.*)")
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,18 @@ class Build:
         self, source: Imported, weights: Weights | None = None, sizes: Sizes | None = None
     ) -> Artifact:
         network = (weights.put_into(source) if weights else source).network
-        return self._compile_text(annotated_text(source), write_weights_of(network, Scratch()), sizes or {})
+        file = write_weights_of(network, Scratch())
+        return self._compile_text(network.text, Calling.of(source), file, sizes or {})
 
-    def _compile_text(self, text: str, weights: Scratch, sizes: Sizes) -> Artifact:
-        flags = ["--model-name=model.mlir", *dim_flags(sizes), "--weights", weights]
+    def _compile_text(self, text: str, calling: Calling, weights: Scratch, sizes: Sizes) -> Artifact:
+        flags = [
+            "--model-name=model.mlir",
+            *dim_flags(sizes),
+            "--calling",
+            calling.file(),
+            "--weights",
+            weights,
+        ]
         return self.compile(Scratch(text.encode()), *flags)
 
     def executor(self, artifact: Artifact) -> Executor:
@@ -97,9 +104,10 @@ class Build:
             try:
                 return self.compile_imported(general.imported, weights, varying), general
             except CompileError as error:
-                found = {
-                    name: why for name, why in _CANNOT_VARY.findall(str(error)) if name in general.ranges
-                }
+                causes = [
+                    each.arguments for each in error.diagnostics if each.code == Code.DIMENSION_CANNOT_VARY
+                ]
+                found = {c["dimension"]: c["reason"] for c in causes if c["dimension"] in general.ranges}
                 if not found:
                     raise
                 refused = {**general.specialised, **found}
@@ -111,7 +119,7 @@ class Build:
     def _unaligned(self, model: CompiledModel) -> CompiledModel:
         aligned = model._artifact
         sizes = {name: _unaligned_size(dimension) for name, dimension in aligned.dimensions.items()}
-        artifact = self._compile_text(aligned.source, aligned.weights_file(), sizes)
+        artifact = self._compile_text(aligned.source(), aligned.calling, aligned.weights_file(), sizes)
         return CompiledModel(artifact, self.device, self.executor(artifact), model._flatten, model._rebuild)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ferrule import importing, installation
+from ferrule.calling import Calling
 from ferrule.dimensions import dim_flags
 from ferrule.dynamic.family import Family
 from ferrule.dynamic.generalizing import Generalizer
@@ -14,7 +15,6 @@ from ferrule.errors import Error, InputError
 from ferrule.files import Scratch
 from ferrule.imported import Imported
 from ferrule.net.function import Ranges
-from ferrule.notes import annotated_text
 from ferrule.tensor_files import write_weights_of
 from ferrule.weights import Weights
 
@@ -95,12 +95,12 @@ def _run_translated(arguments: list[str], index: int, dims: dict[str, int], rang
     source = importing.translate(model, None, dims if is_onnx else None, ranges or None, given)
     imported = _one_program(source) if isinstance(source, Family) else source
 
-    files = [Scratch(annotated_text(imported).encode())]
-    others += [str(files[0]), f"--model-name={model.stem}.mlir"]
+    files = [Scratch(imported.network.text.encode()), Calling.of(imported).file()]
+    others += [str(files[0]), f"--model-name={model.stem}.mlir", f"--calling={files[1]}"]
     others += dim_flags({name: size for name, size in dims.items() if name in ranges or not is_onnx})
     if given or (arguments[0] != "fuzz" and "random-weights" not in map(_flag, arguments)):
         files.append(write_weights_of((given.put_into(imported) if given else imported).network, Scratch()))
-        others.append(f"--weights={files[1]}")
+        others.append(f"--weights={files[-1]}")
     for file in files:
         os.set_inheritable(file.descriptor, True)
     _become("ferrule", others)

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.artifact import Artifact, Ports
+from ferrule.calling import Calling
 from ferrule.dimensions import Sizes, sizes_of
 from ferrule.errors import DeviceError, InputError
 from ferrule.executor import Executor
 from ferrule.files import ARTIFACT, Scratch, replacing
 from ferrule.imported import Flatten, Rebuild
 from ferrule.net import Array
-from ferrule.notes import Notes
 from ferrule.profiling import Profile, run_profiler
 from ferrule.tensors import Place, Tensor, View, as_tensor, from_stored, is_torch, place_of, to_stored
 from ferrule.weights import check_overlaps
@@ -30,9 +30,11 @@ class _Views:
     outputs: dict[str, View]
 
     @classmethod
-    def of(cls, ports: Ports, notes: Notes) -> "_Views":
-        inputs = {n: View.of("input", p, notes.input_orders.get(n, ())) for n, p in ports.inputs.items()}
-        outputs = {n: View.of("output", p, notes.output_orders.get(n, ())) for n, p in ports.outputs.items()}
+    def of(cls, ports: Ports, calling: Calling) -> "_Views":
+        inputs = {n: View.of("input", p, calling.input_orders.get(n, ())) for n, p in ports.inputs.items()}
+        outputs = {
+            n: View.of("output", p, calling.output_orders.get(n, ())) for n, p in ports.outputs.items()
+        }
         return cls(ports, inputs, outputs)
 
 
@@ -55,19 +57,19 @@ class CompiledModel:
         self.device = device
         self._artifact, self._executor = artifact, executor
         self._flatten, self._rebuild = flatten, rebuild
-        self._notes = notes = Notes.read(artifact.source)
-        views = _Views.of(artifact.ports, notes)
+        calling = artifact.calling
+        views = _Views.of(artifact.ports, calling)
         self._inputs, self._outputs = views.inputs, views.outputs
         self._patterns = {n: view.arrange(artifact.input_patterns[n]) for n, view in self._inputs.items()}
-        self._unused_weights, self._aliases = set(notes.unused_weights), notes.aliases
-        self._overlaps = notes.overlaps
+        self._unused_weights, self._aliases = set(calling.unused_weights), calling.aliases
+        self._overlaps = calling.overlaps
         self._start()
 
     def _start(self) -> None:
         """Sets up what a copy does not take along: the lock and the fixed buffers."""
         self._lock = threading.RLock()
         # Those of the fixed buffers, and those that were last asked for.
-        self._fixed = self._recent = _Views.of(self._artifact.ports, self._notes)
+        self._fixed = self._recent = _Views.of(self._artifact.ports, self._artifact.calling)
         self._unset = set(self._inputs)
         self._place: Place = None
         self._has_outputs = False
@@ -269,7 +271,7 @@ class CompiledModel:
         if views.ports.sizes != sizes:
             for name, size in sizes.items():
                 self._artifact.dimensions[name].check(size)
-            self._recent = views = _Views.of(self._artifact.ports_at(sizes), self._notes)
+            self._recent = views = _Views.of(self._artifact.ports_at(sizes), self._artifact.calling)
         return views
 
     def _file(self) -> Scratch:

@@ -1,10 +1,15 @@
 """The errors that Ferrule raises."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+
+from ferrule.diagnostics import Diagnostic
 
 
 class Error(Exception):
     """The base of every error of Ferrule."""
+
+    # What the native tool reported, if that is where the error comes from.
+    diagnostics: Sequence[Diagnostic] = ()
 
 
 class ModelError(Error):

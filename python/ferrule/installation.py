@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
+from ferrule.diagnostics import Code, read_diagnostics
 from ferrule.errors import CompileError, Error
 from ferrule.files import Scratch
 
@@ -88,7 +89,12 @@ def run_tool(
 
     It ends if this process is killed.
     """
-    command = [str(find("bin/ferrule")), *map(str, arguments), f"--parent={os.getpid()}"]
+    command = [
+        str(find("bin/ferrule")),
+        *map(str, arguments),
+        "--diagnostics=json",
+        f"--parent={os.getpid()}",
+    ]
     env = {**environment(), **(variables or {})}
     files = [argument.descriptor for argument in arguments if isinstance(argument, Scratch)]
     try:
@@ -103,12 +109,15 @@ def run_tool(
         )
     except OSError as error:
         raise failure(f"cannot run {command[0]}: {error.strerror}") from None
+    diagnostics = read_diagnostics(done.stderr)
     if done.returncode != 0:
-        message = done.stderr.strip() or f"{command[0]} ended with status {done.returncode}"
-        if "set CUDA_HOME" in message:
-            message += "\nFerrule's `cuda` extra also provides it."
-        raise failure(message)
-    for line in done.stderr.splitlines():
-        if "warning:" in line:
-            warnings.warn(line, stacklevel=2)
+        lines = [each.text for each in diagnostics] or [f"{command[0]} ended with status {done.returncode}"]
+        if any(each.code in (Code.TOOLKIT_MISSING, Code.TOOLKIT_TOO_OLD) for each in diagnostics):
+            lines.append("Ferrule's `cuda` extra also provides it.")
+        refusal = failure("\n".join(lines))
+        refusal.diagnostics = diagnostics
+        raise refusal
+    for each in diagnostics:
+        if each.severity == "warning":
+            warnings.warn(each.text, stacklevel=2)
     return done.stdout

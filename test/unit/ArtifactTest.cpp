@@ -112,6 +112,17 @@ TEST_F(ArtifactTest, RefusesADefaultSizeOutsideItsRange) {
   EXPECT_FALSE(loads());
 }
 
+TEST_F(ArtifactTest, RefusesAnOrderOfAxesThatFitsNoPort) {
+  buffer->storage = schema::Storage::Input;
+  program.calling = std::make_unique<schema::CallingT>();
+  schema::AxisOrderT &order =
+      *program.calling->input_orders.emplace_back(new schema::AxisOrderT);
+  order.axes = {0};
+  EXPECT_EQ(findFault(program), std::nullopt);
+  order.axes = {1};
+  EXPECT_FALSE(loads());
+}
+
 TEST_F(ArtifactTest, UnrollsIterationsWithTheirRowsAndEdges) {
   program.run->loops.emplace_back(0, 1, 3);
   launch->slots.emplace_back(0, 0, 1, 2, 16);

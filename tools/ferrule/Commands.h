@@ -3,12 +3,13 @@
 #ifndef FERRULE_TOOLS_FERRULE_COMMANDS_H
 #define FERRULE_TOOLS_FERRULE_COMMANDS_H
 
+#include "Reporter.h"
 #include "ferrule/Pipelines/Compiler.h"
 
 namespace ferrule::driver {
 
 enum class DeviceKind : uint8_t { Auto, Cuda, Simulator, Reference };
-enum class Format : uint8_t { Text, Json, Dot };
+enum class Format : uint8_t { Text, Json, Dot, Source };
 
 enum class CacheAction : uint8_t { Info, Clear };
 
@@ -20,6 +21,9 @@ struct Options {
   /// Each as NAME=SIZE.
   std::vector<std::string> dims;
   uint64_t seed = 0;
+  /// Says how the model is called, for the artifact.
+  std::string callingFile;
+  Reporter reporter;
 
   // compile
   std::string outputFile;

@@ -36,9 +36,10 @@ void driver::compileCommand(const Options &options) {
       !file.getStored() &&
       !llvm::all_of(file.getPorts(schema::Storage::Weight),
                     std::mem_fn(&Port::start)))
-    throw Error(FERRULE_INVALID_ARGUMENT,
-                "the model has weights; give them with ",
-                "--weights, or draw them with --random-weights");
+    throw ErrorWithCause(FERRULE_INVALID_ARGUMENT,
+                         {codes::weightsMissing.str()},
+                         "the model has weights; give them with "
+                         "--weights, or draw them with --random-weights");
   CompileOptions compile = options.compile;
   compile.forSimulator = !options.strip;
   Artifact artifact = file.getArtifact(compile);

@@ -9,7 +9,6 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InterleavedRange.h"
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/WithColor.h"
 
 using namespace ferrule;
 using namespace ferrule::driver;
@@ -45,7 +44,8 @@ static bool tryProgram(const Options &options, mlir::MLIRContext &context,
   try {
     audit(options, path, coverage);
   } catch (const Error &error) {
-    llvm::WithColor::error() << path << ": " << error.what() << "\n" << text;
+    options.reporter.error(path + ": " + error.what() + "\n" +
+                           llvm::StringRef(text).rtrim());
     return false;
   }
   std::ignore = llvm::sys::fs::remove(path);

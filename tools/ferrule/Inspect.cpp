@@ -1,5 +1,6 @@
 //===- Inspect.cpp - ferrule inspect --------------------------------------===//
 
+#include "Calling.h"
 #include "Commands.h"
 #include "Json.h"
 #include "Tensors.h"
@@ -46,7 +47,8 @@ static json::Value toJson(const Program &program) {
                       {"prepare_launches", toJson(program, *program.prepare)},
                       {"workspace_bytes", program.run->workspace_bytes},
                       {"weight_bytes", program.weight_bytes},
-                      {"prepared_bytes", program.prepared_bytes}};
+                      {"prepared_bytes", program.prepared_bytes},
+                      {"calling", describeCalling(program)}};
   for (auto [key, role] : roles) {
     json::Array tensors;
     for (const schema::BufferT *buffer : getBuffers(program, role))
@@ -58,8 +60,10 @@ static json::Value toJson(const Program &program) {
            json::Array(llvm::map_range(nameAxes(program, *buffer), toText))}});
     if (role == Storage::Weight)
       for (auto [tensor, buffer] :
-           llvm::zip_equal(tensors, getBuffers(program, role)))
+           llvm::zip_equal(tensors, getBuffers(program, role))) {
         (*tensor.getAsObject())["state"] = buffer->changing;
+        (*tensor.getAsObject())["offset"] = buffer->offset;
+      }
     report[key] = std::move(tensors);
   }
   json::Array dims;
@@ -162,7 +166,7 @@ void driver::inspectCommand(const Options &options) {
   CompileOptions compile = options.compile;
   compile.forSimulator = false;
   // Only the register counts need ptxas.
-  if (options.format == Format::Dot)
+  if (options.format == Format::Dot || options.format == Format::Source)
     compile.gpuCode = CompileOptions::GpuCode::None;
   ModelFile file(options);
   Artifact artifact = applySizes(file, options).getArtifact(compile);
@@ -172,6 +176,10 @@ void driver::inspectCommand(const Options &options) {
     return printText(program, llvm::outs());
   case Format::Dot:
     return printDot(program, llvm::outs());
+  case Format::Source:
+    file.getSource("--source");
+    llvm::outs() << program.source;
+    return;
   case Format::Json:
     llvm::outs() << formatv("{0:2}\n", toJson(program));
   }

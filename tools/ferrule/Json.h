@@ -8,7 +8,7 @@
 namespace ferrule::driver {
 
 /// Names come from the model, and need not be valid UTF-8.
-inline llvm::json::Value toText(const std::string &name) {
+inline std::string toText(const std::string &name) {
   return llvm::json::isUTF8(name) ? name : llvm::json::fixUTF8(name);
 }
 

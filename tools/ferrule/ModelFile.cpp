@@ -2,6 +2,7 @@
 
 #include "ModelFile.h"
 
+#include "Calling.h"
 #include "dialects/Plan/Plan.h"
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Support/Error.h"
@@ -21,7 +22,9 @@ bool driver::isArtifact(const std::string &path) {
   return path.ends_with(".ferrule") || identifyFile(path) == FileKind::Artifact;
 }
 
-ModelFile::ModelFile(const Options &options) : path(options.modelName) {
+ModelFile::ModelFile(const Options &options)
+    : path(options.modelName), callingFile(options.callingFile),
+      diagnostics(options.reporter.listenTo(context, sources)) {
   Mapping file = Mapping::ofFile(options.model);
   FileKind kind = identifyFile(options.model);
   if (path.ends_with(".onnx") || path.ends_with(".pt2"))
@@ -46,7 +49,8 @@ ModelFile::ModelFile(const Options &options) : path(options.modelName) {
 }
 
 ModelFile::ModelFile(std::string name, StringRef source)
-    : path(std::move(name)) {
+    : path(std::move(name)),
+      diagnostics(Reporter().listenTo(context, sources)) {
   parse(source, path);
 }
 
@@ -145,13 +149,16 @@ Artifact ModelFile::compile(ModuleOp module,
 }
 
 Artifact ModelFile::getArtifact(const CompileOptions &options) const {
-  if (stored)
-    return *stored;
-  Artifact artifact = compile(*module, options);
+  Artifact artifact = stored ? *stored : compile(*module, options);
   Program &program = *artifact.getProgram();
-  program.source =
-      sources.getMemoryBuffer(sources.getMainFileID())->getBuffer();
-  program.source_name = llvm::sys::path::filename(path);
+  if (!stored) {
+    program.source =
+        sources.getMemoryBuffer(sources.getMainFileID())->getBuffer();
+    program.source_name = llvm::sys::path::filename(path);
+  }
+  if (!callingFile.empty())
+    readCalling(program, callingFile);
+  migrateCalling(program);
   return artifact;
 }
 

@@ -60,11 +60,11 @@ private:
   void parse(llvm::StringRef text, llvm::StringRef name);
   std::vector<Port> getSourcePorts(schema::Storage role) const;
 
-  std::string path;
+  std::string path, callingFile;
   std::optional<Artifact> stored;
   mutable mlir::MLIRContext context;
   llvm::SourceMgr sources;
-  mlir::SourceMgrDiagnosticHandler diagnostics{sources, &context};
+  std::shared_ptr<mlir::ScopedDiagnosticHandler> diagnostics;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp model;
   net::Dims dims;

@@ -3,6 +3,7 @@
 #include "Json.h"
 #include "Trial.h"
 #include "ferrule/Support/Gpu.h"
+#include "ferrule/Target/Toolkit.h"
 #include "ferrule/Tuning/Stopwatch.h"
 #include "ferrule/Tuning/Tracer.h"
 
@@ -193,6 +194,10 @@ json::Object Profile::toChromeTrace() const {
 void driver::profileCommand(const Options &options) {
   Trial trial(options);
   Stopwatch watch;
+  if (llvm::Error missing = findCupti().takeError()) {
+    auto [cause, message] = takeCause(std::move(missing));
+    throw ErrorWithCause(FERRULE_NO_DEVICE, cause, message);
+  }
   Tracer tracer;
   auto replay = [&](unsigned count) {
     watch.timeOnHost([&] {

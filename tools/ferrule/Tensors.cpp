@@ -10,7 +10,6 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InterleavedRange.h"
 #include "llvm/Support/Parallel.h"
-#include "llvm/Support/WithColor.h"
 #include "llvm/Support/xxhash.h"
 
 #include <random>
@@ -48,7 +47,7 @@ static void draw(const Port &port, Storage role, uint64_t seed,
 
 /// Adds whatever `tensors` lacks, and says so.
 static void drawMissing(NamedTensors &tensors, const std::vector<Port> &ports,
-                        Storage role, uint64_t seed) {
+                        Storage role, const Options &options) {
   std::vector<std::string> names;
   std::vector<std::pair<const Port *, Tensor *>> missing;
   for (const Port &port : ports)
@@ -58,18 +57,17 @@ static void drawMissing(NamedTensors &tensors, const std::vector<Port> &ports,
       names.push_back(port.name);
     }
   llvm::parallelForEach(missing, [&](auto entry) {
-    draw(*entry.first, role, seed, *entry.second);
+    draw(*entry.first, role, options.seed, *entry.second);
   });
   if (names.empty())
     return;
   constexpr size_t shown = 4;
-  llvm::WithColor::note()
-      << (role == Storage::Weight ? "weights" : "inputs") << " drawn from seed "
-      << seed << ": "
-      << llvm::interleaved(llvm::ArrayRef(names).take_front(shown))
-      << (names.size() > shown
-              ? concat(" and ", names.size() - shown, " more\n")
-              : "\n");
+  options.reporter.note(concat(
+      role == Storage::Weight ? "weights" : "inputs", " drawn from seed ",
+      options.seed, ": ",
+      llvm::interleaved(llvm::ArrayRef(names).take_front(shown)).str(),
+      names.size() > shown ? concat(" and ", names.size() - shown, " more")
+                           : ""));
 }
 
 /// The port that one `--input` names, and its file.
@@ -154,7 +152,7 @@ NamedTensors driver::gatherInputs(const ModelFile &file,
                  throw Error(FERRULE_INVALID_ARGUMENT, "input '", port.name,
                              "' is given twice");
              });
-  drawMissing(inputs, ports, Storage::Input, options.seed);
+  drawMissing(inputs, ports, Storage::Input, options);
   return inputs;
 }
 
@@ -190,7 +188,7 @@ NamedTensors driver::gatherWeights(const ModelFile &file,
     if (port.start && !weights.contains(port.name))
       weights.emplace(port.name,
                       toTensor(cast<mlir::ElementsAttr>(port.start)));
-  drawMissing(weights, ports, Storage::Weight, options.seed);
+  drawMissing(weights, ports, Storage::Weight, options);
   return weights;
 }
 

@@ -7,8 +7,6 @@
 #include "ferrule/Simulator/Simulator.h"
 #include "ferrule/Support/Error.h"
 
-#include "llvm/Support/WithColor.h"
-
 using namespace ferrule;
 using namespace ferrule::driver;
 
@@ -19,14 +17,13 @@ std::shared_ptr<Device> driver::openDevice(const Options &options,
     try {
       std::shared_ptr<Device> gpu = openCudaDevice();
       if (isAuto)
-        llvm::WithColor::note() << "running on the " << gpu->getName() << "\n";
+        options.reporter.note(concat("running on the ", gpu->getName()));
       compile.forSimulator = false;
       return gpu;
     } catch (const Error &error) {
       if (!isAuto || error.getCode() != FERRULE_NO_DEVICE)
         throw;
-      llvm::WithColor::note()
-          << "running on the simulator; " << error.what() << "\n";
+      options.reporter.note(concat("running on the simulator; ", error.what()));
     }
   }
   compile.gpuCode = CompileOptions::GpuCode::None;

@@ -12,7 +12,6 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
-#include "llvm/Support/WithColor.h"
 
 using namespace ferrule;
 using namespace ferrule::driver;
@@ -44,6 +43,16 @@ struct Flags {
       cl::desc("What to call a model whose path says nothing")};
   cl::opt<int> parent{"parent", cl::sub(all), cl::Hidden,
                       cl::desc("End when this process does")};
+  cl::opt<std::string> calling{
+      "calling", cl::sub(all), cl::Hidden,
+      cl::desc("A JSON file that says how the model is called")};
+  cl::opt<DiagnosticFormat> diagnostics{
+      "diagnostics", cl::sub(all), cl::init(DiagnosticFormat::Text),
+      cl::desc("The form of errors, warnings and notes"),
+      cl::values(
+          clEnumValN(DiagnosticFormat::Text, "text", "For people (default)"),
+          clEnumValN(DiagnosticFormat::Json, "json",
+                     "A JSON line each, with its code"))};
   cl::list<std::string> weights{
       "weights", cl::sub(compiling), cl::value_desc("path"),
       cl::desc("A .safetensors file, a sharded index, or their folder")};
@@ -149,6 +158,8 @@ struct Flags {
   cl::opt<bool> json{"json", cl::sub(reporting), cl::desc("Print JSON")};
   cl::opt<bool> dot{"dot", cl::sub(inspect),
                     cl::desc("Draw the graph, for Graphviz")};
+  cl::opt<bool> source{"source", cl::sub(inspect),
+                       cl::desc("Print the model as it was written")};
 
   Options getOptions() const;
 };
@@ -191,6 +202,7 @@ Options Flags::getOptions() const {
   require(emit.getNumOccurrences() == 0 || !(stats || strip),
           "--stats and --strip are for artifacts, not for --emit");
   require(!(json && dot), "give --json or --dot, not both");
+  require(!source || !(json || dot), "--source excludes --json and --dot");
   require(!randomWeights || weights.empty(),
           "give --weights or --random-weights, not both");
   require(tolerance.getNumOccurrences() == 0 || (check && tolerance >= 0),
@@ -199,6 +211,8 @@ Options Flags::getOptions() const {
   Options options;
   options.model = model;
   options.modelName = modelName.empty() ? model : modelName;
+  options.callingFile = calling;
+  options.reporter.format = diagnostics;
   options.compile.precision = precision;
   options.compile.tf32 = tf32;
   options.compile.getGpuName = findGpuName;
@@ -237,6 +251,8 @@ Options Flags::getOptions() const {
       cacheAction == "clear" ? CacheAction::Clear : CacheAction::Info;
   if (json || dot)
     options.format = json ? Format::Json : Format::Dot;
+  if (source)
+    options.format = Format::Source;
   return options;
 }
 
@@ -249,10 +265,13 @@ static void tuneModel(const Flags &flags, mlir::ModuleOp module,
                                                  : flags.tuneLog.getValue(),
                            problem, llvm::sys::fs::OF_Append);
   log.SetUnbuffered();
+  llvm::raw_ostream &progress = flags.diagnostics == DiagnosticFormat::Text
+                                    ? llvm::errs()
+                                    : llvm::nulls();
   try {
     if (!problem)
       tune(module, openGpuTrack(), options,
-           {flags.tuneSeconds, &llvm::errs(), &log});
+           {flags.tuneSeconds, &progress, &log});
   } catch (const Error &error) {
     log.clear_error();
     throw Error(error.getCode(), "cannot tune: ", error.what());
@@ -291,7 +310,8 @@ static void run(void (&command)(const Options &), Flags &flags) {
     explainCommand(options);
 }
 
-static void dispatch(int argc, char **argv) {
+/// Sets up `reporter` as soon as the flags are read.
+static void dispatch(int argc, char **argv, Reporter &reporter) {
   // LLVM's libraries have flags of their own, which mean nothing here.
   for (cl::Option *option : llvm::make_second_range(cl::getRegisteredOptions()))
     if (option->ArgStr != "help" && option->ArgStr != "version")
@@ -302,9 +322,10 @@ static void dispatch(int argc, char **argv) {
   Flags flags;
   std::string complaints;
   llvm::raw_string_ostream stream(complaints);
-  if (!cl::ParseCommandLineOptions(
-          argc, argv, "Compiles networks to CUDA graphs, and runs them\n",
-          &stream))
+  bool isParsed = cl::ParseCommandLineOptions(
+      argc, argv, "Compiles networks to CUDA graphs, and runs them\n", &stream);
+  reporter.format = flags.diagnostics;
+  if (!isParsed)
     throw Error(FERRULE_INVALID_ARGUMENT,
                 complaints.empty() ? "bad arguments; see 'ferrule --help'"
                                    : llvm::StringRef(complaints).trim().str());
@@ -328,8 +349,9 @@ int main(int argc, char **argv) {
   std::set_new_handler(nullptr); // LLVM's would abort.
   llvm::setBugReportMsg(
       "This is a bug in Ferrule. Please report it, with the model.\n");
+  Reporter reporter;
   try {
-    dispatch(argc, argv);
+    dispatch(argc, argv, reporter);
     llvm::outs().flush();
     if (std::error_code error = llvm::outs().error()) {
       llvm::outs().clear_error();
@@ -338,10 +360,13 @@ int main(int argc, char **argv) {
     }
     return 0;
   } catch (const std::bad_alloc &) {
-    llvm::WithColor::error() << "out of memory\n";
+    reporter.error("out of memory");
+  } catch (const ErrorWithCause &error) {
+    llvm::outs().flush();
+    reporter.error(error.what(), error.getCause());
   } catch (const std::exception &error) {
     llvm::outs().flush();
-    llvm::WithColor::error() << error.what() << "\n";
+    reporter.error(error.what());
   }
   return 1;
 }

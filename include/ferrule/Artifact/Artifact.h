@@ -94,6 +94,9 @@ private:
 
 /// What is wrong with `program`'s indices and offsets, or nothing.
 std::optional<std::string> findFault(const Program &program);
+/// Why `calling` does not fit the ports of `program`, or nothing.
+std::optional<std::string> findFault(const Program &program,
+                                     const schema::CallingT &calling);
 
 } // namespace ferrule
 
