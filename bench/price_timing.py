@@ -1,6 +1,7 @@
 """Times schedules of each problem on the GPU, as what one more launch adds to a replayed graph."""
 
 import contextlib
+import functools
 import itertools
 import math
 import os
@@ -13,6 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 
 from ferrule.installation import run_tool
@@ -20,6 +22,7 @@ from ferrule.runtime import Instance, Model, Role
 from price_fit import Estimate, Timings, ask_compiler
 from price_problems import PROBLEMS, Problem, pointwise
 from timing import steady_us
+from workload import Shape
 
 LINKS = 8
 # The places in a family's ranking that are timed: its favourites, and then ever less likely schedules.
@@ -40,17 +43,29 @@ def pick_schedules(names: Sequence[str]) -> list[Estimate]:
     return [each for _, each in sorted(picks, key=lambda pick: pick[0])]
 
 
-def compile_chain(problem: Problem, schedule: str, folder: str, links: int = LINKS) -> Path:
-    path = Path(tempfile.mkdtemp(dir=folder), "model.mlir")
+def _dtype(problem: Problem) -> torch.dtype:
+    return torch.float16 if problem.element == "f16" else torch.float32
+
+
+@functools.cache
+def write_weights(shape: Shape, dtype: torch.dtype, folder: str) -> Path:
+    """Drawing them for each compile would take longer than the compile."""
+    path = Path(tempfile.mkdtemp(dir=folder), "weights.safetensors")
+    save_file({"w": (torch.randn(shape) / math.prod(shape[1:]) ** 0.5).to(dtype)}, path)
+    return path
+
+
+def compile_chain(problem: Problem, schedule: str, weights: Path, links: int = LINKS) -> Path:
+    path = Path(tempfile.mkdtemp(dir=weights.parent), "model.mlir")
     path.write_text(problem.write([f"schedule({schedule})"] * links))
     artifact = path.with_suffix(".ferrule")
-    run_tool("compile", path, "--random-weights", "--strip", "--precision", "tf32", "-o", artifact)
+    run_tool("compile", path, "--weights", weights, "--strip", "--precision", "tf32", "-o", artifact)
     return artifact
 
 
 def time_chain(problem: Problem, artifact: Path) -> tuple[float, Tensor]:
     """The nanoseconds of a replay, and its output."""
-    dtype = torch.float16 if problem.element == "f16" else torch.float32
+    dtype = _dtype(problem)
     generator = torch.Generator("cuda").manual_seed(0)
     with contextlib.closing(Model(artifact)) as model, contextlib.closing(Instance(model)) as instance:
         inputs = {
@@ -70,7 +85,8 @@ def time_chain(problem: Problem, artifact: Path) -> tuple[float, Tensor]:
 def time_graph(folder: str) -> float:
     """What a graph takes beyond its launches."""
     problem, schedule = pointwise(1), "#tile.pointwise<threads = 32, vector = 1>"
-    one, many = (time_chain(problem, compile_chain(problem, schedule, folder, n))[0] for n in (1, LINKS))
+    weights = write_weights((), torch.float32, folder)
+    one, many = (time_chain(problem, compile_chain(problem, schedule, weights, n))[0] for n in (1, LINKS))
     return one - (many - one) / (LINKS - 1)
 
 
@@ -87,9 +103,9 @@ def collect(names: Sequence[str], seconds: float) -> Timings:
             # Artifacts hold weights, so only a few wait on the disk at a time.
             while waiting and len(compiling) < 4 * compilers:
                 each = waiting.popleft()
-                compiling.append(
-                    (each, pool.submit(compile_chain, PROBLEMS[each.problem], each.schedule, folder))
-                )
+                problem = PROBLEMS[each.problem]
+                weights = write_weights(problem.rhs, _dtype(problem), folder)
+                compiling.append((each, pool.submit(compile_chain, problem, each.schedule, weights)))
             each, artifact = compiling.popleft()
             ns, output = time_chain(PROBLEMS[each.problem], artifact.result())
             first = expected.setdefault(each.problem, output)

@@ -28,7 +28,7 @@ Trial::Trial(ArrayRef<Operation *> ops, bool hasWeights) : Trial(ops.front()) {
   for (Operation *op : ops) {
     for (OpOperand &use : op->getOpOperands())
       if (!mapping.contains(use.get()))
-        mapping.map(use.get(), addOperand(use.get().getType(),
+        mapping.map(use.get(), addOperand(use.get(), use.get().getType(),
                                           hasWeights && copies.empty() &&
                                               use.getOperandNumber() == 1));
     copies.push_back(b.clone(*op, mapping));
@@ -50,9 +50,10 @@ Trial Trial::asMatrices(ContractOp op, bool hasWeights) {
   auto readAt = [&](AffineExpr row) {
     return AffineMap::get(4, 0, {at[0], row, at[3]}, op.getContext());
   };
-  Value lhs = trial.addOperand(typeOf(op).clone({batches, m, pitch}), false);
-  Value rhs =
-      trial.addOperand(typeOf(op).clone({batches, n, pitch}), hasWeights);
+  Value lhs = trial.addOperand(op.getLhs(),
+                               typeOf(op).clone({batches, m, pitch}), false);
+  Value rhs = trial.addOperand(
+      op.getRhs(), typeOf(op).clone({batches, n, pitch}), hasWeights);
   Operation *product = ContractOp::create(
       trial.b, typeOf(op).clone({batches, m, n}), lhs, rhs, readAt(at[1]),
       readAt(at[2]), ShapeRef(k), op.getPrecisionAttr());
@@ -60,11 +61,14 @@ Trial Trial::asMatrices(ContractOp op, bool hasWeights) {
   return trial;
 }
 
-Value Trial::addOperand(Type type, bool isWeight) {
+Value Trial::addOperand(Value original, Type type, bool isWeight) {
   if (isWeight)
     return WeightOp::create(b, type, "weight");
-  return buildFusion(b, {}, b.getBlock()->addArgument(type, b.getLoc()))
-      .getResult(0);
+  Value input = b.getBlock()->addArgument(type, b.getLoc());
+  // A kernel that follows a launch may start early, so a copy stands for that.
+  return isInMemory(skipViews(original))
+             ? input
+             : buildFusion(b, {}, input).getResult(0);
 }
 
 void Trial::fuse(ArrayRef<Operation *> copies) {
@@ -80,7 +84,8 @@ std::string Trial::getKey() const {
   std::string key;
   llvm::raw_string_ostream out(key);
   for (Value input : fusion->getOperands())
-    out << input.getType().getAsOpaquePointer() << isInvariant(input);
+    out << input.getType().getAsOpaquePointer() << isInvariant(input)
+        << isa<BlockArgument>(input);
   for (Operation &op : FusionOp(fusion).getBody()->without_terminator())
     out << op.getName() << op.getAttrDictionary().getAsOpaquePointer()
         << op.getResult(0).getType().getAsOpaquePointer();

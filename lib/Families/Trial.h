@@ -9,9 +9,8 @@
 
 namespace ferrule {
 
-/// A fusion of copies of some ops, in a model of its own in which it follows
-/// another launch. Families see only fusions, so this is how they are asked
-/// about ops that are not fused yet.
+/// A fusion of copies of some ops, in a model of its own. Families see only
+/// fusions, so this is how they are asked about ops that are not fused yet.
 class Trial {
 public:
   /// `ops` are an anchor and its epilogue, in program order. If `hasWeights`,
@@ -27,7 +26,7 @@ public:
 
 private:
   explicit Trial(mlir::Operation *original);
-  mlir::Value addOperand(mlir::Type type, bool isWeight);
+  mlir::Value addOperand(mlir::Value original, mlir::Type type, bool isWeight);
   void fuse(llvm::ArrayRef<mlir::Operation *> copies);
 
   mlir::OwningOpRef<mlir::ModuleOp> module;

@@ -131,6 +131,7 @@ private:
 
   Block &body;
   LoopNest nest;
+  DenseSet<Value> dependent;
   SmallVector<Operation *> ops;
   DenseMap<Operation *, size_t> positions;
   /// The root of each op that belongs to exactly one fusion by right: roots
@@ -146,7 +147,9 @@ private:
 
 } // namespace
 
-Partition::Partition(Block &body, bool isolate) : body(body), nest(body) {
+Partition::Partition(Block &body, bool isolate)
+    : body(body), nest(body),
+      dependent(findInputDependent(cast<func::FuncOp>(body.getParentOp()))) {
   for (Operation &op : body) {
     positions.try_emplace(&op, positions.size());
     if (isPointwise(&op) || isAnchor(&op))
@@ -321,7 +324,8 @@ void Partition::placeProducers(bool isolate) {
         accesses[op] = std::move(*reads);
         continue;
       }
-      if (reads && !isAnchor(op))
+      // What runs only at load is of little interest.
+      if (reads && !isAnchor(op) && dependent.contains(op->getResult(0)))
         explainUnfused(op, "its readers", *obstacle);
       roots[op] = op;
       operandCounts[op] = op->getNumOperands();

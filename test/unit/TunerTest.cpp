@@ -246,6 +246,29 @@ TEST_F(TunerTest, StopsWhenTheTimeIsUp) {
   EXPECT_THAT(progress, HasSubstr("the time is up, with 1 of 1 kernels left"));
 }
 
+TEST_F(TunerTest, AnotherFamilyMayWin) {
+  auto lowerLayer = [&] {
+    OwningOpRef<ModuleOp> module = lower(*parseSourceString<ModuleOp>(R"(
+        !x = tensor<32x32xf16>
+        func.func @f(%x: !x, %w: !x) -> !x {
+          %y = net.linear %x, %w : (!x, !x) -> !x
+          return %y : !x
+        })",
+                                                                      &context),
+                                         Stage::Tile, options);
+    return (*module->getOps<tile::KernelOp>().begin()).getSchedule();
+  };
+  const Family *untuned = findFamily(lowerLayer());
+  tuneWithClock([&](Instance &instance, int) {
+    instance.launch();
+    const Program &program = instance.getModel().getProgram();
+    return program.kernels.front()->family == untuned->getName() ? 10.0 : 1.0;
+  });
+  EXPECT_NE(findFamily(lowerLayer()), untuned);
+  options.tune = nullptr;
+  EXPECT_NE(findFamily(lowerLayer()), untuned);
+}
+
 TEST_F(TunerTest, TunesEachKindOfLayerOnce) {
   tuneWith(0);
   lower(*parseSourceString<ModuleOp>(R"(

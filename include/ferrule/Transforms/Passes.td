@@ -129,7 +129,7 @@ def NetMergeProducts : NetPass<"net-merge-products"> {
   let summary = "Makes one contraction of small ones that share an input";
   let description = [{
     Their weights are joined, and each takes a slice of the result. They must
-    have few positions, and no row op to finish.
+    be candidates for streaming, and have no row op to finish.
   }];
   let options = [
     Option<"maxBytes", "max-bytes", "int64_t", "16 << 20", "The most weights to join in an input's first launch">

@@ -1,0 +1,17 @@
+// RUN: ferrule-opt %s --tile-schedule --verify-diagnostics
+
+!x = tensor<32768x16xf32>
+func.func @too_many_rows(%x: !x, %w: tensor<16x16xf32>) -> !x {
+  // expected-error @below {{no kernel family can run this fusion}}
+  // expected-note @below {{tensor: it is for a contraction alone}}
+  // expected-note @below {{stream: no schedule fits}}
+  // expected-note @below {{generic: it is for one anchor at most}}
+  %y = net.fusion %x, %w : (!x, tensor<16x16xf32>) -> !x {
+  ^bb0(%a: !x, %b: tensor<16x16xf32>):
+    %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>
+        over [16] : (!x, tensor<16x16xf32>) -> !x
+    %1 = net.softmax %0 axes [0] : (!x) -> !x
+    net.yield %1 : !x
+  }
+  return %y : !x
+}
