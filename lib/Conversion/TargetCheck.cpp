@@ -62,10 +62,13 @@ static LogicalResult checkInstruction(Operation *op, const Gpu &gpu) {
 LogicalResult ferrule::checkInstructions(ModuleOp module) {
   const Gpu &gpu = net::getTarget(module);
   bool isValid = true;
-  for (FuncOp func : module.getOps<FuncOp>())
+  for (FuncOp func : module.getOps<FuncOp>()) {
+    if (func.isBlockLevel())
+      return func.emitOpError("is at block level; run --tile-lower-blocks first");
     func.walk([&](Operation *op) {
       isValid &= succeeded(checkInstruction(op, gpu));
     });
+  }
   return success(isValid);
 }
 

@@ -45,6 +45,8 @@ PROGRAMS = {
     "loops": r"loop\.(tables_of_every_type|nested|stream\.convs_and_norms)",
     "tiled_results": r"results\.(stream\.three_linears|tiled\.overlapping_slices)",
     "tiled_column_values": r"schedule\.column_values\..*",
+    "tiled_row_ops": r"joined\.rows\.(layer_norm|two_slabs|transposed)",
+    "tiled_chains": r"joined\.chain\.(many_parts|one_stage|odd_sizes)",
     "tiled_patches": r"schedule\.(slide\.(3x3|3x3_last_copied|two_boxes)|lines\.depthwise_last)",
 }
 

@@ -62,3 +62,26 @@ def test_tf32_keeps_a_nan_whose_bits_are_all_set(device, target):
 
     program = each_way_to_load(Program(), tensor)
     assert_matches_twin(program, run(program, device, "--target", target, precision="tf32"), precision="tf32")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "columns = 16, drain = direct, limit = 6",  # each block keeps its columns, and its weights
+        "columns = 16, drain = bulk, limit = 7",  # its tiles' column values are loaded ahead
+        "columns = 48, drain = staged, limit = 4, multicast = 2",
+    ],
+)
+def test_a_persistent_kernel_gives_the_same_bits_on_a_smaller_gpu(options):
+    """The simulator has few multiprocessors under an odd seed."""
+    p = Program(F16)
+
+    def body(x, weight, bias):
+        return p.contract(x, lambda m, _n, k: (m, k), weight, lambda _m, n, k: (n, k), (1100, 48), over=[32]) + bias
+
+    schedule = f"#tile.gemm<rows = 64, depth = 16, stages = 4, consumers = 1, {options}>"
+    program = p.output(y=p.fusion(schedule, body, p.input(1100, 32), p.weight(48, 32), p.weight(48)))
+    assert "persistent = " in ferrule("compile", write(program).model, "--emit", "thread").stdout
+    large, small = (run(program, "sim", "--seed", seed) for seed in (0, 1))
+    assert_matches_twin(program, small)
+    np.testing.assert_array_equal(large["y"], small["y"])

@@ -123,6 +123,18 @@ TEST_F(ArtifactTest, RefusesAnOrderOfAxesThatFitsNoPort) {
   EXPECT_FALSE(loads());
 }
 
+TEST(GridTest, APersistentKernelRunsWhatTheGpuHolds) {
+  schema::KernelT kernel;
+  kernel.blocks = 264;
+  EXPECT_EQ(countBlocks(kernel, {}, 114), 264U);
+  kernel.resident = 2;
+  kernel.block_multiple = 8;
+  kernel.least_blocks = 136;
+  EXPECT_EQ(countBlocks(kernel, {}, 148), 264U);
+  EXPECT_EQ(countBlocks(kernel, {}, 114), 224U);
+  EXPECT_EQ(countBlocks(kernel, {}, 16), 136U);
+}
+
 TEST_F(ArtifactTest, UnrollsIterationsWithTheirRowsAndEdges) {
   program.run->loops.emplace_back(0, 1, 3);
   launch->slots.emplace_back(0, 0, 1, 2, 16);

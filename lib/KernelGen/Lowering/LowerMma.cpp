@@ -15,8 +15,8 @@ using namespace ferrule::net;
 using namespace ferrule::tile;
 
 namespace {
-struct MmaShape {
-  explicit MmaShape(BlockMmaOp op)
+struct MmaExtents {
+  explicit MmaExtents(BlockMmaOp op)
       : slabRows(op.getType().getThreadCount() / warpSize * mmaRows),
         slabs(op.getType().getRows() / slabRows), n(op.getType().getColumns()),
         k(op.getRhs().getType().getColumns()), groupColumns(n / op.getGroups()),
@@ -92,7 +92,7 @@ void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators) {
                        : 0};
   };
 
-  MmaShape shape(op);
+  MmaExtents shape(op);
   bool isHeld = isa<RegistersType>(op.getLhs().getType());
   SmallVector<SmallVector<Value, 4>> fragments;
   for (int64_t k = 0; k < shape.k && isHeld; k += shape.slice)
@@ -147,7 +147,7 @@ BlockLowering::loadFragments(Value operand, AffineExpr row, AffineExpr k) {
 }
 
 void BlockLowering::multiplyInWarps(BlockMmaOp op, Value accumulators) {
-  MmaShape shape(op);
+  MmaExtents shape(op);
   AffineExpr odd = team.thread.floorDiv(8) % 2;
   AffineExpr late = team.thread.floorDiv(16) % 2;
   auto getRows = [&](int64_t slab, int64_t k) {
@@ -182,7 +182,7 @@ void BlockLowering::multiplyInWarps(BlockMmaOp op, Value accumulators) {
 
 /// Lanes that need the same line get it in one broadcast.
 void BlockLowering::multiplyWithFmas(BlockMmaOp op, Value accumulators) {
-  MmaShape shape(op);
+  MmaExtents shape(op);
   const SharedTile &lhs = sharedTiles.at(op.getLhs());
   const SharedTile &rhs = sharedTiles.at(op.getRhs());
   ArrayRef<SafeIndex> own = listElements(op.getType());

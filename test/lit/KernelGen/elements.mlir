@@ -1,4 +1,4 @@
-// RUN: ferrule-opt %s --tile-generate \
+// RUN: ferrule-opt %s --tile-generate --tile-lower-blocks \
 // RUN:   | FileCheck %s --implicit-check-not=tile.load_if \
 // RUN:     --implicit-check-not=arith.truncf
 

@@ -1,4 +1,4 @@
-// RUN: ferrule-opt %s --tile-generate --mlir-print-local-scope \
+// RUN: ferrule-opt %s --tile-generate --tile-lower-blocks --mlir-print-local-scope \
 // RUN:   | FileCheck %s --implicit-check-not=tile.bulk_ --implicit-check-not=tile.wgmma \
 // RUN:     --implicit-check-not=tile.map --implicit-check-not=tile.set_registers
 

@@ -1,4 +1,4 @@
-// RUN: ferrule-opt %s --tile-generate --mlir-print-local-scope | FileCheck %s
+// RUN: ferrule-opt %s --tile-generate --tile-lower-blocks --mlir-print-local-scope | FileCheck %s
 
 #lhs = affine_map<(m, n, k) -> (m, k)>
 #rhs = affine_map<(m, n, k) -> (n, k)>

@@ -1,4 +1,4 @@
-// RUN: ferrule-opt %s --tile-generate --mlir-print-local-scope \
+// RUN: ferrule-opt %s --tile-generate --tile-lower-blocks --mlir-print-local-scope \
 // RUN:   | FileCheck %s --implicit-check-not=tile.bulk_ --implicit-check-not=tile.grid_wait
 
 #lhs = affine_map<(m, n, k) -> (m, k)>

@@ -1,4 +1,4 @@
-// RUN: ferrule-opt %s --tile-generate | FileCheck %s --implicit-check-not='tile.wgmma %'
+// RUN: ferrule-opt %s --tile-generate --tile-lower-blocks | FileCheck %s --implicit-check-not='tile.wgmma %'
 
 #images = affine_map<(n, x, f, t, c) -> (n, x + t - 1, c)>
 #weights = affine_map<(n, x, f, t, c) -> (f, t, c)>

@@ -1,4 +1,4 @@
-// RUN: ferrule-opt %s --tile-generate | FileCheck %s --implicit-check-not='tile.prefetch %'
+// RUN: ferrule-opt %s --tile-generate --tile-lower-blocks | FileCheck %s --implicit-check-not='tile.prefetch %'
 
 #lhs = affine_map<(m, n, k) -> (m, k)>
 #rhs = affine_map<(m, n, k) -> (n, k)>

@@ -5,6 +5,7 @@ from cases import (
     convs,
     elementwise,
     graphs,
+    joined,
     loops,
     matmuls,
     norms,
@@ -21,8 +22,8 @@ OPS = [
     for family in (elementwise, views, convs, matmuls, rows, norms, pools, training)
     for case in family.table
 ]
-COMPOSITIONS = [*blocks.table, *graphs.table, *loops.table, *results.table, *schedules.table]
-CONTRACTIONS = [*convs.table, *matmuls.table, *blocks.table, *results.table, *schedules.table]
+COMPOSITIONS = [*blocks.table, *graphs.table, *loops.table, *results.table, *schedules.table, *joined.table]
+CONTRACTIONS = [*convs.table, *matmuls.table, *blocks.table, *results.table, *schedules.table, *joined.table]
 CASES = {case.name: case for case in (*OPS, *COMPOSITIONS)}
 
 assert len(CASES) == len(OPS) + len(COMPOSITIONS), "two cases have one name"
