@@ -120,6 +120,24 @@ def test_weights_that_overlap_are_given_together_after_stripping():
         load_stripped("whole.ferrule", "sim").set_weights({"first": torch.zeros(2, 2)})
 
 
+def test_a_variant_for_unaligned_sizes_is_called_like_the_first(device):
+    images = torch.randn(2, 16, 3, 4).contiguous(memory_format=torch.channels_last)
+    axes = ({1: torch.export.Dim("channels", min=2, max=32)},)
+    compiled = ferrule.compile(nn.ReLU(), (images,), dynamic_shapes=axes, device=device)
+    assert compiled.info()["dims"][0]["multiple"] == 8
+    torch.testing.assert_close(compiled(images[:, :5]), images[:, :5].relu(), rtol=0, atol=0)
+
+
+def test_a_saved_step_takes_channels_last_after_stripping():
+    model, loss = nn.Conv2d(2, 2, 1), nn.MSELoss()
+    examples = batch()["image"], torch.zeros(1, 2, 3, 4)
+    with torch.enable_grad():
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        ferrule.compile_training(model, loss, optimizer, examples, device="sim").save("step.ferrule")
+    actual = load_stripped("step.ferrule", "sim")(*examples)
+    torch.testing.assert_close(actual, loss(model(examples[0]), examples[1]))
+
+
 def test_the_source_is_the_model_as_it_was_written():
     model = EXAMPLES / "add_one.mlir"
     driver.ferrule("compile", model, "-o", "model.ferrule")
