@@ -16,7 +16,7 @@ func.func @main(%x: tensor<200x96xf16> {net.name = "x"})
                       %weight by affine_map<(m, n, k) -> (n, k)> over [96]
         : (tensor<200x96xf16>, tensor<64x96xf16>) -> tensor<200x64xf16>
     %1 = net.add %0, %bias : (tensor<200x64xf16>, tensor<1x64xf16>) -> tensor<200x64xf16>
-    %2 = net.softmax %1 axes [1] : tensor<200x64xf16>
+    %2 = net.softmax %1 axes [1] : (tensor<200x64xf16>) -> tensor<200x64xf16>
     net.yield %2 : tensor<200x64xf16>
   }
   return %y : tensor<200x64xf16>

@@ -125,7 +125,14 @@ AffineExpr KernelBuilder::track(Value value, int64_t extent) {
 
 Value KernelBuilder::integer(int64_t value) {
   overflowed |= !llvm::isInt<32>(value);
-  return arith::ConstantIntOp::create(*this, static_cast<int32_t>(value), 32);
+  Value &constant = values[index(value)];
+  if (!constant) {
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(func.getBody());
+    constant =
+        arith::ConstantIntOp::create(*this, static_cast<int32_t>(value), 32);
+  }
+  return constant;
 }
 
 Value KernelBuilder::materialize(const IndexSpace::Atom &atom) {

@@ -77,7 +77,10 @@ def test_a_persistent_kernel_gives_the_same_bits_on_a_smaller_gpu(options):
     p = Program(F16)
 
     def body(x, weight, bias):
-        return p.contract(x, lambda m, _n, k: (m, k), weight, lambda _m, n, k: (n, k), (1100, 48), over=[32]) + bias
+        return (
+            p.contract(x, lambda m, _n, k: (m, k), weight, lambda _m, n, k: (n, k), (1100, 48), over=[32])
+            + bias
+        )
 
     schedule = f"#tile.gemm<rows = 64, depth = 16, stages = 4, consumers = 1, {options}>"
     program = p.output(y=p.fusion(schedule, body, p.input(1100, 32), p.weight(48, 32), p.weight(48)))

@@ -45,7 +45,7 @@ tile.kernel @softmax schedule(#tile.gemm<rows = 64, columns = 32, depth = 16, st
 ^bb0(%x: !x, %w: !w):
   %0 = net.neg %x : !x
   %1 = net.contract %0 by #lhs, %w by #rhs over [32] : (!x, !w) -> !x
-  %2 = net.softmax %1 axes [1] : !x
+  %2 = net.softmax %1 axes [1] : (!x) -> !x
   net.yield %2 : !x
 }
 
