@@ -28,7 +28,13 @@ class Estimate:
     family: str
     schedule: str
     ns: float
+    # The part of that for weights which arrive late from memory. The timed ones stay in the L2 cache.
+    unseen: float
     slopes: list[float]
+
+    @property
+    def seen(self) -> float:
+        return self.ns - self.unseen
 
 
 def ask_compiler(
@@ -71,7 +77,7 @@ def _errors(timings: Timings, estimates: Sequence[Estimate]) -> tuple[NDArray[An
     for each, ns in zip(estimates, measured, strict=True):
         best[each.problem, each.family] = min(ns, best.get((each.problem, each.family), math.inf))
     weights = np.array([best[each.problem, each.family] for each in estimates]) / measured
-    return np.log([each.ns for each in estimates] / measured), weights
+    return np.log([each.seen for each in estimates] / measured), weights
 
 
 def fit(timings: Timings, names: Sequence[str]) -> dict[str, float]:
@@ -82,7 +88,7 @@ def fit(timings: Timings, names: Sequence[str]) -> dict[str, float]:
     for _ in range(ITERATIONS):
         estimates, _ = estimate(timings, dict(zip(names, np.exp(logs).tolist(), strict=True)), names)
         errors, weights = _errors(timings, estimates)
-        jacobian = np.array([np.array(each.slopes) / each.ns for each in estimates]) * np.exp(logs)
+        jacobian = np.array([np.array(each.slopes) / each.seen for each in estimates]) * np.exp(logs)
         step = np.linalg.lstsq(
             np.vstack([jacobian * weights[:, None], STIFFNESS * np.eye(len(names))]),
             np.concatenate([-errors * weights, STIFFNESS * (start - logs)]),
@@ -114,11 +120,13 @@ def score(timings: Timings, prices: Prices | None = None) -> Score:
         for family in np.unique(families)
         for own in [families == family]
     }
+    # As the compiler does: each family picks a schedule, and these compete, with the generic one last.
+    favourites: dict[tuple[str, str], Estimate] = {}
+    for each in sorted(estimates, key=lambda each: each.ns):
+        favourites.setdefault((each.problem, each.family), each)
     chosen: dict[str, tuple[float, float]] = {}
-    for each in estimates:
-        pair = (each.ns, timings[each.problem][each.schedule])
-        if pair[0] < chosen.get(each.problem, (math.inf,))[0]:
-            chosen[each.problem] = pair
+    for each in sorted(favourites.values(), key=lambda each: (each.family == "generic", each.seen)):
+        chosen.setdefault(each.problem, (each.seen, timings[each.problem][each.schedule]))
     losses = {}
     for name, own in timings.items():
         options, best = [chosen[name]], min(own.values())

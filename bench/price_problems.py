@@ -140,6 +140,8 @@ def _list_problems() -> list[Problem]:
     for shape in [(12, 1, 512, 64), (12, 1, 64, 512), (12, 8, 64, 128), (16, 32, 32, 128), (24, 49, 49, 32)]:
         problems += [matmul(*shape, transposed) for transposed in (False, True)]
     problems += [linear("f16", *shape) for shape in [(49, 160, 960), (49, 2048, 512), (1024, 3072, 768)]]
+    problems += [linear("f16", 49, n, k) for n, k in [(32, 1152), (128, 512), (960, 160)]]
+    problems += [linear(kind, m, 10240, 1280) for kind in ("f16", "tf32") for m in (1, 4)]
     problems += [linear("tf32", 640, 1024, 2048), linear("strict", 512, 512, 512)]
     for batch, side, channels in [(1, 7, 512), (1, 28, 128), (32, 14, 256)]:
         problems.append(conv2d("f16", batch, side, side, channels, (3, 3)))

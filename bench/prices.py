@@ -13,10 +13,11 @@ from price_fit import Score, Timings, estimate, fit, score
 from price_problems import PROBLEMS
 from price_timing import collect
 
-DATA = REPOSITORY / "bench" / "prices-h100.json.gz"
+DATA = REPOSITORY / "bench" / "prices-h200.json.gz"
 # The prices that put the families on one scale. None changes the order of one family's schedules.
 SCALE = (
-    r".*Fixed|genericByte|rowsElement|directInstruction|streamUnpackedByte|streamRowOp|streamPooledElement"
+    "launch|(rows|stream|tensor)Fixed|genericByte|rowsElement|directInstruction"
+    "|stream(Row|UnpackedByte|PooledElement)|tensorShortTileByte"
 )
 
 

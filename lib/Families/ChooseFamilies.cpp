@@ -47,12 +47,13 @@ static SmallVector<Operation *> findEpilogueToRowOp(ContractOp op) {
   return {};
 }
 
-/// "tensor: N is below 8", for each family that does not apply.
+/// "tensor: N is below 8", for each family of single contractions that does not
+/// apply.
 static SmallVector<std::string> listObstacles(const Trial &trial) {
   SmallVector<std::string> obstacles;
   for (const Family *family : getFamilies())
     if (Fit fit = family->applies(trial.getAnchors());
-        fit.level != Fit::Applies)
+        fit.level != Fit::Applies && !family->takesChains())
       obstacles.push_back((family->getName() + ": " + fit.reason).str());
   return obstacles;
 }
@@ -84,13 +85,19 @@ private:
 
 } // namespace
 
+/// The time of the schedule that `family` would take. What it loses for weights
+/// that arrive late is left out, since every family loses that, but only one
+/// models it.
 double Chooser::price(const Family &family, const Trial &trial) {
   auto [known, isNew] =
       times.try_emplace((family.getName() + trial.getKey()).str(), never);
-  if (isNew)
-    for (Candidate each : listSchedules(family, trial.getAnchors(), strict))
-      known->second = std::min(known->second, each.time);
-  return known->second;
+  if (!isNew)
+    return known->second;
+  Candidate best{nullptr, never};
+  for (Candidate each : listSchedules(family, trial.getAnchors(), strict))
+    if (each.time < best.time)
+      best = each;
+  return known->second = best.time - best.unseen;
 }
 
 static void explainFamily(ContractOp op, const Trial &alone,

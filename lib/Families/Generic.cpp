@@ -131,22 +131,24 @@ static double estimateDirect(const Contraction &shape, DirectAttr schedule,
   int64_t width = taps > 1 ? shape.taps.getExtents().back() : 1;
   int64_t groups = llvm::divideCeilSigned(channels, shape.siblings);
 
-  int64_t sums = channels * positions * lines;
+  int64_t accumulators = channels * positions * lines;
   int64_t activations =
       groups * (taps / width + lines - 1) * (positions + width - 1);
   int64_t vector = widestVector(shape.op->getResult(0),
                                 isChannelsLast ? channels : positions);
   int64_t spread = (isChannelsLast ? channels : positions) / vector;
-  int64_t registers = sums + activations + channels * taps;
-  int64_t tiles = shape.channels.getSize() * shape.positions.getSize() / sums;
+  int64_t registers = accumulators + activations + channels * taps;
+  int64_t tiles =
+      shape.channels.getSize() * shape.positions.getSize() / accumulators;
 
   double loads =
       (activations * (prices.directActivation + spread) +
        channels * taps * (isChannelsLast ? prices.directWeight : vector)) /
       vector;
-  double instructions = shape.depth.getSize() * (prices.directLoad * loads +
-                                                 (sums * taps + activations)) +
-                        prices.directThread;
+  double instructions =
+      shape.depth.getSize() *
+          (prices.directLoad * loads + (accumulators * taps + activations)) +
+      prices.directThread;
   return instructions *
          (std::max(tiles, enoughThreads) *
           std::max(registers, residentRegisters)) /
@@ -160,7 +162,7 @@ static double estimateMemory(const Anchors &anchors, const Prices &prices) {
   for (ValueRange values : {operands, anchors.results})
     for (Value value : values)
       bytes += sizeOf(value) * bytesOf(elementOf(value));
-  return prices.launch + prices.genericFixed + prices.genericByte * bytes;
+  return prices.launch + prices.genericByte * bytes;
 }
 
 static Candidates listDirectSchedules(const Contraction &shape) {
@@ -176,12 +178,13 @@ static Candidates listDirectSchedules(const Contraction &shape) {
   for (int64_t channels : llvm::seq_inclusive<int64_t>(1, 8))
     for (int64_t positions : llvm::seq_inclusive<int64_t>(1, 8))
       for (int64_t lines : {1, 2, 4, 7}) {
-        int64_t sums = channels * positions * lines;
+        int64_t accumulators = channels * positions * lines;
         if (!shape.isTiledBy(channels) || length % positions != 0 ||
             height % lines != 0 ||
-            sums > (shape.depth.getSize() > 1 && isChannelsLast ? 32 : 64))
+            accumulators >
+                (shape.depth.getSize() > 1 && isChannelsLast ? 32 : 64))
           continue;
-        int64_t tiles = sizeOf(shape.op->getResult(0)) / sums;
+        int64_t tiles = sizeOf(shape.op->getResult(0)) / accumulators;
         candidates.push_back({DirectAttr::get(
             shape.op->getContext(), std::min<int64_t>(blockSizeFor(tiles), 128),
             channels, positions, lines)});

@@ -13,7 +13,8 @@ Prices ferrule::getPrices(const Gpu &gpu) {
   }
   if (!gpu.has(Feature::TMA))
     prices.tensorCopyLatency = 600;
+  // On an H100, a launch takes 1.12 us over a full edge and 0.76 us with PDL.
   if (!gpu.has(Feature::ProgrammaticLaunch))
-    prices.launch = 1120;
+    prices.launch += 360;
   return prices;
 }

@@ -57,13 +57,14 @@ static void addEstimates(const Family &family, const Anchors &anchors,
     Candidates moved = candidates;
     family.price(anchors, nudged, moved);
     for (auto [own, from, to] : llvm::zip_equal(slopes, candidates, moved))
-      own.push_back((to.time - from.time) / step);
+      own.push_back(((to.time - to.unseen) - (from.time - from.unseen)) / step);
   }
   for (auto [candidate, own] : llvm::zip_equal(candidates, slopes))
     out.push_back(json::Object{
         {"family", family.getName()},
         {"schedule", llvm::formatv("{0}", candidate.schedule).str()},
         {"ns", candidate.time},
+        {"unseen", candidate.unseen},
         {"slopes", own}});
 }
 

@@ -1,5 +1,6 @@
 //===- Stream.cpp - The family that streams weights -----------------------===//
 
+#include "ferrule/Analysis/Strides.h"
 #include "ferrule/Families/Family.h"
 #include "ferrule/KernelGen/Generators.h"
 #include "ferrule/Schedule/StreamLayout.h"
@@ -22,7 +23,9 @@ constexpr int64_t maxBlockRegisters = 56000;
 constexpr int64_t activationInstructions = 2;
 constexpr int64_t weightBytesPerInstruction = 8;
 constexpr int64_t baseShuffles = 5;
-/// The most elements of a row op that one block should finish.
+/// The elements of a row op that one block finishes at no extra cost, and the
+/// most that it should finish at all.
+constexpr int64_t freePooledElements = 4096;
 constexpr int64_t maxPooledElements = 16384;
 
 static SmallVector<int64_t> divisorsUpTo(int64_t number, int64_t most) {
@@ -115,17 +118,36 @@ static int64_t countPooled(const StreamProblem &problem) {
   return problem.rowChannels * problem.contraction.positions.getSize();
 }
 
+/// Whether lanes, which take adjacent terms of K, find their weights far apart.
+static bool hasScatteredWeights(const Contraction &shape) {
+  net::ContractOp op = shape.op;
+  if (findStoredWeights(op))
+    return false;
+  AffineExpr zero = getAffineConstantExpr(0, op.getContext());
+  net::Shape strides =
+      measureStrides(op.getContext(), shape.depth.getSize(),
+                     [&](IndexSpace &space, net::IndexRef at) {
+                       net::Index index =
+                           shape.getIndex(zero, zero, at[0], zero);
+                       return traceElement(space, op.getRhs(),
+                                           space.apply(op.getRhsMap(), index))
+                           .offset;
+                     });
+  return strides.front() > shape.taps.getSize();
+}
+
 /// The time that no schedule changes.
 static double estimateFixedTime(const StreamProblem &problem,
                                 const Prices &prices) {
   net::ContractOp op = problem.contraction.op;
-  double time = prices.launch + prices.streamFixed;
-  if (!findStoredWeights(op))
+  double time = prices.launch + prices.streamFixed +
+                prices.streamRow * problem.contraction.positions.getSize();
+  if (hasScatteredWeights(problem.contraction))
     time += prices.streamUnpackedByte *
             (net::sizeOf(op.getRhs()) * net::bytesOf(net::elementOf(op)));
   if (problem.rows)
-    time +=
-        prices.streamRowOp + prices.streamPooledElement * countPooled(problem);
+    time += prices.streamPooledElement *
+            std::max<int64_t>(countPooled(problem) - freePooledElements, 0);
   return time;
 }
 
@@ -225,12 +247,13 @@ public:
              MutableArrayRef<Candidate> candidates) const override {
     StreamProblem problem(anchors);
     double fixed = estimateFixedTime(problem, prices);
+    double share = problem.rows ? prices.streamRowOpShare : 1;
     for (Candidate &candidate : candidates) {
       StreamLayout layout(problem, cast<StreamAttr>(candidate.schedule));
-      candidate.unseen =
+      double loss =
           problem.isOverlapped ? estimateChainedLoss(layout, prices) : 0;
-      candidate.time =
-          fixed + (estimateTime(layout, prices) + candidate.unseen);
+      candidate.unseen = share * loss;
+      candidate.time = fixed + share * (estimateTime(layout, prices) + loss);
     }
   }
 

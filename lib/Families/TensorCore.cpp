@@ -124,6 +124,19 @@ static double estimateTime(const GemmLayout &layout, const Prices &prices) {
          prices.tensorThread * layout.threads;
 }
 
+/// The time that no schedule changes. An MMA has 64 rows, and a kernel with
+/// fewer takes longer over its weights than one that fills them.
+static double estimateFixedTime(const GemmProblem &problem,
+                                const Prices &prices) {
+  int64_t weightBytes = problem.batches * problem.columns * problem.outer *
+                        problem.inner * bytesOf(problem.element);
+  int64_t rows =
+      problem.patches ? problem.shape.positions.getSize() : problem.rows;
+  return prices.launch + prices.tensorFixed +
+         prices.tensorShortTileByte * weightBytes *
+             std::max<int64_t>(wgmmaRows - rows, 0) / wgmmaRows;
+}
+
 /// `problem` with its named dimensions at `factor` times their written sizes.
 static GemmProblem scale(const GemmProblem &problem, int64_t factor) {
   return problem.atSizes(
@@ -183,7 +196,7 @@ struct Supply {
 /// How the blocks of a cluster work together, and then finish.
 struct Teamwork {
   int64_t multicast, split;
-  Drain drain;
+  Drain epilogue;
 };
 
 } // namespace
@@ -202,10 +215,10 @@ static SmallVector<Supply> listSupplies(const GemmProblem &problem) {
 
 static SmallVector<Teamwork> listTeamwork() {
   SmallVector<Teamwork> list;
-  for (Drain drain : {Drain::Bulk, Drain::Staged, Drain::Direct}) {
+  for (Drain epilogue : {Drain::Bulk, Drain::Staged, Drain::Direct}) {
     for (int64_t split : {1, 2, 3, 4, 8})
-      list.push_back({1, split, drain});
-    list.push_back({2, 1, drain});
+      list.push_back({1, split, epilogue});
+    list.push_back({2, 1, epilogue});
   }
   return list;
 }
@@ -219,7 +232,7 @@ static void listForOneSize(const GemmProblem &problem, bool strict,
       return GemmLayout(
           problem,
           GemmAttr::get(problem.element.getContext(), rows, columns, depth,
-                        stages, consumers, team.drain, supply.producers,
+                        stages, consumers, team.epilogue, supply.producers,
                         resident, team.multicast, team.split, supply.gather,
                         strict, /*limit=*/0, problem.patches.has_value()));
     };
@@ -345,6 +358,7 @@ public:
       GemmProblem problem(anchors, slide);
       GemmProblem written = scale(problem, 1);
       GemmProblem larger = scale(problem, 2);
+      double fixed = estimateFixedTime(written, prices);
       for (Candidate &candidate : own) {
         auto schedule = cast<GemmAttr>(candidate.schedule);
         double time = estimateTime(GemmLayout(written, schedule), prices);
@@ -353,7 +367,7 @@ public:
         if (problem.varies())
           time = std::sqrt(time *
                            estimateTime(GemmLayout(larger, schedule), prices));
-        candidate.time = prices.launch + prices.tensorFixed + time;
+        candidate.time = fixed + time;
       }
     }
   }

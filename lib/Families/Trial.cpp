@@ -66,7 +66,8 @@ Value Trial::addOperand(Value original, Type type, bool isWeight) {
     return WeightOp::create(b, type, "weight");
   Value input = b.getBlock()->addArgument(type, b.getLoc());
   // A kernel that follows a launch may start early, so a copy stands for that.
-  return isInMemory(skipViews(original))
+  Value source = skipViews(original);
+  return isInMemory(source) && !source.getDefiningOp<FusionOp>()
              ? input
              : buildFusion(b, {}, input).getResult(0);
 }

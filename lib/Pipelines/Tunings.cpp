@@ -33,16 +33,16 @@ static std::string describeProblem(const Anchors &anchors) {
   std::string text;
   llvm::raw_string_ostream out(text);
   DenseSet<Value> seen;
-  Value sums = anchors.contraction->getResult(0);
-  describeTree(anchors.rowOp ? anchors.result : sums, seen, out);
+  Value product = anchors.contraction->getResult(0);
+  describeTree(anchors.rowOp ? anchors.result : product, seen, out);
   if (StreamProblem(anchors).isOverlapped &&
       llvm::is_contained(listFamilies(anchors), &getStreamFamily()))
     out << " overlapped";
   if (anchors.rowOp)
     return text;
-  IndexSpace space(sums.getContext());
+  IndexSpace space(product.getContext());
   out << elementOf(anchors.result)
-      << traceResult(space, sums, space.addDims(shapeOf(sums))) << " "
+      << traceResult(space, product, space.addDims(shapeOf(product))) << " "
       << GemmProblem(anchors).epilogueBytes << " " << anchors.results.size();
   return text;
 }

@@ -172,10 +172,17 @@ void LayoutAssigner::layOutProduct(ContractOp op) {
       (!editor.needsInput(op.getRhs()) ||
        isWorthALaunch(operands, operands.rhs, operands.rows)))
     packAsMatrix(operands);
-  for (const GemmOperand *operand : {&operands.lhs, &operands.rhs})
-    if (operand->bulk)
-      editor.keepInMemory(
-          skipViews(operand == &operands.lhs ? op.getLhs() : op.getRhs()));
+  for (const GemmOperand *operand : {&operands.lhs, &operands.rhs}) {
+    if (!operand->bulk)
+      continue;
+    Value source =
+        skipViews(operand == &operands.lhs ? op.getLhs() : op.getRhs());
+    if (editor.needsInput(source) && !isInMemory(source))
+      remark::passed(source.getLoc(), aboutLayout)
+          << "the result is stored, so that the contraction that reads it can "
+             "copy whole tiles";
+    editor.keepInMemory(source);
+  }
 }
 
 void LayoutAssigner::run() {

@@ -47,7 +47,7 @@ bool ferrule::prepareToSlide(ContractOp op) {
   FlatDims depth;
   for (auto [dim, extent] : llvm::enumerate(op.getOver()))
     depth.append(rankOf(op) + dim, extent);
-  for (size_t turn = 1; turn < op.getOver().size(); ++turn)
+  for (size_t moved = 1; moved < op.getOver().size(); ++moved)
     depth.lead(depth.getDims().back());
   reorderDepth(op, depth);
   GemmOperands operands(op, /*slide=*/true);

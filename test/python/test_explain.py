@@ -77,10 +77,11 @@ def test_competing_families_are_listed_with_their_times():
 
 def test_an_op_that_would_be_computed_too_often_says_so():
     Path("model.mlir").write_text("""
-      !x = tensor<512x512xf16>
-      func.func @main(%x: !x, %w: !x) -> !x {
+      !x = tensor<1x8x512x512xf32>
+      !w = tensor<8x1x3x3xf32>
+      func.func @main(%x: !x, %w: !w) -> !x {
         %0 = net.tanh %x : !x loc("squash")
-        %1 = net.linear %0, %w : (!x, !x) -> !x loc("project")
+        %1 = net.conv %0, %w padding [1, 1] groups 8 : (!x, !w) -> !x loc("blur")
         return %1 : !x
       }""")
     text = ferrule("compile", "model.mlir", "--explain").stdout

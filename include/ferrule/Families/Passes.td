@@ -57,7 +57,8 @@ def TilePrintPrices : Pass<"tile-print-prices", "::mlir::ModuleOp"> {
   let description = [{
     It prints a line of JSON for each fusion, with the table of prices and with
     the schedules in the fusion's `tile.schedules` or, if it has none, those of
-    every family that could run it. `bench/prices.py` fits the prices with this.
+    every family that could run it. Slopes are those of a time less its `unseen`
+    part. `bench/prices.py` fits the prices with this.
   }];
   let options = [
     ListOption<"changes", "prices", "std::string", "Prices to replace, each as NAME=VALUE">,

@@ -23,8 +23,8 @@ struct StreamProblem {
 
 /// The sizes that the cost model, the planner and the generator must agree on.
 ///
-/// A *tile* is the `channels` by `positions` sums that `lanes` threads share.
-/// A *team* is the fewest blocks that together hold whole rows.
+/// A *tile* is the `channels` by `positions` accumulators that `lanes` threads
+/// share. A *team* is the fewest blocks that together hold whole rows.
 struct StreamLayout {
   StreamLayout(const StreamProblem &problem, tile::StreamAttr schedule);
 

@@ -1,4 +1,4 @@
-// RUN: ferrule-opt %s --tile-print-prices='prices=launch=1e6,genericFixed=0,genericByte=2 slopes=launch,streamWarp' \
+// RUN: ferrule-opt %s --tile-print-prices='prices=launch=1e6,genericByte=2 slopes=launch,streamWarp' \
 // RUN:   -o /dev/null | FileCheck %s
 // RUN: not ferrule-opt %s --tile-print-prices=prices=lunch=1 2>&1 | FileCheck %s --check-prefix=NAME
 // RUN: not ferrule-opt %s --tile-print-prices=prices=launch=soon 2>&1 | FileCheck %s --check-prefix=VALUE
@@ -7,7 +7,7 @@
 // VALUE: error: expected NAME=NUMBER, got 'launch=soon'
 
 // It reads and writes 32 bytes in all.
-// CHECK: "family":"generic","ns":1000064,"schedule":"#tile.pointwise<threads = 64, vector = 2>","slopes":[1,0]
+// CHECK: "family":"generic","ns":1000064,"schedule":"#tile.pointwise<threads = 64, vector = 2>","slopes":[1,0],"unseen":0
 // CHECK-SAME: "genericByte":2
 func.func @given(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = net.fusion %x {tile.schedules = [#tile.pointwise<threads = 64, vector = 2>]}

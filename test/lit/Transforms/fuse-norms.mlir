@@ -89,11 +89,10 @@ func.func @norm_before_its_reader(%x: !m, %w: !m) -> !m {
   return %1 : !m
 }
 
-// So much work belongs on the tensor cores, though each product has few positions.
+// A tensor-core tile holds whole rows of each product, and so takes the softmax.
 // CHECK-LABEL: @many_small_products(
 // CHECK: net.fusion
 // CHECK: net.contract
-// CHECK: net.fusion
 // CHECK: net.softmax
 !windows = tensor<4096x48x48xf32>
 func.func @many_small_products(%a: !windows, %b: !windows) -> !windows {

@@ -1,0 +1,53 @@
+"""The prices in the compiler, beside the timings that they were fitted to."""
+
+import pytest
+
+from harness.driver import ferrule
+from price_fit import estimate, fit, score
+from price_problems import PROBLEMS
+from price_timing import LINKS, pick_schedules
+from prices import SCALE, load, select
+
+TIMINGS = load()
+
+
+@pytest.fixture(scope="module")
+def present():
+    return score(TIMINGS)
+
+
+def test_every_problem_has_timings():
+    assert TIMINGS.keys() == PROBLEMS.keys()
+
+
+def test_the_table_is_the_fit():
+    table = select(TIMINGS, SCALE)
+    assert len(table) == 11
+    assert fit(TIMINGS, list(table)) == pytest.approx(table, rel=0.05)
+
+
+@pytest.mark.parametrize(("family", "factor"), [("tensor", 1.2), ("stream", 1.27), ("generic", 1.7)])
+def test_estimates_are_near_the_timings(present, family, factor):
+    assert present.errors[family] < factor
+
+
+def test_the_chosen_schedules_are_near_the_best(present):
+    assert present.mean_loss < 1.1
+
+
+def test_the_fit_finds_the_prices_that_made_the_timings():
+    truth = {"tensorFixed": 900.0, "tensorMmaColumn": 0.3, "streamIssue": 0.2}
+    made = {}
+    for each in estimate(TIMINGS, truth)[0]:
+        made.setdefault(each.problem, {})[each.schedule] = each.seen
+    assert fit(made, list(truth)) == pytest.approx(truth, rel=0.03)
+
+
+@pytest.mark.parametrize("name", ["linear/f16/4x384x384", "linear/tf32/4x128x128/norm"])
+def test_a_timed_chain_has_a_launch_for_each_link(name, tmp_path):
+    favourite = pick_schedules([name])[0]
+    model = tmp_path / "chain.mlir"
+    model.write_text(PROBLEMS[name].write([f"schedule({favourite.schedule})"] * LINKS))
+    plan = ferrule("compile", model, "--precision", "tf32", "--emit", "tile").stdout
+    assert favourite.schedule in plan
+    assert plan.partition("plan.sequence run")[2].count("plan.launch") == LINKS
