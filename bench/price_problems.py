@@ -18,6 +18,8 @@ class Problem:
     rhs: Shape = ()
     contraction: str = ""
     has_weights: bool = True  # or else the second operand is an input too
+    # The [N, K] weights of a second product, which takes the first's result through a ReLU.
+    second: Shape = ()
     # The shape that a norm sees, whose first axis alone is not normalised.
     norm: Shape = ()
     # The problems that do the same work in two launches.
@@ -34,6 +36,9 @@ class Problem:
             else:
                 arguments.append(f"%w: {rhs}")
         operands, types = ("%x, %w, ", f"{lhs}, {rhs}, ") if self.contraction else ("", "")
+        if self.second:
+            lines.append(f'%v = net.weight "v" : {self._type(self.second)}')
+            operands, types = f"{operands}%v, ", f"{types}{self._type(self.second)}, "
         for link, clause in enumerate(clauses):
             lines.append(
                 f"%y{link + 1} = net.fusion {operands}%y{link} {clause} : ({types}{result}) -> {result} "
@@ -47,7 +52,18 @@ class Problem:
 
     def _body(self) -> str:
         result, lhs, rhs, rows = map(self._type, (self.result, self.lhs, self.rhs, self.norm))
-        if self.contraction:
+        if self.second:
+            second, middle = map(self._type, (self.second, (self.result[0], self.second[1])))
+            back = self.contraction.replace("%a", "%middle").replace("%b", "%c")
+            back = back.replace(f"over [{self.rhs[1]}]", f"over [{self.second[1]}]")
+            lines = [
+                f"^bb0(%a: {lhs}, %b: {rhs}, %c: {second}, %before: {result}):",
+                f"%first = net.contract {self.contraction} : ({lhs}, {rhs}) -> {middle}",
+                f"%middle = net.relu %first : {middle}",
+                f"%product = net.contract {back} : ({middle}, {second}) -> {result}",
+                f"%sum = net.add %product, %before : ({result}, {result}) -> {result}",
+            ]
+        elif self.contraction:
             lines = [
                 f"^bb0(%a: {lhs}, %b: {rhs}, %before: {result}):",
                 f"%product = net.contract {self.contraction} : ({lhs}, {rhs}) -> {result}",
@@ -73,6 +89,13 @@ def _contract(kind: str, dims: str, lhs: str, rhs: str, over: Shape) -> tuple[st
 def linear(kind: str, m: int, n: int, k: int) -> Problem:
     element, text = _contract(kind, "m, n, k", "m, k", "n, k", (k,))
     return Problem(f"linear/{kind}/{m}x{n}x{k}", element, (m, n), (m, k), (n, k), text)
+
+
+def mlp(kind: str, m: int, k: int, middle: int, n: int) -> list[Problem]:
+    """Two products in one kernel, and each in a kernel of its own."""
+    first, second = parts = [linear(kind, m, middle, k), linear(kind, m, n, middle)]
+    name, apart = f"mlp/{kind}/{m}x{k}x{middle}x{n}", (first.name, second.name)
+    return [replace(first, name=name, result=second.result, second=second.rhs, apart=apart), *parts]
 
 
 def matmul(batch: int, m: int, n: int, k: int, transposed: bool) -> Problem:
@@ -149,4 +172,20 @@ def _list_problems() -> list[Problem]:
     return problems
 
 
-PROBLEMS = {problem.name: problem for problem in _list_problems()}
+def _list_joined_problems() -> list[Problem]:
+    """Tensor-core kernels with two anchors, from where they win to where they lose."""
+    problems = []
+    for kind, m, n, k in [
+        *(("f16", m, n, k) for m in (512, 4096, 32768) for n, k in [(64, 64), (256, 256), (192, 2048)]),
+        ("tf32", 8192, 128, 128),
+    ]:
+        problems += with_norm(linear(kind, m, n, k), m, n)
+    for sizes in [(32, 64, 32), (64, 256, 64), (96, 384, 96), (256, 1024, 256)]:
+        for m in (384, 8192, 65536):
+            problems += mlp("f16", m, *sizes)
+    return problems + mlp("tf32", 8192, 64, 256, 64) + mlp("strict", 2048, 32, 64, 32)
+
+
+SINGLE = {problem.name: problem for problem in _list_problems()}
+JOINED = {problem.name: problem for problem in _list_joined_problems()}
+PROBLEMS = SINGLE | JOINED

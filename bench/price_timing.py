@@ -48,10 +48,11 @@ def _dtype(problem: Problem) -> torch.dtype:
 
 
 @functools.cache
-def write_weights(shape: Shape, dtype: torch.dtype, folder: str) -> Path:
+def write_weights(shapes: tuple[Shape, Shape], dtype: torch.dtype, folder: str) -> Path:
     """Drawing them for each compile would take longer than the compile."""
     path = Path(tempfile.mkdtemp(dir=folder), "weights.safetensors")
-    save_file({"w": (torch.randn(shape) / math.prod(shape[1:]) ** 0.5).to(dtype)}, path)
+    drawn = [(torch.randn(shape) / math.prod(shape[1:]) ** 0.5).to(dtype) for shape in shapes]
+    save_file(dict(zip("wv", drawn, strict=True)), path)
     return path
 
 
@@ -85,7 +86,7 @@ def time_chain(problem: Problem, artifact: Path) -> tuple[float, Tensor]:
 def time_graph(folder: str) -> float:
     """What a graph takes beyond its launches."""
     problem, schedule = pointwise(1), "#tile.pointwise<threads = 32, vector = 1>"
-    weights = write_weights((), torch.float32, folder)
+    weights = write_weights(((), ()), torch.float32, folder)
     one, many = (time_chain(problem, compile_chain(problem, schedule, weights, n))[0] for n in (1, LINKS))
     return one - (many - one) / (LINKS - 1)
 
@@ -104,7 +105,7 @@ def collect(names: Sequence[str], seconds: float) -> Timings:
             while waiting and len(compiling) < 4 * compilers:
                 each = waiting.popleft()
                 problem = PROBLEMS[each.problem]
-                weights = write_weights(problem.rhs, _dtype(problem), folder)
+                weights = write_weights((problem.rhs, problem.second), _dtype(problem), folder)
                 compiling.append((each, pool.submit(compile_chain, problem, each.schedule, weights)))
             each, artifact = compiling.popleft()
             ns, output = time_chain(PROBLEMS[each.problem], artifact.result())

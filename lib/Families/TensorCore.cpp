@@ -58,7 +58,10 @@ static double estimateEpilogue(const GemmLayout &layout, const Prices &prices) {
   element += prices.tensorEpilogueInstruction *
              std::max<int64_t>(problem.epilogueLength - hiddenInstructions, 0) /
              (schedule.getConsumers() * schedule.getResident());
-  return element * (schedule.getRows() * layout.ownColumns) +
+  if (problem.hasRowOp)
+    element += prices.tensorRowOpElement;
+  return (problem.hasRowOp ? prices.tensorRowOpTile : 0) +
+         element * (schedule.getRows() * layout.ownColumns) +
          prices.tensorSplitElement *
              (schedule.getRows() * (schedule.getColumns() - layout.ownColumns));
 }

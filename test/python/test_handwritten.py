@@ -75,7 +75,7 @@ def test_an_artifact_of_the_example_passes_its_check(device):
 
 def test_the_check_finds_a_wrong_kernel():
     model = changed_example("arith.addf %p, %q", "arith.subf %p, %q")
-    assert_refused("run", model, "--device", "sim", "--check", saying=["y"])
+    assert_refused("run", model, "--device", "sim", "--check", saying=["differs from the reference"])
 
 
 @pytest.mark.parametrize(

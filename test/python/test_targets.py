@@ -49,20 +49,20 @@ def select(pattern, *dtypes):
     return assemble(*(replace(case, dtypes=[d for d in case.dtypes if d in dtypes]) for case in cases))
 
 
-def write_product(path, target, choices=None):
-    """A product of two inputs. `choices` complete a schedule; without them the cost model picks one."""
+def write_product(path, target, choices, depth=1024):
+    """A product of two inputs. `choices` complete its schedule."""
     tile = "rows = 64, columns = 64, depth = 64, stages = 2, consumers = 1, drain = direct"
-    schedule = f"schedule(#tile.gemm<{tile}, {choices}>)" if choices else ""
+    schedule = f"schedule(#tile.gemm<{tile}, {choices}>)"
     Path(path).write_text(f"""
-    !x = tensor<512x4096xf16>
-    !w = tensor<128x4096xf16>
-    !y = tensor<512x128xf16>
+    !x = tensor<128x{depth}xf16>
+    !w = tensor<64x{depth}xf16>
+    !y = tensor<128x64xf16>
     module attributes {{net.target = {target}}} {{
       func.func @main(%x: !x, %w: !w) -> !y {{
         %y = net.fusion %x, %w {schedule} : (!x, !w) -> !y {{
         ^bb0(%a: !x, %b: !w):
           %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>
-              over [4096] : (!x, !w) -> !y
+              over [{depth}] : (!x, !w) -> !y
           net.yield %0 : !y
         }}
         return %y : !y
@@ -189,7 +189,8 @@ def test_split_k_without_tma(split, device):
     ids=["tma", "wgmma", "pdl"],
 )
 def test_a_feature_works_without_the_others(name, features, present, absent, device):
-    write_product("model.mlir", f"#net.target<{name}, features = [{features}], max_cluster = 1>")
+    target = f"#net.target<{name}, features = [{features}], max_cluster = 1>"
+    write_product("model.mlir", target, "producers = 0" if "tma" in features else "producers = 2", depth=192)
     ptx = ferrule("compile", "model.mlir", "--emit", "ptx").stdout
     assert present in ptx
     assert not re.findall(absent, ptx)

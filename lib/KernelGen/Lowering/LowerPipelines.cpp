@@ -224,7 +224,10 @@ void BlockLowering::lower(ProduceOp op) {
     inOneThread([&] { MbarrierArriveOp::create(b, fullBarrier); });
   if (pipeline.hasAsyncCopies)
     CopyArriveOp::create(b, fullBarrier);
-  if (pipeline.hasStores && gpu.has(Feature::WarpgroupMma))
+  // `wgmma` reads the stage through the async proxy, and a cluster's reduction
+  // later writes over it that way.
+  if (pipeline.hasStores &&
+      (gpu.has(Feature::WarpgroupMma) || pipeline.partials))
     AsyncFenceOp::create(b);
   if (pipeline.hasStores)
     MbarrierArriveOp::create(b, fullBarrier);

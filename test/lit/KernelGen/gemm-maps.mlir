@@ -7,9 +7,9 @@
 
 // The extents end ragged tiles. Each warp stores its own 16 rows.
 // CHECK-LABEL: tile.func @tiled "tensor" blocks 6
-// CHECK-SAME: <argument = 0, offset = 0, extents = [72, 100], strides = [1, 72], box = [32, 64]>
+// CHECK-SAME: <argument = 2, offset = 0, extents = [48, 100], strides = [1, 48], box = [16, 16]>
 // CHECK-SAME: <argument = 1, offset = 0, extents = [72, 48], strides = [1, 72], box = [32, 16]>
-// CHECK-SAME: <argument = 2, offset = 0, extents = [48, 100], strides = [1, 48], box = [16, 16]>]
+// CHECK-SAME: <argument = 0, offset = 0, extents = [72, 100], strides = [1, 72], box = [32, 64]>]
 tile.kernel @tiled schedule(#bulk) invariant [] {
 ^bb0(%x: tensor<100x72xf16>, %w: tensor<48x72xf16>):
   %0 = net.contract %x by #lhs, %w by #rhs over [72]
@@ -19,8 +19,8 @@ tile.kernel @tiled schedule(#bulk) invariant [] {
 
 // A batch is one more dimension. 16-bit weights may have their columns last.
 // CHECK-LABEL: tile.func @batched
-// CHECK-SAME: <argument = 0, offset = 0, extents = [32, 64, 3], strides = [1, 32, 2048], box = [16, 64, 1]>
-// CHECK-SAME: <argument = 1, offset = 0, extents = [16, 32, 3], strides = [1, 16, 512], box = [16, 16, 1]>]
+// CHECK-SAME: <argument = 1, offset = 0, extents = [16, 32, 3], strides = [1, 16, 512], box = [16, 16, 1]>
+// CHECK-SAME: <argument = 0, offset = 0, extents = [32, 64, 3], strides = [1, 32, 2048], box = [16, 64, 1]>]
 // CHECK: tile.wgmma {{.*}} swizzle 32 panel 0, {{.*}} swizzle 32 panel 512
 tile.kernel @batched schedule(#direct) invariant [] {
 ^bb0(%x: tensor<3x64x32xbf16>, %w: tensor<3x32x16xbf16>):
@@ -41,10 +41,10 @@ tile.kernel @window_of_a_matrix schedule(#direct) invariant [] {
 
 // Across: 12 windows from -2, with dilation. Down: 5 windows from -1, in twos.
 // CHECK-LABEL: tile.func @im2col
+// CHECK-SAME: <argument = 1, offset = 0, extents = [16, 8, 9], strides = [1, 144, 16], box = [16, 16, 1], tf32 = true>
 // CHECK-SAME: <argument = 0, offset = 0, extents = [16, 12, 9, 2], strides = [1, 16, 192, 1728], box = [16, 64],
-// CHECK-SAME: first = [-2, -1], last = [9, 7], steps = [1, 2], tf32 = true>
-// CHECK-SAME: <argument = 1, offset = 0, extents = [16, 8, 9], strides = [1, 144, 16], box = [16, 16, 1], tf32 = true>]
-// CHECK: tile.bulk_load map 0[{{.*}}] offsets[%{{[0-9]+}}, %{{[0-9]+}}]
+// CHECK-SAME: first = [-2, -1], last = [9, 7], steps = [1, 2], tf32 = true>]
+// CHECK: tile.bulk_load map 1[{{.*}}] offsets[%{{[0-9]+}}, %{{[0-9]+}}]
 tile.kernel @im2col schedule(#direct) invariant [] {
 ^bb0(%x: tensor<2x9x12x16xf32>, %w: tensor<8x3x3x16xf32>):
   %0 = net.contract %x by affine_map<(n, h, w, o, r, s, c) -> (n, 2 * h + r - 1, w + 2 * s - 2, c)>,

@@ -14,10 +14,10 @@
 !w = tensor<16x32xf32>
 !y = tensor<256x16xf32>
 
-// Only the weights start before the wait. A stage has 2048 + 512 bytes.
+// Only the weights start before the wait. They have 512 bytes a stage.
 // CHECK-LABEL: tile.func @early_weights "tensor" blocks 4
-// CHECK: tile.mbarrier_expect {{.*}} bytes 2560
-// CHECK: tile.bulk_load map 1
+// CHECK: tile.mbarrier_announce {{.*}} bytes 512
+// CHECK: tile.bulk_load map 0
 // CHECK: tile.grid_wait
 // CHECK: tile.mbarrier_wait
 // CHECK: tile.wgmma_fence
@@ -29,8 +29,8 @@
 // CHECK: tile.store {{.*}}, %arg2[
 // CHECK: } else {
 // CHECK: tile.mbarrier_wait
-// CHECK: tile.bulk_load map 1
 // CHECK: tile.bulk_load map 0
+// CHECK: tile.bulk_load map 1
 tile.kernel @early_weights schedule(#plain) invariant [1] {
 ^bb0(%x: !x, %w: !w):
   %0 = net.contract %x by #lhs, %w by #rhs over [32] : (!x, !w) -> !y
@@ -39,22 +39,22 @@ tile.kernel @early_weights schedule(#plain) invariant [1] {
 
 // CHECK-LABEL: tile.func @run_time_weights
 // CHECK: tile.grid_wait
-// CHECK: tile.bulk_load map 1
 // CHECK: tile.bulk_load map 0
+// CHECK: tile.bulk_load map 1
 tile.kernel @run_time_weights schedule(#plain) invariant [] {
 ^bb0(%x: !x, %w: !w):
   %0 = net.contract %x by #lhs, %w by #rhs over [32] : (!x, !w) -> !y
   net.yield %0 : !y
 }
 
-// After the first lap, a stage expects only the activations' bytes.
+// From its second use on, a stage expects only the activations' bytes.
 // CHECK-LABEL: tile.func @kept_weights "tensor" blocks 1
 // CHECK: tile.grid_wait
-// CHECK: tile.mbarrier_expect {{.*}} bytes 2560
-// CHECK: tile.bulk_load map 1
-// CHECK: } else {
-// CHECK: tile.mbarrier_expect {{.*}} bytes 2048
+// CHECK: tile.mbarrier_announce {{.*}} bytes 512
 // CHECK: tile.bulk_load map 0
+// CHECK-NEXT: }
+// CHECK: tile.mbarrier_expect {{.*}} bytes 2048
+// CHECK: tile.bulk_load map 1
 tile.kernel @kept_weights schedule(#kept) invariant [] {
 ^bb0(%x: !x, %w: !w):
   %0 = net.contract %x by #lhs, %w by #rhs over [32] : (!x, !w) -> !y
@@ -101,7 +101,7 @@ tile.kernel @strict schedule(#strict) invariant [] {
 // CHECK-NOT: %arg{{[23]}}[
 // CHECK: tile.async_fence
 // CHECK: tile.warp_barrier
-// CHECK: tile.bulk_store {{.*}} to map 2
+// CHECK: tile.bulk_store {{.*}} to map 0
 // CHECK: tile.bulk_wait 0
 // CHECK-COUNT-2: tile.bulk_load
 tile.kernel @bulk_drain schedule(#bulk) invariant [] {
@@ -114,9 +114,9 @@ tile.kernel @bulk_drain schedule(#bulk) invariant [] {
 // A block with four tiles of the same columns loads an invariant bias once,
 // before the wait.
 // CHECK-LABEL: tile.func @kept_bias "tensor" blocks 1
-// CHECK: tile.bulk_load map 1
 // CHECK: tile.load invariant %arg2[
 // CHECK: tile.group_barrier
+// CHECK: tile.bulk_load map 0
 // CHECK: tile.grid_wait
 // CHECK-NOT: {{tile.group_barrier|%arg2\[}}
 // CHECK-COUNT-2: tile.bulk_load
@@ -129,9 +129,9 @@ tile.kernel @kept_bias schedule(#kept) invariant [1, 2] {
 
 // Four tiles of different columns have all their biases loaded there too.
 // CHECK-LABEL: tile.func @preloaded_biases "tensor" blocks 1
-// CHECK: tile.bulk_load map 1
 // CHECK-COUNT-4: tile.load invariant %arg2[
 // CHECK: tile.group_barrier
+// CHECK: tile.bulk_load map 0
 // CHECK: tile.grid_wait
 // CHECK-NOT: {{tile.group_barrier|%arg2\[}}
 // CHECK-COUNT-2: tile.bulk_load
@@ -149,8 +149,8 @@ tile.kernel @preloaded_biases schedule(#kept) invariant [1, 2] {
 // CHECK: tile.cluster_wait
 // CHECK: tile.grid_wait
 // CHECK: tile.mbarrier_arrive {{.*}}, 7>
-// CHECK: tile.bulk_load map 1{{.*}} blocks 2
-// CHECK: tile.bulk_load map 0{{.*}} blocks 1
+// CHECK: tile.bulk_load map 0{{.*}} blocks 2
+// CHECK: tile.bulk_load map 1{{.*}} blocks 1
 // CHECK: scf.for
 // CHECK: tile.mbarrier_wait
 tile.kernel @multicast schedule(#multicast) invariant [] {

@@ -79,14 +79,50 @@ func.func @two_row_ops(%x: !m) {
 // -----
 
 !m = tensor<4x4xf32>
-func.func @two_contractions(%x: !m) {
+func.func @product_as_second_operand(%x: !m) {
   %y = net.fusion %x : (!m) -> !m {
   ^bb0(%a: !m):
     // expected-note @+1 {{the anchor is here}}
     %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %a by affine_map<(m, n, k) -> (n, k)> over [4] : (!m, !m) -> !m
     // expected-error @+1 {{cannot follow the anchor in one kernel}}
-    %1 = net.contract %0 by affine_map<(m, n, k) -> (m, k)>, %a by affine_map<(m, n, k) -> (n, k)> over [4] : (!m, !m) -> !m
+    %1 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %0 by affine_map<(m, n, k) -> (n, k)> over [4] : (!m, !m) -> !m
     net.yield %1 : !m
+  }
+  return
+}
+
+// -----
+
+!m = tensor<4x4xf32>
+#lhs = affine_map<(m, n, k) -> (m, k)>
+#rhs = affine_map<(m, n, k) -> (n, k)>
+func.func @three_contractions(%x: !m) {
+  %y = net.fusion %x : (!m) -> !m {
+  ^bb0(%a: !m):
+    %0 = net.contract %a by #lhs, %a by #rhs over [4] : (!m, !m) -> !m
+    // expected-note @+1 {{the anchor is here}}
+    %1 = net.contract %0 by #lhs, %a by #rhs over [4] : (!m, !m) -> !m
+    // expected-error @+1 {{cannot follow the anchor in one kernel}}
+    %2 = net.contract %1 by #lhs, %a by #rhs over [4] : (!m, !m) -> !m
+    net.yield %2 : !m
+  }
+  return
+}
+
+// -----
+
+!m = tensor<4x4xf32>
+#lhs = affine_map<(m, n, k) -> (m, k)>
+#rhs = affine_map<(m, n, k) -> (n, k)>
+func.func @middle_used_twice(%x: !m) {
+  %y = net.fusion %x : (!m) -> !m {
+  ^bb0(%a: !m):
+    // expected-note @+1 {{the anchor is here}}
+    %0 = net.contract %a by #lhs, %a by #rhs over [4] : (!m, !m) -> !m
+    // expected-error @+1 {{cannot follow the anchor in one kernel}}
+    %1 = net.contract %0 by #lhs, %a by #rhs over [4] : (!m, !m) -> !m
+    %2 = net.add %0, %1 : (!m, !m) -> !m
+    net.yield %2 : !m
   }
   return
 }

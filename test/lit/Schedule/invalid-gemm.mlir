@@ -4,7 +4,7 @@
 !w = tensor<32x64xf32>
 !y = tensor<64x64xf32>
 func.func @no_contraction(%x: !x, %w: !w) {
-  // expected-error @+1 {{it is for a contraction alone}}
+  // expected-error @+1 {{it is for a contraction}}
   %y = net.fusion %x, %w schedule(#tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct>) : (!x, !w) -> !y {
   ^bb0(%a: !x, %b: !w):
     net.yield %a : !y
@@ -18,7 +18,7 @@ func.func @no_contraction(%x: !x, %w: !w) {
 !w = tensor<32x64xf32>
 !y = tensor<64x32xf32>
 func.func @row_op(%x: !x, %w: !w) {
-  // expected-error @+1 {{it is for a contraction alone}}
+  // expected-error @+1 {{a row op needs all columns in one block's tile}}
   %y = net.fusion %x, %w schedule(#tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct>) : (!x, !w) -> !y {
   ^bb0(%a: !x, %b: !w):
     %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>
@@ -317,6 +317,57 @@ func.func @many_threads(%x: !x, %w: !w) {
     %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>
         over [64] : (!x, !w) -> !y
     net.yield %0 : !y
+  }
+  return
+}
+
+// -----
+
+!x = tensor<64x64xf32>
+!w = tensor<64x64xf32>
+!y = tensor<64x64xf32>
+func.func @reduction(%x: !x, %w: !w) {
+  // expected-error @+1 {{its row op must be a softmax or a norm}}
+  %y = net.fusion %x, %w schedule(#tile.gemm<rows = 64, columns = 64, depth = 16, stages = 2, consumers = 1, drain = direct>) : (!x, !w) -> tensor<64xf32> {
+  ^bb0(%a: !x, %b: !w):
+    %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>
+        over [64] : (!x, !w) -> !y
+    %1 = net.reduce sum %0 axes [1] : (!y) -> tensor<64xf32>
+    net.yield %1 : tensor<64xf32>
+  }
+  return
+}
+
+// -----
+
+!x = tensor<64x64xf32>
+!w = tensor<264x64xf32>
+!y = tensor<64x264xf32>
+func.func @long_rows(%x: !x, %w: !w) {
+  // expected-error @+1 {{a tile holds rows of at most 256 columns}}
+  %y = net.fusion %x, %w schedule(#tile.gemm<rows = 64, columns = 64, depth = 16, stages = 2, consumers = 1, drain = direct>) : (!x, !w) -> !y {
+  ^bb0(%a: !x, %b: !w):
+    %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>
+        over [64] : (!x, !w) -> !y
+    %1 = net.softmax %0 axes [1] : (!y) -> !y
+    net.yield %1 : !y
+  }
+  return
+}
+
+// -----
+
+!x = tensor<64x64xf32>
+!w = tensor<64x64xf32>
+!y = tensor<64x64xf32>
+func.func @along_columns(%x: !x, %w: !w) {
+  // expected-error @+1 {{the row op's rows are not the product's}}
+  %y = net.fusion %x, %w schedule(#tile.gemm<rows = 64, columns = 64, depth = 16, stages = 2, consumers = 1, drain = direct>) : (!x, !w) -> !y {
+  ^bb0(%a: !x, %b: !w):
+    %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>
+        over [64] : (!x, !w) -> !y
+    %1 = net.softmax %0 axes [0] : (!y) -> !y
+    net.yield %1 : !y
   }
   return
 }

@@ -124,7 +124,7 @@ tile.kernel @scalar schedule(#tile.pointwise<threads = 32, vector = 1>) invarian
 
 // -----
 
-// expected-error @+1 {{takes only 1-D buffers in global memory, got 'i32'}}
+// expected-error @+1 {{takes only tensors, or only 1-D buffers in global memory, got 'i32'}}
 tile.func @scalar_argument "generic" blocks 1 threads 32 cluster 1 shared 0 {
 ^bb0(%argument: i32):
   tile.grid_wait
@@ -132,7 +132,7 @@ tile.func @scalar_argument "generic" blocks 1 threads 32 cluster 1 shared 0 {
 
 // -----
 
-// expected-error @+1 {{takes only 1-D buffers in global memory, got 'memref<8x8xf32, 1>'}}
+// expected-error @+1 {{takes only tensors, or only 1-D buffers in global memory, got 'memref<8x8xf32, 1>'}}
 tile.func @matrix_argument "generic" blocks 1 threads 32 cluster 1 shared 0 {
 ^bb0(%argument: memref<8x8xf32, 1>):
   tile.grid_wait
@@ -140,7 +140,7 @@ tile.func @matrix_argument "generic" blocks 1 threads 32 cluster 1 shared 0 {
 
 // -----
 
-// expected-error @+1 {{takes only 1-D buffers in global memory, got 'memref<?xf32, 1>'}}
+// expected-error @+1 {{takes only tensors, or only 1-D buffers in global memory, got 'memref<?xf32, 1>'}}
 tile.func @dynamic_argument "generic" blocks 1 threads 32 cluster 1 shared 0 {
 ^bb0(%argument: memref<?xf32, 1>):
   tile.grid_wait
@@ -148,7 +148,7 @@ tile.func @dynamic_argument "generic" blocks 1 threads 32 cluster 1 shared 0 {
 
 // -----
 
-// expected-error @+1 {{takes only 1-D buffers in global memory, got 'memref<8xf32, 3>'}}
+// expected-error @+1 {{takes only tensors, or only 1-D buffers in global memory, got 'memref<8xf32, 3>'}}
 tile.func @shared_argument "generic" blocks 1 threads 32 cluster 1 shared 0 {
 ^bb0(%argument: memref<8xf32, 3>):
   tile.grid_wait
