@@ -89,11 +89,11 @@ public:
     return isa<ChainAttr>(schedule);
   }
   Reading getReading() const override { return Reading::Tiled; }
-  bool takesChains() const override { return true; }
 
   Fit applies(const Anchors &anchors) const override {
     if (!anchors.earlier || anchors.rowOp)
-      return {Fit::Never, "it is for two contractions alone"};
+      return {Fit::Never, "it is for two contractions alone",
+              /*isObvious=*/true};
     if (std::optional<StringRef> fault = ChainProblem(anchors).findFault())
       return {Fit::Never, *fault};
     return {};

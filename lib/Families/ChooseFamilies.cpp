@@ -53,7 +53,7 @@ static SmallVector<std::string> listObstacles(const Trial &trial) {
   SmallVector<std::string> obstacles;
   for (const Family *family : getFamilies())
     if (Fit fit = family->applies(trial.getAnchors());
-        fit.level != Fit::Applies && !family->takesChains())
+        fit.level != Fit::Applies && !fit.isObvious)
       obstacles.push_back((family->getName() + ": " + fit.reason).str());
   return obstacles;
 }

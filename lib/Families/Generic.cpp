@@ -228,7 +228,7 @@ static Fault findFault(const Anchors &anchors, RowsAttr schedule) {
 }
 
 static Fault findFault(const Anchors &anchors, DirectAttr schedule) {
-  if (!anchors.contraction || anchors.rowOp)
+  if (!anchors.contraction || anchors.rowOp || anchors.earlier)
     return "it is for a contraction alone";
   Contraction shape(anchors.contraction);
   int64_t positions = shape.positions.getSize();
@@ -262,7 +262,7 @@ public:
   Fit applies(const Anchors &anchors) const override {
     if (!anchors.contraction)
       return {};
-    if (anchors.rowOp)
+    if (anchors.rowOp || anchors.earlier)
       return {Fit::Never, "it is for one anchor at most"};
     return {Fit::LastResort, "its threads share no operands"};
   }

@@ -22,10 +22,9 @@ public:
     return isa<HandwrittenAttr>(schedule);
   }
   Reading getReading() const override { return Reading::Direct; }
-  bool takesChains() const override { return true; }
 
   Fit applies(const Anchors & /*anchors*/) const override {
-    return {Fit::Never, "only a schedule can name one"};
+    return {Fit::Never, "only a schedule can name one", /*isObvious=*/true};
   }
   Candidates enumerate(const Anchors & /*anchors*/,
                        bool /*strict*/) const override {

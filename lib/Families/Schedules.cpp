@@ -13,8 +13,7 @@ static bool isFaster(const Candidate &a, const Candidate &b) {
 static SmallVector<const Family *> listFamiliesAt(Fit::Level level,
                                                   const Anchors &anchors) {
   return llvm::filter_to_vector(getFamilies(), [&](const Family *family) {
-    return (!anchors.earlier || family->takesChains()) &&
-           family->applies(anchors).level == level;
+    return family->applies(anchors).level == level;
   });
 }
 
@@ -82,11 +81,7 @@ std::optional<Candidate> ferrule::chooseSchedule(Block &body, bool strict) {
 std::optional<StringRef> ferrule::findScheduleFault(const Anchors &anchors,
                                                     Attribute schedule) {
   const Family *family = findFamily(schedule);
-  if (!family)
-    return "it is not a schedule";
-  if (anchors.earlier && !family->takesChains())
-    return "it is for one contraction at most";
-  return family->verify(anchors, schedule);
+  return family ? family->verify(anchors, schedule) : "it is not a schedule";
 }
 
 LogicalResult ferrule::verifySchedule(Operation *owner, Block &body,

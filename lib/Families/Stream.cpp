@@ -228,8 +228,8 @@ public:
   Reading getReading() const override { return Reading::Streamed; }
 
   Fit applies(const Anchors &anchors) const override {
-    if (!anchors.contraction)
-      return {Fit::Never, "it is for a contraction"};
+    if (!anchors.contraction || anchors.earlier)
+      return {Fit::Never, "it is for one contraction"};
     if (Contraction(anchors.contraction).positions.getSize() > maxStreamedRows)
       return {anchors.rowOp ? Fit::LastResort : Fit::Never, "M is above 64"};
     if (anchors.rowOp &&
@@ -259,8 +259,8 @@ public:
 
   std::optional<StringRef> verify(const Anchors &anchors,
                                   Attribute schedule) const override {
-    if (!anchors.contraction)
-      return "it is for a contraction";
+    if (!anchors.contraction || anchors.earlier)
+      return "it is for one contraction";
     return StreamLayout(StreamProblem(anchors), cast<StreamAttr>(schedule))
         .findFault();
   }

@@ -321,8 +321,8 @@ public:
   Fit applies(const Anchors &anchors) const override {
     // The smallest MMA has this N, and this K in TF32.
     constexpr int64_t leastExtent = 8;
-    if (!anchors.contraction)
-      return {Fit::Never, "it is for a contraction"};
+    if (!anchors.contraction || anchors.earlier)
+      return {Fit::Never, "it is for one contraction"};
     Contraction shape(anchors.contraction);
     if (shape.siblings < leastExtent)
       return {Fit::Never, "N is below 8"};
@@ -377,8 +377,8 @@ public:
 
   std::optional<StringRef> verify(const Anchors &anchors,
                                   Attribute schedule) const override {
-    if (!anchors.contraction)
-      return "it is for a contraction";
+    if (!anchors.contraction || anchors.earlier)
+      return "it is for one contraction";
     auto gemm = cast<GemmAttr>(schedule);
     return GemmLayout(GemmProblem(anchors, gemm.getSlide()), gemm).findFault();
   }

@@ -40,6 +40,8 @@ struct Fit {
   Level level = Applies;
   /// Why it does not apply, as a clause that `--explain` prints.
   llvm::StringRef reason = {};
+  /// Whether `--explain` leaves that out, since no one would expect the family.
+  bool isObvious = false;
 };
 
 /// A kind of kernel: which fusions it takes, its schedules, their prices, and
@@ -57,8 +59,6 @@ public:
   /// Whether `schedule` is one of this family's attributes.
   virtual bool owns(mlir::Attribute schedule) const = 0;
   virtual Reading getReading() const = 0;
-  /// Whether it may be asked about a fusion with two contractions.
-  virtual bool takesChains() const { return false; }
 
   /// Whether the family should be priced for a fusion. This must be cheap.
   virtual Fit applies(const Anchors &anchors) const = 0;

@@ -20,7 +20,7 @@ func.func @one_product(%x: !m) {
 #rhs = affine_map<(m, n, k) -> (n, k)>
 !m = tensor<64x64xf16>
 func.func @other_family(%x: !m) {
-  // expected-error @+1 {{it is for one contraction at most}}
+  // expected-error @+1 {{it is for a contraction alone}}
   %y = net.fusion %x schedule(#tile.direct<threads = 32, channels = 1, positions = 1>) : (!m) -> !m {
   ^bb0(%a: !m):
     %0 = net.contract %a by #lhs, %a by #rhs over [64] : (!m, !m) -> !m

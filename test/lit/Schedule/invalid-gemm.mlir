@@ -4,7 +4,7 @@
 !w = tensor<32x64xf32>
 !y = tensor<64x64xf32>
 func.func @no_contraction(%x: !x, %w: !w) {
-  // expected-error @+1 {{it is for a contraction}}
+  // expected-error @+1 {{it is for one contraction}}
   %y = net.fusion %x, %w schedule(#tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = direct>) : (!x, !w) -> !y {
   ^bb0(%a: !x, %b: !w):
     net.yield %a : !y

@@ -2,7 +2,7 @@
 
 !y = tensor<4x8xf32>
 func.func @no_contraction(%x: !y) {
-  // expected-error @+1 {{it is for a contraction}}
+  // expected-error @+1 {{it is for one contraction}}
   %y = net.fusion %x schedule(#tile.stream<channels = 1, positions = 1, lanes = 1, groups = 1, unroll = 1, exchange = none>) : (!y) -> !y {
   ^bb0(%a: !y):
     %0 = net.softmax %a axes [1] : (!y) -> !y
