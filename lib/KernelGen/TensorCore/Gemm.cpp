@@ -42,7 +42,8 @@ public:
 
 private:
   Index getCorner(const OutputTile &tile, AffineExpr line, AffineExpr step);
-  void fetchEarly();
+  void ifOwn(AffineExpr team, AffineExpr iteration, function_ref<void()> body);
+  void fetchEarly(AffineExpr team);
   void fetch(const OutputTile &tile, AffineExpr step, AffineExpr iteration);
   void produce(AffineExpr team);
   Value multiply(ValueRange stage, Value accumulators);
@@ -70,13 +71,23 @@ Index Gemm::getCorner(const OutputTile &tile, AffineExpr line,
   return {tile.batch, at[0], line, at[1] * schedule.getDepth()};
 }
 
-void Gemm::fetchEarly() {
+/// The teams of producers take the iterations in turn.
+void Gemm::ifOwn(AffineExpr team, AffineExpr iteration,
+                 function_ref<void()> body) {
+  int64_t teams = std::max<int64_t>(schedule.getProducers(), 1);
+  b.when(b.isBelow((iteration + team * (teams - 1)) % teams, 1), body);
+}
+
+void Gemm::fetchEarly(AffineExpr team) {
   OutputTile tile = scheduler.find(0);
   b.loop(earlySteps, 1, [&](AffineExpr step) {
-    auto weights = rhs.request(getCorner(tile, tile.column, step));
-    b.produce(
-        pipeline, step, [&](ValueRange stage) { rhs.fill(stage[1], weights); },
-        /*early=*/true);
+    ifOwn(team, step, [&] {
+      auto weights = rhs.request(getCorner(tile, tile.column, step));
+      b.produce(
+          pipeline, step,
+          [&](ValueRange stage) { rhs.fill(stage[1], weights); },
+          /*early=*/true);
+    });
   });
 }
 
@@ -105,24 +116,20 @@ void Gemm::fetch(const OutputTile &tile, AffineExpr step,
 }
 
 void Gemm::produce(AffineExpr team) {
-  int64_t teams = std::max<int64_t>(schedule.getProducers(), 1);
-  auto ifOwn = [&](AffineExpr iteration, function_ref<void()> body) {
-    b.when(b.isBelow((iteration + team * (teams - 1)) % teams, 1), body);
-  };
   bool unrolls = schedule.getProducers() > 0 && layout.unrollsGathers();
   scheduler.forEachTile(/*isConsumer=*/false, [&](const OutputTile &tile) {
     AffineExpr first = scheduler.countIterations(tile.number);
-    b.loop(scheduler.getSteps(), unrolls ? layout.steps : 1,
-           [&](AffineExpr step) {
-             ifOwn(first + step, [&] { fetch(tile, step, first + step); });
-           });
+    b.loop(
+        scheduler.getSteps(), unrolls ? layout.steps : 1, [&](AffineExpr step) {
+          ifOwn(team, first + step, [&] { fetch(tile, step, first + step); });
+        });
   });
   // A block must not exit while another's releases are on their way to it, so
   // it waits for each stage once more.
   if (schedule.getMulticast() > 1)
     b.loop(schedule.getStages(), 1, [&](AffineExpr ahead) {
       AffineExpr iteration = scheduler.countAllIterations() + ahead;
-      ifOwn(iteration,
+      ifOwn(team, iteration,
             [&] { b.produce(pipeline, iteration, [](ValueRange) {}); });
     });
 }
@@ -177,9 +184,7 @@ void Gemm::generate() {
           if (hasEarlyColumns)
             epilogue.preloadColumns(scheduler);
         },
-        [&](AffineExpr team) {
-          b.when(b.isBelow(team, 1), [&] { fetchEarly(); });
-        });
+        [&](AffineExpr team) { fetchEarly(team); });
   BlockWaitOp::create(b);
   b.specialize(
       layout.roles, /*main=*/true, [&] { consume(); },

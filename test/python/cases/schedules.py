@@ -78,6 +78,7 @@ def lines(name, conv_name, options):
 for each in ("1d_causal", "3x3_last", "dilated_uneven", "3d"):
     slide(f"{each}_copied", each, "drain = direct")
     slide(f"{each}_gathered", each, "drain = staged, producers = 1", prologue=True)
+slide("early_weights_by_turns", "3x3_last", "drain = direct, producers = 2", prologue=True)
 slide("3x3", "3x3", "drain = staged, producers = 2")
 slide("groups_copied", "groups", "drain = staged", columns=32)
 slide("groups_gathered", "groups", "drain = direct, producers = 1", prologue=True)
