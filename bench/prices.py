@@ -4,13 +4,14 @@ import argparse
 import gzip
 import json
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import torch
 
 from locations import REPOSITORY
 from price_fit import Score, Timings, estimate, fit, score
-from price_problems import PROBLEMS
+from price_problems import JOINED, PROBLEMS, SINGLE
 from price_timing import collect
 
 DATA = REPOSITORY / "bench" / "prices-h200.json.gz"
@@ -19,11 +20,13 @@ SCALE = (
     "launch|(rows|stream|tensor)Fixed|genericByte|rowsElement|directInstruction"
     "|stream(Row|UnpackedByte|PooledElement)|tensorShortTileByte"
 )
+# Those of the tensor-core kernels with two anchors, which have problems of their own.
+JOINS = "chain.*|tensorRowOp.*"
 
 
-def load(path: Path = DATA) -> Timings:
+def load(path: Path = DATA, names: Collection[str] = PROBLEMS) -> Timings:
     timings: Timings = json.loads(gzip.decompress(path.read_bytes()))["timings"]
-    return timings
+    return {name: own for name, own in timings.items() if name in names}
 
 
 def select(timings: Timings, pattern: str) -> dict[str, float]:
@@ -46,7 +49,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=DATA, help="the file of timings")
     parser.add_argument("--only", default="", help="collect the problems that match this regular expression")
     parser.add_argument("--seconds", type=float, default=600, help="stop collecting after this long")
-    parser.add_argument("--prices", default=SCALE, help="fit the prices that match this regular expression")
+    parser.add_argument("--prices", help="fit the prices that match this regular expression, to all problems")
     options = parser.parse_args()
     if options.command == "collect":
         if not (names := [name for name in PROBLEMS if re.search(options.only, name)]):
@@ -56,14 +59,17 @@ def main() -> None:
         options.data.write_bytes(gzip.compress(json.dumps(data, indent=0).encode(), mtime=0))
         print(f"{sum(map(len, timings.values()))} timings of {len(timings)} problems")
         return
-    timings = load(options.data)
-    if not (present := select(timings, options.prices)):
-        parser.error("no price matches --prices")
-    fitted = fit(timings, list(present))
-    for name, value in fitted.items():
-        print(f"PRICE({name}, {value:g}) // was {present[name]:g}")
-    report("Present prices", score(timings))
-    report("Fitted prices", score(timings, fitted))
+    for pattern, problems in (
+        [(options.prices, PROBLEMS)] if options.prices else [(SCALE, SINGLE), (JOINS, JOINED)]
+    ):
+        timings = load(options.data, problems)
+        if not (present := select(timings, pattern)):
+            parser.error("no price matches --prices")
+        fitted = fit(timings, list(present))
+        for name, value in fitted.items():
+            print(f"PRICE({name}, {value:g}) // was {present[name]:g}")
+        report("Present prices", score(timings))
+        report("Fitted prices", score(timings, fitted))
 
 
 if __name__ == "__main__":

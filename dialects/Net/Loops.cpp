@@ -6,9 +6,9 @@ using namespace mlir;
 
 namespace ferrule::net {
 
-EnterOp getLoopOf(Value pass) {
-  auto loop = pass ? pass.getDefiningOp<EnterOp>() : nullptr;
-  return loop && loop.getPass() == pass ? loop : nullptr;
+EnterOp getLoopOf(Value iteration) {
+  auto loop = iteration ? iteration.getDefiningOp<EnterOp>() : nullptr;
+  return loop && loop.getIteration() == iteration ? loop : nullptr;
 }
 
 EnterOp getParent(EnterOp loop) { return getLoopOf(loop.getWithin()); }
@@ -27,17 +27,17 @@ static LogicalResult verifyCarried(Operation *op, TypeRange carried,
   return success();
 }
 
-static LogicalResult verifyPassType(Operation *op, Type type) {
+static LogicalResult verifyIterationType(Operation *op, Type type) {
   Type expected = RankedTensorType::get({}, Builder(op).getI64Type());
   if (type != expected)
-    return op->emitOpError("must first give the number of the pass, as a ")
+    return op->emitOpError("must first give the number of the iteration, as a ")
            << expected;
   return success();
 }
 
-static LogicalResult verifyPass(Operation *op, Value pass) {
-  if (!getLoopOf(pass))
-    return op->emitOpError("needs the pass that a net.enter gives");
+static LogicalResult verifyIteration(Operation *op, Value iteration) {
+  if (!getLoopOf(iteration))
+    return op->emitOpError("needs the iteration that a net.enter gives");
   return success();
 }
 
@@ -47,7 +47,7 @@ LogicalResult LoopOp::verifyRegions() {
   TypeRange arguments(body.getArguments());
   if (body.empty() || !isa<YieldOp>(body.back()))
     return emitOpError("must end by yielding the carried values");
-  return success(succeeded(verifyPassType(
+  return success(succeeded(verifyIterationType(
                      *this, arguments.empty() ? Type() : arguments[0])) &&
                  succeeded(verifyCarried(*this, carried, "its body takes",
                                          arguments.drop_front())) &&
@@ -58,17 +58,18 @@ LogicalResult LoopOp::verifyRegions() {
 }
 
 LogicalResult EnterOp::verify() {
-  return success(succeeded(verifyPassType(*this, getPass().getType())) &&
-                 succeeded(verifyCarried(*this, getInputs().getTypes(), "gives",
-                                         getCarried().getTypes())) &&
-                 (!getWithin() || succeeded(verifyPass(*this, getWithin()))));
+  return success(
+      succeeded(verifyIterationType(*this, getIteration().getType())) &&
+      succeeded(verifyCarried(*this, getInputs().getTypes(), "gives",
+                              getCarried().getTypes())) &&
+      (!getWithin() || succeeded(verifyIteration(*this, getWithin()))));
 }
 
 LogicalResult EachOp::verify() {
-  if (failed(verifyPass(*this, getPass())))
+  if (failed(verifyIteration(*this, getIteration())))
     return failure();
   ShapeRef shape = shapeOf(getTable());
-  uint64_t count = getLoopOf(getPass()).getCount();
+  uint64_t count = getLoopOf(getIteration()).getCount();
   if (shape.empty() || std::cmp_less(shape.front(), count))
     return emitOpError("needs a table with at least ") << count << " rows";
   int64_t row = llvm::product_of(shape.drop_front());
@@ -80,14 +81,14 @@ LogicalResult EachOp::verify() {
 }
 
 LogicalResult LeaveOp::verify() {
-  if (failed(verifyPass(*this, getPass())))
+  if (failed(verifyIteration(*this, getIteration())))
     return failure();
-  if (llvm::count_if(getPass().getUses(), [](OpOperand &use) {
+  if (llvm::count_if(getIteration().getUses(), [](OpOperand &use) {
         return isa<LeaveOp>(use.getOwner()) &&
                use.getOperandNumber() + 1 == use.getOwner()->getNumOperands();
       }) > 1)
     return emitOpError("ends a loop that has another end");
-  TypeRange carried = getLoopOf(getPass()).getCarried().getTypes();
+  TypeRange carried = getLoopOf(getIteration()).getCarried().getTypes();
   return success(
       succeeded(
           verifyCarried(*this, carried, "is given", getInputs().getTypes())) &&
@@ -109,7 +110,7 @@ LoopNest::LoopNest(Block &block) : block(block) {
   for (Operation &op : block) {
     EnterOp loop = dyn_cast<EnterOp>(op);
     if (auto leave = dyn_cast<LeaveOp>(op))
-      loop = getParent(getLoopOf(leave.getPass()));
+      loop = getParent(getLoopOf(leave.getIteration()));
     else if (!loop)
       for (Value operand : op.getOperands())
         if (isWithin(getLoop(operand), loop))
@@ -126,13 +127,13 @@ LogicalResult LoopNest::verify() const {
       // The loop in which the op reads the operand.
       EnterOp reader = op.getNumResults() > 0 ? getLoop(&op) : nullptr;
       if (auto leave = dyn_cast<LeaveOp>(op))
-        reader = getLoopOf(leave.getPass());
+        reader = getLoopOf(leave.getIteration());
       else if (auto enter = dyn_cast<EnterOp>(op))
         reader = getParent(enter);
       else if (auto each = dyn_cast<EachOp>(op))
         reader = use.getOperandNumber() == 0
-                     ? getParent(getLoopOf(each.getPass()))
-                     : getLoopOf(each.getPass());
+                     ? getParent(getLoopOf(each.getIteration()))
+                     : getLoopOf(each.getIteration());
       if (isa<GradientOp>(op) && reader)
         return op.emitOpError("cannot be inside a loop");
       if (!isWithin(reader, getLoop(use.get())))

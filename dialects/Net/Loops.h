@@ -7,8 +7,8 @@
 
 namespace ferrule::net {
 
-/// The loop whose passes `pass` counts, or null.
-EnterOp getLoopOf(mlir::Value pass);
+/// The loop whose iterations `iteration` counts, or null.
+EnterOp getLoopOf(mlir::Value iteration);
 /// The loop around `loop`, or null.
 EnterOp getParent(EnterOp loop);
 
@@ -19,7 +19,7 @@ class LoopNest {
 public:
   explicit LoopNest(mlir::Block &block);
 
-  /// The loop in whose passes `value` changes.
+  /// The loop in whose iterations `value` changes.
   EnterOp getLoop(mlir::Value value) const { return loops.lookup(value); }
   /// The same for an op with results.
   EnterOp getLoop(mlir::Operation *op) const {

@@ -10,15 +10,15 @@ def Net_Passes : ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<1048576>]>;
 def Net_LoopOp : Net_Op<"loop", [SingleBlock]> {
   let summary = "Runs its body `count` times";
   let description = [{
-    The body gets the number of the pass, from 0, and the *carried* values. Those
-    start as the operands, and then are what the pass before has yielded. The
-    results are what the last pass yields. The body may use values from outside,
-    and `net.gather` picks a pass's row from a table.
+    The body gets the number of the iteration, from 0, and the *carried* values. Those
+    start as the operands, and then are what the iteration before has yielded. The
+    results are what the last iteration yields. The body may use values from outside,
+    and `net.gather` picks an iteration's row from a table.
 
     ```mlir
     %y = net.loop %x count 10 : (tensor<8xf32>) -> tensor<8xf32> {
-    ^bb0(%pass: tensor<i64>, %sum: tensor<8xf32>):
-      %row = net.gather %table, %pass axis 0 : (tensor<10x8xf32>, tensor<i64>) -> tensor<8xf32>
+    ^bb0(%iteration: tensor<i64>, %sum: tensor<8xf32>):
+      %row = net.gather %table, %iteration axis 0 : (tensor<10x8xf32>, tensor<i64>) -> tensor<8xf32>
       %next = net.add %sum, %row : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>
       net.yield %next : tensor<8xf32>
     }
@@ -35,45 +35,45 @@ def Net_LoopOp : Net_Op<"loop", [SingleBlock]> {
 def Net_EnterOp : Net_Op<"enter", [AttrSizedOperandSegments]> {
   let summary = "Starts a loop that has no region";
   let description = [{
-    The compiler's form of `net.loop`. The results are the number of the pass and
+    The compiler's form of `net.loop`. The results are the number of the iteration and
     the carried values, and the loop's body is whatever depends on those. An inner
-    loop runs `within` the pass of an outer one. `id` tells equal loops apart.
+    loop runs `within` the iteration of an outer one. `id` tells equal loops apart.
 
     ```mlir
-    %pass, %sum = net.enter %x count 10 id 0 : (tensor<8xf32>) -> (tensor<i64>, tensor<8xf32>)
-    %row = net.each %table at %pass : (tensor<10x8xf32>, tensor<i64>) -> tensor<8xf32>
+    %iteration, %sum = net.enter %x count 10 id 0 : (tensor<8xf32>) -> (tensor<i64>, tensor<8xf32>)
+    %row = net.each %table at %iteration : (tensor<10x8xf32>, tensor<i64>) -> tensor<8xf32>
     %next = net.add %sum, %row : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>
-    %y = net.leave %next at %pass : (tensor<8xf32>, tensor<i64>) -> tensor<8xf32>
+    %y = net.leave %next at %iteration : (tensor<8xf32>, tensor<i64>) -> tensor<8xf32>
     ```
   }];
   let arguments = (ins Variadic<Net_Tensor>:$inputs, Optional<Net_Tensor>:$within,
                        Net_Passes:$count, I64Attr:$id);
-  let results = (outs Net_Tensor:$pass, Variadic<Net_Tensor>:$carried);
+  let results = (outs Net_Tensor:$iteration, Variadic<Net_Tensor>:$carried);
   let syntax = "$inputs (`within` $within^)? `count` $count `id` $id";
   let hasVerifier = 1;
 }
 
 def Net_EachOp : Net_Op<"each"> {
-  let summary = "The start of a pass's row of a table, where it lies in memory";
+  let summary = "The start of an iteration's row of a table, where it lies in memory";
   let description = [{
-    The table is made outside the loop, and has a row for each pass. A row's size
+    The table is made outside the loop, and has a row for each iteration. A row's size
     is a multiple of 16 bytes, so a launch can simply be given its address.
   }];
-  let arguments = (ins Net_Tensor:$table, Net_Tensor:$pass);
+  let arguments = (ins Net_Tensor:$table, Net_Tensor:$iteration);
   let results = (outs Net_Tensor:$result);
-  let syntax = "$table `at` $pass";
+  let syntax = "$table `at` $iteration";
   let hasVerifier = 1;
 }
 
 def Net_LeaveOp : Net_Op<"leave"> {
-  let summary = "Ends a pass of the loop that `net.enter` has started";
+  let summary = "Ends an iteration of the loop that `net.enter` has started";
   let description = [{
-    The operands are the next pass's carried values, and the results are those
-    of the last pass.
+    The operands are the next iteration's carried values, and the results are those
+    of the last iteration.
   }];
-  let arguments = (ins Variadic<Net_Tensor>:$inputs, Net_Tensor:$pass);
+  let arguments = (ins Variadic<Net_Tensor>:$inputs, Net_Tensor:$iteration);
   let results = (outs Variadic<Net_Tensor>:$results);
-  let syntax = "$inputs `at` $pass";
+  let syntax = "$inputs `at` $iteration";
   let hasVerifier = 1;
 }
 

@@ -192,7 +192,7 @@ def Net_FusionOp : Net_Op<"fusion", [IsolatedFromAbove, SingleBlock]> {
 }
 
 def Net_YieldOp : Net_Op<"yield", [Terminator]> {
-  let summary = "Gives the results of a fusion, a kernel or a loop's pass";
+  let summary = "Gives the results of a fusion, a kernel or a loop's iteration";
   let arguments = (ins Variadic<Net_Tensor>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }

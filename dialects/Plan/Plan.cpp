@@ -78,9 +78,10 @@ LogicalResult SlotOp::verify() {
       getRowBytes() % 16 != 0 || getRowBytes() < bytesOf(getType()))
     return emitOpError("needs rows of a multiple of 16 bytes that hold a ")
            << getType() << ", got " << source;
-  if (getPass() && (getPass().getDefiningOp() ||
-                    !isa<LoopOp>(getPass().getParentBlock()->getParentOp())))
-    return emitOpError("needs the pass that a plan.loop gives");
+  if (getIteration() &&
+      (getIteration().getDefiningOp() ||
+       !isa<LoopOp>(getIteration().getParentBlock()->getParentOp())))
+    return emitOpError("needs the iteration that a plan.loop gives");
   return success();
 }
 
@@ -97,7 +98,7 @@ static LogicalResult verifyEdges(Operation *op) {
 LogicalResult LoopOp::verify() {
   Block &body = *getBody();
   if (body.getNumArguments() != 1 || !body.getArgument(0).getType().isIndex())
-    return emitOpError("needs one argument, the pass as an index");
+    return emitOpError("needs one argument, the iteration as an index");
   if (llvm::none_of(body, llvm::IsaPred<LaunchOp, LoopOp>))
     return emitOpError("needs a launch");
   return verifyEdges(*this);

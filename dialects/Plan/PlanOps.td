@@ -97,16 +97,16 @@ def Plan_BufferOp : Plan_Op<"buffer",
 }
 
 def Plan_SlotOp : Plan_Op<"slot", [ParentOneOf<["SequenceOp", "LoopOp"]>]> {
-  let summary = "The start of one row of a buffer, which may differ by pass";
+  let summary = "The start of one row of a buffer, which may differ by iteration";
   let description = [{
-    The row is `pass + shift`, modulo the number of rows. A table has a row for
-    each pass, and a carried value takes turns between two.
+    The row is `iteration + shift`, modulo the number of rows. A table has a row for
+    each iteration, and a carried value takes turns between two.
   }];
-  let arguments = (ins AnyStaticShapeMemRef:$source, Optional<Index>:$pass,
+  let arguments = (ins AnyStaticShapeMemRef:$source, Optional<Index>:$iteration,
                        ConfinedAttr<I32Attr, [IntNonNegative]>:$shift);
   let results = (outs AnyStaticShapeMemRef:$result);
   let assemblyFormat = [{
-    $source (`at` $pass^)? `shift` $shift attr-dict
+    $source (`at` $iteration^)? `shift` $shift attr-dict
     `:` type($source) `->` type($result)
   }];
   let extraClassDeclaration = [{
@@ -118,10 +118,10 @@ def Plan_SlotOp : Plan_Op<"slot", [ParentOneOf<["SequenceOp", "LoopOp"]>]> {
 
 def Plan_LoopOp : Plan_Op<"loop", [AttrSizedOperandSegments, NoTerminator,
     ParentOneOf<["SequenceOp", "LoopOp"]>, SingleBlock]> {
-  let summary = "Runs its launches `count` times, pass after pass";
+  let summary = "Runs its launches `count` times, iteration after iteration";
   let description = [{
-    The body's argument is the number of the pass. To the launches around it, the
-    loop is like one launch. `overlapped` makes the edges between passes early.
+    The body's argument is the number of the iteration. To the launches around it, the
+    loop is like one launch. `overlapped` makes the edges between iterations early.
   }];
   let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$count,
                        UnitAttr:$overlapped, Variadic<Plan_Event>:$after,

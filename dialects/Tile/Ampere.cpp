@@ -30,8 +30,9 @@ LogicalResult LoadMatricesOp::verify() {
 }
 
 LogicalResult MmaOp::verify() {
-  if (getSums().getType().getNumElements() != 4 || getWords().size() != 6)
-    return emitOpError("needs 4 sums and 6 words");
+  if (getAccumulators().getType().getNumElements() != 4 ||
+      getWords().size() != 6)
+    return emitOpError("needs 4 accumulators and 6 words");
   if (!isa<Float32Type, Float16Type, BFloat16Type>(getElement()))
     return emitOpError("multiplies f32, f16 or bf16, got ") << getElement();
   return success();

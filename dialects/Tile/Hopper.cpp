@@ -1,4 +1,4 @@
-//===- Hopper.cpp - Verifiers for the copy engine and the tensor cores ----===//
+//===- Hopper.cpp - Verifiers for TMA and the tensor cores ----------------===//
 
 #include "dialects/Tile/Tile.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -38,7 +38,7 @@ TensorMapAttr::verify(function_ref<InFlightDiagnostic()> error, int64_t,
     if (!areWithin(steps[dim], 1, maxIm2colStep) || first[dim] > last[dim] ||
         !llvm::isIntN(bits, first[dim]) ||
         !llvm::isIntN(bits, last[dim] - (extents[dim + 1] - 1)))
-      return error() << "has a window that the copy engine cannot walk";
+      return error() << "has a window that TMA cannot walk";
   }
   return success();
 }
@@ -138,7 +138,8 @@ static LogicalResult verifyWgmma(Operation *op, MemRefType accumulators,
                                  uint32_t panel) {
   int64_t count = accumulators.getNumElements();
   if (count % 4 != 0 || !areWithin(count, 4, 128))
-    return op->emitOpError("needs 4 to 128 sums, in fours, got ") << count;
+    return op->emitOpError("needs 4 to 128 accumulators, in fours, got ")
+           << count;
   if (!isSwizzle(swizzle))
     return op->emitOpError("needs swizzles of 32, 64 or 128 bytes");
   if (panel % vectorBytes != 0)
@@ -156,10 +157,11 @@ LogicalResult WgmmaOp::verify() {
       !isShared(lhs) || !isShared(rhs))
     return emitOpError("multiplies shared floats of one type, got ")
            << lhs << " and " << rhs;
-  return success(succeeded(verifyWgmma(*this, getSums().getType(), element,
-                                       getLhsSwizzle(), getLhsPanel())) &&
-                 succeeded(verifyWgmma(*this, getSums().getType(), element,
-                                       getRhsSwizzle(), getRhsPanel())));
+  return success(
+      succeeded(verifyWgmma(*this, getAccumulators().getType(), element,
+                            getLhsSwizzle(), getLhsPanel())) &&
+      succeeded(verifyWgmma(*this, getAccumulators().getType(), element,
+                            getRhsSwizzle(), getRhsPanel())));
 }
 
 LogicalResult WgmmaRegistersOp::verify() {
@@ -167,6 +169,6 @@ LogicalResult WgmmaRegistersOp::verify() {
   if (getWords().size() != 4 || !isa<FloatType>(rhs.getElementType()) ||
       !isShared(rhs))
     return emitOpError("multiplies four words by shared floats");
-  return verifyWgmma(*this, getSums().getType(), rhs.getElementType(),
+  return verifyWgmma(*this, getAccumulators().getType(), rhs.getElementType(),
                      getRhsSwizzle(), getRhsPanel());
 }

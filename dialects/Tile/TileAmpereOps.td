@@ -45,15 +45,15 @@ def Tile_LoadMatricesOp : Tile_Op<"load_matrices"> {
 }
 
 def Tile_MmaOp : Tile_Op<"mma"> {
-  let summary = "Adds a product of 16 rows by 8 columns to sums, in one warp";
+  let summary = "Adds a product of 16 rows by 8 columns to accumulators, in one warp";
   let description = [{
     The depth is 32 bytes of `element`, in two halves. `words` are as
     `tile.load_matrices` gives them: four of the rows (the first eight and the
     last, in the first half and then the second), and two of the columns. The
-    four sums lie as the first four of a `tile.wgmma` do.
+    four accumulators lie as the first four of a `tile.wgmma` do.
   }];
-  let arguments = (ins Tile_Sums:$sums, Variadic<I32>:$words, TypeAttr:$element);
-  let assemblyFormat = "$sums `,` $words `of` $element attr-dict `:` type($sums)";
+  let arguments = (ins Tile_Accumulators:$accumulators, Variadic<I32>:$words, TypeAttr:$element);
+  let assemblyFormat = "$accumulators `,` $words `of` $element attr-dict `:` type($accumulators)";
   let hasVerifier = 1;
 }
 

@@ -82,7 +82,7 @@ def Tile_DescriptorOp : Tile_Op<"descriptor", [Pure]> {
 // Memory
 //===----------------------------------------------------------------------===//
 
-def Tile_BlockAllocOp : Tile_BlockOp<"alloc"> {
+def Tile_BlockAllocOp : Tile_BlockOp<"alloc", [HasParent<"FuncOp">]> {
   let summary = "A new tile in shared memory, with undefined contents";
   let results = (outs Res<Tile_SharedTile, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
@@ -343,7 +343,8 @@ def Tile_ProduceOp : Tile_Op<"produce", [NoTerminator, SingleBlock]> {
     hands the stage to the consumers once all copies have landed.
 
     An `early` one only starts bulk copies into a stage that has not been used
-    yet. They count towards the later `tile.produce` of the same iteration.
+    yet. They count towards the later `tile.produce` of the same iteration, which
+    the same team must run.
   }];
   let arguments = (ins Tile_Pipeline:$pipeline, I32:$iteration, UnitAttr:$early);
   let regions = (region SizedRegion<1>:$region);

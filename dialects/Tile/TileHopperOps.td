@@ -1,4 +1,4 @@
-//===- TileHopperOps.td - The copy engine and the tensor cores ------------===//
+//===- TileHopperOps.td - TMA and the tensor cores ------------------------===//
 
 #ifndef FERRULE_TILE_HOPPER_OPS_TD
 #define FERRULE_TILE_HOPPER_OPS_TD
@@ -6,7 +6,7 @@
 include "dialects/Tile/TileThreadOps.td"
 
 def Tile_AsyncFenceOp : Tile_SyncOp<"async_fence",
-    "Ends the thread's shared loads and stores before the copy engine or the "
+    "Ends the thread's shared loads and stores before TMA or the "
     "tensor cores go there">;
 
 def Tile_SetRegistersOp : Tile_Op<"set_registers"> {
@@ -29,7 +29,7 @@ class Tile_Ints<bit optional = 0>
 
 def Tile_TensorMap : AttrDef<Tile_Dialect, "TensorMap"> {
   let mnemonic = "map";
-  let summary = "How the copy engine sees a kernel's argument";
+  let summary = "How TMA sees a kernel's argument";
   let description = [{
     The tensor starts `offset` elements into buffer `argument`. Lists go from
     the contiguous dimension outwards, and `strides` count elements. A copy
@@ -119,7 +119,7 @@ def Tile_BulkWaitOp : Tile_Op<"bulk_wait"> {
 // Tensor cores
 //===----------------------------------------------------------------------===//
 
-def Tile_Sums : Type<And<[Tile_Floats.predicate,
+def Tile_Accumulators : Type<And<[Tile_Floats.predicate,
     CPred<"!::llvm::cast<::mlir::MemRefType>($_self).getMemorySpace()">]>,
     "buffer of f32 in registers", "::mlir::MemRefType">;
 
@@ -131,17 +131,17 @@ def Tile_RoundToTF32Op : Tile_Op<"round_to_tf32", [Pure]> {
 }
 
 def Tile_AccumulatorOp : Tile_Op<"accumulator"> {
-  let summary = "Registers for sums, as a buffer that only constants may index";
-  let results = (outs Res<Tile_Sums, "", [MemAlloc]>:$result);
+  let summary = "Registers for accumulators, as a buffer that only constants may index";
+  let results = (outs Res<Tile_Accumulators, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
 def Tile_WgmmaOp : Tile_Op<"wgmma"> {
-  let summary = "Starts to add a product of two shared matrices to sums";
+  let summary = "Starts to add a product of two shared matrices to accumulators";
   let description = [{
     A warpgroup multiplies 64 rows of `lhs` by `2 n` columns of `rhs`, where `n`
-    is the size of `sums`, over a depth of 32 bytes. f32 is cut to TF32. Lane
-    `l` of warp `w` holds, as sum `i`, row `16 w + l / 4 + 8 (i / 2 % 2)` of
+    is the size of `accumulators`, over a depth of 32 bytes. f32 is cut to TF32. Lane
+    `l` of warp `w` holds, as accumulator `i`, row `16 w + l / 4 + 8 (i / 2 % 2)` of
     column `8 (i / 4) + 2 (l % 4) + i % 2`.
 
     Each operand starts where its buffer does, in lines of `swizzle` bytes. The
@@ -150,13 +150,13 @@ def Tile_WgmmaOp : Tile_Op<"wgmma"> {
     rows or columns, the next line is the next depth, and further rows or
     columns lie `panel` bytes on. Only 16-bit types allow that.
   }];
-  let arguments = (ins Tile_Sums:$sums, Tile_Buffer:$lhs, Tile_Buffer:$rhs,
+  let arguments = (ins Tile_Accumulators:$accumulators, Tile_Buffer:$lhs, Tile_Buffer:$rhs,
                        I32Attr:$lhs_swizzle, I32Attr:$lhs_panel,
                        I32Attr:$rhs_swizzle, I32Attr:$rhs_panel);
   let assemblyFormat = [{
-    $sums `,` $lhs `swizzle` $lhs_swizzle `panel` $lhs_panel `,`
+    $accumulators `,` $lhs `swizzle` $lhs_swizzle `panel` $lhs_panel `,`
     $rhs `swizzle` $rhs_swizzle `panel` $rhs_panel attr-dict
-    `:` type($sums) `,` type($lhs) `,` type($rhs)
+    `:` type($accumulators) `,` type($lhs) `,` type($rhs)
   }];
   let hasVerifier = 1;
 }
@@ -164,19 +164,19 @@ def Tile_WgmmaOp : Tile_Op<"wgmma"> {
 def Tile_WgmmaRegistersOp : Tile_Op<"wgmma_registers"> {
   let summary = "A `tile.wgmma` whose left operand is in registers";
   let description = "Each warp gives its 16 rows as the first four `words` of a `tile.mma`.";
-  let arguments = (ins Tile_Sums:$sums, Variadic<I32>:$words, Tile_Buffer:$rhs,
+  let arguments = (ins Tile_Accumulators:$accumulators, Variadic<I32>:$words, Tile_Buffer:$rhs,
                        I32Attr:$rhs_swizzle, I32Attr:$rhs_panel);
   let assemblyFormat = [{
-    $sums `,` `[` $words `]` `,` $rhs `swizzle` $rhs_swizzle `panel` $rhs_panel
-    attr-dict `:` type($sums) `,` type($rhs)
+    $accumulators `,` `[` $words `]` `,` $rhs `swizzle` $rhs_swizzle `panel` $rhs_panel
+    attr-dict `:` type($accumulators) `,` type($rhs)
   }];
   let hasVerifier = 1;
 }
 
 def Tile_WgmmaFenceOp : Tile_Op<"wgmma_fence"> {
-  let summary = "Hands sums over to the products that follow";
-  let arguments = (ins Tile_Sums:$sums);
-  let assemblyFormat = "$sums attr-dict `:` type($sums)";
+  let summary = "Hands accumulators over to the products that follow";
+  let arguments = (ins Tile_Accumulators:$accumulators);
+  let assemblyFormat = "$accumulators attr-dict `:` type($accumulators)";
 }
 
 def Tile_WgmmaCommitOp : Tile_SyncOp<"wgmma_commit",
@@ -184,10 +184,10 @@ def Tile_WgmmaCommitOp : Tile_SyncOp<"wgmma_commit",
 
 def Tile_WgmmaWaitOp : Tile_Op<"wgmma_wait"> {
   let summary = "Waits for all but the warp's last `pending` groups of products";
-  let description = "Only with none pending may the thread touch `sums` again.";
-  let arguments = (ins Tile_Sums:$sums,
+  let description = "Only with none pending may the thread touch `accumulators` again.";
+  let arguments = (ins Tile_Accumulators:$accumulators,
                        ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
-  let assemblyFormat = "$sums `pending` $pending attr-dict `:` type($sums)";
+  let assemblyFormat = "$accumulators `pending` $pending attr-dict `:` type($accumulators)";
 }
 
 #endif // FERRULE_TILE_HOPPER_OPS_TD

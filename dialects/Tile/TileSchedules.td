@@ -111,7 +111,7 @@ def Tile_Stream : Tile_Schedule<"Stream"> {
                         DefaultValuedParameter<"int64_t", "0">:$stashed);
 }
 
-def Tile_Drain : I32EnumAttr<"Drain", "how sums leave the registers", [
+def Tile_Drain : I32EnumAttr<"Drain", "how the epilogue stores results", [
     I32EnumAttrCase<"Direct", 0, "direct">,
     I32EnumAttrCase<"Staged", 1, "staged">,
     I32EnumAttrCase<"Bulk", 2, "bulk">]> {
@@ -121,22 +121,22 @@ def Tile_Drain : I32EnumAttr<"Drain", "how sums leave the registers", [
 def Tile_Gemm : Tile_Schedule<"Gemm"> {
   let summary = "Tensor-core schedule for a contraction";
   let description = [{
-    A block computes tiles of `rows` positions by `columns` channels, one after
-    another. Operands pass through a ring of `stages` buffers in shared memory,
-    `depth` terms of each sum at a time. `consumers` warpgroups share a tile's
+    A block computes tiles of `rows` (M) by `columns` (N), one after
+    another. Operands pass through a pipeline of `stages` in shared memory,
+    `depth` terms (K) of each sum at a time. `consumers` warpgroups share a tile's
     rows, and multiply on the tensor cores or, if `strict`, with f32 FMAs.
 
-    With no `producers`, one thread has the copy engine fill the ring. Otherwise
-    that many warpgroups take turns: they gather an operand that the engine
+    With no `producers`, one thread has TMA fill the stages. Otherwise
+    that many warpgroups take turns: they gather an operand that TMA
     cannot address or, if `gather`, both.
 
     The grid has up to `resident` blocks for each multiprocessor, and up to
     `limit` clusters if that is given. The blocks of a cluster either
-    `multicast` the weights that their tiles share, or `split` the depth of one
+    `multicast` the weights that their tiles share, or `split` the K of one
     tile; then each tile has a cluster of its own.
 
-    For `sm_80` there is no copy engine and no cluster. Producers fetch both
-    operands, each warp multiplies alone, and each tile has a block of its own.
+    On a target with no TMA, producers fetch both operands, and each tile has a
+    block of its own. A softmax or a norm may follow if one tile has all columns.
 
     With `slide`, a stage holds a patch of a convolution's input, and the weights
     of all taps. Each tap's product starts a few lines further into the patch.

@@ -207,7 +207,7 @@ def Tile_MbarrierAnnounceOp : Tile_Op<"mbarrier_announce"> {
 def Tile_MbarrierWaitOp : Tile_Op<"mbarrier_wait"> {
   let summary = "Waits for the end of the barrier's even or odd phase";
   let description = [{
-    It acquires what this block and the copy engine wrote. With `cluster`, it
+    It acquires what this block and TMA wrote. With `cluster`, it
     also acquires what other blocks sent, which costs the L1 cache's contents.
   }];
   let arguments = (ins Tile_Mbarrier:$barrier, I32:$parity, UnitAttr:$cluster);

@@ -58,7 +58,7 @@ void ferrule::lowerWarpMma(ThreadLowering &lowering, const Gpu &gpu) {
     const MmaShape *shape = net::findMma(gpu, MmaScope::Warp, op.getElement());
     assert(shape && "the target check lets through only what the target has");
     return updateAccumulators(
-        b, operands.getSums(), 4,
+        b, operands.getAccumulators(), 4,
         llvm::formatv(
             "mma.sync.aligned.m{0}n{1}k{2}.row.col.f32.{3}.{3}.f32 {4}, "
             "{5}, {6}, {4};",

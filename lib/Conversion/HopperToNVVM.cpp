@@ -104,7 +104,7 @@ template <typename Op>
 static Operation *buildWgmma(Op op, typename Op::Adaptor operands, Emitter &b,
                              ValueRange lhs, ArrayRef<uint32_t> panels) {
   Type element = op.getRhs().getType().getElementType();
-  size_t count = op.getSums().getType().getNumElements();
+  size_t count = op.getAccumulators().getType().getNumElements();
   std::string text =
       formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, {4}, "
               "${5}, 1, 1, 1",
@@ -119,7 +119,8 @@ static Operation *buildWgmma(Op op, typename Op::Adaptor operands, Emitter &b,
   SmallVector<Value> others(lhs);
   others.push_back(describeMatrix(b, operands.getRhs(), op.getRhsSwizzle(),
                                   op.getRhsPanel()));
-  return updateAccumulators(b, operands.getSums(), count, text + ";", others);
+  return updateAccumulators(b, operands.getAccumulators(), count, text + ";",
+                            others);
 }
 
 void ferrule::lowerBulkCopies(ThreadLowering &lowering) {
@@ -167,8 +168,8 @@ void ferrule::lowerWarpgroupOps(ThreadLowering &lowering) {
   // Naming the accumulators keeps LLVM from moving their other uses across
   // these two.
   lowering.on<WgmmaFenceOp>([](WgmmaFenceOp op, auto operands, Emitter &b) {
-    return updateAccumulators(b, operands.getSums(),
-                              op.getSums().getType().getNumElements(),
+    return updateAccumulators(b, operands.getAccumulators(),
+                              op.getAccumulators().getType().getNumElements(),
                               "wgmma.fence.sync.aligned;");
   });
   lowering.on<WgmmaWaitOp>([](WgmmaWaitOp op, auto operands, Emitter &b) {
@@ -176,7 +177,8 @@ void ferrule::lowerWarpgroupOps(ThreadLowering &lowering) {
         formatv("wgmma.wait_group.sync.aligned {0};", op.getPending());
     if (op.getPending() > 0)
       return inlinePTX(b, text);
-    return updateAccumulators(b, operands.getSums(),
-                              op.getSums().getType().getNumElements(), text);
+    return updateAccumulators(b, operands.getAccumulators(),
+                              op.getAccumulators().getType().getNumElements(),
+                              text);
   });
 }

@@ -59,7 +59,7 @@ private:
 
 /// A kernel that needs the number of the iteration gets a row of this table.
 void PlanBuilder::declareIterations(EnterOp loop) {
-  Value iteration = loop.getPass();
+  Value iteration = loop.getIteration();
   if (llvm::all_of(iteration.getUses(), [](OpOperand &use) {
         Operation *user = use.getOwner();
         auto inner = dyn_cast<EnterOp>(user);

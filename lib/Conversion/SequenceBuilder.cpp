@@ -154,7 +154,7 @@ void SequenceBuilder::copy(Value value, Value target) {
 }
 
 void SequenceBuilder::buildLoop(LeaveOp leave) {
-  EnterOp enter = getLoopOf(leave.getPass());
+  EnterOp enter = getLoopOf(leave.getIteration());
   for (auto [start, carried] :
        llvm::zip_equal(enter.getInputs(), enter.getCarried())) {
     Value carrier = getCarrier(carried);
@@ -169,10 +169,10 @@ void SequenceBuilder::buildLoop(LeaveOp leave) {
                         .createBlock(&loop.getRegion(), {},
                                      builder.getIndexType(), enter.getLoc())
                         ->getArgument(0);
-  iterations.map(enter.getPass(), iteration);
-  if (Value numbers = lasting.lookupOrNull(enter.getPass()))
-    buffers.map(enter.getPass(),
-                addSlot(numbers, iteration, 0, enter.getPass()));
+  iterations.map(enter.getIteration(), iteration);
+  if (Value numbers = lasting.lookupOrNull(enter.getIteration()))
+    buffers.map(enter.getIteration(),
+                addSlot(numbers, iteration, 0, enter.getIteration()));
   SmallVector<std::pair<Value, Value>> copies;
   for (auto [carried, next] :
        llvm::zip_equal(enter.getCarried(), leave.getInputs())) {
@@ -205,7 +205,7 @@ void SequenceBuilder::buildOps(EnterOp loop) {
     } else if (auto each = dyn_cast<EachOp>(op)) {
       buffers.map(each.getResult(),
                   addSlot(buffers.lookup(each.getTable()),
-                          iterations.lookup(each.getPass()), 0, each));
+                          iterations.lookup(each.getIteration()), 0, each));
     } else if (auto leave = dyn_cast<LeaveOp>(op)) {
       buildLoop(leave);
     }

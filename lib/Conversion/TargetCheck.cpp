@@ -51,11 +51,11 @@ static LogicalResult checkInstruction(Operation *op, const Gpu &gpu) {
   // In both instructions, a thread has two accumulators for every four columns.
   if (auto mma = dyn_cast<MmaOp>(op))
     return checkMma(op, gpu, MmaScope::Warp, mma.getElement(),
-                    2 * mma.getSums().getType().getNumElements());
+                    2 * mma.getAccumulators().getType().getNumElements());
   if (auto wgmma = dyn_cast<WgmmaOp>(op))
     return checkMma(op, gpu, MmaScope::Warpgroup,
                     wgmma.getRhs().getType().getElementType(),
-                    2 * wgmma.getSums().getType().getNumElements());
+                    2 * wgmma.getAccumulators().getType().getNumElements());
   return success();
 }
 
@@ -64,7 +64,8 @@ LogicalResult ferrule::checkInstructions(ModuleOp module) {
   bool isValid = true;
   for (FuncOp func : module.getOps<FuncOp>()) {
     if (func.isBlockLevel())
-      return func.emitOpError("is at block level; run --tile-lower-blocks first");
+      return func.emitOpError(
+          "is at block level; run --tile-lower-blocks first");
     func.walk([&](Operation *op) {
       isValid &= succeeded(checkInstruction(op, gpu));
     });

@@ -198,14 +198,14 @@ private:
     });
     on<WgmmaOp>([this](WgmmaOp op, auto operands, Emitter &b) {
       DType element = toDType(op.getLhs().getType().getElementType());
-      return emulate(b, "wgmma", nullptr,
-                     {operands.getSums(),
-                      integer(b, op.getSums().getType().getNumElements()),
-                      integer(b, static_cast<int64_t>(element)),
-                      operands.getLhs(), integer(b, op.getLhsSwizzle()),
-                      integer(b, op.getLhsPanel()), operands.getRhs(),
-                      integer(b, op.getRhsSwizzle()),
-                      integer(b, op.getRhsPanel()), describeSource(b)});
+      return emulate(
+          b, "wgmma", nullptr,
+          {operands.getAccumulators(),
+           integer(b, op.getAccumulators().getType().getNumElements()),
+           integer(b, static_cast<int64_t>(element)), operands.getLhs(),
+           integer(b, op.getLhsSwizzle()), integer(b, op.getLhsPanel()),
+           operands.getRhs(), integer(b, op.getRhsSwizzle()),
+           integer(b, op.getRhsPanel()), describeSource(b)});
     });
     on<WgmmaRegistersOp>(
         [this](WgmmaRegistersOp op, auto operands, Emitter &b) {
@@ -213,7 +213,7 @@ private:
           SmallVector<Value> arguments = operands.getOperands();
           arguments.append(
               {integer(b, op.getRhsSwizzle()), integer(b, op.getRhsPanel()),
-               integer(b, op.getSums().getType().getNumElements()),
+               integer(b, op.getAccumulators().getType().getNumElements()),
                integer(b, static_cast<int64_t>(element)), describeSource(b)});
           return emulate(b, "wgmma_registers", nullptr, arguments);
         });

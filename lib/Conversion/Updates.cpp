@@ -98,7 +98,7 @@ UpdateArranger::UpdateArranger(func::FuncOp model) : model(model) {
   LoopNest nest(model.front());
   DenseMap<Operation *, LeaveOp> ends;
   for (LeaveOp leave : model.getOps<LeaveOp>())
-    ends[getLoopOf(leave.getPass())] = leave;
+    ends[getLoopOf(leave.getIteration())] = leave;
   for (StateOp state : model.getOps<StateOp>())
     for (Operation *reader : state->getUsers()) {
       for (EnterOp loop = nest.getLoop(reader); loop; loop = getParent(loop))

@@ -241,10 +241,10 @@ static void listForOneSize(const GemmProblem &problem, bool strict,
     };
     // Leave out blocks, and clusters, that would have nothing to do.
     GemmLayout draft = withStages(4);
-    int64_t stages = std::min(
-        {draft.countStagesThatFit(), draft.passes * draft.steps, int64_t{8}});
+    int64_t stages = std::min({draft.countStagesThatFit(),
+                               draft.tasksPerBlock * draft.steps, int64_t{8}});
     if (stages < std::max<int64_t>(supply.producers,
-                                   std::min<int64_t>(draft.passes, 2)) ||
+                                   std::min<int64_t>(draft.tasksPerBlock, 2)) ||
         (resident - 1) * problem.gpu.multiprocessors >=
             draft.tasks * draft.cluster ||
         (team.multicast > 1 && problem.rows <= rows) ||

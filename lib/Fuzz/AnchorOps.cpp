@@ -218,15 +218,15 @@ static Value addLargeConv(Draft &d, Value x, bool channelsLast) {
 
 /// Adds what a tensor-core kernel can take along after the product `x`: a row
 /// op over its last axis, or another product.
-static void maybeContinue(Draft &d, Value x) {
-  if (!x || d.dice.oneIn(3))
+static void addFollower(Draft &d, Value x) {
+  if (!x)
     return;
   Type element = elementOf(x);
   if (d.dice.oneIn(2))
     x = d.tryAdd(d.dice.oneIn(2) ? "add" : "mul",
                  {x, d.makeParameter(shapeOf(x).take_back(d.dice.between(1, 2)),
                                      element)});
-  if (d.isOnIntegers || d.dice.oneIn(2)) {
+  if (d.isOnIntegers || d.dice.oneIn(3)) {
     int64_t out = drawChannels(d);
     d.tryAdd("linear", {d.dice.oneIn(2) ? d.tryAdd("relu", x) : x,
                         d.makeParameter({out, shapeOf(x).back()}, element),
@@ -261,7 +261,9 @@ void fuzz::addLargeLayer(Draft &d) {
                   draw(drawChannels(d), !transposeRhs)},
                  {{"transpose_lhs", d.flag(transposeLhs)},
                   {"transpose_rhs", d.flag(transposeRhs)}});
-    return maybeContinue(d, product);
+    if (d.dice.oneIn(2))
+      addFollower(d, product);
+    return;
   }
   bool channelsLast = !d.dice.oneIn(3);
   int64_t rank = d.dice.between(1, 3);
@@ -273,8 +275,18 @@ void fuzz::addLargeLayer(Draft &d) {
   // Between two layers, the compiler is free to choose the layout.
   if (y && d.dice.oneIn(2))
     addLargeConv(d, d.dice.oneIn(2) ? d.tryAdd("relu", y) : y, channelsLast);
-  else if (channelsLast)
-    maybeContinue(d, y);
+  else if (channelsLast && d.dice.oneIn(2))
+    addFollower(d, y);
+}
+
+void fuzz::addJoinedLayer(Draft &d) {
+  Type element = elementOf(d.pick());
+  int64_t rows = d.dice.among({65, 72, 130});
+  int64_t depth = d.dice.among({8, 16, 19});
+  int64_t columns = d.dice.among({8, 16, 19, 24});
+  addFollower(d,
+              d.tryAdd("linear", {d.makeSource({rows, depth}, element),
+                                  d.makeParameter({columns, depth}, element)}));
 }
 
 void fuzz::addPool(Draft &d) {

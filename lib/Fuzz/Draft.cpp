@@ -211,15 +211,16 @@ void Draft::addLoop(function_ref<void()> grow) {
       LoopOp::create(*this, ValueRange(starts).getTypes(), starts, count);
   size_t outside = values.size();
   Block *body = createBlock(&loop.getRegion());
-  Value pass =
+  Value iteration =
       body->addArgument(RankedTensorType::get({}, getI64Type()), getLoc());
 
-  // First some work that needs only the pass, and then the rest.
+  // First some work that needs only the iteration, and then the rest.
   Shape shape = drawShape(dice.between(0, 3), 200);
   shape.insert(shape.begin(), count + dice.between(0, 1));
   Value table = makeParameter(shape, drawFloatType());
-  values.push_back(dice.oneIn(4) ? convert(pass, mainType)
-                                 : GatherOp::create(*this, table, pass, 0));
+  values.push_back(dice.oneIn(4)
+                       ? convert(iteration, mainType)
+                       : GatherOp::create(*this, table, iteration, 0));
   grow();
   Value row = pick();
   for (Value start : starts)
@@ -266,10 +267,11 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
   context.loadDialect<func::FuncDialect, NetDialect>();
   Draft draft(context, seed);
   constexpr std::array exact{
-      addUnary,      addUnary,  addUnary,   addBinary,   addBinary,
-      addSelection,  addView,   addView,    addView,     addConcat,
-      addConv,       addConv,   addProduct, addPool,     addRowOp,
-      addLargeLayer, addGather, addDropout, addGradient, addGradient};
+      addUnary,      addUnary,       addUnary,   addBinary,  addBinary,
+      addSelection,  addView,        addView,    addView,    addConcat,
+      addConv,       addConv,        addProduct, addPool,    addRowOp,
+      addLargeLayer, addJoinedLayer, addGather,  addDropout, addGradient,
+      addGradient};
   std::function<void(int64_t, int)> grow = [&](int64_t count, int depth) {
     for (; count > 0; --count)
       if (depth < 2 && draft.dice.oneIn(24))

@@ -90,6 +90,8 @@ void addProduct(Draft &draft);
 void addPool(Draft &draft);
 /// Starts a branch of its own, with a layer that fills tensor-core tiles.
 void addLargeLayer(Draft &draft);
+/// The same, with a row op or a second product that its kernel can take along.
+void addJoinedLayer(Draft &draft);
 void addRowOp(Draft &draft);
 void addNorm(Draft &draft);
 void addDropout(Draft &draft);

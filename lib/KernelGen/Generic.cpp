@@ -131,15 +131,16 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
                    schedule.getPositions(), at[channelsLast ? 1 : 0],
                    at[channelsLast ? 0 : 1], schedule.getLines());
 
-  // Where depths are adjacent, several in a pass make for wide loads.
+  // Where depths are adjacent, several in an iteration make for wide loads.
   int64_t depth = shape.depth.getSize();
   int64_t unroll = shape.taps.getSize() == 1 || (channelsLast && depth <= 4)
                        ? std::gcd(depth, 4)
                        : 1;
-  auto addPasses = [&](AffineExpr first, int64_t count, const Scalars &start) {
-    return b.loop(count, 1, start, [&](AffineExpr pass, Scalars sums) {
+  auto addIterations = [&](AffineExpr first, int64_t count,
+                           const Scalars &start) {
+    return b.loop(count, 1, start, [&](AffineExpr iteration, Scalars sums) {
       for (int64_t step : llvm::seq(unroll)) {
-        AffineExpr deep = (first + pass) * unroll + step;
+        AffineExpr deep = (first + iteration) * unroll + step;
         Scalars weights = tile.loadWeights(deep);
         sums = tile.accumulate(sums, weights, tile.loadActivations(deep));
       }
@@ -149,11 +150,11 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   // A long sum is added up in parts, or its rounding errors would pile up.
   constexpr int64_t part = 1024;
   int64_t parts = (depth / unroll - 1) / part;
-  Scalars sums = addPasses(b.index(parts * part), depth / unroll - parts * part,
-                           tile.getZeros());
+  Scalars sums = addIterations(b.index(parts * part),
+                               depth / unroll - parts * part, tile.getZeros());
   sums = b.loop(parts, 1, sums, [&](AffineExpr number, Scalars totals) {
     for (auto [total, sum] : llvm::zip_equal(
-             totals, addPasses(number * part, part, tile.getZeros())))
+             totals, addIterations(number * part, part, tile.getZeros())))
       total = total + sum;
     return totals;
   });

@@ -31,7 +31,7 @@ RowWorker::RowWorker(KernelBuilder &builder, FusionEmitter &emitter,
                      bool across, int64_t rows)
     : builder(builder), emitter(emitter), shape(shape), lanes(lanes),
       vector(vector), rows(rows), columns(shape.columns.getSize()),
-      trips(llvm::divideCeilSigned(columns, lanes * vector)),
+      iterations(llvm::divideCeilSigned(columns, lanes * vector)),
       unrollLimit(maxHeldElements / vector),
       slotCount(builder.getThreadCount() / lanes), across(across && lanes > 1) {
   AffineExpr thread = builder.getThreadId();
@@ -40,16 +40,16 @@ RowWorker::RowWorker(KernelBuilder &builder, FusionEmitter &emitter,
   lane = across ? thread.floorDiv(slotCount) : thread % lanes;
 }
 
-Bounded RowWorker::getVectorStart(AffineExpr trip) {
-  return builder.bound((trip * lanes + lane) * vector, columns);
+Bounded RowWorker::getVectorStart(AffineExpr iteration) {
+  return builder.bound((iteration * lanes + lane) * vector, columns);
 }
 
 Scalars RowWorker::reduce(ReduceKind kind, size_t count, Terms terms) {
   double neutral = getNeutralValue(kind);
   Scalars own = builder.loop(
-      trips, unrollLimit, Scalars(rows * count, builder.number(neutral)),
-      [&](AffineExpr trip, Scalars totals) {
-        Bounded start = getVectorStart(trip);
+      iterations, unrollLimit, Scalars(rows * count, builder.number(neutral)),
+      [&](AffineExpr iteration, Scalars totals) {
+        Bounded start = getVectorStart(iteration);
         for (int64_t element : llvm::seq(vector)) {
           Scalars all;
           for (int64_t next : llvm::seq(rows))
@@ -120,8 +120,8 @@ Scalars RowWorker::reduceAdjacentLanes(ReduceKind kind, Scalars values) {
 }
 
 void RowWorker::map(function_ref<Scalar(Scalar)> function) {
-  builder.loop(trips, unrollLimit, [&](AffineExpr trip) {
-    Bounded start = getVectorStart(trip);
+  builder.loop(iterations, unrollLimit, [&](AffineExpr iteration) {
+    Bounded start = getVectorStart(iteration);
     SmallVector<FusionEmitter::Element, 8> elements;
     for (int64_t element : llvm::seq(vector)) {
       AffineExpr column = start.index + element;
@@ -185,10 +185,11 @@ void RowWorker::prefetch(AffineExpr row) {
   Value result = emitter.getAnchors().result;
   if (isa<ReduceOp>(shape.op)) {
     emitter.advance(shape.op, {shape.getReducedIndex(row), {}}, result);
-  } else if (trips * vector <= 4) {
-    for (int64_t trip : llvm::seq(trips))
+  } else if (iterations * vector <= 4) {
+    for (int64_t iteration : llvm::seq(iterations))
       for (int64_t element : llvm::seq(vector)) {
-        AffineExpr column = getVectorStart(builder.index(trip)).index + element;
+        AffineExpr column =
+            getVectorStart(builder.index(iteration)).index + element;
         emitter.advance(shape.op, {shape.getOperandIndex(row, column), {}},
                         result);
       }

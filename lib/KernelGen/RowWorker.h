@@ -39,7 +39,7 @@ private:
   Scalars reduceAdjacentLanes(net::ReduceKind kind, Scalars values);
   Scalars reduceSpreadLanes(net::ReduceKind kind, Scalars values);
   void map(llvm::function_ref<Scalar(Scalar)> function);
-  Bounded getVectorStart(AffineExpr trip);
+  Bounded getVectorStart(AffineExpr iteration);
 
   void build(net::ReduceOp op);
   void build(net::SoftmaxOp op);
@@ -48,7 +48,7 @@ private:
   KernelBuilder &builder;
   FusionEmitter &emitter;
   const RowShape &shape;
-  int64_t lanes, vector, rows, columns, trips, unrollLimit, slotCount;
+  int64_t lanes, vector, rows, columns, iterations, unrollLimit, slotCount;
   bool across;
   Bounded slot;
   AffineExpr lane;

@@ -54,8 +54,8 @@ private:
   using Load = Scalars (ProductTile::*)(AffineExpr);
 
   Bounded getChannelTile(AffineExpr tile);
-  Result locateResult(AffineExpr pass);
-  Bounded locateRow(RowWorker &worker, AffineExpr pass);
+  Result locateResult(AffineExpr iteration);
+  Bounded locateRow(RowWorker &worker, AffineExpr iteration);
   Value getEpilogueEnd();
 
   Bounded getDepth(AffineExpr step);
@@ -85,9 +85,9 @@ Bounded StreamGenerator::getChannelTile(AffineExpr tile) {
                  shape.channels.getSize() / schedule.getChannels());
 }
 
-StreamGenerator::Result StreamGenerator::locateResult(AffineExpr pass) {
+StreamGenerator::Result StreamGenerator::locateResult(AffineExpr iteration) {
   Bounded number =
-      b.bound(pass * layout.threads + b.getThreadId(), blockResults);
+      b.bound(iteration * layout.threads + b.getThreadId(), blockResults);
   Index at =
       delinearize(number.index, {layout.tilesPerBlock, schedule.getChannels(),
                                  schedule.getPositions()});
@@ -99,9 +99,10 @@ StreamGenerator::Result StreamGenerator::locateResult(AffineExpr pass) {
           both(number.inside, channelTile.inside)};
 }
 
-Bounded StreamGenerator::locateRow(RowWorker &worker, AffineExpr pass) {
-  Bounded row = b.bound(pass * worker.getSlotCount() + worker.getSlot().index,
-                        layout.teamRows);
+Bounded StreamGenerator::locateRow(RowWorker &worker, AffineExpr iteration) {
+  Bounded row =
+      b.bound(iteration * worker.getSlotCount() + worker.getSlot().index,
+              layout.teamRows);
   return {b.getBlockId().floorDiv(layout.teamBlocks) * layout.teamRows +
               row.index,
           row.inside};
@@ -169,7 +170,7 @@ Scalars StreamGenerator::multiply(ProductTile &tile,
   whileLoading();
   b.pinLoads();
 
-  auto pass = [&](AffineExpr number, const Scalars &current) {
+  auto iteration = [&](AffineExpr number, const Scalars &current) {
     Scalars loaded =
         loadSteps(tile, &ProductTile::loadWeights, chunk(number + 1));
     loaded.append(
@@ -178,7 +179,7 @@ Scalars StreamGenerator::multiply(ProductTile &tile,
     next.append(loaded);
     return next;
   };
-  state = b.loop(layout.chunks - 1, 3, state, pass);
+  state = b.loop(layout.chunks - 1, 3, state, iteration);
   state = consume(tile, chunk(b.index(layout.chunks - 1)), state);
   if (stashed.count == 0)
     return state;
@@ -232,8 +233,8 @@ Value StreamGenerator::addUpLanes(Scalars sums, const Bounded &tile) {
 void StreamGenerator::forEachResult(Value partials,
                                     function_ref<void(Element, Scalar)> use) {
   b.loop(divideCeilSigned(blockResults, layout.threads), 2,
-         [&](AffineExpr pass) {
-           Result result = locateResult(pass);
+         [&](AffineExpr iteration) {
+           Result result = locateResult(iteration);
            Scalar sum = load(b, partials, result.number);
            for (int64_t warp : llvm::seq<int64_t>(1, layout.warpsPerTile))
              sum = sum + load(b, partials, result.number + warp * blockResults);
@@ -251,14 +252,15 @@ void StreamGenerator::finishRows(Value partials, Pool &pool,
              inside);
   });
   pool.close([&] {
-    int64_t passes = divideCeilSigned(layout.teamRows, worker.getSlotCount());
-    b.loop(passes, 1, [&](AffineExpr pass) {
-      Bounded row = locateRow(worker, pass);
+    int64_t iterations =
+        divideCeilSigned(layout.teamRows, worker.getSlotCount());
+    b.loop(iterations, 1, [&](AffineExpr iteration) {
+      Bounded row = locateRow(worker, iteration);
       worker.run(row, [&](AffineExpr at, AffineExpr column) {
         return pool.get(at, column);
       });
-      // The next pass reuses the worker's shared memory.
-      if (passes > 1)
+      // The next iteration reuses the worker's shared memory.
+      if (iterations > 1)
         b.barrier();
     });
   });

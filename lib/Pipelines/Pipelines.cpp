@@ -62,7 +62,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetSimplify());
     onModel(createNetHoistPasses());
     if (narrows)
-      onModel(createNetNarrowProducts({.brain = isBF16}));
+      onModel(createNetNarrowProducts({.bf16 = isBF16}));
     chooseFamilies();
     if (options.fuse)
       onModel(createNetMergeProducts());
@@ -77,7 +77,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
     if (options.fuse)
       onModel(createNetAbsorbReaders());
     if (narrows)
-      onModel(createNetNarrowResults({.brain = isBF16}));
+      onModel(createNetNarrowResults({.bf16 = isBF16}));
     onModel(createNetFollowReaders());
     if (options.fuse)
       onModel(createTileChainProducts({.strict = options.isStrict()}));

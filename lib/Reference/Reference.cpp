@@ -116,9 +116,9 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
   auto loop = dyn_cast<LoopOp>(op);
   if (!loop)
     return {compute(op, operands, values)};
-  for (uint64_t pass : llvm::seq(loop.getCount())) {
+  for (uint64_t iteration : llvm::seq(loop.getCount())) {
     Array number{ShapeRef()};
-    number.values = {static_cast<double>(pass)};
+    number.values = {static_cast<double>(iteration)};
     operands.insert(operands.begin(), shareExact(std::move(number)));
     operands = run(*loop.getBody(), operands, values);
   }

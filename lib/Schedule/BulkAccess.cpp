@@ -1,4 +1,4 @@
-//===- BulkAccess.cpp - Matrices that the copy engine can address ---------===//
+//===- BulkAccess.cpp - Matrices that TMA can address ---------------------===//
 
 #include "ferrule/Schedule/BulkAccess.h"
 #include "dialects/Tile/Tile.h"

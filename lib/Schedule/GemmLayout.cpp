@@ -51,19 +51,20 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   if (schedule.getLimit() > 0 && schedule.getSplit() == 1)
     clusters = std::min(clusters, schedule.getLimit());
   blocks = clusters * cluster;
-  passes = divideCeilSigned(tasks, clusters);
+  tasksPerBlock = divideCeilSigned(tasks, clusters);
   innerSteps = divideCeilSigned(problem.inner, schedule.getDepth());
   steps = problem.outer / problem.getOuterPerStep() * innerSteps /
           schedule.getSplit();
   slabs = schedule.getRows() / wgmmaRows / schedule.getConsumers();
-  sums = schedule.getColumns() / 2;
+  accumulators = schedule.getColumns() / 2;
   ownColumns = schedule.getColumns() / schedule.getSplit();
   columnSets = keepsColumns() ? 1 : 2;
-  planDrain();
+  planPieces();
   planSmallerGrids();
   planColumnSets();
   roles.plan(problem.gpu, schedule.getResident(),
-             slabs * sums + 2 * consumerOverhead, countProducerRegisters());
+             slabs * accumulators + 2 * consumerOverhead,
+             countProducerRegisters());
   threads = roles.threads;
 }
 
@@ -90,11 +91,12 @@ int64_t GemmLayout::countStagesThatFit() const {
   return stages;
 }
 
-void GemmLayout::planDrain() {
+void GemmLayout::planPieces() {
   int64_t columns = std::max<int64_t>(ownColumns, 1);
   pieceColumns = std::gcd(columns, 32);
   if (schedule.getDrain() == Drain::Staged) {
-    pieces = std::min<int64_t>(2, passes * slabs * columns / pieceColumns);
+    pieces =
+        std::min<int64_t>(2, tasksPerBlock * slabs * columns / pieceColumns);
     pieceBytes = schedule.getConsumers() *
                  (problem.isRowsLast ? pieceColumns : wgmmaRows) *
                  getStagingPitch() * int64_t{sizeof(float)};
@@ -103,7 +105,7 @@ void GemmLayout::planDrain() {
     pieceColumns = std::gcd(columns, swizzleBytes / bytes);
     pieceBytes = schedule.getConsumers() * wgmmaRows * pieceColumns * bytes;
     int64_t perTile = slabs * columns / pieceColumns;
-    pieces = std::min<int64_t>(2, passes * perTile);
+    pieces = std::min<int64_t>(2, tasksPerBlock * perTile);
     while (pieces < perTile &&
            fits(schedule.getStages(), pieces + 1, columnSets))
       ++pieces;
@@ -113,11 +115,12 @@ void GemmLayout::planDrain() {
 /// A GPU with under half the multiprocessors runs the blocks in waves.
 void GemmLayout::planSmallerGrids() {
   int64_t clusters = blocks / cluster;
-  clusterMultiple = passes > 1 && keepsColumns() ? band : 1;
-  leastClusters = passes > 1 ? divideCeilSigned(clusters, 2 * clusterMultiple) *
-                                   clusterMultiple
-                             : clusters;
-  mostPasses = divideCeilSigned(tasks, leastClusters);
+  clusterMultiple = tasksPerBlock > 1 && keepsColumns() ? band : 1;
+  leastClusters =
+      tasksPerBlock > 1
+          ? divideCeilSigned(clusters, 2 * clusterMultiple) * clusterMultiple
+          : clusters;
+  mostTasksPerBlock = divideCeilSigned(tasks, leastClusters);
 }
 
 /// A set for each of a block's tiles, if that takes few loads and only room
@@ -128,10 +131,10 @@ void GemmLayout::planColumnSets() {
   if (keepsColumns() || problem.varies() || problem.columnValues.empty())
     return;
   for (int64_t sets :
-       {divideCeilSigned(6 * tasks, 5 * blocks / cluster), passes})
+       {divideCeilSigned(6 * tasks, 5 * blocks / cluster), tasksPerBlock})
     if (sets * getColumnSetBytes() <= mostBytes &&
         fits(schedule.getStages(), pieces, sets)) {
-      mostPasses = columnSets = sets;
+      mostTasksPerBlock = columnSets = sets;
       leastClusters = divideCeilSigned(tasks, sets);
       return;
     }
@@ -168,16 +171,16 @@ std::optional<StringRef> GemmLayout::findFault() const {
                                       : "the target has no clusters";
   if (schedule.getSplit() > 1 && !problem.gpu.has(Feature::BulkCopy))
     return "'split' needs the target's feature 'bulk_copy'";
-  if (const MmaShape *mma = findMma(
-          problem.gpu, usesWgmma ? MmaScope::Warpgroup : MmaScope::Warp,
-          problem.element);
+  if (const MmaShape *mma =
+          findMma(problem.gpu, usesWgmma ? MmaScope::Warpgroup : MmaScope::Warp,
+                  problem.element);
       !schedule.getStrict() &&
       (!mma || (usesWgmma && schedule.getColumns() > mma->n)))
     return "the target has no MMA shape for it";
   if (schedule.getSlide() &&
       (!problem.patches || !rhs.isBulk || schedule.getStrict()))
     return "'slide' is for a convolution of stride 1 on the tensor cores, with "
-           "weights that the engine copies";
+           "weights that TMA copies";
   if ((schedule.getProducers() == 0) != (lhs.isBulk && rhs.isBulk))
     return "it needs 'producers' exactly if threads gather an operand";
   if (rhs.matrix.getLineBytes() < wgmmaDepthBytes)
@@ -191,7 +194,7 @@ std::optional<StringRef> GemmLayout::findFault() const {
       (!rhs.isBulk || rhs.matrix.height % (8 * schedule.getMulticast()) != 0))
     return "'multicast' needs bulk copies of weights that it can halve";
   // Remote releases may land in any order. A producer can then tell a stage's
-  // laps apart only if it has waited for each of them.
+  // uses apart only if it has waited for each of them.
   if (schedule.getMulticast() > 1 &&
       schedule.getStages() % std::max<int64_t>(schedule.getProducers(), 1) != 0)
     return "with 'multicast', 'producers' must divide 'stages'";
@@ -203,16 +206,16 @@ std::optional<StringRef> GemmLayout::findFault() const {
   if (schedule.getDrain() == Drain::Bulk &&
       (!problem.bulkResult ||
        pieceColumns * bytesOf(elementOf(problem.result)) < wgmmaDepthBytes))
-    return "the copy engine cannot store this result";
+    return "TMA cannot store this result";
   if (schedule.getStages() < std::min<int64_t>(steps, 2))
     return "it needs two 'stages'";
   if (!fits(schedule.getStages(), pieces, columnSets))
     return "it needs too much shared memory";
   // ptxas wants each instruction to fit the registers that a thread starts
   // with.
-  if (threads > problem.gpu.maxThreads || roles.registers < sums + 32 ||
+  if (threads > problem.gpu.maxThreads || roles.registers < accumulators + 32 ||
       roles.consumerRegisters <
-          slabs * sums + consumerOverhead +
+          slabs * accumulators + consumerOverhead +
               (problem.hasLongEpilogue || problem.patches ? 24 : 0) ||
       roles.producerRegisters < countProducerRegisters())
     return "it needs too many registers";

@@ -53,7 +53,7 @@ private:
 
   Program program;
   llvm::StringMap<uint32_t> kernels;
-  /// The index in its list of each buffer, and of each loop by its pass.
+  /// The index in its list of each buffer, and of each loop by its iteration.
   DenseMap<Value, uint32_t> indices;
 };
 
@@ -131,8 +131,9 @@ PlanTranslator::Ends PlanTranslator::add(plan::LaunchOp op, const Edges &edges,
          memory = slot.getSource())
       launch.slots.emplace_back(
           launch.arguments.size(),
-          slot.getPass() ? static_cast<int32_t>(indices.at(slot.getPass()))
-                         : -1,
+          slot.getIteration()
+              ? static_cast<int32_t>(indices.at(slot.getIteration()))
+              : -1,
           slot.getShift(), slot.getRows(), slot.getRowBytes());
     launch.arguments.push_back(indices.at(memory));
   }
@@ -148,7 +149,7 @@ PlanTranslator::Ends PlanTranslator::add(plan::LoopOp op, const Edges &edges,
   Ends ends = add(*op.getBody(), edges, sequence);
   sequence.loops[index] = {
       start, static_cast<uint32_t>(sequence.launches.size()), op.getCount()};
-  // A pass starts when the one before has ended.
+  // An iteration starts when the one before has ended.
   for (uint32_t first : ends.first)
     for (uint32_t last : ends.last)
       if (Edges &own = sequence.launches[first]->edges; llvm::none_of(

@@ -11,8 +11,8 @@ namespace ferrule {
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
 
-/// Moves the body out, and returns the value that numbers its passes. Null if
-/// no pass changes anything.
+/// Moves the body out, and returns the value that numbers its iterations. Null
+/// if no iteration changes anything.
 static Value flatten(LoopOp loop, Value within, uint64_t id) {
   Block &body = *loop.getBody();
   Operation *yield = body.getTerminator();
@@ -39,16 +39,17 @@ static Value flatten(LoopOp loop, Value within, uint64_t id) {
   auto enter =
       EnterOp::create(rewriter, loop.getLoc(), body.getArgument(0).getType(),
                       types, starts, within, loop.getCount(), id);
-  rewriter.replaceAllUsesWith(body.getArgument(0), enter.getPass());
+  rewriter.replaceAllUsesWith(body.getArgument(0), enter.getIteration());
   rewriter.replaceAllUsesWith(pick(body.getArguments().drop_front()),
                               enter.getCarried());
   loop->getBlock()->getOperations().splice(loop->getIterator(),
                                            body.getOperations(), body.begin(),
                                            yield->getIterator());
-  auto leave = LeaveOp::create(rewriter, loop.getLoc(), types,
-                               pick(yield->getOperands()), enter.getPass());
+  auto leave =
+      LeaveOp::create(rewriter, loop.getLoc(), types,
+                      pick(yield->getOperands()), enter.getIteration());
   rewriter.replaceAllUsesWith(pick(loop.getResults()), leave.getResults());
-  return enter.getPass();
+  return enter.getIteration();
 }
 
 namespace {
@@ -60,16 +61,16 @@ struct NetFlattenLoops : ferrule::impl::NetFlattenLoopsBase<NetFlattenLoops> {
     for (EnterOp enter : getOperation().getOps<EnterOp>())
       id = std::max(id, enter.getId() + 1);
 
-    // Each loop with the pass of the one around it, outermost first.
+    // Each loop with the iteration of the one around it, outermost first.
     SmallVector<std::pair<LoopOp, Value>> work;
     for (LoopOp loop : getOperation().getOps<LoopOp>())
       work.emplace_back(loop, nullptr);
     for (size_t next = 0; next < work.size(); ++next) {
       auto [loop, within] = work[next];
       auto inner = llvm::to_vector(loop.getOps<LoopOp>());
-      if (Value pass = flatten(loop, within, id++))
+      if (Value iteration = flatten(loop, within, id++))
         for (LoopOp each : inner)
-          work.emplace_back(each, pass);
+          work.emplace_back(each, iteration);
       loop.erase();
     }
   }

@@ -1,4 +1,4 @@
-//===- HoistPasses.cpp - A loop's work for all passes at once -------------===//
+//===- HoistPasses.cpp - A loop's work for all iterations at once ---------===//
 
 #include "TensorBuilder.h"
 #include "dialects/Net/Loops.h"
@@ -16,7 +16,7 @@ namespace ferrule {
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
 
-/// A table costs memory, and a pass that large gains little by it.
+/// A table costs memory, and an iteration that large gains little by it.
 constexpr int64_t maxTableElements = 1 << 23;
 constexpr int64_t maxTableRank = 12;
 /// A launch can be given any address that is a multiple of this.
@@ -24,12 +24,13 @@ constexpr int64_t rowAlignment = 16;
 
 namespace {
 
-/// A value's *table* holds it for all passes, along a new first dimension.
+/// A value's *table* holds it for all iterations, along a new first dimension.
 class PassHoister {
 public:
   explicit PassHoister(EnterOp loop)
       : loop(loop), nest(*loop->getBlock()),
-        count(static_cast<int64_t>(loop.getCount())), ahead{loop.getPass()} {}
+        count(static_cast<int64_t>(loop.getCount())),
+        ahead{loop.getIteration()} {}
   void run();
 
 private:
@@ -54,7 +55,7 @@ private:
 
 } // namespace
 
-/// The table from outside whose row of this pass `op` picks, or null.
+/// The table from outside whose row of this iteration `op` picks, or null.
 Value PassHoister::findIndexedTable(Operation *op) const {
   auto gather = dyn_cast<GatherOp>(op);
   if (!gather || getLoopOf(gather.getIndices()) != loop)
@@ -83,8 +84,8 @@ bool PassHoister::hasTable(Operation *op) const {
          rankOf(result) < maxTableRank;
 }
 
-/// Whether `op` only spreads what changes with the pass, which its readers can
-/// do as they load it.
+/// Whether `op` only spreads what changes with the iteration, which its readers
+/// can do as they load it.
 bool PassHoister::isFreeInLoop(Operation *op) const {
   return isa<View>(op) ||
          (isa<Elementwise, ConcatOp>(op) &&
@@ -101,7 +102,7 @@ static Shape withRows(int64_t count, ShapeRef shape) {
   return result;
 }
 
-/// The table of any value, even one that is the same in each pass.
+/// The table of any value, even one that is the same in each iteration.
 Value PassHoister::getSpread(TensorBuilder &b, Value value) {
   if (!isOutside(value))
     return tables.at(value);
@@ -109,8 +110,8 @@ Value PassHoister::getSpread(TensorBuilder &b, Value value) {
       typeOf(value).clone(withRows(count, shapeOf(value))), value);
 }
 
-/// `map` with the pass as its first dimension, and as its first result if it
-/// indexes a table.
+/// `map` with the iteration as its first dimension, and as its first result if
+/// it indexes a table.
 AffineMap PassHoister::widenMap(AffineMap map, bool isTable) const {
   map = map.shiftDims(1);
   return isTable ? map.insertResult(getAffineDimExpr(0, map.getContext()), 0)
@@ -166,7 +167,7 @@ Value PassHoister::tabulate(TensorBuilder &b, Operation *op,
         int64_t axis = shiftAxis(gather.getAxis());
         if (isOutside(gather.getIndices()))
           return b.make<GatherOp>(operands[0], operands[1], axis);
-        // The pass comes out where the indices go.
+        // The iteration comes out where the indices go.
         auto order = llvm::to_vector(llvm::seq(type.getRank()));
         std::rotate(order.begin(), order.begin() + axis - 1,
                     order.begin() + axis);
@@ -203,7 +204,7 @@ Value PassHoister::getTable(Value value) {
   return tabulate(b, op, type);
 }
 
-/// What a pass can read in place of `op`'s result.
+/// What an iteration can read in place of `op`'s result.
 Value PassHoister::takeRow(Operation *op) {
   TensorBuilder b(op);
   Value value = op->getResult(0);
@@ -215,7 +216,7 @@ Value PassHoister::takeRow(Operation *op) {
                           ShapeRef{0, 0}, ShapeRef{0, pitch - sizeOf(value)},
                           APFloat(0.0));
   return EachOp::create(b, value.getType(), StoredOp::create(b, table),
-                        loop.getPass());
+                        loop.getIteration());
 }
 
 void PassHoister::run() {
@@ -226,8 +227,8 @@ void PassHoister::run() {
       ahead.insert(op.getResult(0));
       ops.push_back(&op);
     }
-  // The tables that no pass needs are dead, and go later.
-  tables[loop.getPass()] = getTable(loop.getPass());
+  // The tables that no iteration needs are dead, and go later.
+  tables[loop.getIteration()] = getTable(loop.getIteration());
   for (Operation *op : ops) {
     Value table = getTable(op->getResult(0));
     tables[op->getResult(0)] = table;

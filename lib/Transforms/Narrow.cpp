@@ -18,9 +18,9 @@ namespace ferrule {
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
 
-static Type getNarrowType(MLIRContext *context, bool brain) {
+static Type getNarrowType(MLIRContext *context, bool bf16) {
   Builder builder(context);
-  return brain ? Type(builder.getBF16Type()) : builder.getF16Type();
+  return bf16 ? Type(builder.getBF16Type()) : builder.getF16Type();
 }
 
 /// Whether `value` holds integers, which 16 bits would not keep.
@@ -166,7 +166,7 @@ struct NetNarrowProducts
   void runOnOperation() override {
     if (failed(verifyModel(getOperation())))
       return signalPassFailure();
-    ProductNarrower(getOperation(), getNarrowType(&getContext(), brain)).run();
+    ProductNarrower(getOperation(), getNarrowType(&getContext(), bf16)).run();
   }
 };
 
@@ -175,7 +175,7 @@ struct NetNarrowResults
   using NetNarrowResultsBase::NetNarrowResultsBase;
 
   void runOnOperation() override {
-    Type element = getNarrowType(&getContext(), brain);
+    Type element = getNarrowType(&getContext(), bf16);
     DenseSet<Value> exponents = findExponents(getOperation().front());
     for (FusionOp fusion : getOperation().getOps<FusionOp>()) {
       Anchors anchors(*fusion.getBody());

@@ -18,7 +18,7 @@ static bool overlap(Value first, Value second) {
   auto slot = first.getDefiningOp<SlotOp>();
   auto other = second.getDefiningOp<SlotOp>();
   if (slot && other && slot.getSource() == other.getSource() &&
-      slot.getPass() == other.getPass())
+      slot.getIteration() == other.getIteration())
     return slot.getShift() % slot.getRows() ==
            other.getShift() % slot.getRows();
 

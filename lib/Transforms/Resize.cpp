@@ -1,8 +1,8 @@
 //===- Resize.cpp - A model at other sizes than it is written for ---------===//
 //
 // Kernels are compiled for the largest sizes. What lies beyond the present size
-// is then rubbish, which is harmless as long as no sum takes it in. Only inputs
-// and outputs have another layout than that.
+// is then undefined, which is harmless as long as no sum takes it in. Only
+// inputs and outputs have another layout than that.
 //
 //===----------------------------------------------------------------------===//
 
@@ -140,8 +140,9 @@ LogicalResult Resizer::analyze(LoopOp loop) {
   for (auto [start, next] :
        llvm::zip_equal(loop.getInputs(), body.back().getOperands()))
     if (Digits own = flow.get(next); own != flow.get(start))
-      return refuse(loop, (own.empty() ? flow.get(start) : own).front().dim,
-                    "a carried value has it in other places after a pass");
+      return refuse(
+          loop, (own.empty() ? flow.get(start) : own).front().dim,
+          "a carried value has it in other places after an iteration");
   loop->removeAttr(dimsAttribute);
   return success();
 }

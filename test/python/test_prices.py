@@ -4,11 +4,11 @@ import pytest
 
 from harness.driver import ferrule
 from price_fit import estimate, fit, score
-from price_problems import PROBLEMS
+from price_problems import JOINED, PROBLEMS, SINGLE
 from price_timing import LINKS, pick_schedules
-from prices import SCALE, load, select
+from prices import JOINS, SCALE, load, select
 
-TIMINGS = load()
+TIMINGS = load(names=SINGLE)
 
 
 @pytest.fixture(scope="module")
@@ -17,13 +17,17 @@ def present():
 
 
 def test_every_problem_has_timings():
-    assert TIMINGS.keys() == PROBLEMS.keys()
+    assert load().keys() == PROBLEMS.keys()
 
 
-def test_the_table_is_the_fit():
-    table = select(TIMINGS, SCALE)
-    assert len(table) == 11
-    assert fit(TIMINGS, list(table)) == pytest.approx(table, rel=0.05)
+@pytest.mark.parametrize(
+    ("pattern", "problems", "count"), [(SCALE, SINGLE, 11), (JOINS, JOINED, 6)], ids=["scale", "joins"]
+)
+def test_the_table_is_the_fit(pattern, problems, count):
+    timings = load(names=problems)
+    table = select(timings, pattern)
+    assert len(table) == count
+    assert fit(timings, list(table)) == pytest.approx(table, rel=0.05)
 
 
 @pytest.mark.parametrize(("family", "factor"), [("tensor", 1.2), ("stream", 1.27), ("generic", 1.7)])
@@ -43,7 +47,9 @@ def test_the_fit_finds_the_prices_that_made_the_timings():
     assert fit(made, list(truth)) == pytest.approx(truth, rel=0.03)
 
 
-@pytest.mark.parametrize("name", ["linear/f16/4x384x384", "linear/tf32/4x128x128/norm"])
+@pytest.mark.parametrize(
+    "name", ["linear/f16/4x384x384", "linear/tf32/4x128x128/norm", "mlp/f16/384x32x64x32"]
+)
 def test_a_timed_chain_has_a_launch_for_each_link(name, tmp_path):
     favourite = pick_schedules([name])[0]
     model = tmp_path / "chain.mlir"

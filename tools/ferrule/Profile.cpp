@@ -16,7 +16,7 @@ namespace json = llvm::json;
 
 namespace {
 
-/// What one launch of the plan costs in a step, over all its passes.
+/// What one launch of the plan costs in a step, over all its iterations.
 struct Row {
   double getBandwidthShare() const { return getShare(bytes, gpu->peakBytes); }
   double getArithmeticShare() const {

@@ -1,4 +1,4 @@
-//===- BulkAccess.h - Matrices that the copy engine can address -----------===//
+//===- BulkAccess.h - Matrices that TMA can address -----------------------===//
 
 #ifndef FERRULE_SCHEDULE_BULKACCESS_H
 #define FERRULE_SCHEDULE_BULKACCESS_H

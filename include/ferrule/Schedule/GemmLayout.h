@@ -21,16 +21,18 @@ struct GemmLayout {
     return (lhs.matrix.getSize() + rhs.matrix.getSize()) *
            lhs.matrix.elementBytes;
   }
-  /// The most stages that fit beside the least that the drain needs.
+  /// The most stages that fit beside the least that the epilogue needs.
   int64_t countStagesThatFit() const;
-  /// A split tile's sums, leaving and arriving, which take the stages' place.
+  /// A split tile's accumulators, leaving and arriving, which take the stages'
+  /// place.
   int64_t getPartialBytes() const {
     return schedule.getSplit() > 1
                ? 2 * schedule.getRows() * schedule.getColumns() *
                      int64_t{sizeof(float)}
                : 0;
   }
-  /// A staged piece is padded, so that a warp's sums fall into different banks.
+  /// A staged piece is padded, so that a warp's accumulators fall into
+  /// different banks.
   int64_t getStagingPitch() const {
     return problem.isRowsLast ? tile::wgmmaRows + 4 : pieceColumns | 8;
   }
@@ -44,12 +46,14 @@ struct GemmLayout {
   bool isIrregular(const StagedOperand &operand) const;
   /// Whether a block's tiles all have the same columns.
   bool keepsColumns() const {
-    return passes == 1 || (problem.batches == 1 && !problem.liveColumns &&
-                           band == columnTiles && blocks / cluster % band == 0);
+    return tasksPerBlock == 1 ||
+           (problem.batches == 1 && !problem.liveColumns &&
+            band == columnTiles && blocks / cluster % band == 0);
   }
   /// Whether it has the column values of all its tiles from the start.
   bool preloadsColumns() const {
-    return keepsColumns() || (columnSets >= mostPasses && !problem.varies());
+    return keepsColumns() ||
+           (columnSets >= mostTasksPerBlock && !problem.varies());
   }
   /// One tile's column values in shared memory.
   int64_t getColumnSetBytes() const {
@@ -59,16 +63,16 @@ struct GemmLayout {
   /// Whether a block has several tiles of the same columns, whose weights the
   /// engine copies.
   bool repeatsWeights() const {
-    return keepsColumns() && passes > 1 && rhs.isBulk && steps > 0 &&
+    return keepsColumns() && tasksPerBlock > 1 && rhs.isBulk && steps > 0 &&
            !problem.liveInner && !problem.liveBatches;
   }
-  /// Whether each stage then keeps its part of them from the first lap on.
+  /// Whether each stage then keeps its part of them from its first use on.
   bool keepsWeights() const {
     return repeatsWeights() && schedule.getStages() % steps == 0;
   }
   /// Whether a stage is ever filled a second time, or waited for as if it were.
   bool reusesStages() const {
-    return mostPasses * steps > schedule.getStages() ||
+    return mostTasksPerBlock * steps > schedule.getStages() ||
            schedule.getMulticast() > 1;
   }
 
@@ -81,26 +85,26 @@ struct GemmLayout {
   int64_t rowTasks, columnTiles, band, tasks;
   int64_t cluster, blocks, threads;
   /// The tasks of one block, and the stages of one task.
-  int64_t passes, steps, innerSteps;
+  int64_t tasksPerBlock, steps, innerSteps;
   /// On a smaller GPU fewer clusters run: a multiple of the first, and at least
-  /// the second. A block then has up to `mostPasses` tasks.
-  int64_t clusterMultiple, leastClusters, mostPasses;
-  /// A consumer's slabs of 64 rows, and a thread's sums in each.
-  int64_t slabs, sums;
+  /// the second. A block then has up to `mostTasksPerBlock` tasks.
+  int64_t clusterMultiple, leastClusters, mostTasksPerBlock;
+  /// A consumer's slabs of 64 rows, and a thread's accumulators in each.
+  int64_t slabs, accumulators;
   /// The columns of a tile that one block finishes.
   int64_t ownColumns;
   /// The tiles whose column values are held at a time. If that is not all of a
   /// block's, two sets take turns, so that one barrier a tile is enough.
   int64_t columnSets;
 
-  /// A drain moves `pieceColumns` at a time, through a ring of `pieces` buffers
+  /// The epilogue moves `pieceColumns` at a time, through `pieces` buffers
   /// of `pieceBytes` for the whole block.
   int64_t pieceColumns, pieces = 0, pieceBytes = 0;
 
   WarpRoles roles;
 
 private:
-  void planDrain();
+  void planPieces();
   void planColumnSets();
   void planSmallerGrids();
   /// Whether shared memory has room for so many of each.

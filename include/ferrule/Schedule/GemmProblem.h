@@ -13,7 +13,7 @@ struct GemmOperand {
   mlir::Value value;
   mlir::AffineMap map;
   int64_t lines;
-  /// How the copy engine can fetch it, if it can.
+  /// How TMA can fetch it, if it can.
   std::optional<BulkAccess> bulk = {};
   /// For threads that fetch it: the strides in memory, and how many elements
   /// one load can take.
@@ -60,7 +60,7 @@ struct GemmOperands {
   std::optional<Patches> patches;
   mlir::Type element;
   int64_t batches, rows, columns, outer, inner;
-  /// How many groups make one batch. The copy engine takes as long for a short
+  /// How many groups make one batch. TMA takes as long for a short
   /// line as for a full one, so narrow groups are fetched side by side. Their
   /// columns then follow one another, and each meets only its own activations.
   int64_t bundle = 1;
@@ -92,7 +92,7 @@ struct GemmProblem : GemmOperands {
   bool hasRowOp;
   std::optional<llvm::StringRef> rowFault;
   mlir::Value result;
-  /// How the copy engine can store the result, with columns as inner.
+  /// How TMA can store the result, with columns as inner.
   std::optional<BulkAccess> bulkResult;
   /// Whether rows lie closer together in the result than columns, and how many
   /// of the closer one store can take.

@@ -38,7 +38,7 @@ def NetFlattenLoops : NetPass<"net-flatten-loops"> {
   let summary = "Rewrites each `net.loop` as `net.enter` and `net.leave`";
   let description = [{
     Later passes then see one graph of ops, and what does not depend on a loop
-    is outside it. A value that every pass hands on unchanged is not carried.
+    is outside it. A value that every iteration hands on unchanged is not carried.
   }];
 }
 
@@ -101,16 +101,16 @@ def NetWidenScores : NetPass<"net-widen-scores"> {
 }
 
 def NetHoistPasses : NetPass<"net-hoist-passes"> {
-  let summary = "Does a loop's work for all passes at once, where it can";
+  let summary = "Does a loop's work for all iterations at once, where it can";
   let description = [{
-    What depends on the number of the pass, but on no carried value, is computed
-    before the loop with one more dimension. Each pass takes its row with
+    What depends on the number of the iteration, but on no carried value, is computed
+    before the loop with one more dimension. Each iteration takes its row with
     `net.each`. Work whose table would have more than 2^23 elements stays.
   }];
 }
 
 class NarrowingPass<string name> : NetPass<name> {
-  let options = [Option<"brain", "bf16", "bool", "false", "Use bf16, not f16">];
+  let options = [Option<"bf16", "bf16", "bool", "false", "Use bf16, not f16">];
 }
 
 def NetNarrowProducts : NarrowingPass<"net-narrow-products"> {

@@ -15,16 +15,31 @@ BlockLowering::BlockLowering(FuncOp source, FuncOp target)
       emitter(b, *source.getBody(), source.getInvariant().value_or(ShapeRef())),
       hasWaited(source.getOps<BlockWaitOp>().empty()) {
   b.setGrid(source.getBlocks(), source.getThreads(), source.getCluster());
-  warp = b.bind(WarpIdOp::create(b), source.getThreads() / warpSize);
-  team = {source.getThreads(), b.getThreadId(), warp, nullptr};
+}
+
+void BlockLowering::lowerDeclarations() {
+  for (Operation &op : *source.getBody()) {
+    b.setLoc(op.getLoc());
+    TypeSwitch<Operation *>(&op).Case<PipelineOp, BlockAllocOp>(
+        [&](auto declaration) { lower(declaration); });
+  }
 }
 
 LogicalResult BlockLowering::run() {
+  // Whatever else a block does first delays its first copy.
+  lowerDeclarations();
+  warp = b.bind(WarpIdOp::create(b), source.getThreads() / warpSize);
+  team = {source.getThreads(), b.getThreadId(), warp, nullptr};
   Block &body = *source.getBody();
   Block *prefetches = nullptr;
   if (!body.getOps<DescriptorOp>().empty())
     b.when(b.isAtLeast(warp, team.threads / warpSize - 1),
            [&] { b.inOneLane([&] { prefetches = b.getInsertionBlock(); }); });
+  if (!pipelines.empty())
+    b.barrier();
+  if (llvm::any_of(llvm::make_second_range(pipelines),
+                   [](const PipelineState &each) { return each.blocks > 1; }))
+    b.clusterBarrier();
   if (hasWaited)
     b.waitForInputs();
   lowerBody(body);
@@ -79,18 +94,19 @@ void BlockLowering::lowerOp(Operation *op) {
   b.setLoc(op->getLoc());
   TypeSwitch<Operation *>(op)
       .Case<AssumeOp, scf::IfOp, scf::ForOp, BlockZerosOp, BlockMapOp,
-            BlockReduceOp, BlockExtractOp, BlockAllocOp, BlockWindowOp,
-            BlockSyncOp, BlockConvertOp, BlockLoadOp, BlockStoreOp, BlockCopyOp,
-            BlockPrefetchOp, BlockBulkStoreOp, BlockMmaOp, PipelineOp,
-            SpecializeOp, ProduceOp, ConsumeOp, BlockClusterReduceOp>(
+            BlockReduceOp, BlockExtractOp, BlockWindowOp, BlockSyncOp,
+            BlockConvertOp, BlockLoadOp, BlockStoreOp, BlockCopyOp,
+            BlockPrefetchOp, BlockBulkStoreOp, BlockMmaOp, SpecializeOp,
+            ProduceOp, ConsumeOp, BlockClusterReduceOp>(
           [&](auto known) { lower(known); })
       .Case([&](BlockWaitOp) {
-        showBarriers();
         hasWaited = true;
         b.waitForInputs();
       })
       // A tensor costs nothing until some of its elements are asked for.
       .Case<tile::ViewOp, DescriptorOp>([](auto) {})
+      // `lowerDeclarations` has seen to these.
+      .Case<PipelineOp, BlockAllocOp>([](auto) {})
       .Default([&](Operation *) {
         if (!isPointwise(op) && !raiseToIndex(op))
           lowerScalar(op);

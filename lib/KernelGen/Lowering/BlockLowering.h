@@ -52,6 +52,9 @@ struct SharedTile {
 
 /// A pipeline's memory, and what its users ask of its barriers.
 struct PipelineState {
+  /// Whether one thread arrives at a full barrier, and not all that write.
+  bool hasLoneArrival() const { return !hasStores && !hasAsyncCopies; }
+
   tile::PipelineOp op;
   /// For each tile of a stage, a buffer that has it for all stages.
   llvm::SmallVector<mlir::Value> tiles = {};
@@ -77,6 +80,8 @@ private:
 
   /// Reports an error, after which no further op is lowered.
   mlir::InFlightDiagnostic fail(mlir::Operation *op);
+  /// Lays out shared memory, and sets up the barriers in it.
+  void lowerDeclarations();
   void lowerBody(mlir::Block &body);
   void lowerOp(mlir::Operation *op);
   bool checkOp(mlir::Operation *op);
@@ -185,8 +190,6 @@ private:
   void enterStage(const PipelineState &pipeline, AffineExpr iteration,
                   mlir::ValueRange tiles);
   void release(const PipelineState &pipeline, AffineExpr iteration);
-  /// Lets all threads that will use new barriers see them.
-  void showBarriers();
   void lowerConsumers(tile::SpecializeOp op);
   void lowerProducers(tile::SpecializeOp op);
   void lower(tile::PipelineOp op);
@@ -226,11 +229,10 @@ private:
   /// The accumulators that `wgmma` may still be adding to, and those of them
   /// whose products have not been committed.
   llvm::SmallSetVector<mlir::Value, 2> inFlight, uncommitted;
-  /// Whether barriers have been set up that the block has yet to see.
-  bool hasNewBarriers = false;
-  /// In a `tile.produce`: its full barrier, and the copy that is to arrive.
+  /// In a `tile.produce`: its full barrier, and the bytes that its arrival is
+  /// to announce.
   mlir::Value fullBarrier;
-  mlir::Operation *arrivingCopy = nullptr;
+  int64_t bytesToAnnounce = 0;
 };
 
 } // namespace ferrule

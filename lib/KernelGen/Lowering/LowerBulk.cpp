@@ -44,10 +44,6 @@ void BlockLowering::copyBulk(BlockCopyOp op) {
   Index corner = getIndex(op.getCorner());
 
   inOneThread([&] {
-    if (op == arrivingCopy)
-      MbarrierExpectOp::create(b, fullBarrier, type.getBytes());
-    else
-      MbarrierAnnounceOp::create(b, fullBarrier, type.getBytes());
     for (int64_t box : llvm::seq(llvm::product_of(grid))) {
       Index at = delinearize(b.index(box), grid);
       AffineExpr line =
@@ -61,6 +57,14 @@ void BlockLowering::copyBulk(BlockCopyOp op) {
                          fullBarrier, ValueRange(coordinates).take_front(rank),
                          ValueRange(coordinates).drop_front(rank), map, blocks);
     }
+    // The bytes need only be announced before this thread arrives, so the copy
+    // goes first. One that is sure to run leaves that to the arrival.
+    auto stage = dyn_cast<ProduceOp>(op->getParentOp());
+    if (stage && !stage.getEarly() &&
+        pipelines.at(stage.getPipeline()).hasLoneArrival())
+      bytesToAnnounce += type.getBytes();
+    else
+      MbarrierAnnounceOp::create(b, fullBarrier, type.getBytes());
   });
 }
 

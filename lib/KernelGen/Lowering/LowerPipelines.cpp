@@ -50,12 +50,6 @@ static Value getEmptyBarrier(KernelBuilder &b, const PipelineState &pipeline,
   return b.slice(pipeline.barriers, iteration % stages + stages, 1);
 }
 
-/// Whether a producer's thread arrives at the full barrier for TMA.
-static bool hasLoneArrival(const PipelineState &pipeline) {
-  return pipeline.hasBulkCopies ||
-         (!pipeline.hasStores && !pipeline.hasAsyncCopies);
-}
-
 void BlockLowering::lower(PipelineOp op) {
   PipelineState &pipeline = pipelines[op] = {op};
   int64_t stages = op.getType().getStages();
@@ -93,7 +87,7 @@ void BlockLowering::lower(PipelineOp op) {
 
   // Each thread that writes arrives for itself. One lane could arrive for its
   // warp, but compute-sanitizer's racecheck does not follow that.
-  int64_t writers = (hasLoneArrival(pipeline) ? 1 : 0) +
+  int64_t writers = (pipeline.hasLoneArrival() ? 1 : 0) +
                     (pipeline.hasStores ? warpgroupSize : 0) +
                     (pipeline.hasAsyncCopies ? warpgroupSize : 0);
   int64_t readerCount = readingWarps * pipeline.blocks *
@@ -108,7 +102,6 @@ void BlockLowering::lower(PipelineOp op) {
                                readerCount);
     }
   });
-  hasNewBarriers = true;
 }
 
 //===----------------------------------------------------------------------===//
@@ -169,19 +162,9 @@ void BlockLowering::lower(SpecializeOp op) {
     return;
   }
   settle();
-  showBarriers();
   b.when(
       b.isBelow(warp, 4 * int64_t{op.getConsumers()}),
       [&] { lowerConsumers(op); }, [&] { lowerProducers(op); });
-}
-
-void BlockLowering::showBarriers() {
-  if (!std::exchange(hasNewBarriers, false))
-    return;
-  b.barrier();
-  if (llvm::any_of(llvm::make_second_range(pipelines),
-                   [](const PipelineState &each) { return each.blocks > 1; }))
-    b.clusterBarrier();
 }
 
 //===----------------------------------------------------------------------===//
@@ -209,19 +192,17 @@ void BlockLowering::lower(ProduceOp op) {
         b.materialize((iteration.floorDiv(countStages(pipeline)) + 1) % 2));
   enterStage(pipeline, iteration, op.getBody()->getArguments());
 
-  // The last copy by TMA can arrive as it announces its bytes, if it is sure to
-  // run.
   fullBarrier = getFullBarrier(b, pipeline, iteration);
-  arrivingCopy = nullptr;
-  op.walk([&](BlockCopyOp copy) {
-    if (copy.isBulk() && !op.getEarly())
-      arrivingCopy = copy->getParentOp() == op ? copy : nullptr;
-  });
   lowerBody(*op.getBody());
   if (op.getEarly())
     return;
-  if (hasLoneArrival(pipeline) && !arrivingCopy)
-    inOneThread([&] { MbarrierArriveOp::create(b, fullBarrier); });
+  if (pipeline.hasLoneArrival())
+    inOneThread([&] {
+      if (int64_t bytes = std::exchange(bytesToAnnounce, 0))
+        MbarrierExpectOp::create(b, fullBarrier, bytes);
+      else
+        MbarrierArriveOp::create(b, fullBarrier);
+    });
   if (pipeline.hasAsyncCopies)
     CopyArriveOp::create(b, fullBarrier);
   // `wgmma` reads the stage through the async proxy, and a cluster's reduction

@@ -98,8 +98,9 @@ void Gemm::fetch(const OutputTile &tile, AffineExpr step,
   b.produce(pipeline, iteration, [&](ValueRange stage) {
     auto fillWeights = [&] {
       // They may be on their way already, or still there from the last tile.
-      int64_t end = layout.keepsWeights() ? schedule.getStages()
-                                          : layout.mostPasses * layout.steps;
+      int64_t end = layout.keepsWeights()
+                        ? schedule.getStages()
+                        : layout.mostTasksPerBlock * layout.steps;
       if (earlySteps < end)
         b.when(
             both(b.isAtLeast(iteration, earlySteps),

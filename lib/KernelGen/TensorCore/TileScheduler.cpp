@@ -16,7 +16,7 @@ TileScheduler::TileScheduler(BlockBuilder &builder, const GemmLayout &layout)
   first = b.getBlockId().floorDiv(layout.cluster);
   if (layout.problem.varies())
     countLiveTiles();
-  if (layout.passes == 1)
+  if (layout.tasksPerBlock == 1)
     return;
   int64_t unit = layout.clusterMultiple * layout.cluster;
   b.getFunc().setPersistent(
@@ -25,7 +25,7 @@ TileScheduler::TileScheduler(BlockBuilder &builder, const GemmLayout &layout)
   Scalar tasks = liveTasks ? liveTasks : b.compute(b.index(layout.tasks));
   Scalar count = divideUp(tasks - b.compute(first),
                           units * static_cast<double>(layout.clusterMultiple));
-  tiles = b.bind(count.getValue(), layout.mostPasses + 1);
+  tiles = b.bind(count.getValue(), layout.mostTasksPerBlock + 1);
 }
 
 void TileScheduler::countLiveTiles() {
@@ -109,5 +109,5 @@ AffineExpr TileScheduler::countIterations(AffineExpr number) {
   if (!layout.problem.liveInner || number == 0)
     return number * layout.steps;
   return b.bind((b.compute(number) * b.compute(steps)).getValue(),
-                layout.mostPasses * layout.steps + 1);
+                layout.mostTasksPerBlock * layout.steps + 1);
 }

@@ -16,8 +16,8 @@
 
 // Only the weights start before the wait. They have 512 bytes a stage.
 // CHECK-LABEL: tile.func @early_weights "tensor" blocks 4
-// CHECK: tile.mbarrier_announce {{.*}} bytes 512
 // CHECK: tile.bulk_load map 0
+// CHECK: tile.mbarrier_announce {{.*}} bytes 512
 // CHECK: tile.grid_wait
 // CHECK: tile.mbarrier_wait
 // CHECK: tile.wgmma_fence
@@ -50,11 +50,11 @@ tile.kernel @run_time_weights schedule(#plain) invariant [] {
 // From its second use on, a stage expects only the activations' bytes.
 // CHECK-LABEL: tile.func @kept_weights "tensor" blocks 1
 // CHECK: tile.grid_wait
-// CHECK: tile.mbarrier_announce {{.*}} bytes 512
 // CHECK: tile.bulk_load map 0
+// CHECK: tile.mbarrier_announce {{.*}} bytes 512
 // CHECK-NEXT: }
-// CHECK: tile.mbarrier_expect {{.*}} bytes 2048
 // CHECK: tile.bulk_load map 1
+// CHECK: tile.mbarrier_expect {{.*}} bytes 2048
 tile.kernel @kept_weights schedule(#kept) invariant [] {
 ^bb0(%x: !x, %w: !w):
   %0 = net.contract %x by #lhs, %w by #rhs over [32] : (!x, !w) -> !y

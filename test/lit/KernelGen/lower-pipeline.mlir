@@ -13,11 +13,11 @@
 // thread fills a stage, and four warps release it.
 // CHECK-LABEL: tile.func @copied "tensor" blocks 1 threads 160 cluster 1 shared 10272
 // CHECK-SAME: <argument = 1, {{.*}} box = [32, 16]>, #tile.map<argument = 0, {{.*}} box = [32, 64]>
-// CHECK-COUNT-2: tile.prefetch_map
-// CHECK: tile.grid_wait
 // CHECK: tile.mbarrier_init {{.*}} count 1
 // CHECK: tile.mbarrier_init {{.*}} count 4
+// CHECK-COUNT-2: tile.prefetch_map
 // CHECK: tile.barrier
+// CHECK: tile.grid_wait
 //
 // A step's products run on into the next, which then releases its stage.
 // CHECK: scf.for
@@ -31,13 +31,12 @@
 // CHECK: tile.mbarrier_arrive
 // CHECK: tile.store {{.*}}, %arg2[
 //
-// Each copy announces its bytes, and the last also arrives.
+// The arrival announces the bytes of both copies.
 // CHECK: tile.elect
 // CHECK: tile.mbarrier_wait
-// CHECK: tile.mbarrier_announce {{.*}} bytes 1024
 // CHECK: tile.bulk_load map 0
-// CHECK: tile.mbarrier_expect {{.*}} bytes 4096
 // CHECK: tile.bulk_load map 1
+// CHECK-NEXT: tile.mbarrier_expect {{.*}} bytes 5120
 // CHECK-NOT: tile.mbarrier_arrive
 tile.func @copied "tensor" blocks 1 threads 160 cluster 1 shared 0 {
 ^bb0(%x: !x, %w: !w, %y: !y):

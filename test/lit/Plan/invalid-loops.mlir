@@ -60,7 +60,7 @@ plan.program {
   plan.sequence run {
     %b = plan.buffer temporary : memref<2x4xf32>
     %one = arith.constant 1 : index
-    // expected-error @+1 {{needs the pass that a plan.loop gives}}
+    // expected-error @+1 {{needs the iteration that a plan.loop gives}}
     %s = plan.slot %b at %one shift 0 : memref<2x4xf32> -> memref<4xf32>
   }
 }
@@ -73,7 +73,7 @@ plan.program {
     %b = plan.buffer temporary : memref<2x4xf32>
     // expected-error @+1 {{attribute 'count' failed to satisfy constraint}}
     %0 = plan.loop 0 {
-    ^bb0(%pass: index):
+    ^bb0(%iteration: index):
       %1 = plan.launch @k writes(%b : memref<2x4xf32>)
     }
   }
@@ -85,7 +85,7 @@ func.func private @k()
 plan.program {
   plan.sequence run {
     %b = plan.buffer temporary : memref<2x4xf32>
-    // expected-error @+1 {{needs one argument, the pass as an index}}
+    // expected-error @+1 {{needs one argument, the iteration as an index}}
     %0 = plan.loop 3 {
       %1 = plan.launch @k writes(%b : memref<2x4xf32>)
     }
@@ -99,7 +99,7 @@ plan.program {
   plan.sequence run {
     // expected-error @+1 {{needs a launch}}
     %0 = plan.loop 3 {
-    ^bb0(%pass: index):
+    ^bb0(%iteration: index):
     }
   }
 }
@@ -112,7 +112,7 @@ plan.program {
     %b = plan.buffer temporary : memref<2x4xf32>
     %0 = plan.launch @k writes(%b : memref<2x4xf32>)
     %1 = plan.loop 3 {
-    ^bb0(%pass: index):
+    ^bb0(%iteration: index):
       // expected-error @+1 {{can follow only launches and loops beside it}}
       %2 = plan.launch @k writes(%b : memref<2x4xf32>) after(%0)
     }
@@ -127,7 +127,7 @@ plan.program {
     %b = plan.buffer temporary : memref<2x4xf32>
     %0 = plan.launch @k writes(%b : memref<2x4xf32>)
     %1 = plan.loop 3 {
-    ^bb0(%pass: index):
+    ^bb0(%iteration: index):
       // expected-error @+1 {{can follow only launches and loops beside it}}
       %2 = plan.loop 2 early(%0) {
       ^bb0(%inner: index):

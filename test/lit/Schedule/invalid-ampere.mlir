@@ -61,7 +61,7 @@ module attributes {net.target = "sm_80"} {
 !y = tensor<256x32xf16>
 module attributes {net.target = "sm_80"} {
   func.func @bulk_drain(%x: !x, %w: !w) {
-    // expected-error @+1 {{the copy engine cannot store this result}}
+    // expected-error @+1 {{TMA cannot store this result}}
     %y = net.fusion %x, %w schedule(#tile.gemm<rows = 64, columns = 32, depth = 64, stages = 2, consumers = 1, drain = bulk, producers = 1, gather = true>) : (!x, !w) -> !y {
     ^bb0(%a: !x, %b: !w):
       %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>

@@ -95,7 +95,7 @@ func.func @idle_producers(%x: !x, %w: !w) {
 
 // -----
 
-// The copy engine needs rows of whole 16 bytes.
+// TMA needs rows of whole 16 bytes.
 !x = tensor<64x63xf32>
 !w = tensor<32x63xf32>
 !y = tensor<64x32xf32>
@@ -214,7 +214,7 @@ func.func @split_columns(%x: !x, %w: !w) {
 !w = tensor<30x64xf32>
 !y = tensor<64x30xf32>
 func.func @bulk_ragged(%x: !x, %w: !w) {
-  // expected-error @+1 {{the copy engine cannot store this result}}
+  // expected-error @+1 {{TMA cannot store this result}}
   %y = net.fusion %x, %w schedule(#tile.gemm<rows = 64, columns = 16, depth = 16, stages = 2, consumers = 1, drain = bulk>) : (!x, !w) -> !y {
   ^bb0(%a: !x, %b: !w):
     %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>
@@ -230,7 +230,7 @@ func.func @bulk_ragged(%x: !x, %w: !w) {
 !w = tensor<32x64xf16>
 !y = tensor<64x32xf16>
 func.func @bulk_narrow(%x: !x, %w: !w) {
-  // expected-error @+1 {{the copy engine cannot store this result}}
+  // expected-error @+1 {{TMA cannot store this result}}
   %y = net.fusion %x, %w schedule(#tile.gemm<rows = 64, columns = 8, depth = 16, stages = 2, consumers = 1, drain = bulk>) : (!x, !w) -> !y {
   ^bb0(%a: !x, %b: !w):
     %0 = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)>

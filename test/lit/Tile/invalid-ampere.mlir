@@ -74,7 +74,7 @@ tile.func @eight_sums "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 ^bb0(%x: memref<64xf32, 1>):
   %i = tile.thread_id
   %sums = tile.accumulator : memref<8xf32>
-  // expected-error @+1 {{needs 4 sums and 6 words}}
+  // expected-error @+1 {{needs 4 accumulators and 6 words}}
   tile.mma %sums, %i, %i, %i, %i, %i, %i of f16 : memref<8xf32>
 }
 
@@ -84,7 +84,7 @@ tile.func @five_words "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 ^bb0(%x: memref<64xf32, 1>):
   %i = tile.thread_id
   %sums = tile.accumulator : memref<4xf32>
-  // expected-error @+1 {{needs 4 sums and 6 words}}
+  // expected-error @+1 {{needs 4 accumulators and 6 words}}
   tile.mma %sums, %i, %i, %i, %i, %i of f16 : memref<4xf32>
 }
 

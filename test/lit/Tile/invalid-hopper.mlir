@@ -65,22 +65,22 @@ module attributes {tile.map = #tile.map<argument = 0, offset = 0, extents = [8, 
 
 // -----
 
-// expected-error @+1 {{has a window that the copy engine cannot walk}}
+// expected-error @+1 {{has a window that TMA cannot walk}}
 module attributes {tile.map = #tile.map<argument = 0, offset = 0, extents = [8, 32, 2], strides = [1, 8, 256], box = [8, 64], first = [0], last = [31], steps = [9]>} {}
 
 // -----
 
-// expected-error @+1 {{has a window that the copy engine cannot walk}}
+// expected-error @+1 {{has a window that TMA cannot walk}}
 module attributes {tile.map = #tile.map<argument = 0, offset = 0, extents = [8, 32, 2], strides = [1, 8, 256], box = [8, 64], first = [2], last = [1], steps = [1]>} {}
 
 // -----
 
-// expected-error @+1 {{has a window that the copy engine cannot walk}}
+// expected-error @+1 {{has a window that TMA cannot walk}}
 module attributes {tile.map = #tile.map<argument = 0, offset = 0, extents = [8, 32, 2], strides = [1, 8, 256], box = [8, 64], first = [-32769], last = [31], steps = [1]>} {}
 
 // -----
 
-// expected-error @+1 {{has a window that the copy engine cannot walk}}
+// expected-error @+1 {{has a window that TMA cannot walk}}
 module attributes {tile.map = #tile.map<argument = 0, offset = 0, extents = [8, 8, 8, 1], strides = [1, 8, 64, 512], box = [8, 64], first = [0, 0], last = [7, 135], steps = [1, 1]>} {}
 
 // -----
@@ -300,7 +300,7 @@ tile.func @global_operand "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 tile.func @odd_sums "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
   %sums = tile.accumulator : memref<6xf32>
   %s = tile.shared at 16 : memref<512xf32, 3>
-  // expected-error @+1 {{needs 4 to 128 sums, in fours, got 6}}
+  // expected-error @+1 {{needs 4 to 128 accumulators, in fours, got 6}}
   tile.wgmma %sums, %s swizzle 32 panel 0, %s swizzle 32 panel 0 : memref<6xf32>, memref<512xf32, 3>, memref<512xf32, 3>
 }
 
@@ -309,7 +309,7 @@ tile.func @odd_sums "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 tile.func @many_sums "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
   %sums = tile.accumulator : memref<132xf32>
   %s = tile.shared at 16 : memref<512xf32, 3>
-  // expected-error @+1 {{needs 4 to 128 sums, in fours, got 132}}
+  // expected-error @+1 {{needs 4 to 128 accumulators, in fours, got 132}}
   tile.wgmma %sums, %s swizzle 32 panel 0, %s swizzle 32 panel 0 : memref<132xf32>, memref<512xf32, 3>, memref<512xf32, 3>
 }
 
