@@ -1,5 +1,7 @@
 //===- ChainProducts.cpp - Two products in one fusion, where that pays ----===//
 
+#include "Trial.h"
+
 #include "dialects/Net/Epilogue.h"
 #include "dialects/Net/Loops.h"
 #include "ferrule/Analysis/Remarks.h"
@@ -37,22 +39,41 @@ static FusionOp findMaker(FusionOp reader) {
              : nullptr;
 }
 
-static double price(FusionOp fusion, bool strict) {
-  std::optional<Candidate> best = chooseSchedule(*fusion.getBody(), strict);
-  return best ? best->time : std::numeric_limits<double>::infinity();
+namespace {
+struct TileChainProducts
+    : ferrule::impl::TileChainProductsBase<TileChainProducts> {
+  using TileChainProductsBase::TileChainProductsBase;
+  void runOnOperation() override;
+
+private:
+  double price(FusionOp fusion);
+  void chain(FusionOp maker, FusionOp reader);
+
+  /// A network repeats its shapes, and pricing one means enumerating schedules.
+  llvm::StringMap<double> times;
+};
+} // namespace
+
+double TileChainProducts::price(FusionOp fusion) {
+  auto [known, isNew] = times.try_emplace(
+      getPriceKey(fusion), std::numeric_limits<double>::infinity());
+  if (isNew)
+    if (auto best = chooseSchedule(*fusion.getBody(), strict))
+      known->second = best->time;
+  return known->second;
 }
 
 /// Replaces both fusions by one, if a family runs that in less time.
-static void chain(FusionOp maker, FusionOp reader, bool strict) {
+void TileChainProducts::chain(FusionOp maker, FusionOp reader) {
   OwningOpRef<FusionOp> draft = joinFusions(maker, reader, /*keepsMade=*/false);
   if (findStrayOp(*draft->getBody()))
     return;
   // A family finds the target, and what is invariant, around the fusion.
   OpBuilder(reader).insert(*draft);
-  double joined = price(*draft, strict);
+  double joined = price(*draft);
   if (std::isinf(joined))
     return;
-  double apart = price(maker, strict) + price(reader, strict);
+  double apart = price(maker) + price(reader);
   Location loc = Anchors(*reader.getBody()).contraction.getLoc();
   if (joined >= apart) {
     remark::missed(loc, aboutFusion)
@@ -67,21 +88,15 @@ static void chain(FusionOp maker, FusionOp reader, bool strict) {
   maker->dropAllReferences();
 }
 
-namespace {
-struct TileChainProducts
-    : ferrule::impl::TileChainProductsBase<TileChainProducts> {
-  using TileChainProductsBase::TileChainProductsBase;
-
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    Block &body = getOperation().front();
-    LoopNest nest(body);
-    for (FusionOp reader : llvm::to_vector(body.getOps<FusionOp>()))
-      if (FusionOp maker = isOpenProduct(reader) ? findMaker(reader) : nullptr;
-          maker && nest.getLoop(maker) == nest.getLoop(reader))
-        chain(maker, reader, strict);
-    eraseDeadOps(body);
-  }
-};
-} // namespace
+void TileChainProducts::runOnOperation() {
+  if (failed(verifyModel(getOperation())))
+    return signalPassFailure();
+  times.clear();
+  Block &body = getOperation().front();
+  LoopNest nest(body);
+  for (FusionOp reader : llvm::to_vector(body.getOps<FusionOp>()))
+    if (FusionOp maker = isOpenProduct(reader) ? findMaker(reader) : nullptr;
+        maker && nest.getLoop(maker) == nest.getLoop(reader))
+      chain(maker, reader);
+  eraseDeadOps(body);
+}

@@ -80,14 +80,14 @@ Anchors Trial::getAnchors() const {
   return Anchors(*FusionOp(fusion).getBody());
 }
 
-std::string Trial::getKey() const {
+std::string ferrule::getPriceKey(FusionOp fusion) {
   // Types and attributes are uniqued, so their addresses stand for them.
   std::string key;
   llvm::raw_string_ostream out(key);
   for (Value input : fusion->getOperands())
     out << input.getType().getAsOpaquePointer() << isInvariant(input)
         << isa<BlockArgument>(input);
-  for (Operation &op : FusionOp(fusion).getBody()->without_terminator())
+  for (Operation &op : fusion.getBody()->without_terminator())
     out << op.getName() << op.getAttrDictionary().getAsOpaquePointer()
         << op.getResult(0).getType().getAsOpaquePointer();
   return key;

@@ -9,6 +9,9 @@
 
 namespace ferrule {
 
+/// A key that is equal for fusions with the same prices.
+std::string getPriceKey(net::FusionOp fusion);
+
 /// A fusion of copies of some ops, in a model of its own. Families see only
 /// fusions, so this is how they are asked about ops that are not fused yet.
 class Trial {
@@ -21,8 +24,7 @@ public:
   static Trial asMatrices(net::ContractOp op, bool hasWeights);
 
   Anchors getAnchors() const;
-  /// A key that is equal for trials with the same prices.
-  std::string getKey() const;
+  std::string getKey() const { return getPriceKey(fusion); }
 
 private:
   explicit Trial(mlir::Operation *original);

@@ -273,11 +273,12 @@ TEST_F(TunerTest, TunesEachKindOfLayerOnce) {
   tuneWith(0);
   lower(*parseSourceString<ModuleOp>(R"(
       !x = tensor<72x16xf16>
-      func.func @f(%x: !x, %w: tensor<16x16xf16>, %v: tensor<8x16xf16>) -> tensor<72x8xf16> {
+      func.func @f(%x: !x, %w: tensor<16x16xf16>, %v: tensor<8x16xf16>)
+          -> (!x, !x, tensor<72x8xf16>) {
         %a = net.linear %x, %w : (!x, tensor<16x16xf16>) -> !x
         %b = net.linear %a, %w : (!x, tensor<16x16xf16>) -> !x
         %c = net.linear %b, %v : (!x, tensor<8x16xf16>) -> tensor<72x8xf16>
-        return %c : tensor<72x8xf16>
+        return %a, %b, %c : !x, !x, tensor<72x8xf16>
       })",
                                      &context),
         Stage::Tile, options);

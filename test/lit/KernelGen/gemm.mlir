@@ -119,7 +119,7 @@ tile.kernel @bulk_drain schedule(#bulk) invariant [] {
 // CHECK: tile.bulk_load map 0
 // CHECK: tile.grid_wait
 // CHECK-NOT: {{tile.group_barrier|%arg2\[}}
-// CHECK-COUNT-2: tile.bulk_load
+// CHECK: tile.bulk_load map 1
 tile.kernel @kept_bias schedule(#kept) invariant [1, 2] {
 ^bb0(%x: !x, %w: !w, %b: tensor<16xf32>):
   %0 = net.contract %x by #lhs, %w by #rhs over [32] : (!x, !w) -> !y
