@@ -294,9 +294,11 @@ static void listForProblem(const GemmProblem &problem, bool strict,
 /// Why threads gather `operand`, which TMA or `cp.async` would fetch otherwise.
 static StringRef explainGather(const GemmLayout &layout,
                                const StagedOperand &operand) {
-  if (operand.source.bulk)
-    return layout.problem.gpu.has(Feature::TMA)
+  if (const auto &gpu = layout.problem.gpu; operand.source.bulk)
+    return gpu.has(Feature::TMA)
                ? "threads start sooner than TMA, and the kernel is short"
+           : gpu.has(Feature::WarpgroupMma)
+               ? "the target has wgmma, but no TMA"
                : "cp.async needs aligned runs of 16 bytes";
   if (!isa<BlockArgument>(skipViews(operand.source.value)))
     return "the kernel computes it, so it is not in memory";

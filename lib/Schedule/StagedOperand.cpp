@@ -18,7 +18,9 @@ StagedOperand::StagedOperand(const GemmOperands &product,
     int64_t width = std::gcd(lines, swizzleBytes / matrix.elementBytes);
     matrix = {lines / width, depth, width, matrix.elementBytes};
   }
-  isAsync = !product.gpu.has(Feature::TMA) && source.bulk &&
+  // `wgmma` needs its writers to fence, and they do not wait for `cp.async`.
+  isAsync = !product.gpu.has(Feature::TMA) &&
+            !product.gpu.has(Feature::WarpgroupMma) && source.bulk &&
             getRun() == matrix.getChunk();
 }
 
