@@ -217,6 +217,17 @@ static Candidates listStreamSchedules(const StreamProblem &problem) {
   return candidates;
 }
 
+/// Streaming spreads a few products over the GPU. A large batch needs no such
+/// help, and its many waves of blocks take far longer than the prices say.
+static bool fillsGpuWithTiles(const Contraction &shape) {
+  // The least M and N that make fair use of an MMA.
+  constexpr int64_t leastRows = 24, leastColumns = 8;
+  return shape.positions.getSize() >= leastRows &&
+         shape.siblings >= leastColumns &&
+         shape.channels.getSize() / shape.siblings >=
+             shape.getTarget().multiprocessors;
+}
+
 namespace {
 
 class StreamFamily final : public Family {
@@ -230,8 +241,11 @@ public:
   Fit applies(const Anchors &anchors) const override {
     if (!anchors.contraction || anchors.earlier)
       return {Fit::Never, "it is for one contraction"};
-    if (Contraction(anchors.contraction).positions.getSize() > maxStreamedRows)
+    Contraction shape(anchors.contraction);
+    if (shape.positions.getSize() > maxStreamedRows)
       return {anchors.rowOp ? Fit::LastResort : Fit::Never, "M is above 64"};
+    if (fillsGpuWithTiles(shape))
+      return {Fit::LastResort, "the batch has a tile for each multiprocessor"};
     if (anchors.rowOp &&
         countPooled(StreamProblem(anchors)) > maxPooledElements)
       return {Fit::LastResort,

@@ -93,6 +93,19 @@ static int64_t passBack(OpOperand &use, int64_t step) {
   return back;
 }
 
+/// The step in what a row op reads, if it works on a tile's accumulators. The
+/// threads of such a kernel lie along the row.
+static std::optional<int64_t> findAccumulatorStep(const Anchors &anchors) {
+  if (!anchors.rowOp || !anchors.contraction ||
+      Choice::of(anchors.contraction).reading != Reading::Tiled)
+    return std::nullopt;
+  FlatDims row = RowShape(anchors.rowOp).columns;
+  if (row.getSize() == 1)
+    return std::nullopt;
+  Value operand = anchors.rowOp->getOperand(0);
+  return computeSuffixProduct(shapeOf(operand))[row.getDims().back()];
+}
+
 /// The step along which the anchors of `body` would rather store `result`.
 static int64_t findOwnStep(Block &body, Value result) {
   Anchors anchors(body);
@@ -172,11 +185,15 @@ struct NetFollowReaders
 
   static void noteReads(FusionOp fusion, DenseMap<Value, int64_t> &steps) {
     Block &body = *fusion.getBody();
-    DenseMap<Value, int64_t> inside{{Anchors(body).result, 1}};
+    Anchors anchors(body);
+    std::optional<int64_t> rowStep = findAccumulatorStep(anchors);
+    DenseMap<Value, int64_t> inside{{anchors.result, 1}};
     for (Operation &op : llvm::reverse(body.without_terminator())) {
       int64_t step = inside.lookup(op.getResult(0));
       for (OpOperand &use : op.getOpOperands())
-        addReader(inside[use.get()], passBack(use, step));
+        addReader(inside[use.get()], &op == anchors.rowOp && rowStep
+                                         ? *rowStep
+                                         : passBack(use, step));
     }
     for (auto [input, argument] :
          llvm::zip_equal(fusion.getInputs(), body.getArguments()))

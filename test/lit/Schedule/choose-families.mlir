@@ -86,3 +86,14 @@ func.func @recorded(%x: !row) -> !row {
   %1 = net.softmax %0 axes [1] : (!row) -> !row
   return %1 : !row
 }
+
+// A batch that fills the GPU with tiles is not even priced for streaming.
+// CHECK-LABEL: @many_windows(
+// CHECK: tile.choice = {family = "tensor", reads = "tiled"}
+// KERNEL-LABEL: @many_windows(
+// KERNEL: net.fusion {{.*}} schedule(#tile.gemm<
+!scores = tensor<6000x49x49xf16>
+func.func @many_windows(%q: tensor<6000x49x32xf16>, %k: tensor<6000x32x49xf16>) -> !scores {
+  %0 = net.matmul %q, %k : (tensor<6000x49x32xf16>, tensor<6000x32x49xf16>) -> !scores
+  return %0 : !scores
+}

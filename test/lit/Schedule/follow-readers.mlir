@@ -96,3 +96,22 @@ func.func @global_pool(%x: !many, %w: !w) -> tensor<512x32xf32> {
   %1 = net.reduce mean %0 axes [2, 3] : (!many) -> tensor<512x32xf32>
   return %1 : tensor<512x32xf32>
 }
+
+// A norm on accumulators reads a residual along the channels, as its product
+// would alone.
+// CHECK-LABEL: @residual_of_a_norm(
+// CHECK: %[[RESIDUAL:[0-9]+]] = net.fusion %arg0 : {{.*}} -> tensor<8x32x32x64xf16>
+// CHECK: net.fusion {{.*}}%[[RESIDUAL]]
+// CHECK: net.contract
+// CHECK: net.normalize
+!image = tensor<8x64x32x32xf16>
+!pixels = tensor<8x32x32x64xf16>
+func.func @residual_of_a_norm(%x: !image, %y: !pixels, %w: tensor<64x64xf16>) -> !pixels {
+  %0 = net.max_pool %x window [3, 3] stride [1, 1] padding [1, 1] : (!image) -> !image
+  %1 = net.linear %y, %w : (!pixels, tensor<64x64xf16>) -> !pixels
+  %2 = net.transpose %1 order [0, 3, 1, 2] : (!pixels) -> !image
+  %3 = net.add %2, %0 : (!image, !image) -> !image
+  %4 = net.transpose %3 order [0, 2, 3, 1] : (!image) -> !pixels
+  %5 = net.normalize %4 axes [3] epsilon 1.0e-05 centered : (!pixels) -> !pixels
+  return %5 : !pixels
+}
