@@ -160,7 +160,7 @@ LogicalResult BlockCopyOp::verify() {
     return emitOpError(
         "needs TMA to multicast, to be early, or to fill several matrices");
   if (tile.getPanelLines() %
-              (8 * getBlocks() *
+              (int64_t{8} * getBlocks() *
                llvm::divideCeilSigned(tile.getPanelLines(), maxBox)) !=
           0 &&
       isBulk())

@@ -28,7 +28,7 @@ PROGRAMS = {
     "elementwise": r"elementwise\.(broadcasting|many_blocks|select)|view\.(slices|pad|concat|transpose)",
     "generic_contractions": r"conv\.generic\.(2d_uneven|transposed_1d)|matmul\.generic\.(batches|thin)",
     "stream_convs": r"conv\.stream\.(1d_primes|1d_weights_as_inputs|2d_groups|transposed_1d|deep|wide)",
-    "stream_matmuls": r"matmul\.stream\.(transposes|batches|vector|most_rows|deep)",
+    "stream_matmuls": r"matmul\.stream\.(transposes|batches|vector|few_rows|deep)",
     "stream_stashes": r"schedule\.stashed\.(one_chunk|many_chunks|ragged_depth_and_channels)",
     "short_rows": r"row\.(tiny|warp|block)\.(reductions|normalizers)|row\.axes\.first|pool\.1d_ceil",
     "wide_loads": r"view\.(large_transposes|concat_in_runs)|schedule\.several_rows",

@@ -44,10 +44,10 @@ def test_conv_block_at_the_default_precision(shape, device):
 @pytest.mark.parametrize(
     ("name", "family"),
     [
-        ("conv.stream.2d", "stream"),
+        ("conv.stream.2d_uneven", "stream"),
         ("conv.generic.fewest_positions", "generic"),
         ("conv.generic.2d", "tensor"),
-        ("matmul.stream.most_rows", "stream"),
+        ("matmul.stream.few_rows", "stream"),
         ("matmul.stream.narrow", "stream"),
         ("matmul.tiled.smallest", "tensor"),
         ("matmul.tiled.long_depth", "tensor"),

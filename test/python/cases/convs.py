@@ -84,7 +84,7 @@ for name, batch, space, weight, options in [
     ("pointwise_padded", 2, [6, 7], (16, 16, 1, 1), {"padding": [1, 2]}),
     ("many_rows", 5, [23, 21], (16, 8, 3, 3), {"padding": [1, 1]}),
     ("many_columns", 1, [9, 9], (520, 16, 1, 1), {}),
-    ("long_depth", 1, [5, 5], (24, 520, 3, 3), {"padding": [1, 1]}),
+    ("long_depth", 3, [5, 5], (24, 520, 3, 3), {"padding": [1, 1]}),
     ("3x3", 2, [10, 9], (40, 64, 3, 3), {"padding": [1, 1]}),
     ("3x3_unpadded", 3, [9, 9], (32, 24, 3, 3), {}),
     ("3x3_strided", 2, [15, 16], (16, 32, 3, 3), {"stride": [2, 2], "padding": [1, 1]}),

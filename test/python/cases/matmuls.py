@@ -65,7 +65,7 @@ for build in (transposes, batches, weight_on_the_left, thin, linear, contract):
     table.add(f"generic.{build.__name__}", partial(build, 67))
 
 table.add("stream.vector", lambda p: p.linear(p.input(1284), p.weight(512, 1284), p.weight(512)))
-table.add("stream.most_rows", lambda p: p.linear(p.input(23, 200), p.weight(72, 200)))
+table.add("stream.few_rows", lambda p: p.linear(p.input(3, 200), p.weight(72, 200)))
 table.add("stream.narrow", lambda p: p.linear(p.input(64, 200), p.weight(7, 200)))
 table.add("stream.deep", lambda p: p.linear(p.input(2, 20011), p.weight(5, 20011)))
 table.add("generic.deep", lambda p: p.linear(p.input(65, 9001), p.weight(3, 9001)))
@@ -86,15 +86,15 @@ def each_transposition(sizes, p, **options):
 
 # Rows of a multiple of 16 bytes can be copied by the TMA. Threads gather the others.
 for name, sizes in {
-    "smallest": (24, 17, 8),
+    "smallest": (65, 17, 8),
     "whole_tiles": (128, 64, 64),
     "ragged": (136, 72, 88),
     "half_aligned": (68, 20, 36),
     "primes": (131, 37, 43),
     "many_rows": (1032, 24, 24),
     "many_columns": (40, 776, 16),
-    "long_depth": (32, 24, 2056),
-    "long_odd_depth": (25, 19, 3001),
+    "long_depth": (72, 24, 2056),
+    "long_odd_depth": (65, 19, 3001),
 }.items():
     table.add(f"tiled.{name}", partial(each_transposition, sizes))
 
