@@ -87,8 +87,17 @@ std::string ferrule::getPriceKey(FusionOp fusion) {
   for (Value input : fusion->getOperands())
     out << input.getType().getAsOpaquePointer() << isInvariant(input)
         << isa<BlockArgument>(input);
-  for (Operation &op : fusion.getBody()->without_terminator())
-    out << op.getName() << op.getAttrDictionary().getAsOpaquePointer()
-        << op.getResult(0).getType().getAsOpaquePointer();
+  DenseMap<Value, size_t> numbers;
+  for (Value argument : fusion.getBody()->getArguments())
+    numbers.try_emplace(argument, numbers.size());
+  for (Operation &op : *fusion.getBody()) {
+    out << op.getName() << op.getAttrDictionary().getAsOpaquePointer();
+    for (Value operand : op.getOperands())
+      out << '%' << numbers.lookup(operand);
+    for (Value result : op.getResults()) {
+      out << ':' << result.getType().getAsOpaquePointer();
+      numbers.try_emplace(result, numbers.size());
+    }
+  }
   return key;
 }
