@@ -93,11 +93,15 @@ static int64_t passBack(OpOperand &use, int64_t step) {
   return back;
 }
 
+static bool isTiled(const Anchors &anchors) {
+  return anchors.contraction &&
+         Choice::of(anchors.contraction).reading == Reading::Tiled;
+}
+
 /// The step in what a row op reads, if it works on a tile's accumulators. The
 /// threads of such a kernel lie along the row.
 static std::optional<int64_t> findAccumulatorStep(const Anchors &anchors) {
-  if (!anchors.rowOp || !anchors.contraction ||
-      Choice::of(anchors.contraction).reading != Reading::Tiled)
+  if (!anchors.rowOp || !isTiled(anchors))
     return std::nullopt;
   FlatDims row = RowShape(anchors.rowOp).columns;
   if (row.getSize() == 1)
@@ -113,8 +117,7 @@ static int64_t findOwnStep(Block &body, Value result) {
     return anyStep;
   if (anchors.rowOp)
     return measureResultStrides(anchors.rowOp->getResult(0)).back();
-  if (!anchors.contraction ||
-      Choice::of(anchors.contraction).reading != Reading::Tiled)
+  if (!isTiled(anchors))
     return anyStep;
   return measureResultStrides(anchors.contraction)
       [Contraction(anchors.contraction).channels.getDims().back()];
