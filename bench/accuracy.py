@@ -23,7 +23,9 @@ def relative_error(actual: Tensor, expected: Tensor) -> float:
 def in_float64(module: nn.Module, inputs: Sequence[Tensor]) -> Tensor:
     """The output, computed on the device that holds the module and the inputs."""
     with without_cudnn():
-        output: Tensor = copy.deepcopy(module).double()(*(x.double().contiguous() for x in inputs))
+        output: Tensor = copy.deepcopy(module).double()(
+            *(x.double().contiguous() if x.is_floating_point() else x for x in inputs)
+        )
     return output
 
 

@@ -43,22 +43,21 @@ class Workload:
 
     def make_inputs(self, device: str, seed: int = 1) -> list[Tensor]:
         generator = torch.Generator(device).manual_seed(seed)
-        return [
-            torch.randn(shape, generator=generator, device=device).to(self.dtype, memory_format=self.layout)
-            for shape in self.shapes
-        ]
+        drawn = [torch.randn(shape, generator=generator, device=device) for shape in self.shapes]
+        return [x.to(self.dtype, memory_format=self._layout_of(x)) for x in drawn]
 
-    @property
-    def layout(self) -> torch.memory_format:
-        return torch.channels_last if self.channels_last else torch.contiguous_format
+    def _layout_of(self, tensor: Tensor) -> torch.memory_format:
+        return torch.channels_last if self.channels_last and tensor.ndim == 4 else torch.contiguous_format
 
     def as_declared(self, tensor: Tensor) -> Tensor:
         """One of the module's inputs or its output, with the dimensions in the order that Ferrule has."""
-        return (tensor.movedim(1, -1) if self.channels_last else tensor).contiguous()
+        return (
+            tensor.movedim(1, -1) if self._layout_of(tensor) is torch.channels_last else tensor
+        ).contiguous()
 
     def translate(self, module: nn.Module) -> Network:
         """What `ferrule.compile` hands to the compiler."""
-        inputs = [torch.empty(shape, dtype=self.dtype, memory_format=self.layout) for shape in self.shapes]
+        inputs = self.make_inputs("cpu")
         if self.weights_are_inputs:
             return import_module(_Stateless(module), (inputs, _weights(module))).network
         return import_module(module, inputs).network

@@ -17,6 +17,7 @@ from models import (
     policy_unet,
     policy_unet_training,
 )
+from transformer_workloads import action_chunker, action_expert, attention, encoder, linear, prefill, vit
 
 RESNET50_LAYERS = [
     Layer(224, 3, 7, 64, 2),
@@ -109,6 +110,48 @@ TIMM = [
     ]
     for batch in (1, 32)
 ]
+ATTENTION = [
+    attention(1, 12, 12, 128, 128, 64),
+    attention(1, 12, 12, 197, 197, 64),
+    attention(32, 12, 12, 197, 197, 64),
+    attention(1, 8, 8, 1500, 1500, 64),
+    attention(2, 8, 8, 4096, 4096, 40),
+    attention(2, 8, 8, 4096, 77, 40),
+    attention(3, 16, 16, 256, 256, 72),
+    attention(1, 8, 1, 51, 819, 256),
+    attention(8, 12, 12, 1024, 1024, 64, causal=True),
+    attention(1, 32, 8, 4096, 4096, 128, causal=True),
+    attention(4, 16, 16, 4096, 4096, 128),
+    attention(1, 32, 8, 1, 8192, 128),
+]
+LINEAR = [
+    linear(6304, 768, 3072, "gelu"),
+    linear(100352, 96, 384, "gelu"),
+    linear(16, 4096, 4096),
+    linear(32, 4096, 4096),
+    linear(48, 4096, 256, "norm"),
+]
+TRANSFORMERS = [
+    encoder("minilm_1x32", 1, 32, hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
+    encoder("bert_base_1x128", 1, 128),
+    encoder("bert_base_16x384", 16, 384),
+    vit(1),
+    vit(32),
+    prefill("gpt2_prefill_1024", "GPT2Model", 1024),
+    prefill(
+        "llama_prefill_4096",
+        "LlamaModel",
+        4096,
+        hidden_size=2048,
+        intermediate_size=8192,
+        num_hidden_layers=4,
+        num_attention_heads=32,
+        num_key_value_heads=8,
+        max_position_embeddings=8192,
+    ),
+    action_chunker(),
+    action_expert(),
+]
 
 WORKLOADS = {
     each.name: each
@@ -122,5 +165,8 @@ WORKLOADS = {
         *NETWORKS,
         *TRAINING,
         *TIMM,
+        *ATTENTION,
+        *LINEAR,
+        *TRANSFORMERS,
     ]
 }

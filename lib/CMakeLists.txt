@@ -70,8 +70,10 @@ ferrule_library(FerruleTransforms PRECOMPILED
 set(generated)
 ferrule_passes(generated Schedule)
 ferrule_library(FerruleSchedule PRECOMPILED
-  SOURCES Schedule/AssignLayouts.cpp Schedule/BulkAccess.cpp Schedule/ChainLayout.cpp
-          Schedule/DepthOrder.cpp
+  SOURCES Schedule/AssignLayouts.cpp Schedule/AttentionLayout.cpp Schedule/AttentionPattern.cpp
+          Schedule/AttentionProblem.cpp Schedule/BulkAccess.cpp Schedule/ChainLayout.cpp
+          Schedule/DepthOrder.cpp Schedule/FormAttention.cpp Schedule/MatrixOperand.cpp
+          Schedule/ScoreRegion.cpp Schedule/Spans.cpp
           Schedule/FollowReaders.cpp Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp
           Schedule/LayoutEditor.cpp Schedule/Packing.cpp Schedule/Patches.cpp
           Schedule/StagedOperand.cpp Schedule/StreamLayout.cpp Schedule/WarpRoles.cpp
@@ -89,7 +91,8 @@ ferrule_library(FerruleKernelGen PRECOMPILED
           KernelGen/Lowering/LowerBulk.cpp KernelGen/Lowering/LowerClusterReduce.cpp
           KernelGen/Lowering/LowerGlobal.cpp KernelGen/Lowering/LowerMma.cpp
           KernelGen/Lowering/LowerPipelines.cpp KernelGen/Lowering/LowerRegisters.cpp
-          KernelGen/Lowering/LowerShared.cpp
+          KernelGen/Lowering/LowerShared.cpp KernelGen/Lowering/LowerWaits.cpp
+          KernelGen/TensorCore/Attention.cpp KernelGen/TensorCore/AttentionTasks.cpp
           KernelGen/TensorCore/BlockBuilder.cpp KernelGen/TensorCore/Chain.cpp
           KernelGen/TensorCore/Gemm.cpp KernelGen/TensorCore/GemmEpilogue.cpp
           KernelGen/TensorCore/OperandTiles.cpp KernelGen/TensorCore/RowOps.cpp
@@ -100,7 +103,8 @@ ferrule_library(FerruleKernelGen PRECOMPILED
 set(generated)
 ferrule_passes(generated Families)
 ferrule_library(FerruleFamilies PRECOMPILED
-  SOURCES Families/Chain.cpp Families/ChainProducts.cpp Families/Handwritten.cpp
+  SOURCES Families/Attention.cpp Families/SplitKeys.cpp
+          Families/Chain.cpp Families/ChainProducts.cpp Families/Handwritten.cpp
           Families/StageCost.cpp Families/ChooseFamilies.cpp Families/Family.cpp Families/Generate.cpp
           Families/Generic.cpp Families/PackWeights.cpp Families/Prices.cpp
           Families/PrintPrices.cpp Families/ScheduleFusions.cpp Families/Schedules.cpp
@@ -150,6 +154,6 @@ ferrule_library(FerruleTensorIO
   LINKS FerruleSupport FerruleLLVM)
 
 ferrule_library(FerruleFuzz PRECOMPILED
-  SOURCES Fuzz/AnchorOps.cpp Fuzz/Audit.cpp Fuzz/Draft.cpp Fuzz/PointwiseOps.cpp
+  SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/Draft.cpp Fuzz/PointwiseOps.cpp
           Fuzz/RandomSchedule.cpp Fuzz/TrainingOps.cpp
   LINKS FerrulePipelines FerruleReference FerruleRuntime)

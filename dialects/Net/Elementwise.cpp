@@ -1,7 +1,9 @@
 //===- Elementwise.cpp - What each elementwise op computes ----------------===//
 //
 // Kernels and constant folding both build an element from these definitions.
-// Each is written to stay finite and accurate over the whole range of f32.
+// Each is written to stay finite and accurate over the whole range of f32. The
+// activations that follow large products have a cheaper form for 16-bit
+// results.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,6 +21,25 @@ using Scalars = ArrayRef<Scalar>;
 
 static double number(const APFloat &value) { return value.convertToDouble(); }
 
+static bool isNarrow(Value result) { return bytesOf(elementOf(result)) == 2; }
+
+/// The sigmoid of `gain * x`, in four instructions. It gives 0 below 2^-126.
+static Scalar quickSigmoid(Scalar x, double gain = 1) {
+  return quickReciprocal(1 + quickExp2(x * (-gain * std::numbers::log2e)));
+}
+
+/// The standard normal distribution, within 2^-13 of itself or else 2^-27. The
+/// polynomial is a minimax fit to the binary logarithm of its tail.
+static Scalar quickNormal(Scalar x) {
+  Scalar distance = x.apply<math::AbsFOp>();
+  Scalar exponent = x.like(-0.000328546847);
+  for (double coefficient :
+       {0.00592290306, -0.0486497716, -0.463346159, -1.1497635, -1.0})
+    exponent = fma(exponent, distance, x.like(coefficient));
+  Scalar tail = quickExp2(exponent);
+  return select(x > 0, 1 - tail, tail);
+}
+
 static Scalar sigmoid(Scalar x) {
   Scalar e = exp(-x.apply<math::AbsFOp>());
   return select(x > 0, x.like(1), e).quickDivide(1 + e);
@@ -33,9 +54,13 @@ static Scalar hardsigmoid(Scalar x) {
 //===----------------------------------------------------------------------===//
 
 Scalar ReluOp::compute(Scalars x) { return maximum(x[0], 0); }
-Scalar SigmoidOp::compute(Scalars x) { return sigmoid(x[0]); }
+Scalar SigmoidOp::compute(Scalars x) {
+  return isNarrow(*this) ? quickSigmoid(x[0]) : sigmoid(x[0]);
+}
 Scalar TanhOp::compute(Scalars x) { return x[0].apply<math::TanhOp>(); }
-Scalar SiluOp::compute(Scalars x) { return x[0] * sigmoid(x[0]); }
+Scalar SiluOp::compute(Scalars x) {
+  return x[0] * (isNarrow(*this) ? quickSigmoid(x[0]) : sigmoid(x[0]));
+}
 Scalar HardsigmoidOp::compute(Scalars x) { return hardsigmoid(x[0]); }
 Scalar HardswishOp::compute(Scalars x) { return x[0] * hardsigmoid(x[0]); }
 
@@ -53,6 +78,8 @@ Scalar MishOp::compute(Scalars x) {
 }
 
 Scalar GeluOp::compute(Scalars x) {
+  if (isNarrow(*this))
+    return x[0] * quickNormal(x[0]);
   // 1 + erf(z) would cancel for negative z.
   return x[0] * 0.5 * (x[0] * (-1 / std::numbers::sqrt2)).apply<math::ErfcOp>();
 }
@@ -60,7 +87,12 @@ Scalar GeluOp::compute(Scalars x) {
 Scalar GeluTanhOp::compute(Scalars x) {
   // (1 + tanh(z)) / 2 = sigmoid(2 z)
   double gain = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x[0] * sigmoid(gain * x[0] * (1 + 0.044715 * x[0] * x[0]));
+  constexpr double cubic = 0.044715;
+  if (isNarrow(*this))
+    return x[0] *
+           quickSigmoid(x[0] * fma(x[0] * x[0], x[0].like(cubic), x[0].like(1)),
+                        gain);
+  return x[0] * sigmoid(gain * x[0] * (1 + cubic * x[0] * x[0]));
 }
 
 Scalar LeakyReluOp::compute(Scalars x) {

@@ -51,7 +51,7 @@ void Epilogue::append(Operation *op) {
         order = orders.at(operand.getDefiningOp());
     }
   openUses += op->getResult(0).getNumUses();
-  hasRowOp |= isa<RowOp>(op);
+  hasRowOp |= isa<RowOp, AttentionOp>(op);
   hasSlice |= isa<SliceOp>(op);
   orders[op] = order;
   ops.insert(op);
@@ -106,6 +106,12 @@ LogicalResult verifyFusedBody(Operation *owner, Block &body, TypeRange inputs,
       return op.emitOpError("is not a general form, so it cannot be fused");
     if (op.use_empty())
       return op.emitOpError("is fused, but its result is not used");
+    if (op.getNumResults() > 1 &&
+        llvm::any_of(op.getResult(1).getUses(), [&](OpOperand &use) {
+          return use.getOwner() != yield || use.getOperandNumber() == 0;
+        }))
+      return op.emitOpError("is fused, so its second result can only be a "
+                            "further result of the kernel");
   }
   std::optional<Epilogue> epilogue;
   if (Operation *stray = followAnchors(body, epilogue))

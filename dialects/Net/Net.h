@@ -33,11 +33,15 @@ const Gpu &getTarget(mlir::Operation *op);
 
 /// A constant with one value, which kernels hold as an immediate.
 bool isSplat(mlir::Operation *op);
+/// That value, if `value` is such a constant.
+std::optional<double> getNumber(mlir::Value value);
+/// Whether a kernel has the elements of `op` for nothing, and with no load.
+bool isImmediate(mlir::Operation *op);
 
 /// Whether `op` can give any one element from a few elements of its operands.
 bool isPointwise(mlir::Operation *op);
 
-/// Whether `op` is a contraction or a row op.
+/// Whether `op` is a contraction, a row op or an attention.
 bool isAnchor(mlir::Operation *op);
 
 /// The value that a reduction of `kind` may take in without changing.

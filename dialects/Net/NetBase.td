@@ -36,7 +36,8 @@ def Net_Dialect : Dialect {
     around. An axis may be negative, counting from the
     end. Ops on floats compute and accumulate in `f32`. A 16-bit result is rounded where
     it is stored, so fused ops pass on more precision than their types say;
-    only a plain `net.cast` always rounds. NaN propagates through every op that does
+    only a plain `net.cast` always rounds. A 16-bit GELU, SiLU or sigmoid is only as
+    accurate as its type, to about a quarter of an `f16` rounding. NaN propagates through every op that does
     arithmetic, `max` and `relu` included.
 
     A convolution or a matrix product may say how it multiplies `f32`: with
@@ -46,7 +47,7 @@ def Net_Dialect : Dialect {
     Ops come in two layers. *Layer ops* (conv, matmul, linear, the norms and
     the pools) say what frameworks say. `--net-generalize` rewrites them into
     the *general forms* that the rest of the compiler handles: elementwise ops,
-    views, `net.contract` and three row ops.
+    views, `net.contract`, three row ops and `net.attention`.
 
     The dialect has no implicit type promotion, no strides and no aliasing.
     Importers resolve those, so that each op has one meaning and every pass may

@@ -69,11 +69,22 @@ bool ferrule::net::isSplat(Operation *op) {
   return constant && constant.getValue().isSplat();
 }
 
+std::optional<double> ferrule::net::getNumber(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  if (!isSplat(constant))
+    return std::nullopt;
+  return toNumber(constant.getElements().getSplatValue<Attribute>());
+}
+
+bool ferrule::net::isImmediate(Operation *op) {
+  return isa_and_present<IotaOp, SizeOp>(op) || isSplat(op);
+}
+
 bool ferrule::net::isPointwise(Operation *op) {
-  return isa<Elementwise, View, ConcatOp, GatherOp, RandomOp, SizeOp>(op) ||
-         isSplat(op);
+  return isa<Elementwise, View, ConcatOp, GatherOp, RandomOp>(op) ||
+         isImmediate(op);
 }
 
 bool ferrule::net::isAnchor(Operation *op) {
-  return isa<ContractOp, RowOp>(op);
+  return isa<ContractOp, RowOp, AttentionOp>(op);
 }

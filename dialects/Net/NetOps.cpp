@@ -14,6 +14,16 @@ LogicalResult ConstantOp::verify() {
   return success();
 }
 
+LogicalResult IotaOp::verify() {
+  auto axis = static_cast<int64_t>(getAxis());
+  if (failed(verifyAxes(getLoc(), axis, rankOf(*this))))
+    return failure();
+  if (!llvm::isInt<32>(getFrom() +
+                       shapeOf(*this)[resolveAxis(axis, rankOf(*this))]))
+    return emitOpError("counts beyond 32 bits");
+  return success();
+}
+
 LogicalResult ContractOp::verify() {
   if (!isWithinLimits(getOver()))
     return emitOpError("needs positive extents to sum over, got ")
@@ -58,6 +68,8 @@ LogicalResult ReduceOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
 LogicalResult SoftmaxOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
                                           Adaptor op,
                                           SmallVectorImpl<Type> &types) {
+  if (op.getLog() && op.getSafe())
+    return emitOptionalError(loc, "a logarithm of a softmax cannot be 'safe'");
   types.push_back(op.getInput().getType());
   return verifyAxes(loc, op.getAxes(), rankOf(op.getInput()));
 }

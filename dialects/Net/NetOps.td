@@ -3,6 +3,7 @@
 #ifndef FERRULE_NET_OPS_TD
 #define FERRULE_NET_OPS_TD
 
+include "dialects/Net/NetAttention.td"
 include "dialects/Net/NetDims.td"
 include "dialects/Net/NetElementwise.td"
 include "dialects/Net/NetLayers.td"
@@ -44,6 +45,22 @@ def Net_ConstantOp : Net_Op<"constant",
     }
   }];
   let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Net_IotaOp : Net_Op<"iota"> {
+  let summary = "Each element's index along one axis";
+  let description = [{
+    It counts `from` that number on, by default from 0. Kernels compute it, so it
+    takes no memory.
+
+    ```mlir
+    %y = net.iota axis 1 from 5 : tensor<2x8xi32>
+    ```
+  }];
+  let arguments = (ins I64Attr:$axis, DefaultValuedAttr<SI32Attr, "0">:$from);
+  let results = (outs Net_Integers:$result);
+  let assemblyFormat = "`axis` $axis (`from` $from^)? attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 
@@ -131,14 +148,16 @@ def Net_ReduceOp : Net_RowOpBase<"reduce"> {
 def Net_SoftmaxOp : Net_RowOpBase<"softmax"> {
   let summary = "Softmax along axes, or its logarithm";
   let description = [{
-    `exp(x - max(x)) / sum(exp(x - max(x)))`, in `f32`.
+    `exp(x - max(x)) / sum(exp(x - max(x)))`, in `f32`. A row that is minus
+    infinity throughout gives NaN or, if the op is `safe`, zeros.
 
     ```mlir
     %y = net.softmax %x axes [-1] log : (tensor<2x8xf32>) -> tensor<2x8xf32>
     ```
   }];
-  let arguments = (ins Net_Floats:$input, Net_Ints:$axes, UnitAttr:$log);
-  let syntax = "$input `axes` $axes (`log` $log^)?";
+  let arguments = (ins Net_Floats:$input, Net_Ints:$axes, UnitAttr:$log,
+                       UnitAttr:$safe);
+  let syntax = "$input `axes` $axes (`log` $log^)? (`safe` $safe^)?";
 }
 
 def Net_NormalizeOp : Net_RowOpBase<"normalize"> {
@@ -165,10 +184,10 @@ def Net_NormalizeOp : Net_RowOpBase<"normalize"> {
 def Net_FusionOp : Net_Op<"fusion", [IsolatedFromAbove, SingleBlock]> {
   let summary = "Ops that become one kernel";
   let description = [{
-    The body holds general forms only. Its *anchors* are a row op, a contraction,
-    or a contraction and then a row op or a second contraction, which reads the
-    first's result as its first operand. Elementwise ops, views and concats may lead to
-    an anchor's operands. From an anchor to the results there may be only
+    The body holds general forms only. Its *anchors* are a row op, an attention, a
+    contraction, or a contraction and then a row op or a second contraction, which
+    reads the first's result as its first operand. Elementwise ops, views and concats
+    may lead to an anchor's operands. From an anchor to the results there may be only
     elementwise ops, reshapes, transposes and slices that keep each element apart
     from the others, so that a thread can finish the element that it holds. If
     there are several results, all come from the last anchor.
@@ -192,7 +211,7 @@ def Net_FusionOp : Net_Op<"fusion", [IsolatedFromAbove, SingleBlock]> {
 }
 
 def Net_YieldOp : Net_Op<"yield", [Terminator]> {
-  let summary = "Gives the results of a fusion, a kernel or a loop's iteration";
+  let summary = "Gives the results of a region";
   let arguments = (ins Variadic<Net_Tensor>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }

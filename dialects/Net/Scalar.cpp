@@ -74,8 +74,7 @@ Scalar Scalar::divide(Scalar divisor) const {
 }
 
 Scalar Scalar::quickDivide(Scalar divisor) const {
-  return {*builder, builder->createOrFold<arith::DivFOp>(
-                        value, divisor.value, arith::FastMathFlags::afn)};
+  return approximate<arith::DivFOp>(arith::FastMathFlags::none, divisor);
 }
 
 Scalar Scalar::truncateTo(Type integer) const {
@@ -115,6 +114,12 @@ Scalar Scalar::convertTo(Type element) const {
 }
 
 Scalar exp(Scalar x) { return x.apply<math::ExpOp>(); }
+Scalar quickExp2(Scalar x) {
+  return x.approximate<math::Exp2Op>(arith::FastMathFlags::none);
+}
+Scalar quickReciprocal(Scalar x) {
+  return x.like(1).approximate<arith::DivFOp>(arith::FastMathFlags::arcp, x);
+}
 Scalar log(Scalar x) { return x.apply<math::LogOp>(); }
 Scalar rsqrt(Scalar x) { return x.apply<math::RsqrtOp>(); }
 Scalar fma(Scalar a, Scalar b, Scalar c) { return a.apply<math::FmaOp>(b, c); }

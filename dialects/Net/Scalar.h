@@ -61,6 +61,14 @@ public:
   /// divisor's magnitude must be from 2^-126 to 2^126, or NaN.
   Scalar quickDivide(Scalar divisor) const;
 
+  /// Builds `Op` on this and `others`, and lets it be approximate.
+  template <typename Op, typename... Others>
+  Scalar approximate(mlir::arith::FastMathFlags flags, Others... others) const {
+    return {*builder,
+            builder->createOrFold<Op>(value, others.value...,
+                                      flags | mlir::arith::FastMathFlags::afn)};
+  }
+
   /// The nearest value that `element` can hold, in that type's compute type.
   Scalar convertTo(mlir::Type element) const;
 
@@ -102,6 +110,10 @@ inline Scalar select(Scalar condition, Scalar onTrue, Scalar onFalse) {
 }
 
 Scalar exp(Scalar x);
+/// `2^x` and `1 / x` in one instruction each, within two units in the last
+/// place. Numbers below 2^-126 count as zero.
+Scalar quickExp2(Scalar x);
+Scalar quickReciprocal(Scalar x);
 Scalar log(Scalar x);
 Scalar rsqrt(Scalar x);
 /// `a * b + c`, rounded once.

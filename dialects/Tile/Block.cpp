@@ -107,6 +107,13 @@ LogicalResult BlockLoadOp::verify() {
   return verifyAccess(*this, getSource(), getCorner(), getType());
 }
 
+LogicalResult BlockReadOp::verify() {
+  if (Type element = net::getComputeType(getStorage(getSource()));
+      getType() != element)
+    return emitOpError("gives ") << element;
+  return verifyCorner(*this, getSource(), getIndex(), /*tileRank=*/0);
+}
+
 LogicalResult BlockStoreOp::verify() {
   if (isa<TensorType>(getTarget().getType()) && !findArgument(getTarget()))
     return emitOpError("stores only to an argument, or to a view of one");
@@ -208,12 +215,10 @@ LogicalResult BlockMmaOp::verify() {
     return emitOpError("needs an N of up to 256 and a multiple of 8 for each "
                        "group, and a K of whole 32 bytes");
   bool isWide = rhs.getStorage().isF32();
-  if (held &&
-      (isWide || groups > 1 ||
-       held != RegistersType::get(held.getShape(), getType().getElement(),
-                                  getType().getLayout())))
-    return emitOpError("takes registers only in the result's layout, for one "
-                       "group of a 16-bit product");
+  if (held && (isWide || groups > 1 || held.getElement() != rhs.getElement() ||
+               held.getLayout() != getType().getLayout()))
+    return emitOpError("takes registers only if they are packed in the "
+                       "result's layout, for one group of a 16-bit product");
   for (SharedType operand : {shared, rhs})
     if (operand &&
         (!operand.getSwizzle() || operand.getStorage() != rhs.getStorage() ||
@@ -222,6 +227,24 @@ LogicalResult BlockMmaOp::verify() {
                          "that has 16 bits");
   if (getStrict() && !isWide)
     return emitOpError("can be strict only for f32");
+  return success();
+}
+
+LogicalResult BlockPackOp::verify() {
+  RegistersType input = getInput().getType();
+  if (!getType().isPacked() || getType().getShape() != input.getShape() ||
+      getType().getLayout() != input.getLayout())
+    return emitOpError("gives a tile like its input, of f16 or bf16");
+  return verifyAccumulators(*this, input);
+}
+
+/// The threads of a packed tile do not have its elements one by one.
+static LogicalResult verifyUnpacked(Operation *op) {
+  for (TypeRange types :
+       {TypeRange(op->getOperands()), TypeRange(op->getResults())})
+    for (Type type : types)
+      if (cast<RegistersType>(type).isPacked())
+        return op->emitOpError("cannot work on a packed tile");
   return success();
 }
 
@@ -244,6 +267,8 @@ static LogicalResult verifyBody(Operation *op, Block &body, TypeRange arguments,
 LogicalResult BlockMapOp::verify() {
   if (getNumResults() == 0)
     return emitOpError("needs a result");
+  if (failed(verifyUnpacked(*this)))
+    return failure();
   auto first = cast<RegistersType>(getResult(0).getType());
   for (Type type : getResultTypes())
     if (cast<RegistersType>(type).withElement(first.getElement()) != first)
@@ -284,7 +309,7 @@ LogicalResult BlockReduceOp::verify() {
 LogicalResult BlockExtractOp::verify() {
   if (getType().getElement() != getSource().getType().getElement())
     return emitOpError("cannot change the type of the elements");
-  return success();
+  return verifyUnpacked(*this);
 }
 
 LogicalResult BlockConvertOp::verify() {
@@ -305,7 +330,7 @@ LogicalResult PipelineOp::verify() {
     if (failed(verifyWhole(*this, cast<SharedType>(tile))))
       return failure();
   for (Operation *user : getResult().getUsers())
-    if (!isa<ProduceOp, ConsumeOp, BlockClusterReduceOp>(user))
+    if (!isa<ProduceOp, ConsumeOp, TakeOp, BlockClusterReduceOp>(user))
       return user->emitOpError("cannot take a pipeline");
   return success();
 }
@@ -353,6 +378,13 @@ LogicalResult ConsumeOp::verify() {
   llvm::append_range(arguments, getResultTypes());
   return success(succeeded(verifyRole(*this, /*isProducer=*/false)) &&
                  succeeded(verifyBody(*this, *getBody(), arguments,
+                                      TypeRange(getResultTypes()))));
+}
+
+LogicalResult TakeOp::verify() {
+  return success(succeeded(verifyRole(*this, /*isProducer=*/false)) &&
+                 succeeded(verifyBody(*this, *getBody(),
+                                      getPipeline().getType().getTiles(),
                                       TypeRange(getResultTypes()))));
 }
 

@@ -42,9 +42,15 @@ LogicalResult RegistersType::verify(ErrorFn error, ArrayRef<int64_t> shape,
                                     Type element, Attribute layout) {
   if (shape.size() != 2 || !isTileShape(shape))
     return error() << "a register tile needs rows and columns";
+  bool isPacked = isa<Float16Type, BFloat16Type>(element) &&
+                  isa<MmaLayoutAttr>(layout) && shape[0] > 1 &&
+                  shape[1] % 16 == 0;
   if (!element.isF32() && !element.isSignlessInteger(32) &&
-      !element.isSignlessInteger(64) && !element.isSignlessInteger(1))
-    return error() << "registers hold f32, i32, i64 or i1, got " << element;
+      !element.isSignlessInteger(64) && !element.isSignlessInteger(1) &&
+      !isPacked)
+    return error() << "registers hold f32, i32, i64 or i1, or a packed operand "
+                      "of a product, got "
+                   << element;
   if (auto spread = dyn_cast<SpreadAttr>(layout)) {
     if (!isLayoutMap(spread.getMap(), 2, 2) || spread.getRegisters() < 1 ||
         spread.getRegisters() > 512)
@@ -90,7 +96,8 @@ int64_t RegistersType::getRegisterCount() const {
   if (auto spread = dyn_cast<SpreadAttr>(getLayout()))
     return spread.getRegisters();
   MmaRegisters digits(*this);
-  return digits.slabs * digits.octets * digits.halves * digits.pair;
+  return digits.slabs * digits.octets * digits.halves *
+         (isPacked() ? 1 : digits.pair);
 }
 
 AffineMap RegistersType::getDistribution() const {

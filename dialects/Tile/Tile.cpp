@@ -192,6 +192,24 @@ LogicalResult ChainAttr::verify(ErrorFn error, int64_t rows, int64_t middle,
   return success();
 }
 
+LogicalResult AttentionAttr::verify(ErrorFn error, int64_t rows, int64_t keys,
+                                    int64_t stages, Drain drain,
+                                    int64_t producers, int64_t resident, bool,
+                                    int64_t limit) {
+  if (!isCount(error, "rows", rows, maxBox) ||
+      !isCount(error, "keys", keys, maxBox) ||
+      !isCount(error, "stages", stages, 16) ||
+      (producers != 0 && !isCount(error, "producers", producers, 1)) ||
+      !isCount(error, "resident", resident, 4) ||
+      (limit != 0 && !isCount(error, "limit", limit, INT32_MAX)))
+    return failure();
+  if (rows % wgmmaRows != 0 || keys % 8 != 0)
+    return error() << "'rows' must be a multiple of 64, and 'keys' of 8";
+  if (drain == Drain::Staged)
+    return error() << "'drain' must be direct or bulk";
+  return success();
+}
+
 //===----------------------------------------------------------------------===//
 // Ops
 //===----------------------------------------------------------------------===//

@@ -118,6 +118,14 @@ def Tile_BlockLoadOp : Tile_BlockOp<"load"> {
   }];
 }
 
+def Tile_BlockReadOp : Tile_BlockOp<"read"> {
+  let summary = "Gives every thread one element of a tensor, which must exist";
+  let arguments = (ins Arg<Tile_Tensor, "", [MemRead]>:$source, Variadic<I32>:$index);
+  let results = (outs AnyTypeOf<[F32, I1, I32, I64]>:$result);
+  let assemblyFormat =
+      "$source `[` $index `]` attr-dict `:` type($source) `->` type($result)";
+}
+
 def Tile_BlockStoreOp : Tile_BlockOp<"store"> {
   let summary = "Writes a tile from registers";
   let description = [{
@@ -209,8 +217,8 @@ def Tile_BlockMmaOp : Tile_BlockOp<"mma", [AllTypesMatch<["addend", "result"]>]>
   let summary = "Adds the product of an M by K tile and an N by K tile";
   let description = [{
     It uses `wgmma` where the target has that, and otherwise `mma.sync`. If it is
-    `strict`, it multiplies f32 with FMAs. Beside a 16-bit `rhs`, `lhs` may be in
-    registers, laid out like the result, and is then rounded to that type.
+    `strict`, it multiplies f32 with FMAs. Beside a 16-bit `rhs`, `lhs` may be a
+    packed tile in registers.
 
     With several `groups`, `lhs` has K columns for each. The rows of `rhs` are
     shared out among the groups, and meet only their own group's columns.
@@ -223,6 +231,15 @@ def Tile_BlockMmaOp : Tile_BlockOp<"mma", [AllTypesMatch<["addend", "result"]>]>
     (`strict` $strict^)? $lhs `,` $rhs `,` $addend attr-dict
     `:` type($lhs) `,` qualified(type($rhs)) `->` qualified(type($result))
   }];
+}
+
+def Tile_BlockPackOp : Tile_BlockOp<"pack", [Pure]> {
+  let summary = "Rounds accumulators to 16 bits, as the left operand of a product";
+  let description = "No element changes its thread, and the tile takes half the registers.";
+  let arguments = (ins Tile_Registers:$input);
+  let results = (outs Tile_Registers:$result);
+  let assemblyFormat =
+      "$input attr-dict `:` qualified(type($input)) `->` qualified(type($result))";
 }
 
 def Tile_BlockMapOp : Tile_BlockOp<"map", [Pure, SingleBlock]> {
@@ -293,7 +310,7 @@ def Tile_BlockConvertOp : Tile_BlockOp<"convert"> {
 //===----------------------------------------------------------------------===//
 
 def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator,
-    ParentOneOf<["BlockMapOp", "ConsumeOp"]>]> {
+    ParentOneOf<["BlockMapOp", "ConsumeOp", "TakeOp"]>]> {
   let summary = "Gives the results of a map, or of an iteration";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
@@ -370,6 +387,24 @@ def Tile_ConsumeOp : Tile_Op<"consume", [SingleBlock]> {
   let assemblyFormat = [{
     $pipeline `[` $first `]` `count` $count (`carrying` $carried^)? attr-dict
     `:` qualified(type($pipeline)) (`,` type($carried)^)? (`->` type($results)^)? $region
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_TakeOp : Tile_Op<"take", [SingleBlock]> {
+  let summary = "Reads the stage of one iteration";
+  let description = [{
+    The region takes the tiles of the full stage, and yields the op's results.
+    Asynchronous products run on beyond it until their result is read, and only
+    then is the stage released. So products of several stages can be under way
+    while threads work on the first one's result.
+  }];
+  let arguments = (ins Tile_Pipeline:$pipeline, I32:$iteration);
+  let results = (outs Variadic<Tile_Registers>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $pipeline `[` $iteration `]` attr-dict
+    `:` qualified(type($pipeline)) (`->` type($results)^)? $region
   }];
   let hasVerifier = 1;
 }

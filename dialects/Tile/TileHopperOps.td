@@ -149,12 +149,14 @@ def Tile_WgmmaOp : Tile_Op<"wgmma"> {
     its `panel` is 0, a line runs along the depth. Otherwise a line runs across
     rows or columns, the next line is the next depth, and further rows or
     columns lie `panel` bytes on. Only 16-bit types allow that.
+
+    If it `overwrites`, the accumulators start from zero, whatever they held.
   }];
   let arguments = (ins Tile_Accumulators:$accumulators, Tile_Buffer:$lhs, Tile_Buffer:$rhs,
                        I32Attr:$lhs_swizzle, I32Attr:$lhs_panel,
-                       I32Attr:$rhs_swizzle, I32Attr:$rhs_panel);
+                       I32Attr:$rhs_swizzle, I32Attr:$rhs_panel, UnitAttr:$overwrites);
   let assemblyFormat = [{
-    $accumulators `,` $lhs `swizzle` $lhs_swizzle `panel` $lhs_panel `,`
+    (`overwrites` $overwrites^)? $accumulators `,` $lhs `swizzle` $lhs_swizzle `panel` $lhs_panel `,`
     $rhs `swizzle` $rhs_swizzle `panel` $rhs_panel attr-dict
     `:` type($accumulators) `,` type($lhs) `,` type($rhs)
   }];
@@ -165,18 +167,19 @@ def Tile_WgmmaRegistersOp : Tile_Op<"wgmma_registers"> {
   let summary = "A `tile.wgmma` whose left operand is in registers";
   let description = "Each warp gives its 16 rows as the first four `words` of a `tile.mma`.";
   let arguments = (ins Tile_Accumulators:$accumulators, Variadic<I32>:$words, Tile_Buffer:$rhs,
-                       I32Attr:$rhs_swizzle, I32Attr:$rhs_panel);
+                       I32Attr:$rhs_swizzle, I32Attr:$rhs_panel, UnitAttr:$overwrites);
   let assemblyFormat = [{
-    $accumulators `,` `[` $words `]` `,` $rhs `swizzle` $rhs_swizzle `panel` $rhs_panel
-    attr-dict `:` type($accumulators) `,` type($rhs)
+    (`overwrites` $overwrites^)? $accumulators `,` `[` $words `]` `,`
+    $rhs `swizzle` $rhs_swizzle `panel` $rhs_panel attr-dict `:` type($accumulators) `,` type($rhs)
   }];
   let hasVerifier = 1;
 }
 
 def Tile_WgmmaFenceOp : Tile_Op<"wgmma_fence"> {
   let summary = "Hands accumulators over to the products that follow";
-  let arguments = (ins Tile_Accumulators:$accumulators);
-  let assemblyFormat = "$accumulators attr-dict `:` type($accumulators)";
+  let description = "Those that a product overwrites need not be named.";
+  let arguments = (ins Optional<Tile_Accumulators>:$accumulators);
+  let assemblyFormat = "attr-dict ($accumulators^ `:` type($accumulators))?";
 }
 
 def Tile_WgmmaCommitOp : Tile_SyncOp<"wgmma_commit",
@@ -184,10 +187,14 @@ def Tile_WgmmaCommitOp : Tile_SyncOp<"wgmma_commit",
 
 def Tile_WgmmaWaitOp : Tile_Op<"wgmma_wait"> {
   let summary = "Waits for all but the warp's last `pending` groups of products";
-  let description = "Only with none pending may the thread touch `accumulators` again.";
-  let arguments = (ins Tile_Accumulators:$accumulators,
+  let description = [{
+    The thread may then touch `accumulators` again, to which no pending group
+    may add.
+  }];
+  let arguments = (ins Optional<Tile_Accumulators>:$accumulators,
                        ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
-  let assemblyFormat = "$accumulators `pending` $pending attr-dict `:` type($accumulators)";
+  let assemblyFormat = 
+      "`pending` $pending attr-dict (`for` $accumulators^ `:` type($accumulators))?";
 }
 
 #endif // FERRULE_TILE_HOPPER_OPS_TD

@@ -73,11 +73,13 @@ def Tile_Registers : Tile_TileType<"Registers", "registers"> {
   let summary = "a tile in the registers of a team of threads";
   let description = [{
     It is a value, with two dimensions. Its elements are `f32`, `i32`, `i64` or
-    `i1`: narrower floats are widened by a load, and rounded by a store.
+    `i1`: narrower floats are widened by a load, and rounded by a store. Only
+    `tile.block.pack` gives a tile of `f16` or `bf16`, with two in a register.
   }];
   let extraClassDeclaration = commonDeclaration # [{
     int64_t getThreadCount() const;
     int64_t getRegisterCount() const;
+    bool isPacked() const { return getElement().isFloat(16); }
     /// From a thread and one of its registers to a row and a column.
     ::mlir::AffineMap getDistribution() const;
     RegistersType withElement(::mlir::Type element) const {

@@ -174,6 +174,22 @@ def Tile_Chain : Tile_Schedule<"Chain"> {
                         DefaultValuedParameter<"bool", "false">:$strict);
 }
 
+def Tile_Attention : Tile_Schedule<"Attention"> {
+  let summary = "Tensor-core schedule for an attention";
+  let description = [{
+    A block takes tiles of `rows` queries one after another, with a warpgroup for
+    each 64. It goes through their keys and values, `keys` at a time, which pass
+    through two pipelines of `stages`. `drain`, which is `direct` or `bulk`,
+    `producers`, `resident`, `strict` and `limit` are as in `#tile.gemm`.
+  }];
+  let parameters = (ins "int64_t":$rows, "int64_t":$keys, "int64_t":$stages,
+                        EnumParameter<Tile_Drain>:$drain,
+                        DefaultValuedParameter<"int64_t", "0">:$producers,
+                        DefaultValuedParameter<"int64_t", "1">:$resident,
+                        DefaultValuedParameter<"bool", "false">:$strict,
+                        DefaultValuedParameter<"int64_t", "0">:$limit);
+}
+
 def Tile_Handwritten : AttrDef<Tile_Dialect, "Handwritten"> {
   let mnemonic = "handwritten";
   let summary = "Runs a fusion with a block-level `tile.func` of the same module";
@@ -187,6 +203,7 @@ def Tile_Handwritten : AttrDef<Tile_Dialect, "Handwritten"> {
 
 def Tile_AnySchedule
     : AnyAttrOf<[Tile_Pointwise, Tile_Transposing, Tile_Rows, Tile_Direct,
-                 Tile_Stream, Tile_Gemm, Tile_Chain, Tile_Handwritten]>;
+                 Tile_Stream, Tile_Gemm, Tile_Chain, Tile_Attention,
+                 Tile_Handwritten]>;
 
 #endif // FERRULE_TILE_SCHEDULES_TD

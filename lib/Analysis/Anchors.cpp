@@ -14,8 +14,10 @@ Anchors::Anchors(Block &body)
       earlier = std::exchange(contraction, found);
     if (auto found = dyn_cast<RowOp>(op))
       rowOp = found;
+    if (auto found = dyn_cast<AttentionOp>(op))
+      attention = found;
   }
-  if (Operation *last = rowOp ? rowOp.getOperation() : contraction)
+  if (Operation *last = getLast())
     for (OpOperand *use : findPath(last->getResult(0), result))
       if (isa<SliceOp>(use->getOwner())) {
         result = use->get();
@@ -23,9 +25,12 @@ Anchors::Anchors(Block &body)
       }
 }
 
-bool avoidsTF32(ContractOp op, bool strict) {
-  return elementOf(op).isF32() &&
-         (strict || op.getPrecision() == Precision::Strict);
+Operation *Anchors::getLast() const {
+  if (rowOp)
+    return rowOp;
+  if (attention)
+    return attention;
+  return contraction;
 }
 
 SmallVector<OpOperand *> findPath(Value from, Value to) {

@@ -105,14 +105,15 @@ static Operation *buildWgmma(Op op, typename Op::Adaptor operands, Emitter &b,
                              ValueRange lhs, ArrayRef<uint32_t> panels) {
   Type element = op.getRhs().getType().getElementType();
   size_t count = op.getAccumulators().getType().getNumElements();
+  size_t first = op.getOverwrites() ? count : 2 * count;
   std::string text =
       formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, {4}, "
-              "${5}, 1, 1, 1",
+              "${5}, {6}, 1, 1",
               2 * count, wgmmaDepthBytes / net::bytesOf(element),
               nameFactors(element), listOperands(0, count),
-              lhs.size() > 1 ? listOperands(2 * count, lhs.size())
-                             : "$" + std::to_string(2 * count),
-              2 * count + lhs.size());
+              lhs.size() > 1 ? listOperands(first, lhs.size())
+                             : "$" + std::to_string(first),
+              first + lhs.size(), op.getOverwrites() ? 0 : 1);
   if (!element.isF32())
     for (uint32_t panel : panels)
       text += panel != 0 ? ", 1" : ", 0";
@@ -120,7 +121,19 @@ static Operation *buildWgmma(Op op, typename Op::Adaptor operands, Emitter &b,
   others.push_back(describeMatrix(b, operands.getRhs(), op.getRhsSwizzle(),
                                   op.getRhsPanel()));
   return updateAccumulators(b, operands.getAccumulators(), count, text + ";",
-                            others);
+                            others, op.getOverwrites());
+}
+
+/// Naming the accumulators keeps LLVM from moving their other uses across the
+/// instruction.
+template <typename Op>
+static Operation *handOver(Op op, typename Op::Adaptor operands, Emitter &b,
+                           const Twine &text) {
+  if (!op.getAccumulators())
+    return inlinePTX(b, text);
+  return updateAccumulators(b, operands.getAccumulators(),
+                            op.getAccumulators().getType().getNumElements(),
+                            text);
 }
 
 void ferrule::lowerBulkCopies(ThreadLowering &lowering) {
@@ -165,20 +178,12 @@ void ferrule::lowerWarpgroupOps(ThreadLowering &lowering) {
   lowering.on<WgmmaCommitOp>([](WgmmaCommitOp, auto, Emitter &b) {
     return inlinePTX(b, "wgmma.commit_group.sync.aligned;");
   });
-  // Naming the accumulators keeps LLVM from moving their other uses across
-  // these two.
   lowering.on<WgmmaFenceOp>([](WgmmaFenceOp op, auto operands, Emitter &b) {
-    return updateAccumulators(b, operands.getAccumulators(),
-                              op.getAccumulators().getType().getNumElements(),
-                              "wgmma.fence.sync.aligned;");
+    return handOver(op, operands, b, "wgmma.fence.sync.aligned;");
   });
   lowering.on<WgmmaWaitOp>([](WgmmaWaitOp op, auto operands, Emitter &b) {
-    std::string text =
-        formatv("wgmma.wait_group.sync.aligned {0};", op.getPending());
-    if (op.getPending() > 0)
-      return inlinePTX(b, text);
-    return updateAccumulators(b, operands.getAccumulators(),
-                              op.getAccumulators().getType().getNumElements(),
-                              text);
+    return handOver(
+        op, operands, b,
+        formatv("wgmma.wait_group.sync.aligned {0};", op.getPending()));
   });
 }

@@ -6,17 +6,20 @@ using namespace mlir;
 
 Operation *ferrule::updateAccumulators(ImplicitLocOpBuilder &b,
                                        Value accumulators, size_t count,
-                                       const Twine &text, ValueRange others) {
+                                       const Twine &text, ValueRange others,
+                                       bool overwrites) {
   assert(count > 1 && "LLVM returns a struct only for several results");
   SmallVector<Value> places;
   SmallVector<Value> arguments;
-  std::string constraints = repeat("=f,", count);
+  std::string constraints = "=f" + repeat(",=f", count - 1);
   for (int64_t number : llvm::seq(static_cast<int64_t>(count))) {
     places.push_back(LLVM::GEPOp::create(
         b, accumulators.getType(), b.getF32Type(), accumulators,
         ValueRange(ThreadLowering::integer(b, number))));
+    if (overwrites)
+      continue;
     arguments.push_back(LLVM::LoadOp::create(b, b.getF32Type(), places.back()));
-    constraints += (number > 0 ? "," : "") + std::to_string(number);
+    constraints += "," + std::to_string(number);
   }
   for (Value other : others) {
     arguments.push_back(other);

@@ -39,11 +39,13 @@ inline mlir::Operation *inlinePTX(mlir::ImplicitLocOpBuilder &b,
 }
 
 /// Builds an instruction that updates `count` `accumulators` in place. They are
-/// its first operands, twice over, and the integers in `others` follow.
+/// its first operands, twice over unless it only `overwrites` them, and the
+/// integers in `others` follow.
 mlir::Operation *updateAccumulators(mlir::ImplicitLocOpBuilder &b,
                                     mlir::Value accumulators, size_t count,
                                     const llvm::Twine &text,
-                                    mlir::ValueRange others = {});
+                                    mlir::ValueRange others = {},
+                                    bool overwrites = false);
 /// The several results of an instruction, as one vector.
 mlir::Value toVector(mlir::ImplicitLocOpBuilder &b, mlir::Value words);
 

@@ -6,6 +6,8 @@
 #include "ferrule/Conversion/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -144,16 +146,42 @@ static void lowerMemory(ThreadLowering &lowering) {
   });
 }
 
-/// Both keep NaN. `rn` is one machine instruction, where `rna` takes several.
+/// An instruction from one f32 to another, with no other effect.
+static Operation *applyInstruction(Emitter &b, const Twine &name,
+                                   Value operand) {
+  return LLVM::InlineAsmOp::create(
+      b, b.getF32Type(), operand, (name + " $0, $1;").str(), "=f,f",
+      /*has_side_effects=*/false, /*is_align_stack=*/false,
+      LLVM::TailCallKind::None, nullptr, nullptr);
+}
+
 static void lowerRounding(ThreadLowering &lowering, const Gpu &gpu) {
+  // Both keep NaN. `rn` is one machine instruction, where `rna` takes several.
   lowering.on<RoundToTF32Op>([&](RoundToTF32Op, auto operands, Emitter &b) {
-    return LLVM::InlineAsmOp::create(
-        b, b.getF32Type(), operands.getOperands(),
-        gpu.has(Feature::RoundToEvenTF32) ? "cvt.rn.tf32.f32 $0, $1;"
-                                          : "cvt.rna.tf32.f32 $0, $1;",
-        "=f,f",
-        /*has_side_effects=*/false, /*is_align_stack=*/false,
-        LLVM::TailCallKind::None, nullptr, nullptr);
+    return applyInstruction(b,
+                            gpu.has(Feature::RoundToEvenTF32)
+                                ? "cvt.rn.tf32.f32"
+                                : "cvt.rna.tf32.f32",
+                            operands.getValue());
+  });
+}
+
+/// `quickExp2` and `quickReciprocal`. Unless subnormal numbers are flushed,
+/// each takes several more instructions.
+static void selectApproximations(ModuleOp module) {
+  using arith::FastMathFlags;
+  module.walk([](arith::ArithFastMathInterface op) {
+    FastMathFlags flags = op.getFastMathFlagsAttr().getValue();
+    bool isPower = isa<math::Exp2Op>(op) && flags == FastMathFlags::afn;
+    if (!isPower && !(isa<arith::DivFOp>(op) &&
+                      flags == (FastMathFlags::afn | FastMathFlags::arcp) &&
+                      matchPattern(op->getOperand(0), m_OneFloat())))
+      return;
+    Emitter b(op->getLoc(), op);
+    op->replaceAllUsesWith(applyInstruction(
+        b, isPower ? "ex2.approx.ftz.f32" : "rcp.approx.ftz.f32",
+        op->getOperands().back()));
+    op->erase();
   });
 }
 
@@ -305,6 +333,7 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
                            /*alignment=*/8 * swizzleBytes, Shared);
 
     foldReluIntoRounding(module);
+    selectApproximations(module);
     ThreadLowering lowering(module, /*keepsSpaces=*/true);
     const Gpu &gpu = net::getTarget(module);
     lowerIds(lowering, gpu);

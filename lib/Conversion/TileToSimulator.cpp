@@ -44,12 +44,12 @@ public:
     emulateAll<SizeOp, ThreadIdOp, BlockIdOp, GridSizeOp, WarpIdOp, ElectOp,
                SharedOp, ClusterMapOp, TicketOp, MbarrierInitOp, GridWaitOp,
                GridTriggerOp, AsyncFenceOp, PrefetchMapOp, RoundToTF32Op,
-               BulkWaitOp, WgmmaFenceOp, WgmmaCommitOp, CopyWaitOp>(
+               BulkWaitOp, WgmmaCommitOp, CopyWaitOp>(
         /*withSource=*/false);
     emulateAll<ShuffleOp, BarrierOp, WarpBarrierOp, GroupBarrierOp,
                ClusterArriveOp, ClusterWaitOp, MbarrierArriveOp,
                MbarrierExpectOp, MbarrierAnnounceOp, MbarrierWaitOp,
-               SetRegistersOp, WgmmaWaitOp, CopyArriveOp>(
+               SetRegistersOp, CopyArriveOp>(
         /*withSource=*/true);
     lowerAsynchronousOps();
     lowerWarpOps();
@@ -205,7 +205,8 @@ private:
            integer(b, static_cast<int64_t>(element)), operands.getLhs(),
            integer(b, op.getLhsSwizzle()), integer(b, op.getLhsPanel()),
            operands.getRhs(), integer(b, op.getRhsSwizzle()),
-           integer(b, op.getRhsPanel()), describeSource(b)});
+           integer(b, op.getRhsPanel()), integer(b, op.getOverwrites()),
+           describeSource(b)});
     });
     on<WgmmaRegistersOp>(
         [this](WgmmaRegistersOp op, auto operands, Emitter &b) {
@@ -214,9 +215,17 @@ private:
           arguments.append(
               {integer(b, op.getRhsSwizzle()), integer(b, op.getRhsPanel()),
                integer(b, op.getAccumulators().getType().getNumElements()),
-               integer(b, static_cast<int64_t>(element)), describeSource(b)});
+               integer(b, static_cast<int64_t>(element)),
+               integer(b, op.getOverwrites()), describeSource(b)});
           return emulate(b, "wgmma_registers", nullptr, arguments);
         });
+    on<WgmmaFenceOp>([this](WgmmaFenceOp, auto, Emitter &b) {
+      return emulate(b, "wgmma_fence", nullptr, {});
+    });
+    on<WgmmaWaitOp>([this](WgmmaWaitOp op, auto, Emitter &b) {
+      return emulate(b, "wgmma_wait", nullptr,
+                     {integer(b, op.getPending()), describeSource(b)});
+    });
   }
 
   /// The address of 16 bytes from `index` on.

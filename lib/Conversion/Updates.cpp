@@ -36,8 +36,7 @@ static bool readsOnlyOwnElements(OpResult result, StringRef name) {
 
   // Follow one thread's element of each result back to the state.
   Anchors anchors(body);
-  Operation *anchor =
-      anchors.rowOp ? anchors.rowOp.getOperation() : anchors.contraction;
+  Operation *anchor = anchors.getLast();
   Value start = anchor ? anchor->getResult(0) : anchors.result;
   IndexSpace space(fusion.getContext());
   DenseMap<Value, Index> held =

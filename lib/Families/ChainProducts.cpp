@@ -46,22 +46,12 @@ struct TileChainProducts
   void runOnOperation() override;
 
 private:
-  double price(FusionOp fusion);
+  double price(FusionOp fusion) { return prices.get(fusion, strict); }
   void chain(FusionOp maker, FusionOp reader);
 
-  /// A network repeats its shapes, and pricing one means enumerating schedules.
-  llvm::StringMap<double> times;
+  FusionPrices prices;
 };
 } // namespace
-
-double TileChainProducts::price(FusionOp fusion) {
-  auto [known, isNew] = times.try_emplace(
-      getPriceKey(fusion), std::numeric_limits<double>::infinity());
-  if (isNew)
-    if (auto best = chooseSchedule(*fusion.getBody(), strict))
-      known->second = best->time;
-  return known->second;
-}
 
 /// Replaces both fusions by one, if a family runs that in less time.
 void TileChainProducts::chain(FusionOp maker, FusionOp reader) {
@@ -91,7 +81,7 @@ void TileChainProducts::chain(FusionOp maker, FusionOp reader) {
 void TileChainProducts::runOnOperation() {
   if (failed(verifyModel(getOperation())))
     return signalPassFailure();
-  times.clear();
+  prices = {};
   Block &body = getOperation().front();
   LoopNest nest(body);
   for (FusionOp reader : llvm::to_vector(body.getOps<FusionOp>()))

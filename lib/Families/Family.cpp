@@ -6,9 +6,9 @@ using namespace mlir;
 using namespace ferrule;
 
 ArrayRef<const Family *> ferrule::getFamilies() {
-  static const std::array families{&getTensorCoreFamily(), &getStreamFamily(),
-                                   &getGenericFamily(), &getChainFamily(),
-                                   &getHandwrittenFamily()};
+  static const std::array families{
+      &getTensorCoreFamily(), &getStreamFamily(),    &getGenericFamily(),
+      &getChainFamily(),      &getAttentionFamily(), &getHandwrittenFamily()};
   return families;
 }
 

@@ -28,6 +28,12 @@ static FuncOp declare(KernelOp kernel) {
         2 * net::sizeOf(op), llvm::product_of(op.getOver()), func.getFlops()));
     func.setFactors(net::elementOf(op));
   }
+  for (net::AttentionOp op : kernel.getOps<net::AttentionOp>()) {
+    func.setFlops(2 * net::sizeOf(op.getScores()) *
+                  (net::shapeOf(op.getKey()).back() +
+                   net::shapeOf(op.getValue()).back()));
+    func.setFactors(net::elementOf(op.getQuery()));
+  }
   Block &entry = func.getRegion().emplaceBlock();
   auto addBuffer = [&](Type type) {
     auto shaped = cast<ShapedType>(type);

@@ -195,7 +195,7 @@ static Candidates listDirectSchedules(const Contraction &shape) {
 using Fault = std::optional<StringRef>;
 
 static Fault findFault(const Anchors &anchors, PointwiseAttr schedule) {
-  if (anchors.contraction || anchors.rowOp)
+  if (anchors.getLast())
     return "it is for fusions with no anchor";
   if (sizeOf(anchors.result) % schedule.getVector() != 0)
     return "'vector' must divide the number of elements";
@@ -205,7 +205,7 @@ static Fault findFault(const Anchors &anchors, PointwiseAttr schedule) {
 static Fault findFault(const Anchors &anchors, TransposingAttr schedule) {
   ShapeRef shape = shapeOf(anchors.result);
   int64_t dim = schedule.getDim();
-  if (anchors.contraction || anchors.rowOp)
+  if (anchors.getLast())
     return "it is for fusions with no anchor";
   if (dim < 0 || dim + 1 >= std::ssize(shape))
     return "'dim' must be a dimension of the result before the last";
@@ -260,6 +260,8 @@ public:
   Reading getReading() const override { return Reading::Direct; }
 
   Fit applies(const Anchors &anchors) const override {
+    if (anchors.attention)
+      return {Fit::Never, "it takes no attention"};
     if (!anchors.contraction)
       return {};
     if (anchors.rowOp || anchors.earlier)

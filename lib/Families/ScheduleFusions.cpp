@@ -57,14 +57,16 @@ static LogicalResult schedule(FusionOp fusion, bool strict) {
   Attribute chosen = fusion.getScheduleAttr();
   if (failed(verifySchedule(fusion, body, chosen)))
     return failure();
-  for (ContractOp op : body.getOps<ContractOp>()) {
-    if (avoidsTF32(op, strict) && findFamily(chosen)->usesTF32(chosen))
-      return emitError(fusion.getLoc(), "cannot use ")
-             << chosen
-             << " here: it multiplies in TF32, and the precision is strict";
-    // The schedule says it all now, and equal kernels should look equal.
+  auto isStrict = [&](auto op) { return avoidsTF32(op, strict); };
+  if (findFamily(chosen)->usesTF32(chosen) &&
+      (llvm::any_of(body.getOps<ContractOp>(), isStrict) ||
+       llvm::any_of(body.getOps<AttentionOp>(), isStrict)))
+    return emitError(fusion.getLoc(), "cannot use ")
+           << chosen
+           << " here: it multiplies in TF32, and the precision is strict";
+  // The schedule says it all now, and equal kernels should look equal.
+  for (ContractOp op : body.getOps<ContractOp>())
     op->removeAttr(choiceAttribute);
-  }
   return success();
 }
 

@@ -3,6 +3,7 @@
 #include "Trial.h"
 
 #include "dialects/Net/Model.h"
+#include "ferrule/Families/Schedules.h"
 #include "ferrule/Transforms/Fusions.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -80,6 +81,15 @@ Anchors Trial::getAnchors() const {
   return Anchors(*FusionOp(fusion).getBody());
 }
 
+double FusionPrices::get(FusionOp fusion, bool strict) {
+  auto [known, isNew] = times.try_emplace(
+      getPriceKey(fusion), std::numeric_limits<double>::infinity());
+  if (isNew)
+    if (auto best = chooseSchedule(*fusion.getBody(), strict))
+      known->second = best->time;
+  return known->second;
+}
+
 std::string ferrule::getPriceKey(FusionOp fusion) {
   // Types and attributes are uniqued, so their addresses stand for them.
   std::string key;
@@ -88,16 +98,18 @@ std::string ferrule::getPriceKey(FusionOp fusion) {
     out << input.getType().getAsOpaquePointer() << isInvariant(input)
         << isa<BlockArgument>(input);
   DenseMap<Value, size_t> numbers;
-  for (Value argument : fusion.getBody()->getArguments())
-    numbers.try_emplace(argument, numbers.size());
-  for (Operation &op : *fusion.getBody()) {
-    out << op.getName() << op.getAttrDictionary().getAsOpaquePointer();
-    for (Value operand : op.getOperands())
-      out << '%' << numbers.lookup(operand);
-    for (Value result : op.getResults()) {
-      out << ':' << result.getType().getAsOpaquePointer();
-      numbers.try_emplace(result, numbers.size());
+  fusion.getRegion().walk([&](Block *block) {
+    for (Value argument : block->getArguments())
+      numbers.try_emplace(argument, numbers.size());
+    for (Operation &op : *block) {
+      out << op.getName() << op.getAttrDictionary().getAsOpaquePointer();
+      for (Value operand : op.getOperands())
+        out << '%' << numbers.lookup(operand);
+      for (Value result : op.getResults()) {
+        out << ':' << result.getType().getAsOpaquePointer();
+        numbers.try_emplace(result, numbers.size());
+      }
     }
-  }
+  });
   return key;
 }

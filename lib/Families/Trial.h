@@ -12,6 +12,16 @@ namespace ferrule {
 /// A key that is equal for fusions with the same prices.
 std::string getPriceKey(net::FusionOp fusion);
 
+/// The time of each fusion's cheapest schedule, or infinity if it has none. A
+/// network repeats its shapes, and pricing one means enumerating schedules.
+class FusionPrices {
+public:
+  double get(net::FusionOp fusion, bool strict);
+
+private:
+  llvm::StringMap<double> times;
+};
+
 /// A fusion of copies of some ops, in a model of its own. Families see only
 /// fusions, so this is how they are asked about ops that are not fused yet.
 class Trial {

@@ -97,6 +97,10 @@ public:
       ++coverage.schedules[kind];
     if (Anchors(body).rowOp && isa<tile::GemmAttr>(kernel.getSchedule()))
       ++coverage.schedules["tile.gemm.rows"];
+    if (net::AttentionOp op = Anchors(body).attention; op && op.getSpans())
+      ++coverage.schedules["tile.attention.spans"];
+    if (net::AttentionOp op = Anchors(body).attention; op && op.getPart())
+      ++coverage.schedules["tile.attention.parts"];
     bool usesTF32 =
         findFamily(kernel.getSchedule())->usesTF32(kernel.getSchedule());
     for (auto [result, address, expected] :
@@ -296,13 +300,14 @@ std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
         !llvm::is_contained(internal, name))
       missing.push_back(name);
   for (const char *kind :
-       {"tile.pointwise",     "tile.transposing",    "tile.rows",
-        "tile.direct",        "tile.stream.none",    "tile.stream.cluster",
-        "tile.stream.global", "tile.stream.stashed", "tile.gemm.direct",
-        "tile.gemm.staged",   "tile.gemm.bulk",      "tile.gemm.strict",
-        "tile.gemm.tensor",   "tile.gemm.gather",    "tile.gemm.copy",
-        "tile.gemm.split",    "tile.gemm.multicast", "tile.gemm.im2col",
-        "tile.gemm.slide",    "tile.gemm.rows",      "tile.chain",
+       {"tile.pointwise",     "tile.transposing",     "tile.rows",
+        "tile.direct",        "tile.stream.none",     "tile.stream.cluster",
+        "tile.stream.global", "tile.stream.stashed",  "tile.gemm.direct",
+        "tile.gemm.staged",   "tile.gemm.bulk",       "tile.gemm.strict",
+        "tile.gemm.tensor",   "tile.gemm.gather",     "tile.gemm.copy",
+        "tile.gemm.split",    "tile.gemm.multicast",  "tile.gemm.im2col",
+        "tile.gemm.slide",    "tile.gemm.rows",       "tile.chain",
+        "tile.attention",     "tile.attention.spans", "tile.attention.parts",
         "several results"})
     if (!schedules.contains(kind))
       missing.emplace_back(kind);

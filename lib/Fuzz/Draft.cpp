@@ -277,7 +277,7 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
       if (depth < 2 && draft.dice.oneIn(24))
         draft.addLoop([&] { grow(draft.dice.between(0, 3), depth + 1); });
       else if (!draft.isOnIntegers && draft.dice.oneIn(6))
-        addNorm(draft);
+        (draft.dice.oneIn(6) ? addAttention : addNorm)(draft);
       else
         draft.dice.among(exact)(draft);
   };

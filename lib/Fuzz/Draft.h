@@ -92,6 +92,7 @@ void addPool(Draft &draft);
 void addLargeLayer(Draft &draft);
 /// The same, with a row op or a second product that its kernel can take along.
 void addJoinedLayer(Draft &draft);
+void addAttention(Draft &draft);
 void addRowOp(Draft &draft);
 void addNorm(Draft &draft);
 void addDropout(Draft &draft);

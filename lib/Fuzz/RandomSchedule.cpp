@@ -122,8 +122,28 @@ static Attribute drawChain(const Anchors &anchors, bool strict, Dice &dice) {
   return nullptr;
 }
 
+static Attribute drawAttention(const Anchors &anchors, bool strict,
+                               Dice &dice) {
+  strict = avoidsTF32(anchors.attention, strict);
+  for (int attempt = 0; attempt < 64; ++attempt) {
+    int64_t rows = dice.among({64, 64, 128});
+    int64_t keys = dice.among({8, 16, 32, 48, 64, 144});
+    int64_t stages = dice.between(1, 3);
+    Drain drain = dice.oneIn(2) ? Drain::Bulk : Drain::Direct;
+    int64_t producers = dice.between(0, 1);
+    auto schedule = AttentionAttr::get(anchors.result.getContext(), rows, keys,
+                                       stages, drain, producers, /*resident=*/1,
+                                       strict, /*limit=*/dice.between(0, 3));
+    if (!findScheduleFault(anchors, schedule))
+      return schedule;
+  }
+  return nullptr;
+}
+
 Attribute fuzz::drawSchedule(Block &body, bool strict, Dice &dice) {
   Anchors anchors(body);
+  if (anchors.attention)
+    return drawAttention(anchors, strict, dice);
   if (anchors.earlier)
     return drawChain(anchors, strict, dice);
   if (anchors.contraction &&

@@ -35,7 +35,7 @@ inline llvm::DenseSet<mlir::Value> findEpilogue(mlir::Block &body) {
   llvm::SmallVector<mlir::Value> roots;
   for (mlir::Operation &op : body)
     if (net::isAnchor(&op))
-      roots.push_back(op.getResult(0));
+      llvm::append_range(roots, op.getResults());
   return findDependents(body, roots);
 }
 

@@ -13,7 +13,7 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
-static unsigned getNumber(Value argument) {
+static unsigned getArgumentNumber(Value argument) {
   return cast<BlockArgument>(argument).getArgNumber();
 }
 
@@ -26,7 +26,7 @@ ElementEmitter::ElementEmitter(KernelBuilder &builder, Block &body,
 }
 
 Value ElementEmitter::getBuffer(Value argument) const {
-  return builder.getFunc().getBody()->getArgument(getNumber(argument));
+  return builder.getFunc().getBody()->getArgument(getArgumentNumber(argument));
 }
 
 Bounded ElementEmitter::offsetOf(Value value, IndexRef index) {
@@ -98,6 +98,12 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
       .Case([&](ConcatOp concat) { return emitConcat(concat, index); })
       .Case([&](GatherOp gather) { return emitGather(gather, index); })
       .Case([&](SizeOp size) { return builder.getSize(size.getDim()); })
+      .Case([&](IotaOp iota) {
+        int64_t axis =
+            resolveAxis(static_cast<int64_t>(iota.getAxis()), rankOf(iota));
+        return builder.compute(index[axis] + iota.getFrom())
+            .convertTo(elementOf(iota));
+      })
       .Case([&](RandomOp random) { return emitRandom(random, index); })
       .Case([&](ConstantOp constant) {
         return Scalar::constant(
@@ -139,7 +145,7 @@ Scalar ElementEmitter::emitMapped(Value value, AffineMap map, IndexRef index,
     AffineExpr offset = view->getOffset(source);
     if (Interval range = space.getRange(offset);
         llvm::isInt<32>(range.min) && llvm::isInt<32>(range.max))
-      return readers[getNumber(view->source)].read(offset, conditions);
+      return readers[getArgumentNumber(view->source)].read(offset, conditions);
   }
   return select(
       std::accumulate(conditions.begin(), conditions.end(), Scalar(), both),
@@ -176,7 +182,7 @@ void ElementEmitter::stash(Value value, AffineMap map,
       return;
     offsets.push_back(address.offset);
   }
-  readers[getNumber(value)].stash(offsets);
+  readers[getArgumentNumber(value)].stash(offsets);
 }
 
 std::optional<StridedView> ElementEmitter::findSkippable(Value value,

@@ -286,14 +286,21 @@ Scalars KernelBuilder::loop(int64_t count, int64_t unrollLimit, Scalars carried,
       carried = body(index(iteration), carried);
     return carried;
   }
+  return loop(index(count), carried, body);
+}
+
+Scalars KernelBuilder::loop(AffineExpr count, Scalars carried, LoopBody body) {
+  Interval range = space.getRange(count);
+  if (range.max <= 0 || (range.min == 1 && range.max == 1))
+    return range.max <= 0 ? carried : body(index(0), carried);
   Value first = integer(0);
-  Value end = integer(count);
+  Value end = materialize(count);
   auto op = scf::ForOp::create(*this, first, end, integer(1), unwrap(carried),
                                [](OpBuilder &, Location, Value, ValueRange) {});
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.getBody());
-  Scalars next =
-      body(track(op.getInductionVar(), count), wrap(op.getRegionIterArgs()));
+  Scalars next = body(track(op.getInductionVar(), range.max),
+                      wrap(op.getRegionIterArgs()));
   scf::YieldOp::create(*this, unwrap(next));
   return wrap(op.getResults());
 }
@@ -311,12 +318,10 @@ void KernelBuilder::loop(AffineExpr count, int64_t unrollLimit,
   Interval range = space.getRange(count);
   if (range.min == range.max || range.max <= 0)
     return loop(std::max<int64_t>(range.max, 0), unrollLimit, body);
-  Value first = integer(0);
-  Value end = materialize(count);
-  auto op = scf::ForOp::create(*this, first, end, integer(1));
-  InsertionGuard guard(*this);
-  setInsertionPointToStart(op.getBody());
-  body(track(op.getInductionVar(), range.max));
+  loop(count, Scalars(), [&](AffineExpr iteration, const Scalars &) {
+    body(iteration);
+    return Scalars();
+  });
 }
 
 void KernelBuilder::when(Scalar condition, function_ref<void()> body,

@@ -103,6 +103,7 @@ public:
   /// The same for a `count` that may be known only as the kernel runs.
   void loop(AffineExpr count, int64_t unrollLimit,
             llvm::function_ref<void(AffineExpr)> body);
+  Scalars loop(AffineExpr count, Scalars carried, LoopBody body);
   void when(Scalar condition, llvm::function_ref<void()> body,
             llvm::function_ref<void()> otherwise = {});
   /// Runs `body` in one lane of the warp, always the same.

@@ -146,9 +146,14 @@ void RowWorker::build(ReduceOp op) {
 void RowWorker::build(SoftmaxOp op) {
   Scalar peak =
       reduce(ReduceKind::Max, 1, [](Scalar x) { return Scalars{x}; }).front();
+  if (op.getSafe())
+    peak = maximum(peak, std::numeric_limits<float>::lowest());
   Scalar sum = reduce(ReduceKind::Sum, 1, [&](Scalar x) {
                  return Scalars{exp(x - peak)};
                }).front();
+  // Any other row's sum has a 1 in it.
+  if (op.getSafe())
+    sum = maximum(sum, 1);
   Scalar correction = op.getLog() ? log(sum) : 1 / sum;
   map([&](Scalar x) {
     return op.getLog() ? x - peak - correction : exp(x - peak) * correction;

@@ -63,6 +63,8 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetHoistPasses());
     if (narrows)
       onModel(createNetNarrowProducts({.bf16 = isBF16}));
+    if (options.fuse)
+      onModel(createNetFormAttention());
     chooseFamilies();
     if (options.fuse)
       onModel(createNetMergeProducts());
@@ -79,8 +81,10 @@ static void buildStage(OpPassManager &passes, Stage stage,
     if (narrows)
       onModel(createNetNarrowResults({.bf16 = isBF16}));
     onModel(createNetFollowReaders());
-    if (options.fuse)
+    if (options.fuse) {
       onModel(createTileChainProducts({.strict = options.isStrict()}));
+      onModel(createTileSplitKeys({.strict = options.isStrict()}));
+    }
     return onModel(createNetMarkLeads());
   case Stage::Tile:
     if (options.tunings)

@@ -59,6 +59,8 @@ public:
 private:
   Shared shareExact(Array array) const;
   Shared load(ConstantOp op) const;
+  Shared count(IotaOp op) const;
+  SmallVector<Shared> attend(AttentionOp op, ArrayRef<Shared> operands) const;
   Shared compute(Operation *op, ArrayRef<Shared> operands,
                  const Values &values) const;
   SmallVector<Shared> evaluate(Operation *op, const Values &values) const;
@@ -97,6 +99,25 @@ Shared Interpreter::load(ConstantOp op) const {
   return shareExact(std::move(array));
 }
 
+Shared Interpreter::count(IotaOp op) const {
+  size_t axis = resolveAxis(static_cast<int64_t>(op.getAxis()), rankOf(op));
+  return shareExact(Array::of(shapeOf(op), [&](PointRef at) {
+    return static_cast<double>(op.getFrom() + at[axis]);
+  }));
+}
+
+/// An attention means its decomposition, of which its kernel uses nothing.
+SmallVector<Shared> Interpreter::attend(AttentionOp op,
+                                        ArrayRef<Shared> operands) const {
+  Block body;
+  for (Value operand : op->getOperands())
+    body.addArgument(operand.getType(), operand.getLoc());
+  ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
+  builder.setInsertionPointToEnd(&body);
+  YieldOp::create(builder, op.decompose(builder, body.getArguments()));
+  return run(body, operands);
+}
+
 SmallVector<Shared> Interpreter::evaluate(Operation *op,
                                           const Values &values) const {
   if (StringRef name = getDeclaredName(op); !name.empty())
@@ -104,6 +125,8 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
         load((states.contains(name.str()) ? states : weights).at(name.str()))};
   if (auto constant = dyn_cast<ConstantOp>(op))
     return {load(constant)};
+  if (auto iota = dyn_cast<IotaOp>(op))
+    return {count(iota)};
   if (isa<EnterOp>(op))
     throw Error(FERRULE_INVALID_ARGUMENT, "the reference needs the loop at ",
                 describe(op->getLoc()), " as a net.loop");
@@ -113,6 +136,8 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
     return operands;
   if (auto fusion = dyn_cast<FusionOp>(op))
     return run(*fusion.getBody(), operands);
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return attend(attention, operands);
   auto loop = dyn_cast<LoopOp>(op);
   if (!loop)
     return {compute(op, operands, values)};

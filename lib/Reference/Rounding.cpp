@@ -219,6 +219,9 @@ void Bounder::boundElementwise() {
     // A negative base has a power only at whole exponents.
     if (isa<PowOp>(op) && x < r && s > 0 && std::abs(y - std::round(y)) <= s)
       radius = infinity;
+    // A cheap sigmoid is zero below the least normal number.
+    if (isa<SiluOp, GeluTanhOp>(op))
+      radius += std::isfinite(x) ? tiny * std::abs(x) : 0;
     // The slope may turn within a wide range, but is never much above one.
     if (isa<SinOp, CosOp, MishOp, SiluOp, GeluOp, GeluTanhOp, HardswishOp>(
             op) &&
@@ -230,6 +233,11 @@ void Bounder::boundElementwise() {
   });
   if (!isExact)
     addRelative(fewUnits);
+  if (isa<GeluOp>(op) && bytesOf(elementOf(op->getResult(0))) == 2) {
+    addRelative(0x1p-13);
+    for (double &radius : result.radii)
+      radius += 0x1p-27;
+  }
 }
 
 /// For ops that add up products: the error scales with the sum of the

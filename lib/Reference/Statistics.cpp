@@ -86,6 +86,8 @@ static Array evaluate(SoftmaxOp op, Operands get) {
   const Array &input = *get(op.getInput());
   return transformSets(input, alongAxes(input, op.getAxes()), [&](Set &set) {
     double top = peak(set);
+    if (op.getSafe() && top == -std::numeric_limits<double>::infinity())
+      return llvm::fill(set, 0);
     double total = 0;
     for (double x : set)
       total += std::exp(x - top);

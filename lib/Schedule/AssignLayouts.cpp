@@ -5,6 +5,7 @@
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
+#include "ferrule/Schedule/AttentionProblem.h"
 #include "ferrule/Schedule/GemmProblem.h"
 #include "ferrule/Schedule/Passes.h"
 #include "ferrule/Transforms/Fusions.h"
@@ -47,6 +48,7 @@ public:
 
 private:
   void layOutProduct(ContractOp op);
+  void layOutAttention(AttentionOp op);
   void layOutActivations(ContractOp op);
   void layOutSecondActivations(ContractOp op);
   void packAsMatrix(const GemmOperands &operands);
@@ -70,11 +72,11 @@ static void explainRepack(ContractOp op, StringRef operand, StringRef how) {
 
 /// Whether a launch should repack `operand`, whose lines meet `otherLines`.
 static bool isWorthALaunch(const GemmOperands &operands,
-                           const GemmOperand &operand, int64_t otherLines) {
-  int64_t gathered = operands.batches * operand.lines * operands.outer *
+                           const MatrixOperand &operand, int64_t otherLines) {
+  int64_t gathered = operands.batches * operand.countLines() * operands.outer *
                      operands.inner * llvm::divideCeilSigned(otherLines, 256);
-  int64_t distinct =
-      operands.batches * operand.lines * findChannels(operands.shape).second;
+  int64_t distinct = operands.batches * operand.countLines() *
+                     findChannels(operands.shape).second;
   // Such a copy would need room for the largest sizes of several dimensions.
   if (llvm::count_if(getPortDims(skipViews(operand.value)),
                      [](int64_t dim) { return dim >= 0; }) > 1)
@@ -154,7 +156,10 @@ void LayoutAssigner::packAsMatrix(const GemmOperands &operands) {
       op,
       {operands.batches, operands.columns, operands.outer,
        padToVectors(operands.inner, operands.element)},
-      [&](IndexRef index) { return operands.getIndex(operands.rhs, index); },
+      [&](IndexRef index) {
+        return operands.getIndex(index[0], getAffineConstantExpr(0, context),
+                                 index[1], index[2], index[3]);
+      },
       {channel.floorDiv(operands.columns), channel % operands.columns,
        term.floorDiv(operands.inner), term % operands.inner});
   if (isPacked)
@@ -172,7 +177,7 @@ void LayoutAssigner::layOutProduct(ContractOp op) {
       (!editor.needsInput(op.getRhs()) ||
        isWorthALaunch(operands, operands.rhs, operands.rows)))
     packAsMatrix(operands);
-  for (const GemmOperand *operand : {&operands.lhs, &operands.rhs}) {
+  for (const MatrixOperand *operand : {&operands.lhs, &operands.rhs}) {
     if (!operand->bulk)
       continue;
     Value source =
@@ -185,12 +190,35 @@ void LayoutAssigner::layOutProduct(ContractOp op) {
   }
 }
 
+/// Each tile of queries reads all keys and values again, so none of the three
+/// is worth computing in the kernel.
+void LayoutAssigner::layOutAttention(AttentionOp op) {
+  for (OpOperand &use : op->getOpOperands().take_front(3)) {
+    Value operand = use.get();
+    int64_t channels = shapeOf(operand).back();
+    std::optional<StridedView> view = StridedView::of(operand);
+    AttentionProblem problem(op);
+    if (std::array operands{&problem.query, &problem.key, &problem.value};
+        !operands[use.getOperandNumber()]->bulk && view &&
+        view->strides.back() > 1 && editor.canBeStoredTwice(operand) &&
+        padToVectors(channels, elementOf(operand)) == channels)
+      editor.moveLast(use, rankOf(operand) - 1, channels);
+    if (Value source = skipViews(use.get());
+        !isImmediate(source.getDefiningOp()))
+      editor.keepInMemory(source);
+  }
+}
+
 void LayoutAssigner::run() {
   // Readers go first, so that an op knows how its result is wanted.
-  auto products = llvm::to_vector(model.getOps<ContractOp>());
-  for (ContractOp op : llvm::reverse(products))
-    if (Choice::of(op).reading == Reading::Tiled)
-      layOutProduct(op);
+  auto anchors =
+      llvm::filter_to_vector(llvm::make_pointer_range(model.front()), isAnchor);
+  for (Operation *op : llvm::reverse(anchors))
+    if (auto attention = dyn_cast<AttentionOp>(op))
+      layOutAttention(attention);
+    else if (auto product = dyn_cast<ContractOp>(op);
+             product && Choice::of(product).reading == Reading::Tiled)
+      layOutProduct(product);
 }
 
 namespace {

@@ -23,7 +23,7 @@ std::optional<StringRef> ChainProblem::findFault() const {
   Index made =
       pushIndex(space, first.shape.op->getResult(0),
                 first.getResultIndex(at[0], at[1], at[3]), second.lhs.value);
-  if (made != space.apply(second.lhs.map, second.getIndex(second.lhs, at)))
+  if (made != space.apply(second.lhs.map, at))
     return mismatch;
   return std::nullopt;
 }
@@ -36,11 +36,11 @@ int64_t ChainProblem::countMiddleOps() const {
 
 ChainLayout::ChainLayout(const ChainProblem &problem, ChainAttr schedule)
     : problem(problem), schedule(schedule),
-      x(problem.first, problem.first.lhs, schedule.getRows(),
+      x(problem.first.gpu, problem.first.lhs, schedule.getRows(),
         schedule.getDepth()),
-      w1(problem.first, problem.first.rhs, schedule.getMiddle(),
+      w1(problem.first.gpu, problem.first.rhs, schedule.getMiddle(),
          schedule.getDepth()),
-      w2(problem.second, problem.second.rhs, schedule.getColumns(),
+      w2(problem.second.gpu, problem.second.rhs, schedule.getColumns(),
          schedule.getMiddle()),
       rowTiles(divideCeilSigned(problem.second.rows, schedule.getRows())),
       columnTiles(

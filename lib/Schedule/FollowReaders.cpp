@@ -115,8 +115,8 @@ static int64_t findOwnStep(Block &body, Value result) {
   Anchors anchors(body);
   if (result != anchors.result || isa_and_present<ReduceOp>(anchors.rowOp))
     return anyStep;
-  if (anchors.rowOp)
-    return measureResultStrides(anchors.rowOp->getResult(0)).back();
+  if (anchors.rowOp || anchors.attention)
+    return measureResultStrides(anchors.getLast()->getResult(0)).back();
   if (!isTiled(anchors))
     return anyStep;
   return measureResultStrides(anchors.contraction)

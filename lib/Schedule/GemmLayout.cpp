@@ -26,9 +26,9 @@ static int64_t countLines(const GemmProblem &problem, GemmAttr schedule) {
 
 GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
     : problem(problem), schedule(schedule),
-      lhs(problem, problem.lhs, countLines(problem, schedule),
+      lhs(problem.gpu, problem.lhs, countLines(problem, schedule),
           schedule.getDepth() * problem.bundle, schedule.getGather()),
-      rhs(problem, problem.rhs, schedule.getColumns(), schedule.getDepth(),
+      rhs(problem.gpu, problem.rhs, schedule.getColumns(), schedule.getDepth(),
           schedule.getGather()),
       roles{schedule.getConsumers(), schedule.getProducers()} {
   rhs.matrix.panels *= problem.getOuterPerStep();

@@ -9,13 +9,6 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
-/// In a fusion, only its inputs are in memory. Before fusion, anything can be.
-static bool canBeInMemory(Value value) {
-  Operation *op = value.getDefiningOp();
-  return !op ||
-         (!isSplat(op) && !isa<YieldOp>(op->getBlock()->getTerminator()));
-}
-
 GemmOperands::GemmOperands(ContractOp op, bool slide)
     : shape(op), gpu(shape.getTarget()),
       patches(slide && gpu.has(Feature::WarpgroupMma) ? Patches::find(shape)
@@ -24,10 +17,10 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
       batches(shape.channels.getSize() / shape.siblings),
       rows(patches ? patches->getLineCount() : shape.positions.getSize()),
       columns(shape.siblings), outer(1), inner(llvm::product_of(op.getOver())),
-      lhs{op.getLhs(), op.getLhsMap(), rows},
-      rhs{op.getRhs(), op.getRhsMap(), columns} {
+      lhs{op.getLhs()}, rhs{op.getRhs()} {
+  setDomains();
   if (!patches)
-    lhs.bulk = findTiled(lhs);
+    lhs.findTiled(/*mayTranspose=*/!element.isF32());
   if (std::optional<BulkAccess> windows =
           lhs.bulk ? std::nullopt
                    : BulkAccess::findIm2col(
@@ -39,11 +32,29 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
     outer = inner / op.getOver().back();
     inner = op.getOver().back();
     bundleGroups();
+    setDomains();
   }
-  rhs.bulk = findTiled(rhs);
-  measure(lhs);
-  measure(rhs);
+  bool hasPlainLines = bundle == 1 && !patches;
+  rhs.findTiled(/*mayTranspose=*/hasPlainLines && !element.isF32());
+  lhs.measure(hasPlainLines);
+  rhs.measure(hasPlainLines);
   hasInterleavedBatches = lhs.batchStride < lhs.lineStride;
+}
+
+void GemmOperands::setDomains() {
+  ContractOp op = shape.op;
+  AffineExpr zero = getAffineConstantExpr(0, op.getContext());
+  auto read = [](AffineMap map, IndexRef index) {
+    return llvm::map_to_vector<6>(map.getResults(), [&](AffineExpr position) {
+      return position.replaceDims(index);
+    });
+  };
+  lhs.setDomain({batches, rows, outer, inner}, [&](IndexRef at) {
+    return read(op.getLhsMap(), getIndex(at[0], at[1], zero, at[2], at[3]));
+  });
+  rhs.setDomain({batches, columns, outer, inner}, [&](IndexRef at) {
+    return read(op.getRhsMap(), getIndex(at[0], zero, at[1], at[2], at[3]));
+  });
 }
 
 void GemmOperands::bundleGroups() {
@@ -55,7 +66,7 @@ void GemmOperands::bundleGroups() {
     return;
   bundle = count;
   batches /= bundle;
-  rhs.lines = columns *= bundle;
+  columns *= bundle;
   if (lhs.bulk) {
     AffineMap &coordinates = lhs.bulk->coordinates;
     AffineExpr batch = getAffineDimExpr(0, element.getContext());
@@ -75,58 +86,6 @@ Index GemmOperands::getIndex(AffineExpr batch, AffineExpr row,
   index.append(delinearize(outerIndex * inner + innerIndex,
                            ContractOp(shape.op).getOver()));
   return index;
-}
-
-Index GemmOperands::getIndex(const GemmOperand &operand, IndexRef at) const {
-  AffineExpr zero = getAffineConstantExpr(0, element.getContext());
-  return &operand == &lhs ? getIndex(at[0], at[1], zero, at[2], at[3])
-                          : getIndex(at[0], zero, at[1], at[2], at[3]);
-}
-
-std::optional<BulkAccess>
-GemmOperands::findTiled(const GemmOperand &operand) const {
-  std::optional<StridedView> view = StridedView::of(operand.value);
-  if (!view || !canBeInMemory(view->source))
-    return std::nullopt;
-  return BulkAccess::findTiled(
-      view->source, {batches, operand.lines, outer, inner},
-      !element.isF32() && bundle == 1 && !patches,
-      [&](IndexSpace &space, IndexRef at) -> AffineExpr {
-        Index index = space.apply(operand.map, getIndex(operand, at));
-        return space.isWithin(index, shapeOf(operand.value))
-                   ? view->getOffset(index)
-                   : nullptr;
-      });
-}
-
-void GemmOperands::measure(GemmOperand &operand) const {
-  MLIRContext *context = element.getContext();
-  auto offsetOf = [&](IndexSpace &space, IndexRef at) {
-    return traceElement(space, operand.value,
-                        space.apply(operand.map, getIndex(operand, at)))
-        .offset;
-  };
-  Shape domain{batches, operand.lines, outer, inner};
-  Shape strides = measureStrides(context, domain, offsetOf);
-  int64_t vector = tile::vectorBytes / bytesOf(element);
-  // A port's rows are only as well aligned as each of its sizes makes them.
-  IndexSpace space(context);
-  Value source =
-      traceElement(space, operand.value, space.addDims(shapeOf(operand.value)))
-          .tensor;
-  if (ShapeRef dims = getPortDims(source); !dims.empty()) {
-    if (dims.back() >= 0)
-      vector = std::gcd(vector, getDims(shape.op)[dims.back()].multiple);
-    if (!gpu.has(Feature::TMA))
-      operand.bulk.reset();
-  }
-  operand.batchStride = strides[0];
-  operand.lineStride = strides[1];
-  operand.depthStride = strides[3];
-  operand.lineRun = bundle > 1 || patches
-                        ? 1
-                        : measureRun(context, domain, 1, vector, offsetOf);
-  operand.depthRun = measureRun(context, domain, 3, vector, offsetOf);
 }
 
 /// About how many instructions the arithmetic and the stores of an element
@@ -177,7 +136,9 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
   FlatDims depthDims = shape.depth;
   for (auto [dim, extent] :
        llvm::zip_equal(shape.channels.getDims(), shape.channels.getExtents()))
-    (lhs.map.isFunctionOfDim(dim) ? batchDims : columnDims).append(dim, extent);
+    (ContractOp(shape.op).getLhsMap().isFunctionOfDim(dim) ? batchDims
+                                                           : columnDims)
+        .append(dim, extent);
   depthDims.append(shape.taps);
   liveRows = Varying::find(shape.op, shape.positions);
   liveRows.unit = liveRows.unit * rows / shape.positions.getSize();

@@ -56,7 +56,7 @@ static bool wantsPresentOrder(OpOperand &use) {
       Choice::of(op).reading != Reading::Tiled)
     return false;
   GemmOperands operands(op);
-  const GemmOperand &operand =
+  const MatrixOperand &operand =
       use.getOperandNumber() == 0 ? operands.lhs : operands.rhs;
   return operand.bulk && !operand.bulk->isTransposed;
 }

@@ -6,11 +6,9 @@ using namespace ferrule;
 using namespace ferrule::tile;
 using llvm::divideCeilSigned;
 
-StagedOperand::StagedOperand(const GemmOperands &product,
-                             const GemmOperand &source, int64_t lines,
-                             int64_t depth, bool gather)
-    : source(source),
-      isBulk(source.bulk && !gather && product.gpu.has(Feature::TMA)),
+StagedOperand::StagedOperand(const Gpu &gpu, const MatrixOperand &source,
+                             int64_t lines, int64_t depth, bool gather)
+    : source(source), isBulk(source.bulk && !gather && gpu.has(Feature::TMA)),
       isTransposed(isBulk ? source.bulk->isTransposed
                           : source.lineRun == 8 && lines % 16 == 0),
       matrix{1, lines, depth, net::bytesOf(net::elementOf(source.value))} {
@@ -19,9 +17,9 @@ StagedOperand::StagedOperand(const GemmOperands &product,
     matrix = {lines / width, depth, width, matrix.elementBytes};
   }
   // `wgmma` needs its writers to fence, and they do not wait for `cp.async`.
-  isAsync = !product.gpu.has(Feature::TMA) &&
-            !product.gpu.has(Feature::WarpgroupMma) && source.bulk &&
-            getRun() == matrix.getChunk();
+  isAsync = !gpu.has(Feature::TMA) && !gpu.has(Feature::WarpgroupMma) &&
+            source.bulk && getRun() == matrix.getChunk() &&
+            StridedView::of(source.value);
 }
 
 /// A gathering thread holds all its loads of a stage, a register for each. An

@@ -95,10 +95,16 @@ struct Thread {
   std::array<uint32_t, 4> fragments = {};
   /// Groups of products. The last is still open.
   std::vector<Deferred> products = {{}};
-  /// The true values of accumulators that the tensor cores hold, by their
-  /// address.
-  std::map<float *, std::vector<float>> heldAccumulators = {};
-  bool hasFencedAccumulators = false, hasOpenProducts = false;
+  /// How many groups have been waited for.
+  size_t retiredGroups = 0;
+  /// The true values of accumulators that the tensor cores hold, and the last
+  /// group that adds to them.
+  struct Held {
+    std::vector<float> values;
+    size_t group;
+  };
+  std::map<float *, Held> heldAccumulators = {};
+  bool hasFencedAccumulators = false;
   boost::context::fiber fiber = {}, scheduler = {};
 };
 

@@ -107,7 +107,7 @@ static Matrix describe(const std::byte *address, size_t span, size_t panel,
   return {start, span, panel, static_cast<DType>(type), source};
 }
 
-static void startProduct(float *accumulators, uint32_t count,
+static void startProduct(float *accumulators, uint32_t count, bool overwrites,
                          const std::function<Rows()> &readRows,
                          const Matrix &rhs) {
   Thread &thread = self();
@@ -115,27 +115,31 @@ static void startProduct(float *accumulators, uint32_t count,
     fault("multiplies with no fence before, for ", rhs.source);
 
   // Until the wait, the thread's own view of its accumulators is poison.
-  std::vector<float> &held =
-      thread.heldAccumulators
-          .try_emplace(accumulators, accumulators, accumulators + count)
-          .first->second;
+  auto [entry, isNew] = thread.heldAccumulators.try_emplace(accumulators);
+  std::vector<float> &held = entry->second.values;
+  if (isNew)
+    held.assign(accumulators, accumulators + count);
+  entry->second.group = thread.retiredGroups + thread.products.size() - 1;
   std::memset(accumulators, static_cast<int>(poison), count * sizeof(float));
-  auto product = [&held, readRows, rhs] { multiply(held, readRows(), rhs); };
+  auto product = [&held, overwrites, readRows, rhs] {
+    if (overwrites)
+      std::ranges::fill(held, 0);
+    multiply(held, readRows(), rhs);
+  };
   if (Cluster::getCurrent().isEager())
     product();
   else
     thread.products.back().emplace_back(product);
-  thread.hasOpenProducts = true;
 }
 
 static void wgmma(float *accumulators, uint32_t count, uint32_t type,
                   const std::byte *lhs, uint32_t lhsSpan, uint32_t lhsPanel,
                   const std::byte *rhs, uint32_t rhsSpan, uint32_t rhsPanel,
-                  const char *source) {
+                  uint32_t overwrites, const char *source) {
   uint32_t row = self().id / warpSize % 4 * 16 + self().id % warpSize / 4;
   Matrix left = describe(lhs, lhsSpan, lhsPanel, type, source);
   startProduct(
-      accumulators, count,
+      accumulators, count, overwrites != 0,
       [=] { return Rows{left.read(row), left.read(row + 8)}; },
       describe(rhs, rhsSpan, rhsPanel, type, source));
 }
@@ -143,7 +147,8 @@ static void wgmma(float *accumulators, uint32_t count, uint32_t type,
 static void wgmmaRegisters(float *accumulators, uint32_t a0, uint32_t a1,
                            uint32_t a2, uint32_t a3, const std::byte *rhs,
                            uint32_t span, uint32_t panel, uint32_t count,
-                           uint32_t type, const char *source) {
+                           uint32_t type, uint32_t overwrites,
+                           const char *source) {
   size_t lane = self().id % warpSize;
   Warp &warp = self().getWarp();
   auto &words = warp.words[warp.shuffle.phase % 2];
@@ -162,37 +167,34 @@ static void wgmmaRegisters(float *accumulators, uint32_t a0, uint32_t a1,
                  static_cast<DType>(type));
     }
   startProduct(
-      accumulators, count, [=] { return rows; },
+      accumulators, count, overwrites != 0, [=] { return rows; },
       describe(rhs, span, panel, type, source));
 }
 
-static void wgmmaCommit() {
-  self().products.emplace_back();
-  self().hasOpenProducts = false;
-}
-
-static void wgmmaWait(float *, uint32_t pending, const char *source) {
+static void wgmmaWait(uint32_t pending, const char *source) {
   Thread &thread = self();
-  for (; thread.products.size() > pending + 1;
-       thread.products.erase(thread.products.begin()))
+  for (; thread.products.size() > pending + 1; ++thread.retiredGroups) {
     for (const std::function<void()> &product : thread.products.front())
       product();
+    thread.products.erase(thread.products.begin());
+  }
   // The instruction is one for the whole warp.
   synchronize(thread.getWarp().shuffle, source);
-  if (pending > 0 || thread.hasOpenProducts)
-    return;
-  for (auto &[accumulators, held] : thread.heldAccumulators)
-    std::ranges::copy(held, accumulators);
-  thread.heldAccumulators.clear();
-  thread.hasFencedAccumulators = false;
+  // Accumulators that the thread has had again need another fence.
+  if (std::erase_if(thread.heldAccumulators, [&](const auto &entry) {
+        const auto &[accumulators, held] = entry;
+        if (held.group < thread.retiredGroups)
+          std::ranges::copy(held.values, accumulators);
+        return held.group < thread.retiredGroups;
+      }) > 0)
+    thread.hasFencedAccumulators = false;
 }
 
 void sim::defineTensorCores(Functions &functions) {
   functions.define("round_to_tf32", roundToTF32);
   functions.define("wgmma", wgmma);
   functions.define("wgmma_registers", wgmmaRegisters);
-  functions.define(
-      "wgmma_fence", +[](float *) { self().hasFencedAccumulators = true; });
-  functions.define("wgmma_commit", wgmmaCommit);
+  functions.define("wgmma_fence", +[] { self().hasFencedAccumulators = true; });
+  functions.define("wgmma_commit", +[] { self().products.emplace_back(); });
   functions.define("wgmma_wait", wgmmaWait);
 }

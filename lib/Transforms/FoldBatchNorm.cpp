@@ -1,7 +1,7 @@
 //===- FoldBatchNorm.cpp - Batch norms into the weights before them -------===//
 
-#include "TensorBuilder.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 using namespace mlir;
 using namespace ferrule;

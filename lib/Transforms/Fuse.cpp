@@ -58,6 +58,9 @@ static double countEvaluations(OpOperand &operand, double count) {
     return count * size / static_cast<double>(sizeOf(user->getResult(0)));
   if (isa<RowOp>(user))
     return size;
+  // Whatever its kernel does not load, it computes for each score.
+  if (auto attention = dyn_cast<AttentionOp>(user))
+    return static_cast<double>(sizeOf(attention.getScores()));
   auto op = dyn_cast<ContractOp>(user);
   if (!op)
     return count;
@@ -81,8 +84,8 @@ static SmallVector<Operation *> rankAnchors(Block &body) {
   auto anchors =
       llvm::filter_to_vector(llvm::make_pointer_range(body), isAnchor);
   llvm::stable_sort(anchors, [&](Operation *a, Operation *b) {
-    return std::pair(isa<ContractOp>(a), depths[a]) >
-           std::pair(isa<ContractOp>(b), depths[b]);
+    return std::pair(!isa<RowOp>(a), depths[a]) >
+           std::pair(!isa<RowOp>(b), depths[b]);
   });
   return anchors;
 }
@@ -247,9 +250,9 @@ Partition::collectAccesses(Operation *op) {
       Access &read = reads[derived];
       read = {access.root, std::max(read.evaluations, evaluations),
               access.views + (isa<View, ConcatOp, GatherOp>(user) ? 1 : 0),
-              access.copies * (isa<ContractOp>(user) ? 16
-                               : isa<RowOp>(user)    ? 4
-                                                     : 1)};
+              access.copies * (isa<ContractOp, AttentionOp>(user) ? 16
+                               : isa<RowOp>(user)                 ? 4
+                                                                  : 1)};
     }
   }
   return reads;
@@ -311,7 +314,7 @@ void Partition::placeProducers(bool isolate) {
   for (Operation *op : llvm::reverse(ops)) {
     if (!roots.contains(op)) {
       auto reads = collectAccesses(op);
-      if ((isSplat(op) || isa<SizeOp>(op)) && reads)
+      if (isImmediate(op) && reads)
         continue;
       Obstacle obstacle = "fusion is switched off";
       if (reads && !isolate)
@@ -359,10 +362,11 @@ void Partition::buildFusions() {
       continue;
     OpBuilder builder(op);
     FusionOp fusion = buildFusion(builder, collectFusion(op), op->getResult(0));
-    // A splat that must be stored for one reader stays free for the others.
+    // An immediate that must be stored for one reader stays free for the
+    // others.
     op->getResult(0).replaceUsesWithIf(
         fusion.getResult(0), [&](OpOperand &use) {
-          return !isSplat(op) || !accesses.contains(use.getOwner());
+          return !isImmediate(op) || !accesses.contains(use.getOwner());
         });
   }
 }
@@ -377,7 +381,8 @@ struct NetFuse : ferrule::impl::NetFuseBase<NetFuse> {
     Block &body = getOperation().front();
     eraseDeadOps(body);
     for (Operation &op : body.without_terminator())
-      if (!isPointwise(&op) && !isAnchor(&op) && !isInMemory(op.getResult(0))) {
+      if (!isPointwise(&op) && !(isAnchor(&op) && op.getNumResults() == 1) &&
+          !isInMemory(op.getResult(0))) {
         op.emitOpError("is not a general form; run --net-generalize first");
         return signalPassFailure();
       }

@@ -54,7 +54,7 @@ FusionOp ferrule::buildFusion(OpBuilder &builder, ArrayRef<Operation *> ops,
   // The fusion is located at all that it computes, for labels and errors.
   SmallVector<Location> locations;
   for (Operation *op : ops)
-    if (!isSplat(op))
+    if (!isImmediate(op))
       locations.push_back(op->getLoc());
   locations.push_back(result.getLoc());
   auto fusion = FusionOp::create(builder, builder.getFusedLoc(locations),

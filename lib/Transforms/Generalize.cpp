@@ -1,8 +1,8 @@
 //===- Generalize.cpp - Layer ops into the general forms ------------------===//
 
-#include "TensorBuilder.h"
 #include "dialects/Net/Window.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -285,7 +285,20 @@ static Value generalize(TensorBuilder &b, ConcatOp op) {
   return parts.front();
 }
 
+/// The passes that follow see through an attention, and `--net-form-attention`
+/// then puts it together again if it still is one.
+static void decomposeAttention(func::FuncOp model) {
+  model.getBody().walk([](AttentionOp op) {
+    if (isa<FusionOp>(op->getParentOp()))
+      return;
+    TensorBuilder b(op);
+    op->replaceAllUsesWith(op.decompose(b, op->getOperands()));
+    op.erase();
+  });
+}
+
 void ferrule::generalizeLayers(func::FuncOp model) {
+  decomposeAttention(model);
   model.getBody().walk([](Operation *op) {
     if (isa<FusionOp>(op->getParentOp()))
       return;

@@ -1,9 +1,9 @@
 //===- HoistPasses.cpp - A loop's work for all iterations at once ---------===//
 
-#include "TensorBuilder.h"
 #include "dialects/Net/Loops.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -74,7 +74,7 @@ bool PassHoister::hasTable(Operation *op) const {
     return isOutside(value) ||
            (ahead.contains(value) && rankOf(value) < maxTableRank);
   };
-  if (!(isPointwise(op) || isAnchor(op)) || isa<RandomOp>(op) ||
+  if (!(isPointwise(op) || isAnchor(op)) || isa<RandomOp, AttentionOp>(op) ||
       !llvm::all_of(op->getOperands(), isKnown) ||
       (isa<GatherOp>(op) && !isOutside(op->getOperand(0)) &&
        !isOutside(op->getOperand(1))))

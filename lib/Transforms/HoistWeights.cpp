@@ -35,7 +35,7 @@ struct NetHoistWeights : ferrule::impl::NetHoistWeightsBase<NetHoistWeights> {
       if (isa<View>(op)) {
         if (atRunTime.contains(op.getOperand(0)))
           builder.clone(op, atRunTime);
-      } else if (!isa<WeightOp, ConstantOp, PreparedOp>(op)) {
+      } else if (!isa<WeightOp, ConstantOp, IotaOp, PreparedOp>(op)) {
         atRunTime.map(result, PreparedOp::create(builder, op.getLoc(), result));
       }
     }

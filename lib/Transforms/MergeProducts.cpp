@@ -1,11 +1,11 @@
-//===- MergeProducts.cpp - Small contractions of one input into one -------===//
+//===- MergeProducts.cpp - Contractions of one input into one -------------===//
 
-#include "TensorBuilder.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -23,14 +23,31 @@ constexpr size_t maxMembers = 8;
 /// How much larger than the first group of an input its later ones may be.
 constexpr int64_t laterFactor = 8;
 
+/// The sum of `op` and a vector that needs no input, if that is its one reader.
+static AddOp findBias(ContractOp op, const DenseSet<Value> &dependent) {
+  auto sum = dyn_cast_if_present<AddOp>(findSuccessor(op));
+  return sum && sum.getLhs() == op && !dependent.contains(sum.getRhs()) &&
+                 shapeOf(sum.getRhs()) == shapeOf(op).take_back()
+             ? sum
+             : AddOp();
+}
+
+/// Whether `result` is stored in any case, since only an attention or slices
+/// read it. Tiles of a merged product are stored fastest as one tensor, and so
+/// should have no epilogues that differ.
+static bool isStoredAsItIs(Value result) {
+  while (result.hasOneUse() && isa<View>(*result.user_begin()))
+    result = result.user_begin()->getResult(0);
+  return llvm::any_of(result.getUsers(), llvm::IsaPred<AttentionOp, SliceOp>);
+}
+
 /// The dimension of `op`'s weights that holds its channels, if these are the
 /// result's last dimension and others could follow them.
 static std::optional<unsigned> findChannelDim(ContractOp op) {
   Contraction shape(op);
   unsigned last = rankOf(op) - 1;
   if (!llvm::equal(shape.channels.getDims(), ArrayRef(last)) ||
-      op.getLhsMap().isFunctionOfDim(last) || !Choice::of(op).mayStream ||
-      leadsToRowOp(op))
+      op.getLhsMap().isFunctionOfDim(last) || leadsToRowOp(op))
     return std::nullopt;
   AffineMap map = op.getRhsMap();
   std::optional<unsigned> dim =
@@ -50,7 +67,7 @@ namespace {
 /// Contractions that differ only in their channels, in program order.
 struct Group {
   bool accepts(ContractOp op, int64_t maxBytes) const;
-  void merge();
+  void merge(const DenseSet<Value> &dependent);
 
   unsigned dim;
   SmallVector<ContractOp> members = {};
@@ -70,8 +87,8 @@ bool Group::accepts(ContractOp op, int64_t maxBytes) const {
          members.size() < maxMembers && bytes + measureWeights(op) <= maxBytes;
 }
 
-/// All members' weights must be defined above the first.
-void Group::merge() {
+/// All members' weights and biases must be defined above the first.
+void Group::merge(const DenseSet<Value> &dependent) {
   ContractOp first = members.front();
   TensorBuilder b(first);
   b.setLoc(b.getFusedLoc(
@@ -87,11 +104,26 @@ void Group::merge() {
   Value merged = b.make<ContractOp>(
       typeOf(first).clone(shape), first.getLhs(), weights, first.getLhsMap(),
       first.getRhsMap(), first.getOver(), first.getPrecisionAttr());
+
+  auto sums = llvm::map_to_vector(
+      members, [&](ContractOp op) { return findBias(op, dependent); });
+  if (llvm::any_of(sums, [](AddOp sum) { return sum != nullptr; })) {
+    SmallVector<Value> biases;
+    for (auto [op, sum] : llvm::zip_equal(members, sums))
+      biases.push_back(
+          sum ? sum.getRhs()
+              : b.make<BroadcastOp>(typeOf(op).clone(shapeOf(op).back()),
+                                    b.number(elementOf(op), -0.0)));
+    merged = b.make<AddOp>(merged, b.make<ConcatOp>(biases, 0));
+  }
+
   Shape start(shape.size());
-  for (ContractOp op : members) {
+  for (auto [op, sum] : llvm::zip_equal(members, sums)) {
     Value part =
         TensorBuilder(op).make<SliceOp>(op.getType(), merged, start, nullptr);
     start.back() += shapeOf(op).back();
+    if (sum)
+      replaceOp(sum, op);
     replaceOp(op, part);
   }
 }
@@ -123,13 +155,18 @@ struct NetMergeProducts
       if (!dependent.contains(op.getLhs()) || dependent.contains(op.getRhs()))
         continue;
       std::optional<unsigned> dim = findChannelDim(op);
-      if (!dim)
+      bool mayStream = Choice::of(op).mayStream;
+      AddOp sum = findBias(op, dependent);
+      if (!dim || (!mayStream &&
+                   !isStoredAsItIs(sum ? sum.getResult() : op.getResult())))
         continue;
       // Only neighbours merge, so that no result is made long before its time.
       SmallVector<Group> &open = groups[op.getLhs()];
       // The first results are soon needed. Later ones are made beside other
       // work, and each launch of theirs delays the kernel that joins it.
       int64_t room = open.size() == 1 ? maxBytes : laterFactor * maxBytes;
+      if (!mayStream)
+        room = INT64_MAX;
       if (open.empty() || !open.back().accepts(op, room))
         open.push_back({*dim});
       open.back().members.push_back(op);
@@ -143,7 +180,7 @@ struct NetMergeProducts
     if (!work.empty())
       raiseWeights(getOperation());
     for (Group &group : work)
-      group.merge();
+      group.merge(dependent);
   }
 };
 } // namespace

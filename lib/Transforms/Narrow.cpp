@@ -1,10 +1,10 @@
 //===- Narrow.cpp - f32 models in 16 bits ---------------------------------===//
 
 #include "Exponents.h"
-#include "TensorBuilder.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 #include "llvm/ADT/MapVector.h"
 

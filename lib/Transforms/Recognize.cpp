@@ -1,8 +1,8 @@
 //===- Recognize.cpp - Activations and norms that are spelt out -----------===//
 
-#include "TensorBuilder.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 #include <numbers>
 
@@ -14,13 +14,6 @@ namespace ferrule {
 #define GEN_PASS_DEF_NETRECOGNIZE
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
-
-static std::optional<double> getNumber(Value value) {
-  auto constant = value.getDefiningOp<ConstantOp>();
-  if (!isSplat(constant))
-    return std::nullopt;
-  return toNumber(constant.getElements().getSplatValue<Attribute>());
-}
 
 /// Whether `number` is `exact`, as far as the elements of `like` can tell.
 static bool isNear(double number, double exact, Value like) {

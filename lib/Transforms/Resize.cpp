@@ -6,11 +6,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "TensorBuilder.h"
 #include "ferrule/Analysis/Diagnostics.h"
 #include "ferrule/Analysis/DimFlow.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/MapVector.h"
@@ -83,9 +83,9 @@ static bool createsAxis(Operation *op, int64_t axis, int64_t most) {
         broadcast.getIndexMap().getResults(),
         [&](AffineExpr index) { return index.isFunctionOfDim(axis); });
   auto slice = dyn_cast<SliceOp>(op);
-  return isSplat(op) || (slice && most <= shapeOf(slice.getInput())[axis] &&
-                         slice.getIndexMap().getResult(axis) ==
-                             getAffineDimExpr(axis, op->getContext()));
+  return isImmediate(op) || (slice && most <= shapeOf(slice.getInput())[axis] &&
+                             slice.getIndexMap().getResult(axis) ==
+                                 getAffineDimExpr(axis, op->getContext()));
 }
 
 /// Adds the digits that `op` creates, and checks the others against its names.

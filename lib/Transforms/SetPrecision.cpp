@@ -22,12 +22,14 @@ struct NetSetPrecision : ferrule::impl::NetSetPrecisionBase<NetSetPrecision> {
       if (fusion && fusion.getScheduleAttr())
         return;
       bool allowsTF32 = isa<ConvOp>(op) ? tf32Convs : tf32Products;
-      TypeSwitch<Operation *>(op).Case<ConvOp, MatmulOp, LinearOp, ContractOp>(
-          [&](auto product) {
-            if (!product.getPrecision() && elementOf(product).isF32())
-              product.setPrecision(allowsTF32 ? Precision::TF32
-                                              : Precision::Strict);
-          });
+      TypeSwitch<Operation *>(op)
+          .Case<ConvOp, MatmulOp, LinearOp, ContractOp, AttentionOp>(
+              [&](auto product) {
+                if (!product.getPrecision() &&
+                    elementOf(product.getResult()).isF32())
+                  product.setPrecision(allowsTF32 ? Precision::TF32
+                                                  : Precision::Strict);
+              });
     });
   }
 };

@@ -1,8 +1,8 @@
 //===- SplitRows.cpp - Few, long rows over many blocks --------------------===//
 
-#include "TensorBuilder.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -61,11 +61,16 @@ static Value split(TensorBuilder &b, ReduceOp op) {
 
 static Value split(TensorBuilder &b, SoftmaxOp op) {
   Value peak = reduce(b, ReduceKind::Max, op.getInput(), op.getAxes());
+  if (op.getSafe())
+    peak = b.make<MaxOp>(b.widen(peak),
+                         b.scalar(std::numeric_limits<float>::lowest()));
   auto lowered = [&] {
     return b.make<SubOp>(b.widen(op.getInput()), b.widen(peak));
   };
   Value sum =
       reduce(b, ReduceKind::Sum, b.make<ExpOp>(lowered()), op.getAxes());
+  if (op.getSafe())
+    sum = b.make<MaxOp>(sum, b.scalar(1));
   Value result = op.getLog() ? b.make<SubOp>(lowered(), b.make<LogOp>(sum))
                              : b.make<DivOp>(b.make<ExpOp>(lowered()), sum);
   return b.convert(result, elementOf(op));

@@ -1,9 +1,9 @@
 //===- WidenScores.cpp - f32 from a 16-bit product to its softmax ---------===//
 
 #include "Exponents.h"
-#include "TensorBuilder.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 #include "mlir/IR/IRMapping.h"
 

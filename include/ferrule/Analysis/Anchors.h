@@ -17,9 +17,13 @@ struct Anchors {
     return mlir::Value(result).getParentBlock()->getParentOp();
   }
 
+  /// The anchor that the results come from, if there is one.
+  mlir::Operation *getLast() const;
+
   /// The last contraction and, if there are two, the one whose result it reads.
   net::ContractOp contraction, earlier;
   net::RowOp rowOp;
+  net::AttentionOp attention;
   mlir::ValueRange results;
   /// The value whose layout a schedule follows: the first result or, if that
   /// takes a slice of the anchor, what is sliced.
@@ -28,7 +32,11 @@ struct Anchors {
 
 /// Whether `op` needs true f32 products, by its own `precision` or because the
 /// whole compile is `strict`.
-bool avoidsTF32(net::ContractOp op, bool strict);
+template <typename Op>
+bool avoidsTF32(Op op, bool strict) {
+  return net::elementOf(op.getResult()).isF32() &&
+         (strict || op.getPrecision() == net::Precision::Strict);
+}
 
 /// Uses that lead from `from` to `to`, through an epilogue.
 llvm::SmallVector<mlir::OpOperand *> findPath(mlir::Value from, mlir::Value to);

@@ -96,6 +96,7 @@ public:
                                        tile::KernelOp kernel) const = 0;
 };
 
+const Family &getAttentionFamily();
 const Family &getChainFamily();
 const Family &getGenericFamily();
 const Family &getHandwrittenFamily();

@@ -32,6 +32,18 @@ def TileChainProducts : FamilyPass<"tile-chain-products"> {
   ];
 }
 
+def TileSplitKeys : FamilyPass<"tile-split-keys"> {
+  let summary = "Spreads an attention with few queries over more blocks";
+  let description = [{
+    One fusion attends to each part of the keys on its own. A second weighs the
+    parts' results by their sums of exponentials, and runs the epilogue. The two
+    replace the one if they are estimated to take less time.
+  }];
+  let options = [
+    Option<"strict", "strict", "bool", "false", "Never multiply f32 in TF32">
+  ];
+}
+
 def TileSchedule : FamilyPass<"tile-schedule"> {
   let summary = "Gives each fusion a schedule";
   let description = [{

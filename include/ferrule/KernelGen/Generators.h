@@ -27,6 +27,8 @@ mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
                              tile::GemmAttr schedule);
 mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
                              tile::ChainAttr schedule);
+mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
+                             tile::AttentionAttr schedule);
 
 } // namespace ferrule
 

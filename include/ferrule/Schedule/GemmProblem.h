@@ -3,23 +3,10 @@
 #ifndef FERRULE_SCHEDULE_GEMMPROBLEM_H
 #define FERRULE_SCHEDULE_GEMMPROBLEM_H
 
-#include "ferrule/Schedule/BulkAccess.h"
+#include "ferrule/Schedule/MatrixOperand.h"
 #include "ferrule/Schedule/Patches.h"
 
 namespace ferrule {
-
-/// An operand of the products, whose *lines* are their rows or their columns.
-struct GemmOperand {
-  mlir::Value value;
-  mlir::AffineMap map;
-  int64_t lines;
-  /// How TMA can fetch it, if it can.
-  std::optional<BulkAccess> bulk = {};
-  /// For threads that fetch it: the strides in memory, and how many elements
-  /// one load can take.
-  int64_t batchStride = 0, lineStride = 0, depthStride = 0, lineRun = 1,
-          depthRun = 1;
-};
 
 /// `y[batch, row, column]`, summed over `outer` by `inner` terms, whatever the
 /// schedule. Rows are positions, and columns the channels of one group.
@@ -35,8 +22,6 @@ struct GemmOperands {
   net::Index getIndex(mlir::AffineExpr batch, mlir::AffineExpr row,
                       mlir::AffineExpr column, mlir::AffineExpr outerIndex,
                       mlir::AffineExpr innerIndex) const;
-  /// The same, for `operand`'s [batch, line, outer, inner].
-  net::Index getIndex(const GemmOperand &operand, net::IndexRef at) const;
   net::Index getResultIndex(mlir::AffineExpr batch, mlir::AffineExpr row,
                             mlir::AffineExpr column) const {
     return shape.getResultIndex(batch * columns + column, row);
@@ -64,15 +49,15 @@ struct GemmOperands {
   /// line as for a full one, so narrow groups are fetched side by side. Their
   /// columns then follow one another, and each meets only its own activations.
   int64_t bundle = 1;
-  GemmOperand lhs, rhs;
+  /// Their lines are the products' rows and their columns.
+  MatrixOperand lhs, rhs;
   /// Whether batches lie closer together than rows, as a channels-last
   /// convolution's groups do.
   bool hasInterleavedBatches;
 
 private:
-  std::optional<BulkAccess> findTiled(const GemmOperand &operand) const;
+  void setDomains();
   void bundleGroups();
-  void measure(GemmOperand &operand) const;
 };
 
 /// The products together with the epilogue of their fusion.

@@ -6,6 +6,17 @@ class SchedulePass<string name> : Pass<name, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::ferrule::tile::TileDialect"];
 }
 
+def NetFormAttention : SchedulePass<"net-form-attention"> {
+  let summary = "Makes a `net.attention` of a product, a softmax and a product";
+  let description = [{
+    Nothing else may read the scores or the probabilities, and the heads must fit
+    a kernel. The ops between the first product and the softmax become the region,
+    with those that hide keys as its mask. The cheap ops that make a mask or a
+    bias move in too, so that neither is stored. Over many keys, a mask gets its
+    `spans`, by reductions that run at load unless the mask depends on an input.
+  }];
+}
+
 def NetAssignLayouts : SchedulePass<"net-assign-layouts"> {
   let summary = "Stores the operands of large contractions as they are best read";
   let description = [{

@@ -28,8 +28,8 @@ struct SharedMatrix {
 struct StagedOperand {
   /// `lines` rows or columns of the product, by `depth` terms. TMA fetches it
   /// if it can, unless threads are to `gather` it.
-  StagedOperand(const GemmOperands &product, const GemmOperand &source,
-                int64_t lines, int64_t depth, bool gather = false);
+  StagedOperand(const Gpu &gpu, const MatrixOperand &source, int64_t lines,
+                int64_t depth, bool gather = false);
 
   /// Whether gathering lanes go along the lines of shared memory, which they do
   /// if those are contiguous in global memory too, or else across.
@@ -48,7 +48,7 @@ struct StagedOperand {
   std::optional<llvm::StringRef> findDepthFault(const GemmOperands &product,
                                                 int64_t depth) const;
 
-  const GemmOperand &source;
+  const MatrixOperand &source;
   /// Whether TMA fetches it, or else the producers' threads.
   bool isBulk;
   /// Whether a line in shared memory runs across the operand's lines.

@@ -126,10 +126,11 @@ def NetNarrowResults : NarrowingPass<"net-narrow-results"> {
 }
 
 def NetMergeProducts : NetPass<"net-merge-products"> {
-  let summary = "Makes one contraction of small ones that share an input";
+  let summary = "Makes one contraction of several that share an input";
   let description = [{
-    Their weights are joined, and each takes a slice of the result. They must
-    be candidates for streaming, and have no row op to finish.
+    Their weights and their biases are joined, and each takes a slice of the
+    result. They must have no row op to finish. Those with many rows merge only
+    if they have no other epilogue, as the projections of an attention do.
   }];
   let options = [
     Option<"maxBytes", "max-bytes", "int64_t", "16 << 20", "The most weights to join in an input's first launch">

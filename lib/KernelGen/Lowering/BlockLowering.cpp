@@ -3,6 +3,7 @@
 #include "BlockLowering.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -81,7 +82,8 @@ bool BlockLowering::checkOp(Operation *op) {
            !emitter.isInvariant(operand);
   };
   if (!hasWaited &&
-      isa<BlockLoadOp, BlockStoreOp, BlockCopyOp, BlockBulkStoreOp>(op) &&
+      isa<BlockLoadOp, BlockReadOp, BlockStoreOp, BlockCopyOp,
+          BlockBulkStoreOp>(op) &&
       llvm::any_of(op->getOperands(), isVariant))
     fail(op) << "comes before tile.block.wait, so it may only read invariant "
                 "arguments";
@@ -93,11 +95,11 @@ void BlockLowering::lowerOp(Operation *op) {
     return;
   b.setLoc(op->getLoc());
   TypeSwitch<Operation *>(op)
-      .Case<AssumeOp, scf::IfOp, scf::ForOp, BlockZerosOp, BlockMapOp,
-            BlockReduceOp, BlockExtractOp, BlockWindowOp, BlockSyncOp,
-            BlockConvertOp, BlockLoadOp, BlockStoreOp, BlockCopyOp,
-            BlockPrefetchOp, BlockBulkStoreOp, BlockMmaOp, SpecializeOp,
-            ProduceOp, ConsumeOp, BlockClusterReduceOp>(
+      .Case<AssumeOp, scf::IfOp, scf::ForOp, BlockZerosOp, BlockPackOp,
+            BlockMapOp, BlockReduceOp, BlockExtractOp, BlockWindowOp,
+            BlockSyncOp, BlockConvertOp, BlockLoadOp, BlockReadOp, BlockStoreOp,
+            BlockCopyOp, BlockPrefetchOp, BlockBulkStoreOp, BlockMmaOp,
+            SpecializeOp, ProduceOp, ConsumeOp, TakeOp, BlockClusterReduceOp>(
           [&](auto known) { lower(known); })
       .Case([&](BlockWaitOp) {
         hasWaited = true;
@@ -241,47 +243,108 @@ void BlockLowering::inOneThread(function_ref<void()> body) {
   b.when(b.isBelow(team.warp, 1), [&] { b.inOneLane(body); });
 }
 
-void BlockLowering::lower(scf::IfOp op) {
-  if (op.getNumResults() > 0) {
-    fail(op) << "cannot give results at block level";
-    return;
-  }
-  settle();
-  auto lowerSide = [&](Block *side) {
-    lowerBody(*side);
-    settle();
-  };
-  auto otherwise = [&] { lowerSide(op.elseBlock()); };
-  b.when(
-      getScalar(op.getCondition()), [&] { lowerSide(op.thenBlock()); },
-      op.elseBlock() ? otherwise : function_ref<void()>());
+/// Whether `side` neither starts a product nor has to wait for all of them.
+static bool onlyComputes(Block &side) {
+  return llvm::all_of(side, [](Operation &op) {
+    return isa<BlockMapOp, BlockLoadOp>(op) ||
+           (isPure(&op) && op.getNumRegions() == 0);
+  });
 }
 
-void BlockLowering::repeat(AffineExpr count,
-                           function_ref<void(AffineExpr)> body) {
+/// Gives the registers of all the tiles that `side` yields.
+Scalars BlockLowering::lowerSide(Block &side) {
+  lowerBody(side);
+  if (!onlyComputes(side))
+    settle();
+  Scalars values;
+  for (Value tile : side.back().getOperands())
+    if (!hasFailed)
+      values.append(read(tile));
+  return values;
+}
+
+void BlockLowering::lower(scf::IfOp op) {
+  size_t registers = 0;
+  for (Type type : op.getResultTypes()) {
+    auto tile = dyn_cast<RegistersType>(type);
+    if (!tile || !tile.getElement().isF32()) {
+      fail(op) << "can give only tiles of f32 at block level";
+      return;
+    }
+    registers += tile.getRegisterCount();
+  }
+  // Both sides must leave the same products under way.
+  for (Region &side : op->getRegions())
+    if (!side.empty() && !onlyComputes(side.front()))
+      settle();
+  visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *use) {
+    if (Value buffer = registerTiles.lookup(use->get()).buffer)
+      await(buffer);
+  });
+
+  Scalar condition = getScalar(op.getCondition());
+  auto onTrue = [&] { return lowerSide(*op.thenBlock()); };
+  auto onFalse = [&] { return lowerSide(*op.elseBlock()); };
+  if (registers == 0)
+    return b.when(condition, onTrue,
+                  op.elseBlock() ? onFalse : function_ref<void()>());
+  Scalars values =
+      b.branch(condition, b.getF32Type(), registers, onTrue, onFalse);
+  ArrayRef<Scalar> rest = values;
+  for (Value tile : op.getResults()) {
+    int64_t count = cast<RegistersType>(tile.getType()).getRegisterCount();
+    registerTiles[tile] = {Scalars(rest.take_front(count))};
+    rest = rest.drop_front(count);
+  }
+}
+
+Scalars BlockLowering::repeat(AffineExpr count, Scalars carried,
+                              KernelBuilder::LoopBody body) {
   // An earlier iteration may have written what this one reads.
   readers.clear();
-  b.loop(count, 1, body);
+  return b.loop(count, std::move(carried), body);
+}
+
+static SmallVector<Value> listScalars(ValueRange values) {
+  return llvm::filter_to_vector(
+      values, [](Value value) { return value.getType().isIntOrFloat(); });
 }
 
 void BlockLowering::lower(scf::ForOp op) {
   std::optional<int64_t> step = getConstantIntValue(op.getStep());
   if (!step || *step < 1 ||
-      !llvm::all_of(op.getResultTypes(), llvm::IsaPred<RegistersType>)) {
-    fail(op)
-        << "needs a constant step at block level, and may carry only tiles";
+      !llvm::all_of(
+          op.getResultTypes(),
+          [](Type type) {
+            return type.isIntOrFloat() || isa<RegistersType>(type);
+          })) {
+    fail(op) << "needs a constant step at block level, and may carry only "
+                "tiles and scalars";
     return;
   }
+  auto getAll = [&](ValueRange values) {
+    return llvm::map_to_vector(listScalars(values),
+                               [&](Value value) { return getScalar(value); });
+  };
+  auto setAll = [&](ValueRange values, const Scalars &own) {
+    for (auto [value, scalar] : llvm::zip_equal(listScalars(values), own))
+      scalars[value] = scalar.getValue();
+  };
   AffineExpr first = getIndex(op.getLowerBound());
   AffineExpr count = (getIndex(op.getUpperBound()) - first).ceilDiv(*step);
   settle();
   startCarrying(op.getInitArgsMutable(), op.getRegionIterArgs(),
                 op.getResults());
-  repeat(count, [&](AffineExpr iteration) {
-    indices[op.getInductionVar()] = first + iteration * *step;
-    lowerBody(*op.getBody());
-    settle();
-    if (!hasFailed)
-      carry(op.getYieldedValues(), op.getRegionIterArgs());
-  });
+  setAll(op.getResults(),
+         repeat(count, getAll(op.getInitArgs()),
+                [&](AffineExpr iteration, const Scalars &carried) {
+                  indices[op.getInductionVar()] = first + iteration * *step;
+                  setAll(op.getRegionIterArgs(), carried);
+                  lowerBody(*op.getBody());
+                  settle();
+                  if (hasFailed)
+                    return carried;
+                  carry(op.getYieldedValues(), op.getRegionIterArgs());
+                  return getAll(op.getYieldedValues());
+                }));
 }

@@ -69,6 +69,14 @@ struct PipelineState {
   mlir::Value partials = {}, arrivals = {};
 };
 
+/// Asynchronous products that were committed together.
+struct ProductGroup {
+  llvm::SmallVector<mlir::Value, 2> accumulators;
+  /// The iterations whose stages are free once they have ended.
+  llvm::SmallVector<std::pair<const PipelineState *, AffineExpr>, 1> stages =
+      {};
+};
+
 class BlockLowering {
 public:
   /// `target` has the attributes of `source`, and a buffer for each argument.
@@ -90,8 +98,10 @@ private:
   void lower(tile::AssumeOp op);
   void lower(mlir::scf::IfOp op);
   void lower(mlir::scf::ForOp op);
+  Scalars lowerSide(mlir::Block &side);
   /// Runs `body` `count` times, with the number of the iteration.
-  void repeat(AffineExpr count, llvm::function_ref<void(AffineExpr)> body);
+  Scalars repeat(AffineExpr count, Scalars carried,
+                 KernelBuilder::LoopBody body);
 
   AffineExpr getIndex(mlir::Value value);
   net::Index getIndex(mlir::ValueRange values);
@@ -123,6 +133,7 @@ private:
   void carry(mlir::ValueRange next, mlir::ValueRange arguments);
   void fill(mlir::Value buffer, llvm::ArrayRef<Scalar> values);
   void lower(tile::BlockZerosOp op);
+  void lower(tile::BlockPackOp op);
   void lower(tile::BlockMapOp op);
   void lower(tile::BlockReduceOp op);
   void lower(tile::BlockExtractOp op);
@@ -156,6 +167,7 @@ private:
   void storeGlobal(tile::BlockStoreOp op);
   void copyAsync(tile::BlockCopyOp op, tile::RegistersType spread);
   void lower(tile::BlockLoadOp op);
+  void lower(tile::BlockReadOp op);
   void lower(tile::BlockStoreOp op);
   void lower(tile::BlockCopyOp op);
   void lower(tile::BlockPrefetchOp op);
@@ -171,24 +183,32 @@ private:
   // LowerMma.cpp: products.
 
   bool isAsync(tile::BlockMmaOp op) const;
-  /// Waits for all but the last group of asynchronous products.
-  void waitForEarlierProducts();
-  /// Waits for all of them.
-  void settle();
-  void commitProducts();
-  llvm::SmallVector<mlir::Value, 4> packFragment(tile::BlockMmaOp op,
+  llvm::SmallVector<mlir::Value, 4> readFragment(tile::BlockMmaOp op,
                                                  int64_t slab, int64_t k);
   llvm::SmallVector<mlir::Value, 4> loadFragments(mlir::Value operand,
                                                   AffineExpr row, AffineExpr k);
-  void multiplyInWarpgroups(tile::BlockMmaOp op, mlir::Value accumulators);
+  void multiplyInWarpgroups(tile::BlockMmaOp op, mlir::Value accumulators,
+                            bool overwrites);
   void multiplyInWarps(tile::BlockMmaOp op, mlir::Value accumulators);
   void multiplyWithFmas(tile::BlockMmaOp op, mlir::Value accumulators);
   void lower(tile::BlockMmaOp op);
+
+  // LowerWaits.cpp: asynchronous products.
+
+  void commitProducts();
+  /// Waits for all but the last `pending` groups, and releases their stages.
+  void waitForProducts(size_t pending);
+  void settle() { waitForProducts(0); }
+  /// Waits until no product adds to `accumulators`.
+  void await(mlir::Value accumulators);
 
   // LowerPipelines.cpp: roles, stages and their barriers.
 
   void enterStage(const PipelineState &pipeline, AffineExpr iteration,
                   mlir::ValueRange tiles);
+  void awaitStage(const PipelineState &pipeline, AffineExpr iteration,
+                  mlir::ValueRange tiles);
+  void fillStage(tile::ProduceOp op);
   void release(const PipelineState &pipeline, AffineExpr iteration);
   void lowerConsumers(tile::SpecializeOp op);
   void lowerProducers(tile::SpecializeOp op);
@@ -196,6 +216,7 @@ private:
   void lower(tile::SpecializeOp op);
   void lower(tile::ProduceOp op);
   void lower(tile::ConsumeOp op);
+  void lower(tile::TakeOp op);
 
   // LowerClusterReduce.cpp: split-K.
 
@@ -226,9 +247,10 @@ private:
       elements;
   /// What has been loaded from each shared buffer since it could last change.
   llvm::DenseMap<mlir::Value, std::unique_ptr<Reader>> readers;
-  /// The accumulators that `wgmma` may still be adding to, and those of them
-  /// whose products have not been committed.
-  llvm::SmallSetVector<mlir::Value, 2> inFlight, uncommitted;
+  /// The groups of `wgmma`s that may not have ended, from the oldest on, and
+  /// the accumulators of those that are in no group yet.
+  llvm::SmallVector<ProductGroup, 2> inFlight;
+  llvm::SmallSetVector<mlir::Value, 2> uncommitted;
   /// In a `tile.produce`: its full barrier, and the bytes that its arrival is
   /// to announce.
   mlir::Value fullBarrier;

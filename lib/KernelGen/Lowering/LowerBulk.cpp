@@ -39,9 +39,20 @@ void BlockLowering::copyBulk(BlockCopyOp op) {
   Shape grid(type.getShape().drop_back(2));
   grid.append(
       {(isTransposed ? type.getRows() : type.getColumns()) / width, boxes});
-  uint32_t map = getMap(op, descriptor, type, lines);
   size_t rank = descriptor.getExtents().size();
   Index corner = getIndex(op.getCorner());
+  // TMA takes longer over a line beyond the tensor than over one within, and
+  // rows need not be zero there.
+  int64_t bytes = type.getBytes();
+  if (!isTransposed && blocks == 1 && rank > 1 &&
+      descriptor.getSteps().empty() && descriptor.getExtents()[1] < lines &&
+      b.getSpace().apply(descriptor.getCoordinates(), corner)[1] == 0 &&
+      boxes == 1) {
+    int64_t present = llvm::divideCeilSigned(descriptor.getExtents()[1], 8) * 8;
+    bytes = bytes / lines * present;
+    lines = present;
+  }
+  uint32_t map = getMap(op, descriptor, type, lines);
 
   inOneThread([&] {
     for (int64_t box : llvm::seq(llvm::product_of(grid))) {
@@ -62,9 +73,9 @@ void BlockLowering::copyBulk(BlockCopyOp op) {
     auto stage = dyn_cast<ProduceOp>(op->getParentOp());
     if (stage && !stage.getEarly() &&
         pipelines.at(stage.getPipeline()).hasLoneArrival())
-      bytesToAnnounce += type.getBytes();
+      bytesToAnnounce += bytes;
     else
-      MbarrierAnnounceOp::create(b, fullBarrier, type.getBytes());
+      MbarrierAnnounceOp::create(b, fullBarrier, bytes);
   });
 }
 

@@ -83,6 +83,16 @@ void BlockLowering::lower(BlockLoadOp op) {
   registerTiles[op] = {values};
 }
 
+void BlockLowering::lower(BlockReadOp op) {
+  SafeIndex at{getIndex(op.getIndex())};
+  Value viewed = followViews(op.getSource(), at);
+  if (!viewed || viewed.getDefiningOp<tile::ViewOp>()) {
+    fail(op) << "may read outside its tensor";
+    return;
+  }
+  scalars[op] = emitter.emit(viewed, at.index).getValue();
+}
+
 void BlockLowering::storeGlobal(BlockStoreOp op) {
   BlockArgument argument = findArgument(op.getTarget());
   Index corner = getIndex(op.getCorner());

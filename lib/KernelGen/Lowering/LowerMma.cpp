@@ -37,42 +37,19 @@ bool BlockLowering::isAsync(BlockMmaOp op) const {
   return gpu.has(Feature::WarpgroupMma) && !op.getStrict();
 }
 
-void BlockLowering::commitProducts() {
-  if (!uncommitted.empty())
-    WgmmaCommitOp::create(b);
-  uncommitted.clear();
-}
-
-void BlockLowering::waitForEarlierProducts() {
-  commitProducts();
-  WgmmaWaitOp::create(b, inFlight.back(), 1);
-}
-
-void BlockLowering::settle() {
-  commitProducts();
-  for (Value accumulators : inFlight.takeVector())
-    WgmmaWaitOp::create(b, accumulators, 0);
-}
-
-/// Two adjacent groups of 8 columns of accumulators are, pair by pair, the four
-/// words of a 16-bit left operand.
-SmallVector<Value, 4> BlockLowering::packFragment(BlockMmaOp op, int64_t slab,
+/// Two adjacent groups of 8 columns of a packed tile are the four words of a
+/// left operand.
+SmallVector<Value, 4> BlockLowering::readFragment(BlockMmaOp op, int64_t slab,
                                                   int64_t k) {
-  Type element = op.getRhs().getType().getElement();
-  int64_t first = (slab * op.getRhs().getType().getColumns() + k) / 2;
+  int64_t first = (slab * op.getRhs().getType().getColumns() + k) / 4;
   return llvm::map_to_vector<4>(llvm::seq<int64_t>(4), [&](int64_t word) {
-    SmallVector<Value, 2> pair;
-    for (int64_t half : {0, 1})
-      pair.push_back(arith::TruncFOp::create(
-          b, element, read(op.getLhs(), first + 2 * word + half).getValue()));
-    Value packed = vector::BitCastOp::create(
-        b, VectorType::get(1, b.getI32Type()),
-        vector::FromElementsOp::create(b, VectorType::get(2, element), pair));
-    return Value(vector::ExtractOp::create(b, packed, 0));
+    return Value(arith::BitcastOp::create(
+        b, b.getI32Type(), read(op.getLhs(), first + word).getValue()));
   });
 }
 
-void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators) {
+void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators,
+                                         bool overwrites) {
   struct Operand {
     Value start;
     int64_t swizzle, panel;
@@ -97,11 +74,10 @@ void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators) {
   SmallVector<SmallVector<Value, 4>> fragments;
   for (int64_t k = 0; k < shape.k && isHeld; k += shape.slice)
     for (int64_t slab : llvm::seq(shape.slabs))
-      fragments.push_back(packFragment(op, slab, k));
+      fragments.push_back(readFragment(op, slab, k));
   // Products that follow each other into the same accumulators need no fence.
   if (uncommitted.insert(accumulators) || isHeld)
-    WgmmaFenceOp::create(b, accumulators);
-  inFlight.insert(accumulators);
+    WgmmaFenceOp::create(b, overwrites ? Value() : accumulators);
 
   for (int64_t k = 0; k < shape.k; k += shape.slice)
     for (int64_t slab : llvm::seq(shape.slabs))
@@ -113,7 +89,7 @@ void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators) {
         if (isHeld) {
           WgmmaRegistersOp::create(
               b, own, fragments[k / shape.slice * shape.slabs + slab],
-              rhs.start, rhs.swizzle, rhs.panel);
+              rhs.start, rhs.swizzle, rhs.panel, overwrites && k == 0);
           continue;
         }
         Operand lhs =
@@ -121,7 +97,7 @@ void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators) {
                      team.warp.floorDiv(4) * wgmmaRows + slab * shape.slabRows,
                      group * shape.k + k);
         WgmmaOp::create(b, own, lhs.start, rhs.start, lhs.swizzle, lhs.panel,
-                        rhs.swizzle, rhs.panel);
+                        rhs.swizzle, rhs.panel, overwrites && k == 0);
       }
 }
 
@@ -152,7 +128,7 @@ void BlockLowering::multiplyInWarps(BlockMmaOp op, Value accumulators) {
   AffineExpr late = team.thread.floorDiv(16) % 2;
   auto getRows = [&](int64_t slab, int64_t k) {
     if (isa<RegistersType>(op.getLhs().getType()))
-      return packFragment(op, slab, k);
+      return readFragment(op, slab, k);
     return loadFragments(op.getLhs(),
                          team.warp * mmaRows + odd * 8 + slab * shape.slabRows,
                          late * (shape.slice / 2) + k);
@@ -208,6 +184,13 @@ void BlockLowering::multiplyWithFmas(BlockMmaOp op, Value accumulators) {
   });
 }
 
+static bool isZeros(Value tile) {
+  while (auto stage = tile.getDefiningOp<TakeOp>())
+    tile = stage.getBody()->back().getOperand(
+        cast<OpResult>(tile).getResultNumber());
+  return tile.getDefiningOp<BlockZerosOp>() != nullptr;
+}
+
 void BlockLowering::lower(BlockMmaOp op) {
   auto isUnrounded = [](Value operand) {
     auto type = dyn_cast<SharedType>(operand.getType());
@@ -218,13 +201,19 @@ void BlockLowering::lower(BlockMmaOp op) {
         << "needs tiles of tf32, since wgmma would cut f32 off, not round it";
     return;
   }
-  Value accumulators = takeBuffer(op.getAddendMutable());
-  if (!isAsync(op) && inFlight.contains(accumulators))
-    settle();
+  // `wgmma` can start from zero, which saves clearing its registers.
+  bool overwrites = isAsync(op) && isZeros(op.getAddend());
+  Value accumulators =
+      overwrites ? AccumulatorOp::create(
+                       b, getBufferType(op.getType().getRegisterCount(),
+                                        b.getF32Type(), Registers))
+                 : takeBuffer(op.getAddendMutable());
+  if (!isAsync(op))
+    await(accumulators);
   if (op.getStrict())
     multiplyWithFmas(op, accumulators);
   else if (isAsync(op))
-    multiplyInWarpgroups(op, accumulators);
+    multiplyInWarpgroups(op, accumulators, overwrites);
   else
     multiplyInWarps(op, accumulators);
   registerTiles[op] = {{}, accumulators};

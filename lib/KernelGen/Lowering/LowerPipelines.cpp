@@ -8,7 +8,6 @@
 
 #include "BlockLowering.h"
 
-#include "llvm/ADT/SetOperations.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -64,13 +63,13 @@ void BlockLowering::lower(PipelineOp op) {
   for (Operation *user : op->getUsers()) {
     if (auto reduce = dyn_cast<BlockClusterReduceOp>(user))
       reserve(reduce, pipeline, start);
-    if (auto consume = dyn_cast<ConsumeOp>(user)) {
+    if (isa<ConsumeOp, TakeOp>(user)) {
       readingWarps =
           4 * int64_t{user->getParentOfType<SpecializeOp>().getConsumers()};
       pipeline.isReadByThreads |=
-          contains<BlockMmaOp>(consume.getRegion(),
+          contains<BlockMmaOp>(user->getRegion(0),
                                [&](BlockMmaOp mma) { return !isAsync(mma); }) ||
-          contains<BlockLoadOp>(consume.getRegion(), [](BlockLoadOp load) {
+          contains<BlockLoadOp>(user->getRegion(0), [](BlockLoadOp load) {
             return isa<SharedType>(load.getSource().getType());
           });
     }
@@ -181,7 +180,18 @@ void BlockLowering::enterStage(const PipelineState &pipeline,
   }
 }
 
+/// Threads that do not arrive at a stage must not wait for it either. They
+/// could fall a whole round behind, and then wait for a phase that is over.
 void BlockLowering::lower(ProduceOp op) {
+  if (!pipelines.at(op.getPipeline()).hasLoneArrival())
+    return fillStage(op);
+  inOneThread([&] {
+    llvm::SaveAndRestore alone(team, {1, b.index(0), b.index(0), team.barrier});
+    fillStage(op);
+  });
+}
+
+void BlockLowering::fillStage(ProduceOp op) {
   const PipelineState &pipeline = pipelines.at(op.getPipeline());
   AffineExpr iteration = getIndex(op.getIteration());
   // A new barrier counts as having ended an odd phase, so the first round is
@@ -196,13 +206,10 @@ void BlockLowering::lower(ProduceOp op) {
   lowerBody(*op.getBody());
   if (op.getEarly())
     return;
-  if (pipeline.hasLoneArrival())
-    inOneThread([&] {
-      if (int64_t bytes = std::exchange(bytesToAnnounce, 0))
-        MbarrierExpectOp::create(b, fullBarrier, bytes);
-      else
-        MbarrierArriveOp::create(b, fullBarrier);
-    });
+  if (int64_t bytes = std::exchange(bytesToAnnounce, 0))
+    MbarrierExpectOp::create(b, fullBarrier, bytes);
+  else if (pipeline.hasLoneArrival())
+    MbarrierArriveOp::create(b, fullBarrier);
   if (pipeline.hasAsyncCopies)
     CopyArriveOp::create(b, fullBarrier);
   // `wgmma` reads the stage through the async proxy, and a cluster's reduction
@@ -234,6 +241,37 @@ void BlockLowering::release(const PipelineState &pipeline,
     b.when(b.isBelow(lane, pipeline.blocks), [&] { arriveAt(lane); });
 }
 
+void BlockLowering::awaitStage(const PipelineState &pipeline,
+                               AffineExpr iteration, ValueRange tiles) {
+  MbarrierWaitOp::create(
+      b, getFullBarrier(b, pipeline, iteration),
+      b.materialize(iteration.floorDiv(countStages(pipeline)) % 2));
+  enterStage(pipeline, iteration, tiles);
+}
+
+void BlockLowering::lower(TakeOp op) {
+  const PipelineState &pipeline = pipelines.at(op.getPipeline());
+  AffineExpr iteration = getIndex(op.getIteration());
+  commitProducts();
+  awaitStage(pipeline, iteration, op.getBody()->getArguments());
+  lowerBody(*op.getBody());
+  if (hasFailed)
+    return;
+  for (auto [result, tile] :
+       llvm::zip_equal(op.getResults(), op.getBody()->back().getOperands())) {
+    // A tile that lives on elsewhere must not be changed through the result.
+    RegisterTile own = tile.hasOneUse() && tile.getParentBlock() == op.getBody()
+                           ? registerTiles.at(tile)
+                           : RegisterTile{read(tile)};
+    registerTiles[result] = std::move(own);
+  }
+  commitProducts();
+  if (inFlight.empty())
+    release(pipeline, iteration);
+  else
+    inFlight.back().stages.emplace_back(&pipeline, iteration);
+}
+
 void BlockLowering::lower(ConsumeOp op) {
   const PipelineState &pipeline = pipelines.at(op.getPipeline());
   AffineExpr first = getIndex(op.getFirst());
@@ -248,35 +286,42 @@ void BlockLowering::lower(ConsumeOp op) {
 
   // Products that end a step run on into the next, and a stage is released only
   // a step later. That takes a second stage.
-  llvm::SmallSetVector<Value, 2> overlapping;
+  SmallVector<Value, 2> overlapping;
   for (auto [tile, argument] : llvm::zip_equal(next, carried))
     if (auto mma = tile.getDefiningOp<BlockMmaOp>();
         mma && mma->getBlock() == &body && isAsync(mma) &&
         !pipeline.isReadByThreads && countStages(pipeline) > 1)
-      overlapping.insert(registerTiles.at(argument).buffer);
+      overlapping.push_back(registerTiles.at(argument).buffer);
 
+  auto mayRunOn = [&](const ProductGroup &group) {
+    return group.stages.empty() &&
+           llvm::all_of(group.accumulators, [&](Value buffer) {
+             return llvm::is_contained(overlapping, buffer);
+           });
+  };
   bool lags = false;
-  repeat(count, [&](AffineExpr step) {
+  auto lowerStep = [&](AffineExpr step) {
     AffineExpr iteration = first + step;
-    MbarrierWaitOp::create(
-        b, getFullBarrier(b, pipeline, iteration),
-        b.materialize(iteration.floorDiv(countStages(pipeline)) % 2));
     indices[body.getArgument(0)] = step;
-    enterStage(pipeline, iteration,
+    awaitStage(pipeline, iteration,
                body.getArguments().slice(1, pipeline.tiles.size()));
-    inFlight = overlapping;
+    if (!overlapping.empty())
+      inFlight.push_back({overlapping});
     lowerBody(body);
     if (hasFailed)
       return;
     carry(next, carried);
-    lags = !inFlight.empty() && llvm::set_is_subset(inFlight, overlapping);
-    if (!lags) {
-      settle();
-      return release(pipeline, iteration);
-    }
-    waitForEarlierProducts();
-    if (b.getSpace().getRange(step).max > 0)
+    commitProducts();
+    lags = !inFlight.empty() && llvm::all_of(inFlight, mayRunOn);
+    waitForProducts(lags ? 1 : 0);
+    if (!lags)
+      release(pipeline, iteration);
+    else if (b.getSpace().getRange(step).max > 0)
       b.when(b.isAtLeast(step, 1), [&] { release(pipeline, iteration - 1); });
+  };
+  repeat(count, {}, [&](AffineExpr step, const Scalars &) {
+    lowerStep(step);
+    return Scalars();
   });
   settle();
   if (!lags)

@@ -2,6 +2,8 @@
 
 #include "BlockLowering.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -25,8 +27,7 @@ Scalar BlockLowering::read(Value tile, int64_t number) {
   const RegisterTile &held = registerTiles.at(tile);
   if (!held.buffer)
     return held.values[number];
-  if (inFlight.contains(held.buffer))
-    settle();
+  await(held.buffer);
   return load(b, held.buffer, b.index(number));
 }
 
@@ -66,11 +67,20 @@ void BlockLowering::fill(Value buffer, ArrayRef<Scalar> values) {
     store(b, buffer, Write{b.index(number), value});
 }
 
+/// Whether `use` is the only one of its tile, and runs once each time that the
+/// tile is made.
+static bool isLastUse(OpOperand &use) {
+  Operation *user = use.getOwner();
+  Block *home = use.get().getParentBlock();
+  while (user->getBlock() != home && isa<TakeOp>(user->getParentOp()))
+    user = user->getParentOp();
+  return use.get().hasOneUse() && user->getBlock() == home;
+}
+
 Value BlockLowering::takeBuffer(OpOperand &use) {
   Value tile = use.get();
   Value buffer = registerTiles.at(tile).buffer;
-  if (buffer && tile.hasOneUse() &&
-      tile.getParentBlock() == use.getOwner()->getBlock())
+  if (buffer && isLastUse(use))
     return buffer;
   Scalars values = read(tile);
   buffer = AccumulatorOp::create(
@@ -83,8 +93,11 @@ void BlockLowering::startCarrying(MutableArrayRef<OpOperand> initial,
                                   ValueRange arguments, ValueRange results) {
   for (auto [use, argument, result] :
        llvm::zip_equal(initial, arguments, results)) {
-    if (!cast<RegistersType>(result.getType()).getElement().isF32()) {
-      fail(use.getOwner()) << "can carry only tiles of f32";
+    auto type = dyn_cast<RegistersType>(result.getType());
+    if (!type)
+      continue;
+    if (!isa<FloatType>(type.getElement())) {
+      fail(use.getOwner()) << "can carry only tiles of floats";
       return;
     }
     Value buffer = takeBuffer(use);
@@ -97,12 +110,11 @@ void BlockLowering::carry(ValueRange next, ValueRange arguments) {
   // All are read before any is written, since tiles may trade places.
   SmallVector<std::pair<Value, Scalars>> moves;
   for (auto [tile, argument] : llvm::zip_equal(next, arguments))
-    if (Value buffer = registerTiles.at(argument).buffer;
-        buffer != registerTiles.at(tile).buffer)
+    if (Value buffer = registerTiles.lookup(argument).buffer;
+        buffer && buffer != registerTiles.at(tile).buffer)
       moves.emplace_back(buffer, read(tile));
   for (auto &[buffer, values] : moves) {
-    if (inFlight.contains(buffer))
-      settle();
+    await(buffer);
     fill(buffer, values);
   }
 }
@@ -115,6 +127,24 @@ void BlockLowering::lower(BlockZerosOp op) {
   registerTiles[op] = {
       Scalars(op.getType().getRegisterCount(),
               Scalar::constant(b, op.getType().getElement(), 0))};
+}
+
+/// A register's two elements are neighbours in the accumulators too. Its bits
+/// pass for an f32, so that loops carry it like any other.
+void BlockLowering::lower(BlockPackOp op) {
+  Type element = op.getType().getElement();
+  Scalars values = read(op.getInput());
+  Scalars words;
+  for (size_t first = 0; first < values.size(); first += 2) {
+    SmallVector<Value, 2> pair;
+    for (Scalar value : ArrayRef(values).slice(first, 2))
+      pair.push_back(arith::TruncFOp::create(b, element, value.getValue()));
+    Value word = vector::BitCastOp::create(
+        b, VectorType::get(1, b.getF32Type()),
+        vector::FromElementsOp::create(b, VectorType::get(2, element), pair));
+    words.emplace_back(b, vector::ExtractOp::create(b, word, 0));
+  }
+  registerTiles[op] = {words};
 }
 
 void BlockLowering::lower(BlockExtractOp op) {

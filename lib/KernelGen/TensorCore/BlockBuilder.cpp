@@ -29,12 +29,24 @@ BlockBuilder::BlockBuilder(FuncOp func, KernelOp kernel)
         dims.empty() ? argument
                      : ExpandOp::create(*this, argument, dims).getResult());
   }
-  DenseSet<Value> epilogue = findEpilogue(fused);
-  for (Operation &op : fused.without_terminator())
-    if (!epilogue.contains(op.getResult(0)))
-      clone(op, copies);
+  copyOps(fused, findEpilogue(fused));
+  Anchors anchors(fused);
+  if (AttentionOp op = anchors.attention) {
+    Block &region = *op.getBody();
+    for (auto [argument, capture] :
+         llvm::zip_equal(region.getArguments().drop_front(), op.getCaptures()))
+      copies.map(argument, copies.lookup(capture));
+    copyOps(region, findDependents(region, op.getScores()));
+  }
   // What a generator builds, it builds for its anchor.
-  setLoc(Anchors(fused).contraction.getLoc());
+  setLoc(anchors.attention ? anchors.attention.getLoc()
+                           : anchors.contraction.getLoc());
+}
+
+void BlockBuilder::copyOps(Block &block, const DenseSet<Value> &except) {
+  for (Operation &op : block.without_terminator())
+    if (!except.contains(op.getResult(0)))
+      clone(op, copies);
 }
 
 ValueRange BlockBuilder::enter(Region &region, TypeRange types) {
@@ -103,6 +115,29 @@ Value BlockBuilder::load(Value source, IndexRef corner, RegistersType like,
                              materialize(corner), padded);
 }
 
+Scalar BlockBuilder::read(Value tensor, IndexRef index) {
+  return {*this, BlockReadOp::create(*this, getComputeType(elementOf(tensor)),
+                                     tensor, materialize(index))};
+}
+
+std::pair<Value, Value>
+BlockBuilder::prepareBulkStores(const BulkAccess &access, ShapeRef shape) {
+  Type element = elementOf(access.tensor);
+  Value staging = alloc(SharedType::get(
+      shape, element,
+      SwizzledAttr::get(getContext(), shape.back() * bytesOf(element), false)));
+  Index at = identityIndex(getContext(), 3);
+  return {descriptor(getResult(0), access, {at[0], at[1], index(0), at[2]}, 3),
+          staging};
+}
+
+void BlockBuilder::bulkStore(Value tile, Value descriptor, IndexRef corner,
+                             Value staging, AffineExpr use) {
+  SmallVector<Value> at = materialize(corner);
+  BlockBulkStoreOp::create(*this, tile, descriptor, at, staging,
+                           materialize(use));
+}
+
 //===----------------------------------------------------------------------===//
 // Arithmetic
 //===----------------------------------------------------------------------===//
@@ -111,6 +146,11 @@ Value BlockBuilder::zeros(int64_t rows, int64_t columns, int64_t warpgroups) {
   return BlockZerosOp::create(
       *this, RegistersType::get({rows, columns}, getF32Type(),
                                 MmaLayoutAttr::get(getContext(), warpgroups)));
+}
+
+Value BlockBuilder::pack(Value tile, Type element) {
+  return BlockPackOp::create(*this, registersOf(tile).withElement(element),
+                             tile);
 }
 
 SmallVector<Value>
@@ -219,11 +259,48 @@ Value BlockBuilder::consume(Value pipeline, AffineExpr first, AffineExpr count,
   return op.getResult(0);
 }
 
-Value BlockBuilder::fold(int64_t count, Value carried,
-                         function_ref<Value(AffineExpr, Value)> body) {
-  Scalars last =
-      loop(count, 1, wrap(carried), [&](AffineExpr number, const Scalars &own) {
-        return wrap(body(number, own.front().getValue()));
-      });
-  return last.front().getValue();
+BlockBuilder::Tiles
+BlockBuilder::takeAll(Value pipeline, AffineExpr iteration,
+                      function_ref<Tiles(ValueRange)> body) {
+  // As for a map, the results' types are known only from the body.
+  Value number = materialize(iteration);
+  auto draft = TakeOp::create(*this, TypeRange(), pipeline, number);
+  Tiles tiles =
+      body(enter(draft.getRegion(), draft.getPipeline().getType().getTiles()));
+  tile::YieldOp::create(*this, tiles);
+  setInsertionPointAfter(draft);
+  auto op =
+      TakeOp::create(*this, ValueRange(tiles).getTypes(), pipeline, number);
+  op.getRegion().takeBody(draft.getRegion());
+  draft.erase();
+  return op.getResults();
+}
+
+Value BlockBuilder::take(Value pipeline, AffineExpr iteration,
+                         function_ref<Value(Value)> body) {
+  return takeAll(pipeline, iteration,
+                 [&](ValueRange stage) { return Tiles{body(stage.front())}; })
+      .front();
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+BlockBuilder::Tiles
+BlockBuilder::fold(AffineExpr count, ValueRange carried,
+                   function_ref<Tiles(AffineExpr, ValueRange)> body) {
+  return unwrap(
+      loop(count, wrap(carried), [&](AffineExpr number, const Scalars &own) {
+        return wrap(body(number, unwrap(own)));
+      }));
+}
+
+Value BlockBuilder::choose(Scalar condition, Value tile,
+                           function_ref<Value()> otherwise) {
+  return branch(
+             condition, tile.getType(), 1, [&] { return wrap(tile); },
+             [&] { return wrap(otherwise()); })
+      .front()
+      .getValue();
 }

@@ -15,7 +15,7 @@ namespace ferrule {
 class BlockBuilder : public KernelBuilder {
 public:
   /// Gives `func` tensors for arguments, and a copy of each op of `kernel` that
-  /// depends on no anchor.
+  /// depends on no anchor and on no scores.
   BlockBuilder(tile::FuncOp func, tile::KernelOp kernel);
 
   /// The copy of a value of the kernel that depends on no anchor.
@@ -48,6 +48,13 @@ public:
   void store(mlir::Value tile, mlir::Value target, net::IndexRef corner = {}) {
     tile::BlockStoreOp::create(*this, tile, target, materialize(corner));
   }
+  Scalar read(mlir::Value tensor, net::IndexRef index);
+  /// TMA's view of the first result by [batch, row, column], and staging of
+  /// `shape` for it.
+  std::pair<mlir::Value, mlir::Value>
+  prepareBulkStores(const BulkAccess &access, net::ShapeRef shape);
+  void bulkStore(mlir::Value tile, mlir::Value descriptor, net::IndexRef corner,
+                 mlir::Value staging, AffineExpr use);
   void sync() { tile::BlockSyncOp::create(*this); }
 
   /// Accumulators of zero.
@@ -56,6 +63,7 @@ public:
                   bool strict, int64_t groups = 1) {
     return tile::BlockMmaOp::create(*this, lhs, rhs, addend, strict, groups);
   }
+  mlir::Value pack(mlir::Value tile, mlir::Type element);
   /// The results are laid out like the first input.
   llvm::SmallVector<mlir::Value>
   mapAll(mlir::ValueRange inputs,
@@ -82,12 +90,23 @@ public:
           mlir::Value carried,
           llvm::function_ref<mlir::Value(mlir::ValueRange stage, mlir::Value)>
               body);
-  /// A loop of `count` iterations that carries one tile.
-  mlir::Value
-  fold(int64_t count, mlir::Value carried,
-       llvm::function_ref<mlir::Value(AffineExpr, mlir::Value)> body);
+  using Tiles = llvm::SmallVector<mlir::Value>;
+  Tiles takeAll(mlir::Value pipeline, AffineExpr iteration,
+                llvm::function_ref<Tiles(mlir::ValueRange stage)> body);
+  /// The same for a stage of one tile, and for one result.
+  mlir::Value take(mlir::Value pipeline, AffineExpr iteration,
+                   llvm::function_ref<mlir::Value(mlir::Value)> body);
+
+  /// A loop of `count` iterations that carries tiles.
+  Tiles fold(AffineExpr count, mlir::ValueRange carried,
+             llvm::function_ref<Tiles(AffineExpr, mlir::ValueRange)> body);
+  /// `tile` if `condition` holds for the team, and else what `otherwise`
+  /// builds.
+  mlir::Value choose(Scalar condition, mlir::Value tile,
+                     llvm::function_ref<mlir::Value()> otherwise);
 
 private:
+  void copyOps(mlir::Block &block, const llvm::DenseSet<mlir::Value> &except);
   /// Starts a block with `types` for arguments, and builds in it.
   mlir::ValueRange enter(mlir::Region &region, mlir::TypeRange types);
 

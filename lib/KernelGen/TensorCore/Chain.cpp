@@ -60,9 +60,9 @@ Chain::Chain(BlockBuilder &builder, const ChainLayout &layout,
              const Anchors &anchors)
     : b(builder), layout(layout), first(layout.problem.first),
       second(layout.problem.second), schedule(layout.schedule),
-      x(b, first, layout.x, layout.isStrict(first)),
-      w1(b, first, layout.w1, layout.isStrict(first)),
-      w2(b, second, layout.w2, layout.isStrict(second)),
+      x(b, layout.x, layout.isStrict(first)),
+      w1(b, layout.w1, layout.isStrict(first)),
+      w2(b, layout.w2, layout.isStrict(second)),
       f(b, first, first.shape.op->getResult(0), second.lhs.value),
       g(b, second, second.shape.op->getResult(0), anchors.results),
       earlySteps(w1.canStartEarly()
@@ -135,7 +135,7 @@ Value Chain::computeMiddle(AffineExpr part) {
   Value tile =
       b.maskColumns(f.apply(sum, inputs).front(), corner[2], first.columns, 0);
   if (!middle)
-    return tile;
+    return b.pack(tile, second.element);
   if (layout.parts > 1)
     b.sync(); // The last part may still be in use.
   b.store(tile, middle);
@@ -146,13 +146,13 @@ Value Chain::computeMiddle(AffineExpr part) {
 void Chain::consume() {
   Value y = b.zeros(schedule.getRows(), schedule.getColumns(),
                     layout.roles.consumers);
-  y = b.fold(layout.parts, y, [&](AffineExpr part, Value sum) {
+  auto addPart = [&](AffineExpr part, ValueRange sum) {
     Value lhs = computeMiddle(part);
-    return b.consume(
-        back, part, b.index(1), sum, [&](ValueRange stage, Value addend) {
-          return b.mma(lhs, stage[0], addend, layout.isStrict(second));
-        });
-  });
+    return BlockBuilder::Tiles{b.take(back, part, [&](Value weights) {
+      return b.mma(lhs, weights, sum.front(), layout.isStrict(second));
+    })};
+  };
+  y = b.fold(b.index(layout.parts), y, addPart).front();
 
   // A few columns at a time, so that the epilogue needs few registers.
   int64_t width = std::gcd(schedule.getColumns(), 32);

@@ -26,9 +26,8 @@ public:
   Gemm(BlockBuilder &builder, const GemmLayout &layout, const Anchors &anchors)
       : b(builder), layout(layout), problem(layout.problem),
         schedule(layout.schedule), scheduler(b, layout),
-        lhs(b, problem, layout.lhs, schedule.getStrict()),
-        rhs(b, problem, layout.rhs, schedule.getStrict(),
-            schedule.getMulticast()),
+        lhs(b, layout.lhs, schedule.getStrict()),
+        rhs(b, layout.rhs, schedule.getStrict(), schedule.getMulticast()),
         pipeline(b.pipeline(schedule.getStages(),
                             {lhs.getType(), rhs.getType()},
                             /*once=*/!layout.reusesStages())),

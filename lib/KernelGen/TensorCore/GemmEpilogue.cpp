@@ -76,13 +76,8 @@ GemmEpilogue::GemmEpilogue(BlockBuilder &builder, const GemmLayout &layout,
     staging = b.alloc(getStagedPieces(b, layout));
   } else if (layout.schedule.getDrain() == Drain::Bulk) {
     Shape piece = getPieceShape(layout);
-    Type element = elementOf(problem.result);
-    staging = b.alloc(SharedType::get(
-        {layout.pieces, piece[0], piece[1]}, element,
-        SwizzledAttr::get(b.getContext(), piece[1] * bytesOf(element), false)));
-    Index at = identityIndex(b.getContext(), 3);
-    descriptor = b.descriptor(b.getResult(0), *problem.bulkResult,
-                              {at[0], at[1], b.index(0), at[2]}, 3);
+    std::tie(descriptor, staging) = b.prepareBulkStores(
+        *problem.bulkResult, {layout.pieces, piece[0], piece[1]});
   }
 
   // One load gets all the values of a pair of columns.
@@ -206,15 +201,11 @@ void GemmEpilogue::finishPiece(const OutputTile &tile, Value accumulators,
                                       b.materialize(use));
       });
   Index corner = getCorner(tile, row, column);
-  for (auto [number, value] : llvm::enumerate(finished)) {
-    if (number > 0 || drain != Drain::Bulk) {
+  for (auto [number, value] : llvm::enumerate(finished))
+    if (number == 0 && drain == Drain::Bulk)
+      b.bulkStore(value, descriptor, corner, staging, use);
+    else
       b.store(value, results[number], corner);
-      continue;
-    }
-    SmallVector<Value> at = b.materialize(corner);
-    BlockBulkStoreOp::create(b, value, descriptor, at, staging,
-                             b.materialize(use));
-  }
 }
 
 void GemmEpilogue::finish(const OutputTile &tile, Value accumulators) {

@@ -7,9 +7,8 @@ using namespace ferrule;
 using namespace ferrule::net;
 using namespace ferrule::tile;
 
-OperandTiles::OperandTiles(BlockBuilder &builder, const GemmOperands &product,
-                           const StagedOperand &operand, bool strict,
-                           int64_t blocks)
+OperandTiles::OperandTiles(BlockBuilder &builder, const StagedOperand &operand,
+                           bool strict, int64_t blocks)
     : b(builder), operand(operand), blocks(blocks) {
   const SharedMatrix &matrix = operand.matrix;
   Shape shape{matrix.height, matrix.width};
@@ -17,26 +16,27 @@ OperandTiles::OperandTiles(BlockBuilder &builder, const GemmOperands &product,
     shape = {matrix.panels * matrix.width, matrix.height};
   else if (matrix.panels > 1)
     shape.insert(shape.begin(), matrix.panels);
+  const MatrixOperand &own = operand.source;
+  Type element = elementOf(own.value);
   // `cp.async` cannot round, so then the product does.
-  bool rounds = product.element.isF32() && !strict && !operand.isAsync;
-  type = SharedType::get(shape, rounds ? b.getTF32Type() : product.element,
+  bool rounds = element.isF32() && !strict && !operand.isAsync;
+  type = SharedType::get(shape, rounds ? b.getTF32Type() : element,
                          SwizzledAttr::get(b.getContext(),
                                            matrix.getSwizzleBytes(),
                                            operand.isTransposed));
 
-  const GemmOperand &own = operand.source;
   auto toDomain = [](IndexRef at) { return Index{at[0], at[2], at[1], at[3]}; };
   if (operand.isBulk) {
     source = b.descriptor(b.getTensor(own.bulk->tensor), *own.bulk,
                           toDomain(identityIndex(b.getContext(), 4)), 4);
     return;
   }
-  source =
-      b.view(b.getTensor(own.value),
-             {product.batches, product.outer, own.lines, product.inner},
-             Outside::Zero, [&](IndexSpace &space, IndexRef at) {
-               return space.apply(own.map, product.getIndex(own, toDomain(at)));
-             });
+  ShapeRef domain = own.domain;
+  source = b.view(b.getTensor(own.value),
+                  {domain[0], domain[2], domain[1], domain[3]}, Outside::Zero,
+                  [&](IndexSpace &space, IndexRef at) {
+                    return space.apply(own.map, toDomain(at));
+                  });
 }
 
 OperandTiles::Request OperandTiles::request(IndexRef corner) {

@@ -13,8 +13,8 @@ namespace ferrule {
 class OperandTiles {
 public:
   /// `blocks` blocks of the cluster each copy a share of a tile for all.
-  OperandTiles(BlockBuilder &builder, const GemmOperands &product,
-               const StagedOperand &operand, bool strict, int64_t blocks = 1);
+  OperandTiles(BlockBuilder &builder, const StagedOperand &operand, bool strict,
+               int64_t blocks = 1);
 
   tile::SharedType getType() const { return type; }
   /// Whether TMA may copy it before the wait for earlier launches.

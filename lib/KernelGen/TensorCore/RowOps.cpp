@@ -19,7 +19,7 @@ class Rows {
 public:
   Rows(BlockBuilder &builder, int64_t length) : b(builder), length(length) {}
 
-  Value softmax(Value x, bool isLog);
+  Value softmax(Value x, SoftmaxOp op);
   Value normalizeByRms(Value x, double epsilon);
   Value normalize(Value x, double epsilon);
 
@@ -46,11 +46,19 @@ private:
 
 } // namespace
 
-Value Rows::softmax(Value x, bool isLog) {
-  x = subtract(x, reduce(Combiner::Max, x, getNeutralValue(ReduceKind::Max)));
+Value Rows::softmax(Value x, SoftmaxOp op) {
+  auto atLeast = [&](Value tile, double least) {
+    return op.getSafe()
+               ? b.map(tile,
+                       [&](const Scalars &v) { return maximum(v[0], least); })
+               : tile;
+  };
+  x = subtract(
+      x, atLeast(reduce(Combiner::Max, x, getNeutralValue(ReduceKind::Max)),
+                 std::numeric_limits<float>::lowest()));
   Value powers = b.map(x, [](const Scalars &v) { return exp(v[0]); });
-  Value total = sum(powers);
-  if (isLog)
+  Value total = atLeast(sum(powers), 1);
+  if (op.getLog())
     return subtract(x,
                     b.map(total, [](const Scalars &v) { return log(v[0]); }));
   return multiply(powers,
@@ -80,7 +88,7 @@ Value ferrule::applyRowOp(BlockBuilder &b, RowOp op, Value tile,
     tile = norm.getCentered() ? rows.normalize(tile, epsilon)
                               : rows.normalizeByRms(tile, epsilon);
   } else {
-    tile = rows.softmax(tile, cast<SoftmaxOp>(*op).getLog());
+    tile = rows.softmax(tile, cast<SoftmaxOp>(*op));
   }
   b.setLoc(outer);
   return tile;

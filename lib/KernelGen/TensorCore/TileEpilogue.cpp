@@ -9,11 +9,11 @@ using namespace ferrule;
 using namespace ferrule::net;
 using namespace ferrule::tile;
 
-Value ferrule::viewByProduct(BlockBuilder &b, const GemmOperands &product,
-                             Value member, Value tensor) {
+Value ferrule::viewByAnchor(BlockBuilder &b, Value anchor, Value member,
+                            Value tensor, ShapeRef shape,
+                            function_ref<Index(IndexRef)> indexOf) {
   // From the tensor backwards, with a masked view for each slice on the way.
-  Value result = product.shape.op->getResult(0);
-  SmallVector<OpOperand *> path = findPath(result, member);
+  SmallVector<OpOperand *> path = findPath(anchor, member);
   ArrayRef<OpOperand *> rest = path;
   ArrayRef<OpOperand *> span;
   ShapeRef own = shapeOf(tensor);
@@ -43,22 +43,29 @@ Value ferrule::viewByProduct(BlockBuilder &b, const GemmOperands &product,
                       return index;
                     });
   }
+  return b.view(tensor, shape, Outside::Never,
+                [&](IndexSpace &space, IndexRef at) {
+                  return follow(space, indexOf(at));
+                });
+}
 
-  ShapeRef positions = product.shape.positions.getExtents();
+Value ferrule::viewByProduct(BlockBuilder &b, const GemmOperands &product,
+                             Value member, Value tensor) {
+  Value result = product.shape.op->getResult(0);
   if (!product.patches)
-    return b.view(tensor, {product.batches, product.rows, product.columns},
-                  Outside::Never, [&](IndexSpace &space, IndexRef at) {
-                    return follow(space,
-                                  product.getResultIndex(at[0], at[1], at[2]));
-                  });
+    return viewByAnchor(b, result, member, tensor,
+                        {product.batches, product.rows, product.columns},
+                        [&](IndexRef at) {
+                          return product.getResultIndex(at[0], at[1], at[2]);
+                        });
   // The rows of patches include their margins, which are no positions.
+  ShapeRef positions = product.shape.positions.getExtents();
   Shape image{product.batches, product.columns};
   image.append(positions.begin(), positions.end());
-  tensor = b.view(
-      tensor, image, Outside::Never, [&](IndexSpace &space, IndexRef at) {
-        AffineExpr row = linearize(b.getContext(), at.drop_front(2), positions);
-        return follow(space, product.getResultIndex(at[0], row, at[1]));
-      });
+  tensor = viewByAnchor(b, result, member, tensor, image, [&](IndexRef at) {
+    AffineExpr row = linearize(b.getContext(), at.drop_front(2), positions);
+    return product.getResultIndex(at[0], row, at[1]);
+  });
   return b.view(tensor, {product.batches, product.rows, product.columns},
                 Outside::Masked, [&](IndexSpace &, IndexRef at) {
                   Index index{at[0], at[2]};
@@ -67,8 +74,8 @@ Value ferrule::viewByProduct(BlockBuilder &b, const GemmOperands &product,
                 });
 }
 
-TileEpilogue::TileEpilogue(BlockBuilder &builder, const GemmOperands &product,
-                           Value start, ValueRange ends)
+TileEpilogue::TileEpilogue(BlockBuilder &builder, Value start, ValueRange ends,
+                           function_ref<Value(Value, Value)> viewBy)
     : b(builder), start(start), ends(ends) {
   Block &body = *start.getParentBlock();
   DenseSet<Value> members = findDependents(body, start);
@@ -83,8 +90,7 @@ TileEpilogue::TileEpilogue(BlockBuilder &builder, const GemmOperands &product,
   for (Operation *op : ops)
     for (OpOperand &use : op->getOpOperands())
       if (!members.contains(use.get()) && !isSplat(use.get().getDefiningOp()))
-        inputs[&use] =
-            viewByProduct(b, product, op->getResult(0), b.getTensor(use.get()));
+        inputs[&use] = viewBy(op->getResult(0), b.getTensor(use.get()));
 }
 
 SmallVector<Value> TileEpilogue::loadInputs(IndexRef corner,

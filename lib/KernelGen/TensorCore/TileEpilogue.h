@@ -8,19 +8,32 @@
 
 namespace ferrule {
 
-/// A view of `tensor` by the [batch, row, column] of `product`. `tensor` is
-/// indexed like `member`, a value of the product's epilogue, or broadcast to
-/// it.
+/// A view of `shape` of `tensor`, which is indexed like `member` or broadcast
+/// to it. `member` is in the epilogue of `anchor`, whose index `indexOf` gives.
+mlir::Value viewByAnchor(BlockBuilder &builder, mlir::Value anchor,
+                         mlir::Value member, mlir::Value tensor,
+                         net::ShapeRef shape,
+                         llvm::function_ref<net::Index(net::IndexRef)> indexOf);
+/// The same, by the [batch, row, column] of `product`.
 mlir::Value viewByProduct(BlockBuilder &builder, const GemmOperands &product,
                           mlir::Value member, mlir::Value tensor);
 
-/// The elementwise ops from one value in a product's epilogue to some later
+/// The elementwise ops from one value in an epilogue to some later
 /// ones. Reshapes and transposes among them move no element out of its tile,
 /// and only change the views through which other tensors are seen.
 class TileEpilogue {
 public:
+  /// `viewBy` sees a tensor that one of the ops reads as the tiles do.
+  TileEpilogue(
+      BlockBuilder &builder, mlir::Value start, mlir::ValueRange ends,
+      llvm::function_ref<mlir::Value(mlir::Value member, mlir::Value tensor)>
+          viewBy);
   TileEpilogue(BlockBuilder &builder, const GemmOperands &product,
-               mlir::Value start, mlir::ValueRange ends);
+               mlir::Value start, mlir::ValueRange ends)
+      : TileEpilogue(builder, start, ends,
+                     [&](mlir::Value member, mlir::Value tensor) {
+                       return viewByProduct(builder, product, member, tensor);
+                     }) {}
 
   /// What the ops read from outside the epilogue, and a view of each.
   const llvm::MapVector<mlir::OpOperand *, mlir::Value> &getInputs() const {

@@ -3,7 +3,7 @@
 #ifndef FERRULE_LIB_TRANSFORMS_GRADIENTS_RULES_H
 #define FERRULE_LIB_TRANSFORMS_GRADIENTS_RULES_H
 
-#include "../TensorBuilder.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 namespace ferrule {
 

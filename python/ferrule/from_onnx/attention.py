@@ -5,7 +5,15 @@ import math
 
 import onnx
 
-from ferrule.composites.attention import Probabilities, as_bias, causal, positions, scaled_scores, share_heads
+from ferrule.composites.attention import (
+    masked_scores,
+    positions,
+    probabilities,
+    raw_scores,
+    scaled,
+    share_heads,
+    with_mask,
+)
 from ferrule.composites.axes import replaced
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor
@@ -16,6 +24,8 @@ _MASK, _PAST_KEY, _PAST_VALUE, _LENGTHS = 3, 4, 5, 6
 _SCORES_OUTPUT = 3
 _FIRST_WITH_SHORT_MASKS = 24
 _UNBOUNDED = -1
+# Positions are i32, and no tensor is longer than this.
+_WIDEST_WINDOW = 1 << 30
 # The softmax is always computed in f32, which is at least as precise as these.
 _SOFTMAX_PRECISIONS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 
@@ -35,54 +45,51 @@ def _after_past(n: Node, index: int, x: Value) -> Value:
     return n.b.concat([n.value(index), x], 2) if n.has(index) and n.tensor(index).size else x
 
 
-def _mask_bias(n: Node, scores: Value) -> Value | None:
+def _mask(n: Node, scores: Value) -> Value | None:
     """The keys beyond the end of a short mask are hidden."""
     mask = n.optional(_MASK)
     if mask is None:
         return None
     require(not mask.dtype.is_integer, "attn_mask must hold conditions or floats, not integers")
-    bias = as_bias(n.b.reshape(mask, mask.shape or (1,)))
-    length, keys = bias.shape[-1], scores.shape[-1]
+    mask = n.b.reshape(mask, mask.shape or (1,))
+    length, keys = mask.shape[-1], scores.shape[-1]
     if 1 < length < keys:
-        bias = n.b.pad(bias, [0] * bias.rank, replaced([0] * bias.rank, -1, keys - length), -math.inf)
+        hidden = 0 if mask.dtype is DType.i1 else -math.inf
+        mask = n.b.pad(mask, [0] * mask.rank, replaced([0] * mask.rank, -1, keys - length), hidden)
     # A mask covers the keys that nonpad_kv_seqlen counts, so with that input both readings agree.
     ambiguous = length == 1 < keys and n.version >= _FIRST_WITH_SHORT_MASKS and not n.has(_LENGTHS)
     require(not ambiguous, "it is ambiguous whether an attn_mask for one key is broadcast or padded")
-    fits = shapes.broadcast(bias.shape, scores.shape) == scores.shape
+    fits = shapes.broadcast(mask.shape, scores.shape) == scores.shape
     require(fits, f"attn_mask does not broadcast to the scores, of shape {list(scores.shape)}")
-    return bias
+    return mask
 
 
 def _window(n: Node, side: str) -> int | None:
     size: int = n.attribute(f"{side}_window_size", _UNBOUNDED)
     require(size >= _UNBOUNDED, f"{side}_window_size must be -1 or more, got {size}")
-    return None if size == _UNBOUNDED else size
+    return None if size == _UNBOUNDED else min(size, _WIDEST_WINDOW)
 
 
 def _masked(n: Node, scores: Value, past: int) -> tuple[Value, Value | None]:
-    """The scores and their bias. Whatever may hide all the keys of a query goes into the bias."""
-    b, bias, lengths = n.b, _mask_bias(n, scores), n.optional(_LENGTHS)
+    """The scores, and the keys that are seen."""
+    b, lengths = n.b, n.optional(_LENGTHS)
     left, right, is_causal = _window(n, "left"), _window(n, "right"), n.flag("is_causal")
-    if bias is None and lengths is None and left is None and is_causal:
-        return causal(scores, past), None
+    scores, seen = with_mask(scores, _mask(n, scores))
     queries, keys = positions(scores, past)
-    conditions = []
+    conditions = [] if seen is None else [seen]
     if lengths is not None:
         shapes.parameters(scores.shape[:1], nonpad_kv_seqlen=lengths)
-        ends = b.reshape(b.cast(lengths, DType.f32), (-1, 1, 1, 1))
+        ends = b.reshape(b.cast(lengths, DType.i32), (-1, 1, 1, 1))
         conditions.append(b.compare("lt", keys, ends))
         # The queries are the last tokens before the padding.
         queries += ends - scores.shape[-2]
     if is_causal:
         conditions.append(b.compare("le", keys, queries))
     elif right is not None:
-        conditions.append(b.compare("le", keys, queries + right))
+        conditions.append(b.compare("le", keys - right, queries))
     if left is not None:
         conditions.append(b.compare("ge", keys, queries - left))
-    if not conditions:
-        return scores, bias
-    seen = functools.reduce(b.and_, conditions)
-    return scores, as_bias(seen) if bias is None else b.select(seen, bias, -math.inf)
+    return scores, functools.reduce(b.and_, conditions) if conditions else None
 
 
 def _attention(n: Node) -> list[Tensor]:
@@ -98,22 +105,30 @@ def _attention(n: Node) -> list[Tensor]:
     batch, heads, length, _ = query.shape
     require(key.shape[:3] == value.shape[:3], "the keys and the values differ in batch, heads or length")
 
-    raw = scaled_scores(query, share_heads(key, heads), n.attribute("scale"))
-    capped = b.tanh(raw / cap) * cap if cap else raw
-    scores, bias = _masked(n, capped, past=key.shape[2] - new_key.shape[2])
-    probabilities = Probabilities.of(scores, bias)
-    # As in MatMul, the probabilities are not rounded to f16.
+    def capped(scores: Value) -> Value:
+        scores = scaled(scores, query, n.attribute("scale"))
+        return b.tanh(scores / cap) * cap if cap else scores
+
+    def modify(scores: Value) -> tuple[Value, Value | None]:
+        return _masked(n, capped(scores), past=key.shape[2] - new_key.shape[2])
+
+    # As in MatMul, a few probabilities are not rounded to f16.
     common = DType.bf16 if value.dtype is query.dtype is DType.bf16 else DType.f32
     precision = "tf32" if query.dtype is DType.f16 else None
     y = b.cast(
-        probabilities.times(share_heads(b.cast(value, common), heads), precision=precision), query.dtype
+        b.attention(query, key, b.cast(value, common), modify, safe=True, precision=precision), query.dtype
     )
     if ranks == {3}:
         y = b.reshape(b.transpose(y, (0, 2, 1, 3)), (batch, length, heads * value.shape[-1]))
     if not n.wants(_SCORES_OUTPUT):
         return [y, key, value]
-    biased = scores if bias is None else scores + b.cast(bias, DType.f32)
-    stages = raw, capped, biased, probabilities.matrix()
+    keys = share_heads(key, heads)
+    stages = (
+        scaled(raw_scores(query, keys), query, n.attribute("scale")),
+        capped(raw_scores(query, keys)),
+        masked_scores(query, keys, modify),
+        probabilities(query, keys, modify),
+    )
     return [y, key, value, b.cast(stages[stage], query.dtype)]
 
 

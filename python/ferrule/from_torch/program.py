@@ -20,6 +20,7 @@ from torch.utils import _pytree as pytree
 
 from ferrule.errors import InputError, ModelError
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
+from ferrule.from_torch.flex import written_out
 from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.python_state import DataGuard, preserved
@@ -90,6 +91,7 @@ def export(module: nn.Module, examples: Arguments, dynamic_shapes: Any = None) -
         torch.fx.traceback.preserve_node_meta(),
         NotingLines(),
         DataGuard(),
+        written_out(),
     ):
         return torch.export.export(module, *examples, dynamic_shapes=dynamic_shapes, strict=False)
 

@@ -16,6 +16,7 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.utils import _pytree as pytree
 
 from ferrule.errors import ModelError
+from ferrule.from_torch.flex import written_out
 from ferrule.from_torch.lineage import Lineage
 from ferrule.from_torch.lines import first_line_after_which, line_of_error
 from ferrule.from_torch.python_state import (
@@ -57,7 +58,7 @@ class _Rehearsal(nn.Module):
         self.module, self.is_training = module, is_training
 
     def forward(self, *examples: Any) -> NoReturn:
-        with disable_proxy_modes_tracing(), DataGuard(), Lineage() as lineage:
+        with disable_proxy_modes_tracing(), DataGuard(), written_out(), Lineage() as lineage:
             _Calls(self.module, examples, lineage, self.is_training).compare()
         raise _FinishedError
 

@@ -75,12 +75,17 @@ class Function:
         return self._declare("state", value, name=name, starts=first)
 
     def constant(self, array: ArrayLike, dtype: DType | None = None) -> Value:
-        """Splats and small arrays are written out. Others become weights named `$constant.N`."""
+        """Splats and small arrays are written out, and integers that count up become an iota.
+
+        Others become weights named `$constant.N`.
+        """
         data = np.asarray(array)
         dtype = dtype or DType.from_numpy(data.dtype)
         value = self._value("a constant", data.shape, dtype)
         stored = dtype.encode(data)
         if stored.size > _LARGEST_INLINE and not is_splat(stored):
+            if dtype.is_integer and (axis := _counting_axis(stored)) is not None:
+                return self._declare("iota", value, stored, axis=axis, **{"from": int(stored.flat[0])})
             name = f"{CONSTANT_PREFIX}{len(self._weights)}"
             value = self._enter_weight(name, data, dtype)
             return self._declare("weight", value, stored, name=name)
@@ -189,3 +194,10 @@ class Function:
 
 def _ports(values: Mapping[str, Value]) -> tuple[Port, ...]:
     return tuple(Port(name, value.shape, value.dtype) for name, value in values.items())
+
+
+def _counting_axis(integers: Array) -> int | None:
+    """The one long axis of an array that counts up in steps of 1, well within 32 bits."""
+    flat = integers.reshape(-1)
+    counts = abs(int(flat[0])) + flat.size < 1 << 30 and np.array_equal(flat, flat[0] + np.arange(flat.size))
+    return integers.shape.index(flat.size) if counts and flat.size in integers.shape else None

@@ -30,9 +30,12 @@ class RowOps(Function):
             "reduce", [x], shape, kind=Keyword(kind), axes=axes, keep_dims=bool(keep_dims), first=bool(first)
         )
 
-    def softmax(self, x: Value, axes: Sequence[int], *, log: bool = False) -> Value:
+    def softmax(self, x: Value, axes: Sequence[int], *, log: bool = False, safe: bool = False) -> Value:
         shapes.floats("softmax", x)
-        return self._op("softmax", [x], x.shape, axes=shapes.axes(axes, x.rank), log=bool(log))
+        require(not (log and safe), "a logarithm of a softmax cannot be safe")
+        return self._op(
+            "softmax", [x], x.shape, axes=shapes.axes(axes, x.rank), log=bool(log), safe=bool(safe)
+        )
 
     def normalize(self, x: Value, axes: Sequence[int], epsilon: float, *, centered: bool = False) -> Value:
         shapes.floats("normalize", x)

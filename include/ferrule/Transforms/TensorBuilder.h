@@ -1,7 +1,7 @@
 //===- TensorBuilder.h - Shorthand for building net ops -------------------===//
 
-#ifndef FERRULE_LIB_TRANSFORMS_TENSORBUILDER_H
-#define FERRULE_LIB_TRANSFORMS_TENSORBUILDER_H
+#ifndef FERRULE_TRANSFORMS_TENSORBUILDER_H
+#define FERRULE_TRANSFORMS_TENSORBUILDER_H
 
 #include "dialects/Net/Net.h"
 
@@ -36,18 +36,21 @@ public:
     return net::ConstantOp::create(*this, type,
                                    mlir::DenseElementsAttr::get(type, values));
   }
+  mlir::Value number(mlir::Type element, double value) {
+    auto type = mlir::RankedTensorType::get({}, element);
+    mlir::Attribute own = net::toElement(element, value);
+    return net::ConstantOp::create(*this, type,
+                                   mlir::DenseElementsAttr::get(type, own));
+  }
   mlir::Value scalar(double value) {
-    return constant({}, static_cast<float>(value));
+    return number(getF32Type(), static_cast<float>(value));
   }
 
-  /// A constant of `shape` whose elements count up, in i32.
-  mlir::Value count(net::ShapeRef shape) {
-    auto type = mlir::RankedTensorType::get(shape, getI32Type());
-    auto numbers =
-        llvm::to_vector(llvm::seq(static_cast<int32_t>(type.getNumElements())));
-    return net::ConstantOp::create(
-        *this, type,
-        mlir::DenseElementsAttr::get(type, llvm::ArrayRef(numbers)));
+  /// A tensor of `shape` whose elements count up, in i32.
+  mlir::Value count(net::ShapeRef shape, int32_t from = 0) {
+    auto type =
+        mlir::RankedTensorType::get(llvm::product_of(shape), getI32Type());
+    return reshape(net::IotaOp::create(*this, type, 0, from), shape);
   }
 
   /// Reshapes `values` so that they broadcast from `axis` on in a tensor of
@@ -75,4 +78,4 @@ inline void replaceOp(mlir::Operation *op, mlir::Value value) {
 
 } // namespace ferrule
 
-#endif // FERRULE_LIB_TRANSFORMS_TENSORBUILDER_H
+#endif // FERRULE_TRANSFORMS_TENSORBUILDER_H

@@ -1,0 +1,167 @@
+//===- SplitKeys.cpp - An attention with few queries, over more blocks ----===//
+
+#include "Trial.h"
+
+#include "ferrule/Analysis/Remarks.h"
+#include "ferrule/Families/Passes.h"
+#include "ferrule/Families/Schedules.h"
+#include "ferrule/Schedule/AttentionProblem.h"
+#include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/TensorBuilder.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using llvm::divideCeilSigned;
+
+namespace ferrule {
+#define GEN_PASS_DEF_TILESPLITKEYS
+#include "ferrule/Families/Passes.h.inc"
+} // namespace ferrule
+
+/// The kernel that joins the parts has code for each.
+constexpr int64_t maxParts = 32;
+/// A part is a multiple of this, so that steps of a good size divide it.
+constexpr int64_t partUnit = 64;
+
+static AttentionOp findAttention(FusionOp fusion) {
+  return Anchors(*fusion.getBody()).attention;
+}
+
+/// A fusion before `whole` that attends to each `part` keys on their own. It
+/// gives their results in f32, and the logarithms of their sums.
+static FusionOp buildParts(FusionOp whole, int64_t part) {
+  OpBuilder outside(whole);
+  AttentionOp original = findAttention(whole);
+  Shape shape(shapeOf(original.getResult()));
+  shape.insert(shape.begin(), divideCeilSigned(original.countKeys(), part));
+  RankedTensorType own = typeOf(original.getResult()).clone(shape);
+  auto results = RankedTensorType::get(shape, outside.getF32Type());
+  shape.back() = 1;
+  Type sums = results.clone(shape);
+
+  auto fusion = FusionOp::create(outside, original.getLoc(), {results, sums},
+                                 whole.getInputs(), nullptr);
+  IRMapping copies;
+  whole.getRegion().cloneInto(&fusion.getRegion(), copies);
+  AttentionOp copy = findAttention(fusion);
+  TensorBuilder b(copy);
+  auto op = AttentionOp::create(
+      b, own, sums, copy.getQuery(), copy.getKey(), copy.getValue(),
+      copy.getCaptures(), copy.getSpans(), /*safe=*/true, /*clears_nan=*/false,
+      b.getI64IntegerAttr(part), copy.getPrecisionAttr());
+  op.getRegion().takeBody(copy.getRegion());
+  fusion.getBody()->back().setOperands(
+      {b.widen(op.getResult()), op.getLogSumExp()});
+  dropUnusedInputs(fusion);
+  return fusion;
+}
+
+/// The result of `op`, from those of its parts.
+static Value joinParts(TensorBuilder &b, AttentionOp op, Value results,
+                       Value logarithms) {
+  auto listParts = [&](Value all) {
+    Shape shape(shapeOf(all));
+    Shape start(shape.size());
+    SmallVector<Value> parts(std::exchange(shape.front(), 1));
+    for (Value &part : parts) {
+      part = b.make<SliceOp>(typeOf(all).clone(shape), all, start, nullptr);
+      ++start.front();
+    }
+    return parts;
+  };
+  SmallVector<Value> sizes = listParts(logarithms);
+  Value peak = b.scalar(std::numeric_limits<float>::lowest());
+  for (Value size : sizes)
+    peak = b.make<MaxOp>(peak, size);
+  Value sum = b.scalar(-0.0);
+  Value total = sum;
+  for (auto [size, result] : llvm::zip_equal(sizes, listParts(results))) {
+    Value weight = b.make<ExpOp>(b.make<SubOp>(size, peak));
+    sum = b.make<AddOp>(sum, b.make<MulOp>(result, weight));
+    total = b.make<AddOp>(total, weight);
+  }
+
+  // A total is at least 1, unless it is NaN or its query sees no key.
+  Value divisor = op.getSafe() ? b.make<MaxOp>(total, b.scalar(1)) : total;
+  Value mean = b.make<MulOp>(sum, b.make<ReciprocalOp>(divisor));
+  if (op.getClearsNan())
+    mean =
+        b.make<SelectOp>(b.make<CompareOp>(Comparison::Gt, total, b.scalar(0)),
+                         mean, b.scalar(0));
+  return b.convert(b.reshape(mean, shapeOf(op.getResult())),
+                   elementOf(op.getResult()));
+}
+
+/// A copy of `whole` that takes its attention's result from `parts`.
+static FusionOp buildJoin(FusionOp whole, FusionOp parts) {
+  auto fusion = cast<FusionOp>(OpBuilder(whole).clone(*whole));
+  fusion.getInputsMutable().append(parts.getResults());
+  Block &body = *fusion.getBody();
+  Value results = body.addArgument(parts.getType(0), parts.getLoc());
+  Value logarithms = body.addArgument(parts.getType(1), parts.getLoc());
+  AttentionOp op = findAttention(fusion);
+  TensorBuilder b(op);
+  replaceOp(op, joinParts(b, op, results, logarithms));
+  dropUnusedInputs(fusion);
+  return fusion;
+}
+
+namespace {
+struct TileSplitKeys : ferrule::impl::TileSplitKeysBase<TileSplitKeys> {
+  using TileSplitKeysBase::TileSplitKeysBase;
+  void runOnOperation() override;
+
+private:
+  void split(FusionOp whole);
+
+  FusionPrices prices;
+};
+} // namespace
+
+void TileSplitKeys::split(FusionOp whole) {
+  AttentionProblem problem(findAttention(whole));
+  int64_t tiles =
+      problem.batches * divideCeilSigned(problem.rows, tile::wgmmaRows);
+  int64_t most = std::min(2 * problem.gpu.multiprocessors / tiles, maxParts);
+  SetVector<int64_t> sizes;
+  for (int64_t count = 2; count <= most; ++count)
+    if (int64_t part =
+            divideCeilSigned(problem.keys, count * partUnit) * partUnit;
+        part < problem.keys)
+      sizes.insert(part);
+
+  double alone = prices.get(whole, strict);
+  double least = alone;
+  FusionOp best;
+  for (int64_t part : sizes) {
+    FusionOp parts = buildParts(whole, part);
+    FusionOp join = buildJoin(whole, parts);
+    if (double time = prices.get(parts, strict) + prices.get(join, strict);
+        time < least)
+      std::tie(least, best) = std::pair(time, join);
+  }
+  if (!best)
+    return;
+  remark::passed(problem.op.getLoc(), aboutFusion) << remark::add(
+      "its keys are split among blocks, and a second launch joins the parts; "
+      "that is estimated at {0}, and one launch at {1}",
+      spellTime(least), spellTime(alone));
+  whole.replaceAllUsesWith(best);
+}
+
+void TileSplitKeys::runOnOperation() {
+  if (failed(verifyModel(getOperation())))
+    return signalPassFailure();
+  prices = {};
+  Block &body = getOperation().front();
+  // A kernel with no anchor has only one result.
+  for (FusionOp fusion : llvm::to_vector(body.getOps<FusionOp>()))
+    if (AttentionOp op = findAttention(fusion); op && !op.getPart() &&
+                                                fusion.getNumResults() == 1 &&
+                                                !fusion.getScheduleAttr())
+      split(fusion);
+  eraseDeadOps(body);
+}

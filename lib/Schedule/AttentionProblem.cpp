@@ -1,0 +1,176 @@
+//===- AttentionProblem.cpp - An attention as a batch of matrices ---------===//
+
+#include "ferrule/Schedule/AttentionProblem.h"
+
+#include "dialects/Net/Target.h"
+#include "ferrule/Schedule/AttentionLayout.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using namespace ferrule::tile;
+
+std::optional<std::pair<Value, double>> ferrule::findScaling(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!isa_and_present<MulOp, DivOp>(op))
+    return std::nullopt;
+  Value scaled = op->getOperand(0);
+  Value factor = op->getOperand(1);
+  if (isa<MulOp>(op) && getNumber(scaled))
+    std::swap(scaled, factor);
+  // A few factors within these bounds keep their product within f32.
+  std::optional<double> number = getNumber(factor);
+  if (!number || !(*number >= 0x1p-20 && *number <= 0x1p20) ||
+      scaled.getType() != value.getType())
+    return std::nullopt;
+  return std::pair(scaled, isa<MulOp>(op) ? *number : 1 / *number);
+}
+
+AttentionProblem::AttentionProblem(AttentionOp op)
+    : op(op), gpu(getTarget(op)), element(elementOf(op.getQuery())),
+      queries(shapeOf(op.getQuery()).end()[-2]), keys(op.countKeys()),
+      depth(shapeOf(op.getQuery()).back()),
+      width(shapeOf(op.getValue()).back()), parts(op.countParts()),
+      query{op.getQuery()}, key{op.getKey()}, value{op.getValue()} {
+  packHeads();
+  for (MatrixOperand *operand : {&query, &key, &value}) {
+    operand->findTiled(/*mayTranspose=*/!element.isF32());
+    operand->measure(/*mayRunAlongLines=*/true);
+  }
+  analyzeScores();
+
+  if (!isa<net::YieldOp>(op->getBlock()->getTerminator()) ||
+      !gpu.has(Feature::TMA))
+    return;
+  Anchors anchors(*op->getBlock());
+  if (anchors.result == anchors.results.front())
+    bulkResult = BulkAccess::findTiled(
+        anchors.result, {parts * batches, rows, 1, width},
+        /*mayTranspose=*/false, [&](IndexSpace &space, IndexRef at) {
+          return traceResult(space, op.getResult(),
+                             getResultIndex(at[0], at[1], at[3]));
+        });
+}
+
+Index AttentionProblem::getIndex(AffineExpr batch, AffineExpr row,
+                                 AffineExpr column) const {
+  AffineExpr head = packsByQuery ? row % packedHeads : row.floorDiv(queries);
+  Index index = delinearize(batch * packedHeads + head,
+                            shapeOf(op.getQuery()).drop_back(2));
+  index.append(
+      {packsByQuery ? row.floorDiv(packedHeads) : row % queries, column});
+  return index;
+}
+
+Index AttentionProblem::getResultIndex(AffineExpr batch, AffineExpr row,
+                                       AffineExpr column) const {
+  Index index = getIndex(batch % batches, row, column);
+  if (op.getPart())
+    index.insert(index.begin(), batch.floorDiv(batches));
+  return index;
+}
+
+bool AttentionProblem::isUneven() const {
+  return op.getSpans() && shapeOf(op.getSpans()).end()[-2] > 1;
+}
+
+void AttentionProblem::pack(int64_t heads, bool byQuery) {
+  packedHeads = heads;
+  packsByQuery = byQuery;
+  rows = heads * queries;
+  batches = sizeOf(op.getQuery()) / depth / rows;
+  query.setDomain({batches, rows, 1, depth},
+                  [&](IndexRef at) { return getIndex(at[0], at[1], at[3]); });
+  auto find = [&](Value operand, AffineExpr batch, IndexRef inHead) {
+    Index index =
+        op.findHead(operand, delinearize(batch * heads,
+                                         shapeOf(op.getQuery()).drop_back(2)));
+    llvm::append_range(index, inHead);
+    return index;
+  };
+  key.setDomain({batches, keys, 1, depth}, [&](IndexRef at) {
+    return find(key.value, at[0], {at[1], at[3]});
+  });
+  value.setDomain({batches, width, 1, keys}, [&](IndexRef at) {
+    return find(value.value, at[0], {at[3], at[1]});
+  });
+}
+
+/// The most heads that are worth packing.
+constexpr int64_t maxPackedHeads = 128;
+
+/// Whether each `heads` neighbours among the batches of `problem`, which is not
+/// packed, have the same keys, values and spans.
+static bool shareKeys(const AttentionProblem &problem, int64_t heads) {
+  IndexSpace space(problem.op.getContext());
+  AffineExpr member = space.addDim(heads);
+  AffineExpr batch = space.addDim(problem.batches / heads) * heads + member;
+  Index places;
+  for (const MatrixOperand *operand : {&problem.key, &problem.value}) {
+    Index at = space.addDims(operand->domain);
+    at.front() = batch;
+    places.push_back(operand->locate(space, at));
+  }
+  if (Value spans = problem.op.getSpans()) {
+    AffineExpr zero = getAffineConstantExpr(0, batch.getContext());
+    places.append(space.simplify(
+        unbroadcast(problem.getIndex(batch, zero, zero), shapeOf(spans))));
+  }
+  return llvm::all_of(places, [](AffineExpr place) {
+    return place && !place.isFunctionOfDim(0);
+  });
+}
+
+void AttentionProblem::packHeads() {
+  pack(1, /*byQuery=*/true);
+  int64_t heads = queries < wgmmaRows ? std::min(batches, maxPackedHeads) : 1;
+  while (heads > 1 && (batches % heads != 0 || !shareKeys(*this, heads)))
+    --heads;
+  if (heads == 1)
+    return;
+  for (bool byQuery : {false, true}) {
+    pack(heads, byQuery);
+    query.findTiled(/*mayTranspose=*/false);
+    if (query.bulk)
+      return;
+  }
+  // Threads must gather the packed queries, which pays if it halves the tiles.
+  if (2 * queries > wgmmaRows)
+    pack(1, /*byQuery=*/true);
+}
+
+void AttentionProblem::analyzeScores() {
+  constexpr int maxFactors = 4;
+  unscaled = op.getNewScores();
+  for (int count = 0; count < maxFactors; ++count)
+    if (auto scaling = findScaling(unscaled)) {
+      unscaled = scaling->first;
+      scale *= scaling->second;
+    }
+  if (unscaled == op.getScores())
+    return;
+  readsBias = llvm::any_of(op.getCaptures(), [&](Value capture) {
+    return isa<FloatType>(elementOf(capture)) && sizeOf(capture) >= keys;
+  });
+}
+
+std::optional<StringRef> AttentionProblem::findFault() const {
+  if (std::max(depth, width) > maxBox)
+    return "its heads are larger than 256";
+  if (elementOf(op.getValue()) != element)
+    return "its values have another type than its queries";
+  if (!getDims(op).empty())
+    return "its sizes must be fixed";
+  bool usesWgmma = gpu.has(Feature::WarpgroupMma);
+  const MmaShape *mma =
+      findMma(gpu, usesWgmma ? MmaScope::Warpgroup : MmaScope::Warp, element);
+  if (!mma || (usesWgmma && AttentionLayout::padWidth(width) > mma->n))
+    return "the target has no MMA shape for it";
+  auto least = AttentionAttr::get(
+      op.getContext(), wgmmaRows, wgmmaDepthBytes / bytesOf(element),
+      /*stages=*/1, Drain::Direct, /*producers=*/1, /*resident=*/1,
+      /*strict=*/false, /*limit=*/0);
+  if (!AttentionLayout(*this, least).fits())
+    return "its heads are too large for the target's shared memory";
+  return std::nullopt;
+}
