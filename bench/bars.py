@@ -27,6 +27,7 @@ TARGETS = {
     "mlp_train": Target("MLP training step", 306, 80, 220, 130),
 }
 BAR_US = {pattern: target.bar for pattern, target in TARGETS.items()} | {"bmm_bf16/*": TARGETS["bmm/*"].bar}
+BAR_US["sdpa/*"] = 33
 
 BLOCK_SPEED_UP = 2.5  # over PyTorch's CUDA graph, for the blocks with no target
 

@@ -3,6 +3,7 @@
 Each adds the result of the launch before to its own, so that a chain of them depends link by link.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 from workload import Shape
@@ -78,6 +79,61 @@ class Problem:
                 f"%back = net.reshape %normal : ({rows}) -> {result}",
             ]
         return "\n".join([*lines, f"net.yield {'%back' if self.norm else '%sum'} : {result}"])
+
+
+@dataclass(frozen=True)
+class Attention(Problem):
+    """Its queries are the result of the launch before, and `lhs` and `rhs` are its keys and values."""
+
+    is_causal: bool = False
+
+    def _body(self) -> str:
+        result, keys = map(self._type, (self.result, self.lhs))
+        *_, queries, depth = self.result
+        count = self.lhs[-2]
+        scores = f"tensor<{'x'.join(map(str, (*self.result[:-1], count)))}xf32>"
+        operands, types, yielded = "%before, %a, %b", f"{result}, {keys}, {keys}", f"%scaled : {scores}"
+        lines, region = [f"^bb0(%a: {keys}, %b: {keys}, %before: {result}):"], []
+        if self.is_causal:
+            # A fusion has no memory of its own, so the spans are worked out where they are read.
+            spans, column = (f"tensor<{math.ceil(queries / 64)}x{width}xi32>" for width in (4, 1))
+            lines += [
+                f"%tile = net.iota axis 0 : {column}",
+                f"%rows = net.constant dense<64> : {column}",
+                f"%zero = net.constant dense<0> : {column}",
+                f"%first = net.mul %tile, %rows : ({column}, {column}) -> {column}",
+                f"%end = net.add %first, %rows : ({column}, {column}) -> {column}",
+                "%spans = net.concat %zero, %end, %zero, %first axis 1",
+                f"  : ({', '.join([column] * 4)}) -> {spans}",
+            ]
+            key, query, mask = (
+                f"tensor<{each}>" for each in (f"{count}xi32", f"{queries}x1xi32", f"{queries}x{count}xi1")
+            )
+            region = [
+                f"%key = net.iota axis 0 : {key}",
+                f"%query = net.iota axis 0 : {query}",
+                f"%seen = net.compare le %key, %query : ({key}, {query}) -> {mask}",
+            ]
+            operands, types = f"{operands} spans %spans", f"{types}, {spans}"
+            yielded = f"%scaled, %seen : {scores}, {mask}"
+        lines += [
+            f"%y = net.attention {operands} : ({types}) -> {result} {{",
+            f"^bb0(%scores: {scores}):",
+            f"%scale = net.constant dense<{depth**-0.5:e}> : tensor<f32>",
+            f"%scaled = net.mul %scores, %scale : ({scores}, tensor<f32>) -> {scores}",
+            *region,
+            f"net.yield {yielded}\n}}",
+            f"net.yield %y : {result}",
+        ]
+        return "\n".join(lines)
+
+
+def attention(heads: int, queries: int, keys: int, size: int, is_causal: bool = False) -> Problem:
+    name = f"attention/{heads}x{queries}x{keys}x{size}{'/causal' * is_causal}"
+    shared = (heads, keys, size)
+    return Attention(
+        name, "f16", (heads, queries, size), shared, shared, "attention", False, is_causal=is_causal
+    )
 
 
 def _contract(kind: str, dims: str, lhs: str, rhs: str, over: Shape) -> tuple[str, str]:
@@ -186,6 +242,31 @@ def _list_joined_problems() -> list[Problem]:
     return problems + mlp("tf32", 8192, 64, 256, 64) + mlp("strict", 2048, 32, 64, 32)
 
 
+def _list_attention_problems() -> list[Problem]:
+    problems = [
+        attention(*shape)
+        for shape in [(6, 32, 32, 32), (16, 100, 128, 64), (16, 257, 257, 64), (8, 640, 640, 64)]
+    ]
+    problems += [
+        attention(*shape)
+        for shape in [(256, 200, 200, 64), (128, 512, 512, 64), (12, 1300, 1300, 64), (2048, 49, 49, 32)]
+    ]
+    problems += [
+        attention(*shape)
+        for shape in [(20, 2048, 2048, 40), (20, 4096, 80, 40), (40, 256, 256, 80), (16, 1024, 1024, 160)]
+    ]
+    problems += [
+        attention(*shape)
+        for shape in [(48, 2048, 2048, 128), (128, 4, 512, 128), (96, 64, 64, 256), (8, 768, 768, 256)]
+    ]
+    problems += [
+        attention(heads, length, length, size, is_causal=True)
+        for heads, length, size in [(16, 768, 64), (64, 1280, 64), (24, 3072, 64), (24, 3072, 128)]
+    ]
+    return problems
+
+
 SINGLE = {problem.name: problem for problem in _list_problems()}
 JOINED = {problem.name: problem for problem in _list_joined_problems()}
-PROBLEMS = SINGLE | JOINED
+ATTENTION = {problem.name: problem for problem in _list_attention_problems()}
+PROBLEMS = SINGLE | JOINED | ATTENTION

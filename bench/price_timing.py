@@ -27,6 +27,8 @@ from workload import Shape
 LINKS = 8
 # The places in a family's ranking that are timed: its favourites, and then ever less likely schedules.
 PLACES = (0, 1, 3, 7, 15, 31, 63, 127, 255)
+# An attention has few schedules, and all of its prices are fitted.
+ATTENTION_PLACES = (*range(12), *range(12, 40, 2), *range(40, 120, 8))
 # Schedules add in different orders, and each link rounds.
 TOLERANCE = 1e-2
 
@@ -38,7 +40,7 @@ def pick_schedules(names: Sequence[str]) -> list[Estimate]:
     for (_, family), own in itertools.groupby(estimates, lambda each: (each.problem, each.family)):
         ranking = sorted(own, key=lambda each: each.ns)
         # A direct kernel is a last resort, and so gets fewer timings.
-        places = PLACES[::3] if family == "generic" else PLACES
+        places = {"generic": PLACES[::3], "attention": ATTENTION_PLACES}.get(family, PLACES)
         picks += [(place, ranking[place]) for place in places if place < len(ranking)]
     return [each for _, each in sorted(picks, key=lambda pick: pick[0])]
 

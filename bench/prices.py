@@ -4,17 +4,18 @@ import argparse
 import gzip
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import torch
 
 from locations import REPOSITORY
 from price_fit import Score, Timings, estimate, fit, score
-from price_problems import JOINED, PROBLEMS, SINGLE
+from price_problems import ATTENTION, JOINED, PROBLEMS, SINGLE
 from price_timing import collect
 
-DATA = REPOSITORY / "bench" / "prices-h200.json.gz"
+# Each file has the timings of one card. Prices that are fitted together come from the same one.
+DATA = [REPOSITORY / "bench" / f"prices-{card}.json.gz" for card in ("h200", "h100")]
 # The prices that put the families on one scale. None changes the order of one family's schedules.
 SCALE = (
     "launch|(rows|stream|tensor)Fixed|genericByte|rowsElement|directInstruction"
@@ -24,9 +25,9 @@ SCALE = (
 JOINS = "chain.*|tensorRowOp.*"
 
 
-def load(path: Path = DATA, names: Collection[str] = PROBLEMS) -> Timings:
-    timings: Timings = json.loads(gzip.decompress(path.read_bytes()))["timings"]
-    return {name: own for name, own in timings.items() if name in names}
+def load(paths: Sequence[Path] = DATA, names: Collection[str] = PROBLEMS) -> Timings:
+    files: list[Timings] = [json.loads(gzip.decompress(path.read_bytes()))["timings"] for path in paths]
+    return {name: own for timings in files for name, own in timings.items() if name in names}
 
 
 def select(timings: Timings, pattern: str) -> dict[str, float]:
@@ -46,12 +47,16 @@ def report(title: str, result: Score) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=["collect", "fit"])
-    parser.add_argument("--data", type=Path, default=DATA, help="the file of timings")
+    parser.add_argument(
+        "--data", type=Path, help="a file of timings; by default, `fit` takes the recorded ones"
+    )
     parser.add_argument("--only", default="", help="collect the problems that match this regular expression")
     parser.add_argument("--seconds", type=float, default=600, help="stop collecting after this long")
     parser.add_argument("--prices", help="fit the prices that match this regular expression, to all problems")
     options = parser.parse_args()
     if options.command == "collect":
+        if not options.data:
+            parser.error("collect needs --data")
         if not (names := [name for name in PROBLEMS if re.search(options.only, name)]):
             parser.error("no problem matches --only")
         timings = collect(names, options.seconds)
@@ -60,9 +65,11 @@ def main() -> None:
         print(f"{sum(map(len, timings.values()))} timings of {len(timings)} problems")
         return
     for pattern, problems in (
-        [(options.prices, PROBLEMS)] if options.prices else [(SCALE, SINGLE), (JOINS, JOINED)]
+        [(options.prices, PROBLEMS)]
+        if options.prices
+        else [(SCALE, SINGLE), (JOINS, JOINED), ("attention.*", ATTENTION)]
     ):
-        timings = load(options.data, problems)
+        timings = load([options.data] if options.data else DATA, problems)
         if not (present := select(timings, pattern)):
             parser.error("no price matches --prices")
         fitted = fit(timings, list(present))

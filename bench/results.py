@@ -32,6 +32,7 @@ class Results:
     tuned: bool
     ferrule: dict[str, FerruleResult] = field(default_factory=dict)
     torch: dict[str, TorchResult] = field(default_factory=dict)
+    inductor_us: dict[str, float] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:

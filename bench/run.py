@@ -1,4 +1,4 @@
-"""Times Ferrule and PyTorch's CUDA graph side by side, and prints Markdown tables.
+"""Times Ferrule, PyTorch's CUDA graph and Inductor side by side, and prints Markdown tables.
 
 The tools are taken from $FERRULE_HOME, or else from build/. A workload that fails or is wrong gets no figure,
 and the command then exits with 1.
@@ -22,17 +22,18 @@ from locations import FERRULE, LIBRARY, REPOSITORY
 from results import Results
 from tables import SECTIONS
 from time_ferrule import time_ferrule
+from time_inductor import compile_side_by_side
 from time_torch import count_kernels, time_torch
 from worker import Worker
 from workload import NoResultError
-from workloads import WORKLOADS
+from workloads import TRANSFORMERS, WORKLOADS
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", metavar="REGEX", default="", help="time the workloads whose names match")
-    add("--no-peer", action="store_true", help="do not time PyTorch")
+    add("--no-peer", action="store_true", help="do not time PyTorch and Inductor")
     add("--tune", action="store_true", help="tune each single layer first")
     add("--tune-networks", action="store_true", help="with --tune: tune whole networks too")
     add("--tune-seconds", metavar="N", type=int, help="the budget of --tune for each workload")
@@ -109,6 +110,11 @@ def measure(names: list[str], arguments: argparse.Namespace) -> Results:
             with step(name):
                 kernels = worker.call(count_kernels, name, artifacts[name].result())
                 results.torch[name] = replace(results.torch[name], kernels=kernels)
+    with compile_side_by_side([each.name for each in TRANSFORMERS if each.name in results.torch]) as timers:
+        for name, timer in timers.items():
+            with step(name):
+                results.inductor_us[name] = timer()
+                report(f"{name}: Inductor takes {results.inductor_us[name]:.2f} µs")
     return results
 
 

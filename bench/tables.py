@@ -9,17 +9,20 @@ import bars
 from results import FerruleResult, Results
 from workload import Workload
 from workloads import (
+    ATTENTION,
     BLOCKS,
     CONVS,
     DYNAMIC,
     FUSIONS,
     GROUPED_CONVS,
     HALF_CONVS,
+    LINEAR,
     MATMULS,
     NETWORKS,
     RESNET50_LAYERS,
     TIMM,
     TRAINING,
+    TRANSFORMERS,
     WORKLOADS,
 )
 
@@ -251,6 +254,21 @@ def _network_times(results: Results, workloads: Sequence[Workload]) -> str:
     return _table([*columns, "Error", "Bound", "Bar", "Met"], map(row, _measured(results, workloads)))
 
 
+def _attention(results: Results) -> list[str]:
+    return [_means(results, "sdpa/*"), _rates(results, ATTENTION, "TFLOP/s", tflops)]
+
+
+def _transformers(results: Results) -> list[str]:
+    def row(name: str) -> list[str]:
+        ours, peers = results.ferrule[name], [_torch_us(results, name), results.inductor_us.get(name)]
+        lead = min((us / ours.steady_us for us in peers if us), default=None)
+        times = [MISSING if us is None else format_time(us) for us in (ours.steady_us, *peers)]
+        return [f"`{name}`", str(ours.launches), *times, _cell(lead, 2, "×"), f"{ours.error:.1e}"]
+
+    columns = ["Workload", "Launches", "Ferrule µs", "PyTorch µs", "Inductor µs", "Lead", "Error"]
+    return [_table(columns, map(row, _measured(results, TRANSFORMERS)))]
+
+
 def _compile_costs(results: Results) -> str:
     rows = []
     for name in _measured(results, NETWORKS):
@@ -281,6 +299,9 @@ SECTIONS = [
     Section(
         "networks", NETWORKS, lambda results: [_network_times(results, NETWORKS), _compile_costs(results)]
     ),
+    Section("attention", ATTENTION, _attention),
+    Section("linear", LINEAR, lambda results: [_rates(results, LINEAR, "TFLOP/s", tflops)]),
+    Section("transformers", TRANSFORMERS, _transformers),
     Section("training", TRAINING, lambda results: [_network_times(results, TRAINING)]),
     Section("timm", TIMM, lambda results: [_network_times(results, TIMM)]),
 ]

@@ -18,7 +18,7 @@ def time_torch(name: str, artifact: Artifact) -> TorchResult:
     workload = WORKLOADS[name]
     has_run = workload.is_network and not isinstance(workload, TrainingWorkload)  # for its bound
     warm_ups = 1 if has_run else 3
-    return TorchResult(steady_us(_capture(run, warm_ups).replay))
+    return TorchResult(steady_us(capture(run, warm_ups).replay))
 
 
 def count_kernels(name: str, artifact: Artifact) -> int:
@@ -51,7 +51,7 @@ def _load(name: str, artifact: Artifact) -> Run:
     return eager(WORKLOADS[name], artifact.load_module(), WORKLOADS[name].make_inputs("cuda"))
 
 
-def _capture(run: Run, warm_ups: int) -> torch.cuda.CUDAGraph:
+def capture(run: Run, warm_ups: int) -> torch.cuda.CUDAGraph:
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):

@@ -170,18 +170,20 @@ static void lowerRounding(ThreadLowering &lowering, const Gpu &gpu) {
 /// each takes several more instructions.
 static void selectApproximations(ModuleOp module) {
   using arith::FastMathFlags;
-  module.walk([](arith::ArithFastMathInterface op) {
-    FastMathFlags flags = op.getFastMathFlagsAttr().getValue();
-    bool isPower = isa<math::Exp2Op>(op) && flags == FastMathFlags::afn;
-    if (!isPower && !(isa<arith::DivFOp>(op) &&
-                      flags == (FastMathFlags::afn | FastMathFlags::arcp) &&
-                      matchPattern(op->getOperand(0), m_OneFloat())))
-      return;
+  auto replace = [](Operation *op, StringRef instruction) {
     Emitter b(op->getLoc(), op);
-    op->replaceAllUsesWith(applyInstruction(
-        b, isPower ? "ex2.approx.ftz.f32" : "rcp.approx.ftz.f32",
-        op->getOperands().back()));
+    op->replaceAllUsesWith(
+        applyInstruction(b, instruction, op->getOperands().back()));
     op->erase();
+  };
+  module.walk([&](math::Exp2Op op) {
+    if (op.getFastmath() == FastMathFlags::afn)
+      replace(op, "ex2.approx.ftz.f32");
+  });
+  module.walk([&](arith::DivFOp op) {
+    if (op.getFastmath() == (FastMathFlags::afn | FastMathFlags::arcp) &&
+        matchPattern(op.getLhs(), m_OneFloat()))
+      replace(op, "rcp.approx.ftz.f32");
   });
 }
 

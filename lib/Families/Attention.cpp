@@ -57,8 +57,7 @@ static double estimateTime(const AttentionLayout &layout,
               (layout.steps > 1 ? prices.attentionRescale * layout.width : 0));
   double busyStep = overlap(
       {multiply(rows, keys, layout.depth) + multiply(rows, layout.width, keys),
-       softmax + gather(layout.key) + gather(layout.value),
-       prices.attentionStageByte * stepBytes});
+       softmax + gather(layout.key) + gather(layout.value)});
   double serialStep = overlap(
       {multiply(wgmmaRows, keys, layout.depth) + prices.attentionBlock +
            prices.attentionSerialScore * (wgmmaRows * keys),
@@ -81,7 +80,7 @@ static double estimateTime(const AttentionLayout &layout,
   double busy = (busyStep * steps + ends) * countRounds(processors);
   double serial =
       (serialStep * steps + multiply(wgmmaRows, layout.width, keys) +
-       prices.attentionTile + ends / layout.roles.consumers) *
+       ends / layout.roles.consumers) *
       countRounds(processors * schedule.getResident());
   double cache = prices.attentionCacheByte * layout.tasks *
                  (steps * stepBytes + countBytes(layout.query));

@@ -125,7 +125,7 @@ void TileSplitKeys::split(FusionOp whole) {
   AttentionProblem problem(findAttention(whole));
   int64_t tiles =
       problem.batches * divideCeilSigned(problem.rows, tile::wgmmaRows);
-  int64_t most = std::min(2 * problem.gpu.multiprocessors / tiles, maxParts);
+  int64_t most = std::min(problem.gpu.multiprocessors / tiles, maxParts);
   SetVector<int64_t> sizes;
   for (int64_t count = 2; count <= most; ++count)
     if (int64_t part =

@@ -66,6 +66,16 @@ static double estimateEpilogue(const GemmLayout &layout, const Prices &prices) {
              (schedule.getRows() * (schedule.getColumns() - layout.ownColumns));
 }
 
+/// The lines of a stage that come from the left operand. TMA leaves out those
+/// that a matrix shorter than a tile does not have.
+static int64_t countLeftLines(const GemmLayout &layout) {
+  const StagedOperand &lhs = layout.lhs;
+  int64_t lines = lhs.matrix.panels * lhs.matrix.height;
+  if (!lhs.isBulk || lhs.isTransposed || layout.problem.hasTaps())
+    return lines;
+  return std::min(lines, 8 * divideCeilSigned(lhs.source.countLines(), 8));
+}
+
 /// The time that the L2 cache needs for the whole grid.
 static double estimateTraffic(const GemmLayout &layout, const Prices &prices) {
   const GemmProblem &problem = layout.problem;
@@ -81,7 +91,8 @@ static double estimateTraffic(const GemmLayout &layout, const Prices &prices) {
   // for a group's channels that only one of them reads.
   bool shares = layout.cluster == 1;
   bool ownsGroup = problem.copiesGroups() && layout.columnTiles == 1;
-  return fetch(layout.lhs.matrix.getSize(), shares && !ownsGroup) +
+  return fetch(countLeftLines(layout) * layout.lhs.matrix.width,
+               shares && !ownsGroup) +
          fetch(weights, shares) +
          prices.tensorResultByte *
              (problem.batches * problem.rows * problem.columns *
@@ -94,13 +105,12 @@ static double estimateTime(const GemmLayout &layout, const Prices &prices) {
   double gather =
       estimateGather(layout.lhs, layout.isIrregular(layout.lhs), prices) +
       estimateGather(layout.rhs, layout.isIrregular(layout.rhs), prices);
+  // A transposed tile has more lines, the narrower its panels must be.
+  const SharedMatrix &rhs = layout.rhs.matrix;
   int64_t copiedLines =
-      (layout.lhs.isBulk
-           ? std::max(schedule.getRows(), layout.lhs.matrix.height)
-           : 0) +
-      (layout.rhs.isBulk && !layout.keepsWeights()
-           ? schedule.getColumns() * layout.problem.getOuterPerStep()
-           : 0);
+      (layout.lhs.isBulk ? countLeftLines(layout) : 0) +
+      (layout.rhs.isBulk && !layout.keepsWeights() ? rhs.panels * rhs.height
+                                                   : 0);
   MmaWork work{schedule.getRows(),   schedule.getColumns(),
                schedule.getDepth(),  layout.lhs.matrix.elementBytes,
                schedule.getStrict(), layout.slabs,

@@ -92,13 +92,22 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   int64_t tasksPerBlock = schedule.getThreads() / schedule.getLanes();
   b.setGrid(divideCeilSigned(tasks, tasksPerBlock), schedule.getThreads());
   b.shrinkGrid(shape.op, shape.rows);
-  b.waitForInputs();
 
   RowWorker worker(b, emitter, shape, schedule.getLanes(), schedule.getVector(),
                    schedule.getAcross(), schedule.getRows());
   Bounded task =
       b.bound(b.getBlockId() * tasksPerBlock + worker.getSlot().index, tasks);
   Bounded first{task.index * schedule.getRows(), task.inside};
+  // Where all threads run at once, registers are free and latency is all. A
+  // norm's gain and shift then come from memory during the launch before.
+  constexpr int64_t residentThreads = 1 << 17;
+  if (tasks * schedule.getLanes() <= residentThreads &&
+      !kernel.getInvariant().empty()) {
+    emitter.loadEarly(
+        [&] { worker.prefetch(first.index, RowWorker::maxHeldElements); });
+    b.pinLoads();
+  }
+  b.waitForInputs();
   worker.prefetch(first.index);
   worker.run(first, [&](AffineExpr row, AffineExpr column) {
     return emitter.emit(shape.op->getOperand(0),

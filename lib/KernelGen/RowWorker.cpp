@@ -9,10 +9,6 @@ using namespace ferrule;
 using namespace ferrule::net;
 using tile::warpSize;
 
-/// A thread keeps up to this many elements of its row in registers. It reads a
-/// longer share again for each pass.
-constexpr int64_t maxHeldElements = 16;
-
 static Scalar combine(ReduceKind kind, Scalar a, Scalar b) {
   switch (kind) {
   case ReduceKind::Max:
@@ -186,11 +182,11 @@ void RowWorker::build(NormalizeOp op) {
   map([&](Scalar x) { return (x - mean - error) * gain; });
 }
 
-void RowWorker::prefetch(AffineExpr row) {
+void RowWorker::prefetch(AffineExpr row, int64_t mostElements) {
   Value result = emitter.getAnchors().result;
   if (isa<ReduceOp>(shape.op)) {
     emitter.advance(shape.op, {shape.getReducedIndex(row), {}}, result);
-  } else if (iterations * vector <= 4) {
+  } else if (iterations * vector <= mostElements) {
     for (int64_t iteration : llvm::seq(iterations))
       for (int64_t element : llvm::seq(vector)) {
         AffineExpr column =

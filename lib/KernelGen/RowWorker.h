@@ -11,6 +11,10 @@ namespace ferrule {
 /// `#tile.rows` describes, and the whole block must take part.
 class RowWorker {
 public:
+  /// A thread keeps up to this many elements of its row in registers. It reads
+  /// a longer share again for each pass.
+  static constexpr int64_t maxHeldElements = 16;
+
   /// Gives the element of the op's operand at a row and a column.
   using Source = llvm::function_ref<Scalar(AffineExpr row, AffineExpr column)>;
 
@@ -23,9 +27,9 @@ public:
   int64_t getSlotCount() const { return slotCount; }
   const Bounded &getSlot() const { return slot; }
 
-  /// Loads what the epilogue will need beside the row, if registers can hold
-  /// it.
-  void prefetch(AffineExpr row);
+  /// Loads what the epilogue will need beside the row, if a thread's share
+  /// of that has at most `mostElements`.
+  void prefetch(AffineExpr row, int64_t mostElements = 4);
   /// Finishes the `rows` that start at `row`. Threads for which it is not
   /// inside store nothing.
   void run(Bounded row, Source source);

@@ -115,6 +115,10 @@ SmallVector<Shared> Interpreter::attend(AttentionOp op,
   ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
   builder.setInsertionPointToEnd(&body);
   YieldOp::create(builder, op.decompose(builder, body.getArguments()));
+  // The scores are no tensor of the model, and so are not rounded.
+  for (CastOp cast : body.getOps<CastOp>())
+    if (cast.getInput().getDefiningOp<MatmulOp>())
+      cast.setRelaxed(true);
   return run(body, operands);
 }
 

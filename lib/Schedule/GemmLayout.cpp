@@ -140,6 +140,18 @@ void GemmLayout::planColumnSets() {
     }
 }
 
+bool GemmLayout::preloadsElements() const {
+  int64_t held = 0;
+  for (OpOperand *input : problem.elementValues)
+    held += slabs * ownColumns / 2 *
+            divideCeilSigned(bytesOf(elementOf(input->get())), 4);
+  // Staged results take their elements in another order than the accumulators.
+  return schedule.getDrain() != Drain::Staged && !schedule.getStrict() &&
+         problem.gpu.has(Feature::WarpgroupMma) &&
+         slabs * accumulators + held + 2 * consumerOverhead <=
+             roles.consumerRegisters;
+}
+
 bool GemmLayout::isIrregular(const StagedOperand &operand) const {
   return problem.hasTaps() && !operand.isBulk && !operand.isAsync &&
          (!unrollsGathers() || operand.goesAlong() ||

@@ -52,6 +52,18 @@ void Product::add(Value value, bool isRoot) {
     return;
   }
   Operation *op = value.getDefiningOp();
+  // A number that 16 bits cannot hold is multiplied in f32.
+  if (auto narrow = dyn_cast_if_present<CastOp>(op);
+      narrow && narrow.getRelaxed() && (isRoot || value.hasOneUse()))
+    if (Operation *scaled = narrow.getInput().getDefiningOp();
+        isa_and_present<MulOp, DivOp>(scaled))
+      if (auto wide = scaled->getOperand(0).getDefiningOp<CastOp>();
+          wide && wide.getInput().getType() == value.getType() &&
+          getNumber(scaled->getOperand(1))) {
+        double factor = getNumber(scaled->getOperand(1)).value_or(1);
+        constant *= isa<MulOp>(scaled) ? factor : 1 / factor;
+        return add(wide.getInput());
+      }
   bool isOpen = isa_and_present<MulOp, DivOp, PowOp>(op) &&
                 (isRoot || value.hasOneUse()) && ++opened <= maxOps;
   std::optional<double> right =

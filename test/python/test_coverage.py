@@ -23,7 +23,7 @@ WRITTEN_BY_PASSES = {
     "crop",
     "size",
 }
-THEIR_CLAUSES = {"at", "dims", "id", "output", "within"}
+THEIR_CLAUSES = {"at", "dims", "id", "output", "part", "spans", "within"}
 
 
 @pytest.fixture(scope="module")

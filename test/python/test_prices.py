@@ -4,7 +4,7 @@ import pytest
 
 from harness.driver import ferrule
 from price_fit import estimate, fit, score
-from price_problems import JOINED, PROBLEMS, SINGLE
+from price_problems import ATTENTION, JOINED, PROBLEMS, SINGLE
 from price_timing import LINKS, pick_schedules
 from prices import JOINS, SCALE, load, select
 
@@ -21,7 +21,9 @@ def test_every_problem_has_timings():
 
 
 @pytest.mark.parametrize(
-    ("pattern", "problems", "count"), [(SCALE, SINGLE, 11), (JOINS, JOINED, 6)], ids=["scale", "joins"]
+    ("pattern", "problems", "count"),
+    [(SCALE, SINGLE, 11), (JOINS, JOINED, 6), ("attention.*", ATTENTION, 11)],
+    ids=["scale", "joins", "attention"],
 )
 def test_the_table_is_the_fit(pattern, problems, count):
     timings = load(names=problems)

@@ -47,6 +47,8 @@ PROGRAMS = {
     "tiled_column_values": r"schedule\.column_values\..*",
     "tiled_row_ops": r"joined\.rows\.(layer_norm|two_slabs|transposed)",
     "tiled_chains": r"joined\.chain\.(many_parts|one_stage|odd_sizes)",
+    "tiled_attention": r"attention\.(causal|padding|window|few_queries|given\.(many_tiles|gathered))",
+    "true_f32_attention": r"attention\.(causal|odd_sizes)",
     "tiled_patches": r"schedule\.(slide\.(3x3|3x3_last_copied|two_boxes)|lines\.depthwise_last)",
 }
 
@@ -64,7 +66,7 @@ def select(pattern):
 @pytest.mark.parametrize(
     ("name", "target"),
     [(name, "sm_90a") for name in PROGRAMS]
-    + [(name, "sm_80") for name in ("tiled_convs", "tiled_matmuls", "conv_tails")]
+    + [(name, "sm_80") for name in ("tiled_convs", "tiled_matmuls", "conv_tails", "tiled_attention")]
     + [(name, "sm_90") for name in ("tiled_convs", "tiled_matmuls")],
 )
 def test_is_clean(name, target, tool):

@@ -38,6 +38,7 @@ PROGRAMS = {
     "convs": r"conv\.tiled\.(3x3|3x3_strided|pointwise_ragged|odd_channels|stem)(_last)?",
     "matmuls": r"matmul\.tiled\..*",
     "blocks": r"block\.(resnet|tiled_matmul_epilogues|attention)|results\.tiled\..*",
+    "attention": r"attention\.(plain|causal|padding|window|grouped_heads|few_queries|odd_sizes|head_80)",
     "streams": r"block\.(conv_norm_mish_(primes|one_group|many_groups)|linear_layer_norm|unet)",
     "others": r"loop\.(nested|stream\.convs_and_norms)|graph\.parallel_branches|row\.split\.special_values",
 }

@@ -22,8 +22,9 @@ struct Row {
   double getArithmeticShare() const {
     double tensor = gpu->peakTensorFlops /
                     (static_cast<DType>(kernel->element) == DType::F32 ? 2 : 1);
-    return getShare(flops,
-                    kernel->family == "tensor" ? tensor : gpu->peakFlops);
+    bool usesTensorCores =
+        llvm::is_contained({"tensor", "chain", "attention"}, kernel->family);
+    return getShare(flops, usesTensorCores ? tensor : gpu->peakFlops);
   }
   double getShare(uint64_t amount, double peak) const {
     return us > 0 ? static_cast<double>(amount) / (peak * us * 1e-6) : 0;

@@ -55,6 +55,9 @@ struct GemmLayout {
     return keepsColumns() ||
            (columnSets >= mostTasksPerBlock && !problem.varies());
   }
+  /// Whether what the epilogue reads for each element waits in registers during
+  /// the main loop, which then hides its latency.
+  bool preloadsElements() const;
   /// One tile's column values in shared memory.
   int64_t getColumnSetBytes() const {
     return std::ssize(problem.columnValues) * ownColumns *

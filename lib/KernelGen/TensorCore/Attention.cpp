@@ -44,6 +44,15 @@ struct Progress {
   Value output, weights;
 };
 
+/// A step's place among the scores, and what has been loaded for it.
+struct Step {
+  AffineExpr number;
+  Index corner;
+  /// The inputs of the ops on the scores, and the mask if every step needs it.
+  SmallVector<Value> inputs;
+  Value seen;
+};
+
 class Attention {
 public:
   Attention(BlockBuilder &builder, const AttentionLayout &layout,
@@ -56,12 +65,13 @@ private:
   Value multiplyKeys(const AttentionTask &task, Value queries, AffineExpr step);
   Value addValues(const AttentionTask &task, const Progress &progress,
                   AffineExpr step);
-  Value hideKeys(const AttentionTask &task, Value scores, IndexRef corner);
-  Value modify(const AttentionTask &task, Value scores, AffineExpr step);
+  Step prepare(const AttentionTask &task, AffineExpr number);
+  Value hideKeys(const AttentionTask &task, const Step &step, Value scores);
+  Value modify(const AttentionTask &task, const Step &step, Value scores);
   Value exponentiate(Value scores, Value peak);
   Value handOver(Value powers);
-  Progress start(const AttentionTask &task, Value queries);
-  Progress advance(const AttentionTask &task, Value queries, AffineExpr step,
+  Progress start(const AttentionTask &task, Value queries, const Step &step);
+  Progress advance(const AttentionTask &task, Value queries, const Step &step,
                    const Progress &before);
   void finish(const AttentionTask &task, const Progress &progress);
   void consume(const AttentionTask &task);
@@ -74,6 +84,7 @@ private:
   const AttentionProblem &problem;
   AttentionAttr schedule;
   AttentionOp op;
+  RegistersType scoresType;
   AttentionTasks tasks;
   OperandTiles query, key, value;
   Value queryStages, keyStages, valueStages;
@@ -108,8 +119,11 @@ Value Attention::viewByResult(Value member, Value tensor) {
 Attention::Attention(BlockBuilder &builder, const AttentionLayout &layout,
                      const Anchors &anchors)
     : b(builder), layout(layout), problem(layout.problem),
-      schedule(layout.schedule), op(problem.op), tasks(b, layout),
-      query(b, layout.query, schedule.getStrict()),
+      schedule(layout.schedule), op(problem.op),
+      scoresType(RegistersType::get(
+          {schedule.getRows(), schedule.getKeys()}, b.getF32Type(),
+          MmaLayoutAttr::get(b.getContext(), layout.roles.consumers))),
+      tasks(b, layout), query(b, layout.query, schedule.getStrict()),
       key(b, layout.key, schedule.getStrict()),
       value(b, layout.value, schedule.getStrict()),
       scoreOps(b, op.getScores(), problem.unscaled,
@@ -185,8 +199,7 @@ void Attention::produce(const AttentionTask &task) {
 Value Attention::multiplyKeys(const AttentionTask &task, Value queries,
                               AffineExpr step) {
   Index origin(2, b.index(0));
-  Value zeros =
-      b.zeros(schedule.getRows(), schedule.getKeys(), layout.roles.consumers);
+  Value zeros = BlockZerosOp::create(b, scoresType);
   return b.take(keyStages, task.iteration + step, [&](Value keys) {
     return b.mma(b.window(queries, origin, {schedule.getRows(), layout.depth}),
                  b.window(keys, origin, {schedule.getKeys(), layout.depth}),
@@ -204,14 +217,26 @@ Value Attention::addValues(const AttentionTask &task, const Progress &progress,
   });
 }
 
+/// Starts a step's loads, so that they overlap the wait for its products.
+Step Attention::prepare(const AttentionTask &task, AffineExpr number) {
+  AffineExpr own = task.firstStep + number;
+  if (!b.getSpace().getRange(own).isWithin(layout.allSteps))
+    own = b.bind(b.materialize(own), layout.allSteps);
+  Index corner{task.batch, task.row, own * schedule.getKeys()};
+  return {number, corner, scoreOps.loadInputs(corner, scoresType),
+          mask && !task.firstClear ? b.load(mask, corner, scoresType)
+                                   : Value()};
+}
+
 /// Most steps lie within the range that all queries see, and need no mask.
-Value Attention::hideKeys(const AttentionTask &task, Value scores,
-                          IndexRef corner) {
+Value Attention::hideKeys(const AttentionTask &task, const Step &step,
+                          Value scores) {
+  IndexRef corner = step.corner;
   auto hide = [&] {
     Value visible = scores;
     if (mask)
       visible = b.map(
-          {scores, b.load(mask, corner, registersOf(scores))},
+          {scores, step.seen ? step.seen : b.load(mask, corner, scoresType)},
           [](const Scalars &v) { return selectIf(v[1], v[0], -infinity); });
     return b.maskColumns(visible, corner.back(), problem.keys, -infinity);
   };
@@ -228,12 +253,9 @@ Value Attention::hideKeys(const AttentionTask &task, Value scores,
   return isClear ? b.choose(isClear, scores, hide) : hide();
 }
 
-Value Attention::modify(const AttentionTask &task, Value scores,
-                        AffineExpr step) {
-  Index corner{task.batch, task.row,
-               (task.firstStep + step) * schedule.getKeys()};
-  SmallVector<Value> inputs = scoreOps.loadInputs(corner, registersOf(scores));
-  return hideKeys(task, scoreOps.apply(scores, inputs).front(), corner);
+Value Attention::modify(const AttentionTask &task, const Step &step,
+                        Value scores) {
+  return hideKeys(task, step, scoreOps.apply(scores, step.inputs).front());
 }
 
 /// The difference is taken first. Scaled first, a large peak would be rounded
@@ -258,9 +280,9 @@ Value Attention::handOver(Value powers) {
   return nullptr;
 }
 
-Progress Attention::start(const AttentionTask &task, Value queries) {
-  AffineExpr step = b.index(0);
-  Value scores = modify(task, multiplyKeys(task, queries, step), step);
+Progress Attention::start(const AttentionTask &task, Value queries,
+                          const Step &step) {
+  Value scores = modify(task, step, multiplyKeys(task, queries, step.number));
   Value peak = b.reduce(Combiner::Max, scores, 1);
   Value powers = exponentiate(scores, peak);
   return {peak, b.reduce(Combiner::Sum, powers, 1),
@@ -269,11 +291,11 @@ Progress Attention::start(const AttentionTask &task, Value queries) {
 }
 
 Progress Attention::advance(const AttentionTask &task, Value queries,
-                            AffineExpr step, const Progress &before) {
-  Value scores = multiplyKeys(task, queries, step);
-  Value output = addValues(task, before, step - 1);
+                            const Step &step, const Progress &before) {
+  Value scores = multiplyKeys(task, queries, step.number);
+  Value output = addValues(task, before, step.number - 1);
 
-  scores = modify(task, scores, step);
+  scores = modify(task, step, scores);
   Value peak = b.map({before.peak, b.reduce(Combiner::Max, scores, 1)},
                      [](const Scalars &v) { return maximum(v[0], v[1]); });
   Value powers = exponentiate(scores, peak);
@@ -319,10 +341,11 @@ void Attention::finish(const AttentionTask &task, const Progress &progress) {
 }
 
 void Attention::consume(const AttentionTask &task) {
+  Step first = prepare(task, b.index(0));
   auto attend = [&](ValueRange stage) {
-    return b.fold(task.laterSteps, start(task, stage[0]).getTiles(),
+    return b.fold(task.laterSteps, start(task, stage[0], first).getTiles(),
                   [&](AffineExpr step, ValueRange tiles) {
-                    return advance(task, stage[0], step + 1,
+                    return advance(task, stage[0], prepare(task, step + 1),
                                    Progress::of(tiles))
                         .getTiles();
                   });

@@ -154,8 +154,14 @@ void GemmEpilogue::preloadColumns(TileScheduler &scheduler) {
 void GemmEpilogue::prepare(const OutputTile &tile) {
   // What is too large to be in L2 already can come there during the main loop.
   constexpr int64_t leastBytes = 8 << 20;
+  auto own = RegistersType::get(
+      {layout.schedule.getRows(), layout.ownColumns}, b.getF32Type(),
+      MmaLayoutAttr::get(b.getContext(), layout.schedule.getConsumers()));
   for (OpOperand *input : problem.elementValues)
-    if (sizeOf(input->get()) * bytesOf(elementOf(input->get())) >= leastBytes)
+    if (layout.preloadsElements())
+      preloaded[input] = b.load(findView(input), getCorner(tile, 0, 0), own);
+    else if (sizeOf(input->get()) * bytesOf(elementOf(input->get())) >=
+             leastBytes)
       BlockPrefetchOp::create(
           b, findView(input), b.materialize(getCorner(tile, 0, 0)),
           ShapeRef{layout.schedule.getRows(), layout.ownColumns},
@@ -174,7 +180,9 @@ SmallVector<Value> GemmEpilogue::apply(TileEpilogue &ops,
                                        function_ref<Value()> getPart) {
   DenseMap<OpOperand *, Value> loaded;
   for (auto [input, view] : ops.getInputs())
-    if (!llvm::is_contained(problem.columnValues, input))
+    if (Value whole = preloaded.lookup(input))
+      loaded[input] = b.extract(whole, {row, column}, like.getShape());
+    else if (!llvm::is_contained(problem.columnValues, input))
       loaded[input] = b.load(view, getCorner(tile, row, column), like);
   Value part = getPart();
   for (auto [value, input] : llvm::enumerate(problem.columnValues))

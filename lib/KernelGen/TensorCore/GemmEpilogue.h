@@ -51,6 +51,8 @@ private:
   llvm::SmallVector<mlir::Value> results;
   mlir::Value descriptor;
   mlir::Value staging, columnValues;
+  /// The tile's element values, if they are loaded ahead of its main loop.
+  llvm::DenseMap<mlir::OpOperand *, mlir::Value> preloaded;
   /// Column values that have been loaded, and where each is to go.
   llvm::SmallVector<std::pair<mlir::Value, mlir::Value>> unpublished;
 };

@@ -54,8 +54,9 @@ tile.kernel @softmax schedule(#tile.gemm<rows = 64, columns = 32, depth = 16, st
 // CHECK: scf.for
 // CHECK: tile.consume
 // CHECK: %[[MIDDLE:.*]] = tile.block.map
-// CHECK: tile.consume
-// CHECK: tile.block.mma %[[MIDDLE]],
+// CHECK: %[[PACKED:.*]] = tile.block.pack %[[MIDDLE]]
+// CHECK: tile.take
+// CHECK: tile.block.mma %[[PACKED]],
 // LOWERED-LABEL: tile.func @chain
 // LOWERED: tile.wgmma_registers
 tile.kernel @chain schedule(#tile.chain<rows = 64, middle = 16, columns = 32, depth = 16, stages = 2>) invariant [1] {

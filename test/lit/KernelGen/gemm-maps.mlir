@@ -41,7 +41,7 @@ tile.kernel @window_of_a_matrix schedule(#direct) invariant [] {
 
 // Across: 12 windows from -2, with dilation. Down: 5 windows from -1, in twos.
 // CHECK-LABEL: tile.func @im2col
-// CHECK-SAME: <argument = 1, offset = 0, extents = [16, 8, 9], strides = [1, 144, 16], box = [16, 16, 1], tf32 = true>
+// CHECK-SAME: <argument = 1, offset = 0, extents = [16, 8, 9], strides = [1, 144, 16], box = [16, 8, 1], tf32 = true>
 // CHECK-SAME: <argument = 0, offset = 0, extents = [16, 12, 9, 2], strides = [1, 16, 192, 1728], box = [16, 64],
 // CHECK-SAME: first = [-2, -1], last = [9, 7], steps = [1, 2], tf32 = true>]
 // CHECK: tile.bulk_load map 1[{{.*}}] offsets[%{{[0-9]+}}, %{{[0-9]+}}]

@@ -58,7 +58,7 @@ tile.func @branch_result "tensor" blocks 1 threads 128 cluster 1 shared 0 {
 ^bb0(%x: !x):
   %zero = arith.constant 0 : i32
   %true = arith.constant true
-  // expected-error @+1 {{cannot give results at block level}}
+  // expected-error @+1 {{can give only tiles of f32}}
   %0 = scf.if %true -> i32 {
     scf.yield %zero : i32
   } else {
@@ -75,7 +75,7 @@ tile.func @carried_integers "tensor" blocks 1 threads 128 cluster 1 shared 0 {
   %zero = arith.constant 0 : i32
   %two = arith.constant 2 : i32
   %0 = tile.block.zeros : !ints
-  // expected-error @+1 {{can carry only tiles of f32}}
+  // expected-error @+1 {{can carry only tiles of floats}}
   %1 = scf.for %i = %zero to %two step %two iter_args(%own = %0) -> !ints : i32 {
     scf.yield %own : !ints
   }

@@ -3,6 +3,7 @@
 // RUN:   | FileCheck %s --check-prefixes=CHECK,AMPERE --implicit-check-not=tile.wgmma
 
 !acc = !tile.registers<64x16xf32, #tile.mma_layout<warpgroups = 1>>
+!packed = !tile.registers<64x16xf16, #tile.mma_layout<warpgroups = 1>>
 !a = !tile.shared<64x16xf16, #tile.swizzled<bytes = 32>>
 !b = !tile.shared<16x16xf16, #tile.swizzled<bytes = 32>>
 !turned = !tile.shared<16x16xf16, #tile.swizzled<bytes = 32, transposed = true>>
@@ -11,14 +12,14 @@
 // The first result is rounded in pairs, and never leaves its registers.
 // CHECK-LABEL: tile.func @from_registers
 // HOPPER: tile.wgmma %
-// HOPPER: tile.wgmma_wait {{.*}} pending 0
+// HOPPER: tile.wgmma_wait pending 0
 // AMPERE-COUNT-2: tile.load_matrices %
 // AMPERE-COUNT-2: tile.mma
 // CHECK-NOT: tile.store {{.*}}, 3>
 // CHECK-COUNT-4: vector.bitcast {{.*}} vector<2xf16> to vector<1xi32>
 // HOPPER: tile.wgmma_fence
 // HOPPER: tile.wgmma_registers {{.*}} swizzle 32 panel 512
-// HOPPER: tile.wgmma_wait {{.*}} pending 0
+// HOPPER: tile.wgmma_wait pending 0
 // AMPERE: tile.load_matrices transposed
 // AMPERE-COUNT-2: tile.mma
 tile.func @from_registers "tensor" blocks 1 threads 128 cluster 1 shared 0 {
@@ -29,7 +30,8 @@ tile.func @from_registers "tensor" blocks 1 threads 128 cluster 1 shared 0 {
   %c = tile.block.alloc : !turned
   %zeros = tile.block.zeros : !acc
   %0 = tile.block.mma %a, %b, %zeros : !a, !b -> !acc
-  %1 = tile.block.mma %0, %c, %zeros : !acc, !turned -> !acc
+  %packed = tile.block.pack %0 : !acc -> !packed
+  %1 = tile.block.mma %packed, %c, %zeros : !packed, !turned -> !acc
   tile.block.store %1 to %y[%zero, %zero] : !acc -> !y
 }
 

@@ -3,6 +3,7 @@
 #lhs = affine_map<(m, n, k) -> (m, k)>
 #rhs = affine_map<(m, n, k) -> (n, k)>
 #plain = #tile.gemm<rows = 64, columns = 32, depth = 8, stages = 2, consumers = 1, drain = direct>
+#staged = #tile.gemm<rows = 64, columns = 32, depth = 8, stages = 2, consumers = 1, drain = staged>
 !w = tensor<32x32xf32>
 !bias = tensor<32xf32>
 !large = tensor<65536x32xf32>
@@ -12,7 +13,7 @@
 // CHECK-LABEL: tile.func @large
 // CHECK: tile.prefetch %arg2[
 // CHECK: tile.wgmma %
-tile.kernel @large schedule(#plain) invariant [1] {
+tile.kernel @large schedule(#staged) invariant [1] {
 ^bb0(%x: !large, %w: !w, %residual: !large, %bias: !bias):
   %0 = net.contract %x by #lhs, %w by #rhs over [32] : (!large, !w) -> !large
   %1 = net.add %0, %residual : (!large, !large) -> !large
@@ -21,9 +22,21 @@ tile.kernel @large schedule(#plain) invariant [1] {
 }
 
 // CHECK-LABEL: tile.func @small
-tile.kernel @small schedule(#plain) invariant [1] {
+tile.kernel @small schedule(#staged) invariant [1] {
 ^bb0(%x: !small, %w: !w, %residual: !small):
   %0 = net.contract %x by #lhs, %w by #rhs over [32] : (!small, !w) -> !small
   %1 = net.add %0, %residual : (!small, !small) -> !small
   net.yield %1 : !small
+}
+
+// Where registers are free, the residual itself is loaded before the main loop.
+// CHECK-LABEL: tile.func @held
+// CHECK: tile.load %arg2[
+// CHECK: tile.wgmma %
+// CHECK-NOT: tile.load %arg2[
+tile.kernel @held schedule(#plain) invariant [1] {
+^bb0(%x: !large, %w: !w, %residual: !large):
+  %0 = net.contract %x by #lhs, %w by #rhs over [32] : (!large, !w) -> !large
+  %1 = net.add %0, %residual : (!large, !large) -> !large
+  net.yield %1 : !large
 }

@@ -7,6 +7,7 @@ func.func @too_many_rows(%x: !x, %w: tensor<16x16xf32>) -> !x {
   // expected-note @below {{stream: no schedule fits}}
   // expected-note @below {{generic: it is for one anchor at most}}
   // expected-note @below {{chain: it is for two contractions alone}}
+  // expected-note @below {{attention: it is for an attention}}
   // expected-note @below {{handwritten: only a schedule can name one}}
   %y = net.fusion %x, %w : (!x, tensor<16x16xf32>) -> !x {
   ^bb0(%a: !x, %b: tensor<16x16xf32>):

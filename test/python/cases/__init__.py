@@ -1,6 +1,7 @@
 """Every case. The reference is tested on them against PyTorch, and the devices against the reference."""
 
 from cases import (
+    attention,
     blocks,
     convs,
     elementwise,
@@ -19,11 +20,27 @@ from cases import (
 
 OPS = [
     case
-    for family in (elementwise, views, convs, matmuls, rows, norms, pools, training)
+    for family in (elementwise, views, convs, matmuls, rows, norms, pools, training, attention)
     for case in family.table
 ]
-COMPOSITIONS = [*blocks.table, *graphs.table, *loops.table, *results.table, *schedules.table, *joined.table]
-CONTRACTIONS = [*convs.table, *matmuls.table, *blocks.table, *results.table, *schedules.table, *joined.table]
+COMPOSITIONS = [
+    *blocks.table,
+    *graphs.table,
+    *loops.table,
+    *results.table,
+    *schedules.table,
+    *joined.table,
+    *attention.given,
+]
+CONTRACTIONS = [
+    *convs.table,
+    *matmuls.table,
+    *blocks.table,
+    *results.table,
+    *schedules.table,
+    *joined.table,
+    *attention.table,
+]
 CASES = {case.name: case for case in (*OPS, *COMPOSITIONS)}
 
 assert len(CASES) == len(OPS) + len(COMPOSITIONS), "two cases have one name"

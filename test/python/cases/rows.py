@@ -84,4 +84,8 @@ def softmax_extremes(p):
     x = p.input(
         of=[[1000, 1004, 992], [-1000, -1004, -992], [-inf, 0, -inf], [-inf, -inf, -inf], [1, inf, 2]]
     )
-    return {"softmax": p.softmax(x, axes=[1]), "log_softmax": p.softmax(x, axes=[1], log=True)}
+    return {
+        "softmax": p.softmax(x, axes=[1]),
+        "log_softmax": p.softmax(x, axes=[1], log=True),
+        "safe": p.softmax(x, axes=[1], safe=True),
+    }

@@ -15,9 +15,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from harness.dtypes import F32, I1, I64, DType
+from harness.dtypes import F32, I1, I32, I64, DType
 from harness.syntax import literal, tensor_type
-from harness.twins import TWINS, UNARY
+from harness.twins import TWINS, UNARY, share_heads
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +110,29 @@ class Program:
             yielded = _as_tuple(body(*arguments))
         return self._enclose(first, "loop", starts, f"count {count}", arguments, yielded)
 
+    def attention(self, q, k, v, modify=lambda scores: scores, *captures, **clauses):
+        """`modify(scores, *captures)` gives the new scores, or those and a mask."""
+        first = len(self._lines)
+        self._lines.append("")
+        keys, values = (share_heads(x.twin, q.shape) for x in (k, v))
+        arguments = _renamed([Value(self, "", F32, q.twin @ keys.mT, q.coarsest), *captures], f"%in{first}_")
+        own, self.dtype = self.dtype, F32
+        yielded = _as_tuple(modify(*arguments))
+        self.dtype = own
+        scores = yielded[0].twin.where(yielded[1].twin, -math.inf) if yielded[1:] else yielded[0].twin
+        shares = TWINS["softmax"](scores, axes=[-1], safe=clauses.get("safe", False))
+        twin = (shares.nan_to_num(0) if clauses.get("clears_nan") else shares) @ values
+        result = Value(self, "", v.dtype, twin, v.coarsest)
+        return self._enclose(
+            first, "attention", (q, k, v, *captures), _spell([], clauses), arguments, yielded, [result]
+        )
+
+    def iota(self, *shape, axis, start=0, dtype=I32):
+        counts = torch.arange(start, start + shape[axis]).reshape(-1, *[1] * (len(shape) - 1))
+        twin = dtype.round(counts.movedim(0, axis).expand(shape))
+        self.vocabulary |= {("iota", "axis"), ("iota", "from")}
+        return self._emit("iota", f"axis {axis} from {start} : {tensor_type(shape, dtype)}", twin, dtype)
+
     def gradient(self, y, x):
         """Of the sum of `y`. It is None if PyTorch sees no path between the two."""
         if not (y.twin.requires_grad and x.twin.requires_grad):
@@ -171,18 +194,17 @@ class Program:
         self.vocabulary.add((op, op))
         return value
 
-    def _enclose(self, first, op, operands, clause, arguments, yielded):
+    def _enclose(self, first, op, operands, clause, arguments, yielded, results=None):
         """Makes the lines after `first` the region of an op. Returns its one result, or a tuple."""
         yielded = _as_tuple(yielded)
-        types = ", ".join(value.type for value in yielded)
+        results = _renamed(results or yielded, f"%{first}#")
         self._lines[first] = (
-            f"  %{first}:{len(yielded)} = net.{op} {', '.join(map(str, operands))} {clause}"
-            f" : ({', '.join(value.type for value in operands)}) -> ({types}) {{\n"
+            f"  %{first}:{len(results)} = net.{op} {', '.join(map(str, operands))} {clause}"
+            f" : ({_types(operands)}) -> ({_types(results)}) {{\n"
             f"  ^bb0({', '.join(f'{value}: {value.type}' for value in arguments)}):"
         )
-        self._lines.append(f"  net.yield {', '.join(map(str, yielded))} : {types}\n  }}")
-        self.vocabulary |= {(op, op), (op, clause.split()[0])}
-        results = _renamed(yielded, f"%{first}#")
+        self._lines.append(f"  net.yield {', '.join(map(str, yielded))} : {_types(yielded)}\n  }}")
+        self.vocabulary |= {(op, word) for word in (op, *clause.split())}
         return results if len(results) > 1 else results[0]
 
     def _fill(self, shape, values, within, dtype, deviation):
@@ -201,6 +223,10 @@ class Program:
 
 def _as_tuple(values):
     return values if isinstance(values, tuple) else (values,)
+
+
+def _types(values):
+    return ", ".join(value.type for value in values)
 
 
 def _renamed(values, prefix):

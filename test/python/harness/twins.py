@@ -200,8 +200,20 @@ def reduce(kind, x, *, axes, keep_dims=False, first=False):
 
 
 @twin
-def softmax(x, *, axes, log=False):
-    return _map_rows(lambda rows: rows.log_softmax(-1) if log else rows.softmax(-1), x, axes)
+def softmax(x, *, axes, log=False, safe=False):
+    def share(rows):
+        is_hidden = safe & (rows == -math.inf).all(-1, keepdim=True)
+        rows = rows.masked_fill(is_hidden, 0)
+        return rows.log_softmax(-1) if log else rows.softmax(-1).masked_fill(is_hidden, 0)
+
+    return _map_rows(share, x, axes)
+
+
+def share_heads(x, queries):
+    """Keys or values with a head for each head of the `queries`, which is a shape."""
+    for axis, heads in enumerate(queries[:-2]):
+        x = x.repeat_interleave(heads // x.shape[axis], axis)
+    return x
 
 
 @twin
