@@ -163,10 +163,10 @@ WORKLOADS = {
         *DYNAMIC,
         *GROUPED_CONVS,
         *NETWORKS,
-        *TRAINING,
-        *TIMM,
         *ATTENTION,
         *LINEAR,
         *TRANSFORMERS,
+        *TRAINING,
+        *TIMM,
     ]
 }

@@ -72,12 +72,11 @@ ferrule_passes(generated Schedule)
 ferrule_library(FerruleSchedule PRECOMPILED
   SOURCES Schedule/AssignLayouts.cpp Schedule/AttentionLayout.cpp Schedule/AttentionPattern.cpp
           Schedule/AttentionProblem.cpp Schedule/BulkAccess.cpp Schedule/ChainLayout.cpp
-          Schedule/DepthOrder.cpp Schedule/FormAttention.cpp Schedule/MatrixOperand.cpp
-          Schedule/ScoreRegion.cpp Schedule/Spans.cpp
-          Schedule/FollowReaders.cpp Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp
-          Schedule/LayoutEditor.cpp Schedule/Packing.cpp Schedule/Patches.cpp
-          Schedule/StagedOperand.cpp Schedule/StreamLayout.cpp Schedule/WarpRoles.cpp
-          ${generated}
+          Schedule/DepthOrder.cpp Schedule/FollowReaders.cpp Schedule/FormAttention.cpp
+          Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp Schedule/LayoutEditor.cpp
+          Schedule/MatrixOperand.cpp Schedule/Packing.cpp Schedule/Patches.cpp
+          Schedule/ScoreRegion.cpp Schedule/Spans.cpp Schedule/StagedOperand.cpp
+          Schedule/StreamLayout.cpp Schedule/WarpRoles.cpp ${generated}
   LINKS FerruleTile FerruleTransforms)
 
 set(generated)
@@ -86,28 +85,27 @@ ferrule_library(FerruleKernelGen PRECOMPILED
   SOURCES KernelGen/ElementEmitter.cpp KernelGen/FusionEmitter.cpp KernelGen/Generic.cpp
           KernelGen/KernelBuilder.cpp KernelGen/Memory.cpp KernelGen/Philox.cpp
           KernelGen/Pool.cpp KernelGen/ProductTile.cpp KernelGen/RowWorker.cpp
-          KernelGen/Stream.cpp
-          KernelGen/Lowering/BlockLowering.cpp KernelGen/Lowering/LowerBlocks.cpp
-          KernelGen/Lowering/LowerBulk.cpp KernelGen/Lowering/LowerClusterReduce.cpp
-          KernelGen/Lowering/LowerGlobal.cpp KernelGen/Lowering/LowerMma.cpp
-          KernelGen/Lowering/LowerPipelines.cpp KernelGen/Lowering/LowerRegisters.cpp
-          KernelGen/Lowering/LowerShared.cpp KernelGen/Lowering/LowerWaits.cpp
-          KernelGen/TensorCore/Attention.cpp KernelGen/TensorCore/AttentionTasks.cpp
-          KernelGen/TensorCore/BlockBuilder.cpp KernelGen/TensorCore/Chain.cpp
-          KernelGen/TensorCore/Gemm.cpp KernelGen/TensorCore/GemmEpilogue.cpp
-          KernelGen/TensorCore/OperandTiles.cpp KernelGen/TensorCore/RowOps.cpp
-          KernelGen/TensorCore/TileEpilogue.cpp KernelGen/TensorCore/TileScheduler.cpp
-          ${generated}
+          KernelGen/Stream.cpp KernelGen/Lowering/BlockLowering.cpp
+          KernelGen/Lowering/LowerBlocks.cpp KernelGen/Lowering/LowerBulk.cpp
+          KernelGen/Lowering/LowerClusterReduce.cpp KernelGen/Lowering/LowerGlobal.cpp
+          KernelGen/Lowering/LowerMma.cpp KernelGen/Lowering/LowerPipelines.cpp
+          KernelGen/Lowering/LowerRegisters.cpp KernelGen/Lowering/LowerShared.cpp
+          KernelGen/Lowering/LowerWaits.cpp KernelGen/TensorCore/Attention.cpp
+          KernelGen/TensorCore/AttentionTasks.cpp KernelGen/TensorCore/BlockBuilder.cpp
+          KernelGen/TensorCore/Chain.cpp KernelGen/TensorCore/Gemm.cpp
+          KernelGen/TensorCore/GemmEpilogue.cpp KernelGen/TensorCore/OperandTiles.cpp
+          KernelGen/TensorCore/RowOps.cpp KernelGen/TensorCore/TileEpilogue.cpp
+          KernelGen/TensorCore/TileScheduler.cpp ${generated}
   LINKS FerruleSchedule)
 
 set(generated)
 ferrule_passes(generated Families)
 ferrule_library(FerruleFamilies PRECOMPILED
-  SOURCES Families/Attention.cpp Families/SplitKeys.cpp
-          Families/Chain.cpp Families/ChainProducts.cpp Families/Handwritten.cpp
-          Families/StageCost.cpp Families/ChooseFamilies.cpp Families/Family.cpp Families/Generate.cpp
-          Families/Generic.cpp Families/PackWeights.cpp Families/Prices.cpp
-          Families/PrintPrices.cpp Families/ScheduleFusions.cpp Families/Schedules.cpp
+  SOURCES Families/Attention.cpp Families/Chain.cpp Families/ChainProducts.cpp
+          Families/ChooseFamilies.cpp Families/Family.cpp Families/Generate.cpp
+          Families/Generic.cpp Families/Handwritten.cpp Families/PackWeights.cpp
+          Families/Prices.cpp Families/PrintPrices.cpp Families/ScheduleFusions.cpp
+          Families/Schedules.cpp Families/SplitKeys.cpp Families/StageCost.cpp
           Families/Stream.cpp Families/TensorCore.cpp Families/Trial.cpp ${generated}
   LINKS FerruleKernelGen FerruleSchedule)
 
@@ -154,6 +152,6 @@ ferrule_library(FerruleTensorIO
   LINKS FerruleSupport FerruleLLVM)
 
 ferrule_library(FerruleFuzz PRECOMPILED
-  SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/Draft.cpp Fuzz/PointwiseOps.cpp
-          Fuzz/RandomSchedule.cpp Fuzz/TrainingOps.cpp
+  SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/Draft.cpp
+          Fuzz/PointwiseOps.cpp Fuzz/RandomSchedule.cpp Fuzz/TrainingOps.cpp
   LINKS FerrulePipelines FerruleReference FerruleRuntime)

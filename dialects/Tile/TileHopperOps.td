@@ -193,8 +193,8 @@ def Tile_WgmmaWaitOp : Tile_Op<"wgmma_wait"> {
   }];
   let arguments = (ins Optional<Tile_Accumulators>:$accumulators,
                        ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
-  let assemblyFormat = 
-      "`pending` $pending attr-dict (`for` $accumulators^ `:` type($accumulators))?";
+  let assemblyFormat =
+      "($accumulators^)? `pending` $pending attr-dict (`:` type($accumulators)^)?";
 }
 
 #endif // FERRULE_TILE_HOPPER_OPS_TD

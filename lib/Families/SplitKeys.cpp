@@ -4,6 +4,7 @@
 
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Families/Passes.h"
+#include "ferrule/Families/Prices.h"
 #include "ferrule/Families/Schedules.h"
 #include "ferrule/Schedule/AttentionProblem.h"
 #include "ferrule/Transforms/Fusions.h"
@@ -139,7 +140,8 @@ void TileSplitKeys::split(FusionOp whole) {
   for (int64_t part : sizes) {
     FusionOp parts = buildParts(whole, part);
     FusionOp join = buildJoin(whole, parts);
-    if (double time = prices.get(parts, strict) + prices.get(join, strict);
+    if (double time = prices.get(parts, strict) + prices.get(join, strict) +
+                      getPrices(problem.gpu).joinOfParts;
         time < least)
       std::tie(least, best) = std::pair(time, join);
   }

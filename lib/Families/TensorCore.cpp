@@ -132,8 +132,14 @@ static double estimateTime(const GemmLayout &layout, const Prices &prices) {
                   divideCeilSigned(tiles, schedule.getResident());
   double cluster =
       schedule.getSplit() > 1 ? prices.tensorSplit : prices.tensorMulticast;
-  return overlap({busy, serial, estimateTraffic(layout, prices)}) +
-         (layout.cluster > 1 ? cluster : 0) +
+  double idle =
+      std::max(static_cast<double>(layout.problem.gpu.multiprocessors) /
+                       (layout.tasks * layout.cluster) -
+                   1,
+               0.0);
+  double traffic =
+      estimateTraffic(layout, prices) * (1 + prices.tensorIdleShare * idle);
+  return overlap({busy, serial, traffic}) + (layout.cluster > 1 ? cluster : 0) +
          prices.tensorThread * layout.threads;
 }
 

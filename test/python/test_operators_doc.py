@@ -17,7 +17,8 @@ with a variant that is not implemented, gets one error that lists them all.
 
 ## PyTorch
 
-These {torch_count} ops are translated. PyTorch decomposes many others into them.
+These {torch_count} ops are translated. PyTorch decomposes many others into them. `flex_attention` is
+supported too, with any `score_mod` and `mask_mod` that are made of them.
 
 {torch_table}
 

@@ -23,9 +23,9 @@
 // CHECK: tile.wgmma_fence
 // CHECK: tile.wgmma %
 // CHECK: tile.wgmma_commit
-// CHECK: tile.wgmma_wait pending 1
+// CHECK: tile.wgmma_wait {{.*}}pending 1
 // CHECK: tile.mbarrier_arrive
-// CHECK: tile.wgmma_wait pending 0
+// CHECK: tile.wgmma_wait {{.*}}pending 0
 // CHECK: tile.store {{.*}}, %arg2[
 // CHECK: } else {
 // CHECK: tile.mbarrier_wait
@@ -97,7 +97,7 @@ tile.kernel @strict schedule(#strict) invariant [] {
 // CHECK: tile.grid_wait
 // CHECK: tile.load %arg2[
 // CHECK: tile.group_barrier {{.*}} threads 128
-// CHECK: tile.wgmma_wait pending 0
+// CHECK: tile.wgmma_wait {{.*}}pending 0
 // CHECK-NOT: %arg{{[23]}}[
 // CHECK: tile.async_fence
 // CHECK: tile.warp_barrier

@@ -25,9 +25,9 @@
 // CHECK: tile.wgmma_fence
 // CHECK-COUNT-2: tile.wgmma %{{.*}} swizzle 64 panel 0
 // CHECK: tile.wgmma_commit
-// CHECK: tile.wgmma_wait pending 1
+// CHECK: tile.wgmma_wait {{.*}}pending 1
 // CHECK: tile.mbarrier_arrive
-// CHECK: tile.wgmma_wait pending 0
+// CHECK: tile.wgmma_wait {{.*}}pending 0
 // CHECK: tile.mbarrier_arrive
 // CHECK: tile.store {{.*}}, %arg2[
 //

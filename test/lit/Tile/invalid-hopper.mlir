@@ -336,7 +336,7 @@ tile.func @panel "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 tile.func @pending "tensor" blocks 1 threads 128 cluster 1 shared 0 {
   %sums = tile.accumulator : memref<4xf32>
   // expected-error @+1 {{attribute 'pending' failed to satisfy constraint}}
-  tile.wgmma_wait pending -1 for %sums : memref<4xf32>
+  tile.wgmma_wait %sums pending -1 : memref<4xf32>
 }
 
 // -----
