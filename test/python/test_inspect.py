@@ -27,7 +27,7 @@ def test_describes_kernels_and_launches():
     assert sorted(names) == sorted({launch["kernel"] for launch in launches})
     assert all(launch["label"] for launch in launches)
     for kernel in report["kernels"]:
-        assert kernel["family"] in ("generic", "stream", "tiled")
+        assert kernel["family"] in ("generic", "stream", "tiled", "tensor")
         assert kernel["blocks"] % kernel["cluster"] == 0
         assert 1 <= kernel["threads"] <= 1024
         assert 1 <= kernel["registers"] <= 255

@@ -47,7 +47,8 @@ PROGRAMS = {
     "tiled_column_values": r"schedule\.column_values\..*",
     "tiled_row_ops": r"joined\.rows\.(layer_norm|two_slabs|transposed)",
     "tiled_chains": r"joined\.chain\.(many_parts|one_stage|odd_sizes)",
-    "tiled_attention": r"attention\.(causal|padding|window|few_queries|given\.(many_tiles|gathered))",
+    "tiled_attention": r"attention\.(causal|padding|window|few_queries)",
+    "tiled_attention_schedules": r"attention\.given\.(many_tiles|gathered)",
     "true_f32_attention": r"attention\.(causal|odd_sizes)",
     "tiled_patches": r"schedule\.(slide\.(3x3|3x3_last_copied|two_boxes)|lines\.depthwise_last)",
 }

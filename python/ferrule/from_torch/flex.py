@@ -36,7 +36,7 @@ def _attend(
     key, value = (x.unsqueeze(2).expand(-1, -1, group, -1, -1).flatten(1, 2) for x in (key, value))
     scores = (query @ key.mT).float() * scale
     indices = [torch.arange(size, device=query.device) for size in scores.shape]
-    with TransformGetItemToIndex():  # type: ignore[no-untyped-call]
+    with TransformGetItemToIndex():
         seen = _on_all_scores(block_mask[-1], 0, len(mask_captures))(*indices, *mask_captures)
         scores = _on_all_scores(score_mod, 1, len(score_captures))(scores, *indices, *score_captures)
     scores = torch.where(seen, scores.float(), -math.inf)

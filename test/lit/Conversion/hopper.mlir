@@ -139,7 +139,7 @@ tile.func @ops "tensor" blocks 2 threads 256 cluster 2 shared 6160
   // SIM: @ferrule_sim_wgmma_commit(
   tile.wgmma_commit
   // CHECK: tile.wgmma_wait %{{.*}} pending 1
-  // GPU: "wgmma.wait_group.sync.aligned 1;", "~{memory}"
+  // GPU: "wgmma.wait_group.sync.aligned 1;", "=f,=f,=f,=f,0,1,2,3,~{memory}"
   // SIM: @ferrule_sim_wgmma_wait(
   tile.wgmma_wait %accumulators pending 1 : memref<4xf32>
   // CHECK: tile.wgmma_wait %{{.*}} pending 0

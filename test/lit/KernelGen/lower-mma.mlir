@@ -11,12 +11,12 @@
 
 // The first result is rounded in pairs, and never leaves its registers.
 // CHECK-LABEL: tile.func @from_registers
-// HOPPER: tile.wgmma %
+// HOPPER: tile.wgmma overwrites %
 // HOPPER: tile.wgmma_wait {{.*}}pending 0
 // AMPERE-COUNT-2: tile.load_matrices %
 // AMPERE-COUNT-2: tile.mma
 // CHECK-NOT: tile.store {{.*}}, 3>
-// CHECK-COUNT-4: vector.bitcast {{.*}} vector<2xf16> to vector<1xi32>
+// CHECK-COUNT-4: vector.bitcast {{.*}} vector<2xf16> to vector<1xf32>
 // HOPPER: tile.wgmma_fence
 // HOPPER: tile.wgmma_registers {{.*}} swizzle 32 panel 512
 // HOPPER: tile.wgmma_wait {{.*}}pending 0
@@ -41,7 +41,7 @@ tile.func @from_registers "tensor" blocks 1 threads 128 cluster 1 shared 0 {
 // CHECK-NOT: tile.accumulator
 // HOPPER: tile.wgmma_fence
 // HOPPER-NOT: tile.wgmma_
-// HOPPER: tile.wgmma %
+// HOPPER: tile.wgmma overwrites %
 // HOPPER-NOT: tile.wgmma_
 // HOPPER: tile.wgmma %
 // HOPPER: tile.wgmma_commit

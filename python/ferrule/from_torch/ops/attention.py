@@ -40,7 +40,8 @@ def attention(
     query = net.broadcast(query, (*batch, *query.shape[-2:]))
     key, value = (net.reshape(x, (*[1] * (query.rank - x.rank), *x.shape)) for x in (key, value))
     if dropout == 0:
-        return net.attention(query, key, value, modify, safe=True)
+        # A causal query always sees a key, so only an infinite input leaves it no finite score.
+        return net.attention(query, key, value, modify, safe=not is_causal)
     if grouped:
         key, value = share_heads(key, batch[-1]), share_heads(value, batch[-1])
     return net.matmul(drop(net.cast(probabilities(query, key, modify), value.dtype), dropout), value)
