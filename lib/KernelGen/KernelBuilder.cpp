@@ -291,8 +291,10 @@ Scalars KernelBuilder::loop(int64_t count, int64_t unrollLimit, Scalars carried,
 
 Scalars KernelBuilder::loop(AffineExpr count, Scalars carried, LoopBody body) {
   Interval range = space.getRange(count);
-  if (range.max <= 0 || (range.min == 1 && range.max == 1))
-    return range.max <= 0 ? carried : body(index(0), carried);
+  if (range.max <= 0)
+    return carried;
+  if (range.min == 1 && range.max == 1)
+    return body(index(0), carried);
   Value first = integer(0);
   Value end = materialize(count);
   auto op = scf::ForOp::create(*this, first, end, integer(1), unwrap(carried),

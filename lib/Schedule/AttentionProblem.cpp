@@ -20,7 +20,7 @@ std::optional<std::pair<Value, double>> ferrule::findScaling(Value value) {
     std::swap(scaled, factor);
   // A few factors within these bounds keep their product within f32.
   std::optional<double> number = getNumber(factor);
-  if (!number || !(*number >= 0x1p-20 && *number <= 0x1p20) ||
+  if (!number || std::isnan(*number) || *number < 0x1p-20 || *number > 0x1p20 ||
       scaled.getType() != value.getType())
     return std::nullopt;
   return std::pair(scaled, isa<MulOp>(op) ? *number : 1 / *number);

@@ -381,7 +381,7 @@ struct NetFuse : ferrule::impl::NetFuseBase<NetFuse> {
     Block &body = getOperation().front();
     eraseDeadOps(body);
     for (Operation &op : body.without_terminator())
-      if (!isPointwise(&op) && !(isAnchor(&op) && op.getNumResults() == 1) &&
+      if (!isPointwise(&op) && (!isAnchor(&op) || op.getNumResults() != 1) &&
           !isInMemory(op.getResult(0))) {
         op.emitOpError("is not a general form; run --net-generalize first");
         return signalPassFailure();

@@ -59,6 +59,8 @@ def test_the_compiler_agrees_with_every_shape():
         b.rms_norm(x, axis=1),
         b.normalize(x, [1], 1e-5, centered=True),
         b.softmax(x, [-1], log=True),
+        b.iota([2, 3], -1, DType.i64, start=-4),
+        b.attention(x, x, x, lambda scores: (scores * v, b.compare("gt", v, 0)), safe=True),
         b.reduce("max", x, [0, -1], keep_dims=True),
         b.reduce("min", x, [1], first=True),
         b.dropout(b.detach(x), b.random(b.state("random", [1, 0], starts=True), [4, 1], stream=2), 0.5),

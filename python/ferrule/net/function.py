@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ferrule.errors import ModelError
+from ferrule.net import shapes
 from ferrule.net.attributes import Attribute, Elements, OperandAt, Setting, is_splat, to_attribute
 from ferrule.net.dtype import Array, DType
 from ferrule.net.network import Network, Port
@@ -90,6 +91,11 @@ class Function:
             value = self._enter_weight(name, data, dtype)
             return self._declare("weight", value, stored, name=name)
         return self._declare("constant", value, stored, value=Elements.of(stored, dtype))
+
+    def iota(self, shape: Sequence[int], axis: int, dtype: DType = DType.i32, *, start: int = 0) -> Value:
+        """Each element's index along `axis`, plus `start`."""
+        require(dtype in (DType.i32, DType.i64), f"iota counts in i32 or i64, not in {dtype.name}")
+        return self._op("iota", [], shape, dtype, axis=shapes.axis(axis, len(shape)), **{"from": start})
 
     @contextlib.contextmanager
     def located(self, name: str) -> Iterator[None]:
