@@ -243,27 +243,28 @@ def _list_joined_problems() -> list[Problem]:
 
 
 def _list_attention_problems() -> list[Problem]:
-    problems = [
-        attention(*shape)
-        for shape in [(6, 32, 32, 32), (16, 100, 128, 64), (16, 257, 257, 64), (8, 640, 640, 64)]
+    unmasked = [
+        (6, 32, 32, 32),
+        (16, 100, 128, 64),
+        (16, 257, 257, 64),
+        (8, 640, 640, 64),
+        (256, 200, 200, 64),
+        (128, 512, 512, 64),
+        (12, 1300, 1300, 64),
+        (2048, 49, 49, 32),
+        (20, 2048, 2048, 40),
+        (20, 4096, 80, 40),
+        (40, 256, 256, 80),
+        (16, 1024, 1024, 160),
+        (48, 2048, 2048, 128),
+        (128, 4, 512, 128),
+        (96, 64, 64, 256),
+        (8, 768, 768, 256),
     ]
-    problems += [
-        attention(*shape)
-        for shape in [(256, 200, 200, 64), (128, 512, 512, 64), (12, 1300, 1300, 64), (2048, 49, 49, 32)]
+    causal = [(16, 768, 64), (64, 1280, 64), (24, 3072, 64), (24, 3072, 128)]
+    return [attention(*shape) for shape in unmasked] + [
+        attention(heads, length, length, size, is_causal=True) for heads, length, size in causal
     ]
-    problems += [
-        attention(*shape)
-        for shape in [(20, 2048, 2048, 40), (20, 4096, 80, 40), (40, 256, 256, 80), (16, 1024, 1024, 160)]
-    ]
-    problems += [
-        attention(*shape)
-        for shape in [(48, 2048, 2048, 128), (128, 4, 512, 128), (96, 64, 64, 256), (8, 768, 768, 256)]
-    ]
-    problems += [
-        attention(heads, length, length, size, is_causal=True)
-        for heads, length, size in [(16, 768, 64), (64, 1280, 64), (24, 3072, 64), (24, 3072, 128)]
-    ]
-    return problems
 
 
 SINGLE = {problem.name: problem for problem in _list_problems()}

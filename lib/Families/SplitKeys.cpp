@@ -133,15 +133,18 @@ void TileSplitKeys::split(FusionOp whole) {
             divideCeilSigned(problem.keys, count * partUnit) * partUnit;
         part < problem.keys)
       sizes.insert(part);
+  if (sizes.empty())
+    return;
 
+  double joining = getPrices(problem.gpu).joinOfParts;
   double alone = prices.get(whole, strict);
   double least = alone;
   FusionOp best;
   for (int64_t part : sizes) {
     FusionOp parts = buildParts(whole, part);
     FusionOp join = buildJoin(whole, parts);
-    if (double time = prices.get(parts, strict) + prices.get(join, strict) +
-                      getPrices(problem.gpu).joinOfParts;
+    if (double time =
+            prices.get(parts, strict) + prices.get(join, strict) + joining;
         time < least)
       std::tie(least, best) = std::pair(time, join);
   }

@@ -97,10 +97,12 @@ public:
       ++coverage.schedules[kind];
     if (Anchors(body).rowOp && isa<tile::GemmAttr>(kernel.getSchedule()))
       ++coverage.schedules["tile.gemm.rows"];
-    if (net::AttentionOp op = Anchors(body).attention; op && op.getSpans())
-      ++coverage.schedules["tile.attention.spans"];
-    if (net::AttentionOp op = Anchors(body).attention; op && op.getPart())
-      ++coverage.schedules["tile.attention.parts"];
+    if (net::AttentionOp op = Anchors(body).attention) {
+      if (op.getSpans())
+        ++coverage.schedules["tile.attention.spans"];
+      if (op.getPart())
+        ++coverage.schedules["tile.attention.parts"];
+    }
     bool usesTF32 =
         findFamily(kernel.getSchedule())->usesTF32(kernel.getSchedule());
     for (auto [result, address, expected] :

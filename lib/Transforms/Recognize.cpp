@@ -45,6 +45,23 @@ private:
 
 } // namespace
 
+/// `x` and `c`, if `value` is `x` times a number `c` that its type cannot hold,
+/// and so is multiplied in f32.
+static std::optional<std::pair<Value, double>> findWideScaling(Value value) {
+  auto narrow = value.getDefiningOp<CastOp>();
+  if (!narrow || !narrow.getRelaxed())
+    return std::nullopt;
+  Operation *scaled = narrow.getInput().getDefiningOp();
+  if (!isa_and_present<MulOp, DivOp>(scaled))
+    return std::nullopt;
+  auto wide = scaled->getOperand(0).getDefiningOp<CastOp>();
+  std::optional<double> factor = getNumber(scaled->getOperand(1));
+  if (!wide || wide.getInput().getType() != value.getType() || !factor)
+    return std::nullopt;
+  return std::pair<Value, double>(wide.getInput(),
+                                  isa<MulOp>(scaled) ? *factor : 1 / *factor);
+}
+
 void Product::add(Value value, bool isRoot) {
   constexpr size_t maxOps = 8;
   if (std::optional<double> number = getNumber(value)) {
@@ -52,18 +69,11 @@ void Product::add(Value value, bool isRoot) {
     return;
   }
   Operation *op = value.getDefiningOp();
-  // A number that 16 bits cannot hold is multiplied in f32.
-  if (auto narrow = dyn_cast_if_present<CastOp>(op);
-      narrow && narrow.getRelaxed() && (isRoot || value.hasOneUse()))
-    if (Operation *scaled = narrow.getInput().getDefiningOp();
-        isa_and_present<MulOp, DivOp>(scaled))
-      if (auto wide = scaled->getOperand(0).getDefiningOp<CastOp>();
-          wide && wide.getInput().getType() == value.getType() &&
-          getNumber(scaled->getOperand(1))) {
-        double factor = getNumber(scaled->getOperand(1)).value_or(1);
-        constant *= isa<MulOp>(scaled) ? factor : 1 / factor;
-        return add(wide.getInput());
-      }
+  if (auto scaling = findWideScaling(value);
+      scaling && (isRoot || value.hasOneUse())) {
+    constant *= scaling->second;
+    return add(scaling->first);
+  }
   bool isOpen = isa_and_present<MulOp, DivOp, PowOp>(op) &&
                 (isRoot || value.hasOneUse()) && ++opened <= maxOps;
   std::optional<double> right =
