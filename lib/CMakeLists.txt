@@ -61,7 +61,9 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
           Transforms/Gradients/Inversion.cpp Transforms/Gradients/ViewRules.cpp
           Transforms/HoistPasses.cpp Transforms/HoistWeights.cpp Transforms/MarkLeads.cpp
-          Transforms/MergeProducts.cpp Transforms/Narrow.cpp Transforms/Order.cpp
+          Transforms/MergeGates.cpp Transforms/MergeProducts.cpp Transforms/MergeRotations.cpp
+          Transforms/Narrow.cpp Transforms/Order.cpp Transforms/PlaceConcats.cpp
+          Transforms/Projection.cpp Transforms/Rotation.cpp
           Transforms/Recognize.cpp Transforms/Resize.cpp Transforms/SetPrecision.cpp
           Transforms/Simplify.cpp Transforms/SplitRows.cpp Transforms/WidenScores.cpp
           ${generated}
@@ -73,6 +75,7 @@ ferrule_library(FerruleSchedule PRECOMPILED
   SOURCES Schedule/AssignLayouts.cpp Schedule/AttentionLayout.cpp Schedule/AttentionPattern.cpp
           Schedule/AttentionProblem.cpp Schedule/BulkAccess.cpp Schedule/ChainLayout.cpp
           Schedule/DepthOrder.cpp Schedule/FollowReaders.cpp Schedule/FormAttention.cpp
+          Schedule/FoldedNorm.cpp
           Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp Schedule/LayoutEditor.cpp
           Schedule/MatrixOperand.cpp Schedule/Packing.cpp Schedule/Patches.cpp
           Schedule/ScoreRegion.cpp Schedule/Spans.cpp Schedule/StagedOperand.cpp
@@ -93,7 +96,8 @@ ferrule_library(FerruleKernelGen PRECOMPILED
           KernelGen/Lowering/LowerWaits.cpp KernelGen/TensorCore/Attention.cpp
           KernelGen/TensorCore/AttentionTasks.cpp KernelGen/TensorCore/BlockBuilder.cpp
           KernelGen/TensorCore/Chain.cpp KernelGen/TensorCore/Gemm.cpp
-          KernelGen/TensorCore/GemmEpilogue.cpp KernelGen/TensorCore/OperandTiles.cpp
+          KernelGen/TensorCore/GemmEpilogue.cpp KernelGen/TensorCore/Moments.cpp
+          KernelGen/TensorCore/OperandTiles.cpp
           KernelGen/TensorCore/RowOps.cpp KernelGen/TensorCore/TileEpilogue.cpp
           KernelGen/TensorCore/TileScheduler.cpp ${generated}
   LINKS FerruleSchedule)
@@ -102,8 +106,9 @@ set(generated)
 ferrule_passes(generated Families)
 ferrule_library(FerruleFamilies PRECOMPILED
   SOURCES Families/Attention.cpp Families/Chain.cpp Families/ChainProducts.cpp
-          Families/ChooseFamilies.cpp Families/Family.cpp Families/Generate.cpp
-          Families/Generic.cpp Families/Handwritten.cpp Families/PackWeights.cpp
+          Families/ChooseFamilies.cpp Families/Family.cpp Families/FoldNorms.cpp
+          Families/Generate.cpp Families/Generic.cpp Families/Handwritten.cpp
+          Families/PackWeights.cpp
           Families/Prices.cpp Families/PrintPrices.cpp Families/ScheduleFusions.cpp
           Families/Schedules.cpp Families/SplitKeys.cpp Families/StageCost.cpp
           Families/Stream.cpp Families/TensorCore.cpp Families/Trial.cpp ${generated}
@@ -152,6 +157,6 @@ ferrule_library(FerruleTensorIO
   LINKS FerruleSupport FerruleLLVM)
 
 ferrule_library(FerruleFuzz PRECOMPILED
-  SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/Draft.cpp
+  SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/BlockOps.cpp Fuzz/Draft.cpp
           Fuzz/PointwiseOps.cpp Fuzz/RandomSchedule.cpp Fuzz/TrainingOps.cpp
   LINKS FerrulePipelines FerruleReference FerruleRuntime)

@@ -133,13 +133,6 @@ LogicalResult AttentionOp::verifyRegions() {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-static Value buildNumber(ImplicitLocOpBuilder &b, Type element, double number) {
-  auto type = RankedTensorType::get({}, element);
-  return ConstantOp::create(
-      b, type,
-      DenseElementsAttr::get(type, Attribute(toElement(element, number))));
-}
-
 /// `operand` with a head for each of the queries', unless a product broadcasts
 /// it anyway.
 static Value shareHeads(ImplicitLocOpBuilder &b, AttentionOp op,

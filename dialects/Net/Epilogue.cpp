@@ -6,26 +6,59 @@ using namespace mlir;
 
 namespace ferrule::net {
 
+bool readsStatistics(Operation *op) {
+  return llvm::any_of(op->getOperands(), [](Value operand) {
+    return operand.getDefiningOp<MergeMomentsOp>();
+  });
+}
+
 bool Epilogue::holds(Value value) const {
   return ops.contains(value.getDefiningOp());
 }
 
 bool Epilogue::feeds(Operation *op) const {
-  return llvm::any_of(op->getOperands(),
+  return readsStatistics(op) ||
+         llvm::any_of(op->getOperands(),
                       [&](Value operand) { return holds(operand); });
 }
 
+static bool hasChannelsLast(Operation *anchor) {
+  auto op = dyn_cast<ContractOp>(anchor);
+  return op && rankOf(op) > 0 &&
+         op.getRhsMap().isFunctionOfDim(rankOf(op) - 1) &&
+         !op.getLhsMap().isFunctionOfDim(rankOf(op) - 1);
+}
+
+bool Epilogue::liesLikeProduct(Value value) const {
+  Operation *anchor = ops.front();
+  return hasChannelsLast(anchor) && !hasRowOp &&
+         orders.lookup(value.getDefiningOp()) == anchor &&
+         shapeOf(value) == shapeOf(anchor->getResult(0));
+}
+
 bool Epilogue::accepts(Operation *op) const {
-  if (isa<ReshapeOp, TransposeOp, CropOp>(op))
-    return true;
+  if (isa<ReshapeOp, TransposeOp, CropOp, PlaceOp>(op))
+    return !readsStatistics(op);
   if (auto slice = dyn_cast<SliceOp>(op))
-    return llvm::all_of(slice.getStep().value_or(ShapeRef()),
+    return !readsStatistics(op) &&
+           llvm::all_of(slice.getStep().value_or(ShapeRef()),
                         [](int64_t step) { return step == 1; });
   if (isa<RowOp>(op))
-    return openUses == 1 && !hasRowOp && !hasSlice;
+    return canBeFollowed() && !readsStatistics(op);
+  if (isa<MomentsOp>(op))
+    return liesLikeProduct(op->getOperand(0));
+  if (isa<SwapOp>(op))
+    return liesLikeProduct(op->getOperand(0)) &&
+           llvm::none_of(ops, llvm::IsaPred<SwapOp>);
   if (!isa<Elementwise>(op))
     return false;
   SmallVector<Operation *> met;
+  if (Value product = ops.front()->getResult(0); readsStatistics(op)) {
+    if (!liesLikeProduct(product) ||
+        shapeOf(op->getResult(0)) != shapeOf(product))
+      return false;
+    met.push_back(ops.front());
+  }
   for (Value operand : op->getOperands()) {
     if (!holds(operand))
       continue;
@@ -38,21 +71,35 @@ bool Epilogue::accepts(Operation *op) const {
 
 bool Epilogue::leadsInto(Operation *op) const {
   auto next = dyn_cast<ContractOp>(op);
-  return next && holds(next.getLhs()) && openUses == 1 && !hasRowOp &&
-         !hasSlice;
+  return next && holds(next.getLhs()) && canBeFollowed() &&
+         !readsStatistics(op);
+}
+
+/// Whether `op` lists its elements as its operands do.
+static bool keepsOrder(Operation *op) {
+  auto transpose = dyn_cast<TransposeOp>(op);
+  if (!transpose)
+    return isa<Elementwise, ReshapeOp, SwapOp>(op);
+  ShapeRef shape = shapeOf(transpose.getInput());
+  Shape moved;
+  for (int64_t dim : transpose.getOrder())
+    if (int64_t axis = resolveAxis(dim, std::ssize(shape)); shape[axis] > 1)
+      moved.push_back(axis);
+  return llvm::is_sorted(moved);
 }
 
 void Epilogue::append(Operation *op) {
-  Operation *order = op;
+  Operation *order = readsStatistics(op) ? ops.front() : op;
   for (Value operand : op->getOperands())
     if (holds(operand)) {
       --openUses;
-      if (isa<Elementwise, ReshapeOp>(op))
+      if (keepsOrder(op))
         order = orders.at(operand.getDefiningOp());
     }
   openUses += op->getResult(0).getNumUses();
   hasRowOp |= isa<RowOp, AttentionOp>(op);
   hasSlice |= isa<SliceOp>(op);
+  needsTiles |= isa<SwapOp, MomentsOp>(op) || readsStatistics(op);
   orders[op] = order;
   ops.insert(op);
 }
@@ -67,12 +114,14 @@ static Operation *followAnchors(Block &body,
   bool isChain = false;
   for (Operation &op : body.without_terminator()) {
     if (!epilogue) {
+      if (isa<MomentsOp>(op) || readsStatistics(&op))
+        return &op;
       if (isAnchor(&op))
         epilogue.emplace(&op);
     } else if (!isChain && epilogue->leadsInto(&op)) {
       epilogue.emplace(&op);
       isChain = true;
-    } else if (isAnchor(&op) || epilogue->feeds(&op)) {
+    } else if (isAnchor(&op) || isa<MomentsOp>(op) || epilogue->feeds(&op)) {
       if (!epilogue->feeds(&op) || !epilogue->accepts(&op))
         return &op;
       epilogue->append(&op);
@@ -84,6 +133,33 @@ static Operation *followAnchors(Block &body,
 Operation *findStrayOp(Block &body) {
   std::optional<Epilogue> epilogue;
   return followAnchors(body, epilogue);
+}
+
+static LogicalResult verifyFusedOp(Operation &op, YieldOp yield) {
+  if (!isPointwise(&op) && !isAnchor(&op) &&
+      !isa<MomentsOp, MergeMomentsOp, PlaceOp>(op))
+    return op.emitOpError("is not a general form, so it cannot be fused");
+  if (op.use_empty())
+    return op.emitOpError("is fused, but its result is not used");
+  auto isFurtherResult = [&](OpOperand &use) {
+    return use.getOwner() == yield && use.getOperandNumber() > 0;
+  };
+  if (isa<AttentionOp>(op) && op.getNumResults() > 1 &&
+      !llvm::all_of(op.getResult(1).getUses(), isFurtherResult))
+    return op.emitOpError("is fused, so its second result can only be a "
+                          "further result of the kernel");
+  if (isa<MomentsOp>(op) && !llvm::all_of(op.getUses(), isFurtherResult))
+    return op.emitOpError("can only be a further result of the kernel");
+  if (isa<PlaceOp>(op) && (!op.hasOneUse() || *op.user_begin() != yield))
+    return op.emitOpError("can only be a result of the kernel");
+  if (isa<MergeMomentsOp>(op) && llvm::is_contained(op.getUsers(), yield))
+    return op.emitOpError("cannot be a result of the kernel");
+  if (isa<MomentsOp, MergeMomentsOp>(op) &&
+      llvm::count_if(*op.getBlock(), [&](Operation &other) {
+        return other.getName() == op.getName();
+      }) > 1)
+    return op.emitOpError("can be in a kernel only once");
+  return success();
 }
 
 LogicalResult verifyFusedBody(Operation *owner, Block &body, TypeRange inputs,
@@ -101,23 +177,17 @@ LogicalResult verifyFusedBody(Operation *owner, Block &body, TypeRange inputs,
     if (!isTensorOfNet(input))
       return owner->emitOpError("takes only tensors of net, got ") << input;
 
-  for (Operation &op : body.without_terminator()) {
-    if (!isPointwise(&op) && !isAnchor(&op))
-      return op.emitOpError("is not a general form, so it cannot be fused");
-    if (op.use_empty())
-      return op.emitOpError("is fused, but its result is not used");
-    if (op.getNumResults() > 1 &&
-        llvm::any_of(op.getResult(1).getUses(), [&](OpOperand &use) {
-          return use.getOwner() != yield || use.getOperandNumber() == 0;
-        }))
-      return op.emitOpError("is fused, so its second result can only be a "
-                            "further result of the kernel");
-  }
+  for (Operation &op : body.without_terminator())
+    if (failed(verifyFusedOp(op, yield)))
+      return failure();
   std::optional<Epilogue> epilogue;
-  if (Operation *stray = followAnchors(body, epilogue))
+  if (Operation *stray = followAnchors(body, epilogue)) {
+    if (!epilogue)
+      return stray->emitOpError("must follow a contraction");
     return stray->emitOpError("cannot follow the anchor in one kernel")
                .attachNote(epilogue->getOps().front()->getLoc())
            << "the anchor is here";
+  }
   if (results.size() > 1 && !llvm::all_of(yield.getValues(), [&](Value value) {
         return epilogue && epilogue->holds(value);
       }))

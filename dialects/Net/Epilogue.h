@@ -14,12 +14,15 @@ namespace ferrule::net {
 /// element of each op from it, or none after a slice. So the members that meet
 /// in an op must list their elements in the same order. A row op needs all the
 /// elements, and may join only while a single use is open.
+///
+/// A thread of a tensor-core kernel also has the element that a `net.swap` asks
+/// for, and its row's statistics. An op that reads those is a member too.
 class Epilogue {
 public:
   explicit Epilogue(mlir::Operation *anchor) { append(anchor); }
 
   bool holds(mlir::Value value) const;
-  /// Whether `op` reads a member's result.
+  /// Whether `op` reads a member's result, or statistics.
   bool feeds(mlir::Operation *op) const;
   /// Whether `op`, the first such reader that is not a member, may become one.
   bool accepts(mlir::Operation *op) const;
@@ -33,12 +36,23 @@ public:
   llvm::ArrayRef<mlir::Operation *> getOps() const { return ops.getArrayRef(); }
 
 private:
+  /// Whether `value` is a member that has the shape and the order of the anchor,
+  /// a contraction with its channels last.
+  bool liesLikeProduct(mlir::Value value) const;
+  /// Whether all that is used of the epilogue could start another.
+  bool canBeFollowed() const {
+    return openUses == 1 && !hasRowOp && !hasSlice && !needsTiles;
+  }
+
   llvm::SmallSetVector<mlir::Operation *, 8> ops;
   int64_t openUses = 0;
   /// For each member, the last op before it that changed the order.
   llvm::DenseMap<mlir::Operation *, mlir::Operation *> orders;
-  bool hasRowOp = false, hasSlice = false;
+  bool hasRowOp = false, hasSlice = false, needsTiles = false;
 };
+
+/// Whether `op` reads a result of `net.merge_moments`.
+bool readsStatistics(mlir::Operation *op);
 
 /// The first op of a fusion's `body` that cannot follow its anchors, or null.
 mlir::Operation *findStrayOp(mlir::Block &body);

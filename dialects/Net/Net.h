@@ -31,6 +31,9 @@ inline constexpr llvm::StringLiteral targetAttribute = "net.target";
 /// The target of the module around `op`.
 const Gpu &getTarget(mlir::Operation *op);
 
+/// Builds a constant of rank 0.
+mlir::Value buildNumber(mlir::ImplicitLocOpBuilder &builder, mlir::Type element,
+                        double number);
 /// A constant with one value, which kernels hold as an immediate.
 bool isSplat(mlir::Operation *op);
 /// That value, if `value` is such a constant.
@@ -43,6 +46,9 @@ bool isPointwise(mlir::Operation *op);
 
 /// Whether `op` is a contraction, a row op or an attention.
 bool isAnchor(mlir::Operation *op);
+
+/// The value in a fusion's body that becomes its `result`.
+mlir::Value getYielded(mlir::OpResult result);
 
 /// The value that a reduction of `kind` may take in without changing.
 double getNeutralValue(ReduceKind kind);

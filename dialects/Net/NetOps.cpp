@@ -6,6 +6,13 @@
 using namespace mlir;
 using namespace ferrule::net;
 
+Value ferrule::net::buildNumber(ImplicitLocOpBuilder &builder, Type element,
+                                double number) {
+  auto type = RankedTensorType::get({}, element);
+  Attribute own = toElement(element, number);
+  return ConstantOp::create(builder, type, DenseElementsAttr::get(type, own));
+}
+
 OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }
 
 LogicalResult ConstantOp::verify() {
@@ -81,6 +88,13 @@ LogicalResult NormalizeOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
     return failure();
   types.push_back(op.getInput().getType());
   return verifyAxes(loc, op.getAxes(), rankOf(op.getInput()));
+}
+
+Value ferrule::net::getYielded(OpResult result) {
+  return cast<FusionOp>(result.getOwner())
+      .getBody()
+      ->back()
+      .getOperand(result.getResultNumber());
 }
 
 LogicalResult FusionOp::verifyRegions() {

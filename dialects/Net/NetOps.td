@@ -8,6 +8,7 @@ include "dialects/Net/NetDims.td"
 include "dialects/Net/NetElementwise.td"
 include "dialects/Net/NetLayers.td"
 include "dialects/Net/NetLoops.td"
+include "dialects/Net/NetParts.td"
 include "dialects/Net/NetTarget.td"
 include "dialects/Net/NetTraining.td"
 include "dialects/Net/NetViews.td"
@@ -190,7 +191,9 @@ def Net_FusionOp : Net_Op<"fusion", [IsolatedFromAbove, SingleBlock]> {
     may lead to an anchor's operands. From an anchor to the results there may be only
     elementwise ops, reshapes, transposes and slices that keep each element apart
     from the others, so that a thread can finish the element that it holds. If
-    there are several results, all come from the last anchor.
+    there are several results, all come from the last anchor. A lone contraction's
+    epilogue may also hold one each of `net.swap`, `net.moments` and
+    `net.merge_moments`, and any result may be a `net.place`.
 
     ```mlir
     %y = net.fusion %x : (tensor<8xf32>) -> tensor<8xf32> {

@@ -103,6 +103,22 @@ def Net_RemapOp : Net_ViewOp<"remap", [], ["getOutsideValue"]> {
   let hasVerifier = 1;
 }
 
+def Net_SwapOp : Net_ViewOp<"swap", [SameOperandsAndResultType]> {
+  let summary = "Has adjacent runs of the last axis trade places";
+  let description = [{
+    `y[..., n] = x[..., n xor distance]`, where `distance` is 1 or 8. A thread of
+    a tensor-core kernel holds both elements, so this lets two channels meet in
+    an epilogue.
+
+    ```mlir
+    %y = net.swap %x distance 8 : tensor<2x32xf32>
+    ```
+  }];
+  let arguments = (ins Net_Tensor:$input, Net_Count:$distance);
+  let assemblyFormat = "$input `distance` $distance attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
 def Net_GatherOp : Net_Op<"gather", [InferTypeOpAdaptor]> {
   let summary = "Picks slices of a table by their indices";
   let description = [{

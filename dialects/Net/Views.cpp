@@ -197,6 +197,22 @@ OpFoldResult PadOp::fold(FoldAdaptor) {
   return addsNothing ? getInput() : OpFoldResult();
 }
 
+AffineMap SwapOp::getIndexMap() {
+  auto distance = static_cast<int64_t>(getDistance());
+  Index index = identityIndex(getContext(), rankOf(*this));
+  AffineExpr &n = index.back();
+  n = n + distance - n.floorDiv(distance) % 2 * (2 * distance);
+  return AffineMap::get(index.size(), 0, index, getContext());
+}
+
+LogicalResult SwapOp::verify() {
+  if (getDistance() != 1 && getDistance() != 8)
+    return emitOpError("needs a 'distance' of 1 or 8");
+  if (rankOf(*this) == 0 || shapeOf(*this).back() % (2 * getDistance()) != 0)
+    return emitOpError("needs a last axis of whole pairs of runs");
+  return success();
+}
+
 AffineMap RemapOp::getIndexMap() { return getMap(); }
 
 std::optional<double> RemapOp::getOutsideValue() {

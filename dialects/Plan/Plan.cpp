@@ -31,8 +31,8 @@ static int64_t bytesOf(ShapedType type) {
 }
 
 BufferOp plan::getBuffer(Value memory) {
-  while (auto slot = memory.getDefiningOp<SlotOp>())
-    memory = slot.getSource();
+  while (isa_and_present<SlotOp, PartOp>(memory.getDefiningOp()))
+    memory = memory.getDefiningOp()->getOperand(0);
   return memory.getDefiningOp<BufferOp>();
 }
 
@@ -71,7 +71,7 @@ int64_t SlotOp::getRowBytes() {
 
 LogicalResult SlotOp::verify() {
   MemRefType source = getSource().getType();
-  if (!getBuffer(getSource()))
+  if (!getBuffer(getSource()) || getSource().getDefiningOp<PartOp>())
     return emitOpError("takes only a plan.buffer, or a slot of one");
   if (source.getRank() == 0 || getRows() == 0 ||
       source.getElementType() != getType().getElementType() ||
@@ -82,6 +82,13 @@ LogicalResult SlotOp::verify() {
       (getIteration().getDefiningOp() ||
        !isa<LoopOp>(getIteration().getParentBlock()->getParentOp())))
     return emitOpError("needs the iteration that a plan.loop gives");
+  return success();
+}
+
+LogicalResult PartOp::verify() {
+  auto buffer = getSource().getDefiningOp<BufferOp>();
+  if (!buffer || buffer.getBytes() != bytesOf(getType()))
+    return emitOpError("takes only a plan.buffer of its own size");
   return success();
 }
 
@@ -107,7 +114,7 @@ LogicalResult LoopOp::verify() {
 LogicalResult LaunchOp::verify() {
   using enum Storage;
   if (!llvm::all_of(getArguments(), getBuffer))
-    return emitOpError("takes only the results of plan.buffer and plan.slot");
+    return emitOpError("takes only the results of plan.buffer, plan.slot and plan.part");
   Phase phase = (*this)->getParentOfType<SequenceOp>().getPhase();
   for (BufferOp buffer : llvm::map_range(getReads(), getBuffer))
     if (phase == Phase::Prepare && buffer.getName() &&

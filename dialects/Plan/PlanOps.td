@@ -116,6 +116,18 @@ def Plan_SlotOp : Plan_Op<"slot", [ParentOneOf<["SequenceOp", "LoopOp"]>]> {
   let hasVerifier = 1;
 }
 
+def Plan_PartOp : Plan_Op<"part", [ParentOneOf<["SequenceOp", "LoopOp"]>]> {
+  let summary = "A buffer, of which a launch writes only some elements";
+  let description = [{
+    The parts of one buffer share no element, so their launches may run side by
+    side.
+  }];
+  let arguments = (ins AnyStaticShapeMemRef:$source);
+  let results = (outs AnyStaticShapeMemRef:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
 def Plan_LoopOp : Plan_Op<"loop", [AttrSizedOperandSegments, NoTerminator,
     ParentOneOf<["SequenceOp", "LoopOp"]>, SingleBlock]> {
   let summary = "Runs its launches `count` times, iteration after iteration";

@@ -312,6 +312,14 @@ LogicalResult BlockExtractOp::verify() {
   return verifyUnpacked(*this);
 }
 
+LogicalResult BlockPermuteOp::verify() {
+  if (getType().getElement() != getSource().getType().getElement())
+    return emitOpError("cannot change the type of the elements");
+  return success(
+      succeeded(net::verifyIndexMap(*this, getMap(), getType().getColumns(), 1)) &&
+      succeeded(verifyUnpacked(*this)));
+}
+
 LogicalResult BlockConvertOp::verify() {
   RegistersType input = getInput().getType();
   if (input.getShape() != getType().getShape() || !input.getElement().isF32() ||

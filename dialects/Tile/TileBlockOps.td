@@ -290,6 +290,20 @@ def Tile_BlockExtractOp : Tile_BlockOp<"extract", [Pure]> {
   }];
 }
 
+def Tile_BlockPermuteOp : Tile_BlockOp<"permute", [Pure]> {
+  let summary = "A register tile with its columns in another order";
+  let description = [{
+    Column `c` of the result is column `map(c)` of the source. Each thread must
+    hold its elements of the result already.
+  }];
+  let arguments = (ins Tile_Registers:$source, AffineMapAttr:$map);
+  let results = (outs Tile_Registers:$result);
+  let assemblyFormat = [{
+    $source `by` $map attr-dict `:` qualified(type($source)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_BlockConvertOp : Tile_BlockOp<"convert"> {
   let summary = "The same tile in another layout, by way of shared memory";
   let description = [{

@@ -2,21 +2,36 @@
 
 #include "ferrule/Analysis/Anchors.h"
 
+#include "dialects/Net/Epilogue.h"
+#include "ferrule/Analysis/Dependents.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
 using namespace mlir;
 using namespace ferrule::net;
 
 namespace ferrule {
 
-Anchors::Anchors(Block &body)
-    : results(body.getTerminator()->getOperands()), result(results.front()) {
-  for (Operation &op : body) {
-    if (auto found = dyn_cast<ContractOp>(op))
-      earlier = std::exchange(contraction, found);
-    if (auto found = dyn_cast<RowOp>(op))
-      rowOp = found;
-    if (auto found = dyn_cast<AttentionOp>(op))
-      attention = found;
+Anchors::Anchors(Block &body) {
+  for (Value stored : body.getTerminator()->getOperands()) {
+    auto place = stored.getDefiningOp<PlaceOp>();
+    results.push_back(place ? place.getInput() : stored);
   }
+  result = results.front();
+  for (Operation &op : body)
+    TypeSwitch<Operation *>(&op)
+        .Case([&](ContractOp found) {
+          earlier = std::exchange(contraction, found);
+        })
+        .Case([&](RowOp found) { rowOp = found; })
+        .Case([&](AttentionOp found) { attention = found; })
+        .Case([&](MomentsOp found) { moments = found; })
+        .Case([&](MergeMomentsOp found) { statistics = found; })
+        .Case([&](SwapOp found) {
+          if (contraction && findDependents(body, contraction->getResults())
+                                 .contains(found.getInput()))
+            swap = found;
+        });
   if (Operation *last = getLast())
     for (OpOperand *use : findPath(last->getResult(0), result))
       if (isa<SliceOp>(use->getOwner())) {
@@ -33,17 +48,26 @@ Operation *Anchors::getLast() const {
   return contraction;
 }
 
+AffineExpr Anchors::locate(size_t number, IndexRef index) const {
+  Value stored = getStored(number);
+  if (auto place = stored.getDefiningOp<PlaceOp>())
+    return place.locate(index);
+  return linearize(stored.getContext(), index, shapeOf(stored));
+}
+
 SmallVector<OpOperand *> findPath(Value from, Value to) {
   DenseMap<Value, OpOperand *> reachedBy{{from, nullptr}};
   for (Operation *op = from.getDefiningOp(); !reachedBy.contains(to);) {
     op = op->getNextNode();
+    if (readsStatistics(op))
+      reachedBy.try_emplace(op->getResult(0), nullptr);
     for (OpOperand &use : op->getOpOperands())
       if (reachedBy.contains(use.get()))
         reachedBy.try_emplace(op->getResult(0), &use);
   }
   SmallVector<OpOperand *> path;
-  for (; to != from; to = path.back()->get())
-    path.push_back(reachedBy.at(to));
+  for (; OpOperand *use = reachedBy.at(to); to = use->get())
+    path.push_back(use);
   return llvm::to_vector(llvm::reverse(path));
 }
 
@@ -69,12 +93,16 @@ Index pushIndex(IndexSpace &space, Value from, IndexRef start, Value to) {
 DenseMap<Value, Index> mapEpilogue(IndexSpace &space, Value anchor,
                                    IndexRef index) {
   DenseMap<Value, Index> indices{{anchor, space.simplify(index)}};
-  for (Operation &op : anchor.getParentBlock()->without_terminator())
+  for (Operation &op : anchor.getParentBlock()->without_terminator()) {
+    if (readsStatistics(&op))
+      indices.try_emplace(op.getResult(0), space.simplify(index));
     for (OpOperand &use : op.getOpOperands())
-      if (indices.contains(use.get()) && !isa<SliceOp>(op)) {
+      if (indices.contains(use.get()) &&
+          !isa<SliceOp, MomentsOp, PlaceOp>(op)) {
         Index next = passThrough(space, use, indices.at(use.get()));
         indices.try_emplace(op.getResult(0), std::move(next));
       }
+  }
   return indices;
 }
 

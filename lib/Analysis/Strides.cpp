@@ -30,10 +30,12 @@ Place ferrule::traceElement(IndexSpace &space, Value value, IndexRef start) {
 
 AffineExpr ferrule::traceResult(IndexSpace &space, Value anchor,
                                 IndexRef index) {
-  Value result = Anchors(*anchor.getParentBlock()).result;
-  return space.simplify(linearize(anchor.getContext(),
-                                  pushIndex(space, anchor, index, result),
-                                  shapeOf(result)));
+  Anchors anchors(*anchor.getParentBlock());
+  Index at = pushIndex(space, anchor, index, anchors.result);
+  return space.simplify(
+      anchors.result == anchors.results.front()
+          ? anchors.locate(0, at)
+          : linearize(anchor.getContext(), at, shapeOf(anchors.result)));
 }
 
 Shape ferrule::measureStrides(MLIRContext *context, ShapeRef domain,

@@ -107,9 +107,7 @@ void PlanBuilder::declareLastingBuffers() {
     nameAxes(outputs.emplace_back(addBuffer(builder, output.getLoc(),
                                             output.getType(), Storage::Output,
                                             getOutputName(model, number))),
-             getPortDims(
-                 output.getDefiningOp<FusionOp>().getBody()->back().getOperand(
-                     cast<OpResult>(output).getResultNumber())));
+             getPortDims(getYielded(cast<OpResult>(output))));
 
   llvm::StringMap<Value> weights;
   auto getWeight = [&](StringRef name, Value like, bool isState) {

@@ -105,6 +105,15 @@ Value SequenceBuilder::getCarrier(Value carried) {
 Value SequenceBuilder::place(Value result) {
   if (buffers.contains(result))
     return buffers.lookup(result);
+  if (auto whole = result.hasOneUse() ? dyn_cast<OverlayOp>(*result.user_begin())
+                                      : nullptr) {
+    if (!buffers.contains(whole.getResult()))
+      buffers.map(whole.getResult(), addScratch(whole.getLoc(), whole.getType(),
+                                                Storage::Temporary));
+    return plan::PartOp::create(builder, result.getLoc(),
+                                toMemory(result.getType()),
+                                buffers.lookup(whole.getResult()));
+  }
   auto loop =
       result.hasOneUse() ? dyn_cast<EnterOp>(*result.user_begin()) : nullptr;
   if (!loop || getParent(loop) != nest.getLoop(result))

@@ -94,6 +94,8 @@ public:
     if (!anchors.earlier || anchors.rowOp)
       return {Fit::Never, "it is for two contractions alone",
               /*isObvious=*/true};
+    if (anchors.needsTiles())
+      return {Fit::Never, needsTilesReason};
     if (std::optional<StringRef> fault = ChainProblem(anchors).findFault())
       return {Fit::Never, *fault};
     return {};

@@ -38,7 +38,7 @@ static SmallVector<Operation *> findEpilogueToRowOp(ContractOp op) {
           return a->isBeforeInBlock(b);
         });
     readers.remove(next);
-    if (isa<SliceOp>(next) || !epilogue.accepts(next))
+    if (isa<SliceOp, SwapOp>(next) || !epilogue.accepts(next))
       break;
     epilogue.append(next);
     if (isa<RowOp>(next))

@@ -159,7 +159,7 @@ static double estimateDirect(const Contraction &shape, DirectAttr schedule,
 static double estimateMemory(const Anchors &anchors, const Prices &prices) {
   double bytes = 0;
   ValueRange operands = anchors.getOwner()->getRegion(0).getArguments();
-  for (ValueRange values : {operands, anchors.results})
+  for (ValueRange values : {operands, ValueRange(anchors.results)})
     for (Value value : values)
       bytes += sizeOf(value) * bytesOf(elementOf(value));
   return prices.launch + prices.genericByte * bytes;
@@ -228,7 +228,7 @@ static Fault findFault(const Anchors &anchors, RowsAttr schedule) {
 }
 
 static Fault findFault(const Anchors &anchors, DirectAttr schedule) {
-  if (!anchors.contraction || anchors.rowOp || anchors.earlier)
+  if (!anchors.contraction || anchors.rowOp || anchors.earlier || anchors.needsTiles())
     return "it is for a contraction alone";
   Contraction shape(anchors.contraction);
   int64_t positions = shape.positions.getSize();
@@ -266,6 +266,8 @@ public:
       return {};
     if (anchors.rowOp || anchors.earlier)
       return {Fit::Never, "it is for one anchor at most"};
+    if (anchors.needsTiles())
+      return {Fit::Never, needsTilesReason};
     return {Fit::LastResort, "its threads share no operands"};
   }
 

@@ -63,10 +63,7 @@ static void pack(FusionOp fusion, ContractOp op, const Packing &packing) {
   FusionOp packer = buildFusion(builder, ops, remap);
   packer.setScheduleAttr(chooseGenericSchedule(Anchors(*packer.getBody())));
 
-  Value packed = getPacked(builder, packer);
-  fusion.getInputsMutable().append(packed);
-  op.getRhsMutable().assign(
-      fusion.getBody()->addArgument(packed.getType(), op.getLoc()));
+  op.getRhsMutable().assign(addInput(fusion, getPacked(builder, packer)));
   op.setRhsMap(AffineMap::get(op.getRhsMap().getNumDims(), 0, packing.read,
                               op.getContext()));
   dropUnusedInputs(fusion);

@@ -10,8 +10,6 @@
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
-#include "mlir/IR/IRMapping.h"
-
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -32,30 +30,25 @@ static AttentionOp findAttention(FusionOp fusion) {
 }
 
 /// A fusion before `whole` that attends to each `part` keys on their own. It
-/// gives their results in f32, and the logarithms of their sums.
+/// gives their results, and the logarithms of their sums.
 static FusionOp buildParts(FusionOp whole, int64_t part) {
-  OpBuilder outside(whole);
   AttentionOp original = findAttention(whole);
   Shape shape(shapeOf(original.getResult()));
   shape.insert(shape.begin(), divideCeilSigned(original.countKeys(), part));
-  RankedTensorType own = typeOf(original.getResult()).clone(shape);
-  auto results = RankedTensorType::get(shape, outside.getF32Type());
+  Type results = typeOf(original.getResult()).clone(shape);
   shape.back() = 1;
-  Type sums = results.clone(shape);
+  Type sums = RankedTensorType::get(shape, Float32Type::get(whole.getContext()));
 
-  auto fusion = FusionOp::create(outside, original.getLoc(), {results, sums},
-                                 whole.getInputs(), nullptr);
-  IRMapping copies;
-  whole.getRegion().cloneInto(&fusion.getRegion(), copies);
+  FusionOp fusion = copyFusion(whole, {results, sums});
+  fusion->setLoc(original.getLoc());
   AttentionOp copy = findAttention(fusion);
   TensorBuilder b(copy);
   auto op = AttentionOp::create(
-      b, own, sums, copy.getQuery(), copy.getKey(), copy.getValue(),
+      b, results, sums, copy.getQuery(), copy.getKey(), copy.getValue(),
       copy.getCaptures(), copy.getSpans(), /*safe=*/true, /*clears_nan=*/false,
       b.getI64IntegerAttr(part), copy.getPrecisionAttr());
   op.getRegion().takeBody(copy.getRegion());
-  fusion.getBody()->back().setOperands(
-      {b.widen(op.getResult()), op.getLogSumExp()});
+  fusion.getBody()->back().setOperands(op.getResults());
   dropUnusedInputs(fusion);
   return fusion;
 }
@@ -64,14 +57,9 @@ static FusionOp buildParts(FusionOp whole, int64_t part) {
 static Value joinParts(TensorBuilder &b, AttentionOp op, Value results,
                        Value logarithms) {
   auto listParts = [&](Value all) {
-    Shape shape(shapeOf(all));
-    Shape start(shape.size());
-    SmallVector<Value> parts(std::exchange(shape.front(), 1));
-    for (Value &part : parts) {
-      part = b.make<SliceOp>(typeOf(all).clone(shape), all, start, nullptr);
-      ++start.front();
-    }
-    return parts;
+    return llvm::map_to_vector(
+        llvm::seq(shapeOf(all).front()),
+        [&](int64_t part) { return b.widen(b.slice(all, 0, part, 1)); });
   };
   SmallVector<Value> sizes = listParts(logarithms);
   Value peak = b.scalar(std::numeric_limits<float>::lowest());
@@ -98,11 +86,9 @@ static Value joinParts(TensorBuilder &b, AttentionOp op, Value results,
 
 /// A copy of `whole` that takes its attention's result from `parts`.
 static FusionOp buildJoin(FusionOp whole, FusionOp parts) {
-  auto fusion = cast<FusionOp>(OpBuilder(whole).clone(*whole));
-  fusion.getInputsMutable().append(parts.getResults());
-  Block &body = *fusion.getBody();
-  Value results = body.addArgument(parts.getType(0), parts.getLoc());
-  Value logarithms = body.addArgument(parts.getType(1), parts.getLoc());
+  FusionOp fusion = copyFusion(whole, whole.getResultTypes());
+  Value results = addInput(fusion, parts.getResult(0));
+  Value logarithms = addInput(fusion, parts.getResult(1));
   AttentionOp op = findAttention(fusion);
   TensorBuilder b(op);
   replaceOp(op, joinParts(b, op, results, logarithms));

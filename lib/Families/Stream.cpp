@@ -241,6 +241,8 @@ public:
   Fit applies(const Anchors &anchors) const override {
     if (!anchors.contraction || anchors.earlier)
       return {Fit::Never, "it is for one contraction"};
+    if (anchors.needsTiles())
+      return {Fit::Never, needsTilesReason};
     Contraction shape(anchors.contraction);
     if (shape.positions.getSize() > maxStreamedRows)
       return {anchors.rowOp ? Fit::LastResort : Fit::Never, "M is above 64"};
@@ -275,6 +277,8 @@ public:
                                   Attribute schedule) const override {
     if (!anchors.contraction || anchors.earlier)
       return "it is for one contraction";
+    if (anchors.needsTiles())
+      return needsTilesReason;
     return StreamLayout(StreamProblem(anchors), cast<StreamAttr>(schedule))
         .findFault();
   }

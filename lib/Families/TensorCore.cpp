@@ -58,9 +58,12 @@ static double estimateEpilogue(const GemmLayout &layout, const Prices &prices) {
   element += prices.tensorEpilogueInstruction *
              std::max<int64_t>(problem.epilogueLength - hiddenInstructions, 0) /
              (schedule.getConsumers() * schedule.getResident());
-  if (problem.hasRowOp)
+  element /= static_cast<double>(problem.thinning);
+  bool reduces = problem.hasRowOp || problem.moments;
+  if (reduces)
     element += prices.tensorRowOpElement;
-  return (problem.hasRowOp ? prices.tensorRowOpTile : 0) +
+  return (reduces ? prices.tensorRowOpTile : 0) +
+         prices.tensorReadMoment * (schedule.getRows() * problem.countReadMoments()) +
          element * (schedule.getRows() * layout.ownColumns) +
          prices.tensorSplitElement *
              (schedule.getRows() * (schedule.getColumns() - layout.ownColumns));
@@ -95,7 +98,7 @@ static double estimateTraffic(const GemmLayout &layout, const Prices &prices) {
                shares && !ownsGroup) +
          fetch(weights, shares) +
          prices.tensorResultByte *
-             (problem.batches * problem.rows * problem.columns *
+             (problem.batches * problem.rows * problem.columns / problem.thinning *
               bytesOf(elementOf(problem.result)));
 }
 
@@ -346,8 +349,8 @@ public:
       return {Fit::Never, "N is below 8"};
     if (shape.depth.getSize() * shape.taps.getSize() < leastExtent)
       return {Fit::Never, "K is below 8"};
-    if (anchors.rowOp)
-      if (std::optional<StringRef> fault = GemmProblem(anchors).rowFault)
+    if (anchors.rowOp || anchors.needsTiles())
+      if (std::optional<StringRef> fault = GemmProblem(anchors).fault)
         return {Fit::Never, *fault};
     return {};
   }

@@ -81,13 +81,13 @@ Anchors Trial::getAnchors() const {
   return Anchors(*FusionOp(fusion).getBody());
 }
 
-double FusionPrices::get(FusionOp fusion, bool strict) {
-  auto [known, isNew] = times.try_emplace(
-      getPriceKey(fusion), std::numeric_limits<double>::infinity());
+Candidate FusionPrices::choose(FusionOp fusion, bool strict) {
+  auto [entry, isNew] = known.try_emplace(getPriceKey(fusion));
   if (isNew)
-    if (auto best = chooseSchedule(*fusion.getBody(), strict))
-      known->second = best->time;
-  return known->second;
+    entry->second = chooseSchedule(*fusion.getBody(), strict)
+                        .value_or(Candidate{
+                            nullptr, std::numeric_limits<double>::infinity()});
+  return entry->second;
 }
 
 std::string ferrule::getPriceKey(FusionOp fusion) {

@@ -12,14 +12,17 @@ namespace ferrule {
 /// A key that is equal for fusions with the same prices.
 std::string getPriceKey(net::FusionOp fusion);
 
-/// The time of each fusion's cheapest schedule, or infinity if it has none. A
+/// Each fusion's cheapest schedule, or an infinite time if it has none. A
 /// network repeats its shapes, and pricing one means enumerating schedules.
 class FusionPrices {
 public:
-  double get(net::FusionOp fusion, bool strict);
+  Candidate choose(net::FusionOp fusion, bool strict);
+  double get(net::FusionOp fusion, bool strict) {
+    return choose(fusion, strict).time;
+  }
 
 private:
-  llvm::StringMap<double> times;
+  llvm::StringMap<Candidate> known;
 };
 
 /// A fusion of copies of some ops, in a model of its own. Families see only

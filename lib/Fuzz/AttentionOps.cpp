@@ -16,12 +16,6 @@ static Value drawHeads(Draft &d, ShapeRef shape, Type element) {
   return TransposeOp::create(d, source, order);
 }
 
-static Value buildNumber(Draft &d, double number) {
-  auto type = RankedTensorType::get({}, d.getF32Type());
-  return ConstantOp::create(
-      d, type, DenseElementsAttr::get(type, static_cast<float>(number)));
-}
-
 /// A causal mask from some corner, or a window behind that.
 static Value drawBand(Draft &d, int64_t queries, int64_t keys) {
   auto count = [&](ShapeRef shape, int64_t from) {
@@ -69,7 +63,7 @@ void fuzz::addAttention(Draft &d) {
       d.getLoc());
   Value bias = body->addArgument(captures[0].getType(), d.getLoc());
   Value marks = body->addArgument(captures[1].getType(), d.getLoc());
-  scores = MulOp::create(d, scores, buildNumber(d, 0.25));
+  scores = MulOp::create(d, scores, buildNumber(d, d.getF32Type(), 0.25));
   if (d.dice.oneIn(4))
     scores = TanhOp::create(d, scores);
   if (d.dice.oneIn(3))
@@ -79,6 +73,6 @@ void fuzz::addAttention(Draft &d) {
     yielded.push_back(drawBand(d, queries, keys));
   else if (d.dice.oneIn(2))
     yielded.push_back(
-        CompareOp::create(d, Comparison::Gt, marks, buildNumber(d, -1)));
+        CompareOp::create(d, Comparison::Gt, marks, buildNumber(d, d.getF32Type(), -1)));
   YieldOp::create(d, yielded);
 }

@@ -83,11 +83,12 @@ public:
     for (Value argument : body.getArguments())
       operands.push_back(fetch(argument, launch.arguments[operands.size()]));
     // Whatever was there before may be just what belongs there. Only a state
-    // that is updated in place needs it.
+    // that is updated in place needs it, and the other parts of a tensor.
     ValueRange results = body.getTerminator()->getOperands();
     auto addresses = ArrayRef(launch.arguments).drop_front(operands.size());
     for (auto [result, address] : llvm::zip(results, addresses))
-      if (llvm::count(launch.arguments, address) == 1)
+      if (llvm::count(launch.arguments, address) == 1 &&
+          !result.getDefiningOp<net::PlaceOp>())
         fill(address, 0xff, toTensorType(result.getType()).getBytes(), stream);
 
     device.launch(launch, stream);
@@ -97,6 +98,9 @@ public:
       ++coverage.schedules[kind];
     if (Anchors(body).rowOp && isa<tile::GemmAttr>(kernel.getSchedule()))
       ++coverage.schedules["tile.gemm.rows"];
+    for (Operation &op : body)
+      if (isa<net::SwapOp, net::MomentsOp, net::MergeMomentsOp, net::PlaceOp>(op))
+        ++coverage.ops[op.getName().getStringRef().str()];
     if (net::AttentionOp op = Anchors(body).attention) {
       if (op.getSpans())
         ++coverage.schedules["tile.attention.spans"];
@@ -293,7 +297,8 @@ void Audit::check(ModuleOp module, uint64_t seed) {
 std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
   std::vector<std::string> missing;
   // These are the compiler's own, and run within every program.
-  std::array<StringRef, 10> internal{
+  std::array<StringRef, 11> internal{
+      "net.overlay",
       "net.expand",   "net.crop",  "net.size",  "net.stored", "net.fusion",
       "net.prepared", "net.yield", "net.enter", "net.each",   "net.leave"};
   for (RegisteredOperationName op : context.getRegisteredOperations())

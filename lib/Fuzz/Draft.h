@@ -92,6 +92,10 @@ void addPool(Draft &draft);
 void addLargeLayer(Draft &draft);
 /// The same, with a row op or a second product that its kernel can take along.
 void addJoinedLayer(Draft &draft);
+/// A gate, or a norm between products, that their kernels can take along.
+void addFeedForward(Draft &draft);
+/// Two layers whose results a third reads as one concat.
+void addBranches(Draft &draft);
 void addAttention(Draft &draft);
 void addRowOp(Draft &draft);
 void addNorm(Draft &draft);

@@ -153,7 +153,7 @@ Attribute fuzz::drawSchedule(Block &body, bool strict, Dice &dice) {
             drawGemm(GemmProblem(anchors, /*slide=*/dice.oneIn(2)),
                      avoidsTF32(anchors.contraction, strict), dice))
       return schedule;
-  for (int attempt = 0; attempt < 16; ++attempt) {
+  for (int attempt = 0; attempt < 16 && !anchors.needsTiles(); ++attempt) {
     Attribute schedule = drawOnce(anchors, dice);
     if (!findScheduleFault(anchors, schedule) &&
         isAffordable(anchors, schedule))

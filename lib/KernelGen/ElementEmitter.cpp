@@ -2,7 +2,7 @@
 
 #include "ElementEmitter.h"
 
-#include "Dependents.h"
+#include "ferrule/Analysis/Dependents.h"
 #include "Philox.h"
 
 #include "llvm/ADT/TypeSwitch.h"

@@ -40,6 +40,13 @@ FusionEmitter::Element FusionEmitter::advance(Operation *anchor,
   return reached;
 }
 
+Bounded FusionEmitter::locateResult(size_t result, IndexRef index) {
+  Value stored = anchors.getStored(result);
+  if (auto place = stored.getDefiningOp<PlaceOp>())
+    return {place.locate(index), {}};
+  return offsetOf(stored, index);
+}
+
 /// What becomes of `anchor`'s element in a result, unless a slice is known to
 /// leave it out.
 std::optional<FusionEmitter::Outlet>
@@ -63,7 +70,7 @@ FusionEmitter::reach(size_t result, Value anchor, IndexRef start) {
       inside = both(inside, bounded.inside);
     }
   }
-  Bounded offset = offsetOf(target, index);
+  Bounded offset = locateResult(result, index);
   return Outlet{
       result, {offset.index, emit(target, index)}, both(inside, offset.inside)};
 }
@@ -82,7 +89,7 @@ void FusionEmitter::storeResults(ArrayRef<Element> elements, Scalar condition) {
   SmallVector<Outlet> outlets;
   if (anchors.result == anchors.results.front())
     for (const Element &element : elements) {
-      Bounded offset = offsetOf(anchors.result, element.index);
+      Bounded offset = locateResult(0, element.index);
       outlets.push_back({0, {offset.index, element.value}, offset.inside});
     }
   store(outlets, condition);

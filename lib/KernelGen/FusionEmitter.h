@@ -49,6 +49,8 @@ public:
   void storeResults(llvm::ArrayRef<Element> elements, Scalar condition);
 
 private:
+  /// Where the element `index` of one of the kernel's results is stored.
+  Bounded locateResult(size_t result, net::IndexRef index);
   std::optional<Outlet> reach(size_t result, mlir::Value anchor,
                               net::IndexRef start);
   void store(llvm::ArrayRef<Outlet> outlets, Scalar condition);

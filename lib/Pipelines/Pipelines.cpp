@@ -66,10 +66,14 @@ static void buildStage(OpPassManager &passes, Stage stage,
     if (options.fuse)
       onModel(createNetFormAttention());
     chooseFamilies();
-    if (options.fuse)
+    if (options.fuse) {
+      onModel(createNetMergeGates());
       onModel(createNetMergeProducts());
+    }
     onModel(createNetSplitRows());
     chooseFamilies(); // A merged product is a new one.
+    if (options.fuse)
+      onModel(createNetMergeRotations());
     onModel(createNetAssignLayouts(
         {.strict = options.precision == schema::Precision::Strict}));
     onModel(createCSEPass());
@@ -84,6 +88,9 @@ static void buildStage(OpPassManager &passes, Stage stage,
     if (options.fuse) {
       onModel(createTileChainProducts({.strict = options.isStrict()}));
       onModel(createTileSplitKeys({.strict = options.isStrict()}));
+      onModel(createTileFoldNorms({.strict = options.isStrict()}));
+      onModel(createNetFuse());
+      onModel(createNetPlaceConcats());
     }
     return onModel(createNetMarkLeads());
   case Stage::Tile:

@@ -40,6 +40,9 @@ static std::string describeProblem(const Anchors &anchors) {
     out << " overlapped";
   if (anchors.rowOp)
     return text;
+  if (anchors.needsTiles())
+    out << " with " << bool(anchors.swap) << bool(anchors.moments)
+        << bool(anchors.statistics);
   IndexSpace space(product.getContext());
   out << elementOf(anchors.result)
       << traceResult(space, product, space.addDims(shapeOf(product))) << " "

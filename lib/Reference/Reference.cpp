@@ -9,6 +9,8 @@
 
 #include "mlir/Transforms/RegionUtils.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -39,6 +41,42 @@ static void checkDigits(Value value, const Array &array) {
                   describe(value.getLoc()), " has one of about ", element);
 }
 
+/// Calls `visit` with the offset of each element in `op`'s input, and with that
+/// in its result.
+static void forEachPlace(PlaceOp op, function_ref<void(size_t, size_t)> visit) {
+  size_t from = 0;
+  forEachPoint(shapeOf(op.getInput()), [&](PointRef at) {
+    visit(from++, std::inner_product(at.begin(), at.end(),
+                                     op.getStrides().begin(), int64_t{op.getAt()}));
+  });
+}
+
+static void copyElement(const Array &source, size_t from, Array &target,
+                        size_t to) {
+  target.values[to] = source.values[from];
+  if (source.radii.empty())
+    return;
+  target.radii.resize(target.values.size(),
+                      std::numeric_limits<double>::infinity());
+  target.radii[to] = source.radii[from];
+}
+
+/// Anything will do where `op` places nothing.
+static Array placeAlone(PlaceOp op, const Array &input) {
+  Array result(shapeOf(op));
+  forEachPlace(op,
+               [&](size_t from, size_t to) { copyElement(input, from, result, to); });
+  return result;
+}
+
+static Array overlay(OverlayOp op, ArrayRef<Shared> arrays) {
+  Array result(shapeOf(op));
+  for (auto [part, array] : llvm::zip_equal(op.getParts(), arrays))
+    forEachPlace(getYielded(cast<OpResult>(part)).getDefiningOp<PlaceOp>(),
+                 [&](size_t, size_t at) { copyElement(*array, at, result, at); });
+  return result;
+}
+
 namespace {
 
 class Interpreter {
@@ -60,7 +98,8 @@ private:
   Shared shareExact(Array array) const;
   Shared load(ConstantOp op) const;
   Shared count(IotaOp op) const;
-  SmallVector<Shared> attend(AttentionOp op, ArrayRef<Shared> operands) const;
+  template <typename Op>
+  SmallVector<Shared> decompose(Op op, ArrayRef<Shared> operands) const;
   Shared compute(Operation *op, ArrayRef<Shared> operands,
                  const Values &values) const;
   SmallVector<Shared> evaluate(Operation *op, const Values &values) const;
@@ -106,9 +145,10 @@ Shared Interpreter::count(IotaOp op) const {
   }));
 }
 
-/// An attention means its decomposition, of which its kernel uses nothing.
-SmallVector<Shared> Interpreter::attend(AttentionOp op,
-                                        ArrayRef<Shared> operands) const {
+/// An op that offers a decomposition means that, and its kernel uses none of it.
+template <typename Op>
+SmallVector<Shared> Interpreter::decompose(Op op,
+                                           ArrayRef<Shared> operands) const {
   Block body;
   for (Value operand : op->getOperands())
     body.addArgument(operand.getType(), operand.getLoc());
@@ -141,7 +181,15 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
   if (auto fusion = dyn_cast<FusionOp>(op))
     return run(*fusion.getBody(), operands);
   if (auto attention = dyn_cast<AttentionOp>(op))
-    return attend(attention, operands);
+    return decompose(attention, operands);
+  if (auto moments = dyn_cast<MomentsOp>(op))
+    return decompose(moments, operands);
+  if (auto statistics = dyn_cast<MergeMomentsOp>(op))
+    return decompose(statistics, operands);
+  if (auto place = dyn_cast<PlaceOp>(op))
+    return {std::make_shared<const Array>(placeAlone(place, *operands[0]))};
+  if (auto whole = dyn_cast<OverlayOp>(op))
+    return {std::make_shared<const Array>(overlay(whole, operands))};
   auto loop = dyn_cast<LoopOp>(op);
   if (!loop)
     return {compute(op, operands, values)};

@@ -91,6 +91,13 @@ static Array evaluate(RemapOp op, Operands get) {
                 [&](const Point &at) { return applyMap(op.getMap(), at); });
 }
 
+static Array evaluate(SwapOp op, Operands get) {
+  return gather(op, get, APFloat(0.0), [&](Point at) {
+    at.back() ^= static_cast<int64_t>(op.getDistance());
+    return at;
+  });
+}
+
 static Array evaluate(ConcatOp op, Operands get) {
   Array result(shapeOf(op));
   size_t dim = result.getDim(static_cast<int64_t>(op.getAxis()));
@@ -124,7 +131,7 @@ static Array evaluate(GatherOp op, Operands get) {
 
 std::optional<Array> reference::evaluateView(Operation *op, Operands get) {
   return TypeSwitch<Operation *, std::optional<Array>>(op)
-      .Case<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, PadOp, RemapOp,
+      .Case<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, PadOp, RemapOp, SwapOp,
             ConcatOp, GatherOp>([&](auto view) { return evaluate(view, get); })
       .Default(std::nullopt);
 }

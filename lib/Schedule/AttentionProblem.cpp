@@ -45,7 +45,7 @@ AttentionProblem::AttentionProblem(AttentionOp op)
   Anchors anchors(*op->getBlock());
   if (anchors.result == anchors.results.front())
     bulkResult = BulkAccess::findTiled(
-        anchors.result, {parts * batches, rows, 1, width},
+        anchors.getStored(0), {parts * batches, rows, 1, width},
         /*mayTranspose=*/false, [&](IndexSpace &space, IndexRef at) {
           return traceResult(space, op.getResult(),
                              getResultIndex(at[0], at[1], at[3]));

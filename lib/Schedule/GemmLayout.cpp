@@ -14,6 +14,8 @@ using llvm::divideCeilSigned;
 
 /// What a consumer's thread needs beside its sums, at the least.
 constexpr int64_t consumerOverhead = 40;
+/// What a long epilogue needs on top of that.
+constexpr int64_t epilogueOverhead = 24;
 
 /// The lines of the activations in a stage: whole swizzle patterns for each
 /// box.
@@ -53,6 +55,11 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   blocks = clusters * cluster;
   tasksPerBlock = divideCeilSigned(tasks, clusters);
   innerSteps = divideCeilSigned(problem.inner, schedule.getDepth());
+  // Both operands are zero beyond K, so a last block may have idle steps.
+  if (problem.outer == 1 && !problem.copiesGroups() &&
+      innerSteps > schedule.getSplit() * schedule.getSplit())
+    innerSteps =
+        divideCeilSigned(innerSteps, schedule.getSplit()) * schedule.getSplit();
   steps = problem.outer / problem.getOuterPerStep() * innerSteps /
           schedule.getSplit();
   slabs = schedule.getRows() / wgmmaRows / schedule.getConsumers();
@@ -72,10 +79,9 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
 bool GemmLayout::fits(int64_t stages, int64_t pieceCount, int64_t sets) const {
   SharedAllocator shared;
   allocatePipeline(shared, stages, {&lhs, &rhs}, getPartialBytes());
-  shared.allocate(pieceCount * pieceBytes,
-                  schedule.getDrain() == Drain::Bulk
-                      ? 8 * pieceColumns * bytesOf(elementOf(problem.result))
-                      : vectorBytes);
+  shared.allocate(pieceCount * pieceBytes, schedule.getDrain() == Drain::Bulk
+                                               ? 8 * getStoredLineBytes()
+                                               : vectorBytes);
   shared.allocate(sets * getColumnSetBytes());
   return shared.getSize() <=
          SharedAllocator::getBudget(problem.gpu, schedule.getResident());
@@ -101,9 +107,9 @@ void GemmLayout::planPieces() {
                  (problem.isRowsLast ? pieceColumns : wgmmaRows) *
                  getStagingPitch() * int64_t{sizeof(float)};
   } else if (schedule.getDrain() == Drain::Bulk) {
-    int64_t bytes = bytesOf(elementOf(problem.result));
-    pieceColumns = std::gcd(columns, swizzleBytes / bytes);
-    pieceBytes = schedule.getConsumers() * wgmmaRows * pieceColumns * bytes;
+    pieceColumns = std::gcd(columns, swizzleBytes / problem.resultBytes *
+                                         problem.thinning);
+    pieceBytes = schedule.getConsumers() * wgmmaRows * getStoredLineBytes();
     int64_t perTile = slabs * columns / pieceColumns;
     pieces = std::min<int64_t>(2, tasksPerBlock * perTile);
     while (pieces < perTile &&
@@ -140,8 +146,22 @@ void GemmLayout::planColumnSets() {
     }
 }
 
+int64_t GemmLayout::countMomentRegisters() const {
+  if (!problem.statistics)
+    return 0;
+  int64_t parts = problem.countReadParts();
+  return slabs * divideCeilSigned(parts, 8) * 4 * problem.countReadMoments() /
+         parts;
+}
+
+bool GemmLayout::holdsMoments() const {
+  return tasksPerBlock > 1 &&
+         slabs * accumulators + countMomentRegisters() + 2 * consumerOverhead <=
+             roles.consumerRegisters;
+}
+
 bool GemmLayout::preloadsElements() const {
-  int64_t held = 0;
+  int64_t held = holdsMoments() ? countMomentRegisters() : 0;
   for (OpOperand *input : problem.elementValues)
     held += slabs * ownColumns / 2 *
             divideCeilSigned(bytesOf(elementOf(input->get())), 4);
@@ -150,6 +170,23 @@ bool GemmLayout::preloadsElements() const {
          problem.gpu.has(Feature::WarpgroupMma) &&
          slabs * accumulators + held + 2 * consumerOverhead <=
              roles.consumerRegisters;
+}
+
+int64_t GemmLayout::countPiecesAhead(int64_t finished) const {
+  int64_t piece = pieceColumns / 2;
+  int64_t spare = roles.consumerRegisters - consumerOverhead -
+                  epilogueOverhead -
+                  (slabs * ownColumns / 2 - finished * piece);
+  if (finished == 0)
+    spare -= slabs * (accumulators - ownColumns / 2) +
+             (holdsMoments() ? countMomentRegisters() : 0);
+  // Only whole runs of a narrow type share registers.
+  int64_t bytes = 0;
+  for (OpOperand *input : problem.elementValues)
+    bytes += problem.isRowsLast || problem.resultRun == 1
+                 ? std::max<int64_t>(bytesOf(elementOf(input->get())), 4)
+                 : std::max<int64_t>(bytesOf(elementOf(input->get())), 2);
+  return std::max<int64_t>(4 * spare / std::max<int64_t>(piece * bytes, 1), 0);
 }
 
 bool GemmLayout::isIrregular(const StagedOperand &operand) const {
@@ -164,12 +201,29 @@ int64_t GemmLayout::countProducerRegisters() const {
       rhs.countHeldRegisters(problem.hasTaps(), isIrregular(rhs)));
 }
 
-std::optional<StringRef> GemmLayout::findFault() const {
-  bool usesWgmma = problem.gpu.has(Feature::WarpgroupMma);
-  if (problem.rowFault)
-    return problem.rowFault;
+std::optional<StringRef> GemmLayout::findEpilogueFault() const {
+  if (problem.fault)
+    return problem.fault;
   if (problem.hasRowOp && (columnTiles > 1 || schedule.getSplit() > 1))
     return "a row op needs all columns in one block's tile";
+  if (schedule.getDrain() == Drain::Staged &&
+      (problem.swapDistance > 0 || problem.moments || problem.statistics))
+    return "a swap and statistics need the accumulators' own layout";
+  if (problem.swapDistance > 0 && ownColumns % (2 * problem.swapDistance) != 0)
+    return "a block must have both columns of each swapped pair";
+  if (problem.moments && (problem.getMomentLength() % 8 != 0 ||
+                          ownColumns % problem.getMomentLength() != 0))
+    return "a block must have whole parts, in multiples of 8 columns, for "
+           "their moments";
+  if (countMomentRegisters() + consumerOverhead > roles.consumerRegisters)
+    return "it needs too many registers";
+  return std::nullopt;
+}
+
+std::optional<StringRef> GemmLayout::findFault() const {
+  bool usesWgmma = problem.gpu.has(Feature::WarpgroupMma);
+  if (std::optional<StringRef> fault = findEpilogueFault())
+    return fault;
   if (std::optional<StringRef> fault =
           lhs.findDepthFault(problem, schedule.getDepth()))
     return fault;
@@ -216,8 +270,7 @@ std::optional<StringRef> GemmLayout::findFault() const {
   if (schedule.getColumns() % (8 * schedule.getSplit()) != 0)
     return "'split' must leave each block a multiple of 8 columns";
   if (schedule.getDrain() == Drain::Bulk &&
-      (!problem.bulkResult ||
-       pieceColumns * bytesOf(elementOf(problem.result)) < wgmmaDepthBytes))
+      (!problem.bulkResult || getStoredLineBytes() < wgmmaDepthBytes))
     return "TMA cannot store this result";
   if (schedule.getStages() < std::min<int64_t>(steps, 2))
     return "it needs two 'stages'";
@@ -226,9 +279,10 @@ std::optional<StringRef> GemmLayout::findFault() const {
   // ptxas wants each instruction to fit the registers that a thread starts
   // with.
   if (threads > problem.gpu.maxThreads || roles.registers < accumulators + 32 ||
-      roles.consumerRegisters <
-          slabs * accumulators + consumerOverhead +
-              (problem.hasLongEpilogue || problem.patches ? 24 : 0) ||
+      roles.consumerRegisters < slabs * accumulators + consumerOverhead +
+                                    (problem.hasLongEpilogue || problem.patches
+                                         ? epilogueOverhead
+                                         : 0) ||
       roles.producerRegisters < countProducerRegisters())
     return "it needs too many registers";
   return std::nullopt;

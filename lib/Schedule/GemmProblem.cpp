@@ -2,6 +2,7 @@
 
 #include "ferrule/Schedule/GemmProblem.h"
 #include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/Dependents.h"
 
 #include <numeric>
 
@@ -125,12 +126,47 @@ static std::optional<StringRef> findRowFault(const GemmOperands &product,
   return std::nullopt;
 }
 
+/// Whether an op after `swap` reads a value from before its operand.
+static bool isBypassed(SwapOp swap, Value sums) {
+  Block &body = *swap->getBlock();
+  DenseSet<Value> after = findDependents(body, swap.getInput());
+  return llvm::any_of(findDependents(body, sums), [&](Value value) {
+    return !after.contains(value) &&
+           llvm::any_of(value.getUsers(), [&](Operation *user) {
+             return user == body.getTerminator() ||
+                    (user != swap.getInput().getDefiningOp() &&
+                     after.contains(user->getResult(0)));
+           });
+  });
+}
+
+static std::optional<StringRef> findEpilogueFault(const GemmOperands &product,
+                                                  const Anchors &anchors) {
+  if (anchors.rowOp)
+    return findRowFault(product, anchors.rowOp);
+  Value sums = product.shape.op->getResult(0);
+  if (anchors.swap && isBypassed(anchors.swap, sums))
+    return "all of the epilogue must pass through the operand of its swap";
+  if (!anchors.moments && !anchors.statistics)
+    return std::nullopt;
+  if (product.patches || product.batches > 1 ||
+      product.columns != shapeOf(sums).back() || !getDims(product.shape.op).empty())
+    return "statistics are for the rows of one matrix of a fixed size";
+  if (anchors.statistics &&
+      shapeOf(anchors.statistics->getResult(0)).drop_back() !=
+          shapeOf(sums).drop_back())
+    return "the statistics must be those of the product's rows";
+  return std::nullopt;
+}
+
 GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
-    : GemmOperands(anchors.contraction, slide), hasRowOp(anchors.rowOp),
-      result(anchors.result) {
-  if (hasRowOp)
-    rowFault = findRowFault(*this, anchors.rowOp);
-  MLIRContext *context = element.getContext();
+    : GemmOperands(anchors.contraction, slide),
+      fault(findEpilogueFault(*this, anchors)), hasRowOp(anchors.rowOp),
+      moments(anchors.moments), statistics(anchors.statistics),
+      result(anchors.result),
+      resultBytes(bytesOf(elementOf(anchors.results.front()))) {
+  if (SwapOp swap = anchors.swap)
+    swapDistance = static_cast<int64_t>(swap.getDistance());
   FlatDims batchDims;
   FlatDims columnDims;
   FlatDims depthDims = shape.depth;
@@ -148,16 +184,47 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
   }
   if (outer == 1)
     liveInner = Varying::find(shape.op, depthDims);
+  analyzeResult(anchors);
+  analyzeEpilogue(anchors);
+}
 
+/// Where `sums`' element `index` goes in the first result, or null unless all
+/// slices on the way are known to keep it.
+static AffineExpr traceKept(IndexSpace &space, const Anchors &anchors,
+                            Value sums, Index index) {
+  for (OpOperand *use : findPath(sums, anchors.results.front())) {
+    auto slice = dyn_cast<SliceOp>(use->getOwner());
+    if (!slice) {
+      index = passThrough(space, *use, index);
+      continue;
+    }
+    for (auto [position, first] : llvm::zip_equal(index, slice.getStart()))
+      position = position - first;
+    if (!space.isWithin(index, shapeOf(slice)))
+      return nullptr;
+  }
+  return space.simplify(anchors.locate(0, index));
+}
+
+void GemmProblem::analyzeResult(const Anchors &anchors) {
+  MLIRContext *context = element.getContext();
   Value sums = shape.op->getResult(0);
   auto offsetOf = [&](IndexSpace &space, IndexRef at) {
     return traceResult(space, sums, getResultIndex(at[0], at[1], at[3]));
   };
   int64_t positions = shape.positions.getSize();
   Shape domain{batches, positions, 1, columns};
-  if (result == anchors.results.front() && !patches && gpu.has(Feature::TMA))
-    bulkResult =
-        BulkAccess::findTiled(result, domain, /*mayTranspose=*/false, offsetOf);
+  if (swapDistance == 8 && 2 * sizeOf(anchors.results.front()) == sizeOf(sums))
+    thinning = 2;
+  if ((result == anchors.results.front() || thinning > 1) && !patches &&
+      gpu.has(Feature::TMA))
+    bulkResult = BulkAccess::findTiled(
+        anchors.getStored(0), {batches, positions, 1, columns / thinning},
+        /*mayTranspose=*/false, [&](IndexSpace &space, IndexRef at) {
+          AffineExpr column = thinning > 1 ? findKeptColumn(at[3]) : at[3];
+          return traceKept(space, anchors, sums,
+                           space.simplify(getResultIndex(at[0], at[1], column)));
+        });
   Shape strides = measureStrides(context, domain, offsetOf);
   isRowsLast = positions > 1 && (columns == 1 || strides[1] < strides[3]);
   int64_t vector =
@@ -166,10 +233,13 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
       patches && isRowsLast
           ? 1
           : measureRun(context, domain, isRowsLast ? 1 : 3, vector, offsetOf);
+}
 
+void GemmProblem::analyzeEpilogue(const Anchors &anchors) {
   constexpr size_t maxColumnValues = 6;
-  IndexSpace space(context);
-  AffineExpr row = space.addDim(std::max<int64_t>(positions, 2));
+  Value sums = shape.op->getResult(0);
+  IndexSpace space(element.getContext());
+  AffineExpr row = space.addDim(std::max<int64_t>(shape.positions.getSize(), 2));
   AffineExpr batch = space.addDim(batches);
   DenseMap<Value, Index> indices = mapEpilogue(
       space, sums, getResultIndex(batch, row, space.addDim(columns)));
@@ -177,6 +247,7 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
     for (OpOperand &operand : op->getOpOperands()) {
       Value value = operand.get();
       if (!indices.contains(op->getResult(0)) || indices.contains(value) ||
+          value.getDefiningOp<MergeMomentsOp>() ||
           (value.getDefiningOp() && isSplat(value.getDefiningOp())))
         continue;
       if (llvm::any_of(
@@ -186,13 +257,14 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
               })) {
         elementValues.push_back(&operand);
         epilogueBytes += bytesOf(elementOf(value));
-      } else if (isa<FloatType>(elementOf(value)) &&
+      } else if ((isa<FloatType>(elementOf(value)) ||
+                  elementOf(value).isInteger(1)) &&
                  columnValues.size() < maxColumnValues) {
         columnValues.push_back(&operand);
       }
     }
   hasLongEpilogue =
-      epilogueBytes > 0 || anchors.results.size() > 1 ||
+      epilogueBytes > 0 || anchors.results.size() > 1 || anchors.needsTiles() ||
       llvm::any_of(llvm::make_first_range(indices), [](Value value) {
         return !isa<ContractOp, View, AddOp, SubOp, MulOp, ReluOp, ClampOp,
                     CastOp>(value.getDefiningOp());

@@ -135,7 +135,7 @@ PlanTranslator::Ends PlanTranslator::add(plan::LaunchOp op, const Edges &edges,
               ? static_cast<int32_t>(indices.at(slot.getIteration()))
               : -1,
           slot.getShift(), slot.getRows(), slot.getRowBytes());
-    launch.arguments.push_back(indices.at(memory));
+    launch.arguments.push_back(indices.at(plan::getBuffer(memory)));
   }
   return {{index}, {index}};
 }

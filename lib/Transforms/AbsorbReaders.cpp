@@ -1,6 +1,5 @@
 //===- AbsorbReaders.cpp - Fusions with several results -------------------===//
 
-#include "dialects/Net/Epilogue.h"
 #include "dialects/Net/Loops.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
@@ -14,21 +13,6 @@ namespace ferrule {
 #define GEN_PASS_DEF_NETABSORBREADERS
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
-
-/// Bounds on the code that a generator writes out for each element.
-constexpr size_t maxResults = 9;
-constexpr size_t maxOps = 64;
-
-/// Replaces `fusion` by one without the results that nothing uses.
-static void dropUnusedResults(FusionOp fusion) {
-  BitVector unused(fusion.getNumResults());
-  for (OpResult result : fusion.getResults())
-    unused[result.getResultNumber()] = result.use_empty();
-  if (unused.none())
-    return;
-  fusion.getBody()->back().eraseOperands(unused);
-  IRRewriter(fusion).eraseOpResults(fusion, unused);
-}
 
 namespace {
 
@@ -66,8 +50,8 @@ void Absorber::measureDepths() {
   }
 }
 
-/// The fusion that makes the deepest of `reader`'s inputs, if it could absorb
-/// it. No other input can depend on that one.
+/// The fusion that makes the deepest of `reader`'s inputs, if it is in the same
+/// loop. No other input can depend on that one.
 FusionOp Absorber::findMaker(FusionOp reader) const {
   Value deepest;
   for (Value input : reader.getInputs())
@@ -76,18 +60,10 @@ FusionOp Absorber::findMaker(FusionOp reader) const {
                          depths.lookup(deepest.getDefiningOp())))
       deepest = input;
   auto maker = deepest ? deepest.getDefiningOp<FusionOp>() : nullptr;
-  if (!maker || maker.getScheduleAttr() || reader.getScheduleAttr() ||
-      joinedLoops.lookup_or(maker, nest.getLoop(maker)) != nest.getLoop(reader))
-    return nullptr;
-  Block &first = *maker.getBody();
-  Block &second = *reader.getBody();
-  auto hasAnchor = [](Block &body) {
-    return llvm::any_of(llvm::make_pointer_range(body), isAnchor);
-  };
-  bool fits =
-      maker.getNumResults() < maxResults &&
-      first.getOperations().size() + second.getOperations().size() <= maxOps;
-  return fits && hasAnchor(first) && !hasAnchor(second) ? maker : nullptr;
+  return maker && joinedLoops.lookup_or(maker, nest.getLoop(maker)) ==
+                      nest.getLoop(reader)
+             ? maker
+             : nullptr;
 }
 
 /// Moves the ops that make `value`, as far as they are below `limit`.
@@ -105,8 +81,8 @@ void Absorber::raiseAbove(Value value, Operation *limit) {
 }
 
 void Absorber::absorb(FusionOp maker, FusionOp reader) {
-  OwningOpRef<FusionOp> draft = joinFusions(maker, reader, /*keepsMade=*/true);
-  if (findStrayOp(*draft->getBody()))
+  OwningOpRef<FusionOp> draft = absorbFusion(maker, reader);
+  if (!draft)
     return;
   remark::passed(reader.getLoc(), aboutFusion)
       << "it joins the kernel before it after all, as a further result";

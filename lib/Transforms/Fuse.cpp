@@ -177,7 +177,13 @@ Obstacle Partition::findEpilogueObstacle(const Epilogue &epilogue, int64_t code,
     return "that kernel's epilogue is as long as it may be";
   if (roots.contains(next))
     return "it is in another kernel already";
-  if (isa<SliceOp>(next) || !epilogue.accepts(next))
+  // A slice is its readers' business, unless it drops what a swap has used up.
+  if (!epilogue.accepts(next) ||
+      (isa<SliceOp>(next) &&
+       llvm::none_of(epilogue.getOps(), llvm::IsaPred<SwapOp>)) ||
+      (isa<SwapOp>(next) &&
+       Choice::of(cast<ContractOp>(epilogue.getOps().front())).reading !=
+           Reading::Tiled))
     return isa<RowOp>(next)
                ? "that kernel has a row op already, or another op reads its "
                  "values"

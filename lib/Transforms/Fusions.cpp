@@ -2,6 +2,8 @@
 
 #include "ferrule/Transforms/Fusions.h"
 
+#include "dialects/Net/Epilogue.h"
+
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -17,7 +19,7 @@ Value ferrule::skipViews(Value value) {
 bool ferrule::isInMemory(Value value) {
   Operation *op = value.getDefiningOp();
   return !op || isa<WeightOp, StateOp, ConstantOp, PreparedOp, StoredOp,
-                    FusionOp, EnterOp, EachOp, LeaveOp>(op);
+                    FusionOp, OverlayOp, EnterOp, EachOp, LeaveOp>(op);
 }
 
 bool ferrule::isInvariant(Value value) {
@@ -114,6 +116,49 @@ OwningOpRef<FusionOp> ferrule::joinFusions(FusionOp maker, FusionOp reader,
   YieldOp::create(builder, joined.getLoc(),
                   ArrayRef(results).take_back(types.size()));
   return joined;
+}
+
+OwningOpRef<FusionOp> ferrule::absorbFusion(FusionOp maker, FusionOp reader) {
+  // These bound the code that a generator writes out for each element.
+  constexpr size_t maxResults = 9;
+  constexpr size_t maxOps = 64;
+  Block &first = *maker.getBody();
+  Block &second = *reader.getBody();
+  auto hasAnchor = [](Block &body) {
+    return llvm::any_of(llvm::make_pointer_range(body), isAnchor);
+  };
+  // Not every family could take a swap.
+  if (maker.getScheduleAttr() || reader.getScheduleAttr() ||
+      !hasAnchor(first) || hasAnchor(second) ||
+      !second.getOps<SwapOp>().empty() || maker.getNumResults() >= maxResults ||
+      first.getOperations().size() + second.getOperations().size() > maxOps)
+    return nullptr;
+  OwningOpRef<FusionOp> joined = joinFusions(maker, reader, /*keepsMade=*/true);
+  return findStrayOp(*joined->getBody()) ? nullptr : std::move(joined);
+}
+
+Value ferrule::addInput(FusionOp fusion, Value input) {
+  fusion.getInputsMutable().append(input);
+  return fusion.getBody()->addArgument(input.getType(), input.getLoc());
+}
+
+FusionOp ferrule::copyFusion(FusionOp fusion, TypeRange results) {
+  OpBuilder builder(fusion);
+  auto copy = FusionOp::create(builder, fusion.getLoc(), results,
+                               fusion.getInputs(), nullptr);
+  IRMapping inside;
+  fusion.getRegion().cloneInto(&copy.getRegion(), inside);
+  return copy;
+}
+
+void ferrule::dropUnusedResults(FusionOp fusion) {
+  BitVector unused(fusion.getNumResults());
+  for (OpResult result : fusion.getResults())
+    unused[result.getResultNumber()] = result.use_empty();
+  if (unused.none())
+    return;
+  fusion.getBody()->back().eraseOperands(unused);
+  IRRewriter(fusion).eraseOpResults(fusion, unused);
 }
 
 void ferrule::dropUnusedInputs(FusionOp fusion) {

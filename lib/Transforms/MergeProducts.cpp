@@ -1,11 +1,10 @@
 //===- MergeProducts.cpp - Contractions of one input into one -------------===//
 
-#include "ferrule/Analysis/Anchors.h"
+#include "Projection.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
-#include "ferrule/Transforms/TensorBuilder.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -36,26 +35,9 @@ static AddOp findBias(ContractOp op, const DenseSet<Value> &dependent) {
 /// read it. Tiles of a merged product are stored fastest as one tensor, and so
 /// should have no epilogues that differ.
 static bool isStoredAsItIs(Value result) {
-  while (result.hasOneUse() && isa<View>(*result.user_begin()))
+  while (result.hasOneUse() && isa<View, CastOp>(*result.user_begin()))
     result = result.user_begin()->getResult(0);
   return llvm::any_of(result.getUsers(), llvm::IsaPred<AttentionOp, SliceOp>);
-}
-
-/// The dimension of `op`'s weights that holds its channels, if these are the
-/// result's last dimension and others could follow them.
-static std::optional<unsigned> findChannelDim(ContractOp op) {
-  Contraction shape(op);
-  unsigned last = rankOf(op) - 1;
-  if (!llvm::equal(shape.channels.getDims(), ArrayRef(last)) ||
-      op.getLhsMap().isFunctionOfDim(last) || leadsToRowOp(op))
-    return std::nullopt;
-  AffineMap map = op.getRhsMap();
-  std::optional<unsigned> dim =
-      map.getResultPosition(getAffineDimExpr(last, op.getContext()));
-  if (!dim || map.dropResult(*dim).isFunctionOfDim(last) ||
-      shapeOf(op.getRhs())[*dim] != shapeOf(op).back())
-    return std::nullopt;
-  return dim;
 }
 
 static int64_t measureWeights(ContractOp op) {
@@ -66,31 +48,22 @@ namespace {
 
 /// Contractions that differ only in their channels, in program order.
 struct Group {
-  bool accepts(ContractOp op, int64_t maxBytes) const;
+  bool accepts(Projection next, int64_t maxBytes) {
+    return first.isLike(next) && members.size() < maxMembers &&
+           bytes + measureWeights(next.op) <= maxBytes;
+  }
   void merge(const DenseSet<Value> &dependent);
 
-  unsigned dim;
+  Projection first;
   SmallVector<ContractOp> members = {};
   int64_t bytes = 0;
 };
 
 } // namespace
 
-bool Group::accepts(ContractOp op, int64_t maxBytes) const {
-  ContractOp first = members.front();
-  Shape weights(shapeOf(op.getRhs()));
-  if (op.getProperties() != first.getProperties())
-    return false;
-  weights[dim] = shapeOf(first).back();
-  return ShapeRef(weights) == shapeOf(first.getRhs()) &&
-         shapeOf(op).drop_back() == shapeOf(first).drop_back() &&
-         members.size() < maxMembers && bytes + measureWeights(op) <= maxBytes;
-}
-
 /// All members' weights and biases must be defined above the first.
 void Group::merge(const DenseSet<Value> &dependent) {
-  ContractOp first = members.front();
-  TensorBuilder b(first);
+  TensorBuilder b(first.op);
   b.setLoc(b.getFusedLoc(
       llvm::map_to_vector(members, [](ContractOp op) { return op.getLoc(); })));
   remark::passed(b.getLoc(), aboutFusion) << remark::add(
@@ -98,12 +71,8 @@ void Group::merge(const DenseSet<Value> &dependent) {
   Value weights = b.make<ConcatOp>(
       llvm::map_to_vector(members,
                           [](ContractOp op) -> Value { return op.getRhs(); }),
-      dim);
-  Shape shape(shapeOf(first));
-  shape.back() = shapeOf(weights)[dim];
-  Value merged = b.make<ContractOp>(
-      typeOf(first).clone(shape), first.getLhs(), weights, first.getLhsMap(),
-      first.getRhsMap(), first.getOver(), first.getPrecisionAttr());
+      first.dim);
+  Value merged = first.rebuild(b, weights);
 
   auto sums = llvm::map_to_vector(
       members, [&](ContractOp op) { return findBias(op, dependent); });
@@ -117,27 +86,15 @@ void Group::merge(const DenseSet<Value> &dependent) {
     merged = b.make<AddOp>(merged, b.make<ConcatOp>(biases, 0));
   }
 
-  Shape start(shape.size());
+  int64_t start = 0;
   for (auto [op, sum] : llvm::zip_equal(members, sums)) {
-    Value part =
-        TensorBuilder(op).make<SliceOp>(op.getType(), merged, start, nullptr);
-    start.back() += shapeOf(op).back();
+    Value part = TensorBuilder(op).slice(merged, rankOf(op) - 1, start,
+                                         shapeOf(op).back());
+    start += shapeOf(op).back();
     if (sum)
       replaceOp(sum, op);
     replaceOp(op, part);
   }
-}
-
-/// Moves what follows from weights alone to the top of the model.
-static void raiseWeights(func::FuncOp model) {
-  DenseSet<Value> dependent = findInputDependent(model);
-  Operation *firstDependent = nullptr;
-  for (Operation &op :
-       llvm::make_early_inc_range(model.front().without_terminator()))
-    if (dependent.contains(op.getResult(0)))
-      firstDependent = firstDependent ? firstDependent : &op;
-    else if (firstDependent)
-      op.moveBefore(firstDependent);
 }
 
 namespace {
@@ -152,13 +109,13 @@ struct NetMergeProducts
     DenseSet<Value> dependent = findInputDependent(getOperation());
     llvm::MapVector<Value, SmallVector<Group>> groups;
     for (ContractOp op : getOperation().getOps<ContractOp>()) {
-      if (!dependent.contains(op.getLhs()) || dependent.contains(op.getRhs()))
+      std::optional<Projection> projection = Projection::find(op, dependent);
+      if (!projection || leadsToRowOp(op) ||
+          llvm::any_of(op->getUsers(), llvm::IsaPred<SwapOp>))
         continue;
-      std::optional<unsigned> dim = findChannelDim(op);
       bool mayStream = Choice::of(op).mayStream;
       AddOp sum = findBias(op, dependent);
-      if (!dim || (!mayStream &&
-                   !isStoredAsItIs(sum ? sum.getResult() : op.getResult())))
+      if (!mayStream && !isStoredAsItIs(sum ? sum.getResult() : op.getResult()))
         continue;
       // Only neighbours merge, so that no result is made long before its time.
       SmallVector<Group> &open = groups[op.getLhs()];
@@ -167,8 +124,8 @@ struct NetMergeProducts
       int64_t room = open.size() == 1 ? maxBytes : laterFactor * maxBytes;
       if (!mayStream)
         room = INT64_MAX;
-      if (open.empty() || !open.back().accepts(op, room))
-        open.push_back({*dim});
+      if (open.empty() || !open.back().accepts(*projection, room))
+        open.push_back({*projection});
       open.back().members.push_back(op);
       open.back().bytes += measureWeights(op);
     }

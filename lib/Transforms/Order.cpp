@@ -25,7 +25,8 @@ static bool overlap(Value first, Value second) {
   BufferOp a = getBuffer(first);
   BufferOp b = getBuffer(second);
   if (a == b)
-    return true;
+    return first == second || !first.getDefiningOp<PartOp>() ||
+           !second.getDefiningOp<PartOp>();
   std::optional<uint64_t> aStart = a.getOffset();
   std::optional<uint64_t> bStart = b.getOffset();
   return a.getStorage() == b.getStorage() && aStart && bStart &&
@@ -110,7 +111,7 @@ SmallVector<size_t> History::add(const Node &node, size_t number) {
       earlier.append(cell.users);
   for (Value memory : node.written)
     for (Cell &cell : getCells(memory)) {
-      if (!memory.getDefiningOp<SlotOp>())
+      if (memory.getDefiningOp<BufferOp>())
         cell = {};
       cell.writers.push_back(number);
     }

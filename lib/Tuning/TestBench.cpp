@@ -127,7 +127,7 @@ TestBench::TestBench(const Track &track, FusionOp fusion,
   drawData();
   Anchors anchors(*fusion.getBody());
   Attribute plain =
-      anchors.rowOp || anchors.earlier
+      anchors.rowOp || anchors.earlier || anchors.needsTiles()
           ? listSchedules(*fusion.getBody(), /*strict=*/true).front().schedule
           : tile::DirectAttr::get(fusion.getContext(), 128, 1, 1, 1);
   std::unique_ptr<Instance> instance = load(require(compile(plain)), *expected);

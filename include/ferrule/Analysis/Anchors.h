@@ -20,11 +20,26 @@ struct Anchors {
   /// The anchor that the results come from, if there is one.
   mlir::Operation *getLast() const;
 
+  /// Whether the epilogue has ops that only a tensor-core kernel can run.
+  bool needsTiles() const { return swap || moments || statistics; }
+
+  /// What the kernel's result of that `number` is stored as: itself, or the
+  /// tensor that it is placed in.
+  mlir::Value getStored(size_t number) const {
+    return getOwner()->getRegion(0).front().back().getOperand(number);
+  }
+  /// Where the element `index` of that result lies in it.
+  mlir::AffineExpr locate(size_t number, net::IndexRef index) const;
+
   /// The last contraction and, if there are two, the one whose result it reads.
   net::ContractOp contraction, earlier;
   net::RowOp rowOp;
   net::AttentionOp attention;
-  mlir::ValueRange results;
+  /// These are in the epilogue.
+  net::SwapOp swap;
+  net::MomentsOp moments;
+  net::MergeMomentsOp statistics;
+  llvm::SmallVector<mlir::Value, 2> results;
   /// The value whose layout a schedule follows: the first result or, if that
   /// takes a slice of the anchor, what is sliced.
   mlir::Value result;
@@ -38,7 +53,8 @@ bool avoidsTF32(Op op, bool strict) {
          (strict || op.getPrecision() == net::Precision::Strict);
 }
 
-/// Uses that lead from `from` to `to`, through an epilogue.
+/// Uses that lead from `from` to `to`, through an epilogue. An op that reads
+/// statistics lies like the anchor, and so may start the path instead.
 llvm::SmallVector<mlir::OpOperand *> findPath(mlir::Value from, mlir::Value to);
 
 /// The index of what `use`'s op, which is no slice, makes of element `index`.

@@ -44,6 +44,9 @@ struct Fit {
   bool isObvious = false;
 };
 
+inline constexpr llvm::StringLiteral needsTilesReason =
+    "the epilogue needs whole tiles of one product";
+
 /// A kind of kernel: which fusions it takes, its schedules, their prices, and
 /// its generator. A family has no state. To add one, implement this class in a
 /// file of lib/Families, and list it in `getFamilies`.

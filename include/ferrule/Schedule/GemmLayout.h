@@ -58,6 +58,12 @@ struct GemmLayout {
   /// Whether what the epilogue reads for each element waits in registers during
   /// the main loop, which then hides its latency.
   bool preloadsElements() const;
+  /// Otherwise, the pieces whose element values fit into the registers that are
+  /// free once so many pieces are `finished`.
+  int64_t countPiecesAhead(int64_t finished) const;
+  /// Whether the moments that it merges wait during the main loop. A block's
+  /// only tile merges them at once, while its first stage is on its way.
+  bool holdsMoments() const;
   /// One tile's column values in shared memory.
   int64_t getColumnSetBytes() const {
     return std::ssize(problem.columnValues) * ownColumns *
@@ -107,6 +113,13 @@ struct GemmLayout {
   WarpRoles roles;
 
 private:
+  std::optional<llvm::StringRef> findEpilogueFault() const;
+  /// One row of a piece, as TMA stores it.
+  int64_t getStoredLineBytes() const {
+    return llvm::divideCeilSigned(pieceColumns, problem.thinning) *
+           problem.resultBytes;
+  }
+  int64_t countMomentRegisters() const;
   void planPieces();
   void planColumnSets();
   void planSmallerGrids();

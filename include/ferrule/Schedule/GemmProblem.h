@@ -71,12 +71,37 @@ struct GemmProblem : GemmOperands {
     return liveBatches || liveRows || liveColumns || liveInner;
   }
 
+  /// The columns of each part whose moments the kernel stores.
+  int64_t getMomentLength() const {
+    return static_cast<int64_t>(net::MomentsOp(moments).getLength());
+  }
+  /// The parts of each row whose moments it reads, and the numbers in all those.
+  int64_t countReadParts() const {
+    return net::shapeOf(statistics->getOperand(0)).drop_back().back();
+  }
+  int64_t countReadMoments() const {
+    return statistics ? net::sizeOf(statistics->getOperand(0)) / rows : 0;
+  }
+  /// The product's column that becomes `column` of a thinned result.
+  mlir::AffineExpr findKeptColumn(mlir::AffineExpr column) const {
+    return column + column.floorDiv(swapDistance) * swapDistance;
+  }
+
   /// The extents that are only the largest of those that a run may have.
   Varying liveBatches, liveRows, liveColumns, liveInner;
-  /// Whether a row op follows, and why no tile could hold its rows.
+  /// Why no schedule could run the epilogue.
+  std::optional<llvm::StringRef> fault;
   bool hasRowOp;
-  std::optional<llvm::StringRef> rowFault;
+  /// As in `Anchors`. The distance is 0 if there is no swap.
+  net::MomentsOp moments;
+  net::MergeMomentsOp statistics;
+  int64_t swapDistance = 0;
   mlir::Value result;
+  /// The bytes of one element of the first result.
+  int64_t resultBytes;
+  /// 2 if the first result keeps only the first run of each swapped pair, as a
+  /// gate's does.
+  int64_t thinning = 1;
   /// How TMA can store the result, with columns as inner.
   std::optional<BulkAccess> bulkResult;
   /// Whether rows lie closer together in the result than columns, and how many
@@ -95,6 +120,10 @@ struct GemmProblem : GemmOperands {
   int64_t epilogueLength = 0;
   /// Whether it draws random numbers, which adjacent columns do together.
   bool isEpilogueRandom = false;
+
+private:
+  void analyzeResult(const Anchors &anchors);
+  void analyzeEpilogue(const Anchors &anchors);
 };
 
 } // namespace ferrule

@@ -32,6 +32,18 @@ net::FusionOp buildFusion(mlir::OpBuilder &builder,
 mlir::OwningOpRef<net::FusionOp>
 joinFusions(net::FusionOp maker, net::FusionOp reader, bool keepsMade);
 
+/// The same with the results of both, if `reader` has no anchor and can join the
+/// epilogue of `maker`. Otherwise null.
+mlir::OwningOpRef<net::FusionOp> absorbFusion(net::FusionOp maker,
+                                              net::FusionOp reader);
+
+/// A copy of `fusion` just before it, which is yet to yield its `results`.
+net::FusionOp copyFusion(net::FusionOp fusion, mlir::TypeRange results);
+/// Gives `fusion` one more input, and returns that as its body sees it.
+mlir::Value addInput(net::FusionOp fusion, mlir::Value input);
+
+/// Replaces `fusion` by one without the results that nothing uses.
+void dropUnusedResults(net::FusionOp fusion);
 /// Erases the ops and inputs of `fusion` that no result needs.
 void dropUnusedInputs(net::FusionOp fusion);
 

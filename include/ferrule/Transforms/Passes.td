@@ -125,6 +125,25 @@ def NetNarrowResults : NarrowingPass<"net-narrow-results"> {
   let summary = "Stores in 16 bits what 16-bit contractions pass to other fusions";
 }
 
+def NetMergeGates : NetPass<"net-merge-gates"> {
+  let summary = "Makes a gate the epilogue of one tensor-core product";
+  let description = [{
+    In a gate, elementwise ops combine two products of one input, or the halves
+    of one product. Their weights are interleaved in runs of 8 channels, so that
+    a `net.swap` brings each pair together, and half of the result is stored.
+  }];
+}
+
+def NetMergeRotations : NetPass<"net-merge-rotations"> {
+  let summary = "Makes rotary positions the epilogue of an attention's projection";
+  let description = [{
+    The queries and the keys must be slices of one tensor-core product, and be
+    rotated by the same tables. The two halves of each head are interleaved in
+    the weights, so that a `net.swap` brings each pair together. A score does
+    not depend on the order of a head's channels.
+  }];
+}
+
 def NetMergeProducts : NetPass<"net-merge-products"> {
   let summary = "Makes one contraction of several that share an input";
   let description = [{
@@ -171,6 +190,15 @@ def NetAbsorbReaders : NetPass<"net-absorb-readers"> {
   let description = [{
     A fusion with no anchor joins the epilogue of the one that makes its input,
     if it keeps elements apart and has nothing else to wait for.
+  }];
+}
+
+def NetPlaceConcats : NetPass<"net-place-concats"> {
+  let summary = "Has the kernels that make a stored concat's inputs write into it";
+  let description = [{
+    Each gets a `net.place` for a result, and a `net.overlay` stands for the
+    concat. At most one input may be left to a launch of its own, which then
+    need not wait for the others.
   }];
 }
 

@@ -25,6 +25,16 @@ public:
   mlir::Value reshape(mlir::Value value, net::ShapeRef shape) {
     return make<net::ReshapeOp>(net::typeOf(value).clone(shape), value);
   }
+  /// `count` elements of `value` along `axis`, from `first` on.
+  mlir::Value slice(mlir::Value value, int64_t axis, int64_t first,
+                    int64_t count) {
+    net::Shape shape(net::shapeOf(value));
+    net::Shape start(shape.size());
+    shape[axis] = count;
+    start[axis] = first;
+    return make<net::SliceOp>(net::typeOf(value).clone(shape), value, start,
+                              nullptr);
+  }
   mlir::Value convert(mlir::Value value, mlir::Type element) {
     return make<net::CastOp>(net::typeOf(value).clone(element), value,
                              /*relaxed=*/net::bytesOf(element) == 2);
@@ -37,10 +47,7 @@ public:
                                    mlir::DenseElementsAttr::get(type, values));
   }
   mlir::Value number(mlir::Type element, double value) {
-    auto type = mlir::RankedTensorType::get({}, element);
-    mlir::Attribute own = net::toElement(element, value);
-    return net::ConstantOp::create(*this, type,
-                                   mlir::DenseElementsAttr::get(type, own));
+    return net::buildNumber(*this, element, value);
   }
   mlir::Value scalar(double value) {
     return number(getF32Type(), static_cast<float>(value));

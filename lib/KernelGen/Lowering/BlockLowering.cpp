@@ -96,7 +96,7 @@ void BlockLowering::lowerOp(Operation *op) {
   b.setLoc(op->getLoc());
   TypeSwitch<Operation *>(op)
       .Case<AssumeOp, scf::IfOp, scf::ForOp, BlockZerosOp, BlockPackOp,
-            BlockMapOp, BlockReduceOp, BlockExtractOp, BlockWindowOp,
+            BlockMapOp, BlockReduceOp, BlockExtractOp, BlockPermuteOp, BlockWindowOp,
             BlockSyncOp, BlockConvertOp, BlockLoadOp, BlockReadOp, BlockStoreOp,
             BlockCopyOp, BlockPrefetchOp, BlockBulkStoreOp, BlockMmaOp,
             SpecializeOp, ProduceOp, ConsumeOp, TakeOp, BlockClusterReduceOp>(

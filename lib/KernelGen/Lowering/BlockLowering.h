@@ -137,6 +137,7 @@ private:
   void lower(tile::BlockMapOp op);
   void lower(tile::BlockReduceOp op);
   void lower(tile::BlockExtractOp op);
+  void lower(tile::BlockPermuteOp op);
 
   // LowerShared.cpp: tiles in shared memory.
 

@@ -156,6 +156,15 @@ void BlockLowering::lower(BlockExtractOp op) {
   registerTiles[op] = {std::move(values)};
 }
 
+void BlockLowering::lower(BlockPermuteOp op) {
+  SmallVector<Index> wanted;
+  for (const SafeIndex &at : listElements(op.getType()))
+    wanted.push_back(
+        {at.index[0], b.getSpace().apply(op.getMap(), at.index[1]).front()});
+  Scalars values = pick(op, op.getSource(), wanted);
+  registerTiles[op] = {std::move(values)};
+}
+
 void BlockLowering::lower(BlockMapOp op) {
   ArrayRef<SafeIndex> own = listElements(cast<RegistersType>(op.getType(0)));
   SmallVector<Scalars> inputs;

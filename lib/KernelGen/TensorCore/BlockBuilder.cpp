@@ -2,7 +2,7 @@
 
 #include "BlockBuilder.h"
 
-#include "../Dependents.h"
+#include "ferrule/Analysis/Dependents.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -25,9 +25,17 @@ BlockBuilder::BlockBuilder(FuncOp func, KernelOp kernel)
                        arguments.drop_front(fused.getNumArguments()))) {
     Value(argument).setType(result.getType());
     ShapeRef dims = getPortDims(result);
-    results.push_back(
-        dims.empty() ? argument
-                     : ExpandOp::create(*this, argument, dims).getResult());
+    Value stored = dims.empty()
+                       ? argument
+                       : ExpandOp::create(*this, argument, dims).getResult();
+    if (results.empty())
+      firstStored = stored;
+    if (auto place = result.getDefiningOp<PlaceOp>())
+      stored = view(stored, shapeOf(place.getInput()), Outside::Never,
+                    [&](IndexSpace &, IndexRef at) {
+                      return Index{place.locate(at)};
+                    });
+    results.push_back(stored);
   }
   copyOps(fused, findEpilogue(fused));
   Anchors anchors(fused);
@@ -106,6 +114,16 @@ Value BlockBuilder::extract(Value tile, ShapeRef corner, ShapeRef shape) {
       tile, corner);
 }
 
+Value BlockBuilder::permute(Value tile, int64_t columns,
+                            function_ref<AffineExpr(AffineExpr)> sourceOf) {
+  RegistersType type = registersOf(tile);
+  return BlockPermuteOp::create(
+      *this,
+      RegistersType::get({type.getRows(), columns}, type.getElement(),
+                         type.getLayout()),
+      tile, AffineMap::get(1, 0, sourceOf(getAffineDimExpr(0))));
+}
+
 Value BlockBuilder::load(Value source, IndexRef corner, RegistersType like,
                          bool padded) {
   Type element = isa<SharedType>(source.getType())
@@ -127,7 +145,7 @@ BlockBuilder::prepareBulkStores(const BulkAccess &access, ShapeRef shape) {
       shape, element,
       SwizzledAttr::get(getContext(), shape.back() * bytesOf(element), false)));
   Index at = identityIndex(getContext(), 3);
-  return {descriptor(getResult(0), access, {at[0], at[1], index(0), at[2]}, 3),
+  return {descriptor(firstStored, access, {at[0], at[1], index(0), at[2]}, 3),
           staging};
 }
 

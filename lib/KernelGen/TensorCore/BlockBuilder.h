@@ -42,6 +42,9 @@ public:
                      net::ShapeRef shape);
   mlir::Value extract(mlir::Value tile, net::ShapeRef corner,
                       net::ShapeRef shape);
+  /// A tile of so many `columns`, each of which is one of `tile`'s.
+  mlir::Value permute(mlir::Value tile, int64_t columns,
+                      llvm::function_ref<AffineExpr(AffineExpr)> sourceOf);
   /// Loads a tile of the shape and layout of `like`.
   mlir::Value load(mlir::Value source, net::IndexRef corner,
                    tile::RegistersType like, bool padded = false);
@@ -112,6 +115,8 @@ private:
 
   mlir::IRMapping copies;
   llvm::SmallVector<mlir::Value> results;
+  /// The whole tensor that the first result is, or is placed in.
+  mlir::Value firstStored;
   llvm::DenseSet<mlir::Value> variant;
 };
 

@@ -60,24 +60,65 @@ static RegistersType getResultOrder(BlockBuilder &b, const GemmLayout &layout) {
       SpreadAttr::get(b.getContext(), 2 * shape[0], registers, getMap(2, at)));
 }
 
+/// `starts`, and then the statistics, which any op may read.
+static SmallVector<Value> addStatistics(const Anchors &anchors,
+                                        ValueRange starts) {
+  SmallVector<Value> all(starts);
+  if (anchors.statistics)
+    llvm::append_range(all, anchors.statistics->getResults());
+  return all;
+}
+
+static SmallVector<Value> listBackStarts(const Anchors &anchors) {
+  if (Operation *swap = anchors.swap)
+    return addStatistics(anchors, {swap->getOperand(0), swap->getResult(0)});
+  return addStatistics(anchors, anchors.getLast()->getResults());
+}
+
+static Operation *findTurn(const Anchors &anchors) {
+  if (anchors.swap)
+    return anchors.swap;
+  return anchors.rowOp;
+}
+
+/// For moments, the epilogue ends at the value that they are of.
+static SmallVector<Value> listEnds(const Anchors &anchors) {
+  return llvm::map_to_vector(anchors.results, [](Value result) -> Value {
+    auto moments = result.getDefiningOp<MomentsOp>();
+    return moments ? moments.getInput() : result;
+  });
+}
+
 GemmEpilogue::GemmEpilogue(BlockBuilder &builder, const GemmLayout &layout,
                            const Anchors &anchors)
-    : b(builder), layout(layout), problem(layout.problem), rowOp(anchors.rowOp),
-      back(b, problem,
-           (rowOp ? rowOp.getOperation() : problem.shape.op)->getResult(0),
-           anchors.results) {
-  if (rowOp)
-    front.emplace(b, problem, problem.shape.op->getResult(0),
-                  rowOp->getOperand(0));
-  for (auto [number, result] : llvm::enumerate(anchors.results))
-    results.push_back(viewByProduct(b, problem, result, b.getResult(number)));
+    : b(builder), layout(layout), problem(layout.problem), anchors(anchors),
+      back(b, problem, listBackStarts(anchors), listEnds(anchors)) {
+  if (Operation *turn = findTurn(anchors))
+    front.emplace(b, problem,
+                  addStatistics(anchors, problem.shape.op->getResults()),
+                  turn->getOperand(0));
+  if (anchors.statistics)
+    statistics.emplace(b, layout);
+  for (auto [number, result] : llvm::enumerate(anchors.results)) {
+    bool isMoments = result.getDefiningOp<MomentsOp>() != nullptr;
+    if (isMoments)
+      moments.emplace(b, problem, b.getResult(number));
+    results.push_back(
+        isMoments ? nullptr
+                  : viewByProduct(b, problem, result, b.getResult(number)));
+  }
 
+  Shape piece = getPieceShape(layout);
+  for (int64_t row = 0; row < layout.schedule.getRows(); row += piece[0])
+    for (int64_t column = 0; column < layout.ownColumns; column += piece[1])
+      if (row < problem.rows && column < problem.columns)
+        corners.emplace_back(row, column);
   if (layout.schedule.getDrain() == Drain::Staged) {
     staging = b.alloc(getStagedPieces(b, layout));
   } else if (layout.schedule.getDrain() == Drain::Bulk) {
-    Shape piece = getPieceShape(layout);
     std::tie(descriptor, staging) = b.prepareBulkStores(
-        *problem.bulkResult, {layout.pieces, piece[0], piece[1]});
+        *problem.bulkResult,
+        {layout.pieces, piece[0], layout.pieceColumns / problem.thinning});
   }
 
   // One load gets all the values of a pair of columns.
@@ -107,6 +148,13 @@ Value GemmEpilogue::findView(OpOperand *input) const {
 // Before the main loop
 //===----------------------------------------------------------------------===//
 
+/// Column values are kept in f32, and conditions too.
+static Value convert(BlockBuilder &b, Value tile, Type element) {
+  if (registersOf(tile).getElement() == getComputeType(element))
+    return tile;
+  return b.map(tile, [&](const Scalars &x) { return x[0].convertTo(element); });
+}
+
 bool GemmEpilogue::hasEarlyColumns() const {
   return llvm::all_of(problem.columnValues, [&](OpOperand *input) {
     return b.isInvariant(input->get());
@@ -131,8 +179,9 @@ void GemmEpilogue::loadColumns(const OutputTile &tile) {
   Index corner = getCorner(tile, 0, 0);
   corner[1] = b.index(0);
   for (auto [value, input] : llvm::enumerate(problem.columnValues))
-    unpublished.emplace_back(b.load(findView(input), corner, like),
-                             getColumns(tile, value, 0, layout.ownColumns));
+    unpublished.emplace_back(
+        convert(b, b.load(findView(input), corner, like), b.getF32Type()),
+        getColumns(tile, value, 0, layout.ownColumns));
 }
 
 void GemmEpilogue::publishColumns() {
@@ -151,6 +200,26 @@ void GemmEpilogue::preloadColumns(TileScheduler &scheduler) {
   publishColumns();
 }
 
+RegistersType GemmEpilogue::getPieceType() {
+  if (layout.schedule.getDrain() == Drain::Staged)
+    return getResultOrder(b, layout);
+  return RegistersType::get(
+      getPieceShape(layout), b.getF32Type(),
+      MmaLayoutAttr::get(b.getContext(), layout.schedule.getConsumers()));
+}
+
+void GemmEpilogue::requestPieces(const OutputTile &tile, size_t end) {
+  while (requested.size() < std::min(end, corners.size())) {
+    auto [row, column] = corners[requested.size()];
+    Loaded &loaded = requested.emplace_back();
+    for (auto [input, view] : back.getInputs())
+      if (!preloaded.contains(input) &&
+          !llvm::is_contained(problem.columnValues, input))
+        loaded[input] =
+            b.load(view, getCorner(tile, row, column), getPieceType());
+  }
+}
+
 void GemmEpilogue::prepare(const OutputTile &tile) {
   // What is too large to be in L2 already can come there during the main loop.
   constexpr int64_t leastBytes = 8 << 20;
@@ -166,73 +235,104 @@ void GemmEpilogue::prepare(const OutputTile &tile) {
           b, findView(input), b.materialize(getCorner(tile, 0, 0)),
           ShapeRef{layout.schedule.getRows(), layout.ownColumns},
           problem.isRowsLast ? 0 : 1);
+  if (!layout.schedule.getStrict() && problem.gpu.has(Feature::WarpgroupMma))
+    requestPieces(tile, layout.countPiecesAhead(0));
   if (!layout.preloadsColumns())
     loadColumns(tile);
+  if (statistics)
+    statistics->load(tile.row);
+  if (statistics && !layout.holdsMoments())
+    rowValues = statistics->merge();
 }
 
 //===----------------------------------------------------------------------===//
 // After it
 //===----------------------------------------------------------------------===//
 
-SmallVector<Value> GemmEpilogue::apply(TileEpilogue &ops,
-                                       const OutputTile &tile, int64_t row,
-                                       int64_t column, RegistersType like,
-                                       function_ref<Value()> getPart) {
-  DenseMap<OpOperand *, Value> loaded;
+using Tiles = BlockBuilder::Tiles;
+
+Tiles GemmEpilogue::apply(TileEpilogue &ops, const OutputTile &tile,
+                          int64_t row, int64_t column, Tiles parts,
+                          Loaded loaded) {
+  RegistersType like = registersOf(parts.front());
   for (auto [input, view] : ops.getInputs())
     if (Value whole = preloaded.lookup(input))
       loaded[input] = b.extract(whole, {row, column}, like.getShape());
-    else if (!llvm::is_contained(problem.columnValues, input))
+    else if (!loaded.contains(input) &&
+             !llvm::is_contained(problem.columnValues, input))
       loaded[input] = b.load(view, getCorner(tile, row, column), like);
-  Value part = getPart();
+  for (Value rows : rowValues)
+    parts.push_back(b.extract(rows, {row, 0}, {like.getRows(), 1}));
   for (auto [value, input] : llvm::enumerate(problem.columnValues))
     if (ops.getInputs().contains(input))
-      loaded[input] =
-          b.load(getColumns(tile, value, column, like.getColumns()), {}, like);
+      loaded[input] = convert(
+          b,
+          b.load(getColumns(tile, value, column, like.getColumns()), {}, like),
+          elementOf(input->get()));
   return ops.apply(
-      part,
+      parts,
       llvm::map_to_vector(llvm::make_first_range(ops.getInputs()),
                           [&](OpOperand *input) { return loaded.at(input); }));
 }
 
-void GemmEpilogue::finishPiece(const OutputTile &tile, Value accumulators,
-                               int64_t row, int64_t column, AffineExpr use) {
-  Drain drain = layout.schedule.getDrain();
-  Value piece = b.extract(accumulators, {row, column}, getPieceShape(layout));
-  RegistersType like =
-      drain == Drain::Staged ? getResultOrder(b, layout) : registersOf(piece);
-  SmallVector<Value> finished =
-      apply(back, tile, row, column, like, [&]() -> Value {
-        if (drain != Drain::Staged)
-          return piece;
-        return BlockConvertOp::create(b, like, piece, staging,
-                                      b.materialize(use));
-      });
+Tiles GemmEpilogue::turn(const OutputTile &tile, Value accumulators) {
+  if (!front)
+    return {accumulators};
+  Value x = apply(*front, tile, 0, 0, {accumulators}, Loaded()).front();
+  if (anchors.rowOp)
+    return {applyRowOp(b, anchors.rowOp, x, problem.columns)};
+  AffineMap map = SwapOp(anchors.swap).getIndexMap();
+  return {x, b.permute(x, layout.ownColumns, [&](AffineExpr column) {
+            return map.getResults().back().replaceDims(
+                Index(map.getNumDims(), column));
+          })};
+}
+
+void GemmEpilogue::storeFirstResult(Value piece, Index corner, AffineExpr use) {
+  if (layout.schedule.getDrain() != Drain::Bulk)
+    return b.store(piece, results.front(), corner);
+  if (problem.thinning > 1) {
+    piece = b.permute(
+        piece, layout.pieceColumns / problem.thinning,
+        [&](AffineExpr column) { return problem.findKeptColumn(column); });
+    corner[2] = corner[2].floorDiv(problem.thinning);
+  }
+  b.bulkStore(piece, descriptor, corner, staging, use);
+}
+
+void GemmEpilogue::finishPiece(const OutputTile &tile, ValueRange starts,
+                               size_t number) {
+  auto [row, column] = corners[number];
+  AffineExpr use =
+      tile.number * std::ssize(corners) + static_cast<int64_t>(number);
+  // Each finished piece frees registers, in which loads for later ones can
+  // wait.
+  requestPieces(
+      tile,
+      number + std::max<int64_t>(
+                   layout.countPiecesAhead(static_cast<int64_t>(number)), 1));
+  Tiles pieces = llvm::map_to_vector(starts, [&](Value start) {
+    return b.extract(start, {row, column}, getPieceShape(layout));
+  });
+  if (layout.schedule.getDrain() == Drain::Staged)
+    pieces = {BlockConvertOp::create(b, getPieceType(), pieces.front(), staging,
+                                     b.materialize(use))};
+  Tiles finished = apply(back, tile, row, column, pieces, requested[number]);
   Index corner = getCorner(tile, row, column);
-  for (auto [number, value] : llvm::enumerate(finished))
-    if (number == 0 && drain == Drain::Bulk)
-      b.bulkStore(value, descriptor, corner, staging, use);
-    else
-      b.store(value, results[number], corner);
+  storeFirstResult(finished.front(), corner, use);
+  for (auto [value, result] :
+       llvm::drop_begin(llvm::zip_equal(finished, results)))
+    if (result)
+      b.store(value, result, corner);
+    else if (moments)
+      moments->add(value, corner);
 }
 
 void GemmEpilogue::finish(const OutputTile &tile, Value accumulators) {
   publishColumns();
-  if (rowOp) {
-    Value rows = apply(*front, tile, 0, 0, registersOf(accumulators), [&] {
-                   return accumulators;
-                 }).front();
-    accumulators = applyRowOp(b, rowOp, rows, problem.columns);
-  }
-
-  Shape piece = getPieceShape(layout);
-  SmallVector<std::pair<int64_t, int64_t>> corners;
-  for (int64_t row = 0; row < layout.schedule.getRows(); row += piece[0])
-    for (int64_t column = 0; column < layout.ownColumns; column += piece[1])
-      if (row < problem.rows && column < problem.columns)
-        corners.emplace_back(row, column);
-  for (auto [number, corner] : llvm::enumerate(corners))
-    finishPiece(tile, accumulators, corner.first, corner.second,
-                tile.number * std::ssize(corners) +
-                    static_cast<int64_t>(number));
+  if (statistics && layout.holdsMoments())
+    rowValues = statistics->merge();
+  Tiles starts = turn(tile, accumulators);
+  for (size_t number : llvm::seq(corners.size()))
+    finishPiece(tile, starts, number);
 }

@@ -3,6 +3,7 @@
 #ifndef FERRULE_LIB_KERNELGEN_TENSORCORE_GEMMEPILOGUE_H
 #define FERRULE_LIB_KERNELGEN_TENSORCORE_GEMMEPILOGUE_H
 
+#include "Moments.h"
 #include "TileEpilogue.h"
 #include "TileScheduler.h"
 
@@ -24,6 +25,8 @@ public:
   void finish(const OutputTile &tile, mlir::Value accumulators);
 
 private:
+  using Loaded = llvm::DenseMap<mlir::OpOperand *, mlir::Value>;
+
   net::Index getCorner(const OutputTile &tile, int64_t row, int64_t column);
   mlir::Value findView(mlir::OpOperand *input) const;
   /// A tile's part of the shared memory for one column value.
@@ -31,28 +34,45 @@ private:
                          int64_t count);
   void loadColumns(const OutputTile &tile);
   void publishColumns();
-  /// Runs `ops` on the part of a tile from `row` and `column` on. `getPart`
-  /// gives that, laid out `like` this, once the loads from global memory are
-  /// under way.
-  llvm::SmallVector<mlir::Value>
-  apply(TileEpilogue &ops, const OutputTile &tile, int64_t row, int64_t column,
-        tile::RegistersType like, llvm::function_ref<mlir::Value()> getPart);
-  void finishPiece(const OutputTile &tile, mlir::Value accumulators,
-                   int64_t row, int64_t column, AffineExpr use);
+  /// How a piece is laid out when the epilogue runs on it.
+  tile::RegistersType getPieceType();
+  /// Starts to load the element values of all pieces before `end`.
+  void requestPieces(const OutputTile &tile, size_t end);
+  /// Runs `ops` on `parts`, the tiles of their starts from `row` and `column`
+  /// on. Their element values are `loaded`, unless the whole tile's are
+  /// preloaded.
+  BlockBuilder::Tiles apply(TileEpilogue &ops, const OutputTile &tile,
+                            int64_t row, int64_t column,
+                            BlockBuilder::Tiles parts, Loaded loaded);
+  /// Runs the epilogue through its row op or its swap, and gives the whole tile
+  /// of each value from which the rest starts.
+  BlockBuilder::Tiles turn(const OutputTile &tile, mlir::Value accumulators);
+  void finishPiece(const OutputTile &tile, mlir::ValueRange starts,
+                   size_t number);
+  void storeFirstResult(mlir::Value piece, net::Index corner, AffineExpr use);
 
   BlockBuilder &b;
   const GemmLayout &layout;
   const GemmProblem &problem;
-  net::RowOp rowOp;
-  /// The ops as far as the row op, if there is one, and those that are left.
+  const Anchors &anchors;
+  /// The ops as far as the row op or the swap, if there is one, and those that
+  /// are left.
   std::optional<TileEpilogue> front;
   TileEpilogue back;
-  /// A view of each result, and TMA's of the first.
+  std::optional<MomentWriter> moments;
+  std::optional<MomentReader> statistics;
+  /// The scale and the mean of the tile's rows, once they are known.
+  BlockBuilder::Tiles rowValues;
+  /// A view of each result but the moments, and TMA's of the first.
   llvm::SmallVector<mlir::Value> results;
   mlir::Value descriptor;
   mlir::Value staging, columnValues;
   /// The tile's element values, if they are loaded ahead of its main loop.
-  llvm::DenseMap<mlir::OpOperand *, mlir::Value> preloaded;
+  Loaded preloaded;
+  /// Each piece's first row and column, and the element values of those that
+  /// have been requested.
+  llvm::SmallVector<std::pair<int64_t, int64_t>> corners;
+  llvm::SmallVector<Loaded, 0> requested;
   /// Column values that have been loaded, and where each is to go.
   llvm::SmallVector<std::pair<mlir::Value, mlir::Value>> unpublished;
 };

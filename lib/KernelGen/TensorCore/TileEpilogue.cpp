@@ -2,7 +2,8 @@
 
 #include "TileEpilogue.h"
 
-#include "../Dependents.h"
+#include "dialects/Net/Epilogue.h"
+#include "ferrule/Analysis/Dependents.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -74,14 +75,15 @@ Value ferrule::viewByProduct(BlockBuilder &b, const GemmOperands &product,
                 });
 }
 
-TileEpilogue::TileEpilogue(BlockBuilder &builder, Value start, ValueRange ends,
+TileEpilogue::TileEpilogue(BlockBuilder &builder, ValueRange starts,
+                           ValueRange ends,
                            function_ref<Value(Value, Value)> viewBy)
-    : b(builder), start(start), ends(ends) {
-  Block &body = *start.getParentBlock();
-  DenseSet<Value> members = findDependents(body, start);
+    : b(builder), starts(starts), ends(ends) {
+  Block &body = *starts.front().getParentBlock();
+  DenseSet<Value> members = findDependents(body, starts);
   DenseSet<Value> needed(llvm::from_range, ends);
   for (Operation &op : llvm::reverse(body.without_terminator()))
-    if (Value result = op.getResult(0); result != start &&
+    if (Value result = op.getResult(0); !llvm::is_contained(starts, result) &&
                                         members.contains(result) &&
                                         needed.contains(result)) {
       needed.insert_range(op.getOperands());
@@ -101,10 +103,15 @@ SmallVector<Value> TileEpilogue::loadInputs(IndexRef corner,
 }
 
 Scalars TileEpilogue::compute(const Scalars &elements) {
-  DenseMap<Value, Scalar> values{{start, elements.front()}};
+  DenseMap<Value, Scalar> values;
+  for (auto [start, element] : llvm::zip(starts, elements))
+    values[start] = element;
+  auto isGiven = [&](OpOperand &use) {
+    return inputs.contains(&use) || use.get().getDefiningOp<MergeMomentsOp>();
+  };
   auto get = [&](OpOperand &use) {
     if (const auto *input = inputs.find(&use); input != inputs.end())
-      return elements[1 + (input - inputs.begin())];
+      return elements[starts.size() + (input - inputs.begin())];
     if (auto splat = use.get().getDefiningOp<ConstantOp>())
       return Scalar::constant(b,
                               splat.getElements().getSplatValue<Attribute>());
@@ -119,8 +126,8 @@ Scalars TileEpilogue::compute(const Scalars &elements) {
     auto scale =
         isa<AddOp>(op) ? op->getOperand(0).getDefiningOp<MulOp>() : nullptr;
     if (scale && scale->hasOneUse() && value.isFloat() &&
-        inputs.contains(&scale.getRhsMutable()) &&
-        inputs.contains(&op->getOpOperand(1)))
+        isGiven(scale.getRhsMutable()) &&
+        (isGiven(op->getOpOperand(1)) || readsStatistics(scale)))
       value = fma(get(scale.getLhsMutable()), get(scale.getRhsMutable()),
                   operands[1]);
     else if (auto elementwise = dyn_cast<Elementwise>(op))
@@ -131,12 +138,12 @@ Scalars TileEpilogue::compute(const Scalars &elements) {
   return llvm::map_to_vector(ends, [&](Value end) { return values.at(end); });
 }
 
-SmallVector<Value> TileEpilogue::apply(Value tile, ValueRange loaded) {
-  if (llvm::none_of(ops, llvm::IsaPred<Elementwise>))
-    return SmallVector<Value>(ends.size(), tile);
-  SmallVector<Value> tiles{tile};
-  llvm::append_range(tiles, loaded);
-  return b.mapAll(tiles, [&](IndexRef, const Scalars &elements) {
+SmallVector<Value> TileEpilogue::apply(ValueRange tiles, ValueRange loaded) {
+  if (starts.size() == 1 && llvm::none_of(ops, llvm::IsaPred<Elementwise>))
+    return SmallVector<Value>(ends.size(), tiles.front());
+  SmallVector<Value> all(tiles);
+  llvm::append_range(all, loaded);
+  return b.mapAll(all, [&](IndexRef, const Scalars &elements) {
     return compute(elements);
   });
 }

@@ -18,19 +18,19 @@ mlir::Value viewByAnchor(BlockBuilder &builder, mlir::Value anchor,
 mlir::Value viewByProduct(BlockBuilder &builder, const GemmOperands &product,
                           mlir::Value member, mlir::Value tensor);
 
-/// The elementwise ops from one value in an epilogue to some later
-/// ones. Reshapes and transposes among them move no element out of its tile,
+/// The elementwise ops from some values in an epilogue, whose tiles the
+/// generator has, to some later ones. Reshapes and transposes among them move no element out of its tile,
 /// and only change the views through which other tensors are seen.
 class TileEpilogue {
 public:
   /// `viewBy` sees a tensor that one of the ops reads as the tiles do.
   TileEpilogue(
-      BlockBuilder &builder, mlir::Value start, mlir::ValueRange ends,
+      BlockBuilder &builder, mlir::ValueRange starts, mlir::ValueRange ends,
       llvm::function_ref<mlir::Value(mlir::Value member, mlir::Value tensor)>
           viewBy);
   TileEpilogue(BlockBuilder &builder, const GemmOperands &product,
-               mlir::Value start, mlir::ValueRange ends)
-      : TileEpilogue(builder, start, ends,
+               mlir::ValueRange starts, mlir::ValueRange ends)
+      : TileEpilogue(builder, starts, ends,
                      [&](mlir::Value member, mlir::Value tensor) {
                        return viewByProduct(builder, product, member, tensor);
                      }) {}
@@ -42,16 +42,15 @@ public:
   /// Loads each of those for the tile at `corner`.
   llvm::SmallVector<mlir::Value> loadInputs(net::IndexRef corner,
                                             tile::RegistersType like);
-  /// Gives a tile of each end, from one of the start and one of each input.
-  llvm::SmallVector<mlir::Value> apply(mlir::Value tile,
+  /// Gives a tile of each end, from one of each start and of each input.
+  llvm::SmallVector<mlir::Value> apply(mlir::ValueRange tiles,
                                        mlir::ValueRange loaded);
 
 private:
   Scalars compute(const Scalars &elements);
 
   BlockBuilder &b;
-  mlir::Value start;
-  llvm::SmallVector<mlir::Value> ends;
+  llvm::SmallVector<mlir::Value> starts, ends;
   llvm::SmallVector<mlir::Operation *> ops;
   llvm::MapVector<mlir::OpOperand *, mlir::Value> inputs;
 };

@@ -1,7 +1,7 @@
 //===- Dependents.h - Which of a kernel's values follow from which --------===//
 
-#ifndef FERRULE_LIB_KERNELGEN_DEPENDENTS_H
-#define FERRULE_LIB_KERNELGEN_DEPENDENTS_H
+#ifndef FERRULE_ANALYSIS_DEPENDENTS_H
+#define FERRULE_ANALYSIS_DEPENDENTS_H
 
 #include "dialects/Net/Net.h"
 
@@ -30,15 +30,15 @@ inline llvm::DenseSet<mlir::Value> findVariant(mlir::Block &body,
   return findDependents(body, roots);
 }
 
-/// The results of anchors, and all that follows from them.
+/// The results of anchors, statistics, and all that follows from them.
 inline llvm::DenseSet<mlir::Value> findEpilogue(mlir::Block &body) {
   llvm::SmallVector<mlir::Value> roots;
   for (mlir::Operation &op : body)
-    if (net::isAnchor(&op))
+    if (net::isAnchor(&op) || llvm::isa<net::MergeMomentsOp>(op))
       llvm::append_range(roots, op.getResults());
   return findDependents(body, roots);
 }
 
 } // namespace ferrule
 
-#endif // FERRULE_LIB_KERNELGEN_DEPENDENTS_H
+#endif // FERRULE_ANALYSIS_DEPENDENTS_H

@@ -1,0 +1,82 @@
+//===- NetParts.td - Ops that share one op's work among kernels -----------===//
+
+#ifndef FERRULE_NET_PARTS_TD
+#define FERRULE_NET_PARTS_TD
+
+include "dialects/Net/NetBase.td"
+
+class Net_DecomposableOp<string mnemonic>
+    : Net_Op<mnemonic, [InferTypeOpAdaptor]> {
+  let extraClassDeclaration = [{
+    /// Builds the results from `operands` with reductions.
+    ::llvm::SmallVector<::mlir::Value> decompose(::mlir::ImplicitLocOpBuilder &builder,
+                                                 ::mlir::ValueRange operands);
+  }];
+}
+
+def Net_MomentsOp : Net_DecomposableOp<"moments"> {
+  let summary = "What a norm needs to know of each part of a row";
+  let description = [{
+    The last axis falls into parts of `length` elements. Each gives its mean and
+    its variance if `centered`, and else its mean square. They are those of the
+    elements as their type holds them. The op ends a contraction's epilogue, as a
+    further result of the fusion.
+
+    ```mlir
+    %m = net.moments %x length 32 centered : (tensor<4x96xf16>) -> tensor<4x3x2xf32>
+    ```
+  }];
+  let arguments = (ins Net_Floats:$input, Net_Count:$length, UnitAttr:$centered);
+  let results = (outs Net_Floats:$result);
+  let syntax = "$input `length` $length (`centered` $centered^)?";
+}
+
+def Net_MergeMomentsOp : Net_DecomposableOp<"merge_moments"> {
+  let summary = "A norm's statistics, from the moments of each row's parts";
+  let description = [{
+    The row's `net.normalize` is `(x - mean) * scale`. Only elementwise ops in a
+    contraction's epilogue may read the two, at the contraction's own shape.
+
+    ```mlir
+    %scale, %mean = net.merge_moments %m epsilon 1.0e-5 : (tensor<4x3x2xf32>) -> (tensor<4x1xf32>, tensor<4x1xf32>)
+    ```
+  }];
+  let arguments = (ins Net_Floats:$moments, F64Attr:$epsilon);
+  let results = (outs Net_Floats:$scale, Net_Floats:$mean);
+  let syntax = "$moments `epsilon` $epsilon";
+}
+
+def Net_PlaceOp : Net_Op<"place", [SameOperandsAndResultElementType]> {
+  let summary = "A fusion's result as a part of a larger tensor";
+  let description = [{
+    Element `i` goes to `at + i · strides`. The kernel writes nothing else, so
+    the other elements are undefined.
+
+    ```mlir
+    %y = net.place %x at 3 strides [8, 1] : (tensor<2x5xf32>) -> tensor<16xf32>
+    ```
+  }];
+  let arguments = (ins Net_Tensor:$input, ConfinedAttr<I32Attr, [IntNonNegative]>:$at,
+                       Net_Ints:$strides);
+  let results = (outs Net_Tensor:$result);
+  let syntax = "$input `at` $at `strides` $strides";
+  let extraClassDeclaration = [{
+    /// Where the input's element `index` goes.
+    ::mlir::AffineExpr locate(IndexRef index);
+  }];
+  let hasVerifier = 1;
+}
+
+def Net_OverlayOp : Net_Op<"overlay", [SameOperandsAndResultElementType]> {
+  let summary = "The tensor of which several fusions each write a part";
+  let description = [{
+    Each operand is a fusion's `net.place`, and has no other use. Together they
+    write each element once. The op costs nothing, since all share one buffer.
+  }];
+  let arguments = (ins Variadic<Net_Tensor>:$parts);
+  let results = (outs Net_Tensor:$result);
+  let syntax = "$parts";
+  let hasVerifier = 1;
+}
+
+#endif // FERRULE_NET_PARTS_TD

@@ -1,0 +1,127 @@
+//===- Parts.cpp - Ops that share one op's work among kernels -------------===//
+
+#include "dialects/Net/Net.h"
+
+using namespace mlir;
+using namespace ferrule::net;
+
+//===----------------------------------------------------------------------===//
+// Moments
+//===----------------------------------------------------------------------===//
+
+LogicalResult MomentsOp::inferReturnTypes(MLIRContext *context, ErrorLoc loc,
+                                          Adaptor op,
+                                          SmallVectorImpl<Type> &types) {
+  Shape shape(shapeOf(op.getInput()));
+  auto length = static_cast<int64_t>(op.getLength());
+  if (shape.empty() || shape.back() % length != 0)
+    return emitOptionalError(loc, "'length' must divide the last axis");
+  shape.back() /= length;
+  shape.push_back(op.getCentered() ? 2 : 1);
+  return inferTensor(loc, shape, Float32Type::get(context), types);
+}
+
+LogicalResult MergeMomentsOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
+                                               Adaptor op,
+                                               SmallVectorImpl<Type> &types) {
+  Value moments = op.getMoments();
+  Shape shape(shapeOf(moments));
+  if (shape.size() < 2 || shape.pop_back_val() > 2 ||
+      !elementOf(moments).isF32())
+    return emitOptionalError(loc, "it takes the result of a net.moments");
+  shape.back() = 1;
+  types.append(2, typeOf(moments).clone(shape));
+  return verifyEpsilon(loc, op.getEpsilon());
+}
+
+static Value buildMean(ImplicitLocOpBuilder &b, Value x) {
+  return ReduceOp::create(b, ReduceKind::Mean, x, ShapeRef{-1},
+                          /*keep_dims=*/true);
+}
+
+static Value buildMeanSquare(ImplicitLocOpBuilder &b, Value x) {
+  return buildMean(b, MulOp::create(b, x, x));
+}
+
+SmallVector<Value> MomentsOp::decompose(ImplicitLocOpBuilder &b,
+                                        ValueRange operands) {
+  Shape shape(shapeOf(*this));
+  shape.back() = static_cast<int64_t>(getLength());
+  Value x = ReshapeOp::create(b, typeOf(getInput()).clone(shape), operands[0]);
+  x = CastOp::create(b, x.getType(), x, /*relaxed=*/false);
+  x = CastOp::create(b, getType().clone(shape), x, /*relaxed=*/false);
+  if (!getCentered())
+    return {buildMeanSquare(b, x)};
+  Value mean = buildMean(b, x);
+  Value variance = buildMeanSquare(b, SubOp::create(b, x, mean));
+  return {ConcatOp::create(b, ValueRange{mean, variance}, shape.size() - 1)};
+}
+
+SmallVector<Value> MergeMomentsOp::decompose(ImplicitLocOpBuilder &b,
+                                             ValueRange operands) {
+  RankedTensorType type = typeOf(getMoments());
+  auto takeMoment = [&](int64_t number) -> Value {
+    Shape shape(type.getShape());
+    Shape start(shape.size());
+    shape.back() = 1;
+    start.back() = number;
+    return ReshapeOp::create(
+        b, type.clone(type.getShape().drop_back()),
+        SliceOp::create(b, type.clone(shape), operands[0], start, nullptr));
+  };
+  Value variance = buildMean(b, takeMoment(type.getShape().back() - 1));
+  Value mean = BroadcastOp::create(b, variance.getType(),
+                                   buildNumber(b, b.getF32Type(), 0));
+  if (type.getShape().back() == 2) {
+    Value means = takeMoment(0);
+    mean = buildMean(b, means);
+    variance = AddOp::create(b, variance,
+                             buildMeanSquare(b, SubOp::create(b, means, mean)));
+  }
+  Value epsilon =
+      buildNumber(b, b.getF32Type(), getEpsilon().convertToDouble());
+  return {RsqrtOp::create(b, AddOp::create(b, variance, epsilon)), mean};
+}
+
+//===----------------------------------------------------------------------===//
+// Parts of one buffer
+//===----------------------------------------------------------------------===//
+
+AffineExpr PlaceOp::locate(IndexRef index) {
+  AffineExpr offset = getAffineConstantExpr(getAt(), getContext());
+  for (auto [position, stride] : llvm::zip_equal(index, getStrides()))
+    offset = offset + position * stride;
+  return offset;
+}
+
+LogicalResult PlaceOp::verify() {
+  if (rankOf(*this) != 1 || std::ssize(getStrides()) != rankOf(getInput()))
+    return emitOpError("needs a stride for each axis, and a result of rank 1");
+  int64_t span = 1;
+  for (auto [extent, stride] :
+       llvm::reverse(llvm::zip_equal(shapeOf(getInput()), getStrides()))) {
+    if (extent > 1 && (stride < span || !llvm::isInt<32>(extent)))
+      return emitOpError("needs strides that keep the elements in order");
+    span += (extent - 1) * stride;
+  }
+  if (getAt() + span > sizeOf(*this))
+    return emitOpError("reaches beyond its result");
+  return success();
+}
+
+LogicalResult OverlayOp::verify() {
+  int64_t written = 0;
+  for (Value part : getParts()) {
+    auto fusion = part.getDefiningOp<FusionOp>();
+    auto place = fusion ? getYielded(cast<OpResult>(part)).getDefiningOp<PlaceOp>()
+                        : nullptr;
+    if (!place || !part.hasOneUse() || sizeOf(part) != sizeOf(*this))
+      return emitOpError("takes only what fusions place in a tensor of its "
+                         "size, and is the only one to use that");
+    written += sizeOf(place.getInput());
+  }
+  if (written != sizeOf(*this))
+    return emitOpError("has ") << sizeOf(*this) << " elements, but its parts have "
+                               << written;
+  return success();
+}

@@ -1,0 +1,75 @@
+//===- BlockOps.cpp - Random layers that share kernels --------------------===//
+
+#include "Draft.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::fuzz;
+using namespace ferrule::net;
+
+/// Rows enough for the tensor cores.
+static Value drawRows(Draft &d) {
+  return d.makeSource({d.dice.among({65, 72}), d.dice.among({8, 16, 19})},
+                      elementOf(d.pick()));
+}
+
+static Value addLinear(Draft &d, Value x, int64_t channels) {
+  if (!x)
+    return nullptr;
+  Value weights = d.makeParameter({channels, shapeOf(x).back()}, elementOf(x));
+  Value bias =
+      d.dice.oneIn(2) ? d.makeParameter(channels, elementOf(x)) : nullptr;
+  return d.tryAdd("linear", {x, weights, bias});
+}
+
+static void addGate(Draft &d, Value x) {
+  int64_t width = d.dice.among({8, 16, 24, 32});
+  bool isOneProduct = d.dice.oneIn(2);
+  Value whole = isOneProduct ? addLinear(d, x, 2 * width) : nullptr;
+  auto addSide = [&](int64_t start) -> Value {
+    if (!whole)
+      return addLinear(d, x, width);
+    return d.tryAdd("slice", whole, {{"start", d.list({0, start})}},
+                    typeOf(x).clone({shapeOf(x).front(), width}));
+  };
+  Value gate = addSide(width);
+  if (Value up = addSide(0); gate && up)
+    d.tryAdd("mul", {d.tryAdd(d.isOnIntegers ? "relu" : "silu", gate), up});
+}
+
+void fuzz::addFeedForward(Draft &d) {
+  Value x = drawRows(d);
+  if (d.isOnIntegers || d.dice.oneIn(3))
+    return addGate(d, x);
+  Value y = addLinear(d, x, d.dice.among({16, 24, 48}));
+  if (!y)
+    return;
+  // With no other reader, the norm would join the product before it whole.
+  d.tryAdd("neg", y);
+  int64_t width = shapeOf(y).back();
+  Value gain = d.makeParameter(width, elementOf(y));
+  Value shift = d.dice.oneIn(2) ? d.makeParameter(width, elementOf(y)) : nullptr;
+  Value normal =
+      d.tryAdd(d.dice.oneIn(2) ? "layer_norm" : "rms_norm", {y, gain, shift},
+               {{"axis", d.getI64IntegerAttr(-1)},
+                {"epsilon", d.getF64FloatAttr(0.01)}});
+  if (d.dice.oneIn(3))
+    return addGate(d, normal);
+  if (Value next = addLinear(d, normal, width); next && d.dice.oneIn(2))
+    d.tryAdd("add", {next, normal});
+}
+
+void fuzz::addBranches(Draft &d) {
+  Value x = drawRows(d);
+  int64_t axis = d.dice.between(0, 1);
+  int64_t width = d.dice.among({8, 16});
+  Value first = addLinear(d, x, width);
+  Value second = d.makeSource(shapeOf(x), elementOf(x));
+  if (axis == 1 || shapeOf(x).back() != width)
+    second = addLinear(d, second, width);
+  if (first && second)
+    addLinear(d,
+              d.tryAdd("concat", {first, second},
+                       {{"axis", d.getI64IntegerAttr(axis)}}),
+              8);
+}
