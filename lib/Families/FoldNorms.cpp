@@ -124,5 +124,6 @@ void TileFoldNorms::runOnOperation() {
   for (FusionOp fusion : norms)
     if (std::optional<FoldedNorm> norm = FoldedNorm::find(fusion))
       fold(fusion, *norm);
-  eraseDeadOps(body);
+  if (!norms.empty() && failed(fuseOps(body)))
+    signalPassFailure();
 }

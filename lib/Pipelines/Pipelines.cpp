@@ -89,7 +89,6 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createTileChainProducts({.strict = options.isStrict()}));
       onModel(createTileSplitKeys({.strict = options.isStrict()}));
       onModel(createTileFoldNorms({.strict = options.isStrict()}));
-      onModel(createNetFuse());
       onModel(createNetPlaceConcats());
     }
     return onModel(createNetMarkLeads());

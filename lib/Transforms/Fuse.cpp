@@ -377,30 +377,33 @@ void Partition::buildFusions() {
   }
 }
 
+LogicalResult ferrule::fuseOps(Block &body, bool isolate) {
+  eraseDeadOps(body);
+  for (Operation &op : body.without_terminator())
+    if (!isPointwise(&op) && (!isAnchor(&op) || op.getNumResults() != 1) &&
+        !isInMemory(op.getResult(0)))
+      return op.emitOpError(
+          "is not a general form; run --net-generalize first");
+  Partition(body, isolate).buildFusions();
+  for (StoredOp mark : body.getOps<StoredOp>())
+    mark.replaceAllUsesWith(mark.getInput());
+  eraseDeadOps(body);
+
+  OpBuilder builder(body.getTerminator());
+  for (OpOperand &output : body.getTerminator()->getOpOperands())
+    if (!hasOwnFusion(output))
+      output.set(buildFusion(builder, {}, output.get()).getResult(0));
+  return success();
+}
+
 namespace {
 struct NetFuse : ferrule::impl::NetFuseBase<NetFuse> {
   using NetFuseBase::NetFuseBase;
 
   void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    Block &body = getOperation().front();
-    eraseDeadOps(body);
-    for (Operation &op : body.without_terminator())
-      if (!isPointwise(&op) && (!isAnchor(&op) || op.getNumResults() != 1) &&
-          !isInMemory(op.getResult(0))) {
-        op.emitOpError("is not a general form; run --net-generalize first");
-        return signalPassFailure();
-      }
-    Partition(body, isolate).buildFusions();
-    for (StoredOp mark : body.getOps<StoredOp>())
-      mark.replaceAllUsesWith(mark.getInput());
-    eraseDeadOps(body);
-
-    OpBuilder builder(body.getTerminator());
-    for (OpOperand &output : body.getTerminator()->getOpOperands())
-      if (!hasOwnFusion(output))
-        output.set(buildFusion(builder, {}, output.get()).getResult(0));
+    if (failed(verifyModel(getOperation())) ||
+        failed(fuseOps(getOperation().front(), isolate)))
+      signalPassFailure();
   }
 };
 } // namespace

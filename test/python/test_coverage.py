@@ -22,8 +22,13 @@ WRITTEN_BY_PASSES = {
     "expand",
     "crop",
     "size",
+    "swap",
+    "moments",
+    "merge_moments",
+    "place",
+    "overlay",
 }
-THEIR_CLAUSES = {"at", "dims", "id", "output", "part", "spans", "within"}
+THEIR_CLAUSES = {"at", "dims", "distance", "id", "length", "output", "part", "spans", "strides", "within"}
 
 
 @pytest.fixture(scope="module")

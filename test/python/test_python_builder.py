@@ -32,9 +32,14 @@ def test_has_a_method_for_each_op():
         "expand",
         "fusion",
         "leave",
+        "merge_moments",
+        "moments",
+        "overlay",
+        "place",
         "prepared",
         "size",
         "stored",
+        "swap",
         "yield",
     }
     assert {op for op in ops if not hasattr(Builder, op) and not hasattr(Builder, f"{op}_")} == made_by_passes

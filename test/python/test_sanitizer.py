@@ -47,6 +47,7 @@ PROGRAMS = {
     "tiled_column_values": r"schedule\.column_values\..*",
     "tiled_row_ops": r"joined\.rows\.(layer_norm|two_slabs|transposed)",
     "tiled_chains": r"joined\.chain\.(many_parts|one_stage|odd_sizes)",
+    "tiled_shared_launches": r"shared\..*",
     "tiled_attention": r"attention\.(causal|padding|window|few_queries)",
     "tiled_attention_schedules": r"attention\.given\.(many_tiles|gathered)",
     "true_f32_attention": r"attention\.(causal|odd_sizes)",

@@ -49,8 +49,8 @@ def TileFoldNorms : FamilyPass<"tile-fold-norms"> {
   let description = [{
     The product that makes the norm's input also stores its `net.moments`. Each
     reader takes that input as it is, and applies the statistics in its epilogue.
-    The gain and the shift go into its weights, by ops that `--net-fuse` must then
-    fuse. All this is done only where it is estimated to be faster.
+    The gain and the shift go into its weights, at load. All this is done only
+    where it is estimated to be faster.
   }];
   let options = [
     Option<"strict", "strict", "bool", "false", "Never multiply f32 in TF32">

@@ -27,13 +27,17 @@ net::FusionOp buildFusion(mlir::OpBuilder &builder,
                           llvm::ArrayRef<mlir::Operation *> ops,
                           mlir::Value result);
 
+/// Does what `--net-fuse` does, to the ops of a model that are in no fusion
+/// yet.
+llvm::LogicalResult fuseOps(mlir::Block &body, bool isolate = false);
+
 /// One fusion with the ops of both, in no block yet. It has the results of
 /// `reader`, after those of `maker` if it `keepsMade`.
 mlir::OwningOpRef<net::FusionOp>
 joinFusions(net::FusionOp maker, net::FusionOp reader, bool keepsMade);
 
-/// The same with the results of both, if `reader` has no anchor and can join the
-/// epilogue of `maker`. Otherwise null.
+/// The same with the results of both, if `reader` has no anchor and can join
+/// the epilogue of `maker`. Otherwise null.
 mlir::OwningOpRef<net::FusionOp> absorbFusion(net::FusionOp maker,
                                               net::FusionOp reader);
 

@@ -109,8 +109,9 @@ GemmEpilogue::GemmEpilogue(BlockBuilder &builder, const GemmLayout &layout,
   }
 
   Shape piece = getPieceShape(layout);
-  for (int64_t row = 0; row < layout.schedule.getRows(); row += piece[0])
-    for (int64_t column = 0; column < layout.ownColumns; column += piece[1])
+  // Slabs share their column values, which so need registers only briefly.
+  for (int64_t column = 0; column < layout.ownColumns; column += piece[1])
+    for (int64_t row = 0; row < layout.schedule.getRows(); row += piece[0])
       if (row < problem.rows && column < problem.columns)
         corners.emplace_back(row, column);
   if (layout.schedule.getDrain() == Drain::Staged) {

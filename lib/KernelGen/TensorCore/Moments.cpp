@@ -46,14 +46,16 @@ void MomentWriter::add(Value piece, IndexRef corner) {
   });
   RegistersType type = registersOf(piece);
   int64_t width = std::gcd(length, type.getColumns());
+  SmallVector<Value> &slices = begun[corner[1]];
   for (int64_t first = 0; first < type.getColumns(); first += width) {
     slices.push_back(b.extract(piece, {0, first}, {type.getRows(), width}));
     if (std::ssize(slices) * width == length)
-      store({corner[0], corner[1], (corner[2] + first).floorDiv(length)});
+      store(std::exchange(slices, {}),
+            {corner[0], corner[1], (corner[2] + first).floorDiv(length)});
   }
 }
 
-void MomentWriter::store(IndexRef corner) {
+void MomentWriter::store(SmallVector<Value> slices, IndexRef corner) {
   size_t count = slices.size();
   if (op.getCentered()) {
     Value sums = b.map(slices, [](const Scalars &x) {
@@ -71,7 +73,6 @@ void MomentWriter::store(IndexRef corner) {
     return sum;
   });
   b.store(findMean(b, squares, length), targets.back(), corner);
-  slices.clear();
 }
 
 MomentReader::MomentReader(BlockBuilder &builder, const GemmLayout &layout)

@@ -19,15 +19,15 @@ public:
   void add(mlir::Value piece, net::IndexRef corner);
 
 private:
-  void store(net::IndexRef corner);
+  void store(llvm::SmallVector<mlir::Value> slices, net::IndexRef corner);
 
   BlockBuilder &b;
   net::MomentsOp op;
   int64_t length;
   /// A view of each moment by [batch, row, part].
   llvm::SmallVector<mlir::Value, 2> targets;
-  /// Equal slices of the part that has been begun.
-  llvm::SmallVector<mlir::Value> slices;
+  /// By a slab's first row, equal slices of the part that it has begun.
+  llvm::DenseMap<AffineExpr, llvm::SmallVector<mlir::Value>> begun;
 };
 
 /// Computes the `net.merge_moments` of a tile's rows.

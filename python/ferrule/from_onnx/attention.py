@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import onnx
 
@@ -123,13 +124,13 @@ def _attention(n: Node) -> list[Tensor]:
     if not n.wants(_SCORES_OUTPUT):
         return [y, key, value]
     keys = share_heads(key, heads)
-    stages = (
-        scaled(raw_scores(query, keys), query, n.attribute("scale")),
-        capped(raw_scores(query, keys)),
-        masked_scores(query, keys, modify),
-        probabilities(query, keys, modify),
-    )
-    return [y, key, value, b.cast(stages[stage], query.dtype)]
+    stages: list[Callable[[], Value]] = [
+        lambda: scaled(raw_scores(query, keys), query, n.attribute("scale")),
+        lambda: capped(raw_scores(query, keys)),
+        lambda: masked_scores(query, keys, modify),
+        lambda: probabilities(query, keys, modify),
+    ]
+    return [y, key, value, b.cast(stages[stage](), query.dtype)]
 
 
 TRANSLATORS: dict[str, Translator] = {"Attention": _attention}

@@ -237,3 +237,13 @@ plan.program {
     %0 = plan.launch @k writes(%s : memref<2xf32>)
   }
 }
+
+// -----
+
+plan.program {
+  plan.sequence run {
+    %b = plan.buffer temporary : memref<2x4xf32>
+    // expected-error @+1 {{takes only a plan.buffer of its own size}}
+    %p = plan.part %b : memref<2x4xf32> -> memref<4xf32>
+  }
+}

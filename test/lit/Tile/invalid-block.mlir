@@ -624,3 +624,13 @@ tile.func @no_cluster "tensor" blocks 1 threads 160 cluster 1 shared 0 {
   ^bb0(%team: i32):
   }
 }
+
+// -----
+
+!acc = !tile.registers<64x16xf32, #tile.mma_layout<warpgroups = 1>>
+tile.func @permute_type "tensor" blocks 1 threads 128 cluster 1 shared 0 {
+^bb0(%x: tensor<64x16xf16>):
+  %acc = tile.block.zeros : !acc
+  // expected-error @+1 {{cannot change the type}}
+  %0 = tile.block.permute %acc by affine_map<(c) -> (c)> : !acc -> !tile.registers<64x8xi32, #tile.mma_layout<warpgroups = 1>>
+}

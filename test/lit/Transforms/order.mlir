@@ -24,6 +24,27 @@ module @branches {
   }
 }
 
+// The parts of a buffer are written side by side, and read together.
+// CHECK-LABEL: module @parts {
+module @parts {
+  func.func private @k()
+  plan.program {
+    %x = plan.buffer input "x" : !b
+    %y = plan.buffer output "y" : !b
+    plan.sequence run {
+      %a = plan.buffer temporary at 0 : !b
+      %first = plan.part %a : !b -> !b
+      %second = plan.part %a : !b -> !b
+      // CHECK: %[[L0:[a-z0-9]+]] = plan.launch {{.*}}>){{$}}
+      %0 = plan.launch @k reads(%x : !b) writes(%first : !b)
+      // CHECK: %[[L1:[a-z0-9]+]] = plan.launch {{.*}}>){{$}}
+      %1 = plan.launch @k reads(%x : !b) writes(%second : !b)
+      // CHECK: plan.launch {{.*}}>) early(%[[L0]], %[[L1]]){{$}}
+      %2 = plan.launch @k reads(%a : !b) writes(%y : !b)
+    }
+  }
+}
+
 // CHECK-LABEL: module @implied_edge {
 module @implied_edge {
   func.func private @k()

@@ -14,6 +14,7 @@ from cases import (
     results,
     rows,
     schedules,
+    shared,
     training,
     views,
 )
@@ -30,6 +31,7 @@ COMPOSITIONS = [
     *results.table,
     *schedules.table,
     *joined.table,
+    *shared.table,
     *attention.given,
 ]
 CONTRACTIONS = [

@@ -1,0 +1,91 @@
+// RUN: ferrule-opt %s --tile-schedule --split-input-file --verify-diagnostics
+
+!x = tensor<64x32xf16>
+!w = tensor<32x32xf16>
+!m = tensor<64x2x2xf32>
+#lhs = affine_map<(m, n, k) -> (m, k)>
+#rhs = affine_map<(m, n, k) -> (n, k)>
+func.func @staged(%x: !x, %w: !w, %m: !m) {
+  // expected-error @+1 {{need the accumulators' own layout}}
+  %y = net.fusion %x, %w, %m schedule(#tile.gemm<rows = 64, depth = 16, stages = 2, consumers = 1, columns = 16, drain = staged>) : (!x, !w, !m) -> !x {
+  ^bb0(%a: !x, %b: !w, %c: !m):
+    %0 = net.contract %a by #lhs, %b by #rhs over [32] : (!x, !w) -> !x
+    %1 = net.swap %0 distance 8 : !x
+    net.yield %1 : !x
+  }
+  return
+}
+
+// -----
+
+!x = tensor<64x32xf16>
+!w = tensor<32x32xf16>
+!m = tensor<64x2x2xf32>
+#lhs = affine_map<(m, n, k) -> (m, k)>
+#rhs = affine_map<(m, n, k) -> (n, k)>
+func.func @parted_pair(%x: !x, %w: !w, %m: !m) {
+  // expected-error @+1 {{both columns of each swapped pair}}
+  %y = net.fusion %x, %w, %m schedule(#tile.gemm<rows = 64, depth = 16, stages = 2, consumers = 1, columns = 24, drain = direct>) : (!x, !w, !m) -> !x {
+  ^bb0(%a: !x, %b: !w, %c: !m):
+    %0 = net.contract %a by #lhs, %b by #rhs over [32] : (!x, !w) -> !x
+    %1 = net.swap %0 distance 8 : !x
+    net.yield %1 : !x
+  }
+  return
+}
+
+// -----
+
+!x = tensor<64x32xf16>
+!w = tensor<32x32xf16>
+!m = tensor<64x2x2xf32>
+#lhs = affine_map<(m, n, k) -> (m, k)>
+#rhs = affine_map<(m, n, k) -> (n, k)>
+func.func @direct(%x: !x, %w: !w, %m: !m) {
+  // expected-error @+1 {{it is for a contraction alone}}
+  %y = net.fusion %x, %w, %m schedule(#tile.direct<threads = 32, channels = 1, positions = 1>) : (!x, !w, !m) -> !x {
+  ^bb0(%a: !x, %b: !w, %c: !m):
+    %0 = net.contract %a by #lhs, %b by #rhs over [32] : (!x, !w) -> !x
+    %1 = net.swap %0 distance 8 : !x
+    net.yield %1 : !x
+  }
+  return
+}
+
+// -----
+
+!x = tensor<64x32xf16>
+!w = tensor<32x32xf16>
+!m = tensor<64x2x2xf32>
+#lhs = affine_map<(m, n, k) -> (m, k)>
+#rhs = affine_map<(m, n, k) -> (n, k)>
+func.func @bypass(%x: !x, %w: !w, %m: !m) {
+  // expected-error @+1 {{must pass through the operand of its swap}}
+  %y = net.fusion %x, %w, %m schedule(#tile.gemm<rows = 64, depth = 16, stages = 2, consumers = 1, columns = 16, drain = direct>) : (!x, !w, !m) -> !x {
+  ^bb0(%a: !x, %b: !w, %c: !m):
+    %0 = net.contract %a by #lhs, %b by #rhs over [32] : (!x, !w) -> !x
+    %1 = net.exp %0 : !x
+    %2 = net.swap %1 distance 8 : !x
+    %3 = net.add %0, %2 : (!x, !x) -> !x
+    net.yield %3 : !x
+  }
+  return
+}
+
+// -----
+
+!x = tensor<64x32xf16>
+!w = tensor<32x32xf16>
+!m = tensor<64x2x2xf32>
+#lhs = affine_map<(m, n, k) -> (m, k)>
+#rhs = affine_map<(m, n, k) -> (n, k)>
+func.func @parted_part(%x: !x, %w: !w, %m: !m) {
+  // expected-error @+1 {{a block must have whole parts}}
+  %y:2 = net.fusion %x, %w, %m schedule(#tile.gemm<rows = 64, depth = 16, stages = 2, consumers = 1, columns = 24, drain = direct>) : (!x, !w, !m) -> (!x, !m) {
+  ^bb0(%a: !x, %b: !w, %c: !m):
+    %0 = net.contract %a by #lhs, %b by #rhs over [32] : (!x, !w) -> !x
+    %1 = net.moments %0 length 16 centered : (!x) -> !m
+    net.yield %0, %1 : !x, !m
+  }
+  return
+}
