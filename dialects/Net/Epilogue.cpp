@@ -47,8 +47,10 @@ bool Epilogue::accepts(Operation *op) const {
     return canBeFollowed() && !readsStatistics(op);
   if (isa<MomentsOp>(op))
     return liesLikeProduct(op->getOperand(0));
+  // All the rest must follow from what is swapped.
   if (isa<SwapOp>(op))
-    return liesLikeProduct(op->getOperand(0)) &&
+    return liesLikeProduct(op->getOperand(0)) && isClosed() &&
+           op->getOperand(0).getDefiningOp() == ops.back() &&
            llvm::none_of(ops, llvm::IsaPred<SwapOp>);
   if (!isa<Elementwise>(op))
     return false;
@@ -148,8 +150,9 @@ static LogicalResult verifyFusedOp(Operation &op, YieldOp yield) {
       !llvm::all_of(op.getResult(1).getUses(), isFurtherResult))
     return op.emitOpError("is fused, so its second result can only be a "
                           "further result of the kernel");
-  if (isa<MomentsOp>(op) && !llvm::all_of(op.getUses(), isFurtherResult))
-    return op.emitOpError("can only be a further result of the kernel");
+  if (isa<MomentsOp>(op) &&
+      (!op.hasOneUse() || !isFurtherResult(*op.use_begin())))
+    return op.emitOpError("can only be one further result of the kernel");
   if (isa<PlaceOp>(op) && (!op.hasOneUse() || *op.user_begin() != yield))
     return op.emitOpError("can only be a result of the kernel");
   if (isa<MergeMomentsOp>(op) && llvm::is_contained(op.getUsers(), yield))

@@ -36,8 +36,8 @@ public:
   llvm::ArrayRef<mlir::Operation *> getOps() const { return ops.getArrayRef(); }
 
 private:
-  /// Whether `value` is a member that has the shape and the order of the anchor,
-  /// a contraction with its channels last.
+  /// Whether `value` is a member that has the shape and the order of the
+  /// anchor, a contraction with its channels last.
   bool liesLikeProduct(mlir::Value value) const;
   /// Whether all that is used of the epilogue could start another.
   bool canBeFollowed() const {

@@ -90,6 +90,21 @@ static LogicalResult verifyDeclaration(Operation *op,
   return success();
 }
 
+/// What is only a part of a tensor must become a whole one before it is read.
+static LogicalResult verifyPartial(Operation &op) {
+  if (isa<MomentsOp, MergeMomentsOp, PlaceOp>(op))
+    return op.emitOpError("can stand only in a net.fusion");
+  if (auto whole = dyn_cast<OverlayOp>(op))
+    return whole.verifyParts();
+  if (isa<FusionOp>(op))
+    for (OpResult result : op.getResults())
+      if (getYielded(result).getDefiningOp<PlaceOp>() &&
+          !llvm::all_of(result.getUsers(), llvm::IsaPred<OverlayOp>))
+        return op.emitOpError("places a part, which only a net.overlay can "
+                              "read");
+  return success();
+}
+
 static LogicalResult verifyBody(Block &body, const DenseSet<Value> &dependent,
                                 llvm::StringMap<Operation *> &weights) {
   for (Operation &op : body.without_terminator()) {
@@ -97,6 +112,8 @@ static LogicalResult verifyBody(Block &body, const DenseSet<Value> &dependent,
       return op.emitOpError("is not a net op, so it cannot be in a model");
     if (isa<PreparedOp>(op) && dependent.contains(op.getResult(0)))
       return op.emitOpError("must not depend on an input");
+    if (failed(verifyPartial(op)))
+      return failure();
     if (isa<LoopOp>(body.getParentOp()) &&
         isa<PreparedOp, EnterOp, EachOp, LeaveOp, GradientOp>(op))
       return op.emitOpError("cannot be inside a net.loop");

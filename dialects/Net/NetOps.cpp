@@ -97,6 +97,14 @@ Value ferrule::net::getYielded(OpResult result) {
       .getOperand(result.getResultNumber());
 }
 
+/// A part is a place in one buffer, so it is the same as no other value.
+void FusionOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  for (OpResult result : getResults())
+    if (getYielded(result).getDefiningOp<PlaceOp>())
+      effects.emplace_back(MemoryEffects::Allocate::get(), result);
+}
+
 LogicalResult FusionOp::verifyRegions() {
   return verifyFusedBody(*this, *getBody(), getInputs().getTypes(),
                          getResultTypes());

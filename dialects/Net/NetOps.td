@@ -182,7 +182,9 @@ def Net_NormalizeOp : Net_RowOpBase<"normalize"> {
 // Fusions
 //===----------------------------------------------------------------------===//
 
-def Net_FusionOp : Net_Op<"fusion", [IsolatedFromAbove, SingleBlock]> {
+def Net_FusionOp : Op<Net_Dialect, "fusion", [
+    IsolatedFromAbove, SingleBlock,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "Ops that become one kernel";
   let description = [{
     The body holds general forms only. Its *anchors* are a row op, an attention, a

@@ -7,11 +7,12 @@ include "dialects/Net/NetBase.td"
 
 class Net_DecomposableOp<string mnemonic>
     : Net_Op<mnemonic, [InferTypeOpAdaptor]> {
-  let extraClassDeclaration = [{
+  code decomposition = [{
     /// Builds the results from `operands` with reductions.
     ::llvm::SmallVector<::mlir::Value> decompose(::mlir::ImplicitLocOpBuilder &builder,
                                                  ::mlir::ValueRange operands);
   }];
+  let extraClassDeclaration = decomposition;
 }
 
 def Net_MomentsOp : Net_DecomposableOp<"moments"> {
@@ -34,7 +35,9 @@ def Net_MomentsOp : Net_DecomposableOp<"moments"> {
 def Net_MergeMomentsOp : Net_DecomposableOp<"merge_moments"> {
   let summary = "A norm's statistics, from the moments of each row's parts";
   let description = [{
-    The row's `net.normalize` is `(x - mean) * scale`. Only elementwise ops in a
+    The row's `net.normalize` is `(x - mean) * scale`. The scale is 0 if the row
+    deviates by less than 2^-20 of its mean: a 16-bit row is then constant, and
+    only rounding errors would be scaled. Only elementwise ops in a
     contraction's epilogue may read the two, at the contraction's own shape.
 
     ```mlir
@@ -44,6 +47,10 @@ def Net_MergeMomentsOp : Net_DecomposableOp<"merge_moments"> {
   let arguments = (ins Net_Floats:$moments, F64Attr:$epsilon);
   let results = (outs Net_Floats:$scale, Net_Floats:$mean);
   let syntax = "$moments `epsilon` $epsilon";
+  let extraClassDeclaration = decomposition # [{
+    /// A row is constant if its variance is at most this times its mean squared.
+    static constexpr double flatness = 0x1p-40;
+  }];
 }
 
 def Net_PlaceOp : Net_Op<"place", [SameOperandsAndResultElementType]> {
@@ -70,13 +77,17 @@ def Net_PlaceOp : Net_Op<"place", [SameOperandsAndResultElementType]> {
 def Net_OverlayOp : Net_Op<"overlay", [SameOperandsAndResultElementType]> {
   let summary = "The tensor of which several fusions each write a part";
   let description = [{
-    Each operand is a fusion's `net.place`, and has no other use. Together they
-    write each element once. The op costs nothing, since all share one buffer.
+    Each operand is a fusion's `net.place`, and has no other use. With the result
+    seen as a matrix, each writes the columns that follow those of the one before.
+    The op costs nothing, since all share one buffer.
   }];
   let arguments = (ins Variadic<Net_Tensor>:$parts);
   let results = (outs Net_Tensor:$result);
   let syntax = "$parts";
-  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// `verifyModel` calls this, once the fusions are known to be valid.
+    ::llvm::LogicalResult verifyParts();
+  }];
 }
 
 #endif // FERRULE_NET_PARTS_TD

@@ -78,9 +78,17 @@ SmallVector<Value> MergeMomentsOp::decompose(ImplicitLocOpBuilder &b,
     variance = AddOp::create(b, variance,
                              buildMeanSquare(b, SubOp::create(b, means, mean)));
   }
-  Value epsilon =
-      buildNumber(b, b.getF32Type(), getEpsilon().convertToDouble());
-  return {RsqrtOp::create(b, AddOp::create(b, variance, epsilon)), mean};
+  auto number = [&](double value) {
+    return buildNumber(b, b.getF32Type(), value);
+  };
+  Value scale = RsqrtOp::create(
+      b, AddOp::create(b, variance, number(getEpsilon().convertToDouble())));
+  if (type.getShape().back() == 1)
+    return {scale, mean};
+  Value least =
+      MulOp::create(b, MulOp::create(b, mean, number(flatness)), mean);
+  Value isFlat = CompareOp::create(b, Comparison::Le, variance, least);
+  return {SelectOp::create(b, isFlat, number(0), scale), mean};
 }
 
 //===----------------------------------------------------------------------===//
@@ -109,19 +117,43 @@ LogicalResult PlaceOp::verify() {
   return success();
 }
 
-LogicalResult OverlayOp::verify() {
-  int64_t written = 0;
+/// How many elements `op` writes in a row, if it does so at every `pitch`.
+static std::optional<int64_t> measureRun(PlaceOp op, int64_t pitch) {
+  int64_t run = 1;
+  int64_t rows = 1;
+  for (auto [extent, stride] :
+       llvm::reverse(llvm::zip_equal(shapeOf(op.getInput()), op.getStrides())))
+    if (extent == 1 || (rows == 1 && stride == run && run < pitch))
+      run *= extent;
+    else if (stride == rows * pitch)
+      rows *= extent;
+    else
+      return std::nullopt;
+  return rows * pitch == sizeOf(op) ? std::optional(run) : std::nullopt;
+}
+
+LogicalResult OverlayOp::verifyParts() {
+  SmallVector<PlaceOp> places;
   for (Value part : getParts()) {
-    auto fusion = part.getDefiningOp<FusionOp>();
-    auto place = fusion ? getYielded(cast<OpResult>(part)).getDefiningOp<PlaceOp>()
-                        : nullptr;
-    if (!place || !part.hasOneUse() || sizeOf(part) != sizeOf(*this))
+    places.push_back(
+        part.getDefiningOp<FusionOp>()
+            ? getYielded(cast<OpResult>(part)).getDefiningOp<PlaceOp>()
+            : nullptr);
+    if (!places.back() || !part.hasOneUse() || sizeOf(part) != sizeOf(*this))
       return emitOpError("takes only what fusions place in a tensor of its "
                          "size, and is the only one to use that");
-    written += sizeOf(place.getInput());
   }
-  if (written != sizeOf(*this))
-    return emitOpError("has ") << sizeOf(*this) << " elements, but its parts have "
-                               << written;
+  // The first part ends its row where the second starts.
+  int64_t rows = places.size() < 2 || places[1].getAt() == 0
+                     ? 1
+                     : sizeOf(places[0].getInput()) / places[1].getAt();
+  int64_t pitch = sizeOf(*this) / std::max<int64_t>(rows, 1);
+  int64_t end = 0;
+  bool follows = llvm::all_of(places, [&](PlaceOp place) {
+    std::optional<int64_t> run = measureRun(place, pitch);
+    return run && std::exchange(end, end + *run) == place.getAt();
+  });
+  if (!follows || end != pitch)
+    return emitOpError("needs parts that lie side by side, and fill it");
   return success();
 }

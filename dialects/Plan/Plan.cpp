@@ -114,7 +114,8 @@ LogicalResult LoopOp::verify() {
 LogicalResult LaunchOp::verify() {
   using enum Storage;
   if (!llvm::all_of(getArguments(), getBuffer))
-    return emitOpError("takes only the results of plan.buffer, plan.slot and plan.part");
+    return emitOpError(
+        "takes only the results of plan.buffer, plan.slot and plan.part");
   Phase phase = (*this)->getParentOfType<SequenceOp>().getPhase();
   for (BufferOp buffer : llvm::map_range(getReads(), getBuffer))
     if (phase == Phase::Prepare && buffer.getName() &&

@@ -315,9 +315,9 @@ LogicalResult BlockExtractOp::verify() {
 LogicalResult BlockPermuteOp::verify() {
   if (getType().getElement() != getSource().getType().getElement())
     return emitOpError("cannot change the type of the elements");
-  return success(
-      succeeded(net::verifyIndexMap(*this, getMap(), getType().getColumns(), 1)) &&
-      succeeded(verifyUnpacked(*this)));
+  return success(succeeded(net::verifyIndexMap(*this, getMap(),
+                                               getType().getColumns(), 1)) &&
+                 succeeded(verifyUnpacked(*this)));
 }
 
 LogicalResult BlockConvertOp::verify() {

@@ -228,7 +228,8 @@ static Fault findFault(const Anchors &anchors, RowsAttr schedule) {
 }
 
 static Fault findFault(const Anchors &anchors, DirectAttr schedule) {
-  if (!anchors.contraction || anchors.rowOp || anchors.earlier || anchors.needsTiles())
+  if (!anchors.contraction || anchors.rowOp || anchors.earlier ||
+      anchors.needsTiles())
     return "it is for a contraction alone";
   Contraction shape(anchors.contraction);
   int64_t positions = shape.positions.getSize();

@@ -44,7 +44,9 @@ public:
       return "the module has no block-level tile.func of that name";
     SmallVector<Type> types(
         anchors.getOwner()->getRegion(0).getArgumentTypes());
-    llvm::append_range(types, anchors.getOwner()->getRegion(0).front().back().getOperandTypes());
+    llvm::append_range(
+        types,
+        anchors.getOwner()->getRegion(0).front().back().getOperandTypes());
     if (TypeRange(written.getBody()->getArgumentTypes()) != TypeRange(types))
       return "the function must take the fusion's operands, and then its "
              "results";

@@ -37,7 +37,8 @@ static FusionOp buildParts(FusionOp whole, int64_t part) {
   shape.insert(shape.begin(), divideCeilSigned(original.countKeys(), part));
   Type results = typeOf(original.getResult()).clone(shape);
   shape.back() = 1;
-  Type sums = RankedTensorType::get(shape, Float32Type::get(whole.getContext()));
+  Type sums =
+      RankedTensorType::get(shape, Float32Type::get(whole.getContext()));
 
   FusionOp fusion = copyFusion(whole, {results, sums});
   fusion->setLoc(original.getLoc());

@@ -63,7 +63,8 @@ static double estimateEpilogue(const GemmLayout &layout, const Prices &prices) {
   if (reduces)
     element += prices.tensorRowOpElement;
   return (reduces ? prices.tensorRowOpTile : 0) +
-         prices.tensorReadMoment * (schedule.getRows() * problem.countReadMoments()) +
+         prices.tensorReadMoment *
+             (schedule.getRows() * problem.countReadMoments()) +
          element * (schedule.getRows() * layout.ownColumns) +
          prices.tensorSplitElement *
              (schedule.getRows() * (schedule.getColumns() - layout.ownColumns));
@@ -98,8 +99,8 @@ static double estimateTraffic(const GemmLayout &layout, const Prices &prices) {
                shares && !ownsGroup) +
          fetch(weights, shares) +
          prices.tensorResultByte *
-             (problem.batches * problem.rows * problem.columns / problem.thinning *
-              bytesOf(elementOf(problem.result)));
+             (problem.batches * problem.rows * problem.columns /
+              problem.thinning * bytesOf(elementOf(problem.result)));
 }
 
 /// The kernel's time, apart from what no schedule changes.

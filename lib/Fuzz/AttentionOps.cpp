@@ -72,7 +72,7 @@ void fuzz::addAttention(Draft &d) {
   if (d.dice.oneIn(2))
     yielded.push_back(drawBand(d, queries, keys));
   else if (d.dice.oneIn(2))
-    yielded.push_back(
-        CompareOp::create(d, Comparison::Gt, marks, buildNumber(d, d.getF32Type(), -1)));
+    yielded.push_back(CompareOp::create(d, Comparison::Gt, marks,
+                                        buildNumber(d, d.getF32Type(), -1)));
   YieldOp::create(d, yielded);
 }

@@ -99,7 +99,8 @@ public:
     if (Anchors(body).rowOp && isa<tile::GemmAttr>(kernel.getSchedule()))
       ++coverage.schedules["tile.gemm.rows"];
     for (Operation &op : body)
-      if (isa<net::SwapOp, net::MomentsOp, net::MergeMomentsOp, net::PlaceOp>(op))
+      if (isa<net::SwapOp, net::MomentsOp, net::MergeMomentsOp, net::PlaceOp>(
+              op))
         ++coverage.ops[op.getName().getStringRef().str()];
     if (net::AttentionOp op = Anchors(body).attention) {
       if (op.getSpans())
@@ -297,10 +298,10 @@ void Audit::check(ModuleOp module, uint64_t seed) {
 std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
   std::vector<std::string> missing;
   // These are the compiler's own, and run within every program.
-  std::array<StringRef, 11> internal{
-      "net.overlay",
-      "net.expand",   "net.crop",  "net.size",  "net.stored", "net.fusion",
-      "net.prepared", "net.yield", "net.enter", "net.each",   "net.leave"};
+  std::array<StringRef, 11> internal{"net.overlay",  "net.expand", "net.crop",
+                                     "net.size",     "net.stored", "net.fusion",
+                                     "net.prepared", "net.yield",  "net.enter",
+                                     "net.each",     "net.leave"};
   for (RegisteredOperationName op : context.getRegisteredOperations())
     if (std::string name = op.getStringRef().str();
         op.getDialectNamespace() == "net" && !ops.contains(name) &&

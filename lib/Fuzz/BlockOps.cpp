@@ -48,7 +48,8 @@ void fuzz::addFeedForward(Draft &d) {
   d.tryAdd("neg", y);
   int64_t width = shapeOf(y).back();
   Value gain = d.makeParameter(width, elementOf(y));
-  Value shift = d.dice.oneIn(2) ? d.makeParameter(width, elementOf(y)) : nullptr;
+  Value shift =
+      d.dice.oneIn(2) ? d.makeParameter(width, elementOf(y)) : nullptr;
   Value normal =
       d.tryAdd(d.dice.oneIn(2) ? "layer_norm" : "rms_norm", {y, gain, shift},
                {{"axis", d.getI64IntegerAttr(-1)},

@@ -271,7 +271,7 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
       addSelection,  addView,        addView,    addView,    addConcat,
       addConv,       addConv,        addProduct, addPool,    addRowOp,
       addLargeLayer, addJoinedLayer, addGather,  addDropout, addGradient,
-      addGradient, addFeedForward, addBranches};
+      addGradient,   addFeedForward, addBranches};
   std::function<void(int64_t, int)> grow = [&](int64_t count, int depth) {
     for (; count > 0; --count)
       if (depth < 2 && draft.dice.oneIn(24))

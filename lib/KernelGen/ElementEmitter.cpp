@@ -2,8 +2,8 @@
 
 #include "ElementEmitter.h"
 
-#include "ferrule/Analysis/Dependents.h"
 #include "Philox.h"
+#include "ferrule/Analysis/Dependents.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

@@ -46,8 +46,9 @@ static void checkDigits(Value value, const Array &array) {
 static void forEachPlace(PlaceOp op, function_ref<void(size_t, size_t)> visit) {
   size_t from = 0;
   forEachPoint(shapeOf(op.getInput()), [&](PointRef at) {
-    visit(from++, std::inner_product(at.begin(), at.end(),
-                                     op.getStrides().begin(), int64_t{op.getAt()}));
+    visit(from++,
+          std::inner_product(at.begin(), at.end(), op.getStrides().begin(),
+                             int64_t{op.getAt()}));
   });
 }
 
@@ -64,16 +65,18 @@ static void copyElement(const Array &source, size_t from, Array &target,
 /// Anything will do where `op` places nothing.
 static Array placeAlone(PlaceOp op, const Array &input) {
   Array result(shapeOf(op));
-  forEachPlace(op,
-               [&](size_t from, size_t to) { copyElement(input, from, result, to); });
+  forEachPlace(op, [&](size_t from, size_t to) {
+    copyElement(input, from, result, to);
+  });
   return result;
 }
 
 static Array overlay(OverlayOp op, ArrayRef<Shared> arrays) {
   Array result(shapeOf(op));
   for (auto [part, array] : llvm::zip_equal(op.getParts(), arrays))
-    forEachPlace(getYielded(cast<OpResult>(part)).getDefiningOp<PlaceOp>(),
-                 [&](size_t, size_t at) { copyElement(*array, at, result, at); });
+    forEachPlace(
+        getYielded(cast<OpResult>(part)).getDefiningOp<PlaceOp>(),
+        [&](size_t, size_t at) { copyElement(*array, at, result, at); });
   return result;
 }
 
@@ -145,7 +148,8 @@ Shared Interpreter::count(IotaOp op) const {
   }));
 }
 
-/// An op that offers a decomposition means that, and its kernel uses none of it.
+/// An op that offers a decomposition means that, and its kernel uses none of
+/// it.
 template <typename Op>
 SmallVector<Shared> Interpreter::decompose(Op op,
                                            ArrayRef<Shared> operands) const {

@@ -131,7 +131,8 @@ static Array evaluate(GatherOp op, Operands get) {
 
 std::optional<Array> reference::evaluateView(Operation *op, Operands get) {
   return TypeSwitch<Operation *, std::optional<Array>>(op)
-      .Case<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, PadOp, RemapOp, SwapOp,
-            ConcatOp, GatherOp>([&](auto view) { return evaluate(view, get); })
+      .Case<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, PadOp, RemapOp,
+            SwapOp, ConcatOp, GatherOp>(
+          [&](auto view) { return evaluate(view, get); })
       .Default(std::nullopt);
 }

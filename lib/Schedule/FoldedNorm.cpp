@@ -160,10 +160,8 @@ bool FoldedNorm::canTake(FusionOp reader) {
       return isa<Elementwise>(user) && shapeOf(product).back() == length &&
              sizeOf(use->get()) == sizeOf(product) &&
              keepsOrder(product, user->getResult(0));
-    // Rounding to TF32 would lose the digits that a large mean takes.
     return use == &product.getLhsMutable() && findStoredWeights(product) &&
            elementOf(product) == elementOf(input) &&
-           (!op.getCentered() || !elementOf(product).isF32()) &&
            sumsOverRows(product, length);
   });
 }
@@ -183,6 +181,10 @@ std::optional<FoldedNorm> FoldedNorm::find(FusionOp fusion) {
       !norm.findChain())
     return std::nullopt;
 
+  // Beside a large mean, f32 has digits that the sums of its products would
+  // lose.
+  if (norm.op.getCentered() && elementOf(norm.input).isF32())
+    return std::nullopt;
   Anchors made(*norm.getMaker().getBody());
   if (!isPlainProduct(norm.getMaker(), made) || made.moments || made.swap ||
       shapeOf(made.contraction).back() != norm.length ||

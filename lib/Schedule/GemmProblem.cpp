@@ -2,7 +2,6 @@
 
 #include "ferrule/Schedule/GemmProblem.h"
 #include "dialects/Tile/Tile.h"
-#include "ferrule/Analysis/Dependents.h"
 
 #include <numeric>
 
@@ -126,31 +125,16 @@ static std::optional<StringRef> findRowFault(const GemmOperands &product,
   return std::nullopt;
 }
 
-/// Whether an op after `swap` reads a value from before its operand.
-static bool isBypassed(SwapOp swap, Value sums) {
-  Block &body = *swap->getBlock();
-  DenseSet<Value> after = findDependents(body, swap.getInput());
-  return llvm::any_of(findDependents(body, sums), [&](Value value) {
-    return !after.contains(value) &&
-           llvm::any_of(value.getUsers(), [&](Operation *user) {
-             return user == body.getTerminator() ||
-                    (user != swap.getInput().getDefiningOp() &&
-                     after.contains(user->getResult(0)));
-           });
-  });
-}
-
 static std::optional<StringRef> findEpilogueFault(const GemmOperands &product,
                                                   const Anchors &anchors) {
   if (anchors.rowOp)
     return findRowFault(product, anchors.rowOp);
   Value sums = product.shape.op->getResult(0);
-  if (anchors.swap && isBypassed(anchors.swap, sums))
-    return "all of the epilogue must pass through the operand of its swap";
   if (!anchors.moments && !anchors.statistics)
     return std::nullopt;
   if (product.patches || product.batches > 1 ||
-      product.columns != shapeOf(sums).back() || !getDims(product.shape.op).empty())
+      product.columns != shapeOf(sums).back() ||
+      !getDims(product.shape.op).empty())
     return "statistics are for the rows of one matrix of a fixed size";
   if (anchors.statistics &&
       shapeOf(anchors.statistics->getResult(0)).drop_back() !=
@@ -222,8 +206,9 @@ void GemmProblem::analyzeResult(const Anchors &anchors) {
         anchors.getStored(0), {batches, positions, 1, columns / thinning},
         /*mayTranspose=*/false, [&](IndexSpace &space, IndexRef at) {
           AffineExpr column = thinning > 1 ? findKeptColumn(at[3]) : at[3];
-          return traceKept(space, anchors, sums,
-                           space.simplify(getResultIndex(at[0], at[1], column)));
+          return traceKept(
+              space, anchors, sums,
+              space.simplify(getResultIndex(at[0], at[1], column)));
         });
   Shape strides = measureStrides(context, domain, offsetOf);
   isRowsLast = positions > 1 && (columns == 1 || strides[1] < strides[3]);
@@ -239,7 +224,8 @@ void GemmProblem::analyzeEpilogue(const Anchors &anchors) {
   constexpr size_t maxColumnValues = 6;
   Value sums = shape.op->getResult(0);
   IndexSpace space(element.getContext());
-  AffineExpr row = space.addDim(std::max<int64_t>(shape.positions.getSize(), 2));
+  AffineExpr row =
+      space.addDim(std::max<int64_t>(shape.positions.getSize(), 2));
   AffineExpr batch = space.addDim(batches);
   DenseMap<Value, Index> indices = mapEpilogue(
       space, sums, getResultIndex(batch, row, space.addDim(columns)));

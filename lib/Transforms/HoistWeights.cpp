@@ -24,7 +24,9 @@ struct NetHoistWeights : ferrule::impl::NetHoistWeightsBase<NetHoistWeights> {
     IRMapping atRunTime;
 
     for (Operation &op : llvm::make_early_inc_range(body)) {
-      if (op.getNumResults() != 1 || dependent.contains(op.getResult(0))) {
+      // A part of a buffer is written whenever the rest is.
+      if (op.getNumResults() != 1 || dependent.contains(op.getResult(0)) ||
+          llvm::any_of(op.getUsers(), llvm::IsaPred<OverlayOp>)) {
         for (OpOperand &operand : op.getOpOperands())
           operand.set(atRunTime.lookupOrDefault(operand.get()));
         continue;

@@ -46,7 +46,8 @@ struct Side {
 
 } // namespace
 
-/// Whether `value` is constant, and the same in each row that it is broadcast to.
+/// Whether `value` is constant, and the same in each row that it is broadcast
+/// to.
 static bool isPerChannel(Value value, const DenseSet<Value> &dependent) {
   return !dependent.contains(value) &&
          (rankOf(value) == 0 || sizeOf(value) == shapeOf(value).back());
@@ -83,12 +84,14 @@ std::optional<Side> Side::trace(Value end, const DenseSet<Value> &dependent) {
   int64_t width = shapeOf(end).back();
   int64_t whole = shapeOf(products.front()).back();
   if (!projection || whole != width * (1 + std::ssize(slices)) ||
-      (!slices.empty() && (slices.front().getStep() ||
-                           shapeOf(slices.front()).back() != width)))
+      (!slices.empty() &&
+       (slices.front().getStep() || shapeOf(slices.front()).back() != width)))
     return std::nullopt;
-  llvm::sort(ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  return Side{*projection, slices.empty() ? 0 : slices.front().getStart().back(),
-              width, ops};
+  llvm::sort(ops,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  return Side{*projection,
+              slices.empty() ? 0 : slices.front().getStart().back(), width,
+              ops};
 }
 
 /// A copy of the elementwise `op`, with other operands of the same elements.
@@ -144,16 +147,16 @@ static Value merge(Operation *gate, Side &first, Side &second) {
   remark::passed(gate->getLoc(), aboutFusion)
       << "this gate becomes the epilogue of one product";
   TensorBuilder b(gate);
-  b.setLoc(
-      b.getFusedLoc({first.projection.op.getLoc(), second.projection.op.getLoc()}));
+  b.setLoc(b.getFusedLoc(
+      {first.projection.op.getLoc(), second.projection.op.getLoc()}));
   Value weights = first.getWeights(b);
   ContractOp product = first.projection.rebuild(
       b, interleave(b, weights, second.getWeights(b), first.projection.dim));
   Choice::of(first.projection.op).record(product);
   Value swapped = SwapOp::create(b, product, swappedRun);
-  Value both = copyWith(
-      b, gate, {first.rebuild(b, product), second.rebuild(b, swapped)},
-      shapeOf(product));
+  Value both =
+      copyWith(b, gate, {first.rebuild(b, product), second.rebuild(b, swapped)},
+               shapeOf(product));
 
   Shape pairs(shapeOf(both).drop_back());
   pairs.append({first.width / swappedRun, 2 * swappedRun});

@@ -8,6 +8,7 @@
 
 #include "Projection.h"
 #include "Rotation.h"
+#include "dialects/Net/Loops.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Dependents.h"
@@ -47,6 +48,9 @@ struct Pair {
   static std::optional<Pair> find(AttentionOp op,
                                   const DenseSet<Value> &dependent);
   bool shareTables();
+  bool isInOneLoop(const LoopNest &nest) const {
+    return nest.getLoop(sums) == nest.getLoop(query.rotation.result);
+  }
   void merge(AttentionOp attention);
 
   Value sums;
@@ -301,7 +305,9 @@ struct NetMergeRotations
     for (AttentionOp op : llvm::to_vector(body.getOps<AttentionOp>())) {
       std::optional<Pair> pair =
           Pair::find(op, findInputDependent(getOperation()));
-      if (!pair)
+      // Tables that change with a loop's iteration would take the product
+      // there.
+      if (!pair || !pair->isInOneLoop(LoopNest(body)))
         continue;
       pair->merge(op);
       // A table or a bias may have been made after the projection.

@@ -40,8 +40,9 @@ static Value buildPlace(TensorBuilder &b, ConcatOp concat, size_t number,
   Index index = dims;
   for (Value earlier : concat.getInputs().take_front(number))
     index[axis] = index[axis] + shapeOf(earlier)[axis];
-  IndexSpace::Sum offset = space.decompose(net::linearize(
-      b.getContext(), pushIndex(space, concat, index, result), shapeOf(result)));
+  IndexSpace::Sum offset = space.decompose(
+      net::linearize(b.getContext(), pushIndex(space, concat, index, result),
+                     shapeOf(result)));
   Shape strides(dims.size());
   for (auto [atom, factor] : offset.terms) {
     if (atom->kind != AffineExprKind::DimId)
@@ -108,8 +109,8 @@ OwningOpRef<FusionOp> ConcatPlacer::absorb(FusionOp part, EnterOp loop) const {
 void ConcatPlacer::place(FusionOp whole) {
   EnterOp loop = nest.getLoop(whole);
   SmallVector<FusionOp> parts = buildParts(whole);
-  auto left = static_cast<size_t>(
-      llvm::count_if(parts, [&](FusionOp part) { return !absorb(part, loop); }));
+  auto left = static_cast<size_t>(llvm::count_if(
+      parts, [&](FusionOp part) { return !absorb(part, loop); }));
   if (left > 1 || left == parts.size())
     return;
   remark::passed(findConcat(whole).getLoc(), aboutFusion)

@@ -49,7 +49,8 @@ Value ferrule::interleave(TensorBuilder &b, Value first, Value second,
   Shape runs{sizeOf(first) / length, length};
   shape[axis] *= 2;
   return b.reshape(
-      b.make<ConcatOp>(ValueRange{b.reshape(first, runs), b.reshape(second, runs)}, 1),
+      b.make<ConcatOp>(
+          ValueRange{b.reshape(first, runs), b.reshape(second, runs)}, 1),
       shape);
 }
 

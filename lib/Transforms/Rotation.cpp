@@ -29,10 +29,11 @@ using Terms = SmallVector<Term, 2>;
 
 class Tracer {
 public:
-  explicit Tracer(Value result) : shape(shapeOf(result)), element(elementOf(result)) {}
+  explicit Tracer(Value result)
+      : shape(shapeOf(result)), element(elementOf(result)) {}
 
-  /// One `half` of `value` as a sum, or nothing. A value that is only as wide as
-  /// a half stands for both.
+  /// One `half` of `value` as a sum, or nothing. A value that is only as wide
+  /// as a half stands for both.
   Terms trace(Value value, int64_t half);
 
   SetVector<Operation *> ops;
@@ -71,7 +72,8 @@ Terms Tracer::traceProduct(MulOp op, int64_t half) {
     if (term.factor.table)
       return {};
     term.factor.table = table;
-    term.factor.start = shapeOf(table).back() == getHalf() ? 0 : half * getHalf();
+    term.factor.start =
+        shapeOf(table).back() == getHalf() ? 0 : half * getHalf();
   }
   return terms;
 }
@@ -114,7 +116,8 @@ Terms Tracer::trace(Value value, int64_t half) {
   Operation *op = value.getDefiningOp();
   if (width != shape.back() && width != getHalf())
     return {};
-  if (!isa_and_present<AddOp, SubOp, MulOp, NegOp, CastOp, ConcatOp, SliceOp>(op))
+  if (!isa_and_present<AddOp, SubOp, MulOp, NegOp, CastOp, ConcatOp, SliceOp>(
+          op))
     return width == shape.back() ? Terms{{value, half}} : Terms();
   ops.insert(op);
   return traceOp(op, half);
@@ -130,20 +133,23 @@ std::optional<Rotation> Rotation::find(Value result) {
     if (terms.size() != 2 || terms[0].half == terms[1].half)
       return std::nullopt;
     for (const Term &term : terms) {
-      if (!term.factor.table || (rotation.input && rotation.input != term.input))
+      if (!term.factor.table ||
+          (rotation.input && rotation.input != term.input))
         return std::nullopt;
       rotation.input = term.input;
       factors[term.half] = term.factor;
     }
   }
   auto isUsedWithin = [&](Value value) {
-    return value == result || llvm::all_of(value.getUsers(), [&](Operation *user) {
+    return value == result ||
+           llvm::all_of(value.getUsers(), [&](Operation *user) {
              return tracer.ops.contains(user);
            });
   };
   if (!isUsedWithin(rotation.input) ||
-      !llvm::all_of(tracer.ops,
-                    [&](Operation *op) { return isUsedWithin(op->getResult(0)); }))
+      !llvm::all_of(tracer.ops, [&](Operation *op) {
+        return isUsedWithin(op->getResult(0));
+      }))
     return std::nullopt;
   return rotation;
 }

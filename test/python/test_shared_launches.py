@@ -1,6 +1,7 @@
 """Gates, rotary positions, norms and concats cost no launch, and stay right."""
 
 import copy
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import ferrule
+from harness import driver
 from harness.driver import inspect
 
 ROWS, WIDTH = 72, 64
@@ -137,6 +139,29 @@ def test_keys_that_are_also_an_output_keep_their_order(device):
     assert count_launches(module, [torch.randn(1, ROWS, WIDTH)], torch.float16, device) <= 3
 
 
+def test_tables_that_a_loop_changes_leave_the_projection_outside(device):
+    class Looping(RotaryAttention):
+        def forward(self, x):
+            q, k, v = (layer(x).unflatten(-1, (-1, self.head)).transpose(1, 2) for layer in self.layers)
+
+            def step(_, angles):
+                turned = (self.rotate(each, angles.cos(), angles.sin()) for each in (q, k))
+                return F.scaled_dot_product_attention(*turned, v, enable_gqa=True)[0, 0, :, :16]
+
+            return ferrule.loop(2, step, self.cos) + v[0, 0, :, :16]
+
+    count_launches(Looping(rotate_half, 32, False), [torch.randn(1, ROWS, WIDTH)], torch.float16, device)
+
+
+def test_a_stock_llama_layer_is_one_launch_for_each_product_and_the_attention(device):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1}
+    llama = transformers.LlamaModel(transformers.LlamaConfig(num_hidden_layers=1, vocab_size=8, **sizes))
+    module = Layers(lambda m, x: m.llama(inputs_embeds=x, use_cache=False)[0], llama=llama)
+    # The first norm and the last have no product on one side.
+    assert count_launches(module, [torch.randn(1, ROWS, WIDTH)], torch.float16, device) <= 5 + 2
+
+
 def before(m, x, residual):
     x = m.first(x) + residual
     return m.second(m.norm(x)) + x
@@ -186,7 +211,16 @@ def test_a_folded_norm_keeps_its_digits(offset, gain, device):
     assert count_launches(module, [x, residual * spread + offset], torch.float16, device) == 2
 
 
-def test_a_layer_norm_is_not_folded_into_a_product_of_f32(device):
+@pytest.mark.parametrize("value", [3.0, 0.1, -1000.0])
+def test_a_constant_row_gives_the_shift(value, device):
+    module = norm_layers(plain, nn.LayerNorm)
+    module.norm.eps = 1e-12
+    nn.init.zeros_(module.first.bias)
+    inputs = [torch.zeros(ROWS, 16), torch.full((ROWS, 320), value)]
+    assert count_launches(module, inputs, torch.float16, device) == 2
+
+
+def test_a_layer_norm_of_f32_is_not_folded(device):
     module = norm_layers(plain, nn.LayerNorm)
     assert count_launches(module, norm_inputs(1000), torch.float32, device) == 3
 
@@ -220,3 +254,19 @@ def test_new_keys_are_written_behind_the_cached_ones(device):
     assert sum(not launch["after"] for launch in plan["launches"]) >= 2, (
         "the copy must not wait for the product"
     )
+
+
+@pytest.mark.parametrize("is_weight", [False, True])
+def test_fused_text_with_parts_compiles_again(is_weight):
+    def attend(m, x, cache):
+        prefix = m.prefix.weight[None] if is_weight else cache
+        k, v = (torch.cat([prefix, layer(x)], 1) for layer in (m.key, m.value))
+        return F.scaled_dot_product_attention(m.query(x), k, v)
+
+    layers = {name: nn.Linear(WIDTH, 16) for name in ("query", "key", "value")}
+    module = Layers(attend, prefix=nn.Embedding(21, 16), **layers)
+    count_launches(module, [torch.randn(1, ROWS, WIDTH), torch.randn(1, 21, 16)], torch.float16, "sim")
+    Path("model.mlir").write_text(driver.ferrule("inspect", "--source", "model.ferrule").stdout)
+    Path("fused.mlir").write_text(driver.ferrule("compile", "model.mlir", "--emit", "fused").stdout)
+    assert Path("fused.mlir").read_text().count("net.overlay") == 2
+    driver.ferrule("run", "fused.mlir", "--check", "--seed", 1, "--device", "sim")

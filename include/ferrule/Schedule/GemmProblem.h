@@ -75,7 +75,8 @@ struct GemmProblem : GemmOperands {
   int64_t getMomentLength() const {
     return static_cast<int64_t>(net::MomentsOp(moments).getLength());
   }
-  /// The parts of each row whose moments it reads, and the numbers in all those.
+  /// The parts of each row whose moments it reads, and the numbers in all
+  /// those.
   int64_t countReadParts() const {
     return net::shapeOf(statistics->getOperand(0)).drop_back().back();
   }
@@ -84,7 +85,8 @@ struct GemmProblem : GemmOperands {
   }
   /// The product's column that becomes `column` of a thinned result.
   mlir::AffineExpr findKeptColumn(mlir::AffineExpr column) const {
-    return column + column.floorDiv(swapDistance) * swapDistance;
+    return column.floorDiv(swapDistance) * (2 * swapDistance) +
+           column % swapDistance;
   }
 
   /// The extents that are only the largest of those that a run may have.

@@ -31,10 +31,9 @@ BlockBuilder::BlockBuilder(FuncOp func, KernelOp kernel)
     if (results.empty())
       firstStored = stored;
     if (auto place = result.getDefiningOp<PlaceOp>())
-      stored = view(stored, shapeOf(place.getInput()), Outside::Never,
-                    [&](IndexSpace &, IndexRef at) {
-                      return Index{place.locate(at)};
-                    });
+      stored = view(
+          stored, shapeOf(place.getInput()), Outside::Never,
+          [&](IndexSpace &, IndexRef at) { return Index{place.locate(at)}; });
     results.push_back(stored);
   }
   copyOps(fused, findEpilogue(fused));

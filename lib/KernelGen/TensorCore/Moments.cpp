@@ -106,10 +106,15 @@ SmallVector<Value> MomentReader::merge() {
   }
   double epsilon =
       MergeMomentsOp(layout.problem.statistics).getEpsilon().convertToDouble();
-  Value scale = b.map(average(spreads), [&](const Scalars &variance) {
-    return rsqrt(variance[0] + epsilon);
-  });
+  Value variance = average(spreads);
+  Value scale =
+      b.map(variance, [&](const Scalars &x) { return rsqrt(x[0] + epsilon); });
   if (!mean)
-    mean = b.map(scale, [](const Scalars &x) { return x[0].like(0); });
+    return {scale, b.map(scale, [](const Scalars &x) { return x[0].like(0); })};
+  scale = b.map({scale, variance, mean}, [](const Scalars &x) {
+    Scalar least = x[2] * MergeMomentsOp::flatness * x[2];
+    return select(x[1].compare(arith::CmpFPredicate::OLE, least), x[0].like(0),
+                  x[0]);
+  });
   return {scale, mean};
 }

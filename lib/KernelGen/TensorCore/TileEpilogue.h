@@ -19,8 +19,9 @@ mlir::Value viewByProduct(BlockBuilder &builder, const GemmOperands &product,
                           mlir::Value member, mlir::Value tensor);
 
 /// The elementwise ops from some values in an epilogue, whose tiles the
-/// generator has, to some later ones. Reshapes and transposes among them move no element out of its tile,
-/// and only change the views through which other tensors are seen.
+/// generator has, to some later ones. Reshapes and transposes among them move
+/// no element out of its tile, and only change the views through which other
+/// tensors are seen.
 class TileEpilogue {
 public:
   /// `viewBy` sees a tensor that one of the ops reads as the tiles do.

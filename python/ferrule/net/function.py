@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -37,6 +38,7 @@ class Function:
         self._numbers = itertools.count()
         self._location = ""
         self._inputs: dict[str, Value] = {}
+        self._constants: dict[tuple[DType, tuple[int, ...], bytes], str] = {}
         self._weights: dict[str, tuple[Value, Array]] = {}
         self._states: dict[Value, str] = {}
         self._started: set[str] = set()
@@ -78,7 +80,7 @@ class Function:
     def constant(self, array: ArrayLike, dtype: DType | None = None) -> Value:
         """Splats and small arrays are written out, and integers that count up become an iota.
 
-        Others become weights named `$constant.N`.
+        Others become weights named `$constant.N`, one for all that are equal.
         """
         data = np.asarray(array)
         dtype = dtype or DType.from_numpy(data.dtype)
@@ -87,7 +89,10 @@ class Function:
         if stored.size > _LARGEST_INLINE and not is_splat(stored):
             if dtype.is_integer and (axis := _counting_axis(stored)) is not None:
                 return self._declare("iota", value, stored, axis=axis, **{"from": int(stored.flat[0])})
-            name = f"{CONSTANT_PREFIX}{len(self._weights)}"
+            content = dtype, data.shape, hashlib.blake2b(stored.tobytes()).digest()
+            name = self._constants.setdefault(content, f"{CONSTANT_PREFIX}{len(self._weights)}")
+            if name in self._weights:
+                return self._weights[name][0]
             value = self._enter_weight(name, data, dtype)
             return self._declare("weight", value, stored, name=name)
         return self._declare("constant", value, stored, value=Elements.of(stored, dtype))

@@ -67,29 +67,6 @@ func.func @beyond(%x: !x) {
 // -----
 
 !x = tensor<64x32xf16>
-func.func @not_placed(%x: !x) {
-  // expected-error @+1 {{takes only what fusions place}}
-  %y = net.overlay %x : (!x) -> !x
-  return
-}
-
-// -----
-
-!x = tensor<64x32xf16>
-func.func @gap(%x: !x) {
-  %part = net.fusion %x : (!x) -> tensor<4096xf16> {
-  ^bb0(%a: !x):
-    %0 = net.place %a at 0 strides [32, 1] : (!x) -> tensor<4096xf16>
-    net.yield %0 : tensor<4096xf16>
-  }
-  // expected-error @+1 {{has 4096 elements, but its parts have 2048}}
-  %y = net.overlay %part : (tensor<4096xf16>) -> tensor<4096xf16>
-  return
-}
-
-// -----
-
-!x = tensor<64x32xf16>
 !w = tensor<32x32xf16>
 !m = tensor<64x2x2xf32>
 func.func @read_place(%x: !x, %w: !w, %m: !m) {
@@ -114,7 +91,7 @@ func.func @moments_alone(%x: !x, %w: !w, %m: !m) {
   %y = net.fusion %x, %w, %m : (!x, !w, !m) -> !m {
   ^bb0(%a: !x, %b: !w, %c: !m):
     %0 = net.contract %a by #lhs, %b by #rhs over [32] : (!x, !w) -> !x
-    // expected-error @+1 {{can only be a further result}}
+    // expected-error @+1 {{can only be one further result}}
     %1 = net.moments %0 length 16 centered : (!x) -> !m
     net.yield %1 : !m
   }
@@ -229,6 +206,27 @@ func.func @two_swaps(%x: !x, %w: !w, %m: !m) {
     // expected-error @+1 {{cannot follow the anchor}}
     %2 = net.swap %1 distance 8 : !x
     net.yield %2 : !x
+  }
+  return
+}
+
+// -----
+
+!x = tensor<64x32xf16>
+!w = tensor<32x32xf16>
+!m = tensor<64x2x2xf32>
+#lhs = affine_map<(m, n, k) -> (m, k)>
+#rhs = affine_map<(m, n, k) -> (n, k)>
+func.func @bypass(%x: !x, %w: !w, %m: !m) {
+  %y = net.fusion %x, %w, %m : (!x, !w, !m) -> !x {
+  ^bb0(%a: !x, %b: !w, %c: !m):
+    // expected-note @+1 {{the anchor is here}}
+    %0 = net.contract %a by #lhs, %b by #rhs over [32] : (!x, !w) -> !x
+    %1 = net.exp %0 : !x
+    // expected-error @+1 {{cannot follow the anchor}}
+    %2 = net.swap %1 distance 8 : !x
+    %3 = net.add %0, %2 : (!x, !x) -> !x
+    net.yield %3 : !x
   }
   return
 }

@@ -59,26 +59,6 @@ func.func @direct(%x: !x, %w: !w, %m: !m) {
 !m = tensor<64x2x2xf32>
 #lhs = affine_map<(m, n, k) -> (m, k)>
 #rhs = affine_map<(m, n, k) -> (n, k)>
-func.func @bypass(%x: !x, %w: !w, %m: !m) {
-  // expected-error @+1 {{must pass through the operand of its swap}}
-  %y = net.fusion %x, %w, %m schedule(#tile.gemm<rows = 64, depth = 16, stages = 2, consumers = 1, columns = 16, drain = direct>) : (!x, !w, !m) -> !x {
-  ^bb0(%a: !x, %b: !w, %c: !m):
-    %0 = net.contract %a by #lhs, %b by #rhs over [32] : (!x, !w) -> !x
-    %1 = net.exp %0 : !x
-    %2 = net.swap %1 distance 8 : !x
-    %3 = net.add %0, %2 : (!x, !x) -> !x
-    net.yield %3 : !x
-  }
-  return
-}
-
-// -----
-
-!x = tensor<64x32xf16>
-!w = tensor<32x32xf16>
-!m = tensor<64x2x2xf32>
-#lhs = affine_map<(m, n, k) -> (m, k)>
-#rhs = affine_map<(m, n, k) -> (n, k)>
 func.func @parted_part(%x: !x, %w: !w, %m: !m) {
   // expected-error @+1 {{a block must have whole parts}}
   %y:2 = net.fusion %x, %w, %m schedule(#tile.gemm<rows = 64, depth = 16, stages = 2, consumers = 1, columns = 24, drain = direct>) : (!x, !w, !m) -> (!x, !m) {
