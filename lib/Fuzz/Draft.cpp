@@ -282,6 +282,8 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
         draft.dice.among(exact)(draft);
   };
   grow(draft.dice.between(2, 12), 0);
+  if (!draft.isOnIntegers)
+    addUnaryInTurn(draft, seed);
 
   std::string text;
   llvm::raw_string_ostream stream(text);

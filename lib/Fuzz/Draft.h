@@ -80,6 +80,8 @@ private:
 
 // Each of these tries to add one op of its kind, and whatever that needs.
 void addUnary(Draft &draft);
+/// Successive turns go through all unary ops, some of which chance would miss.
+void addUnaryInTurn(Draft &draft, uint64_t turn);
 void addBinary(Draft &draft);
 void addSelection(Draft &draft);
 void addView(Draft &draft);

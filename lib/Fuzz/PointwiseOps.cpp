@@ -28,16 +28,7 @@ static Value keepInDomain(Draft &d, StringRef name, Value value) {
   return isPartial && !d.dice.oneIn(8) ? d.makePositive(value) : value;
 }
 
-void fuzz::addUnary(Draft &d) {
-  Value x = d.pick();
-  if (d.dice.oneIn(6)) {
-    d.tryAdd("cast", x, {}, typeOf(x).clone(d.drawFloatType()));
-    return;
-  }
-  StringRef name =
-      d.isOnIntegers || d.dice.oneIn(5)
-          ? d.dice.among(Names{"relu", "clamp", "clamp", "neg", "abs", "sign"})
-          : d.dice.among(listUnaryOps(d.getContext()));
+static void addNamedUnary(Draft &d, StringRef name, Value x) {
   auto sometimes = [&](double value) {
     return d.dice.oneIn(4) ? Attribute() : d.getF64FloatAttr(value);
   };
@@ -49,6 +40,24 @@ void fuzz::addUnary(Draft &d) {
   else if (name == "leaky_relu" || name == "elu")
     attributes = {{name == "elu" ? "alpha" : "slope", sometimes(0.3)}};
   d.tryAdd(name, keepInDomain(d, name, x), attributes);
+}
+
+void fuzz::addUnary(Draft &d) {
+  Value x = d.pick();
+  if (d.dice.oneIn(6)) {
+    d.tryAdd("cast", x, {}, typeOf(x).clone(d.drawFloatType()));
+    return;
+  }
+  StringRef name =
+      d.isOnIntegers || d.dice.oneIn(5)
+          ? d.dice.among(Names{"relu", "clamp", "clamp", "neg", "abs", "sign"})
+          : d.dice.among(listUnaryOps(d.getContext()));
+  addNamedUnary(d, name, x);
+}
+
+void fuzz::addUnaryInTurn(Draft &d, uint64_t turn) {
+  SmallVector<StringRef> names = listUnaryOps(d.getContext());
+  addNamedUnary(d, names[turn % names.size()], d.pick());
 }
 
 void fuzz::addBinary(Draft &d) {

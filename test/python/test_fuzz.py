@@ -27,8 +27,26 @@ def test_audits_a_given_model(device):
     assert report["launches"] > 2
 
 
+BATCH_NORM_AND_GRADIENT = """
+!x = tensor<2x3x5xbf16>
+!w = tensor<4x3x1xbf16>
+!y = tensor<2x4x5xbf16>
+!c = tensor<4xbf16>
+func.func @main(%x: !x) -> (!y, !x) {
+  %w = net.weight "w" : !w
+  %c = net.weight "c" : !c
+  %variance = net.exp %c : !c
+  %0 = net.conv %x, %w : (!x, !w) -> !y
+  %1 = net.batch_norm %0 mean %c variance %variance : (!y, !c, !c) -> !y
+  %slope = net.gradient %1 wrt %x : (!y, !x) -> !x
+  return %1, %slope : !y, !x
+}
+"""
+
+
 def test_allows_for_a_folded_batch_norm_beside_a_gradient():
-    assert fuzz("--device", "sim", "--seed", 5032, "--count", 1)["failures"] == 0
+    Path("model.mlir").write_text(BATCH_NORM_AND_GRADIENT)
+    assert fuzz("model.mlir", "--device", "sim")["failures"] == 0
 
 
 @pytest.mark.gpu
