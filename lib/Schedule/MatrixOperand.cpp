@@ -68,6 +68,7 @@ void MatrixOperand::measure(bool mayRunAlongLines) {
     if (!getTarget(owner).has(Feature::TMA))
       bulk.reset();
   }
+  isStrided = StridedView::of(value).has_value();
   batchStride = strides[0];
   lineStride = strides[1];
   depthStride = strides[3];

@@ -18,8 +18,7 @@ StagedOperand::StagedOperand(const Gpu &gpu, const MatrixOperand &source,
   }
   // `wgmma` needs its writers to fence, and they do not wait for `cp.async`.
   isAsync = !gpu.has(Feature::TMA) && !gpu.has(Feature::WarpgroupMma) &&
-            source.bulk && getRun() == matrix.getChunk() &&
-            StridedView::of(source.value);
+            source.bulk && getRun() == matrix.getChunk() && source.isStrided;
 }
 
 /// A gathering thread holds all its loads of a stage, a register for each. An

@@ -32,6 +32,8 @@ struct MatrixOperand {
   /// one load can take.
   int64_t batchStride = 0, lineStride = 0, depthStride = 0, lineRun = 1,
           depthRun = 1;
+  /// Whether its views come to strides and bounds alone.
+  bool isStrided = false;
 };
 
 /// In a fusion, only its inputs are in memory. Before fusion, anything can be.
