@@ -95,12 +95,13 @@ static double estimateTraffic(const GemmLayout &layout, const Prices &prices) {
   // for a group's channels that only one of them reads.
   bool shares = layout.cluster == 1;
   bool ownsGroup = problem.copiesGroups() && layout.columnTiles == 1;
+  int64_t stored =
+      problem.batches * problem.rows * problem.columns / problem.thinning;
   return fetch(countLeftLines(layout) * layout.lhs.matrix.width,
                shares && !ownsGroup) +
          fetch(weights, shares) +
          prices.tensorResultByte *
-             (problem.batches * problem.rows * problem.columns /
-              problem.thinning * bytesOf(elementOf(problem.result)));
+             (stored * bytesOf(elementOf(problem.result)));
 }
 
 /// The kernel's time, apart from what no schedule changes.
