@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ferrule.constants import is_constant, restore_constants
 from ferrule.errors import InputError
 from ferrule.imported import Imported
-from ferrule.net import Array, DType, Port
+from ferrule.net import Array, DType, Network, Port
 from ferrule.tensor_files import Safetensors
 from ferrule.tensors import Tensor, as_tensor, is_torch
 
@@ -60,14 +61,27 @@ class Weights:
 
     def put_into(self, imported: Imported) -> Imported:
         network, weights = imported.network, dict(imported.network.weights)
+        constants = self._find_constants(network)
         for port in network.weight_ports:
-            if (values := self.find(port.name, imported.aliases)) is not None:
+            values = (
+                constants[port.name] if port.name in constants else self.find(port.name, imported.aliases)
+            )
+            if values is not None:
                 weights[port.name] = fitted(port, values)
             elif self.must_be_whole and port.name not in network.optional_weights:
                 raise InputError(self._lacks(port.name))
         check_overlaps(imported.overlaps, {imported.aliases.get(name, name) for name in self._mapping})
         self._check_all_known(imported.unused_weights | imported.aliases.keys())
         return replace(imported, network=replace(network, weights=weights))
+
+    def _find_constants(self, network: Network) -> dict[str, Array]:
+        """Empty unless the files hold constants, which they may number otherwise."""
+        names = {name for file in self._files.values() for name in file.entries if is_constant(name)}
+        saved = {name: values for name in names if (values := self.find(name, {})) is not None}
+        if not saved:
+            return {}
+        ports = [port for port in network.weight_ports if is_constant(port.name)]
+        return restore_constants({p.name: p.dtype.convert(network.weights[p.name]) for p in ports}, saved)
 
     def _lacks(self, name: str) -> str:
         held = [other for file in self._files.values() for other in file.entries]

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
+import ferrule
 from harness import models
 from harness.accuracy import relative_error
 from harness.driver import compile_artifact, outputs_of
@@ -81,3 +82,50 @@ def test_an_adam_checkpoint_of_version_1_does_not_load_silently():
     step = compile_step(model, F.mse_loss, torch.optim.Adam(model.parameters()), batch)
     with pytest.warns(UserWarning, match="Adam or of AdamW"):
         step.load_checkpoint(KEPT / "v1" / "adamw.safetensors")
+
+
+class Tables(torch.nn.Module):
+    """Its constants repeat, are integers, make a mask, and differ in each instance."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(17))
+        self.noise = torch.rand(17)
+
+    def forward(self, x):
+        x = x * torch.linspace(0, 1, 17) + torch.linspace(0, 1, 17)
+        x = x[:, torch.arange(17) * 3 % 17] * self.weight + self.noise
+        y = x.view(1, 1, 17, 2)
+        return F.scaled_dot_product_attention(y, y, y, is_causal=True).view(2, 17) * torch.linspace(1, 3, 17)
+
+
+TABLES = KEPT / "v1" / "tables.safetensors"
+TABLES_BATCH = (torch.linspace(-1, 1, 34).view(2, 17), torch.zeros(2, 17))
+
+
+def make_saved_tables():
+    model, saved = Tables(), load_file(TABLES)
+    model.load_state_dict({"weight": torch.tensor(saved["weight"])})
+    model.noise = torch.tensor(saved["$constant.6"])
+    return model
+
+
+def test_a_checkpoint_of_version_1_restores_constants_that_it_numbers_otherwise():
+    fresh, model = Tables(), make_saved_tables()
+    step = compile_step(fresh, F.mse_loss, torch.optim.SGD(fresh.parameters(), 0.1), TABLES_BATCH)
+    step.load_checkpoint(TABLES)
+    step(*TABLES_BATCH)
+    eager_step(model, F.mse_loss, torch.optim.SGD(model.parameters(), 0.1), TABLES_BATCH)
+    assert_same_state(step, model)
+
+
+def test_weights_of_version_1_restore_constants_that_they_number_otherwise():
+    x = TABLES_BATCH[0]
+    compiled = ferrule.compile(Tables().eval(), (x,), weights=TABLES, device="sim")
+    torch.testing.assert_close(compiled(x), make_saved_tables()(x))
+
+
+def test_saved_constants_that_cannot_be_told_apart_are_refused():
+    save_file(load_file(TABLES) | {"$constant.10": np.arange(17, dtype=np.float32)}, "more.safetensors")
+    with pytest.raises(ferrule.InputError, match="cannot tell which of the saved constants"):
+        ferrule.compile(Tables().eval(), TABLES_BATCH[:1], weights="more.safetensors", device="sim")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ferrule.compiled import CompiledModel
+from ferrule.constants import is_constant
 from ferrule.dimensions import Dimension, Pattern, Sizes, shape_at, sizes_of
 from ferrule.errors import InputError
-from ferrule.net.function import CONSTANT_PREFIX
 from ferrule.profiling import Profile
 from ferrule.tensors import Tensor, as_tensor, is_torch
 from ferrule.weights import Weights, fitted
@@ -195,9 +195,7 @@ class VariedModel(CompiledModel):
 
 def _give(model: CompiledModel, weights: Mapping[str, Tensor]) -> None:
     """Constants are numbered, so those of the same name in two variants need not be the same."""
-    own = {
-        name: port for name, port in model._artifact.weights.items() if not name.startswith(CONSTANT_PREFIX)
-    }
+    own = {name: port for name, port in model._artifact.weights.items() if not is_constant(name)}
     model.set_weights({name: fitted(own[name], value) for name, value in weights.items() if name in own})
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from ferrule.artifact import Artifact
 from ferrule.compiled import CompiledModel
+from ferrule.constants import is_constant, restore_constants
 from ferrule.errors import InputError
 from ferrule.executor import Executor
 from ferrule.files import SAFETENSORS, Scratch, kind_of, replacing
@@ -127,7 +128,7 @@ class TrainingStep(CompiledModel):
         file, ports = Safetensors.read(path), self._artifact.weights
         kept = json.loads(file.metadata.get(_KEPT, "[]"))
         given = {n: entry.values(f"'{n}' in '{path}'") for n, entry in file.entries.items() if n not in kept}
-        given = self._upgraded(given, path)
+        given = self._with_own_constants(self._upgraded(given, path))
         if missing := [name for name in ports if name not in given]:
             raise InputError(f"'{path}' is not a checkpoint of this step: it lacks {missing}")
         flags = [name for name in ports if name.startswith(names.prefix("decoupled_weight_decay"))]
@@ -136,8 +137,18 @@ class TrainingStep(CompiledModel):
                 theirs, ours = ("Adam", "AdamW") if own else ("AdamW", "Adam")
                 raise InputError(f"'{path}' is a checkpoint of {theirs}, but this step's optimiser is {ours}")
         tensors = {name: torch.from_numpy(values.copy()) for name, values in given.items()}
-        bf16 = {name for name, entry in file.entries.items() if entry.dtype is DType.bf16}
+        bf16 = {n for n, entry in file.entries.items() if entry.dtype is DType.bf16 and not is_constant(n)}
+        bf16 |= {n for n, port in ports.items() if port.dtype is DType.bf16 and is_constant(n)}
         self.set_weights({name: x.bfloat16() if name in bf16 else x for name, x in tensors.items()})
+
+    def _with_own_constants(self, given: dict[str, Array]) -> dict[str, Array]:
+        """Puts the checkpoint's constants under the numbers that they have in this step."""
+        ports = self._artifact.weights
+        with self._lock:
+            stored = self._executor.get_weights(filter(is_constant, ports))
+        own = {name: ports[name].dtype.decode(array) for name, array in stored.items()}
+        saved = {name: array for name, array in given.items() if is_constant(name)}
+        return {n: array for n, array in given.items() if n not in saved} | restore_constants(own, saved)
 
     def _upgraded(self, given: dict[str, Array], path: object) -> dict[str, Array]:
         """Format version 1 has no option but the learning rate, and SGD's count only with dampening."""
