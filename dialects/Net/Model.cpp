@@ -96,12 +96,10 @@ static LogicalResult verifyPartial(Operation &op) {
     return op.emitOpError("can stand only in a net.fusion");
   if (auto whole = dyn_cast<OverlayOp>(op))
     return whole.verifyParts();
-  if (isa<FusionOp>(op))
-    for (OpResult result : op.getResults())
-      if (getYielded(result).getDefiningOp<PlaceOp>() &&
-          !llvm::all_of(result.getUsers(), llvm::IsaPred<OverlayOp>))
-        return op.emitOpError("places a part, which only a net.overlay can "
-                              "read");
+  for (Value result : op.getResults())
+    if (findPlace(result) &&
+        !llvm::all_of(result.getUsers(), llvm::IsaPred<OverlayOp>))
+      return op.emitOpError("places a part, which only a net.overlay can read");
   return success();
 }
 

@@ -49,6 +49,8 @@ bool isAnchor(mlir::Operation *op);
 
 /// The value in a fusion's body that becomes its `result`.
 mlir::Value getYielded(mlir::OpResult result);
+/// The op that places `value`, if that is a fusion's part of a larger tensor.
+PlaceOp findPlace(mlir::Value value);
 
 /// The value that a reduction of `kind` may take in without changing.
 double getNeutralValue(ReduceKind kind);

@@ -101,7 +101,7 @@ Value ferrule::net::getYielded(OpResult result) {
 void FusionOp::getEffects(
     SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
   for (OpResult result : getResults())
-    if (getYielded(result).getDefiningOp<PlaceOp>())
+    if (findPlace(result))
       effects.emplace_back(MemoryEffects::Allocate::get(), result);
 }
 

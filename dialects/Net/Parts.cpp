@@ -117,8 +117,14 @@ LogicalResult PlaceOp::verify() {
   return success();
 }
 
+PlaceOp ferrule::net::findPlace(Value value) {
+  return value.getDefiningOp<FusionOp>()
+             ? getYielded(cast<OpResult>(value)).getDefiningOp<PlaceOp>()
+             : nullptr;
+}
+
 /// How many elements `op` writes in a row, if it does so at every `pitch`.
-static std::optional<int64_t> measureRun(PlaceOp op, int64_t pitch) {
+static std::optional<int64_t> countColumns(PlaceOp op, int64_t pitch) {
   int64_t run = 1;
   int64_t rows = 1;
   for (auto [extent, stride] :
@@ -135,10 +141,7 @@ static std::optional<int64_t> measureRun(PlaceOp op, int64_t pitch) {
 LogicalResult OverlayOp::verifyParts() {
   SmallVector<PlaceOp> places;
   for (Value part : getParts()) {
-    places.push_back(
-        part.getDefiningOp<FusionOp>()
-            ? getYielded(cast<OpResult>(part)).getDefiningOp<PlaceOp>()
-            : nullptr);
+    places.push_back(findPlace(part));
     if (!places.back() || !part.hasOneUse() || sizeOf(part) != sizeOf(*this))
       return emitOpError("takes only what fusions place in a tensor of its "
                          "size, and is the only one to use that");
@@ -150,7 +153,7 @@ LogicalResult OverlayOp::verifyParts() {
   int64_t pitch = sizeOf(*this) / std::max<int64_t>(rows, 1);
   int64_t end = 0;
   bool follows = llvm::all_of(places, [&](PlaceOp place) {
-    std::optional<int64_t> run = measureRun(place, pitch);
+    std::optional<int64_t> run = countColumns(place, pitch);
     return run && std::exchange(end, end + *run) == place.getAt();
   });
   if (!follows || end != pitch)

@@ -74,9 +74,9 @@ static Array placeAlone(PlaceOp op, const Array &input) {
 static Array overlay(OverlayOp op, ArrayRef<Shared> arrays) {
   Array result(shapeOf(op));
   for (auto [part, array] : llvm::zip_equal(op.getParts(), arrays))
-    forEachPlace(
-        getYielded(cast<OpResult>(part)).getDefiningOp<PlaceOp>(),
-        [&](size_t, size_t at) { copyElement(*array, at, result, at); });
+    forEachPlace(findPlace(part), [&](size_t, size_t at) {
+      copyElement(*array, at, result, at);
+    });
   return result;
 }
 

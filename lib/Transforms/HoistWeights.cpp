@@ -26,7 +26,7 @@ struct NetHoistWeights : ferrule::impl::NetHoistWeightsBase<NetHoistWeights> {
     for (Operation &op : llvm::make_early_inc_range(body)) {
       // A part of a buffer is written whenever the rest is.
       if (op.getNumResults() != 1 || dependent.contains(op.getResult(0)) ||
-          llvm::any_of(op.getUsers(), llvm::IsaPred<OverlayOp>)) {
+          findPlace(op.getResult(0))) {
         for (OpOperand &operand : op.getOpOperands())
           operand.set(atRunTime.lookupOrDefault(operand.get()));
         continue;

@@ -38,7 +38,7 @@ class Function:
         self._numbers = itertools.count()
         self._location = ""
         self._inputs: dict[str, Value] = {}
-        self._constants: dict[tuple[DType, tuple[int, ...], bytes], str] = {}
+        self._constants: dict[tuple[DType, tuple[int, ...], bytes], Value] = {}
         self._weights: dict[str, tuple[Value, Array]] = {}
         self._states: dict[Value, str] = {}
         self._started: set[str] = set()
@@ -90,11 +90,11 @@ class Function:
             if dtype.is_integer and (axis := _counting_axis(stored)) is not None:
                 return self._declare("iota", value, stored, axis=axis, **{"from": int(stored.flat[0])})
             content = dtype, data.shape, hashlib.blake2b(stored.tobytes()).digest()
-            name = self._constants.setdefault(content, f"{CONSTANT_PREFIX}{len(self._weights)}")
-            if name in self._weights:
-                return self._weights[name][0]
-            value = self._enter_weight(name, data, dtype)
-            return self._declare("weight", value, stored, name=name)
+            if content not in self._constants:
+                name = f"{CONSTANT_PREFIX}{len(self._weights)}"
+                value = self._enter_weight(name, data, dtype)
+                self._constants[content] = self._declare("weight", value, stored, name=name)
+            return self._constants[content]
         return self._declare("constant", value, stored, value=Elements.of(stored, dtype))
 
     def iota(self, shape: Sequence[int], axis: int, dtype: DType = DType.i32, *, start: int = 0) -> Value:
