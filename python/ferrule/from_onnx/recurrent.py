@@ -1,123 +1,114 @@
-"""RNN, GRU and LSTM, unrolled over the sequence and computed in f32."""
+"""RNN, GRU and LSTM."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ferrule.composites.axes import narrow, take
+from ferrule.composites.axes import take
+from ferrule.composites.cells import GRU, LSTM, RNN, Cell, split, stack
+from ferrule.composites.recurrent import Layer, run_directions
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor
-from ferrule.net import Builder, DType, Value, shapes
+from ferrule.net import Value, shapes
 from ferrule.net.shapes import require
 
 _ACTIVATIONS = {"RNN": [b"Tanh"], "GRU": [b"Sigmoid", b"Tanh"], "LSTM": [b"Sigmoid", b"Tanh", b"Tanh"]}
-_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+# Where ONNX keeps each of a cell's gates. The candidate has no peephole, so any will do for it.
+_GATES = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 2, 3, 1)}
+_PEEPHOLE_GATES = (0, 2, 0, 1)
 _BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
-_INITIAL_STATE, _PEEPHOLES = 5, 7
-
-
-@dataclass(frozen=True)
-class _Cell:
-    """The parameters of one direction. A step takes the input's share of the gates, and the state."""
-
-    b: Builder
-    weight: Value
-    bias: Value | None
-    peepholes: Value | None
-    activations: Sequence[str]
-    linear_before_reset: bool
-
-    def rnn(self, given: Value, state: Sequence[Value]) -> list[Value]:
-        return [self.b.unary(self.activations[0], given + self.b.linear(state[0], self.weight, self.bias))]
-
-    def gru(self, given: Value, state: Sequence[Value]) -> list[Value]:
-        b, (hidden,), (f, g) = self.b, state, self.activations
-        inputs, own = _split(given, 3, 1), _split(b.linear(hidden, self.weight, self.bias), 3, 1)
-        update, reset = (b.unary(f, inputs[gate] + own[gate]) for gate in (0, 1))
-        if self.linear_before_reset:
-            recalled = reset * own[2]
-        else:
-            bias = self.bias and _split(self.bias, 3)[2]
-            recalled = b.linear(reset * hidden, _split(self.weight, 3)[2], bias)
-        return [(1 - update) * b.unary(g, inputs[2] + recalled) + update * hidden]
-
-    def lstm(self, given: Value, state: Sequence[Value]) -> list[Value]:
-        b, (hidden, cell), (f, g, h) = self.b, state, self.activations
-        gates = _split(given + b.linear(hidden, self.weight, self.bias), 4, 1)
-
-        def gate(index: int, seen: Value) -> Value:
-            if self.peepholes is None:
-                return b.unary(f, gates[index])
-            return b.unary(f, gates[index] + _split(self.peepholes, 3)[index] * seen)
-
-        cell = gate(2, cell) * cell + gate(0, cell) * b.unary(g, gates[3])
-        return [gate(1, cell) * b.unary(h, cell), cell]
-
-
-_STEPS: dict[str, Callable[[_Cell, Value, Sequence[Value]], list[Value]]] = {
-    "RNN": _Cell.rnn,
-    "GRU": _Cell.gru,
-    "LSTM": _Cell.lstm,
+_BIASES, _LENGTHS, _INITIAL_STATE, _PEEPHOLES = 3, 4, 5, 7
+# The defaults of each activation's alpha and beta, as far as it takes them.
+_PARAMETERS: dict[str, tuple[float, ...]] = {
+    "Elu": (1.0,),
+    "HardSigmoid": (0.2, 0.5),
+    "LeakyRelu": (0.01,),
+    **dict.fromkeys(("Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"), ()),
 }
 
 
-def _split(x: Value, count: int, axis: int = 0) -> list[Value]:
-    size = x.shape[axis] // count
-    return [narrow(x, axis, index * size, size) for index in range(count)]
+@dataclass(frozen=True)
+class _Activation:
+    name: str
+    parameters: Sequence[float]
+
+    def __call__(self, x: Value) -> Value:
+        b = x.builder
+        match self.name, self.parameters:
+            case "Elu", [alpha]:
+                return b.elu(x, alpha=alpha)
+            case "HardSigmoid", [alpha, beta]:
+                return b.clamp(x * alpha + beta, min=0, max=1)
+            case "LeakyRelu", [alpha]:
+                return b.leaky_relu(x, slope=alpha)
+            case "Softsign", _:
+                return x / (1 + b.abs(x))
+        return b.unary(self.name.lower(), x)
 
 
-def _stack(b: Builder, entries: Sequence[Value]) -> Value:
-    return b.concat([b.reshape(x, (1, *x.shape)) for x in entries], 0)
-
-
-def _activations(n: Node, directions: int) -> list[list[str]]:
-    default = _ACTIVATIONS[n.op]
-    names = [name.decode() for name in n.attribute("activations", default * directions)]
+def _cells(n: Node, directions: int) -> list[Cell]:
+    count = len(_ACTIVATIONS[n.op])
+    names = [name.decode() for name in n.attribute("activations", _ACTIVATIONS[n.op] * directions)]
+    # Each activation takes the next alpha and the next beta, if it has use for them.
+    numbers = [iter(n.attribute(f"activation_{name}", ())) for name in ("alpha", "beta")]
+    activations = []
     for name in names:
-        require(name in ("Relu", "Sigmoid", "Tanh"), f"the activation {name} is not supported")
-    return [[names[d * len(default) + i].lower() for i in range(len(default))] for d in range(directions)]
+        require(name in _PARAMETERS, f"the activation {name} is not supported")
+        activations.append(_Activation(name, list(map(next, numbers, _PARAMETERS[name]))))
+
+    def cell(own: Sequence[_Activation]) -> Cell:
+        if n.op == "GRU":
+            return GRU(own[0], own[1], resets_first=not n.attribute("linear_before_reset"))
+        return LSTM(own[0], own[1], own[2]) if n.op == "LSTM" else RNN(own[0])
+
+    return [cell(activations[index * count :]) for index in range(directions)]
 
 
-def _recurrent(n: Node) -> list[Tensor]:
-    b, dtype, batch_first = n.b, n.value(0).dtype, n.flag("layout")
-    n.choice("input_forget", (0,))
-    backward = _BACKWARD[n.choice("direction", tuple(_BACKWARD))]
+def _swapped(n: Node, x: Value) -> Value:
+    return n.b.transpose(x, (1, 0, 2)) if n.flag("layout") else x
 
-    def swapped(x: Value) -> Value:
-        return b.transpose(x, (1, 0, 2)) if batch_first else x
 
-    def operand(index: int, direction: int, *shape: int) -> Value:
-        value = b.cast(n.value(index), DType.f32)
-        value = swapped(value) if _INITIAL_STATE <= index < _PEEPHOLES else value
+def _layer(n: Node, x: Value, direction: int, backward: Sequence[bool]) -> Layer:
+    _, batch, features = x.shape
+    size, gates = n.attribute("hidden_size", n.tensor(2).shape[-1]), _GATES[n.op]
+    width = len(gates) * size
+
+    def operand(index: int, *shape: int) -> Value:
+        value = _swapped(n, n.value(index)) if _INITIAL_STATE <= index < _PEEPHOLES else n.value(index)
         shapes.parameters((len(backward), *shape), **{f"input {index}": value})
         return take(value, 0, direction)
 
-    x, lengths = swapped(b.cast(n.value(0), DType.f32)), n.optional(4)
-    steps, batch, features = x.shape
-    size = n.attribute("hidden_size", n.tensor(2).shape[-1])
-    width, zeros = _GATES[n.op] * size, b.broadcast(b.constant(0, DType.f32), (batch, size))
-    sequences, finals = [], []
-    for d, activations in enumerate(_activations(n, len(backward))):
-        biases = _split(operand(3, d, 2 * width), 2) if n.has(3) else (None, None)
-        peepholes = operand(_PEEPHOLES, d, 3 * size) if n.has(_PEEPHOLES) else None
-        weight = operand(2, d, width, size)
-        cell = _Cell(b, weight, biases[1], peepholes, activations, bool(n.attribute("linear_before_reset")))
-        given = b.linear(x, operand(1, d, width, features), biases[0])
-        initial = range(_INITIAL_STATE, _INITIAL_STATE + (2 if n.op == "LSTM" else 1))
-        state = [operand(index, d, batch, size) if n.has(index) else zeros for index in initial]
-        outputs = [zeros] * steps
-        for step in range(steps)[:: -1 if backward[d] else 1]:
-            new = _STEPS[n.op](cell, take(given, 0, step), state)
-            outputs[step] = new[0]
-            if lengths is not None:
-                running = b.compare("gt", b.reshape(lengths, (batch, 1)), step)
-                outputs[step] = b.select(running, new[0], 0)
-                new = [b.select(running, now, before) for now, before in zip(new, state, strict=True)]
-            state = new
-        sequences.append(_stack(b, outputs))
-        finals.append(state)
-    y = b.transpose(_stack(b, sequences), (2, 1, 0, 3) if batch_first else (1, 0, 2, 3))
-    results = [y, *(swapped(_stack(b, states)) for states in zip(*finals, strict=True))]
-    return [b.cast(result, dtype) for result in results]
+    def ordered(value: Value, places: Sequence[int] = gates) -> Value:
+        parts = split(value, value.shape[0] // size, 0)
+        return n.b.concat([parts[place] for place in places], 0)
+
+    def initial(index: int) -> Value | None:
+        value, known = operand(index, batch, size) if n.has(index) else None, n.known(index)
+        return value if known is None or known.any() else None
+
+    input_bias, bias = map(ordered, split(operand(_BIASES, 2 * width), 2)) if n.has(_BIASES) else (None, None)
+    return Layer(
+        ordered(operand(1, width, features)),
+        ordered(operand(2, width, size)),
+        input_bias,
+        bias,
+        [initial(_INITIAL_STATE + part) for part in range(2 if n.op == "LSTM" else 1)],
+        backward[direction],
+        peepholes=ordered(operand(_PEEPHOLES, 3 * size), _PEEPHOLE_GATES) if n.has(_PEEPHOLES) else None,
+    )
 
 
-TRANSLATORS: dict[str, Translator] = dict.fromkeys(_STEPS, _recurrent)
+def _recurrent(n: Node) -> list[Tensor]:
+    n.choice("input_forget", (0,))
+    backward = _BACKWARD[n.choice("direction", tuple(_BACKWARD))]
+    x, lengths, cells = _swapped(n, n.value(0)), n.optional(_LENGTHS), _cells(n, len(backward))
+    layers = [_layer(n, x, direction, backward) for direction in range(len(backward))]
+    if cells[0] == cells[-1]:
+        runs = [run_directions(cells[0], x, layers, lengths)]
+    else:
+        runs = [run_directions(cell, x, [layer], lengths) for cell, layer in zip(cells, layers, strict=True)]
+    y = stack([output for outputs, _ in runs for output in outputs], 1)
+    ends = [_swapped(n, n.b.concat(parts, 0)) for parts in zip(*(end for _, end in runs), strict=True)]
+    return [n.b.transpose(y, (2, 0, 1, 3)) if n.flag("layout") else y, *ends]
+
+
+TRANSLATORS: dict[str, Translator] = dict.fromkeys(_GATES, _recurrent)

@@ -1,4 +1,7 @@
-"""Recurrent layers. PyTorch's own decompositions leave out the dropout between the layers of a stack."""
+"""Recurrent layers, unrolled: over a packed sequence, and in training, where a loop would have no gradient.
+
+PyTorch's own decompositions leave out the dropout between the layers of a stack.
+"""
 
 import functools
 from collections.abc import Callable
@@ -12,6 +15,8 @@ from torch.utils import _pytree as pytree
 from ferrule.from_torch.decompositions.table import decomposes
 
 aten = torch.ops.aten
+
+UNROLLED_FOR_TRAINING: dict[Any, Callable[..., Any]] = {}
 
 
 def _stack(run: Callable[..., Any], is_packed: bool, x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
@@ -32,4 +37,7 @@ def _stack(run: Callable[..., Any], is_packed: bool, x: Tensor, *arguments: Any)
 
 
 for _op, _run in get_decompositions([aten.lstm, aten.gru, aten.rnn_tanh, aten.rnn_relu]).items():
-    decomposes(_op)(functools.partial(_stack, _run, str(_op).endswith(".data")))
+    if str(_op).endswith(".data"):
+        decomposes(_op)(functools.partial(_stack, _run, True))
+    else:
+        UNROLLED_FOR_TRAINING[_op] = functools.partial(_stack, _run, False)

@@ -8,6 +8,7 @@ from ferrule.from_torch.ops import (  # noqa: F401
     indexing,
     norms,
     pools,
+    recurrent,
     reductions,
     resizing,
     scattering,
