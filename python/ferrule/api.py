@@ -33,6 +33,7 @@ def compile(
     model: Any,
     example_inputs: Any = None,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     device: str = "auto",
     precision: str = "auto",
     tune: bool = False,
@@ -47,6 +48,7 @@ def compile(
         model: An `nn.Module`, an `ExportedProgram`, an `onnx.ModelProto`, a `ferrule.net.Network`, or the
             path of a `.mlir`, `.onnx`, `.pt2` or `.ferrule` file.
         example_inputs: The tuple of arguments that an `nn.Module` is traced with.
+        kwargs: The keyword arguments that it is traced with.
         device: "auto", "cuda", "sim" or "reference". Only "auto" falls back, with a warning.
         precision: "auto" lets f32 convolutions use TF32 but not matrix products or, for a PyTorch model,
             follows PyTorch's settings. "tf32" lets both, and "strict" neither. "f16" and "bf16" store and
@@ -60,12 +62,14 @@ def compile(
             takes them, and for an ONNX model as `{name: (least, most)}`.
     """
     examples = (example_inputs,) if not isinstance(example_inputs, tuple | list) else tuple(example_inputs)
-    build = _plan(model, examples, device, precision, tune, target)
+    if kwargs is not None and not (isinstance(kwargs, Mapping) and all(isinstance(k, str) for k in kwargs)):
+        raise InputError(f"kwargs must be a mapping from names to arguments, got {type(kwargs).__name__}")
+    build = _plan(model, [*examples, *(kwargs or {}).values()], device, precision, tune, target)
     if path := importing.native_path(model, dynamic_shapes):
         return _compile_file(build, path, weights, dims or {})
     given = None if weights is None else Weights(weights)
     source = importing.translate(
-        model, None if example_inputs is None else examples, dims, dynamic_shapes, given
+        model, None if example_inputs is None else examples, dims, dynamic_shapes, given, kwargs
     )
     if isinstance(source, Family):
         return build.model_of_family(source, given)

@@ -71,6 +71,7 @@ def translate(
     dims: Mapping[str, int] | None,
     dynamic_shapes: Any,
     weights: Weights | None,
+    keywords: Mapping[str, Any] | None = None,
 ) -> Imported | Family:
     """`weights` are read here only for what an importer turns into constants."""
     onnx = sys.modules.get("onnx")
@@ -94,8 +95,7 @@ def translate(
 
     if _suffix(model):
         model = from_torch.load_program(Path(model))
-    if examples is None and isinstance(model, sys.modules["torch"].nn.Module):
+    if examples is None and not keywords and isinstance(model, sys.modules["torch"].nn.Module):
         raise InputError("compiling an nn.Module needs example_inputs")
-    return from_torch.import_family(model, examples, dynamic_shapes) or from_torch.import_module(
-        model, examples
-    )
+    family = from_torch.import_family(model, examples, dynamic_shapes, keywords)
+    return family or from_torch.import_module(model, examples, keywords)

@@ -13,10 +13,11 @@ from torch.utils import _pytree as pytree
 from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at, sizes_of
 from ferrule.dynamic.family import Family, Survey, default_most
 from ferrule.errors import InputError, ModelError
+from ferrule.from_torch.calling import example_call
 from ferrule.from_torch.guards import SymbolicTrace, expression, tensors_of, traced_inputs
 from ferrule.from_torch.importer import import_traced
 from ferrule.from_torch.notation import Declared, finite, read_notation
-from ferrule.from_torch.program import Arguments, example_arguments, tracing
+from ferrule.from_torch.program import Arguments, tracing
 from ferrule.from_torch.tensors import memory_order
 from ferrule.imported import Imported
 from ferrule.net.function import Ranges
@@ -51,10 +52,13 @@ class _TorchFamily(Family):
 
 
 def import_family(
-    model: nn.Module | ExportedProgram, example_inputs: Any, dynamic_shapes: Any
+    model: nn.Module | ExportedProgram,
+    example_inputs: Any,
+    dynamic_shapes: Any,
+    keywords: Mapping[str, Any] | None = None,
 ) -> Family | None:
     """None if no axis of any input varies."""
-    examples = None if example_inputs is None else example_arguments(example_inputs)
+    examples = example_call(model, example_inputs, keywords)
     if isinstance(model, ExportedProgram):
         if dynamic_shapes is not None:
             raise InputError("an ExportedProgram has the dynamic shapes that it was exported with")
@@ -66,7 +70,7 @@ def import_family(
         return _family(module, examples, axes)
     if dynamic_shapes is None or examples is None:
         return None
-    axes = read_notation(model, examples[0], dynamic_shapes)
+    axes = read_notation(model, examples, dynamic_shapes)
     return _family(model, examples, axes) if any(axes) else None
 
 

@@ -9,28 +9,31 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from ferrule.errors import ModelError, UnsupportedError
-from ferrule.from_torch.calling import Convention
+from ferrule.from_torch.calling import Convention, example_call
+from ferrule.from_torch.forms import FORMS
 from ferrule.from_torch.graph import Translation, needed_nodes
-from ferrule.from_torch.program import Arguments, example_arguments, functional_program
+from ferrule.from_torch.program import Arguments, functional_program
 from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
 from ferrule.from_torch.tensors import describe, memory_order, to_array
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Value
 
 
-def import_module(model: nn.Module | ExportedProgram, example_inputs: Any = None) -> Imported:
+def import_module(
+    model: nn.Module | ExportedProgram, example_inputs: Any = None, keywords: Mapping[str, Any] | None = None
+) -> Imported:
     """Raises one `UnsupportedError` for everything in the model that cannot be translated.
 
     The `state_dict` becomes the weights. Other tensors that the model holds become constants.
     """
-    return import_traced(model, None if example_inputs is None else example_arguments(example_inputs))
+    return import_traced(model, example_call(model, example_inputs, keywords))
 
 
 def import_traced(model: nn.Module | ExportedProgram, examples: Arguments | None) -> Imported:
     """As `import_module`, with examples that are separate tensors already."""
     program = functional_program(model, examples)
-    convention = Convention(program)
-    translation = Translation(Builder())
+    convention = Convention(program, model)
+    translation = Translation(Builder(), forms=FORMS)
     needed = needed_nodes(program.graph)
 
     input_orders = declare_inputs(program, translation, examples and convention.flatten(*examples))
@@ -65,21 +68,22 @@ def _placeholders(program: ExportedProgram) -> list[tuple[Any, fx.Node]]:
 def declare_inputs(
     program: ExportedProgram, translation: Translation, examples: list[Tensor] | None
 ) -> dict[str, Order]:
-    builder, orders = translation.builder, {}
+    builder, orders, names = translation.builder, {}, Convention(program).port_names
     nodes = [
         node
         for spec, node in _placeholders(program)
         if spec.kind is InputKind.USER_INPUT and not isinstance(spec.arg, ConstantArgument)
     ]
     for node, example in zip(nodes, examples or [node.meta["val"] for node in nodes], strict=True):
-        with translation.refusing("input", node.name), builder.located(node.name):
+        name = names.get(node.name, node.name)
+        with translation.refusing("input", name), builder.located(name):
             shape, dtype = describe(node.meta["val"])
             if describe(example) != (shape, dtype):
                 raise ModelError(f"the program takes {dtype} {list(shape)}, which the example is not")
             if order := memory_order(example):
-                orders[node.name] = order
+                orders[name] = order
             axes = order or tuple(range(len(shape)))
-            stored = builder.input(node.name, [shape[axis] for axis in axes], dtype)
+            stored = builder.input(name, [shape[axis] for axis in axes], dtype)
             translation.results[node] = builder.transpose(stored, [axes.index(i) for i in range(len(axes))])
     return orders
 
@@ -96,7 +100,7 @@ def declare_weights(
             return builder.weight(names[path], to_array(owners[path]), describe(owners[path])[1])
 
     for spec, node in _placeholders(program):
-        if spec.kind is InputKind.USER_INPUT or node not in needed:
+        if spec.kind in (InputKind.USER_INPUT, InputKind.TOKEN) or node not in needed:
             continue
         with translation.refusing("weight", spec.target or node.name):
             if spec.target in names:
@@ -125,6 +129,8 @@ def _declare_outputs(
     nodes = pytree.tree_leaves(program.graph.output_node().args)
     tensors = []
     for spec, node in zip(program.graph_signature.output_specs, nodes, strict=True):
+        if spec.kind is OutputKind.TOKEN:
+            continue
         if spec.kind is not OutputKind.USER_OUTPUT:
             where = spec.target or spec.arg.name
             translation.refusals.append(("an update in place", where, _why_not_updated(spec.kind, where)))

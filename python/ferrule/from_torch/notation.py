@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 
 from ferrule.dimensions import Axis
 from ferrule.errors import InputError
+from ferrule.from_torch.program import Arguments
 
 _UNBOUNDED = 2**62
 
@@ -28,12 +29,13 @@ def finite(bound: Any) -> int | None:
     return int(bound) if bound is not None and bound < _UNBOUNDED else None
 
 
-def read_notation(module: nn.Module, args: tuple[Any, ...], dynamic_shapes: Any) -> list[dict[int, Declared]]:
+def read_notation(module: nn.Module, examples: Arguments, dynamic_shapes: Any) -> list[dict[int, Declared]]:
     """The varying axes of each tensor among the arguments."""
+    args, kwargs = examples
     if hasattr(dynamic_shapes, "dynamic_shapes"):  # A ShapesCollection, or AdditionalInputs.
-        dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args)
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
     try:
-        named = dict(inspect.signature(module.forward).bind(*args).arguments)
+        named = dict(inspect.signature(module.forward).bind(*args, **kwargs).arguments)
     except TypeError as error:
         raise InputError(f"the example inputs do not fit the model: {error}") from None
     arguments = named if isinstance(dynamic_shapes, Mapping) else list(named.values())
