@@ -4,11 +4,12 @@ import json
 import math
 import multiprocessing
 import os
+import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -16,65 +17,90 @@ from torch import nn
 
 import ferrule
 from compile_cost import measure_cost
-from ferrule.installation import run_tool
+from ferrule.installation import environment, find, run_tool
 from ferrule.tensor_files import write_weights_of
 from workload import NoResultError, Workload
 
 # Tracing holds the interpreter's lock, so it needs processes. One takes about as long to start as this many
 # single layers take to trace.
 LAYERS_PER_PROCESS = 8
-MODULE_FILE = "module.pt"
+# After these times, a compile that does not tune counts as hung.
+LAYER_SECONDS, NETWORK_SECONDS = 60, 300
+MODULE_FILE, WEIGHTS_FILE = "module.pt", "weights.safetensors"
 
 
 @dataclass(frozen=True)
 class Artifact:
+    workload: Workload = field(compare=False)
     path: Path
     launches: int  # in one replay
+    kernels: tuple[tuple[str, str], ...]  # the name and the family of each
     compile_seconds: float | None = None
     compile_bytes: int | None = None
 
     def load_module(self) -> nn.Module:
-        """The module that was compiled, on the GPU. Building it again would take longer."""
+        """The module that was compiled, on the GPU. Only a heavy one is built faster than it is read."""
+        if self.workload.is_heavy:
+            return self.workload.make_module("cuda")
         module: nn.Module = torch.load(self.path.with_name(MODULE_FILE), weights_only=False, mmap=True)
         return module.cuda()
 
 
 def compile_all(
-    workloads: Sequence[Workload], directory: Path, tuning: Sequence[str] = (), tune_networks: bool = False
+    workloads: Sequence[Workload],
+    directory: Path,
+    tuning: Sequence[str] = (),
+    tune_networks: bool = False,
+    wait_for_quiet: Callable[[], object] | None = None,
 ) -> dict[str, Future[Artifact]]:
     """Waits for every workload. The `result` of one that failed raises NoResultError.
 
-    Only one compiler runs at a time if there are flags for `tuning`, as it then times kernels on the GPU, and
-    for whole networks, as it is then timed itself.
+    A compiler that tunes times kernels on the GPU, and some others are timed themselves. Those run last and
+    one at a time, once `wait_for_quiet` has returned.
     """
-    cores, artifacts = len(os.sched_getaffinity(0)), {}
-    layers, networks = ([w for w in workloads if w.is_network == kind] for kind in (False, True))
-    processes = min(cores, math.ceil(len(layers) / LAYERS_PER_PROCESS) + len(networks))
+
+    def flags_of(workload: Workload) -> Sequence[str]:
+        return tuning if tune_networks or not workload.is_network else ()
+
+    def start(workload: Workload, compilers: ThreadPoolExecutor) -> None:
+        source, folder = sources[workload.name], folders[workload.name]
+        artifacts[workload.name] = compilers.submit(_compile, workload, source, folder, flags_of(workload))
+
+    slowest_first = sorted(workloads, key=lambda each: (not each.is_heavy, not each.is_network))
+    alone = {each.name: each for each in workloads if each.compile_is_timed or flags_of(each)}
+    cores, networks = len(os.sched_getaffinity(0)), sum(each.is_network for each in workloads)
+    processes = min(cores, math.ceil((len(workloads) - networks) / LAYERS_PER_PROCESS) + networks)
     context, threads = multiprocessing.get_context("spawn"), cores // processes
-    with ProcessPoolExecutor(processes, context, torch.set_num_threads, (threads,)) as tracers:
-        folders = {w.name: Path(tempfile.mkdtemp(dir=directory)) for w in workloads}
-        sources = {w.name: tracers.submit(write_model, w, folders[w.name]) for w in workloads}
-        for batch, flags, at_once in (
-            (layers, tuning, 1 if tuning else cores),
-            (networks, tuning if tune_networks else (), 1),
-        ):
-            with ThreadPoolExecutor(at_once) as compilers:
-                for w in batch:
-                    artifacts[w.name] = compilers.submit(_compile, w, sources[w.name], folders[w.name], flags)
+    folders = {each.name: Path(tempfile.mkdtemp(dir=directory)) for each in workloads}
+    artifacts: dict[str, Future[Artifact]] = {}
+    with (
+        ProcessPoolExecutor(processes, context, torch.set_num_threads, (threads,)) as tracers,
+        ThreadPoolExecutor(cores) as compilers,
+    ):
+        sources = {each.name: tracers.submit(write_model, each, folders[each.name]) for each in slowest_first}
+        for workload in slowest_first:
+            if workload.name not in alone:
+                start(workload, compilers)
+    if wait_for_quiet:
+        wait_for_quiet()
+    with ThreadPoolExecutor(1) as compiler:
+        for workload in alone.values():
+            start(workload, compiler)
     return artifacts
 
 
 def write_model(workload: Workload, directory: Path) -> list[str]:
     """Writes the module, its translation and its weights, and returns the arguments for the compiler."""
     module = workload.make_module()
-    torch.save(module, directory / MODULE_FILE)
+    if not workload.is_heavy:
+        torch.save(module, directory / MODULE_FILE)
     if workload.program:
         return [str(workload.program)]
     try:
         network = workload.translate(module)
     except ferrule.Error as error:
         raise NoResultError(str(error)) from None
-    model, weights = directory / "model.mlir", directory / "weights.safetensors"
+    model, weights = directory / "model.mlir", directory / WEIGHTS_FILE
     model.write_text(network.text)
     return [str(model), "--weights", str(write_weights_of(network, weights))]
 
@@ -84,18 +110,43 @@ def _compile(
 ) -> Artifact:
     if tuning:
         print(f"{workload.name}: tuning", file=sys.stderr)
+    if error := source.exception():  # Building a module may raise anything, such as for a missing library.
+        raise error if isinstance(error, NoResultError) else NoResultError(f"{type(error).__name__}: {error}")
     path, seconds, peak = directory / "model.ferrule", None, None
-    command = ["compile", *source.result(), *tuning, "--strip", "-o", path]
-    command += ["--precision", "tf32"]  # The peers are allowed TF32 in every product.
+    flags = [*source.result(), *tuning, "--precision", workload.precision, "--strip", "-o", str(path)]
     if workload.target:
-        command += ["--target", workload.target]
+        flags += ["--target", workload.target]
+    timeout = None if tuning else NETWORK_SECONDS if workload.is_network else LAYER_SECONDS
     try:
-        if workload.is_network and not tuning:
-            empty_cache = {"FERRULE_CACHE_DIR": str(directory / "cache")}
-            seconds, peak = measure_cost(lambda: run_tool(*command, variables=empty_cache))
+        if workload.compile_is_timed and not tuning:
+            empty_cache = str(directory / "cache")
+            seconds, peak = measure_cost(lambda: _run_compiler(flags, timeout, FERRULE_CACHE_DIR=empty_cache))
         else:
-            run_tool(*command)
-        launches = json.loads(run_tool("inspect", path, "--json"))["launches"]
+            _run_compiler(flags, timeout)
+        contents = json.loads(run_tool("inspect", path, "--json"))
     except ferrule.Error as error:
         raise NoResultError(str(error)) from None
-    return Artifact(path, sum(launch["passes"] for launch in launches), seconds, peak)
+    finally:
+        (directory / WEIGHTS_FILE).unlink(missing_ok=True)  # The artifact has them, and disks are small.
+    launches = sum(launch["passes"] for launch in contents["launches"])
+    kernels = tuple((kernel["name"], kernel["family"]) for kernel in contents["kernels"])
+    return Artifact(workload, path, launches, kernels, seconds, peak)
+
+
+def _run_compiler(flags: Sequence[str], timeout: float | None, **variables: str) -> None:
+    command = [str(find("bin/ferrule")), "compile", *flags, f"--parent={os.getpid()}"]
+    try:
+        subprocess.run(
+            command,
+            capture_output=True,
+            errors="replace",
+            env=environment() | variables,
+            timeout=timeout,
+            check=True,
+        )
+    except subprocess.TimeoutExpired:
+        raise NoResultError(f"the compiler hung for {timeout} s") from None
+    except subprocess.CalledProcessError as error:
+        raise NoResultError(
+            error.stderr.strip() or f"the compiler ended with status {error.returncode}"
+        ) from None

@@ -27,7 +27,37 @@ TARGETS = {
     "mlp_train": Target("MLP training step", 306, 80, 220, 130),
 }
 BAR_US = {pattern: target.bar for pattern, target in TARGETS.items()} | {"bmm_bf16/*": TARGETS["bmm/*"].bar}
-BAR_US["sdpa/*"] = 33
+BAR_US |= {
+    "sdpa/*": 33,
+    "sdpa_backward/*": 165,
+    "gemm/4096_tf32": 360,
+    "gemm/4096_f32": 1_500,
+    "conv_transpose/16x512x28-128": 150,
+    "cumsum/256x150000": 200,
+    "log_softmax/64x150000": 24,
+    "argmax/100x32000": 8,
+    "bicubic/96x128": 30,
+    "attention/minilm_1x32": 105,
+    "attention/bert_base_1x128": 240,
+    "attention/bert_base_16x384": 2_400,
+    "attention/vit_b16_b1": 310,
+    "attention/vit_b16_b32": 2_450,
+    "attention/gpt2_prefill_1024": 650,
+    "attention/llama_prefill_4096": 4_400,
+    "attention/act_policy": 300,
+    "attention/pi0_expert_step": 450,
+    "attention/pi0_policy": 12_500,
+    "attention/sd15_unet": 5_600,
+    "conv/sd_vae_decoder": 5_800,
+    "conv/unet2d_512": 500,
+    "conv/resnet18_groupnorm_96": 110,
+    "convnext_tiny/b32": 1_500,
+    "decode/lstm_100_steps": 420,
+    "train/gpt2_8x1024": 18_000,
+    "train/resnet50_b64": 12_300,
+    "train/vit_s16_b64": 8_500,
+    "train/small_mlp_b256": 30,
+}
 
 BLOCK_SPEED_UP = 2.5  # over PyTorch's CUDA graph, for the blocks with no target
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from accuracy import NETWORK_BOUNDS
 from locations import EXAMPLES
-from networks import PolicySampler, PolicyUNet, calibrate, conv_norm_mish, mlp
+from networks import Lstm, PolicySampler, PolicyUNet, calibrate, conv_norm_mish, mlp
 from training import TrainingWorkload
 from workload import Shape, Workload
 
@@ -155,13 +155,18 @@ def policy_unet(
     width: int = 256,
 ) -> Workload:
     shapes = PolicyUNet.input_shapes(batch, horizon, actions)
-    return _network(name, partial(PolicyUNet, actions, width=width), shapes, dtype)
+    return network(name, partial(PolicyUNet, actions, width=width), shapes, dtype)
 
 
 def policy_sampler(name: str, steps: int = 100, width: int = 256) -> Workload:
-    return _network(
+    return network(
         name, partial(PolicySampler, steps, width), PolicySampler.input_shapes(steps), torch.float32
     )
+
+
+def lstm(steps: int, inputs: int = 256, hidden: int = 512) -> Workload:
+    module = partial(Lstm, inputs, hidden)
+    return network(f"decode/lstm_{steps}_steps", module, [(steps, 1, inputs)], torch.float16)
 
 
 def mlp_training(
@@ -181,7 +186,7 @@ def policy_unet_training(name: str, batch: int = 64, width: int = 256) -> Traini
 def classifier(model: str, batch: int, side: int = 224, library: str = "torchvision") -> Workload:
     """One of torchvision's or timm's, in f16 and channels last."""
     shapes: list[Shape] = [(batch, 3, side, side)]
-    workload = _network(f"{model}/b{batch}", partial(_library_model, library, model), shapes, torch.float16)
+    workload = network(f"{model}/b{batch}", partial(_library_model, library, model), shapes, torch.float16)
     return replace(workload, channels_last=True)
 
 
@@ -192,7 +197,8 @@ def _library_model(library: str, name: str) -> nn.Module:
     return module
 
 
-def _network(name: str, build: Callable[[], nn.Module], shapes: list[Shape], dtype: torch.dtype) -> Workload:
+def network(name: str, build: Callable[[], nn.Module], shapes: list[Shape], dtype: torch.dtype) -> Workload:
+    """Its weights are calibrated."""
     bound = NETWORK_BOUNDS[{torch.float32: "tf32", torch.float16: "f16"}[dtype]]
     return Workload(name, partial(_calibrated, build, shapes), shapes, bound, dtype, is_network=True)
 

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -74,9 +75,30 @@ class PolicyUNet(nn.Module):
         return noise.transpose(1, 2)
 
 
-class PolicySampler(nn.Module):
+class Looping(nn.Module):
+    """A network with a `ferrule.loop`, which Inductor would take many minutes to compile unrolled."""
+
+    parts: tuple[str, ...]  # the attributes that `forward` calls, for Inductor to compile once each
+    is_unrolled = False
+
+    def loop(self, count: int, body: Callable[[Any, Tensor], Tensor], x: Tensor) -> Tensor:
+        if self.is_unrolled:
+            for i in range(count):
+                x = body(i, x)
+        else:
+            x = ferrule.loop(count, body, x)
+        return x
+
+    def compile_parts(self) -> None:
+        self.is_unrolled = True
+        for name in self.parts:
+            setattr(self, name, torch.compile(getattr(self, name), dynamic=False))
+
+
+class PolicySampler(Looping):
     """DDPM sampling with the squared-cosine schedule. `noise[t]` is the noise that step t adds."""
 
+    parts = ("unet",)
     table: Tensor
     times: Tensor
 
@@ -110,8 +132,19 @@ class PolicySampler(nn.Module):
             following: Tensor = clean_share * clean + sample_share * sample + sigma * noise[t]
             return following
 
-        actions: Tensor = ferrule.loop(self.steps, denoise, sample)
-        return actions
+        return self.loop(self.steps, denoise, sample)
+
+
+class Lstm(nn.Module):
+    """Two layers. It gives the second one's output at every step."""
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, hidden, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        outputs: Tensor = self.lstm(x)[0]
+        return outputs
 
 
 def mlp(widths: Sequence[int] = (4096, 2048, 1024, 512, 256)) -> nn.Module:

@@ -18,21 +18,26 @@ import torch
 
 import document
 from artifacts import compile_all
-from locations import FERRULE, LIBRARY, REPOSITORY
+from locations import REPOSITORY
+from machine import why_not_ready
 from results import Results
 from tables import SECTIONS
 from time_ferrule import time_ferrule
-from time_inductor import compile_side_by_side
+from time_inductor import Inductor, check_inductor
 from time_torch import count_kernels, time_torch
 from worker import Worker
-from workload import NoResultError
-from workloads import TRANSFORMERS, WORKLOADS
+from workload import NoResultError, Workload
+from workloads import WORKLOADS
+
+NETWORK_PATIENCE = 4  # A network's timing may take this many times --timeout.
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", metavar="REGEX", default="", help="time the workloads whose names match")
+    add("--all", action="store_true", help="time the heaviest workloads too, as --only does if they match")
+    add("--no-inductor", action="store_true", help="do not time Inductor, whose compiles take minutes")
     add("--no-peer", action="store_true", help="do not time PyTorch and Inductor")
     add("--tune", action="store_true", help="tune each single layer first")
     add("--tune-networks", action="store_true", help="with --tune: tune whole networks too")
@@ -52,27 +57,21 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def select_workloads(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> list[str]:
-    """The names to time, if they can be timed here."""
+def select_workloads(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> list[Workload]:
     try:
-        names = [name for name in WORKLOADS if re.search(arguments.only, name)]
+        matches = [each for name, each in WORKLOADS.items() if re.search(arguments.only, name)]
     except re.error as error:
         parser.error(f"--only: {error}")
-    if not names:
+    if not matches:
         parser.error(f"--only matches none of {', '.join(WORKLOADS)}")
     if (arguments.tune_seconds is not None or arguments.tune_networks) and not arguments.tune:
         parser.error("--tune-seconds and --tune-networks need --tune")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"--json: there is no folder {arguments.json.parent}")
-    if not torch.cuda.is_available():
-        parser.error("this needs a GPU and a CUDA build of PyTorch")
-    for path in (FERRULE, LIBRARY):
-        if not path.exists():
-            parser.error(f"there is no {path}; build it, or set FERRULE_HOME")
-    return names
+    return [each for each in matches if arguments.only or arguments.all or not each.is_heavy]
 
 
-def measure(names: list[str], arguments: argparse.Namespace) -> Results:
+def measure(workloads: list[Workload], arguments: argparse.Namespace) -> Results:
     began = time.monotonic()
     results = Results(torch.cuda.get_device_name(), str(torch.__version__), arguments.tune)
 
@@ -85,36 +84,45 @@ def measure(names: list[str], arguments: argparse.Namespace) -> Results:
             yield
         except NoResultError as error:
             results.failures[name] = str(error)
-            report(f"{name}: failed: {str(error).splitlines()[-1]}")
+            report(f"{name}: failed: {error.summary}")
         if arguments.json:
             results.save(arguments.json)
 
     tuning = ["--tune"] if arguments.tune else []
     if arguments.tune_seconds is not None:
         tuning += ["--tune-seconds", str(arguments.tune_seconds)]
+    has_inductor = not (arguments.no_peer or arguments.no_inductor)
+    networks = [each for each in workloads if each.is_network and has_inductor]
     with (
         contextlib.closing(Worker(arguments.timeout, arguments.restarts)) as worker,
         tempfile.TemporaryDirectory() as directory,
     ):
-        artifacts = compile_all(
-            [WORKLOADS[name] for name in names], Path(directory), tuning, arguments.tune_networks
-        )
-        report("compiled")
-        for name in names:
+        with contextlib.closing(Inductor(networks, Path(directory))) as inductor:
+            artifacts = compile_all(
+                workloads, Path(directory), tuning, arguments.tune_networks, inductor.wait
+            )
+            report("compiled")
+            unchecked = {}
+            for workload in networks:
+                with step(f"{workload.name} under Inductor"):
+                    unchecked[workload.name] = timing = inductor.time(workload)
+                    report(f"{workload.name}: Inductor takes {timing.steady_us:.2f} µs")
+        for workload in workloads:
+            name, patience = workload.name, NETWORK_PATIENCE if workload.is_network else 1
             with step(name):
-                ours = results.ferrule[name] = worker.call(time_ferrule, name, artifacts[name].result())
+                artifact = artifacts[name].result()
+                ours = results.ferrule[name] = worker.call(time_ferrule, artifact, patience=patience)
                 report(f"{name}: {ours.steady_us:.2f} µs")
                 if not arguments.no_peer:
-                    results.torch[name] = worker.call(time_torch, name, artifacts[name].result())
+                    results.torch[name] = worker.call(time_torch, artifact, patience=patience)
+            if name in unchecked and name in results.ferrule:
+                with step(f"{name} under Inductor"):
+                    worker.call(check_inductor, artifact, unchecked[name], patience=patience)
+                    results.inductor_us[name] = unchecked[name].steady_us
         for name in [name for name in results.torch if WORKLOADS[name].latency_bound]:
             with step(name):
-                kernels = worker.call(count_kernels, name, artifacts[name].result())
+                kernels = worker.call(count_kernels, artifacts[name].result())
                 results.torch[name] = replace(results.torch[name], kernels=kernels)
-    with compile_side_by_side([each.name for each in TRANSFORMERS if each.name in results.torch]) as timers:
-        for name, timer in timers.items():
-            with step(name):
-                results.inductor_us[name] = timer()
-                report(f"{name}: Inductor takes {results.inductor_us[name]:.2f} µs")
     return results
 
 
@@ -127,14 +135,18 @@ def main() -> int:
     except (OSError, ValueError) as error:
         parser.error(f"cannot write into {arguments.write}: {error}")
     if arguments.load:
-        if arguments.only or arguments.no_peer or arguments.tune or arguments.json:
+        timing_flags = ["only", "all", "no_inductor", "no_peer", "tune", "json"]
+        if any(getattr(arguments, flag) for flag in timing_flags):
             parser.error("--load times nothing, so it goes only with --write")
         try:
             results = Results.load(arguments.load)
         except (OSError, ValueError) as error:
             parser.error(f"cannot load {arguments.load}: {error}")
     else:
-        results = measure(select_workloads(parser, arguments), arguments)
+        workloads = select_workloads(parser, arguments)
+        if reason := why_not_ready():
+            parser.error(reason)
+        results = measure(workloads, arguments)
 
     for section in SECTIONS:
         if section.count_measured(results):

@@ -10,14 +10,20 @@ from results import FerruleResult, Results
 from workload import Workload
 from workloads import (
     ATTENTION,
+    ATTENTION_BACKWARD,
     BLOCKS,
     CONVS,
+    DECODE,
     DYNAMIC,
     FUSIONS,
     GROUPED_CONVS,
     HALF_CONVS,
+    IMAGES,
+    LARGE,
+    LAYERS,
     LINEAR,
     MATMULS,
+    MIXED_TRAINING,
     NETWORKS,
     RESNET50_LAYERS,
     TIMM,
@@ -39,7 +45,8 @@ class Section:
         return sum(workload.name in results.ferrule for workload in self.workloads)
 
     def render(self, results: Results) -> str:
-        caption = f"Measured by `python bench/run.py{' --tune' if results.tuned else ''}` on {results.card}"
+        flags = " --all" * any(each.is_heavy for each in self.workloads) + " --tune" * results.tuned
+        caption = f"Measured by `python bench/run.py{flags}` on {results.card}"
         peer = f", beside PyTorch {results.torch_version}'s CUDA graph" if results.torch else ""
         return "\n\n".join(filter(None, [f"{caption}{peer}.", *self.tables(results)]))
 
@@ -84,6 +91,10 @@ def _verdict(is_met: bool) -> str:
     return "yes" if is_met else "**no**"
 
 
+def _lead(ratio: float | None) -> str:
+    return MISSING if ratio is None else f"{ratio:.2f}×" if ratio >= 1 else f"**{ratio:.2f}×**"
+
+
 def _torch_us(results: Results, name: str) -> float | None:
     return results.torch[name].steady_us if name in results.torch else None
 
@@ -117,7 +128,7 @@ def _summary(results: Results) -> list[str]:
             times = [ours, theirs, target.peer, target.floor, target.bar, target.goal]
             lead = min(theirs or target.peer, target.peer) / ours
             cells = [MISSING if us is None else format_time(us) for us in times]
-            rows.append([f"`{pattern}`", *cells, f"{lead:.2f}×" if lead >= 1 else f"**{lead:.2f}×**"])
+            rows.append([f"`{pattern}`", *cells, _lead(lead)])
     columns = [
         "Workload",
         "Ferrule µs",
@@ -228,7 +239,7 @@ def _grouped_convs(results: Results) -> list[str]:
     return [_rates(results, GROUPED_CONVS, "GB/s", _gigabytes_per_second)]
 
 
-def _network_bar(name: str, ours: FerruleResult, speed_up: float | None) -> list[str]:
+def _bar(name: str, ours: FerruleResult, speed_up: float | None) -> list[str]:
     if least := bars.NETWORK_SPEED_UP.get(name):
         return [f"≥ {least:g}×", _verdict(speed_up >= least) if speed_up else MISSING]
     if name not in bars.BAR_US:
@@ -241,32 +252,39 @@ def _network_bar(name: str, ours: FerruleResult, speed_up: float | None) -> list
 
 def _network_times(results: Results, workloads: Sequence[Workload]) -> str:
     def row(name: str) -> list[str]:
-        ours, theirs = results.ferrule[name], _torch_us(results, name)
-        speed_up = theirs and theirs / ours.steady_us
-        times = [_cell(us, 0) for us in (ours.steady_us, theirs)]
-        errors = [
-            f"{error:.1e}" if error is not None else MISSING for error in (ours.error, ours.error_bound)
-        ]
-        bar = _network_bar(name, ours, speed_up)
-        return [f"`{name}`", str(ours.launches), *times, _cell(speed_up, 1, "×"), *errors, *bar]
+        ours, graph, inductor = results.ferrule[name], _torch_us(results, name), results.inductor_us.get(name)
+        lead = min((us / ours.steady_us for us in (graph, inductor) if us), default=None)
+        times = [MISSING if us is None else format_time(us) for us in (ours.steady_us, graph, inductor)]
+        errors = [MISSING if error is None else f"{error:.1e}" for error in (ours.error, ours.error_bound)]
+        bar = _bar(name, ours, graph and graph / ours.steady_us)
+        return [f"`{name}`", str(ours.launches), *times, _lead(lead), *errors, *bar]
 
-    columns = ["Workload", "Launches", "Ferrule µs", "PyTorch µs", "Speed-up"]
+    columns = ["Workload", "Launches", "Ferrule µs", "PyTorch µs", "Inductor µs", "Lead"]
     return _table([*columns, "Error", "Bound", "Bar", "Met"], map(row, _measured(results, workloads)))
 
 
-def _attention(results: Results) -> list[str]:
-    return [_means(results, "sdpa/*"), _rates(results, ATTENTION, "TFLOP/s", tflops)]
+def _network_section(name: str, workloads: Sequence[Workload]) -> Section:
+    return Section(name, workloads, lambda results: [_network_times(results, workloads)])
 
 
-def _transformers(results: Results) -> list[str]:
+def _attention_section(name: str, workloads: Sequence[Workload], pattern: str) -> Section:
+    return Section(
+        name,
+        workloads,
+        lambda results: [_means(results, pattern), _rates(results, workloads, "TFLOP/s", tflops)],
+    )
+
+
+def _layers(results: Results) -> list[str]:
     def row(name: str) -> list[str]:
-        ours, peers = results.ferrule[name], [_torch_us(results, name), results.inductor_us.get(name)]
-        lead = min((us / ours.steady_us for us in peers if us), default=None)
-        times = [MISSING if us is None else format_time(us) for us in (ours.steady_us, *peers)]
-        return [f"`{name}`", str(ours.launches), *times, _cell(lead, 2, "×"), f"{ours.error:.1e}"]
+        ours, theirs = results.ferrule[name], _torch_us(results, name)
+        speed_up = theirs and theirs / ours.steady_us
+        times = [_cell(us, 1) for us in (ours.steady_us, theirs)]
+        figures = [_lead(speed_up), f"{ours.error:.1e}"]
+        return [f"`{name}`", str(ours.launches), *times, *figures, *_bar(name, ours, speed_up)]
 
-    columns = ["Workload", "Launches", "Ferrule µs", "PyTorch µs", "Inductor µs", "Lead", "Error"]
-    return [_table(columns, map(row, _measured(results, TRANSFORMERS)))]
+    columns = ["Workload", "Launches", "Ferrule µs", "PyTorch µs", "Speed-up", "Error", "Bar", "Met"]
+    return [_table(columns, map(row, _measured(results, LAYERS)))]
 
 
 def _compile_costs(results: Results) -> str:
@@ -299,9 +317,15 @@ SECTIONS = [
     Section(
         "networks", NETWORKS, lambda results: [_network_times(results, NETWORKS), _compile_costs(results)]
     ),
-    Section("attention", ATTENTION, _attention),
+    _attention_section("attention", ATTENTION, "sdpa/*"),
+    _attention_section("attention_backward", ATTENTION_BACKWARD, "sdpa_backward/*"),
     Section("linear", LINEAR, lambda results: [_rates(results, LINEAR, "TFLOP/s", tflops)]),
-    Section("transformers", TRANSFORMERS, _transformers),
-    Section("training", TRAINING, lambda results: [_network_times(results, TRAINING)]),
-    Section("timm", TIMM, lambda results: [_network_times(results, TIMM)]),
+    Section("layers", LAYERS, _layers),
+    _network_section("transformers", TRANSFORMERS),
+    _network_section("decode", DECODE),
+    _network_section("images", IMAGES),
+    _network_section("large", LARGE),
+    _network_section("training", TRAINING),
+    _network_section("mixed_training", MIXED_TRAINING),
+    _network_section("timm", TIMM),
 ]

@@ -7,23 +7,21 @@ from torch import Tensor, nn
 
 from artifacts import Artifact
 from results import TorchResult
-from timing import Run, steady_us
+from timing import SAMPLES, steady_us
 from training import TrainingWorkload
 from workload import Workload
-from workloads import WORKLOADS
 
 
-def time_torch(name: str, artifact: Artifact) -> TorchResult:
-    run = _load(name, artifact)  # holds the tensors that the graph uses
-    workload = WORKLOADS[name]
+def time_torch(artifact: Artifact, samples: int = SAMPLES) -> TorchResult:
+    run, workload = _load(artifact), artifact.workload  # `run` holds the tensors that the graph uses.
     has_run = workload.is_network and not isinstance(workload, TrainingWorkload)  # for its bound
-    warm_ups = 1 if has_run else 3
-    return TorchResult(steady_us(capture(run, warm_ups).replay))
+    graph, _ = capture(run, warm_ups=1 if has_run else 3)
+    return TorchResult(steady_us(graph.replay, samples))
 
 
-def count_kernels(name: str, artifact: Artifact) -> int:
+def count_kernels(artifact: Artifact) -> int:
     """Time nothing in this process afterwards: the profiler stays attached, and may slow launches."""
-    run = _load(name, artifact)
+    run = _load(artifact)
     run()
     torch.cuda.synchronize()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
@@ -32,26 +30,31 @@ def count_kernels(name: str, artifact: Artifact) -> int:
     return sum(event.device_type.name == "CUDA" for event in profile.events())
 
 
-def allow_fastest() -> None:
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = True
+def allow_fastest(workload: Workload) -> None:
+    torch.backends.cudnn.benchmark = torch.backends.cudnn.allow_tf32 = True
+    torch.backends.cuda.matmul.allow_tf32 = workload.precision != "auto"
+
+
+def set_up(workload: Workload, module: nn.Module) -> None:
+    """Sets PyTorch and the module up as they are timed."""
+    allow_fastest(workload)
+    if (layout := workload.layout_of(workload.shapes[0])) is not torch.contiguous_format:
+        module.to(memory_format=layout)  # type: ignore[call-overload]
 
 
 def eager(workload: Workload, module: nn.Module, inputs: list[Tensor]) -> Callable[[], Tensor]:
-    """Sets PyTorch and the module up as they are timed."""
-    allow_fastest()
+    set_up(workload, module)
     if isinstance(workload, TrainingWorkload):
-        return workload.eager_step(module, inputs)
-    if workload.channels_last:
-        module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return workload.make_step(module, inputs)
     return lambda: module(*inputs)
 
 
-def _load(name: str, artifact: Artifact) -> Run:
-    return eager(WORKLOADS[name], artifact.load_module(), WORKLOADS[name].make_inputs("cuda"))
+def _load(artifact: Artifact) -> Callable[[], Tensor]:
+    return eager(artifact.workload, artifact.load_module(), artifact.workload.make_inputs("cuda"))
 
 
-def capture(run: Run, warm_ups: int) -> torch.cuda.CUDAGraph:
+def capture(run: Callable[[], Tensor], warm_ups: int) -> tuple[torch.cuda.CUDAGraph, Tensor]:
+    """The graph, and the tensor that its replays write."""
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -60,5 +63,5 @@ def capture(run: Run, warm_ups: int) -> torch.cuda.CUDAGraph:
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        run()
-    return graph
+        output = run()
+    return graph, output

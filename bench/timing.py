@@ -8,13 +8,14 @@ import torch
 Run = Callable[[], object]
 
 REPLAYS = 50
+SAMPLES = 9
 SAMPLE_US = 50_000  # a slow workload gets fewer replays, so that a sample takes about this long at most
 FEWEST_SAMPLES = 3  # for a workload whose single replay takes longer than that
 STALL_CYCLES = 4_000_000
 EVICTING_BYTES = 256 << 20
 
 
-def steady_us(replay: Run, samples: int = 9) -> float:
+def steady_us(replay: Run, samples: int = SAMPLES) -> float:
     """The median time per replay, back to back."""
     replay()  # the first uploads the graph
     replays = min(REPLAYS, int(SAMPLE_US / _stalled_us(replay, 1)))

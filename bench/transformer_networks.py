@@ -7,6 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from networks import Looping
+
+Cache = tuple[Tensor, Tensor]  # a layer's keys and values
+
 
 class HiddenStates(nn.Module):
     """One of transformers' models with seeded weights, called with token ids and perhaps a padding mask."""
@@ -37,26 +41,58 @@ class ActionChunker(nn.Module):
         return actions
 
 
-class ExpertLayer(nn.Module):
-    """A Gemma layer, in which 8 query heads share one head of keys and values that follow cached ones."""
+class GatedLayer(nn.Module):
+    """What the layers of Llama and Gemma have around their attention."""
 
-    def __init__(self, width: int, hidden: int, head: int) -> None:
+    def __init__(self, width: int, hidden: int, head: int, heads: int = 8, key_heads: int = 1) -> None:
         super().__init__()
+        self.head = head
         self.before_attention, self.before_mlp = nn.RMSNorm(width, 1e-6), nn.RMSNorm(width, 1e-6)
-        self.query, self.key, self.value = (nn.Linear(width, n * head, bias=False) for n in (8, 1, 1))
-        self.out = nn.Linear(8 * head, width, bias=False)
+        counts = (heads, key_heads, key_heads)
+        self.query, self.key, self.value = (nn.Linear(width, n * head, bias=False) for n in counts)
+        self.out = nn.Linear(heads * head, width, bias=False)
         self.gate, self.up = (nn.Linear(width, hidden, bias=False) for _ in range(2))
         self.down = nn.Linear(hidden, width, bias=False)
 
-    def forward(self, x: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def activate(self, x: Tensor) -> Tensor:
+        return F.gelu(x, approximate="tanh")
+
+    def by_head(self, x: Tensor) -> Tensor:
+        return torch.unflatten(x, -1, (-1, self.head)).transpose(1, 2)
+
+    def project(self, x: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The queries and keys, with rotary positions, and the values."""
+
+        def rotated(y: Tensor) -> Tensor:
+            return y * cos + torch.cat([-y[..., self.head // 2 :], y[..., : self.head // 2]], -1) * sin
+
         h = self.before_attention(x)
-        query = self.query(h).unflatten(-1, (8, -1)).transpose(1, 2)
-        keys, values = torch.cat([keys, self.key(h)], 1), torch.cat([values, self.value(h)], 1)
-        attended = F.scaled_dot_product_attention(query, keys[:, None], values[:, None], enable_gqa=True)
+        query, key, value = (self.by_head(linear(h)) for linear in (self.query, self.key, self.value))
+        return rotated(query), rotated(key), value
+
+    def attend(
+        self, x: Tensor, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None
+    ) -> Tensor:
+        """The layer's output."""
+        attended = F.scaled_dot_product_attention(query, keys, values, mask, enable_gqa=True)
         x = x + self.out(attended.transpose(1, 2).flatten(2))
         h = self.before_mlp(x)
-        result: Tensor = x + self.down(F.gelu(self.gate(h), approximate="tanh") * self.up(h))
+        result: Tensor = x + self.down(self.activate(self.gate(h)) * self.up(h))
         return result
+
+
+def rotary_angles(length: int, head: int) -> Tensor:
+    return torch.arange(length)[:, None] * 1e4 ** -(torch.arange(0, head, 2) / head).repeat(2)
+
+
+class ExpertLayer(GatedLayer):
+    """A Gemma layer, in which 8 query heads share one head of keys and values that follow cached ones."""
+
+    def forward(self, x: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        h = self.before_attention(x)
+        query = self.by_head(self.query(h))
+        keys, values = torch.cat([keys, self.key(h)], 1), torch.cat([values, self.value(h)], 1)
+        return self.attend(x, query, keys[:, None], values[:, None])
 
 
 class ActionExpert(nn.Module):
@@ -70,3 +106,136 @@ class ActionExpert(nn.Module):
         for number, layer in enumerate(self.layers):
             x = layer(x, keys[number], values[number])
         return x
+
+
+class GemmaLayer(GatedLayer):
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, past: Cache | None = None) -> tuple[Tensor, Cache]:
+        query, keys, values = self.project(x, cos, sin)
+        if past:
+            keys, values = torch.cat([past[0], keys], 2), torch.cat([past[1], values], 2)
+        return self.attend(x, query, keys, values), (keys, values)
+
+
+class FlowPolicy(Looping):
+    """A policy of pi0's sizes: three views, no prompt, 50 actions and 10 flow steps.
+
+    Its state token attends to the actions too, and its embeddings are simpler than pi0's.
+    """
+
+    parts = ("look", "step")
+    cos: Tensor
+    sin: Tensor
+    times: Tensor
+
+    def __init__(self, layers: int = 18, width: int = 1024, head: int = 256, **vision_sizes: int) -> None:
+        """`width` is the action expert's, and half of the language model's."""
+        super().__init__()
+        self.vision = importlib.import_module("timm").create_model(
+            "vit_so400m_patch14_siglip_224", num_classes=0, global_pool="", **vision_sizes
+        )
+        self.project = nn.Linear(self.vision.embed_dim, 2 * width)
+        self.state, self.action, self.head = nn.Linear(32, width), nn.Linear(32, width), nn.Linear(width, 32)
+        self.mix = nn.Sequential(nn.Linear(2 * width, width), nn.SiLU(), nn.Linear(width, width))
+        self.prefix = nn.ModuleList(GemmaLayer(2 * width, 16 * width, head) for _ in range(layers))
+        self.expert = nn.ModuleList(GemmaLayer(width, 4 * width, head) for _ in range(layers))
+        self.norm = nn.RMSNorm(width, 1e-6)
+        self.seen = 3 * self.vision.patch_embed.num_patches
+        angles = rotary_angles(self.seen + 51, head)
+        self.register_buffer("cos", angles.cos())
+        self.register_buffer("sin", angles.sin())
+        self.register_buffer("times", torch.randn(10, width))
+
+    def look(self, images: Tensor) -> list[Cache]:
+        x, past = self.project(self.vision(images)).reshape(1, self.seen, -1), []
+        for layer in self.prefix:
+            x, cache = layer(x, self.cos[: self.seen], self.sin[: self.seen])
+            past.append(cache)
+        return past
+
+    def step(self, actions: Tensor, time: Tensor, state: Tensor, past: list[Cache]) -> Tensor:
+        mixed = self.mix(torch.cat([self.action(actions), time.expand(*actions.shape[:2], -1)], -1))
+        x = torch.cat([self.state(state), mixed], 1)
+        for layer, cache in zip(self.expert, past, strict=True):
+            x, _ = layer(x, self.cos[self.seen :], self.sin[self.seen :], cache)
+        following: Tensor = actions - 0.1 * self.head(self.norm(x[:, 1:]))
+        return following
+
+    def forward(self, images: Tensor, state: Tensor, noise: Tensor) -> Tensor:
+        past = self.look(images)
+        return self.loop(len(self.times), lambda i, x: self.step(x, self.times[i], state, past), noise)
+
+
+class DecoderLayer(GatedLayer):
+    """A Llama layer for one token, whose key and value take their place in the cache that it reads."""
+
+    def activate(self, x: Tensor) -> Tensor:
+        return F.silu(x)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, position: Tensor, cache: Cache) -> Tensor:
+        query, *latest = self.project(x, cos, sin)
+        places = torch.arange(cache[0].shape[2], device=x.device)
+        keys, values = (
+            torch.where((places == position)[:, None], new, old)
+            for new, old in zip(latest, cache, strict=True)
+        )
+        return self.attend(x, query, keys, values, (places <= position).view(1, 1, 1, -1))
+
+
+class Decoder(nn.Module):
+    """The logits for one token of a Llama-shaped model. Each layer's keys and values are inputs."""
+
+    cos: Tensor
+    sin: Tensor
+
+    def __init__(
+        self, layers: int, width: int, hidden: int, heads: int, key_heads: int, vocabulary: int, length: int
+    ) -> None:
+        super().__init__()
+        head = width // heads
+        self.embed, self.norm = nn.Embedding(vocabulary, width), nn.RMSNorm(width, 1e-6)
+        nn.init.normal_(self.embed.weight, std=0.05)
+        self.layers = nn.ModuleList(
+            DecoderLayer(width, hidden, head, heads, key_heads) for _ in range(layers)
+        )
+        self.register_buffer("cos", rotary_angles(length, head).cos())
+        self.register_buffer("sin", rotary_angles(length, head).sin())
+
+    def forward(self, token: Tensor, position: Tensor, *caches: Tensor) -> Tensor:
+        x, cos, sin = self.embed(token), self.cos[position], self.sin[position]
+        for number, layer in enumerate(self.layers):
+            x = layer(x, cos, sin, position, caches[2 * number : 2 * number + 2])
+        return F.linear(self.norm(x), self.embed.weight)
+
+
+class Gpt2Layer(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.out = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, key, value = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        attended = F.scaled_dot_product_attention(query, key, value, is_causal=True)
+        x = x + self.out(attended.transpose(1, 2).flatten(2))
+        result: Tensor = x + self.mlp(x)
+        return result
+
+
+class Gpt2(nn.Module):
+    """GPT-2 with no dropout. It gives a row of logits for each token."""
+
+    def __init__(
+        self, vocabulary: int, length: int, layers: int = 12, width: int = 768, heads: int = 12
+    ) -> None:
+        super().__init__()
+        self.words, self.places = nn.Embedding(vocabulary, width), nn.Embedding(length, width)
+        for embedding in self.words, self.places:
+            nn.init.normal_(embedding.weight, std=0.02)
+        self.layers = nn.Sequential(*(Gpt2Layer(width, heads) for _ in range(layers)), nn.LayerNorm(width))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return F.linear(self.layers(self.words(tokens) + self.places.weight), self.words.weight).flatten(0, 1)

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from accuracy import NETWORK_BOUNDS
-from models import CONTRACTION_BOUNDS, Function, classifier
+from models import CONTRACTION_BOUNDS, Function, classifier, network
 from networks import calibrate
-from transformer_networks import ActionChunker, ActionExpert, HiddenStates
+from transformer_networks import ActionChunker, ActionExpert, Decoder, FlowPolicy, HiddenStates
 from workload import Shape, Workload
 
 VOCABULARY = 30000
@@ -92,3 +92,28 @@ def action_chunker() -> Workload:
 
 def action_expert() -> Workload:
     return _network(Workload, "pi0_expert_step", ActionExpert, (1, 51, 1024), *[(18, 1, 560, 256)] * 2)
+
+
+def flow_policy(**sizes: int) -> Workload:
+    side = sizes.get("img_size", 224)
+    shapes: list[Shape] = [(3, 3, side, side), (1, 1, 32), (1, 50, 32)]
+    workload = network("attention/pi0_policy", partial(FlowPolicy, **sizes), shapes, torch.float16)
+    return replace(workload, channels_last=True)
+
+
+def decoder(
+    name: str,
+    layers: int,
+    width: int,
+    hidden: int,
+    heads: int,
+    key_heads: int,
+    vocabulary: int,
+    length: int = 1024,
+    position: int = 700,
+) -> Workload:
+    """One token at a position, with a cache of `length` tokens."""
+    module = partial(Decoder, layers, width, hidden, heads, key_heads, vocabulary, length)
+    shapes: list[Shape] = [(1, 1), (1,), *[(1, key_heads, length, width // heads)] * (2 * layers)]
+    workload = network(f"decode/{name}_cache_as_input", module, shapes, torch.float16)
+    return replace(workload, integers={0: range(vocabulary), 1: range(position, position + 1)})

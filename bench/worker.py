@@ -18,8 +18,9 @@ class Worker:
         self._timeout, self._restarts = timeout, restarts
         self._start()
 
-    def call(self, function: Callable[..., T], *arguments: object) -> T:
-        """The function's result. Every failure is raised as NoResultError."""
+    def call(self, function: Callable[..., T], *arguments: object, patience: float = 1) -> T:
+        """The function's result, within `patience` timeouts. Every failure is raised as NoResultError."""
+        timeout = self._timeout * patience
         if self._connection.closed:
             if self._restarts <= 0:
                 raise NoResultError("not run, since too many workloads crashed or hung")
@@ -27,8 +28,8 @@ class Worker:
             self._start()
         try:
             self._connection.send((function, arguments))
-            answered = self._connection.poll(self._timeout)
-            outcome = self._connection.recv() if answered else TimeoutError(f"hung for {self._timeout:g} s")
+            answered = self._connection.poll(timeout)
+            outcome = self._connection.recv() if answered else TimeoutError(f"hung for {timeout:g} s")
         except (EOFError, OSError):
             outcome = ChildProcessError("the process died")
         if not isinstance(outcome, Exception):

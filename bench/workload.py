@@ -1,7 +1,9 @@
 """One thing to time: a PyTorch module, and what it is called with."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import contextlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,17 @@ from ferrule.net import Network
 
 Shape = tuple[int, ...]
 
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
 
 class NoResultError(Exception):
     """Ferrule failed or was wrong, so there is no time to report."""
+
+    @property
+    def summary(self) -> str:
+        """The line that names the cause: a traceback's last, or else the first."""
+        lines = str(self).splitlines() or [""]
+        return lines[-1 if lines[0].startswith("Traceback") else 0]
 
 
 @dataclass(frozen=True)
@@ -29,43 +39,67 @@ class Workload:
     channels_last: bool = False  # how the input and the output lie in memory
     weights_are_inputs: bool = False
     latency_bound: bool = False  # such a workload is also timed cold, and each element has a bound
-    is_network: bool = False  # its compile is timed, and its bound is at least twice PyTorch's own error
+    is_network: bool = False  # Inductor is a peer too, and its bound is at least twice PyTorch's own error
+    is_heavy: bool = False  # the default run leaves it out, and its weights are drawn on the GPU
+    compile_is_timed: bool = False
+    precision: str = "tf32"  # Ferrule's; under "auto", PyTorch's matrix products do not use TF32 either
+    integers: Mapping[int, range] = field(default_factory=dict)  # by position, inputs that are not floats
     target: str | None = None  # by default, what suits the GPU
     flops: int = 0
     traffic: int = 0  # the bytes of the inputs, the filters and the output
     program: Path | None = None  # a dynamic model with no weights, to compile in place of the module
     sizes: Mapping[str, int] | None = None  # of that program's dimensions
 
-    def make_module(self) -> nn.Module:
-        """The module, on the CPU, with the same random weights each time."""
+    def make_module(self, device: str = "cpu") -> nn.Module:
+        """The module, with the same random weights each time on one machine."""
         torch.manual_seed(0)
-        return self.module().eval().requires_grad_(False).to(self.dtype)
+        with torch.device("cuda" if self.is_heavy and torch.cuda.is_available() else "cpu"):
+            module = self.module()
+        module.eval().requires_grad_(False).to(self.dtype).to(device)
+        torch.cuda.empty_cache()  # Other processes need the room.
+        return module
 
     def make_inputs(self, device: str, seed: int = 1) -> list[Tensor]:
         generator = torch.Generator(device).manual_seed(seed)
-        drawn = [torch.randn(shape, generator=generator, device=device) for shape in self.shapes]
-        return [x.to(self.dtype, memory_format=self._layout_of(x)) for x in drawn]
 
-    def _layout_of(self, tensor: Tensor) -> torch.memory_format:
-        return torch.channels_last if self.channels_last and tensor.ndim == 4 else torch.contiguous_format
+        def draw(position: int, shape: Shape) -> Tensor:
+            if span := self.integers.get(position):
+                return torch.randint(span.start, span.stop, shape, generator=generator, device=device)
+            x = torch.randn(shape, generator=generator, device=device)
+            return x.to(self.dtype, memory_format=self.layout_of(shape))
+
+        return [draw(position, shape) for position, shape in enumerate(self.shapes)]
+
+    def layout_of(self, shape: Shape) -> torch.memory_format:
+        """With one channel or one position, the two layouts are the same."""
+        if self.channels_last and len(shape) in _CHANNELS_LAST and min(shape[1], math.prod(shape[2:])) > 1:
+            return _CHANNELS_LAST[len(shape)]
+        return torch.contiguous_format
 
     def as_declared(self, tensor: Tensor) -> Tensor:
         """One of the module's inputs or its output, with the dimensions in the order that Ferrule has."""
-        return (
-            tensor.movedim(1, -1) if self._layout_of(tensor) is torch.channels_last else tensor
-        ).contiguous()
+        is_plain = self.layout_of(tensor.shape) is torch.contiguous_format
+        return (tensor if is_plain else tensor.movedim(1, -1)).contiguous()
 
     def translate(self, module: nn.Module) -> Network:
         """What `ferrule.compile` hands to the compiler."""
         inputs = self.make_inputs("cpu")
-        if self.weights_are_inputs:
-            return import_module(_Stateless(module), (inputs, _weights(module))).network
-        return import_module(module, inputs).network
+        with contextlib.ExitStack() as stack:
+            if self.channels_last:  # Some of PyTorch's ops drop the layout, and the output must have it.
+                stack.enter_context(module.register_forward_hook(lambda _m, _x, y: self.as_declared(y)))
+            if self.weights_are_inputs:
+                return import_module(_Stateless(module), (inputs, _weights(module))).network
+            return import_module(module, inputs).network
 
     def arguments(self, module: nn.Module, inputs: list[Tensor]) -> list[Tensor]:
         """A tensor for each input of the translated network."""
         weights = _weights(module) if self.weights_are_inputs else {}
         return [*map(self.as_declared, inputs), *weights.values()]
+
+
+def joined(outputs: Sequence[Tensor]) -> Tensor:
+    """Several outputs are checked as one vector."""
+    return outputs[0] if len(outputs) == 1 else torch.cat([each.flatten() for each in outputs])
 
 
 class _Stateless(nn.Module):

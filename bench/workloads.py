@@ -4,6 +4,10 @@ from dataclasses import replace
 
 import torch
 
+from attention_gradients import with_backward
+from image_workloads import diffusion_unet, group_norm_resnet, unet2d, vae_decoder
+from layer_workloads import argmax, bicubic, cumsum, f32_product, log_softmax, transposed_conv
+from mixed_workloads import classifier_training, gpt2_training, small_mlp_training
 from models import (
     Layer,
     add_one,
@@ -11,13 +15,24 @@ from models import (
     conv,
     conv_block,
     dynamic_matmul,
+    lstm,
     matmul,
     mlp_training,
     policy_sampler,
     policy_unet,
     policy_unet_training,
 )
-from transformer_workloads import action_chunker, action_expert, attention, encoder, linear, prefill, vit
+from transformer_workloads import (
+    action_chunker,
+    action_expert,
+    attention,
+    decoder,
+    encoder,
+    flow_policy,
+    linear,
+    prefill,
+    vit,
+)
 
 RESNET50_LAYERS = [
     Layer(224, 3, 7, 64, 2),
@@ -81,7 +96,7 @@ GROUPED_CONVS = [
     for suffix, dtype in [("", torch.float32), ("_nhwc_f16", torch.float16)]
     for name, layer in GROUPED_LAYERS.items()
 ]
-NETWORKS = [
+_NETWORKS = [
     policy_unet("unet/f32"),
     policy_unet("unet/f16", torch.float16),
     policy_sampler("denoise/f32"),
@@ -97,6 +112,7 @@ NETWORKS = [
         for network in (policy_unet("unet/f32"), classifier("resnet50", 1))
     ),
 ]
+NETWORKS = [replace(each, compile_is_timed=True) for each in _NETWORKS]
 TRAINING = [mlp_training("mlp_train"), policy_unet_training("unet_train/b64")]
 # No schedule or cost model was fitted to these.
 TIMM = [
@@ -124,6 +140,7 @@ ATTENTION = [
     attention(4, 16, 16, 4096, 4096, 128),
     attention(1, 32, 8, 1, 8192, 128),
 ]
+ATTENTION_BACKWARD = [with_backward(each) for each in ATTENTION]
 LINEAR = [
     linear(6304, 768, 3072, "gelu"),
     linear(100352, 96, 384, "gelu"),
@@ -152,6 +169,27 @@ TRANSFORMERS = [
     action_chunker(),
     action_expert(),
 ]
+LAYERS = [
+    f32_product("gemm/4096_tf32", 4096, "tf32"),
+    f32_product("gemm/4096_f32", 4096, "auto"),
+    transposed_conv(16, 512, 28, 128),
+    cumsum(256, 150_000),
+    log_softmax(64, 150_000),
+    argmax(100, 32_000),
+    bicubic(96, 128),
+]
+IMAGES = [vae_decoder(), unet2d(512), group_norm_resnet(96)]
+DECODE = [lstm(100), decoder("135m", 30, 576, 1536, 9, 3, 49152)]
+LARGE = [
+    replace(each, is_heavy=True)
+    for each in (flow_policy(), diffusion_unet(), decoder("1b", 16, 2048, 8192, 32, 8, 128256))
+]
+MIXED_TRAINING = [
+    replace(gpt2_training(8, 1024), is_heavy=True),
+    replace(classifier_training("resnet50", "resnet50", 64), is_heavy=True),
+    replace(classifier_training("vit_s16", "vit_small_patch16_224", 64), is_heavy=True),
+    small_mlp_training(256),
+]
 
 WORKLOADS = {
     each.name: each
@@ -164,9 +202,15 @@ WORKLOADS = {
         *GROUPED_CONVS,
         *NETWORKS,
         *ATTENTION,
+        *ATTENTION_BACKWARD,
         *LINEAR,
+        *LAYERS,
         *TRANSFORMERS,
+        *DECODE,
+        *IMAGES,
+        *LARGE,
         *TRAINING,
+        *MIXED_TRAINING,
         *TIMM,
     ]
 }

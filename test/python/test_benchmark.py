@@ -1,5 +1,6 @@
 """The benchmark's workloads, and how they are compiled, checked and kept apart."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -22,7 +23,6 @@ from harness.reduced import output_and_reference, reduced
 from locations import EXAMPLES, REPOSITORY
 from models import Function, classifier, conv, matmul, mlp_training, policy_sampler, policy_unet_training
 from results import Results
-from training import Outcome
 from worker import Worker
 from workload import NoResultError
 from workloads import BLOCKS, FUSIONS, GROUPED_LAYERS, RESNET50_LAYERS, WORKLOADS
@@ -110,10 +110,13 @@ def test_wrong_output_gets_no_time(expected, count, offset, message):
 
 
 def test_workload_that_does_not_compile_fails_alone(tmp_path):
-    broken = replace(ADD_ONE, name="broken", module=partial(Function, torch.lgamma))
-    artifacts = compile_all([broken, SMALL_BLOCK], tmp_path)
-    with pytest.raises(NoResultError, match="lgamma"):
-        artifacts["broken"].result()
+    broken = replace(ADD_ONE, name="broken", module=partial(Function, torch.nonzero))
+    absent = replace(ADD_ONE, name="absent", module=partial(importlib.import_module, "no_such_library"))
+    refused = replace(ADD_ONE, name="refused", target="sm_1")
+    artifacts = compile_all([broken, absent, refused, SMALL_BLOCK], tmp_path)
+    for name, cause in ("broken", "depends on the data"), ("absent", "no_such_library"), ("refused", "sm_1"):
+        with pytest.raises(NoResultError, match=cause):
+            artifacts[name].result()
     artifact = artifacts[SMALL_BLOCK.name].result()
     assert artifact.launches == len(inspect(artifact.path)["launches"]) == 1
 
@@ -144,7 +147,7 @@ def test_only_a_right_training_step_gets_a_time(workload):
     module, inputs = workload.make_module(), workload.make_inputs("cpu")
     step = compile_network(workload.translate(module), device="reference")
     loss, state = step(*inputs), step.get_weights()
-    ours = Outcome.of(loss, module, {name: torch.from_numpy(x) for name, x in state.items()})
+    ours = workload.outcome(loss, module, {name: torch.from_numpy(x) for name, x in state.items()})
     seed = int(state.get(GENERATOR, [0])[0])
     error, bound = workload.check_first_step(ours, module, inputs, seed)
     assert error < bound < 0.01
@@ -154,8 +157,13 @@ def test_only_a_right_training_step_gets_a_time(workload):
 
 
 def test_network_is_compiled_with_an_empty_cache_and_timed(tmp_path):
-    network = replace(SMALL_BLOCK, is_network=True)
-    artifact = compile_all([network], tmp_path)[network.name].result()
+    network = replace(SMALL_BLOCK, compile_is_timed=True)
+    written = []
+    artifacts = compile_all(
+        [network], tmp_path, wait_for_quiet=lambda: written.append(list(tmp_path.glob("*/*.ferrule")))
+    )
+    assert written == [[]]
+    artifact = artifacts[network.name].result()
     assert 0 < artifact.compile_seconds < 60
     assert 10e6 < artifact.compile_bytes < 1e9
     assert not Path(os.environ["FERRULE_CACHE_DIR"]).exists()

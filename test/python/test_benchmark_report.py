@@ -1,5 +1,6 @@
 """The benchmark's tables, chart and files, from made-up times."""
 
+import fnmatch
 import subprocess
 import sys
 from pathlib import Path
@@ -9,8 +10,10 @@ import pytest
 
 import chart
 import document
+from bars import BAR_US
 from locations import REPOSITORY
 from results import FerruleResult, Results, TorchResult
+from run import make_parser, select_workloads
 from tables import SECTIONS
 from workloads import WORKLOADS
 
@@ -92,9 +95,10 @@ def test_networks(results):
     results.ferrule["unet/f32"] = FerruleResult(51, 200.0, 2e-4, None, 3e-3, 4.2, 700_000_000)
     results.ferrule["unet/f16"] = FerruleResult(51, 150.0, 2e-3, None, 1e-2, 15.5, 500_000_000)
     results.torch["unet/f32"] = TorchResult(1600.0)
+    results.inductor_us["unet/f32"] = 1200.0
     results.torch["mobilenet_v2/b1"] = TorchResult(39.0)
     lines = lines_of("networks", results)
-    assert lines[4].startswith("| `unet/f32` | 51 | 200 | 1600 | 8.0× | 2.0e-04 | 3.0e-03 |")
+    assert lines[4].startswith("| `unet/f32` | 51 | 200 | 1,600 | 1,200 | 6.00× | 2.0e-04 | 3.0e-03 |")
     assert lines[4].endswith("| ≤ 220 µs, ≤ 50 launches | **no** |")
     assert lines[5].endswith("| ≤ 160 µs | yes |")
     assert [line.split()[-2] for line in lines[11:13]] == ["**no**", "yes"]
@@ -106,9 +110,35 @@ def test_networks(results):
 def test_training(results):
     results.ferrule["mlp_train"] = FerruleResult(19, 200.0, 2e-3, error_bound=4e-3)
     mlp, unet = lines_of("training", results)[4:]
-    assert mlp.startswith("| `mlp_train` | 19 | 200 | 50 | 0.2× |")
+    assert mlp.startswith("| `mlp_train` | 19 | 200 | 50 | — | **0.25×** |")
     assert mlp.endswith("| ≤ 220 µs, ≤ 18 launches | **no** |")
     assert unet.endswith("| — | — |")
+
+
+def test_layers(results):
+    lines = lines_of("layers", results)
+    assert "| `log_softmax/64x150000` | 1 | 20.0 | 50.0 | 2.50× | 3.0e-04 | ≤ 24 µs | yes |" in lines
+    assert "| `argmax/100x32000` | 1 | 20.0 | 50.0 | 2.50× | 3.0e-04 | ≤ 8 µs | **no** |" in lines
+
+
+def test_caption_names_the_flag_that_a_section_needs(results):
+    assert "`python bench/run.py --all`" in lines_of("large", results)[0]
+    assert "`python bench/run.py`" in lines_of("images", results)[0]
+
+
+def test_each_bar_is_for_some_workload():
+    assert [pattern for pattern in BAR_US if not fnmatch.filter(WORKLOADS, pattern)] == []
+
+
+def test_heavy_workloads_are_timed_only_if_asked_for():
+    def selected(*flags):
+        parser = make_parser()
+        return [workload.name for workload in select_workloads(parser, parser.parse_args(flags))]
+
+    assert selected("--all") == list(WORKLOADS)
+    assert selected() == [name for name, workload in WORKLOADS.items() if not workload.is_heavy]
+    assert selected("--only", "pi0") == ["attention/pi0_expert_step", "attention/pi0_policy"]
+    assert "attention/pi0_policy" not in selected()
 
 
 def test_mean_needs_all_its_workloads(results):
