@@ -34,7 +34,7 @@ class Artifact:
     workload: Workload = field(compare=False)
     path: Path
     launches: int  # in one replay
-    kernels: tuple[tuple[str, str], ...]  # the name and the family of each
+    kernels: tuple[tuple[str, str], ...]  # the name and the family of each launch's
     compile_seconds: float | None = None
     compile_bytes: int | None = None
 
@@ -129,7 +129,8 @@ def _compile(
     finally:
         (directory / WEIGHTS_FILE).unlink(missing_ok=True)  # The artifact has them, and disks are small.
     launches = sum(launch["passes"] for launch in contents["launches"])
-    kernels = tuple((kernel["name"], kernel["family"]) for kernel in contents["kernels"])
+    families = {kernel["name"]: kernel["family"] for kernel in contents["kernels"]}
+    kernels = tuple((launch["kernel"], families[launch["kernel"]]) for launch in contents["launches"])
     return Artifact(workload, path, launches, kernels, seconds, peak)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from accuracy import NETWORK_BOUNDS
 from locations import EXAMPLES
-from networks import Lstm, PolicySampler, PolicyUNet, calibrate, conv_norm_mish, mlp
+from networks import Lstm, PolicySampler, PolicyUNet, calibrate, conv_norm_mish, mlp, randomise_batch_norm
 from training import TrainingWorkload
 from workload import Shape, Workload
 
@@ -133,13 +133,7 @@ def _conv_module(layer: Layer, fusion: str) -> nn.Module:
     module = nn.Sequential()
     module.add_module("conv", nn.Conv2d(*geometry, groups=layer.groups, bias="bias" in fusion))
     if "bn" in fusion:
-        norm = nn.BatchNorm2d(layer.filters)
-        for name, tensor in norm.state_dict().items():
-            if name == "running_var":
-                tensor.uniform_(0.5, 2.0)
-            elif tensor.is_floating_point():
-                tensor.normal_()
-        module.add_module("norm", norm)
+        module.add_module("norm", randomise_batch_norm(nn.BatchNorm2d(layer.filters)))
     if "relu" in fusion:
         module.add_module("relu", nn.ReLU())
     return module

@@ -155,6 +155,16 @@ def mlp(widths: Sequence[int] = (4096, 2048, 1024, 512, 256)) -> nn.Module:
     return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))
 
 
+def randomise_batch_norm(norm: nn.Module) -> nn.Module:
+    """Draws its parameters and statistics, so that a kernel that ignored one would fail."""
+    for name, tensor in norm.state_dict().items():
+        if name == "running_var":
+            tensor.uniform_(0.5, 2.0)
+        elif tensor.is_floating_point():
+            tensor.normal_()
+    return norm
+
+
 def calibrate(module: nn.Module, *inputs: Tensor) -> nn.Module:
     """Makes a freshly initialised network depend on its input and on every parameter.
 

@@ -5,6 +5,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 
+def save_whole(path: Path, text: str) -> None:
+    """Replaces the file in one step, so that a run that is cut off leaves a whole one."""
+    draft = path.with_name(f"{path.name}.draft")
+    draft.write_text(text + "\n")
+    draft.replace(path)
+
+
 @dataclass(frozen=True)
 class FerruleResult:
     launches: int
@@ -36,10 +43,7 @@ class Results:
     failures: dict[str, str] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
-        """Replaces the file in one step, so that a run that is cut off leaves a whole one."""
-        draft = path.with_name(f"{path.name}.draft")
-        draft.write_text(json.dumps(asdict(self), indent=1) + "\n")
-        draft.replace(path)
+        save_whole(path, json.dumps(asdict(self), indent=1))
 
     @staticmethod
     def load(path: Path) -> "Results":

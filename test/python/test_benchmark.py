@@ -118,7 +118,9 @@ def test_workload_that_does_not_compile_fails_alone(tmp_path):
         with pytest.raises(NoResultError, match=cause):
             artifacts[name].result()
     artifact = artifacts[SMALL_BLOCK.name].result()
-    assert artifact.launches == len(inspect(artifact.path)["launches"]) == 1
+    [launch] = inspect(artifact.path)["launches"]
+    assert artifact.launches == 1
+    assert [name for name, _ in artifact.kernels] == [launch["kernel"]]
 
 
 def test_output_that_ignores_its_input_gets_no_time(expected):
