@@ -15,7 +15,7 @@ from ferrule.errors import InputError
 from ferrule.files import ARCHIVE, kind_of, mapped
 from ferrule.net import Array, DType, Network, Port
 
-_CODES = {dtype: "BOOL" if dtype is DType.i1 else dtype.value.upper() for dtype in DType}
+_CODES = {dtype: dtype.value.upper() for dtype in DType} | {DType.i1: "BOOL", DType.ui8: "U8"}
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
 _METADATA = "__metadata__"
 _Target = TypeVar("_Target", bound=os.PathLike[str])

@@ -10,7 +10,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import ferrule
-from ferrule.from_torch import import_module, supported_ops
+from ferrule.from_torch import expanded_ops, import_module, supported_ops
 from models import Function
 
 CHANNELS_LAST = (0, 2, 3, 1)
@@ -27,7 +27,7 @@ def refusals(model, *inputs):
 
 
 def test_supported_ops_exist_in_pytorch():
-    for name in supported_ops():
+    for name in [*supported_ops(), *(op for op in expanded_ops() if op.startswith("aten."))]:
         _, op, overload = name.split(".")
         assert hasattr(getattr(torch.ops.aten, op), overload), name
 
@@ -153,16 +153,16 @@ def test_log_softmax_is_one_launch_and_as_close_as_pytorch(device):
 
 def test_one_error_lists_every_unsupported_node():
     layers = OrderedDict(
-        first=Function(torch.lgamma),
+        first=Function(torch.special.airy_ai),
         fine=nn.ReLU(),
-        second=Function(lambda x: x.sort().values),
-        third=nn.AvgPool2d(2, divisor_override=3),
+        second=Function(torch.linalg.matrix_exp),
+        third=nn.LayerNorm(4, eps=-1),
     )
     error = refusals(nn.Sequential(layers), torch.randn(1, 4, 4))
     assert [(op, node) for op, node, _ in error.ops] == [
-        ("aten.lgamma.default", "lgamma in first"),
-        ("aten.sort.default", "sort in second"),
-        ("aten.avg_pool2d.default", "avg_pool2d in third"),
+        ("aten.special_airy_ai.default", "special_airy_ai in first"),
+        ("aten.linalg_matrix_exp.default", "linalg_matrix_exp in second"),
+        ("aten.layer_norm.default", "layer_norm in third"),
     ]
 
 
@@ -174,12 +174,14 @@ REFUSED = {
     "attention_dropout": (lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.1), "call eval"),
     "noise": (lambda x: x + torch.randn(4), "random numbers"),
     "mutated_input": (nn.ReLU(inplace=True), "cannot change its inputs"),
-    "float64": (lambda x: x.double().exp().float(), "float64"),
+    "float64": (lambda x: x.double().tanh().float(), "float64"),
     "mask": (lambda x: x[x > 0], "no translation|depends on the data"),
-    "assignment_by_mask": (lambda x: x.index_put((x[:, 0, 0] > 0,), x[:1]), "assigned one value"),
+    "assignment_by_mask": (
+        lambda x: x.index_put((x[:, 0, 0] > 0, x[0, :, 0] > 0), x[0, 0]),
+        "assigned one value",
+    ),
     "known_index": (lambda x: x[:, [0, 3]], "out of"),
     "item": (lambda x: x * x.sum().item(), "no translation|depends on the data"),
-    "pool_positions": (lambda x: F.max_pool2d(x, 2, return_indices=True), "positions"),
     "strides": (lambda x: x.as_strided((2, 2), (1, 3)), "no translation"),
     "empty": (lambda x: x[:0], "empty"),
 }

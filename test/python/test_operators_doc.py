@@ -12,8 +12,8 @@ TEXT = """\
 
 # Supported operators
 
-Shapes are static and not empty, and elements are f32, f16, bf16, i32, i64 or bool. A model with other ops, or
-with a variant that is not implemented, gets one error that lists them all.
+Shapes are static and not empty, and elements are f32, f16, bf16, i8, u8, i32, i64 or bool. A model with other
+ops, or with a variant that is not implemented, gets one error that lists them all.
 
 ## PyTorch
 
@@ -21,6 +21,35 @@ These {torch_count} ops are translated. PyTorch decomposes many others into them
 supported too, with any `score_mod` and `mask_mod` that are made of them.
 
 {torch_table}
+
+These {expanded_count} are computed with several of the ops above, and cannot be trained.
+
+{expanded_table}
+
+An op whose operands are all constants is evaluated at import, whichever it is and in any element type. The
+constants are what `forward` makes from numbers, and the module's tensors outside its `state_dict`.
+
+- **Special functions** are within a few roundings of f32. Near a zero of `digamma`, or a negative one of
+  `lgamma`, only the absolute error is that small. `signbit` and `copysign` take every NaN as positive.
+- **Matrix factors**, inverses, solutions and singular values take up to 32 columns, and several launches for
+  each. Where PyTorch raises an error, they give infinities or NaN. Singular vectors may differ in sign.
+- **Fourier transforms** and `stft` are f32 matrix products. A length has no prime factor above 2048.
+  In these and in matrix factors, a NaN or an infinity may spread further than in PyTorch.
+- **`roi_align`** without a `sampling_ratio` reads the whole image for each row of bins, up to 2³³ elements.
+- **Grouped products**, as in a mixture of experts, gather each block's weights, and do at most twice the
+  arithmetic.
+- **Products of integers** are sums of elementwise products, and use no tensor cores.
+
+Three more kinds of tensor may pass between ops, except in training. None is an input, a weight or a result.
+
+- **complex64** is held as two f32. It takes views, arithmetic, products, sums, `exp`, `abs`, `angle` and
+  Fourier transforms.
+- **float64** is held as two f32, and so has about 46 bits and the range of f32. It takes views, `+`, `-`,
+  `*`, `/`, outer products and casts to floats. Its `sin`, `cos` and `exp` have the accuracy of f32, so they
+  may be scaled, but not added to.
+- **A selection**, such as `x[mask]` or `torch.where(mask)`, is held as all the elements and the mask, and
+  costs the work of all. It takes ops that treat each selected element alone, such as a linear layer. It ends
+  in a sum, a mean, or a write under the same mask or at the selected indices.
 
 ## ONNX
 
@@ -35,10 +64,13 @@ These {onnx_count} ops are supported. In an old opset, each has the meaning that
 - Shape arithmetic and other plain ops are evaluated at import if all their inputs are constants or shapes.
   Float initializers become weights of the same name, apart from the scalars of a decomposed norm or
   activation.
-- An operand that decides a shape, an axis or a branch must be such a constant, or an initializer.
+- An operand that decides a shape, an axis or a branch must be such a constant, or an initializer. But
+  a `Slice` may start anywhere if its end is its start plus a constant. Where ONNX's clamping would shorten
+  it, it keeps its length, and the missing elements are NaN, or 0 for integers and booleans.
 - A `Loop` needs a constant trip count, and a condition that stays true whatever the data. Its carried values
   keep their shapes. It becomes one loop of the graph, as does a `Scan`. Each iteration rewrites the whole of
   a scan output.
+- A sequence's length and positions must be known at import. It cannot be an input, an output or carried.
 - Exporters fold some parameters, such as a batch norm after a convolution, so a file's weights may differ
   from the module's in name and in value.
 - [onnx_refusals.txt](../test/python/onnx_refusals.txt) lists the refused variants in ONNX's node tests.
@@ -47,7 +79,7 @@ These {onnx_count} ops are supported. In an old opset, each has the meaning that
 
 def table(ops):
     def initial(op):
-        return op.removeprefix("aten.").lstrip("_")[0].upper()
+        return op.split(".", 1)[-1].lstrip("_")[0].upper()
 
     groups = itertools.groupby(sorted(ops, key=lambda op: (initial(op), op.lower())), initial)
     rows = [f"| {letter} | {', '.join(f'`{op}`' for op in group)} |" for letter, group in groups]
@@ -59,6 +91,8 @@ def page():
     return TEXT.format(
         torch_count=len(torch_ops),
         torch_table=table(torch_ops),
+        expanded_count=len(from_torch.expanded_ops()),
+        expanded_table=table(from_torch.expanded_ops()),
         onnx_count=len(onnx_ops),
         onnx_table=table(onnx_ops),
     )

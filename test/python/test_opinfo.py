@@ -10,6 +10,7 @@ import itertools
 import math
 import os
 import random
+import re
 
 import pytest
 import torch
@@ -39,6 +40,9 @@ VARIANTS = {
     "bool": (torch.bool, (), 0),
     "f16": (torch.float16, (), 0),
     "bf16": (torch.bfloat16, (), 0),
+    "i32": (torch.int32, (), 0),
+    "i8": (torch.int8, (), 0),
+    "u8": (torch.uint8, (), 0),
 }
 
 # Their results are uninitialised memory.
@@ -46,16 +50,21 @@ UNDEFINED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empt
 FINITE_ONLY = {
     # The integer of a NaN or an infinity is undefined, and PyTorch's CPU and GPU give different ones.
     *("int", "long"),
-    # LAPACK takes a NaN for an illegal argument.
-    "linalg.lstsq",
     # PyTorch's kernel passes over a score of NaN. Its decomposition, like any other loss, gives NaN.
     "nn.functional.multi_margin_loss",
 }
+# How far a NaN spreads in these, and what a singular matrix gives, depends on the library that PyTorch calls.
+TRANSFORMS = re.compile(r"stft|fft\.\w*fft[2n]?")
+FACTORISATIONS = re.compile(
+    r"(linalg\.)?(cholesky|cond|det|eig|geqrf|householder|inv|ldl|logdet|lstsq|lu|matrix_(norm|power|rank)"
+    r"|ormqr|pinv|qr|slogdet|solve|svd|tensor(inv|solve)|triangular_solve).*|norm\.nuc"
+)
 # PyTorch makes NaN where the formula has none: from a neighbour whose weight is 0, and from an infinity in a
 # running mean. Where it does, any result is accepted.
 STRAY_NAN = {
     *(f"nn.functional.interpolate.{mode}" for mode in ("linear", "bilinear", "trilinear")),
     *("nn.functional.upsample_bilinear", "var_mean", "var_mean.unbiased", "std_mean", "std_mean.unbiased"),
+    *("native_layer_norm", "native_group_norm"),
 }
 # The reference holds integers in float64.
 LARGEST_INTEGER = 2**53
@@ -73,6 +82,32 @@ def top_k(x, *args, **kwargs):
     """The order of equal elements is unspecified, so an index is judged by the element that it names."""
     values, indices = torch.topk(x, *args, **kwargs)
     return values, x.gather(args[1] if len(args) > 1 else kwargs.get("dim", -1), indices)
+
+
+def kth_value(x, *args, **kwargs):
+    """Likewise."""
+    values, indices = torch.kthvalue(x, *args, **kwargs)
+    dim = args[1] if len(args) > 1 else kwargs.get("dim", -1)
+    return values, x.gather(dim, indices if indices.ndim == x.ndim else indices.unsqueeze(dim))
+
+
+def by_products(svd, transposes):
+    """A singular vector's sign is unspecified, so the factors are judged by their products."""
+
+    def products(*args, **kwargs):
+        u, values, v = svd(*args, **kwargs)
+        vh, rank = v.mT if transposes else v, values.shape[-1]
+        return values, u[..., :rank] * values[..., None, :] @ vh[..., :rank, :], u.mT @ u, vh @ vh.mT
+
+    return products
+
+
+STAND_INS = {
+    "topk": top_k,
+    "kthvalue": kth_value,
+    "svd": by_products(torch.svd, transposes=True),
+    "linalg.svd": by_products(torch.linalg.svd, transposes=False),
+}
 
 
 def with_values(arguments, values, generator):
@@ -97,9 +132,21 @@ def has_empty(arguments):
     return any(isinstance(x, Tensor) and not x.numel() for x in pytree.tree_leaves(arguments))
 
 
+def is_at_a_pole(sample):
+    """Trigamma is infinite at the negative integers. PyTorch gives a large number that rounding chooses."""
+    x, *order = sample.arguments[0] if "polygamma" in sample.op else [None]
+    return order == [1] and bool(((x < 0) & (x % 1 == 0)).any())
+
+
+def takes(op, values):
+    if FACTORISATIONS.fullmatch(op.full_name):
+        return not values
+    return values != NOT_FINITE or not (op.name in FINITE_ONLY or TRANSFORMS.fullmatch(op.name))
+
+
 def samples_of(op, dtype, values):
     """Those that PyTorch accepts, shuffled. Those with an empty tensor, which is refused, come last."""
-    if dtype not in op.supported_dtypes("cpu") or (values == NOT_FINITE and op.name in FINITE_ONLY):
+    if dtype not in op.supported_dtypes("cpu") or not takes(op, values):
         return
     generator = random.Random(f"{op.full_name} {dtype} {values}")
     torch.manual_seed(0)
@@ -109,9 +156,9 @@ def samples_of(op, dtype, values):
         if values and not (arguments := with_values(arguments, values, generator)):
             continue
         label = f"{dtype} sample {number}" + (f" with {values}" if values else "")
-        function = top_k if op.name == "topk" else op.op
+        function = STAND_INS.get(op.name, op.op)
         sample = Sample(op.full_name, label, function, arguments, ignores_nan=op.full_name in STRAY_NAN)
-        if fits_the_reference(sample) and sample.expected is not None:
+        if fits_the_reference(sample) and not is_at_a_pole(sample) and sample.expected is not None:
             yield sample
 
 

@@ -274,7 +274,7 @@ def rebinds(x):
         (lambda x: leaks(x, keep=False), "from the body"),
         (rebinds, "from the body"),
         (lambda x: ferrule.loop(3, lambda i, y: y + 1 if i > 0 else y, x), "data-dependent"),
-        (lambda x: ferrule.loop(3, lambda _, y: y.lgamma(), x), "lgamma"),
+        (lambda x: ferrule.loop(3, lambda _, y: torch.special.airy_ai(y), x), "airy_ai"),
     ],
 )
 def test_a_body_that_cannot_be_traced_once_is_refused(x, function, saying):

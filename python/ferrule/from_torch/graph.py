@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,15 +12,20 @@ from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from ferrule.errors import ModelError
+from ferrule.from_torch.expansions import EXPANSIONS
+from ferrule.from_torch.forms.step import Form, Step
+from ferrule.from_torch.inlining import Inlined
 from ferrule.from_torch.lines import line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
-from ferrule.from_torch.ops.table import Call, Unavailable
+from ferrule.from_torch.ops.table import UNUSED, Call, Unavailable
 from ferrule.from_torch.tensors import describe, element_type, to_array
 from ferrule.loops.markers import BEGIN, END
 from ferrule.net import Array, Builder, Value
 
 # An op that grows constants beyond this many elements is left to the compiler, which need not store them.
 _LARGEST_GROWN_CONSTANT = 1 << 16
+_CHECK_FACTORS = torch.ops.aten._linalg_check_errors.default
+_EMPTY = Unavailable("empty tensors are not supported")
 _LEFT_IN_LOOP = Unavailable("it uses a tensor from the body of a ferrule.loop, which the loop does not carry")
 
 
@@ -49,13 +54,14 @@ class Translation:
         builder: Builder,
         translators: Mapping[str, Callable[..., Any]] = TRANSLATORS,
         layer_of: Callable[[fx.Node], str] = layer_name,
+        forms: Sequence[Form] = (),
     ) -> None:
         self.builder = builder
-        self._translators, self._layer_of = translators, layer_of
+        self._translators, self._layer_of, self._forms = translators, layer_of, forms
         self.refusals: list[tuple[str, str, str]] = []
         # The line of the user's model, by the name of a refused node.
         self.lines: dict[str, str] = {}
-        # A Value; a Tensor if it depends on no input or weight; Unavailable; or a sequence of those.
+        # A Value; a Tensor if it depends on no input or weight; Unavailable; a form; or a list of those.
         self.results: dict[fx.Node, Any] = {}
         self._known: dict[Value, Array] = {}
 
@@ -75,7 +81,7 @@ class Translation:
             if node.target is BEGIN:
                 *body, end = _rest_of_loop(node, remaining)
                 with self._translating(end):
-                    self.results[end] = self._loop(node, body, end)
+                    self.results[end] = self._loop(node, body, end, self.translate)
             else:
                 with self._translating(node):
                     self.results[node] = self._result(node)
@@ -98,6 +104,11 @@ class Translation:
 
     def value(self, node: fx.Node) -> Value:
         result = self._lookup(node)
+        if not isinstance(result, Value | Tensor | Unavailable):
+            describe(node.meta.get("val"))  # It refuses the shape or the type that needed a form.
+        return self._plain(result)
+
+    def _plain(self, result: Any) -> Value:
         if isinstance(result, Unavailable):
             raise ModelError(result.reason)
         if isinstance(result, Tensor):
@@ -105,7 +116,9 @@ class Translation:
             result = self.builder.constant(array, dtype)
             self._known[result] = array
         if not isinstance(result, Value):
-            raise ModelError(f"{node.name} is not a tensor")
+            raise ModelError(
+                "it needs a tensor of a fixed shape, whose elements are neither complex nor float64"
+            )
         return result
 
     def _lookup(self, node: fx.Node) -> Any:
@@ -117,10 +130,12 @@ class Translation:
         shape, dtype = describe(traced)
         return self.builder.broadcast(self.builder.constant(0, dtype), shape)
 
-    def _loop(self, begin: fx.Node, nodes: list[fx.Node], end: fx.Node) -> list[Value]:
+    def _loop(
+        self, begin: fx.Node, nodes: list[fx.Node], end: fx.Node, translate: Callable[[list[fx.Node]], None]
+    ) -> list[Value]:
         def body(*arguments: Value) -> Any:
             self.results[begin] = list(arguments)
-            self.translate(nodes)
+            translate(nodes)
             return self._operand(end.args[1], end)
 
         count, carried = self._operand(begin.args, begin)
@@ -128,31 +143,90 @@ class Translation:
             return self.builder.loop(count, body, *carried)
         finally:
             for node in self.results.keys() & nodes:
-                self.results[node] = pytree.tree_map(lambda _: _LEFT_IN_LOOP, self.results[node])
+                self.results[node] = _left_in_loop(self.results[node], node.meta.get("val"))
 
     def _result(self, node: fx.Node) -> Any:
         op = node.target
         if op is operator.getitem:
             return self._lookup(node.all_input_nodes[0])[node.args[1]]
+        if op is torch.ops.higher_order.with_effects and node.args[1] is _CHECK_FACTORS:
+            return self._check_factors(node)
         if not isinstance(op, OpOverload):
             raise ModelError("control flow and arithmetic on Python numbers that depend on the data")
         if self._is_constant(node, op):
             return self._evaluate(node, op)
-        if str(op) not in self._translators:
+        operands = [self.results.get(operand) for operand in node.all_input_nodes]
+        form = next((form for form in self._forms if form.claims(node, operands)), None)
+        if not (form or str(op) in self._translators or str(op) in EXPANSIONS):
             raise ModelError(_why_untranslated(op))
         traced = node.meta["val"]
-        if isinstance(traced, Tensor) and 0 in describe(traced)[0]:
-            return Unavailable("empty tensors are not supported")
-        translator = self._translators[str(op)]
-        call = Call(self.builder, node, *describe(pytree.tree_leaves(traced)[0]), self._known)
-        arguments = [self._operand(argument, node) for argument in all_arguments(node, op)]
-        try:
-            inspect.signature(translator).bind(call, *arguments)
-        except TypeError:
-            raise ModelError("this version of PyTorch gives it other arguments") from None
-        result = translator(call, *arguments)
+        if _is_empty(traced):
+            return _EMPTY
+        if form:
+            result = form.translate(self._step(node, op))
+        elif translator := self._translators.get(str(op)):
+            call = Call(self.builder, node, *describe(pytree.tree_leaves(traced)[0]), self._known)
+            arguments = [self._operand(argument, node) for argument in all_arguments(node, op)]
+            _check_signature(translator, call, *arguments)
+            result = translator(call, *arguments)
+        else:
+            result = self._expand(node, op)
         _check_types(result, traced)
         return result
+
+    def _check_factors(self, node: fx.Node) -> list[Unavailable]:
+        """A constant matrix that cannot be factored is refused. Any other gives infinities or NaN."""
+        failures = self._looked_up(node.args[2])
+        if isinstance(failures, Tensor) and failures.any():
+            raise ModelError(f"{node.args[3]} fails, as its matrix is singular or not positive definite")
+        return [UNUSED]
+
+    def _step(self, node: fx.Node, op: OpOverload) -> Step:
+        names = (argument.name for argument in op._schema.arguments)
+        arguments = {
+            name: self._looked_up(each) for name, each in zip(names, all_arguments(node, op), strict=True)
+        }
+        return Step(self.builder, node, op, arguments, self._plain, self._inline)
+
+    def _looked_up(self, argument: Any) -> Any:
+        if isinstance(argument, list | tuple):
+            return [self._looked_up(item) for item in argument]
+        return self._lookup(argument) if isinstance(argument, fx.Node) else argument
+
+    def _expand(self, node: fx.Node, op: OpOverload) -> Any:
+        expansion, traced = EXPANSIONS[str(op)], pytree.tree_leaves(node.meta["val"])
+        arguments = [self._operand(argument, node) for argument in all_arguments(node, op)]
+        _check_signature(expansion, *arguments)
+        results, structure = pytree.tree_flatten(self._inline(expansion, *arguments))
+        typed = [
+            _EMPTY
+            if _is_empty(like)
+            else x
+            if isinstance(x, Unavailable)
+            else self.builder.cast(self._plain(x), describe(like)[1], relaxed=True)
+            for x, like in zip(results, traced, strict=True)
+        ]
+        return pytree.tree_unflatten(typed, structure)
+
+    def _inline(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        inlined = Inlined(function, arguments)
+        self.results |= inlined.sources()
+        needed = needed_nodes(inlined.graph)
+        self._translate_parts(n for n in inlined.graph.nodes if n in needed and n.op == "call_function")
+        return inlined.result(self.value)
+
+    def _translate_parts(self, nodes: Iterable[fx.Node]) -> None:
+        """They make up one of the model's ops, which is refused if any of them is."""
+        remaining = iter(nodes)
+        for node in remaining:
+            if node.target is BEGIN:
+                *body, end = _rest_of_loop(node, remaining)
+                self.results[end] = self._loop(node, body, end, self._translate_parts)
+                continue
+            try:
+                self.results[node] = self._result(node)
+            except ModelError as error:
+                raise ModelError(f"it needs {_op_name(node)}: {error}") from None
 
     def _operand(self, argument: Any, user: fx.Node) -> Any:
         if isinstance(argument, (list, tuple)):
@@ -190,6 +264,10 @@ class Translation:
         return result.zero_() if str(op).startswith("aten.empty") else result
 
 
+def _left_in_loop(result: Any, traced: Any) -> Any:
+    return [_LEFT_IN_LOOP] * len(result) if isinstance(traced, list | tuple) else _LEFT_IN_LOOP
+
+
 def _rest_of_loop(begin: fx.Node, nodes: Iterator[fx.Node]) -> Iterator[fx.Node]:
     """The body of a loop that has just begun, and then its end."""
     for node in nodes:
@@ -219,8 +297,24 @@ def all_arguments(node: fx.Node, op: OpOverload) -> list[Any]:
     return [*node.args, *(node.kwargs.get(argument.name, argument.default_value) for argument in rest)]
 
 
+def _is_empty(traced: Any) -> bool:
+    return isinstance(traced, Tensor) and any(isinstance(size, int) and not size for size in traced.shape)
+
+
+def _check_signature(function: Callable[..., Any], *arguments: Any) -> None:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        raise ModelError("this version of PyTorch gives it other arguments") from None
+
+
 def _check_types(result: Any, traced: Any) -> None:
     """PyTorch knows the type of each result, so a translator that misread an argument is caught here."""
-    for value, tensor in zip(pytree.tree_leaves(result), pytree.tree_leaves(traced), strict=True):
+    results = (
+        [result]
+        if isinstance(traced, Tensor)
+        else pytree.tree_leaves(result, lambda x: hasattr(x, "_fields"))
+    )
+    for value, tensor in zip(results, pytree.tree_leaves(traced), strict=True):
         if isinstance(value, Value) and (value.shape, value.dtype) != describe(tensor):
             raise ModelError(f"this variant would give {value.type}, not {tensor.dtype} {list(tensor.shape)}")

@@ -20,15 +20,18 @@ from torch.utils import _pytree as pytree
 
 from ferrule.errors import InputError, ModelError
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
+from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING
 from ferrule.from_torch.flex import written_out
+from ferrule.from_torch.known_values import KnownValues
 from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.python_state import DataGuard, preserved
 from ferrule.from_torch.rehearsal import check_calls_agree
+from ferrule.from_torch.substitutes import substituted
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
-_TRACING = threading.RLock()  # torch.export keeps its state in globals.
+TRACING = threading.RLock()  # torch.export keeps its state in globals.
 
 
 def example_arguments(example_inputs: Any) -> Arguments:
@@ -76,14 +79,16 @@ def functional_program(
         return decomposed(model, translated)
     if examples is None:
         raise InputError("a module, or a program with dynamic shapes, needs example inputs")
-    program = export(model, examples)
+    program = export(model, examples, is_training=is_training)
     if not isinstance(model, torch.fx.GraphModule):  # That has no Python code of the user's left.
-        with _TRACING, _quietly(), preserved(model):
+        with TRACING, _quietly(), preserved(model):
             check_calls_agree(model, examples, is_training=is_training)
-    return decomposed(program, translated)
+    return decomposed(program, translated, is_training=is_training)
 
 
-def export(module: nn.Module, examples: Arguments, dynamic_shapes: Any = None) -> ExportedProgram:
+def export(
+    module: nn.Module, examples: Arguments, dynamic_shapes: Any = None, *, is_training: bool = False
+) -> ExportedProgram:
     """Leaves the module, and all that it holds, as they were."""
     with (
         tracing(),
@@ -92,17 +97,23 @@ def export(module: nn.Module, examples: Arguments, dynamic_shapes: Any = None) -
         NotingLines(),
         DataGuard(),
         written_out(),
+        substituted(),
+        KnownValues(module, is_training=is_training),
     ):
         return torch.export.export(module, *examples, dynamic_shapes=dynamic_shapes, strict=False)
 
 
-def decomposed(program: ExportedProgram, translated: Container[str] = TRANSLATORS) -> ExportedProgram:
+def decomposed(
+    program: ExportedProgram, translated: Container[str] = TRANSLATORS, *, is_training: bool = False
+) -> ExportedProgram:
     """Ops that have a translator stay whole, and PyTorch decomposes the others where it can."""
     _check_resizes(program)
     decompositions = torch.export.default_decompositions()
     for op in [op for op in decompositions if str(op) in translated]:
         del decompositions[op]
     decompositions.update(DECOMPOSITIONS)
+    if is_training:
+        decompositions.update(UNROLLED_FOR_TRAINING)
     with tracing():
         result: ExportedProgram = program.run_decompositions(decompositions)
     return result
@@ -121,7 +132,7 @@ def _check_resizes(program: ExportedProgram) -> None:
 @contextlib.contextmanager
 def tracing() -> Iterator[None]:
     try:
-        with _TRACING, _quietly() as printed:
+        with TRACING, _quietly() as printed:
             yield
     except Exception as error:  # Tracing runs the user's code, which may raise anything.
         line = line_of_error(error)
@@ -152,7 +163,10 @@ def _quietly() -> Iterator[io.StringIO]:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, GuardOnDataDependentSymNode):
-        return "a branch, a shape or a Python number depends on a tensor's values; choose with torch.where"
+        return (
+            "a branch, a shape or a Python number depends on a tensor's values; choose with torch.where, "
+            "or if the tensor is a buffer that never changes, register it with persistent=False"
+        )
     text = str(error).strip().partition("\n\n")[0]
     if found := re.match(r"Constant (.*) is mutated in the forward", text):
         return f"it keeps state in self.{found[1]}, which it changes in place; pass that as an input instead"

@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 
 from ferrule.errors import ModelError
 from ferrule.from_torch.flex import written_out
+from ferrule.from_torch.known_values import KnownValues
 from ferrule.from_torch.lineage import Lineage
 from ferrule.from_torch.lines import first_line_after_which, line_of_error
 from ferrule.from_torch.python_state import (
@@ -28,6 +29,7 @@ from ferrule.from_torch.python_state import (
     is_iterator,
 )
 from ferrule.from_torch.stand_ins import Sink, Tally, no_fresh_generators, unreadable_draws
+from ferrule.from_torch.substitutes import substituted
 
 _MOST_NAMED = 3
 
@@ -56,9 +58,17 @@ class _Rehearsal(nn.Module):
     def __init__(self, module: nn.Module, is_training: bool) -> None:
         super().__init__()
         self.module, self.is_training = module, is_training
+        self.known = KnownValues(module, is_training=is_training)
 
     def forward(self, *examples: Any) -> NoReturn:
-        with disable_proxy_modes_tracing(), DataGuard(), written_out(), Lineage() as lineage:
+        with (
+            disable_proxy_modes_tracing(),
+            DataGuard(),
+            written_out(),
+            substituted(),
+            self.known,
+            Lineage() as lineage,
+        ):
             _Calls(self.module, examples, lineage, self.is_training).compare()
         raise _FinishedError
 

@@ -20,6 +20,11 @@ def element_type(dtype: torch.dtype) -> DType:
     return _DTYPES[dtype]
 
 
+def torch_type(dtype: DType) -> torch.dtype:
+    result: torch.dtype = getattr(torch, dtype.long_name)
+    return result
+
+
 def describe(tensor: Any) -> tuple[Shape, DType]:
     """The type of a real or traced tensor."""
     if not isinstance(tensor, Tensor) or not all(isinstance(size, int) for size in tensor.shape):

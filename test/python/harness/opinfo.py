@@ -117,10 +117,13 @@ def _blame(error, samples):
     """The samples that a refusal points to, with its reasons."""
     owners = [sample for sample in samples for each in sample.expected if isinstance(each, Tensor)]
     blamed = {}
-    for op, where, reason in error.ops if isinstance(error, ferrule.UnsupportedError) else []:
+    refusals = error.ops if isinstance(error, ferrule.UnsupportedError) else []
+    blames_ops = any("sample" in where for _, where, _ in refusals)
+    for op, where, reason in refusals:
         if match := re.search(r"sample(\d+)", where):
             sample = samples[int(match[1])]
-        elif match := re.fullmatch(r"output(\d+)", where):
+        # A refused op may return a number, which is then counted among the outputs.
+        elif not blames_ops and (match := re.fullmatch(r"output(\d+)", where)):
             sample = owners[int(match[1])]
         else:
             continue

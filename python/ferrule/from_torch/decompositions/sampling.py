@@ -53,17 +53,24 @@ def _taps(coordinate: Tensor, size: int, mode: int, padding: int, aligned: bool)
     return [(below, 1 - (place - below)), (below + 1, place - below)]
 
 
-@decomposes(torch.ops.aten.grid_sampler_2d.default)
+@decomposes(torch.ops.aten.grid_sampler_2d.default, torch.ops.aten.grid_sampler_3d.default)
 def _grid_sample(image: Tensor, grid: Tensor, mode: int, padding: int, aligned: bool) -> Tensor:
-    batch, channels, height, width = image.shape
-    samples = torch.arange(batch, device=image.device).view(-1, 1, 1, 1)
-    planes = torch.arange(channels, device=image.device).view(-1, 1, 1)
-    across, down = grid.float().unsqueeze(1).unbind(-1)
-    rows, columns = _taps(down, height, mode, padding, aligned), _taps(across, width, mode, padding, aligned)
+    batch, channels, *sizes = image.shape
+    samples = torch.arange(batch, device=image.device).view(-1, 1, *[1] * len(sizes))
+    planes = torch.arange(channels, device=image.device).view(-1, *[1] * len(sizes))
+    # The first coordinate belongs to the last axis.
+    coordinates = zip(grid.float().unsqueeze(1).unbind(-1)[::-1], sizes, strict=True)
     terms = []
-    for (row, row_weight), (column, column_weight) in itertools.product(rows, columns):
-        inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
-        offset = torch.where(inside, row, 0).long() * width + torch.where(inside, column, 0).long()
-        value = torch.where(inside, image.flatten(2)[samples, planes, offset].float(), 0.0)
-        terms.append(value * (row_weight * column_weight))
+    for corner in itertools.product(*(_taps(*each, mode, padding, aligned) for each in coordinates)):
+        places, weights = zip(*corner, strict=True)
+        bounds = ((place >= 0) & (place < size) for place, size in zip(places, sizes, strict=True))
+        inside = functools.reduce(operator.and_, bounds)
+        offset, *others = (torch.where(inside, place, 0).long() for place in places)
+        for index, size in zip(others, sizes[1:], strict=True):
+            offset = offset * size + index
+        term = torch.where(inside, image.flatten(2)[samples, planes, offset].float(), 0.0) * functools.reduce(
+            operator.mul, weights
+        )
+        # In three dimensions, PyTorch skips the padding, and so the NaN of a place that is not finite.
+        terms.append(term if len(sizes) == 2 else torch.where(inside, term, 0.0))
     return functools.reduce(operator.add, terms).to(image.dtype)

@@ -5,6 +5,7 @@ from ferrule.from_torch.ops import (  # noqa: F401
     arithmetic,
     attention,
     contractions,
+    division,
     indexing,
     norms,
     pools,

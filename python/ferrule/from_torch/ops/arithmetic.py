@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from ferrule.composites.powers import to_known_power, to_power
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.from_torch.tensors import element_type
 from ferrule.net import DType, Operand, Value
@@ -13,6 +14,8 @@ from ferrule.net.shapes import require
 _ON_CONDITIONS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _LOGIC = ("and", "or", "xor")
+_SHIFTS = ("Tensor", "Tensor_Scalar", "Scalar_Tensor")
+_ON_NUMBERS = ("Tensor", "Scalar", "Scalar_Tensor")
 
 
 def _loses_precision(operand: Operand, dtype: DType) -> bool:
@@ -48,34 +51,18 @@ def _binary(call: Call, a: Operand, b: Operand) -> Value:
     return combine(call, call.name.removesuffix("imum"), a, b)
 
 
-def _divide_whole(call: Call, a: Operand, b: Operand, floor: bool) -> tuple[Value, Value]:
-    """The quotient and the remainder."""
-    require(call.dtype.is_integer, "only integers can be divided with a remainder")
-    a, b = call.promote(a), call.promote(b)
-    quotient = a / b
-    if floor:
-        signs_differ = call.net.compare("lt", a, 0) ^ call.net.compare("lt", b, 0)
-        quotient -= call.promote(signs_differ & call.net.compare("ne", quotient * b, a))
-    return quotient, a - quotient * b
-
-
-@translates("div.Tensor_mode", "div.Scalar_mode")
-def _div(call: Call, a: Operand, b: Operand, rounding: str | None) -> Value:
-    if rounding is None:
-        return combine(call, "div", a, b)
-    return _divide_whole(call, a, b, rounding == "floor")[0]
-
-
-@translates("remainder.Tensor", "remainder.Scalar", "fmod.Tensor", "fmod.Scalar")
-def _remainder(call: Call, a: Operand, b: Operand) -> Value:
-    return _divide_whole(call, a, b, call.name == "remainder")[1]
-
-
 @translates("pow.Tensor_Scalar", "pow.Tensor_Tensor", "pow.Scalar")
 def _pow(call: Call, base: Operand, exponent: Operand) -> Value:
     is_logic = isinstance(exponent, bool) and isinstance(base, Value) and base.dtype is DType.i1
     require(not is_logic, "a bool to the power of a bool is traced with the wrong element type")
     x = call.promote(base)
+    if x.dtype.is_integer:
+        if base == 2:
+            return call.net.shl(1, call.promote(exponent))
+        if isinstance(exponent, Value):
+            return to_power(x, call.promote(exponent))
+        require(exponent >= 0, "an integer has no negative powers")
+        return to_known_power(x, int(exponent))
     match exponent:
         case 1:
             return x
@@ -114,15 +101,21 @@ def _where(call: Call, condition: Value, a: Value, b: Value) -> Value:
 
 
 @translates(*(f"logical_{name}" for name in _LOGIC))
-@translates(*(f"bitwise_{name}.{overload}" for name in _LOGIC for overload in ("Tensor", "Scalar")))
-def _logic(call: Call, a: Value, b: Operand) -> Value:
-    require(call.dtype is DType.i1, "bitwise ops on integers are not supported")
+@translates(*(f"bitwise_{name}.{overload}" for name in _LOGIC for overload in _ON_NUMBERS))
+def _logic(call: Call, a: Operand, b: Operand) -> Value:
     return call.net.binary(call.name.partition("_")[2], call.promote(a), call.promote(b))
 
 
 @translates("logical_not", "bitwise_not")
 def _not(call: Call, x: Value) -> Value:
-    return ~call.promote(x) if call.dtype is DType.i1 else -1 - x
+    return ~call.promote(x)
+
+
+@translates("__lshift__.Tensor", "__lshift__.Scalar", "__rshift__.Tensor", "__rshift__.Scalar")
+@translates(*(f"bitwise_{side}_shift.{overload}" for side in ("left", "right") for overload in _SHIFTS))
+def _shift(call: Call, x: Operand, count: Operand) -> Value:
+    is_left = call.name in ("__lshift__", "bitwise_left_shift")
+    return call.net.binary("shl" if is_left else "shr", call.promote(x), call.promote(count))
 
 
 @translates("isnan")

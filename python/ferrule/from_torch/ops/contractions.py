@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ferrule.composites.reductions import reduce
 from ferrule.from_torch.ops.arithmetic import combine, scaled
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import Value
@@ -58,6 +59,9 @@ def _conv(
 
 @translates("linear")
 def _linear(call: Call, x: Value, weight: Value, bias: Value | None) -> Value:
+    if x.dtype.is_integer:
+        y = _matmul(call, x, call.net.transpose(weight, range(weight.rank)[::-1]))
+        return y if bias is None else y + bias
     if weight.rank == 2 and (bias is None or bias.shape == weight.shape[:1]):
         return call.net.linear(x, weight, bias)
     y = call.net.reshape(call.net.linear(x, call.net.reshape(weight, (-1, x.shape[-1]))), call.shape)
@@ -68,7 +72,14 @@ def _linear(call: Call, x: Value, weight: Value, bias: Value | None) -> Value:
 def _matmul(call: Call, a: Value, b: Value) -> Value:
     rows = a if a.rank > 1 else call.net.reshape(a, (1, -1))
     columns = b if b.rank > 1 else call.net.reshape(b, (-1, 1))
-    return call.net.reshape(call.net.matmul(rows, columns), call.shape)
+    product = _integer_product(rows, columns) if a.dtype.is_integer else call.net.matmul(rows, columns)
+    return call.net.reshape(product, call.shape)
+
+
+def _integer_product(a: Value, b: Value) -> Value:
+    net = a.builder
+    terms = net.reshape(a, (*a.shape, 1)) * net.reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
+    return reduce("sum", terms, [terms.rank - 2])
 
 
 @translates("addmm", "addmv", "baddbmm")

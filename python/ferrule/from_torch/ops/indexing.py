@@ -27,14 +27,18 @@ def _index_select(call: Call, x: Value, dim: int, indices: Value) -> Value:
 
 @translates("index.Tensor", "_unsafe_index.Tensor")
 def _index(call: Call, x: Value, indices: list[Value | None]) -> Value:
-    require(all(i is None or i.dtype.is_integer for i in indices), "indexing by a mask is not supported")
+    require(
+        all(i is None or (i.dtype.is_integer and not i.dtype.is_byte) for i in indices),
+        "indexing by a mask is not supported",
+    )
     return read(x, call.positions(indices))
 
 
 @translates("gather")
 def _gather(call: Call, x: Value, dim: int, index: Value, _sparse_grad: bool) -> Value:
-    require(x.rank > 0, "scalars are not supported")
-    return read(x, on_every_axis(x, unsigned_positions(call, index, x.shape[dim]), dim))
+    x, index = (call.net.reshape(each, each.shape or [1]) for each in (x, index))
+    picked = read(x, on_every_axis(x, unsigned_positions(call, index, x.shape[dim]), dim))
+    return call.net.reshape(picked, call.shape)
 
 
 @translates("one_hot")

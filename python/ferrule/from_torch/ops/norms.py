@@ -1,8 +1,12 @@
 """Normalisations."""
 
+import math
+
 import torch
 
+from ferrule.composites.reductions import moments
 from ferrule.from_torch.ops.table import Call, Unavailable, translates
+from ferrule.from_torch.tensors import describe
 from ferrule.net import Value
 from ferrule.net.shapes import require
 
@@ -12,6 +16,15 @@ _STATISTIC = Unavailable("the statistics that a norm saves for training are not 
 def _checked(epsilon: float) -> float:
     require(epsilon >= 0, f"the epsilon of a norm cannot be negative, got {epsilon}")
     return epsilon
+
+
+def _statistics(call: Call, x: Value, epsilon: float) -> list[Value | Unavailable]:
+    """The mean of each run of elements that is normalised, and the reciprocal of its deviation."""
+    if not (call.is_used(1) or call.is_used(2)):
+        return [_STATISTIC] * 2
+    net, (shape, dtype) = call.net, describe(call.node.meta["val"][1])
+    mean, variance = moments(net.reshape(x, (math.prod(shape), -1)), [1])
+    return [net.reshape(net.cast(each, dtype), shape) for each in (mean, net.rsqrt(variance + epsilon))]
 
 
 @translates("_native_batch_norm_legit_no_training")
@@ -87,7 +100,7 @@ def _native_group_norm(
     groups: int,
     epsilon: float,
 ) -> tuple[Value | Unavailable, ...]:
-    return _group_norm(call, x, groups, scale, shift, epsilon, False), _STATISTIC, _STATISTIC
+    return _group_norm(call, x, groups, scale, shift, epsilon, False), *_statistics(call, x, epsilon)
 
 
 @translates("layer_norm", "native_layer_norm")
@@ -101,7 +114,7 @@ def _layer_norm(
     _cudnn: bool = False,
 ) -> Value | tuple[Value | Unavailable, ...]:
     y = call.net.layer_norm(x, scale=scale, shift=shift, epsilon=_checked(epsilon), axis=-len(shape))
-    return y if call.name == "layer_norm" else (y, _STATISTIC, _STATISTIC)
+    return y if call.name == "layer_norm" else (y, *_statistics(call, x, epsilon))
 
 
 @translates("rms_norm")

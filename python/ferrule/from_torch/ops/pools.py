@@ -1,20 +1,25 @@
 """Pools, with given or adaptive windows."""
 
+import math
+
 import numpy as np
 
+from ferrule.composites import windows
 from ferrule.composites.axes import along, take
 from ferrule.from_torch.ops.contractions import per_axis
-from ferrule.from_torch.ops.table import Call, Unavailable, translates
+from ferrule.from_torch.ops.table import UNUSED, Call, Unavailable, translates
 from ferrule.net import DType, Value
 from ferrule.net.shapes import require
-
-_POSITIONS = Unavailable("the positions of a pool's maxima are not computed")
 
 
 def _batched(call: Call, x: Value) -> tuple[Value, int]:
     """The input with a batch dimension, and the number of spatial ones."""
     count = int(call.name.partition("pool")[2][0])
     return call.net.reshape(x, (-1, *x.shape[-count - 1 :])), count
+
+
+def _places(call: Call, x: Value, listed: windows.Windows) -> Value:
+    return call.net.reshape(windows.places_of_maxima(x, listed), call.shape)
 
 
 @translates("max_pool1d", "max_pool2d", "max_pool3d", "max_pool2d_with_indices", "max_pool3d_with_indices")
@@ -26,14 +31,26 @@ def _max_pool(
     padding: list[int],
     dilation: list[int],
     ceil_mode: bool,
-) -> Value | tuple[Value, Unavailable]:
+) -> Value | tuple[Value, Value | Unavailable]:
     batch, count = _batched(call, x)
     window, stride, padding, dilation = (
         per_axis(e, count) for e in (window, stride or window, padding, dilation)
     )
-    y = call.net.max_pool(batch, window, stride, padding=padding, dilation=dilation, ceil_mode=ceil_mode)
-    y = call.net.reshape(y, y.shape[-x.rank :])
-    return (y, _POSITIONS) if call.name.endswith("indices") else y
+
+    def listed() -> windows.Windows:
+        sizes = x.shape[-count:], call.shape[-count:]
+        return [
+            windows.sliding(*each) for each in zip(*sizes, window, stride, padding, dilation, strict=True)
+        ]
+
+    if x.dtype.is_float:
+        y = call.net.max_pool(batch, window, stride, padding=padding, dilation=dilation, ceil_mode=ceil_mode)
+        y = call.net.reshape(y, y.shape[-x.rank :])
+    else:
+        y = call.net.reshape(windows.maxima(x, listed()), call.shape)
+    if not call.name.endswith("indices"):
+        return y
+    return y, _places(call, x, listed()) if call.is_used(1) else UNUSED
 
 
 @translates("avg_pool1d", "avg_pool2d", "avg_pool3d")
@@ -47,12 +64,20 @@ def _avg_pool(
     count_padding: bool,
     divisor: int | None = None,
 ) -> Value:
-    require(divisor is None, "divisor_override is not supported")
     batch, count = _batched(call, x)
     window, stride, padding = (per_axis(entries, count) for entries in (window, stride or window, padding))
-    y = call.net.avg_pool(
-        batch, window, stride, padding=padding, ceil_mode=ceil_mode, count_padding=count_padding
-    )
+    if divisor is None:
+        y = call.net.avg_pool(
+            batch, window, stride, padding=padding, ceil_mode=ceil_mode, count_padding=count_padding
+        )
+    else:  # With enough padding at the end, every window is whole, and so has the same divisor.
+        columns = zip(x.shape[-count:], call.shape[-count:], window, stride, padding, strict=True)
+        end = [max((new - 1) * step + taps - old - low, 0) for old, new, taps, step, low in columns]
+        require(x.dtype.is_float, "integers are not supported")
+        y = call.net.avg_pool(
+            call.widen(batch), window, stride, padding=padding, padding_end=end, count_padding=True
+        )
+        y = call.promote(y * (math.prod(window) / divisor))
     return call.net.reshape(y, y.shape[-x.rank :])
 
 
@@ -70,7 +95,7 @@ def _pool_unevenly(x: Value, axis: int, size: int, is_max: bool) -> Value:
 
 @translates(*(f"adaptive_{kind}_pool{count}d" for kind in ("avg", "max") for count in (1, 2, 3)))
 @translates("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
-def _adaptive_pool(call: Call, x: Value, _sizes: list[int]) -> Value | tuple[Value, Unavailable]:
+def _adaptive_pool(call: Call, x: Value, _sizes: list[int]) -> Value | tuple[Value, Value | Unavailable]:
     net, is_max = call.net, "max" in call.name
     y, count = _batched(call, x)
     sizes = call.shape[-count:]
@@ -84,4 +109,8 @@ def _adaptive_pool(call: Call, x: Value, _sizes: list[int]) -> Value | tuple[Val
         if y.shape[axis] != size:
             y = _pool_unevenly(call.widen(y), axis, size, is_max)
     y = net.reshape(call.promote(y), call.shape)
-    return (y, _POSITIONS) if is_max else y
+    if not is_max:
+        return y
+    return y, _places(call, x, [*map(windows.adaptive, x.shape[-count:], sizes)]) if call.is_used(
+        1
+    ) else UNUSED

@@ -4,11 +4,12 @@ import math
 
 import torch
 
-from ferrule.composites.ranking import place_of, top_k
-from ferrule.composites.reductions import LARGEST_EXACT_F32, moments, reduce, scan
+from ferrule.composites.axes import replaced
+from ferrule.composites.indexing import on_every_axis, read
+from ferrule.composites.ranking import top_k
+from ferrule.composites.reductions import moments, reduce, scan
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import DType, Value
-from ferrule.net.shapes import require
 
 Dims = list[int] | int | None
 
@@ -28,28 +29,38 @@ def _reduction(call: Call, x: Value, dims: Dims | torch.dtype = None, *_keepdim_
     axes = axes_of(x, None if isinstance(dims, torch.dtype) else dims)
     if dims == [] and call.name in ("any", "all"):
         axes = []
-    counts = x.dtype is DType.i1 and kind == "sum" and call.dtype.is_integer and x.size <= LARGEST_EXACT_F32
-    x = call.widen(x) if counts else call.promote(x)
-    return call.net.reshape(call.promote(reduce(kind, x, axes)), call.shape)
+    x = call.promote(x)
+    return call.net.reshape(reduce(kind, x, axes), call.shape)
 
 
 @translates("argmax", "argmin")
 def _argmax(call: Call, x: Value, dim: int | None, _keepdim: bool) -> Value:
     if dim is None or x.rank == 0:
         x, dim = call.net.reshape(x, [-1]), 0
-    return call.net.reshape(place_of(call.name.removeprefix("arg"), x, dim), call.shape)
+    return call.net.reshape(call.net.argmax(x, dim, smallest=call.name == "argmin"), call.shape)
 
 
 @translates("max.dim", "min.dim")
 def _max_with_position(call: Call, x: Value, dim: int, _keepdim: bool) -> tuple[Value, Value]:
     x = call.net.reshape(x, x.shape or [1])
-    return _reduction(call, x, dim), call.net.reshape(place_of(call.name, x, dim), call.shape)
+    place = call.net.argmax(x, dim, smallest=call.name == "min")
+    return _reduction(call, x, dim), call.net.reshape(place, call.shape)
 
 
 @translates("topk")
-def _topk(_call: Call, x: Value, count: int, dim: int, largest: bool, _sorted: bool) -> tuple[Value, Value]:
-    require(x.rank > 0, "scalars are not supported")
-    return top_k(x, count, dim, largest=largest)
+def _topk(call: Call, x: Value, count: int, dim: int, largest: bool, _sorted: bool) -> list[Value]:
+    found = top_k(call.net.reshape(x, x.shape or [1]), count, dim, largest=largest)
+    return [call.net.reshape(each, call.shape) for each in found]
+
+
+@translates("sort")
+def _sort(call: Call, x: Value, dim: int, descending: bool) -> list[Value]:
+    return _topk(call, x, (x.shape or [1])[dim], dim, descending, True)
+
+
+@translates("sort.stable")
+def _stable_sort(call: Call, x: Value, _stable: bool | None, dim: int, descending: bool) -> list[Value]:
+    return _sort(call, x, dim, descending)
 
 
 @translates("var.correction", "std.correction", "var_mean.correction")
@@ -70,8 +81,9 @@ def _variance(
 @translates("linalg_vector_norm")
 def _norm(call: Call, x: Value, order: float, dims: Dims, *_keepdim_dtype: object) -> Value:
     net, x, axes = call.net, call.widen(x), axes_of(x, dims)
-    require(order != 0, "the order 0 is not supported")
-    if order == 2:
+    if order == 0:
+        norm = reduce("sum", call.widen(net.compare("ne", x, 0)), axes)
+    elif order == 2:
         norm = net.sqrt(reduce("sum", x * x, axes))
     elif math.isinf(order):
         norm = reduce("max" if order > 0 else "min", net.abs(x), axes)
@@ -84,6 +96,18 @@ def _norm(call: Call, x: Value, order: float, dims: Dims, *_keepdim_dtype: objec
 def _cumulative(call: Call, x: Value, dim: int, _dtype: torch.dtype | None) -> Value:
     x = call.promote(x)
     return scan(call.name.removeprefix("cum"), x, dim) if x.rank else x
+
+
+@translates("cummax", "cummin")
+def _running_extreme(call: Call, x: Value, dim: int) -> list[Value]:
+    """The last of equal extremes counts. Reading the values at their indices gives them a gradient."""
+    net, x = call.net, call.net.reshape(x, x.shape or [1])
+    keys = net.cast(x, DType.i32) if x.dtype is DType.i1 else x
+    extremes = net.scan(call.name.removeprefix("cum"), keys, dim)
+    leads = net.compare("eq", keys, extremes) | net.compare("ne", keys, keys)
+    places = net.iota(replaced([1] * x.rank, dim, x.shape[dim]), dim)
+    indices = net.cast(net.scan("max", net.select(leads, places, 0), dim), DType.i64)
+    return [net.reshape(each, call.shape) for each in (read(x, on_every_axis(x, indices, dim)), indices)]
 
 
 @translates("_softmax", "_log_softmax")

@@ -4,6 +4,7 @@ PyTorch's rounding of coordinates has many special cases, so its own op is asked
 """
 
 import functools
+import math
 import operator
 from typing import Any
 
@@ -17,6 +18,7 @@ from ferrule.net.shapes import require
 
 # Up to here, an interpolated position is within half an element in f32.
 _LONGEST_AXIS = 1 << 20
+_ONLY_FLOATS = "integers can only be resized to the nearest; convert the image with float() first"
 
 
 def _resized(call: Call, axis: int, line: Array) -> Array:
@@ -39,6 +41,7 @@ def _nearest(call: Call, x: Value, *_geometry: object) -> Value:
 
 @translates("upsample_linear1d.vec", "upsample_bilinear2d.vec", "upsample_trilinear3d.vec")
 def _linear(call: Call, x: Value, *_geometry: object) -> Value:
+    require(x.dtype.is_float, _ONLY_FLOATS)
     x = call.widen(x)
     for axis in range(2, x.rank):
         old, new = np.arange(x.shape[axis]), np.arange(call.shape[axis])
@@ -54,4 +57,38 @@ def _linear(call: Call, x: Value, *_geometry: object) -> Value:
             weights = shares[positions % 3, new] / np.where(tap < counts - 1, 1, counts.max() - counts + 1)
             terms.append(take(x, axis, positions) * along(x, axis, weights, DType.f32))
         x = functools.reduce(operator.add, terms)
+    return call.promote(x)
+
+
+def _filter(call: Call, old: int, new: int, aligned: bool, factor: float | None) -> list[Array]:
+    """For each element of the result: the positions near it, their weights, and whether they are read."""
+    op: Any = call.node.target
+    step = (old - 1) / max(new - 1, 1) if aligned else 1 / factor if factor else old / new
+    reach = math.ceil(max(step, 1) * (2 if "cubic" in call.name else 1)) + 1
+    positions = ((np.arange(new)[:, None] + 0.5) * step).astype(np.int64) + np.arange(-reach, reach + 1)
+    # No window holds two teeth of one of these combs.
+    period = min(2 * reach + 1, old)
+    combs = torch.arange(old) % period == torch.arange(period).view(1, -1, 1, 1)
+
+    def response(tooth: float) -> Array:
+        lines = op(torch.where(combs, tooth, 0.0).float(), [1, new], aligned, None, factor)[0, :, 0].numpy()
+        return np.asarray(lines[positions % period, np.arange(new)[:, None]])
+
+    is_read = np.isnan(response(math.nan)) & (positions >= 0) & (positions < old)
+    taps = np.argsort(~is_read, stable=True)[:, : is_read.sum(1).max()]
+    return [
+        np.take_along_axis(each, taps, 1) for each in (positions.clip(0, old - 1), response(1.0), is_read)
+    ]
+
+
+@translates("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa")
+def _antialiased(call: Call, x: Value, _size: list[int], aligned: bool, *factors: float | None) -> Value:
+    require(x.dtype.is_float, _ONLY_FLOATS)
+    net, x = call.net, call.widen(x)
+    for axis, factor in zip((2, 3), factors, strict=True):
+        if x.shape[axis] != call.shape[axis]:
+            positions, weights, is_read = _filter(call, x.shape[axis], call.shape[axis], aligned, factor)
+            shape = replaced([1] * x.rank, axis, *positions.shape)
+            terms = take(x, axis, positions) * net.constant(weights.reshape(shape), DType.f32)
+            x = net.reduce("sum", net.select(net.constant(is_read.reshape(shape)), terms, 0), [axis + 1])
     return call.promote(x)

@@ -19,11 +19,12 @@ TRANSLATORS: dict[str, Callable[..., Any]] = {}
 
 
 def enter_into(table: dict[str, Callable[..., Any]], *names: str) -> Callable[[Translator], Translator]:
-    """Each name is an ATen op and its overload, which is `default` if left out."""
+    """Each name is an op and its overload, which is `default` if left out. Outside ATen, it is `lib::op`."""
 
     def enter(translator: Translator) -> Translator:
         for name in names:
-            table[f"aten.{name}" if "." in name else f"aten.{name}.default"] = translator
+            library, _, op = name.rpartition("::")
+            table[f"{library or 'aten'}.{op}" + ("" if "." in op else ".default")] = translator
         return translator
 
     return enter
@@ -38,6 +39,9 @@ class Unavailable:
     """A result that is refused only if something uses it."""
 
     reason: str
+
+
+UNUSED = Unavailable("this result of the op is not computed")
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,10 @@ class Call:
     def name(self) -> str:
         """The op's name, without namespace and overload."""
         return str(self.node.target).split(".")[1]
+
+    def is_used(self, result: int) -> bool:
+        """Of an op with several results, whether anything reads that one."""
+        return any(user.args[1:] == (result,) and user.users for user in self.node.users)
 
     def positions(self, indices: Iterable[Index | None]) -> list[Index | None]:
         """The indices, as arrays where their elements are known."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from ferrule.composites.axes import along, narrow, remap_axis, replaced, take
 from ferrule.from_torch.ops.table import Call, Unavailable, translates
-from ferrule.net import DType, Value
+from ferrule.net import Array, DType, Value
 from ferrule.net.shapes import require
 
 _NUMPY_PADDING: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -122,10 +122,18 @@ def _pad(call: Call, x: Value, amounts: list[int], mode: str, value: float | Non
         require(not x.dtype.is_integer or fill == int(value or 0), f"the value {value} is too large")
         return call.net.pad(x, low, high, fill or None)
     require(mode in _NUMPY_PADDING, f"the mode '{mode}' is unknown")
-    require(min(amounts) >= 0, f"negative padding is not supported in the mode '{mode}'")
     for axis, pair in enumerate(zip(low, high, strict=True)):
-        x = take(x, axis, np.pad(np.arange(x.shape[axis]), pair, _NUMPY_PADDING[mode]))
+        x = take(x, axis, _padded_positions(x.shape[axis], *pair, mode))
     return x
+
+
+def _padded_positions(size: int, low: int, high: int, mode: str) -> Array:
+    """A negative amount cuts. Circular padding wraps what is left, and the others repeat the whole."""
+    added, first, cut = (max(low, 0), max(high, 0)), max(-low, 0), max(-high, 0)
+    if mode == "circular":
+        return np.pad(np.arange(first, size - cut), added, "wrap")
+    positions = np.pad(np.arange(size), added, _NUMPY_PADDING[mode])
+    return np.asarray(positions[first : len(positions) - cut])
 
 
 @translates("constant_pad_nd")

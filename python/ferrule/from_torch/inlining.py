@@ -1,0 +1,66 @@
+"""Traces a function of tensors into a graph of ATen ops, for a translation to take in."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch._decomp import _core_aten_decompositions_post_autograd
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils import _pytree as pytree
+
+from ferrule.errors import ModelError
+from ferrule.from_torch.decompositions import DECOMPOSITIONS
+from ferrule.from_torch.expansions import EXPANSIONS
+from ferrule.from_torch.ops import TRANSLATORS
+from ferrule.from_torch.program import TRACING
+from ferrule.from_torch.tensors import torch_type
+from ferrule.net import Value
+
+
+@functools.cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    usual = {**_core_aten_decompositions_post_autograd(), **DECOMPOSITIONS}
+    return {
+        op: each for op, each in usual.items() if str(op) not in TRANSLATORS and str(op) not in EXPANSIONS
+    }
+
+
+class Inlined:
+    """The graph of `function(*arguments)`. It is given a tensor on the host for each value or tensor."""
+
+    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
+        leaves, structure = pytree.tree_flatten(list(arguments))
+        self._operands = [leaf for leaf in leaves if isinstance(leaf, Value | Tensor)]
+
+        def on_tensors(*tensors: Tensor) -> list[Any]:
+            remaining = iter(tensors)
+            given = [next(remaining) if isinstance(leaf, Value | Tensor) else leaf for leaf in leaves]
+            self._result = function(*pytree.tree_unflatten(given, structure))
+            return [leaf for leaf in pytree.tree_leaves(self._result) if isinstance(leaf, Tensor)]
+
+        with TRACING:
+            with FakeTensorMode(allow_non_fake_inputs=True):
+                tensors = [torch.empty(x.shape, dtype=_type_of(x), device="cpu") for x in self._operands]
+            try:
+                with torch.device("cpu"), torch.autocast("cpu", enabled=False):
+                    self._module = make_fx(on_tensors, _decompositions(), "fake")(*tensors)
+            except RuntimeError as error:
+                raise ModelError(f"this variant is not supported: {error}") from error
+        self.graph: fx.Graph = self._module.graph
+
+    def sources(self) -> dict[fx.Node, Value | Tensor]:
+        """What each node stands for that is no op."""
+        literals = {node: getattr(self._module, node.target) for node in self.graph.find_nodes(op="get_attr")}
+        return dict(zip(self.graph.find_nodes(op="placeholder"), self._operands, strict=True)) | literals
+
+    def result(self, lookup: Callable[[fx.Node], Any]) -> Any:
+        """What the function returned, with the result of a node for each tensor."""
+        nodes = iter(pytree.tree_leaves(self.graph.output_node().args))
+        return pytree.tree_map_only(Tensor, lambda _: lookup(next(nodes)), self._result)
+
+
+def _type_of(operand: Value | Tensor) -> torch.dtype:
+    return operand.dtype if isinstance(operand, Tensor) else torch_type(operand.dtype)

@@ -1,0 +1,56 @@
+"""float64 tables that meet a model's inputs keep their accuracy, or are refused."""
+
+import math
+
+import pytest
+import torch
+from torch import tensor
+
+from harness.translation import check, check_refused
+
+FREQUENCIES = 1e4 ** -torch.linspace(0, 1, 8, dtype=torch.float64)
+
+
+def test_the_angles_of_distant_positions(device):
+    def rotary(positions, counts):
+        angles = torch.outer(positions, FREQUENCIES)
+        shifted = (counts[:, None].double() @ FREQUENCIES[None] + math.pi / 3).repeat_interleave(2, 1)
+        tables = torch.cat([angles.cos(), angles.sin()], 1), 1.25 * shifted.sin(), (-angles / 1e5).exp()
+        return [each.float() for each in tables]
+
+    positions, counts = tensor([0, 0.3, -977.7, 131071, 1e6 + 0.5]), tensor([3, -70001, 2**24 + 1])
+    check(rotary, positions, counts, device=device, rtol=4e-7, atol=4e-7)
+
+
+def test_arithmetic_keeps_the_digits_that_cancel(device):
+    def residues(x):
+        wide = x.double()
+        results = (wide + 1e6 + 1e-3) - 1e6, wide / 3 - x / 4, 1 / wide - 1
+        return [each.float() for each in (*results, wide * wide - 1)]
+
+    x = tensor([1 + 2**-20, 1 - 2**-18, -3.7, 2e-3, 0, math.inf, -math.inf, math.nan, 3e38])
+    check(residues, x, device=device, rtol=2e-6, atol=0)
+
+
+def test_a_schedule_is_computed_at_import_and_read_at_an_input():
+    def weigh(x, steps):
+        kept = (1 - torch.linspace(1e-4, 0.02, 1000, dtype=torch.float64)).cumprod(0)
+        return (1 - kept[steps]).float() * x, (kept.sqrt()[steps] * x).half(), kept.lgamma().float()[steps]
+
+    check(weigh, torch.ones(3), tensor([0, 1, 999]), rtol=1e-7, atol=0)
+
+
+REFUSED = {
+    "a result": (lambda x: x * FREQUENCIES, "element type float64"),
+    "a sum": (lambda x: (x * FREQUENCIES).sum().float(), "in float64, it is not supported"),
+    "a comparison": (lambda x: x * FREQUENCIES > 0.1, "in float64, it is not supported"),
+    "an integer": (lambda x: (x * FREQUENCIES).long(), "in float64, it is not supported"),
+    "cancelling a function": (lambda x: (1 - (x * FREQUENCIES).cos()).float(), "result of a function"),
+    "a constant beyond f32": (lambda x: (x * (FREQUENCIES * 1e-60) * 1e60).float(), "must be from"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refuses_what_would_lose_accuracy(name):
+    model, reason = REFUSED[name]
+    check_refused(reason, model, torch.ones(8))
