@@ -56,6 +56,8 @@ set(generated)
 ferrule_passes(generated Transforms)
 ferrule_library(FerruleTransforms PRECOMPILED
   SOURCES Transforms/AbsorbReaders.cpp Transforms/Allocate.cpp Transforms/Exponents.cpp
+          Transforms/ExpandScatters.cpp Transforms/FoldUpsampling.cpp Transforms/Ranking.cpp
+          Transforms/SplitPhases.cpp Transforms/Gradients/IndexingRules.cpp
           Transforms/FlattenLoops.cpp Transforms/FoldBatchNorm.cpp Transforms/Fuse.cpp Transforms/Fusions.cpp
           Transforms/Generalize.cpp Transforms/Gradients/AnchorRules.cpp
           Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
@@ -86,6 +88,7 @@ set(generated)
 ferrule_passes(generated KernelGen)
 ferrule_library(FerruleKernelGen PRECOMPILED
   SOURCES KernelGen/ElementEmitter.cpp KernelGen/FusionEmitter.cpp KernelGen/Generic.cpp
+          KernelGen/Indexing.cpp KernelGen/Lanes.cpp KernelGen/Summary.cpp
           KernelGen/KernelBuilder.cpp KernelGen/Memory.cpp KernelGen/Philox.cpp
           KernelGen/Pool.cpp KernelGen/ProductTile.cpp KernelGen/RowWorker.cpp
           KernelGen/Stream.cpp KernelGen/Lowering/BlockLowering.cpp
@@ -108,7 +111,7 @@ ferrule_library(FerruleFamilies PRECOMPILED
   SOURCES Families/Attention.cpp Families/Chain.cpp Families/ChainProducts.cpp
           Families/ChooseFamilies.cpp Families/Family.cpp Families/FoldNorms.cpp
           Families/Generate.cpp Families/Generic.cpp Families/Handwritten.cpp
-          Families/PackWeights.cpp
+          Families/PackWeights.cpp Families/Rows.cpp Families/SplitOperands.cpp
           Families/Prices.cpp Families/PrintPrices.cpp Families/ScheduleFusions.cpp
           Families/Schedules.cpp Families/SplitKeys.cpp Families/StageCost.cpp
           Families/Stream.cpp Families/TensorCore.cpp Families/Trial.cpp ${generated}
@@ -146,7 +149,7 @@ ferrule_library(FerruleTuning PRECOMPILED
 # What the driver checks and feeds a program with.
 
 ferrule_library(FerruleReference PRECOMPILED
-  SOURCES Reference/Elementwise.cpp Reference/Products.cpp Reference/Random.cpp
+  SOURCES Reference/Elementwise.cpp Reference/Indexing.cpp Reference/Products.cpp Reference/Random.cpp
           Reference/Reference.cpp
           Reference/Rounding.cpp Reference/Statistics.cpp Reference/Views.cpp
           Reference/Windows.cpp
@@ -157,6 +160,6 @@ ferrule_library(FerruleTensorIO
   LINKS FerruleSupport FerruleLLVM)
 
 ferrule_library(FerruleFuzz PRECOMPILED
-  SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/BlockOps.cpp Fuzz/Draft.cpp
+  SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/BlockOps.cpp Fuzz/Draft.cpp Fuzz/IndexingOps.cpp
           Fuzz/PointwiseOps.cpp Fuzz/RandomSchedule.cpp Fuzz/TrainingOps.cpp
   LINKS FerrulePipelines FerruleReference FerruleRuntime)

@@ -153,10 +153,11 @@ Scalar AddOp::compute(Scalars x) { return x[0] + x[1]; }
 Scalar SubOp::compute(Scalars x) { return x[0] - x[1]; }
 Scalar MulOp::compute(Scalars x) { return x[0] * x[1]; }
 Scalar DivOp::compute(Scalars x) { return x[0] / x[1]; }
+Scalar RemOp::compute(Scalars x) { return x[0].remainder(x[1]); }
 Scalar PowOp::compute(Scalars x) { return x[0].apply<math::PowFOp>(x[1]); }
 Scalar MaxOp::compute(Scalars x) { return maximum(x[0], x[1]); }
 Scalar MinOp::compute(Scalars x) { return minimum(x[0], x[1]); }
-Scalar AndOp::compute(Scalars x) { return x[0].apply<arith::AndIOp>(x[1]); }
+Scalar AndOp::compute(Scalars x) { return x[0] & x[1]; }
 Scalar OrOp::compute(Scalars x) { return x[0].apply<arith::OrIOp>(x[1]); }
 Scalar XorOp::compute(Scalars x) { return x[0].apply<arith::XOrIOp>(x[1]); }
 Scalar SelectOp::compute(Scalars x) { return select(x[0], x[1], x[2]); }
@@ -170,6 +171,63 @@ Scalar CompareOp::compute(Scalars x) {
   // In the order of `Comparison`.
   constexpr std::array predicates{OEQ, UNE, OLT, OLE, OGT, OGE};
   return x[0].compare(predicates[static_cast<size_t>(getComparison())], x[1]);
+}
+
+//===----------------------------------------------------------------------===//
+// Bits
+//===----------------------------------------------------------------------===//
+
+/// A count of bits, or the most that `arith` shifts by.
+static Scalar limitShift(Scalar count) {
+  return count.apply<arith::MinUIOp>(
+      count.like(count.getValue().getType().getIntOrFloatBitWidth() - 1));
+}
+
+Scalar ShlOp::compute(Scalars x) {
+  Scalar count = limitShift(x[1]);
+  return select(count.compare(arith::CmpFPredicate::OEQ, x[1]),
+                x[0].apply<arith::ShLIOp>(count), x[0].like(0));
+}
+
+Scalar ShrOp::compute(Scalars x) {
+  return x[0].apply<arith::ShRSIOp>(limitShift(x[1]));
+}
+
+static Scalar isNaN(Scalar x) {
+  return x.compare(arith::CmpFPredicate::UNO, x);
+}
+
+Scalar OrdinalOp::compute(Scalars x) {
+  Scalar size = x[0].reinterpret() & INT32_MAX;
+  return select(isNaN(x[0]), size.like(INT32_MAX),
+                select(x[0] < 0, -size, size));
+}
+
+Scalar TF32PartOp::compute(Scalars x) {
+  constexpr double lastPlace = 1 << 13;
+  auto cut = [](Scalar bits) { return (bits & -lastPlace).reinterpret(); };
+  auto isFinite = [](Scalar number) {
+    return number.apply<math::AbsFOp>() <
+           std::numeric_limits<double>::infinity();
+  };
+  Scalar bits = x[0].reinterpret();
+  Scalar rounded = cut(bits + lastPlace / 2);
+  Scalar lead = select(isFinite(rounded), rounded, cut(bits));
+  Scalar rest = cut((x[0] - lead).reinterpret());
+  // Some NaNs differ from infinity only in the bits that TF32 drops.
+  Scalar special = select(isNaN(x[0]), x[0].like(NAN), x[0]);
+  return select(isFinite(x[0]), select(x[1] < 1, rest, lead),
+                select(x[1] < 2, x[0].like(0), special));
+}
+
+LogicalResult TF32PartOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
+                                           Adaptor op,
+                                           SmallVectorImpl<Type> &types) {
+  FailureOr<Shape> shape =
+      broadcastShapes(loc, shapeOf(op.getInput()), shapeOf(op.getPart()));
+  if (failed(shape))
+    return failure();
+  return inferTensor(loc, *shape, elementOf(op.getInput()), types);
 }
 
 //===----------------------------------------------------------------------===//
@@ -212,9 +270,9 @@ OpFoldResult DivOp::fold(FoldAdaptor constants) {
 OpFoldResult CastOp::fold(FoldAdaptor) {
   if (getInput().getType() == getType())
     return getInput();
-  // f32 holds every float and condition exactly, so a trip through it changes
-  // nothing. But a cast gets a contraction's accumulators only if it is the
-  // only reader, so the others must keep reading the cast.
+  // f32 holds every float, byte and condition exactly, so a trip through it
+  // changes nothing. But a cast gets a contraction's accumulators only if it is
+  // the only reader, so the others must keep reading the cast.
   auto inner = getInput().getDefiningOp<CastOp>();
   if (inner && !getRelaxed() && inner.getInput().getDefiningOp<ContractOp>())
     return {};

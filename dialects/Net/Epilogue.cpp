@@ -43,8 +43,9 @@ bool Epilogue::accepts(Operation *op) const {
     return !readsStatistics(op) &&
            llvm::all_of(slice.getStep().value_or(ShapeRef()),
                         [](int64_t step) { return step == 1; });
-  if (isa<RowOp>(op))
-    return canBeFollowed() && !readsStatistics(op);
+  if (isa<ReduceOp, SoftmaxOp, NormalizeOp>(op))
+    return canBeFollowed() && !readsStatistics(op) &&
+           isa<FloatType>(elementOf(op->getResult(0)));
   if (isa<MomentsOp>(op))
     return liesLikeProduct(op->getOperand(0));
   // All the rest must follow from what is swapped.

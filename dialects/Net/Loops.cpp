@@ -13,17 +13,44 @@ EnterOp getLoopOf(Value iteration) {
 
 EnterOp getParent(EnterOp loop) { return getLoopOf(loop.getWithin()); }
 
+RankedTensorType getTableType(EnterOp loop, RankedTensorType row) {
+  uint64_t pitch = llvm::alignTo(row.getNumElements(),
+                                 rowAlignment / bytesOf(row.getElementType()));
+  return row.clone(
+      {static_cast<int64_t>(loop.getCount()), static_cast<int64_t>(pitch)});
+}
+
+MutableArrayRef<OpOperand> getStacked(LeaveOp leave) {
+  return leave->getOpOperands().drop_back().drop_front(
+      getLoopOf(leave.getIteration()).getCarried().size());
+}
+
 //===----------------------------------------------------------------------===//
 // Verifiers
 //===----------------------------------------------------------------------===//
 
 static LogicalResult verifyCarried(Operation *op, TypeRange carried,
                                    StringRef role, TypeRange given) {
-  if (carried.empty())
-    return op->emitOpError("must carry at least one value");
   if (given != carried)
     return op->emitOpError("carries (")
            << carried << "), but " << role << " (" << given << ")";
+  return success();
+}
+
+/// Checks that the results are the carried values, and then a table for each
+/// further value that an iteration has `yielded`.
+static LogicalResult
+verifyResults(Operation *op, TypeRange carried, TypeRange yielded,
+              function_ref<Type(RankedTensorType)> getTable) {
+  if (op->getNumResults() == 0)
+    return op->emitOpError("must carry or stack at least one value");
+  SmallVector<Type> expected(carried);
+  for (Type row : yielded.drop_front(carried.size()))
+    expected.push_back(getTable(cast<RankedTensorType>(row)));
+  if (!llvm::equal(op->getResultTypes(), expected))
+    return op->emitOpError("should give (")
+           << TypeRange(expected) << "), but its results are ("
+           << op->getResultTypes() << ")";
   return success();
 }
 
@@ -47,14 +74,19 @@ LogicalResult LoopOp::verifyRegions() {
   TypeRange arguments(body.getArguments());
   if (body.empty() || !isa<YieldOp>(body.back()))
     return emitOpError("must end by yielding the carried values");
-  return success(succeeded(verifyIterationType(
-                     *this, arguments.empty() ? Type() : arguments[0])) &&
-                 succeeded(verifyCarried(*this, carried, "its body takes",
-                                         arguments.drop_front())) &&
-                 succeeded(verifyCarried(*this, carried, "its body yields",
-                                         body.back().getOperandTypes())) &&
-                 succeeded(verifyCarried(*this, carried, "its results are",
-                                         getResultTypes())));
+  TypeRange yielded = body.back().getOperandTypes();
+  if (failed(verifyIterationType(*this,
+                                 arguments.empty() ? Type() : arguments[0])) ||
+      failed(verifyCarried(*this, carried, "its body takes",
+                           arguments.drop_front())) ||
+      failed(verifyCarried(*this, carried, "its body yields",
+                           yielded.take_front(carried.size()))))
+    return failure();
+  return verifyResults(*this, carried, yielded, [&](RankedTensorType row) {
+    Shape shape{static_cast<int64_t>(getCount())};
+    llvm::append_range(shape, row.getShape());
+    return row.clone(shape);
+  });
 }
 
 LogicalResult EnterOp::verify() {
@@ -74,7 +106,7 @@ LogicalResult EachOp::verify() {
     return emitOpError("needs a table with at least ") << count << " rows";
   int64_t row = llvm::product_of(shape.drop_front());
   if (elementOf(*this) != elementOf(getTable()) || sizeOf(*this) > row ||
-      row * bytesOf(elementOf(*this)) % 16 != 0)
+      row * bytesOf(elementOf(*this)) % rowAlignment != 0)
     return emitOpError("needs rows of a multiple of 16 bytes that hold a ")
            << getType() << ", got " << getTable().getType();
   return success();
@@ -88,11 +120,15 @@ LogicalResult LeaveOp::verify() {
                use.getOperandNumber() + 1 == use.getOwner()->getNumOperands();
       }) > 1)
     return emitOpError("ends a loop that has another end");
-  TypeRange carried = getLoopOf(getIteration()).getCarried().getTypes();
-  return success(
-      succeeded(
-          verifyCarried(*this, carried, "is given", getInputs().getTypes())) &&
-      succeeded(verifyCarried(*this, carried, "gives", getResultTypes())));
+  EnterOp loop = getLoopOf(getIteration());
+  TypeRange carried = loop.getCarried().getTypes();
+  TypeRange given = getInputs().getTypes();
+  if (failed(verifyCarried(*this, carried, "is given",
+                           given.take_front(carried.size()))))
+    return failure();
+  return verifyResults(*this, carried, given, [&](RankedTensorType row) {
+    return getTableType(loop, row);
+  });
 }
 
 //===----------------------------------------------------------------------===//

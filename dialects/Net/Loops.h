@@ -12,6 +12,13 @@ EnterOp getLoopOf(mlir::Value iteration);
 /// The loop around `loop`, or null.
 EnterOp getParent(EnterOp loop);
 
+/// A launch can be given any address that is a multiple of this.
+inline constexpr int64_t rowAlignment = 16;
+/// A matrix with one aligned `row` for each iteration.
+mlir::RankedTensorType getTableType(EnterOp loop, mlir::RankedTensorType row);
+/// The operands that are stacked. Each has the result of its own number.
+llvm::MutableArrayRef<mlir::OpOperand> getStacked(LeaveOp leave);
+
 /// The loops of a block with `net.enter` and `net.leave`. An op is in the
 /// innermost loop that it depends on, so whatever need not be in a loop is not.
 /// A null loop stands for the top level.

@@ -54,6 +54,17 @@ PlaceOp findPlace(mlir::Value value);
 
 /// The value that a reduction of `kind` may take in without changing.
 double getNeutralValue(ReduceKind kind);
+/// One step of such a reduction.
+Scalar combine(ReduceKind kind, Scalar a, Scalar b);
+/// Whether `op` is a row op that gives only a few numbers for each row.
+bool isReduction(mlir::Operation *op);
+
+/// The `axis` of `op`, counted from the front of its first operand.
+template <typename Op>
+int64_t axisOf(Op op) {
+  return resolveAxis(static_cast<int64_t>(op.getAxis()),
+                     rankOf(op->getOperand(0)));
+}
 
 } // namespace ferrule::net
 

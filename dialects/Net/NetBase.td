@@ -33,7 +33,8 @@ def Net_Dialect : Dialect {
 
     Tensors are dense, row-major and statically shaped, and hold `f32`, `f16`,
     `bf16`, `i32`, `i64` or, for conditions, `i1`. Integers are signed, and wrap
-    around. An axis may be negative, counting from the
+    around. Bytes, `i8` and `ui8`, can be moved and cast, but have no arithmetic.
+    An axis may be negative, counting from the
     end. Ops on floats compute and accumulate in `f32`. A 16-bit result is rounded where
     it is stored, so fused ops pass on more precision than their types say;
     only a plain `net.cast` always rounds. A 16-bit GELU, SiLU or sigmoid is only as
@@ -41,13 +42,15 @@ def Net_Dialect : Dialect {
     arithmetic, `max` and `relu` included.
 
     A convolution or a matrix product may say how it multiplies `f32`: with
-    `precision tf32` it may round its operands to TF32, and with
-    `precision strict` it may not. Otherwise the compile's precision decides.
+    `precision tf32` it may round its operands to TF32, with `precision f32` it
+    may split them into TF32 parts, which is about as accurate as `f32`, and with
+    `precision strict` it uses FMAs. The compiler marks a contraction of such
+    parts as `split`. Otherwise the compile's precision decides.
 
-    Ops come in two layers. *Layer ops* (conv, matmul, linear, the norms and
-    the pools) say what frameworks say. `--net-generalize` rewrites them into
+    Ops come in two layers. *Layer ops* (conv, matmul, linear, the norms,
+    the pools, argmax, argsort and scatter) say what frameworks say. `--net-generalize` rewrites them into
     the *general forms* that the rest of the compiler handles: elementwise ops,
-    views, `net.contract`, three row ops and `net.attention`.
+    views, `net.contract`, the row ops and `net.attention`.
 
     The dialect has no implicit type promotion, no strides and no aliasing.
     Importers resolve those, so that each op has one meaning and every pass may
@@ -78,12 +81,13 @@ class Net_TensorOf<list<Type> elements, string summary>
            " (at most 16 dimensions and 2^48 elements)",
            "::mlir::RankedTensorType">;
 
-def Net_Tensor : Net_TensorOf<[F32, F16, BF16, I32, I64, I1],
-                              "f32, f16, bf16, i32, i64 or i1">;
+def Net_Tensor : Net_TensorOf<[F32, F16, BF16, I32, I64, I8, UI8, I1],
+                              "f32, f16, bf16, i32, i64, i8, ui8 or i1">;
 def Net_Numbers
     : Net_TensorOf<[F32, F16, BF16, I32, I64], "f32, f16, bf16, i32 or i64">;
 def Net_Integers : Net_TensorOf<[I32, I64], "i32 or i64">;
 def Net_Floats : Net_TensorOf<[F32, F16, BF16], "f32, f16 or bf16">;
+def Net_Bits : Net_TensorOf<[I32, I64, I1], "i32, i64 or i1">;
 def Net_Bools : Net_TensorOf<[I1], "i1">;
 
 // Bounded, so that shape arithmetic on attributes cannot overflow.
@@ -102,7 +106,8 @@ def Net_Comparison
     : Net_Enum<"Comparison", "comparison", ["Eq", "Ne", "Lt", "Le", "Gt", "Ge"]>;
 def Net_ReduceKind
     : Net_Enum<"ReduceKind", "reduction", ["Sum", "Mean", "Prod", "Max", "Min"]>;
-def Net_Precision : Net_Enum<"Precision", "precision", ["TF32", "Strict"]>;
+def Net_Precision
+    : Net_Enum<"Precision", "precision", ["TF32", "Strict", "F32", "Split"]>;
 
 //===----------------------------------------------------------------------===//
 // Interfaces

@@ -81,7 +81,8 @@ bool ferrule::net::isImmediate(Operation *op) {
 }
 
 bool ferrule::net::isPointwise(Operation *op) {
-  return isa<Elementwise, View, ConcatOp, GatherOp, RandomOp>(op) ||
+  return isa<Elementwise, View, ConcatOp, GatherOp, SearchOp, ReduceBagsOp,
+             RandomOp>(op) ||
          isImmediate(op);
 }
 

@@ -108,9 +108,48 @@ def Net_DivOp : Net_BinaryOp<"div",
 def Net_PowOp : Net_BinaryOp<"pow", "`a^b`", Net_Floats>;
 def Net_MaxOp : Net_BinaryOp<"max", "the larger of `a` and `b`">;
 def Net_MinOp : Net_BinaryOp<"min", "the smaller of `a` and `b`">;
-def Net_AndOp : Net_BinaryOp<"and", "`a and b`", Net_Bools, "i1">;
-def Net_OrOp : Net_BinaryOp<"or", "`a or b`", Net_Bools, "i1">;
-def Net_XorOp : Net_BinaryOp<"xor", "`a != b` on conditions", Net_Bools, "i1">;
+def Net_RemOp : Net_BinaryOp<"rem",
+    "the exact remainder of `a / b`, with the sign of `a` (integers give 0 for `b = 0`)">;
+def Net_AndOp : Net_BinaryOp<"and", "`a and b`, bit by bit", Net_Bits, "i1">;
+def Net_OrOp : Net_BinaryOp<"or", "`a or b`, bit by bit", Net_Bits, "i1">;
+def Net_XorOp : Net_BinaryOp<"xor", "`a != b`, bit by bit", Net_Bits, "i1">;
+def Net_ShlOp : Net_BinaryOp<"shl",
+    "`a << b` (a negative count is a large one)", Net_Integers, "i32">;
+def Net_ShrOp : Net_BinaryOp<"shr",
+    "`a >> b`, keeping the sign (a negative count is a large one)",
+    Net_Integers, "i32">;
+
+def Net_OrdinalOp : Net_ElementwiseOp<"ordinal", [SameOperandsAndResultShape]> {
+  let summary = "Gives integers that are in the same order as some floats";
+  let description = [{
+    The result counts the `f32` numbers from zero to `x`. Both zeros give 0, and
+    every NaN gives the largest integer.
+
+    ```mlir
+    %y = net.ordinal %x : (tensor<8xf32>) -> tensor<8xi32>
+    ```
+  }];
+  let arguments = (ins Net_Floats:$input);
+  let results = (outs Net_TensorOf<[I32], "i32">:$result);
+  let syntax = "$input";
+}
+
+def Net_TF32PartOp : Net_ElementwiseOp<"tf32_part", [InferTypeOpAdaptor]> {
+  let summary = "A part of an `f32` number that TF32 holds exactly";
+  let description = [{
+    Part 1 is `x` rounded to TF32, but never up to infinity. Part 0 is what that
+    leaves over, cut to TF32. Part 2 is part 1 again. If `x` is not finite, parts
+    0 and 1 are zero, so that only part 2 passes it on. `part` broadcasts.
+
+    ```mlir
+    %y = net.tf32_part %x, %part : (tensor<8xf32>, tensor<3x1xi32>) -> tensor<3x8xf32>
+    ```
+  }];
+  let arguments = (ins Net_TensorOf<[F32], "f32">:$input,
+                       Net_TensorOf<[I32], "i32">:$part);
+  let results = (outs Net_Floats:$result);
+  let syntax = "$input `,` $part";
+}
 
 def Net_CompareOp
     : Net_BroadcastingOp<"compare", "a comparison", "inferComparison"> {
@@ -145,8 +184,8 @@ def Net_CastOp : Net_ElementwiseOp<"cast", [SameOperandsAndResultShape]> {
   let summary = "Changes the element type";
   let description = [{
     Floats round to nearest, ties to even. A float becomes an integer by
-    rounding towards zero, up to the type's limits, and NaN becomes 0. A
-    condition becomes 0 or 1, and a number is true unless it is zero. A `relaxed` cast is like any other op: a
+    rounding towards zero, up to the type's limits, and NaN becomes 0. An
+    integer keeps its low bits. A condition becomes 0 or 1, and a number is true unless it is zero. A `relaxed` cast is like any other op: a
     fused reader may get its result before the rounding.
 
     ```mlir

@@ -13,7 +13,9 @@ def Net_LoopOp : Net_Op<"loop", [SingleBlock]> {
     The body gets the number of the iteration, from 0, and the *carried* values. Those
     start as the operands, and then are what the iteration before has yielded. The
     results are what the last iteration yields. The body may use values from outside,
-    and `net.gather` picks an iteration's row from a table.
+    and `net.gather` picks an iteration's row from a table. Any values that it yields
+    after the carried ones are *stacked*: each gives a result with a row for each
+    iteration.
 
     ```mlir
     %y = net.loop %x count 10 : (tensor<8xf32>) -> tensor<8xf32> {
@@ -69,7 +71,8 @@ def Net_LeaveOp : Net_Op<"leave"> {
   let summary = "Ends an iteration of the loop that `net.enter` has started";
   let description = [{
     The operands are the next iteration's carried values, and the results are those
-    of the last iteration.
+    of the last iteration. Each further operand is stacked into a table, as `net.each`
+    takes one.
   }];
   let arguments = (ins Variadic<Net_Tensor>:$inputs, Net_Tensor:$iteration);
   let results = (outs Variadic<Net_Tensor>:$results);

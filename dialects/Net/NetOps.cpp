@@ -1,4 +1,4 @@
-//===- NetOps.cpp - Constants, contractions, row ops and fusions ----------===//
+//===- NetOps.cpp - Constants, contractions and fusions -------------------===//
 
 #include "dialects/Net/Epilogue.h"
 #include "dialects/Net/Net.h"
@@ -40,54 +40,6 @@ LogicalResult ContractOp::verify() {
   return success(
       succeeded(verifyIndexMap(*this, getLhsMap(), domain, rankOf(getLhs()))) &&
       succeeded(verifyIndexMap(*this, getRhsMap(), domain, rankOf(getRhs()))));
-}
-
-double ferrule::net::getNeutralValue(ReduceKind kind) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  switch (kind) {
-  case ReduceKind::Max:
-    return -infinity;
-  case ReduceKind::Min:
-    return infinity;
-  case ReduceKind::Prod:
-    return 1;
-  default:
-    return 0;
-  }
-}
-
-LogicalResult ReduceOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
-                                         Adaptor op,
-                                         SmallVectorImpl<Type> &types) {
-  Value input = op.getInput();
-  if (failed(verifyAxes(loc, op.getAxes(), rankOf(input))))
-    return failure();
-  if (op.getFirst() && op.getKind() != ReduceKind::Max &&
-      op.getKind() != ReduceKind::Min)
-    return emitOptionalError(loc, "only a maximum or a minimum has a 'first'");
-  Shape shape(shapeOf(input));
-  for (int64_t axis : op.getAxes())
-    shape[resolveAxis(axis, rankOf(input))] = op.getKeepDims() ? 1 : 0;
-  llvm::erase(shape, 0);
-  return inferTensor(loc, shape, elementOf(input), types);
-}
-
-LogicalResult SoftmaxOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
-                                          Adaptor op,
-                                          SmallVectorImpl<Type> &types) {
-  if (op.getLog() && op.getSafe())
-    return emitOptionalError(loc, "a logarithm of a softmax cannot be 'safe'");
-  types.push_back(op.getInput().getType());
-  return verifyAxes(loc, op.getAxes(), rankOf(op.getInput()));
-}
-
-LogicalResult NormalizeOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
-                                            Adaptor op,
-                                            SmallVectorImpl<Type> &types) {
-  if (failed(verifyEpsilon(loc, op.getEpsilon())))
-    return failure();
-  types.push_back(op.getInput().getType());
-  return verifyAxes(loc, op.getAxes(), rankOf(op.getInput()));
 }
 
 Value ferrule::net::getYielded(OpResult result) {

@@ -1,4 +1,4 @@
-//===- NetOps.td - Sources, contractions, row ops and fusions -------------===//
+//===- NetOps.td - Sources, contractions and fusions ----------------------===//
 
 #ifndef FERRULE_NET_OPS_TD
 #define FERRULE_NET_OPS_TD
@@ -6,9 +6,11 @@
 include "dialects/Net/NetAttention.td"
 include "dialects/Net/NetDims.td"
 include "dialects/Net/NetElementwise.td"
+include "dialects/Net/NetIndexing.td"
 include "dialects/Net/NetLayers.td"
 include "dialects/Net/NetLoops.td"
 include "dialects/Net/NetParts.td"
+include "dialects/Net/NetRows.td"
 include "dialects/Net/NetTarget.td"
 include "dialects/Net/NetTraining.td"
 include "dialects/Net/NetViews.td"
@@ -119,68 +121,6 @@ def Net_ContractOp : Net_Op<"contract", [SameOperandsAndResultElementType]> {
       "(`precision` $precision^)?";
   let hasVerifier = 1;
 }
-
-//===----------------------------------------------------------------------===//
-// Row ops
-//===----------------------------------------------------------------------===//
-
-class Net_RowOpBase<string mnemonic>
-    : Net_Op<mnemonic, [Net_RowOp, InferTypeOpAdaptor]> {
-  let results = (outs Net_Floats:$result);
-}
-
-def Net_ReduceOp : Net_RowOpBase<"reduce"> {
-  let summary = "The sum, mean, product, maximum or minimum along axes";
-  let description = [{
-    One of `sum`, `mean`, `prod`, `max` and `min`, accumulated in `f32`. The
-    axes disappear, or stay with size 1 given `keep_dims`. Equal extremes share
-    a gradient, unless it goes to the `first`.
-
-    ```mlir
-    %y = net.reduce mean %x axes [1, 2] keep_dims : (tensor<2x3x4xf32>) -> tensor<2x1x1xf32>
-    ```
-  }];
-  let arguments = (ins Net_ReduceKind:$kind, Net_Floats:$input, Net_Ints:$axes,
-                       UnitAttr:$keep_dims, UnitAttr:$first);
-  let syntax =
-      "$kind $input `axes` $axes (`keep_dims` $keep_dims^)? (`first` $first^)?";
-}
-
-def Net_SoftmaxOp : Net_RowOpBase<"softmax"> {
-  let summary = "Softmax along axes, or its logarithm";
-  let description = [{
-    `exp(x - max(x)) / sum(exp(x - max(x)))`, in `f32`. A row that is minus
-    infinity throughout gives NaN or, if the op is `safe`, zeros.
-
-    ```mlir
-    %y = net.softmax %x axes [-1] log : (tensor<2x8xf32>) -> tensor<2x8xf32>
-    ```
-  }];
-  let arguments = (ins Net_Floats:$input, Net_Ints:$axes, UnitAttr:$log,
-                       UnitAttr:$safe);
-  let syntax = "$input `axes` $axes (`log` $log^)? (`safe` $safe^)?";
-}
-
-def Net_NormalizeOp : Net_RowOpBase<"normalize"> {
-  let summary = "The general form of group, instance, layer and RMS norms";
-  let description = [{
-    `d / sqrt(mean(d^2) + epsilon)` along the axes, in `f32`, where `d` is
-    `x - mean(x)` if `centered` and else `x`.
-
-    ```mlir
-    %y = net.normalize %x axes [1] epsilon 1.0e-5 centered : (tensor<2x8xf32>) -> tensor<2x8xf32>
-    ```
-  }];
-  let arguments = (ins Net_Floats:$input, Net_Ints:$axes, F64Attr:$epsilon,
-                       UnitAttr:$centered);
-  let syntax = [{
-    $input `axes` $axes `epsilon` $epsilon (`centered` $centered^)?
-  }];
-}
-
-//===----------------------------------------------------------------------===//
-// Fusions
-//===----------------------------------------------------------------------===//
 
 def Net_FusionOp : Op<Net_Dialect, "fusion", [
     IsolatedFromAbove, SingleBlock,

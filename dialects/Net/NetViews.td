@@ -119,23 +119,6 @@ def Net_SwapOp : Net_ViewOp<"swap", [SameOperandsAndResultType]> {
   let hasVerifier = 1;
 }
 
-def Net_GatherOp : Net_Op<"gather", [InferTypeOpAdaptor]> {
-  let summary = "Picks slices of a table by their indices";
-  let description = [{
-    `y[i, j, k] = table[i, indices[j], k]`, where `i` stands for the dimensions
-    before `axis` and `j` for all those of `indices`. A negative index counts
-    from the end. One that is out of range gives NaN, or 0 in a table of
-    another kind.
-
-    ```mlir
-    %y = net.gather %table, %indices axis 0 : (tensor<100x8xf32>, tensor<2x3xi64>) -> tensor<2x3x8xf32>
-    ```
-  }];
-  let arguments = (ins Net_Tensor:$table, Net_Integers:$indices, I64Attr:$axis);
-  let results = (outs Net_Tensor:$result);
-  let syntax = "$table `,` $indices `axis` $axis";
-}
-
 def Net_ConcatOp : Net_Op<"concat", [InferTypeOpAdaptor]> {
   let summary = "Joins tensors along one axis";
   let description = [{

@@ -10,7 +10,9 @@ using namespace mlir;
 namespace ferrule::net {
 
 Type getComputeType(Type type) {
-  return isa<FloatType>(type) ? Float32Type::get(type.getContext()) : type;
+  if (isa<FloatType>(type))
+    return Float32Type::get(type.getContext());
+  return type.isInteger(8) ? IntegerType::get(type.getContext(), 32) : type;
 }
 
 double toNumber(Attribute element) {
@@ -18,7 +20,9 @@ double toNumber(Attribute element) {
     return number.getValueAsDouble();
   if (auto condition = dyn_cast<BoolAttr>(element))
     return condition.getValue() ? 1 : 0;
-  return static_cast<double>(cast<IntegerAttr>(element).getInt());
+  auto integer = cast<IntegerAttr>(element);
+  return integer.getValue().roundToDouble(
+      !integer.getType().isUnsignedInteger());
 }
 
 TypedAttr toElement(Type element, double number) {
@@ -26,7 +30,7 @@ TypedAttr toElement(Type element, double number) {
     return FloatAttr::get(element, number);
   if (element.isInteger(1))
     return BoolAttr::get(element.getContext(), number != 0);
-  APSInt integer(element.getIntOrFloatBitWidth(), /*isUnsigned=*/false);
+  APSInt integer(element.getIntOrFloatBitWidth(), element.isUnsignedInteger());
   bool isExact = false;
   APFloat(number).convertToInteger(integer, APFloat::rmTowardZero, &isExact);
   return IntegerAttr::get(element, integer);
@@ -35,6 +39,8 @@ TypedAttr toElement(Type element, double number) {
 Scalar Scalar::constant(ImplicitLocOpBuilder &builder, Attribute element) {
   if (isa<FloatAttr>(element))
     element = builder.getF32FloatAttr(static_cast<float>(toNumber(element)));
+  else if (cast<TypedAttr>(element).getType().isInteger(8))
+    element = toElement(builder.getI32Type(), toNumber(element));
   return {builder,
           arith::ConstantOp::create(builder, cast<TypedAttr>(element))};
 }
@@ -73,6 +79,18 @@ Scalar Scalar::divide(Scalar divisor) const {
   return select(isSafe, quotient, *this * divisor);
 }
 
+Scalar Scalar::remainder(Scalar divisor) const {
+  if (isFloat())
+    return apply<arith::RemFOp>(divisor);
+  Scalar isSafe = (divisor > 0).apply<arith::OrIOp>(divisor < -1);
+  return apply<arith::RemSIOp>(select(isSafe, divisor, like(1)));
+}
+
+Scalar Scalar::reinterpret() const {
+  Type other = isFloat() ? Type(builder->getI32Type()) : builder->getF32Type();
+  return {*builder, builder->createOrFold<arith::BitcastOp>(other, value)};
+}
+
 Scalar Scalar::quickDivide(Scalar divisor) const {
   return approximate<arith::DivFOp>(arith::FastMathFlags::none, divisor);
 }
@@ -89,6 +107,14 @@ Scalar Scalar::truncateTo(Type integer) const {
                 within.like(-limit), above);
 }
 
+Scalar Scalar::convertToByte(bool isUnsigned) const {
+  Scalar word = convertTo(builder->getI32Type());
+  double least = isUnsigned ? 0 : -128;
+  if (isFloat())
+    return minimum(maximum(word, least), least + 255);
+  return ((word - least) & 255) + least;
+}
+
 Scalar Scalar::convertTo(Type element) const {
   Type type = value.getType();
   auto to = [&](Value converted) { return Scalar(*builder, converted); };
@@ -99,6 +125,8 @@ Scalar Scalar::convertTo(Type element) const {
                   constant(*builder, element, 0));
   if (element.isInteger(1))
     return compare(arith::CmpFPredicate::UNE, like(0));
+  if (element.isInteger(8))
+    return convertToByte(element.isUnsignedInteger());
   if (isFloat() && element.isInteger())
     return truncateTo(element);
   if (element.isInteger(64))

@@ -8,7 +8,8 @@
 
 namespace ferrule::net {
 
-/// The type in which elements of `type` are computed: f32 for every float.
+/// The type in which elements of `type` are computed: f32 for every float, and
+/// i32 for bytes.
 mlir::Type getComputeType(mlir::Type type);
 
 /// The value of a float, integer or boolean attribute.
@@ -56,6 +57,9 @@ public:
   /// Integers are compared as if they were floats.
   Scalar compare(mlir::arith::CmpFPredicate predicate, Scalar other) const;
   Scalar divide(Scalar divisor) const;
+  Scalar remainder(Scalar divisor) const;
+  /// The bits of an f32 as an i32, or the other way round.
+  Scalar reinterpret() const;
 
   /// The quotient within two units in the last place, and without a branch. The
   /// divisor's magnitude must be from 2^-126 to 2^126, or NaN.
@@ -74,6 +78,7 @@ public:
 
 private:
   Scalar truncateTo(mlir::Type integer) const;
+  Scalar convertToByte(bool isUnsigned) const;
 
   mlir::ImplicitLocOpBuilder *builder = nullptr;
   mlir::Value value;
@@ -91,6 +96,7 @@ FERRULE_SCALAR_FUNCTION(
 FERRULE_SCALAR_FUNCTION(
     operator*, (a.applyEither<mlir::arith::MulFOp, mlir::arith::MulIOp>(b)))
 FERRULE_SCALAR_FUNCTION(operator/, a.divide(b))
+FERRULE_SCALAR_FUNCTION(operator&, a.apply<mlir::arith::AndIOp>(b))
 FERRULE_SCALAR_FUNCTION(operator<,
                         a.compare(mlir::arith::CmpFPredicate::OLT, b))
 FERRULE_SCALAR_FUNCTION(operator>,

@@ -38,7 +38,8 @@ bool isTensorOfNet(Type type) {
   Type element = tensor.getElementType();
   return element.isF32() || element.isF16() || element.isBF16() ||
          element.isSignlessInteger(1) || element.isSignlessInteger(32) ||
-         element.isSignlessInteger(64);
+         element.isSignlessInteger(64) || element.isSignlessInteger(8) ||
+         element.isUnsignedInteger(8);
 }
 
 std::string describe(ShapeRef shape) {

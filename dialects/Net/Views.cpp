@@ -256,17 +256,3 @@ LogicalResult ConcatOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
 OpFoldResult ConcatOp::fold(FoldAdaptor) {
   return getInputs().size() == 1 ? getInputs().front() : OpFoldResult();
 }
-
-LogicalResult GatherOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
-                                         Adaptor op,
-                                         SmallVectorImpl<Type> &types) {
-  Value table = op.getTable();
-  auto axis = static_cast<int64_t>(op.getAxis());
-  if (failed(verifyAxes(loc, axis, rankOf(table))))
-    return failure();
-  axis = resolveAxis(axis, rankOf(table));
-  Shape shape(shapeOf(table).take_front(axis));
-  llvm::append_range(shape, shapeOf(op.getIndices()));
-  llvm::append_range(shape, shapeOf(table).drop_front(axis + 1));
-  return inferTensor(loc, shape, elementOf(table), types);
-}

@@ -74,9 +74,9 @@ void TileDialect::initialize() {
 
 MemRefType tile::getBufferType(int64_t size, Type element, MemorySpace space) {
   Builder builder(element.getContext());
-  return MemRefType::get(size,
-                         element.isInteger(1) ? builder.getI8Type() : element,
-                         AffineMap(), builder.getI64IntegerAttr(space));
+  return MemRefType::get(
+      size, net::bytesOf(element) == 1 ? builder.getI8Type() : element,
+      AffineMap(), builder.getI64IntegerAttr(space));
 }
 
 //===----------------------------------------------------------------------===//
@@ -109,9 +109,10 @@ static bool isBlockSize(ErrorFn error, int64_t threads) {
 }
 
 LogicalResult PointwiseAttr::verify(ErrorFn error, int64_t threads,
-                                    int64_t vector) {
+                                    int64_t vector, int64_t lines) {
   return success(isBlockSize(error, threads) &&
-                 isPowerOfTwo(error, "vector", vector, vectorBytes));
+                 isPowerOfTwo(error, "vector", vector, vectorBytes) &&
+                 isCount(error, "lines", lines, 8));
 }
 
 LogicalResult TransposingAttr::verify(ErrorFn error, int64_t, int64_t vector) {
@@ -119,13 +120,14 @@ LogicalResult TransposingAttr::verify(ErrorFn error, int64_t, int64_t vector) {
 }
 
 LogicalResult RowsAttr::verify(ErrorFn error, int64_t threads, int64_t lanes,
-                               int64_t vector, bool across, int64_t rows) {
-  return success(
-      isBlockSize(error, threads) &&
-      isPowerOfTwo(error, "threads", threads, maxThreads) &&
-      isPowerOfTwo(error, "lanes", lanes, across ? warpSize : threads) &&
-      isPowerOfTwo(error, "vector", vector, vectorBytes) &&
-      isPowerOfTwo(error, "rows", rows, 8));
+                               int64_t vector, bool /*across*/, int64_t rows,
+                               int64_t split) {
+  return success(isBlockSize(error, threads) &&
+                 isPowerOfTwo(error, "threads", threads, maxThreads) &&
+                 isPowerOfTwo(error, "lanes", lanes, threads) &&
+                 isCount(error, "vector", vector, 64) &&
+                 isPowerOfTwo(error, "rows", rows, 8) &&
+                 isCount(error, "split", split, 1024));
 }
 
 LogicalResult DirectAttr::verify(ErrorFn error, int64_t threads,
@@ -287,13 +289,17 @@ LogicalResult SharedOp::verify() {
   return success();
 }
 
-LogicalResult SliceOp::verify() {
-  MemRefType whole = getBuffer().getType();
-  if (getType().getNumElements() > whole.getNumElements() ||
-      getType().clone(whole.getShape()) != whole)
-    return emitOpError("cannot cut ") << getType() << " out of " << whole;
+template <typename Op>
+static LogicalResult verifySlice(Op op) {
+  MemRefType whole = op.getBuffer().getType();
+  if (op.getType().getNumElements() > whole.getNumElements() ||
+      op.getType().clone(whole.getShape()) != whole)
+    return op.emitOpError("cannot cut ") << op.getType() << " out of " << whole;
   return success();
 }
+
+LogicalResult SliceOp::verify() { return verifySlice(*this); }
+LogicalResult FarSliceOp::verify() { return verifySlice(*this); }
 
 static LogicalResult verifyAccess(Operation *op, MemRefType buffer, Type type) {
   auto vector = dyn_cast<VectorType>(type);

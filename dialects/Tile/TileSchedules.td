@@ -25,8 +25,8 @@ def Tile_Dialect : Dialect {
 
     Each hardware op has two lowerings, to NVVM and to a call into the
     simulator, and there is no other way to reach the hardware. Buffers are
-    one-dimensional and indices are 32 bits wide: by this level all layout is
-    arithmetic.
+    one-dimensional: by this level all layout is arithmetic. Indices are 32 bits
+    wide, and `tile.far_slice` reaches beyond that.
   }];
   let dependentDialects = ["::ferrule::net::NetDialect",
                            "::mlir::scf::SCFDialect",
@@ -43,8 +43,12 @@ class Tile_Schedule<string name> : AttrDef<Tile_Dialect, name> {
 
 def Tile_Pointwise : Tile_Schedule<"Pointwise"> {
   let summary = "Generic schedule for a fusion with no anchor";
-  let description = "Each thread computes `vector` adjacent elements.";
-  let parameters = (ins "int64_t":$threads, "int64_t":$vector);
+  let description = [{
+    Each thread computes `vector` adjacent elements, in each of several `lines`
+    along the last axis. It then loads only once what all lines have in common.
+  }];
+  let parameters = (ins "int64_t":$threads, "int64_t":$vector,
+                        DefaultValuedParameter<"int64_t", "1">:$lines);
 }
 
 def Tile_Transposing : Tile_Schedule<"Transposing"> {
@@ -64,11 +68,14 @@ def Tile_Rows : Tile_Schedule<"Rows"> {
     `lanes` threads share a row, and each takes `vector` adjacent elements at a
     time. Adjacent threads share a row or, if `across`, take adjacent rows: that
     keeps loads together where a row is not contiguous. In a reduction, a thread
-    may take several adjacent `rows` at once, which makes those loads wide.
+    may take several adjacent `rows` at once, which makes those loads wide. A
+    reduction may also `split` its rows among several blocks, of which the last
+    to finish joins the parts. A sort's lanes hold a whole row between them.
   }];
   let parameters = (ins "int64_t":$threads, "int64_t":$lanes, "int64_t":$vector,
                         DefaultValuedParameter<"bool", "false">:$across,
-                        DefaultValuedParameter<"int64_t", "1">:$rows);
+                        DefaultValuedParameter<"int64_t", "1">:$rows,
+                        DefaultValuedParameter<"int64_t", "1">:$split);
 }
 
 def Tile_Direct : Tile_Schedule<"Direct"> {

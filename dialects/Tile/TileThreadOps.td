@@ -77,6 +77,15 @@ def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Tile_FarSliceOp : Tile_Op<"far_slice", [Pure]> {
+  let summary = "The part of a buffer from an index of 64 bits on";
+  let arguments = (ins Tile_Buffer:$buffer, I64:$index);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat =
+      "$buffer `[` $index `]` attr-dict `:` type($buffer) `->` type($result)";
+  let hasVerifier = 1;
+}
+
 def Tile_ClusterMapOp : Tile_Op<"cluster_map", [Pure]> {
   let summary = "The same shared buffer in the cluster's block of a given rank";
   let arguments = (ins Tile_Buffer:$buffer, I32:$rank);

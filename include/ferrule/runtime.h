@@ -44,7 +44,9 @@ typedef enum ferrule_dtype {
   FERRULE_BF16 = 2,
   FERRULE_BOOL = 3, /* one byte each */
   FERRULE_I32 = 4,
-  FERRULE_I64 = 6
+  FERRULE_I64 = 6,
+  FERRULE_I8 = 7,
+  FERRULE_U8 = 8
 } ferrule_dtype;
 
 typedef enum ferrule_role {

@@ -222,8 +222,9 @@ Index RowShape::getReducedIndex(AffineExpr row) const {
   Index index =
       getOperandIndex(row, getAffineConstantExpr(0, row.getContext()));
   if (rankOf(op->getResult(0)) < std::ssize(index))
-    for (unsigned dim : llvm::reverse(columns.getDims()))
-      index.erase(index.begin() + dim);
+    for (unsigned dim : llvm::reverse(llvm::seq<unsigned>(index.size())))
+      if (llvm::is_contained(columns.getDims(), dim))
+        index.erase(index.begin() + dim);
   return index;
 }
 

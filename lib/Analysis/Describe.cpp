@@ -37,6 +37,8 @@ ferrule::DType ferrule::toDType(Type element) {
     return DType::F16;
   if (element.isBF16())
     return DType::BF16;
+  if (element.isInteger(8))
+    return element.isUnsignedInteger() ? DType::U8 : DType::I8;
   if (element.isInteger(64))
     return DType::I64;
   return element.isInteger(32) ? DType::I32 : DType::Bool;

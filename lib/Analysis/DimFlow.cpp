@@ -95,8 +95,7 @@ DimFlow::Work DimFlow::follow(Operation *op) {
              {product.getLhsMap(), product.getRhsMap()});
       })
       .Case([&](ConcatOp concat) {
-        int64_t axis =
-            resolveAxis(static_cast<int64_t>(concat.getAxis()), rankOf(result));
+        int64_t axis = axisOf(concat);
         read(
             work, op->getOperands(),
             SmallVector<AffineMap>(op->getNumOperands(),
@@ -104,13 +103,20 @@ DimFlow::Work DimFlow::follow(Operation *op) {
                                            IndexRef(at).drop_front(axis + 1))));
       })
       .Case([&](GatherOp gather) {
-        int64_t axis = resolveAxis(static_cast<int64_t>(gather.getAxis()),
-                                   rankOf(gather.getTable()));
+        int64_t axis = axisOf(gather);
         int64_t count = rankOf(gather.getIndices());
         read(work, op->getOperands(),
              {picking(IndexRef(at).take_front(axis),
                       IndexRef(at).drop_front(axis + count)),
               mapOf(IndexRef(at).slice(axis, count))});
+      })
+      .Case([&](ReduceBagsOp bags) {
+        int64_t axis = axisOf(bags);
+        AffineMap list = picking({}, {});
+        read(work, op->getOperands(),
+             {picking(IndexRef(at).take_front(axis),
+                      IndexRef(at).drop_front(axis + 1)),
+              list, list, list});
       })
       .Default([&](Operation *) {
         for (Value operand : op->getOperands())
@@ -119,15 +125,15 @@ DimFlow::Work DimFlow::follow(Operation *op) {
       });
 
   Digits kept;
-  auto reduce = dyn_cast<ReduceOp>(op);
   for (Digit digit : work.digits) {
-    if (reduce) {
-      auto axes = llvm::map_to_vector(reduce.getAxes(), [&](int64_t axis) {
-        return resolveAxis(axis, std::ssize(work.shape));
-      });
+    if (isReduction(op)) {
+      auto axes =
+          llvm::map_to_vector(cast<RowOp>(op).getAxes(), [&](int64_t axis) {
+            return resolveAxis(axis, std::ssize(work.shape));
+          });
       if (llvm::is_contained(axes, digit.axis))
         continue;
-      if (!reduce.getKeepDims())
+      if (rankOf(result) < std::ssize(work.shape))
         digit.axis -= llvm::count_if(
             axes, [&](int64_t axis) { return axis < digit.axis; });
     }

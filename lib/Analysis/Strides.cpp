@@ -31,11 +31,14 @@ Place ferrule::traceElement(IndexSpace &space, Value value, IndexRef start) {
 AffineExpr ferrule::traceResult(IndexSpace &space, Value anchor,
                                 IndexRef index) {
   Anchors anchors(*anchor.getParentBlock());
-  Index at = pushIndex(space, anchor, index, anchors.result);
-  return space.simplify(
-      anchors.result == anchors.results.front()
-          ? anchors.locate(0, at)
-          : linearize(anchor.getContext(), at, shapeOf(anchors.result)));
+  Index at = space.simplify(index);
+  for (OpOperand *use : findPath(anchor, anchors.results.front()))
+    if (auto slice = dyn_cast<SliceOp>(use->getOwner()))
+      for (auto [position, extent] : llvm::zip_equal(at, shapeOf(slice)))
+        position = space.simplify(position % extent);
+    else
+      at = passThrough(space, *use, at);
+  return space.simplify(anchors.locate(0, at));
 }
 
 Shape ferrule::measureStrides(MLIRContext *context, ShapeRef domain,
@@ -89,12 +92,42 @@ bool ferrule::areChannelsLast(const Contraction &shape) {
   return strides[0] < strides[1];
 }
 
+std::optional<unsigned> ferrule::findAdjacentAxis(ShapeRef strides) {
+  std::optional<unsigned> found;
+  for (auto [axis, stride] : llvm::enumerate(strides))
+    if (stride > 0 && (!found || stride <= strides[*found]))
+      found = axis;
+  return found;
+}
+
+Shape ferrule::measureOperandStrides(Value value) {
+  return measureStrides(value.getContext(), shapeOf(value),
+                        [&](IndexSpace &space, IndexRef index) {
+                          return traceElement(space, value, index).offset;
+                        });
+}
+
+Shape ferrule::measureRowStrides(RowOp op) {
+  Shape read = measureOperandStrides(op->getOperand(0));
+  if (isReduction(op))
+    return read;
+  Shape written = measureResultStrides(op->getResult(0));
+  auto liesAlongRows = [columns = RowShape(op).columns](ShapeRef strides) {
+    return llvm::is_contained(columns.getDims(), findAdjacentAxis(strides));
+  };
+  return !liesAlongRows(written) && liesAlongRows(read) ? read : written;
+}
+
 RowShape ferrule::orderRows(RowOp op) {
   RowShape shape(op);
+  Shape strides = measureRowStrides(op);
+  // An axis that a broadcast makes up is the slowest.
+  llvm::replace(strides, int64_t{0}, INT64_MAX);
+  shape.columns.sortBy(strides);
   Value reduced = op->getResult(0);
-  if (isa<ReduceOp>(op) &&
-      llvm::equal(shape.rows.getDims(), llvm::seq(rankOf(reduced))))
-    shape.rows.sortBy(measureResultStrides(reduced));
+  bool isPool = isa<ReduceOp>(op) &&
+                llvm::equal(shape.rows.getDims(), llvm::seq(rankOf(reduced)));
+  shape.rows.sortBy(isPool ? measureResultStrides(reduced) : strides);
   return shape;
 }
 

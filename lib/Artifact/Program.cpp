@@ -43,7 +43,7 @@ static bool fits(const BufferT &buffer, uint64_t room) {
 }
 
 static bool isSound(const Program &program, const BufferT &buffer) {
-  if (buffer.element > static_cast<uint8_t>(DType::I64) ||
+  if (buffer.element > static_cast<uint8_t>(DType::U8) ||
       getType(buffer).element == DType::F64 || !getType(buffer).hasSaneSize() ||
       buffer.storage > Storage::MAX)
     return false;

@@ -175,27 +175,14 @@ static LogicalResult verifyLength(plan::ProgramOp program) {
          << "this one has " << llvm::formatv("{0:f0}", launches).str();
 }
 
-static LogicalResult verifyStorable(Value value) {
-  if (llvm::isInt<32>(sizeOf(value)))
-    return success();
-  return emitError(value.getLoc(), "a stored tensor must have fewer than 2^31 ")
-         << "elements, but " << value.getType() << " has " << sizeOf(value);
-}
-
 /// Checks that `model` is as `--net-fuse` and `--tile-schedule` leave it.
 static LogicalResult verifyFused(func::FuncOp model) {
-  for (Value input : model.getArguments())
-    if (failed(verifyStorable(input)))
-      return failure();
   for (Operation &op : model.front().without_terminator()) {
     if (!isInMemory(op.getResult(0)) || isa<StoredOp>(op))
       return op.emitOpError("is not in a fusion; run --net-fuse first");
     auto fusion = dyn_cast<FusionOp>(op);
-    if (llvm::any_of(
-            op.getResults(),
-            [](Value result) { return failed(verifyStorable(result)); }) ||
-        (fusion && failed(verifySchedule(fusion, *fusion.getBody(),
-                                         fusion.getScheduleAttr()))))
+    if (fusion && failed(verifySchedule(fusion, *fusion.getBody(),
+                                        fusion.getScheduleAttr())))
       return failure();
   }
   for (OpOperand &output : model.front().back().getOpOperands())

@@ -184,15 +184,23 @@ void SequenceBuilder::buildLoop(LeaveOp leave) {
     buffers.map(enter.getIteration(),
                 addSlot(numbers, iteration, 0, enter.getIteration()));
   SmallVector<std::pair<Value, Value>> copies;
-  for (auto [carried, next] :
-       llvm::zip_equal(enter.getCarried(), leave.getInputs())) {
-    buffers.map(carried, addSlot(getCarrier(carried), iteration, 0, carried));
-    Value target = addSlot(getCarrier(carried), iteration, 1, carried);
-    if (next.getDefiningOp<FusionOp>() && nest.getLoop(next) == enter &&
-        !buffers.contains(next))
-      buffers.map(next, target);
+  auto direct = [&](Value value, Value target) {
+    if (value.getDefiningOp<FusionOp>() && nest.getLoop(value) == enter &&
+        !buffers.contains(value))
+      buffers.map(value, target);
     else
-      copies.emplace_back(next, target);
+      copies.emplace_back(value, target);
+  };
+  for (auto [carried, next] :
+       llvm::zip(enter.getCarried(), leave.getInputs())) {
+    buffers.map(carried, addSlot(getCarrier(carried), iteration, 0, carried));
+    direct(next, addSlot(getCarrier(carried), iteration, 1, carried));
+  }
+  for (OpOperand &row : getStacked(leave)) {
+    Value table = leave.getResult(row.getOperandNumber());
+    buffers.map(
+        table, addScratch(table.getLoc(), table.getType(), Storage::Temporary));
+    direct(row.get(), addSlot(buffers.lookup(table), iteration, 0, row.get()));
   }
   buildOps(enter);
   for (auto [next, target] : copies)
@@ -200,7 +208,7 @@ void SequenceBuilder::buildLoop(LeaveOp leave) {
 
   builder.setInsertionPointAfter(loop);
   for (auto [carried, result] :
-       llvm::zip_equal(enter.getCarried(), leave.getResults()))
+       llvm::zip(enter.getCarried(), leave.getResults()))
     buffers.map(result, addSlot(getCarrier(carried), nullptr,
                                 enter.getCount() % 2, result));
 }

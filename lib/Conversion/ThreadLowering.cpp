@@ -48,6 +48,7 @@ ThreadLowering::ThreadLowering(ModuleOp module, bool keepsSpaces)
   callLibdevice<math::ErfcOp>("__nv_erfcf");
   callLibdevice<math::RsqrtOp>("__nv_rsqrtf");
   callLibdevice<math::PowFOp>("__nv_powf");
+  callLibdevice<arith::RemFOp>("__nv_fmodf");
 }
 
 void ThreadLowering::getDependentDialects(DialectRegistry &registry) {

@@ -106,9 +106,11 @@ static void lowerMemory(ThreadLowering &lowering) {
     return ThreadLowering::getAddress(
         b, op.getBuffer().getType(), operands.getBuffer(), operands.getIndex());
   };
-  lowering.on<SliceOp>([=](SliceOp op, auto operands, Emitter &b) {
+  auto slice = [=](auto op, auto operands, Emitter &b) {
     return addressOf(op, operands, b).getDefiningOp();
-  });
+  };
+  lowering.on<SliceOp>(slice);
+  lowering.on<FarSliceOp>(slice);
   lowering.on<LoadOp>([=](LoadOp op, auto operands, Emitter &b) {
     return LLVM::LoadOp::create(b, op.getType(), addressOf(op, operands, b),
                                 ThreadLowering::getAlignment(op.getType()),

@@ -96,11 +96,18 @@ private:
     return LLVM::AddressOfOp::create(b, global);
   }
 
+  void checkAccess(Value index, int64_t width, int64_t size, Emitter &b) {
+    Type wide = b.getI64Type();
+    if (index.getType() != wide)
+      index = LLVM::SExtOp::create(b, wide, index);
+    emulate(b, "access", nullptr,
+            {index, integer(b, width), LLVM::ConstantOp::create(b, wide, size),
+             describeSource(b)});
+  }
+
   Value getCheckedAddress(MemRefType type, Value buffer, Value index,
                           Type access, Emitter &b) {
-    emulate(b, "access", nullptr,
-            {index, integer(b, getWidth(access)),
-             integer(b, type.getNumElements()), describeSource(b)});
+    checkAccess(index, getWidth(access), type.getNumElements(), b);
     return getAddress(b, type, buffer, index);
   }
 
@@ -156,16 +163,16 @@ private:
       return LLVM::StoreOp::create(b, operands.getValue(), address,
                                    getAlignment(type));
     });
-    on<SliceOp>([this](SliceOp op, auto operands, Emitter &b) {
+    auto slice = [this](auto op, auto operands, Emitter &b) {
       MemRefType type = op.getBuffer().getType();
       int64_t starts =
           type.getNumElements() - op.getType().getNumElements() + 1;
-      emulate(b, "access", nullptr,
-              {operands.getIndex(), integer(b, 1), integer(b, starts),
-               describeSource(b)});
+      checkAccess(operands.getIndex(), 1, starts, b);
       return getAddress(b, type, operands.getBuffer(), operands.getIndex())
           .getDefiningOp();
-    });
+    };
+    on<SliceOp>(slice);
+    on<FarSliceOp>(slice);
   }
 
   /// Appends `values` to `arguments`, and zeros to make up `count`.

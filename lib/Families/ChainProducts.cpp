@@ -22,7 +22,8 @@ namespace ferrule {
 static bool isOpenProduct(FusionOp fusion) {
   Anchors anchors(*fusion.getBody());
   return !fusion.getScheduleAttr() && anchors.contraction && !anchors.earlier &&
-         !anchors.rowOp;
+         !anchors.rowOp &&
+         anchors.contraction.getPrecision() != Precision::Split;
 }
 
 /// The product whose only result only `reader` reads, as its first operand.

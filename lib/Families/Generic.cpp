@@ -1,5 +1,7 @@
 //===- Generic.cpp - The family that gives every op a kernel --------------===//
 
+#include "Generic.h"
+
 #include "ferrule/Analysis/Strides.h"
 #include "ferrule/Families/Schedules.h"
 #include "ferrule/KernelGen/Generators.h"
@@ -13,25 +15,8 @@ using namespace ferrule;
 using namespace ferrule::net;
 using namespace ferrule::tile;
 
-/// About as many threads as hide memory latency on the whole GPU.
-constexpr int64_t enoughThreads = 32768;
 /// Threads that need more registers than this are not all resident.
 constexpr int64_t residentRegisters = 128;
-
-/// The most elements of `value` that fit one access and divide `count`.
-static int64_t widestVector(Value value, int64_t count) {
-  return std::gcd(count, vectorBytes /
-                             std::max<int64_t>(bytesOf(elementOf(value)), 2));
-}
-
-/// A block size for `needed` threads in all. Small blocks spread a small
-/// kernel over more multiprocessors.
-static int64_t blockSizeFor(int64_t needed) {
-  if (needed >= enoughThreads)
-    return 256;
-  return std::clamp<int64_t>(static_cast<int64_t>(llvm::PowerOf2Ceil(needed)),
-                             warpSize, 128);
-}
 
 /// The dimension of a pointwise `result` along which its main input is
 /// contiguous: the input that its largest operands lead back to.
@@ -39,12 +24,31 @@ static std::optional<int64_t> findContiguousDim(Value result) {
   IndexSpace space(result.getContext());
   Index dims = space.addDims(shapeOf(result));
   Place place = traceElement(space, result, dims);
-  if (place.tensor.getDefiningOp() || 2 * sizeOf(place.tensor) < sizeOf(result))
+  if (place.tensor.getDefiningOp() || 3 * sizeOf(place.tensor) < sizeOf(result))
     return std::nullopt;
   for (auto [atom, factor] : space.decompose(place.offset).terms)
     if (factor == 1 && llvm::is_contained(dims, atom->expr))
       return llvm::find(dims, atom->expr) - dims.begin();
   return std::nullopt;
+}
+
+/// Several lines a thread, if it would load more that is the same in each line,
+/// such as a norm's statistics and gains, than it has elements of its own.
+static int64_t chooseLines(Value result, int64_t vector) {
+  int64_t size = sizeOf(result);
+  int64_t length = rankOf(result) > 1 ? shapeOf(result).back() : 1;
+  if (length % vector != 0 || length < 4 * vector ||
+      !getDims(result.getParentBlock()->getParentOp()).empty())
+    return 1;
+  int64_t repeated = 0;
+  for (Value input : result.getParentBlock()->getArguments())
+    if (sizeOf(input) >= length && sizeOf(input) <= size / 16)
+      repeated += bytesOf(elementOf(input));
+  int64_t lines =
+      repeated > bytesOf(elementOf(result)) ? std::gcd(size / length, 4) : 1;
+  while (lines > 1 && size / vector / lines < 2 * enoughThreads)
+    lines /= 2;
+  return lines;
 }
 
 static Attribute choosePointwise(Value result) {
@@ -63,60 +67,11 @@ static Attribute choosePointwise(Value result) {
   }
   int64_t vector = size >= 1024 ? widestVector(result, size) : 1;
   return PointwiseAttr::get(result.getContext(), blockSizeFor(size / vector),
-                            vector);
-}
-
-/// The axis of a row op's operand whose elements are adjacent, if it has more
-/// than one. Only a reduction is free to follow the operand's layout in memory:
-/// the others also store a whole row.
-static std::optional<int64_t> findAdjacentAxis(RowOp op) {
-  Value input = op->getOperand(0);
-  Shape strides = measureStrides(
-      op.getContext(), shapeOf(input), [&](IndexSpace &space, IndexRef index) {
-        return isa<ReduceOp>(op)
-                   ? traceElement(space, input, index).offset
-                   : linearize(op.getContext(), index, shapeOf(input));
-      });
-  std::optional<int64_t> found;
-  for (auto [axis, stride] : llvm::enumerate(strides))
-    if (stride > 0 && (!found || stride <= strides[*found]))
-      found = axis;
-  return found;
-}
-
-static Attribute chooseRows(const RowShape &shape) {
-  Value input = shape.op->getOperand(0);
-  int64_t rows = shape.rows.getSize();
-  int64_t columns = shape.columns.getSize();
-  std::optional<int64_t> axis = findAdjacentAxis(shape.op);
-  int64_t run = axis ? shapeOf(input)[*axis] : 1;
-  bool isContiguous =
-      axis && llvm::is_contained(shape.columns.getDims(), *axis);
-  int64_t vector = isContiguous ? widestVector(input, run) : 1;
-  // Adjacent threads should read adjacent elements, even if those lie in
-  // different rows. Eight rows fill a sector.
-  bool across = !isContiguous && run >= 8;
-
-  // More lanes, until registers hold a thread's share and the GPU is full.
-  int64_t lanes = 1;
-  while (lanes < (across ? warpSize : maxThreads) &&
-         columns >= std::max(2 * lanes * vector, 4 * lanes + 1) &&
-         (columns > 16 * lanes || rows * lanes < enoughThreads))
-    lanes *= 2;
-  // Threads to spare are better spent on wide loads.
-  int64_t each =
-      across && isa<ReduceOp>(shape.op) ? widestVector(input, run) : 1;
-  while (each > 1 &&
-         (each * lanes > warpSize || rows / each * lanes < enoughThreads))
-    each /= 2;
-  int64_t threads =
-      std::max(lanes * (across ? 16 : 1), blockSizeFor(rows / each * lanes));
-  return RowsAttr::get(input.getContext(), threads, lanes, vector, across,
-                       each);
+                            vector, chooseLines(result, vector));
 }
 
 Attribute ferrule::chooseGenericSchedule(const Anchors &anchors) {
-  return anchors.rowOp ? chooseRows(RowShape(anchors.rowOp))
+  return anchors.rowOp ? chooseRows(anchors.rowOp)
                        : choosePointwise(anchors.result);
 }
 
@@ -192,13 +147,16 @@ static Candidates listDirectSchedules(const Contraction &shape) {
   return candidates;
 }
 
-using Fault = std::optional<StringRef>;
-
 static Fault findFault(const Anchors &anchors, PointwiseAttr schedule) {
   if (anchors.getLast())
     return "it is for fusions with no anchor";
   if (sizeOf(anchors.result) % schedule.getVector() != 0)
     return "'vector' must divide the number of elements";
+  ShapeRef shape = shapeOf(anchors.result);
+  if (schedule.getLines() > 1 &&
+      (shape.empty() || shape.back() % schedule.getVector() != 0 ||
+       llvm::product_of(shape.drop_back()) % schedule.getLines() != 0))
+    return "'lines' must divide the lines, and 'vector' their length";
   return std::nullopt;
 }
 
@@ -211,19 +169,6 @@ static Fault findFault(const Anchors &anchors, TransposingAttr schedule) {
     return "'dim' must be a dimension of the result before the last";
   if (shape.back() % schedule.getVector() != 0)
     return "'vector' must divide the last dimension";
-  return std::nullopt;
-}
-
-static Fault findFault(const Anchors &anchors, RowsAttr schedule) {
-  if (anchors.contraction || !anchors.rowOp)
-    return "it is for a row op alone";
-  RowShape shape(anchors.rowOp);
-  if (shape.columns.getSize() % schedule.getVector() != 0)
-    return "'vector' must divide the length of a row";
-  if (schedule.getRows() > 1 &&
-      (!isa<ReduceOp>(shape.op) ||
-       shape.rows.getSize() % schedule.getRows() != 0))
-    return "'rows' is for a reduction, and must divide its results";
   return std::nullopt;
 }
 
@@ -305,6 +250,12 @@ public:
     if (!isa<DirectAttr>(schedule))
       return std::nullopt;
     return packChannelsLast(Contraction(anchors.contraction));
+  }
+
+  SmallVector<Scratch> getScratch(const Anchors &anchors,
+                                  Attribute schedule) const override {
+    auto rows = dyn_cast<RowsAttr>(schedule);
+    return rows ? listScratch(anchors.rowOp, rows) : SmallVector<Scratch>();
   }
 
   LogicalResult generate(FuncOp func, KernelOp kernel) const override {

@@ -347,9 +347,14 @@ public:
     if (!anchors.contraction || anchors.earlier)
       return {Fit::Never, "it is for one contraction"};
     Contraction shape(anchors.contraction);
-    if (shape.siblings < leastExtent)
+    // Idle columns cost little beside the loads that many long sums save.
+    int64_t terms = shape.depth.getSize() * shape.taps.getSize();
+    bool fillsTiles = shape.siblings == shape.channels.getSize() &&
+                      ContractOp(shape.op).getOver().size() > 1 &&
+                      shape.positions.getSize() >= 1 << 14 && terms >= 256;
+    if (shape.siblings < leastExtent && !fillsTiles)
       return {Fit::Never, "N is below 8"};
-    if (shape.depth.getSize() * shape.taps.getSize() < leastExtent)
+    if (terms < leastExtent)
       return {Fit::Never, "K is below 8"};
     if (anchors.rowOp || anchors.needsTiles())
       if (std::optional<StringRef> fault = GemmProblem(anchors).fault)

@@ -36,6 +36,7 @@ public:
   /// contiguous. It stands for `op` with the layouts that tiles ask for.
   static Trial asMatrices(net::ContractOp op, bool hasWeights);
 
+  net::FusionOp getFusion() const { return fusion; }
   Anchors getAnchors() const;
   std::string getKey() const { return getPriceKey(fusion); }
 

@@ -207,8 +207,14 @@ void Draft::addLoop(function_ref<void()> grow) {
   SmallVector<Value> starts(dice.between(1, 3));
   std::ranges::generate(starts, [&] { return pick(); });
   int64_t count = dice.between(1, 3);
-  auto loop =
-      LoopOp::create(*this, ValueRange(starts).getTypes(), starts, count);
+  SmallVector<Type> types(ValueRange{starts}.getTypes());
+  bool stacks = dice.oneIn(2) && sizeOf(starts.front()) <= maxElements / count;
+  if (stacks) {
+    Shape rows(shapeOf(starts.front()));
+    rows.insert(rows.begin(), count);
+    types.push_back(typeOf(starts.front()).clone(rows));
+  }
+  auto loop = LoopOp::create(*this, types, starts, count);
   size_t outside = values.size();
   Block *body = createBlock(&loop.getRegion());
   Value iteration =
@@ -228,9 +234,12 @@ void Draft::addLoop(function_ref<void()> grow) {
   values.push_back(
       AddOp::create(*this, values.back(), fitTo(row, typeOf(values.back()))));
   grow();
-  YieldOp::create(*this, llvm::map_to_vector(starts, [&](Value start) {
-    return fitTo(pick(), typeOf(start));
-  }));
+  SmallVector<Value> yielded = llvm::map_to_vector(
+      starts, [&](Value start) { return fitTo(pick(), typeOf(start)); });
+  if (stacks)
+    yielded.push_back(dice.oneIn(2) ? yielded.front()
+                                    : fitTo(pick(), typeOf(starts.front())));
+  YieldOp::create(*this, yielded);
 
   setInsertionPointAfter(loop);
   values.truncate(outside);
@@ -267,11 +276,11 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
   context.loadDialect<func::FuncDialect, NetDialect>();
   Draft draft(context, seed);
   constexpr std::array exact{
-      addUnary,      addUnary,       addUnary,   addBinary,  addBinary,
-      addSelection,  addView,        addView,    addView,    addConcat,
-      addConv,       addConv,        addProduct, addPool,    addRowOp,
-      addLargeLayer, addJoinedLayer, addGather,  addDropout, addGradient,
-      addGradient,   addFeedForward, addBranches};
+      addUnary,      addUnary,       addUnary,    addBinary,  addBinary,
+      addSelection,  addView,        addView,     addView,    addConcat,
+      addConv,       addConv,        addProduct,  addPool,    addRowOp,
+      addLargeLayer, addJoinedLayer, addGather,   addDropout, addGradient,
+      addGradient,   addFeedForward, addBranches, addIndexing};
   std::function<void(int64_t, int)> grow = [&](int64_t count, int depth) {
     for (; count > 0; --count)
       if (depth < 2 && draft.dice.oneIn(24))
@@ -284,6 +293,8 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
   grow(draft.dice.between(2, 12), 0);
   if (!draft.isOnIntegers)
     addUnaryInTurn(draft, seed);
+  if (seed % 4 == 1)
+    addIndexingInTurn(draft, seed / 4);
 
   std::string text;
   llvm::raw_string_ostream stream(text);

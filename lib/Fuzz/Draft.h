@@ -87,6 +87,9 @@ void addSelection(Draft &draft);
 void addView(Draft &draft);
 void addConcat(Draft &draft);
 void addGather(Draft &draft);
+/// A scan, a sort, a scatter, or another op that works with integers.
+void addIndexing(Draft &draft);
+void addIndexingInTurn(Draft &draft, uint64_t turn);
 void addConv(Draft &draft);
 void addProduct(Draft &draft);
 void addPool(Draft &draft);

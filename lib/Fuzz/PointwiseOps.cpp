@@ -197,27 +197,3 @@ void fuzz::addConcat(Draft &d) {
   d.dice.shuffle(parts);
   d.tryAdd("concat", parts, {{"axis", d.getI64IntegerAttr(axis)}});
 }
-
-void fuzz::addGather(Draft &d) {
-  Value table = d.pickOfRank(1, 3);
-  int64_t axis = d.dice.between(-rankOf(table), rankOf(table) - 1);
-  Type element = d.getIntegerType(d.dice.among({32, 64}));
-  Shape shape = d.drawShape(d.dice.between(0, 2), 24);
-  Value indices = d.makeSource(shape, element);
-  if (d.dice.oneIn(2))
-    indices = d.tryAdd(d.dice.among(Names{"add", "sub", "mul", "div"}),
-                       {indices, d.makeSource(shape, element)});
-
-  // Keep the indices within the table, from either end.
-  auto extent =
-      static_cast<double>(shapeOf(table)[resolveAxis(axis, rankOf(table))]);
-  RankedTensorType scalar = RankedTensorType::get({}, element);
-  for (auto [name, bound] : {std::pair{"max", -extent}, {"min", extent - 1}})
-    indices = d.tryAdd(
-        name,
-        {indices, ConstantOp::create(
-                      d, scalar,
-                      DenseElementsAttr::get(
-                          scalar, Attribute(toElement(element, bound))))});
-  d.tryAdd("gather", {table, indices}, {{"axis", d.getI64IntegerAttr(axis)}});
-}

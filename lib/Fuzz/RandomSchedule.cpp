@@ -41,19 +41,28 @@ static Attribute drawOnce(const Anchors &anchors, Dice &dice) {
   if (!anchors.rowOp && dice.oneIn(2))
     return TransposingAttr::get(context, dice.between(0, 3), vector);
   if (!anchors.rowOp)
-    return PointwiseAttr::get(context, dice.among({32, 96, 256}), vector);
+    return PointwiseAttr::get(context, dice.among({32, 96, 256}), vector,
+                              dice.among({1, 1, 2, 3}));
   int64_t threads = dice.among({32, 64, 128, 512});
   bool across = dice.oneIn(3);
-  int64_t lanes = dice.divisorOf(threads, across ? warpSize : threads);
+  int64_t lanes = dice.divisorOf(threads, threads);
+  if (isa<net::SortOp>(anchors.rowOp)) {
+    auto length = static_cast<int64_t>(
+        llvm::PowerOf2Ceil(RowShape(anchors.rowOp).columns.getSize()));
+    lanes = std::clamp<int64_t>(length / vector, 1, threads);
+  } else if (dice.oneIn(4)) {
+    vector = dice.among({3, 5, 10});
+  }
   return RowsAttr::get(context, threads, lanes, vector, across,
-                       dice.among({1, 1, 2, 4}));
+                       dice.among({1, 1, 2, 4}), dice.among({1, 1, 2, 3}));
 }
 
 /// Threads beyond this only make the simulator slow.
 static bool isAffordable(const Anchors &anchors, Attribute schedule) {
   constexpr int64_t maxThreads = 20000;
   if (auto rows = dyn_cast<RowsAttr>(schedule))
-    return RowShape(anchors.rowOp).rows.getSize() * rows.getLanes() <=
+    return RowShape(anchors.rowOp).rows.getSize() * rows.getLanes() *
+               rows.getSplit() <=
            maxThreads;
   if (auto transposing = dyn_cast<TransposingAttr>(schedule)) {
     net::ShapeRef shape = net::shapeOf(anchors.result);

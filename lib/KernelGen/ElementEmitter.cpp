@@ -22,7 +22,8 @@ ElementEmitter::ElementEmitter(KernelBuilder &builder, Block &body,
     : builder(builder), variant(findVariant(body, invariant)),
       epilogue(findEpilogue(body)) {
   for (BlockArgument input : body.getArguments())
-    readers.emplace_back(builder, getBuffer(input), isInvariant(input));
+    readers.emplace_back(builder, getBuffer(input), isInvariant(input),
+                         elementOf(input));
 }
 
 Value ElementEmitter::getBuffer(Value argument) const {
@@ -97,6 +98,8 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
       })
       .Case([&](ConcatOp concat) { return emitConcat(concat, index); })
       .Case([&](GatherOp gather) { return emitGather(gather, index); })
+      .Case([&](SearchOp search) { return emitSearch(search, index); })
+      .Case([&](ReduceBagsOp bags) { return emitBag(bags, index); })
       .Case([&](SizeOp size) { return builder.getSize(size.getDim()); })
       .Case([&](IotaOp iota) {
         int64_t axis =
@@ -164,11 +167,12 @@ ElementEmitter::Address ElementEmitter::locate(Value value, AffineMap map,
 
 void ElementEmitter::prefetch(Value value, IndexRef index) {
   Place place = traceElement(builder.getSpace(), value, index);
-  if (isa<BlockArgument>(place.tensor) && getPortDims(place.tensor).empty())
-    tile::PrefetchOp::create(
-        builder, getBuffer(place.tensor),
-        builder.materialize(
-            builder.bound(place.offset, sizeOf(place.tensor)).index));
+  if (!isa<BlockArgument>(place.tensor) || !getPortDims(place.tensor).empty())
+    return;
+  auto [part, offset] =
+      builder.reach(getBuffer(place.tensor),
+                    builder.bound(place.offset, sizeOf(place.tensor)).index, 1);
+  tile::PrefetchOp::create(builder, part, offset);
 }
 
 void ElementEmitter::stash(Value value, AffineMap map,
@@ -199,27 +203,6 @@ std::optional<StridedView> ElementEmitter::findSkippable(Value value,
   return entry->second;
 }
 
-Scalar ElementEmitter::emitGather(GatherOp op, IndexRef index) {
-  Value table = op.getTable();
-  int64_t axis = resolveAxis(static_cast<int64_t>(op.getAxis()), rankOf(table));
-  int64_t count = rankOf(op.getIndices());
-  int64_t extent = shapeOf(table)[axis];
-  Scalar given = emit(op.getIndices(), index.slice(axis, count));
-  Scalar position =
-      select(given < 0, given + static_cast<double>(extent), given);
-  Scalar inside = both(position > -1, position < static_cast<double>(extent));
-
-  Index source(index.take_front(axis));
-  source.push_back(builder.bind(
-      selectIf(inside, position, 0).convertTo(builder.getI32Type()).getValue(),
-      extent));
-  llvm::append_range(source, index.drop_front(axis + count));
-  Scalar element = emit(table, source);
-  return selectIf(inside, element,
-                  element.isFloat() ? std::numeric_limits<double>::quiet_NaN()
-                                    : 0);
-}
-
 Scalar ElementEmitter::emitRandom(RandomOp op, IndexRef index) {
   IndexSpace &space = builder.getSpace();
   AffineExpr offset = offsetOf(op, index).index;
@@ -244,18 +227,14 @@ Scalar ElementEmitter::emitRandom(RandomOp op, IndexRef index) {
   return toUniform(builder, choose(offset.floorDiv(2) % 2, first, second));
 }
 
-/// The neighbours of `index` that the same thread is likely to need, and that
-/// lie in the same one of a concat's `inputs`.
-static SmallVector<Index> listRun(IndexSpace &space, ValueRange inputs,
-                                  IndexRef index) {
+SmallVector<Index> ElementEmitter::listRun(IndexRef index, ShapeRef units) {
+  IndexSpace &space = builder.getSpace();
   SmallVector<Index> longest{Index(index)};
-  for (auto [dim, position] : llvm::enumerate(index)) {
+  for (auto [dim, position, unit] : llvm::enumerate(index, units)) {
     IndexSpace::Sum sum = space.decompose(position);
-    int64_t length = sum.terms.empty() ? 1 : 8;
+    int64_t length = std::gcd(sum.terms.empty() ? 1 : 8, unit);
     for (IndexSpace::Term term : sum.terms)
       length = std::gcd(length, term.factor);
-    for (Value input : inputs)
-      length = std::gcd(length, shapeOf(input)[dim]);
     if (length < std::ssize(longest))
       continue;
     longest.assign(length, Index(index));
@@ -267,12 +246,16 @@ static SmallVector<Index> listRun(IndexSpace &space, ValueRange inputs,
 }
 
 Scalar ElementEmitter::emitConcat(ConcatOp op, IndexRef index) {
-  int64_t axis = resolveAxis(static_cast<int64_t>(op.getAxis()), rankOf(op));
+  int64_t axis = axisOf(op);
   // Among many inputs a thread branches, and only one branch for a whole run
   // keeps its loads wide.
   SmallVector<Index> run{Index(index)};
-  if (op.getInputs().size() > 2)
-    run = listRun(builder.getSpace(), op.getInputs(), index);
+  if (op.getInputs().size() > 2) {
+    Shape units(shapeOf(op));
+    for (Value input : op.getInputs())
+      units[axis] = std::gcd(units[axis], shapeOf(input)[axis]);
+    run = listRun(index, units);
+  }
   for (auto [at, element] :
        llvm::zip_equal(run, chooseInput(op.getInputs(), axis, run)))
     recall(op, at) = element;

@@ -61,7 +61,17 @@ private:
   Scalar &recall(mlir::Value value, net::IndexRef simple);
   Scalar emitOp(mlir::Operation *op, net::IndexRef index);
   Scalar emitElementwise(net::Elementwise op, net::IndexRef index);
+  /// The neighbours of `index` that the same thread is likely to need. Along
+  /// each axis, they lie between two multiples of its unit.
+  llvm::SmallVector<net::Index> listRun(net::IndexRef index,
+                                        net::ShapeRef units);
+
+  /// `table` at `index`, but at a `given` position along `axis`.
+  Scalar pick(mlir::Value table, net::Index index, int64_t axis, Scalar given);
   Scalar emitGather(net::GatherOp op, net::IndexRef index);
+  Scalar emitSearch(net::SearchOp op, net::IndexRef index);
+  Scalar emitBag(net::ReduceBagsOp op, net::IndexRef index);
+
   Scalar emitRandom(net::RandomOp op, net::IndexRef index);
   Scalar emitConcat(net::ConcatOp op, net::IndexRef index);
   /// The elements at `run`, which all lie in one of `inputs`.
@@ -73,6 +83,8 @@ private:
   llvm::SmallVector<Reader> readers;
   llvm::DenseSet<mlir::Value> variant, epilogue;
   llvm::DenseMap<mlir::Value, std::optional<StridedView>> views;
+  /// The positions that `pick` has worked out, for an index and an extent.
+  llvm::DenseMap<std::pair<mlir::Value, int64_t>, Bounded> picked;
   /// The four words that neighbouring random elements share.
   llvm::DenseMap<std::pair<mlir::Operation *, AffineExpr>,
                  std::array<Scalar, 4>>

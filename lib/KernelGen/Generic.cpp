@@ -35,11 +35,20 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   FusionEmitter emitter(b, kernel);
   Value result = emitter.getAnchors().result;
   int64_t vector = schedule.getVector();
-  Bounded task = startTasks(b, sizeOf(result) / vector, schedule.getThreads());
-  shrinkGridTo(b, result, rankOf(result));
+  int64_t lines = schedule.getLines();
+  Bounded task =
+      startTasks(b, sizeOf(result) / vector / lines, schedule.getThreads());
+  // With several lines, blocks do not follow the order of the elements.
+  if (lines == 1)
+    shrinkGridTo(b, result, rankOf(result));
+  int64_t length = lines > 1 ? shapeOf(result).back() : vector;
+  Index at = delinearize(task.index * vector,
+                         {sizeOf(result) / length / lines, length});
   Elements elements;
-  for (int64_t element : llvm::seq(vector)) {
-    Index index = delinearize(task.index * vector + element, shapeOf(result));
+  for (int64_t number : llvm::seq(lines * vector)) {
+    AffineExpr line = at[0] * lines + number / vector;
+    Index index =
+        delinearize(line * length + at[1] + number % vector, shapeOf(result));
     elements.push_back({index, emitter.emit(result, index)});
   }
   emitter.storeResults(elements, task.inside);
@@ -90,13 +99,16 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   RowShape shape = orderRows(emitter.getAnchors().rowOp);
   int64_t tasks = shape.rows.getSize() / schedule.getRows();
   int64_t tasksPerBlock = schedule.getThreads() / schedule.getLanes();
-  b.setGrid(divideCeilSigned(tasks, tasksPerBlock), schedule.getThreads());
-  b.shrinkGrid(shape.op, shape.rows);
+  int64_t split = schedule.getSplit();
+  int64_t teams = divideCeilSigned(tasks, tasksPerBlock);
+  b.setGrid(teams * split, schedule.getThreads());
+  b.shrinkGrid(shape.op, shape.rows, split);
 
   RowWorker worker(b, emitter, shape, schedule.getLanes(), schedule.getVector(),
-                   schedule.getAcross(), schedule.getRows());
-  Bounded task =
-      b.bound(b.getBlockId() * tasksPerBlock + worker.getSlot().index, tasks);
+                   schedule.getAcross(), schedule.getRows(), split);
+  Bounded task = b.bound(b.getBlockId().floorDiv(split) * tasksPerBlock +
+                             worker.getSlot().index,
+                         tasks);
   Bounded first{task.index * schedule.getRows(), task.inside};
   // Where all threads run at once, registers are free and latency is all. A
   // norm's gain and shift then come from memory during the launch before.

@@ -12,7 +12,7 @@ using namespace ferrule;
 
 Scalar ferrule::both(Scalar a, Scalar b) {
   if (a && b)
-    return a.apply<arith::AndIOp>(b);
+    return a & b;
   return a ? a : b;
 }
 
@@ -26,8 +26,9 @@ KernelBuilder::KernelBuilder(tile::FuncOp func)
 
 LogicalResult KernelBuilder::finish() {
   if (overflowed)
-    return mlir::emitError(
-        func.getLoc(), "an index here can reach 2^31, and kernels use 32 bits");
+    return mlir::emitError(func.getLoc(),
+                           "an index here can reach 2^31, which only the "
+                           "offsets in a tensor of a fixed size may");
   IRRewriter rewriter(getContext());
   (void)runRegionDCE(rewriter, func.getRegion());
   return success();
@@ -50,10 +51,11 @@ void KernelBuilder::shrinkGrid(int64_t base,
   func.setGrid(grid);
 }
 
-void KernelBuilder::shrinkGrid(Operation *marked, const FlatDims &order) {
+void KernelBuilder::shrinkGrid(Operation *marked, const FlatDims &order,
+                               int64_t team) {
   if (Varying live = Varying::find(marked, order))
-    shrinkGrid(1, std::pair{Varying{live.dim, func.getBlocks()},
-                            order.getSize() / live.unit});
+    shrinkGrid(team, std::pair{Varying{live.dim, func.getBlocks() / team},
+                               order.getSize() / live.unit});
 }
 
 void KernelBuilder::waitForInputs() {
@@ -116,67 +118,100 @@ AffineExpr KernelBuilder::bind(Value value, int64_t extent) {
 }
 
 AffineExpr KernelBuilder::track(Value value, int64_t extent) {
-  overflowed |= !llvm::isInt<32>(extent);
+  overflowed |= value.getType().isInteger(32) && !llvm::isInt<32>(extent);
   AffineExpr dim = space.addDim(extent);
   if (isa<AffineDimExpr>(dim))
     values[dim] = value;
   return dim;
 }
 
+static bool fitsWord(Interval range) {
+  return llvm::isInt<32>(range.min) && llvm::isInt<32>(range.max);
+}
+
 Value KernelBuilder::integer(int64_t value) {
-  overflowed |= !llvm::isInt<32>(value);
   Value &constant = values[index(value)];
   if (!constant) {
     InsertionGuard guard(*this);
     setInsertionPointToStart(func.getBody());
-    constant =
-        arith::ConstantIntOp::create(*this, static_cast<int32_t>(value), 32);
+    constant = arith::ConstantIntOp::create(*this, value,
+                                            llvm::isInt<32>(value) ? 32 : 64);
   }
   return constant;
 }
 
-Value KernelBuilder::materialize(const IndexSpace::Atom &atom) {
+Value KernelBuilder::resize(Value value, bool isWide) {
+  // Block-level ops are lowered by reading their indices back.
+  overflowed |= isWide && func.isBlockLevel();
+  return Scalar(*this, value)
+      .convertTo(getIntegerType(isWide ? 64 : 32))
+      .getValue();
+}
+
+template <typename Op, typename... Flags>
+Value KernelBuilder::calculate(Interval range, Value a, Value b,
+                               Flags... flags) {
+  bool isWide = !fitsWord(range) || a.getType().isInteger(64) ||
+                b.getType().isInteger(64);
+  a = resize(a, isWide);
+  return resize(createOrFold<Op>(a, resize(b, isWide), flags...),
+                !fitsWord(range));
+}
+
+Value KernelBuilder::evaluate(const IndexSpace::Atom &atom) {
   if (Value known = values.lookup(atom.expr); isVisible(known))
     return known;
-  Value dividend = materialize(atom.operand);
+  Value dividend = evaluate(atom.operand);
   Value divisor = integer(atom.divisor);
   Value value = atom.kind == AffineExprKind::Mod
-                    ? createOrFold<arith::RemUIOp>(dividend, divisor)
-                    : createOrFold<arith::DivUIOp>(dividend, divisor);
+                    ? calculate<arith::RemUIOp>(atom.range, dividend, divisor)
+                    : calculate<arith::DivUIOp>(atom.range, dividend, divisor);
   return values[atom.expr] = value;
 }
 
-Value KernelBuilder::materialize(IndexSpace::Sum sum) {
+Value KernelBuilder::evaluate(IndexSpace::Sum sum) {
   if (sum.terms.empty())
     return integer(sum.constant);
   AffineExpr expr = space.compose(sum);
   if (Value known = values.lookup(expr); isVisible(known))
     return known;
   Interval range = sum.getRange();
-  overflowed |= !llvm::isInt<32>(range.min) || !llvm::isInt<32>(range.max);
 
   // Peel the constant, or else the last term. Neighbouring elements then share
   // all but the last addition, which becomes part of the address.
   constexpr auto exact = arith::IntegerOverflowFlags::nsw;
   Value value;
   if (int64_t constant = std::exchange(sum.constant, 0)) {
-    Value rest = materialize(sum);
-    value = createOrFold<arith::AddIOp>(rest, integer(constant), exact);
+    Value rest = evaluate(sum);
+    value = calculate<arith::AddIOp>(range, rest, integer(constant), exact);
   } else if (sum.terms.size() > 1) {
     IndexSpace::Term last = sum.terms.pop_back_val();
-    Value rest = materialize(sum);
-    value = createOrFold<arith::AddIOp>(rest, materialize({{last}, 0}), exact);
+    Value rest = evaluate(sum);
+    value = calculate<arith::AddIOp>(range, rest, evaluate({{last}, 0}), exact);
   } else {
     auto [atom, factor] = sum.terms.front();
-    value = materialize(*atom);
+    value = evaluate(*atom);
     if (factor != 1)
-      value = createOrFold<arith::MulIOp>(value, integer(factor), exact);
+      value = calculate<arith::MulIOp>(range, value, integer(factor), exact);
   }
   return values[expr] = value;
 }
 
 Value KernelBuilder::materialize(AffineExpr expr) {
-  return materialize(space.decompose(expr));
+  IndexSpace::Sum sum = space.decompose(expr);
+  overflowed |= !fitsWord(sum.getRange());
+  return resize(evaluate(sum), /*isWide=*/false);
+}
+
+std::pair<Value, Value> KernelBuilder::reach(Value buffer, AffineExpr offset,
+                                             int64_t count) {
+  IndexSpace::Sum sum = space.decompose(offset);
+  if (fitsWord(sum.getRange()))
+    return {buffer, materialize(offset)};
+  Value part = tile::FarSliceOp::create(
+      *this, cast<MemRefType>(buffer.getType()).clone(count), buffer,
+      resize(evaluate(sum), /*isWide=*/true));
+  return {part, integer(0)};
 }
 
 SmallVector<Value> KernelBuilder::materialize(net::IndexRef index) {
@@ -200,10 +235,23 @@ AffineExpr KernelBuilder::exclusiveOr(AffineExpr a, AffineExpr b,
 
 Scalar KernelBuilder::computeNow(Scalar number) {
   // Each lane takes its own bits from a shuffle, which is never moved.
-  Scalar bits(*this,
-              arith::BitcastOp::create(*this, getF32Type(), number.getValue()));
-  return {*this, arith::BitcastOp::create(*this, getI32Type(),
-                                          shuffle(bits, 0).getValue())};
+  return shuffle(number, 0);
+}
+
+Scalar KernelBuilder::shuffle(Scalar value, int64_t mask) {
+  if (value.isFloat())
+    return {*this, tile::ShuffleOp::create(*this, value.getValue(), mask)};
+  Type type = value.getValue().getType();
+  auto shuffleLow = [&](Scalar bits) {
+    Scalar word = bits.convertTo(getI32Type());
+    return shuffle(word.reinterpret(), mask).reinterpret().convertTo(type);
+  };
+  Scalar low = shuffleLow(value);
+  if (type.isInteger(32))
+    return low;
+  Scalar high = shuffleLow(value.apply<arith::ShRUIOp>(value.like(32)));
+  high = high.apply<arith::ShLIOp>(value.like(32));
+  return high.apply<arith::OrIOp>(low & UINT32_MAX);
 }
 
 Bounded KernelBuilder::extend(const Bounded &outer, AffineExpr index,
@@ -228,9 +276,11 @@ Scalar KernelBuilder::isBelow(AffineExpr expr, int64_t limit) {
   if (space.getRange(expr).isWithin(limit))
     return {};
   // Compared as unsigned, a negative index is not below anything either.
-  Value value = materialize(expr);
+  Value value = evaluate(space.decompose(expr));
+  bool isWide = value.getType().isInteger(64) || !llvm::isInt<32>(limit);
+  value = resize(value, isWide);
   return {*this, createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, value,
-                                             integer(limit))};
+                                             resize(integer(limit), isWide))};
 }
 
 Scalar KernelBuilder::isAtLeast(AffineExpr expr, int64_t least) {
@@ -259,9 +309,10 @@ Bounded KernelBuilder::bound(AffineExpr expr, int64_t extent) {
   if (isVisible(known.inside.getValue()))
     return known;
   Scalar inside = isBelow(expr, extent);
-  Value value = materialize(expr);
-  Value safe =
-      arith::SelectOp::create(*this, inside.getValue(), value, integer(0));
+  bool isWide = !llvm::isInt<32>(extent);
+  Value value = resize(evaluate(sum), isWide);
+  Value safe = arith::SelectOp::create(*this, inside.getValue(), value,
+                                       resize(integer(0), isWide));
   return bounds[{expr, extent}] = {bind(safe, extent), inside};
 }
 

@@ -51,8 +51,9 @@ public:
   /// Runs only as many blocks as `base` times the tiles that cover each extent.
   void shrinkGrid(int64_t base,
                   llvm::ArrayRef<std::pair<Varying, int64_t>> tilings);
-  /// The same for blocks that go through `order` from its start to its end.
-  void shrinkGrid(mlir::Operation *marked, const FlatDims &order);
+  /// The same for teams of blocks that go through `order` from start to end.
+  void shrinkGrid(mlir::Operation *marked, const FlatDims &order,
+                  int64_t team = 1);
   /// The present size of a named dimension, as an i32.
   Scalar getSize(int64_t dim) {
     return {*this, tile::SizeOp::create(*this, dim)};
@@ -78,7 +79,11 @@ public:
   uint32_t addMap(tile::TensorMapAttr map);
   tile::FuncOp getFunc() const { return func; }
 
+  /// The index as an i32.
   mlir::Value materialize(AffineExpr expr);
+  /// A buffer, and an i32 in it, for `count` elements at an offset of any size.
+  std::pair<mlir::Value, mlir::Value> reach(mlir::Value buffer,
+                                            AffineExpr offset, int64_t count);
   llvm::SmallVector<mlir::Value> materialize(net::IndexRef index);
   Scalar compute(AffineExpr expr) { return {*this, materialize(expr)}; }
   /// An index for `value`, which is known to lie below `extent`.
@@ -115,9 +120,8 @@ public:
                  llvm::function_ref<Scalars()> onTrue,
                  llvm::function_ref<Scalars()> onFalse);
 
-  Scalar shuffle(Scalar value, int64_t mask) {
-    return {*this, tile::ShuffleOp::create(*this, value.getValue(), mask)};
-  }
+  /// The number in lane `lane xor mask`. The whole warp takes part.
+  Scalar shuffle(Scalar value, int64_t mask);
   /// Has the loads so far go out together, rather than each before its use.
   void pinLoads() { tile::PinOp::create(*this); }
   void barrier() { tile::BarrierOp::create(*this); }
@@ -135,9 +139,14 @@ protected:
   static llvm::SmallVector<mlir::Value> unwrap(llvm::ArrayRef<Scalar> scalars);
 
 private:
+  // These give an i32, or an i64 if the range of the result needs that.
   mlir::Value integer(int64_t value);
-  mlir::Value materialize(const IndexSpace::Atom &atom);
-  mlir::Value materialize(IndexSpace::Sum sum);
+  mlir::Value evaluate(const IndexSpace::Atom &atom);
+  mlir::Value evaluate(IndexSpace::Sum sum);
+  template <typename Op, typename... Flags>
+  mlir::Value calculate(Interval range, mlir::Value a, mlir::Value b,
+                        Flags... flags);
+  mlir::Value resize(mlir::Value value, bool isWide);
 
   tile::FuncOp func;
   IndexSpace space;

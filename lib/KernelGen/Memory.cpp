@@ -23,21 +23,28 @@ static int64_t widestAccess(Value buffer, const IndexSpace::Sum &offset) {
   return width;
 }
 
-static Scalar fromStored(KernelBuilder &b, Value stored) {
-  if (stored.getType().isInteger(8))
-    stored = arith::CmpIOp::create(b, arith::CmpIPredicate::ne, stored,
-                                   arith::ConstantIntOp::create(b, 0, 8));
-  else if (stored.getType().isFloat(16))
-    stored = arith::ExtFOp::create(b, b.getF32Type(), stored);
-  return {b, stored};
+/// `meaning` tells the kinds of bytes apart. By default they are conditions.
+static Scalar fromStored(KernelBuilder &b, Value stored, Type meaning = {}) {
+  if (stored.getType().isFloat(16))
+    return {b, arith::ExtFOp::create(b, b.getF32Type(), stored)};
+  if (!stored.getType().isInteger(8))
+    return {b, stored};
+  if (!meaning || meaning.isInteger(1))
+    return {b, arith::CmpIOp::create(b, arith::CmpIPredicate::ne, stored,
+                                     arith::ConstantIntOp::create(b, 0, 8))};
+  if (meaning.isUnsignedInteger())
+    return {b, arith::ExtUIOp::create(b, b.getI32Type(), stored)};
+  return {b, arith::ExtSIOp::create(b, b.getI32Type(), stored)};
 }
 
-static Value toStored(KernelBuilder &b, Scalar scalar, Type element) {
+static Value toStored(KernelBuilder &b, Value value, Type element) {
+  if (value.getType().isInteger(1))
+    return arith::ExtUIOp::create(b, element, value);
   if (element.isInteger(8))
-    return arith::ExtUIOp::create(b, element, scalar.getValue());
+    return arith::TruncIOp::create(b, element, value);
   if (element.isFloat(16))
-    return arith::TruncFOp::create(b, element, scalar.getValue());
-  return scalar.getValue();
+    return arith::TruncFOp::create(b, element, value);
+  return value;
 }
 
 Reader::Lane Reader::locate(AffineExpr offset) {
@@ -57,8 +64,8 @@ Value Reader::loadVector(Lane lane, Scalar condition) {
   if (auto [copy, offset] = stashed.lookup(lane.first); copy)
     return tile::LoadOp::create(builder, type, copy,
                                 builder.materialize(offset));
-  return tile::LoadOp::create(builder, type, buffer,
-                              builder.materialize(lane.first), invariant);
+  auto [part, index] = builder.reach(buffer, lane.first, lane.width);
+  return tile::LoadOp::create(builder, type, part, index, invariant);
 }
 
 Scalar Reader::read(AffineExpr offset, ArrayRef<Scalar> conditions) {
@@ -72,9 +79,11 @@ Scalar Reader::read(AffineExpr offset, ArrayRef<Scalar> conditions) {
     loaded =
         loadVector(lane, std::accumulate(conditions.begin(), conditions.end(),
                                          Scalar(), both));
-  return fromStored(builder, lane.width > 1 ? vector::ExtractOp::create(
-                                                  builder, loaded, lane.number)
-                                            : loaded);
+  return fromStored(
+      builder,
+      lane.width > 1 ? vector::ExtractOp::create(builder, loaded, lane.number)
+                     : loaded,
+      meaning);
 }
 
 void Reader::stash(ArrayRef<AffineExpr> offsets) {
@@ -93,8 +102,8 @@ void Reader::stash(ArrayRef<AffineExpr> offsets) {
   Scalar always = Scalar::constant(builder, builder.getI1Type(), 1);
   AffineExpr to = builder.getThreadId() * width;
   for (AffineExpr first : firsts) {
-    tile::CopyAsyncOp::create(builder, always.getValue(), buffer,
-                              builder.materialize(first), copy,
+    auto [part, from] = builder.reach(buffer, first, width);
+    tile::CopyAsyncOp::create(builder, always.getValue(), part, from, copy,
                               builder.materialize(to));
     stashed[first] = {copy, to};
     to = to + threads * width;
@@ -109,13 +118,15 @@ Scalar ferrule::load(KernelBuilder &b, Value buffer, AffineExpr offset) {
 static void storeVector(KernelBuilder &b, Value buffer, AffineExpr offset,
                         ArrayRef<Scalar> scalars) {
   Type element = elementOf(buffer);
-  SmallVector<Value> values = llvm::map_to_vector(
-      scalars, [&](Scalar scalar) { return toStored(b, scalar, element); });
+  SmallVector<Value> values = llvm::map_to_vector(scalars, [&](Scalar scalar) {
+    return toStored(b, scalar.getValue(), element);
+  });
   Value value = values.front();
   if (values.size() > 1)
     value = vector::FromElementsOp::create(
         b, VectorType::get(std::ssize(values), element), values);
-  tile::StoreOp::create(b, value, buffer, b.materialize(offset));
+  auto [part, index] = b.reach(buffer, offset, std::ssize(values));
+  tile::StoreOp::create(b, value, part, index);
 }
 
 void ferrule::store(KernelBuilder &b, Value buffer, ArrayRef<Write> writes,
@@ -147,4 +158,20 @@ void ferrule::store(KernelBuilder &b, Value buffer, ArrayRef<Write> writes,
       }
     }
   });
+}
+
+Scalar ferrule::isLastToArrive(KernelBuilder &b, Value counters,
+                               AffineExpr team, int64_t count) {
+  // The barriers extend one thread's release and acquire to its block.
+  Value verdict = b.allocateShared(1, b.getI1Type());
+  b.barrier();
+  b.when(b.isBelow(b.getThreadId(), 1), [&] {
+    Scalar ticket(
+        b, tile::TicketOp::create(b, counters, b.materialize(team), count));
+    store(b, verdict,
+          Write{b.index(0), ticket.compare(arith::CmpFPredicate::OEQ,
+                                           b.compute(b.index(count - 1)))});
+  });
+  b.barrier();
+  return load(b, verdict, b.index(0));
 }

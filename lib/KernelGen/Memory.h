@@ -15,8 +15,11 @@ namespace ferrule {
 /// that. Generators can thus think in elements and still get wide loads.
 class Reader {
 public:
-  Reader(KernelBuilder &builder, mlir::Value buffer, bool invariant)
-      : builder(builder), buffer(buffer), invariant(invariant) {}
+  /// A buffer of bytes holds conditions, unless its `meaning` is another type.
+  Reader(KernelBuilder &builder, mlir::Value buffer, bool invariant,
+         mlir::Type meaning = {})
+      : builder(builder), buffer(buffer), invariant(invariant),
+        meaning(meaning) {}
 
   /// Zero unless all `conditions` hold.
   Scalar read(AffineExpr offset, llvm::ArrayRef<Scalar> conditions = {});
@@ -38,6 +41,7 @@ private:
   KernelBuilder &builder;
   mlir::Value buffer;
   bool invariant;
+  mlir::Type meaning;
   std::map<llvm::SmallVector<const void *, 4>, mlir::Value> vectors;
   /// The shared buffer and offset of each stashed vector.
   llvm::DenseMap<AffineExpr, std::pair<mlir::Value, AffineExpr>> stashed;
@@ -54,6 +58,11 @@ struct Write {
 /// Stores elements if `condition` holds, adjacent ones together.
 void store(KernelBuilder &builder, mlir::Value buffer,
            llvm::ArrayRef<Write> writes, Scalar condition = {});
+
+/// Whether this is the last of `count` blocks to arrive at the counter of its
+/// `team`. That one sees what all have stored. The whole block takes part.
+Scalar isLastToArrive(KernelBuilder &builder, mlir::Value counters,
+                      AffineExpr team, int64_t count);
 
 } // namespace ferrule
 

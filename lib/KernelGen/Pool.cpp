@@ -68,22 +68,6 @@ void Pool::put(AffineExpr row, AffineExpr column, Scalar value,
   });
 }
 
-Scalar Pool::isLastToArrive() {
-  // The barriers extend one thread's release and acquire to its block.
-  Value verdict = b.allocateShared(1, b.getI1Type());
-  b.barrier();
-  b.when(b.isBelow(b.getThreadId(), 1), [&] {
-    Value team = b.materialize(b.getBlockId().floorDiv(layout.teamBlocks));
-    Value ticket = TicketOp::create(b, counters, team, layout.teamBlocks);
-    Value last = b.materialize(b.index(layout.teamBlocks - 1));
-    Scalar isLast(
-        b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, ticket, last));
-    store(b, verdict, Write{b.index(0), isLast});
-  });
-  b.barrier();
-  return load(b, verdict, b.index(0));
-}
-
 void Pool::close(function_ref<void()> finish) {
   if (isCluster) {
     b.when(isLeader(), [&] {
@@ -92,7 +76,8 @@ void Pool::close(function_ref<void()> finish) {
       finish();
     });
   } else if (layout.teamBlocks > 1) {
-    b.when(isLastToArrive(), finish);
+    AffineExpr team = b.getBlockId().floorDiv(layout.teamBlocks);
+    b.when(isLastToArrive(b, counters, team, layout.teamBlocks), finish);
   } else {
     b.barrier();
     finish();

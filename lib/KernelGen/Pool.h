@@ -27,7 +27,6 @@ private:
   AffineExpr place(AffineExpr row, AffineExpr column) const;
   Scalar isLeader();
   Scalar isFirstOfTeam();
-  Scalar isLastToArrive();
 
   KernelBuilder &b;
   const StreamLayout &layout;

@@ -7,146 +7,189 @@
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
-using tile::warpSize;
-
-static Scalar combine(ReduceKind kind, Scalar a, Scalar b) {
-  switch (kind) {
-  case ReduceKind::Max:
-    return maximum(a, b);
-  case ReduceKind::Min:
-    return minimum(a, b);
-  case ReduceKind::Prod:
-    return a * b;
-  default:
-    return a + b;
-  }
-}
+using llvm::divideCeilSigned;
 
 RowWorker::RowWorker(KernelBuilder &builder, FusionEmitter &emitter,
                      const RowShape &shape, int64_t lanes, int64_t vector,
-                     bool across, int64_t rows)
-    : builder(builder), emitter(emitter), shape(shape), lanes(lanes),
-      vector(vector), rows(rows), columns(shape.columns.getSize()),
-      iterations(llvm::divideCeilSigned(columns, lanes * vector)),
-      unrollLimit(maxHeldElements / vector),
-      slotCount(builder.getThreadCount() / lanes), across(across && lanes > 1) {
-  AffineExpr thread = builder.getThreadId();
-  slot = builder.bound(across ? thread % slotCount : thread.floorDiv(lanes),
-                       slotCount);
-  lane = across ? thread.floorDiv(slotCount) : thread % lanes;
+                     bool across, int64_t rows, int64_t split)
+    : builder(builder), emitter(emitter), shape(shape),
+      lanes(builder, lanes, across), vector(vector), rows(rows), split(split),
+      columns(shape.columns.getSize()),
+      iterations(divideCeilSigned(columns, split * lanes * vector)),
+      unrollLimit(std::max<int64_t>(maxHeldElements / vector, 1)) {}
+
+RowWorker::Columns RowWorker::listColumns(AffineExpr iteration) {
+  AffineExpr turn = iteration * split + builder.getBlockId() % split;
+  AffineExpr first = (turn * lanes.getCount() + lanes.getLane()) * vector;
+  return llvm::map_to_vector<8>(llvm::seq(vector), [&](int64_t element) {
+    if (columns % vector != 0)
+      return builder.bound(first + element, columns);
+    Bounded run = builder.bound(first.floorDiv(vector), columns / vector);
+    return Bounded{run.index * vector + element, run.inside};
+  });
 }
 
-Bounded RowWorker::getVectorStart(AffineExpr iteration) {
-  return builder.bound((iteration * lanes + lane) * vector, columns);
-}
-
-Scalars RowWorker::reduce(ReduceKind kind, size_t count, Terms terms) {
-  double neutral = getNeutralValue(kind);
-  Scalars own = builder.loop(
-      iterations, unrollLimit, Scalars(rows * count, builder.number(neutral)),
-      [&](AffineExpr iteration, Scalars totals) {
-        Bounded start = getVectorStart(iteration);
-        for (int64_t element : llvm::seq(vector)) {
-          Scalars all;
-          for (int64_t next : llvm::seq(rows))
-            all.append(terms(source(row.index + next, start.index + element)));
-          for (auto [total, term] : llvm::zip_equal(totals, all))
-            total = combine(kind, total, selectIf(start.inside, term, neutral));
-        }
-        return totals;
-      });
-  // Every lane combines the same values in the same order, so all get the same
-  // bits.
-  return across ? reduceSpreadLanes(kind, own) : reduceAdjacentLanes(kind, own);
-}
-
-Scalars RowWorker::reduceSpreadLanes(ReduceKind kind, Scalars values) {
-  int64_t threads = builder.getThreadCount();
-  Value shared = builder.allocateShared(std::ssize(values) * threads,
-                                        builder.getF32Type());
-  for (auto [number, value] : llvm::enumerate(values))
-    store(builder, shared,
-          Write{builder.getThreadId() + number * threads, value});
-  builder.barrier();
-  for (auto [number, value] : llvm::enumerate(values)) {
-    AffineExpr first = slot.index + number * threads;
-    value = load(builder, shared, first);
-    for (int64_t other : llvm::seq<int64_t>(1, lanes))
-      value = combine(kind, value,
-                      load(builder, shared, first + other * slotCount));
-  }
-  return values;
-}
-
-Scalars RowWorker::reduceAdjacentLanes(ReduceKind kind, Scalars values) {
-  auto butterfly = [&](int64_t width) {
-    for (int64_t mask = width / 2; mask > 0; mask /= 2)
-      for (Scalar &value : values)
-        value = combine(kind, value, builder.shuffle(value, mask));
+Scalars RowWorker::summarizeShare(const Summary &summary) {
+  auto read = [&](AffineExpr first, int64_t count) {
+    Batch batch{SmallVector<Scalars, 1>(rows), {}};
+    for (int64_t iteration : llvm::seq(count))
+      for (auto [column, inside] : listColumns(first + iteration)) {
+        batch.inside.push_back(inside);
+        for (int64_t next : llvm::seq(rows))
+          batch.rows[next].push_back(source(row.index + next, column));
+      }
+    return summary.of(batch);
   };
-  butterfly(std::min(lanes, warpSize));
-  if (lanes <= warpSize)
-    return values;
+  if (holdsRow())
+    return read(builder.index(0), iterations);
 
-  int64_t warps = lanes / warpSize;
-  int64_t count = std::ssize(values);
-  Value shared =
-      builder.allocateShared(slotCount * count * warps, builder.getF32Type());
-  auto place = [&](int64_t number, AffineExpr warp) {
-    return (slot.index * count + number) * warps + warp;
-  };
-  SmallVector<Write> writes;
-  for (int64_t number : llvm::seq(count))
-    writes.push_back({place(number, lane.floorDiv(warpSize)), values[number]});
-  store(builder, shared, writes,
-        both(slot.inside, builder.isBelow(lane % warpSize, 1)));
-  builder.barrier();
+  // Several iterations a step keep more loads under way, and share a merge.
+  // Only the last step can reach beyond the row, and so needs a mask.
+  constexpr int64_t batchElements = 32;
+  int64_t each = std::clamp<int64_t>(batchElements / vector / rows, 1, 8);
+  int64_t steps = columns / (split * lanes.getCount() * vector) / each;
+  Scalars numbers =
+      builder.loop(steps, 1, summary.ofNothing(builder, rows),
+                   [&](AffineExpr step, const Scalars &earlier) {
+                     return summary.merge(earlier, read(step * each, each));
+                   });
+  if (int64_t left = iterations - steps * each)
+    return summary.merge(numbers, read(builder.index(steps * each), left));
+  return numbers;
+}
 
-  // A wide load is quicker than the shuffles that it saves.
-  int64_t each = std::min<int64_t>(warps, 8);
-  Reader reader(builder, shared, false);
-  for (int64_t number : llvm::seq(count)) {
-    AffineExpr first = place(number, lane % (warps / each) * each);
-    values[number] = reader.read(first);
-    for (int64_t warp : llvm::seq<int64_t>(1, each))
-      values[number] = combine(kind, values[number], reader.read(first + warp));
+void RowWorker::finish(const Columns &at, const Scalars &values) {
+  // Elements that share their condition can share a store.
+  SmallVector<FusionEmitter::Element, 8> elements;
+  for (auto [number, column, value] : llvm::enumerate(at, values)) {
+    elements.push_back({shape.getOperandIndex(row.index, column.index), value});
+    if (number + 1 == at.size() ||
+        at[number + 1].inside.getValue() != column.inside.getValue())
+      emitter.finish(shape.op, std::exchange(elements, {}),
+                     both(row.inside, column.inside));
   }
-  butterfly(warps / each);
-  return values;
 }
 
 void RowWorker::map(function_ref<Scalar(Scalar)> function) {
   builder.loop(iterations, unrollLimit, [&](AffineExpr iteration) {
-    Bounded start = getVectorStart(iteration);
-    SmallVector<FusionEmitter::Element, 8> elements;
-    for (int64_t element : llvm::seq(vector)) {
-      AffineExpr column = start.index + element;
-      elements.push_back({shape.getOperandIndex(row.index, column),
-                          function(source(row.index, column))});
-    }
-    emitter.finish(shape.op, elements, both(row.inside, start.inside));
+    Columns at = listColumns(iteration);
+    finish(at, llvm::map_to_vector(at, [&](Bounded column) {
+             return function(source(row.index, column.index));
+           }));
   });
 }
 
-void RowWorker::build(ReduceOp op) {
-  SmallVector<FusionEmitter::Element, 8> elements;
-  for (Scalar total :
-       reduce(op.getKind(), 1, [](Scalar x) { return Scalars{x}; }))
-    elements.push_back({shape.getReducedIndex(row.index + std::ssize(elements)),
-                        op.getKind() == ReduceKind::Mean
-                            ? total / static_cast<double>(columns)
-                            : total});
-  emitter.finish(op, elements, both(row.inside, builder.isBelow(lane, 1)));
+//===----------------------------------------------------------------------===//
+// Reductions
+//===----------------------------------------------------------------------===//
+
+/// Each block leaves its numbers in global memory, and the last to arrive
+/// merges them in the order of the blocks.
+void RowWorker::joinBlocks(const Summary &summary, const Scalars &numbers,
+                           function_ref<void(const Scalars &)> finish) {
+  Value parts = emitter.getScratch()[0];
+  AffineExpr team = builder.getBlockId().floorDiv(split);
+  int64_t size = std::ssize(numbers);
+  auto locate = [&](AffineExpr part, int64_t number) {
+    return ((team * split + part) * size + number) * getSlotCount() +
+           getSlot().index;
+  };
+  SmallVector<Write> writes;
+  for (int64_t number : llvm::seq(size))
+    writes.push_back(
+        {locate(builder.getBlockId() % split, number), numbers[number]});
+  store(builder, parts, writes, builder.isBelow(lanes.getLane(), 1));
+
+  Value counters = emitter.getScratch()[1];
+  builder.when(isLastToArrive(builder, counters, team, split), [&] {
+    Scalars nothing = summary.ofNothing(builder, rows);
+    Scalars own = builder.loop(
+        divideCeilSigned(split, lanes.getCount()), /*unrollLimit=*/17, nothing,
+        [&](AffineExpr step, const Scalars &earlier) {
+          Bounded part =
+              builder.bound(step * lanes.getCount() + lanes.getLane(), split);
+          Scalars next;
+          for (auto [number, none] : llvm::enumerate(nothing)) {
+            Scalar loaded = load(builder, parts, locate(part.index, number));
+            next.push_back(part.inside ? select(part.inside, loaded, none)
+                                       : loaded);
+          }
+          return summary.merge(earlier, next);
+        });
+    finish(lanes.merge(summary, own, /*forAll=*/false));
+  });
 }
 
+void RowWorker::reduce(
+    const Summary &summary,
+    function_ref<Scalars(const Scalars &, int64_t row)> results) {
+  auto finish = [&](const Scalars &numbers) {
+    SmallVector<FusionEmitter::Element, 8> elements;
+    for (int64_t next : llvm::seq(rows))
+      for (auto [number, value] : llvm::enumerate(results(numbers, next))) {
+        Index index = shape.getReducedIndex(row.index + next);
+        if (!isa<ReduceOp>(shape.op))
+          index.push_back(builder.index(static_cast<int64_t>(number)));
+        elements.push_back({index, value});
+      }
+    emitter.finish(shape.op, elements,
+                   both(row.inside, builder.isBelow(lanes.getLane(), 1)));
+  };
+  Scalars numbers =
+      lanes.merge(summary, summarizeShare(summary), /*forAll=*/false);
+  if (split > 1)
+    return joinBlocks(summary, numbers, finish);
+  finish(numbers);
+}
+
+void RowWorker::build(ReduceOp op) {
+  reduce(Totals(op.getKind(), elementOf(op)),
+         [&](const Scalars &totals, int64_t next) {
+           return Scalars{op.getKind() == ReduceKind::Mean
+                              ? totals[next] / static_cast<double>(columns)
+                              : totals[next]};
+         });
+}
+
+Spread RowWorker::getSpread() {
+  return Spread(llvm::map_to_vector(llvm::seq(rows), [&](int64_t next) {
+    return source(row.index + next, builder.index(0));
+  }));
+}
+
+void RowWorker::build(NormStatisticsOp op) {
+  Spread spread = getSpread();
+  reduce(spread, [&](const Scalars &numbers, int64_t next) {
+    return spread.finish(numbers, next, op.getEpsilon().convertToDouble());
+  });
+}
+
+void RowWorker::build(SoftmaxStatisticsOp) {
+  reduce(Exponentials(), [](const Scalars &numbers, int64_t next) {
+    return Scalars{numbers[2 * next], numbers[2 * next + 1]};
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Softmax and norms
+//===----------------------------------------------------------------------===//
+
+// Passes over a row that registers hold are cheaper than a summary's merges.
+
 void RowWorker::build(SoftmaxOp op) {
-  Scalar peak =
-      reduce(ReduceKind::Max, 1, [](Scalar x) { return Scalars{x}; }).front();
-  if (op.getSafe())
-    peak = maximum(peak, std::numeric_limits<float>::lowest());
-  Scalar sum = reduce(ReduceKind::Sum, 1, [&](Scalar x) {
-                 return Scalars{exp(x - peak)};
-               }).front();
+  Scalar peak;
+  Scalar sum;
+  if (holdsRow()) {
+    peak = summarize(Totals(ReduceKind::Max, elementOf(op))).front();
+    if (op.getSafe())
+      peak = maximum(peak, std::numeric_limits<float>::lowest());
+    sum = summarize(Totals(ReduceKind::Sum, elementOf(op), 1, [&](Scalar x) {
+            return Scalars{exp(x - peak)};
+          })).front();
+  } else {
+    Scalars statistics = summarize(Exponentials());
+    std::tie(peak, sum) = std::pair(statistics[0], statistics[1]);
+  }
   // Any other row's sum has a 1 in it.
   if (op.getSafe())
     sum = maximum(sum, 1);
@@ -159,21 +202,28 @@ void RowWorker::build(SoftmaxOp op) {
 void RowWorker::build(NormalizeOp op) {
   double share = 1 / static_cast<double>(columns);
   double epsilon = op.getEpsilon().convertToDouble();
+  auto addUp = [&](int64_t count, Totals::Terms terms) {
+    return summarize(
+        Totals(ReduceKind::Sum, elementOf(op), count, std::move(terms)));
+  };
   if (!op.getCentered()) {
-    Scalar squares = reduce(ReduceKind::Sum, 1, [](Scalar x) {
-                       return Scalars{x * x};
-                     }).front();
+    Scalar squares = addUp(1, [](Scalar x) { return Scalars{x * x}; }).front();
     Scalar gain = rsqrt(squares * share + epsilon);
     return map([&](Scalar x) { return x * gain; });
+  }
+  if (!holdsRow()) {
+    Spread spread = getSpread();
+    Scalars statistics = spread.finish(summarize(spread), 0, epsilon);
+    return map([&](Scalar x) {
+      return (x - statistics[0] - statistics[1]) * statistics[2];
+    });
   }
 
   // Two passes, so that a large mean cannot cancel the variance. The second
   // also finds the rounding error of the first, and a true division makes that
   // exact for a constant row.
-  Scalar mean =
-      reduce(ReduceKind::Sum, 1, [](Scalar x) { return Scalars{x}; }).front() *
-      share;
-  Scalars sums = reduce(ReduceKind::Sum, 2, [&](Scalar x) {
+  Scalar mean = addUp(1, [](Scalar x) { return Scalars{x}; }).front() * share;
+  Scalars sums = addUp(2, [&](Scalar x) {
     Scalar deviation = x - mean;
     return Scalars{deviation, deviation * deviation};
   });
@@ -182,25 +232,85 @@ void RowWorker::build(NormalizeOp op) {
   map([&](Scalar x) { return (x - mean - error) * gain; });
 }
 
+//===----------------------------------------------------------------------===//
+// Scans and sorts
+//===----------------------------------------------------------------------===//
+
+void RowWorker::build(ScanOp op) {
+  ReduceKind kind = op.getKind();
+  Scalars nothing = Totals(kind, elementOf(op)).ofNothing(builder, 1);
+  builder.loop(iterations, unrollLimit, nothing,
+               [&](AffineExpr iteration, const Scalars &earlier) {
+                 Columns at = listColumns(iteration);
+                 Scalars running;
+                 for (auto &[column, inside] : at) {
+                   if (op.getReverse())
+                     column = columns - 1 - column;
+                   Scalar x = selectIf(inside, source(row.index, column),
+                                       getNeutralValue(kind));
+                   running.push_back(
+                       running.empty() ? x : combine(kind, running.back(), x));
+                 }
+                 auto [before, total] = lanes.scan(kind, running.back());
+                 before = combine(kind, earlier.front(), before);
+                 for (Scalar &value : running)
+                   value = combine(kind, before, value);
+                 finish(at, running);
+                 return Scalars{combine(kind, earlier.front(), total)};
+               });
+}
+
+/// Batcher's bitonic network, in the form in which each step leaves the smaller
+/// key of a pair in the earlier column.
+void RowWorker::build(SortOp op) {
+  Columns at = listColumns(builder.index(0));
+  Scalars keys = llvm::map_to_vector(at, [&](Bounded column) {
+    return selectIf(column.inside, source(row.index, column.index), INFINITY);
+  });
+  auto compareWith = [&](int64_t mask) {
+    Scalars others = lanes.exchange(keys, mask / vector);
+    auto bit = static_cast<int64_t>(llvm::bit_floor<uint64_t>(mask));
+    Scalar isEarlier;
+    if (bit >= vector)
+      isEarlier =
+          builder.isBelow(lanes.getLane().floorDiv(bit / vector) % 2, 1);
+    for (int64_t number : llvm::seq(vector)) {
+      Scalar &key = keys[number];
+      Scalar other = others[number ^ (mask % vector)];
+      if (isEarlier)
+        key = select((key < other).apply<arith::XOrIOp>(isEarlier), other, key);
+      else if ((number & bit) == 0)
+        key = select(key < other, key, other);
+      else
+        key = select(other < key, key, other);
+    }
+  };
+  int64_t length = lanes.getCount() * vector;
+  for (int64_t run = op.getBitonic() ? std::max<int64_t>(length, 2) : 2;
+       run <= length; run *= 2) {
+    compareWith(op.getBitonic() ? run / 2 : run - 1);
+    for (int64_t distance = run / 4; distance > 0; distance /= 2)
+      compareWith(distance);
+  }
+  finish(at, keys);
+}
+
 void RowWorker::prefetch(AffineExpr row, int64_t mostElements) {
   Value result = emitter.getAnchors().result;
-  if (isa<ReduceOp>(shape.op)) {
+  if (isa<ReduceOp>(shape.op))
     emitter.advance(shape.op, {shape.getReducedIndex(row), {}}, result);
-  } else if (iterations * vector <= mostElements) {
+  else if (!isReduction(shape.op) && iterations * vector <= mostElements)
     for (int64_t iteration : llvm::seq(iterations))
-      for (int64_t element : llvm::seq(vector)) {
-        AffineExpr column =
-            getVectorStart(builder.index(iteration)).index + element;
-        emitter.advance(shape.op, {shape.getOperandIndex(row, column), {}},
-                        result);
-      }
-  }
+      for (Bounded column : listColumns(builder.index(iteration)))
+        emitter.advance(shape.op,
+                        {shape.getOperandIndex(row, column.index), {}}, result);
 }
 
 void RowWorker::run(Bounded row, Source source) {
-  this->row = {row.index, both(row.inside, slot.inside)};
+  this->row = {row.index, both(row.inside, getSlot().inside)};
   this->source = source;
   builder.setLoc(shape.op->getLoc());
-  TypeSwitch<Operation *>(shape.op).Case<ReduceOp, SoftmaxOp, NormalizeOp>(
-      [&](auto op) { build(op); });
+  TypeSwitch<Operation *>(shape.op)
+      .Case<ReduceOp, NormStatisticsOp, SoftmaxStatisticsOp, SoftmaxOp,
+            NormalizeOp, ScanOp, SortOp>([&](auto op) { build(op); });
 }

@@ -4,6 +4,7 @@
 #define FERRULE_LIB_KERNELGEN_ROWWORKER_H
 
 #include "FusionEmitter.h"
+#include "Lanes.h"
 
 namespace ferrule {
 
@@ -20,12 +21,12 @@ public:
 
   RowWorker(KernelBuilder &builder, FusionEmitter &emitter,
             const RowShape &shape, int64_t lanes, int64_t vector,
-            bool across = false, int64_t rows = 1);
+            bool across = false, int64_t rows = 1, int64_t split = 1);
 
   /// How many rows a block works on at once, and which of them is this
   /// thread's.
-  int64_t getSlotCount() const { return slotCount; }
-  const Bounded &getSlot() const { return slot; }
+  int64_t getSlotCount() const { return lanes.getSlotCount(); }
+  const Bounded &getSlot() const { return lanes.getSlot(); }
 
   /// Loads what the epilogue will need beside the row, if a thread's share
   /// of that has at most `mostElements`.
@@ -35,27 +36,43 @@ public:
   void run(Bounded row, Source source);
 
 private:
-  /// What to accumulate from an element.
-  using Terms = llvm::function_ref<Scalars(Scalar)>;
+  using Columns = llvm::SmallVector<Bounded, 8>;
+  /// The `vector` columns that the thread has in an iteration.
+  Columns listColumns(AffineExpr iteration);
+  bool holdsRow() const { return iterations <= unrollLimit; }
 
-  /// Gives `count` totals for each of the thread's rows.
-  Scalars reduce(net::ReduceKind kind, size_t count, Terms terms);
-  Scalars reduceAdjacentLanes(net::ReduceKind kind, Scalars values);
-  Scalars reduceSpreadLanes(net::ReduceKind kind, Scalars values);
+  /// The numbers of the thread's own share of its rows.
+  Scalars summarizeShare(const Summary &summary);
+  /// Those of the whole rows, for every lane.
+  Scalars summarize(const Summary &summary) {
+    return lanes.merge(summary, summarizeShare(summary), /*forAll=*/true);
+  }
+  /// Those of all blocks that split the rows, given this block's.
+  void joinBlocks(const Summary &summary, const Scalars &numbers,
+                  llvm::function_ref<void(const Scalars &)> finish);
+  /// Stores a reduction's `results` for each of the thread's rows.
+  void
+  reduce(const Summary &summary,
+         llvm::function_ref<Scalars(const Scalars &, int64_t row)> results);
+  Spread getSpread();
+
+  /// Stores the elements of a result that is shaped like the operand.
+  void finish(const Columns &at, const Scalars &values);
   void map(llvm::function_ref<Scalar(Scalar)> function);
-  Bounded getVectorStart(AffineExpr iteration);
 
   void build(net::ReduceOp op);
+  void build(net::NormStatisticsOp op);
+  void build(net::SoftmaxStatisticsOp op);
   void build(net::SoftmaxOp op);
   void build(net::NormalizeOp op);
+  void build(net::ScanOp op);
+  void build(net::SortOp op);
 
   KernelBuilder &builder;
   FusionEmitter &emitter;
   const RowShape &shape;
-  int64_t lanes, vector, rows, columns, iterations, unrollLimit, slotCount;
-  bool across;
-  Bounded slot;
-  AffineExpr lane;
+  Lanes lanes;
+  int64_t vector, rows, split, columns, iterations, unrollLimit;
   /// The arguments of the current `run`.
   Bounded row;
   Source source;

@@ -33,20 +33,17 @@ static void buildStage(OpPassManager &passes, Stage stage,
   };
   bool isBF16 = options.precision == schema::Precision::BF16;
   bool narrows = isBF16 || options.precision == schema::Precision::F16;
-  auto setPrecision = [&] {
-    bool all = options.tf32 == TF32Use::All;
-    if (options.precision == schema::Precision::Auto)
-      onModel(createNetSetPrecision(
-          {.tf32Convs = all || options.tf32 == TF32Use::Convs,
-           .tf32Products = all || options.tf32 == TF32Use::Products}));
-  };
+  bool allTF32 = options.tf32 == TF32Use::All;
   auto chooseFamilies = [&] {
     onModel(createTileChooseFamilies(
         {.strict = options.isStrict(), .isolate = !options.fuse}));
   };
   switch (stage) {
   case Stage::Net:
-    setPrecision();
+    if (options.precision == schema::Precision::Auto)
+      onModel(createNetSetPrecision(
+          {.tf32Convs = allTF32 || options.tf32 == TF32Use::Convs,
+           .tf32Products = allTF32 || options.tf32 == TF32Use::Products}));
     // Resizing generalises, which would hide these norms from their layers.
     onModel(createNetFoldBatchNorm({.narrow = narrows && !isBF16}));
     passes.addPass(createNetResize(
@@ -57,7 +54,9 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetFoldBatchNorm({.narrow = narrows && !isBF16}));
     onModel(createNetGeneralize());
     onModel(createNetDifferentiate());
-    setPrecision(); // The gradient of a gather is a new product.
+    onModel(createNetExpandScatters());
+    onModel(createNetFoldUpsampling());
+    onModel(createNetSplitPhases());
     onModel(createNetWidenScores());
     onModel(createNetSimplify());
     onModel(createNetHoistPasses());
@@ -70,8 +69,12 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createNetMergeGates());
       onModel(createNetMergeProducts());
     }
-    onModel(createNetSplitRows());
     chooseFamilies(); // A merged product is a new one.
+    onModel(createNetSplitRows());
+    if (!options.isStrict()) {
+      onModel(createTileSplitOperands());
+      chooseFamilies();
+    }
     if (options.fuse)
       onModel(createNetMergeRotations());
     onModel(createNetAssignLayouts(

@@ -77,6 +77,9 @@ inline double smaller(double a, double b) {
   return a < b || std::isnan(a) ? a : b;
 }
 
+/// One step of a reduction of `element`s. Integers wrap around.
+double combine(net::ReduceKind kind, mlir::Type element, double a, double b);
+
 /// How far apart two outcomes are. Two NaNs are the same outcome.
 inline double distance(double a, double b) {
   if (a == b || (std::isnan(a) && std::isnan(b)))
@@ -95,6 +98,7 @@ Array evaluateOp(mlir::Operation *op, Operands get);
 // Each of these evaluates the ops of one group, and returns nothing for others.
 std::optional<Array> evaluateElementwise(mlir::Operation *op, Operands get);
 std::optional<Array> evaluateView(mlir::Operation *op, Operands get);
+std::optional<Array> evaluateIndexing(mlir::Operation *op, Operands get);
 std::optional<Array> evaluateRandom(mlir::Operation *op, Operands get);
 std::optional<Array> evaluateProduct(mlir::Operation *op, Operands get);
 std::optional<Array> evaluateWindowed(mlir::Operation *op, Operands get);

@@ -60,6 +60,28 @@ static double keep(double rate, double draw) {
   return draw < static_cast<float>(rate) || rate == 1 ? 0 : 1 / (1 - rate);
 }
 
+static double ordinal(double x) {
+  if (std::isnan(x))
+    return INT32_MAX;
+  return std::copysign(std::bit_cast<int32_t>(std::abs(static_cast<float>(x))),
+                       x) +
+         0.0;
+}
+
+static double takeTF32Part(double x, double part) {
+  if (!std::isfinite(x))
+    return part < 2 ? 0 : x;
+  // TF32 has 11 digits, and the exponents of f32.
+  auto keepDigits = [](double number, double (*toWhole)(double)) {
+    double unit = std::ldexp(1, std::max(std::ilogb(number), -126) - 10);
+    return toWhole(number / unit) * unit;
+  };
+  double lead = keepDigits(x, std::round);
+  if (std::abs(lead) > std::numeric_limits<float>::max())
+    lead = keepDigits(x, std::trunc);
+  return part < 1 ? keepDigits(x - lead, std::trunc) : lead;
+}
+
 static Formula getFormula(Operation *operation) {
   // `op` is the op, and `x`, `y` and `z` are its operands' elements.
 #define FORMULA(OP, VALUE)                                                     \
@@ -104,6 +126,9 @@ static Formula getFormula(Operation *operation) {
       .FORMULA(SubOp, x - y)
       .FORMULA(MulOp, x * y)
       .FORMULA(DivOp, x / y)
+      .FORMULA(RemOp, std::fmod(x, y))
+      .FORMULA(OrdinalOp, ordinal(x))
+      .FORMULA(TF32PartOp, takeTF32Part(x, y))
       .FORMULA(PowOp, std::pow(x, y))
       .FORMULA(MaxOp, larger(x, y))
       .FORMULA(MinOp, smaller(x, y))
@@ -119,43 +144,72 @@ static Formula getFormula(Operation *operation) {
 #undef FORMULA
 }
 
-/// The ops on integers that can leave their type's range, and then wrap around.
+/// Any product of two integers fits in this many bits.
+constexpr unsigned wide = 128;
+
+static APInt toInteger(double number) {
+  // The largest i64 is held as 2^63.
+  return llvm::APIntOps::RoundDoubleToAPInt(number, wide)
+      .truncSSat(64)
+      .sext(wide);
+}
+
+static double wrapAround(const APInt &number, Type element) {
+  APInt low = number.trunc(element.getIntOrFloatBitWidth());
+  return element.isUnsignedInteger() ? low.roundToDouble()
+                                     : integerToDouble(low.getSExtValue());
+}
+
+double reference::combine(ReduceKind kind, Type element, double a, double b) {
+  if (kind == ReduceKind::Max || kind == ReduceKind::Min)
+    return kind == ReduceKind::Max ? larger(a, b) : smaller(a, b);
+  bool multiplies = kind == ReduceKind::Prod;
+  if (!element.isInteger() || !std::isfinite(a + b))
+    return multiplies ? a * b : a + b;
+  return wrapAround(multiplies ? toInteger(a) * toInteger(b)
+                               : toInteger(a) + toInteger(b),
+                    element);
+}
+
+/// The ops on integers that work on bits, or that can leave their type's range
+/// and then wrap around.
 static Formula getIntegerFormula(Operation *op) {
+  if (!isa<AddOp, SubOp, MulOp, DivOp, RemOp, NegOp, AbsOp, CastOp, AndOp, OrOp,
+           XorOp, ShlOp, ShrOp>(op))
+    return nullptr;
   Type element = elementOf(op->getResult(0));
   if (!elementOf(op->getOperand(0)).isInteger() || !element.isInteger() ||
-      element.isInteger(1) ||
-      !isa<AddOp, SubOp, MulOp, DivOp, NegOp, AbsOp, CastOp>(op))
+      element.isInteger(1))
     return nullptr;
-  return [op, bits = element.getIntOrFloatBitWidth()](double x, double y,
-                                                      double) {
-    constexpr unsigned wide = 128;
-    // The largest i64 is held as 2^63.
-    auto exact = [](double number) {
-      return llvm::APIntOps::RoundDoubleToAPInt(number, wide)
-          .truncSSat(64)
-          .sext(wide);
-    };
-    APInt a = exact(x);
-    APInt b = exact(y);
+  return [=](double x, double y, double) {
+    APInt a = toInteger(x);
+    APInt b = toInteger(y);
+    unsigned count = b.getLimitedValue(64);
     APInt result = TypeSwitch<Operation *, APInt>(op)
                        .Case([&](AddOp) { return a + b; })
                        .Case([&](SubOp) { return a - b; })
                        .Case([&](MulOp) { return a * b; })
                        .Case([&](DivOp) { return b.isZero() ? b : a.sdiv(b); })
+                       .Case([&](RemOp) { return b.isZero() ? b : a.srem(b); })
                        .Case([&](NegOp) { return -a; })
                        .Case([&](AbsOp) { return a.abs(); })
+                       .Case([&](AndOp) { return a & b; })
+                       .Case([&](OrOp) { return a | b; })
+                       .Case([&](XorOp) { return a ^ b; })
+                       .Case([&](ShlOp) { return a.shl(count); })
+                       .Case([&](ShrOp) { return a.ashr(count); })
                        .Default([&](Operation *) { return a; });
-    return integerToDouble(result.trunc(bits).getSExtValue());
+    return wrapAround(result, element);
   };
 }
 
 std::optional<Array> reference::evaluateElementwise(Operation *op,
                                                     Operands get) {
-  Formula formula = getFormula(op);
+  Formula formula = getIntegerFormula(op);
+  if (!formula)
+    formula = getFormula(op);
   if (!formula)
     return std::nullopt;
-  if (Formula wrapping = getIntegerFormula(op))
-    formula = wrapping;
   SmallVector<const Array *> operands =
       llvm::map_to_vector(op->getOperands(), get);
   operands.resize(3, operands.front());

@@ -20,8 +20,9 @@ using Shared = std::shared_ptr<const Array>;
 using Values = DenseMap<Value, Shared>;
 
 Array reference::evaluateOp(Operation *op, Operands get) {
-  for (auto *group : {evaluateElementwise, evaluateView, evaluateProduct,
-                      evaluateWindowed, evaluateStatistic, evaluateRandom})
+  for (auto *group :
+       {evaluateElementwise, evaluateView, evaluateIndexing, evaluateProduct,
+        evaluateWindowed, evaluateStatistic, evaluateRandom})
     if (std::optional<Array> result = group(op, get))
       return std::move(*result);
   throw Error(FERRULE_INTERNAL_ERROR, "the reference does not know ",
@@ -105,6 +106,8 @@ private:
   SmallVector<Shared> decompose(Op op, ArrayRef<Shared> operands) const;
   Shared compute(Operation *op, ArrayRef<Shared> operands,
                  const Values &values) const;
+  SmallVector<Shared> repeat(LoopOp loop, SmallVector<Shared> carried,
+                             const Values &values) const;
   SmallVector<Shared> evaluate(Operation *op, const Values &values) const;
 
   const NamedTensors &weights, &states;
@@ -131,8 +134,10 @@ Shared Interpreter::load(ConstantOp op) const {
     llvm::copy(op.getElements().getValues<bool>(), array.values.begin());
   else if (elementOf(op).isInteger())
     llvm::transform(op.getElements().getValues<APInt>(), array.values.begin(),
-                    [](const APInt &value) {
-                      return integerToDouble(value.getSExtValue());
+                    [&](const APInt &value) {
+                      return elementOf(op).isUnsignedInteger()
+                                 ? value.roundToDouble()
+                                 : integerToDouble(value.getSExtValue());
                     });
   else
     llvm::transform(
@@ -194,16 +199,35 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
     return {std::make_shared<const Array>(placeAlone(place, *operands[0]))};
   if (auto whole = dyn_cast<OverlayOp>(op))
     return {std::make_shared<const Array>(overlay(whole, operands))};
-  auto loop = dyn_cast<LoopOp>(op);
-  if (!loop)
-    return {compute(op, operands, values)};
+  if (auto loop = dyn_cast<LoopOp>(op))
+    return repeat(loop, operands, values);
+  return {compute(op, operands, values)};
+}
+
+SmallVector<Shared> Interpreter::repeat(LoopOp loop,
+                                        SmallVector<Shared> carried,
+                                        const Values &values) const {
+  size_t count = carried.size();
+  SmallVector<Array> stacks;
+  for (Value result : loop.getResults().drop_front(count)) {
+    stacks.emplace_back(shapeOf(result));
+    stacks.back().values.clear();
+  }
   for (uint64_t iteration : llvm::seq(loop.getCount())) {
     Array number{ShapeRef()};
     number.values = {static_cast<double>(iteration)};
-    operands.insert(operands.begin(), shareExact(std::move(number)));
-    operands = run(*loop.getBody(), operands, values);
+    carried.insert(carried.begin(), shareExact(std::move(number)));
+    carried = run(*loop.getBody(), carried, values);
+    for (auto [stack, row] :
+         llvm::zip_equal(stacks, ArrayRef(carried).drop_front(count))) {
+      llvm::append_range(stack.values, row->values);
+      llvm::append_range(stack.radii, row->radii);
+    }
+    carried.truncate(count);
   }
-  return operands;
+  for (Array &stack : stacks)
+    carried.push_back(std::make_shared<const Array>(std::move(stack)));
+  return carried;
 }
 
 Shared Interpreter::compute(Operation *op, ArrayRef<Shared> operands,

@@ -84,6 +84,8 @@ private:
   void boundView();
   void boundGather();
   void boundElementwise();
+  void boundIndexing();
+  void boundStatistics();
   void boundSum();
   void boundSmooth();
 
@@ -141,6 +143,8 @@ double Bounder::countTerms() const {
     terms = 1;
     for (int64_t axis : rowOp.getAxes())
       terms *= input.shape[input.getDim(axis)];
+  } else if (isa<ScatterOp, ReduceBagsOp>(op)) {
+    terms = std::ssize(operands[1].values);
   } else if (isa<MatmulOp>(op)) {
     terms = *llvm::max_element(PointRef(input.shape).take_back(2));
   } else if (isa<ConvOp, LinearOp>(op)) {
@@ -176,12 +180,46 @@ void Bounder::boundGather() {
     radius = isSure ? std::fmax(radius, 0) : infinity;
 }
 
+static bool holdsBits(Value value) {
+  return elementOf(value).isInteger() && !elementOf(value).isInteger(1);
+}
+
+/// Integers and indices are exact if all operands are, and else anything. So
+/// are the sums of a scatter and of bags, beside their own rounding.
+void Bounder::boundIndexing() {
+  bool isSure = llvm::all_of(operands, [](const Array &array) {
+    return llvm::all_of(array.radii, [](double r) { return r == 0; });
+  });
+  Type element = elementOf(op->getResult(0));
+  if (!isSure || element.isInteger())
+    return llvm::fill(result.radii, isSure ? 0 : infinity);
+  std::vector<double> most = evaluateWith([&](size_t number, double x, double) {
+    return elementOf(op->getOperand(number)).isInteger() ? x : std::abs(x);
+  });
+  // Parts of a sum may be stored in the result's type.
+  double relative = unit * countTerms() + 4 * unitOf(element);
+  for (auto [radius, size] : llvm::zip_equal(result.radii, most))
+    radius = std::isfinite(size) ? relative * size + tiny : infinity;
+}
+
+/// A mean and its rest are as exact as the row is wide, or as f32 is.
+void Bounder::boundStatistics() {
+  boundSmooth();
+  for (size_t at = 0; at < result.values.size(); at += 3) {
+    double radius = result.radii[at] + fewUnits * std::abs(result.values[at]) +
+                    unit * countTerms() / result.values[at + 2];
+    result.radii[at] = result.radii[at + 1] =
+        std::isnan(radius) ? infinity : radius;
+  }
+}
+
 void Bounder::boundElementwise() {
   // These round correctly. The others are approximations, made of several
   // steps.
   bool isExact = isa<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, NegOp, AbsOp,
                      SignOp, ReluOp, ClampOp, FloorOp, CeilOp, RoundOp, CastOp,
-                     CompareOp, SelectOp, AndOp, OrOp, XorOp>(op);
+                     CompareOp, SelectOp, AndOp, OrOp, XorOp, ShlOp, ShrOp,
+                     RemOp, OrdinalOp, TF32PartOp>(op);
   auto reach = [&](double x, double r) {
     return isExact || !std::isfinite(x) ? r : r + fewUnits * std::abs(x);
   };
@@ -215,6 +253,11 @@ void Bounder::boundElementwise() {
       radius = 1;
     if (isa<SinOp, CosOp, TanOp>(op) &&
         reach(x, r) > (isa<TanOp>(op) ? std::abs(std::cos(x)) / 2 : 0.1))
+      radius = infinity;
+    if (r + s > 0 &&
+        (isa<RemOp, TF32PartOp, ShlOp>(op) ||
+         (isa<AndOp, OrOp, XorOp, CastOp>(op) && holdsBits(op->getOperand(0)) &&
+          holdsBits(op->getResult(0)))))
       radius = infinity;
     // A negative base has a power only at whole exponents.
     if (isa<PowOp>(op) && x < r && s > 0 && std::abs(y - std::round(y)) <= s)
@@ -297,7 +340,7 @@ void Bounder::boundSmooth() {
   // error then remains.
   auto softmax = dyn_cast<SoftmaxOp>(op);
   double cancelled =
-      isa<ReduceOp>(op) || (softmax && !softmax.getLog()) ? 0 : 1;
+      isa<ReduceOp, ScanOp>(op) || (softmax && !softmax.getLog()) ? 0 : 1;
   for (const Array &parameter : operands.drop_front())
     for (double value : parameter.values)
       cancelled = std::max(cancelled, std::abs(value));
@@ -307,13 +350,16 @@ void Bounder::boundSmooth() {
     radius += relative * cancelled;
   // Far from its operands, a slope is no guide; and squares overflow early.
   excuse([&](size_t, double x, double r) {
-    return r > (isa<SoftmaxOp>(op) ? 1 : 1e15) || std::abs(x) > 1e15;
+    return r > (isa<SoftmaxOp, SoftmaxStatisticsOp>(op) ? 1 : 1e15) ||
+           std::abs(x) > 1e15;
   });
 }
 
 void Bounder::bound() {
   auto reduce = dyn_cast<ReduceOp>(op);
   ReduceKind kind = reduce ? reduce.getKind() : ReduceKind::Prod;
+  if (auto scan = dyn_cast<ScanOp>(op))
+    kind = scan.getKind();
   if (isa<View, ConcatOp>(op))
     return boundView();
   if (isa<GatherOp>(op))
@@ -323,6 +369,11 @@ void Bounder::bound() {
                       *llvm::max_element(operands[0].radii) > 0 ? infinity : 0);
   if (isa<Elementwise>(op)) {
     boundElementwise();
+  } else if (isa<ScatterOp, ReduceBagsOp>(op) ||
+             elementOf(op->getResult(0)).isInteger()) {
+    boundIndexing();
+  } else if (isa<NormStatisticsOp>(op)) {
+    boundStatistics();
   } else if (isa<MaxPoolOp>(op) || kind == ReduceKind::Max ||
              kind == ReduceKind::Min) {
     for (double side : {-1, 1})

@@ -57,20 +57,25 @@ static double peak(const Set &set) {
   return std::reduce(set.begin(), set.end(), set.front(), larger);
 }
 
-static double reduce(ReduceKind kind, const Set &set) {
-  switch (kind) {
-  case ReduceKind::Sum:
-    return sum(set);
-  case ReduceKind::Mean:
+static double addExponentials(const Set &set, double top) {
+  double total = 0;
+  for (double x : set)
+    total += std::exp(x - top);
+  return total;
+}
+static double spread(const Set &set, double center, const APFloat &epsilon) {
+  Set squares;
+  for (double x : set)
+    squares.push_back((x - center) * (x - center));
+  return std::sqrt(mean(squares) + epsilon.convertToDouble());
+}
+
+static double reduce(ReduceKind kind, Type element, const Set &set) {
+  if (kind == ReduceKind::Mean)
     return mean(set);
-  case ReduceKind::Prod:
-    return std::reduce(set.begin(), set.end(), 1.0, std::multiplies<>());
-  case ReduceKind::Max:
-    return peak(set);
-  case ReduceKind::Min:
-    break;
-  }
-  return std::reduce(set.begin(), set.end(), set.front(), smaller);
+  return std::accumulate(
+      set.begin() + 1, set.end(), set.front(),
+      [&](double a, double b) { return combine(kind, element, a, b); });
 }
 
 static Array evaluate(ReduceOp op, Operands get) {
@@ -78,8 +83,55 @@ static Array evaluate(ReduceOp op, Operands get) {
   Array result(shapeOf(op));
   for (auto [value, set] : llvm::zip_equal(
            result.values, collect(input, alongAxes(input, op.getAxes()))))
-    value = reduce(op.getKind(), set);
+    value = reduce(op.getKind(), elementOf(op), set);
   return result;
+}
+
+static Array evaluate(ScanOp op, Operands get) {
+  const Array &input = *get(op.getInput());
+  return transformSets(input, alongAxes(input, op.getAxes()), [&](Set &set) {
+    auto step = [&](double a, double b) {
+      return combine(op.getKind(), elementOf(op), a, b);
+    };
+    if (op.getReverse())
+      std::partial_sum(set.rbegin(), set.rend(), set.rbegin(), step);
+    else
+      std::partial_sum(set.begin(), set.end(), set.begin(), step);
+  });
+}
+
+static Array evaluate(SortOp op, Operands get) {
+  const Array &input = *get(op.getInput());
+  return transformSets(input, alongAxes(input, op.getAxes()), [](Set &set) {
+    llvm::sort(set,
+               [](double a, double b) { return std::strong_order(a, b) < 0; });
+  });
+}
+
+/// The `statistics` of each row, one row after another.
+static Array describeRows(RowOp op, Operands get,
+                          function_ref<Set(const Set &)> statistics) {
+  const Array &input = *get(op->getOperand(0));
+  Array result(shapeOf(op->getResult(0)));
+  result.values.clear();
+  for (const Set &set : collect(input, alongAxes(input, op.getAxes())))
+    llvm::append_range(result.values, statistics(set));
+  return result;
+}
+
+/// The mean is exact here, so there is no rest.
+static Array evaluate(NormStatisticsOp op, Operands get) {
+  return describeRows(op, get, [&](const Set &set) {
+    double center = mean(set);
+    return Set{center, 0, 1 / spread(set, center, op.getEpsilon())};
+  });
+}
+
+static Array evaluate(SoftmaxStatisticsOp op, Operands get) {
+  return describeRows(op, get, [](const Set &set) {
+    double top = larger(peak(set), std::numeric_limits<float>::lowest());
+    return Set{top, addExponentials(set, top)};
+  });
 }
 
 static Array evaluate(SoftmaxOp op, Operands get) {
@@ -88,9 +140,7 @@ static Array evaluate(SoftmaxOp op, Operands get) {
     double top = peak(set);
     if (op.getSafe() && top == -std::numeric_limits<double>::infinity())
       return llvm::fill(set, 0);
-    double total = 0;
-    for (double x : set)
-      total += std::exp(x - top);
+    double total = addExponentials(set, top);
     for (double &x : set)
       x = op.getLog() ? x - top - std::log(total) : std::exp(x - top) / total;
   });
@@ -100,12 +150,9 @@ static Array normalize(const Array &input, const Sorter &setOf,
                        const APFloat &epsilon, bool centered) {
   return transformSets(input, setOf, [&](Set &set) {
     double center = centered ? mean(set) : 0;
-    Set squares;
-    for (double x : set)
-      squares.push_back((x - center) * (x - center));
-    double spread = std::sqrt(mean(squares) + epsilon.convertToDouble());
+    double width = spread(set, center, epsilon);
     for (double &x : set)
-      x = (x - center) / spread;
+      x = (x - center) / width;
   });
 }
 
@@ -190,8 +237,9 @@ static Array evaluate(RmsNormOp op, Operands get) {
 
 std::optional<Array> reference::evaluateStatistic(Operation *op, Operands get) {
   return TypeSwitch<Operation *, std::optional<Array>>(op)
-      .Case<ReduceOp, SoftmaxOp, NormalizeOp, BatchNormOp, GroupNormOp,
-            InstanceNormOp, LayerNormOp, RmsNormOp>(
+      .Case<ReduceOp, ScanOp, SortOp, NormStatisticsOp, SoftmaxStatisticsOp,
+            SoftmaxOp, NormalizeOp, BatchNormOp, GroupNormOp, InstanceNormOp,
+            LayerNormOp, RmsNormOp>(
           [&](auto statistic) { return evaluate(statistic, get); })
       .Default(std::nullopt);
 }

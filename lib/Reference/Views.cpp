@@ -113,26 +113,9 @@ static Array evaluate(ConcatOp op, Operands get) {
   return result;
 }
 
-static Array evaluate(GatherOp op, Operands get) {
-  const Array &table = *get(op.getTable());
-  const Array &indices = *get(op.getIndices());
-  size_t dim = table.getDim(static_cast<int64_t>(op.getAxis()));
-  auto extent = static_cast<double>(table.shape[dim]);
-  return Array::of(shapeOf(op), [&](PointRef at) -> double {
-    double index = indices[at.slice(dim, indices.shape.size())];
-    if (std::isnan(index) || index < -extent || index >= extent)
-      return isa<FloatType>(elementOf(op)) ? std::nan("") : 0;
-    Point source(at.take_front(dim));
-    source.push_back(static_cast<int64_t>(index < 0 ? index + extent : index));
-    llvm::append_range(source, at.drop_front(dim + indices.shape.size()));
-    return table[source];
-  });
-}
-
 std::optional<Array> reference::evaluateView(Operation *op, Operands get) {
   return TypeSwitch<Operation *, std::optional<Array>>(op)
       .Case<ReshapeOp, BroadcastOp, TransposeOp, SliceOp, PadOp, RemapOp,
-            SwapOp, ConcatOp, GatherOp>(
-          [&](auto view) { return evaluate(view, get); })
+            SwapOp, ConcatOp>([&](auto view) { return evaluate(view, get); })
       .Default(std::nullopt);
 }

@@ -11,8 +11,9 @@ using namespace ferrule;
 static bool holds(DLDataType given, DType element) {
   constexpr int boolCode = 6; // Older headers lack it.
   // In the order of `DType`.
-  constexpr std::array<int, 7> codes{kDLFloat, kDLFloat, kDLBfloat, boolCode,
-                                     kDLInt,   kDLFloat, kDLInt};
+  constexpr std::array<int, 9> codes{kDLFloat, kDLFloat, kDLBfloat,
+                                     boolCode, kDLInt,   kDLFloat,
+                                     kDLInt,   kDLInt,   kDLUInt};
   return given.code == codes.at(static_cast<size_t>(element)) &&
          given.bits == 8 * getBytes(element) && given.lanes == 1;
 }

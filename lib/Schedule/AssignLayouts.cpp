@@ -56,6 +56,9 @@ private:
   func::FuncOp model;
   bool strict;
   LayoutEditor editor;
+  /// What all products would gather of a first operand. They can share one
+  /// copy.
+  DenseMap<Value, int64_t> gathers;
 };
 
 } // namespace
@@ -70,11 +73,18 @@ static void explainRepack(ContractOp op, StringRef operand, StringRef how) {
       "the {0} operand is repacked with K contiguous, {1}", operand, how);
 }
 
-/// Whether a launch should repack `operand`, whose lines meet `otherLines`.
+/// How many elements tiles would gather of `operand`, whose lines meet
+/// `otherLines`.
+static int64_t countGathers(const GemmOperands &operands,
+                            const MatrixOperand &operand, int64_t otherLines) {
+  return operands.batches * operand.countLines() * operands.outer *
+         operands.inner * llvm::divideCeilSigned(otherLines, 256);
+}
+
+/// Whether a launch should repack `operand`, to save so many `gathered`
+/// elements.
 static bool isWorthALaunch(const GemmOperands &operands,
-                           const MatrixOperand &operand, int64_t otherLines) {
-  int64_t gathered = operands.batches * operand.countLines() * operands.outer *
-                     operands.inner * llvm::divideCeilSigned(otherLines, 256);
+                           const MatrixOperand &operand, int64_t gathered) {
   int64_t distinct = operands.batches * operand.countLines() *
                      findChannels(operands.shape).second;
   // Such a copy would need room for the largest sizes of several dimensions.
@@ -92,7 +102,13 @@ static bool isWorthALaunch(const GemmOperands &operands,
 void LayoutAssigner::layOutActivations(ContractOp op) {
   GemmOperands operands(op);
   auto [dim, channels] = findChannels(operands.shape);
-  if (operands.lhs.bulk ||
+  // TMA could also read an image channel by channel, but the convolution before
+  // would rather not store it so.
+  bool isPlanarImage = operands.lhs.bulk && operands.lhs.bulk->isTransposed &&
+                       dim + 2 < rankOf(op.getLhs()) &&
+                       !editor.needsInput(op.getRhs()) &&
+                       editor.isMadeByKernel(op.getLhs());
+  if ((operands.lhs.bulk && !isPlanarImage) ||
       channels * bytesOf(operands.element) < tile::wgmmaDepthBytes)
     return;
   int64_t extent = shapeOf(op.getLhs())[dim];
@@ -108,7 +124,10 @@ void LayoutAssigner::layOutActivations(ContractOp op) {
     how = "by the kernel that makes it";
   } else if (!editor.needsInput(op.getLhs())) {
     how = "at load";
-  } else if (!isWorthALaunch(operands, operands.lhs, operands.columns)) {
+  } else if (!isWorthALaunch(operands, operands.lhs,
+                             std::max(gathers.lookup(op.getLhs()),
+                                      countGathers(operands, operands.lhs,
+                                                   operands.columns)))) {
     remark::missed(op.getLoc(), aboutLayout)
         << "the first operand is not repacked, since tiles read it too seldom "
            "to pay for a launch";
@@ -175,7 +194,8 @@ void LayoutAssigner::layOutProduct(ContractOp op) {
   GemmOperands operands(op);
   if (!operands.rhs.bulk &&
       (!editor.needsInput(op.getRhs()) ||
-       isWorthALaunch(operands, operands.rhs, operands.rows)))
+       isWorthALaunch(operands, operands.rhs,
+                      countGathers(operands, operands.rhs, operands.rows))))
     packAsMatrix(operands);
   for (const MatrixOperand *operand : {&operands.lhs, &operands.rhs}) {
     if (!operand->bulk)
@@ -210,6 +230,12 @@ void LayoutAssigner::layOutAttention(AttentionOp op) {
 }
 
 void LayoutAssigner::run() {
+  for (ContractOp op : model.getOps<ContractOp>())
+    if (!op.getLhs().hasOneUse() && Choice::of(op).reading == Reading::Tiled) {
+      GemmOperands operands(op);
+      gathers[op.getLhs()] +=
+          countGathers(operands, operands.lhs, operands.columns);
+    }
   // Readers go first, so that an op knows how its result is wanted.
   auto anchors =
       llvm::filter_to_vector(llvm::make_pointer_range(model.front()), isAnchor);

@@ -67,7 +67,10 @@ static std::optional<BulkAccess> keepIfEncodable(BulkAccess access) {
   if (!isa<FloatType>(elementOf(access.tensor)) ||
       access.extents.size() > tile::maxMapRank || access.offset < 0 ||
       access.offset % alignment != 0 || end >= sizeOf(access.tensor) ||
-      !llvm::isInt<32>(end) || !findScales(access))
+      !llvm::isInt<32>(access.offset) ||
+      !llvm::all_of(llvm::concat<int64_t>(access.extents, access.strides),
+                    llvm::isInt<32>) ||
+      !findScales(access))
     return std::nullopt;
   return access;
 }

@@ -25,8 +25,10 @@ namespace ferrule {
 #include "ferrule/Schedule/Passes.h.inc"
 } // namespace ferrule
 
-/// A reduction with so many results keeps the GPU busy in any order.
+/// A reduction with so many results, or so many elements to split among blocks,
+/// keeps the GPU busy in any order.
 constexpr int64_t minResultsInAnyOrder = 1 << 14;
+constexpr int64_t minElementsInAnyOrder = 1 << 20;
 
 /// A value's *step* is the distance, in its row-major elements, between what
 /// adjacent threads read of it. Readers may not care, or need it left alone.
@@ -46,11 +48,26 @@ static bool isPool(Operation *op) {
   return windows.getDefiningOp<RemapOp>();
 }
 
+/// Whether `op` is a group or an instance norm with a kernel of its own. That
+/// takes the axes of its rows in any order.
+static bool isImageNorm(Operation *op) {
+  auto norm = dyn_cast<NormalizeOp>(op);
+  return norm && norm.getAxes().size() > 1 &&
+         op->getBlock()->getOps<ContractOp>().empty();
+}
+
+static bool suitsAnyOrder(Operation *op) {
+  if (!isa<ReduceOp>(op))
+    return isReduction(op);
+  return sizeOf(op->getResult(0)) >= minResultsInAnyOrder ||
+         sizeOf(op->getOperand(0)) >= minElementsInAnyOrder;
+}
+
 /// Whether `op` reads its operands in the order in which its result is made.
 static bool followsResult(Operation *op) {
   if (auto product = dyn_cast<ContractOp>(op))
     return Choice::of(product).reading == Reading::Direct;
-  return isa<View, Elementwise, ConcatOp>(op) || isPool(op);
+  return isa<View, Elementwise, ConcatOp>(op) || isPool(op) || isImageNorm(op);
 }
 
 /// The first element of `use` that its op reads for element `offset`.
@@ -77,10 +94,7 @@ static Index findRead(IndexSpace &space, OpOperand &use, int64_t offset) {
 static int64_t passBack(OpOperand &use, int64_t step) {
   Operation *user = use.getOwner();
   if (!followsResult(user))
-    return isa<ReduceOp>(user) &&
-                   sizeOf(user->getResult(0)) >= minResultsInAnyOrder
-               ? anyStep
-               : asItLies;
+    return suitsAnyOrder(user) ? anyStep : asItLies;
   if (step == anyStep || step == asItLies)
     return step;
   IndexSpace space(user->getContext());
@@ -113,7 +127,8 @@ static std::optional<int64_t> findAccumulatorStep(const Anchors &anchors) {
 /// The step along which the anchors of `body` would rather store `result`.
 static int64_t findOwnStep(Block &body, Value result) {
   Anchors anchors(body);
-  if (result != anchors.result || isa_and_present<ReduceOp>(anchors.rowOp))
+  if (result != anchors.results.front() || isReduction(anchors.rowOp) ||
+      (anchors.rowOp && isImageNorm(anchors.rowOp)))
     return anyStep;
   if (anchors.rowOp || anchors.attention)
     return measureResultStrides(anchors.getLast()->getResult(0)).back();
@@ -123,10 +138,28 @@ static int64_t findOwnStep(Block &body, Value result) {
       [Contraction(anchors.contraction).channels.getDims().back()];
 }
 
+/// The first of the axes up to `axis` that were one before `value` was
+/// reshaped, as a norm's groups and their channels were.
+static int64_t findFirstPart(Value value, int64_t axis) {
+  auto reshape = value.getDefiningOp<ReshapeOp>();
+  if (!reshape)
+    return axis;
+  ShapeRef shape = shapeOf(value);
+  int64_t step = llvm::product_of(shape.drop_front(axis + 1));
+  int64_t end = 1;
+  for (int64_t extent : llvm::reverse(shapeOf(reshape.getInput())))
+    if (end <= step)
+      end *= extent;
+  while (axis > 0 && end % llvm::product_of(shape.drop_front(axis - 1)) == 0)
+    --axis;
+  return axis;
+}
+
 /// Has a fusion store `result` with `axis` last, and its readers undo that.
 static void moveLast(OpResult result, int64_t axis) {
   auto order = llvm::to_vector(llvm::seq(rankOf(result)));
-  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  std::rotate(order.begin() + findFirstPart(getYielded(result), axis),
+              order.begin() + axis + 1, order.end());
   Operation &yield = cast<FusionOp>(result.getOwner()).getBody()->back();
   OpOperand &made = yield.getOpOperand(result.getResultNumber());
   remark::passed(made.get().getLoc(), aboutLayout)
@@ -177,8 +210,9 @@ struct NetFollowReaders
     RowOp rowOp = Anchors(body).rowOp;
     if (step == anyStep)
       step = own;
-    // An anchor keeps the order that suits it, and only pools take any other.
-    if (step <= 1 || own == 1 || (rowOp && !isPool(rowOp) && step != own))
+    // An anchor keeps the order that suits it, unless it follows its result.
+    if (step <= 1 || own == 1 ||
+        (rowOp && !followsResult(rowOp) && step != own))
       return;
     for (auto [axis, stride, extent] : llvm::enumerate(
              computeSuffixProduct(shapeOf(result)), shapeOf(result)))
@@ -190,7 +224,7 @@ struct NetFollowReaders
     Block &body = *fusion.getBody();
     Anchors anchors(body);
     std::optional<int64_t> rowStep = findAccumulatorStep(anchors);
-    DenseMap<Value, int64_t> inside{{anchors.result, 1}};
+    DenseMap<Value, int64_t> inside{{anchors.results.front(), 1}};
     for (Operation &op : llvm::reverse(body.without_terminator())) {
       int64_t step = inside.lookup(op.getResult(0));
       for (OpOperand &use : op.getOpOperands())

@@ -64,7 +64,7 @@ static AttentionOp buildAttention(TensorBuilder &b, AttentionPattern &pattern,
       value = narrow;
 
   PrecisionAttr precision = pattern.first.getPrecisionAttr();
-  if (pattern.first.getPrecision() != Precision::Strict &&
+  if (!avoidsTF32(ContractOp(pattern.first), /*strict=*/false) &&
       pattern.second.getPrecision() != Precision::TF32)
     precision = pattern.second.getPrecisionAttr();
 

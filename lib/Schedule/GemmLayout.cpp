@@ -16,6 +16,8 @@ using llvm::divideCeilSigned;
 constexpr int64_t consumerOverhead = 40;
 /// What a long epilogue needs on top of that.
 constexpr int64_t epilogueOverhead = 24;
+/// The tensor cores add up this many terms about as accurately as f32 does.
+constexpr int64_t runTerms = 256;
 
 /// The lines of the activations in a stage: whole swizzle patterns for each
 /// box.
@@ -63,7 +65,13 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   steps = problem.outer / problem.getOuterPerStep() * innerSteps /
           schedule.getSplit();
   slabs = schedule.getRows() / wgmmaRows / schedule.getConsumers();
-  accumulators = schedule.getColumns() / 2;
+  if (ContractOp(problem.shape.op).getPrecision() == Precision::Split &&
+      !schedule.getStrict() && !problem.liveInner)
+    if (int64_t run = divideCeilSigned(runTerms, schedule.getDepth() *
+                                                     problem.getOuterPerStep());
+        run < steps)
+      runSteps = run;
+  accumulators = schedule.getColumns() / (runSteps > 0 ? 1 : 2);
   ownColumns = schedule.getColumns() / schedule.getSplit();
   columnSets = keepsColumns() ? 1 : 2;
   planPieces();
@@ -278,7 +286,8 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return "it needs too much shared memory";
   // ptxas wants each instruction to fit the registers that a thread starts
   // with.
-  if (threads > problem.gpu.maxThreads || roles.registers < accumulators + 32 ||
+  if (threads > problem.gpu.maxThreads ||
+      roles.registers < schedule.getColumns() / 2 + 32 ||
       roles.consumerRegisters < slabs * accumulators + consumerOverhead +
                                     (problem.hasLongEpilogue || problem.patches
                                          ? epilogueOverhead

@@ -10,7 +10,7 @@ using namespace ferrule;
 using namespace ferrule::net;
 
 bool ferrule::canCopy(Value value, int64_t size) {
-  return size <= 4 * sizeOf(skipViews(value)) + 4096 && llvm::isInt<32>(size);
+  return size <= 4 * sizeOf(skipViews(value)) + 4096;
 }
 
 void LayoutEditor::startAfter(Value value) {

@@ -12,7 +12,7 @@ using tile::warpSize;
 
 static bool followsLaunch(mlir::Operation *op) {
   return llvm::any_of(op->getParentOp()->getOperands(), [](mlir::Value input) {
-    return input.getDefiningOp<net::FusionOp>() != nullptr;
+    return isa_and_present<net::FusionOp, net::EnterOp>(input.getDefiningOp());
   });
 }
 

@@ -27,7 +27,7 @@ static std::byte *clusterMap(const std::byte *local, uint32_t rank) {
 }
 
 /// Checks an access to `width` elements at `index` in a buffer of `size`.
-static void checkAccess(int32_t index, int32_t width, int32_t size,
+static void checkAccess(int64_t index, int32_t width, int64_t size,
                         const char *source) {
   if (index < 0 || index > size - width)
     fault("accesses element ", index, " of a buffer of ", size,
@@ -264,6 +264,7 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
   for (auto [name, function] : unary)
     functions.symbols[concat("__nv_", name)] =
         reinterpret_cast<void *>(function);
+  functions.symbols["__nv_fmodf"] = reinterpret_cast<void *>(fmodf);
   functions.symbols["__nv_powf"] = reinterpret_cast<void *>(powf);
   return functions.symbols;
 }

@@ -12,13 +12,14 @@
 namespace ferrule {
 
 size_t getBytes(DType type) {
-  return std::array<size_t, 7>{4, 2, 2, 1, 4, 8, 8}.at(
+  return std::array<size_t, 9>{4, 2, 2, 1, 4, 8, 8, 1, 1}.at(
       static_cast<size_t>(type));
 }
 
 const char *getName(DType type) {
-  return std::array{"f32", "f16", "bf16", "i1", "i32", "f64", "i64"}.at(
-      static_cast<size_t>(type));
+  return std::array{"f32", "f16", "bf16", "i1", "i32",
+                    "f64", "i64", "i8",   "ui8"}
+      .at(static_cast<size_t>(type));
 }
 
 uint16_t floatToF16(float value) {
@@ -61,11 +62,12 @@ static void put(std::byte *place, T value) {
 template <typename T>
 static T saturate(double value) {
   using Limits = std::numeric_limits<T>;
-  if (std::abs(value) < -static_cast<double>(Limits::min()))
+  if (value > static_cast<double>(Limits::min()) &&
+      value < static_cast<double>(Limits::max()))
     return static_cast<T>(value);
   if (std::isnan(value))
     return 0;
-  return value < 0 ? Limits::min() : Limits::max();
+  return value <= 0 ? Limits::min() : Limits::max();
 }
 
 static double decode(DType type, const std::byte *place) {
@@ -82,6 +84,10 @@ static double decode(DType type, const std::byte *place) {
     return get<int32_t>(place);
   case DType::I64:
     return integerToDouble(get<int64_t>(place));
+  case DType::I8:
+    return get<int8_t>(place);
+  case DType::U8:
+    return get<uint8_t>(place);
   case DType::F64:
     break;
   }
@@ -102,6 +108,10 @@ static void encode(DType type, std::byte *place, double value) {
     return put(place, saturate<int32_t>(value));
   case DType::I64:
     return put(place, saturate<int64_t>(value));
+  case DType::I8:
+    return put(place, saturate<int8_t>(value));
+  case DType::U8:
+    return put(place, saturate<uint8_t>(value));
   case DType::F64:
     return put(place, value);
   }

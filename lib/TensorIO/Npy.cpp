@@ -13,12 +13,14 @@ using llvm::StringRef;
 
 constexpr llvm::StringLiteral magic = "\x93NUMPY";
 
-constexpr std::array<std::pair<llvm::StringLiteral, DType>, 6> typeCodes{
+constexpr std::array<std::pair<llvm::StringLiteral, DType>, 8> typeCodes{
     {{"f4", DType::F32},
      {"f2", DType::F16},
      {"f8", DType::F64},
      {"i4", DType::I32},
      {"i8", DType::I64},
+     {"i1", DType::I8},
+     {"u1", DType::U8},
      {"b1", DType::Bool}}};
 
 namespace {
@@ -67,7 +69,7 @@ TensorType NpyParser::parseType(StringRef code, StringRef shape) const {
       typeCodes, [&](auto entry) { return entry.first == code.ltrim("<>|="); });
   if (known == typeCodes.end())
     refuse("has the unsupported dtype '", code.str(),
-           "'; save it as float32, float16, int32, int64 or bool");
+           "'; save it as float32, float16, int32, int64, int8, uint8 or bool");
   TensorType type{known->second, {}};
   for (StringRef size : llvm::split(shape.rtrim(", "), ','))
     if (!shape.trim().empty() &&

@@ -14,8 +14,8 @@ using namespace ferrule;
 namespace json = llvm::json;
 
 /// In the order of `DType`.
-constexpr std::array<std::string_view, 7> spellings{
-    "F32", "F16", "BF16", "BOOL", "I32", "F64", "I64"};
+constexpr std::array<std::string_view, 9> spellings{
+    "F32", "F16", "BF16", "BOOL", "I32", "F64", "I64", "I8", "U8"};
 
 template <typename... Parts>
 void Safetensors::refuse(const Parts &...reason) const {

@@ -89,7 +89,8 @@ Arena::Arena(SequenceOp sequence) {
   extendOverLoops(sequence);
 }
 
-/// What a loop gets from outside, it needs again in each iteration.
+/// What a loop gets from outside, it needs again in each iteration. What it
+/// leaves behind holds the rows of earlier iterations.
 void Arena::extendOverLoops(SequenceOp sequence) {
   sequence.walk([&](LoopOp loop) {
     auto isInside = [&](LaunchOp launch) { return loop->isAncestor(launch); };
@@ -98,6 +99,8 @@ void Arena::extendOverLoops(SequenceOp sequence) {
     for (Life &life : lives)
       if (life.first < first && life.last >= first)
         life.last = std::max(life.last, last);
+      else if (life.first <= last && life.last > last)
+        life.first = std::min(life.first, first);
   });
 }
 

@@ -17,7 +17,7 @@ static void collect(Block &block, DenseSet<Value> &exponents) {
       passOn(fusion.getResults(), body.back().getOperands());
       collect(body, exponents);
       passOn(body.getArguments(), fusion.getInputs());
-    } else if (isa<SoftmaxOp, ExpOp>(op) ||
+    } else if (isa<SoftmaxOp, SoftmaxStatisticsOp, ExpOp>(op) ||
                ((isPointwise(&op) || isa<ReduceOp>(op)) &&
                 exponents.contains(op.getResult(0)))) {
       for (Value operand : op.getOperands())

@@ -1,6 +1,8 @@
 //===- FlattenLoops.cpp - Loops with regions into loops without -----------===//
 
+#include "dialects/Net/Loops.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -26,7 +28,10 @@ static Value flatten(LoopOp loop, Value within, uint64_t id) {
     carried.replaceAllUsesWith(start);
     loop.getResult(number).replaceAllUsesWith(start);
   }
-  if (changing.empty())
+  SmallVector<OpResult> stacks = llvm::filter_to_vector(
+      loop.getResults().drop_front(loop.getInputs().size()),
+      [](Value stack) { return !stack.use_empty(); });
+  if (changing.empty() && stacks.empty())
     return nullptr;
 
   auto pick = [&](ValueRange values) {
@@ -45,10 +50,22 @@ static Value flatten(LoopOp loop, Value within, uint64_t id) {
   loop->getBlock()->getOperations().splice(loop->getIterator(),
                                            body.getOperations(), body.begin(),
                                            yield->getIterator());
-  auto leave =
-      LeaveOp::create(rewriter, loop.getLoc(), types,
-                      pick(yield->getOperands()), enter.getIteration());
-  rewriter.replaceAllUsesWith(pick(loop.getResults()), leave.getResults());
+  SmallVector<Value> given = pick(yield->getOperands());
+  SmallVector<Type> results(types);
+  for (OpResult stack : stacks) {
+    given.push_back(yield->getOperand(stack.getResultNumber()));
+    results.push_back(getTableType(enter, typeOf(given.back())));
+  }
+  auto leave = LeaveOp::create(rewriter, loop.getLoc(), results, given,
+                               enter.getIteration());
+  rewriter.replaceAllUsesWith(pick(loop.getResults()),
+                              leave.getResults().drop_back(stacks.size()));
+  TensorBuilder b(loop);
+  for (auto [stack, row] : llvm::zip_equal(stacks, getStacked(leave))) {
+    Value table = leave.getResult(row.getOperandNumber());
+    stack.replaceAllUsesWith(
+        b.reshape(b.slice(table, 1, 0, sizeOf(row.get())), shapeOf(stack)));
+  }
   return enter.getIteration();
 }
 

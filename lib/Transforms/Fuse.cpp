@@ -37,8 +37,10 @@ constexpr double freeEvaluations = 1 << 20;
 
 /// How much code one element of `op` takes, with an addition as the unit.
 static int64_t measureCode(Operation *op) {
-  if (isa<SinOp, CosOp, TanOp, PowOp, RandomOp>(op))
+  if (isa<SinOp, CosOp, TanOp, PowOp, RandomOp, TF32PartOp>(op))
     return 8;
+  if (isa<RemOp, SearchOp, ReduceBagsOp>(op))
+    return 16;
   return isa<View>(op) ? 0 : 1;
 }
 
@@ -58,6 +60,10 @@ static double countEvaluations(OpOperand &operand, double count) {
     return count * size / static_cast<double>(sizeOf(user->getResult(0)));
   if (isa<RowOp>(user))
     return size;
+  // How often these read a list, or a table, depends on the data.
+  if (isa<SearchOp, ReduceBagsOp>(user) &&
+      operand.getOperandNumber() <= (isa<SearchOp>(user) ? 0 : 1))
+    return 16 * std::max(count, size);
   // Whatever its kernel does not load, it computes for each score.
   if (auto attention = dyn_cast<AttentionOp>(user))
     return static_cast<double>(sizeOf(attention.getScores()));
@@ -255,7 +261,10 @@ Partition::collectAccesses(Operation *op) {
                                : countEvaluations(use, access.evaluations);
       Access &read = reads[derived];
       read = {access.root, std::max(read.evaluations, evaluations),
-              access.views + (isa<View, ConcatOp, GatherOp>(user) ? 1 : 0),
+              access.views +
+                  (isa<View, ConcatOp, GatherOp, SearchOp, ReduceBagsOp>(user)
+                       ? 1
+                       : 0),
               access.copies * (isa<ContractOp, AttentionOp>(user) ? 16
                                : isa<RowOp>(user)                 ? 4
                                                                   : 1)};
@@ -389,6 +398,13 @@ LogicalResult ferrule::fuseOps(Block &body, bool isolate) {
     mark.replaceAllUsesWith(mark.getInput());
   eraseDeadOps(body);
 
+  // A kernel writes a stacked row in place, so that cannot be carried as well.
+  for (LeaveOp leave : body.getOps<LeaveOp>()) {
+    OpBuilder builder(leave);
+    for (OpOperand &row : getStacked(leave))
+      if (llvm::count(leave.getInputs(), row.get()) > 1)
+        row.set(buildFusion(builder, {}, row.get()).getResult(0));
+  }
   OpBuilder builder(body.getTerminator());
   for (OpOperand &output : body.getTerminator()->getOpOperands())
     if (!hasOwnFusion(output))

@@ -1,5 +1,6 @@
 //===- Generalize.cpp - Layer ops into the general forms ------------------===//
 
+#include "Ranking.h"
 #include "dialects/Net/Window.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
@@ -164,9 +165,10 @@ static Value normalizeGroups(TensorBuilder &b, Norm op, int64_t groups) {
   int64_t axis = channelAxisOf(op);
   ShapeRef shape = shapeOf(op);
   Shape grouped{shape[0], llvm::product_of(shape.slice(1, axis - 1)), groups,
-                llvm::product_of(shape.drop_front(axis)) / groups};
+                shape[axis] / groups,
+                llvm::product_of(shape.drop_front(axis + 1))};
   Value x = b.make<NormalizeOp>(b.reshape(op.getInput(), grouped),
-                                ShapeRef{1, 3}, op.getEpsilon(), true);
+                                ShapeRef{1, 3, 4}, op.getEpsilon(), true);
   return finishNorm(b, op, b.reshape(x, shape), op.getScale(), axis);
 }
 
@@ -308,6 +310,8 @@ void ferrule::generalizeLayers(func::FuncOp model) {
             .Case<ConvOp, MatmulOp, LinearOp, BatchNormOp, GroupNormOp,
                   InstanceNormOp, LayerNormOp, RmsNormOp, MaxPoolOp, AvgPoolOp,
                   ConcatOp>([&](auto layer) { return generalize(b, layer); })
+            .Case<ArgmaxOp, ArgsortOp>(
+                [&](auto rank) { return rankByKeys(b, rank); })
             .Default(Value());
     if (general)
       replaceOp(op, general);

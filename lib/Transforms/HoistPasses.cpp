@@ -19,8 +19,6 @@ namespace ferrule {
 /// A table costs memory, and an iteration that large gains little by it.
 constexpr int64_t maxTableElements = 1 << 23;
 constexpr int64_t maxTableRank = 12;
-/// A launch can be given any address that is a multiple of this.
-constexpr int64_t rowAlignment = 16;
 
 namespace {
 
@@ -61,10 +59,9 @@ Value PassHoister::findIndexedTable(Operation *op) const {
   if (!gather || getLoopOf(gather.getIndices()) != loop)
     return nullptr;
   Value table = gather.getTable();
-  int64_t axis =
-      resolveAxis(static_cast<int64_t>(gather.getAxis()), rankOf(table));
-  return isOutside(table) && axis == 0 && shapeOf(table)[0] >= count ? table
-                                                                     : nullptr;
+  return isOutside(table) && axisOf(gather) == 0 && shapeOf(table)[0] >= count
+             ? table
+             : nullptr;
 }
 
 bool PassHoister::hasTable(Operation *op) const {
@@ -74,7 +71,8 @@ bool PassHoister::hasTable(Operation *op) const {
     return isOutside(value) ||
            (ahead.contains(value) && rankOf(value) < maxTableRank);
   };
-  if (!(isPointwise(op) || isAnchor(op)) || isa<RandomOp, AttentionOp>(op) ||
+  if (!(isPointwise(op) || isAnchor(op)) ||
+      isa<RandomOp, AttentionOp, SearchOp, ReduceBagsOp>(op) ||
       !llvm::all_of(op->getOperands(), isKnown) ||
       (isa<GatherOp>(op) && !isOutside(op->getOperand(0)) &&
        !isOutside(op->getOperand(1))))
@@ -209,8 +207,7 @@ Value PassHoister::takeRow(Operation *op) {
   TensorBuilder b(op);
   Value value = op->getResult(0);
   Value table = findIndexedTable(op) ? op->getOperand(0) : tables.at(value);
-  auto pitch = static_cast<int64_t>(
-      llvm::alignTo(sizeOf(value), rowAlignment / bytesOf(elementOf(value))));
+  int64_t pitch = getTableType(loop, typeOf(value)).getDimSize(1);
   if (pitch != sizeOf(value))
     table = b.make<PadOp>(b.reshape(tables.at(value), {count, sizeOf(value)}),
                           ShapeRef{0, 0}, ShapeRef{0, pitch - sizeOf(value)},

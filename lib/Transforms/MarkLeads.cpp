@@ -1,5 +1,6 @@
 //===- MarkLeads.cpp - Which work of a kernel a smaller size leaves out ---===//
 
+#include "dialects/Net/Loops.h"
 #include "ferrule/Analysis/DimFlow.h"
 #include "ferrule/Transforms/Passes.h"
 
@@ -82,7 +83,8 @@ void LeadMarker::run(Block &model) {
     else if (auto enter = dyn_cast<EnterOp>(op))
       pass(enter.getInputs(), enter.getCarried());
     else if (auto leave = dyn_cast<LeaveOp>(op))
-      pass(leave.getInputs(), leave.getResults());
+      pass(leave.getInputs().drop_back(getStacked(leave).size()),
+           leave.getResults().drop_back(getStacked(leave).size()));
 }
 
 namespace {

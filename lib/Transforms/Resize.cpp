@@ -131,18 +131,26 @@ LogicalResult Resizer::applyNames(Operation *op) {
 LogicalResult Resizer::analyze(LoopOp loop) {
   Block &body = *loop.getBody();
   for (auto [start, carried, result] :
-       llvm::zip_equal(loop.getInputs(), body.getArguments().drop_front(),
-                       loop.getResults()))
+       llvm::zip(loop.getInputs(), body.getArguments().drop_front(),
+                 loop.getResults()))
     for (Value same : {Value(carried), Value(result)})
       flow.set(same, flow.get(start));
   if (failed(analyze(body)))
     return failure();
   for (auto [start, next] :
-       llvm::zip_equal(loop.getInputs(), body.back().getOperands()))
+       llvm::zip(loop.getInputs(), body.back().getOperands()))
     if (Digits own = flow.get(next); own != flow.get(start))
       return refuse(
           loop, (own.empty() ? flow.get(start) : own).front().dim,
           "a carried value has it in other places after an iteration");
+  for (auto [row, table] : llvm::drop_begin(
+           llvm::zip_equal(body.back().getOperands(), loop.getResults()),
+           loop.getInputs().size())) {
+    Digits digits = flow.get(row);
+    for (Digit &digit : digits)
+      ++digit.axis;
+    flow.set(table, digits);
+  }
   loop->removeAttr(dimsAttribute);
   return success();
 }
@@ -173,6 +181,8 @@ LogicalResult Resizer::analyze(Block &block) {
         continue;
       if (isa<NormalizeOp>(op))
         return refuse(&op, digit.dim, "this op normalises along it");
+      if (row && !isa<ReduceOp, SoftmaxOp>(op))
+        return refuse(&op, digit.dim, "this op scans or sorts along it");
       sums[&op].push_back(digit);
       dims[digit.dim].isSummed = true;
     }
@@ -381,6 +391,7 @@ struct NetResize : ferrule::impl::NetResizeBase<NetResize> {
     if (dims->empty())
       return success();
     generalizeLayers(model);
+    expandScatters(model);
     eraseDeadOps(model.front());
     Resizer resizer(model, *dims);
     if (failed(resizer.analyze()))

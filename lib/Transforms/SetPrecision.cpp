@@ -28,7 +28,7 @@ struct NetSetPrecision : ferrule::impl::NetSetPrecisionBase<NetSetPrecision> {
                 if (!product.getPrecision() &&
                     elementOf(product.getResult()).isF32())
                   product.setPrecision(allowsTF32 ? Precision::TF32
-                                                  : Precision::Strict);
+                                                  : Precision::F32);
               });
     });
   }

@@ -81,7 +81,7 @@ struct FoldElementwise : OpInterfaceRewritePattern<Elementwise> {
       Attribute folded;
       if (!matchPattern(op.compute(operands).getValue(), m_Constant(&folded)))
         return nullptr;
-      if (!isa<FloatAttr>(folded))
+      if (!isa<FloatAttr>(folded) && !elementOf(op->getResult(0)).isInteger(8))
         return folded;
       // Kernels keep f32 between ops, so a value that its type would round is
       // left to the prepare plan.

@@ -22,7 +22,7 @@ def restore_constants(own: Mapping[str, Array], saved: Mapping[str, Array]) -> d
     Most are computed, and so are there unchanged. One that is not, such as a table that `__init__` draws at
     random, takes the saved one of its shape and type that no other accounts for.
     """
-    if saved.keys() == own.keys():
+    if saved.keys() == own.keys() and all(_type_of(saved[name]) == _type_of(own[name]) for name in own):
         return dict(saved)
     restored, theirs = dict(own), _by_type(saved)
     for kind, ours in _by_type(own).items():
@@ -34,10 +34,14 @@ def restore_constants(own: Mapping[str, Array], saved: Mapping[str, Array]) -> d
     return restored
 
 
+def _type_of(array: Array) -> object:
+    return array.shape, array.dtype
+
+
 def _by_type(constants: Mapping[str, Array]) -> defaultdict[object, dict[bytes, str]]:
     """For each shape and type, the first name of each content, in order."""
     groups = defaultdict[object, dict[bytes, str]](dict)
     for name in sorted(constants, key=lambda name: (len(name), name)):
         array = constants[name]
-        groups[array.shape, array.dtype].setdefault(array.tobytes(), name)
+        groups[_type_of(array)].setdefault(array.tobytes(), name)
     return groups

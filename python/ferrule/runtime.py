@@ -24,9 +24,13 @@ Code = enum.IntEnum(
     "Code", "OK INVALID_ARGUMENT BAD_FILE NO_DEVICE OUT_OF_MEMORY DEVICE_ERROR INTERNAL_ERROR", start=0
 )
 Role = enum.IntEnum("Role", "INPUT OUTPUT WEIGHT", start=0)
-ElementType = enum.IntEnum("ElementType", {"F32": 0, "F16": 1, "BF16": 2, "BOOL": 3, "I32": 4, "I64": 6})
+ElementType = enum.IntEnum(
+    "ElementType", {"F32": 0, "F16": 1, "BF16": 2, "BOOL": 3, "I32": 4, "I64": 6, "I8": 7, "U8": 8}
+)
 _DTYPES: dict[int, DType] = {
     ElementType.F32: DType.f32,
+    ElementType.I8: DType.i8,
+    ElementType.U8: DType.ui8,
     ElementType.F16: DType.f16,
     ElementType.BF16: DType.bf16,
     ElementType.BOOL: DType.i1,

@@ -27,8 +27,25 @@ WRITTEN_BY_PASSES = {
     "merge_moments",
     "place",
     "overlay",
+    "sort",
+    "norm_statistics",
+    "softmax_statistics",
+    "tf32_part",
 }
-THEIR_CLAUSES = {"at", "dims", "distance", "id", "length", "output", "part", "spans", "strides", "within"}
+THEIR_CLAUSES = {
+    "at",
+    "bitonic",
+    "split",
+    "dims",
+    "distance",
+    "id",
+    "length",
+    "output",
+    "part",
+    "spans",
+    "strides",
+    "within",
+}
 
 
 @pytest.fixture(scope="module")

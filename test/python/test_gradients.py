@@ -1,13 +1,14 @@
 """Each op's gradient rule, against PyTorch's autograd in float64."""
 
 import fnmatch
+import itertools
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
-from cases import OPS
+from cases import OPS, images
 from harness.accuracy import Accuracy, assert_matches_twin, twins_of
 from harness.driver import run
 from harness.dtypes import F32, I64
@@ -23,6 +24,8 @@ FAMILIES = [
     "conv.depthwise.*",
     "matmul.*",
     "row.*",
+    "index.scatter.*",
+    "phases.*",
     "norm.*",
     "pool.*",
 ]
@@ -41,7 +44,7 @@ def is_plain(case):
 
 def of_cases(pattern):
     p = Differentiable()
-    for case in OPS:
+    for case in (*OPS, *images.transposed):
         if fnmatch.fnmatch(case.name, pattern) and is_plain(case):
             earlier = set(p.sources)
             results = case.build(p)
@@ -64,7 +67,7 @@ def elementwise():
     }.items():
         p.differentiate(f"{op}.clauses", p.apply(op, x, **clauses), [x])
     a, b = p.input(3, 1, 5, within=(0.5, 2)), p.input(4, 1, within=(0.5, 2))
-    for op in "add", "sub", "mul", "div", "pow", "max", "min":
+    for op in "add", "sub", "mul", "div", "rem", "pow", "max", "min":
         p.differentiate(op, p.apply(op, a, b), [a, b])
     p.differentiate("select", p.select(p.compare("lt", a, b), a, b), [a, b])
     p.differentiate(
@@ -86,6 +89,12 @@ def kinks_and_ties():
     rows = p.input(of=[[1, 3, 3, 1], [0, 2, 5, 4], [0, 0, 2, 2], [2, 2, 2, 2]])
     for kind in "max", "min", "prod":
         p.differentiate(f"reduce_{kind}", p.reduce(kind, rows, axes=[1]), [rows])
+    for kind, reverse in itertools.product(["sum", "prod"], [False, True]):
+        p.differentiate(f"scan_{kind}_{reverse}", p.scan(kind, rows, axes=[1], reverse=reverse), [rows])
+    places, updates = p.input(of=[1, 1, 2], dtype=I64), p.input(of=[[0, 2, 3, 0], [4, 2, 5, 0], [1, 0, 2, 2]])
+    for kind in "max", "min", "prod":
+        scattered = p.scatter(rows, places, updates, axis=0, combine=kind)
+        p.differentiate(f"scatter_{kind}", scattered, [rows, updates])
     image = p.input(of=torch.randint(2, (2, 2, 6, 7), generator=torch.Generator().manual_seed(0)))
     for stride in 1, 3:
         pooled = p.max_pool(image, window=[3, 3], stride=[stride] * 2, padding=[1, 1])
@@ -116,4 +125,6 @@ def test_on_devices(name, precision, device):
 
 def test_every_op_on_floats_is_differentiated():
     programs = [build() for build in PROGRAMS.values()]
-    assert TWINS.keys() - {op for p in programs for op, _ in p.vocabulary} <= {"and", "or", "xor", "cast"}
+    on_integers = {"and", "or", "xor", "shl", "shr", "search", "argmax", "argsort", "ordinal"}
+    missing = TWINS.keys() - {op for p in programs for op, _ in p.vocabulary}
+    assert missing <= on_integers | {"cast", "reduce_bags"}

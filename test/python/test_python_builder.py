@@ -34,12 +34,16 @@ def test_has_a_method_for_each_op():
         "leave",
         "merge_moments",
         "moments",
+        "norm_statistics",
         "overlay",
         "place",
         "prepared",
         "size",
+        "softmax_statistics",
+        "sort",
         "stored",
         "swap",
+        "tf32_part",
         "yield",
     }
     assert {op for op in ops if not hasattr(Builder, op) and not hasattr(Builder, f"{op}_")} == made_by_passes

@@ -33,6 +33,8 @@ PROGRAMS = {
     "short_rows": r"row\.(tiny|warp|block)\.(reductions|normalizers)|row\.axes\.first|pool\.1d_ceil",
     "wide_loads": r"view\.(large_transposes|concat_in_runs)|schedule\.several_rows",
     "long_rows": r"row\.(beyond_registers|split)\.special_values|row\.axes\.long_columns",
+    "scans_and_sorts": r"index\.(scan\.(block|across)|ranks\.(middle|merged|split)|scatter\.sorted)",
+    "tiled_images": r"image\.(instance_norm|group_norm\.groups_of_10)|phases\.(4x4_then_conv|3x3_last)",
     "conv_tails": r"block\.conv_(norm_mish_(primes|one_group|many_groups)|batch_norm_relu)",
     "linear_tails": r"block\.linear_(layer_norm|log_softmax|max|softmax_over_rows|mean_square)",
     "full_size_blocks": r"block\.policy_(1x1024to1024x4|2x384to768x6)",

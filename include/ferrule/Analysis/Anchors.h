@@ -50,7 +50,8 @@ struct Anchors {
 template <typename Op>
 bool avoidsTF32(Op op, bool strict) {
   return net::elementOf(op.getResult()).isF32() &&
-         (strict || op.getPrecision() == net::Precision::Strict);
+         (strict || op.getPrecision() == net::Precision::Strict ||
+          op.getPrecision() == net::Precision::F32);
 }
 
 /// Uses that lead from `from` to `to`, through an epilogue. An op that reads

@@ -17,7 +17,9 @@ struct Place {
 /// the largest operands of elementwise ops lead back to.
 Place traceElement(IndexSpace &space, mlir::Value value, net::IndexRef index);
 
-/// The offset in a fusion's result of `anchor`'s element `index`.
+/// The offset in a fusion's first result of `anchor`'s element `index`. That is
+/// only a guide to the layout, since each slice is taken to start at zero and
+/// to repeat.
 mlir::AffineExpr traceResult(IndexSpace &space, mlir::Value anchor,
                              net::IndexRef index);
 
@@ -41,8 +43,15 @@ net::Shape measureResultStrides(mlir::Value anchor);
 /// Whether channels lie closer together than positions in the fusion's result.
 bool areChannelsLast(const Contraction &shape);
 
-/// The shape of a row op, with a reduction's rows in the order of the fusion's
-/// result, so that adjacent threads store adjacent elements.
+/// The axis with the least stride, among those that have one.
+std::optional<unsigned> findAdjacentAxis(net::ShapeRef strides);
+/// The strides of `value`'s dimensions in what mainly makes it up.
+net::Shape measureOperandStrides(mlir::Value value);
+/// The strides that the threads of a fused row op follow: those of its operand
+/// or those of its result, whichever keep a row together.
+net::Shape measureRowStrides(net::RowOp op);
+/// The shape of a fused row op, in the order of those strides. A pool's rows
+/// are in the order of the result.
 RowShape orderRows(net::RowOp op);
 
 /// A value that views make of a tensor, with one stride for each dimension.

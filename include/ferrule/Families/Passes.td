@@ -21,6 +21,19 @@ def TileChooseFamilies : FamilyPass<"tile-choose-families"> {
   ];
 }
 
+def TileSplitOperands : FamilyPass<"tile-split-operands"> {
+  let summary = "Has the tensor cores do large contractions of `precision f32`";
+  let description = [{
+    Each operand becomes three planes of `net.tf32_part`, so K triples. That is
+    done where it is estimated to beat FMAs, with the launches that split
+    activations counted. Weights are split at load.
+  }];
+  let options = [
+    Option<"always", "always", "bool", "false", "Split whatever the prices say">,
+    Option<"maxWeightBytes", "max-weight-bytes", "int64_t", "int64_t{4} << 30", "The most memory for split weights">
+  ];
+}
+
 def TileChainProducts : FamilyPass<"tile-chain-products"> {
   let summary = "Joins a product's fusion to that of the product which reads it";
   let description = [{

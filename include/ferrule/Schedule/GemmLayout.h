@@ -98,6 +98,9 @@ struct GemmLayout {
   /// On a smaller GPU fewer clusters run: a multiple of the first, and at least
   /// the second. A block then has up to `mostTasksPerBlock` tasks.
   int64_t clusterMultiple, leastClusters, mostTasksPerBlock;
+  /// Unless it is 0, the tensor cores add up only so many steps at a time, and
+  /// a second set of accumulators takes their sums.
+  int64_t runSteps = 0;
   /// A consumer's slabs of 64 rows, and a thread's accumulators in each.
   int64_t slabs, accumulators;
   /// The columns of a tile that one block finishes.

@@ -19,7 +19,9 @@ enum class DType : uint8_t {
   Bool = 3,
   I32 = 4,
   F64 = 5,
-  I64 = 6
+  I64 = 6,
+  I8 = 7,
+  U8 = 8
 };
 
 size_t getBytes(DType type);

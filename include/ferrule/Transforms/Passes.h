@@ -14,6 +14,9 @@ namespace ferrule {
 
 /// What `--net-generalize` does.
 void generalizeLayers(mlir::func::FuncOp model);
+/// What `--net-expand-scatters` does.
+void expandScatters(mlir::func::FuncOp model,
+                    int64_t maxPairs = NetExpandScattersOptions().maxPairs);
 } // namespace ferrule
 
 #endif // FERRULE_TRANSFORMS_PASSES_H

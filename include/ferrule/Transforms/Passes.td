@@ -9,7 +9,7 @@ class NetPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
 def NetSetPrecision : NetPass<"net-set-precision"> {
   let summary = "Says of each f32 convolution and product whether it may use TF32";
   let description = [{
-    This is `--precision auto`. A `net.contract` counts as a product. An op that
+    This is `--precision auto`: the op gets `precision tf32` or `f32`. A `net.contract` counts as a product. An op that
     has a `precision` keeps it, and a fusion's schedule speaks for its op.
   }];
   let options = [
@@ -78,7 +78,43 @@ def NetGeneralize : NetPass<"net-generalize"> {
   let summary = "Rewrites layer ops into the general forms";
   let description = [{
     Afterwards there are only sources, elementwise ops, views, concats of at
-    most 32 inputs, contractions and row ops.
+    most 32 inputs, gathers, scatters, contractions and row ops. An argmax and an
+    argsort work on integer keys, each of which holds an element and its index.
+  }];
+}
+
+def NetExpandScatters : NetPass<"net-expand-scatters"> {
+  let summary = "Has each element of a scatter's result look up what is written to it";
+  let description = [{
+    No two threads then write one element, and sums have a fixed order. A small
+    scatter compares each place with each index. A larger one sorts its indices,
+    so that its cost follows the table and the updates, and not their product.
+  }];
+  let options = [
+    Option<"maxPairs", "max-pairs", "int64_t", "1 << 23", "The most comparisons to make in place of a sort">
+  ];
+}
+
+def NetFoldUpsampling : NetPass<"net-fold-upsampling"> {
+  let summary = "Makes a transposed convolution of one whose input is repeated";
+  let description = [{
+    After a nearest-neighbour resize by a whole factor, several taps read the same
+    element. Their weights are added up at load. For 3×3 taps and a factor of 2,
+    `--net-split-phases` then leaves 4 products of the 9.
+  }];
+  let options = [
+    Option<"minTerms", "min-terms", "int64_t", "1 << 28", "The fewest multiplications of a convolution that is changed">
+  ];
+}
+
+def NetSplitPhases : NetPass<"net-split-phases"> {
+  let summary = "Takes the inserted zeros out of transposed convolutions";
+  let description = [{
+    With a stride of s, every s-th position uses the same taps: it has the same
+    *phase*. Phases that read the same inputs become further channels of one
+    ordinary convolution, whose result is interleaved. There is one convolution if
+    the stride divides the taps, and otherwise up to two for each axis. The
+    gradient of a strided convolution is handled alike.
   }];
 }
 
@@ -159,8 +195,10 @@ def NetMergeProducts : NetPass<"net-merge-products"> {
 def NetSplitRows : NetPass<"net-split-rows"> {
   let summary = "Spreads row ops with few, long rows over many blocks";
   let description = [{
-    One block works on a row. A longer reduction becomes two, of chunks and of
-    their results, and a softmax or a norm is first spelt out in reductions.
+    A reduction's own kernel can spread a row. So a softmax or a norm becomes its
+    statistics and a pointwise op, as does a norm whose rows lie scattered in
+    memory. A scan becomes scans of chunks and of their totals, and a sort becomes
+    sorts of chunks and bitonic merges.
   }];
 }
 

@@ -35,11 +35,32 @@ public:
     return make<net::SliceOp>(net::typeOf(value).clone(shape), value, start,
                               nullptr);
   }
+  /// `value` with so many elements of `filler` added at the ends of `axis`.
+  mlir::Value pad(mlir::Value value, int64_t axis, int64_t before,
+                  int64_t after, double filler) {
+    net::Shape low(net::rankOf(value));
+    net::Shape high = low;
+    low[axis] = before;
+    high[axis] = after;
+    return make<net::PadOp>(value, low, high, llvm::APFloat(filler));
+  }
+  /// `value` with `axis` reshaped to `extents`.
+  mlir::Value reshapeAxis(mlir::Value value, int64_t axis,
+                          net::ShapeRef extents) {
+    net::Shape shape(net::shapeOf(value));
+    shape.insert(shape.erase(shape.begin() + axis), extents.begin(),
+                 extents.end());
+    return reshape(value, shape);
+  }
   mlir::Value convert(mlir::Value value, mlir::Type element) {
     return make<net::CastOp>(net::typeOf(value).clone(element), value,
                              /*relaxed=*/net::bytesOf(element) == 2);
   }
   mlir::Value widen(mlir::Value value) { return convert(value, getF32Type()); }
+  /// `value` in the type that it is computed in.
+  mlir::Value promote(mlir::Value value) {
+    return convert(value, net::getComputeType(net::elementOf(value)));
+  }
 
   mlir::Value constant(net::ShapeRef shape, llvm::ArrayRef<float> values) {
     auto type = mlir::RankedTensorType::get(shape, getF32Type());
@@ -48,6 +69,38 @@ public:
   }
   mlir::Value number(mlir::Type element, double value) {
     return net::buildNumber(*this, element, value);
+  }
+  /// A number of the element type of `other`.
+  mlir::Value like(mlir::Value other, int64_t value) {
+    auto type = net::typeOf(other).clone(net::ShapeRef());
+    mlir::Attribute own =
+        type.getElementType().isInteger()
+            ? getIntegerAttr(type.getElementType(), value)
+            : net::toElement(type.getElementType(), static_cast<double>(value));
+    return net::ConstantOp::create(*this, type,
+                                   mlir::DenseElementsAttr::get(type, own));
+  }
+  /// Builds a binary op whose second operand is a number.
+  template <typename Op>
+  mlir::Value apply(mlir::Value value, int64_t number) {
+    return make<Op>(value, like(value, number));
+  }
+  mlir::Value compare(net::Comparison comparison, mlir::Value a,
+                      mlir::Value b) {
+    return make<net::CompareOp>(comparison, a, b);
+  }
+  /// One step of a reduction.
+  mlir::Value combine(net::ReduceKind kind, mlir::Value a, mlir::Value b) {
+    switch (kind) {
+    case net::ReduceKind::Max:
+      return make<net::MaxOp>(a, b);
+    case net::ReduceKind::Min:
+      return make<net::MinOp>(a, b);
+    case net::ReduceKind::Prod:
+      return make<net::MulOp>(a, b);
+    default:
+      return make<net::AddOp>(a, b);
+    }
   }
   mlir::Value scalar(double value) {
     return number(getF32Type(), static_cast<float>(value));

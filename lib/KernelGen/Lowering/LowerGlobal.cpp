@@ -157,9 +157,13 @@ void BlockLowering::copyAsync(BlockCopyOp op, RegistersType spread) {
     }
     AffineExpr to = locate(tile, chunk.index);
     b.when(join(chunk.inside), [&] {
-      Value start = b.materialize(from.offset);
-      CopyAsyncOp::create(b, from.inside.getValue(), from.buffer, start,
-                          tile.buffer, b.materialize(to));
+      // An offset of 64 bits must be real even where nothing is copied.
+      if (int64_t size = sizeOf(view->source); !llvm::isInt<32>(size))
+        from.offset = b.bound(from.offset, size).index;
+      auto [part, start] = b.reach(from.buffer, from.offset,
+                                   tile.whole.countElements(vectorBytes));
+      CopyAsyncOp::create(b, from.inside.getValue(), part, start, tile.buffer,
+                          b.materialize(to));
     });
   }
 }

@@ -46,6 +46,9 @@ private:
   void fetch(const OutputTile &tile, AffineExpr step, AffineExpr iteration);
   void produce(AffineExpr team);
   Value multiply(ValueRange stage, Value accumulators);
+  Value getZeros();
+  Value addUp(AffineExpr first, AffineExpr count);
+  Value addUpRuns(AffineExpr first);
   void consume();
 
   BlockBuilder &b;
@@ -151,18 +154,45 @@ Value Gemm::multiply(ValueRange stage, Value accumulators) {
   return accumulators;
 }
 
+Value Gemm::getZeros() {
+  return b.zeros(schedule.getRows(), schedule.getColumns(),
+                 schedule.getConsumers());
+}
+
+Value Gemm::addUp(AffineExpr first, AffineExpr count) {
+  return b.consume(
+      pipeline, first, count, getZeros(),
+      [&](ValueRange stage, Value addend) { return multiply(stage, addend); });
+}
+
+/// The tensor cores cut digits off their accumulators where an addition would
+/// round, so a long sum drifts towards zero. Here they only add up short runs.
+Value Gemm::addUpRuns(AffineExpr first) {
+  int64_t runs = (layout.steps - 1) / layout.runSteps;
+  int64_t odd = layout.steps - runs * layout.runSteps;
+  auto addRun = [&](Value total, AffineExpr start, int64_t count) {
+    return b.map({total, addUp(first + start, b.index(count))},
+                 [](const Scalars &x) { return x[0] + x[1]; });
+  };
+  Value total = addRun(getZeros(), b.index(0), odd);
+  return b
+      .fold(b.index(runs), total,
+            [&](AffineExpr run, ValueRange totals) {
+              return BlockBuilder::Tiles{addRun(totals.front(),
+                                                run * layout.runSteps + odd,
+                                                layout.runSteps)};
+            })
+      .front();
+}
+
 void Gemm::consume() {
   if (!epilogue.hasEarlyColumns())
     epilogue.preloadColumns(scheduler);
   scheduler.forEachTile(/*isConsumer=*/true, [&](const OutputTile &tile) {
     epilogue.prepare(tile);
-    Value sum = b.zeros(schedule.getRows(), schedule.getColumns(),
-                        schedule.getConsumers());
-    sum = b.consume(pipeline, scheduler.countIterations(tile.number),
-                    scheduler.getSteps(), sum,
-                    [&](ValueRange stage, Value addend) {
-                      return multiply(stage, addend);
-                    });
+    AffineExpr first = scheduler.countIterations(tile.number);
+    Value sum = layout.runSteps > 0 ? addUpRuns(first)
+                                    : addUp(first, scheduler.getSteps());
     if (schedule.getSplit() > 1)
       sum = BlockClusterReduceOp::create(
           b,

@@ -137,9 +137,37 @@ static Term pullRow(NormalizeOp op, TensorBuilder &b, Value gradient) {
          (variance + op.getEpsilon().convertToDouble()).apply<RsqrtOp>();
 }
 
+static Pulled pullScan(ScanOp op, Pull pull) {
+  TensorBuilder &b = pull.b;
+  auto scan = [&](ReduceKind kind, Term x, bool backwards) {
+    return Term(b, b.make<ScanOp>(kind, x.getValue(), op.getAxes(),
+                                  op.getReverse() != backwards));
+  };
+  Term g(b, pull.gradient);
+  if (op.getKind() == ReduceKind::Prod) {
+    // Behind the first zero, no element has a slope. That zero's own is the
+    // product of the others.
+    Term x(b, op.getInput());
+    Term isZero = isEqual(x, 0);
+    Term zeros = scan(ReduceKind::Sum, where(isZero, x.like(1)), false);
+    Term isFirst = isZero.apply<AndOp>(isEqual(zeros, 1));
+    Term others = scan(ReduceKind::Prod, select(isFirst, x.like(1), x), false);
+    Term early = scan(ReduceKind::Sum, g * Term(b, op), true) / x;
+    g = select(isEqual(zeros, 0), early,
+               where(isFirst, scan(ReduceKind::Sum, g * others, true)));
+  } else if (op.getKind() == ReduceKind::Sum) {
+    g = scan(ReduceKind::Sum, g, true);
+  } else {
+    return failure();
+  }
+  return b.convert(g.getValue(), elementOf(op));
+}
+
 void ferrule::attachAnchorRules(MLIRContext &context) {
   attachRule<ContractOp>(
       context, [](ContractOp op, Pull pull) { return pullContract(op, pull); });
+  attachRule<ScanOp>(context,
+                     [](ScanOp op, Pull pull) { return pullScan(op, pull); });
   attachRule<ReduceOp, SoftmaxOp, NormalizeOp>(
       context, [](auto op, Pull pull) -> Pulled {
         return pull.b.convert(pullRow(op, pull.b, pull.gradient).getValue(),

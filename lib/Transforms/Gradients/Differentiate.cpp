@@ -85,7 +85,7 @@ LogicalResult Differentiator::pullBack(Operation *op) {
     Pulled part = rule.pullBack(b, gradients.at(identify(op->getResult(0))),
                                 operand.getOperandNumber());
     if (failed(part))
-      return refuse("is too irregular, for its size, to have a gradient");
+      return refuse("has no gradient in this form, or at this size");
     if (Value &sum = gradients[identify(operand.get())]; *part)
       sum = sum ? b.make<AddOp>(sum, *part) : *part;
   }
@@ -124,6 +124,7 @@ struct NetDifferentiate
     registry.addExtension(+[](MLIRContext *context, NetDialect *) {
       attachElementwiseRules(*context);
       attachViewRules(*context);
+      attachIndexingRules(*context);
       attachAnchorRules(*context);
     });
   }

@@ -120,6 +120,7 @@ void ferrule::attachElementwiseRules(MLIRContext &context) {
   RULE(SubOp, operand == 0 ? g : -g);
   RULE(MulOp, g * other);
   RULE(DivOp, operand == 0 ? g / other : -g * y / x);
+  RULE(RemOp, operand == 0 ? g : -g * ((other - y) / x).apply<RoundOp>());
   RULE(PowOp, operand == 0
                   ? g * powerSlope(x, other)
                   : unless(isEqual(other, 0).apply<AndOp>(isAtMost(0, x)),

@@ -95,11 +95,17 @@ void attachRule(mlir::MLIRContext &context, Rule) {
 
 void attachElementwiseRules(mlir::MLIRContext &context);
 void attachViewRules(mlir::MLIRContext &context);
+void attachIndexingRules(mlir::MLIRContext &context);
 void attachAnchorRules(mlir::MLIRContext &context);
 
 /// Adds up `gradient` over the dimensions that `operand` is broadcast along,
 /// and gives it `operand`'s type.
 mlir::Value sumTo(TensorBuilder &b, mlir::Value gradient, mlir::Value operand);
+
+/// Adds up the slices of `terms` along `axis` into `extent` places, by
+/// `indices`.
+mlir::Value addUpAt(TensorBuilder &b, mlir::Value terms, mlir::Value indices,
+                    int64_t axis, int64_t extent);
 
 /// The gradient of `operand`, given that of a view of it through `map`.
 Pulled pullThrough(TensorBuilder &b, mlir::Value gradient, mlir::AffineMap map,

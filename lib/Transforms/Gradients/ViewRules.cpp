@@ -7,28 +7,6 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
-/// The most pairs of elements that are compared to invert an irregular map.
-constexpr int64_t maxComparedPairs = 1 << 28;
-
-/// Adds up `gradient`, which is [before, indices, after], into `extent` places
-/// along its middle. The indices are never negative where they count.
-static Value scatter(TensorBuilder &b, Value gradient, Value indices,
-                     int64_t extent) {
-  Value places = b.convert(b.count({extent, 1}), elementOf(indices));
-  Value hits = b.convert(b.make<CompareOp>(Comparison::Eq, places,
-                                           b.reshape(indices, sizeOf(indices))),
-                         elementOf(gradient));
-  Index at = identityIndex(b.getContext(), 4);
-  auto mapOf = [&](IndexRef index) {
-    return AffineMap::get(4, 0, index, b.getContext());
-  };
-  ShapeRef shape = shapeOf(gradient);
-  return b.make<ContractOp>(
-      typeOf(gradient).clone({shape[0], extent, shape[2]}), hits, gradient,
-      mapOf({at[1], at[3]}), mapOf({at[0], at[3], at[2]}), shape[1],
-      /*precision=*/nullptr);
-}
-
 Pulled ferrule::pullThrough(TensorBuilder &b, Value gradient, AffineMap map,
                             Value operand) {
   ShapeRef domain = shapeOf(gradient);
@@ -54,42 +32,21 @@ Pulled ferrule::pullThrough(TensorBuilder &b, Value gradient, AffineMap map,
     }
   }
 
-  if (sizeOf(gradient) > maxComparedPairs / sizeOf(operand))
+  // Whatever lies outside the operand goes to a place that it does not have.
+  if (!llvm::isInt<31>(std::max(sizeOf(gradient), sizeOf(operand))))
     return failure();
   Value counting = b.count(shapeOf(operand));
-  Value sources = b.make<RemapOp>(typeOf(counting).clone(domain), counting, map,
-                                  APFloat(-1.0));
-  return b.reshape(scatter(b, b.reshape(gradient, {1, sizeOf(gradient), 1}),
-                           sources, sizeOf(operand)),
+  Value sources =
+      b.make<RemapOp>(typeOf(counting).clone(domain), counting, map,
+                      APFloat(static_cast<double>(sizeOf(operand))));
+  return b.reshape(addUpAt(b, b.reshape(gradient, sizeOf(gradient)),
+                           b.reshape(sources, sizeOf(sources)), 0,
+                           sizeOf(operand)),
                    shapeOf(operand));
 }
 
-static Pulled pullGather(GatherOp op, Pull pull) {
-  TensorBuilder &b = pull.b;
-  ShapeRef shape = shapeOf(op.getTable());
-  int64_t axis =
-      resolveAxis(static_cast<int64_t>(op.getAxis()), std::ssize(shape));
-  Value indices = op.getIndices();
-  if (!llvm::isInt<32>(shape[axis]))
-    return failure();
-  auto integer = [&](int64_t number) -> Value {
-    RankedTensorType type = typeOf(indices).clone(ShapeRef());
-    return ConstantOp::create(
-        b, type,
-        DenseElementsAttr::get(
-            type, Attribute(b.getIntegerAttr(elementOf(indices), number))));
-  };
-  indices =
-      b.make<SelectOp>(b.make<CompareOp>(Comparison::Lt, indices, integer(0)),
-                       b.make<AddOp>(indices, integer(shape[axis])), indices);
-  Value gradient = b.reshape(
-      pull.gradient, {llvm::product_of(shape.take_front(axis)), sizeOf(indices),
-                      llvm::product_of(shape.drop_front(axis + 1))});
-  return b.reshape(scatter(b, gradient, indices, shape[axis]), shape);
-}
-
 static Pulled pullConcat(ConcatOp op, Pull pull) {
-  int64_t axis = resolveAxis(static_cast<int64_t>(op.getAxis()), rankOf(op));
+  int64_t axis = axisOf(op);
   Shape start(rankOf(op));
   for (Value input : op.getInputs().take_front(pull.operand))
     start[axis] += shapeOf(input)[axis];
@@ -116,8 +73,6 @@ void ferrule::attachViewRules(MLIRContext &context) {
   });
   attachRule<ConcatOp>(
       context, [](ConcatOp op, Pull pull) { return pullConcat(op, pull); });
-  attachRule<GatherOp>(
-      context, [](GatherOp op, Pull pull) { return pullGather(op, pull); });
   attachRule<StoredOp, PreparedOp>(
       context, [](Operation *, Pull pull) -> Pulled { return pull.gradient; });
 }

@@ -38,7 +38,7 @@ class Rows:
         return cls(table, place, _merged(net, x.shape, given), order)
 
 
-def _as_value(net: Builder, index: Index) -> Value:
+def as_value(net: Builder, index: Index) -> Value:
     return index if isinstance(index, Value) else net.constant(index, DType.i64)
 
 
@@ -56,7 +56,7 @@ def without_wrapping(index: Index, size: int) -> Index:
         return index
     # The size itself would be out of range too, but a constant cannot follow a dynamic size.
     net, outside = index.builder, max(size, _LARGEST_I32)
-    index = index if outside == _LARGEST_I32 else net.cast(index, DType.i64)
+    index = net.promoted(index) if outside == _LARGEST_I32 else net.cast(index, DType.i64)
     return net.select(net.compare("lt", index, 0), outside, index)
 
 
@@ -73,7 +73,7 @@ def _merged(net: Builder, shape: Sequence[int], given: Mapping[int, Index]) -> I
         return known
     if len(given) == 1:
         return unknown[0][0]
-    merged, inside = _as_value(net, known), net.constant(True)
+    merged, inside = as_value(net, known), net.constant(True)
     for index, size, stride in unknown:
         place = wrapped(index, size)
         merged += place * stride
@@ -100,4 +100,4 @@ def on_every_axis(x: Value, index: Index, axis: int) -> list[Index]:
 def read(x: Value, indices: Sequence[Index | None]) -> Value:
     """`x[indices]`, where None leaves an axis whole."""
     rows = Rows.of(x, indices)
-    return x.builder.gather(rows.table, _as_value(x.builder, rows.index), rows.axis)
+    return x.builder.gather(rows.table, as_value(x.builder, rows.index), rows.axis)

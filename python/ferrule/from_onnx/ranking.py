@@ -1,6 +1,7 @@
 """Ops that find the largest or the smallest elements."""
 
-from ferrule.composites.ranking import place_of, places, top_k
+from ferrule.composites.axes import replaced
+from ferrule.composites.ranking import top_k
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.reductions import without
 from ferrule.from_onnx.tensors import Tensor
@@ -14,15 +15,14 @@ def _input_and_axis(n: Node) -> tuple[Value, int]:
 
 def _arg(n: Node) -> Value:
     x, axis = _input_and_axis(n)
-    place = place_of(n.op.removeprefix("Arg").lower(), x, axis, last=n.flag("select_last_index"))
+    place = n.b.argmax(x, axis, smallest=n.op == "ArgMin", last=n.flag("select_last_index"))
     return place if n.flag("keepdims") else without(n.b, place, [axis])
 
 
 def _hardmax(n: Node) -> Value:
     x, axis = _input_and_axis(n)
-    return n.b.cast(
-        n.b.compare("eq", n.b.cast(place_of("max", x, axis), DType.f32), places(x, axis)), x.dtype
-    )
+    places = n.b.iota(replaced([1] * x.rank, axis, x.shape[axis]), axis, DType.i64)
+    return n.b.cast(n.b.compare("eq", n.b.argmax(x, axis), places), x.dtype)
 
 
 def _top_k(n: Node) -> list[Tensor]:

@@ -17,6 +17,8 @@ DTYPES: dict[int, DType] = {
     onnx.TensorProto.BOOL: DType.i1,
     onnx.TensorProto.INT32: DType.i32,
     onnx.TensorProto.INT64: DType.i64,
+    onnx.TensorProto.INT8: DType.i8,
+    onnx.TensorProto.UINT8: DType.ui8,
 }
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
 

@@ -18,6 +18,8 @@ class DType(enum.Enum):
     f16 = "f16"
     bf16 = "bf16"
     i1 = "i1"
+    i8 = "i8"
+    ui8 = "ui8"
     i32 = "i32"
     i64 = "i64"
 
@@ -37,7 +39,11 @@ class DType(enum.Enum):
 
     @property
     def is_integer(self) -> bool:
-        return self in (DType.i32, DType.i64)
+        return self in (DType.i32, DType.i64) or self.is_byte
+
+    @property
+    def is_byte(self) -> bool:
+        return self in (DType.i8, DType.ui8)
 
     @property
     def long_name(self) -> str:
@@ -81,6 +87,8 @@ _BY_NUMPY_NAME = {
     "float16": DType.f16,
     "bfloat16": DType.bf16,
     "bool": DType.i1,
+    "int8": DType.i8,
+    "uint8": DType.ui8,
     "int32": DType.i32,
     "int64": DType.i64,
 }

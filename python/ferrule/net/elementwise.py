@@ -7,37 +7,52 @@ from ferrule.net.function import Function
 from ferrule.net.shapes import require
 from ferrule.net.value import Operand, Value
 
-_ON_CONDITIONS = ("and", "or", "xor")
-_ON_INTEGERS = ("add", "sub", "mul", "div", "max", "min", "neg", "abs", "compare")
+_ON_BITS = ("and", "or", "xor")
+_ON_INTEGERS = ("shl", "shr")
+_ON_NUMBERS = ("add", "sub", "mul", "div", "rem", "max", "min", "neg", "abs", "compare")
 
 
 def _check_elements(op: str, x: Value) -> None:
-    if op in _ON_CONDITIONS:
-        require(x.dtype is DType.i1, f"{op} needs i1, got {x.dtype}")
+    if op in _ON_BITS:
+        require(not x.dtype.is_float, f"{op} needs integers or i1, got {x.dtype}")
     elif op in _ON_INTEGERS:
+        require(x.dtype.is_integer, f"{op} needs integers, got {x.dtype}")
+    elif op in _ON_NUMBERS:
         require(x.dtype is not DType.i1, f"{op} needs numbers, got i1")
     else:
         shapes.floats(op, x)
 
 
 class ElementwiseOps(Function):
+    """`net` has no arithmetic on bytes, so here they go through i32 and wrap around on the way back."""
+
+    def promoted(self, x: Value) -> Value:
+        return self.cast(x, DType.i32) if x.dtype.is_byte else x
+
     def unary(self, op: str, x: Value, **numbers: float | None) -> Value:
         """The op `net.OP` with one operand."""
         _check_elements(op, x)
-        return self._unary(op, x, **{name: real(number) for name, number in numbers.items()})
+        y = self._unary(op, self.promoted(x), **{name: real(number) for name, number in numbers.items()})
+        return self.cast(y, x.dtype)
 
     def binary(self, op: str, a: Operand, b: Operand) -> Value:
         """The op `net.OP` with two operands, which broadcast."""
         a, b = self._pair(op, a, b)
         _check_elements(op, a)
-        return self._op(op, [a, b], shapes.broadcast(a.shape, b.shape))
+        y = self._op(op, [self.promoted(a), self.promoted(b)], shapes.broadcast(a.shape, b.shape))
+        return self.cast(y, a.dtype)
 
     def compare(self, comparison: str, a: Operand, b: Operand) -> Value:
         require(comparison in ("eq", "ne", "lt", "le", "gt", "ge"), f"unknown comparison '{comparison}'")
-        a, b = self._pair("compare", a, b)
+        a, b = self._pair("compare", *(self.promoted(x) if isinstance(x, Value) else x for x in (a, b)))
         _check_elements("compare", a)
         shape = shapes.broadcast(a.shape, b.shape)
         return self._op("compare", [a, b], shape, DType.i1, comparison=Keyword(comparison))
+
+    def ordinal(self, x: Value) -> Value:
+        """Integers in the order of the floats, with NaN last."""
+        shapes.floats("ordinal", x)
+        return self._op("ordinal", [x], x.shape, DType.i32)
 
     def select(self, condition: Value, on_true: Operand, on_false: Operand) -> Value:
         require(condition.dtype is DType.i1, f"select needs an i1 condition, got {condition.dtype}")
@@ -46,7 +61,9 @@ class ElementwiseOps(Function):
         return self._op("select", [condition, a, b], shape, a.dtype)
 
     def cast(self, x: Value, dtype: DType, *, relaxed: bool = False) -> Value:
-        """If it is `relaxed`, readers may get the value before it is rounded."""
+        """If it is `relaxed`, readers may get the value before it is rounded. A byte gets the low bits."""
+        if dtype.is_byte and x.dtype.is_float:
+            x = self.cast(x, DType.i32)
         return x if x.dtype is dtype else self._op("cast", [x], x.shape, dtype, relaxed=bool(relaxed))
 
     def _pair(self, op: str, a: Operand, b: Operand) -> tuple[Value, Value]:
@@ -82,6 +99,15 @@ class ElementwiseOps(Function):
 
     def div(self, a: Operand, b: Operand) -> Value:
         return self.binary("div", a, b)
+
+    def rem(self, a: Operand, b: Operand) -> Value:
+        return self.binary("rem", a, b)
+
+    def shl(self, a: Operand, b: Operand) -> Value:
+        return self.binary("shl", a, b)
+
+    def shr(self, a: Operand, b: Operand) -> Value:
+        return self.binary("shr", a, b)
 
     def pow(self, a: Operand, b: Operand) -> Value:
         return self.binary("pow", a, b)

@@ -87,7 +87,7 @@ class Function:
         value = self._value("a constant", data.shape, dtype)
         stored = dtype.encode(data)
         if stored.size > _LARGEST_INLINE and not is_splat(stored):
-            if dtype.is_integer and (axis := _counting_axis(stored)) is not None:
+            if dtype.is_integer and not dtype.is_byte and (axis := _counting_axis(stored)) is not None:
                 return self._declare("iota", value, stored, axis=axis, **{"from": int(stored.flat[0])})
             content = dtype, data.shape, hashlib.blake2b(stored.tobytes()).digest()
             if content not in self._constants:

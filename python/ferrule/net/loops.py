@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from ferrule.net.dtype import DType
 from ferrule.net.elementwise import ElementwiseOps
 from ferrule.net.shapes import require
@@ -21,7 +19,7 @@ class LoopOps(ElementwiseOps, ViewOps):
         """
         require(count >= 1, f"a loop needs a count of at least 1, got {count}")
         self._check_scope(carried)
-        initial, counter = list(carried), self._value("the counter", (), DType.i64)
+        counter = self._value("the counter", (), DType.i64)
         arguments = [self._like(value) for value in carried]
         self._blocks.append([])
         try:
@@ -29,24 +27,17 @@ class LoopOps(ElementwiseOps, ViewOps):
             yielded = [returned] if isinstance(returned, Value) else list(returned)
             _check_types(carried, yielded)
             self._check_scope(yielded)
-            for index, row in enumerate(yielded[len(carried) :], len(carried)):
-                initial.append(self.constant(np.zeros((count, *row.shape), bool), row.dtype))
-                arguments.append(self._like(initial[index]))
-                yielded[index] = self._with_row(arguments[index], counter, row)
         finally:
             statements = self._blocks.pop()
             self._out_of_scope.update([counter, *arguments], *(each.results for each in statements))
-        results = [self._like(value) for value in initial]
+        results = [self._like(value) for value in carried]
+        results += [self._value("a stack", (count, *row.shape), row.dtype) for row in yielded[len(carried) :]]
         region = Region([counter, *arguments], statements, yielded)
-        self._append(replace(self._statement("loop", initial, results, count=count), region=region))
+        self._append(replace(self._statement("loop", carried, results, count=count), region=region))
         return results
 
     def _like(self, value: Value) -> Value:
         return self._value("a carried value", value.shape, value.dtype)
-
-    def _with_row(self, stack: Value, position: Value, row: Value) -> Value:
-        positions = self.constant(np.arange(stack.shape[0]).reshape(-1, *[1] * row.rank), DType.i64)
-        return self.select(self.compare("eq", positions, position), row, stack)
 
 
 def _check_types(carried: Sequence[Value], yielded: Sequence[Value]) -> None:

@@ -8,7 +8,15 @@ from ferrule.net.syntax import literal, string
 from ferrule.net.value import Value
 
 # The attribute that directly follows the op's name, with no keyword.
-_LEADING = {"compare": "comparison", "constant": "value", "reduce": "kind", "state": "name", "weight": "name"}
+_LEADING = {
+    "compare": "comparison",
+    "constant": "value",
+    "reduce": "kind",
+    "reduce_bags": "kind",
+    "scan": "kind",
+    "state": "name",
+    "weight": "name",
+}
 # The ops that may have any number of results, and so list their types in brackets.
 _VARIADIC = ("gradient", "loop")
 

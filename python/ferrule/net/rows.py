@@ -1,10 +1,11 @@
-"""Reductions, softmax and the norms."""
+"""Reductions, scans, softmax and the norms."""
 
 from collections.abc import Sequence
 
 from ferrule.net import shapes
 from ferrule.net.attributes import Keyword, real
-from ferrule.net.function import Clause, Function
+from ferrule.net.elementwise import ElementwiseOps
+from ferrule.net.function import Clause
 from ferrule.net.shapes import require
 from ferrule.net.value import Shape, Value
 
@@ -14,21 +15,29 @@ def _channels(x: Value, channels_last: bool) -> Shape:
     return (x.shape[-1 if channels_last else 1],)
 
 
-class RowOps(Function):
+class RowOps(ElementwiseOps):
     def reduce(
         self, kind: str, x: Value, axes: Sequence[int], *, keep_dims: bool = False, first: bool = False
     ) -> Value:
         """With no axes, the result is `x`. With `first`, the first of equal extremes gets the gradient."""
         require(not first or kind in ("max", "min"), f"'first' needs max or min, got {kind}")
-        require(kind in ("sum", "mean", "prod", "max", "min"), f"unknown reduction '{kind}'")
-        shapes.floats("reduce", x)
+        shapes.reduction("reduce", kind, x, averages=x.dtype.is_float)
         axes = shapes.axes(axes, x.rank)
         shape = [1 if i in axes else size for i, size in enumerate(x.shape) if keep_dims or i not in axes]
         if not axes:
             return x
-        return self._op(
-            "reduce", [x], shape, kind=Keyword(kind), axes=axes, keep_dims=bool(keep_dims), first=bool(first)
+        wide, keep_dims, first = self.promoted(x), bool(keep_dims), bool(first)
+        y = self._op("reduce", [wide], shape, kind=Keyword(kind), axes=axes, keep_dims=keep_dims, first=first)
+        return self.cast(y, x.dtype)
+
+    def scan(self, kind: str, x: Value, axis: int, *, reverse: bool = False) -> Value:
+        """The running "sum", "prod", "max" or "min"."""
+        shapes.reduction("scan", kind, x)
+        axes = [shapes.axis(axis, x.rank)]
+        y = self._op(
+            "scan", [self.promoted(x)], x.shape, kind=Keyword(kind), axes=axes, reverse=bool(reverse)
         )
+        return self.cast(y, x.dtype)
 
     def softmax(self, x: Value, axes: Sequence[int], *, log: bool = False, safe: bool = False) -> Value:
         shapes.floats("softmax", x)

@@ -42,6 +42,12 @@ def floats(op: str, *values: Value | None) -> None:
             require(value.dtype.is_float, f"{op} needs f32, f16 or bf16, got {value.dtype}")
 
 
+def reduction(op: str, kind: str, x: Value, *, averages: bool = False) -> None:
+    kinds = ("sum", "prod", "max", "min", *["mean"] * averages)
+    require(kind in kinds, f"unknown reduction '{kind}' for {op} of {x.dtype}")
+    require(x.dtype.is_float or x.dtype.is_integer, f"{op} needs numbers, got {x.dtype}")
+
+
 def parameters(shape: Shape, **values: Value | None) -> None:
     for name, value in values.items():
         if value is not None and value.shape != shape:

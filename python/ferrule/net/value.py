@@ -85,7 +85,7 @@ class Value:
         return self.builder.neg(self)
 
     def __invert__(self) -> Value:
-        return self.builder.xor(self, True)
+        return self.builder.xor(self, True if self.dtype is DType.i1 else -1)
 
 
 Operand: TypeAlias = Value | float

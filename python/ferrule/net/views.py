@@ -75,9 +75,3 @@ class ViewOps(Function):
         shape = list(inputs[0].shape)
         shape[axis] = sum(x.shape[axis] for x in inputs)
         return inputs[0] if len(inputs) == 1 else self._op("concat", inputs, shape, axis=axis)
-
-    def gather(self, table: Value, indices: Value, axis: int = 0) -> Value:
-        require(indices.dtype.is_integer, f"gather needs i32 or i64 indices, got {indices.dtype}")
-        axis = shapes.axis(axis, table.rank)
-        shape = table.shape[:axis] + indices.shape + table.shape[axis + 1 :]
-        return self._op("gather", [table, indices], shape, axis=axis)

@@ -6,6 +6,8 @@ from cases import (
     convs,
     elementwise,
     graphs,
+    images,
+    indexing,
     joined,
     loops,
     matmuls,
@@ -21,12 +23,14 @@ from cases import (
 
 OPS = [
     case
-    for family in (elementwise, views, convs, matmuls, rows, norms, pools, training, attention)
+    for family in (elementwise, views, indexing, convs, matmuls, rows, norms, pools, training, attention)
     for case in family.table
 ]
 COMPOSITIONS = [
     *blocks.table,
     *graphs.table,
+    *images.table,
+    *images.transposed,
     *loops.table,
     *results.table,
     *schedules.table,
@@ -35,6 +39,7 @@ COMPOSITIONS = [
     *attention.given,
 ]
 CONTRACTIONS = [
+    *images.transposed,
     *convs.table,
     *matmuls.table,
     *blocks.table,

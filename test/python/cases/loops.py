@@ -161,3 +161,15 @@ def convs_and_norms(batch, p):
 for family, size in [("stream", 2), ("tiled", 70)]:
     table.add(f"{family}.weights_by_pass", partial(weights_by_pass, size), dtypes=[F32, F16])
     table.add(f"{family}.convs_and_norms", partial(convs_and_norms, size // 8 + 1), dtypes=[F32, F16])
+
+
+@exact
+def stacked_rows(p):
+    """A row may be carried too, lie outside the loop, or be shorter than 16 bytes."""
+    x, w, fixed = p.input(2, 8), p.weight(8, 8), p.input(3)
+
+    def body(step, y):
+        z = p.clamp(p.linear(p.linear(y, w), w), min=-3.0, max=3.0)
+        return z, z, p.reduce("sum", z, axes=[1]), fixed, step
+
+    return named(*p.loop(4, body, x), p.loop(3, lambda step: x * p.cast(step, p.dtype)))

@@ -122,7 +122,7 @@ table.add("tiled.broadcast_primes", partial(broadcast_batches, (29, 11, 13)))
 @table.case()
 def own_precision(p):
     x, w = p.input(40, 24), p.input(24, 16)
-    return {word: p.matmul(x, w, precision=word) for word in ("tf32", "strict")}
+    return {word: p.matmul(x, w, precision=word) for word in ("tf32", "f32", "strict")}
 
 
 @table.case()

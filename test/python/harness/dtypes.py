@@ -26,6 +26,8 @@ F16 = DType("f16", torch.float16, np.float16, 2e-3, 1e-2, 2.0**-24)
 BF16 = DType("bf16", torch.bfloat16, np.float32, 1e-2, 5e-2, 2.0**-126)
 I32 = DType("i32", torch.int32, np.int32, 0.0, 0.0, 0.0)
 I64 = DType("i64", torch.int64, np.int64, 0.0, 0.0, 0.0)
+I8 = DType("i8", torch.int8, np.int8, 0.0, 0.0, 0.0)
+U8 = DType("ui8", torch.uint8, np.uint8, 0.0, 0.0, 0.0)
 I1 = DType("i1", torch.bool, np.bool_, 0.0, 0.0, 0.0)
 
 FLOATS = (F32, F16, BF16)

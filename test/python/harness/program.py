@@ -99,16 +99,25 @@ class Program:
         return self._enclose(first, "fusion", inputs, f"schedule({schedule})", arguments, body(*arguments))
 
     def loop(self, count, body, *starts):
-        """`body(step, *carried)` is called for each pass, so it must declare no input or weight."""
+        """`body(step, *carried)` is called for each pass, so it must declare no input or weight.
+
+        What it returns beyond the carried values is stacked.
+        """
         first = len(self._lines)
         self._lines.append("")
-        yielded = starts
+        yielded, rows = starts, []
         for number in range(count):
             del self._lines[first + 1 :]
             step = Value(self, f"%step{first}", I64, I64.round(number), I64)
-            arguments = (step, *_renamed(yielded, f"%in{first}_"))
+            arguments = (step, *_renamed(yielded[: len(starts)], f"%in{first}_"))
             yielded = _as_tuple(body(*arguments))
-        return self._enclose(first, "loop", starts, f"count {count}", arguments, yielded)
+            rows.append(yielded[len(starts) :])
+        stacks = [
+            replace(each[-1], twin=torch.stack([row.twin for row in each]))
+            for each in zip(*rows, strict=True)
+        ]
+        results = [*yielded[: len(starts)], *stacks]
+        return self._enclose(first, "loop", starts, f"count {count}", arguments, yielded, results)
 
     def attention(self, q, k, v, modify=lambda scores: scores, *captures, **clauses):
         """`modify(scores, *captures)` gives the new scores, or those and a mask."""
@@ -243,6 +252,10 @@ def _result_dtype(op, arguments, operands):
             return arguments[-1]
         case "compare":
             return I1
+        case "argmax" | "argsort":
+            return I64
+        case "ordinal" | "search":
+            return I32
         case "random":
             return F32
         case "select":

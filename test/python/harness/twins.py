@@ -52,9 +52,12 @@ TWINS = UNARY | {
     "pow": torch.pow,
     "max": torch.maximum,
     "min": torch.minimum,
-    "and": torch.logical_and,
-    "or": torch.logical_or,
-    "xor": torch.logical_xor,
+    "rem": torch.fmod,
+    "and": torch.bitwise_and,
+    "or": torch.bitwise_or,
+    "xor": torch.bitwise_xor,
+    "shl": torch.bitwise_left_shift,
+    "shr": torch.bitwise_right_shift,
     "compare": lambda comparison, a, b: getattr(torch, comparison)(a, b),
     "select": torch.where,
     "cast": lambda x, dtype, *, relaxed=False: x if relaxed else dtype.round(x),
@@ -191,12 +194,13 @@ def _map_rows(function, x, axes):
 
 @twin
 def reduce(kind, x, *, axes, keep_dims=False, first=False):
+    dtype = x.dtype
     for axis in sorted(axes, key=lambda axis: -(axis % x.ndim)):  # so that the outermost axis breaks a tie
         if first:
             x = getattr(torch, kind)(x, axis, keepdim=True).values
         else:
             x = getattr(torch, {"max": "amax", "min": "amin"}.get(kind, kind))(x, axis, keepdim=True)
-    return x if keep_dims else x.squeeze(axes)
+    return (x if keep_dims else x.squeeze(axes)).to(dtype)
 
 
 @twin
@@ -207,6 +211,13 @@ def softmax(x, *, axes, log=False, safe=False):
         return rows.log_softmax(-1) if log else rows.softmax(-1).masked_fill(is_hidden, 0)
 
     return _map_rows(share, x, axes)
+
+
+@twin
+def scan(kind, x, *, axes, reverse=False):
+    running = getattr(torch, f"cum{kind}")(x.flip(axes) if reverse else x, axes[0])
+    running = (running.values if kind in ("max", "min") else running).to(x.dtype)
+    return running.flip(axes) if reverse else running
 
 
 def share_heads(x, queries):
@@ -220,6 +231,49 @@ def share_heads(x, queries):
 def normalize(x, *, axes, epsilon, centered=False):
     norm = F.layer_norm if centered else F.rms_norm
     return _map_rows(lambda rows: norm(rows, rows.shape[-1:], eps=epsilon), x, axes)
+
+
+# Indices
+
+
+@twin
+def scatter(table, indices, updates, *, axis, combine=None):
+    table, updates, indices = table.movedim(axis, 0), updates.movedim(axis, 0), indices % table.shape[axis]
+    if combine:
+        places = indices.long().reshape(-1, *[1] * (table.ndim - 1)).expand_as(updates)
+        kind = {"max": "amax", "min": "amin"}.get(combine, combine)
+        return table.scatter_reduce(0, places, updates, kind).movedim(0, axis)
+    last = {place: writer for writer, place in enumerate(indices.tolist())}
+    return table.index_copy(0, torch.tensor(list(last)), updates[list(last.values())]).movedim(0, axis)
+
+
+@twin
+def argmax(x, *, axis, smallest=False, last=False):
+    place = (torch.argmin if smallest else torch.argmax)(x.flip(axis) if last else x, axis, keepdim=True)
+    return x.shape[axis] - 1 - place if last else place
+
+
+@twin
+def argsort(x, *, axis, descending=False, count=None):
+    return x.argsort(dim=axis, descending=descending, stable=True).narrow(axis, 0, count or x.shape[axis])
+
+
+@twin
+def search(sorted_list, values):
+    return torch.searchsorted(sorted_list, values, out_int32=True)
+
+
+@twin
+def reduce_bags(kind, table, indices, begins, ends, *, axis):
+    rows = table.movedim(axis, 0)[indices.long()]
+    bags = [reduce(kind, rows[begin:end], axes=[0]) for begin, end in zip(begins, ends, strict=True)]
+    return torch.stack(bags).movedim(0, axis)
+
+
+@twin
+def ordinal(x):
+    size = x.float().abs().view(torch.int32)
+    return torch.where(x < 0, -size, size).masked_fill(x.isnan(), 2**31 - 1)
 
 
 # Norms

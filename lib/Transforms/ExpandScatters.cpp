@@ -1,0 +1,171 @@
+//===- ExpandScatters.cpp - Scatters into what each place reads -----------===//
+
+#include "Ranking.h"
+#include "ferrule/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+namespace ferrule {
+#define GEN_PASS_DEF_NETEXPANDSCATTERS
+#include "ferrule/Transforms/Passes.h.inc"
+} // namespace ferrule
+
+namespace {
+
+class ScatterExpander {
+public:
+  explicit ScatterExpander(ScatterOp op);
+  Value expand(int64_t maxPairs);
+
+private:
+  /// The table, with the update `writers[r]` in each place `r` that
+  /// `isWritten`.
+  Value replace(Value isWritten, Value writers);
+  Value comparePlaces();
+  Value replaceByComparing();
+  Value combineByComparing(ReduceKind kind);
+
+  Value sortKeys();
+  /// For each place from `first` on, how many updates go to earlier ones.
+  Value countBefore(Value sorted, int32_t first);
+  Value replaceBySorting();
+  Value combineBySorting(ReduceKind kind);
+
+  ScatterOp op;
+  TensorBuilder b;
+  int64_t axis, extent, count;
+  Keys keys;
+  /// Each update's place, from 0 to `extent`, which stands for none.
+  Value places;
+};
+
+} // namespace
+
+ScatterExpander::ScatterExpander(ScatterOp op)
+    : op(op), b(op), axis(axisOf(op)), extent(shapeOf(op)[axis]),
+      count(sizeOf(op.getIndices())), keys(b, count) {
+  Value given = op.getIndices();
+  auto isNegative = [&](Value x) {
+    return b.compare(Comparison::Lt, x, b.like(x, 0));
+  };
+  places =
+      b.make<SelectOp>(isNegative(given), b.apply<AddOp>(given, extent), given);
+  places = b.make<SelectOp>(isNegative(places), b.like(places, extent),
+                            b.apply<MinOp>(places, extent));
+  places = b.convert(places, b.getI32Type());
+}
+
+Value ScatterExpander::replace(Value isWritten, Value writers) {
+  return b.make<SelectOp>(b.alongAxis(isWritten, axis, rankOf(op)),
+                          b.make<GatherOp>(op.getUpdates(), writers, axis),
+                          op.getTable());
+}
+
+/// By [place, update].
+Value ScatterExpander::comparePlaces() {
+  return b.compare(Comparison::Eq, b.count({extent, 1}), places);
+}
+
+Value ScatterExpander::replaceByComparing() {
+  Value writers =
+      b.make<SelectOp>(comparePlaces(), b.count(count), b.like(places, -1));
+  writers = count == 1
+                ? b.reshape(writers, extent)
+                : b.make<ReduceOp>(ReduceKind::Max, writers, ShapeRef(1));
+  return replace(b.compare(Comparison::Ge, writers, b.like(writers, 0)),
+                 writers);
+}
+
+Value ScatterExpander::combineByComparing(ReduceKind kind) {
+  Value terms =
+      b.make<SelectOp>(b.alongAxis(comparePlaces(), axis, rankOf(op) + 1),
+                       b.reshapeAxis(op.getUpdates(), axis, {1, count}),
+                       b.number(elementOf(op), getNeutralValue(kind)));
+  return b.combine(kind, op.getTable(),
+                   b.make<ReduceOp>(kind, terms, ShapeRef(axis + 1)));
+}
+
+Value ScatterExpander::sortKeys() {
+  return b.make<SortOp>(keys.pack(b.convert(places, keys.getType(extent)), 0),
+                        ShapeRef(int64_t{0}));
+}
+
+Value ScatterExpander::countBefore(Value sorted, int32_t first) {
+  Value ranks = countLike(b, sorted, extent + 1 - first, first);
+  return b.make<SearchOp>(sorted, keys.startOf(ranks));
+}
+
+Value ScatterExpander::replaceBySorting() {
+  Value sorted = sortKeys();
+  // With no update up to a place, this is the last key, which is a later one's.
+  Value last =
+      b.make<GatherOp>(sorted, b.apply<SubOp>(countBefore(sorted, 1), 1), 0);
+  return replace(b.compare(Comparison::Eq, keys.rankIn(last),
+                           countLike(b, sorted, extent)),
+                 keys.indexIn(last));
+}
+
+Value ScatterExpander::combineBySorting(ReduceKind kind) {
+  Value sorted = sortKeys();
+  Value order = keys.indexIn(sorted);
+  Value bounds = countBefore(sorted, 0);
+  Value begins = b.slice(bounds, 0, 0, extent);
+  Value ends = b.slice(bounds, 0, 1, extent);
+  Value result = op.getTable();
+  auto addBags = [&](Value table, Value indices, Value from, Value to) {
+    Value bags = b.make<ReduceBagsOp>(kind, table, indices, from, to, axis);
+    result = b.combine(kind, result, b.convert(bags, elementOf(op)));
+  };
+  constexpr int64_t longestBag = 256;
+  if (count <= longestBag) {
+    addBags(op.getUpdates(), order, begins, ends);
+    return result;
+  }
+
+  // Most updates may go to one place, as those of a padding token do. So chunks
+  // of them are reduced side by side, and a bag takes its whole chunks at once.
+  auto bits = static_cast<int64_t>(llvm::Log2_64(count) - 1) / 2;
+  int64_t chunk = int64_t{1} << bits;
+  int64_t chunks = count / chunk;
+  Value chunked =
+      b.reshape(b.slice(order, 0, 0, chunks * chunk), {chunks, chunk});
+  Value totals = b.make<ReduceOp>(
+      kind, b.promote(b.make<GatherOp>(op.getUpdates(), chunked, axis)),
+      ShapeRef(axis + 1));
+  Value first = b.apply<ShrOp>(b.apply<AddOp>(begins, chunk - 1), bits);
+  Value last = b.make<MaxOp>(b.apply<ShrOp>(ends, bits), first);
+  addBags(op.getUpdates(), order, begins,
+          b.make<MinOp>(b.apply<MulOp>(first, chunk), ends));
+  addBags(totals, b.count(chunks), first, last);
+  addBags(op.getUpdates(), order, b.apply<MulOp>(last, chunk), ends);
+  return result;
+}
+
+Value ScatterExpander::expand(int64_t maxPairs) {
+  std::optional<ReduceKind> kind = op.getCombine();
+  if (!kind)
+    return count == 1 || extent <= maxPairs / count ? replaceByComparing()
+                                                    : replaceBySorting();
+  Shape pairs(shapeOf(op));
+  pairs.push_back(count);
+  return sizeOf(op) <= maxPairs / count && isWithinLimits(pairs)
+             ? combineByComparing(*kind)
+             : combineBySorting(*kind);
+}
+
+void ferrule::expandScatters(func::FuncOp model, int64_t maxPairs) {
+  model.walk([&](ScatterOp op) {
+    replaceOp(op, ScatterExpander(op).expand(maxPairs));
+  });
+}
+
+namespace {
+struct NetExpandScatters
+    : ferrule::impl::NetExpandScattersBase<NetExpandScatters> {
+  using NetExpandScattersBase::NetExpandScattersBase;
+
+  void runOnOperation() override { expandScatters(getOperation(), maxPairs); }
+};
+} // namespace
