@@ -54,10 +54,11 @@ def test_a_single_step_needs_no_loop():
     assert_matches(model, *inputs)
 
 
-def test_a_stack_that_outgrows_the_cache_runs_in_several_wavefronts(monkeypatch):
-    model, x = nn.LSTM(3, 4, 3), torch.randn(4, 2, 3)
-    monkeypatch.setattr(recurrent, "_MOST_WAVEFRONT_BYTES", 4 * model.weight_hh_l0.nbytes)
-    assert import_module(model, (x,)).network.text.count("net.loop") == 2
+@pytest.mark.parametrize(("kind", "cached", "loops"), [(nn.LSTM, 4, 2), (nn.GRU, 1, 3)])
+def test_a_stack_that_outgrows_the_cache_runs_in_several_loops(kind, cached, loops, monkeypatch):
+    model, x = kind(3, 4, 3), torch.randn(4, 2, 3)
+    monkeypatch.setattr(recurrent, "_MOST_WAVEFRONT_BYTES", cached * model.weight_hh_l0.nbytes)
+    assert import_module(model, (x,)).network.text.count("net.loop") == loops
     assert_matches(model, x)
 
 
@@ -76,12 +77,12 @@ def test_the_batch_may_vary(device):
     torch.testing.assert_close(ours(x), model(x))
 
 
-def test_a_step_of_a_whole_stack_is_one_launch():
-    model, x = nn.LSTM(32, 64, 2).half(), torch.randn(20, 1, 32).half()
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_a_step_of_a_whole_stack_is_one_launch(kind):
+    model, x = kind(32, 64, 2).half(), torch.randn(20, 1, 32).half()
     ours = compiled(model, x, device="sim")
     repeated = [launch["passes"] for launch in ours.info()["launches"] if launch.get("passes", 1) > 1]
-    # The second launch collects the outputs.
-    assert repeated == [21, 21]
+    assert repeated == [21]
     torch.testing.assert_close(ours(x), model.float()(x.float()), rtol=0, atol=1e-3, check_dtype=False)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ferrule.composites.axes import narrow, take
+from ferrule.composites.axes import narrow
 from ferrule.net import DType, Value
 
 Activation: TypeAlias = Callable[[Value], Value]
@@ -48,21 +48,8 @@ class Step:
     projection: Value | None
     peepholes: Value | None
 
-    def shares(self) -> tuple[Value, Value]:
-        """What the input and what the hidden state add to the gates, from a single product."""
-        if self.input_weight is None:
-            given, own = self.given, _product(self.hidden, self.weight)
-        else:
-            layers, *rest = self.hidden.shape
-            x = self.hidden.builder.remap(
-                self.hidden, "(j, l, b, k) -> (l - 1 + j, b, k)", (2, layers, *rest), 0
-            )
-            both = _product(x, stack([self.input_weight, self.weight]))
-            given, own = take(both, 0, 0) + self.given, take(both, 0, 1)
-        return _plus(given, self.input_bias), _plus(own, self.bias)
-
     def total(self) -> Value:
-        """The sum of both shares, from a single product."""
+        """What the input and the hidden state add to the gates, from a single product."""
         b, x, weight = self.hidden.builder, self.hidden, self.weight
         if self.input_weight is not None:
             layers, batch, size = x.shape
@@ -101,7 +88,9 @@ class GRU(Cell):
     resets_first: bool = False
 
     def advance(self, step: Step, _state: State) -> State:
-        given, own = (split(share, 3) for share in step.shares())
+        assert step.input_weight is None, "in a wavefront, a GRU is deferred"
+        given = split(_plus(step.given, step.input_bias), 3)
+        own = split(_plus(_product(step.hidden, step.weight), step.bias), 3)
         reset, update = (self.gate(given[index] + own[index]) for index in (0, 1))
         if self.resets_first:
             recalled = _product(reset * step.hidden, split(step.weight, 3, 1)[2])
@@ -133,32 +122,3 @@ class LSTM(Cell):
         cell = gate(1, cell) * cell + gate(0, cell) * self.candidate(sums[2])
         hidden = b.cast(gate(3, cell) * self.output(cell), step.hidden.dtype)
         return [_product(hidden, step.projection) if step.projection else hidden, cell]
-
-
-@dataclass(frozen=True)
-class DeferredLSTM(Cell):
-    """An LSTM whose step is one kernel. It has no projection or peepholes, and packs no hidden state.
-
-    A thread of a product's epilogue has one gate, and an update needs four. So the state is the gates
-    themselves, `[i, f * c, g, o]` along the last axis but one, and they meet in the next product's prologue.
-    """
-
-    cell: LSTM
-
-    def pack(self, parts: Sequence[Value]) -> State:
-        b, (layers, batch, size) = parts[1].builder, parts[1].shape
-        cell = b.reshape(b.cast(parts[1], DType.f32), (layers, batch, 1, size))
-        return [b.pad(cell, [0, 0, 1, 0], [0, 0, 2, 0])]
-
-    def unpack(self, state: State) -> Sequence[Value]:
-        admitted, kept, candidate, shown = (take(state[0], -2, index) for index in range(4))
-        cell = kept + admitted * candidate
-        return [shown * self.cell.output(cell), cell]
-
-    def advance(self, step: Step, state: State) -> State:
-        b, shape = step.hidden.builder, state[0].shape
-        # The epilogue has its own copy of the cell state. One that the prologue shared would be stored.
-        admitted, kept, candidate, _ = (b.broadcast(gate, shape) for gate in split(state[0], 4, -2))
-        sums, index = b.reshape(b.cast(step.total(), DType.f32), shape), b.iota((4, 1), 0)
-        gates = b.select(b.compare("eq", index, 2), self.cell.candidate(sums), self.cell.gate(sums))
-        return [b.select(b.compare("eq", index, 1), gates * (kept + admitted * candidate), gates)]

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ferrule.composites.axes import narrow, take
-from ferrule.composites.cells import LSTM, Cell, DeferredLSTM, State, Step, stack
+from ferrule.composites.cells import GRU, LSTM, Cell, State, Step, stack
+from ferrule.composites.deferred_cells import DeferredGRU, DeferredLSTM
 from ferrule.net import DType, Value
 
 # A wavefront reads the input weights in every step too. That pays while they all stay in the L2 cache.
@@ -44,9 +45,9 @@ def run_directions(
 
 
 def run_stack(cell: Cell, x: Value, layers: Sequence[Sequence[Layer]]) -> tuple[Value, list[Value]]:
-    """Each layer has its directions, whose joined outputs the next reads. Gives the last layer's outputs."""
+    """Each layer runs forwards, and perhaps also backwards. The next one reads its joined outputs."""
     b, ends = x.builder, []
-    depth = _wavefront_depth(layers) if x.shape[0] > 1 else 1
+    depth = 1 if x.shape[0] == 1 or len(layers[0]) > 1 else max(_count_cached(cell, layers[0][0]), 1)
     for first in range(0, len(layers), depth):
         group = layers[first : first + depth]
         outputs, end = _Recurrence(cell, x, [*itertools.chain(*group)], None, len(group) > 1).run()
@@ -55,11 +56,18 @@ def run_stack(cell: Cell, x: Value, layers: Sequence[Sequence[Layer]]) -> tuple[
     return x, [b.concat(states, 0) for states in zip(*ends, strict=True)]
 
 
-def _wavefront_depth(layers: Sequence[Sequence[Layer]]) -> int:
-    if any(layer.is_backward for layer in itertools.chain(*layers)):
-        return 1
-    weight = layers[0][0].weight
-    return max(_MOST_WAVEFRONT_BYTES // (2 * weight.size * weight.dtype.storage.itemsize), 1)
+def _count_cached(cell: Cell, layer: Layer) -> int:
+    """How many such layers a wavefront may have. A deferred GRU has five columns for its three gates."""
+    weight_bytes = layer.weight.size * layer.weight.dtype.storage.itemsize
+    return int(_MOST_WAVEFRONT_BYTES / (2 * weight_bytes * (5 / 3 if isinstance(cell, GRU) else 1)))
+
+
+def _with_fewest_launches(cell: Cell, layer: Layer) -> Cell:
+    if isinstance(cell, LSTM) and not (layer.projection or layer.peepholes):
+        return DeferredLSTM(cell)
+    if isinstance(cell, GRU) and not cell.resets_first and _count_cached(cell, layer):
+        return DeferredGRU(cell)
+    return cell
 
 
 class _Recurrence:
@@ -73,8 +81,7 @@ class _Recurrence:
         self._dtype, (self._steps, self._batch, _) = x.dtype, x.shape
         # How many steps the last layer is behind the first.
         self._lag = len(layers) - 1 if is_wavefront else 0
-        is_plain = not (lengths or layers[0].projection or layers[0].peepholes)
-        self._cell = DeferredLSTM(cell) if isinstance(cell, LSTM) and is_plain and self._steps > 1 else cell
+        self._cell = cell if lengths or self._steps == 1 else _with_fewest_launches(cell, layers[0])
         padded = b.pad(x, [0, 0, 0], [self._lag, 0, 0])
         self._given = [b.linear(padded, layer.input_weight) for layer in layers[: len(layers) - self._lag]]
         self._initial = [self._initial_part(index) for index in range(len(layers[0].initial))]
