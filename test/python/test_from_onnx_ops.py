@@ -236,3 +236,47 @@ def test_an_affine_grid_has_x_before_y(aligned, across):
     grid = compiled(parse(text, 20, size=np.int64([1, 1, 2, 3])))(np.float32([[[2, 0, 10], [0, 1, 0]]]))
     down = [-1, 1] if aligned else [-0.5, 0.5]
     assert_close(grid, np.float32([[[[2 * x + 10, y] for x in across] for y in down]]))
+
+
+def test_a_pools_indices_count_through_all_planes_and_unpool():
+    text = """g (float[2, 3, 4, 6] x) => (int64[] i, float[] y) {
+        p, i = MaxPool<kernel_shape = [2, 3], strides = [2, 3]>(x)
+        y = MaxUnpool<kernel_shape = [2, 3], strides = [2, 3]>(p, i) }"""
+    x = normal(2, 3, 4, 6)
+    maxima = x.reshape(2, 3, 2, 2, 2, 3).max((3, 5))
+    indices, y = compiled(parse(text))(x)
+    np.testing.assert_array_equal(x.ravel()[indices], maxima)
+    np.testing.assert_array_equal(y, np.where(x == maxima.repeat(2, 2).repeat(3, 3), x, 0))
+
+
+@pytest.mark.parametrize(
+    ("node", "constants"),
+    [
+        ('GridSample<mode = "cubic", padding_mode = "reflection">(x, g)', {"g": 2 * normal(2, 3, 3, 2)}),
+        (
+            "RoiAlign<output_height = 3, output_width = 2, sampling_ratio = 2, spatial_scale = 0.5>(x, r, i)",
+            {"r": np.float32([[-6, -3, 9, 20], [2, 2, 2.5, 3]]), "i": np.int64([1, 0])},
+        ),
+    ],
+)
+def test_samples_beyond_the_image_match_the_reference_evaluator(node, constants):
+    model = parse(f"g (float[2, 2, 4, 5] x) => (float[] y) {{ y = {node} }}", 20, **constants)
+    x = normal(2, 2, 4, 5)
+    assert_close(compiled(model, "reference")(x), ReferenceEvaluator(model).run(None, {"x": x})[0])
+
+
+@pytest.mark.parametrize(
+    ("node", "expected"), [("Sign", [0, 1, 1]), ("Shrink<lambd = 1.5, bias = 1.0>", [0, 0, 199])]
+)
+def test_a_negative_bound_does_not_wrap_around_in_an_unsigned_byte(node, expected):
+    model = parse(f"g (uint8[3] x) => (uint8[3] y) {{ y = {node}(x) }}")
+    assert compiled(model, "reference")(np.uint8([0, 1, 200])).tolist() == expected
+
+
+def test_quantising_rounds_ties_to_even_and_saturates(device):
+    text = """g (float[6] x) => (int8[6] q, float[6] y) {
+        q = QuantizeLinear(x, scale, zero)  y = DequantizeLinear(q, scale, zero) }"""
+    model = parse(text, scale=np.array(6, np.float32), zero=np.array(1, np.int8))
+    q, y = compiled(model, device)(np.float32([3, 9, 15, -21, 1e9, -np.inf]))
+    assert q.tolist() == [1, 3, 3, -3, 127, -128]
+    assert y.tolist() == [0, 12, 12, -24, 756, -774]

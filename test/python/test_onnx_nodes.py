@@ -17,17 +17,21 @@ import onnx
 import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
+from onnx.reference import ReferenceEvaluator
 
 from ferrule import UnsupportedError
 from ferrule.from_onnx import import_model, supported_ops
+from ferrule.from_onnx.sequences import MAKERS, READERS
 from ferrule.tensor_files import write_weights_of
 from harness import driver
 
 REFUSALS = Path(__file__).with_name("onnx_refusals.txt")
 SHARDS = 16
 FEWEST_PASSES = 550
-# ONNX's cases of these ops are all refused, for their types or for a slice that moves with the iteration.
-TESTED_ELSEWHERE = {"CastLike", "Loop"}
+# ONNX's cases of these ops are all refused, for their empty tensors or for sequences as inputs or outputs.
+TESTED_ELSEWHERE = {"CastLike", *MAKERS, *READERS}
+# These expect the rounding errors of an FFT in f32 where the answer is 0, so they are evaluated again in f64.
+INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
 
 
 @functools.cache
@@ -70,7 +74,15 @@ def is_empty_list(tensor):
     return isinstance(tensor, np.ndarray) and tensor.shape == (0,) and tensor.dtype == np.int64
 
 
+def evaluate_in_f64(model, inputs):
+    wide = [x.astype(np.float64) if x.dtype == np.float32 else x for x in inputs]
+    feeds = dict(zip((port.name for port in model.graph.input), wide, strict=True))
+    return [y.astype(np.float32) for y in ReferenceEvaluator(model).run(None, feeds)]
+
+
 def check(case, inputs, expected):
+    if case.name in INEXACT:
+        expected = evaluate_in_f64(case.model, inputs)
     network, given = translate(case, inputs)
     Path("model.mlir").write_text(network.text)
     flags = ["--weights", write_weights_of(network, Path("weights.safetensors"))] if network.weights else []

@@ -12,7 +12,7 @@ TEXT = """\
 
 # Supported operators
 
-Shapes are static and not empty, and elements are f32, f16, bf16, i8, u8, i32, i64 or bool. A model with other
+Shapes are static, and elements are f32, f16, bf16, i8, u8, i32, i64 or bool. A model with other
 ops, or with a variant that is not implemented, gets one error that lists them all.
 
 ## PyTorch
@@ -40,13 +40,13 @@ constants are what `forward` makes from numbers, and the module's tensors outsid
   arithmetic.
 - **Products of integers** are sums of elementwise products, and use no tensor cores.
 
-Three more kinds of tensor may pass between ops, except in training. None is an input, a weight or a result.
+Three more kinds of tensor may pass between ops, except in training. None is an input or a result.
 
 - **complex64** is held as two f32. It takes views, arithmetic, products, sums, `exp`, `abs`, `angle` and
   Fourier transforms.
 - **float64** is held as two f32, and so has about 46 bits and the range of f32. It takes views, `+`, `-`,
   `*`, `/`, outer products and casts to floats. Its `sin`, `cos` and `exp` have the accuracy of f32, so they
-  may be scaled, but not added to.
+  may be scaled, but not added to. The same holds for a float64 weight, which becomes one of f32.
 - **A selection**, such as `x[mask]` or `torch.where(mask)`, is held as all the elements and the mask, and
   costs the work of all. It takes ops that treat each selected element alone, such as a linear layer. It ends
   in a sum, a mean, or a write under the same mask or at the selected indices.
@@ -68,9 +68,9 @@ These {onnx_count} ops are supported. In an old opset, each has the meaning that
   a `Slice` may start anywhere if its end is its start plus a constant. Where ONNX's clamping would shorten
   it, it keeps its length, and the missing elements are NaN, or 0 for integers and booleans.
 - A `Loop` needs a constant trip count, and a condition that stays true whatever the data. Its carried values
-  keep their shapes. It becomes one loop of the graph, as does a `Scan`. Each iteration rewrites the whole of
-  a scan output.
+  keep their shapes. It becomes one loop of the graph, as does a `Scan`.
 - A sequence's length and positions must be known at import. It cannot be an input, an output or carried.
+- `QuantizeLinear` and `DequantizeLinear` convert to and from bytes. The layers between them run in floats.
 - Exporters fold some parameters, such as a batch norm after a convolution, so a file's weights may differ
   from the module's in name and in value.
 - [onnx_refusals.txt](../test/python/onnx_refusals.txt) lists the refused variants in ONNX's node tests.

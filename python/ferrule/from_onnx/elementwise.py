@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ferrule.composites.powers import to_known_power, to_power
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor, code_of, dtype_of, numpy_type
 from ferrule.net import Builder, DType, Value, shapes
@@ -84,7 +85,7 @@ def _relu(n: Node) -> Value:
 
 def _sign(n: Node) -> Value:
     x = n.value(0)
-    return n.b.sign(x) if x.dtype.is_float else n.b.min(n.b.max(x, -1), 1)
+    return n.b.sign(x) if x.dtype.is_float else n.b.cast(n.b.min(n.b.max(n.b.promoted(x), -1), 1), x.dtype)
 
 
 def _gelu(n: Node) -> Value:
@@ -106,6 +107,17 @@ def _hard_sigmoid(n: Node) -> Value:
     return n.b.cast(n.b.clamp(n.b.cast(x, DType.f32) * alpha + beta, min=0, max=1), x.dtype)
 
 
+def _shrink(n: Node) -> Value:
+    """The standard's definition negates the threshold in the input's type, which an unsigned one lacks."""
+    b, x, limit, bias = n.b, n.value(0), n.attribute("lambd"), n.attribute("bias")
+    wide = b.cast(x, DType.f32) if x.dtype.is_float or x.dtype.is_byte else x
+    if wide.dtype.is_integer:
+        require(bias.is_integer(), "integers need a whole bias")
+        limit = math.floor(limit)
+    above = b.select(b.compare("gt", wide, limit), wide - bias, 0)
+    return b.cast(b.select(b.compare("lt", wide, -limit), wide + bias, above), x.dtype)
+
+
 def _prelu(n: Node) -> Value:
     x = n.value(0)
     return n.b.select(n.b.compare("lt", x, 0), x * n.value(1), x)
@@ -124,20 +136,18 @@ def _clip(n: Node) -> Value:
     return x
 
 
-def _whole_power(n: Node, x: Value) -> Value:
-    exponent = n.constant(1)
-    power = float(exponent.item()) if exponent.size == 1 else math.nan
-    require(power >= 0 and power.is_integer(), "an integer needs one exponent that is a natural number")
-    y = n.b.constant(1, x.dtype)
-    for bit in f"{int(power):b}":
-        y = y * y * x if bit == "1" else y * y
-    return y
+def _whole_power(n: Node, x: Value, exponent: Value) -> Value:
+    known = n.known(1)
+    if known is not None and known.size == 1 and known.item() >= 0 and float(known.item()).is_integer():
+        return to_known_power(x, int(known.item()))
+    require(exponent.dtype is x.dtype, "an integer needs an exponent of its own type, or one natural number")
+    return to_power(x, exponent)
 
 
 def _pow(n: Node) -> Value:
     x, y = n.values()
     if x.dtype.is_integer:
-        return n.b.broadcast(_whole_power(n, x), shapes.broadcast(x.shape, y.shape))
+        return n.b.broadcast(_whole_power(n, x, y), shapes.broadcast(x.shape, y.shape))
     common = x.dtype if x.dtype is y.dtype else DType.f32
     exponent = n.known(1)
     if exponent is not None and exponent.size == 1 and common.convert(exponent.item()) == exponent.item():
@@ -146,13 +156,23 @@ def _pow(n: Node) -> Value:
 
 
 def _mod(n: Node) -> Value:
-    x, y = n.values()
-    require(x.dtype.is_integer, "only integers are supported")
-    rest = x - x / y * y
+    b, (x, y) = n.b, n.values()
+    rest = b.rem(x, y)
     if n.flag("fmod"):
         return rest
-    signs_differ = n.b.compare("lt", rest, 0) ^ n.b.compare("lt", y, 0)
-    return n.b.select(n.b.compare("ne", rest, 0) & signs_differ, rest + y, rest)
+    is_negative = b.compare("lt", y, 0)
+    moved = b.select(b.compare("lt", rest, 0) ^ is_negative, rest + y, rest)
+    zero = b.select(is_negative, b.constant(-0.0, x.dtype), 0) if x.dtype.is_float else rest
+    return b.select(b.compare("eq", rest, 0), zero, moved)
+
+
+def _bitwise(n: Node) -> Value:
+    return n.b.binary(n.op.removeprefix("Bitwise").lower(), n.value(0), n.value(1))
+
+
+def _bit_shift(n: Node) -> Value:
+    is_left = n.choice("direction", ("LEFT", "RIGHT")) == "LEFT"
+    return n.b.binary("shl" if is_left else "shr", n.value(0), n.value(1))
 
 
 def _sum(n: Node) -> Value:
@@ -189,12 +209,15 @@ TRANSLATORS: dict[str, Translator] = {
     **dict.fromkeys([*_UNARY.split(), "Sqrt", "Tan", "Tanh"], _unary),
     **dict.fromkeys(_BINARY.split(), _binary),
     **dict.fromkeys(_COMPARISONS, _compare),
+    **dict.fromkeys(("BitwiseAnd", "BitwiseOr", "BitwiseXor"), _bitwise),
     "Acos": _formula(lambda b, x: 2 * _atan(b, b.sqrt((1 - x) / (1 + x)))),
     "Acosh": _formula(_acosh),
     "Asin": _formula(lambda b, x: _atan(b, x / b.sqrt((1 - x) * (1 + x)))),
     "Asinh": _formula(_asinh),
     "Atan": _formula(_atan),
     "Atanh": _formula(lambda b, x: (b.log1p(x) - b.log1p(-x)) * 0.5),
+    "BitShift": _bit_shift,
+    "BitwiseNot": lambda n: ~n.value(0),
     "Cast": _cast,
     "CastLike": _cast,
     "Celu": _celu,
@@ -215,6 +238,7 @@ TRANSLATORS: dict[str, Translator] = {
     "PRelu": _prelu,
     "Relu": _relu,
     "Selu": lambda n: n.b.elu(n.value(0), alpha=n.attribute("alpha")) * n.attribute("gamma"),
+    "Shrink": _shrink,
     "Sign": _sign,
     "Sinh": _formula(_sinh),
     "Sum": _sum,

@@ -1,8 +1,9 @@
-"""GridSample, as a gather for each corner around a position, and AffineGrid, which makes its positions."""
+"""GridSample and RoiAlign, as a gather for each tap around a position, and AffineGrid."""
 
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from ferrule.from_onnx.node import Node, Translator
 from ferrule.net import Builder, DType, Value, shapes
 from ferrule.net.shapes import require
 
+_CUBIC = -0.75
+
 
 @dataclass(frozen=True)
 class _Tap:
@@ -20,48 +23,108 @@ class _Tap:
     inside: Value
 
 
-def _position(b: Builder, coordinate: Value, size: int, aligned: bool, padding: str) -> Value:
+def _position(coordinate: Value, size: int, aligned: bool) -> Value:
     """From the range -1 to 1, to a place among the elements."""
+    return (coordinate + 1) * ((size - 1) / 2) if aligned else (coordinate + 1) * (size / 2) - 0.5
+
+
+def _padded(b: Builder, position: Value, size: int, aligned: bool, padding: str) -> Value:
     start, span = (0, size - 1) if aligned else (-0.5, size)
-    distance = (coordinate + 1) * (span / 2)
     if padding == "reflection" and span:
-        distance = span - b.abs(distance - b.floor(distance / (2 * span)) * (2 * span) - span)
-    return distance + start if padding == "zeros" else b.clamp(distance + start, min=0, max=size - 1)
+        distance = position - start
+        position = span - b.abs(distance - b.floor(distance / (2 * span)) * (2 * span) - span) + start
+    return position if padding == "zeros" else b.clamp(position, min=0, max=size - 1)
 
 
-def _taps(b: Builder, position: Value, size: int, stride: int, nearest: bool) -> list[_Tap]:
+def _linear(b: Builder, position: Value) -> list[tuple[Value, Value]]:
+    """The place and the weight of each tap."""
     below = b.floor(position)
-    pairs = [(below, below + 1 - position), (below + 1, position - below)]
-    return [
-        _Tap(
-            b.cast(b.clamp(place, min=0, max=size - 1), DType.i64) * stride,
-            weight,
-            ~(b.compare("lt", place, 0) | b.compare("ge", place, size)),
-        )
-        for place, weight in ([(b.round(position), b.constant(1, DType.f32))] if nearest else pairs)
-    ]
+    return [(below, below + 1 - position), (below + 1, position - below)]
 
 
-def _grid_sample(n: Node) -> Value:
-    b, (x, grid) = n.b, n.values()
-    nearest = n.choice("mode", ("linear", "bilinear", "nearest")) == "nearest"
-    padding, aligned = n.choice("padding_mode", ("zeros", "border", "reflection")), n.flag("align_corners")
-    batch, channels, *space = x.shape
-    require((grid.shape[0], grid.shape[-1]) == (batch, len(space)), "the grid does not fit the input")
+def _cubic(b: Builder, position: Value) -> list[tuple[Value, Value]]:
+    below, pairs = b.floor(position), []
+    for offset in range(-1, 3):
+        distance = b.abs(position - below - offset)
+        if offset in (0, 1):
+            weight = ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance * distance + 1
+        else:
+            weight = (((distance - 5) * distance + 8) * distance - 4) * _CUBIC
+        pairs.append((below + offset, weight))
+    return pairs
+
+
+def _tap(b: Builder, place: Value, weight: Value, size: int, stride: int) -> _Tap:
+    offset = b.cast(b.clamp(place, min=0, max=size - 1), DType.i64) * stride
+    return _Tap(offset, weight, ~(b.compare("lt", place, 0) | b.compare("ge", place, size)))
+
+
+def _interpolated(x: Value, planes: Value, axes: Sequence[Sequence[_Tap]]) -> Value:
+    """In f32. `planes` has the offset of each result's image and channel."""
+    b, terms = x.builder, []
     require(x.dtype.is_float, "only floats are supported")
-    points = b.reshape(b.cast(grid, DType.f32), (batch, 1, -1, len(space)))
-    axes = []
-    for axis, size in enumerate(space):
-        coordinate = b.reshape(narrow(points, 3, len(space) - 1 - axis, 1), (batch, 1, -1))
-        position = _position(b, coordinate, size, aligned, padding)
-        axes.append(_taps(b, position, size, math.prod(space[axis + 1 :]), nearest))
-    planes = b.constant(np.arange(batch * channels).reshape(batch, channels, 1) * math.prod(space), DType.i64)
-    terms = []
     for corner in itertools.product(*axes):
         sample = b.gather(b.reshape(x, [-1]), functools.reduce(b.add, (t.offset for t in corner), planes))
         weighted = functools.reduce(b.mul, (t.weight for t in corner), b.cast(sample, DType.f32))
         terms.append(b.select(functools.reduce(b.and_, (t.inside for t in corner)), weighted, 0))
-    return b.cast(b.reshape(functools.reduce(b.add, terms), (batch, channels, *grid.shape[1:-1])), x.dtype)
+    return functools.reduce(b.add, terms)
+
+
+def _grid_sample(n: Node) -> Value:
+    b, (x, grid) = n.b, n.values()
+    mode = n.choice("mode", ("linear", "bilinear", "nearest", "cubic", "bicubic")).removeprefix("bi")
+    padding, aligned = n.choice("padding_mode", ("zeros", "border", "reflection")), n.flag("align_corners")
+    # Beyond the border, PyTorch clamps each tap, and ONNX's reference the position.
+    require((mode, padding) != ("cubic", "border"), "cubic with padding_mode = border is ambiguous")
+    batch, channels, *space = x.shape
+    require((grid.shape[0], grid.shape[-1]) == (batch, len(space)), "the grid does not fit the input")
+    points = b.reshape(b.cast(grid, DType.f32), (batch, 1, -1, len(space)))
+    axes = []
+    for axis, size in enumerate(space):
+        coordinate = b.reshape(narrow(points, 3, len(space) - 1 - axis, 1), (batch, 1, -1))
+        position = _position(coordinate, size, aligned)
+        padded = functools.partial(_padded, b, size=size, aligned=aligned, padding=padding)
+        if mode == "cubic":
+            pairs = [(b.round(padded(place)), weight) for place, weight in _cubic(b, position)]
+        elif mode == "linear":
+            pairs = _linear(b, padded(position))
+        else:
+            pairs = [(b.round(padded(position)), b.constant(1, DType.f32))]
+        axes.append([_tap(b, *pair, size, math.prod(space[axis + 1 :])) for pair in pairs])
+    planes = b.constant(np.arange(batch * channels).reshape(batch, channels, 1) * math.prod(space), DType.i64)
+    return b.cast(b.reshape(_interpolated(x, planes, axes), (batch, channels, *grid.shape[1:-1])), x.dtype)
+
+
+def _roi_align(n: Node) -> Value:
+    """The samples are laid out as [region, channel, row, sample of the row, column, sample of the column]."""
+    b, (x, boxes, images), ratio = n.b, n.values(), n.attribute("sampling_ratio")
+    n.choice("mode", ("avg",))
+    require(
+        ratio > 0, "sampling_ratio = 0, where the number of samples depends on the boxes, is not supported"
+    )
+    is_shifted = (
+        n.choice("coordinate_transformation_mode", ("output_half_pixel", "half_pixel")) == "half_pixel"
+    )
+    shapes.parameters((images.size, 4), rois=boxes)
+    _, channels, height, width = x.shape
+    edges = b.cast(boxes, DType.f32) * n.attribute("spatial_scale") - (0.5 if is_shifted else 0)
+    left, top, right, bottom = (b.reshape(take(edges, 1, i), (-1, 1, 1, 1, 1, 1)) for i in range(4))
+
+    def taps(start: Value, end: Value, bins: int, axis: int, size: int, stride: int) -> list[_Tap]:
+        shares = (np.arange(bins * ratio) + 0.5).reshape(bins, ratio, *[1] * (4 - axis)) / (bins * ratio)
+        position = start + (end - start if is_shifted else b.max(end - start, 1)) * b.constant(
+            shares, DType.f32
+        )
+        is_near = ~(b.compare("lt", position, -1) | b.compare("gt", position, size))
+        found = (_tap(b, *pair, size, stride) for pair in _linear(b, b.clamp(position, min=0, max=size - 1)))
+        return [_Tap(each.offset, each.weight, each.inside & is_near) for each in found]
+
+    rows = taps(top, bottom, n.attribute("output_height"), 2, height, width)
+    columns = taps(left, right, n.attribute("output_width"), 4, width, 1)
+    planes = b.reshape(images, (-1, 1, 1, 1, 1, 1)) * channels + b.iota((channels, 1, 1, 1, 1), 0, DType.i64)
+    return b.cast(
+        b.reduce("mean", _interpolated(x, planes * (height * width), [rows, columns]), [3, 5]), x.dtype
+    )
 
 
 def _affine_grid(n: Node) -> Value:
@@ -79,4 +142,8 @@ def _affine_grid(n: Node) -> Value:
     return b.cast(grid, theta.dtype)
 
 
-TRANSLATORS: dict[str, Translator] = {"AffineGrid": _affine_grid, "GridSample": _grid_sample}
+TRANSLATORS: dict[str, Translator] = {
+    "AffineGrid": _affine_grid,
+    "GridSample": _grid_sample,
+    "RoiAlign": _roi_align,
+}

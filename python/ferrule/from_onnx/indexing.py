@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ferrule.composites.axes import along, narrow, take
+from ferrule.composites.axes import along, narrow, replaced, take
 from ferrule.composites.indexing import Index, counters, on_every_axis, read, wrapped
 from ferrule.composites.scattering import write
 from ferrule.from_onnx.node import Node, Translator
@@ -10,6 +10,7 @@ from ferrule.net import DType, Value, shapes
 from ferrule.net.shapes import require
 
 _REDUCTIONS = {"none": None, "add": "sum", "mul": "prod", "max": "max", "min": "min"}
+_CACHES = ("linear", "circular")
 
 
 def _indices(n: Node) -> Index:
@@ -68,12 +69,47 @@ def _trilu(n: Node) -> Value:
     return n.b.select(n.b.compare("ge" if n.flag("upper") else "le", columns - rows, diagonal), x, 0)
 
 
+def _counter(x: Value, axis: int, rank: int) -> Value:
+    """The index along one of the first `rank` axes of `x`."""
+    return x.builder.iota(replaced([1] * rank, axis, x.shape[axis]), axis, DType.i64)
+
+
+def _reverse_sequence(n: Node) -> Value:
+    b, x, lengths = n.b, n.value(0), n.value(1)
+    time, batch = n.choice("time_axis", (0, 1)), n.choice("batch_axis", (1, 0))
+    require(time != batch, "time_axis and batch_axis must differ")
+    shapes.parameters((x.shape[batch],), sequence_lens=lengths)
+    lengths, steps = b.reshape(lengths, replaced([1, 1], batch, -1)), _counter(x, time, 2)
+    indices = {time: b.select(b.compare("lt", steps, lengths), lengths - 1 - steps, steps)}
+    return read(x, [indices.get(axis, _counter(x, batch, 2)) for axis in (0, 1)])
+
+
+def _tensor_scatter(n: Node) -> Value:
+    """Each position of the cache looks up which of the updates, if any, it gets."""
+    b, cache, updates = n.b, n.value(0), n.value(1)
+    axis, is_circular = shapes.axis(n.attribute("axis"), cache.rank), n.choice("mode", _CACHES) == "circular"
+    size, count = cache.shape[axis], updates.shape[axis]
+    require(axis > 0 and count <= size, "the updates do not fit the cache")
+    shapes.parameters(tuple(replaced(cache.shape, axis, count)), update=updates)
+    source = _counter(cache, axis, axis + 1)
+    if n.has(2):
+        shapes.parameters(cache.shape[:1], write_indices=n.value(2))
+        source -= b.reshape(n.value(2), (-1, *[1] * axis))
+    if is_circular:
+        source = wrapped(source - source / size * size, size)
+    is_written = b.compare("ge", source, 0) & b.compare("lt", source, count)
+    rows = read(updates, [*(_counter(cache, each, axis + 1) for each in range(axis)), source])
+    return b.select(b.reshape(is_written, (*source.shape, *[1] * (cache.rank - source.rank))), rows, cache)
+
+
 TRANSLATORS: dict[str, Translator] = {
     "Gather": _gather,
     "GatherElements": lambda n: read(n.value(0), _element_indices(n)),
     "GatherND": _gather_nd,
     "OneHot": _one_hot,
+    "ReverseSequence": _reverse_sequence,
     "ScatterElements": _scatter,
     "ScatterND": _scatter,
+    "TensorScatter": _tensor_scatter,
     "Trilu": _trilu,
 }

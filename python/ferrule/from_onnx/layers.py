@@ -9,6 +9,7 @@ import onnx
 from ferrule.composites.reductions import moments
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor
+from ferrule.from_onnx.windows import indices_of_maxima
 from ferrule.net import DType, Value, shapes
 from ferrule.net.shapes import require
 
@@ -70,10 +71,11 @@ def _pool_options(n: Node, x: Value) -> dict[str, Any]:
     return {"window": window, "ceil_mode": ceil_mode and auto_pad == "NOTSET", **geometry}
 
 
-def _max_pool(n: Node) -> Value:
-    n.ignore("storage_order")  # It is for the indices.
-    x = n.value(0)
-    return n.b.max_pool(x, **_pool_options(n, x))
+def _max_pool(n: Node) -> list[Tensor]:
+    x, is_column_major = n.value(0), n.flag("storage_order")
+    options = _pool_options(n, x)
+    y = n.b.cast(n.b.max_pool(n.b.cast(x, DType.f16) if x.dtype.is_byte else x, **options), x.dtype)
+    return [y, indices_of_maxima(x, y.shape, options, is_column_major)] if n.wants(1) else [y]
 
 
 def _average_pool(n: Node) -> Value:

@@ -150,6 +150,8 @@ def _finish(walk: Walk, scope: Scope, graph: onnx.GraphProto, weights: set[str])
         if isinstance(tensor, Lost):
             continue
         try:
+            if isinstance(tensor, tuple):
+                raise ModelError("only tensors are supported")
             require(port.name not in outputs, "it is listed twice")
             require(tensor.size > 0, "empty tensors are not supported")
             declared = port.type.tensor_type.elem_type

@@ -69,11 +69,11 @@ class Node:
     def values(self) -> list[Value]:
         return [self.value(index) for index in range(self.input_count)]
 
-    def maker(self, index: int, op: str) -> "Node | None":
-        """The node that gave an input, if it is an `op`."""
+    def maker(self, index: int, op: str | None = None) -> "Node | None":
+        """The node that gave an input, if it is an `op`, or any."""
         tensor = self.tensor(index)
         node = self._makers.get(tensor) if isinstance(tensor, Value) else None
-        return node if node and node.op == op else None
+        return node if node and op in (None, node.op) else None
 
     def known(self, index: int) -> Array | None:
         """An input, if it is given and constant."""

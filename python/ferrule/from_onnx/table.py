@@ -7,14 +7,19 @@ from ferrule.from_onnx import (
     indexing,
     layers,
     products,
+    quantizing,
     ranking,
     recurrent,
     reductions,
     resize,
+    slicing,
+    spectra,
     views,
+    windows,
 )
 from ferrule.from_onnx.loops import LOOPS
 from ferrule.from_onnx.node import Translator
+from ferrule.from_onnx.sequences import MAKERS, READERS
 
 OLDEST_OPSET = 13
 NEWEST_OPSET = 29
@@ -28,19 +33,24 @@ TRANSLATORS: dict[str, Translator] = {
         indexing,
         layers,
         products,
+        quantizing,
         ranking,
         recurrent,
         reductions,
         resize,
+        slicing,
+        spectra,
         views,
+        windows,
     )
     for op, translator in module.TRANSLATORS.items()
 }
 
 # Any op that the standard defines by a function is expanded. These are the ones known to work that way.
 _EXPANDED = """
-    CausalConvWithState CenterCropPad GeGLU GroupedMatMul NegativeLogLikelihoodLoss RotaryEmbedding Shrink
-    SoftmaxCrossEntropyLoss Softsign SwiGLU Swish ThresholdedRelu
+    CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU GroupedMatMul LinearAttention LogCumSumExp
+    NegativeLogLikelihoodLoss RotaryEmbedding SoftmaxCrossEntropyLoss Softsign SwiGLU Swish ThresholdedRelu
+    Unpack
 """
 # These need constant operands.
 _FOLDED = "BlackmanWindow Constant ConstantOfShape HammingWindow HannWindow If Range"
@@ -48,4 +58,4 @@ _FOLDED = "BlackmanWindow Constant ConstantOfShape HammingWindow HannWindow If R
 
 def supported_ops() -> list[str]:
     """The op types that can be imported. A few others can too, where all their inputs are constants."""
-    return sorted({*TRANSLATORS, *_EXPANDED.split(), *_FOLDED.split(), *LOOPS})
+    return sorted({*TRANSLATORS, *_EXPANDED.split(), *_FOLDED.split(), *LOOPS, *MAKERS, *READERS})

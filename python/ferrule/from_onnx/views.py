@@ -1,8 +1,6 @@
 """Ops that rearrange a tensor, or describe it."""
 
-import itertools
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,7 +8,6 @@ from ferrule.composites.axes import take
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor, code_of, numpy_type
 from ferrule.net import DType, Value, shapes
-from ferrule.net.shapes import require
 
 
 def _shape(n: Node) -> Tensor:
@@ -69,40 +66,6 @@ def _concat(n: Node) -> Value:
     return n.b.concat([n.value(i) for i in range(n.input_count) if n.tensor(i).size], n.attribute("axis"))
 
 
-def _part(n: Node, x: Value, chosen: Mapping[int, range]) -> Tensor:
-    ranges = [chosen.get(axis, range(size)) for axis, size in enumerate(x.shape)]
-    shape = [len(entry) for entry in ranges]
-    if 0 in shape:
-        return np.zeros(shape, numpy_type(code_of(x)))
-    return n.b.slice(x, [entry.start for entry in ranges], shape, [entry.step for entry in ranges])
-
-
-def _slice(n: Node) -> Tensor:
-    x, starts = n.tensor(0), n.ints(1)
-    axes = shapes.axes(n.ints(3, range(len(starts))), len(x.shape))
-    chosen = {}
-    for axis, start, end, step in zip(axes, starts, n.ints(2), n.ints(4, [1] * len(starts)), strict=True):
-        size = x.shape[axis]
-        # Unlike Python, ONNX starts at the first element when a backward slice starts before it.
-        chosen[axis] = range(size)[max(start, -size) : end : step]
-    if isinstance(x, Value):
-        return _part(n, n.value(0), chosen)
-    for axis, entries in chosen.items():
-        x = x.take(np.array(entries, np.int64), axis)
-    return x
-
-
-def _split(n: Node) -> list[Tensor]:
-    x = n.value(0)
-    axis = shapes.axis(n.attribute("axis"), x.rank)
-    size, count = x.shape[axis], n.attribute("num_outputs", n.output_count)
-    longest = -(-size // count)
-    sizes = n.ints(1, [longest] * (count - 1) + [size - longest * (count - 1)])
-    require(sum(sizes) == size and min(sizes) >= 0, f"cannot split {size} elements into {sizes}")
-    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [_part(n, x, {axis: range(*pair)}) for pair in bounds]
-
-
 def _pad(n: Node) -> Value:
     x, counts = n.value(0), n.ints(1)
     axes = shapes.axes(n.ints(3, range(x.rank)), x.rank)
@@ -155,9 +118,7 @@ TRANSLATORS: dict[str, Translator] = {
     "Reshape": _reshape,
     "Shape": _shape,
     "Size": lambda n: np.array(n.tensor(0).size, np.int64),
-    "Slice": _slice,
     "SpaceToDepth": _space_to_depth,
-    "Split": _split,
     "Squeeze": _squeeze,
     "Tile": _tile,
     "Transpose": _transpose,

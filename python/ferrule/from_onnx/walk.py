@@ -1,8 +1,9 @@
 """Translates nodes in order, through functions, branches and loops, and collects what it must refuse."""
 
+import contextlib
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from ferrule.from_onnx.files import read_tensor
 from ferrule.from_onnx.loops import LOOPS
 from ferrule.from_onnx.node import Node, NotConstantError, Translator
 from ferrule.from_onnx.old_node import OldNode
+from ferrule.from_onnx.sequences import MAKERS, READERS, Items
 from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, supported_ops
 from ferrule.from_onnx.tensors import DTYPES, Tensor, type_of
 from ferrule.net import Array, Builder, Value
@@ -44,7 +46,7 @@ class WeightsDecideShapeError(Exception):
         self.names = set(names)
 
 
-Entry = Tensor | Lost
+Entry = Tensor | Items | Lost
 
 
 @dataclass(frozen=True)
@@ -108,11 +110,13 @@ class Walk:
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, entries, scope)
         schema = _schema(node, scope.opset)
-        inputs = [entry for entry in entries if not isinstance(entry, Lost)]
-        if len(inputs) < len(entries):
+        if any(isinstance(entry, Lost) for entry in entries):
             is_listed = node.op_type in (*supported_ops(), *old_ops.RETIRED)
             require(is_listed or functions.has_body(schema), _NO_TRANSLATION)
             return [Lost() for _ in node.output]
+        if node.op_type in MAKERS or node.op_type in READERS:
+            return [self._sequence(node, schema, entries)]
+        inputs = _tensors(entries)
         view = Node(self.builder, node, schema, inputs, self._makers)
         if node.op_type == "If":
             return self._branch(view, scope)
@@ -147,18 +151,30 @@ class Walk:
         return self._call(body, node, inputs, replace(scope, definition=True))
 
     def _translate(self, node: Node, translator: Translator) -> list[Tensor]:
-        try:
+        with _blaming_the_node():
             made = translator(node)
-        except (ArithmeticError, LookupError, ValueError) as error:
-            raise ModelError(f"its operands and attributes do not fit together: {error}") from error
-        except MemoryError as error:
-            raise ModelError("it is too large to be translated") from error
         results = made if isinstance(made, list) else [made]
         node.check_all_read(len(results))
         for result in results:
             if isinstance(result, Value) and result not in node.operands:
                 self._makers[result] = node
         return results
+
+    def _sequence(
+        self, proto: onnx.NodeProto, schema: onnx.defs.OpSchema, entries: Sequence[Entry | None]
+    ) -> Entry:
+        made: Tensor | Items
+        with _blaming_the_node():
+            if proto.op_type in MAKERS:
+                node = Node(self.builder, proto, schema, _tensors(entries), self._makers)
+                made = MAKERS[node.op](node)
+            elif isinstance(items := entries[0], tuple):
+                node = Node(self.builder, proto, schema, [None, *_tensors(entries[1:])], self._makers)
+                made = READERS[node.op](node, items)
+            else:
+                raise ModelError("its first input must be a sequence")
+        node.check_all_read(1)
+        return made
 
     def _call(
         self, function: onnx.FunctionProto, call: onnx.NodeProto, inputs: Sequence[Entry | None], scope: Scope
@@ -184,10 +200,10 @@ class Walk:
 
     def _loop(self, node: Node, scope: Scope) -> Sequence[Entry]:
         def run_body(graph: onnx.GraphProto, inputs: Sequence[Tensor]) -> list[Tensor]:
-            results = [entry for entry in self._subgraph(graph, inputs, scope) if not isinstance(entry, Lost)]
-            if len(results) < len(graph.output):
+            results = self._subgraph(graph, inputs, scope)
+            if any(isinstance(entry, Lost) for entry in results):
                 raise _LostResultError
-            return results
+            return [tensor for tensor in _tensors(results) if tensor is not None]
 
         try:
             return self._translate(node, lambda node: LOOPS[node.op](node, run_body))
@@ -225,9 +241,8 @@ class Walk:
 
     def _guess(self, node: onnx.NodeProto, entries: Sequence[Entry | None], opset: int) -> list[Entry]:
         """Stand-ins for the results of a refused node, so that the nodes behind it can still be judged."""
-        inputs = [entry for entry in entries if not isinstance(entry, Lost)]
         try:
-            types = _infer(_schema(node, opset), node, inputs, opset) if len(inputs) == len(entries) else {}
+            types = _infer(_schema(node, opset), node, _tensors(entries), opset)
         except ModelError:
             types = {}
         return [self._stand_in(types.get(name, onnx.TypeProto()).tensor_type) for name in node.output]
@@ -239,6 +254,22 @@ class Walk:
         value = self.builder.input(f"$refused.{len(self._stand_ins)}", shape, DTYPES[kind.elem_type])
         self._stand_ins.add(value)
         return value
+
+
+def _tensors(entries: Sequence[Entry | None]) -> list[Tensor | None]:
+    tensors = [entry for entry in entries if not isinstance(entry, Lost | tuple)]
+    require(len(tensors) == len(entries), "only tensors are supported here, not sequences")
+    return tensors
+
+
+@contextlib.contextmanager
+def _blaming_the_node() -> Iterator[None]:
+    try:
+        yield
+    except (ArithmeticError, LookupError, ValueError) as error:
+        raise ModelError(f"its operands and attributes do not fit together: {error}") from error
+    except MemoryError as error:
+        raise ModelError("it is too large to be translated") from error
 
 
 def _label(node: onnx.NodeProto) -> str:

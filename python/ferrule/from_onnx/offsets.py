@@ -1,0 +1,60 @@
+"""Finds integers that are known only at run time, but differ by a constant, as `i` and `i + 2` do."""
+
+from typing import TypeAlias
+
+from ferrule.from_onnx.node import Node
+from ferrule.net import DType, Value
+
+# The factor of each term of a sum. A term is one element of a value, or None for the number 1.
+_Sum: TypeAlias = dict[tuple[Value, int] | None, int]
+
+_KEEP_ORDER = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
+# Beyond this many ops, a value counts as a term of its own.
+_DEEPEST = 12
+
+
+def constant_of(n: Node, index: int, place: int) -> int | None:
+    """An element of an input, if it is a constant, as it may be in a concat of values and constants."""
+    return _constant(_element(n, index, place))
+
+
+def constant_difference(n: Node, minuend: int, subtrahend: int, place: int) -> int | None:
+    """The difference between two inputs at one element, if it is the same whatever the data."""
+    return _constant(_added(_element(n, minuend, place), _element(n, subtrahend, place), -1))
+
+
+def _constant(total: _Sum) -> int | None:
+    return None if any(factor for term, factor in total.items() if term) else total.get(None, 0)
+
+
+def _added(first: _Sum, second: _Sum, factor: int) -> _Sum:
+    return {term: first.get(term, 0) + factor * second.get(term, 0) for term in first.keys() | second.keys()}
+
+
+def _element(n: Node, index: int, place: int, depth: int = 0) -> _Sum:
+    x = n.tensor(index)
+    place = place if x.size > 1 else 0
+    if not isinstance(x, Value):
+        return {None: int(x.flat[place])}
+    maker = n.maker(index) if depth < _DEEPEST else None
+    found = _result(maker, x, place, depth + 1) if maker else None
+    return {(x, place): 1} if found is None else found
+
+
+def _result(n: Node, y: Value, place: int, depth: int) -> _Sum | None:
+    """An element of the node's result `y`, in terms of its inputs."""
+    if n.op in _KEEP_ORDER or (n.op == "Cast" and (n.value(0).dtype, y.dtype) == (DType.i32, DType.i64)):
+        return _element(n, 0, place, depth)
+    if n.op == "Concat" and y.rank == 1:
+        for index in range(n.input_count):
+            if place < n.tensor(index).size:
+                return _element(n, index, place, depth)
+            place -= n.tensor(index).size
+    if n.op in ("Add", "Mul", "Sub") and all(n.tensor(i).size in (1, y.size) for i in (0, 1)):
+        first, second = (_element(n, index, place, depth) for index in (0, 1))
+        if n.op != "Mul":
+            return _added(first, second, 1 if n.op == "Add" else -1)
+        for total, other in (first, second), (second, first):
+            if (factor := _constant(other)) is not None:
+                return _added({}, total, factor)
+    return None

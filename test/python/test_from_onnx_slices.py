@@ -1,0 +1,46 @@
+"""A Slice whose bounds are known only at run time."""
+
+import numpy as np
+import pytest
+
+from harness.onnx_models import compiled, parse, refused
+
+X = np.arange(6, dtype=np.float32)
+
+
+def moving(span, step, end="Add(s, span)"):
+    text = f"g (float[6] x, int64[1] s) => (float[] y) {{ e = {end}  y = Slice(x, s, e, axis, step) }}"
+    return parse(text, span=np.int64([span]), axis=np.int64([0]), step=np.int64([step]))
+
+
+@pytest.mark.parametrize(("span", "step"), [(2, 1), (5, 2), (-3, -1)])
+def test_it_has_the_elements_of_onnx_and_then_nan(span, step):
+    model, count = compiled(moving(span, step), "reference"), len(range(0, span, step))
+    for start in range(-8, 9):
+        part = X[max(start, -6) : start + span : step]
+        expected = np.concatenate([part, np.full(count - part.size, np.nan)])
+        np.testing.assert_array_equal(model(X, np.int64([start])), expected)
+
+
+def test_bounds_are_followed_through_the_arithmetic_of_an_exporter(device):
+    text = """g (float[3, 8] x, int32 i) => (float[] y) {
+        wide = Cast<to = 7>(i)  first = Mul(wide, two)  next = Add(wide, one)  last = Mul(two, next)
+        s = Unsqueeze(first, zero)  e = Unsqueeze(last, zero)
+        starts = Concat<axis = 0>(row, s)  ends = Concat<axis = 0>(all, e)  y = Slice(x, starts, ends) }"""
+    numbers = {"one": 1, "two": 2, "zero": [0], "row": [1], "all": [2**63 - 1]}
+    model = parse(text, **{name: np.array(number, np.int64) for name, number in numbers.items()})
+    x = np.arange(24, dtype=np.float32).reshape(3, 8)
+    np.testing.assert_array_equal(compiled(model, device)(x, np.array(2, np.int32)), x[1:, 4:6])
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (moving(2, 1, "Mul(s, span)"), "'starts' must be a constant, but depends on the input 's'"),
+        (moving(2, 1, "Identity(span)"), "'starts' must be a constant"),
+        (moving(-2, 1), "is not fixed"),
+        (moving(7, 1), "is not fixed"),
+    ],
+)
+def test_a_length_that_depends_on_the_data_is_refused(model, message):
+    assert message in str(refused(model))
