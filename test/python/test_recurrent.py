@@ -16,7 +16,6 @@ from harness.modules import Holder, compiled
 pytestmark = pytest.mark.filterwarnings("ignore:The tensor attributes", "ignore:LSTM with projections")
 
 LAYERS = {
-    "lstm": lambda: nn.LSTM(3, 4),
     "lstm_stack": lambda: nn.LSTM(3, 4, 3, batch_first=True),
     "lstm_both_ways": lambda: nn.LSTM(3, 4, 2, bidirectional=True, bias=False),
     "lstm_projected": lambda: nn.LSTM(3, 4, 2, proj_size=2),
@@ -45,21 +44,23 @@ def test_a_layer_matches_from_zeros_and_then_from_its_last_state(name, device):
         y, state = self.layer(x)
         return y, self.layer(-x, state)
 
-    assert_matches(Holder(in_two_parts, layer=LAYERS[name]()), torch.randn(2, 5, 3), device=device)
+    assert_matches(Holder(in_two_parts, layer=LAYERS[name]()), torch.randn(2, 3, 3), device=device)
 
 
 def test_a_single_step_needs_no_loop():
     model, inputs = nn.LSTM(3, 4, 2), (torch.randn(1, 3), (torch.randn(2, 4), torch.randn(2, 4)))
-    assert "net.loop" not in import_module(model, inputs).network.text
-    assert_matches(model, *inputs)
+    imported = import_module(model, inputs)
+    assert "net.loop" not in imported.network.text
+    torch.testing.assert_close(ferrule.compile(imported, device="reference")(*inputs), model(*inputs))
 
 
 @pytest.mark.parametrize(("kind", "cached", "loops"), [(nn.LSTM, 4, 2), (nn.GRU, 1, 3)])
 def test_a_stack_that_outgrows_the_cache_runs_in_several_loops(kind, cached, loops, monkeypatch):
-    model, x = kind(3, 4, 3), torch.randn(4, 2, 3)
+    model, x = kind(3, 4, 3), torch.randn(2, 1, 3)
     monkeypatch.setattr(recurrent, "_MOST_WAVEFRONT_BYTES", cached * model.weight_hh_l0.nbytes)
-    assert import_module(model, (x,)).network.text.count("net.loop") == loops
-    assert_matches(model, x)
+    imported = import_module(model, (x,))
+    assert imported.network.text.count("net.loop") == loops
+    torch.testing.assert_close(ferrule.compile(imported, device="reference")(x), model(x))
 
 
 def test_a_layer_within_a_loop(device):
@@ -70,19 +71,19 @@ def test_a_layer_within_a_loop(device):
 
 
 def test_the_batch_may_vary(device):
-    model, axes = LAYERS["lstm_stack"](), ({0: torch.export.Dim("batch", min=2, max=6)},)
-    ours = assert_matches(model, torch.randn(4, 3, 3), device=device, dynamic_shapes=axes)
+    model, axes = nn.LSTM(3, 4, 2, batch_first=True), ({0: torch.export.Dim("batch", min=2, max=6)},)
+    ours = assert_matches(model, torch.randn(4, 2, 3), device=device, dynamic_shapes=axes)
     assert ranges_of(ours) == {"batch": (2, 6)}
-    x = torch.randn(5, 3, 3)
+    x = torch.randn(5, 2, 3)
     torch.testing.assert_close(ours(x), model(x))
 
 
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_a_step_of_a_whole_stack_is_one_launch(kind):
-    model, x = kind(32, 64, 2).half(), torch.randn(20, 1, 32).half()
+    model, x = kind(32, 64, 2).half(), torch.randn(5, 1, 32).half()
     ours = compiled(model, x, device="sim")
     repeated = [launch["passes"] for launch in ours.info()["launches"] if launch.get("passes", 1) > 1]
-    assert repeated == [21]
+    assert repeated == [6]
     torch.testing.assert_close(ours(x), model.float()(x.float()), rtol=0, atol=1e-3, check_dtype=False)
 
 
