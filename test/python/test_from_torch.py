@@ -1,5 +1,6 @@
 """What the PyTorch importer makes of a model's arguments, state and names, and what it refuses."""
 
+import pickle
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 
@@ -106,6 +107,20 @@ def test_nested_arguments_and_results():
         model((a, b), 3, x)
     with pytest.raises(ferrule.InputError, match="pair, factor, x"):
         model(a, 2, x)
+
+
+def test_empty_inputs_and_results_have_no_ports():
+    def extend(cache, x):
+        return cache.cos(), torch.cat([cache * 2, x]) + x[:0].sum(), x[:, :0] > 0
+
+    cache, x = torch.ones(0, 3), torch.randn(2, 3)
+    model = pickle.loads(pickle.dumps(compiled(Function(extend), (cache, x))))
+
+    assert (len(model.info()["inputs"]), len(model.info()["outputs"])) == (1, 1)
+    assert_close(model(cache, x), extend(cache, x))
+    assert_close(model(cache.numpy(), x.numpy()), [each.numpy() for each in extend(cache, x)])
+    with pytest.raises(ferrule.InputError, match=r"must be empty, of shape \[0, 3\], got \[2, 3\]"):
+        model(x, x)
 
 
 def test_exported_programs():

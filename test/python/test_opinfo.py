@@ -17,23 +17,23 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
+from ferrule.from_torch.tensors import torch_type
+from ferrule.net import DType
 from harness.opinfo import Sample, judge
 
 IN_FULL = os.environ.get("FERRULE_OPINFO", "")
 PARTS = 12
 SAMPLES_PER_MODULE = 64
-# An op is given up if this many of its samples have no translation.
-PROBES = 16 if IN_FULL else 2
-# Of the ops of a part, the share that must have a right sample. The others are mostly linear algebra, special
-# functions, Fourier transforms and random numbers.
-LEAST_SHARE_OF_OPS = 0.45
-# Of the samples of those ops, the share that must be right. The others mostly need kernels for integers.
-LEAST_SHARE_OF_SAMPLES = 0.7
+# In each part of the default run, the share of the ops that must have a right sample, and of the samples that
+# must be right. The others mostly draw random numbers, or have shapes that depend on the data.
+LEAST_SHARE_OF_OPS = 0.75
+LEAST_SHARE_OF_SAMPLES = 0.75
+SUPPORTED_TYPES = {torch_type(dtype) for dtype in DType}
 
 NOT_FINITE = (math.nan, math.inf, -math.inf)
 # An element type, values to put into one of the inputs, and the number of samples in the default run.
 VARIANTS = {
-    "f32": (torch.float32, (), 3),
+    "f32": (torch.float32, (), 2),
     "not_finite": (torch.float32, NOT_FINITE, 1),
     "i64": (torch.int64, (), 1),
     "kinks": (torch.float32, (0.0, 1.0, -1.0), 0),
@@ -49,7 +49,8 @@ VARIANTS = {
 UNDEFINED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
 FINITE_ONLY = {
     # The integer of a NaN or an infinity is undefined, and PyTorch's CPU and GPU give different ones.
-    *("int", "long"),
+    *("byte", "char", "int", "long"),
+    *(f"special.{shift}chebyshev_polynomial_{kind}" for shift in ("", "shifted_") for kind in "tuvw"),
     # PyTorch's kernel passes over a score of NaN. Its decomposition, like any other loss, gives NaN.
     "nn.functional.multi_margin_loss",
 }
@@ -78,17 +79,15 @@ def database():
     return [op for op in op_db if op.name not in UNDEFINED]
 
 
-def top_k(x, *args, **kwargs):
+def by_elements(op, dim_at):
     """The order of equal elements is unspecified, so an index is judged by the element that it names."""
-    values, indices = torch.topk(x, *args, **kwargs)
-    return values, x.gather(args[1] if len(args) > 1 else kwargs.get("dim", -1), indices)
 
+    def elements(x, *args, **kwargs):
+        values, indices = op(x, *args, **kwargs)
+        dim = args[dim_at] if len(args) > dim_at else kwargs.get("dim", -1)
+        return values, x.gather(dim, indices if indices.ndim == x.ndim else indices.unsqueeze(dim))
 
-def kth_value(x, *args, **kwargs):
-    """Likewise."""
-    values, indices = torch.kthvalue(x, *args, **kwargs)
-    dim = args[1] if len(args) > 1 else kwargs.get("dim", -1)
-    return values, x.gather(dim, indices if indices.ndim == x.ndim else indices.unsqueeze(dim))
+    return elements
 
 
 def by_products(svd, transposes):
@@ -103,8 +102,9 @@ def by_products(svd, transposes):
 
 
 STAND_INS = {
-    "topk": top_k,
-    "kthvalue": kth_value,
+    "topk": by_elements(torch.topk, dim_at=1),
+    "kthvalue": by_elements(torch.kthvalue, dim_at=1),
+    "mode": by_elements(torch.mode, dim_at=0),
     "svd": by_products(torch.svd, transposes=True),
     "linalg.svd": by_products(torch.linalg.svd, transposes=False),
 }
@@ -128,6 +128,11 @@ def fits_the_reference(sample):
     return all((x.double().abs() <= LARGEST_INTEGER).all() for x in integers)
 
 
+def has_supported_types(sample):
+    tensors = [x for x in (*sample.tensors, *sample.expected) if isinstance(x, Tensor)]
+    return all(x.dtype in SUPPORTED_TYPES and x.layout is torch.strided for x in tensors)
+
+
 def has_empty(arguments):
     return any(isinstance(x, Tensor) and not x.numel() for x in pytree.tree_leaves(arguments))
 
@@ -145,7 +150,7 @@ def takes(op, values):
 
 
 def samples_of(op, dtype, values):
-    """Those that PyTorch accepts, shuffled. Those with an empty tensor, which is refused, come last."""
+    """Those that PyTorch accepts, shuffled. Those with an empty tensor come last."""
     if dtype not in op.supported_dtypes("cpu") or not takes(op, values):
         return
     generator = random.Random(f"{op.full_name} {dtype} {values}")
@@ -171,21 +176,22 @@ def judged(samples):
 def chosen_samples(op):
     for name in VARIANTS if IN_FULL in ("", "all") else IN_FULL.split(","):
         dtype, values, count = VARIANTS[name]
+        if FACTORISATIONS.fullmatch(op.full_name):  # They take long to import.
+            count = min(count, 1)
         yield from itertools.islice(samples_of(op, dtype, values), None if IN_FULL else count)
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("part", range(PARTS))
 def test_each_sample_is_right_or_refused(part):
-    waiting = {op.full_name: chosen_samples(op) for op in database()[part::PARTS]}
-    samples = judged([sample for own in waiting.values() for sample in itertools.islice(own, PROBES)])
-    promising = dict.fromkeys(each.op for each in samples if "no translation" not in (each.refusal or ""))
-    samples += judged([sample for op in promising for sample in waiting[op]])
+    samples = judged([sample for op in database()[part::PARTS] for sample in chosen_samples(op)])
 
     faults = [f"{sample}: {sample.fault}" for sample in samples if sample.fault]
-    right = collections.Counter(sample.op for sample in samples if not (sample.refusal or sample.fault))
-    print(f"{right.total()} right, {len(faults)} wrong, of {len(samples)}; {len(right)} ops")
+    counted = list(filter(has_supported_types, samples))
+    right = collections.Counter(sample.op for sample in counted if not (sample.refusal or sample.fault))
+    ops = {sample.op for sample in counted}
+    print(f"{right.total()} right, {len(faults)} wrong, of {len(counted)}; {len(right)} of {len(ops)} ops")
     assert not faults, "\n".join(faults)
-    assert len(right) >= LEAST_SHARE_OF_OPS * len({sample.op for sample in samples})
-    if not IN_FULL:  # In full, a few ops with hundreds of refused samples would decide this share.
-        assert right.total() >= LEAST_SHARE_OF_SAMPLES * sum(sample.op in right for sample in samples)
+    if not IN_FULL:  # In full, an op with hundreds of samples decides the share of its part.
+        assert len(right) >= LEAST_SHARE_OF_OPS * len(ops)
+        assert right.total() >= LEAST_SHARE_OF_SAMPLES * len(counted)

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import tensor
 
+from harness.modules import Holder, compiled
 from harness.translation import check, check_refused
 
 FREQUENCIES = 1e4 ** -torch.linspace(0, 1, 8, dtype=torch.float64)
@@ -38,6 +39,24 @@ def test_a_schedule_is_computed_at_import_and_read_at_an_input():
         return (1 - kept[steps]).float() * x, (kept.sqrt()[steps] * x).half(), kept.lgamma().float()[steps]
 
     check(weigh, torch.ones(3), tensor([0, 1, 999]), rtol=1e-7, atol=0)
+
+
+def test_a_large_table_is_computed_at_import():
+    def last_row(x):
+        return x * torch.outer(torch.arange(1e4, dtype=torch.float64), FREQUENCIES).tan()[-1].float()
+
+    check(last_row, torch.ones(8), rtol=0, atol=0)
+
+
+def test_a_table_in_the_state_dict_is_a_weight_of_f32():
+    model = Holder(lambda self, x, steps: (self.table[steps] * x).float())
+    model.register_buffer("table", FREQUENCIES.clone())
+    ours = compiled(model, *(inputs := (torch.ones(2), tensor([7, 1]))))
+    model.table.sqrt_()
+    ours.set_weights({"table": model.table.float()})
+    torch.testing.assert_close(ours(*inputs), model(*inputs))
+    model.function = lambda self, x: (1 - self.table).float() * x
+    check_refused("not supported on a weight", model, torch.ones(8))
 
 
 REFUSED = {

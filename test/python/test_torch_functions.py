@@ -24,7 +24,19 @@ def test_relative_accuracy(device):
     names = "asin acos atan asinh acosh atanh erfc erfinv"
     functions = [getattr(torch, name) for name in names.split()]
     functions += [special.erfcx, special.ndtri, special.i0e, special.i1e]
+    functions += [special.scaled_modified_bessel_k0, special.scaled_modified_bessel_k1]
     check(lambda x: [f(x) for f in functions], EVERYWHERE, device=device, exact=True, rtol=2e-6, atol=1e-37)
+
+
+def test_functions_that_oscillate():
+    def waves(x):
+        return special.bessel_j0(x), special.bessel_j1(x), special.bessel_y0(x), special.bessel_y1(x)
+
+    def polynomials(x, degree):
+        return special.chebyshev_polynomial_t(x, degree), special.chebyshev_polynomial_w(x, degree)
+
+    check(waves, EVERYWHERE[EVERYWHERE.abs() < 1e6], exact=True, rtol=2e-6, atol=2e-6)
+    check(polynomials, torch.arange(-24, 25) / 8, tensor([[-1], [0], [1.5], [2], [7], [20]]), exact=True)
 
 
 def test_the_gamma_function_and_its_derivatives(device):

@@ -18,14 +18,13 @@ from ferrule.from_torch.inlining import Inlined
 from ferrule.from_torch.lines import line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.table import UNUSED, Call, Unavailable
-from ferrule.from_torch.tensors import describe, element_type, to_array
+from ferrule.from_torch.tensors import describe, element_type, is_empty, to_array
 from ferrule.loops.markers import BEGIN, END
 from ferrule.net import Array, Builder, Value
 
 # An op that grows constants beyond this many elements is left to the compiler, which need not store them.
 _LARGEST_GROWN_CONSTANT = 1 << 16
 _CHECK_FACTORS = torch.ops.aten._linalg_check_errors.default
-_EMPTY = Unavailable("empty tensors are not supported")
 _LEFT_IN_LOOP = Unavailable("it uses a tensor from the body of a ferrule.loop, which the loop does not carry")
 
 
@@ -146,7 +145,9 @@ class Translation:
                 self.results[node] = _left_in_loop(self.results[node], node.meta.get("val"))
 
     def _result(self, node: fx.Node) -> Any:
-        op = node.target
+        op, traced = node.target, node.meta.get("val")
+        if (leaves := pytree.tree_leaves(traced)) and all(map(is_empty, leaves)):
+            return pytree.tree_map(_empty_like, traced)
         if op is operator.getitem:
             return self._lookup(node.all_input_nodes[0])[node.args[1]]
         if op is torch.ops.higher_order.with_effects and node.args[1] is _CHECK_FACTORS:
@@ -159,9 +160,6 @@ class Translation:
         form = next((form for form in self._forms if form.claims(node, operands)), None)
         if not (form or str(op) in self._translators or str(op) in EXPANSIONS):
             raise ModelError(_why_untranslated(op))
-        traced = node.meta["val"]
-        if _is_empty(traced):
-            return _EMPTY
         if form:
             result = form.translate(self._step(node, op))
         elif translator := self._translators.get(str(op)):
@@ -199,8 +197,8 @@ class Translation:
         _check_signature(expansion, *arguments)
         results, structure = pytree.tree_flatten(self._inline(expansion, *arguments))
         typed = [
-            _EMPTY
-            if _is_empty(like)
+            _empty_like(like)
+            if is_empty(like)
             else x
             if isinstance(x, Unavailable)
             else self.builder.cast(self._plain(x), describe(like)[1], relaxed=True)
@@ -250,6 +248,8 @@ class Translation:
         sizes = [each.numel() if isinstance(each, Tensor) else None for each in traced]
         if torch.Tag.nondeterministic_seeded in op.tags or not all(isinstance(size, int) for size in sizes):
             return False
+        if any(each.dtype is torch.float64 or each.is_complex() for each in traced):
+            return True
         limit = max([_LARGEST_GROWN_CONSTANT, *(tensor.numel() for tensor in tensors)])
         return not tensors or str(op) not in self._translators or sum(size or 0 for size in sizes) <= limit
 
@@ -297,8 +297,8 @@ def all_arguments(node: fx.Node, op: OpOverload) -> list[Any]:
     return [*node.args, *(node.kwargs.get(argument.name, argument.default_value) for argument in rest)]
 
 
-def _is_empty(traced: Any) -> bool:
-    return isinstance(traced, Tensor) and any(isinstance(size, int) and not size for size in traced.shape)
+def _empty_like(traced: Tensor) -> Tensor:
+    return torch.empty(traced.shape, dtype=traced.dtype, device="cpu")
 
 
 def _check_signature(function: Callable[..., Any], *arguments: Any) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
@@ -10,11 +11,13 @@ from torch.utils import _pytree as pytree
 
 from ferrule.errors import ModelError, UnsupportedError
 from ferrule.from_torch.calling import Convention, example_call
+from ferrule.from_torch.empties import WithoutEmpties
 from ferrule.from_torch.forms import FORMS
+from ferrule.from_torch.forms.float64 import Rounded
 from ferrule.from_torch.graph import Translation, needed_nodes
 from ferrule.from_torch.program import Arguments, functional_program
 from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
-from ferrule.from_torch.tensors import describe, memory_order, to_array
+from ferrule.from_torch.tensors import describe, is_empty, memory_order, to_array
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Value
 
@@ -26,21 +29,24 @@ def import_module(
 
     The `state_dict` becomes the weights. Other tensors that the model holds become constants.
     """
-    return import_traced(model, example_call(model, example_inputs, keywords))
+    return import_traced(model, example_call(model, example_inputs, keywords), takes_empties=True)
 
 
-def import_traced(model: nn.Module | ExportedProgram, examples: Arguments | None) -> Imported:
+def import_traced(
+    model: nn.Module | ExportedProgram, examples: Arguments | None, *, takes_empties: bool = False
+) -> Imported:
     """As `import_module`, with examples that are separate tensors already."""
     program = functional_program(model, examples)
     convention = Convention(program, model)
     translation = Translation(Builder(), forms=FORMS)
     needed = needed_nodes(program.graph)
 
-    input_orders = declare_inputs(program, translation, examples and convention.flatten(*examples))
+    calling = _without_empties(program, translation, convention) if takes_empties else convention
+    input_orders = declare_inputs(program, translation, examples and calling.flatten(*examples))
     names = first_names(program.state_dict)
     declare_weights(program, translation, needed, names)
     translation.translate(n for n in program.graph.nodes if n in needed and n.op == "call_function")
-    outputs, output_orders = _declare_outputs(program, translation)
+    outputs, output_orders = _declare_outputs(program, translation, takes_empties)
     if translation.refusals:
         raise UnsupportedError(translation.refusals, translation.lines)
 
@@ -52,8 +58,8 @@ def import_traced(model: nn.Module | ExportedProgram, examples: Arguments | None
         network,
         input_orders,
         output_orders,
-        convention.flatten,
-        convention.rebuild,
+        calling.flatten,
+        calling.rebuild,
         unused,
         aliases,
         overlaps,
@@ -65,15 +71,45 @@ def _placeholders(program: ExportedProgram) -> list[tuple[Any, fx.Node]]:
     return list(zip(program.graph_signature.input_specs, nodes, strict=True))
 
 
-def declare_inputs(
-    program: ExportedProgram, translation: Translation, examples: list[Tensor] | None
-) -> dict[str, Order]:
-    builder, orders, names = translation.builder, {}, Convention(program).port_names
-    nodes = [
+def _input_nodes(program: ExportedProgram) -> list[fx.Node]:
+    return [
         node
         for spec, node in _placeholders(program)
         if spec.kind is InputKind.USER_INPUT and not isinstance(spec.arg, ConstantArgument)
     ]
+
+
+def _output_nodes(program: ExportedProgram) -> list[fx.Node]:
+    return [
+        node
+        for spec, node in _outputs(program)
+        if spec.kind is OutputKind.USER_OUTPUT and not isinstance(spec.arg, ConstantArgument)
+    ]
+
+
+def _outputs(program: ExportedProgram) -> list[tuple[Any, fx.Node]]:
+    nodes = pytree.tree_leaves(program.graph.output_node().args)
+    return list(zip(program.graph_signature.output_specs, nodes, strict=True))
+
+
+def _without_empties(
+    program: ExportedProgram, translation: Translation, convention: Convention
+) -> WithoutEmpties:
+    """Makes a constant of each empty input."""
+    for node in _input_nodes(program):
+        if is_empty(traced := node.meta["val"]):
+            translation.results[node] = torch.empty(traced.shape, dtype=traced.dtype, device="cpu")
+    inputs, results = (
+        [node.meta.get("val") for node in nodes(program)] for nodes in (_input_nodes, _output_nodes)
+    )
+    return WithoutEmpties.of(convention.flatten, convention.rebuild, inputs, results)
+
+
+def declare_inputs(
+    program: ExportedProgram, translation: Translation, examples: list[Tensor] | None
+) -> dict[str, Order]:
+    builder, orders, names = translation.builder, {}, Convention(program).port_names
+    nodes = [node for node in _input_nodes(program) if node not in translation.results]
     for node, example in zip(nodes, examples or [node.meta["val"] for node in nodes], strict=True):
         name = names.get(node.name, node.name)
         with translation.refusing("input", name), builder.located(name):
@@ -103,7 +139,11 @@ def declare_weights(
         if spec.kind in (InputKind.USER_INPUT, InputKind.TOKEN) or node not in needed:
             continue
         with translation.refusing("weight", spec.target or node.name):
-            if spec.target in names:
+            if spec.target in names and owners[spec.target].dtype is torch.float64:
+                with builder.located(names[spec.target]):
+                    table = builder.weight(names[spec.target], to_array(owners[spec.target].float()))
+                translation.results[node] = Rounded(table)
+            elif spec.target in names:
                 translation.results[node] = weight(spec.target)
             elif not isinstance(constant := program.constants.get(spec.target), Tensor):
                 raise ModelError("it is not a tensor")
@@ -123,21 +163,18 @@ def first_names(state: Mapping[str, Tensor], key: Callable[[Tensor], Hashable] =
 
 
 def _declare_outputs(
-    program: ExportedProgram, translation: Translation
+    program: ExportedProgram, translation: Translation, takes_empties: bool
 ) -> tuple[dict[str, Value], dict[str, Order]]:
     outputs, orders = {}, {}
-    nodes = pytree.tree_leaves(program.graph.output_node().args)
-    tensors = []
-    for spec, node in zip(program.graph_signature.output_specs, nodes, strict=True):
-        if spec.kind is OutputKind.TOKEN:
-            continue
-        if spec.kind is not OutputKind.USER_OUTPUT:
+    for spec, node in _outputs(program):
+        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.TOKEN):
             where = spec.target or spec.arg.name
             translation.refusals.append(("an update in place", where, _why_not_updated(spec.kind, where)))
             translation.note_line(where, node)
-        elif not isinstance(spec.arg, ConstantArgument):
-            tensors.append(node)
-    for index, node in enumerate(tensors):
+    nodes = dict(enumerate(_output_nodes(program)))
+    with_data = {index: node for index, node in nodes.items() if not is_empty(node.meta.get("val"))}
+    # If every result is empty, each is refused.
+    for index, node in ((takes_empties and with_data) or nodes).items():
         name = f"output{index}"
         with translation.refusing("output", name), translation.builder.located(name):
             outputs[name] = translation.value(node)

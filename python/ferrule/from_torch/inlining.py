@@ -47,7 +47,7 @@ class Inlined:
             try:
                 with torch.device("cpu"), torch.autocast("cpu", enabled=False):
                     self._module = make_fx(on_tensors, _decompositions(), "fake")(*tensors)
-            except RuntimeError as error:
+            except (RuntimeError, TypeError) as error:
                 raise ModelError(f"this variant is not supported: {error}") from error
         self.graph: fx.Graph = self._module.graph
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch._C._functorch import is_functorch_wrapped_tensor
 from torch._subclasses.fake_tensor import is_fake
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -144,7 +145,7 @@ def _version(x: Tensor) -> int | None:
 
 
 def _memory(x: Tensor) -> Hashable:
-    has_storage = not nn.parameter.is_lazy(x) and torch._C._has_storage(x)
+    has_storage = not (nn.parameter.is_lazy(x) or is_functorch_wrapped_tensor(x)) and torch._C._has_storage(x)
     return StorageWeakRef(x.untyped_storage()).cdata if has_storage else id(x)
 
 

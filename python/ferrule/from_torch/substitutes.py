@@ -4,6 +4,7 @@ Where the original would raise an error, the substitute gives NaN.
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -59,12 +60,19 @@ def _corrcoef(input: Tensor) -> Tensor:
     return (covariance / deviations[:, None] / deviations).clamp(-1, 1)
 
 
+def _combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    chosen = torch.tensor([*choose(range(len(input)), r)], dtype=torch.int64, device=input.device)
+    return input.index_select(0, chosen.flatten()).view((len(chosen), r) if r else (0,))
+
+
 def _take(input: Tensor, index: Tensor) -> Tensor:
     return input.flatten()[index.flatten()].view(index.shape)
 
 
 _SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     F.gaussian_nll_loss: _gaussian_nll_loss,
+    torch.combinations: _combinations,
     torch.cov: _cov,
     Tensor.cov: _cov,
     torch.corrcoef: _corrcoef,

@@ -34,6 +34,14 @@ def describe(tensor: Any) -> tuple[Shape, DType]:
     return tuple(tensor.shape), element_type(tensor.dtype)
 
 
+def is_empty(traced: Any) -> bool:
+    return (
+        isinstance(traced, Tensor)
+        and all(isinstance(size, int) for size in traced.shape)
+        and not traced.numel()
+    )
+
+
 def to_array(tensor: Tensor) -> Array:
     if tensor.is_meta:
         raise ModelError("a tensor on the meta device has no values")

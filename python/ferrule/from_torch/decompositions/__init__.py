@@ -9,6 +9,7 @@ from ferrule.from_torch.decompositions import (  # noqa: F401
     gradients,
     indexing,
     losses,
+    matrices,
     recurrent,
     sampling,
     transformer,

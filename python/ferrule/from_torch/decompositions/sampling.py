@@ -18,8 +18,11 @@ _CUBIC = -0.75
 Tap = tuple[Tensor, Tensor | float]
 
 
-def _padded(place: Tensor, size: int, padding: int, aligned: bool) -> Tensor:
-    """Moves a place outside the image to the one that it repeats. PyTorch takes NaN for the first."""
+def _padded(place: Tensor, size: int, padding: int, aligned: bool, rank: int = 2) -> Tensor:
+    """Moves a place outside the image to the one that it repeats.
+
+    PyTorch takes NaN for the first place of an image, and for the last of a volume.
+    """
     if padding == _ZEROS:
         return place
     start, span = (0.0, size - 1) if aligned else (-0.5, size)
@@ -27,6 +30,8 @@ def _padded(place: Tensor, size: int, padding: int, aligned: bool) -> Tensor:
         distance = (place - start).abs()
         distance = distance - (distance / (2 * span)).floor() * (2 * span)
         place = torch.minimum(distance, 2 * span - distance) + start
+    if rank == 3:
+        return torch.where(place < size - 1, place.clamp(min=0), size - 1.0)
     return torch.where(place > 0, place.clamp(max=size - 1), 0.0)
 
 
@@ -40,13 +45,13 @@ def _cubic_weights(fraction: Tensor) -> list[Tensor]:
     return [far(1 + fraction), near(fraction), near(1 - fraction), far(2 - fraction)]
 
 
-def _taps(coordinate: Tensor, size: int, mode: int, padding: int, aligned: bool) -> list[Tap]:
+def _taps(coordinate: Tensor, size: int, mode: int, padding: int, aligned: bool, rank: int) -> list[Tap]:
     place = (coordinate + 1) * ((size - 1) / 2) if aligned else (coordinate + 1) * (size / 2) - 0.5
     if mode == _BICUBIC:
         below = place.floor()
         weights = enumerate(_cubic_weights(place - below), -1)
         return [(_padded(below + step, size, padding, aligned), weight) for step, weight in weights]
-    place = _padded(place, size, padding, aligned)
+    place = _padded(place, size, padding, aligned, rank)
     if mode == _NEAREST:
         return [(place.round(), 1.0)]
     below = place.floor()
@@ -61,7 +66,9 @@ def _grid_sample(image: Tensor, grid: Tensor, mode: int, padding: int, aligned: 
     # The first coordinate belongs to the last axis.
     coordinates = zip(grid.float().unsqueeze(1).unbind(-1)[::-1], sizes, strict=True)
     terms = []
-    for corner in itertools.product(*(_taps(*each, mode, padding, aligned) for each in coordinates)):
+    for corner in itertools.product(
+        *(_taps(*each, mode, padding, aligned, len(sizes)) for each in coordinates)
+    ):
         places, weights = zip(*corner, strict=True)
         bounds = ((place >= 0) & (place < size) for place, size in zip(places, sizes, strict=True))
         inside = functools.reduce(operator.and_, bounds)

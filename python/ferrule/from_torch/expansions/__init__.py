@@ -1,6 +1,8 @@
 """Ops that are computed with simpler ones. Importing a module enters its ops in the table."""
 
 from ferrule.from_torch.expansions import (  # noqa: F401
+    bessel,
+    chebyshev,
     distances,
     elementary,
     elimination,

@@ -11,8 +11,6 @@ from ferrule.from_torch.expansions.table import expands, in_f32
 def _length(differences: Tensor, order: float) -> Tensor:
     if order == 0:  # Unlike a norm, this passes a NaN on.
         return differences.abs().ceil().clamp(max=1).sum(-1)
-    if order == math.inf:  # And this passes over one.
-        differences = torch.where(differences.isnan(), 0.0, differences)
     length: Tensor = torch.linalg.vector_norm(differences, order, -1)
     return length
 
@@ -26,7 +24,10 @@ def _dist(a: Tensor, b: Tensor, order: float) -> Tensor:
 @expands("_cdist_forward")
 @in_f32
 def _cdist(a: Tensor, b: Tensor, order: float, _mode: int | None) -> Tensor:
-    return _length(a.unsqueeze(-2) - b.unsqueeze(-3), order)
+    differences = a.unsqueeze(-2) - b.unsqueeze(-3)
+    if order == math.inf:  # PyTorch's maximum passes over a NaN here.
+        differences = torch.where(differences.isnan(), 0.0, differences)
+    return _length(differences, order)
 
 
 @expands("_pdist_forward")

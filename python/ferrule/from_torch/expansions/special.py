@@ -44,8 +44,6 @@ _ERFINV_CENTRE = Fit(_erfinv_over_x, 0, _TAILS_FROM, 10)
 _ERFINV_TAILS = Fit(
     lambda log: _erfinv_over_x((2 * log).exp()) / log.exp(), math.log(_TAILS_FROM) / 2, 2.32, 11
 )
-_I0E = Fit(lambda t: special.i0e(x := _unbounded(t, 4)) * (1 + x).sqrt(), -1, 1, 19)
-_I1E = Fit(lambda t: special.i1e(x := _unbounded(t, 4)) * (1 + x) ** 1.5 / x, -1, 1, 19)
 
 
 def _half_turns(x: Tensor) -> Tensor:
@@ -147,28 +145,3 @@ def _erfinv(x: Tensor) -> Tensor:
 @in_f32
 def _ndtri(share: Tensor) -> Tensor:
     return math.sqrt(2) * _inverse_erf(2 * share - 1, 4 * share * (1 - share))
-
-
-@expands("special_i0e")
-@in_f32
-def _i0e(x: Tensor) -> Tensor:
-    return _I0E(_bounded(x.abs(), 4)) * (1 + x.abs()).rsqrt()
-
-
-@expands("special_i1e")
-@in_f32
-def _i1e(x: Tensor) -> Tensor:
-    share = torch.where(x.isinf(), x.sign(), x / (1 + x.abs()))
-    return _I1E(_bounded(x.abs(), 4)) * (1 + x.abs()).rsqrt() * share
-
-
-@expands("i0")
-@in_f32
-def _i0(x: Tensor) -> Tensor:
-    return x.abs().exp().mul(special.i0e(x))
-
-
-@expands("special_i1")
-@in_f32
-def _i1(x: Tensor) -> Tensor:
-    return x.abs().exp().mul(special.i1e(x))

@@ -32,7 +32,7 @@ _FUNCTIONS: dict[str, Callable[[Double], Value]] = {
 
 @dataclass(frozen=True)
 class Rounded:
-    """A float64 tensor that is known only to the accuracy of f32."""
+    """A float64 tensor that is known only to the accuracy of f32: a function's result, or a weight."""
 
     value: Value
 
@@ -50,7 +50,8 @@ def translate(step: Step) -> Any:
     if any(isinstance(x, Rounded) for x in operands):
         is_harmless = step.only_moves or step.name in ("mul", "div", "neg", "_to_copy")
         require(
-            is_harmless and not step.arguments.get("rounding_mode"), _needs_more("the result of a function")
+            is_harmless and not step.arguments.get("rounding_mode"),
+            _needs_more("a weight or on the result of a function"),
         )
         if step.name == "_to_copy":
             return step.operands[0]

@@ -55,7 +55,9 @@ def translate(step: Step) -> Any:
     if step.name in ("nonzero", "masked_select"):
         function = _coordinates if step.name == "nonzero" else _flattened
         everything, mask = step.inline(function, *map(step.plain, step.operands))
-        return Selection(everything, 0, mask, _node(step.node.args[-1]))
+        origin = _node(step.node.args[-1])
+        # A mask that is broadcast selects other places than it does alone.
+        return Selection(everything, 0, mask, origin if _traced(origin).numel() == mask.size else step.node)
     first, *others = [x for x in pytree.tree_leaves(step.operands) if isinstance(x, Selection)]
     require(
         all(_is_same(first.origin, x.origin) for x in others), "its operands are selected by different masks"

@@ -24,7 +24,10 @@ def _statistics(call: Call, x: Value, epsilon: float) -> list[Value | Unavailabl
         return [_STATISTIC] * 2
     net, (shape, dtype) = call.net, describe(call.node.meta["val"][1])
     mean, variance = moments(net.reshape(x, (math.prod(shape), -1)), [1])
-    return [net.reshape(net.cast(each, dtype), shape) for each in (mean, net.rsqrt(variance + epsilon))]
+    return [
+        net.reshape(net.cast(net.detach(each), dtype), shape)
+        for each in (mean, net.rsqrt(variance + epsilon))
+    ]
 
 
 @translates("_native_batch_norm_legit_no_training")

@@ -29,8 +29,9 @@ def _reduction(call: Call, x: Value, dims: Dims | torch.dtype = None, *_keepdim_
     axes = axes_of(x, None if isinstance(dims, torch.dtype) else dims)
     if dims == [] and call.name in ("any", "all"):
         axes = []
-    x = call.promote(x)
-    return call.net.reshape(reduce(kind, x, axes), call.shape)
+    # For uint8, `any` and `all` give uint8.
+    x = call.promote(x, DType.i1 if call.name in ("any", "all") else None)
+    return call.net.reshape(call.promote(reduce(kind, x, axes)), call.shape)
 
 
 @translates("argmax", "argmin")

@@ -39,11 +39,16 @@ def _nearest(call: Call, x: Value, *_geometry: object) -> Value:
     return x
 
 
+def _axes(call: Call, x: Value) -> list[int]:
+    """Picking along the last axis costs the most, so that is done where the image is smaller."""
+    return sorted(range(2, x.rank), reverse=math.prod(call.shape) > x.size)
+
+
 @translates("upsample_linear1d.vec", "upsample_bilinear2d.vec", "upsample_trilinear3d.vec")
 def _linear(call: Call, x: Value, *_geometry: object) -> Value:
     require(x.dtype.is_float, _ONLY_FLOATS)
     x = call.widen(x)
-    for axis in range(2, x.rank):
+    for axis in _axes(call, x):
         old, new = np.arange(x.shape[axis]), np.arange(call.shape[axis])
         # Of the three elements around a position, a comb with a tooth at every third picks out one.
         shares = np.stack([_resized(call, axis, old % 3 == tooth) for tooth in range(3)])
@@ -60,10 +65,41 @@ def _linear(call: Call, x: Value, *_geometry: object) -> Value:
     return call.promote(x)
 
 
+def _cubic_weights(distances: Array) -> Array:
+    """Keys' kernel, with the slope that PyTorch has."""
+    slope, d = np.float32(-0.75), np.abs(distances)
+    near = ((slope + 2) * d - (slope + 3)) * d * d + 1
+    return np.where(d <= 1, near, ((slope * d - 5 * slope) * d + 8 * slope) * d - 4 * slope)
+
+
+@translates("upsample_bicubic2d.vec")
+def _cubic(
+    call: Call, x: Value, _size: list[int] | None, aligned: bool, factors: list[float] | None
+) -> Value:
+    require(x.dtype.is_float, _ONLY_FLOATS)
+    x = call.widen(x)
+    for axis in _axes(call, x):
+        old, new = x.shape[axis], call.shape[axis]
+        step = np.float32(_step(old, new, aligned, factors[axis - 2] if factors else None))
+        centres = np.arange(new, dtype=np.float32)
+        places = step * centres if aligned else step * (centres + 0.5) - 0.5
+        terms = []
+        for tap in np.floor(places) + np.arange(-1, 3, dtype=np.float32)[:, None]:
+            weights = along(x, axis, _cubic_weights(places - tap), DType.f32)
+            terms.append(take(x, axis, tap.astype(np.int64).clip(0, old - 1)) * weights)
+        x = functools.reduce(operator.add, terms)
+    return call.promote(x)
+
+
+def _step(old: int, new: int, aligned: bool, factor: float | None) -> float:
+    """The distance in the input between neighbours in the result."""
+    return (old - 1) / max(new - 1, 1) if aligned else 1 / factor if factor else old / new
+
+
 def _filter(call: Call, old: int, new: int, aligned: bool, factor: float | None) -> list[Array]:
     """For each element of the result: the positions near it, their weights, and whether they are read."""
     op: Any = call.node.target
-    step = (old - 1) / max(new - 1, 1) if aligned else 1 / factor if factor else old / new
+    step = _step(old, new, aligned, factor)
     reach = math.ceil(max(step, 1) * (2 if "cubic" in call.name else 1)) + 1
     positions = ((np.arange(new)[:, None] + 0.5) * step).astype(np.int64) + np.arange(-reach, reach + 1)
     # No window holds two teeth of one of these combs.
