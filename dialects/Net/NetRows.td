@@ -97,17 +97,18 @@ def Net_SortOp : Net_RowOpBase<"sort"> {
 }
 
 def Net_NormStatisticsOp : Net_RowOpBase<"norm_statistics"> {
-  let summary = "What a centered `net.normalize` needs to know of each row";
+  let summary = "The mean and the variance along axes, in one pass";
   let description = [{
-    A new last axis holds `mean`, `rest` and `scale`, in `f32`. The norm is
-    `(x - mean - rest) * scale`, where `rest` is what rounding took from the mean.
+    A new last axis holds `mean`, `rest` and `variance`, in `f32`. The rest is what
+    rounding took from the mean, so `x - mean - rest` is accurate beside the row's
+    spread however large the mean is. The variance has no correction.
 
     ```mlir
-    %s = net.norm_statistics %x axes [1] epsilon 1.0e-5 : (tensor<2x8xf16>) -> tensor<2x1x3xf32>
+    %s = net.norm_statistics %x axes [1] : (tensor<2x8xf16>) -> tensor<2x1x3xf32>
     ```
   }];
-  let arguments = (ins Net_Floats:$input, Net_Ints:$axes, F64Attr:$epsilon);
-  let syntax = "$input `axes` $axes `epsilon` $epsilon";
+  let arguments = (ins Net_Floats:$input, Net_Ints:$axes);
+  let syntax = "$input `axes` $axes";
 }
 
 def Net_SoftmaxStatisticsOp : Net_RowOpBase<"softmax_statistics"> {

@@ -114,8 +114,6 @@ static LogicalResult inferStatistics(ErrorLoc loc, Value input, ShapeRef axes,
 LogicalResult NormStatisticsOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
                                                  Adaptor op,
                                                  SmallVectorImpl<Type> &types) {
-  if (failed(verifyEpsilon(loc, op.getEpsilon())))
-    return failure();
   return inferStatistics(loc, op.getInput(), op.getAxes(), 3, types);
 }
 

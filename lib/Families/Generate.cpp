@@ -18,7 +18,8 @@ namespace ferrule {
 static FuncOp declare(KernelOp kernel) {
   OpBuilder builder(kernel);
   StringRef family =
-      findFamily(kernel.getSchedule())->getKernelKind(kernel.getSchedule());
+      findFamily(kernel.getSchedule())
+          ->getKernelKind(Anchors(*kernel.getBody()), kernel.getSchedule());
   auto func =
       FuncOp::create(builder, kernel.getLoc(), kernel.getSymName(), family);
   if (size_t count = net::getDims(kernel).size())

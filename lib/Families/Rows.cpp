@@ -29,8 +29,10 @@ public:
   RowsAttr planRows() const;
 
 private:
-  /// The blocks that should share the work of each of so many `teams`.
-  int64_t chooseSplit(int64_t teams, int64_t elementsPerTeam) const;
+  /// The blocks that should share the work of each of so many `teams`, if a
+  /// multiprocessor holds `resident` of them.
+  int64_t chooseSplit(int64_t teams, int64_t elementsPerTeam,
+                      int64_t resident) const;
   RowsAttr get(int64_t threads, int64_t lanes, int64_t vector, bool across,
                int64_t each = 1, int64_t split = 1) const {
     return RowsAttr::get(input.getContext(), threads, lanes, vector, across,
@@ -108,12 +110,13 @@ RowsAttr RowPlanner::planScan() const {
              lanes, vector, across);
 }
 
-int64_t RowPlanner::chooseSplit(int64_t teams, int64_t elementsPerTeam) const {
+int64_t RowPlanner::chooseSplit(int64_t teams, int64_t elementsPerTeam,
+                                int64_t resident) const {
   // Joining the parts takes about as long as a block does over twice this many.
   constexpr int64_t leastElements = 16384;
   if (!isReduction(op) || elementsPerTeam <= 2 * leastElements)
     return 1;
-  int64_t blocks = 2 * getTarget(op).multiprocessors;
+  int64_t blocks = resident * getTarget(op).multiprocessors;
   return std::clamp<int64_t>(
       std::min(blocks / teams, elementsPerTeam / leastElements), 1, 1024);
 }
@@ -133,8 +136,10 @@ RowsAttr RowPlanner::planInterleaved() const {
     each /= 2;
   int64_t slots = std::min(roundUp(neighbours / each), warpSize);
   int64_t teams = divideCeilSigned(rows / each, slots);
+  // The numbers of many rows take too many registers for a second block.
   return get(threads, threads / slots, run, /*across=*/true, each,
-             chooseSplit(teams, slots * each * columns));
+             chooseSplit(teams, slots * each * columns,
+                         /*resident=*/each > 2 ? 1 : 2));
 }
 
 RowsAttr RowPlanner::planRows() const {
@@ -157,8 +162,8 @@ RowsAttr RowPlanner::planRows() const {
     each /= 2;
   int64_t threads =
       std::max(lanes * (across ? 16 : 1), blockSizeFor(rows / each * lanes));
-  int64_t split = lanes == maxThreads ? chooseSplit(rows, columns) : 1;
-  // Two blocks of half the size fit on a multiprocessor, whatever they need.
+  int64_t split =
+      lanes == maxThreads ? chooseSplit(rows, columns, /*resident=*/2) : 1;
   if (split > 1)
     threads = lanes = maxThreads / 2;
   return get(threads, lanes, vector, across, each, split);

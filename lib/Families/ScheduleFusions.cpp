@@ -39,7 +39,7 @@ static void explain(FusionOp fusion, bool wasGiven) {
       ops.push_back(op.getName().stripDialect());
   remark << remark::add(
       "one {0} kernel runs {1} with {2}, which {3}; estimated at {4}",
-      family->getKernelKind(winner.schedule),
+      family->getKernelKind(anchors, winner.schedule),
       ops.empty() ? "a copy" : llvm::join(ops, ", "), winner.schedule,
       wasGiven ? "was tuned or given" : "is the family's cheapest",
       spellTime(winner.time));

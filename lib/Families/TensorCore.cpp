@@ -333,8 +333,13 @@ namespace {
 class TensorCoreFamily final : public Family {
 public:
   StringRef getName() const override { return "tensor"; }
-  StringRef getKernelKind(Attribute schedule) const override {
-    return usesTF32(schedule) ? "tensor" : "tiled";
+  StringRef getKernelKind(const Anchors &anchors,
+                          Attribute schedule) const override {
+    if (!usesTF32(schedule))
+      return "tiled";
+    return ContractOp(anchors.contraction).getPrecision() == Precision::Split
+               ? "split"
+               : "tensor";
   }
   bool owns(Attribute schedule) const override {
     return isa<GemmAttr>(schedule);

@@ -131,9 +131,8 @@ static void addParts(Draft &d) {
 static void addStatistics(Draft &d) {
   Value x = drawSource(d, d.drawFloatType());
   Attribute axes = d.list(drawAxis(d, x));
-  d.tryAdd("softmax_statistics", x, {{"axes", axes}});
-  d.tryAdd("norm_statistics", x,
-           {{"axes", axes}, {"epsilon", d.getF64FloatAttr(0.01)}});
+  for (StringRef name : {"softmax_statistics", "norm_statistics"})
+    d.tryAdd(name, x, {{"axes", axes}});
 }
 
 void fuzz::addIndexing(Draft &d) {

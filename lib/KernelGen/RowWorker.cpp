@@ -157,10 +157,10 @@ Spread RowWorker::getSpread() {
   }));
 }
 
-void RowWorker::build(NormStatisticsOp op) {
+void RowWorker::build(NormStatisticsOp) {
   Spread spread = getSpread();
   reduce(spread, [&](const Scalars &numbers, int64_t next) {
-    return spread.finish(numbers, next, op.getEpsilon().convertToDouble());
+    return spread.finish(numbers, next);
   });
 }
 
@@ -213,10 +213,10 @@ void RowWorker::build(NormalizeOp op) {
   }
   if (!holdsRow()) {
     Spread spread = getSpread();
-    Scalars statistics = spread.finish(summarize(spread), 0, epsilon);
-    return map([&](Scalar x) {
-      return (x - statistics[0] - statistics[1]) * statistics[2];
-    });
+    Scalars statistics = spread.finish(summarize(spread), 0);
+    Scalar gain = rsqrt(statistics[2] + epsilon);
+    return map(
+        [&](Scalar x) { return (x - statistics[0] - statistics[1]) * gain; });
   }
 
   // Two passes, so that a large mean cannot cancel the variance. The second

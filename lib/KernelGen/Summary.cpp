@@ -90,12 +90,11 @@ Scalars Spread::merge(const Scalars &a, const Scalars &b) const {
   return numbers;
 }
 
-Scalars Spread::finish(const Scalars &numbers, int64_t row,
-                       double epsilon) const {
+Scalars Spread::finish(const Scalars &numbers, int64_t row) const {
   Scalar offset = numbers[2 * row];
   Scalar mean = origins[row] + offset;
   return {mean, (origins[row] - mean) + offset,
-          rsqrt(numbers[2 * row + 1] / numbers.back() + epsilon)};
+          numbers[2 * row + 1] / numbers.back()};
 }
 
 //===----------------------------------------------------------------------===//

@@ -62,7 +62,7 @@ public:
   Scalars merge(const Scalars &a, const Scalars &b) const override;
 
   /// The three `net.norm_statistics` of a row.
-  Scalars finish(const Scalars &numbers, int64_t row, double epsilon) const;
+  Scalars finish(const Scalars &numbers, int64_t row) const;
 
 private:
   Scalars origins;

@@ -207,7 +207,7 @@ void Bounder::boundStatistics() {
   boundSmooth();
   for (size_t at = 0; at < result.values.size(); at += 3) {
     double radius = result.radii[at] + fewUnits * std::abs(result.values[at]) +
-                    unit * countTerms() / result.values[at + 2];
+                    unit * countTerms() * std::sqrt(result.values[at + 2]);
     result.radii[at] = result.radii[at + 1] =
         std::isnan(radius) ? infinity : radius;
   }

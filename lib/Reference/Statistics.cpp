@@ -63,11 +63,11 @@ static double addExponentials(const Set &set, double top) {
     total += std::exp(x - top);
   return total;
 }
-static double spread(const Set &set, double center, const APFloat &epsilon) {
+static double meanSquare(const Set &set, double center) {
   Set squares;
   for (double x : set)
     squares.push_back((x - center) * (x - center));
-  return std::sqrt(mean(squares) + epsilon.convertToDouble());
+  return mean(squares);
 }
 
 static double reduce(ReduceKind kind, Type element, const Set &set) {
@@ -121,9 +121,9 @@ static Array describeRows(RowOp op, Operands get,
 
 /// The mean is exact here, so there is no rest.
 static Array evaluate(NormStatisticsOp op, Operands get) {
-  return describeRows(op, get, [&](const Set &set) {
+  return describeRows(op, get, [](const Set &set) {
     double center = mean(set);
-    return Set{center, 0, 1 / spread(set, center, op.getEpsilon())};
+    return Set{center, 0, meanSquare(set, center)};
   });
 }
 
@@ -150,9 +150,10 @@ static Array normalize(const Array &input, const Sorter &setOf,
                        const APFloat &epsilon, bool centered) {
   return transformSets(input, setOf, [&](Set &set) {
     double center = centered ? mean(set) : 0;
-    double width = spread(set, center, epsilon);
+    double spread =
+        std::sqrt(meanSquare(set, center) + epsilon.convertToDouble());
     for (double &x : set)
-      x = (x - center) / width;
+      x = (x - center) / spread;
   });
 }
 

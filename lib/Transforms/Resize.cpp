@@ -267,6 +267,24 @@ void Resizer::resize(ShapeRef sizes) {
 // At the largest sizes
 //===----------------------------------------------------------------------===//
 
+/// Spells `op` out in means, which can be masked.
+static void decompose(NormStatisticsOp op) {
+  TensorBuilder b(op);
+  auto average = [&](Value x) {
+    return b.make<ReduceOp>(ReduceKind::Mean, x, op.getAxes(), true);
+  };
+  Value x = b.widen(op.getInput());
+  Value mean = average(x);
+  Value distance = b.make<SubOp>(x, mean);
+  Value rest = average(distance);
+  Value deviation = b.make<SubOp>(distance, rest);
+  SmallVector<Value> parts{mean, rest,
+                           average(b.make<MulOp>(deviation, deviation))};
+  for (Value &part : parts)
+    part = b.alongAxis(part, 0, rankOf(op));
+  replaceOp(op, b.make<ConcatOp>(parts, rankOf(op) - 1));
+}
+
 static Value buildSize(TensorBuilder &b, int64_t dim) {
   return SizeOp::create(b, RankedTensorType::get({}, b.getI32Type()), dim);
 }
@@ -392,6 +410,7 @@ struct NetResize : ferrule::impl::NetResizeBase<NetResize> {
       return success();
     generalizeLayers(model);
     expandScatters(model);
+    model.walk([](NormStatisticsOp op) { decompose(op); });
     eraseDeadOps(model.front());
     Resizer resizer(model, *dims);
     if (failed(resizer.analyze()))

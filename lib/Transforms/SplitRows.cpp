@@ -57,18 +57,13 @@ static bool isScattered(RowOp op) {
          shapeOf(x)[axis] * bytesOf(elementOf(x)) < sectorBytes;
 }
 
-/// The statistic of that `number`, for each row.
-static Value take(TensorBuilder &b, Value statistics, int64_t number) {
-  return b.reshape(b.slice(statistics, rankOf(statistics) - 1, number, 1),
-                   shapeOf(statistics).drop_back());
-}
-
 static Value split(TensorBuilder &b, SoftmaxOp op) {
   if (!hasFewLongRows(op) && !isScattered(op))
     return nullptr;
   Value statistics = b.make<SoftmaxStatisticsOp>(op.getInput(), op.getAxes());
-  Value x = b.make<SubOp>(b.widen(op.getInput()), take(b, statistics, 0));
-  Value sum = take(b, statistics, 1);
+  Value x =
+      b.make<SubOp>(b.widen(op.getInput()), b.takeStatistic(statistics, 0));
+  Value sum = b.takeStatistic(statistics, 1);
   if (op.getSafe())
     sum = b.make<MaxOp>(sum, b.scalar(1));
   x = op.getLog() ? b.make<SubOp>(x, b.make<LogOp>(sum))
@@ -83,21 +78,20 @@ static Value split(TensorBuilder &b, NormalizeOp op) {
   if (!isLarge && !hasFewLongRows(op) && !isScattered(op))
     return nullptr;
   Value x = b.widen(op.getInput());
-  Value scale;
+  Value variance;
   if (op.getCentered()) {
-    Value statistics =
-        b.make<NormStatisticsOp>(op.getInput(), op.getAxes(), op.getEpsilon());
-    x = b.make<SubOp>(x, take(b, statistics, 0));
+    Value statistics = b.make<NormStatisticsOp>(op.getInput(), op.getAxes());
+    x = b.make<SubOp>(x, b.takeStatistic(statistics, 0));
     // Beside 16-bit elements, an f32 mean has digits to spare.
     if (elementOf(op).isF32())
-      x = b.make<SubOp>(x, take(b, statistics, 1));
-    scale = take(b, statistics, 2);
+      x = b.make<SubOp>(x, b.takeStatistic(statistics, 1));
+    variance = b.takeStatistic(statistics, 2);
   } else {
-    Value squares = b.make<ReduceOp>(ReduceKind::Mean, b.make<MulOp>(x, x),
-                                     op.getAxes(), /*keep_dims=*/true);
-    scale = b.make<RsqrtOp>(
-        b.make<AddOp>(squares, b.scalar(op.getEpsilon().convertToDouble())));
+    variance = b.make<ReduceOp>(ReduceKind::Mean, b.make<MulOp>(x, x),
+                                op.getAxes(), /*keep_dims=*/true);
   }
+  Value scale = b.make<RsqrtOp>(
+      b.make<AddOp>(variance, b.scalar(op.getEpsilon().convertToDouble())));
   return b.convert(b.make<MulOp>(x, scale), elementOf(op));
 }
 

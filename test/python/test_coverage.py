@@ -28,7 +28,6 @@ WRITTEN_BY_PASSES = {
     "place",
     "overlay",
     "sort",
-    "norm_statistics",
     "softmax_statistics",
     "tf32_part",
 }

@@ -100,7 +100,8 @@ def test_is_one_launch(example):
 
 def test_mlp_train_takes_at_most_18_launches_as_its_workload_does():
     by_hand, translated = (
-        inspect(*source)["launches"] for source in ([MLP_TRAIN], write_model(WORKLOADS["mlp_train"], Path()))
+        inspect(*source, "--precision", "tf32")["launches"]
+        for source in ([MLP_TRAIN], write_model(WORKLOADS["mlp_train"], Path()))
     )
     assert len(by_hand) == len(translated) <= 18
     for launches in by_hand, translated:

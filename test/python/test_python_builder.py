@@ -34,7 +34,6 @@ def test_has_a_method_for_each_op():
         "leave",
         "merge_moments",
         "moments",
-        "norm_statistics",
         "overlay",
         "place",
         "prepared",

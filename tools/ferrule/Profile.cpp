@@ -22,8 +22,8 @@ struct Row {
   double getArithmeticShare() const {
     double tensor = gpu->peakTensorFlops /
                     (static_cast<DType>(kernel->element) == DType::F32 ? 2 : 1);
-    bool usesTensorCores =
-        llvm::is_contained({"tensor", "chain", "attention"}, kernel->family);
+    bool usesTensorCores = llvm::is_contained(
+        {"tensor", "split", "chain", "attention"}, kernel->family);
     return getShare(flops, usesTensorCores ? tensor : gpu->peakFlops);
   }
   double getShare(uint64_t amount, double peak) const {

@@ -56,7 +56,8 @@ public:
 
   virtual llvm::StringRef getName() const = 0;
   /// What `ferrule inspect` calls a kernel with `schedule`.
-  virtual llvm::StringRef getKernelKind(mlir::Attribute /*schedule*/) const {
+  virtual llvm::StringRef getKernelKind(const Anchors & /*anchors*/,
+                                        mlir::Attribute /*schedule*/) const {
     return getName();
   }
   /// Whether `schedule` is one of this family's attributes.

@@ -121,6 +121,12 @@ public:
     return reshape(values, shape);
   }
 
+  /// One of the numbers that a statistics op gives for each row.
+  mlir::Value takeStatistic(mlir::Value statistics, int64_t number) {
+    return reshape(slice(statistics, net::rankOf(statistics) - 1, number, 1),
+                   net::shapeOf(statistics).drop_back());
+  }
+
   /// What a batch norm multiplies each channel by, in f32.
   mlir::Value gainOf(net::BatchNormOp norm) {
     mlir::Value gain = make<net::RsqrtOp>(

@@ -2,6 +2,7 @@
 
 #include "Inversion.h"
 #include "Rules.h"
+#include "ferrule/Analysis/Anchors.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -130,11 +131,25 @@ static Term pullRow(NormalizeOp op, TensorBuilder &b, Value gradient) {
   auto center = [&](Term x) { return op.getCentered() ? x - mean(x) : x; };
   Term g(b, gradient);
   Term y(b, op);
-  Term deviation = center(Term(b, op.getInput()));
-  Term variance = mean(deviation * deviation);
+  Term x(b, op.getInput());
+  Term variance =
+      op.getCentered()
+          ? Term(b,
+                 b.takeStatistic(
+                     b.make<NormStatisticsOp>(op.getInput(), op.getAxes()), 2))
+          : mean(x * x);
   Term centered = center(g);
   return (centered - y * mean(g * y)) *
          (variance + op.getEpsilon().convertToDouble()).apply<RsqrtOp>();
+}
+
+static Term pullRow(NormStatisticsOp op, TensorBuilder &b, Value gradient) {
+  auto take = [&](Value statistics, int64_t number) {
+    return Term(b, b.takeStatistic(statistics, number));
+  };
+  Term deviation = Term(b, op.getInput()) - take(op, 0) - take(op, 1);
+  return (take(gradient, 0) + 2 * take(gradient, 2) * deviation) /
+         static_cast<double>(RowShape(op).columns.getSize());
 }
 
 static Pulled pullScan(ScanOp op, Pull pull) {
@@ -168,9 +183,9 @@ void ferrule::attachAnchorRules(MLIRContext &context) {
       context, [](ContractOp op, Pull pull) { return pullContract(op, pull); });
   attachRule<ScanOp>(context,
                      [](ScanOp op, Pull pull) { return pullScan(op, pull); });
-  attachRule<ReduceOp, SoftmaxOp, NormalizeOp>(
+  attachRule<ReduceOp, SoftmaxOp, NormalizeOp, NormStatisticsOp>(
       context, [](auto op, Pull pull) -> Pulled {
         return pull.b.convert(pullRow(op, pull.b, pull.gradient).getValue(),
-                              elementOf(op));
+                              elementOf(op.getInput()));
       });
 }

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ferrule.composites.axes import replaced
+from ferrule.composites.axes import narrow, replaced
 from ferrule.net import DType, Value
 
 NEUTRALS = {"sum": 0, "prod": 1}
@@ -23,14 +23,14 @@ def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
 def moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
     """The mean, and the variance without a correction. They are in f32, and keep the axes.
 
-    A rounded mean is off by a share of the elements' size, which for large elements swamps their spread. The
-    distances from it are small and exact, so taking out their own mean removes that error.
+    A mean of its own is accurate even where it is far smaller than the spread.
     """
-    x = x.builder.cast(x, DType.f32)
-    mean = reduce("mean", x, axes)
-    distance = x - mean
-    deviation = distance - reduce("mean", distance, axes)
-    return mean, reduce("mean", deviation * deviation, axes)
+    net = x.builder
+    x = x if x.dtype.is_float else net.cast(x, DType.f32)
+    mean = reduce("mean", net.cast(x, DType.f32), axes)
+    if not axes:
+        return mean, mean - mean
+    return mean, net.reshape(narrow(net.norm_statistics(x, axes), -1, 2, 1), mean.shape)
 
 
 def scan(kind: str, x: Value, axis: int, *, reverse: bool = False, exclusive: bool = False) -> Value:

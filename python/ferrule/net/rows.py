@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ferrule.net import shapes
 from ferrule.net.attributes import Keyword, real
+from ferrule.net.dtype import DType
 from ferrule.net.elementwise import ElementwiseOps
 from ferrule.net.function import Clause
 from ferrule.net.shapes import require
@@ -50,6 +51,13 @@ class RowOps(ElementwiseOps):
         shapes.floats("normalize", x)
         axes = shapes.axes(axes, x.rank)
         return self._op("normalize", [x], x.shape, axes=axes, epsilon=real(epsilon), centered=bool(centered))
+
+    def norm_statistics(self, x: Value, axes: Sequence[int]) -> Value:
+        """Keeps the axes, and adds one for the mean, what rounding took from it, and the variance."""
+        shapes.floats("norm_statistics", x)
+        axes = shapes.axes(axes, x.rank)
+        shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+        return self._op("norm_statistics", [x], [*shape, 3], DType.f32, axes=axes)
 
     def _norm(self, op: str, x: Value, parameters: Shape, epsilon: float | None, **clauses: Clause) -> Value:
         operands = {name: item for name, item in clauses.items() if isinstance(item, Value)}

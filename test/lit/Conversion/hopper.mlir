@@ -69,7 +69,7 @@ tile.func @ops "tensor" blocks 2 threads 256 cluster 2 shared 6160
   %s = tile.shared at 0 : memref<1024xf32, 3>
   // CHECK: tile.slice %{{.*}}[%{{.*}}]
   // GPU: llvm.getelementptr {{.*}} -> !llvm.ptr<3>, f32
-  // SIM: %[[STARTS:.*]] = llvm.mlir.constant(513 : i32)
+  // SIM: %[[STARTS:.*]] = llvm.mlir.constant(513 : i64)
   // SIM: @ferrule_sim_access({{.*}}, %[[STARTS]], 
   %box = tile.slice %s[%t] : memref<1024xf32, 3> -> memref<512xf32, 3>
   // SIM: @ferrule_sim_shared_store(

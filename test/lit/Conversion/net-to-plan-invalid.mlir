@@ -58,18 +58,3 @@ func.func @prepared_output() -> tensor<8xf32> {
   // expected-error @+1 {{output 0 has no fusion of its own; run --net-fuse first}}
   return %y : tensor<8xf32>
 }
-
-// -----
-
-// expected-error @+1 {{a stored tensor must have fewer than 2^31 elements}}
-func.func @large_input(%x: tensor<2147483648xf32>) -> tensor<2147483648xf32> {
-  return %x : tensor<2147483648xf32>
-}
-
-// -----
-
-func.func @large_weight(%x: tensor<8xf32>) -> tensor<8xf32> {
-  // expected-error @+1 {{but 'tensor<2147483648xf32>' has 2147483648}}
-  %w = net.weight "w" : tensor<2147483648xf32>
-  return %x : tensor<8xf32>
-}

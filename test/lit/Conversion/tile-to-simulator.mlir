@@ -15,7 +15,7 @@ tile.func @ops "generic" blocks 8 threads 64 cluster 4 shared 272 {
   // CHECK: llvm.call @ferrule_sim_cluster_map(
   %r = tile.cluster_map %s to %b : memref<64xf32, 3> -> memref<64xf32, 7>
   // CHECK: %[[WIDTH:.*]] = llvm.mlir.constant(8 : i32)
-  // CHECK: %[[SIZE:.*]] = llvm.mlir.constant(64 : i32)
+  // CHECK: %[[SIZE:.*]] = llvm.mlir.constant(64 : i64)
   // CHECK: llvm.call @ferrule_sim_access(%{{.*}}, %[[WIDTH]], %[[SIZE]], %{{.*}})
   // CHECK: llvm.load {{.*}} -> vector<8xi16>
   %v = tile.load invariant %w[%t] : memref<64xf16, 1> -> vector<8xf16>

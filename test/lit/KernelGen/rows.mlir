@@ -59,12 +59,27 @@ tile.kernel @row_stays_in_registers schedule(#tile.rows<threads = 32, lanes = 32
 // CHECK-LABEL: tile.func @several_rows
 // CHECK-SAME: blocks 2 threads 32
 // CHECK: scf.for
-// CHECK: tile.load {{.*}} -> vector<4xf32>
-// CHECK-NOT: tile.load
+// CHECK-COUNT-8: tile.load {{.*}} -> vector<4xf32>
+// CHECK-NOT: tile.load {{.*}} -> f32
 // CHECK: tile.store {{.*}}vector<4xf32>
 tile.kernel @several_rows
     schedule(#tile.rows<threads = 32, lanes = 1, vector = 1, across = true, rows = 4>) invariant [] {
 ^bb0(%x: !x):
   %0 = net.reduce sum %x axes [0] : (!x) -> tensor<256xf32>
   net.yield %0 : tensor<256xf32>
+}
+
+// The block that arrives last joins the parts.
+// CHECK-LABEL: tile.func @split
+// CHECK-SAME: blocks 3 threads 32
+// CHECK: tile.barrier
+// CHECK: tile.ticket {{.*}} of 3
+// CHECK: tile.barrier
+// CHECK: scf.if
+// CHECK-COUNT-3: tile.load
+// CHECK: tile.store
+tile.kernel @split schedule(#tile.rows<threads = 32, lanes = 1, vector = 4, split = 3>) invariant [] {
+^bb0(%x: tensor<4000xf32>):
+  %0 = net.reduce sum %x axes [0] : (tensor<4000xf32>) -> tensor<f32>
+  net.yield %0 : tensor<f32>
 }

@@ -6,7 +6,7 @@
 // columns lie across rows.
 
 // SCHEDULE: #tile.transposing<dim = 1,
-// SCHEDULE: #tile.rows<{{.*}}across = true>
+// SCHEDULE: #tile.rows<{{.*}}across = true
 // CHECK: tile.load {{.*}} -> vector<4xf32>
 // CHECK: tile.store {{.*}} : vector<4xf32>
 // CHECK: tile.func @reduce

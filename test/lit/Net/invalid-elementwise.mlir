@@ -110,7 +110,7 @@ func.func @select_condition(%a: tensor<8xf32>, %b: tensor<8xf32>, %c: tensor<8xf
 // -----
 
 func.func @logic_on_floats(%a: tensor<8xf32>, %b: tensor<8xf32>) {
-  // expected-error @+1 {{operand #0 must be statically shaped, non-empty tensor of i1}}
+  // expected-error @+1 {{operand #0 must be statically shaped, non-empty tensor of i32, i64 or i1}}
   %0 = net.and %a, %b : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>
   return
 }

@@ -28,7 +28,7 @@ func.func @too_many_passes(%x: !t) {
 
 !i = tensor<i64>
 func.func @nothing_carried() {
-  // expected-error @+1 {{must carry at least one value}}
+  // expected-error @+1 {{must carry or stack at least one value}}
   net.loop count 3 : () -> () {
   ^bb0(%iteration: !i):
     "net.yield"() : () -> ()
@@ -67,7 +67,7 @@ func.func @body_takes_another(%x: !t) {
 !t = tensor<8xf32>
 !i = tensor<i64>
 func.func @body_yields_more(%x: !t) {
-  // expected-error @+1 {{but its body yields ('tensor<8xf32>', 'tensor<8xf32>')}}
+  // expected-error @+1 {{should give ('tensor<8xf32>', 'tensor<3x8xf32>'), but its results are ('tensor<8xf32>')}}
   %y = net.loop %x count 3 : (!t) -> !t {
   ^bb0(%iteration: !i, %c: !t):
     net.yield %c, %c : !t, !t
@@ -214,7 +214,7 @@ func.func @leave_is_given_another(%x: !t, %z: !u) {
 !i = tensor<i64>
 func.func @leave_gives_another(%x: !t) {
   %iteration, %c = net.enter %x count 3 id 0 : (!t) -> (!i, !t)
-  // expected-error @+1 {{but gives ('tensor<4xf32>')}}
+  // expected-error @+1 {{but its results are ('tensor<4xf32>')}}
   %y = net.leave %c at %iteration : (!t, !i) -> !u
   return
 }

@@ -73,10 +73,10 @@ func.func @output(%x: !x, %w: !w, %d: !d) -> (!x, !last) {
   return %0, %2 : !x, !last
 }
 
-// A norm reads and stores whole rows.
+// A group norm takes the channels of its rows in any order.
 // CHECK-LABEL: @norm(
-// CHECK: net.fusion {{.*}} -> tensor<2x1x1x4608xf32>
-// CHECK: net.fusion {{.*}} -> tensor<2x32x12x12xf32>
+// CHECK: net.fusion {{.*}} -> tensor<2x144x1x1x32xf32>
+// CHECK: net.fusion {{.*}} -> tensor<2x12x12x32xf32>
 // CHECK: net.fusion {{.*}} -> tensor<2x12x12x32xf32>
 func.func @norm(%x: !x, %w: !w, %d: !d) -> !last {
   %0 = net.conv %x, %w : (!x, !w) -> !x

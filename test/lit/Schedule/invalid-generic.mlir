@@ -71,9 +71,9 @@ func.func @rows_after_contraction(%x: !x, %w: !w) {
 // -----
 
 !y = tensor<4x8xf32>
-func.func @rows_vector(%x: !y) {
-  // expected-error @+1 {{'vector' must divide the length of a row}}
-  %y = net.fusion %x schedule(#tile.rows<threads = 32, lanes = 1, vector = 16>) : (!y) -> !y {
+func.func @rows_split(%x: !y) {
+  // expected-error @+1 {{'split' is for a reduction}}
+  %y = net.fusion %x schedule(#tile.rows<threads = 32, lanes = 1, vector = 4, split = 2>) : (!y) -> !y {
   ^bb0(%a: !y):
     %0 = net.softmax %a axes [1] : (!y) -> !y
     net.yield %0 : !y
@@ -194,6 +194,31 @@ func.func @transposing_on_rows(%x: !y) {
   ^bb0(%a: !y):
     %0 = net.softmax %a axes [1] : (!y) -> !y
     net.yield %0 : !y
+  }
+  return
+}
+
+// -----
+
+!y = tensor<4x9xi32>
+func.func @short_sort(%x: !y) {
+  // expected-error @+1 {{a sort's lanes must hold the least power of two that its row fits in}}
+  %y = net.fusion %x schedule(#tile.rows<threads = 32, lanes = 4, vector = 2>) : (!y) -> !y {
+  ^bb0(%a: !y):
+    %0 = net.sort %a axes [1] : (!y) -> !y
+    net.yield %0 : !y
+  }
+  return
+}
+
+// -----
+
+!y = tensor<3x8xf32>
+func.func @odd_lines(%x: !y) {
+  // expected-error @+1 {{'lines' must divide the lines, and 'vector' their length}}
+  %y = net.fusion %x schedule(#tile.pointwise<threads = 32, vector = 4, lines = 2>) : (!y) -> !y {
+  ^bb0(%a: !y):
+    net.yield %a : !y
   }
   return
 }

@@ -40,7 +40,7 @@ module attributes {tile.schedule = #tile.rows<threads = 32, lanes = 64, vector =
 
 // -----
 
-// expected-error @+1 {{'vector' must be a power of two, got 0}}
+// expected-error @+1 {{'vector' must be from 1 to 64, got 0}}
 module attributes {tile.schedule = #tile.rows<threads = 32, lanes = 32, vector = 0>} {}
 
 // -----

@@ -1,8 +1,8 @@
 // RUN: ferrule-opt %s --net-generalize --mlir-print-local-scope | FileCheck %s
 
 // CHECK-LABEL: @group_norm(
-// CHECK-DAG: %[[GROUPS:[a-z0-9]+]] = net.reshape %arg0 : {{.*}} -> tensor<3x1x2x16xf32>
-// CHECK-DAG: %[[NORM:[a-z0-9]+]] = net.normalize %[[GROUPS]] axes [1, 3] epsilon 1.000000e-05 centered
+// CHECK-DAG: %[[GROUPS:[a-z0-9]+]] = net.reshape %arg0 : {{.*}} -> tensor<3x1x2x2x8xf32>
+// CHECK-DAG: %[[NORM:[a-z0-9]+]] = net.normalize %[[GROUPS]] axes [1, 3, 4] epsilon 1.000000e-05 centered
 // CHECK-DAG: %[[BACK:[a-z0-9]+]] = net.reshape %[[NORM]] :
 // CHECK-DAG: %[[SCALE:[a-z0-9]+]] = net.reshape %arg1 : {{.*}} -> tensor<4x1xf32>
 // CHECK-DAG: %[[SHIFT:[a-z0-9]+]] = net.reshape %arg2 : {{.*}} -> tensor<4x1xf32>
@@ -15,7 +15,7 @@ func.func @group_norm(%a: tensor<3x4x8xf32>, %b: tensor<4xf32>, %c: tensor<4xf32
 }
 
 // CHECK-LABEL: @instance_norm(
-// CHECK: net.normalize {{.*}} axes [1, 3] {{.*}} centered : (tensor<3x8x4x1xf32>)
+// CHECK: net.normalize {{.*}} axes [1, 3, 4] {{.*}} centered : (tensor<3x8x4x1x1xf32>)
 func.func @instance_norm(%a: tensor<3x8x4xf32>) -> tensor<3x8x4xf32> {
   %0 = net.instance_norm %a channels_last : (tensor<3x8x4xf32>) -> tensor<3x8x4xf32>
   return %0 : tensor<3x8x4xf32>

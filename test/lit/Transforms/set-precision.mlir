@@ -8,10 +8,10 @@
 
 // CHECK-LABEL: @kinds(
 // CHECK: net.contract {{.*}} precision tf32
-// CHECK: net.contract {{.*}} precision strict
+// CHECK: net.contract {{.*}} precision f32
 // CHECK: net.contract {{.*}} precision tf32
 // CHECK: net.contract {{.*}} over [8] :
-// SWAPPED: net.conv {{.*}} precision strict
+// SWAPPED: net.conv {{.*}} precision f32
 // SWAPPED: net.matmul {{.*}} precision tf32
 func.func @kinds(%x: !x, %w: !w, %h: !h) -> (!x, !x, !x, !h) {
   %conv = net.conv %x, %w : (!x, !w) -> !x

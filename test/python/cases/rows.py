@@ -64,6 +64,7 @@ def along(axes, shape, p):
     x = p.input(*shape, within=(-1, 3))
     return {
         "mean": p.reduce("mean", x, axes=axes),
+        "statistics": p.norm_statistics(x, axes=axes),
         "max_kept": p.reduce("max", x, axes=axes, keep_dims=True),
         "softmax": p.softmax(x, axes=axes),
         "normalize": p.normalize(x, axes=axes, epsilon=1e-5, centered=True),

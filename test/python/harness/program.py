@@ -256,7 +256,7 @@ def _result_dtype(op, arguments, operands):
             return I64
         case "ordinal" | "search":
             return I32
-        case "random":
+        case "random" | "norm_statistics":
             return F32
         case "select":
             return operands[-1].dtype

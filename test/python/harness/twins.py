@@ -220,6 +220,12 @@ def scan(kind, x, *, axes, reverse=False):
     return running.flip(axes) if reverse else running
 
 
+@twin
+def norm_statistics(x, *, axes):
+    variance, mean = torch.var_mean(x, axes, correction=0, keepdim=True)
+    return torch.stack([mean, torch.zeros_like(mean), variance], -1)
+
+
 def share_heads(x, queries):
     """Keys or values with a head for each head of the `queries`, which is a shape."""
     for axis, heads in enumerate(queries[:-2]):
