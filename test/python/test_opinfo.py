@@ -26,8 +26,8 @@ PARTS = 12
 SAMPLES_PER_MODULE = 64
 # In each part of the default run, the share of the ops that must have a right sample, and of the samples that
 # must be right. The others mostly draw random numbers, or have shapes that depend on the data.
-LEAST_SHARE_OF_OPS = 0.75
-LEAST_SHARE_OF_SAMPLES = 0.75
+LEAST_SHARE_OF_OPS = 0.83
+LEAST_SHARE_OF_SAMPLES = 0.82
 SUPPORTED_TYPES = {torch_type(dtype) for dtype in DType}
 
 NOT_FINITE = (math.nan, math.inf, -math.inf)
@@ -90,6 +90,16 @@ def by_elements(op, dim_at):
     return elements
 
 
+def argsort(x, *args, **kwargs):
+    """Only a stable sort specifies the order of equal elements."""
+    indices = torch.argsort(x, *args, **kwargs)
+    return indices if kwargs.get("stable") else x.gather(args[0] if args else kwargs.get("dim", -1), indices)
+
+
+def sort(x, *args, **kwargs):
+    return (torch.sort if kwargs.get("stable") else by_elements(torch.sort, dim_at=0))(x, *args, **kwargs)
+
+
 def by_products(svd, transposes):
     """A singular vector's sign is unspecified, so the factors are judged by their products."""
 
@@ -103,6 +113,8 @@ def by_products(svd, transposes):
 
 STAND_INS = {
     "topk": by_elements(torch.topk, dim_at=1),
+    "sort": sort,
+    "argsort": argsort,
     "kthvalue": by_elements(torch.kthvalue, dim_at=1),
     "mode": by_elements(torch.mode, dim_at=0),
     "svd": by_products(torch.svd, transposes=True),
@@ -173,6 +185,15 @@ def judged(samples):
     return samples
 
 
+def judged_by_prospects(ops):
+    """A refusal makes a module be traced again, so those ops whose first sample is refused go together."""
+    firsts = judged([own[0] for own in ops if own])
+    refused = {sample.op for sample in firsts if sample.refusal}
+    rest = [sample for own in ops for sample in own[1:]]
+    likely = judged([sample for sample in rest if sample.op not in refused])
+    return firsts + likely + judged([sample for sample in rest if sample.op in refused])
+
+
 def chosen_samples(op):
     for name in VARIANTS if IN_FULL in ("", "all") else IN_FULL.split(","):
         dtype, values, count = VARIANTS[name]
@@ -184,7 +205,7 @@ def chosen_samples(op):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("part", range(PARTS))
 def test_each_sample_is_right_or_refused(part):
-    samples = judged([sample for op in database()[part::PARTS] for sample in chosen_samples(op)])
+    samples = judged_by_prospects([list(chosen_samples(op)) for op in database()[part::PARTS]])
 
     faults = [f"{sample}: {sample.fault}" for sample in samples if sample.fault]
     counted = list(filter(has_supported_types, samples))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ferrule.from_torch.expansions.table import as_tensor, expands, in_f32
 
-# With x = cos(a), each kind is f((n + h) * a) / f(h * a). This has h, and whether f is the sine or the cosine.
+# With x = cos(a), each kind is f((n + h) * a) / f(h * a). This has h, and whether f is sin and not cos.
 _KINDS = {"t": (0, False), "u": (1, True), "v": (0.5, False), "w": (0.5, True)}
 # The kind that gives each at -x, but for a sign.
 _MIRRORED = {"t": "t", "u": "u", "v": "w", "w": "v"}
