@@ -28,10 +28,10 @@ endmacro()
 
 ferrule_dialect(generated Net Enums Interfaces Attrs)
 ferrule_library(FerruleNet
-  SOURCES Net/Attention.cpp Net/Dims.cpp Net/Elementwise.cpp Net/Epilogue.cpp
-          Net/Indexing.cpp Net/Layers.cpp Net/Rows.cpp
-          Net/Loops.cpp Net/Model.cpp Net/NetDialect.cpp Net/NetOps.cpp Net/Parts.cpp
-          Net/Scalar.cpp Net/Shapes.cpp Net/Target.cpp Net/Training.cpp Net/Views.cpp ${generated}
+  SOURCES Net/Attention.cpp Net/Dims.cpp Net/Elementwise.cpp Net/Epilogue.cpp Net/Indexing.cpp
+          Net/Layers.cpp Net/Loops.cpp Net/Model.cpp Net/NetDialect.cpp Net/NetOps.cpp
+          Net/Parts.cpp Net/Rows.cpp Net/Scalar.cpp Net/Shapes.cpp Net/Target.cpp
+          Net/Training.cpp Net/Views.cpp ${generated}
   LINKS FerruleLLVM)
 target_precompile_headers(FerruleNet PRIVATE
   <dialects/Net/Model.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>

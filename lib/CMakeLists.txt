@@ -9,16 +9,15 @@ add_custom_command(OUTPUT "${schema_folder}/Artifact_generated.h"
           "${CMAKE_CURRENT_SOURCE_DIR}/Artifact/Artifact.fbs"
   DEPENDS Artifact/Artifact.fbs)
 ferrule_library(FerruleArtifact
-  SOURCES Artifact/Artifact.cpp Artifact/Program.cpp Artifact/Sizes.cpp
-          Artifact/Unroll.cpp
-          "${schema_folder}/Artifact_generated.h"
+  SOURCES "${schema_folder}/Artifact_generated.h" Artifact/Artifact.cpp Artifact/Program.cpp
+          Artifact/Sizes.cpp Artifact/Unroll.cpp
   LINKS FerruleSupport)
 target_include_directories(FerruleArtifact SYSTEM
   PUBLIC "${FERRULE_FLATBUFFERS_INCLUDE}" PRIVATE "${FERRULE_XXHASH_INCLUDE}")
 
 ferrule_library(FerruleRuntime
-  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/GraphOwner.cpp
-          Runtime/Instance.cpp Runtime/Model.cpp Runtime/Runner.cpp Runtime/TensorMap.cpp
+  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/GraphOwner.cpp Runtime/Instance.cpp
+          Runtime/Model.cpp Runtime/Runner.cpp Runtime/TensorMap.cpp
   LINKS FerruleArtifact ${CMAKE_DL_LIBS})
 target_include_directories(FerruleRuntime SYSTEM PUBLIC "${FERRULE_CUDA_ROOT}/include")
 
@@ -39,9 +38,9 @@ install(EXPORT Ferrule NAMESPACE Ferrule:: FILE FerruleConfig.cmake
 # The simulator, which needs LLVM but not MLIR.
 
 ferrule_library(FerruleSimulator
-  SOURCES Simulator/Cluster.cpp Simulator/Tma.cpp Simulator/Hardware.cpp
-          Simulator/Jit.cpp Simulator/Machine.cpp Simulator/Simulator.cpp
-          Simulator/TensorCores.cpp Simulator/WarpOps.cpp
+  SOURCES Simulator/Cluster.cpp Simulator/Hardware.cpp Simulator/Jit.cpp Simulator/Machine.cpp
+          Simulator/Simulator.cpp Simulator/TensorCores.cpp Simulator/Tma.cpp
+          Simulator/WarpOps.cpp
   LINKS FerruleRuntime FerruleLLVM Boost::context)
 
 # The compiler.
@@ -55,20 +54,20 @@ ferrule_library(FerruleAnalysis PRECOMPILED
 set(generated)
 ferrule_passes(generated Transforms)
 ferrule_library(FerruleTransforms PRECOMPILED
-  SOURCES Transforms/AbsorbReaders.cpp Transforms/Allocate.cpp Transforms/Exponents.cpp
-          Transforms/ExpandScatters.cpp Transforms/FoldUpsampling.cpp Transforms/Ranking.cpp
-          Transforms/SplitPhases.cpp Transforms/Gradients/IndexingRules.cpp
-          Transforms/FlattenLoops.cpp Transforms/FoldBatchNorm.cpp Transforms/Fuse.cpp Transforms/Fusions.cpp
+  SOURCES Transforms/AbsorbReaders.cpp Transforms/Allocate.cpp Transforms/ExpandScatters.cpp
+          Transforms/Exponents.cpp Transforms/FlattenLoops.cpp Transforms/FoldBatchNorm.cpp
+          Transforms/FoldUpsampling.cpp Transforms/Fuse.cpp Transforms/Fusions.cpp
           Transforms/Generalize.cpp Transforms/Gradients/AnchorRules.cpp
           Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
-          Transforms/Gradients/Inversion.cpp Transforms/Gradients/ViewRules.cpp
-          Transforms/HoistPasses.cpp Transforms/HoistWeights.cpp Transforms/MarkLeads.cpp
-          Transforms/MergeGates.cpp Transforms/MergeProducts.cpp Transforms/MergeRotations.cpp
-          Transforms/Narrow.cpp Transforms/Order.cpp Transforms/PlaceConcats.cpp
-          Transforms/Projection.cpp Transforms/Rotation.cpp
-          Transforms/Recognize.cpp Transforms/Resize.cpp Transforms/SetPrecision.cpp
-          Transforms/Simplify.cpp Transforms/SplitRows.cpp Transforms/WidenScores.cpp
-          ${generated}
+          Transforms/Gradients/IndexingRules.cpp Transforms/Gradients/Inversion.cpp
+          Transforms/Gradients/ViewRules.cpp Transforms/HoistPasses.cpp
+          Transforms/HoistWeights.cpp Transforms/MarkLeads.cpp Transforms/MergeGates.cpp
+          Transforms/MergeProducts.cpp Transforms/MergeRotations.cpp Transforms/Narrow.cpp
+          Transforms/Order.cpp Transforms/PlaceConcats.cpp Transforms/Projection.cpp
+          Transforms/Ranking.cpp Transforms/Recognize.cpp Transforms/Resize.cpp
+          Transforms/Rotation.cpp Transforms/SetPrecision.cpp Transforms/Simplify.cpp
+          Transforms/SplitPhases.cpp Transforms/SplitRows.cpp Transforms/SplitSums.cpp
+          Transforms/WidenScores.cpp ${generated}
   LINKS FerruleAnalysis FerrulePlan)
 
 set(generated)
@@ -76,31 +75,30 @@ ferrule_passes(generated Schedule)
 ferrule_library(FerruleSchedule PRECOMPILED
   SOURCES Schedule/AssignLayouts.cpp Schedule/AttentionLayout.cpp Schedule/AttentionPattern.cpp
           Schedule/AttentionProblem.cpp Schedule/BulkAccess.cpp Schedule/ChainLayout.cpp
-          Schedule/DepthOrder.cpp Schedule/FollowReaders.cpp Schedule/FormAttention.cpp
-          Schedule/FoldedNorm.cpp
-          Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp Schedule/LayoutEditor.cpp
-          Schedule/MatrixOperand.cpp Schedule/Packing.cpp Schedule/Patches.cpp
-          Schedule/ScoreRegion.cpp Schedule/Spans.cpp Schedule/StagedOperand.cpp
-          Schedule/StreamLayout.cpp Schedule/WarpRoles.cpp ${generated}
+          Schedule/DepthOrder.cpp Schedule/FoldedNorm.cpp Schedule/FollowReaders.cpp
+          Schedule/FormAttention.cpp Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp
+          Schedule/LayoutEditor.cpp Schedule/MatrixOperand.cpp Schedule/Packing.cpp
+          Schedule/Patches.cpp Schedule/ScoreRegion.cpp Schedule/Spans.cpp
+          Schedule/StagedOperand.cpp Schedule/StreamLayout.cpp Schedule/WarpRoles.cpp
+          ${generated}
   LINKS FerruleTile FerruleTransforms)
 
 set(generated)
 ferrule_passes(generated KernelGen)
 ferrule_library(FerruleKernelGen PRECOMPILED
   SOURCES KernelGen/ElementEmitter.cpp KernelGen/FusionEmitter.cpp KernelGen/Generic.cpp
-          KernelGen/Indexing.cpp KernelGen/Lanes.cpp KernelGen/Summary.cpp
-          KernelGen/KernelBuilder.cpp KernelGen/Memory.cpp KernelGen/Philox.cpp
-          KernelGen/Pool.cpp KernelGen/ProductTile.cpp KernelGen/RowWorker.cpp
-          KernelGen/Stream.cpp KernelGen/Lowering/BlockLowering.cpp
-          KernelGen/Lowering/LowerBlocks.cpp KernelGen/Lowering/LowerBulk.cpp
-          KernelGen/Lowering/LowerClusterReduce.cpp KernelGen/Lowering/LowerGlobal.cpp
-          KernelGen/Lowering/LowerMma.cpp KernelGen/Lowering/LowerPipelines.cpp
-          KernelGen/Lowering/LowerRegisters.cpp KernelGen/Lowering/LowerShared.cpp
-          KernelGen/Lowering/LowerWaits.cpp KernelGen/TensorCore/Attention.cpp
-          KernelGen/TensorCore/AttentionTasks.cpp KernelGen/TensorCore/BlockBuilder.cpp
-          KernelGen/TensorCore/Chain.cpp KernelGen/TensorCore/Gemm.cpp
-          KernelGen/TensorCore/GemmEpilogue.cpp KernelGen/TensorCore/Moments.cpp
-          KernelGen/TensorCore/OperandTiles.cpp
+          KernelGen/Indexing.cpp KernelGen/KernelBuilder.cpp KernelGen/Lanes.cpp
+          KernelGen/Lowering/BlockLowering.cpp KernelGen/Lowering/LowerBlocks.cpp
+          KernelGen/Lowering/LowerBulk.cpp KernelGen/Lowering/LowerClusterReduce.cpp
+          KernelGen/Lowering/LowerGlobal.cpp KernelGen/Lowering/LowerMma.cpp
+          KernelGen/Lowering/LowerPipelines.cpp KernelGen/Lowering/LowerRegisters.cpp
+          KernelGen/Lowering/LowerShared.cpp KernelGen/Lowering/LowerWaits.cpp
+          KernelGen/Memory.cpp KernelGen/Philox.cpp KernelGen/Pool.cpp KernelGen/ProductTile.cpp
+          KernelGen/RowWorker.cpp KernelGen/Stream.cpp KernelGen/Summary.cpp
+          KernelGen/TensorCore/Attention.cpp KernelGen/TensorCore/AttentionTasks.cpp
+          KernelGen/TensorCore/BlockBuilder.cpp KernelGen/TensorCore/Chain.cpp
+          KernelGen/TensorCore/Gemm.cpp KernelGen/TensorCore/GemmEpilogue.cpp
+          KernelGen/TensorCore/Moments.cpp KernelGen/TensorCore/OperandTiles.cpp
           KernelGen/TensorCore/RowOps.cpp KernelGen/TensorCore/TileEpilogue.cpp
           KernelGen/TensorCore/TileScheduler.cpp ${generated}
   LINKS FerruleSchedule)
@@ -111,9 +109,9 @@ ferrule_library(FerruleFamilies PRECOMPILED
   SOURCES Families/Attention.cpp Families/Chain.cpp Families/ChainProducts.cpp
           Families/ChooseFamilies.cpp Families/Family.cpp Families/FoldNorms.cpp
           Families/Generate.cpp Families/Generic.cpp Families/Handwritten.cpp
-          Families/PackWeights.cpp Families/Rows.cpp Families/SplitOperands.cpp
-          Families/Prices.cpp Families/PrintPrices.cpp Families/ScheduleFusions.cpp
-          Families/Schedules.cpp Families/SplitKeys.cpp Families/StageCost.cpp
+          Families/PackWeights.cpp Families/Prices.cpp Families/PrintPrices.cpp
+          Families/Rows.cpp Families/ScheduleFusions.cpp Families/Schedules.cpp
+          Families/SplitKeys.cpp Families/SplitOperands.cpp Families/StageCost.cpp
           Families/Stream.cpp Families/TensorCore.cpp Families/Trial.cpp ${generated}
   LINKS FerruleKernelGen FerruleSchedule)
 
@@ -122,9 +120,8 @@ ferrule_passes(generated Conversion)
 ferrule_library(FerruleConversion PRECOMPILED
   SOURCES Conversion/AmpereToNVVM.cpp Conversion/HopperToNVVM.cpp Conversion/InlinePTX.cpp
           Conversion/NetToPlan.cpp Conversion/PackedRelu.cpp Conversion/SequenceBuilder.cpp
-          Conversion/TargetCheck.cpp
-          Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp Conversion/TileToSimulator.cpp
-          Conversion/Updates.cpp ${generated}
+          Conversion/TargetCheck.cpp Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp
+          Conversion/TileToSimulator.cpp Conversion/Updates.cpp ${generated}
   LINKS FerruleFamilies)
 
 ferrule_library(FerruleTarget PRECOMPILED
@@ -149,10 +146,9 @@ ferrule_library(FerruleTuning PRECOMPILED
 # What the driver checks and feeds a program with.
 
 ferrule_library(FerruleReference PRECOMPILED
-  SOURCES Reference/Elementwise.cpp Reference/Indexing.cpp Reference/Products.cpp Reference/Random.cpp
-          Reference/Reference.cpp
-          Reference/Rounding.cpp Reference/Statistics.cpp Reference/Views.cpp
-          Reference/Windows.cpp
+  SOURCES Reference/Elementwise.cpp Reference/Indexing.cpp Reference/Products.cpp
+          Reference/Random.cpp Reference/Reference.cpp Reference/Rounding.cpp
+          Reference/Statistics.cpp Reference/Views.cpp Reference/Windows.cpp
   LINKS FerruleAnalysis)
 
 ferrule_library(FerruleTensorIO
@@ -160,6 +156,7 @@ ferrule_library(FerruleTensorIO
   LINKS FerruleSupport FerruleLLVM)
 
 ferrule_library(FerruleFuzz PRECOMPILED
-  SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/BlockOps.cpp Fuzz/Draft.cpp Fuzz/IndexingOps.cpp
-          Fuzz/PointwiseOps.cpp Fuzz/RandomSchedule.cpp Fuzz/TrainingOps.cpp
+  SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/BlockOps.cpp
+          Fuzz/Draft.cpp Fuzz/IndexingOps.cpp Fuzz/PointwiseOps.cpp Fuzz/RandomSchedule.cpp
+          Fuzz/TrainingOps.cpp
   LINKS FerrulePipelines FerruleReference FerruleRuntime)

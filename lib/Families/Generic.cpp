@@ -214,6 +214,8 @@ public:
       return {Fit::Never, "it is for one anchor at most"};
     if (anchors.needsTiles())
       return {Fit::Never, needsTilesReason};
+    if (hasFewFilters(Contraction(anchors.contraction)))
+      return {};
     return {Fit::LastResort, "its threads share no operands"};
   }
 

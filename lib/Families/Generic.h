@@ -28,6 +28,16 @@ inline int64_t blockSizeFor(int64_t needed) {
                              tile::warpSize, 128);
 }
 
+/// Whether `shape` is a convolution with fewer filters than an MMA has columns.
+/// The idle ones may cost less than the loads that tiles save.
+inline bool hasFewFilters(const Contraction &shape) {
+  net::ShapeRef over = net::ContractOp(shape.op).getOver();
+  return shape.channels.getSize() == shape.siblings && shape.siblings < 8 &&
+         shape.positions.getSize() > maxStreamedRows &&
+         llvm::count_if(over, [](int64_t extent) { return extent > 1; }) > 1 &&
+         llvm::product_of(over) >= 128;
+}
+
 using Fault = std::optional<llvm::StringRef>;
 
 tile::RowsAttr chooseRows(net::RowOp op);

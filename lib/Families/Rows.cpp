@@ -150,7 +150,8 @@ RowsAttr RowPlanner::planRows() const {
 
   // More lanes, until registers hold a thread's share and the GPU is full.
   int64_t lanes = 1;
-  while (lanes < (across ? warpSize : maxThreads) &&
+  int64_t mostAcross = rows * warpSize < enoughThreads ? 128 : warpSize;
+  while (lanes < (across ? mostAcross : maxThreads) &&
          columns >= std::max(2 * lanes * vector, 4 * lanes + 1) &&
          (columns > 16 * lanes || rows * lanes < enoughThreads))
     lanes *= 2;
@@ -160,8 +161,8 @@ RowsAttr RowPlanner::planRows() const {
   while (each > 1 &&
          (each * lanes > warpSize || rows / each * lanes < enoughThreads))
     each /= 2;
-  int64_t threads =
-      std::max(lanes * (across ? 16 : 1), blockSizeFor(rows / each * lanes));
+  int64_t threads = std::clamp<int64_t>(
+      lanes * (across ? 16 : 1), blockSizeFor(rows / each * lanes), maxThreads);
   int64_t split =
       lanes == maxThreads ? chooseSplit(rows, columns, /*resident=*/2) : 1;
   if (split > 1)

@@ -1,5 +1,6 @@
 //===- TensorCore.cpp - The family of tiled matrix products ---------------===//
 
+#include "Generic.h"
 #include "StageCost.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Families/Family.h"
@@ -352,14 +353,9 @@ public:
     if (!anchors.contraction || anchors.earlier)
       return {Fit::Never, "it is for one contraction"};
     Contraction shape(anchors.contraction);
-    // Idle columns cost little beside the loads that many long sums save.
-    int64_t terms = shape.depth.getSize() * shape.taps.getSize();
-    bool fillsTiles = shape.siblings == shape.channels.getSize() &&
-                      ContractOp(shape.op).getOver().size() > 1 &&
-                      shape.positions.getSize() >= 1 << 14 && terms >= 256;
-    if (shape.siblings < leastExtent && !fillsTiles)
+    if (shape.siblings < leastExtent && !hasFewFilters(shape))
       return {Fit::Never, "N is below 8"};
-    if (terms < leastExtent)
+    if (shape.depth.getSize() * shape.taps.getSize() < leastExtent)
       return {Fit::Never, "K is below 8"};
     if (anchors.rowOp || anchors.needsTiles())
       if (std::optional<StringRef> fault = GemmProblem(anchors).fault)

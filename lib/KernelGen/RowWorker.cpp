@@ -18,44 +18,52 @@ RowWorker::RowWorker(KernelBuilder &builder, FusionEmitter &emitter,
       iterations(divideCeilSigned(columns, split * lanes * vector)),
       unrollLimit(std::max<int64_t>(maxHeldElements / vector, 1)) {}
 
-RowWorker::Columns RowWorker::listColumns(AffineExpr iteration) {
-  AffineExpr turn = iteration * split + builder.getBlockId() % split;
-  AffineExpr first = (turn * lanes.getCount() + lanes.getLane()) * vector;
-  return llvm::map_to_vector<8>(llvm::seq(vector), [&](int64_t element) {
-    if (columns % vector != 0)
-      return builder.bound(first + element, columns);
-    Bounded run = builder.bound(first.floorDiv(vector), columns / vector);
-    return Bounded{run.index * vector + element, run.inside};
-  });
+RowWorker::Columns RowWorker::listColumns(AffineExpr first, int64_t count) {
+  Columns all;
+  for (int64_t iteration : llvm::seq(count)) {
+    AffineExpr turn =
+        (first + iteration) * split + builder.getBlockId() % split;
+    AffineExpr run = turn * lanes.getCount() + lanes.getLane();
+    for (int64_t element : llvm::seq(vector))
+      if (columns % vector != 0) {
+        all.push_back(builder.bound(run * vector + element, columns));
+      } else {
+        Bounded whole = builder.bound(run, columns / vector);
+        all.push_back({whole.index * vector + element, whole.inside});
+      }
+  }
+  return all;
+}
+
+/// Several iterations a step keep more loads under way. Only the last step can
+/// reach beyond the row, and so needs a mask.
+Scalars RowWorker::forEachStep(Scalars carried, Step step) {
+  constexpr int64_t mostElements = 32;
+  int64_t each = std::clamp<int64_t>(mostElements / vector / rows, 1, 8);
+  int64_t whole = columns / (split * lanes.getCount() * vector);
+  int64_t steps = holdsRow() ? 0 : whole / each;
+  carried = builder.loop(
+      steps, 1, carried, [&](AffineExpr number, const Scalars &earlier) {
+        return step(listColumns(number * each, each), earlier);
+      });
+  if (int64_t left = iterations - steps * each)
+    return step(listColumns(builder.index(steps * each), left), carried);
+  return carried;
 }
 
 Scalars RowWorker::summarizeShare(const Summary &summary) {
-  auto read = [&](AffineExpr first, int64_t count) {
-    Batch batch{SmallVector<Scalars, 1>(rows), {}};
-    for (int64_t iteration : llvm::seq(count))
-      for (auto [column, inside] : listColumns(first + iteration)) {
-        batch.inside.push_back(inside);
-        for (int64_t next : llvm::seq(rows))
-          batch.rows[next].push_back(source(row.index + next, column));
-      }
-    return summary.of(batch);
-  };
-  if (holdsRow())
-    return read(builder.index(0), iterations);
-
-  // Several iterations a step keep more loads under way, and share a merge.
-  // Only the last step can reach beyond the row, and so needs a mask.
-  constexpr int64_t batchElements = 32;
-  int64_t each = std::clamp<int64_t>(batchElements / vector / rows, 1, 8);
-  int64_t steps = columns / (split * lanes.getCount() * vector) / each;
-  Scalars numbers =
-      builder.loop(steps, 1, summary.ofNothing(builder, rows),
-                   [&](AffineExpr step, const Scalars &earlier) {
-                     return summary.merge(earlier, read(step * each, each));
-                   });
-  if (int64_t left = iterations - steps * each)
-    return summary.merge(numbers, read(builder.index(steps * each), left));
-  return numbers;
+  return forEachStep(summary.ofNothing(builder, rows),
+                     [&](const Columns &at, const Scalars &earlier) {
+                       Batch batch{SmallVector<Scalars, 1>(rows), {}};
+                       for (auto [column, inside] : at) {
+                         batch.inside.push_back(inside);
+                         for (int64_t next : llvm::seq(rows))
+                           batch.rows[next].push_back(
+                               source(row.index + next, column));
+                       }
+                       Scalars own = summary.of(batch);
+                       return holdsRow() ? own : summary.merge(earlier, own);
+                     });
 }
 
 void RowWorker::finish(const Columns &at, const Scalars &values) {
@@ -71,11 +79,11 @@ void RowWorker::finish(const Columns &at, const Scalars &values) {
 }
 
 void RowWorker::map(function_ref<Scalar(Scalar)> function) {
-  builder.loop(iterations, unrollLimit, [&](AffineExpr iteration) {
-    Columns at = listColumns(iteration);
+  forEachStep({}, [&](const Columns &at, const Scalars &) {
     finish(at, llvm::map_to_vector(at, [&](Bounded column) {
              return function(source(row.index, column.index));
            }));
+    return Scalars();
   });
 }
 
@@ -300,10 +308,9 @@ void RowWorker::prefetch(AffineExpr row, int64_t mostElements) {
   if (isa<ReduceOp>(shape.op))
     emitter.advance(shape.op, {shape.getReducedIndex(row), {}}, result);
   else if (!isReduction(shape.op) && iterations * vector <= mostElements)
-    for (int64_t iteration : llvm::seq(iterations))
-      for (Bounded column : listColumns(builder.index(iteration)))
-        emitter.advance(shape.op,
-                        {shape.getOperandIndex(row, column.index), {}}, result);
+    for (Bounded column : listColumns(builder.index(0), iterations))
+      emitter.advance(shape.op, {shape.getOperandIndex(row, column.index), {}},
+                      result);
 }
 
 void RowWorker::run(Bounded row, Source source) {

@@ -37,8 +37,11 @@ public:
 
 private:
   using Columns = llvm::SmallVector<Bounded, 8>;
-  /// The `vector` columns that the thread has in an iteration.
-  Columns listColumns(AffineExpr iteration);
+  /// The columns that the thread has in so many iterations, `vector` in each.
+  Columns listColumns(AffineExpr first, int64_t count = 1);
+  using Step = llvm::function_ref<Scalars(const Columns &, const Scalars &)>;
+  /// Threads `carried` through all of the thread's columns, some at a time.
+  Scalars forEachStep(Scalars carried, Step step);
   bool holdsRow() const { return iterations <= unrollLimit; }
 
   /// The numbers of the thread's own share of its rows.

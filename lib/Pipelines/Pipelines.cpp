@@ -62,8 +62,10 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetHoistPasses());
     if (narrows)
       onModel(createNetNarrowProducts({.bf16 = isBF16}));
-    if (options.fuse)
+    if (options.fuse) {
       onModel(createNetFormAttention());
+      onModel(createNetSplitSums());
+    }
     chooseFamilies();
     if (options.fuse) {
       onModel(createNetMergeGates());

@@ -188,6 +188,7 @@ void LayoutAssigner::packAsMatrix(const GemmOperands &operands) {
 
 void LayoutAssigner::layOutProduct(ContractOp op) {
   absorbPadding(op);
+  sumForwards(op);
   sortDepth(op);
   layOutActivations(op);
   layOutSecondActivations(op);

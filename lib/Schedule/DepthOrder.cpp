@@ -24,6 +24,24 @@ static void reorderDepth(ContractOp op, const FlatDims &depth) {
   op.setOver(depth.getExtents());
 }
 
+void ferrule::sumForwards(ContractOp op) {
+  Shape domain(shapeOf(op));
+  llvm::append_range(domain, op.getOver());
+  IndexSpace space(op.getContext());
+  Index dims = space.addDims(domain);
+  Index index = identityIndex(op.getContext(), std::ssize(domain));
+  for (AffineExpr read : space.apply(op.getLhsMap(), dims))
+    for (auto [atom, factor] : space.decompose(read).terms)
+      if (int64_t dim = llvm::find(dims, atom->expr) - dims.begin();
+          factor < 0 && dim >= rankOf(op) && dim < std::ssize(dims))
+        index[dim] = domain[dim] - 1 - getAffineDimExpr(dim, op.getContext());
+  auto flip = AffineMap::get(index.size(), 0, index, op.getContext());
+  if (flip.isIdentity())
+    return;
+  op.setLhsMap(op.getLhsMap().compose(flip));
+  op.setRhsMap(op.getRhsMap().compose(flip));
+}
+
 void ferrule::sortDepth(ContractOp op) {
   Shape domain(shapeOf(op));
   llvm::append_range(domain, op.getOver());

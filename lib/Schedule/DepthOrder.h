@@ -7,6 +7,11 @@
 
 namespace ferrule {
 
+/// Reverses each summed dimension that runs backwards through the first
+/// operand, as the taps of a transposed convolution do. TMA only walks
+/// forwards.
+void sumForwards(net::ContractOp op);
+
 /// Has the summed dimensions run in the order of the activations' memory.
 void sortDepth(net::ContractOp op);
 

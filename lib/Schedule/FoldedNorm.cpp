@@ -70,7 +70,7 @@ static bool isPlainProduct(FusionOp fusion, const Anchors &anchors) {
       Choice::of(anchors.contraction).reading != Reading::Tiled)
     return false;
   Contraction shape(anchors.contraction);
-  return shape.channels.getSize() == shape.siblings &&
+  return shape.siblings > 1 && shape.channels.getSize() == shape.siblings &&
          shape.channels.getDims().back() + 1 == rankOf(shape.op) &&
          shape.siblings == shapeOf(shape.op).back();
 }

@@ -67,7 +67,8 @@ static bool suitsAnyOrder(Operation *op) {
 static bool followsResult(Operation *op) {
   if (auto product = dyn_cast<ContractOp>(op))
     return Choice::of(product).reading == Reading::Direct;
-  return isa<View, Elementwise, ConcatOp>(op) || isPool(op) || isImageNorm(op);
+  return isa<View, Elementwise, ConcatOp, GatherOp>(op) || isPool(op) ||
+         isImageNorm(op);
 }
 
 /// The first element of `use` that its op reads for element `offset`.
@@ -83,6 +84,17 @@ static Index findRead(IndexSpace &space, OpOperand &use, int64_t offset) {
         return space.apply(use.getOperandNumber() == 0 ? op.getLhsMap()
                                                        : op.getRhsMap(),
                            index);
+      })
+      .Case([&](GatherOp op) {
+        // Neighbours are taken to pick neighbours, as they do in a resize.
+        IndexRef picks =
+            IndexRef(index).slice(axisOf(op), rankOf(op.getIndices()));
+        if (&use == &op.getIndicesMutable())
+          return Index(picks);
+        Index read(IndexRef(index).take_front(axisOf(op)));
+        read.push_back(picks.empty() ? zero : picks.back());
+        read.append(picks.end(), IndexRef(index).end());
+        return read;
       })
       .Case([&](ReduceOp op) {
         return RowShape(op).getOperandIndex(zero + offset, zero);
@@ -134,8 +146,11 @@ static int64_t findOwnStep(Block &body, Value result) {
     return measureResultStrides(anchors.getLast()->getResult(0)).back();
   if (!isTiled(anchors))
     return anyStep;
-  return measureResultStrides(anchors.contraction)
-      [Contraction(anchors.contraction).channels.getDims().back()];
+  FlatDims channels = Contraction(anchors.contraction).channels;
+  return channels.getSize() == 1
+             ? anyStep
+             : measureResultStrides(
+                   anchors.contraction)[channels.getDims().back()];
 }
 
 /// The first of the axes up to `axis` that were one before `value` was

@@ -44,6 +44,12 @@ static int64_t measureCode(Operation *op) {
   return isa<View>(op) ? 0 : 1;
 }
 
+static bool widensStored(Operation *op) {
+  auto cast = dyn_cast<CastOp>(op);
+  return cast && isInMemory(skipViews(cast.getInput())) &&
+         bytesOf(elementOf(cast.getInput())) < bytesOf(elementOf(cast));
+}
+
 static void explainUnfused(Operation *op, StringRef neighbour,
                            StringRef reason) {
   remark::missed(op->getLoc(), aboutFusion)
@@ -286,7 +292,8 @@ Partition::findInliningObstacle(Operation *op,
             maxInlinedCode ||
         (!isa<Elementwise>(op) && read.views >= maxNestedViews))
       return "a kernel would have too much code or too many operands";
-  if (isa<View>(op))
+  // Loading and widening an element is no more work than loading a wide one.
+  if (isa<View>(op) || widensStored(op))
     return std::nullopt;
   if (!isa<ConcatOp>(op) && llvm::any_of(reads, [&](const auto &read) {
         return nest.getLoop(read.second.root) != nest.getLoop(op);

@@ -25,7 +25,9 @@ namespace ferrule {
 
 /// More convolutions than this would cost more in launches and in code than
 /// their zeros do.
-constexpr size_t maxConvolutions = 16;
+constexpr size_t maxConvolutions = 27;
+/// The same, with the phases that have no taps.
+constexpr size_t maxPieces = 64;
 constexpr int64_t maxStride = 64;
 
 namespace {
@@ -287,14 +289,17 @@ struct NetSplitPhases : ferrule::impl::NetSplitPhasesBase<NetSplitPhases> {
       });
       Shape larger(shapeOf(op));
       size_t convolutions = 1;
+      size_t pieces = 1;
       for (const StridedAxis &axis : axes) {
-        convolutions *= axis.runs.size();
+        convolutions *=
+            llvm::count_if(axis.runs, [](Phases run) { return run.taps > 0; });
+        pieces *= axis.runs.size();
         larger.push_back(1);
       }
       // With few positions, the cost is in the weights and in the launches.
       bool isStreamed = Contraction(op).positions.getSize() <= maxStreamedRows;
       if (axes.empty() || isStreamed || convolutions > maxConvolutions ||
-          !isWithinLimits(larger))
+          pieces > maxPieces || !isWithinLimits(larger))
         continue;
       bool phasesLast =
           axes.back().position + 1 == rankOf(op) && !leadOn.contains(op);

@@ -31,6 +31,25 @@ static bool hasFewLongRows(RowOp op) {
 // Softmax and norms
 //===----------------------------------------------------------------------===//
 
+/// The distance, in what `x` is made of, between elements that will be
+/// adjacent. The tensor cores store their channels last, and other contractions
+/// do if that is how they get them.
+static int64_t predictStep(Value x) {
+  IndexSpace space(x.getContext());
+  auto maker = traceElement(space, x, space.addDims(shapeOf(x)))
+                   .tensor.getDefiningOp<ContractOp>();
+  if (!maker)
+    return 1;
+  FlatDims channels = Contraction(maker).channels;
+  bool getsChannelsLast =
+      findAdjacentAxis(measureOperandStrides(maker.getLhs())) !=
+      rankOf(maker.getLhs()) - 1;
+  if (channels.getSize() == 1 ||
+      (Choice::of(maker).reading != Reading::Tiled && !getsChannelsLast))
+    return 1;
+  return computeSuffixProduct(shapeOf(maker))[channels.getDims().back()];
+}
+
 /// Whether a long row has less than a sector in each place where it lies, as a
 /// group's channels do if they are last. A block that took it alone would waste
 /// most of what it reads.
@@ -40,14 +59,7 @@ static bool isScattered(RowOp op) {
   FlatDims columns = RowShape(op).columns;
   if (columns.getSize() < 2048 || sizeOf(x) < 1 << 17)
     return false;
-  // The tensor cores will store their channels last.
-  int64_t step = 1;
-  IndexSpace space(op.getContext());
-  if (auto maker = traceElement(space, x, space.addDims(shapeOf(x)))
-                       .tensor.getDefiningOp<ContractOp>();
-      maker && Choice::of(maker).reading == Reading::Tiled)
-    step = computeSuffixProduct(
-        shapeOf(maker))[Contraction(maker).channels.getDims().back()];
+  int64_t step = predictStep(x);
   Shape strides = measureOperandStrides(x);
   const auto *adjacent = llvm::find(strides, step);
   if (adjacent == strides.end())

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 import ferrule
 from harness.accuracy import assert_matches_twin, relative_error
 from harness.driver import inspect, outputs_of, run, write
-from harness.dtypes import F32, I64
+from harness.dtypes import F16, F32, I64
 from harness.modules import Holder
 from harness.program import Program
 from locations import HOME
@@ -200,3 +200,15 @@ def test_huge_layers_compile(target):
           return %2 : {y}
         }}""")
     assert inspect("model.mlir", "--target", target)["workspace_bytes"] > 2**32
+
+
+@pytest.mark.parametrize("dtype", [F32, F16])
+def test_a_long_sum_with_few_results_is_split(dtype, device):
+    p = Program(dtype)
+    p.output(
+        tiles=p.matmul(p.input(70, 1536), p.input(1536, 12)),
+        dot=p.matmul(p.input(1, 1700), p.weight(1700, 1)),
+    )
+    text, results = run_after(["--net-generalize", "--net-split-sums=min-terms=64"], p, device, "--precision", "strict")
+    assert text.count("net.reduce sum") == 2
+    assert_matches_twin(p, results)

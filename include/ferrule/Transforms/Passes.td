@@ -192,6 +192,17 @@ def NetMergeProducts : NetPass<"net-merge-products"> {
   ];
 }
 
+def NetSplitSums : NetPass<"net-split-sums"> {
+  let summary = "Spreads a contraction with few results and a long sum over many blocks";
+  let description = [{
+    A weight's gradient is one. Where even clusters would leave most of the GPU idle,
+    it becomes a batch of parts of the sum, which a reduction adds up in `f32`.
+  }];
+  let options = [
+    Option<"minTerms", "min-terms", "int64_t", "2048", "The fewest terms in a part">
+  ];
+}
+
 def NetSplitRows : NetPass<"net-split-rows"> {
   let summary = "Spreads row ops with few, long rows over many blocks";
   let description = [{

@@ -1,0 +1,92 @@
+//===- SplitSums.cpp - Long sums with few results over many blocks --------===//
+
+#include "ferrule/Analysis/Anchors.h"
+#include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using llvm::divideCeilSigned;
+
+namespace ferrule {
+#define GEN_PASS_DEF_NETSPLITSUMS
+#include "ferrule/Transforms/Passes.h.inc"
+} // namespace ferrule
+
+/// How many parts of its sum would give each multiprocessor a tile of `op`.
+static int64_t countWantedParts(ContractOp op, int64_t minTerms) {
+  // A cluster splits a sum into this many parts with no further launch.
+  constexpr int64_t clusterParts = 8;
+  constexpr int64_t side = 128;
+  Contraction shape(op);
+  int64_t rows = shape.positions.getSize();
+  int64_t tiles =
+      shape.channels.getSize() / shape.siblings * divideCeilSigned(rows, side) *
+      divideCeilSigned(shape.siblings, rows > maxStreamedRows ? side : 8);
+  int64_t parts = std::min<int64_t>(shape.getTarget().multiprocessors / tiles,
+                                    llvm::product_of(op.getOver()) / minTerms);
+  return parts >= 2 * clusterParts ? parts : 1;
+}
+
+/// Has `op` give a result for each of so many `parts` of its summed dimension
+/// `number`, and adds those up.
+static Value split(ContractOp op, size_t number, int64_t parts) {
+  TensorBuilder b(op);
+  Shape shape(shapeOf(op));
+  shape.insert(shape.begin(), parts);
+  Shape over(op.getOver());
+  over[number] /= parts;
+  Index at =
+      identityIndex(b.getContext(), std::ssize(shape) + std::ssize(over));
+  AffineExpr &term = at[shape.size() + number];
+  term = at.front() * over[number] + term;
+  auto original =
+      AffineMap::get(at.size(), 0, IndexRef(at).drop_front(), b.getContext());
+  Value sums = b.make<ContractOp>(typeOf(op).clone(shape), op.getLhs(),
+                                  op.getRhs(), op.getLhsMap().compose(original),
+                                  op.getRhsMap().compose(original), over,
+                                  op.getPrecisionAttr());
+  return b.convert(b.make<ReduceOp>(ReduceKind::Sum,
+                                    b.make<StoredOp>(b.widen(sums)),
+                                    ShapeRef(int64_t{0})),
+                   elementOf(op));
+}
+
+/// Splits the first summed dimension that nearly as many parts divide.
+static Value trySplit(ContractOp op, int64_t wanted) {
+  for (auto [number, extent] : llvm::enumerate(op.getOver())) {
+    unsigned dim = rankOf(op) + number;
+    if (!op.getLhsMap().isFunctionOfDim(dim) ||
+        !op.getRhsMap().isFunctionOfDim(dim))
+      continue;
+    // Parts that start on whole vectors come first.
+    for (int64_t unit : {8, 1})
+      for (int64_t parts = wanted; 3 * parts > wanted; --parts)
+        if (extent % (parts * unit) == 0)
+          return split(op, number, parts);
+  }
+  return nullptr;
+}
+
+namespace {
+struct NetSplitSums : ferrule::impl::NetSplitSumsBase<NetSplitSums> {
+  using NetSplitSumsBase::NetSplitSumsBase;
+
+  void runOnOperation() override {
+    func::FuncOp model = getOperation();
+    if (failed(verifyModel(model)))
+      return signalPassFailure();
+    if (!getDims(model).empty())
+      return;
+    for (ContractOp op : llvm::to_vector(model.getOps<ContractOp>())) {
+      Shape larger(shapeOf(op));
+      larger.push_back(countWantedParts(op, std::max<int64_t>(minTerms, 1)));
+      if (larger.back() > 1 && isWithinLimits(larger))
+        if (Value sum = trySplit(op, larger.back()))
+          replaceOp(op, sum);
+    }
+  }
+};
+} // namespace
