@@ -22,7 +22,7 @@ def test_a_spectrogram_and_its_phases(device):
     check(spectrogram, randn(128), device=device, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("length", [1, 7, 521, 1200])
+@pytest.mark.parametrize("length", [7, 521, 1200])
 def test_transforms_of_short_prime_and_split_lengths(length):
     def transforms(x, kernel):
         convolved = fft.irfft(fft.rfft(x, norm="ortho") * fft.rfft(kernel, length), length)

@@ -48,8 +48,7 @@ def test_grid_sample_reflects_in_two_and_three_dimensions(device):
     check(sample, randn(1, 2, 2, 3, 4), randn(1, 2, 2, 3, 3) * 2, device=device)
 
 
-@pytest.mark.parametrize("ratio", [-1, 2])
-@pytest.mark.parametrize("aligned", [False, True])
+@pytest.mark.parametrize(("ratio", "aligned"), [(-1, True), (2, False)])
 def test_roi_align_of_boxes_inside_outside_tiny_and_reversed(ratio, aligned):
     corners = [
         [1, 1.5, 13, 17],

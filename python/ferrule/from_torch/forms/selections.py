@@ -200,10 +200,10 @@ def _treats_each_alone(step: Step, x: Selection, axis: int) -> bool:
         return are_aligned and len(plain) == 1 and plain[0] is step.operands[0]
     if step.name in _ALONG_AN_AXIS.split():
         return not plain and x.axis not in _axes(step, x)
-    if len(selections) > 1 or x is not step.operands[0]:
+    if len(selections) > 1 or not isinstance(step.operands[0], Selection):
         return False
     if step.name in ("layer_norm", "rms_norm"):
-        return x.axis < x.everything.rank - len(step.operands[1])
+        return x.axis < x.everything.rank - len(step.arguments["normalized_shape"])
     if step.name in _ON_THE_LAST_AXIS:
         return x.axis < x.everything.rank - 1 and all(len(each.shape) <= 2 for each in plain)
     return step.name in ("permute", "unsqueeze")
