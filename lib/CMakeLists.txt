@@ -66,6 +66,7 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Order.cpp Transforms/PlaceConcats.cpp Transforms/Projection.cpp
           Transforms/Ranking.cpp Transforms/Recognize.cpp Transforms/Resize.cpp
           Transforms/Rotation.cpp Transforms/SetPrecision.cpp Transforms/Simplify.cpp
+          Transforms/SliceUpdates.cpp
           Transforms/SplitPhases.cpp Transforms/SplitRows.cpp Transforms/SplitSums.cpp
           Transforms/WidenScores.cpp ${generated}
   LINKS FerruleAnalysis FerrulePlan)

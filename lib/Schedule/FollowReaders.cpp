@@ -7,11 +7,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "DepthOrder.h"
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Analysis/Strides.h"
 #include "ferrule/Schedule/Passes.h"
+#include "ferrule/Transforms/Fusions.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -102,11 +104,25 @@ static Index findRead(IndexSpace &space, OpOperand &use, int64_t offset) {
       .Default(index);
 }
 
+/// The step in `use` of an op that does not follow its result.
+static int64_t findFixedStep(OpOperand &use) {
+  auto product = dyn_cast<ContractOp>(use.getOwner());
+  if (!product)
+    return suitsAnyOrder(use.getOwner()) ? anyStep : asItLies;
+  // Tiles have to gather a concat, and do so fastest along K.
+  if (Choice::of(product).reading != Reading::Tiled ||
+      &use != &product.getLhsMutable() ||
+      !skipViews(use.get()).getDefiningOp<ConcatOp>())
+    return asItLies;
+  return computeSuffixProduct(
+      shapeOf(use.get()))[findChannels(Contraction(product)).first];
+}
+
 /// The step in `use` that goes with `step` in its op's result.
 static int64_t passBack(OpOperand &use, int64_t step) {
   Operation *user = use.getOwner();
   if (!followsResult(user))
-    return suitsAnyOrder(user) ? anyStep : asItLies;
+    return findFixedStep(use);
   if (step == anyStep || step == asItLies)
     return step;
   IndexSpace space(user->getContext());

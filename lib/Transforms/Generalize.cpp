@@ -1,6 +1,7 @@
 //===- Generalize.cpp - Layer ops into the general forms ------------------===//
 
 #include "Ranking.h"
+#include "SliceUpdates.h"
 #include "dialects/Net/Window.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
@@ -301,6 +302,7 @@ static void decomposeAttention(func::FuncOp model) {
 
 void ferrule::generalizeLayers(func::FuncOp model) {
   decomposeAttention(model);
+  expandSliceUpdates(model);
   model.getBody().walk([](Operation *op) {
     if (isa<FusionOp>(op->getParentOp()))
       return;

@@ -89,7 +89,7 @@ def kinks_and_ties():
     rows = p.input(of=[[1, 3, 3, 1], [0, 2, 5, 4], [0, 0, 2, 2], [2, 2, 2, 2]])
     for kind in "max", "min", "prod":
         p.differentiate(f"reduce_{kind}", p.reduce(kind, rows, axes=[1]), [rows])
-    for kind, reverse in itertools.product(["sum", "prod"], [False, True]):
+    for kind, reverse in itertools.product(["sum", "prod", "max", "min"], [False, True]):
         p.differentiate(f"scan_{kind}_{reverse}", p.scan(kind, rows, axes=[1], reverse=reverse), [rows])
     places, updates = p.input(of=[1, 1, 2], dtype=I64), p.input(of=[[0, 2, 3, 0], [4, 2, 5, 0], [1, 0, 2, 2]])
     for kind in "max", "min", "prod":

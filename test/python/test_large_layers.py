@@ -16,6 +16,7 @@ from harness.dtypes import F16, F32, I64
 from harness.modules import Holder
 from harness.program import Program
 from locations import HOME
+from models import Function
 
 LOWEST = float(np.finfo(np.float32).min)
 
@@ -85,6 +86,21 @@ def test_a_sorts_padding_ties_with_nothing(descending, expected, device):
     values, indices = model(x)
     assert indices.tolist() == expected
     assert values.tolist() == x[expected].tolist()
+
+
+def fill_by_slices(x):
+    y = x.new_zeros(3, 70, 8)
+    for t in range(0, 68):
+        y[:, t : t + 2] = x * t + y[:, t - 1 : t + 1].flip(1).tanh() if t else x
+    y[1, 5:60:2] = y[0, :28]
+    y[:, 30:40, 2:] += 1
+    return y, y[:, 9:3 * 9:3]
+
+
+def test_a_tensor_that_is_filled_slice_by_slice(device):
+    x = torch.randn(3, 2, 8)
+    model = ferrule.compile(Function(fill_by_slices), x, device=device)
+    torch.testing.assert_close(model(x), fill_by_slices(x), check_device=False)
 
 
 def test_a_scatter_drops_what_is_out_of_range(device):

@@ -152,6 +152,22 @@ static Term pullRow(NormStatisticsOp op, TensorBuilder &b, Value gradient) {
          static_cast<double>(RowShape(op).columns.getSize());
 }
 
+/// Each running extreme's gradient goes to the latest element that equals it.
+static Value pullExtremes(ScanOp op, TensorBuilder &b, Term g) {
+  Term x(b, op.getInput());
+  Term leads =
+      isEqual(x, Term(b, op)).apply<OrOp>(x.compare(Comparison::Ne, x));
+  Value places = b.count(shapeOf(op));
+  bool isReverse = op.getReverse();
+  places = b.make<SelectOp>(leads.getValue(), places,
+                            b.like(places, isReverse ? sizeOf(op) : 0));
+  places = b.make<ScanOp>(isReverse ? ReduceKind::Min : ReduceKind::Max, places,
+                          op.getAxes(), isReverse);
+  return b.reshape(addUpAt(b, b.reshape(g.getValue(), sizeOf(op)),
+                           b.reshape(places, sizeOf(op)), 0, sizeOf(op)),
+                   shapeOf(op));
+}
+
 static Pulled pullScan(ScanOp op, Pull pull) {
   TensorBuilder &b = pull.b;
   auto scan = [&](ReduceKind kind, Term x, bool backwards) {
@@ -172,6 +188,8 @@ static Pulled pullScan(ScanOp op, Pull pull) {
                where(isFirst, scan(ReduceKind::Sum, g * others, true)));
   } else if (op.getKind() == ReduceKind::Sum) {
     g = scan(ReduceKind::Sum, g, true);
+  } else if (llvm::isInt<31>(sizeOf(op))) {
+    g = Term(b, pullExtremes(op, b, g));
   } else {
     return failure();
   }

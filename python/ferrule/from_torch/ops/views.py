@@ -100,6 +100,9 @@ def _slice_scatter(
     written = range(size)[start:end:step]
     if len(written) == size:
         return call.promote(source)
+    if step == 1 and written:
+        places = call.net.iota([len(written)], 0, start=written.start)
+        return call.net.scatter(x, places, call.promote(source), dim)
     spread = remap_axis(call.promote(source), dim, f"(i - {written.start}) floordiv {step}", size)
     return call.net.select(along(x, dim, np.isin(np.arange(size), written), DType.i1), spread, x)
 
