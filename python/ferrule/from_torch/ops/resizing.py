@@ -69,7 +69,7 @@ def _cubic_weights(distances: Array) -> Array:
     """Keys' kernel, with the slope that PyTorch has."""
     slope, d = np.float32(-0.75), np.abs(distances)
     near = ((slope + 2) * d - (slope + 3)) * d * d + 1
-    return np.where(d <= 1, near, ((slope * d - 5 * slope) * d + 8 * slope) * d - 4 * slope)
+    return np.asarray(np.where(d <= 1, near, ((slope * d - 5 * slope) * d + 8 * slope) * d - 4 * slope))
 
 
 @translates("upsample_bicubic2d.vec")
