@@ -91,7 +91,7 @@ static LogicalResult verifyDeclaration(Operation *op,
   return success();
 }
 
-/// What is only a part of a tensor must become a whole one before it is read.
+/// What is only a part of a tensor must become a whole one.
 static LogicalResult verifyPartial(Operation &op) {
   if (isa<MomentsOp, MergeMomentsOp, PlaceOp>(op))
     return op.emitOpError("can stand only in a net.fusion");
@@ -99,8 +99,10 @@ static LogicalResult verifyPartial(Operation &op) {
     return whole.verifyParts();
   for (Value result : op.getResults())
     if (findPlace(result) &&
-        !llvm::all_of(result.getUsers(), llvm::IsaPred<OverlayOp>))
-      return op.emitOpError("places a part, which only a net.overlay can read");
+        (llvm::count_if(result.getUsers(), llvm::IsaPred<OverlayOp>) > 1 ||
+         !llvm::all_of(result.getUsers(), llvm::IsaPred<OverlayOp, FusionOp>)))
+      return op.emitOpError(
+          "places a part, which only one net.overlay and fusions can read");
   return success();
 }
 

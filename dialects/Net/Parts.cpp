@@ -142,9 +142,9 @@ LogicalResult OverlayOp::verifyParts() {
   SmallVector<PlaceOp> places;
   for (Value part : getParts()) {
     places.push_back(findPlace(part));
-    if (!places.back() || !part.hasOneUse() || sizeOf(part) != sizeOf(*this))
-      return emitOpError("takes only what fusions place in a tensor of its "
-                         "size, and is the only one to use that");
+    if (!places.back() || sizeOf(part) != sizeOf(*this))
+      return emitOpError(
+          "takes only what fusions place in a tensor of its size");
   }
   // The first part ends its row where the second starts.
   int64_t rows = places.size() < 2 || places[1].getAt() == 0

@@ -221,10 +221,12 @@ LogicalResult BlockMmaOp::verify() {
                        "result's layout, for one group of a 16-bit product");
   for (SharedType operand : {shared, rhs})
     if (operand &&
-        (!operand.getSwizzle() || operand.getStorage() != rhs.getStorage() ||
-         (isWide && operand.getSwizzle().getTransposed())))
-      return emitOpError("needs swizzled tiles of one type, transposed only if "
-                         "that has 16 bits");
+        (!operand.getSwizzle() || operand.getStorage() != rhs.getStorage()))
+      return emitOpError("needs swizzled tiles of one type");
+  if (isWide && (rhs.getSwizzle().getTransposed() ||
+                 (groups > 1 && shared.getSwizzle().getTransposed())))
+    return emitOpError(
+        "takes transposed f32 only as the first operand, of one group");
   if (getStrict() && !isWide)
     return emitOpError("can be strict only for f32");
   return success();

@@ -11,18 +11,20 @@ using namespace ferrule::net;
 Place ferrule::traceElement(IndexSpace &space, Value value, IndexRef start) {
   assert(std::ssize(start) == rankOf(value) && "the index is not the value's");
   Index index(start);
-  for (Operation *op;
-       isa_and_present<View, Elementwise>(op = value.getDefiningOp());) {
+  for (Operation *op; isa_and_present<View, Elementwise, ConcatOp>(
+           op = value.getDefiningOp());) {
     // Strides also hold on padding, where a reshape's indices would wrap.
     if (auto strided = isa<View>(op) ? StridedView::of(value) : std::nullopt;
-        strided && !strided->source.getDefiningOp<Elementwise>())
+        strided && !isa_and_present<Elementwise, ConcatOp>(
+                       strided->source.getDefiningOp()))
       return {strided->source, space.simplify(strided->getOffset(index))};
     value = *llvm::max_element(op->getOperands(), [](Value a, Value b) {
       return sizeOf(a) < sizeOf(b);
     });
-    auto view = dyn_cast<View>(op);
-    index = view ? space.apply(view.getIndexMap(), index)
-                 : unbroadcast(index, shapeOf(value));
+    if (auto view = dyn_cast<View>(op))
+      index = space.apply(view.getIndexMap(), index);
+    else if (isa<Elementwise>(op))
+      index = unbroadcast(index, shapeOf(value));
   }
   return {value,
           space.simplify(linearize(value.getContext(), index, shapeOf(value)))};

@@ -105,9 +105,9 @@ Value SequenceBuilder::getCarrier(Value carried) {
 Value SequenceBuilder::place(Value result) {
   if (buffers.contains(result))
     return buffers.lookup(result);
-  if (auto whole = result.hasOneUse()
-                       ? dyn_cast<OverlayOp>(*result.user_begin())
-                       : nullptr) {
+  if (auto user = llvm::find_if(result.getUsers(), llvm::IsaPred<OverlayOp>);
+      user != result.user_end()) {
+    auto whole = cast<OverlayOp>(*user);
     if (!buffers.contains(whole.getResult()))
       buffers.map(whole.getResult(), addScratch(whole.getLoc(), whole.getType(),
                                                 Storage::Temporary));

@@ -33,7 +33,8 @@ static std::optional<int64_t> findContiguousDim(Value result) {
 }
 
 /// Several lines a thread, if it would load more that is the same in each line,
-/// such as a norm's statistics and gains, than it has elements of its own.
+/// such as a norm's statistics and gains, than it has elements of its own. Far
+/// from the cache, one load a thread would also leave memory idle.
 static int64_t chooseLines(Value result, int64_t vector) {
   int64_t size = sizeOf(result);
   int64_t length = rankOf(result) > 1 ? shapeOf(result).back() : 1;
@@ -41,11 +42,17 @@ static int64_t chooseLines(Value result, int64_t vector) {
       !getDims(result.getParentBlock()->getParentOp()).empty())
     return 1;
   int64_t repeated = 0;
+  int64_t own = 0;
   for (Value input : result.getParentBlock()->getArguments())
-    if (sizeOf(input) >= length && sizeOf(input) <= size / 16)
+    if (sizeOf(input) > size / 16)
+      own += bytesOf(elementOf(input));
+    else if (sizeOf(input) >= length)
       repeated += bytesOf(elementOf(input));
+  bool isStarved = own * vector <= vectorBytes && own * size >= 32 << 20;
   int64_t lines =
-      repeated > bytesOf(elementOf(result)) ? std::gcd(size / length, 4) : 1;
+      std::gcd(size / length, repeated > bytesOf(elementOf(result)) ? 4
+                              : isStarved                           ? 2
+                                                                    : 1);
   while (lines > 1 && size / vector / lines < 2 * enoughThreads)
     lines /= 2;
   return lines;

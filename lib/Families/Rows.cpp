@@ -135,6 +135,12 @@ RowsAttr RowPlanner::planInterleaved() const {
   while (each * run > 64)
     each /= 2;
   int64_t slots = std::min(roundUp(neighbours / each), warpSize);
+  // Narrower teams leave each last block less to join, and L2 serves one line
+  // as well as a run of them.
+  int64_t bytes = bytesOf(elementOf(input));
+  while (rows * columns * bytes <= 32 << 20 && slots > 4 &&
+         slots * each * run * bytes >= 256)
+    slots /= 2;
   int64_t teams = divideCeilSigned(rows / each, slots);
   // The numbers of many rows take too many registers for a second block.
   return get(threads, threads / slots, run, /*across=*/true, each,

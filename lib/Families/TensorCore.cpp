@@ -127,6 +127,9 @@ static double estimateTime(const GemmLayout &layout, const Prices &prices) {
                prices.tensorTmaLine * copiedLines});
   double waiting = overlap({iteration, estimateLatency(layout, gather, prices),
                             prices.tensorIteration});
+  // The tensor cores rest while a lone warpgroup loads its words.
+  if (layout.lhs.passesRegisters() && schedule.getConsumers() == 1)
+    waiting += prices.tensorIteration;
 
   // The busiest multiprocessor has all this work, and each block its waits.
   int64_t tiles =

@@ -51,6 +51,7 @@ private:
   void layOutAttention(AttentionOp op);
   void layOutActivations(ContractOp op);
   void layOutSecondActivations(ContractOp op);
+  void transposeProduct(ContractOp op);
   void packAsMatrix(const GemmOperands &operands);
 
   func::FuncOp model;
@@ -162,6 +163,32 @@ void LayoutAssigner::layOutSecondActivations(ContractOp op) {
   }
 }
 
+static void swapOperands(ContractOp op) {
+  Value lhs = op.getLhs();
+  AffineMap map = op.getLhsMap();
+  op.getLhsMutable().assign(op.getRhs());
+  op.setLhsMap(op.getRhsMap());
+  op.getRhsMutable().assign(lhs);
+  op.setRhsMap(map);
+}
+
+/// TMA can fetch f32 across K only for the first operand, so one that lies so
+/// becomes that. Results then cost more to store, which a long sum outweighs.
+void LayoutAssigner::transposeProduct(ContractOp op) {
+  GemmOperands given(op);
+  if (!given.element.isF32() || avoidsTF32(op, strict) || given.rhs.bulk ||
+      !editor.needsInput(op.getRhs()) || Choice::of(op).fusesRowOp ||
+      !getDims(op).empty() || given.columns < tile::wgmmaRows ||
+      given.inner < std::max<int64_t>(given.rows / 4, 256) ||
+      countGathers(given, given.rhs, given.rows) < minElementsToRepack)
+    return;
+  swapOperands(op);
+  if (GemmOperands swapped(op); !swapped.lhs.bulk || !swapped.rhs.bulk)
+    return swapOperands(op);
+  remark::passed(op.getLoc(), aboutLayout)
+      << "the operands trade places, so that both can be copied as they lie";
+}
+
 /// As [batch, column, outer, inner]. Nothing reads what pads inner.
 void LayoutAssigner::packAsMatrix(const GemmOperands &operands) {
   ContractOp op = operands.shape.op;
@@ -192,6 +219,7 @@ void LayoutAssigner::layOutProduct(ContractOp op) {
   sortDepth(op);
   layOutActivations(op);
   layOutSecondActivations(op);
+  transposeProduct(op);
   GemmOperands operands(op);
   if (!operands.rhs.bulk &&
       (!editor.needsInput(op.getRhs()) ||

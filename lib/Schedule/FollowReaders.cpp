@@ -125,6 +125,14 @@ static int64_t passBack(OpOperand &use, int64_t step) {
     return findFixedStep(use);
   if (step == anyStep || step == asItLies)
     return step;
+  // From one input of a concat to the next is a step within each, too.
+  if (auto concat = dyn_cast<ConcatOp>(user)) {
+    int64_t axis = axisOf(concat);
+    int64_t inner = llvm::product_of(shapeOf(concat).drop_front(axis + 1));
+    int64_t outer = inner * shapeOf(concat)[axis];
+    return step < outer ? step
+                        : step / outer * inner * shapeOf(use.get())[axis];
+  }
   IndexSpace space(user->getContext());
   int64_t back = 0;
   for (auto [first, next, extent] :

@@ -72,6 +72,8 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
         run < steps)
       runSteps = run;
   accumulators = schedule.getColumns() / (runSteps > 0 ? 1 : 2);
+  if (lhs.passesRegisters() && !schedule.getStrict())
+    accumulators += schedule.getDepth() / 2;
   ownColumns = schedule.getColumns() / schedule.getSplit();
   columnSets = keepsColumns() ? 1 : 2;
   planPieces();

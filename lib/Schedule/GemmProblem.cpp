@@ -20,7 +20,7 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
       lhs{op.getLhs()}, rhs{op.getRhs()} {
   setDomains();
   if (!patches)
-    lhs.findTiled(/*mayTranspose=*/!element.isF32());
+    lhs.findTiled(/*mayTranspose=*/!element.isF32() || gpu.has(Feature::TMA));
   if (std::optional<BulkAccess> windows =
           lhs.bulk ? std::nullopt
                    : BulkAccess::findIm2col(

@@ -19,13 +19,16 @@ namespace ferrule {
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
 
+static bool hasAnchor(FusionOp fusion) {
+  return Anchors(*fusion.getBody()).getLast();
+}
+
 /// The concat that `fusion` stores, in whatever order.
 static ConcatOp findConcat(FusionOp fusion) {
   Value value = getYielded(fusion->getResult(0));
   while (isa_and_present<ReshapeOp, TransposeOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
-  return Anchors(*fusion.getBody()).getLast() ? nullptr
-                                              : value.getDefiningOp<ConcatOp>();
+  return hasAnchor(fusion) ? nullptr : value.getDefiningOp<ConcatOp>();
 }
 
 /// Builds the `net.place` of an input of `concat` in the fusion's `result`, if
@@ -79,6 +82,51 @@ static SmallVector<FusionOp> buildParts(FusionOp whole) {
   return parts;
 }
 
+/// Where `part` puts each element of its one input. It is null unless that can
+/// be read there as well as before: in the same order, and in whole vectors.
+static AffineMap findPlaces(FusionOp part) {
+  constexpr int64_t vectorBytes = 16;
+  Value input = part.getBody()->getArgument(0);
+  PlaceOp place = findPlace(part.getResult(0));
+  auto isAligned = [&](int64_t offset) {
+    return offset * bytesOf(elementOf(input)) % vectorBytes == 0;
+  };
+  if (!llvm::all_of(part.getBody()->without_terminator(),
+                    llvm::IsaPred<ReshapeOp, TransposeOp, PlaceOp>) ||
+      !isAligned(place.getAt()) ||
+      !llvm::all_of(place.getStrides().drop_back(), isAligned))
+    return {};
+  MLIRContext *context = part.getContext();
+  IndexSpace space(context);
+  Index dims = space.addDims(shapeOf(input));
+  Index index = pushIndex(space, input, dims, place.getInput());
+  if (space.simplify(
+          net::linearize(context, index, shapeOf(place.getInput()))) !=
+      space.simplify(net::linearize(context, dims, shapeOf(input))))
+    return {};
+  // The space has no dimension for an axis of size 1.
+  Index axes;
+  for (auto [axis, dim] : llvm::enumerate(dims))
+    if (isa<AffineDimExpr>(dim))
+      axes.push_back(getAffineDimExpr(axis, context));
+  return AffineMap::get(dims.size(), 0,
+                        space.simplify(place.locate(index)).replaceDims(axes));
+}
+
+/// Has the fusions that read `value` find it at `places` in `placed`.
+static void redirectReaders(Value value, Value placed, AffineMap places) {
+  for (OpOperand &use : llvm::make_early_inc_range(value.getUses())) {
+    Block *body = cast<FusionOp>(use.getOwner()).getBody();
+    Value input = body->getArgument(use.getOperandNumber());
+    use.set(placed);
+    input.setType(placed.getType());
+    auto builder = ImplicitLocOpBuilder::atBlockBegin(input.getLoc(), body);
+    auto view =
+        RemapOp::create(builder, typeOf(value), input, places, APFloat(0.0));
+    input.replaceAllUsesExcept(view, view);
+  }
+}
+
 namespace {
 
 class ConcatPlacer {
@@ -88,6 +136,7 @@ public:
 
 private:
   /// The fusion that makes `part`'s one input, with `part` as a further result.
+  /// One with no anchor can keep only that, so its readers must follow.
   OwningOpRef<FusionOp> absorb(FusionOp part, EnterOp loop) const;
 
   LoopNest nest;
@@ -103,7 +152,15 @@ OwningOpRef<FusionOp> ConcatPlacer::absorb(FusionOp part, EnterOp loop) const {
                    : nullptr;
   if (!maker || joinedLoops.lookup_or(maker, nest.getLoop(maker)) != loop)
     return nullptr;
-  return absorbFusion(maker, part);
+  if (hasAnchor(maker))
+    return absorbFusion(maker, part);
+  auto isFree = [](Operation *op) {
+    return isa<FusionOp>(op) && !cast<FusionOp>(op).getScheduleAttr();
+  };
+  if (!isFree(maker) || !llvm::all_of(maker->getUsers(), isFree) ||
+      findConcat(maker) || findPlace(maker.getResult(0)) || !findPlaces(part))
+    return nullptr;
+  return joinFusions(maker, part, /*keepsMade=*/false);
 }
 
 void ConcatPlacer::place(FusionOp whole) {
@@ -127,7 +184,11 @@ void ConcatPlacer::place(FusionOp whole) {
       continue;
     Operation *maker = part.getOperand(0).getDefiningOp();
     OpBuilder(maker).insert(joined);
-    maker->replaceAllUsesWith(joined.getResults().drop_back());
+    if (hasAnchor(joined))
+      maker->replaceAllUsesWith(joined.getResults().drop_back());
+    else
+      redirectReaders(maker->getResult(0), joined.getResult(0),
+                      findPlaces(part));
     part.replaceAllUsesWith(joined.getResults().take_back());
     joinedLoops[joined] = loop;
   }

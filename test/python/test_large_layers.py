@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 import ferrule
-from harness.accuracy import assert_matches_twin, relative_error
+from harness.accuracy import assert_matches_twin, relative_error, twins_of
 from harness.driver import inspect, outputs_of, run, write
 from harness.dtypes import F16, F32, I64
 from harness.modules import Holder
@@ -228,3 +228,11 @@ def test_a_long_sum_with_few_results_is_split(dtype, device):
     text, results = run_after(["--net-generalize", "--net-split-sums=min-terms=64"], p, device, "--precision", "strict")
     assert text.count("net.reduce sum") == 2
     assert_matches_twin(p, results)
+
+
+def test_a_product_of_row_major_inputs_needs_no_repacking(device):
+    p = Program(F32)
+    p.output(y=p.relu(p.matmul(p.input(68, 1028), p.input(1028, 4100)) + p.weight(4100)))
+    assert len(inspect(write(p).model, "--precision", "tf32", "--target", "sm_90a")["launches"]) == 1
+    results = run(p, device, "--target", "sm_90a", precision="tf32")
+    assert relative_error(results["y"], twins_of(p)["y"]) < 1e-3

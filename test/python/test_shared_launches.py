@@ -243,6 +243,21 @@ def test_branches_write_straight_into_their_concat(device):
     assert count_launches(module, [torch.randn(1, 16, 9, 10)], torch.float16, device) == 3
 
 
+def test_a_skip_is_written_into_its_concat_and_read_there(device):
+    def unet(m, x):
+        skip = m.norm(m.first(x)).relu()
+        deep = m.up(m.down(F.max_pool2d(skip, 2)))
+        return m.last(torch.cat([deep, skip], 1))
+
+    first, down, last = (nn.Conv2d(given, 16, 3, padding=1) for given in (16, 16, 32))
+    up, norm = nn.ConvTranspose2d(16, 16, 2, 2), nn.GroupNorm(4, 16)
+    module = Layers(unet, first=first, norm=norm, down=down, up=up, last=last)
+    count_launches(module, [torch.randn(1, 16, 128, 128)], torch.float16, device)
+    kernels = [launch["kernel"] for launch in inspect("model.ferrule")["launches"]]
+    assert kernels[1].startswith("norm_statistics"), kernels
+    assert kernels[2].startswith("place"), "the kernel that applies the norm must write into the concat"
+
+
 def test_new_keys_are_written_behind_the_cached_ones(device):
     def attend(m, x, cache):
         q, k = m.query(x), torch.cat([cache, m.key(x)], 1)

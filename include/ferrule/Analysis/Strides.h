@@ -14,7 +14,8 @@ struct Place {
 };
 
 /// The element that mainly makes up `value`'s element `index`: what views and
-/// the largest operands of elementwise ops lead back to.
+/// the largest operands of elementwise ops lead back to. A concat's largest
+/// input stands for all of it, so the offset may lie beyond that.
 Place traceElement(IndexSpace &space, mlir::Value value, net::IndexRef index);
 
 /// The offset in a fusion's first result of `anchor`'s element `index`. That is

@@ -101,7 +101,8 @@ struct GemmLayout {
   /// Unless it is 0, the tensor cores add up only so many steps at a time, and
   /// a second set of accumulators takes their sums.
   int64_t runSteps = 0;
-  /// A consumer's slabs of 64 rows, and a thread's accumulators in each.
+  /// A consumer's slabs of 64 rows, and the registers of a thread's product in
+  /// each.
   int64_t slabs, accumulators;
   /// The columns of a tile that one block finishes.
   int64_t ownColumns;

@@ -41,6 +41,10 @@ struct StagedOperand {
   int64_t getRun() const {
     return isTransposed ? source.lineRun : source.depthRun;
   }
+  /// Whether consumers load it into registers, as they must transposed f32.
+  bool passesRegisters() const {
+    return isTransposed && matrix.elementBytes == sizeof(float);
+  }
   /// The registers that a producer's thread needs for its share. If it
   /// `isIrregular`, its addresses are no constant distance apart.
   int64_t countHeldRegisters(bool hasTaps, bool isIrregular) const;

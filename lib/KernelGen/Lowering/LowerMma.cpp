@@ -37,14 +37,34 @@ bool BlockLowering::isAsync(BlockMmaOp op) const {
   return gpu.has(Feature::WarpgroupMma) && !op.getStrict();
 }
 
-/// Two adjacent groups of 8 columns of a packed tile are the four words of a
-/// left operand.
+/// Whether threads hand the left operand over word by word. No instruction
+/// transposes f32 on its way out of shared memory.
+static bool takesWords(BlockMmaOp op) {
+  auto shared = dyn_cast<SharedType>(op.getLhs().getType());
+  return !shared ||
+         (shared.getStorage().isF32() && shared.getSwizzle().getTransposed());
+}
+
+/// The four words of a left operand: two adjacent groups of 8 columns of a
+/// packed tile, or two rows by two columns of an f32 one.
 SmallVector<Value, 4> BlockLowering::readFragment(BlockMmaOp op, int64_t slab,
                                                   int64_t k) {
-  int64_t first = (slab * op.getRhs().getType().getColumns() + k) / 4;
+  MmaExtents shape(op);
+  auto readWord = [&](int64_t word) -> Value {
+    if (isa<RegistersType>(op.getLhs().getType()))
+      return read(op.getLhs(), (slab * shape.k + k) / 4 + word).getValue();
+    const SharedTile &tile = sharedTiles.at(op.getLhs());
+    AffineExpr lane = team.thread % warpSize;
+    AffineExpr row = team.warp * mmaRows + lane.floorDiv(4) + word % 2 * 8 +
+                     slab * shape.slabRows;
+    Value element =
+        load(b, tile.buffer, locate(tile, {row, lane % 4 + word / 2 * 4 + k}))
+            .getValue();
+    return tile.whole.getElement().isF32() ? RoundToTF32Op::create(b, element)
+                                           : element;
+  };
   return llvm::map_to_vector<4>(llvm::seq<int64_t>(4), [&](int64_t word) {
-    return Value(arith::BitcastOp::create(
-        b, b.getI32Type(), read(op.getLhs(), first + word).getValue()));
+    return Value(arith::BitcastOp::create(b, b.getI32Type(), readWord(word)));
   });
 }
 
@@ -70,7 +90,7 @@ void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators,
   };
 
   MmaExtents shape(op);
-  bool isHeld = isa<RegistersType>(op.getLhs().getType());
+  bool isHeld = takesWords(op);
   SmallVector<SmallVector<Value, 4>> fragments;
   for (int64_t k = 0; k < shape.k && isHeld; k += shape.slice)
     for (int64_t slab : llvm::seq(shape.slabs))
@@ -99,6 +119,12 @@ void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators,
         WgmmaOp::create(b, own, lhs.start, rhs.start, lhs.swizzle, lhs.panel,
                         rhs.swizzle, rhs.panel, overwrites && k == 0);
       }
+  // The next iteration loads its words into the same registers. A warp's wait
+  // also ends all its loads, so one lane can still release the stage.
+  if (isHeld && isa<SharedType>(op.getLhs().getType())) {
+    AsyncFenceOp::create(b);
+    await(accumulators);
+  }
 }
 
 /// Each lane names the corner of one of four matrices, which have 8 rows by 16
@@ -127,7 +153,7 @@ void BlockLowering::multiplyInWarps(BlockMmaOp op, Value accumulators) {
   AffineExpr odd = team.thread.floorDiv(8) % 2;
   AffineExpr late = team.thread.floorDiv(16) % 2;
   auto getRows = [&](int64_t slab, int64_t k) {
-    if (isa<RegistersType>(op.getLhs().getType()))
+    if (takesWords(op))
       return readFragment(op, slab, k);
     return loadFragments(op.getLhs(),
                          team.warp * mmaRows + odd * 8 + slab * shape.slabRows,
@@ -171,12 +197,11 @@ void BlockLowering::multiplyWithFmas(BlockMmaOp op, Value accumulators) {
         int64_t number = shape.locate(slab, 0) + inSlab;
         int64_t group = 2 * inSlab / shape.groupColumns;
         AffineExpr k = iteration * chunk;
-        AffineExpr row =
-            locate(lhs, {own[number].index[0], k + group * shape.k});
         AffineExpr column = locate(rhs, {own[number].index[1], k});
         Scalar sum = load(b, accumulators, b.index(number));
         for (int64_t term : llvm::seq(chunk)) {
-          Scalar activation = rows.read(row + term);
+          Scalar activation = rows.read(
+              locate(lhs, {own[number].index[0], k + group * shape.k + term}));
           sum = fma(activation, columns.read(column + term), sum);
         }
         store(b, accumulators, Write{b.index(number), sum});

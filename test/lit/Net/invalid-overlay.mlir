@@ -93,7 +93,7 @@ func.func @unfused(%x: !x, %other: !flat) -> !flat {
 !x = tensor<64x32xf16>
 !flat = tensor<4096xf16>
 func.func @stray(%x: !x, %other: !flat) -> !flat {
-  // expected-error @+1 {{only a net.overlay can read}}
+  // expected-error @+1 {{only one net.overlay and fusions can read}}
   %p = net.fusion %x : (!x) -> !flat {
   ^bb0(%a: !x):
     %0 = net.place %a at 0 strides [64, 1] : (!x) -> !flat
