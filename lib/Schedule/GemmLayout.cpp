@@ -176,13 +176,17 @@ bool GemmLayout::preloadsElements() const {
     held += slabs * ownColumns / 2 *
             divideCeilSigned(bytesOf(elementOf(input->get())), 4);
   // Staged results take their elements in another order than the accumulators.
+  // Beside two sets of accumulators, random numbers leave no room.
   return schedule.getDrain() != Drain::Staged && !schedule.getStrict() &&
+         (runSteps == 0 || !problem.isEpilogueRandom) &&
          problem.gpu.has(Feature::WarpgroupMma) &&
          slabs * accumulators + held + 2 * consumerOverhead <=
              roles.consumerRegisters;
 }
 
 int64_t GemmLayout::countPiecesAhead(int64_t finished) const {
+  if (runSteps > 0 && problem.isEpilogueRandom)
+    return 0;
   int64_t piece = pieceColumns / 2;
   int64_t spare = roles.consumerRegisters - consumerOverhead -
                   epilogueOverhead -

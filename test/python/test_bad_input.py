@@ -21,6 +21,14 @@ from locations import FERRULE
 COMPILE = ["compile", "model.mlir", "--random-weights", "-o", "model.ferrule"]
 
 
+def dot_of(length):
+    a, b, y = f"tensor<1x{length}xf32>", f"tensor<{length}x1xf32>", "tensor<1x1xf32>"
+    return f"""func.func @main(%a: {a}, %b: {b}) -> {y} {{
+        %y = net.matmul %a, %b : ({a}, {b}) -> {y}
+        return %y : {y}
+    }}"""
+
+
 def relu_of(shape):
     body = "%y = net.relu %x : !t\nreturn %y : !t"
     return f"!t = tensor<{shape}xf32>\nfunc.func @main(%x: !t) -> !t {{\n{body} }}"
@@ -44,7 +52,7 @@ def nested_loops(depth, count):
 LIMITS = {
     "rank": (relu_of("x".join("2" * 16)), relu_of("x".join("2" * 17)), "at most 16 dimensions"),
     "empty": (relu_of("3x1"), relu_of("3x0"), "non-empty"),
-    "index": (relu_of(2**30), relu_of(2**31 + 1), r"2\^31"),
+    "index": (dot_of(2**20), dot_of(2**31 + 1), "32 bits"),
     "elements": (relu_of(f"{2**15}x{2**15}"), relu_of(f"{2**24}x{2**24 + 1}"), r"2\^48 elements"),
     "overflow": (relu_of("4x4"), relu_of(f"{2**32}x{2**32}"), r"2\^48 elements"),
     "ops": (chain("elementwise", 99_998), chain("elementwise", 100_000), "at most 100000 ops"),

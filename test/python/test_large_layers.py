@@ -26,7 +26,9 @@ def run_after(passes, program, device, *flags):
     files = write(program)
     done = subprocess.run([HOME / "bin/ferrule-opt", files.model, *passes], capture_output=True, check=True)
     Path("changed.mlir").write_bytes(done.stdout)
-    return done.stdout.decode(), outputs_of("run", "changed.mlir", *files.inputs, *files.weights, "--device", device, *flags)
+    return done.stdout.decode(), outputs_of(
+        "run", "changed.mlir", *files.inputs, *files.weights, "--device", device, *flags
+    )
 
 
 def run_split(program, device):
@@ -90,11 +92,11 @@ def test_a_sorts_padding_ties_with_nothing(descending, expected, device):
 
 def fill_by_slices(x):
     y = x.new_zeros(3, 70, 8)
-    for t in range(0, 68):
+    for t in range(68):
         y[:, t : t + 2] = x * t + y[:, t - 1 : t + 1].flip(1).tanh() if t else x
     y[1, 5:60:2] = y[0, :28]
     y[:, 30:40, 2:] += 1
-    return y, y[:, 9:3 * 9:3]
+    return y, y[:, 9 : 3 * 9 : 3]
 
 
 def test_a_tensor_that_is_filled_slice_by_slice(device):
@@ -180,6 +182,7 @@ def test_a_long_f32_product_does_not_drift():
 
 HUGE = {
     "pointwise": (lambda x: x.relu() + 1, (2049, 1 << 20)),
+    "one_axis": (lambda x: x + 1, (2**31 + 8,)),
     "rows": (lambda x: x.amax(1), (2049, 1 << 20)),
     "columns": (lambda x: x.amax(0), (2049, 1 << 20)),
     "everything": (lambda x: x.amax(), (2049, 1 << 20)),
@@ -222,10 +225,12 @@ def test_huge_layers_compile(target):
 def test_a_long_sum_with_few_results_is_split(dtype, device):
     p = Program(dtype)
     p.output(
-        tiles=p.matmul(p.input(70, 1536), p.input(1536, 12)),
+        tiles=p.matmul(p.input(70, 2048), p.input(2048, 72)),
         dot=p.matmul(p.input(1, 1700), p.weight(1700, 1)),
     )
-    text, results = run_after(["--net-generalize", "--net-split-sums=min-terms=64"], p, device, "--precision", "strict")
+    text, results = run_after(
+        ["--net-generalize", "--net-split-sums=min-terms=64"], p, device, "--precision", "strict"
+    )
     assert text.count("net.reduce sum") == 2
     assert_matches_twin(p, results)
 

@@ -11,7 +11,8 @@ import torch.nn.functional as F
 
 import ferrule
 from ferrule.net import Builder, DType
-from harness.driver import assert_refused, run
+from harness import driver
+from harness.driver import run
 from harness.dtypes import F16, F32
 from harness.gradients import Differentiable
 from harness.program import Program
@@ -179,7 +180,7 @@ def test_odd_channel_counts_read_no_scratch_in_a_weights_gradient(device, precis
 
 
 @pytest.mark.parametrize("tail", ["", "%z = net.relu %y : !huge"], ids=["alone", "fused"])
-def test_offsets_beyond_32_bits_are_refused(tail):
+def test_offsets_beyond_32_bits_do_not_wrap(tail):
     Path("huge.mlir").write_text(f"""
         !huge = tensor<{2**31 + 8}xf32>
         func.func @main(%x: !huge) -> !huge {{
@@ -188,8 +189,8 @@ def test_offsets_beyond_32_bits_are_refused(tail):
           {tail}
           return {"%z" if tail else "%y"} : !huge
         }}""")
-    assert_refused("compile", "huge.mlir", "-o", "huge.ferrule", saying=[r"2\^31"])
-    assert not Path("huge.ferrule").exists()
+    code = driver.ferrule("compile", "huge.mlir", "--emit", "thread").stdout
+    assert code.count("tile.far_slice") == 2, "both the load and the store need 64 bits"
 
 
 def test_a_dropout_mask_is_not_frozen_in_the_graph(device):

@@ -166,9 +166,9 @@ def test_backend_takes_the_fused_encoder_layer(options):
 def test_backend_never_falls_back(device):
     with (
         torch._dynamo.config.patch(suppress_errors=True),
-        pytest.raises(ferrule.UnsupportedError, match="det"),
+        pytest.raises(ferrule.UnsupportedError, match="eigh"),
     ):
-        torch.compile(lambda x: torch.linalg.det(x + 1), backend="ferrule", options={"device": device})(
+        torch.compile(lambda x: torch.linalg.eigh(x + 1), backend="ferrule", options={"device": device})(
             torch.eye(3)
         )
 

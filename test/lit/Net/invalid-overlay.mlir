@@ -13,12 +13,12 @@ func.func @not_placed(%x: !x, %other: !flat) -> !flat {
 !x = tensor<64x32xf16>
 !flat = tensor<4096xf16>
 func.func @twice(%x: !x, %other: !flat) -> !flat {
+  // expected-error @+1 {{only one net.overlay and fusions can read}}
   %p = net.fusion %x : (!x) -> !flat {
   ^bb0(%a: !x):
     %0 = net.place %a at 0 strides [64, 1] : (!x) -> !flat
     net.yield %0 : !flat
   }
-  // expected-error @+1 {{takes only what fusions place}}
   %y = net.overlay %p, %p : (!flat, !flat) -> !flat
   return %y : !flat
 }

@@ -41,7 +41,7 @@ def add_transposed(name, space, weight, *, batch=2, then=None, **clauses):
     def build(p):
         groups, last = clauses.get("groups", 1), clauses.get("channels_last")
         x = p.input(batch, *space, weight[0]) if last else p.input(batch, weight[0], *space)
-        y = p.relu(p.conv(x, p.weight(*weight), p.weight(weight[1] * groups), transposed=True, **clauses))
+        y = p.silu(p.conv(x, p.weight(*weight), p.weight(weight[1] * groups), transposed=True, **clauses))
         return p.conv(y, p.weight(then, weight[1] * groups, *[1] * len(space))) if then else y
 
     transposed.add(name, build, accuracy=Accuracy.NETWORK if then else Accuracy.OP)
