@@ -20,7 +20,7 @@ from torch.utils import _pytree as pytree
 
 from ferrule.errors import InputError, ModelError
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
-from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING
+from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING, true_lstm_states
 from ferrule.from_torch.flex import written_out
 from ferrule.from_torch.known_values import KnownValues
 from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node
@@ -114,7 +114,7 @@ def decomposed(
     decompositions.update(DECOMPOSITIONS)
     if is_training:
         decompositions.update(UNROLLED_FOR_TRAINING)
-    with tracing():
+    with tracing(), true_lstm_states():
         result: ExportedProgram = program.run_decompositions(decompositions)
     return result
 

@@ -16,6 +16,8 @@ from torch import Tensor
 from torch.nn.modules import transformer
 from torch.overrides import TorchFunctionMode
 
+from ferrule.from_torch.decompositions.recurrent import true_lstm_states
+
 
 def _gaussian_nll_loss(
     input: Tensor,
@@ -98,5 +100,9 @@ def _is_said_to_be_causal(
 
 @contextlib.contextmanager
 def substituted() -> Iterator[None]:
-    with mock.patch.object(transformer, "_detect_is_causal_mask", _is_said_to_be_causal), _Substituting():
+    with (
+        mock.patch.object(transformer, "_detect_is_causal_mask", _is_said_to_be_causal),
+        true_lstm_states(),
+        _Substituting(),
+    ):
         yield

@@ -3,13 +3,15 @@
 PyTorch's own decompositions leave out the dropout between the layers of a stack.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
-from torch._decomp import get_decompositions
+from torch._decomp import decompositions, get_decompositions
 from torch.utils import _pytree as pytree
 
 from ferrule.from_torch.decompositions.table import decomposes
@@ -17,6 +19,17 @@ from ferrule.from_torch.decompositions.table import decomposes
 aten = torch.ops.aten
 
 UNROLLED_FOR_TRAINING: dict[Any, Callable[..., Any]] = {}
+
+
+def true_lstm_states() -> contextlib.AbstractContextManager[object]:
+    """PyTorch 2.11 traces an LSTM's last states with one axis too many."""
+    run: Callable[..., Any] = decompositions.one_layer_lstm
+
+    def run_layer(x: Tensor, starts: tuple[Tensor, ...], *arguments: Any, **options: Any) -> Any:
+        y, ends = run(x, starts, *arguments, **options)
+        return y, tuple(end.view_as(start) for end, start in zip(ends, starts, strict=True))
+
+    return mock.patch.object(decompositions, "one_layer_lstm", run_layer)
 
 
 def _stack(run: Callable[..., Any], is_packed: bool, x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
