@@ -123,5 +123,6 @@ def test_matrices_that_cannot_be_factored():
     inverse, determinant = run(lambda a: (linalg.inv(a), linalg.det(a)), torch.ones(2, 2))
     assert not inverse.isfinite().any()
     assert determinant == 0
-    check_refused("singular", lambda x: x @ linalg.inv(torch.ones(2, 2)), randn(2))
+    if torch.__version__ >= "2.13":  # Earlier releases leave their check out of the export.
+        check_refused("singular", lambda x: x @ linalg.inv(torch.ones(2, 2)), randn(2))
     check_refused("more than 32 columns", linalg.inv, randn(33, 33))
