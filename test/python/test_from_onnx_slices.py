@@ -14,12 +14,54 @@ def moving(span, step, end="Add(s, span)"):
 
 
 @pytest.mark.parametrize(("span", "step"), [(2, 1), (5, 2), (-3, -1)])
-def test_it_has_the_elements_of_onnx_and_then_nan(span, step):
+def test_it_has_the_elements_of_onnx_or_is_all_nan(span, step):
     model, count = compiled(moving(span, step), "reference"), len(range(0, span, step))
     for start in range(-8, 9):
         part = X[max(start, -6) : start + span : step]
-        expected = np.concatenate([part, np.full(count - part.size, np.nan)])
+        expected = part if part.size == count else np.full(count, np.nan)
         np.testing.assert_array_equal(model(X, np.int64([start])), expected)
+
+
+NUMBERS = {"two": np.int64([2]), "three": np.array(3, np.int64)}
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ("n = Cast<to = 7>(x)  p = Slice(n, s, e)  m = ReduceMin(p)", 4),
+        ("p = Slice(x, s, e)  m = ArgMax(p)", 1),
+        ("p = Slice(x, s, e)  m = Shape(p)", 2),
+    ],
+)
+def test_no_later_op_hides_an_overrun(rest, expected):
+    ports, body = "g (float[6] x, int64[1] s)", f"e = Add(s, two)  {rest}"
+    text = f"{ports} => (float[] y, float[] z) {{ {body}  y = Cast<to = 1>(m)  z = Neg(x) }}"
+    model = compiled(parse(text, **NUMBERS), "reference")
+    for start, wanted in (4, expected), (5, np.nan):
+        y, z = model(X, np.int64([start]))
+        np.testing.assert_array_equal(y, [wanted])
+        np.testing.assert_array_equal(z, -X)
+    assert "may overrun" in str(refused(parse(f"{ports} => (int64[] m) {{ {body} }}", **NUMBERS)))
+
+
+def windows(kind, start):
+    text = f"""g ({kind}[6] x, int64[1] s) => ({kind}[] y) {{
+        y = Loop(three, "") <body = b (int64 i, bool c) => (bool d, {kind}[2] w) {{
+            d = Identity(c)  first = {start}  end = Add(first, two)  w = Slice(x, first, end) }}> }}"""
+    return parse(text, **NUMBERS)
+
+
+def test_an_overrun_is_seen_outside_its_loop(device):
+    model = compiled(windows("float", "Add(s, i)"), device)
+    np.testing.assert_array_equal(model(X, np.int64([2])), [[2, 3], [3, 4], [4, 5]])
+    assert np.isnan(model(X, np.int64([3]))).all()
+
+
+def test_a_counter_that_stays_within_the_axis_may_slice_integers():
+    model = compiled(windows("int64", "Mul(two, i)"), "reference")
+    np.testing.assert_array_equal(model(np.arange(6), np.int64([0])), np.arange(6).reshape(3, 2))
+    for start in "Add(s, i)", "Sub(i, two)":
+        assert "may overrun" in str(refused(windows("int64", start)))
 
 
 def test_bounds_are_followed_through_the_arithmetic_of_an_exporter(device):

@@ -36,12 +36,12 @@ def needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     for node in reversed(graph.node):
         if names.intersection(node.output):
             nodes.append(node)
-            names |= _names_read(node)
+            names |= names_read(node)
     return nodes[::-1]
 
 
-def _names_read(node: onnx.NodeProto) -> set[str]:
+def names_read(node: onnx.NodeProto) -> set[str]:
     names = set(node.input) - {""}
     for attribute in node.attribute:
-        names.update((port.name for port in attribute.g.output), *map(_names_read, attribute.g.node))
+        names.update((port.name for port in attribute.g.output), *map(names_read, attribute.g.node))
     return names

@@ -38,14 +38,15 @@ def _loop(n: Node, run_body: RunBody) -> list[Tensor]:
 
     def body(counter: Value, *carried: Value) -> list[Value]:
         counter_shape, condition_shape = map(_declared_single, graph.input[:2])
-        inputs: list[Tensor] = [n.b.reshape(counter, counter_shape), np.full(condition_shape, True), *carried]
-        goes_on, *results = run_body(graph, inputs)
+        counter = n.b.reshape(counter, counter_shape)
+        n.overruns.counts[counter] = count
+        goes_on, *results = run_body(graph, [counter, np.full(condition_shape, True), *carried])
         # Runtimes disagree on whether a loop that is given no condition heeds that of its body.
         is_true = isinstance(goes_on, np.ndarray) and bool(goes_on.all())
         require(is_true, "its body may end it early: the condition must stay true whatever the data")
         return [as_value(n.b, result) for result in results]
 
-    return [*n.b.loop(count, body, *map(n.value, range(2, n.input_count)))]
+    return [*n.overruns.loop(count, body, *map(n.value, range(2, n.input_count)))]
 
 
 def _without_iterations(n: Node, carried: list[Tensor]) -> list[Tensor]:
@@ -82,7 +83,7 @@ def _scan(n: Node, run_body: RunBody) -> list[Tensor]:
         rows = [n.b.gather(x, count - 1 - i if backwards else i, axis) for x, (axis, backwards) in sources]
         return [as_value(n.b, result) for result in run_body(graph, [*carried, *rows])]
 
-    results = n.b.loop(count, body, *operands[:states])
+    results = n.overruns.loop(count, body, *operands[:states])
     stacks = zip(results[states:], _layouts(n, "output", len(results) - states), strict=True)
     return [*results[:states], *(_placed(stack, *layout) for stack, layout in stacks)]
 

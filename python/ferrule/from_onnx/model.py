@@ -74,7 +74,9 @@ def translate_model(
             )
             walk.weights[value] = name
         try:
-            walk.run(needed_nodes(graph), scope)
+            for node in needed_nodes(graph):
+                walk.run([node], scope)
+                walk.overruns.end_node(node)
         except WeightsDecideShapeError as error:
             weights -= error.names
         else:
@@ -156,7 +158,7 @@ def _finish(walk: Walk, scope: Scope, graph: onnx.GraphProto, weights: set[str])
             require(tensor.size > 0, "empty tensors are not supported")
             declared = port.type.tensor_type.elem_type
             require(declared in (0, code_of(tensor)), "it does not have the declared element type")
-            outputs[port.name] = as_value(walk.builder, tensor)
+            outputs[port.name] = walk.overruns.output(port.name, as_value(walk.builder, tensor))
         except ModelError as error:
             walk.refused.append(("output", port.name, str(error)))
     if walk.refused:

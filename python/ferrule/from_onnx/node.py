@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import onnx
 
 from ferrule.errors import ModelError
+from ferrule.from_onnx.overruns import Overruns
 from ferrule.from_onnx.tensors import Tensor, as_value
 from ferrule.net import Array, Builder, Value
 from ferrule.net.shapes import require
@@ -29,8 +30,10 @@ class Node:
         schema: onnx.defs.OpSchema,
         inputs: Sequence[Tensor | None],
         makers: Mapping[Value, "Node"],
+        overruns: Overruns,
     ) -> None:
         self.b = builder
+        self.overruns = overruns
         self.op = proto.op_type
         self.version = schema.since_version
         self.input_count = len(inputs)

@@ -23,6 +23,17 @@ def constant_difference(n: Node, minuend: int, subtrahend: int, place: int) -> i
     return _constant(_added(_element(n, minuend, place), _element(n, subtrahend, place), -1))
 
 
+def bounds_of(n: Node, index: int, place: int) -> tuple[int, int] | None:
+    """The least and the most that an element of an input can be, if only the counters of loops move it."""
+    total = _element(n, index, place)
+    base, counts = total.get(None, 0), n.overruns.counts
+    factors = {term[0]: factor for term, factor in total.items() if term and factor}
+    if not factors.keys() <= counts.keys():
+        return None
+    reaches = [factor * (counts[counter] - 1) for counter, factor in factors.items()]
+    return base + sum(min(each, 0) for each in reaches), base + sum(max(each, 0) for each in reaches)
+
+
 def _constant(total: _Sum) -> int | None:
     return None if any(factor for term, factor in total.items() if term) else total.get(None, 0)
 

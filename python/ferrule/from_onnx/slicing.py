@@ -8,7 +8,7 @@ import numpy as np
 from ferrule.composites.axes import take
 from ferrule.composites.indexing import wrapped
 from ferrule.from_onnx.node import Node, NotConstantError, Translator
-from ferrule.from_onnx.offsets import constant_difference, constant_of
+from ferrule.from_onnx.offsets import bounds_of, constant_difference, constant_of
 from ferrule.from_onnx.tensors import Tensor, as_value, code_of, numpy_type
 from ferrule.net import DType, Value, shapes
 from ferrule.net.shapes import require
@@ -29,7 +29,7 @@ def _part(x: Tensor, chosen: Mapping[int, range]) -> Tensor:
 
 
 def _moving_positions(n: Node, place: int, size: int, step: int) -> Value:
-    """For bounds known at run time. Where ONNX's slice would be shorter, the rest are out of range."""
+    """For bounds known at run time. Where ONNX's slice would be shorter, that is an overrun."""
     b, span = n.b, constant_difference(n, _ENDS, _STARTS, place)
     if span is None:
         index = _STARTS if constant_of(n, _STARTS, place) is None else _ENDS
@@ -37,10 +37,16 @@ def _moving_positions(n: Node, place: int, size: int, step: int) -> Value:
     count = len(range(0, span, step))
     fits = 0 < count <= len(range(0, size, abs(step)))
     require(fits, f"with its end {span} after its start, its length along an axis of {size} is not fixed")
+    offsets = b.iota([count], 0, DType.i64) * step
+    least, most = bounds_of(n, _STARTS, place) or (-1, size)
+    if min(least, least + span) >= 0 and max(most, most + (count - 1) * step) < size:
+        return b.cast(take(n.value(_STARTS), 0, place), DType.i64) + offsets
     start, end = (wrapped(take(n.value(index), 0, place), size) for index in (_STARTS, _ENDS))
-    positions = b.min(b.max(start, 0), size if step > 0 else size - 1) + b.iota([count], 0, DType.i64) * step
-    inside = b.compare("lt", positions, end) if step > 0 else b.compare("gt", positions, b.max(end, -1))
-    return b.select(inside, positions, size)
+    first = b.min(b.max(start, 0), size if step > 0 else size - 1)
+    last = first + (count - 1) * step
+    overruns = b.compare("ge", last, b.min(end, size)) if step > 0 else b.compare("le", last, b.max(end, -1))
+    n.overruns.conditions.append(overruns)
+    return first + offsets
 
 
 def _slice(n: Node) -> Tensor:

@@ -18,6 +18,7 @@ from ferrule.from_onnx.files import read_tensor
 from ferrule.from_onnx.loops import LOOPS
 from ferrule.from_onnx.node import Node, NotConstantError, Translator
 from ferrule.from_onnx.old_node import OldNode
+from ferrule.from_onnx.overruns import Overruns
 from ferrule.from_onnx.sequences import MAKERS, READERS, Items
 from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, supported_ops
 from ferrule.from_onnx.tensors import DTYPES, Tensor, type_of
@@ -79,6 +80,7 @@ def standard_opset(imports: Iterable[onnx.OperatorSetIdProto], default: int) -> 
 class Walk:
     def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
         self.builder = Builder()
+        self.overruns = Overruns(self.builder)
         self.refused: list[tuple[str, str, str]] = []
         self.inputs: dict[Value, str] = {}
         self.weights: dict[Value, str] = {}
@@ -117,7 +119,7 @@ class Walk:
         if node.op_type in MAKERS or node.op_type in READERS:
             return [self._sequence(node, schema, entries)]
         inputs = _tensors(entries)
-        view = Node(self.builder, node, schema, inputs, self._makers)
+        view = Node(self.builder, node, schema, inputs, self._makers, self.overruns)
         if node.op_type == "If":
             return self._branch(view, scope)
         if node.op_type in LOOPS:
@@ -166,10 +168,12 @@ class Walk:
         made: Tensor | Items
         with _blaming_the_node():
             if proto.op_type in MAKERS:
-                node = Node(self.builder, proto, schema, _tensors(entries), self._makers)
+                node = Node(self.builder, proto, schema, _tensors(entries), self._makers, self.overruns)
                 made = MAKERS[node.op](node)
             elif isinstance(items := entries[0], tuple):
-                node = Node(self.builder, proto, schema, [None, *_tensors(entries[1:])], self._makers)
+                node = Node(
+                    self.builder, proto, schema, [None, *_tensors(entries[1:])], self._makers, self.overruns
+                )
                 made = READERS[node.op](node, items)
             else:
                 raise ModelError("its first input must be a sequence")

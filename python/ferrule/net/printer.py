@@ -78,7 +78,7 @@ def _operands_and_clauses(statement: Statement) -> Iterator[str]:
 
 def _op_type(statement: Statement) -> str:
     results = _types(statement.results)
-    if statement.is_unary or not statement.operands:
+    if statement.is_unary or not (statement.operands or statement.region):
         return results
     return f"({_types(statement.operands)}) -> {f'({results})' if statement.op in _VARIADIC else results}"
 
