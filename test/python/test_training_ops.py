@@ -55,6 +55,16 @@ AT_KINKS = {
     "logits": lambda x: F.binary_cross_entropy_with_logits(x, x.T.sigmoid(), reduction="none"),
     "logsumexp": lambda x: x.logsumexp(1),
     "scans": lambda x: x[:3].cumprod(1) + x[:3].cumsum(0),
+    "running_extremes": lambda x: x.cummax(1).values + x.cummin(0).values * 3,
+    "no_derivative": lambda x: x * (torch.special.bessel_j0(x) + torch.special.spherical_bessel_j0(x)),
+    "sort": lambda x: x.sort(dim=1, stable=True).values,
+    "remainders": lambda x: x % (x.T + 0.25) + x.fmod(x.T - 0.25) * 3,
+    "rounded_quotients": lambda x: (
+        x + sum(x.div(x.T, rounding_mode=mode).nan_to_num().clamp(-9, 9) for mode in ("floor", "trunc"))
+    ),
+    "scatter_reduce": lambda x: sum(
+        x.scatter_reduce(0, CLASSES[:, None].expand(4, 4), x.T, kind) for kind in ("amax", "mean", "prod")
+    ),
     "embedding": lambda x: F.embedding(CLASSES, x, padding_idx=0),
     "detach": lambda x: x * x.detach() + x.data + without_grad(x),
     "assigned": assigned,

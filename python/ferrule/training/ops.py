@@ -48,6 +48,13 @@ def _clamp(call: Call, x: Value, low: Operand | None, high: Operand | None) -> V
     return x
 
 
+@translates("div.Tensor_mode", "div.Scalar_mode")
+def _div(call: Call, a: Operand, b: Operand, rounding: str | None) -> Value:
+    """A rounded quotient has no gradient, even where the divisor is 0."""
+    quotient: Value = _as_usual(call, a, b, rounding)
+    return call.net.detach(quotient) if rounding and quotient.dtype.is_float else quotient
+
+
 @translates("max.dim", "min.dim")
 def _extreme_with_position(call: Call, x: Value, dim: int, keepdim: bool) -> tuple[Value, Value]:
     extreme, position = _as_usual(call, x, dim, keepdim)

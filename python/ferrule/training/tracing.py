@@ -76,6 +76,9 @@ class TracingMode(TorchFunctionMode):
         watched = [(x, x._version) for x in pytree.tree_leaves((args, kwargs)) if self._is_detached(x)]
         is_norm = function in (F.batch_norm, F.instance_norm)
         result = _norm(function, args, kwargs) if is_norm else function(*args, **kwargs)
+        if _has_no_derivative(function, result):
+            args, kwargs = pytree.tree_map_only(Tensor, self._detach, (args, kwargs))
+            result = function(*args, **kwargs)
         if any(x._version != version for x, version in watched):
             raise ModelError(
                 "a tensor that has a gradient is changed in place behind autograd's back, "
@@ -94,6 +97,11 @@ class TracingMode(TorchFunctionMode):
 
     def _is_detached(self, x: object) -> bool:
         return isinstance(x, Tensor) and not x.requires_grad and id(x.untyped_storage()) in self._detached
+
+
+def _has_no_derivative(function: Callable[..., Any], result: Any) -> bool:
+    """PyTorch takes Bessel functions and polynomials as constants, while their formulas have a gradient."""
+    return getattr(function, "__name__", "").startswith("special_") and not result.requires_grad
 
 
 def _norm(function: Callable[..., Tensor], args: Any, kwargs: Any) -> Tensor:
