@@ -59,6 +59,8 @@ def test_magnitudes_neither_overflow_nor_hide_an_infinity(device):
 REFUSED = {
     "a result": (fft.rfft, 8, "element type complex64"),
     "an op": (lambda x: fft.rfft(x).sqrt().real, 8, "not supported for complex"),
+    "a write into a real tensor": (lambda x: (x.clone().copy_(fft.fft(x)) * 1j).real, 8, "into a real"),
+    "a tensor of exponents": (lambda x: (fft.fft(x) ** torch.arange(8.0)).real, 8, "not supported"),
     "a large prime": (lambda x: fft.rfft(x).abs(), 2053, "prime factor"),
     "double precision": (lambda x: fft.rfft(x.double()).abs().float(), 8, "only complex64"),
 }

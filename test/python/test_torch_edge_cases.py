@@ -131,3 +131,10 @@ def test_a_negative_epsilon_is_refused():
 def test_a_power_of_bools_is_refused():
     with pytest.raises(ferrule.UnsupportedError, match="power of a bool"):
         run(lambda x: x**True, tensor([True, False]))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int32])
+def test_the_sum_in_a_scattered_mean_wraps_around(dtype, device):
+    x = torch.tensor([torch.iinfo(dtype).max, 3, -7, 100]).to(dtype)
+    index = torch.tensor([0, 0, 2, 2])
+    check(lambda x, index: x.scatter_reduce(0, index, x, "mean"), x, index, device=device)

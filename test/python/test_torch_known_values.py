@@ -38,9 +38,16 @@ def changed_through_a_view(_self, x):
     return x if zeros.any() else -x
 
 
+def changed_by_a_norm(_self, x):
+    mean = torch.zeros(1)
+    F.batch_norm(x[:, None], mean, torch.ones(1), training=True)
+    return x if mean.any() else -x
+
+
 REFUSED = {
     "an input": lambda _self, x: x if (x * 0).any() else -x,
     "a constant that an input changes": changed_through_a_view,
+    "a constant that a norm changes": changed_by_a_norm,
     "a parameter": lambda self, x: x if self.weight.all() else -x,
     "a kept view of a parameter": lambda self, x: x if (self.view + 1).all() else -x,
     "a buffer of the state_dict": lambda self, x: x if self.flags.all() else -x,

@@ -67,12 +67,13 @@ class KnownValues(TorchFunctionMode):
         self, function: Callable[..., Any], _types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         arguments = args, kwargs or {}
-        if getattr(function, "__name__", "") in _READS:
+        if (name := getattr(function, "__name__", "")) in _READS:
             try:
                 return self._evaluate(_Call(function, arguments, [], []))
             except _UnknownError:
                 pass
-        versions = [(x, _version(x)) for x in _tensors(arguments)]
+        # A batch norm changes its running statistics without counting that.
+        versions = [(x, None if "batch_norm" in name else _version(x)) for x in _tensors(arguments)]
         result = function(*args, **(kwargs or {}))
         written = [x for x, version in versions if version is None or version != _version(x)]
         if (results := _tensors(result)) or written:

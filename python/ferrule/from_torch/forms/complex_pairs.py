@@ -28,6 +28,8 @@ def claims(node: fx.Node, _operands: Sequence[Any]) -> bool:
 def translate(step: Step) -> Any:
     is_single = step.traced.dtype not in (torch.complex32, torch.complex128, torch.float64)
     require(is_single, "of the complex types, only complex64 is supported")
+    drops_a_part = step.only_moves and not step.traced.is_complex()
+    require(not drops_a_part, "it writes complex numbers into a real tensor; take their `real` part first")
     if step.only_moves or (step.name in _LINEAR and _is_real(step.arguments.get("alpha", 1))):
         return _linear(step)
     if step.name.startswith("_fft_"):
@@ -95,7 +97,7 @@ def _arithmetic(step: Step) -> Any:
         case ("exp",):
             turned = net.select(net.compare("eq", x.imag, 0), x.imag, net.exp(x.real) * net.sin(x.imag))
             return Complex(net.exp(x.real) * net.cos(x.imag), turned)
-        case "pow", 2:
+        case "pow", int(2) | float(2):
             return fourier.multiply(x, x)
         case "mul", other:
             return fourier.multiply(x, _lift(step, other))

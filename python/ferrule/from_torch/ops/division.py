@@ -11,6 +11,10 @@ def _overshoots(remainder: Value, divisor: Value) -> Value:
     return net.compare("ne", remainder, 0) & (net.compare("lt", remainder, 0) ^ net.compare("lt", divisor, 0))
 
 
+def floor_of_integers(a: Value, b: Value) -> Value:
+    return a / b - a.builder.cast(_overshoots(a.builder.rem(a, b), b), a.dtype)
+
+
 def _floor_of_floats(a: Value, b: Value) -> Value:
     net, remainder = a.builder, a.builder.rem(a, b)
     nearly = (a - remainder) / b - net.cast(_overshoots(remainder, b), a.dtype)
@@ -29,7 +33,7 @@ def _div(call: Call, a: Operand, b: Operand, rounding: str | None) -> Value:
         return combine(call, "div", a, b)
     if call.dtype.is_integer:
         a, b = call.promote(a), call.promote(b)
-        return a / b - call.promote(_overshoots(net.rem(a, b), b)) if rounding == "floor" else a / b
+        return floor_of_integers(a, b) if rounding == "floor" else a / b
     # Beside a 16-bit tensor, PyTorch keeps a single divisor in f32, and rounds only the result.
     is_single = not isinstance(b, Value) or b.size == 1
     a, b = call.widen(call.promote(a)), call.widen(b if is_single else call.promote(b))

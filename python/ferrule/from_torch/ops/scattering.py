@@ -10,6 +10,7 @@ from ferrule.composites.indexing import Index, on_every_axis
 from ferrule.composites.reductions import NEUTRALS
 from ferrule.composites.scattering import write
 from ferrule.from_torch.ops.arithmetic import scaled
+from ferrule.from_torch.ops.division import floor_of_integers
 from ferrule.from_torch.ops.indexing import unsigned_positions
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import DType, Operand, Value
@@ -53,13 +54,13 @@ def _combine(
         x = write(x, indices, net.constant(_neutral(step, x.dtype), x.dtype))
     if kind != "mean":
         return write(x, indices, source, step)
-    wide = DType.f32 if x.dtype.is_float else DType.i64
+    # As in PyTorch, an integer sum and its count wrap around, and their quotient is rounded down.
+    wide = DType.f32 if x.dtype.is_float else x.dtype
     total = write(net.cast(x, wide), indices, net.cast(source, wide), step)
     own = net.broadcast(net.constant(include_self, wide), x.shape)
-    count = net.max(write(own, indices, net.constant(1, wide), step), 1)
-    if x.dtype.is_integer:  # PyTorch rounds the quotient down.
-        total = net.select(net.compare("lt", total, 0), total - (count - 1), total)
-    return net.cast(total / count, x.dtype)
+    count = write(own, indices, net.constant(1, wide), step)
+    count = net.select(net.compare("eq", count, 0), 1, count)
+    return net.cast(total / count, x.dtype) if x.dtype.is_float else floor_of_integers(total, count)
 
 
 def _scatter_into(
