@@ -67,7 +67,8 @@ These {onnx_count} ops are supported. In an old opset, each has the meaning that
   activation.
 - An operand that decides a shape, an axis or a branch must be such a constant, or an initializer. But
   a `Slice` may start anywhere if its end is its start plus a constant. Where ONNX's clamping would shorten
-  it, it keeps its length, and the missing elements are NaN, or 0 for integers and booleans.
+  it, every output that depends on it is all NaN. An integer or boolean output is therefore refused, unless
+  loop counters keep the slice within its axis.
 - A `Loop` needs a constant trip count, and a condition that stays true whatever the data. Its carried values
   keep their shapes. It becomes one loop of the graph, as does a `Scan`.
 - A sequence's length and positions must be known at import. It cannot be an input, an output or carried.
