@@ -2,6 +2,7 @@
 
 #include "dialects/Net/Model.h"
 
+#include "dialects/Net/Dims.h"
 #include "dialects/Net/Loops.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -153,6 +154,29 @@ verifyUpdates(func::FuncOp model, const llvm::StringMap<Operation *> &weights) {
   return success();
 }
 
+/// An input with a named dimension is smaller than its type says.
+static LogicalResult verifyExpansions(func::FuncOp model) {
+  if (getDims(model).empty())
+    return success();
+  for (BlockArgument input : model.getArguments()) {
+    auto names =
+        model.getArgAttrOfType<ArrayAttr>(input.getArgNumber(), dimsAttribute);
+    if (!names || llvm::all_of(names.getAsValueRange<StringAttr>(),
+                               std::mem_fn(&StringRef::empty)))
+      continue;
+    for (OpOperand &use : input.getUses()) {
+      auto fusion = dyn_cast<FusionOp>(use.getOwner());
+      Value seen = fusion
+                       ? fusion.getBody()->getArgument(use.getOperandNumber())
+                       : input;
+      if (!seen.use_empty() && getPortDims(seen).empty())
+        return use.getOwner()->emitOpError(
+            "reads an input with named dimensions, but not through net.expand");
+    }
+  }
+  return success();
+}
+
 LogicalResult verifyModel(func::FuncOp model) {
   if (!model.getBody().hasOneBlock() ||
       !isa<func::ReturnOp>(model.front().back()))
@@ -170,6 +194,7 @@ LogicalResult verifyModel(func::FuncOp model) {
                  succeeded(verifyBody(model.front(), findInputDependent(model),
                                       weights)) &&
                  succeeded(verifyUpdates(model, weights)) &&
+                 succeeded(verifyExpansions(model)) &&
                  succeeded(LoopNest(model.front()).verify()));
 }
 

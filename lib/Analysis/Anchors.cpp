@@ -58,7 +58,7 @@ AffineExpr Anchors::locate(size_t number, IndexRef index) const {
 SmallVector<OpOperand *> findPath(Value from, Value to) {
   DenseMap<Value, OpOperand *> reachedBy{{from, nullptr}};
   for (Operation *op = from.getDefiningOp(); !reachedBy.contains(to);) {
-    op = op->getNextNode();
+    op = op ? op->getNextNode() : &from.getParentBlock()->front();
     if (readsStatistics(op))
       reachedBy.try_emplace(op->getResult(0), nullptr);
     for (OpOperand &use : op->getOpOperands())

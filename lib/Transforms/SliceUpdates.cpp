@@ -2,6 +2,7 @@
 
 #include "SliceUpdates.h"
 
+#include "dialects/Net/Dims.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
 using namespace mlir;
@@ -102,7 +103,9 @@ static Value select(TensorBuilder &b, ScatterOp op, int64_t begin,
 }
 
 void ferrule::expandSliceUpdates(func::FuncOp model) {
-  model.walk([](ScatterOp op) {
+  // Updates may cover an axis at its written size alone.
+  bool mayGrow = model->hasAttr(rangesAttribute);
+  model.walk([&](ScatterOp op) {
     std::optional<int64_t> begin = findStart(op);
     if (!begin)
       return;
@@ -110,7 +113,7 @@ void ferrule::expandSliceUpdates(func::FuncOp model) {
     int64_t axis = axisOf(op);
     int64_t end = *begin + sizeOf(op.getIndices());
     ConcatOp earlier = findConcat(op.getTable(), axis);
-    if (!earlier && !isContinued(op))
+    if (mayGrow || (!earlier && !isContinued(op)))
       return replaceOp(op, select(b, op, *begin, end));
     Value joined = join(b, op, *begin, end);
     replaceOp(op, joined);

@@ -1,5 +1,6 @@
 """Layers whose size changes how they are compiled: norms over images, split products, and huge tensors."""
 
+import re
 import subprocess
 from math import inf, nan
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 import torch.nn.functional as F
 
 import ferrule
+from harness import driver
 from harness.accuracy import assert_matches_twin, relative_error, twins_of
 from harness.driver import inspect, outputs_of, run, write
 from harness.dtypes import F16, F32, I64
@@ -103,6 +105,38 @@ def test_a_tensor_that_is_filled_slice_by_slice(device):
     x = torch.randn(3, 2, 8)
     model = ferrule.compile(Function(fill_by_slices), x, device=device)
     torch.testing.assert_close(model(x), fill_by_slices(x), check_device=False)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_slices_that_cover_only_the_example(axis, device):
+    def fill(x):
+        y = x.clone()
+        y[:, 0], y[:, 1] = -x[:, 1], 2 * x[:, 0]
+        return y
+
+    sizes = (({axis: torch.export.Dim("n", min=2, max=16)},),)
+    model = ferrule.compile(
+        Holder(lambda _, x: fill(x)), torch.randn(2, 2), device=device, dynamic_shapes=sizes
+    )
+    x = torch.randn(9, 2).transpose(0, axis).contiguous()
+    torch.testing.assert_close(model(x), fill(x), check_device=False)
+
+
+def test_an_upsampled_input_keeps_its_named_dimension():
+    x, wide = "tensor<2x64x16x16xf32>", "tensor<2x64x32x32xf32>"
+    w, y = "tensor<128x64x3x3xf32>", "tensor<2x128x32x32xf32>"
+    Path("model.mlir").write_text(f"""
+        func.func @main(%x: {x} {{net.dims = ["b", "", "", ""]}}) -> {y}
+            attributes {{net.ranges = {{b = [1, 8]}}}} {{
+          %w = net.weight "w" : {w}
+          %0 = net.remap %x by affine_map<(n, c, h, w) -> (n, c, h floordiv 2, w floordiv 2)> : ({x}) -> {wide}
+          %1 = net.conv %0, %w padding [1, 1] : ({wide}, {w}) -> {y}
+          return %1 : {y}
+        }}""")
+    text = driver.ferrule("compile", "model.mlir", "--emit", "net").stdout
+    assert "net.expand" in text
+    assert re.search(r"over \[(2, 2, 64|64, 2, 2)\]", text), "the resize must be folded"
+    driver.ferrule("run", "model.mlir", "--dim", "b=1", "--device", "sim", "--check", "--seed", 1)
 
 
 def test_a_scatter_drops_what_is_out_of_range(device):

@@ -258,6 +258,19 @@ def test_a_skip_is_written_into_its_concat_and_read_there(device):
     assert kernels[2].startswith("place"), "the kernel that applies the norm must write into the concat"
 
 
+def test_a_part_of_a_concat_is_read_in_another_shape(device):
+    def dense(m, x):
+        y = x.tanh()
+        both = torch.cat([m.grow(y), y], 1)
+        return m.left(both) + m.right(both)
+
+    grow, left, right = nn.Conv2d(64, 32, 3, padding=1), nn.Conv2d(96, 32, 3, padding=1), nn.Conv2d(96, 32, 1)
+    module = Layers(dense, grow=grow, left=left, right=right)
+    count_launches(module, [torch.randn(1, 64, 16, 16)], torch.float32, device)
+    kernels = [launch["kernel"] for launch in inspect("model.ferrule")["launches"]]
+    assert sum(kernel.startswith("place") for kernel in kernels) == 1, kernels
+
+
 def test_new_keys_are_written_behind_the_cached_ones(device):
     def attend(m, x, cache):
         q, k = m.query(x), torch.cat([cache, m.key(x)], 1)

@@ -68,8 +68,12 @@ static double chooseBound(func::FuncOp model, const Program &program) {
   };
   allow(f32);
   bool usesTF32 = llvm::any_of(program.kernels, [](const auto &kernel) {
-    return kernel->family == "tensor" &&
-           static_cast<DType>(kernel->element) == DType::F32;
+    // A chain or an attention has one name, whether or not it is strict.
+    return kernel->family == "tensor"
+               ? static_cast<DType>(kernel->element) == DType::F32
+               : kernel->family != "split" &&
+                     llvm::any_of(kernel->maps,
+                                  [](const auto &map) { return map->tf32; });
   });
   // In the order of `Precision`.
   std::array products{tf32, f32, f16, bf16, usesTF32 ? tf32 : f32};
