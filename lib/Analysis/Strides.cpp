@@ -25,6 +25,10 @@ Place ferrule::traceElement(IndexSpace &space, Value value, IndexRef start) {
       index = space.apply(view.getIndexMap(), index);
     else if (isa<Elementwise>(op))
       index = unbroadcast(index, shapeOf(value));
+    // Interleaved inputs are each read along the axis before.
+    else if (int64_t axis = axisOf(cast<ConcatOp>(op));
+             axis > 0 && shapeOf(value)[axis] == 1)
+      index[axis - 1] = index[axis - 1] + index[axis];
   }
   return {value,
           space.simplify(linearize(value.getContext(), index, shapeOf(value)))};

@@ -210,6 +210,8 @@ CASES = {
             *(F.avg_pool2d(x, 3, 2, 1, True), F.avg_pool2d(x, 3, 2, 1, True, False), F.avg_pool3d(x, 2)),
             *(F.adaptive_avg_pool2d(x, size) for size in (1, (7, 3), (3, 4), (9, 1))),
             *(F.adaptive_max_pool2d(x, (3, 2)), F.adaptive_avg_pool1d(x[0], 4)),
+            *(pool(x.flatten(2), 5) for pool in (F.adaptive_avg_pool1d, F.adaptive_max_pool1d)),
+            F.adaptive_avg_pool2d(x.repeat(1, 1, 3, 1), (2, 4)),
         ),
         IMAGE,
     ),

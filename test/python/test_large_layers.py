@@ -129,7 +129,7 @@ def test_an_upsampled_input_keeps_its_named_dimension():
         func.func @main(%x: {x} {{net.dims = ["b", "", "", ""]}}) -> {y}
             attributes {{net.ranges = {{b = [1, 8]}}}} {{
           %w = net.weight "w" : {w}
-          %0 = net.remap %x by affine_map<(n, c, h, w) -> (n, c, h floordiv 2, w floordiv 2)> : ({x}) -> {wide}
+          %0 = net.remap %x by affine_map<(n,c,h,w) -> (n, c, h floordiv 2, w floordiv 2)> : ({x}) -> {wide}
           %1 = net.conv %0, %w padding [1, 1] : ({wide}, {w}) -> {y}
           return %1 : {y}
         }}""")

@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from ferrule.composites import windows
-from ferrule.composites.axes import along, take
+from ferrule.composites.axes import along, replaced, take
 from ferrule.from_torch.ops.contractions import per_axis
 from ferrule.from_torch.ops.table import UNUSED, Call, Unavailable, translates
 from ferrule.net import DType, Value
 from ferrule.net.shapes import require
+
+# A few taps are elementwise work, which fuses with anything. More need the lanes of a reduction.
+_MOST_UNROLLED_TAPS = 6
 
 
 def _batched(call: Call, x: Value) -> tuple[Value, int]:
@@ -83,14 +86,19 @@ def _avg_pool(
 
 def _pool_unevenly(x: Value, axis: int, size: int, is_max: bool) -> Value:
     """Along one axis, with windows of different lengths. A short one repeats its last element."""
-    net, bounds = x.builder, np.arange(size + 1) * x.shape[axis]
-    starts, ends = bounds[:-1] // size, -(-bounds[1:] // size)
-    total = take(x, axis, starts)
-    for offset in range(1, (ends - starts).max()):
-        tap = take(x, axis, np.minimum(starts + offset, ends - 1))
-        inside = along(x, axis, starts + offset < ends, DType.i1)
-        total = net.max(total, tap) if is_max else total + net.select(inside, tap, 0)
-    return total if is_max else total / along(x, axis, ends - starts, x.dtype)
+    net, positions = x.builder, windows.adaptive(x.shape[axis], size)
+    counts = np.diff(positions, prepend=-1) > 0
+    if positions.shape[1] > _MOST_UNROLLED_TAPS:
+        taps = take(x, axis, positions)
+        mask = net.constant(counts.reshape(replaced([1] * x.rank, axis, *counts.shape)), DType.i1)
+        terms = taps if is_max else net.select(mask, taps, 0)
+        total = net.reduce("max" if is_max else "sum", terms, [axis + 1])
+    else:
+        total = take(x, axis, positions[:, 0])
+        for places, own in zip(positions.T[1:], counts.T[1:], strict=True):
+            tap, mask = take(x, axis, places), along(x, axis, own, DType.i1)
+            total = net.max(total, tap) if is_max else total + net.select(mask, tap, 0)
+    return total if is_max else total / along(x, axis, counts.sum(1), x.dtype)
 
 
 @translates(*(f"adaptive_{kind}_pool{count}d" for kind in ("avg", "max") for count in (1, 2, 3)))
