@@ -7,6 +7,7 @@
 #include "ferrule/Transforms/TensorBuilder.h"
 
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -28,6 +29,34 @@ static bool isCastFromIntegers(Value value) {
   auto cast = skipViews(value).getDefiningOp<CastOp>();
   return cast && elementOf(cast.getInput()).isInteger() &&
          !elementOf(cast.getInput()).isInteger(1);
+}
+
+/// Whether each element that `op` gives is one that it was given.
+static bool picksElements(Operation &op) {
+  std::optional<ReduceKind> kind =
+      TypeSwitch<Operation *, std::optional<ReduceKind>>(&op)
+          .Case<ReduceOp, ScanOp, ReduceBagsOp>(
+              [](auto reduction) { return reduction.getKind(); })
+          .Default(std::nullopt);
+  return kind == ReduceKind::Max || kind == ReduceKind::Min ||
+         isa<View, ConcatOp, GatherOp, CastOp, SelectOp, MaxOp, MinOp>(op);
+}
+
+/// The values whose elements are compared with those of another tensor. A
+/// maximum that was rounded would equal nothing that it was taken from, and its
+/// gradient would be lost.
+static DenseSet<Value> findCompared(Block &block) {
+  DenseSet<Value> compared;
+  for (Operation &op : llvm::reverse(block))
+    if (isa<CompareOp>(op)
+            ? llvm::none_of(
+                  op.getOperands(),
+                  [](Value operand) {
+                    return skipViews(operand).getDefiningOp<ConstantOp>();
+                  })
+            : picksElements(op) && compared.contains(op.getResult(0)))
+      compared.insert_range(op.getOperands());
+  return compared;
 }
 
 namespace {
@@ -119,8 +148,9 @@ void ProductNarrower::run() {
                      [&](Value operand) { return inexact.contains(operand); }))
       inexact.insert_range(op.getResults());
   DenseSet<Value> exponents = findExponents(model.front());
+  DenseSet<Value> compared = findCompared(model.front());
   for (auto [value, narrow] : narrowed)
-    if (!exponents.contains(value))
+    if (!exponents.contains(value) && !compared.contains(value))
       shareWithReaders(value, narrow);
   eraseDeadOps(model.front());
 }

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from cases import CASES
 from cases.table import assemble
 from harness.accuracy import relative_error, twins_of
 from harness.driver import inspect, run, write
-from harness.dtypes import BF16, F16, F32
+from harness.dtypes import BF16, F16, F32, I64
+from harness.gradients import Differentiable
 from harness.program import Program
 
 in_16_bits = pytest.mark.parametrize("dtype", [F16, BF16], ids=lambda dtype: dtype.name)
@@ -48,6 +50,26 @@ def test_a_timestep_stays_exact_for_other_readers(dtype, device):
     time = p.input(4, 16, within=(0, 1)) * 512
     p.output(product=p.linear(time, p.weight(8, 16)), wave=p.sin(time))
     assert errors(p, device, dtype)["wave"] <= F32.network_bound
+
+
+@in_16_bits
+@pytest.mark.parametrize("kind", ["pool", "reduce", "scan", "scatter"])
+def test_a_maximum_between_products_keeps_its_gradient(kind, dtype, device):
+    """The products are exact, and the maxima are not numbers of 16 bits."""
+    p = Differentiable()
+    gains = p.weight(of=torch.linspace(1.11, 1.93, 8).view(1, 8, 1, 1))
+    pixels = torch.randperm(64, generator=torch.Generator().manual_seed(0)).view(1, 1, 8, 8)
+    x = p.conv(p.input(of=pixels.float()), p.weight(of=torch.ones(8, 1, 1, 1)))
+    x = (x - p.reduce("mean", x, axes=[2, 3], keep_dims=True)) * gains  # as in a batch norm
+    largest = {
+        "pool": lambda: p.max_pool(x, window=[3, 3], stride=[2, 2], padding=[1, 1]),
+        "reduce": lambda: p.reduce("max", x, axes=[3], keep_dims=True),
+        "scan": lambda: p.scan("max", x, axes=[3]),
+        "scatter": lambda: p.scatter(x * 0.7, p.input(of=[0, 1] * 4, dtype=I64), x, axis=3, combine="max"),
+    }[kind]()
+    y = p.conv(largest, p.weight(8, 8, 1, 1))
+    p.output(gradient=p.gradient(y * y, gains))
+    assert errors(p, device, dtype)["gradient"] <= dtype.network_bound
 
 
 def test_a_mask_does_not_overflow(device):
