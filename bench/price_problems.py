@@ -6,7 +6,14 @@ Each adds the result of the launch before to its own, so that a chain of them de
 import math
 from dataclasses import dataclass, replace
 
+import torch
+from torch import nn
+
+from random_layers import Draft, draw_draft
 from workload import Shape
+
+# The layers of the sweep with seed 0 whose products are problems.
+SWEPT_LAYERS = 450
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,24 @@ class Problem:
                 f"%back = net.reshape %normal : ({rows}) -> {result}",
             ]
         return "\n".join([*lines, f"net.yield {'%back' if self.norm else '%sum'} : {result}"])
+
+
+@dataclass(frozen=True)
+class Biased(Problem):
+    """A product that adds only the first row of the result before, so its epilogue is as short as a bias's."""
+
+    def _body(self) -> str:
+        result, lhs, rhs = map(self._type, (self.result, self.lhs, self.rhs))
+        row = self._type((*[1] * (len(self.result) - 1), self.result[-1]))
+        return "\n".join(
+            [
+                f"^bb0(%a: {lhs}, %b: {rhs}, %before: {result}):",
+                f"%bias = net.slice %before start {[0] * len(self.result)} : ({result}) -> {row}",
+                f"%product = net.contract {self.contraction} : ({lhs}, {rhs}) -> {result}",
+                f"%sum = net.add %product, %bias : ({result}, {row}) -> {result}",
+                f"net.yield %sum : {result}",
+            ]
+        )
 
 
 @dataclass(frozen=True)
@@ -199,6 +224,37 @@ def with_norm(product: Problem, rows: int, columns: int, alone: Problem | None =
     return [replace(product, name=f"{product.name}/norm", norm=(rows, columns), apart=names), *parts]
 
 
+def _product_of(draft: Draft, kind: str) -> Problem | None:
+    """The first step of a random layer, if that is a product or a dense convolution, with its channels last."""
+    step, (batch, *rest) = draft.steps[0], draft.shapes[0]
+    if step.func is nn.Linear:
+        return linear(kind, batch, step.args[1], step.args[0])
+    if step.func is torch.matmul:
+        return matmul(batch, rest[0], draft.shapes[1][-1], rest[1], transposed=False)
+    if step.func not in (nn.Conv1d, nn.Conv2d, nn.Conv3d) or "groups" in step.keywords:
+        return None
+    (channels, filters, window), sides = step.args, rest[1:]
+    stride, dilation, padding = (step.keywords.get(key, 1) for key in ("stride", "dilation", "padding"))
+    positions, taps = (", ".join(f"{name}{axis}" for axis in range(len(sides))) for name in "pt")
+    read = ", ".join(f"p{axis} * {stride} + t{axis} * {dilation} - {padding}" for axis in range(len(sides)))
+    over = (*[window] * len(sides), channels)
+    element, text = _contract(kind, f"b, {positions}, f, {taps}, c", f"b, {read}, c", f"f, {taps}, c", over)
+    shape, result = (batch, *sides, channels), (batch, *((side - 1) // stride + 1 for side in sides), filters)
+    name = f"conv/{kind}/{'x'.join(map(str, shape))}-{filters}/{window}s{stride}d{dilation}"
+    return Problem(name, element, result, shape, (filters, *over), text)
+
+
+def _list_swept_problems() -> list[Problem]:
+    """Those that are large enough for the tensor cores."""
+    problems: list[Problem] = []
+    for number in range(SWEPT_LAYERS):
+        draft, type_name, _ = draw_draft(0, number)
+        product = _product_of(draft, "tf32" if type_name == "f32" else "f16")
+        if product and math.prod(product.result[:-1]) > 64 and min(product.result[-1], product.lhs[-1]) >= 8:
+            problems.append(Biased(**vars(product) | {"name": f"sweep/{product.name}"}))
+    return problems
+
+
 def _list_problems() -> list[Problem]:
     problems = [pointwise(1 << power) for power in (0, 12, 16, 20, 22, 24)]
     problems += [norm("f16", *shape) for shape in [(197, 768), (1024, 1024), (6144, 768), (16384, 128)]]
@@ -270,4 +326,5 @@ def _list_attention_problems() -> list[Problem]:
 SINGLE = {problem.name: problem for problem in _list_problems()}
 JOINED = {problem.name: problem for problem in _list_joined_problems()}
 ATTENTION = {problem.name: problem for problem in _list_attention_problems()}
-PROBLEMS = SINGLE | JOINED | ATTENTION
+SWEPT = {problem.name: problem for problem in _list_swept_problems()}
+PROBLEMS = SINGLE | JOINED | ATTENTION | SWEPT

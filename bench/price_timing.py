@@ -20,7 +20,7 @@ from torch import Tensor
 from ferrule.installation import run_tool
 from ferrule.runtime import Instance, Model, Role
 from price_fit import Estimate, Timings, ask_compiler
-from price_problems import PROBLEMS, Problem, pointwise
+from price_problems import PROBLEMS, SWEPT, Problem, pointwise
 from timing import steady_us
 from workload import Shape
 
@@ -29,6 +29,8 @@ LINKS = 8
 PLACES = (0, 1, 3, 7, 15, 31, 63, 127, 255)
 # An attention has few schedules, and all of its prices are fitted.
 ATTENTION_PLACES = (*range(12), *range(12, 40, 2), *range(40, 120, 8))
+# The sweep's problems are for the order of the tensor-core schedules alone.
+SWEPT_PLACES = (0, 1, 2, 3, 5, 7, 10, 14, 19, 25, 32, 42, 56, 75, 100, 135, 180, 255)
 # Schedules add in different orders, and each link rounds.
 TOLERANCE = 1e-2
 
@@ -37,10 +39,12 @@ def pick_schedules(names: Sequence[str]) -> list[Estimate]:
     """All problems' favourites come first, so that a run that is cut short still covers them all."""
     estimates, _ = ask_compiler(dict.fromkeys(names))
     picks = []
-    for (_, family), own in itertools.groupby(estimates, lambda each: (each.problem, each.family)):
+    for (problem, family), own in itertools.groupby(estimates, lambda each: (each.problem, each.family)):
         ranking = sorted(own, key=lambda each: each.ns)
         # A direct kernel is a last resort, and so gets fewer timings.
         places = {"generic": PLACES[::3], "attention": ATTENTION_PLACES}.get(family, PLACES)
+        if problem in SWEPT:
+            places = SWEPT_PLACES if family == "tensor" else ()
         picks += [(place, ranking[place]) for place in places if place < len(ranking)]
     return [each for _, each in sorted(picks, key=lambda pick: pick[0])]
 

@@ -15,7 +15,7 @@ from price_problems import ATTENTION, JOINED, PROBLEMS, SINGLE
 from price_timing import collect
 
 # Each file has the timings of one card. Prices that are fitted together come from the same one.
-DATA = [REPOSITORY / "bench" / f"prices-{card}.json.gz" for card in ("h200", "h100")]
+DATA = [REPOSITORY / "bench" / f"prices-{name}.json.gz" for name in ("h200", "h100", "sweep")]
 # The prices that put the families on one scale. None changes the order of one family's schedules.
 SCALE = (
     "launch|(rows|stream|tensor)Fixed|genericByte|rowsElement|directInstruction"

@@ -50,14 +50,20 @@ class Draft:
         return elements <= MOST_ELEMENTS and self.multiply_adds <= MOST_MULTIPLY_ADDS
 
 
-def draw_layer(seed: int, number: int) -> Workload:
-    """It depends on no other layer. Its name starts with its number, and then says all that it is."""
+def draw_draft(seed: int, number: int) -> tuple[Draft, str, bool]:
+    """With the name of its element type, and whether its channels are last. It depends on no other layer."""
     random = Random(f"{seed}/{number}")
     [kind] = random.choices(list(KINDS), list(KINDS.values()))
     while not (draft := kind(random)).fits():
         pass
-    type_name, dtype = random.choice(list(DTYPES.items()))
-    channels_last = draft.is_image and len(draft.shapes[0]) > 3 and random.random() < 0.5
+    type_name = random.choice(list(DTYPES))
+    return draft, type_name, draft.is_image and len(draft.shapes[0]) > 3 and random.random() < 0.5
+
+
+def draw_layer(seed: int, number: int) -> Workload:
+    """Its name starts with its number, and then says all that it is."""
+    draft, type_name, channels_last = draw_draft(seed, number)
+    dtype = DTYPES[type_name]
     shapes = ", ".join("x".join(map(str, shape)) for shape in draft.shapes)
     is_true_f32 = dtype is torch.float32 and not draft.multiply_adds
     return Workload(

@@ -4,7 +4,7 @@ import pytest
 
 from harness.driver import ferrule
 from price_fit import estimate, fit, score
-from price_problems import ATTENTION, JOINED, PROBLEMS, SINGLE
+from price_problems import ATTENTION, JOINED, PROBLEMS, SINGLE, SWEPT
 from price_timing import LINKS, pick_schedules
 from prices import JOINS, SCALE, load, select
 
@@ -41,6 +41,12 @@ def test_the_chosen_schedules_are_near_the_best(present):
     assert present.mean_loss < 1.1
 
 
+def test_they_are_for_the_products_of_random_layers_too():
+    swept = score(load(names=SWEPT))
+    assert swept.errors["tensor"] < 1.25
+    assert swept.mean_loss < 1.1
+
+
 def test_the_fit_finds_the_prices_that_made_the_timings():
     truth = {"tensorFixed": 900.0, "tensorMmaColumn": 0.3, "streamIssue": 0.2}
     made = {}
@@ -50,7 +56,13 @@ def test_the_fit_finds_the_prices_that_made_the_timings():
 
 
 @pytest.mark.parametrize(
-    "name", ["linear/f16/4x384x384", "linear/tf32/4x128x128/norm", "mlp/f16/384x32x64x32"]
+    "name",
+    [
+        "linear/f16/4x384x384",
+        "linear/tf32/4x128x128/norm",
+        "mlp/f16/384x32x64x32",
+        "sweep/conv/f16/16x50x48-24/11s2d1",
+    ],
 )
 def test_a_timed_chain_has_a_launch_for_each_link(name, tmp_path):
     favourite = pick_schedules([name])[0]
