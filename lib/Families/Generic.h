@@ -28,14 +28,17 @@ inline int64_t blockSizeFor(int64_t needed) {
                              tile::warpSize, 128);
 }
 
-/// Whether `shape` is a convolution with fewer filters than an MMA has columns.
-/// The idle ones may cost less than the loads that tiles save.
+/// Whether `shape` has fewer filters than an MMA has columns, but may be faster
+/// on the tensor cores: a convolution's tiles save loads, and a direct kernel
+/// with few threads waits for each of its own.
 inline bool hasFewFilters(const Contraction &shape) {
   net::ShapeRef over = net::ContractOp(shape.op).getOver();
+  int64_t positions = shape.positions.getSize();
+  bool hasTaps =
+      llvm::count_if(over, [](int64_t extent) { return extent > 1; }) > 1;
   return shape.channels.getSize() == shape.siblings && shape.siblings < 8 &&
-         shape.positions.getSize() > maxStreamedRows &&
-         llvm::count_if(over, [](int64_t extent) { return extent > 1; }) > 1 &&
-         llvm::product_of(over) >= 128;
+         positions > maxStreamedRows && llvm::product_of(over) >= 128 &&
+         (hasTaps || positions < enoughThreads / 2);
 }
 
 using Fault = std::optional<llvm::StringRef>;

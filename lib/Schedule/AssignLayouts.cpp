@@ -19,9 +19,10 @@ namespace ferrule {
 #include "ferrule/Schedule/Passes.h.inc"
 } // namespace ferrule
 
-/// A launch that only repacks pays if tiles would gather each element this
-/// often, and there are so many elements that the launch itself is little.
-constexpr int64_t minGathersToRepack = 9;
+/// A launch that only repacks pays if tiles would gather each element more
+/// often than this, and there are so many elements that the launch itself is
+/// little.
+constexpr int64_t gathersPerRepack = 8;
 constexpr int64_t minElementsToRepack = 1 << 22;
 
 /// A contraction reads zero outside its operands anyway, and TMA can only
@@ -95,9 +96,10 @@ static bool isWorthALaunch(const GemmOperands &operands,
   // A gather would have to branch among the inputs of a long concat.
   auto concat = skipViews(operand.value).getDefiningOp<ConcatOp>();
   bool branches = concat && concat.getInputs().size() > 2;
-  return gathered >= std::max((branches ? 1 : minGathersToRepack) *
-                                  std::min(distinct, sizeOf(operand.value)),
-                              minElementsToRepack);
+  int64_t elements = std::min(distinct, sizeOf(operand.value));
+  return gathered >=
+         std::max(branches ? elements : gathersPerRepack * elements + 1,
+                  minElementsToRepack);
 }
 
 void LayoutAssigner::layOutActivations(ContractOp op) {

@@ -35,6 +35,16 @@ func.func @many_rows(%x: tensor<256x64xf16>, %w: tensor<64x64xf16>) -> tensor<25
   return %0 : tensor<256x64xf16>
 }
 
+// A direct kernel would have 256 threads, each with a long sum.
+// CHECK-LABEL: @one_filter(
+// CHECK: tile.choice = {family = "tensor", reads = "tiled"}
+// KERNEL-LABEL: @one_filter(
+// KERNEL: net.fusion {{.*}} schedule(#tile.gemm<
+func.func @one_filter(%x: tensor<256x1024xf16>, %w: tensor<1x1024xf16>) -> tensor<256x1xf16> {
+  %0 = net.linear %x, %w : (tensor<256x1024xf16>, tensor<1x1024xf16>) -> tensor<256x1xf16>
+  return %0 : tensor<256x1xf16>
+}
+
 // CHECK-LABEL: @last_resort(
 // CHECK: tile.choice = {family = "generic", reads = "direct"}
 // KERNEL-LABEL: @last_resort(
