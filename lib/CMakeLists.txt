@@ -78,6 +78,7 @@ ferrule_library(FerruleSchedule PRECOMPILED
           Schedule/AttentionProblem.cpp Schedule/BulkAccess.cpp Schedule/ChainLayout.cpp
           Schedule/DepthOrder.cpp Schedule/FoldedNorm.cpp Schedule/FollowReaders.cpp
           Schedule/FormAttention.cpp Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp
+          Schedule/ImageStatistics.cpp
           Schedule/LayoutEditor.cpp Schedule/MatrixOperand.cpp Schedule/Packing.cpp
           Schedule/Patches.cpp Schedule/ScoreRegion.cpp Schedule/Spans.cpp
           Schedule/StagedOperand.cpp Schedule/StreamLayout.cpp Schedule/WarpRoles.cpp
@@ -93,7 +94,8 @@ ferrule_library(FerruleKernelGen PRECOMPILED
           KernelGen/Lowering/LowerBulk.cpp KernelGen/Lowering/LowerClusterReduce.cpp
           KernelGen/Lowering/LowerGlobal.cpp KernelGen/Lowering/LowerMma.cpp
           KernelGen/Lowering/LowerPipelines.cpp KernelGen/Lowering/LowerRegisters.cpp
-          KernelGen/Lowering/LowerShared.cpp KernelGen/Lowering/LowerWaits.cpp
+          KernelGen/Lowering/LowerShared.cpp KernelGen/Lowering/LowerSummaries.cpp
+          KernelGen/Lowering/LowerWaits.cpp
           KernelGen/Memory.cpp KernelGen/Philox.cpp KernelGen/Pool.cpp KernelGen/ProductTile.cpp
           KernelGen/RowWorker.cpp KernelGen/Stream.cpp KernelGen/Summary.cpp
           KernelGen/TensorCore/Attention.cpp KernelGen/TensorCore/AttentionTasks.cpp
@@ -101,7 +103,8 @@ ferrule_library(FerruleKernelGen PRECOMPILED
           KernelGen/TensorCore/Gemm.cpp KernelGen/TensorCore/GemmEpilogue.cpp
           KernelGen/TensorCore/Moments.cpp KernelGen/TensorCore/OperandTiles.cpp
           KernelGen/TensorCore/RowOps.cpp KernelGen/TensorCore/TileEpilogue.cpp
-          KernelGen/TensorCore/TileScheduler.cpp ${generated}
+          KernelGen/TensorCore/TileMoments.cpp KernelGen/TensorCore/TileScheduler.cpp
+          ${generated}
   LINKS FerruleSchedule)
 
 set(generated)
@@ -112,6 +115,7 @@ ferrule_library(FerruleFamilies PRECOMPILED
           Families/Generate.cpp Families/Generic.cpp Families/Handwritten.cpp
           Families/PackWeights.cpp Families/Prices.cpp Families/PrintPrices.cpp
           Families/Rows.cpp Families/ScheduleFusions.cpp Families/Schedules.cpp
+          Families/ShareStatistics.cpp
           Families/SplitKeys.cpp Families/SplitOperands.cpp Families/StageCost.cpp
           Families/Stream.cpp Families/TensorCore.cpp Families/Trial.cpp ${generated}
   LINKS FerruleKernelGen FerruleSchedule)

@@ -48,6 +48,8 @@ bool Epilogue::accepts(Operation *op) const {
            isa<FloatType>(elementOf(op->getResult(0)));
   if (isa<MomentsOp>(op))
     return liesLikeProduct(op->getOperand(0));
+  if (isa<TileMomentsOp>(op))
+    return isa<ContractOp>(ops.front()) && !hasRowOp;
   // All the rest must follow from what is swapped.
   if (isa<SwapOp>(op))
     return liesLikeProduct(op->getOperand(0)) && isClosed() &&
@@ -102,7 +104,7 @@ void Epilogue::append(Operation *op) {
   openUses += op->getResult(0).getNumUses();
   hasRowOp |= isa<RowOp, AttentionOp>(op);
   hasSlice |= isa<SliceOp>(op);
-  needsTiles |= isa<SwapOp, MomentsOp>(op) || readsStatistics(op);
+  needsTiles |= isa<SwapOp>(op) || isMoments(op) || readsStatistics(op);
   orders[op] = order;
   ops.insert(op);
 }
@@ -117,14 +119,14 @@ static Operation *followAnchors(Block &body,
   bool isChain = false;
   for (Operation &op : body.without_terminator()) {
     if (!epilogue) {
-      if (isa<MomentsOp>(op) || readsStatistics(&op))
+      if (isMoments(&op) || readsStatistics(&op))
         return &op;
       if (isAnchor(&op))
         epilogue.emplace(&op);
     } else if (!isChain && epilogue->leadsInto(&op)) {
       epilogue.emplace(&op);
       isChain = true;
-    } else if (isAnchor(&op) || isa<MomentsOp>(op) || epilogue->feeds(&op)) {
+    } else if (isAnchor(&op) || isMoments(&op) || epilogue->feeds(&op)) {
       if (!epilogue->feeds(&op) || !epilogue->accepts(&op))
         return &op;
       epilogue->append(&op);
@@ -139,8 +141,8 @@ Operation *findStrayOp(Block &body) {
 }
 
 static LogicalResult verifyFusedOp(Operation &op, YieldOp yield) {
-  if (!isPointwise(&op) && !isAnchor(&op) &&
-      !isa<MomentsOp, MergeMomentsOp, PlaceOp>(op))
+  if (!isPointwise(&op) && !isAnchor(&op) && !isMoments(&op) &&
+      !isa<MergeMomentsOp, PlaceOp>(op))
     return op.emitOpError("is not a general form, so it cannot be fused");
   if (op.use_empty())
     return op.emitOpError("is fused, but its result is not used");
@@ -151,14 +153,13 @@ static LogicalResult verifyFusedOp(Operation &op, YieldOp yield) {
       !llvm::all_of(op.getResult(1).getUses(), isFurtherResult))
     return op.emitOpError("is fused, so its second result can only be a "
                           "further result of the kernel");
-  if (isa<MomentsOp>(op) &&
-      (!op.hasOneUse() || !isFurtherResult(*op.use_begin())))
+  if (isMoments(&op) && (!op.hasOneUse() || !isFurtherResult(*op.use_begin())))
     return op.emitOpError("can only be one further result of the kernel");
   if (isa<PlaceOp>(op) && (!op.hasOneUse() || *op.user_begin() != yield))
     return op.emitOpError("can only be a result of the kernel");
   if (isa<MergeMomentsOp>(op) && llvm::is_contained(op.getUsers(), yield))
     return op.emitOpError("cannot be a result of the kernel");
-  if (isa<MomentsOp, MergeMomentsOp>(op) &&
+  if (isa<MomentsOp, MergeMomentsOp, TileMomentsOp>(op) &&
       llvm::count_if(*op.getBlock(), [&](Operation &other) {
         return other.getName() == op.getName();
       }) > 1)

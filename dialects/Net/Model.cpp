@@ -94,7 +94,7 @@ static LogicalResult verifyDeclaration(Operation *op,
 
 /// What is only a part of a tensor must become a whole one.
 static LogicalResult verifyPartial(Operation &op) {
-  if (isa<MomentsOp, MergeMomentsOp, PlaceOp>(op))
+  if (isMoments(&op) || isa<MergeMomentsOp, MergeTileMomentsOp, PlaceOp>(op))
     return op.emitOpError("can stand only in a net.fusion");
   if (auto whole = dyn_cast<OverlayOp>(op))
     return whole.verifyParts();

@@ -44,6 +44,9 @@ bool isImmediate(mlir::Operation *op);
 /// Whether `op` can give any one element from a few elements of its operands.
 bool isPointwise(mlir::Operation *op);
 
+/// Whether `op` sums up parts of a product, as a further result of its kernel.
+bool isMoments(mlir::Operation *op);
+
 /// Whether `op` is a contraction, a row op or an attention.
 bool isAnchor(mlir::Operation *op);
 

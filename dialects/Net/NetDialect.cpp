@@ -86,6 +86,10 @@ bool ferrule::net::isPointwise(Operation *op) {
          isImmediate(op);
 }
 
+bool ferrule::net::isMoments(Operation *op) {
+  return isa_and_present<MomentsOp, TileMomentsOp>(op);
+}
+
 bool ferrule::net::isAnchor(Operation *op) {
   return isa<ContractOp, RowOp, AttentionOp>(op);
 }

@@ -134,8 +134,8 @@ def Net_FusionOp : Op<Net_Dialect, "fusion", [
     elementwise ops, reshapes, transposes and slices that keep each element apart
     from the others, so that a thread can finish the element that it holds. If
     there are several results, all come from the last anchor. A lone contraction's
-    epilogue may also hold one each of `net.swap`, `net.moments` and
-    `net.merge_moments`, and any result may be a `net.place`.
+    epilogue may also hold one each of `net.swap`, `net.moments`,
+    `net.merge_moments` and `net.tile_moments`, and any result may be a `net.place`.
 
     ```mlir
     %y = net.fusion %x : (tensor<8xf32>) -> tensor<8xf32> {

@@ -5,8 +5,8 @@
 
 include "dialects/Net/NetBase.td"
 
-class Net_DecomposableOp<string mnemonic>
-    : Net_Op<mnemonic, [InferTypeOpAdaptor]> {
+class Net_DecomposableOp<string mnemonic, list<Trait> traits = []>
+    : Net_Op<mnemonic, traits # [InferTypeOpAdaptor]> {
   code decomposition = [{
     /// Builds the results from `operands` with reductions.
     ::llvm::SmallVector<::mlir::Value> decompose(::mlir::ImplicitLocOpBuilder &builder,
@@ -51,6 +51,50 @@ def Net_MergeMomentsOp : Net_DecomposableOp<"merge_moments"> {
     /// A row is constant if its variance is at most this times its mean squared.
     static constexpr double flatness = 0x1p-40;
   }];
+}
+
+def Net_TileMomentsOp : Net_DecomposableOp<"tile_moments"> {
+  let summary = "What a norm over images needs to know of each tile of a product";
+  let description = [{
+    The input is `[image, position..., channel]`. With its positions padded to
+    `grid`, the images are counted through as one run of rows, which falls into
+    tiles of so many `rows` and `columns`. The result is `[column of tiles, row of
+    tiles, side, 3]`. Side 0 has the count, the mean and the variance of a tile's
+    elements in its first image, and side 1, if any tile reaches into two, of those
+    in the next. All three are 0 where there are none. The op ends a contraction's
+    epilogue, as a further result of the fusion.
+
+    ```mlir
+    %m = net.tile_moments %x grid [9, 9] rows 64 columns 4 : (tensor<2x8x8x16xf16>) -> tensor<4x3x2x3xf32>
+    ```
+  }];
+  let arguments = (ins Net_Floats:$input, Net_Ints:$grid, Net_Count:$rows,
+                       Net_Count:$columns);
+  let results = (outs Net_Floats:$result);
+  let syntax = "$input `grid` $grid `rows` $rows `columns` $columns";
+  let extraClassDeclaration = decomposition # [{
+    /// The rows of one image, with its padding.
+    int64_t getImageRows() { return ::llvm::product_of(getGrid()); }
+    int64_t getTileRows() { return static_cast<int64_t>(getRows()); }
+    int64_t getTileColumns() { return static_cast<int64_t>(getColumns()); }
+    int64_t getSideCount();
+  }];
+}
+
+def Net_MergeTileMomentsOp : Net_DecomposableOp<"merge_tile_moments", [Net_RowOp]> {
+  let summary = "A norm's statistics, from the moments of tiles";
+  let description = [{
+    The last axis holds the count, the mean and the variance of a tile. The result
+    has the three `net.norm_statistics` of all tiles along `axes`, which stay with
+    size 1.
+
+    ```mlir
+    %s = net.merge_tile_moments %m axes [1] : (tensor<4x6x3xf32>) -> tensor<4x1x3xf32>
+    ```
+  }];
+  let arguments = (ins Net_Floats:$moments, Net_Ints:$axes);
+  let results = (outs Net_Floats:$result);
+  let syntax = "$moments `axes` $axes";
 }
 
 def Net_PlaceOp : Net_Op<"place", [SameOperandsAndResultElementType]> {

@@ -92,6 +92,124 @@ SmallVector<Value> MergeMomentsOp::decompose(ImplicitLocOpBuilder &b,
 }
 
 //===----------------------------------------------------------------------===//
+// Moments of tiles
+//===----------------------------------------------------------------------===//
+
+LogicalResult TileMomentsOp::inferReturnTypes(MLIRContext *context,
+                                              ErrorLoc loc, Adaptor op,
+                                              SmallVectorImpl<Type> &types) {
+  ShapeRef shape = shapeOf(op.getInput());
+  ShapeRef grid = op.getGrid();
+  if (shape.size() != grid.size() + 2 ||
+      !llvm::all_of_zip(shape.drop_front().drop_back(), grid,
+                        std::less_equal()))
+    return emitOptionalError(loc, "'grid' must cover the positions");
+  auto rows = static_cast<int64_t>(op.getRows());
+  auto columns = static_cast<int64_t>(op.getColumns());
+  if (shape.back() % columns != 0)
+    return emitOptionalError(loc, "'columns' must divide the channels");
+  Shape padded{shape.front()};
+  llvm::append_range(padded, grid);
+  if (!isWithinLimits(padded))
+    return emitOptionalError(loc, "'grid' is too large");
+  int64_t imageRows = llvm::product_of(grid);
+  if (shape.front() > 1 && imageRows < rows)
+    return emitOptionalError(loc, "a tile may reach into two images at most");
+  return inferTensor(loc,
+                     {shape.back() / columns,
+                      llvm::divideCeilSigned(shape.front() * imageRows, rows),
+                      shape.front() > 1 && imageRows % rows != 0 ? 2 : 1, 3},
+                     Float32Type::get(context), types);
+}
+
+int64_t TileMomentsOp::getSideCount() { return shapeOf(*this)[2]; }
+
+LogicalResult
+MergeTileMomentsOp::inferReturnTypes(MLIRContext *context, ErrorLoc loc,
+                                     Adaptor op, SmallVectorImpl<Type> &types) {
+  Shape shape(shapeOf(op.getMoments()));
+  int64_t rank = std::ssize(shape);
+  if (failed(verifyAxes(loc, op.getAxes(), rank)))
+    return failure();
+  for (int64_t axis : op.getAxes())
+    shape[resolveAxis(axis, rank)] = 1;
+  if (shape.empty() || shape.back() != 3 || !elementOf(op.getMoments()).isF32())
+    return emitOptionalError(loc, "it takes three numbers of f32 for a tile");
+  return inferTensor(loc, shape, Float32Type::get(context), types);
+}
+
+/// The sum along `axes` of `x`, with `weights`.
+static Value buildWeightedSum(ImplicitLocOpBuilder &b, Value x, Value weights,
+                              ShapeRef axes) {
+  return ReduceOp::create(b, ReduceKind::Sum, MulOp::create(b, x, weights),
+                          axes, /*keep_dims=*/true);
+}
+
+SmallVector<Value> TileMomentsOp::decompose(ImplicitLocOpBuilder &b,
+                                            ValueRange operands) {
+  Index at = identityIndex(b.getContext(), 4);
+  AffineExpr first = at[1] * getTileRows();
+  AffineExpr image = first.floorDiv(getImageRows()) + at[2];
+  AffineExpr row = first + at[3].floorDiv(getTileColumns());
+  AffineExpr channel = at[0] * getTileColumns() + at[3] % getTileColumns();
+  auto remap = [&](Value x, ShapeRef shape, IndexRef index) -> Value {
+    return RemapOp::create(
+        b, getType().clone(shape), x,
+        AffineMap::get(shape.size(), 0, index, b.getContext()), APFloat(0.0));
+  };
+  auto cutIntoTiles = [&](Value x) {
+    Index padded = delinearize(at[1], getGrid());
+    padded.insert(padded.begin(), at[0]);
+    padded.push_back(at[2]);
+    x = remap(x, {shapeOf(x).front(), getImageRows(), shapeOf(x).back()},
+              padded);
+    Shape tiles(shapeOf(*this));
+    tiles.back() = getTileRows() * getTileColumns();
+    return remap(x, tiles, {image, row - image * getImageRows(), channel});
+  };
+  RankedTensorType wide = getType().clone(shapeOf(getInput()));
+  Value one = buildNumber(b, b.getF32Type(), 1);
+  Value x = CastOp::create(b, getInput().getType(), operands[0], false);
+  x = cutIntoTiles(CastOp::create(b, wide, x, /*relaxed=*/false));
+  Value mask = cutIntoTiles(BroadcastOp::create(b, wide, one));
+
+  Value count = buildWeightedSum(b, one, mask, {3});
+  auto average = [&](Value terms) -> Value {
+    return DivOp::create(b, buildWeightedSum(b, terms, mask, {3}),
+                         MaxOp::create(b, count, one));
+  };
+  Value mean = average(x);
+  Value deviations = SubOp::create(b, x, mean);
+  Value variance = average(MulOp::create(b, deviations, deviations));
+  return {ConcatOp::create(b, ValueRange{count, mean, variance}, 3)};
+}
+
+SmallVector<Value> MergeTileMomentsOp::decompose(ImplicitLocOpBuilder &b,
+                                                 ValueRange operands) {
+  auto takeMoment = [&](int64_t number) -> Value {
+    Shape shape(shapeOf(getMoments()));
+    Shape start(shape.size());
+    shape.back() = 1;
+    start.back() = number;
+    return SliceOp::create(b, getType().clone(shape), operands[0], start,
+                           nullptr);
+  };
+  Value counts = takeMoment(0);
+  Value total = ReduceOp::create(b, ReduceKind::Sum, counts, getAxes(),
+                                 /*keep_dims=*/true);
+  auto average = [&](Value terms) -> Value {
+    return DivOp::create(b, buildWeightedSum(b, terms, counts, getAxes()),
+                         total);
+  };
+  Value mean = average(takeMoment(1));
+  Value gaps = SubOp::create(b, takeMoment(1), mean);
+  Value variance =
+      average(AddOp::create(b, takeMoment(2), MulOp::create(b, gaps, gaps)));
+  return {ConcatOp::create(b, ValueRange{mean, average(gaps), variance},
+                           rankOf(mean) - 1)};
+}
+
+//===----------------------------------------------------------------------===//
 // Parts of one buffer
 //===----------------------------------------------------------------------===//
 

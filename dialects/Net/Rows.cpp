@@ -19,7 +19,8 @@ Scalar ferrule::net::combine(ReduceKind kind, Scalar a, Scalar b) {
 }
 
 bool ferrule::net::isReduction(Operation *op) {
-  return isa_and_present<ReduceOp, NormStatisticsOp, SoftmaxStatisticsOp>(op);
+  return isa_and_present<ReduceOp, NormStatisticsOp, SoftmaxStatisticsOp,
+                         MergeTileMomentsOp>(op);
 }
 
 double ferrule::net::getNeutralValue(ReduceKind kind) {

@@ -308,6 +308,28 @@ LogicalResult BlockReduceOp::verify() {
                  succeeded(verifyResized(*this, input, shape, getType())));
 }
 
+LogicalResult BlockSummarizeOp::verify() {
+  if (getTiles().empty() || !llvm::all_equal(getTiles().getTypes()))
+    return emitOpError("needs tiles of one type");
+  auto type = cast<RegistersType>(getTiles().front().getType());
+  Type mask = type.withElement(IntegerType::get(getContext(), 1));
+  if (!type.getElement().isF32() ||
+      llvm::count(getMasks().getTypes(), mask) != std::ssize(getMasks()))
+    return emitOpError("needs tiles of f32, and masks that lie like them");
+  SharedType target = getTarget().getType();
+  if (type.getColumns() % target.getColumns() != 0 ||
+      type.getThreadCount() % warpgroupSize != 0)
+    return emitOpError("needs whole runs of columns, and whole warpgroups");
+  int64_t shares =
+      countSharingWarps(type, type.getColumns() / target.getColumns()) *
+      type.getThreadCount() / warpgroupSize;
+  if (!target.getElement().isF32() ||
+      target.getShape() != ShapeRef{3, shares, target.getColumns()})
+    return emitOpError("needs a target with 3 numbers of f32 for each of ")
+           << shares << " warps";
+  return success();
+}
+
 LogicalResult BlockExtractOp::verify() {
   if (getType().getElement() != getSource().getType().getElement())
     return emitOpError("cannot change the type of the elements");

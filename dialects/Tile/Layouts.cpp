@@ -116,6 +116,24 @@ AffineMap RegistersType::getDistribution() const {
                         getContext());
 }
 
+bool tile::holdSameColumns(RegistersType type, int64_t mask, int64_t run) {
+  AffineMap column = type.getDistribution().getSubMap(1);
+  auto findRun = [&](int64_t thread) {
+    return column.compose({thread, 0}).front() / run;
+  };
+  return llvm::all_of(llvm::seq(warpgroupSize), [&](int64_t thread) {
+    return (thread & mask) != 0 || findRun(thread) == findRun(thread ^ mask);
+  });
+}
+
+int64_t tile::countSharingWarps(RegistersType type, int64_t run) {
+  int64_t warps = 1;
+  while (warps * warpSize < warpgroupSize &&
+         holdSameColumns(type, warps * warpSize, run))
+    warps *= 2;
+  return warps;
+}
+
 SpreadAttr tile::spreadInRuns(MLIRContext *context, net::ShapeRef shape,
                               int64_t threads, Runs runs) {
   net::Shape grid(shape);

@@ -89,6 +89,12 @@ private:
   int64_t size;
 };
 
+/// Whether each thread of a warpgroup holds the same runs of `run` columns as
+/// the one whose number differs by the bits of `mask`.
+bool holdSameColumns(RegistersType type, int64_t mask, int64_t run);
+/// How many adjacent warps of a warpgroup hold the same runs.
+int64_t countSharingWarps(RegistersType type, int64_t run);
+
 } // namespace ferrule::tile
 
 #endif // FERRULE_DIALECTS_TILE_TILE_H

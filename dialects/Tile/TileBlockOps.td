@@ -278,6 +278,22 @@ def Tile_BlockReduceOp : Tile_BlockOp<"reduce", [Pure]> {
   }];
 }
 
+def Tile_BlockSummarizeOp : Tile_BlockOp<"summarize", [SameVariadicOperandSize]> {
+  let summary = "Stores the moments of the columns that each warp holds";
+  let description = [{
+    The `tiles` are rows of the same columns. Each has a mask that says which of
+    its rows count, and so is the same along a row. The target is `[3, share, run]`:
+    the count, the mean and the sum of squared deviations, for each warp that has a
+    share of a column, and for each run of adjacent columns. No barrier is needed.
+  }];
+  let arguments = (ins Variadic<Tile_Registers>:$tiles, Variadic<Tile_Registers>:$masks,
+                       Arg<Tile_SharedTile, "", [MemWrite]>:$target);
+  let assemblyFormat = [{
+    `[` $tiles `]` `where` `[` $masks `]` `into` $target attr-dict
+    `:` `[` type($tiles) `]` `,` `[` type($masks) `]` `,` qualified(type($target))
+  }];
+}
+
 def Tile_BlockExtractOp : Tile_BlockOp<"extract", [Pure]> {
   let summary = "The part of a register tile from `corner` on";
   let description = "Each thread must hold its elements of the result already.";

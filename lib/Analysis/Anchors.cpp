@@ -27,6 +27,7 @@ Anchors::Anchors(Block &body) {
         .Case([&](AttentionOp found) { attention = found; })
         .Case([&](MomentsOp found) { moments = found; })
         .Case([&](MergeMomentsOp found) { statistics = found; })
+        .Case([&](TileMomentsOp found) { tileMoments = found; })
         .Case([&](SwapOp found) {
           if (contraction && findDependents(body, contraction->getResults())
                                  .contains(found.getInput()))
@@ -97,8 +98,8 @@ DenseMap<Value, Index> mapEpilogue(IndexSpace &space, Value anchor,
     if (readsStatistics(&op))
       indices.try_emplace(op.getResult(0), space.simplify(index));
     for (OpOperand &use : op.getOpOperands())
-      if (indices.contains(use.get()) &&
-          !isa<SliceOp, MomentsOp, PlaceOp>(op)) {
+      if (indices.contains(use.get()) && !isMoments(&op) &&
+          !isa<SliceOp, PlaceOp>(op)) {
         Index next = passThrough(space, use, indices.at(use.get()));
         indices.try_emplace(op.getResult(0), std::move(next));
       }

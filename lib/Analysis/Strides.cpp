@@ -130,6 +130,9 @@ RowShape ferrule::orderRows(RowOp op) {
   // An axis that a broadcast makes up is the slowest.
   llvm::replace(strides, int64_t{0}, INT64_MAX);
   shape.columns.sortBy(strides);
+  // One thread needs all three moments of a tile.
+  if (isa<MergeTileMomentsOp>(op))
+    return shape;
   Value reduced = op->getResult(0);
   bool isPool = isa<ReduceOp>(op) &&
                 llvm::equal(shape.rows.getDims(), llvm::seq(rankOf(reduced)));

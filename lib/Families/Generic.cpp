@@ -238,8 +238,11 @@ public:
     if (anchors.rowOp)
       time += prices.rowsFixed +
               prices.rowsElement * sizeOf(anchors.rowOp->getOperand(0));
-    for (Candidate &candidate : candidates)
-      candidate.time = time;
+    for (Candidate &candidate : candidates) {
+      auto rows = dyn_cast<RowsAttr>(candidate.schedule);
+      candidate.time =
+          time + (rows && rows.getSplit() > 1 ? prices.rowsSplit : 0);
+    }
     if (!anchors.contraction)
       return;
     Contraction shape(anchors.contraction);

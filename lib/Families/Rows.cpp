@@ -23,6 +23,7 @@ public:
 
   RowsAttr planSort() const;
   RowsAttr planScan() const;
+  RowsAttr planTileMoments() const;
   /// Whether adjacent threads should take adjacent rows of a long reduction.
   bool isLongAndInterleaved() const;
   RowsAttr planInterleaved() const;
@@ -110,6 +111,18 @@ RowsAttr RowPlanner::planScan() const {
              lanes, vector, across);
 }
 
+/// A thread takes the three numbers of a few tiles, so that all its loads are
+/// under way at once.
+RowsAttr RowPlanner::planTileMoments() const {
+  int64_t lanes = 1;
+  while (lanes < maxThreads / 2 && 4 * lanes < columns &&
+         (lanes < warpSize || rows / 3 * lanes < 4 * enoughThreads))
+    lanes *= 2;
+  return get(std::max(lanes, blockSizeFor(rows / 3 * lanes)), lanes,
+             /*vector=*/1, /*across=*/false, /*each=*/3,
+             chooseSplit(rows / 3, 3 * columns, /*resident=*/2));
+}
+
 int64_t RowPlanner::chooseSplit(int64_t teams, int64_t elementsPerTeam,
                                 int64_t resident) const {
   // Joining the parts takes about as long as a block does over twice this many.
@@ -182,6 +195,8 @@ RowsAttr ferrule::chooseRows(RowOp op) {
     return planner.planSort();
   if (isa<ScanOp>(op))
     return planner.planScan();
+  if (isa<MergeTileMomentsOp>(op))
+    return planner.planTileMoments();
   return planner.isLongAndInterleaved() ? planner.planInterleaved()
                                         : planner.planRows();
 }
@@ -194,6 +209,8 @@ Fault ferrule::findFault(const Anchors &anchors, RowsAttr schedule) {
       (!isReduction(shape.op) ||
        shape.rows.getSize() % schedule.getRows() != 0))
     return "'rows' is for a reduction, and must divide its results";
+  if (isa<MergeTileMomentsOp>(shape.op) && schedule.getRows() != 3)
+    return "a thread needs the 3 'rows' that hold a tile's moments";
   if (schedule.getSplit() > 1 && !isReduction(shape.op))
     return "'split' is for a reduction";
   int64_t held = schedule.getLanes() * schedule.getVector();

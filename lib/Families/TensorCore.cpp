@@ -63,6 +63,10 @@ static double estimateEpilogue(const GemmLayout &layout, const Prices &prices) {
   bool reduces = problem.hasRowOp || problem.moments;
   if (reduces)
     element += prices.tensorRowOpElement;
+  if (TileMomentsOp op = problem.tileMoments)
+    element +=
+        prices.tensorSummaryElement +
+        prices.tensorSummaryRun / (op.getTileRows() * op.getTileColumns());
   return (reduces ? prices.tensorRowOpTile : 0) +
          prices.tensorReadMoment *
              (schedule.getRows() * problem.countReadMoments()) +

@@ -5,6 +5,7 @@
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Families/Family.h"
+#include "ferrule/Families/Passes.h"
 #include "ferrule/Fuzz/Fuzz.h"
 #include "ferrule/Reference/Reference.h"
 #include "ferrule/Runtime/Runner.h"
@@ -99,8 +100,8 @@ public:
     if (Anchors(body).rowOp && isa<tile::GemmAttr>(kernel.getSchedule()))
       ++coverage.schedules["tile.gemm.rows"];
     for (Operation &op : body)
-      if (isa<net::SwapOp, net::MomentsOp, net::MergeMomentsOp, net::PlaceOp>(
-              op))
+      if (net::isMoments(&op) || isa<net::SwapOp, net::MergeMomentsOp,
+                                     net::MergeTileMomentsOp, net::PlaceOp>(op))
         ++coverage.ops[op.getName().getStringRef().str()];
     if (net::AttentionOp op = Anchors(body).attention) {
       if (op.getSpans())
@@ -203,6 +204,10 @@ static Artifact compileInStages(const Audit &audit, ModuleOp model,
                       Stage::Block, Stage::Thread}) {
     PassManager passes(model.getContext());
     buildPipeline(passes, stage, stage, options);
+    // That pays only for images which are too large to simulate often.
+    if (stage == Stage::Fused && options.fuse)
+      passes.addNestedPass<func::FuncOp>(createTileShareStatistics(
+          {.strict = options.isStrict(), .always = true}));
     if (failed(passes.run(*module)))
       fail("it does not compile");
     if (audit.tamper)

@@ -60,6 +60,25 @@ void fuzz::addFeedForward(Draft &d) {
     d.tryAdd("add", {next, normal});
 }
 
+void fuzz::addImageStatistics(Draft &d) {
+  int64_t images = d.dice.between(1, 3);
+  int64_t groups = d.dice.among({1, 2, 4, 6});
+  int64_t run = d.dice.among({2, 3, 4, 8}) * (groups < 4 ? 4 : 1);
+  int64_t window = d.dice.among({1, 3});
+  Value x =
+      d.makeSource({images, 8, d.dice.among({8, 9}), d.dice.among({8, 11})},
+                   elementOf(d.pick()));
+  Value y = d.tryAdd(
+      "conv",
+      {x, d.makeParameter({groups * run, 8, window, window}, elementOf(x))},
+      {{"padding", d.list({window / 2, window / 2})}});
+  if (!y)
+    return;
+  y = d.reshape(y, {images, groups, sizeOf(y) / images / groups});
+  Shape axes = d.dice.oneIn(4) ? Shape{0, 2} : Shape{2};
+  d.tryAdd("norm_statistics", y, {{"axes", d.list(axes)}});
+}
+
 void fuzz::addBranches(Draft &d) {
   Value x = drawRows(d);
   int64_t axis = d.dice.between(0, 1);

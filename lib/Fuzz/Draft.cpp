@@ -295,6 +295,8 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
     addUnaryInTurn(draft, seed);
   if (seed % 4 == 1)
     addIndexingInTurn(draft, seed / 4);
+  if (seed % 8 == 2 && !draft.isOnIntegers)
+    addImageStatistics(draft);
 
   std::string text;
   llvm::raw_string_ostream stream(text);

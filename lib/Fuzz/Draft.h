@@ -99,6 +99,8 @@ void addLargeLayer(Draft &draft);
 void addJoinedLayer(Draft &draft);
 /// A gate, or a norm between products, that their kernels can take along.
 void addFeedForward(Draft &draft);
+/// A convolution, and the statistics of its images or of its batch.
+void addImageStatistics(Draft &draft);
 /// Two layers whose results a third reads as one concat.
 void addBranches(Draft &draft);
 void addAttention(Draft &draft);

@@ -53,8 +53,11 @@ static Attribute drawOnce(const Anchors &anchors, Dice &dice) {
   } else if (dice.oneIn(4)) {
     vector = dice.among({3, 5, 10});
   }
-  return RowsAttr::get(context, threads, lanes, vector, across,
-                       dice.among({1, 1, 2, 4}), dice.among({1, 1, 2, 3}));
+  int64_t rows = isa<net::MergeTileMomentsOp>(anchors.rowOp)
+                     ? 3
+                     : dice.among({1, 1, 2, 4});
+  return RowsAttr::get(context, threads, lanes, vector, across, rows,
+                       dice.among({1, 1, 2, 3}));
 }
 
 /// Threads beyond this only make the simulator slow.

@@ -136,7 +136,7 @@ void RowWorker::reduce(
     for (int64_t next : llvm::seq(rows))
       for (auto [number, value] : llvm::enumerate(results(numbers, next))) {
         Index index = shape.getReducedIndex(row.index + next);
-        if (!isa<ReduceOp>(shape.op))
+        if (rankOf(shape.op->getResult(0)) > std::ssize(index))
           index.push_back(builder.index(static_cast<int64_t>(number)));
         elements.push_back({index, value});
       }
@@ -169,6 +169,13 @@ void RowWorker::build(NormStatisticsOp) {
   Spread spread = getSpread();
   reduce(spread, [&](const Scalars &numbers, int64_t next) {
     return spread.finish(numbers, next);
+  });
+}
+
+void RowWorker::build(MergeTileMomentsOp) {
+  SpreadOfTiles spread(source(row.index + 1, builder.index(0)));
+  reduce(spread, [&](const Scalars &numbers, int64_t next) {
+    return Scalars{spread.finish(numbers, 0)[next]};
   });
 }
 
@@ -318,6 +325,7 @@ void RowWorker::run(Bounded row, Source source) {
   this->source = source;
   builder.setLoc(shape.op->getLoc());
   TypeSwitch<Operation *>(shape.op)
-      .Case<ReduceOp, NormStatisticsOp, SoftmaxStatisticsOp, SoftmaxOp,
-            NormalizeOp, ScanOp, SortOp>([&](auto op) { build(op); });
+      .Case<ReduceOp, NormStatisticsOp, MergeTileMomentsOp, SoftmaxStatisticsOp,
+            SoftmaxOp, NormalizeOp, ScanOp, SortOp>(
+          [&](auto op) { build(op); });
 }

@@ -65,6 +65,7 @@ private:
 
   void build(net::ReduceOp op);
   void build(net::NormStatisticsOp op);
+  void build(net::MergeTileMomentsOp op);
   void build(net::SoftmaxStatisticsOp op);
   void build(net::SoftmaxOp op);
   void build(net::NormalizeOp op);

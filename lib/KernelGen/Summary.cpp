@@ -50,8 +50,8 @@ Scalars Totals::merge(const Scalars &a, const Scalars &b) const {
 // Spread
 //===----------------------------------------------------------------------===//
 
-Scalars Spread::ofNothing(KernelBuilder &builder, int64_t rows) const {
-  Scalars numbers(2 * rows + 1, builder.number(0));
+Scalars Spread::ofNothing(KernelBuilder &builder, int64_t /*rows*/) const {
+  Scalars numbers(2 * origins.size() + 1, builder.number(0));
   return numbers;
 }
 
@@ -75,10 +75,22 @@ Scalars Spread::of(const Batch &batch) const {
   return numbers;
 }
 
+Scalars SpreadOfTiles::of(const Batch &batch) const {
+  Scalars total;
+  for (auto [count, mean, variance, inside] : llvm::zip_equal(
+           batch.rows[0], batch.rows[1], batch.rows[2], batch.inside)) {
+    Scalar weight = selectIf(inside, count, 0);
+    Scalars own{mean - origins.front(), variance * weight, weight};
+    total = total.empty() ? own : merge(total, own);
+  }
+  return total;
+}
+
 /// This is the update of Chan, Golub and LeVeque.
-Scalars Spread::merge(const Scalars &a, const Scalars &b) const {
+Scalars ferrule::mergeSpreads(const Scalars &a, const Scalars &b) {
   Scalar count = a.back() + b.back();
-  Scalar share = b.back().quickDivide(maximum(count, 1));
+  Scalar share = select(a.back() > 0, b.back().quickDivide(maximum(count, 1)),
+                        count.like(1));
   Scalar weight = a.back() * share;
   Scalars numbers;
   for (size_t at = 0; at + 1 < a.size(); at += 2) {

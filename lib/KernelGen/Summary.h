@@ -48,24 +48,40 @@ private:
   Terms terms;
 };
 
+/// Joins two parts of some rows. Each has a mean and a sum of squared
+/// deviations for each row, and then its count. Equal means stay as they are,
+/// to the bit.
+Scalars mergeSpreads(const Scalars &a, const Scalars &b);
+
 /// For each row, the mean of the distances from its `origin`, and the sum of
 /// the squared distances from that mean. Then the number of columns.
 ///
 /// With one of the row's own elements for an origin, a large mean costs no
 /// digits.
-class Spread final : public Summary {
+class Spread : public Summary {
 public:
   explicit Spread(Scalars origins) : origins(std::move(origins)) {}
 
   Scalars ofNothing(KernelBuilder &builder, int64_t rows) const override;
   Scalars of(const Batch &batch) const override;
-  Scalars merge(const Scalars &a, const Scalars &b) const override;
+  Scalars merge(const Scalars &a, const Scalars &b) const override {
+    return mergeSpreads(a, b);
+  }
 
   /// The three `net.norm_statistics` of a row.
   Scalars finish(const Scalars &numbers, int64_t row) const;
 
-private:
+protected:
   Scalars origins;
+};
+
+/// The same for one row of tiles, whose counts, means and variances are the
+/// three rows of a batch.
+class SpreadOfTiles final : public Spread {
+public:
+  explicit SpreadOfTiles(Scalar origin) : Spread({origin}) {}
+
+  Scalars of(const Batch &batch) const override;
 };
 
 /// For each row, the two `net.softmax_statistics`.

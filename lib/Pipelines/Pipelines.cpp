@@ -94,6 +94,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createTileChainProducts({.strict = options.isStrict()}));
       onModel(createTileSplitKeys({.strict = options.isStrict()}));
       onModel(createTileFoldNorms({.strict = options.isStrict()}));
+      onModel(createTileShareStatistics({.strict = options.isStrict()}));
       onModel(createNetPlaceConcats());
     }
     return onModel(createNetMarkLeads());

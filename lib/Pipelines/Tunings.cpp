@@ -43,6 +43,8 @@ static std::string describeProblem(const Anchors &anchors) {
   if (anchors.needsTiles())
     out << " with " << bool(anchors.swap) << bool(anchors.moments)
         << bool(anchors.statistics);
+  if (anchors.tileMoments)
+    out << describeAttributes(anchors.tileMoments);
   IndexSpace space(product.getContext());
   out << elementOf(anchors.result)
       << traceResult(space, product, space.addDims(shapeOf(product))) << " "

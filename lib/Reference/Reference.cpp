@@ -8,6 +8,7 @@
 #include "ferrule/Support/Error.h"
 
 #include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <numeric>
 
@@ -189,12 +190,11 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
     return operands;
   if (auto fusion = dyn_cast<FusionOp>(op))
     return run(*fusion.getBody(), operands);
-  if (auto attention = dyn_cast<AttentionOp>(op))
-    return decompose(attention, operands);
-  if (auto moments = dyn_cast<MomentsOp>(op))
-    return decompose(moments, operands);
-  if (auto statistics = dyn_cast<MergeMomentsOp>(op))
-    return decompose(statistics, operands);
+  if (isa<AttentionOp, MergeMomentsOp, MergeTileMomentsOp>(op) || isMoments(op))
+    return TypeSwitch<Operation *, SmallVector<Shared>>(op)
+        .Case<AttentionOp, MomentsOp, MergeMomentsOp, TileMomentsOp,
+              MergeTileMomentsOp>(
+            [&](auto known) { return decompose(known, operands); });
   if (auto place = dyn_cast<PlaceOp>(op))
     return {std::make_shared<const Array>(placeAlone(place, *operands[0]))};
   if (auto whole = dyn_cast<OverlayOp>(op))

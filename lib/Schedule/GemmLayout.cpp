@@ -85,6 +85,15 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   threads = roles.threads;
 }
 
+int64_t GemmLayout::getSummaryBytes() const {
+  TileMomentsOp op = problem.tileMoments;
+  if (!op)
+    return 0;
+  int64_t warps = schedule.getConsumers() * warpgroupSize / warpSize;
+  return op.getSideCount() * 3 * warps * ownColumns / op.getTileColumns() *
+         int64_t{sizeof(float)};
+}
+
 /// This allocates in the order in which the generator does.
 bool GemmLayout::fits(int64_t stages, int64_t pieceCount, int64_t sets) const {
   SharedAllocator shared;
@@ -93,6 +102,7 @@ bool GemmLayout::fits(int64_t stages, int64_t pieceCount, int64_t sets) const {
                                                ? 8 * getStoredLineBytes()
                                                : vectorBytes);
   shared.allocate(sets * getColumnSetBytes());
+  shared.allocate(getSummaryBytes());
   return shared.getSize() <=
          SharedAllocator::getBudget(problem.gpu, schedule.getResident());
 }
@@ -120,6 +130,12 @@ void GemmLayout::planPieces() {
     pieceColumns = std::gcd(columns, swizzleBytes / problem.resultBytes *
                                          problem.thinning);
     pieceBytes = schedule.getConsumers() * wgmmaRows * getStoredLineBytes();
+    // Narrower pieces cost less than a stage would.
+    if (problem.tileMoments && getStoredLineBytes() == swizzleBytes &&
+        !fits(schedule.getStages(), 2, columnSets)) {
+      pieceColumns /= 2;
+      pieceBytes /= 2;
+    }
     int64_t perTile = slabs * columns / pieceColumns;
     pieces = std::min<int64_t>(2, tasksPerBlock * perTile);
     while (pieces < perTile &&
@@ -229,6 +245,13 @@ std::optional<StringRef> GemmLayout::findEpilogueFault() const {
                           ownColumns % problem.getMomentLength() != 0))
     return "a block must have whole parts, in multiples of 8 columns, for "
            "their moments";
+  if (TileMomentsOp op = problem.tileMoments;
+      op &&
+      (op.getTileRows() != schedule.getRows() ||
+       pieceColumns % op.getTileColumns() != 0 ||
+       problem.getGrid().take_back(op.getGrid().size()) != op.getGrid() ||
+       shapeOf(op.getInput()).front() * op.getImageRows() != problem.rows))
+    return "its tiles must be those whose moments are stored";
   if (countMomentRegisters() + consumerOverhead > roles.consumerRegisters)
     return "it needs too many registers";
   return std::nullopt;

@@ -92,7 +92,8 @@ Index GemmOperands::getIndex(AffineExpr batch, AffineExpr row,
 /// take.
 static int64_t measureEpilogue(const Anchors &anchors,
                                const DenseMap<Value, Index> &epilogue) {
-  int64_t length = 4 * (std::ssize(anchors.results) - 1);
+  int64_t length =
+      4 * (std::ssize(anchors.results) - (anchors.tileMoments ? 2 : 1));
   for (Operation &op : *Value(anchors.result).getParentBlock())
     if (isa<RandomOp>(op))
       length += 30;
@@ -125,10 +126,37 @@ static std::optional<StringRef> findRowFault(const GemmOperands &product,
   return std::nullopt;
 }
 
+/// Why the tiles of `op` are not made of the product's rows and columns.
+static std::optional<StringRef> findTileFault(const GemmOperands &product,
+                                              TileMomentsOp op) {
+  const Contraction &shape = product.shape;
+  Value sums = shape.op->getResult(0);
+  ShapeRef image = shapeOf(op.getInput());
+  int64_t channels = shape.channels.getSize();
+  if (!getDims(op).empty() || sizeOf(op.getInput()) != sizeOf(sums) ||
+      image.back() != channels || shape.siblings % op.getTileColumns() != 0 ||
+      shape.positions.getExtents().take_back(image.size() - 2) !=
+          image.drop_front().drop_back())
+    return "the moments of tiles are for a whole product of a fixed size";
+  IndexSpace space(op.getContext());
+  Index index = space.addDims(shapeOf(sums));
+  AffineExpr own = shape.positions.gather(op.getContext(), index) * channels +
+                   shape.channels.gather(op.getContext(), index);
+  index = pushIndex(space, sums, index, op.getInput());
+  if (space.simplify(linearize(op.getContext(), index, image)) !=
+      space.simplify(own))
+    return "the moments of tiles need the product's positions and channels";
+  return std::nullopt;
+}
+
 static std::optional<StringRef> findEpilogueFault(const GemmOperands &product,
                                                   const Anchors &anchors) {
   if (anchors.rowOp)
     return findRowFault(product, anchors.rowOp);
+  if (anchors.tileMoments)
+    if (std::optional<StringRef> fault =
+            findTileFault(product, anchors.tileMoments))
+      return fault;
   Value sums = product.shape.op->getResult(0);
   if (!anchors.moments && !anchors.statistics)
     return std::nullopt;
@@ -147,7 +175,7 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
     : GemmOperands(anchors.contraction, slide),
       fault(findEpilogueFault(*this, anchors)), hasRowOp(anchors.rowOp),
       moments(anchors.moments), statistics(anchors.statistics),
-      result(anchors.result),
+      tileMoments(anchors.tileMoments), result(anchors.result),
       resultBytes(bytesOf(elementOf(anchors.results.front()))) {
   if (SwapOp swap = anchors.swap)
     swapDistance = static_cast<int64_t>(swap.getDistance());

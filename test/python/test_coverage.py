@@ -25,6 +25,8 @@ WRITTEN_BY_PASSES = {
     "swap",
     "moments",
     "merge_moments",
+    "tile_moments",
+    "merge_tile_moments",
     "place",
     "overlay",
     "sort",
@@ -34,6 +36,9 @@ WRITTEN_BY_PASSES = {
 THEIR_CLAUSES = {
     "at",
     "bitonic",
+    "columns",
+    "grid",
+    "rows",
     "split",
     "dims",
     "distance",

@@ -33,6 +33,7 @@ def test_has_a_method_for_each_op():
         "fusion",
         "leave",
         "merge_moments",
+        "merge_tile_moments",
         "moments",
         "overlay",
         "place",
@@ -43,6 +44,7 @@ def test_has_a_method_for_each_op():
         "stored",
         "swap",
         "tf32_part",
+        "tile_moments",
         "yield",
     }
     assert {op for op in ops if not hasattr(Builder, op) and not hasattr(Builder, f"{op}_")} == made_by_passes

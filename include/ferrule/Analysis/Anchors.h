@@ -21,7 +21,9 @@ struct Anchors {
   mlir::Operation *getLast() const;
 
   /// Whether the epilogue has ops that only a tensor-core kernel can run.
-  bool needsTiles() const { return swap || moments || statistics; }
+  bool needsTiles() const {
+    return swap || moments || statistics || tileMoments;
+  }
 
   /// What the kernel's result of that `number` is stored as: itself, or the
   /// tensor that it is placed in.
@@ -39,6 +41,7 @@ struct Anchors {
   net::SwapOp swap;
   net::MomentsOp moments;
   net::MergeMomentsOp statistics;
+  net::TileMomentsOp tileMoments;
   llvm::SmallVector<mlir::Value, 2> results;
   /// The value whose layout a schedule follows: the first result or, if that
   /// takes a slice of the anchor, what is sliced.

@@ -70,6 +70,19 @@ def TileFoldNorms : FamilyPass<"tile-fold-norms"> {
   ];
 }
 
+def TileShareStatistics : FamilyPass<"tile-share-statistics"> {
+  let summary = "Takes an image's statistics from the product that makes it";
+  let description = [{
+    The product also stores its `net.tile_moments`, and the `net.norm_statistics`
+    becomes a merge of those, so the image is read once less. That is done only
+    where it is estimated to be faster.
+  }];
+  let options = [
+    Option<"strict", "strict", "bool", "false", "Never multiply f32 in TF32">,
+    Option<"always", "always", "bool", "false", "Do it at any price, for tests">
+  ];
+}
+
 def TileSchedule : FamilyPass<"tile-schedule"> {
   let summary = "Gives each fusion a schedule";
   let description = [{

@@ -69,6 +69,8 @@ struct GemmLayout {
     return std::ssize(problem.columnValues) * ownColumns *
            int64_t{sizeof(float)};
   }
+  /// The most that its warps leave there for `net.tile_moments`.
+  int64_t getSummaryBytes() const;
   /// Whether a block has several tiles of the same columns, whose weights the
   /// engine copies.
   bool repeatsWeights() const {

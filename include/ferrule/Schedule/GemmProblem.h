@@ -27,6 +27,10 @@ struct GemmOperands {
     return shape.getResultIndex(batch * columns + column, row);
   }
 
+  /// The extents of the positions' dimensions, with any margins.
+  net::ShapeRef getGrid() const {
+    return patches ? patches->grid : shape.positions.getExtents();
+  }
   /// Whether a step's elements can belong to several taps.
   bool hasTaps() const {
     return !patches && net::ContractOp(shape.op).getOver().size() > 1;
@@ -97,6 +101,7 @@ struct GemmProblem : GemmOperands {
   /// As in `Anchors`. The distance is 0 if there is no swap.
   net::MomentsOp moments;
   net::MergeMomentsOp statistics;
+  net::TileMomentsOp tileMoments;
   int64_t swapDistance = 0;
   mlir::Value result;
   /// The bytes of one element of the first result.

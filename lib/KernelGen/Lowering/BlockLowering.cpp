@@ -96,11 +96,12 @@ void BlockLowering::lowerOp(Operation *op) {
   b.setLoc(op->getLoc());
   TypeSwitch<Operation *>(op)
       .Case<AssumeOp, scf::IfOp, scf::ForOp, BlockZerosOp, BlockPackOp,
-            BlockMapOp, BlockReduceOp, BlockExtractOp, BlockPermuteOp,
-            BlockWindowOp, BlockSyncOp, BlockConvertOp, BlockLoadOp,
-            BlockReadOp, BlockStoreOp, BlockCopyOp, BlockPrefetchOp,
-            BlockBulkStoreOp, BlockMmaOp, SpecializeOp, ProduceOp, ConsumeOp,
-            TakeOp, BlockClusterReduceOp>([&](auto known) { lower(known); })
+            BlockMapOp, BlockReduceOp, BlockSummarizeOp, BlockExtractOp,
+            BlockPermuteOp, BlockWindowOp, BlockSyncOp, BlockConvertOp,
+            BlockLoadOp, BlockReadOp, BlockStoreOp, BlockCopyOp,
+            BlockPrefetchOp, BlockBulkStoreOp, BlockMmaOp, SpecializeOp,
+            ProduceOp, ConsumeOp, TakeOp, BlockClusterReduceOp>(
+          [&](auto known) { lower(known); })
       .Case([&](BlockWaitOp) {
         hasWaited = true;
         b.waitForInputs();

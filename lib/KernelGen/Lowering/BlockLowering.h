@@ -219,6 +219,10 @@ private:
   void lower(tile::ConsumeOp op);
   void lower(tile::TakeOp op);
 
+  // LowerSummaries.cpp: the moments of columns.
+
+  void lower(tile::BlockSummarizeOp op);
+
   // LowerClusterReduce.cpp: split-K.
 
   void reserve(tile::BlockClusterReduceOp op, PipelineState &pipeline,

@@ -84,8 +84,8 @@ static Operation *findTurn(const Anchors &anchors) {
 /// For moments, the epilogue ends at the value that they are of.
 static SmallVector<Value> listEnds(const Anchors &anchors) {
   return llvm::map_to_vector(anchors.results, [](Value result) -> Value {
-    auto moments = result.getDefiningOp<MomentsOp>();
-    return moments ? moments.getInput() : result;
+    Operation *op = result.getDefiningOp();
+    return isMoments(op) ? op->getOperand(0) : result;
   });
 }
 
@@ -99,14 +99,6 @@ GemmEpilogue::GemmEpilogue(BlockBuilder &builder, const GemmLayout &layout,
                   turn->getOperand(0));
   if (anchors.statistics)
     statistics.emplace(b, layout);
-  for (auto [number, result] : llvm::enumerate(anchors.results)) {
-    bool isMoments = result.getDefiningOp<MomentsOp>() != nullptr;
-    if (isMoments)
-      moments.emplace(b, problem, b.getResult(number));
-    results.push_back(
-        isMoments ? nullptr
-                  : viewByProduct(b, problem, result, b.getResult(number)));
-  }
 
   Shape piece = getPieceShape(layout);
   // Slabs share their column values, which so need registers only briefly.
@@ -130,6 +122,17 @@ GemmEpilogue::GemmEpilogue(BlockBuilder &builder, const GemmLayout &layout,
         {layout.columnSets, count, 1, layout.ownColumns}, b.getF32Type(),
         LinearAttr::get(b.getContext(),
                         getMap(4, (pair * count + at[1]) * 2 + at[3] % 2))));
+  }
+
+  for (auto [number, result] : llvm::enumerate(anchors.results)) {
+    Value stored = b.getResult(number);
+    Operation *op = result.getDefiningOp();
+    if (isa<MomentsOp>(op))
+      moments.emplace(b, problem, stored);
+    if (isa<TileMomentsOp>(op))
+      tileMoments.emplace(b, layout, getPieceType(), stored);
+    results.push_back(
+        isMoments(op) ? nullptr : viewByProduct(b, problem, result, stored));
   }
 }
 
@@ -321,12 +324,14 @@ void GemmEpilogue::finishPiece(const OutputTile &tile, ValueRange starts,
   Tiles finished = apply(back, tile, row, column, pieces, requested[number]);
   Index corner = getCorner(tile, row, column);
   storeFirstResult(finished.front(), corner, use);
-  for (auto [value, result] :
-       llvm::drop_begin(llvm::zip_equal(finished, results)))
-    if (result)
-      b.store(value, result, corner);
-    else if (moments)
+  for (auto [value, view, result] :
+       llvm::drop_begin(llvm::zip_equal(finished, results, anchors.results)))
+    if (view)
+      b.store(value, view, corner);
+    else if (moments && result.getDefiningOp<MomentsOp>())
       moments->add(value, corner);
+    else if (tileMoments)
+      tileMoments->add(tile, value, row, column);
 }
 
 void GemmEpilogue::finish(const OutputTile &tile, Value accumulators) {
@@ -336,4 +341,6 @@ void GemmEpilogue::finish(const OutputTile &tile, Value accumulators) {
   Tiles starts = turn(tile, accumulators);
   for (size_t number : llvm::seq(corners.size()))
     finishPiece(tile, starts, number);
+  if (tileMoments)
+    tileMoments->finish(tile, getCorner(tile, 0, 0).back());
 }

@@ -5,7 +5,7 @@
 
 #include "Moments.h"
 #include "TileEpilogue.h"
-#include "TileScheduler.h"
+#include "TileMoments.h"
 
 namespace ferrule {
 
@@ -61,6 +61,7 @@ private:
   TileEpilogue back;
   std::optional<MomentWriter> moments;
   std::optional<MomentReader> statistics;
+  std::optional<TileMomentWriter> tileMoments;
   /// The scale and the mean of the tile's rows, once they are known.
   BlockBuilder::Tiles rowValues;
   /// A view of each result but the moments, and TMA's of the first.

@@ -39,6 +39,51 @@ func.func @no_moments(%x: !f) {
 
 // -----
 
+func.func @small_grid(%x: tensor<2x80x16xf16>) {
+  // expected-error @+2 {{failed to infer returned types}}
+  // expected-error @+1 {{'grid' must cover the positions}}
+  %y = net.tile_moments %x grid [64] rows 64 columns 4 : (tensor<2x80x16xf16>) -> tensor<4x2x1x3xf32>
+  return
+}
+
+// -----
+
+func.func @huge_grid(%x: tensor<2x1x1x16xf16>) {
+  // expected-error @+2 {{failed to infer returned types}}
+  // expected-error @+1 {{'grid' is too large}}
+  %y = net.tile_moments %x grid [2000000000, 2000000000] rows 64 columns 4 : (tensor<2x1x1x16xf16>) -> tensor<4x2x1x3xf32>
+  return
+}
+
+// -----
+
+func.func @broken_run(%x: tensor<2x64x16xf16>) {
+  // expected-error @+2 {{failed to infer returned types}}
+  // expected-error @+1 {{'columns' must divide the channels}}
+  %y = net.tile_moments %x grid [64] rows 64 columns 3 : (tensor<2x64x16xf16>) -> tensor<5x2x1x3xf32>
+  return
+}
+
+// -----
+
+func.func @three_images_in_a_tile(%x: tensor<4x24x16xf16>) {
+  // expected-error @+2 {{failed to infer returned types}}
+  // expected-error @+1 {{two images at most}}
+  %y = net.tile_moments %x grid [24] rows 64 columns 4 : (tensor<4x24x16xf16>) -> tensor<4x2x2x3xf32>
+  return
+}
+
+// -----
+
+func.func @merges_the_three_numbers(%x: tensor<4x6x3xf32>) {
+  // expected-error @+2 {{failed to infer returned types}}
+  // expected-error @+1 {{three numbers of f32 for a tile}}
+  %y = net.merge_tile_moments %x axes [2] : (tensor<4x6x3xf32>) -> tensor<4x6x1xf32>
+  return
+}
+
+// -----
+
 !x = tensor<64x32xf16>
 func.func @strides(%x: !x) {
   // expected-error @+1 {{needs a stride for each axis}}

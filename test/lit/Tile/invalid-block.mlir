@@ -526,6 +526,62 @@ tile.func @reduced_shape "tensor" blocks 1 threads 128 cluster 1 shared 0 {
 // -----
 
 !acc = !tile.registers<64x16xf32, #tile.mma_layout<warpgroups = 1>>
+!mask = !tile.registers<64x16xi1, #tile.mma_layout<warpgroups = 1>>
+!shares = !tile.shared<3x4x16xf32, #tile.linear<map = affine_map<(i, j, k) -> (i * 64 + j * 16 + k)>>>
+tile.func @summary_of_two_types "tensor" blocks 1 threads 128 cluster 1 shared 0 {
+^bb0(%x: tensor<64x16xi1>):
+  %shares = tile.block.alloc : !shares
+  %acc = tile.block.zeros : !acc
+  %mask = tile.block.zeros : !mask
+  // expected-error @+1 {{needs tiles of one type}}
+  tile.block.summarize [%acc, %mask] where [%mask, %mask] into %shares : [!acc, !mask], [!mask, !mask], !shares
+}
+
+// -----
+
+!acc = !tile.registers<64x16xf32, #tile.mma_layout<warpgroups = 1>>
+!mask = !tile.registers<64x16xi1, #tile.mma_layout<warpgroups = 1>>
+!shares = !tile.shared<3x4x16xf32, #tile.linear<map = affine_map<(i, j, k) -> (i * 64 + j * 16 + k)>>>
+tile.func @summary_mask "tensor" blocks 1 threads 128 cluster 1 shared 0 {
+^bb0(%x: tensor<64x16xi1>):
+  %shares = tile.block.alloc : !shares
+  %acc = tile.block.zeros : !acc
+  %mask = tile.block.zeros : !acc
+  // expected-error @+1 {{masks that lie like them}}
+  tile.block.summarize [%acc] where [%mask] into %shares : [!acc], [!acc], !shares
+}
+
+// -----
+
+!acc = !tile.registers<64x16xf32, #tile.mma_layout<warpgroups = 1>>
+!mask = !tile.registers<64x16xi1, #tile.mma_layout<warpgroups = 1>>
+!shares = !tile.shared<3x4x5xf32, #tile.linear<map = affine_map<(i, j, k) -> (i * 64 + j * 16 + k)>>>
+tile.func @summary_runs "tensor" blocks 1 threads 128 cluster 1 shared 0 {
+^bb0(%x: tensor<64x16xi1>):
+  %shares = tile.block.alloc : !shares
+  %acc = tile.block.zeros : !acc
+  %mask = tile.block.zeros : !mask
+  // expected-error @+1 {{needs whole runs of columns}}
+  tile.block.summarize [%acc] where [%mask] into %shares : [!acc], [!mask], !shares
+}
+
+// -----
+
+!acc = !tile.registers<64x16xf32, #tile.mma_layout<warpgroups = 1>>
+!mask = !tile.registers<64x16xi1, #tile.mma_layout<warpgroups = 1>>
+!shares = !tile.shared<3x2x16xf32, #tile.linear<map = affine_map<(i, j, k) -> (i * 64 + j * 16 + k)>>>
+tile.func @summary_shares "tensor" blocks 1 threads 128 cluster 1 shared 0 {
+^bb0(%x: tensor<64x16xi1>):
+  %shares = tile.block.alloc : !shares
+  %acc = tile.block.zeros : !acc
+  %mask = tile.block.zeros : !mask
+  // expected-error @+1 {{for each of 4 warps}}
+  tile.block.summarize [%acc] where [%mask] into %shares : [!acc], [!mask], !shares
+}
+
+// -----
+
+!acc = !tile.registers<64x16xf32, #tile.mma_layout<warpgroups = 1>>
 !x = tensor<64x16xf16>
 tile.func @extract_type "tensor" blocks 1 threads 128 cluster 1 shared 0 {
 ^bb0(%x: !x):
