@@ -90,7 +90,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Biased(Problem):
-    """A product that adds only the first row of the result before, so its epilogue is as short as a bias's."""
+    """A product whose bias is the first row of the result before."""
 
     def _body(self) -> str:
         result, lhs, rhs = map(self._type, (self.result, self.lhs, self.rhs))
@@ -225,7 +225,7 @@ def with_norm(product: Problem, rows: int, columns: int, alone: Problem | None =
 
 
 def _product_of(draft: Draft, kind: str) -> Problem | None:
-    """The first step of a random layer, if that is a product or a dense convolution, with its channels last."""
+    """A random layer's first step, if that is a product or a dense convolution, with its channels last."""
     step, (batch, *rest) = draft.steps[0], draft.shapes[0]
     if step.func is nn.Linear:
         return linear(kind, batch, step.args[1], step.args[0])

@@ -94,7 +94,7 @@ func.func @main(%x: !x) -> (!z, !m) {
 }
 """
 
-# Each is a tile's rows, the columns of a run, whether channels are stored first, and the rest of the schedule.
+# Each is a tile's rows, a run's columns, whether channels are stored first, and the rest of the schedule.
 SCHEDULES = {
     "two_slabs_and_many_tiles": (128, 1, False, "columns = 32, consumers = 1, drain = bulk, limit = 1"),
     "three_warpgroups": (192, 8, False, "columns = 48, consumers = 3, drain = direct"),
