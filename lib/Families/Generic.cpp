@@ -34,11 +34,15 @@ static std::optional<int64_t> findContiguousDim(Value result) {
 
 /// Several lines a thread, if it would load more that is the same in each line,
 /// such as a norm's statistics and gains, than it has elements of its own. Far
-/// from the cache, one load a thread would also leave memory idle.
+/// from the cache, one load a thread would also leave memory idle. But a load
+/// behind a branch waits for the line before it.
 static int64_t chooseLines(Value result, int64_t vector) {
   int64_t size = sizeOf(result);
   int64_t length = rankOf(result) > 1 ? shapeOf(result).back() : 1;
-  if (length % vector != 0 || length < 4 * vector ||
+  bool branches =
+      llvm::any_of(result.getParentBlock()->getOps<ConcatOp>(),
+                   [](ConcatOp op) { return branchesAmong(op.getInputs()); });
+  if (length % vector != 0 || length < 4 * vector || branches ||
       !getDims(result.getParentBlock()->getParentOp()).empty())
     return 1;
   int64_t repeated = 0;

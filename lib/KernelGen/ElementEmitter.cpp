@@ -250,7 +250,7 @@ Scalar ElementEmitter::emitConcat(ConcatOp op, IndexRef index) {
   // Among many inputs a thread branches, and only one branch for a whole run
   // keeps its loads wide.
   SmallVector<Index> run{Index(index)};
-  if (op.getInputs().size() > 2) {
+  if (branchesAmong(op.getInputs())) {
     Shape units(shapeOf(op));
     for (Value input : op.getInputs())
       units[axis] = std::gcd(units[axis], shapeOf(input)[axis]);
@@ -287,9 +287,8 @@ Scalars ElementEmitter::chooseInput(ValueRange inputs, int64_t axis,
     return fromFront();
   if (range.min >= middle)
     return fromBack();
-  // Loading from both of two inputs keeps loads wide and in flight together.
   Scalar isFront = builder.isBelow(position, middle);
-  if (inputs.size() > 2)
+  if (branchesAmong(inputs))
     return builder.branch(isFront, getComputeType(elementOf(inputs[0])),
                           run.size(), fromFront, fromBack);
   Scalars chosen = fromFront();

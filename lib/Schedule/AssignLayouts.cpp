@@ -5,6 +5,7 @@
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
+#include "ferrule/Analysis/Strides.h"
 #include "ferrule/Schedule/AttentionProblem.h"
 #include "ferrule/Schedule/GemmProblem.h"
 #include "ferrule/Schedule/Passes.h"
@@ -95,7 +96,7 @@ static bool isWorthALaunch(const GemmOperands &operands,
     return false;
   // A gather would have to branch among the inputs of a long concat.
   auto concat = skipViews(operand.value).getDefiningOp<ConcatOp>();
-  bool branches = concat && concat.getInputs().size() > 2;
+  bool branches = concat && branchesAmong(concat.getInputs());
   int64_t elements = std::min(distinct, sizeOf(operand.value));
   return gathered >=
          std::max(branches ? elements : gathersPerRepack * elements + 1,

@@ -254,7 +254,7 @@ def test_a_skip_is_written_into_its_concat_and_read_there(device):
     module = Layers(unet, first=first, norm=norm, down=down, up=up, last=last)
     count_launches(module, [torch.randn(1, 16, 128, 128)], torch.float16, device)
     kernels = [launch["kernel"] for launch in inspect("model.ferrule")["launches"]]
-    assert kernels[1].startswith("norm_statistics"), kernels
+    assert kernels[1].startswith("merge_tile_moments"), kernels
     assert kernels[2].startswith("place"), "the kernel that applies the norm must write into the concat"
 
 

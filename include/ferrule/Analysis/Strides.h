@@ -18,6 +18,10 @@ struct Place {
 /// input stands for all of it, so the offset may lie beyond that.
 Place traceElement(IndexSpace &space, mlir::Value value, net::IndexRef index);
 
+/// Whether a thread branches to the one that it needs among these inputs of a
+/// concat. Loading from both of two keeps loads wide and in flight together.
+inline bool branchesAmong(mlir::ValueRange inputs) { return inputs.size() > 2; }
+
 /// The offset in a fusion's first result of `anchor`'s element `index`. That is
 /// only a guide to the layout, since each slice is taken to start at zero and
 /// to repeat.

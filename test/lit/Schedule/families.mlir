@@ -13,6 +13,26 @@ func.func @elementwise(%a: tensor<4096xf32>) -> tensor<4096xf32> {
   return %0 : tensor<4096xf32>
 }
 
+// The lines of a thread share its gains, unless it branches to each line's input.
+// CHECK-LABEL: @gains(
+// CHECK: net.fusion {{.*}} schedule(#tile.pointwise<{{.*}}, lines = 4>)
+// CHECK-LABEL: @gains_of_a_concat(
+// CHECK: net.fusion {{.*}} schedule(#tile.pointwise<threads = {{[0-9]+}}, vector = 8>)
+!part = tensor<65536x64xf16>
+!whole = tensor<65536x192xf16>
+!gains = tensor<192xf16>
+func.func @gains(%x: !whole, %scale: !gains, %shift: !gains) -> !whole {
+  %0 = net.mul %x, %scale : (!whole, !gains) -> !whole
+  %1 = net.add %0, %shift : (!whole, !gains) -> !whole
+  return %1 : !whole
+}
+func.func @gains_of_a_concat(%a: !part, %b: !part, %c: !part, %scale: !gains, %shift: !gains) -> !whole {
+  %x = net.concat %a, %b, %c axis 1 : (!part, !part, !part) -> !whole
+  %0 = net.mul %x, %scale : (!whole, !gains) -> !whole
+  %1 = net.add %0, %shift : (!whole, !gains) -> !whole
+  return %1 : !whole
+}
+
 // CHECK-LABEL: @odd_size(
 // CHECK: net.fusion {{.*}} schedule(#tile.pointwise<threads = {{[0-9]+}}, vector = 1>)
 func.func @odd_size(%a: tensor<1025x3xf32>) -> tensor<3075xf32> {
