@@ -251,7 +251,7 @@ def _list_swept_problems() -> list[Problem]:
         draft, type_name, _ = draw_draft(0, number)
         product = _product_of(draft, "tf32" if type_name == "f32" else "f16")
         if product and math.prod(product.result[:-1]) > 64 and min(product.result[-1], product.lhs[-1]) >= 8:
-            problems.append(Biased(**vars(product) | {"name": f"sweep/{product.name}"}))
+            problems.append(replace(Biased(**vars(product)), name=f"sweep/{product.name}"))
     return problems
 
 
