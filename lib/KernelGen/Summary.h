@@ -7,6 +7,14 @@
 
 namespace ferrule {
 
+/// Merges `parts` in pairs, so that no chain is long.
+template <typename Parts, typename Merge>
+auto mergeInPairs(Parts parts, Merge merge) {
+  for (size_t next = 0; next + 1 < parts.size(); next += 2)
+    parts.push_back(merge(parts[next], parts[next + 1]));
+  return parts.back();
+}
+
 /// The elements of a thread's rows at some columns.
 struct Batch {
   llvm::SmallVector<Scalars, 1> rows;

@@ -188,20 +188,21 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
       op->getOperands(), [&](Value operand) { return values.at(operand); });
   if (isa<PreparedOp, StoredOp>(op))
     return operands;
-  if (auto fusion = dyn_cast<FusionOp>(op))
-    return run(*fusion.getBody(), operands);
-  if (isa<AttentionOp, MergeMomentsOp, MergeTileMomentsOp>(op) || isMoments(op))
-    return TypeSwitch<Operation *, SmallVector<Shared>>(op)
-        .Case<AttentionOp, MomentsOp, MergeMomentsOp, TileMomentsOp,
-              MergeTileMomentsOp>(
-            [&](auto known) { return decompose(known, operands); });
-  if (auto place = dyn_cast<PlaceOp>(op))
-    return {std::make_shared<const Array>(placeAlone(place, *operands[0]))};
-  if (auto whole = dyn_cast<OverlayOp>(op))
-    return {std::make_shared<const Array>(overlay(whole, operands))};
-  if (auto loop = dyn_cast<LoopOp>(op))
-    return repeat(loop, operands, values);
-  return {compute(op, operands, values)};
+  auto share = [](Array array) {
+    return SmallVector<Shared>{std::make_shared<const Array>(std::move(array))};
+  };
+  return TypeSwitch<Operation *, SmallVector<Shared>>(op)
+      .Case([&](FusionOp fusion) { return run(*fusion.getBody(), operands); })
+      .Case<AttentionOp, MomentsOp, MergeMomentsOp, TileMomentsOp,
+            MergeTileMomentsOp>(
+          [&](auto known) { return decompose(known, operands); })
+      .Case(
+          [&](PlaceOp place) { return share(placeAlone(place, *operands[0])); })
+      .Case([&](OverlayOp whole) { return share(overlay(whole, operands)); })
+      .Case([&](LoopOp loop) { return repeat(loop, operands, values); })
+      .Default([&](Operation *) {
+        return SmallVector<Shared>{compute(op, operands, values)};
+      });
 }
 
 SmallVector<Shared> Interpreter::repeat(LoopOp loop,

@@ -46,16 +46,16 @@ static bool picksElements(Operation &op) {
 /// maximum that was rounded would equal nothing that it was taken from, and its
 /// gradient would be lost.
 static DenseSet<Value> findCompared(Block &block) {
+  auto isConstant = [](Value value) {
+    return isa_and_present<ConstantOp>(skipViews(value).getDefiningOp());
+  };
   DenseSet<Value> compared;
-  for (Operation &op : llvm::reverse(block))
-    if (isa<CompareOp>(op)
-            ? llvm::none_of(
-                  op.getOperands(),
-                  [](Value operand) {
-                    return skipViews(operand).getDefiningOp<ConstantOp>();
-                  })
-            : picksElements(op) && compared.contains(op.getResult(0)))
+  for (Operation &op : llvm::reverse(block)) {
+    bool compares =
+        isa<CompareOp>(op) && llvm::none_of(op.getOperands(), isConstant);
+    if (compares || (picksElements(op) && compared.contains(op.getResult(0))))
       compared.insert_range(op.getOperands());
+  }
   return compared;
 }
 

@@ -2,6 +2,8 @@
 
 #include "BlockLowering.h"
 
+#include "../Summary.h"
+
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -203,19 +205,18 @@ static Scalar combine(Combiner combiner, Scalar a, Scalar b) {
 void BlockLowering::lower(BlockReduceOp op) {
   Combiner combiner = op.getCombiner();
   int64_t axis = op.getAxis();
-  // First a thread's own elements, in pairs, so that no chain is long.
+  // First a thread's own elements.
   DenseMap<AffineExpr, Scalars> parts;
   for (auto [at, value] : llvm::zip_equal(listElements(op.getInput().getType()),
                                           read(op.getInput())))
     parts[at.index[1 - axis]].push_back(value);
   Scalars totals;
   ArrayRef<SafeIndex> own = listElements(op.getType());
-  for (const SafeIndex &at : own) {
-    Scalars &queue = parts[at.index[1 - axis]];
-    for (size_t next = 0; next + 1 < queue.size(); next += 2)
-      queue.push_back(combine(combiner, queue[next], queue[next + 1]));
-    totals.push_back(queue.back());
-  }
+  for (const SafeIndex &at : own)
+    totals.push_back(
+        mergeInPairs(parts[at.index[1 - axis]], [&](Scalar x, Scalar y) {
+          return combine(combiner, x, y);
+        }));
 
   // Then the lanes that differ in a bit on which the other coordinate does not
   // depend.

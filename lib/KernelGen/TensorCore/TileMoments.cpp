@@ -97,13 +97,10 @@ BlockBuilder::Tiles TileMomentWriter::mergeShares(int64_t side,
                    like.getShape()),
           {}, like));
   return b.mapAll(loaded, [](IndexRef, const Scalars &numbers) {
-    // In pairs, so that no chain is long.
-    SmallVector<Scalars, 0> queue;
+    SmallVector<Scalars, 0> parts;
     for (size_t first = 0; first < numbers.size(); first += 3)
-      queue.emplace_back(ArrayRef(numbers).slice(first, 3));
-    for (size_t next = 0; next + 1 < queue.size(); next += 2)
-      queue.push_back(mergeSpreads(queue[next], queue[next + 1]));
-    const Scalars &total = queue.back();
+      parts.emplace_back(ArrayRef(numbers).slice(first, 3));
+    Scalars total = mergeInPairs(std::move(parts), mergeSpreads);
     return Scalars{total[2], total[0],
                    total[1].quickDivide(maximum(total[2], 1))};
   });
