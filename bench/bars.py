@@ -63,6 +63,8 @@ BLOCK_SPEED_UP = 2.5  # over PyTorch's CUDA graph, for the blocks with no target
 
 DYNAMIC_SLOWDOWN = 1.25  # over the same shape, compiled statically
 NEW_SHAPE_MS = 10
+NETWORK_NEW_SHAPE_MS = 1
+DYNAMIC_COMPILE_SLOWDOWN = 3  # from the module, with an empty cache
 
 EPILOGUE_OVERHEAD = 0.05  # of the bare convolution's time
 

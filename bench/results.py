@@ -22,6 +22,7 @@ class FerruleResult:
     compile_seconds: float | None = None
     compile_bytes: int | None = None
     new_shape_ms: float | None = None
+    import_seconds: float | None = None
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def measure(workloads: list[Workload], arguments: argparse.Namespace) -> Results
     if arguments.tune_seconds is not None:
         tuning += ["--tune-seconds", str(arguments.tune_seconds)]
     has_inductor = not (arguments.no_peer or arguments.no_inductor)
-    networks = [each for each in workloads if each.is_network and has_inductor]
+    networks = [each for each in workloads if each.is_network and each.has_peers and has_inductor]
     with (
         contextlib.closing(Worker(arguments.timeout, arguments.restarts)) as worker,
         tempfile.TemporaryDirectory() as directory,
@@ -113,7 +113,7 @@ def measure(workloads: list[Workload], arguments: argparse.Namespace) -> Results
                 artifact = artifacts[name].result()
                 ours = results.ferrule[name] = worker.call(time_ferrule, artifact, patience=patience)
                 report(f"{name}: {ours.steady_us:.2f} µs")
-                if not arguments.no_peer:
+                if workload.has_peers and not arguments.no_peer:
                     results.torch[name] = worker.call(time_torch, artifact, patience=patience)
             if name in unchecked and name in results.ferrule:
                 with step(f"{name} under Inductor"):

@@ -12,9 +12,11 @@ from workloads import (
     ATTENTION,
     ATTENTION_BACKWARD,
     BLOCKS,
+    COMPARISONS,
     CONVS,
     DECODE,
     DYNAMIC,
+    DYNAMIC_NETWORKS,
     FUSIONS,
     GROUPED_CONVS,
     HALF_CONVS,
@@ -47,7 +49,8 @@ class Section:
     def render(self, results: Results) -> str:
         flags = " --all" * any(each.is_heavy for each in self.workloads) + " --tune" * results.tuned
         caption = f"Measured by `python bench/run.py{flags}` on {results.card}"
-        peer = f", beside PyTorch {results.torch_version}'s CUDA graph" if results.torch else ""
+        has_peer = results.torch and any(each.has_peers for each in self.workloads)
+        peer = f", beside PyTorch {results.torch_version}'s CUDA graph" if has_peer else ""
         return "\n\n".join(filter(None, [f"{caption}{peer}.", *self.tables(results)]))
 
 
@@ -235,6 +238,53 @@ def _dynamic(results: Results) -> list[str]:
     return [_table([*columns, "Error", "Bar", "Met"], map(row, _measured(results, DYNAMIC)))]
 
 
+def _dynamic_networks(results: Results) -> list[str]:
+    times, compiles = [], []
+    for each in COMPARISONS:
+        ours, static = (results.ferrule.get(workload.name) for workload in (each.dynamic, each.static))
+        name = f"`{each.dynamic.name.partition('/')[2]}`"
+        if ours:
+            times.append([name, *_against_static(ours, static)])
+        if ours and static and (seconds := _compile_against_static(ours, static)):
+            compiles.append([name, *seconds])
+    columns = ["Workload", "Dynamic µs", "Static µs", "Dynamic / static", "New shape ms", "Error", "Bound"]
+    title = (
+        "Seconds from the module to the artifact with an empty cache, as import + compiler. "
+        f"A dynamic compile may take {bars.DYNAMIC_COMPILE_SLOWDOWN}× a static one's time:"
+    )
+    return [
+        _table([*columns, "Bar", "Met"], times),
+        _table(["Traced at", "Dynamic", "Static", "Dynamic / static", "Met"], compiles, title),
+    ]
+
+
+def _against_static(ours: FerruleResult, static: FerruleResult | None) -> list[str]:
+    ratio = ours.steady_us / static.steady_us if static else None
+    is_ready = ours.new_shape_ms is not None and ours.new_shape_ms <= bars.NETWORK_NEW_SHAPE_MS
+    return [
+        *(format_time(result.steady_us) if result else MISSING for result in (ours, static)),
+        _cell(ratio, 2, "×"),
+        _cell(ours.new_shape_ms, 2),
+        *(MISSING if error is None else f"{error:.1e}" for error in (ours.error, ours.error_bound)),
+        f"≤ {bars.DYNAMIC_SLOWDOWN}×, ≤ {bars.NETWORK_NEW_SHAPE_MS} ms",
+        _verdict(is_ready and ratio <= bars.DYNAMIC_SLOWDOWN) if ratio else MISSING,
+    ]
+
+
+def _compile_against_static(ours: FerruleResult, static: FerruleResult) -> list[str]:
+    """Nothing unless both were timed."""
+    parts = [
+        (each.import_seconds, each.compile_seconds)
+        for each in (ours, static)
+        if each.import_seconds and each.compile_seconds
+    ]
+    if len(parts) < 2:
+        return []
+    ratio = sum(parts[0]) / sum(parts[1])
+    verdict = _verdict(ratio <= bars.DYNAMIC_COMPILE_SLOWDOWN)
+    return [*("{:.1f} + {:.1f}".format(*pair) for pair in parts), _cell(ratio, 2, "×"), verdict]
+
+
 def _grouped_convs(results: Results) -> list[str]:
     return [_rates(results, GROUPED_CONVS, "GB/s", _gigabytes_per_second)]
 
@@ -313,6 +363,7 @@ SECTIONS = [
     ),
     Section("matmul", MATMULS, _matmuls),
     Section("dynamic", DYNAMIC, _dynamic),
+    Section("dynamic_networks", DYNAMIC_NETWORKS, _dynamic_networks),
     Section("grouped", GROUPED_CONVS, _grouped_convs),
     Section(
         "networks", NETWORKS, lambda results: [_network_times(results, NETWORKS), _compile_costs(results)]

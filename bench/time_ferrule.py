@@ -20,7 +20,12 @@ def time_ferrule(artifact: Artifact, samples: int = SAMPLES) -> FerruleResult:
         result = _time_training(artifact.workload, artifact, samples)
     else:
         result = _time_inference(artifact, samples)
-    return replace(result, compile_seconds=artifact.compile_seconds, compile_bytes=artifact.compile_bytes)
+    return replace(
+        result,
+        compile_seconds=artifact.compile_seconds,
+        compile_bytes=artifact.compile_bytes,
+        import_seconds=artifact.import_seconds,
+    )
 
 
 def _time_inference(artifact: Artifact, samples: int) -> FerruleResult:

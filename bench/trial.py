@@ -2,8 +2,9 @@
 
 import contextlib
 import math
+import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -12,8 +13,13 @@ from torch import Tensor
 from arena import Arena
 from artifacts import Artifact
 from check import check_movement
+from ferrule.dimensions import Dimension, Sizes
 from ferrule.runtime import ElementType, Instance, Model, Role
 from workload import Workload, joined
+
+SHAPE_CHANGES = 5  # that are timed from each other shape
+
+_Bindings = Mapping[tuple[Role, str], Tensor | None]
 
 _OUTPUT_TYPES: dict[int, torch.dtype] = {
     ElementType.F32: torch.float32,
@@ -64,18 +70,38 @@ def load(workload: Workload, artifact: Artifact, arguments: list[Tensor]) -> Ite
         with contextlib.closing(Instance(model, workspace if workspace.numel() else None)) as instance:
             instance.set_sizes(workload.sizes or {})
             outputs = [arena.take(shape, _OUTPUT_TYPES[code]) for code, shape, _ in instance.outputs.values()]
+            ports = [(role, name) for role in (Role.INPUT, Role.OUTPUT) for name in model.tensors(role)]
+            bindings = dict(zip(ports, [*arguments, *outputs], strict=True))
+            _prepare(instance, workload.sizes or {}, bindings)
+            new_shape_ms = None
             if workload.sizes:
-                instance.set_sizes({name: each.most for name, each in model.dimensions().items()})
-                instance.capture()
-            began = time.perf_counter()
-            instance.set_sizes(workload.sizes or {})
-            for name, tensor in zip(model.tensors(Role.INPUT), arguments, strict=True):
-                instance.bind(Role.INPUT, name, tensor)
-            for name, tensor in zip(instance.outputs, outputs, strict=True):
-                instance.bind(Role.OUTPUT, name, tensor)
-            instance.capture()
-            new_shape_ms = (time.perf_counter() - began) * 1000 if workload.sizes else None
+                new_shape_ms = _new_shape_ms(instance, model.dimensions(), workload.sizes, bindings)
             stream = torch.cuda.current_stream().cuda_stream
             trial = Trial(workload, instance, stream, arguments, workspace, outputs, new_shape_ms)
             trial.poison()
             yield trial
+
+
+def _prepare(instance: Instance, sizes: Sizes, bindings: _Bindings) -> None:
+    instance.set_sizes(sizes)
+    for (role, name), tensor in bindings.items():
+        instance.bind(role, name, tensor)
+    instance.capture()
+
+
+def _new_shape_ms(
+    instance: Instance, dimensions: Mapping[str, Dimension], sizes: Sizes, bindings: _Bindings
+) -> float:
+    """The slower of the changes to `sizes` from the largest, and from the next, with like kernels."""
+
+    def change_from(others: Sizes) -> float:
+        _prepare(instance, others, dict.fromkeys(bindings))
+        began = time.perf_counter()
+        _prepare(instance, sizes, bindings)
+        return (time.perf_counter() - began) * 1000
+
+    largest = {name: each.most for name, each in dimensions.items()}
+    nearest = {name: size + 1 if size < largest[name] else size - 1 for name, size in sizes.items()}
+    return max(
+        statistics.median(change_from(others) for _ in range(SHAPE_CHANGES)) for others in (largest, nearest)
+    )

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.export import Dim
 
-from ferrule.from_torch import import_module
+from ferrule.from_torch import import_family, import_module
 from ferrule.net import Network
 
 Shape = tuple[int, ...]
@@ -29,6 +30,12 @@ class NoResultError(Exception):
         return lines[-1 if lines[0].startswith("Traceback") else 0]
 
 
+class Range(NamedTuple):
+    name: str
+    least: int
+    most: int
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
@@ -41,6 +48,7 @@ class Workload:
     latency_bound: bool = False  # such a workload is also timed cold, and each element has a bound
     is_network: bool = False  # Inductor is a peer too, and its bound is at least twice PyTorch's own error
     is_heavy: bool = False  # the default run leaves it out, and its weights are drawn on the GPU
+    has_peers: bool = True  # PyTorch is timed too
     compile_is_timed: bool = False
     precision: str = "tf32"  # Ferrule's; under "auto", PyTorch's matrix products do not use TF32 either
     integers: Mapping[int, range] = field(default_factory=dict)  # by position, inputs that are not floats
@@ -48,7 +56,9 @@ class Workload:
     flops: int = 0
     traffic: int = 0  # the bytes of the inputs, the filters and the output
     program: Path | None = None  # a dynamic model with no weights, to compile in place of the module
-    sizes: Mapping[str, int] | None = None  # of that program's dimensions
+    ranges: Mapping[int, Range] = field(default_factory=dict)  # by axis, what may vary in every input
+    sizes: Mapping[str, int] | None = None  # of the dimensions of the program or the ranges
+    compiled_as: "Workload | None" = None  # the same dynamic network at other sizes, whose artifact it runs
 
     def make_module(self, device: str = "cpu") -> nn.Module:
         """The module, with the same random weights each time on one machine."""
@@ -89,6 +99,9 @@ class Workload:
                 stack.enter_context(module.register_forward_hook(lambda _m, _x, y: self.as_declared(y)))
             if self.weights_are_inputs:
                 return import_module(_Stateless(module), (inputs, _weights(module))).network
+            axes = {axis: Dim(name, min=least, max=most) for axis, (name, least, most) in self.ranges.items()}
+            if axes and (family := import_family(module, tuple(inputs), (axes,) * len(inputs))):
+                return family.translate({}).network
             return import_module(module, inputs).network
 
     def arguments(self, module: nn.Module, inputs: list[Tensor]) -> list[Tensor]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 
 from attention_gradients import with_backward
+from dynamic_workloads import IMAGE_RANGES, TEXT_RANGES, compare
 from image_workloads import diffusion_unet, group_norm_resnet, unet2d, vae_decoder
 from layer_workloads import argmax, bicubic, cumsum, f32_product, log_softmax, transposed_conv
 from mixed_workloads import classifier_training, gpt2_training, small_mlp_training
@@ -148,8 +149,16 @@ LINEAR = [
     linear(32, 4096, 4096),
     linear(48, 4096, 256, "norm"),
 ]
+_MINILM = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
+COMPARISONS = [
+    *compare("minilm", encoder("minilm", 8, 128, **_MINILM), TEXT_RANGES, [(1, 32), (8, 128), (32, 500)]),
+    *compare(
+        "resnet50", classifier("resnet50", 1), IMAGE_RANGES, [(1, 224, 224), (1, 480, 640), (16, 320, 320)]
+    ),
+]
+DYNAMIC_NETWORKS = [workload for each in COMPARISONS for workload in (each.dynamic, each.static)]
 TRANSFORMERS = [
-    encoder("minilm_1x32", 1, 32, hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
+    encoder("minilm_1x32", 1, 32, **_MINILM),
     encoder("bert_base_1x128", 1, 128),
     encoder("bert_base_16x384", 16, 384),
     vit(1),
@@ -199,6 +208,7 @@ WORKLOADS = {
         *HALF_CONVS,
         *MATMULS,
         *DYNAMIC,
+        *DYNAMIC_NETWORKS,
         *GROUPED_CONVS,
         *NETWORKS,
         *ATTENTION,

@@ -16,6 +16,7 @@ import torch
 from arena import CAPACITY, Arena
 from artifacts import compile_all, write_model
 from check import check_movement, checked_error, reference
+from dynamic_workloads import TEXT_RANGES, compare
 from ferrule import compile as compile_network
 from ferrule.training.names import GENERATOR
 from harness.driver import ferrule, inspect
@@ -23,6 +24,7 @@ from harness.reduced import output_and_reference, reduced
 from locations import EXAMPLES, REPOSITORY
 from models import Function, classifier, conv, matmul, mlp_training, policy_sampler, policy_unet_training
 from results import Results
+from transformer_workloads import encoder
 from worker import Worker
 from workload import NoResultError
 from workloads import BLOCKS, FUSIONS, GROUPED_LAYERS, RESNET50_LAYERS, WORKLOADS
@@ -169,6 +171,25 @@ def test_network_is_compiled_with_an_empty_cache_and_timed(tmp_path):
     assert 0 < artifact.compile_seconds < 60
     assert 10e6 < artifact.compile_bytes < 1e9
     assert not Path(os.environ["FERRULE_CACHE_DIR"]).exists()
+
+
+def test_sizes_of_a_dynamic_network_share_one_artifact(tmp_path):
+    example = encoder(
+        "small", 2, 8, hidden_size=8, num_attention_heads=2, num_hidden_layers=1, intermediate_size=8
+    )
+    other, traced = compare("small", example, TEXT_RANGES, [(3, 7), (2, 8)])
+    assert (other.static.shapes, traced.static.compile_is_timed) == ([(3, 7)] * 2, True)
+    artifacts = compile_all([other.dynamic, traced.dynamic], tmp_path)
+    first, second = (each.result() for each in artifacts.values())
+    assert first.path == second.path
+    assert first != second
+    assert min(second.import_seconds, second.compile_seconds) > 0
+    ranges = {each["name"]: (each["least"], each["most"]) for each in inspect(first.path)["dims"]}
+    assert ranges == {"batch": (1, 64), "length": (1, 512)}
+    workload, inputs = first.workload, first.workload.make_inputs("cpu")
+    assert workload.sizes == {"batch": 3, "length": 7}
+    output = compile_network(first.path, device="sim")(*inputs)
+    assert checked_error(workload, output, reference(workload, workload.make_module(), inputs)) > 0
 
 
 def give_wrong_answer():

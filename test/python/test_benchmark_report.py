@@ -3,6 +3,7 @@
 import fnmatch
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -85,6 +86,26 @@ def test_dynamic(results):
     lines = lines_of("dynamic", results)[4:7]
     assert lines[0].startswith("| `bmm_dynamic/16x32x32x128` | 25.00 | 20.00 | 50.00 | 1.25× | 0.04 |")
     assert [line.split()[-2] for line in lines] == ["yes", "**no**", "**no**"]
+
+
+def test_dynamic_networks(results):
+    for name, changes in {
+        "minilm/1x32": {"steady_us": 25.0, "new_shape_ms": 0.4},
+        "minilm/8x128": {"new_shape_ms": 1.1, "import_seconds": 4.0, "compile_seconds": 5.0},
+        "minilm/8x128/static": {"import_seconds": 1.0, "compile_seconds": 2.0},
+        "minilm/32x500": {"steady_us": 25.2, "new_shape_ms": 0.4},
+        "resnet50/1x224x224": {"import_seconds": 1.0, "compile_seconds": 9.0},
+        "resnet50/1x224x224/static": {"import_seconds": 1.0, "compile_seconds": 2.0},
+    }.items():
+        results.ferrule[f"dynamic_networks/{name}"] = replace(FerruleResult(1, 20.0, 3e-4), **changes)
+    lines = lines_of("dynamic_networks", results)
+    assert "PyTorch" not in lines[0]
+    assert lines[4].startswith("| `minilm/1x32` | 25 | 20 | 1.25× | 0.40 | 3.0e-04 |")
+    assert [line.split()[-2] for line in lines[4:7]] == ["yes", "**no**", "**no**"]
+    assert lines[-2:] == [
+        "| `minilm/8x128` | 4.0 + 5.0 | 1.0 + 2.0 | 3.00× | yes |",
+        "| `resnet50/1x224x224` | 1.0 + 9.0 | 1.0 + 2.0 | 3.33× | **no** |",
+    ]
 
 
 def test_bandwidth(results):
