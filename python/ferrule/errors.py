@@ -35,6 +35,18 @@ class UnsupportedError(ModelError):
         return "\n".join(text)
 
 
+class CannotVaryError(ModelError):
+    """An op has no one translation for all sizes of these `dimensions`."""
+
+    def __init__(self, dimensions: Iterable[str], reason: str) -> None:
+        self.dimensions, self.reason = tuple(sorted(dimensions)), reason
+        super().__init__(self.dimensions, reason)
+
+    def __str__(self) -> str:
+        names = " and ".join(f"'{name}'" for name in self.dimensions)
+        return f"dimension{'s' * (len(self.dimensions) > 1)} {names} cannot vary: {self.reason}"
+
+
 class CompileError(Error):
     """The compiler refused a model or an artifact, or is not installed."""
 

@@ -38,7 +38,6 @@ def test_has_a_method_for_each_op():
         "overlay",
         "place",
         "prepared",
-        "size",
         "softmax_statistics",
         "sort",
         "stored",

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ferrule.net import shapes
 from ferrule.net.attributes import Keyword
 from ferrule.net.dtype import DType
+from ferrule.net.extent import Extent, equal
 from ferrule.net.function import Function
 from ferrule.net.shapes import require
 from ferrule.net.statement import Region, Statement
@@ -27,7 +28,7 @@ class AttentionOps(Function):
         precision: str | None = None,
     ) -> Value:
         """`modify` is called once, on f32 scores. What else it reads is captured."""
-        _check_operands(query, key, value)
+        self._check_operands(query, key, value)
         scores = self._value("the scores", (*query.shape[:-1], key.shape[-2]), DType.f32)
         self._blocks.append([])
         try:
@@ -35,7 +36,7 @@ class AttentionOps(Function):
         finally:
             statements = self._blocks.pop()
         for each in yielded:
-            fits = shapes.broadcast(each.shape, scores.shape) == scores.shape
+            fits = self._broadcasts_to(each.shape, scores.shape)
             require(fits, f"a mask does not broadcast to the scores, of shape {list(scores.shape)}")
 
         captures, region = self._isolated(Region([scores], statements, yielded))
@@ -66,14 +67,16 @@ class AttentionOps(Function):
             [arguments.get(x, x) for x in region.yielded],
         )
 
-
-def _check_operands(query: Value, key: Value, value: Value) -> None:
-    shapes.floats("attention", query, value)
-    shapes.same_elements("attention", query, key)
-    require(query.rank == key.rank == value.rank >= 2, "attention needs operands of one rank, of at least 2")
-    depths, lengths = (query.shape[-1], key.shape[-1]), (key.shape[-2], value.shape[-2])
-    require(depths[0] == depths[1], "the queries have {} channels, and the keys {}".format(*depths))
-    require(lengths[0] == lengths[1], "there are {} keys, but {} values".format(*lengths))
-    for shared in key, value:
-        for heads, own in zip(query.shape[:-2], shared.shape, strict=False):
-            require(heads % own == 0, f"{heads} query heads cannot share {own} key or value heads")
+    def _check_operands(self, query: Value, key: Value, value: Value) -> None:
+        shapes.floats("attention", query, value)
+        shapes.same_elements("attention", query, key)
+        require(
+            query.rank == key.rank == value.rank >= 2, "attention needs operands of one rank, of at least 2"
+        )
+        depths, lengths = (query.shape[-1], key.shape[-1]), (key.shape[-2], value.shape[-2])
+        self._require(equal(*depths), "the queries have {!s} channels, and the keys {!s}".format(*depths))
+        self._require(equal(*lengths), "there are {!s} keys, but {!s} values".format(*lengths))
+        for shared in key, value:
+            for heads, own in zip(query.shape[:-2], shared.shape, strict=False):
+                shares = equal(heads, own) if isinstance(own, Extent) else equal(heads % own, 0)
+                self._require(shares, f"{heads!s} query heads cannot share {own!s} key or value heads")

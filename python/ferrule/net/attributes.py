@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ferrule.net.dtype import Array, DType
+from ferrule.net.extent import Extent
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,10 @@ class Elements:
         return cls(np.array(stored.flat[0] if is_splat(stored) else stored), dtype)
 
 
-# True is a flag that is set, and a `str` is a name.
-Attribute: TypeAlias = bool | int | float | str | tuple[int, ...] | Keyword | IndexMap | OperandAt | Elements
+# True is a flag that is set, and a `str` is a name. Only `net.size` has an extent.
+Attribute: TypeAlias = (
+    bool | int | float | str | tuple[int, ...] | Keyword | IndexMap | OperandAt | Elements | Extent
+)
 # What a builder may give for an attribute. None and False leave it out.
 Setting: TypeAlias = Attribute | Sequence[int] | None
 

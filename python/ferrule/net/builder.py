@@ -1,16 +1,18 @@
 """All the ops together."""
 
 from ferrule.net.attention import AttentionOps
-from ferrule.net.indexing import IndexingOps
 from ferrule.net.layers import LayerOps
 from ferrule.net.loops import LoopOps
 from ferrule.net.rows import RowOps
 from ferrule.net.training import TrainingOps
 
 
-class Builder(AttentionOps, IndexingOps, LayerOps, LoopOps, RowOps, TrainingOps):
+class Builder(AttentionOps, LayerOps, LoopOps, RowOps, TrainingOps):
     """Writes one model, with a method for each op and a keyword for each of its clauses.
 
     A method raises `ModelError` if its operands do not fit. An op that would change nothing may return
     its operand.
+
+    Shapes may have extents of dynamic dimensions. Where operands fit at only some sizes, the function is
+    restricted to those. Such an extent never broadcasts, even where it is 1.
     """

@@ -3,6 +3,7 @@
 from ferrule.net import shapes
 from ferrule.net.attributes import Keyword, real
 from ferrule.net.dtype import DType
+from ferrule.net.extent import Extent
 from ferrule.net.function import Function
 from ferrule.net.shapes import require
 from ferrule.net.value import Operand, Value
@@ -39,14 +40,14 @@ class ElementwiseOps(Function):
         """The op `net.OP` with two operands, which broadcast."""
         a, b = self._pair(op, a, b)
         _check_elements(op, a)
-        y = self._op(op, [self.promoted(a), self.promoted(b)], shapes.broadcast(a.shape, b.shape))
+        y = self._op(op, [self.promoted(a), self.promoted(b)], self._broadcast(a.shape, b.shape))
         return self.cast(y, a.dtype)
 
     def compare(self, comparison: str, a: Operand, b: Operand) -> Value:
         require(comparison in ("eq", "ne", "lt", "le", "gt", "ge"), f"unknown comparison '{comparison}'")
         a, b = self._pair("compare", *(self.promoted(x) if isinstance(x, Value) else x for x in (a, b)))
         _check_elements("compare", a)
-        shape = shapes.broadcast(a.shape, b.shape)
+        shape = self._broadcast(a.shape, b.shape)
         return self._op("compare", [a, b], shape, DType.i1, comparison=Keyword(comparison))
 
     def ordinal(self, x: Value) -> Value:
@@ -57,7 +58,7 @@ class ElementwiseOps(Function):
     def select(self, condition: Value, on_true: Operand, on_false: Operand) -> Value:
         require(condition.dtype is DType.i1, f"select needs an i1 condition, got {condition.dtype}")
         a, b = self._pair("select", on_true, on_false)
-        shape = shapes.broadcast(condition.shape, a.shape, b.shape)
+        shape = self._broadcast(condition.shape, a.shape, b.shape)
         return self._op("select", [condition, a, b], shape, a.dtype)
 
     def cast(self, x: Value, dtype: DType, *, relaxed: bool = False) -> Value:
@@ -76,6 +77,8 @@ class ElementwiseOps(Function):
     def _operand(self, operand: Operand, dtype: DType) -> Value:
         if isinstance(operand, Value):
             return operand
+        if isinstance(operand, Extent):
+            return self.size(operand, dtype)
         require(dtype.is_float or float(operand).is_integer(), f"{operand} is not a value of {dtype}")
         return self.constant(operand, dtype)
 

@@ -4,11 +4,12 @@ from ferrule.net import shapes
 from ferrule.net.attributes import Keyword
 from ferrule.net.dtype import DType
 from ferrule.net.elementwise import ElementwiseOps
+from ferrule.net.extent import Size, condition
 from ferrule.net.shapes import require
 from ferrule.net.value import Shape, Value
 
 
-def _resized(x: Value, axis: int, *sizes: int) -> Shape:
+def _resized(x: Value, axis: int, *sizes: Size) -> Shape:
     return (*x.shape[:axis], *sizes, *x.shape[axis + 1 :])
 
 
@@ -25,7 +26,7 @@ class IndexingOps(ElementwiseOps):
         axis = shapes.axis(axis, table.rank)
         require(indices.rank == 1, f"scatter needs indices of rank 1, got {indices.rank}")
         shapes.same_elements("scatter", table, updates)
-        shapes.parameters(_resized(table, axis, indices.size), updates=updates)
+        self._parameters(_resized(table, axis, indices.size), updates=updates)
         if combine:
             shapes.reduction("scatter", combine, table)
         operands = [self.promoted(table), self._indices("scatter", indices), self.promoted(updates)]
@@ -46,7 +47,8 @@ class IndexingOps(ElementwiseOps):
         """It is stable, and NaN is above every number. With a `count`, it gives only the first indices."""
         axis = shapes.axis(axis, x.rank)
         size = x.shape[axis]
-        require(count is None or count <= size, f"cannot take {count} of {size} elements")
+        if count is not None:
+            self._require(condition("<=", count, size), f"cannot take {count} of {size!s} elements")
         shape = _resized(x, axis, size if count is None else count)
         return self._op(
             "argsort",
@@ -72,7 +74,7 @@ class IndexingOps(ElementwiseOps):
         axis = shapes.axis(axis, table.rank)
         shapes.reduction("reduce_bags", kind, table)
         require(indices.rank == 1, f"reduce_bags needs indices of rank 1, got {indices.rank}")
-        shapes.parameters((begins.size,), begins=begins, ends=ends)
+        self._parameters((begins.size,), begins=begins, ends=ends)
         bounds = [self.cast(self._indices("reduce_bags", each), DType.i32) for each in (begins, ends)]
         operands = [self.promoted(table), self._indices("reduce_bags", indices), *bounds]
         y = self._op(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ferrule.net import shapes
 from ferrule.net.attributes import IndexMap, Keyword
+from ferrule.net.extent import Size, equal
 from ferrule.net.function import Function
 from ferrule.net.shapes import require
 from ferrule.net.value import Value
@@ -27,13 +28,16 @@ class LayerOps(Function):
     ) -> Value:
         shapes.floats("conv", x)
         shapes.same_elements("conv", x, weight, bias)
-        windows = shapes.windows(x, weight.shape[2:], stride, padding, padding_end, dilation, channels_last)
-        first = weight.shape[0]
+        taps = [*map(int, weight.shape[2:])]
+        windows = shapes.windows(x, taps, stride, padding, padding_end, dilation, channels_last)
+        first, second = map(int, weight.shape[:2])
         require(groups > 0 and first % groups == 0, f"{groups} groups do not divide {first} channels")
-        taken, made = (first, weight.shape[1] * groups) if transposed else (weight.shape[1] * groups, first)
+        taken, made = (first, second * groups) if transposed else (second * groups, first)
         given = x.shape[-1 if channels_last else 1]
-        require(given == taken, f"the weight takes {taken} input channels, but the input has {given}")
-        shapes.parameters((made,), bias=bias)
+        self._require(
+            equal(given, taken), f"the weight takes {taken} input channels, but the input has {given!s}"
+        )
+        self._parameters((made,), bias=bias)
         extra = [0] * len(windows) if output_padding is None else list(output_padding)
         require(transposed or not any(extra), "'output_padding' needs 'transposed'")
         if transposed:
@@ -145,8 +149,11 @@ class LayerOps(Function):
         require(min(a.rank, b.rank) >= 2, f"matmul needs ranks of 2 or more, got {a.rank} and {b.rank}")
         rows, left = a.shape[:-3:-1] if transpose_lhs else a.shape[-2:]
         right, columns = b.shape[:-3:-1] if transpose_rhs else b.shape[-2:]
-        require(left == right, f"the summed dimension has size {left} on the left and {right} on the right")
-        shape = (*shapes.broadcast(a.shape[:-2], b.shape[:-2]), rows, columns)
+        self._require(
+            equal(left, right),
+            f"the summed dimension has size {left!s} on the left and {right!s} on the right",
+        )
+        shape = (*self._broadcast(a.shape[:-2], b.shape[:-2]), rows, columns)
         return self._op(
             "matmul",
             [a, b],
@@ -160,14 +167,14 @@ class LayerOps(Function):
         shapes.floats("linear", x)
         shapes.same_elements("linear", x, weight, bias)
         require(
-            weight.rank == 2 and weight.shape[1:] == x.shape[-1:],
+            weight.rank == 2 and self._agree(weight.shape[1:], x.shape[-1:]),
             f"linear needs shapes [..., in] and [out, in], got {list(x.shape)} and {list(weight.shape)}",
         )
-        shapes.parameters(weight.shape[:1], bias=bias)
+        self._parameters(weight.shape[:1], bias=bias)
         return self._op("linear", [x, weight, bias], (*x.shape[:-1], weight.shape[0]))
 
     def contract(
-        self, a: Value, a_by: str, b: Value, b_by: str, over: Sequence[int], shape: Sequence[int]
+        self, a: Value, a_by: str, b: Value, b_by: str, over: Sequence[int], shape: Sequence[Size]
     ) -> Value:
         """The maps are written as for `remap`, from the result's indices and then the summed ones."""
         shapes.floats("contract", a)

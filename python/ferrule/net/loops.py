@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ferrule.net.dtype import DType
-from ferrule.net.elementwise import ElementwiseOps
 from ferrule.net.shapes import require
 from ferrule.net.statement import Region
 from ferrule.net.value import Value
 from ferrule.net.views import ViewOps
 
 
-class LoopOps(ElementwiseOps, ViewOps):
+class LoopOps(ViewOps):
     def loop(self, count: int, body: Callable[..., Value | Sequence[Value]], *carried: Value) -> list[Value]:
         """Repeats `carried = body(i, *carried)`, and returns the last values. `body` is called once.
 
@@ -25,7 +24,7 @@ class LoopOps(ElementwiseOps, ViewOps):
         try:
             returned = body(counter, *arguments)
             yielded = [returned] if isinstance(returned, Value) else list(returned)
-            _check_types(carried, yielded)
+            self._check_types(carried, yielded)
             self._check_scope(yielded)
         finally:
             statements = self._blocks.pop()
@@ -39,12 +38,11 @@ class LoopOps(ElementwiseOps, ViewOps):
     def _like(self, value: Value) -> Value:
         return self._value("a carried value", value.shape, value.dtype)
 
-
-def _check_types(carried: Sequence[Value], yielded: Sequence[Value]) -> None:
-    least = max(len(carried), 1)
-    require(len(yielded) >= least, f"the body returns {len(yielded)} values, but needs at least {least}")
-    for index, (before, after) in enumerate(zip(carried, yielded, strict=False)):
-        require(
-            before.type == after.type,
-            f"the body turns carried value {index} from {before.type} into {after.type}",
-        )
+    def _check_types(self, carried: Sequence[Value], yielded: Sequence[Value]) -> None:
+        least = max(len(carried), 1)
+        require(len(yielded) >= least, f"the body returns {len(yielded)} values, but needs at least {least}")
+        for index, (before, after) in enumerate(zip(carried, yielded, strict=False)):
+            require(
+                before.dtype is after.dtype and self._agree(before.shape, after.shape),
+                f"the body turns carried value {index} from {before.type} into {after.type}",
+            )

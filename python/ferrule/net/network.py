@@ -1,11 +1,12 @@
 """A finished model."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from ferrule.dimensions import Dimension
 from ferrule.net.dtype import Array, DType
-from ferrule.net.printer import print_function
-from ferrule.net.statement import Region, Signature
+from ferrule.net.printer import print_module
+from ferrule.net.statement import Branch
 
 
 @dataclass(frozen=True)
@@ -21,16 +22,28 @@ class Port:
 class Network:
     """`net` IR, with the values of the weights that it uses."""
 
+    # At the sizes at which the first branch is written.
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     weight_ports: tuple[Port, ...]
     weights: dict[str, Array]
     # The weights that no file need have: large constants, and states whose first value is in the text.
     optional_weights: frozenset[str]
-    signature: Signature = field(repr=False)
-    body: Region = field(repr=False)
+    branches: tuple[Branch, ...] = field(repr=False)
+
+    @property
+    def dimensions(self) -> dict[str, Dimension]:
+        """Each with a range that spans those of all branches."""
+        spanning = dict(self.branches[0].signature.dimensions)
+        for branch in self.branches[1:]:
+            for name, own in branch.signature.dimensions.items():
+                known = spanning[name]
+                spanning[name] = replace(
+                    known, least=min(known.least, own.least), most=max(known.most, own.most)
+                )
+        return spanning
 
     @functools.cached_property
     def text(self) -> str:
-        """The function as MLIR. It is printed when it is first asked for."""
-        return print_function(self.signature, self.body)
+        """The model as MLIR. It is printed when it is first asked for."""
+        return print_module(self.branches)

@@ -6,6 +6,7 @@ from ferrule.net import shapes
 from ferrule.net.attributes import Keyword, real
 from ferrule.net.dtype import DType
 from ferrule.net.elementwise import ElementwiseOps
+from ferrule.net.extent import equal
 from ferrule.net.function import Clause
 from ferrule.net.shapes import require
 from ferrule.net.value import Shape, Value
@@ -62,7 +63,7 @@ class RowOps(ElementwiseOps):
     def _norm(self, op: str, x: Value, parameters: Shape, epsilon: float | None, **clauses: Clause) -> Value:
         operands = {name: item for name, item in clauses.items() if isinstance(item, Value)}
         shapes.floats(op, x, *operands.values())
-        shapes.parameters(parameters, **operands)
+        self._parameters(parameters, **operands)
         return self._op(op, [x], x.shape, x.dtype, **clauses, epsilon=real(epsilon))
 
     def batch_norm(
@@ -100,9 +101,8 @@ class RowOps(ElementwiseOps):
         channels_last: bool = False,
     ) -> Value:
         channels = _channels(x, channels_last)
-        require(
-            groups > 0 and channels[0] % groups == 0, f"{groups} groups do not divide {channels[0]} channels"
-        )
+        divides = equal(channels[0] % groups, 0) if groups > 0 else 0
+        self._require(divides, f"{groups} groups do not divide {channels[0]!s} channels")
         return self._norm(
             "group_norm",
             x,

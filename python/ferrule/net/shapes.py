@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ferrule.errors import ModelError
+from ferrule.net.extent import Extent, Size, ceil_div, condition, equal, maximum, minimum
 from ferrule.net.value import Shape, Value
 
 
@@ -24,11 +25,18 @@ def axes(written: Sequence[int], rank: int) -> list[int]:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
-    columns = [set(sizes) - {1} for sizes in zip(*((1,) * (rank - len(s)) + s for s in shapes), strict=True)]
-    if any(len(sizes) > 1 for sizes in columns):
-        raise ModelError(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast")
-    return tuple(max(sizes, default=1) for sizes in columns)
+    """Of extents that are written differently but may be equal, it has the number, or else the first."""
+    rank, result = max(map(len, shapes)), []
+    for column in zip(*((1,) * (rank - len(s)) + s for s in shapes), strict=True):
+        sizes = [size for size in column if size != 1] or [1]
+        result.append(next((size for size in sizes if not isinstance(size, Extent)), sizes[0]))
+        if any(equal(size, result[-1]) == 0 for size in sizes):
+            raise broadcast_error(*shapes)
+    return tuple(result)
+
+
+def broadcast_error(*shapes: Shape) -> ModelError:
+    return ModelError(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast")
 
 
 def same_elements(op: str, *values: Value | None) -> None:
@@ -58,20 +66,24 @@ def parameters(shape: Shape, **values: Value | None) -> None:
 class Window:
     """The geometry of a convolution or a pool along one dimension."""
 
-    size: int
+    size: Size
     reach: int
     stride: int
     before: int
     after: int
 
-    def count(self, ceil_mode: bool = False) -> int:
+    def count(self, ceil_mode: bool = False) -> Size:
         padded = self.size + self.before + self.after
         slack = padded - self.reach + (self.stride - 1 if ceil_mode else 0)
-        require(slack >= 0, f"the window spans {self.reach} elements, but the padded input has {padded}")
+        may_fit = condition(">=", slack, 0) != 0
+        require(may_fit, f"the window spans {self.reach} elements, but the padded input has {padded!s}")
         last = slack // self.stride
-        return last if ceil_mode and last * self.stride >= self.size + self.before else last + 1
+        if not ceil_mode:
+            return last + 1
+        # The last window is left out if it would start beyond the input.
+        return maximum(last, minimum(last + 1, ceil_div(self.size + self.before, self.stride)))
 
-    def spread(self) -> int:
+    def spread(self) -> Size:
         return (self.size - 1) * self.stride + self.reach - self.before - self.after
 
 
@@ -101,5 +113,5 @@ def windows(
     return [Window(*column) for column in columns]
 
 
-def image(batch: int, channels: int, space: Sequence[int], channels_last: bool) -> Shape:
+def image(batch: Size, channels: Size, space: Sequence[Size], channels_last: bool) -> Shape:
     return (batch, *space, channels) if channels_last else (batch, channels, *space)

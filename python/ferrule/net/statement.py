@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ferrule.dimensions import Dimension, Pattern, Sizes
 from ferrule.net.attributes import Attribute
-from ferrule.net.dtype import Array
+from ferrule.net.extent import Extent
 from ferrule.net.value import Value
 
 
@@ -29,20 +30,38 @@ class Statement:
     region: Region | None = None
     # Whether the op's definition gives its operand and its result one type, as for an activation.
     is_unary: bool = False
-    # The encoded elements, if it is a constant or a weight that stands for one.
-    data: Array | None = None
 
 
 @dataclass(frozen=True)
 class Signature:
     """What a function declares about the arguments and the results of its body."""
 
-    inputs: Sequence[str]
+    inputs: Mapping[str, Pattern]
     outputs: Sequence[str]
     # The states that the results after the outputs update.
     updates: Sequence[str]
-    # The least and the largest size of each dynamic dimension.
-    ranges: Mapping[str, tuple[int, int]]
+    # It serves the sizes in the ranges of its dimensions at which its conditions hold.
+    dimensions: Mapping[str, Dimension]
+    conditions: Sequence[Extent]
+    # The sizes at which its types are written.
+    written: Sizes
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A function of a model."""
+
+    signature: Signature
+    body: Region
+
+
+def values_of(region: Region) -> Iterator[Value]:
+    """All that it defines, also in the regions of its statements."""
+    yield from region.arguments
+    for statement in region.statements:
+        yield from statement.results
+        if statement.region:
+            yield from values_of(statement.region)
 
 
 def live_statements(statements: Sequence[Statement], live: set[Value]) -> list[Statement]:

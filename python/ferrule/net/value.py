@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
 from ferrule.net.dtype import DType
+from ferrule.net.extent import Extent, Size, product
 
 if TYPE_CHECKING:
     from ferrule.net.builder import Builder
 
-Shape: TypeAlias = tuple[int, ...]
+Shape: TypeAlias = tuple[Size, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """Operators build ops. A Python number beside a value takes its element type."""
+    """Operators build ops. A Python number or an extent beside a value takes its element type."""
 
     builder: Builder = field(repr=False)
     name: str
     shape: Shape
     dtype: DType
-    # For each axis, the dynamic dimensions that it is in proportion to, joined by "*". Empty if static.
-    dims: tuple[str, ...] = ()
 
     __array_ufunc__ = None  # Makes a NumPy scalar on the left use the reflected operators.
 
@@ -32,12 +31,12 @@ class Value:
         return len(self.shape)
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def size(self) -> Size:
+        return product(self.shape)
 
     @property
     def type(self) -> str:
-        return f"tensor<{''.join(f'{size}x' for size in self.shape)}{self.dtype}>"
+        return tensor_type(self.shape, self.dtype)
 
     def __add__(self, other: Operand) -> Value:
         return self.builder.add(self, other)
@@ -88,4 +87,9 @@ class Value:
         return self.builder.xor(self, True if self.dtype is DType.i1 else -1)
 
 
-Operand: TypeAlias = Value | float
+Operand: TypeAlias = Value | Extent | float
+
+
+def tensor_type(shape: Sequence[Size], dtype: DType) -> str:
+    extents = (f"({size.text})x" if isinstance(size, Extent) else f"{size}x" for size in shape)
+    return f"tensor<{''.join(extents)}{dtype}>"

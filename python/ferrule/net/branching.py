@@ -1,0 +1,77 @@
+"""Joins networks for different sizes into one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ferrule.net.dtype import Array
+from ferrule.net.function import CONSTANT_PREFIX, Content, content_of
+from ferrule.net.network import Network, Port
+from ferrule.net.shapes import require
+from ferrule.net.statement import Branch, Statement
+
+MOST_BRANCHES = 8
+
+
+def branches(networks: Sequence[Network]) -> Network:
+    """The first that serves the sizes of a run computes it. They share weights and states by name."""
+    if len(networks) == 1:
+        return networks[0]
+    count = sum(len(network.branches) for network in networks)
+    require(1 <= count <= MOST_BRANCHES, f"a model may have 1 to {MOST_BRANCHES} branches, got {count}")
+    first, store = networks[0], _Store()
+    joined, optional = list[Branch](), set[str]()
+    for network in networks:
+        _check_alike(first, network)
+        names = {port.name: store.add(port, network.weights[port.name]) for port in network.weight_ports}
+        optional.update(names[name] for name in network.optional_weights)
+        for branch in network.branches:
+            statements = [_renamed(statement, names) for statement in branch.body.statements]
+            joined.append(replace(branch, body=replace(branch.body, statements=statements)))
+    return replace(
+        first,
+        weight_ports=tuple(store.ports.values()),
+        weights=store.arrays,
+        optional_weights=frozenset(optional),
+        branches=tuple(joined),
+    )
+
+
+class _Store:
+    """The weights of all branches. Constants are numbered anew, with one name for all that are equal."""
+
+    def __init__(self) -> None:
+        self.ports: dict[str, Port] = {}
+        self.arrays: dict[str, Array] = {}
+        self._constants: dict[Content, str] = {}
+
+    def add(self, port: Port, array: Array) -> str:
+        name = port.name
+        if name.startswith(CONSTANT_PREFIX):
+            content = content_of(port.dtype.encode(array), port.dtype)
+            name = self._constants.setdefault(content, f"{CONSTANT_PREFIX}{len(self.ports)}")
+        elif name in self.ports:
+            is_same = self.ports[name] == port and np.array_equal(self.arrays[name], array, equal_nan=True)
+            require(is_same, f"the branches have different weights named '{name}'")
+        self.ports.setdefault(name, replace(port, name=name))
+        self.arrays.setdefault(name, array)
+        return name
+
+
+def _renamed(statement: Statement, names: Mapping[str, str]) -> Statement:
+    if statement.op != "weight":
+        return statement
+    return replace(statement, attributes={"name": names[str(statement.attributes["name"])]})
+
+
+def _check_alike(a: Network, b: Network) -> None:
+    def inputs(network: Network) -> object:
+        return list(network.branches[0].signature.inputs.items()), [port.dtype for port in network.inputs]
+
+    def outputs(network: Network) -> object:
+        return [(port.name, port.dtype, len(port.shape)) for port in network.outputs]
+
+    require(a.dimensions.keys() == b.dimensions.keys(), "the branches have different dimensions")
+    require(inputs(a) == inputs(b), "the branches have different inputs")
+    require(outputs(a) == outputs(b), "the outputs of the branches differ in number, element type or rank")
