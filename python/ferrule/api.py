@@ -150,8 +150,8 @@ def _compile_file(build: Build, path: Path, weights: Any, dims: Mapping[str, int
         return compiled
     if isinstance(weights, Mapping):
         given = write_tensors(Scratch(), ports_and_arrays(weights))
-        return build.model_of_text(build.compile(path, *flags, "--weights", given))
-    return build.model_of_text(_compile_or_draw_weights(build, path, flags))
+        return build.model(CompiledModel, build.compile(path, *flags, "--weights", given))
+    return build.model(CompiledModel, _compile_or_draw_weights(build, path, flags))
 
 
 def _compile_or_draw_weights(build: Build, path: Path, flags: Sequence[object]) -> Artifact:

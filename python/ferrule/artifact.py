@@ -2,28 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ferrule.calling import Calling
-from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at
 from ferrule.files import Scratch, mapped
 from ferrule.installation import run_tool
 from ferrule.net import Array, DType, Port
+from ferrule.port_shapes import PortShapes
 from ferrule.tensor_files import write_tensors
-
-
-@dataclass(frozen=True)
-class Ports:
-    """The inputs and outputs at some sizes of the dimensions."""
-
-    sizes: Sizes
-    inputs: Mapping[str, Port]
-    outputs: Mapping[str, Port]
 
 
 class Artifact:
@@ -38,32 +27,18 @@ class Artifact:
         source = model.absolute() if isinstance(model, Path) else model
         run_tool("compile", source, *flags, "-o", self._file, variables=variables)
         self.info: dict[str, Any] = json.loads(run_tool("inspect", self._file, "--json"))
-        self.weights = self._ports("weights")
-        self.calling = Calling(**self.info["calling"])
-        self.dimensions = {
-            d["name"]: Dimension(d["name"], d["least"], d["most"], d["size"], d["multiple"])
-            for d in self.info.get("dims", ())
+        self.weights = {
+            each["name"]: Port(each["name"], tuple(each["shape"]), DType(each["dtype"]))
+            for each in self.info["weights"]
         }
-        sizes = {name: dimension.size for name, dimension in self.dimensions.items()}
-        self.ports = Ports(sizes, self._ports("inputs"), self._ports("outputs"))
-        self.input_patterns, self.output_patterns = map(self._patterns, ("inputs", "outputs"))
+        self.calling = Calling(**self.info["calling"])
+        self.shapes = PortShapes(self.info)
+        self.dimensions = self.shapes.dimensions
+        self.ports = self.shapes.at({name: dimension.size for name, dimension in self.dimensions.items()})
         self.states = frozenset(port["name"] for port in self.info["weights"] if port.get("state"))
-
-    def source(self) -> str:
-        """The model's text. A stripped artifact has none, which is an error."""
-        return run_tool("inspect", self._file, "--source")
 
     def explain(self) -> str:
         return run_tool("compile", self._file, "--explain", variables=self._variables)
-
-    def ports_at(self, sizes: Sizes) -> Ports:
-        def resized(ports: Mapping[str, Port], patterns: Mapping[str, Pattern]) -> dict[str, Port]:
-            return {
-                name: replace(port, shape=shape_at(patterns[name], sizes)) for name, port in ports.items()
-            }
-
-        inputs = resized(self.ports.inputs, self.input_patterns)
-        return Ports(sizes, inputs, resized(self.ports.outputs, self.output_patterns))
 
     def replace_weights(self, stored: Mapping[str, Array]) -> None:
         """Keeps copies, and writes them only when the file is next needed."""
@@ -84,21 +59,6 @@ class Artifact:
     def current_weights(self) -> dict[str, Array]:
         """Views, which the caller must not write."""
         return self._read_weights() | self._replaced
-
-    def _ports(self, role: str) -> dict[str, Port]:
-        return {
-            port["name"]: Port(port["name"], tuple(port["shape"]), DType(port["dtype"]))
-            for port in self.info[role]
-        }
-
-    def _patterns(self, role: str) -> dict[str, Pattern]:
-        return {
-            port["name"]: tuple(
-                Axis(name, extent // self.dimensions[name].size) if name else extent
-                for extent, name in zip_longest(port["shape"], port.get("dims", ()))
-            )
-            for port in self.info[role]
-        }
 
     def _read_weights(self) -> dict[str, Array]:
         data, weights = mapped(self._file), {}

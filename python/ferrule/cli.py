@@ -8,13 +8,10 @@ from typing import NoReturn
 
 from ferrule import importing, installation
 from ferrule.calling import Calling
-from ferrule.dimensions import dim_flags
+from ferrule.dimensions import Ranges, dim_flags
 from ferrule.dynamic.family import Family
-from ferrule.dynamic.generalizing import Generalizer
 from ferrule.errors import Error, InputError
 from ferrule.files import Scratch
-from ferrule.imported import Imported
-from ferrule.net.function import Ranges
 from ferrule.tensor_files import write_weights_of
 from ferrule.weights import Weights
 
@@ -45,34 +42,19 @@ def _take_numbers(
     for binding in values:
         name, _, value = binding.rpartition("=")
         found = re.fullmatch(pattern, value)
-        if not name or not found or min(numbers := [int(each) for each in found.groups()]) < 1:
+        if not name or not found:
             raise InputError(f"--{flag} takes {form}, got '{binding}'")
         if name in bindings:
             raise InputError(f"--{flag} gives '{name}' twice")
-        bindings[name] = numbers
+        bindings[name] = [int(each) for each in found.groups()]
     return others, bindings
 
 
 def _take_dims(arguments: list[str]) -> tuple[list[str], dict[str, int], Ranges]:
-    arguments, sizes = _take_numbers(arguments, "dim", "NAME=SIZE with a positive size", r"(\d+)")
-    arguments, ranges = _take_numbers(
-        arguments, "range", "NAME=LEAST:MOST with positive sizes", r"(\d+):(\d+)"
-    )
+    arguments, sizes = _take_numbers(arguments, "dim", "NAME=SIZE", r"(\d+)")
+    arguments, ranges = _take_numbers(arguments, "range", "NAME=LEAST:MOST", r"(\d+):(\d+)")
     dims = {name: size for name, (size,) in sizes.items()}
     return arguments, dims, {name: (least, most) for name, (least, most) in ranges.items()}
-
-
-def _one_program(family: Family) -> Imported:
-    """A command has no variants, so each range must be served whole."""
-    general = Generalizer(family, family.sizes).generalize({})
-    for name, dimension in family.dimensions.items():
-        if name in general.specialised:
-            raise InputError(f"dimension '{name}' cannot vary: {general.specialised[name]}")
-        if general.ranges.get(name) != (dimension.least, dimension.most):
-            raise InputError(
-                f"dimension '{name}' needs a range of several sizes, which for this model start at 2 or more"
-            )
-    return general.imported
 
 
 def _find_foreign_model(arguments: list[str]) -> int | None:
@@ -93,11 +75,13 @@ def _run_translated(arguments: list[str], index: int, dims: dict[str, int], rang
     others, paths = _take([*arguments[:index], *arguments[index + 1 :]], "weights")
     given = Weights(paths) if paths else None
     source = importing.translate(model, None, dims if is_onnx else None, ranges or None, given)
-    imported = _one_program(source) if isinstance(source, Family) else source
+    # A command has no variants, so a dimension that cannot vary is an error.
+    imported = source.translate({}) if isinstance(source, Family) else source
 
     files = [Scratch(imported.network.text.encode()), Calling.of(imported).file()]
     others += [str(files[0]), f"--model-name={model.stem}.mlir", f"--calling={files[1]}"]
-    others += dim_flags({name: size for name, size in dims.items() if name in ranges or not is_onnx})
+    varying = imported.network.dimensions
+    others += dim_flags({name: size for name, size in dims.items() if name in varying or not is_onnx})
     if given or (arguments[0] != "fuzz" and "random-weights" not in map(_flag, arguments)):
         files.append(write_weights_of((given.put_into(imported) if given else imported).network, Scratch()))
         others.append(f"--weights={files[-1]}")

@@ -10,7 +10,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from ferrule.artifact import Artifact, Ports
+from ferrule.artifact import Artifact
 from ferrule.calling import Calling
 from ferrule.dimensions import Sizes, sizes_of
 from ferrule.errors import DeviceError, InputError
@@ -18,6 +18,7 @@ from ferrule.executor import Executor
 from ferrule.files import ARTIFACT, Scratch, replacing
 from ferrule.imported import Flatten, Rebuild
 from ferrule.net import Array
+from ferrule.port_shapes import Ports
 from ferrule.profiling import Profile, run_profiler
 from ferrule.tensors import Place, Tensor, View, as_tensor, from_stored, is_torch, place_of, to_stored
 from ferrule.weights import check_overlaps
@@ -36,6 +37,12 @@ class _Views:
             n: View.of("output", p, calling.output_orders.get(n, ())) for n, p in ports.outputs.items()
         }
         return cls(ports, inputs, outputs)
+
+    def at(self, ports: Ports) -> "_Views":
+        inputs = {name: view.resized(ports.inputs[name]) for name, view in self.inputs.items()}
+        return _Views(
+            ports, inputs, {name: y.resized(ports.outputs[name]) for name, y in self.outputs.items()}
+        )
 
 
 class CompiledModel:
@@ -60,7 +67,7 @@ class CompiledModel:
         calling = artifact.calling
         views = _Views.of(artifact.ports, calling)
         self._inputs, self._outputs = views.inputs, views.outputs
-        self._patterns = {n: view.arrange(artifact.input_patterns[n]) for n, view in self._inputs.items()}
+        self._patterns = {n: view.arrange(artifact.shapes.pattern(n)) for n, view in self._inputs.items()}
         self._unused_weights, self._aliases = set(calling.unused_weights), calling.aliases
         self._overlaps = calling.overlaps
         self._start()
@@ -90,12 +97,12 @@ class CompiledModel:
     def __repr__(self) -> str:
         inputs, outputs = (
             ", ".join(
-                f"{name}: {view.type_name}[{', '.join(map(str, view.arrange(patterns[name])))}]"
+                f"{name}: {view.type_name}[{', '.join(map(str, view.arrange(extents[name])))}]"
                 for name, view in views.items()
             )
-            for views, patterns in (
-                (self._inputs, self._artifact.input_patterns),
-                (self._outputs, self._artifact.output_patterns),
+            for views, extents in (
+                (self._inputs, self._artifact.shapes.inputs),
+                (self._outputs, self._artifact.shapes.outputs),
             )
         )
         return f"<{type(self).__name__} ({inputs}) -> ({outputs}) on {self.device}>"
@@ -264,14 +271,14 @@ class CompiledModel:
     def _views_for(self, values: Sequence[Tensor]) -> _Views:
         if not self._artifact.dimensions:
             return self._fixed
-        return self._views_at(self._sizes_of(dict(zip(self._inputs, values, strict=True))))
+        given = self._sizes_of(dict(zip(self._inputs, values, strict=True)))
+        return self._views_at({**self._artifact.ports.sizes, **given})
 
     def _views_at(self, sizes: Sizes) -> _Views:
         views = self._recent
         if views.ports.sizes != sizes:
-            for name, size in sizes.items():
-                self._artifact.dimensions[name].check(size)
-            self._recent = views = _Views.of(self._artifact.ports_at(sizes), self._artifact.calling)
+            self._artifact.shapes.check(sizes)
+            self._recent = views = views.at(self._artifact.shapes.at(sizes))
         return views
 
     def _file(self) -> Scratch:

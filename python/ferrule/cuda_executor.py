@@ -11,10 +11,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from ferrule.artifact import Artifact, Ports
+from ferrule.artifact import Artifact
 from ferrule.dimensions import Sizes
 from ferrule.errors import DeviceError, InputError
 from ferrule.net import Array, Port
+from ferrule.port_shapes import Ports
 from ferrule.runtime import Instance, Model, Role
 from ferrule.tensors import Place, Tensor, from_stored, is_cuda, is_torch, to_stored, torch_dtype
 
@@ -62,7 +63,6 @@ class CudaExecutor:
     def __init__(self, artifact: Artifact, gpu: int) -> None:
         self.refuse_capture("loading a model")
         self.is_recorded, self.gpu, self._artifact = False, gpu, artifact
-        self._largest = artifact.ports_at({name: each.most for name, each in artifact.dimensions.items()})
         if torch := _torch_on_gpu() or (gpu and importlib.import_module("torch")):
             with torch.cuda.device(gpu):
                 torch.cuda.synchronize()  # Makes the device's context current, for the runtime to adopt.
@@ -114,9 +114,7 @@ class CudaExecutor:
             self._instance("fixed").set_input(port.name, to_stored(tensor, port.dtype), self._stream())
             return
         self._check_gpu(port, tensor)
-        if port.name not in self._fixed_inputs:
-            self._fixed_inputs[port.name] = self._fixed(Role.INPUT, self._largest.inputs[port.name])
-        _front(self._fixed_inputs[port.name], port).copy_(tensor.detach())
+        self._front(Role.INPUT, port).copy_(tensor.detach())
 
     def capture(self) -> None:
         if not self._has_replayed:  # Moving the outputs would lose those of the last replay.
@@ -131,7 +129,7 @@ class CudaExecutor:
 
     def get_output(self, port: Port, place: Place) -> Tensor:
         if is_cuda(place) and self._fixed_outputs:
-            return _front(self._fixed_outputs[port.name], port).clone()
+            return self._front(Role.OUTPUT, port).clone()
         self.refuse_capture("a copy to the host")
         return from_stored(self._instance("fixed").get_output(port.name, self._stream()), port.dtype, place)
 
@@ -156,13 +154,23 @@ class CudaExecutor:
     def _make_fixed_outputs(self) -> None:
         # A recorded replay may be followed by CUDA tensors, and by no further call of `replay`.
         if not self._fixed_outputs and (self._fixed_inputs or _is_capturing()):
-            outputs = self._largest.outputs
+            outputs = self._artifact.ports.outputs
             self._fixed_outputs = {name: self._fixed(Role.OUTPUT, port) for name, port in outputs.items()}
 
+    def _front(self, role: Role, port: Port) -> Tensor:
+        """The part of a fixed buffer that the port's shape takes."""
+        buffers, count = (
+            self._fixed_inputs if role is Role.INPUT else self._fixed_outputs,
+            math.prod(port.shape),
+        )
+        if port.name not in buffers or len(buffers[port.name]) < count:
+            buffers[port.name] = self._fixed(role, port)
+        return buffers[port.name][:count].view(port.shape)
+
     def _fixed(self, role: Role, port: Port) -> Tensor:
-        """A view of the runtime's own memory for the port."""
+        """A flat view of the runtime's own memory for the port, which has room for any of its shapes."""
         torch, address = sys.modules["torch"], self._instance("fixed").own_memory(role, port.name)
-        size = math.prod(port.shape) * port.dtype.storage.itemsize
+        size = max(math.prod(port.shape), 1) * port.dtype.storage.itemsize
         interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
         # A tensor made in inference mode could not be written outside it.
         with torch.inference_mode(False):
@@ -193,7 +201,7 @@ class CudaExecutor:
     def _instance_at(self, key: int | str, sizes: Sizes) -> Instance:
         instance = self._instance(key)
         if self._sizes[key] != sizes:
-            instance.set_sizes(sizes)
+            instance.set_sizes({name: size for name, size in sizes.items() if size != self._sizes[key][name]})
             self._sizes[key], self._addresses[key] = sizes, {}
         return instance
 
@@ -222,7 +230,3 @@ class CudaExecutor:
 
 def _empty(port: Port, place: Place) -> Tensor:
     return sys.modules["torch"].empty(port.shape, dtype=torch_dtype(port.dtype), device=place)
-
-
-def _front(buffer: Tensor, port: Port) -> Tensor:
-    return buffer[: math.prod(port.shape)].view(port.shape)

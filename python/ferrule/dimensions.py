@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from ferrule.errors import InputError
 
 Sizes = Mapping[str, int]
+# The least and the largest size of each dimension.
+Ranges = Mapping[str, tuple[int, int]]
 
 
 @dataclass(frozen=True)
 class Dimension:
-    """It takes the multiples of `multiple` from `least` to `most`. `size` is the default."""
+    """It takes the sizes from `least` to `most`. `size` is the default."""
 
     name: str
     least: int
     most: int
     size: int
+    # Only an artifact of format version 1 may take just the multiples of a number.
     multiple: int = 1
 
     def spans(self, size: int) -> bool:
@@ -27,7 +30,7 @@ class Dimension:
         if size % self.multiple:
             raise InputError(
                 f"dimension '{self.name}' was compiled for multiples of {self.multiple}, got {size}; "
-                "compile the model at a size that is not one"
+                "compile the model again"
             )
 
 

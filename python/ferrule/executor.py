@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
-from ferrule.artifact import Ports
 from ferrule.net import Array, Port
+from ferrule.port_shapes import Ports
 from ferrule.tensors import Place, Tensor
 
 

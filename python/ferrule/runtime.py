@@ -155,7 +155,8 @@ class Instance:
 
     def __init__(self, model: Model, workspace: Tensor | None = None) -> None:
         self.handle = c_void_p()
-        self.outputs, self.weights = model.tensors(Role.OUTPUT), model.tensors(Role.WEIGHT)
+        self._output_count, self.weights = len(model.tensors(Role.OUTPUT)), model.tensors(Role.WEIGHT)
+        self._outputs: dict[str, Description] | None = None
         call("instance_create", model.handle, *_span(workspace), byref(self.handle))
 
     def close(self) -> None:
@@ -164,9 +165,16 @@ class Instance:
 
     def set_sizes(self, sizes: Sizes) -> None:
         """Bind again afterwards, and set again each input whose shape has changed."""
+        self._outputs = None
         for name, size in sizes.items():
             call("instance_set_dim", self.handle, name.encode(), size)
-        self.outputs = _tensors("instance_tensor_info", self.handle, Role.OUTPUT, len(self.outputs))
+
+    @property
+    def outputs(self) -> dict[str, Description]:
+        """At the present sizes."""
+        if self._outputs is None:
+            self._outputs = _tensors("instance_tensor_info", self.handle, Role.OUTPUT, self._output_count)
+        return self._outputs
 
     def bind(self, role: Role, name: str, tensor: Tensor | None) -> None:
         call("instance_bind", self.handle, role, name.encode(), *_span(tensor))

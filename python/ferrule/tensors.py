@@ -100,6 +100,9 @@ class View:
         shape = tuple(port.shape[axis] for axis in inverse) if order else port.shape
         return cls(port, f"{role} '{port.name}'", order, inverse, shape, port.dtype.long_name)
 
+    def resized(self, port: Port) -> "View":
+        return View(port, self.what, self.order, self.inverse, self.arrange(port.shape), self.type_name)
+
     def to_port(self, value: object) -> Tensor:
         """Checks the caller's tensor, and gives it the port's shape with no copy."""
         tensor = as_tensor(self.what, value)

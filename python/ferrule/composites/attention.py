@@ -4,26 +4,31 @@ import math
 
 import numpy as np
 
-from ferrule.composites.axes import along, take
-from ferrule.net import DType, Value
+from ferrule.composites.axes import counting, take
+from ferrule.net import DType, Extent, Operand, Size, Value
 from ferrule.net.attention import Modify
 from ferrule.net.shapes import require
 
 
-def share_heads(x: Value, heads: int) -> Value:
+def share_heads(x: Value, heads: Size) -> Value:
     """Repeats each head of the keys or values for the neighbouring query heads that form its group."""
-    require(heads % x.shape[-3] == 0, f"{heads} query heads cannot share {x.shape[-3]} key or value heads")
-    return take(x, -3, np.arange(heads) // (heads // x.shape[-3]))
+    if heads == x.shape[-3]:
+        return x
+    count, own = int(heads), int(x.shape[-3])
+    require(count % own == 0, f"{count} query heads cannot share {own} key or value heads")
+    return take(x, -3, np.arange(count) // (count // own))
 
 
-def scaled(scores: Value, query: Value, scale: float | None) -> Value:
-    return scores * (query.shape[-1] ** -0.5 if scale is None else scale)
+def scaled(scores: Value, query: Value, scale: Operand | None) -> Value:
+    net, depth = scores.builder, query.shape[-1]
+    if scale is None:
+        scale = net.rsqrt(net.size(depth, scores.dtype)) if isinstance(depth, Extent) else depth**-0.5
+    return scores * scale
 
 
-def positions(scores: Value, first_query: int = 0) -> tuple[Value, Value]:
+def positions(scores: Value, first_query: Size = 0) -> tuple[Value, Value]:
     """The position of each query and of each key, in shapes that broadcast against the scores."""
-    queries, keys = map(np.arange, scores.shape[-2:])
-    return along(scores, -2, queries + first_query, DType.i32), along(scores, -1, keys, DType.i32)
+    return counting(scores, -2, DType.i32, first_query), counting(scores, -1, DType.i32)
 
 
 def with_mask(scores: Value, mask: Value | None) -> tuple[Value, Value | None]:

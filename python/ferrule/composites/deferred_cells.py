@@ -24,7 +24,7 @@ def _slots(state: State) -> list[Value]:
 def _spread_slots(state: State) -> list[Value]:
     """Each slot's values in the place of every slot, as the epilogue sees them."""
     (gates,) = state
-    return [gates.builder.broadcast(slot, gates.shape) for slot in split(gates, gates.shape[-2], -2)]
+    return [gates.builder.broadcast(slot, gates.shape) for slot in split(gates, int(gates.shape[-2]), -2)]
 
 
 def _sums(step: Step, state: State) -> Value:

@@ -42,7 +42,7 @@ def _roots(net: Builder, rows: int, columns: int, size: int, sign: int) -> Compl
 def _rows(x: Complex | Value, sign: int, count: int) -> Complex:
     """The first `count` terms of the transform of each row of a matrix."""
     first = x if isinstance(x, Value) else x.real
-    net, size = first.builder, first.shape[1]
+    net, size = first.builder, int(first.shape[1])
     inner = max(factor for factor in range(1, math.isqrt(size) + 1) if size % factor == 0)
     if size <= _LONGEST_DIRECT or inner == 1:
         require(
@@ -70,7 +70,7 @@ def _rows(x: Complex | Value, sign: int, count: int) -> Complex:
 def transform(x: Complex | Value, axis: int, *, inverse: bool = False, count: int | None = None) -> Complex:
     """The first `count` terms, by default all. Neither direction is scaled."""
     first = x if isinstance(x, Value) else x.real
-    net, size = first.builder, first.shape[axis]
+    net, size = first.builder, int(first.shape[axis])
     order = [*(other for other in range(first.rank) if other != axis), axis]
 
     def to_rows(part: Value) -> Value:

@@ -1,19 +1,28 @@
 """Reading at positions which tensors give, by NumPy's rules."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ferrule.composites.axes import from_start, replaced
-from ferrule.net import Array, Builder, DType, Value
+from ferrule.composites.axes import replaced, within
+from ferrule.net import Array, Builder, DType, Extent, Shape, Size, Value
+from ferrule.net.extent import bounds, condition, is_static, product
 from ferrule.net.shapes import require
 
-# An array where the positions are known at import.
-Index = Value | Array
-
 _LARGEST_I32 = (1 << 31) - 1
+
+
+@dataclass(frozen=True)
+class Counter:
+    """The index that counts up along the one long axis of a shape, whose extent varies."""
+
+    shape: Shape
+    axis: int
+
+
+# An array where the positions are known at import.
+Index = Value | Array | Counter
 
 
 @dataclass(frozen=True)
@@ -39,52 +48,65 @@ class Rows:
 
 
 def as_value(net: Builder, index: Index) -> Value:
+    if isinstance(index, Counter):
+        return net.iota(index.shape, index.axis, DType.i64)
     return index if isinstance(index, Value) else net.constant(index, DType.i64)
 
 
-def wrapped(index: Value, size: int) -> Value:
+def wrapped(index: Value, size: Size) -> Value:
     """In i64, and counted from the start."""
     net = index.builder
     wide = net.cast(index, DType.i64)
     return net.select(net.compare("lt", wide, 0), wide + size, wide)
 
 
-def without_wrapping(index: Index, size: int) -> Index:
+def without_wrapping(index: Index, size: Size) -> Index:
     """For an op that does not count from the end: a negative index is out of range."""
-    if not isinstance(index, Value):
+    if not isinstance(index, Value | Counter):
         require(bool((index >= 0).all()), "an index is negative, and this op does not count from the end")
+    if not isinstance(index, Value):
         return index
-    # The size itself would be out of range too, but a constant cannot follow a dynamic size.
-    net, outside = index.builder, max(size, _LARGEST_I32)
+    net, outside = index.builder, max(bounds(size)[1], _LARGEST_I32)
     index = net.promoted(index) if outside == _LARGEST_I32 else net.cast(index, DType.i64)
     return net.select(net.compare("lt", index, 0), outside, index)
 
 
-def _merged(net: Builder, shape: Sequence[int], given: Mapping[int, Index]) -> Index:
+def _merged(net: Builder, shape: Shape, given: Mapping[int, Index]) -> Index:
     """An index that is out of range on its own axis stays out of range, and names no other element."""
+    checked = {axis: _checked(net, index, shape[axis]) for axis, index in given.items()}
+    if len(checked) == 1:
+        return next(iter(checked.values()))
     known, unknown = np.zeros((), np.int64), []
-    for axis, index in given.items():
-        size, stride = shape[axis], math.prod(shape[later] for later in given if later > axis)
-        if isinstance(index, Value):
-            unknown.append((index, size, stride))
+    for axis, index in checked.items():
+        size, stride = shape[axis], product(shape[later] for later in given if later > axis)
+        if isinstance(index, np.ndarray) and not isinstance(stride, Extent) and (index >= 0).all():
+            known = np.asarray(known + index * stride)
         else:
-            known = np.asarray(known + from_start(index, size) * stride)
+            unknown.append((index, size, stride))
     if not unknown:
         return known
-    if len(given) == 1:
-        return unknown[0][0]
     merged, inside = as_value(net, known), net.constant(True)
     for index, size, stride in unknown:
-        place = wrapped(index, size)
+        place = as_value(net, index) if isinstance(index, Counter) else wrapped(as_value(net, index), size)
         merged += place * stride
-        inside &= net.compare("ge", place, 0) & net.compare("lt", place, size)
-    return net.select(inside, merged, math.prod(shape[axis] for axis in given))
+        if isinstance(index, Value):
+            inside &= net.compare("ge", place, 0) & net.compare("lt", place, size)
+    return net.select(inside, merged, product(shape[axis] for axis in given))
 
 
-def counters(shape: Sequence[int]) -> list[Index]:
+def _checked(net: Builder, index: Index, size: Size) -> Index:
+    """Only a tensor's positions may be out of range after this."""
+    if isinstance(index, Counter):
+        net.assume(condition("<=", index.shape[index.axis], size))
+    return index if isinstance(index, Value | Counter) else within(net, index, size)
+
+
+def counters(shape: Sequence[Size]) -> list[Index]:
     """For each axis, the index that counts up along it."""
+    lines = (tuple(replaced([1] * len(shape), axis, size)) for axis, size in enumerate(shape))
     return [
-        np.arange(size).reshape(replaced([1] * len(shape), axis, size)) for axis, size in enumerate(shape)
+        np.arange(line[axis]).reshape(line) if is_static(line) else Counter(line, axis)
+        for axis, line in enumerate(lines)
     ]
 
 

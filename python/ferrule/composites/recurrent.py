@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ferrule.composites.axes import narrow, take
+from ferrule.composites.axes import flip, narrow, take
 from ferrule.composites.cells import GRU, LSTM, Cell, State, Step, stack
 from ferrule.composites.deferred_cells import DeferredGRU, DeferredLSTM
 from ferrule.net import DType, Value
@@ -58,7 +58,7 @@ def run_stack(cell: Cell, x: Value, layers: Sequence[Sequence[Layer]]) -> tuple[
 
 def _count_cached(cell: Cell, layer: Layer) -> int:
     """How many such layers a wavefront may have. A deferred GRU has five columns for its three gates."""
-    weight_bytes = layer.weight.size * layer.weight.dtype.storage.itemsize
+    weight_bytes = int(layer.weight.size) * layer.weight.dtype.storage.itemsize
     return int(_MOST_WAVEFRONT_BYTES / (2 * weight_bytes * (5 / 3 if isinstance(cell, GRU) else 1)))
 
 
@@ -78,7 +78,7 @@ class _Recurrence:
     ) -> None:
         self._b = b = x.builder
         self._layers, self._lengths = layers, lengths
-        self._dtype, (self._steps, self._batch, _) = x.dtype, x.shape
+        self._dtype, self._steps, self._batch = x.dtype, int(x.shape[0]), x.shape[1]
         # How many steps the last layer is behind the first.
         self._lag = len(layers) - 1 if is_wavefront else 0
         self._cell = cell if lengths or self._steps == 1 else _with_fewest_launches(cell, layers[0])
@@ -148,7 +148,7 @@ class _Recurrence:
 
     def _output(self, rows: Value, layer: Layer) -> Value:
         b, steps = self._b, self._steps
-        rows = narrow(rows, 0, steps - 1, steps, -1) if layer.is_backward else rows
+        rows = flip(rows, 0) if layer.is_backward else rows
         if self._lengths:
             return b.select(self._is_within(b.iota((steps, 1, 1), 0, DType.i64)), rows, 0)
         return rows

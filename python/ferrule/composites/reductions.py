@@ -1,10 +1,10 @@
 """Reductions and scans of any element type. A kind is "sum", "mean", "prod", "max" or "min"."""
 
-import math
 from collections.abc import Sequence
 
 from ferrule.composites.axes import narrow, replaced
 from ferrule.net import DType, Value
+from ferrule.net.extent import bounds, product
 
 NEUTRALS = {"sum": 0, "prod": 1}
 
@@ -13,10 +13,13 @@ def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
     """Keeps the axes. The mean of integers is rounded towards zero."""
     net = x.builder
     if x.dtype is DType.i1:
-        return net.cast(reduce(kind, net.cast(x, DType.f32), axes), x.dtype)
+        y = reduce(kind, net.cast(x, DType.f32), axes)
+        may_be_empty = any(bounds(x.shape[axis])[0] < 1 for axis in axes)
+        # The maximum of no elements is minus infinity, which a cast takes for true.
+        return net.compare("gt", y, 0) if may_be_empty else net.cast(y, x.dtype)
     if kind == "mean" and x.dtype.is_integer:
         total = reduce("sum", net.promoted(x), axes)
-        return net.cast(total / math.prod(x.shape[axis] for axis in axes), x.dtype)
+        return net.cast(total / product(x.shape[axis] for axis in axes), x.dtype)
     return net.reduce(kind, x, axes, keep_dims=True)
 
 

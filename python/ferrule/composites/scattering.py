@@ -1,11 +1,11 @@
 """Writing at positions which tensors give, by NumPy's rules."""
 
-import math
 from collections.abc import Sequence
 
 from ferrule.composites.axes import replaced
 from ferrule.composites.indexing import Index, Rows, as_value
 from ferrule.net import DType, Value
+from ferrule.net.extent import equal, product
 from ferrule.net.shapes import require
 
 
@@ -18,7 +18,7 @@ def write(x: Value, indices: Sequence[Index | None], source: Value, kind: str | 
     table, axis, index = rows.table, rows.axis, rows.index
     written = replaced(table.shape, axis, *index.shape)
     extra = max(source.rank - len(written), 0)
-    require(math.prod(source.shape[:extra]) == 1, "the values do not fit")
+    require(equal(product(source.shape[:extra]), 1) != 0, "the values do not fit")
     source = net.reshape(source, source.shape[extra:])
     source = net.reshape(net.broadcast(source, written), replaced(table.shape, axis, -1))
     require(not kind or x.dtype is not DType.i1, "conditions cannot be accumulated")

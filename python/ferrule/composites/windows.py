@@ -46,7 +46,7 @@ def maxima(x: Value, windows: Windows) -> Value:
 def places_of_maxima(x: Value, windows: Windows) -> Value:
     """The offset in its plane of each window's last NaN, or else of its first maximum, as in PyTorch."""
     net, (taps, axes) = x.builder, _spread(x, windows)
-    sizes = x.shape[-len(windows) :]
+    sizes = [*map(int, x.shape[-len(windows) :])]
     dtype = DType.i32 if math.prod(sizes) < np.iinfo(np.int32).max else DType.i64
     offsets = net.constant(0, dtype)
     for axis, size, positions in zip(axes, sizes, windows, strict=True):

@@ -1,22 +1,11 @@
-"""A model that can be translated at any sizes."""
+"""A model with dynamic dimensions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ferrule.dimensions import Dimension, Pattern, Sizes
 from ferrule.imported import Imported
-from ferrule.net.function import Ranges
-
-
-@dataclass
-class Survey:
-    """What translations at a few sizes cannot show."""
-
-    # By dimension: sizes that the model may treat differently from their neighbours.
-    landmarks: dict[str, set[int]] = field(default_factory=dict)
-    # By dimension: why no one program is sure to serve all its sizes.
-    specialised: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -30,11 +19,11 @@ class Family(ABC):
         return {name: dimension.size for name, dimension in self.dimensions.items()}
 
     @abstractmethod
-    def translate(self, sizes: Sizes) -> Imported: ...
+    def translate(self, fixed: Sizes) -> Imported:
+        """Every dimension that is not `fixed` is symbolic over its range.
 
-    @abstractmethod
-    def survey(self, sizes: Sizes, ranges: Ranges) -> Survey:
-        """Of the dimensions that have `ranges`, which start at 2 or more. The others stay at `sizes`."""
+        It raises `CannotVaryError` if an op has no translation for all sizes of some of those.
+        """
 
     @abstractmethod
     def snapshot(self) -> "Family":

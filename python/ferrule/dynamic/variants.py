@@ -1,8 +1,8 @@
-"""A compiled model whose artifact does not serve every size, and which compiles others as it meets them."""
+"""A compiled model with dimensions that cannot vary, which compiles for their sizes as it meets them."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ferrule.compiled import CompiledModel
@@ -20,17 +20,10 @@ MOST_VARIANTS = 8
 class Variant:
     model: CompiledModel
     # The sizes of the dimensions that do not vary in it.
-    fixed: Sizes = field(default_factory=dict)
-
-    def spans(self, sizes: Sizes) -> bool:
-        varying = self.model._artifact.dimensions
-        return (
-            all(d.spans(sizes[name]) for name, d in varying.items()) and self.fixed.items() <= sizes.items()
-        )
+    fixed: Sizes
 
     def serves(self, sizes: Sizes) -> bool:
-        varying = self.model._artifact.dimensions
-        return self.spans(sizes) and all(sizes[name] % d.multiple == 0 for name, d in varying.items())
+        return self.fixed.items() <= sizes.items()
 
 
 @dataclass(frozen=True)
@@ -40,10 +33,7 @@ class Recipe:
     dimensions: Mapping[str, Dimension]
     # The shape of each input, in order.
     patterns: Sequence[Pattern]
-    # Compiles a variant's own program again, for any multiple.
-    unaligned: Callable[[CompiledModel], CompiledModel]
-    # Translates and compiles for sizes that no variant spans. There are none if the first spans them all.
-    specialise: Callable[[Sizes], Variant] | None = None
+    specialise: Callable[[Sizes], Variant]
 
 
 class VariedModel(CompiledModel):
@@ -64,7 +54,7 @@ class VariedModel(CompiledModel):
         # Weights that the first variant does not use: new values, and those that a weights file lacked.
         self._replacements: dict[str, Tensor] = {}
         self._lacking: set[str] = set()
-        for name in self._unused_weights - self._aliases.keys() if given and recipe.specialise else ():
+        for name in self._unused_weights - self._aliases.keys():
             if given and (values := given.find(name, self._aliases)) is not None:
                 self._replacements[name] = values.copy()
             elif given and given.must_be_whole:
@@ -160,15 +150,14 @@ class VariedModel(CompiledModel):
         return model
 
     def _variant(self, sizes: Sizes) -> Variant | None:
-        first = Variant(self, self._first_fixed)
-        if first.serves(sizes):
+        if Variant(self, self._first_fixed).serves(sizes):
             return None
         serving = [variant for variant in self._others if variant.serves(sizes)]
         if serving:
             chosen = serving[-1]
             self._others.remove(chosen)
         else:
-            chosen = self._compile(sizes, next((v for v in [first, *self._others] if v.spans(sizes)), None))
+            chosen = self._compile(sizes)
             # The fixed buffers must stay, and so must memory that a graph of the caller's uses.
             idle = [v for v in self._others if v is not self._holder and not v.model._executor.is_recorded]
             if idle and len(self._others) + 1 >= MOST_VARIANTS:
@@ -176,12 +165,8 @@ class VariedModel(CompiledModel):
         self._others.append(chosen)
         return chosen
 
-    def _compile(self, sizes: Sizes, aligned: Variant | None) -> Variant:
+    def _compile(self, sizes: Sizes) -> Variant:
         self._executor.refuse_capture(f"compiling for the sizes {dict(sizes)}")
-        if aligned:
-            return Variant(self._recipe.unaligned(aligned.model), aligned.fixed)
-        if not self._recipe.specialise:
-            raise InputError(f"the model cannot be compiled for the sizes {dict(sizes)}")
         variant = self._recipe.specialise(sizes)
         if list(variant.model._outputs) != list(self._outputs):
             raise InputError(f"the model has other outputs at the sizes {dict(sizes)}; compile it for those")

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass, field, replace
 
-from ferrule.dimensions import Dimension
+from ferrule.dimensions import Dimension, Sizes
 from ferrule.net.dtype import Array, DType
 from ferrule.net.printer import print_module
 from ferrule.net.statement import Branch
@@ -42,6 +42,13 @@ class Network:
                     known, least=min(known.least, own.least), most=max(known.most, own.most)
                 )
         return spanning
+
+    @property
+    def default_sizes(self) -> Sizes:
+        """Those of the dimensions or, if no branch serves them, the nearest that the first does."""
+        sizes = {name: dimension.size for name, dimension in self.dimensions.items()}
+        is_served = any(branch.signature.serves(sizes) for branch in self.branches)
+        return sizes if is_served else self.branches[0].signature.written
 
     @functools.cached_property
     def text(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ferrule.dimensions import Dimension, Pattern, Sizes
 from ferrule.net.attributes import Attribute
-from ferrule.net.extent import Extent
+from ferrule.net.extent import Extent, at
 from ferrule.net.value import Value
 
 
@@ -45,6 +45,10 @@ class Signature:
     conditions: Sequence[Extent]
     # The sizes at which its types are written.
     written: Sizes
+
+    def serves(self, sizes: Sizes) -> bool:
+        spans = all(dimension.spans(sizes[name]) for name, dimension in self.dimensions.items())
+        return spans and all(at(condition, sizes) for condition in self.conditions)
 
 
 @dataclass(frozen=True)

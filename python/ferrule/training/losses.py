@@ -36,7 +36,7 @@ def nll_loss(
     smoothing: float = 0,
 ) -> Value:
     net, axis = call.net, _class_axis(logs)
-    classes = logs.shape[axis]
+    classes = int(logs.shape[axis])
     if (known := call.known.get(target)) is not None:
         exists = (known == ignored) | ((known >= 0) & (known < classes))
         require(bool(exists.all()), f"a target is out of range for {classes} classes")
