@@ -46,8 +46,10 @@ def test_five_shapes_compile_at_most_two_kernels_and_only_once():
     assert sum(kernels_compiled(*dim_flags(shape)) for shape in BMM_SHAPES) == 0
 
 
-@pytest.mark.parametrize(("target", "shapes"), [("sm_90a", BMM_SHAPES + RAGGED), ("sm_80", RAGGED)])
-def test_one_artifact_serves_every_aligned_shape(device, target, shapes):
+@pytest.mark.parametrize(
+    ("target", "shapes"), [("sm_90a", BMM_SHAPES + RAGGED + UNALIGNED), ("sm_80", RAGGED + UNALIGNED)]
+)
+def test_one_artifact_serves_every_shape(device, target, shapes):
     kernels_compiled("--target", target)
     model = ferrule.load("m.ferrule", device)
     for shape in shapes:
@@ -69,7 +71,7 @@ def test_fixed_buffers_keep_the_inputs_whose_shapes_stay(device):
     model, (a, b) = ferrule.compile(EXAMPLE, device=device), operands(2, 5, 16, 8)
     model.run(a, b)
     assert_product(model.run(a=a[:, :3]), a[:, :3], b)
-    for columns in 7, 8:  # to the variant for any size, and back
+    for columns in 7, 8:
         assert_product(model.run(b=b[..., :columns]), a[:, :3], b[..., :columns])
     model.set_input(a=a[:1])
     with pytest.raises(ferrule.InputError, match=r"not been given the inputs \['b'\]"):
@@ -83,7 +85,6 @@ def test_fixed_buffers_keep_the_inputs_whose_shapes_stay(device):
     [
         ((257, 1, 8), (257, 8, 8), "'b' must be from 1 to 256, got 257"),
         ((1, 0, 8), (1, 8, 8), "'m' must be from 1 to 2048, got 0"),
-        ((1, 1, 9), (1, 9, 8), "'k' was compiled for multiples of 8, got 9"),
         ((1, 1, 8), (1, 16, 8), "'k' is 8 in input 'a', but 16 in input 'b'"),
         ((1, 8), (1, 8, 8), r"\[b, m, k\], got \[1, 8\]"),
     ],
@@ -101,7 +102,7 @@ def test_artifact_refuses_other_shapes(a, b, saying):
 def test_commands_take_sizes(device):
     driver.ferrule("run", EXAMPLE, "--device", device, *dim_flags((2, 3, 5, 7)), "--check")
     report = driver.inspect(EXAMPLE)
-    assert {"name": "k", "least": 1, "most": 2048, "multiple": 8, "size": 128} in report["dims"]
+    assert {"name": "k", "least": 1, "most": 2048, "multiple": 1, "size": 128} in report["dims"]
     assert [report["outputs"][0][key] for key in ("shape", "dims")] == [[16, 64, 64], ["b", "m", "n"]]
     driver.assert_refused("run", EXAMPLE, "--dim", "b=257", saying=["'b'", "256"])
     driver.assert_refused("run", EXAMPLE, "--dim", "q=2", saying=["'q'"])

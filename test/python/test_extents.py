@@ -85,13 +85,10 @@ def test_canonical_forms(size, text):
 
 @pytest.mark.parametrize(
     "use",
-    [int, float, bool, range, np.arange, np.asarray, "{}".format, lambda n: n < 5, lambda n: n / 2]
-    + [
-        lambda n: n * 0.5,
-        lambda n: n**-0.5,
-        lambda n: [0] * n,
-        lambda n: np.ones(2) * n,
-        lambda n: min(n, 4),
+    [
+        *(int, float, bool, range, np.arange, np.asarray, "{}".format),
+        *(lambda n: n < 5, lambda n: min(n, 4), lambda n: n / 2, lambda n: n * 0.5, lambda n: n**-0.5),
+        *(lambda n: [0] * n, lambda n: np.ones(2) * n),
     ],
 )
 def test_what_needs_a_number_refuses_an_extent(use):

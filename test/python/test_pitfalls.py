@@ -11,6 +11,7 @@ import torch.nn.functional as F
 
 import ferrule
 from ferrule.net import Builder, DType
+from ferrule.net.extent import Dimension, symbol
 from harness import driver
 from harness.driver import run
 from harness.dtypes import F16, F32
@@ -240,3 +241,21 @@ def test_warming_up_and_tuning_do_not_advance_state(device):
     model.replay()
     assert not model.get_output().any()
     assert (model.get_weights()["count"] == 1).all()
+
+
+@pytest.mark.parametrize(("dtype", "head"), [(DType.f32, 1), (DType.f16, 64)], ids=["f32", "f16"])
+def test_slots_beyond_a_dynamic_length_do_not_leak(device, dtype, head):
+    """The slots are those of a longer run before, or the rest of a cache that is cut to the length."""
+    b, length = Builder(), symbol(Dimension("length", 1, 4, 4))
+    zeros, given = (b.input(name, [1, 1, length, head], dtype) for name in ("zeros", "given"))
+    cut = b.slice(b.input("cache", [1, 1, 4, head], dtype), [0] * 4, given.shape)
+    outputs = {}
+    for name, v in ("given", given), ("cut", cut):
+        outputs[f"{name}_fused"] = b.attention(zeros, zeros, v, lambda scores: (scores, None))
+        outputs[f"{name}_spelt"] = b.softmax(b.matmul(zeros, zeros, transpose_rhs=True), [-1]) @ v
+    cache = np.array([1, 3, nan, nan], dtype.numpy).repeat(head).reshape(1, 1, 4, head)
+    for runner in "reference", device:
+        model = ferrule.compile(b.finish(outputs), device=runner)
+        assert np.isnan(model.run(np.zeros_like(cache), cache, cache)).all()
+        results = model.run(np.zeros_like(cache[:, :, :2]), cache[:, :, :2], cache)
+        np.testing.assert_array_equal(results, np.full((4, 1, 1, 2, head), 2, dtype.numpy), strict=True)

@@ -160,7 +160,7 @@ def test_ops_are_held_as_data_and_printed_in_the_custom_syntax():
     with b.located("norm"):
         y = b.group_norm(x, np.int64(2), shift=gain, epsilon=1)
     network = b.finish({"y": b.reduce("sum", b.relu(y), [-1], keep_dims=True)})
-    norm = network.body.statements[1]
+    norm = network.branches[0].body.statements[1]
     assert (norm.op, norm.operands, norm.results, norm.location) == ("group_norm", [x, gain], [y], "norm")
     assert norm.attributes == {"groups": 2, "shift": OperandAt(1), "epsilon": 1.0}
     assert network.text.splitlines()[2:6] == [

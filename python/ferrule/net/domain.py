@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ferrule.dimensions import Axis, Dimension
-from ferrule.errors import ModelError
+from ferrule.errors import CannotVaryError, ModelError
 from ferrule.net.extent import Extent, Size, at, condition, negation, symbol, witness
 from ferrule.net.shapes import require
 
@@ -34,7 +34,7 @@ class Domain:
     def implies(self, holds: Size) -> bool:
         if not isinstance(holds, Extent):
             return bool(holds)
-        if holds not in self._known and witness([*self.conditions, negation(holds)]) is None:
+        if holds not in self._known and self._excludes(negation(holds)):
             self._known.add(holds)
         return holds in self._known
 
@@ -42,11 +42,18 @@ class Domain:
         """Adds a condition, unless that would leave no sizes. Returns whether it now holds."""
         if self.implies(holds):
             return True
-        if not isinstance(holds, Extent) or witness([*self.conditions, holds]) is None:
+        if not isinstance(holds, Extent) or self._excludes(holds):
             return False
         self.declare(holds)
         self.conditions.append(holds)
         return True
+
+    def _excludes(self, holds: Size) -> bool:
+        """False where that is too hard to decide, which at worst costs a check when sizes are set."""
+        try:
+            return witness([*self.conditions, holds]) is None
+        except CannotVaryError:
+            return False
 
     def size_of(self, axis: Size | Axis) -> Size:
         if not isinstance(axis, Axis):

@@ -102,7 +102,7 @@ class ViewOps(IndexingOps):
         positions = self._positions(-before, size, 1)
         inside = self.compare("ge", positions, 0) & self.compare("lt", positions, x.shape[axis])
         inside = self.reshape(inside, _with([1] * x.rank, axis, size))
-        return self.select(inside, self.gather(x, positions, axis), value or 0)
+        return self.select(inside, self.gather(x, positions, axis), 0 if value is None else value)
 
     def remap(self, x: Value, by: str, shape: Sequence[Size], outside: float | None = None) -> Value:
         """`by` maps an index of the result to one of `x`, as in `(i, t) -> (2 * i + t - 1)`."""

@@ -1,208 +1,213 @@
-"""Random programs with named dimensions.
+"""Random programs with symbolic extents.
 
-A program is drawn with a large prime for each dimension. Putting sizes in place of those gives its text at
-any sizes, so the static programs that judge it owe nothing to the compiler's own resizing.
+A draft draws every decision at random and records it. The record then writes the program with symbolic
+extents or with plain numbers, so the static programs that judge it owe nothing to symbolic shapes.
 """
 
 import contextlib
 import math
 import random
-import re
 
 import numpy as np
 
 from ferrule import ModelError
-from ferrule.net import Builder, DType
+from ferrule.net import Builder, DType, Extent
+from ferrule.net.domain import axis_of
+from ferrule.net.extent import Dimension, at, bounds, condition, symbol
+from harness.dynamic_steps import DIFFERENTIABLE, STEPS, UnsuitableError, is_small
 
-PRIMES = {"b": 10007, "t": 10009, "s": 10037}
-B, T, S = PRIMES.values()
-MOST_ELEMENTS = 400_000
-
-
-def resize(extent, sizes):
-    for name, prime in PRIMES.items():
-        while extent % prime == 0:
-            extent = extent // prime * sizes[name]
-    return extent
-
-
-def names_in(extent):
-    return "*".join(name for name, prime in PRIMES.items() if extent % prime == 0)
+MOST_SIZES = {"b": (2, 3, 5, 9), "t": (7, 24, 40, 72, 130, 200), "s": (5, 16, 35, 80)}
 
 
 class RandomProgram:
     def __init__(self, seed):
-        self.dice, self.numbers, self.b = random.Random(seed), np.random.default_rng(seed), Builder()
-        self.most = {
-            "b": self.pick(2, 3, 5, 9),
-            "t": self.pick(7, 24, 40, 72, 130),
-            "s": self.pick(5, 16, 80),
-        }
-        self.written = {name: self.pick(2, most, max(2, most // 2)) for name, most in self.most.items()}
-        self.inputs, self.weight_count = {}, 0
-        width = self.pick(1, 3, 8, 20, 32, 64)
-        shapes = [B, T, width], [B, width, T], [T, width], [B, width, 6, 10], [B, 9, 9, width], [T, S], [B, T]
-        self.values = [self.input(self.pick(*shapes))]
-        self.grow(self.dice.randint(2, 9), nested=False)
-        outputs = [self.values[-1], *self.dice.sample(self.values, self.dice.randint(0, 1))]
-        self.network = self.b.finish({f"y{i}": y for i, y in enumerate(outputs)})
-        self.most = {name: most for name, most in self.most.items() if name in self.dims_of_inputs()}
+        self._seed, self._dice, self._numbers = seed, random.Random(seed), np.random.default_rng(seed)
+        self._dimensions = [
+            self._dimension(name, self._dice.choice(most)) for name, most in MOST_SIZES.items()
+        ]
+        symbols = {each.name: symbol(each) for each in self._dimensions}
+        self._record = Draft(seed, symbols).record
+        self._symbolic = Replay(seed, symbols, self._record)
+        self.network = self._symbolic.finish()
+        self.has_gradient, self.states = self._symbolic.has_gradient, self._symbolic.first_states
 
-    def dims_of_inputs(self):
-        return {names_in(extent) for value in self.inputs.values() for extent in value.shape}
+    def _dimension(self, name, most):
+        pick = self._dice.choice
+        return Dimension(name, pick([0, 1, 1, 2]) % most, most, pick([1, 2, most, most // 2 + 1]))
 
-    def text(self, sizes):
-        return re.sub(
-            r"\b\d{5,}(?=x)|(?<=x)\d{5,}(?=x)", lambda m: str(resize(int(m[0]), sizes)), self.network.text
-        )
-
-    def dynamic_text(self):
-        def name_axes(match):
-            names = ", ".join(f'"{names_in(extent)}"' for extent in self.inputs[match[1]].shape)
-            return f"{match[0]}, net.dims = [{names}]"
-
-        ranges = ", ".join(f"{name} = [1, {most}]" for name, most in self.most.items())
-        text = re.sub(r'net\.name = "(x\d+)"', name_axes, self.text(self.written))
-        return text.replace(") {\n", f") attributes {{net.ranges = {{{ranges}}}}} {{\n", 1)
+    def static(self, sizes):
+        """The network for just these sizes, or None if it would have an empty tensor."""
+        if any(at(value.size, sizes) == 0 for value in self._symbolic.every_value):
+            return None
+        return Replay(self._seed, dict.fromkeys(MOST_SIZES, 1) | sizes, self._record).finish()
 
     def draw_sizes(self):
-        """Those that an artifact might take only multiples of 8 for keep to these."""
-        step = {name: 8 if most % 8 == self.written[name] % 8 == 0 else 1 for name, most in self.most.items()}
-        return {
-            name: step[name] * self.dice.randint(1, most // step[name]) for name, most in self.most.items()
-        }
+        """Of those that it serves: the largest, the smallest, and two others."""
+        signature, pick = self.network.branches[0].signature, self._dice.choice
+        drawn = [
+            {
+                name: pick([each.least, 1, each.most, *(self._dice.randint(0, each.most) for _ in range(4))])
+                for name, each in signature.dimensions.items()
+            }
+            for _ in range(200)
+        ]
+        served = [*filter(signature.serves, drawn), signature.written]
+        by_size = sorted(served, key=lambda sizes: math.prod(size + 1 for size in sizes.values()))
+        return [by_size[-1], by_size[0], *served[:2]]
 
     def draw_inputs(self, sizes):
-        def draw(value):
-            shape = [resize(extent, sizes) for extent in value.shape]
-            if value.dtype is DType.i64:
-                return self.numbers.integers(0, 5, shape)
-            return self.numbers.standard_normal(shape, np.float32)
+        """Floats are exact in f16, so that they are in the same order at any precision."""
 
-        return {name: draw(value) for name, value in self.inputs.items()}
+        def draw(value):
+            shape = [at(extent, sizes) for extent in value.shape]
+            if value.dtype is DType.i64:
+                return self._numbers.integers(0, 1000, shape)
+            return self._numbers.standard_normal(shape).astype(np.float16).astype(np.float32)
+
+        return {name: draw(value) for name, value in self._symbolic.inputs.items()}
+
+
+class Replay:
+    """Writes the program that a record describes. Steps make all their decisions through `decide`."""
+
+    def __init__(self, seed, sizes, record):
+        self.b, self.sizes, self.record = Builder(), sizes, record
+        self.inputs, self.values, self.every_value, self.first_states, self.updates = {}, [], [], {}, {}
+        self._seed, self._place, self._weights, self._is_in_loop = seed, 0, [], False
+        self.has_gradient = self.chance(0.2)
+        self.values.append(self.input(self._first_shape()))
+        self.grow(self.pick(*range(2, 9)))
+        outputs = [self.values[-1], *[self.pick(*self.values)] * self.pick(0, 1)]
+        if self.has_gradient:
+            sources = [x for x in (*self.inputs.values(), *self._weights) if x.dtype.is_float]
+            outputs += self.b.gradient(self.b.sin(outputs[0]), sources)
+        self.outputs = {f"y{index}": y for index, y in enumerate(outputs)}
+
+    def finish(self):
+        return self.b.finish(self.outputs, self.updates)
+
+    def decide(self, _options):
+        """One of the plain values that `options()` gave in the draft, where extents were symbolic."""
+        self._place += 1
+        return self.record[self._place - 1]
 
     def pick(self, *choices):
-        return self.dice.choice(choices)
+        return choices[self.decide(lambda: range(len(choices)))]
 
-    def input(self, shape, dtype=DType.f32):
-        name = f"x{len(self.inputs)}"
-        self.inputs[name] = self.b.input(name, shape, dtype)
-        return self.inputs[name]
+    def chance(self, probability):
+        return self.decide(lambda: [True] * round(20 * probability) + [False] * round(20 - 20 * probability))
 
-    def weight(self, *shape):
-        self.weight_count += 1
-        array = self.numbers.standard_normal(shape, np.float32) / np.float32(math.sqrt(math.prod(shape[1:])))
-        return self.b.weight(f"w{self.weight_count}", array)
+    def need(self, is_suitable):
+        """Ends a step of the draft unless `is_suitable()`."""
+        self.decide(lambda: [None] if is_suitable() else [])
+
+    def axis(self, x):
+        """Mostly one that varies."""
+        return self.decide(
+            lambda: [a for a, size in enumerate(x.shape) for _ in range(1 + 3 * _varies(size))]
+        )
 
     def static_axis(self, x):
-        return self.pick(*(axis for axis, extent in enumerate(x.shape) if not names_in(extent)))
+        return self.decide(lambda: [axis for axis, size in enumerate(x.shape) if not _varies(size)])
 
-    def grow(self, count, *, nested):
-        steps = [self.unary, self.binary, self.binary, self.transpose, self.linear, self.linear, self.gram]
-        steps += [self.product, self.reduce, self.softmax, self.norm, self.edit, self.window, self.window]
-        steps += [self.embed, self.merged, self.heads] + ([] if nested else [self.loop])
-        while count > 0:
-            x = self.values[-1] if self.dice.random() < 0.8 else self.pick(*self.values)
-            with contextlib.suppress(ModelError, IndexError):  # The step does not suit the value.
-                y = self.pick(*steps)(x)
-                if resize(y.size, self.most) <= MOST_ELEMENTS and names_in(y.size):
-                    self.values.append(y)
-                    count -= 1
+    def like(self, x):
+        return self.values[self.decide(lambda: [i for i, y in enumerate(self.values) if y.shape == x.shape])]
 
-    def unary(self, x):
-        """Some of these turn the zeros beyond an input's size into other numbers, and the last into NaN."""
-        return self.pick(self.b.relu, self.b.tanh, self.b.sigmoid, self.b.cos, lambda x: x + 1, self.sinc)(x)
+    def extent(self):
+        """A dimension's size, or one that an input may derive from it."""
+        size = self.sizes[self.pick("t", "s", "s")]
+        return size * self.pick(1, 1, 1, 2, 8) + self.pick(0, 0, 0, 1, 3)
 
-    def sinc(self, x):
-        return self.b.sin(x) / x if x in self.inputs.values() else self.b.softplus(x)
+    def nonempty(self, *extents):
+        for extent in extents:
+            self.b.assume(condition(">", extent, 0))
 
-    def binary(self, x):
-        alike = [value for value in self.values if value.shape == x.shape]
-        shape = [extent if self.dice.random() < 0.6 else 1 for extent in x.shape]
-        other = self.pick(*alike) if self.dice.random() < 0.5 else self.input(shape)
-        return self.pick(self.b.add, self.b.mul, self.b.max)(x, other)
+    def input(self, shape, dtype=DType.f32):
+        """It is cut from a longer one where an input cannot have the extent."""
+        name, declared = f"x{len(self.inputs)}", []
+        for size in shape:
+            longest = self.decide(lambda size=size: [None if _suits_input(size) else bounds(size)[1]])
+            declared.append(longest or size)
+        self.need(lambda: is_small(declared))
+        self.inputs[name] = self.note(self.b.input(name, declared, dtype))
+        return self.b.slice(self.inputs[name], [0] * len(shape), shape)
 
-    def transpose(self, x):
-        return self.b.transpose(x, self.dice.sample(range(x.rank), x.rank))
+    def weight(self, *shape):
+        numbers = np.random.default_rng([self._seed, len(self._weights)])
+        array = numbers.standard_normal(shape, np.float32) / np.float32(math.sqrt(math.prod(shape[1:])))
+        self._weights.append(self.b.weight(f"w{len(self._weights)}", array))
+        return self._weights[-1]
 
-    def move_last(self, x, axis):
-        return self.b.transpose(x, [*(other for other in range(x.rank) if other != axis), axis])
+    def state(self, size):
+        self.need(lambda: not self._is_in_loop)
+        name = f"state{len(self.first_states)}"
+        self.first_states[name] = np.linspace(-1, 1, size, dtype=np.float32)
+        return self.b.state(name, self.first_states[name])
 
-    def linear(self, x):
-        x, features = self.move_last(x, self.static_axis(x)), self.pick(2, 8, 24, 72)
-        return self.b.linear(x, self.weight(features, x.shape[-1]), self.weight(features))
+    def note(self, value):
+        """For every value that may be empty where the step's operand and result are not."""
+        self.every_value.append(value)
+        return value
 
-    def gram(self, x):
-        other = self.pick(*(value for value in self.values if value.shape == x.shape))
-        return self.b.matmul(x, other, **{self.pick("transpose_lhs", "transpose_rhs"): True}) * 0.125
+    def grow(self, count):
+        for _ in range(count):
+            self._step()
 
-    def product(self, x):
-        batch = x.shape[:-2] if self.dice.random() < 0.5 else ()
-        return x @ self.input([*batch, x.shape[-1], self.pick(S, 4, 40)]) * 0.125
-
-    def reduce(self, x):
-        axes = self.dice.sample(range(x.rank), self.pick(1, 1, min(2, x.rank)))
-        y = self.b.reduce(self.pick("sum", "mean", "max", "min"), x, sorted(axes), keep_dims=True)
-        return y if names_in(y.size) and self.dice.random() < 0.5 else x + y * 0.125
-
-    def softmax(self, x):
-        return self.b.softmax(x, [self.dice.randrange(x.rank)], log=self.dice.random() < 0.3)
-
-    def norm(self, x):
-        return self.b.normalize(x, [self.static_axis(x)], 0.1, centered=self.dice.random() < 0.5) + x
-
-    def edit(self, x):
-        axis = self.static_axis(x)
-        along = [int(other == axis) for other in range(x.rank)]
-        shorter = [extent - one for extent, one in zip(x.shape, along, strict=True)]
-        return self.pick(
-            lambda: self.b.pad(x, along, along, self.pick(None, 1.0)),
-            lambda: self.b.concat([x, self.b.tanh(x)], axis),
-            lambda: self.b.slice(x, along, shorter),
-        )()
-
-    def window(self, x):
-        if x.rank < 3 or any(map(names_in, x.shape[1:])):
-            raise IndexError
-        last, space, size = self.dice.random() < 0.5, x.rank - 2, self.pick(1, 3)
-        channels, stride = x.shape[-1 if last else 1], [self.pick(1, 1, 2)] * space
-        options = {"padding": [size // 2] * space, "channels_last": last}
-        if self.dice.random() < 0.25:
-            return self.pick(self.b.max_pool, self.b.avg_pool)(x, [size] * space, stride, **options)
-        groups = self.pick(1, 1, channels)
-        weight = self.weight(
-            groups if groups > 1 else self.pick(4, 16, 40), channels // groups, *[size] * space
-        )
-        return self.b.conv(x, weight, stride=stride, groups=groups, **options)
-
-    def embed(self, x):
-        if names_in(x.shape[-1]):
-            raise IndexError
-        return x + self.b.gather(self.weight(5, x.shape[-1]), self.input(x.shape[:-1], DType.i64))
-
-    def merged(self, x):
-        """Works on the first two axes as one."""
-        flat = self.b.reshape(x, [x.shape[0] * x.shape[1], *x.shape[2:]])
-        if self.dice.random() < 0.3:
-            return self.b.reshape(self.softmax(flat), x.shape)
-        if x.rank < 3 or names_in(x.shape[-1]):
-            raise IndexError
-        y = self.b.linear(flat, self.weight(self.pick(8, 24), x.shape[-1]))
-        return self.b.reshape(y, [*x.shape[:-1], y.shape[-1]])
-
-    def heads(self, x):
-        axis = self.static_axis(x)
-        return self.b.reshape(x, [*x.shape[:axis], 2, x.shape[axis] // 2, *x.shape[axis + 1 :]])
-
-    def loop(self, x):
-        outside = list(self.values)
-
-        def body(_, carried):
-            self.values.append(carried)
-            self.grow(2, nested=True)
-            return self.b.tanh([value for value in self.values if value.shape == x.shape][-1]) + carried
-
+    @contextlib.contextmanager
+    def loop_body(self, carried):
+        self.need(lambda: not self._is_in_loop)
+        outside, self.values, self._is_in_loop = self.values, [*self.values, carried], True
         try:
-            return self.b.loop(self.pick(1, 2, 3), body, x)[0]
+            yield
         finally:
-            self.values = outside
+            self.values, self._is_in_loop = outside, False
+
+    def _step(self):
+        x = self.values[-1] if self.chance(0.85) else self.pick(*self.values)
+        y = self.note(self.pick(*DIFFERENTIABLE if self.has_gradient else STEPS)(self, x))
+        self.need(lambda: _varies(y.size) and is_small(y.shape) and y.rank <= 5)
+        self.values.append(y)
+
+    def _first_shape(self):
+        b, t, s, width = self.sizes["b"], self.extent(), self.sizes["s"], self.pick(1, 3, 8, 20, 32, 64)
+        images = [b, width, t, s], [1, t, s, width], [2, s, 9, width], [b, 9, 9, width], [1, width, s, s]
+        shapes = [[b, t, width], [b, width, t], [t, width], [t, s], [b, t], *images, [1, 2, b, s, 5]]
+        return shapes[self.decide(lambda: [i for i, each in enumerate(shapes) if is_small(each)])]
+
+
+class Draft(Replay):
+    """Makes the record, from which it strikes the steps that turn out not to suit their operand."""
+
+    def __init__(self, seed, symbols):
+        self._dice = random.Random(seed)
+        super().__init__(seed, symbols, [])
+
+    def decide(self, options):
+        if not (choices := options()):
+            raise UnsuitableError
+        self.record.append(self._dice.choice(choices))
+        return self.record[-1]
+
+    def note(self, value):
+        """A program needs some sizes at which nothing is empty."""
+        self.nonempty(*value.shape)
+        return value
+
+    def _step(self):
+        mark = len(self.record)
+        while True:
+            with contextlib.suppress(UnsuitableError, ModelError):
+                return super()._step()
+            del self.record[mark:]
+
+
+def _varies(size):
+    return isinstance(size, Extent)
+
+
+def _suits_input(size):
+    try:
+        axis_of(size)
+    except ModelError:
+        return False
+    return True

@@ -203,11 +203,13 @@ def condition(comparison: str, a: Size, b: Size) -> Size:
 
 
 def _against_zero(comparison: str, x: Polynomial) -> Extent:
+    """In lowest terms, so that conditions which mean the same mostly have one form."""
     if comparison in ("==", "!="):
-        positive = x.scaled(-1) if x.terms[0][1] < 0 else x
-        return _operation("==" if comparison == "==" else "!=", positive, ZERO)
-    margin = x if comparison[0] == ">" else x.scaled(-1)
-    return _operation(">=", margin - Polynomial.of(int(comparison in ("<", ">"))), ZERO)
+        factor = math.gcd(*(coefficient for _, coefficient in x.terms)) * (1 if x.terms[0][1] > 0 else -1)
+        return _operation("==" if comparison == "==" else "!=", x // Polynomial.of(factor), ZERO)
+    margin = x.scaled(1 if comparison[0] == ">" else -1) - Polynomial.of(int(comparison in ("<", ">")))
+    factor = math.gcd(*(coefficient for monomial, coefficient in margin.terms if monomial))
+    return _operation(">=", margin // Polynomial.of(factor), ZERO)
 
 
 def equal(a: Size, b: Size) -> Size:
