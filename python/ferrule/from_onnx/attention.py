@@ -18,7 +18,8 @@ from ferrule.composites.attention import (
 from ferrule.composites.axes import replaced
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor
-from ferrule.net import DType, Value, shapes
+from ferrule.net import DType, Size, Value, shapes
+from ferrule.net.extent import condition, equal
 from ferrule.net.shapes import require
 
 _MASK, _PAST_KEY, _PAST_VALUE, _LENGTHS = 3, 4, 5, 6
@@ -35,15 +36,16 @@ def _by_head(n: Node, index: int, count: str) -> Value:
     """An input as [batch, head, position, channel]. The attribute `count` gives its number of heads."""
     x, heads = n.value(index), n.attribute(count)
     if x.rank == 4:
-        require(heads in (None, x.shape[1]), f"{count} is {heads}, but the input has {x.shape[1]} heads")
+        require(heads in (None, x.shape[1]), f"{count} is {heads}, but the input has {x.shape[1]!s} heads")
         return x
     require(heads is not None, f"inputs of rank 3 need {count}")
-    require(heads > 0 and x.shape[2] % heads == 0, f"{count} = {heads} does not divide {x.shape[2]} channels")
+    divides = heads > 0 and equal(x.shape[2] % heads, 0)
+    n.require(divides, f"{count} = {heads} does not divide {x.shape[2]!s} channels")
     return n.b.transpose(n.b.reshape(x, (*x.shape[:2], heads, -1)), (0, 2, 1, 3))
 
 
 def _after_past(n: Node, index: int, x: Value) -> Value:
-    return n.b.concat([n.value(index), x], 2) if n.has(index) and n.tensor(index).size else x
+    return n.b.concat([n.value(index), x], 2) if n.has(index) and n.tensor(index).size != 0 else x
 
 
 def _mask(n: Node, scores: Value) -> Value | None:
@@ -54,11 +56,13 @@ def _mask(n: Node, scores: Value) -> Value | None:
     require(not mask.dtype.is_integer, "attn_mask must hold conditions or floats, not integers")
     mask = n.b.reshape(mask, mask.shape or (1,))
     length, keys = mask.shape[-1], scores.shape[-1]
-    if 1 < length < keys:
+    # A mask that is as long as the keys at some sizes is held to those.
+    if length != 1 and condition("<", length, keys) == 1:
+        n.b.assume(condition("!=", length, 1))
         hidden = 0 if mask.dtype is DType.i1 else -math.inf
         mask = n.b.pad(mask, [0] * mask.rank, replaced([0] * mask.rank, -1, keys - length), hidden)
     # A mask covers the keys that nonpad_kv_seqlen counts, so with that input both readings agree.
-    ambiguous = length == 1 < keys and n.version >= _FIRST_WITH_SHORT_MASKS and not n.has(_LENGTHS)
+    ambiguous = length == 1 != keys and n.version >= _FIRST_WITH_SHORT_MASKS and not n.has(_LENGTHS)
     require(not ambiguous, "it is ambiguous whether an attn_mask for one key is broadcast or padded")
     fits = shapes.broadcast(mask.shape, scores.shape) == scores.shape
     require(fits, f"attn_mask does not broadcast to the scores, of shape {list(scores.shape)}")
@@ -71,7 +75,7 @@ def _window(n: Node, side: str) -> int | None:
     return None if size == _UNBOUNDED else min(size, _WIDEST_WINDOW)
 
 
-def _masked(n: Node, scores: Value, past: int) -> tuple[Value, Value | None]:
+def _masked(n: Node, scores: Value, past: Size) -> tuple[Value, Value | None]:
     """The scores, and the keys that are seen."""
     b, lengths = n.b, n.optional(_LENGTHS)
     left, right, is_causal = _window(n, "left"), _window(n, "right"), n.flag("is_causal")
@@ -79,7 +83,7 @@ def _masked(n: Node, scores: Value, past: int) -> tuple[Value, Value | None]:
     queries, keys = positions(scores, past)
     conditions = [] if seen is None else [seen]
     if lengths is not None:
-        shapes.parameters(scores.shape[:1], nonpad_kv_seqlen=lengths)
+        n.parameters(scores.shape[:1], nonpad_kv_seqlen=lengths)
         ends = b.reshape(b.cast(lengths, DType.i32), (-1, 1, 1, 1))
         conditions.append(b.compare("lt", keys, ends))
         # The queries are the last tokens before the padding.
@@ -104,7 +108,9 @@ def _attention(n: Node) -> list[Tensor]:
     new_key, new_value = (_by_head(n, index, "kv_num_heads") for index in (1, 2))
     key, value = _after_past(n, _PAST_KEY, new_key), _after_past(n, _PAST_VALUE, new_value)
     batch, heads, length, _ = query.shape
-    require(key.shape[:3] == value.shape[:3], "the keys and the values differ in batch, heads or length")
+    n.require_equal(
+        key.shape[:3], value.shape[:3], "the keys and the values differ in batch, heads or length"
+    )
 
     def capped(scores: Value) -> Value:
         scores = scaled(scores, query, n.attribute("scale"))

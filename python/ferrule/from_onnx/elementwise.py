@@ -8,7 +8,7 @@ import numpy as np
 
 from ferrule.composites.powers import to_known_power, to_power
 from ferrule.from_onnx.node import Node, Translator
-from ferrule.from_onnx.tensors import Tensor, code_of, dtype_of, numpy_type
+from ferrule.from_onnx.tensors import Tensor, code_of, dtype_of, filled, numpy_type
 from ferrule.net import Builder, DType, Value, shapes
 from ferrule.net.shapes import require
 
@@ -151,7 +151,7 @@ def _pow(n: Node) -> Value:
     common = x.dtype if x.dtype is y.dtype else DType.f32
     exponent = n.known(1)
     if exponent is not None and exponent.size == 1 and common.convert(exponent.item()) == exponent.item():
-        y = n.b.constant(np.full(y.shape, exponent.item()), common)
+        y = n.b.constant(np.full(exponent.shape, exponent.item()), common)
     return n.b.cast(n.b.pow(n.b.cast(x, common), n.b.cast(y, common)), x.dtype)
 
 
@@ -183,7 +183,7 @@ def _is_inf(n: Node) -> Tensor:
     x = n.value(0)
     signs = [sign for sign, name in ((-1, "detect_negative"), (1, "detect_positive")) if n.flag(name)]
     tests = [n.b.compare("eq", x, sign * math.inf) for sign in signs]
-    return functools.reduce(n.b.or_, tests) if tests else np.zeros(x.shape, bool)
+    return functools.reduce(n.b.or_, tests) if tests else filled(n.b, x.shape, False)
 
 
 def _cast(n: Node) -> Tensor:
@@ -202,7 +202,7 @@ def _dropout(n: Node) -> list[Tensor]:
         ratio = n.known(1)
         require(ratio is not None and not ratio.any(), "training mode is not supported")
     x = n.value(0)
-    return [x, np.broadcast_to(True, x.shape)]
+    return [x, filled(n.b, x.shape, True)]
 
 
 TRANSLATORS: dict[str, Translator] = {

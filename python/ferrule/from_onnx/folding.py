@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 
 from ferrule.errors import ModelError
 from ferrule.from_onnx.tensors import Tensor, code_of, type_of
-from ferrule.net import Array, Value
+from ferrule.net import Array
 from ferrule.net.shapes import require
 
 # ONNX's evaluator is wrong for variants of many layers, such as a grouped ConvTranspose or a padded pool.
@@ -29,7 +29,7 @@ _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 
 
 def can_fold(node: onnx.NodeProto, inputs: Sequence[Tensor | None]) -> bool:
-    if node.op_type not in _OPS or any(isinstance(tensor, Value) for tensor in inputs):
+    if node.op_type not in _OPS or not all(t is None or isinstance(t, np.ndarray) for t in inputs):
         return False
     # NumPy rounds a running total to 16 bits at each step.
     if node.op_type.startswith(_ACCUMULATING) and any(

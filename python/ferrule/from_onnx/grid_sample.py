@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,8 @@ import numpy as np
 
 from ferrule.composites.axes import along, narrow, take
 from ferrule.from_onnx.node import Node, Translator
-from ferrule.net import Builder, DType, Value, shapes
+from ferrule.net import Builder, DType, Extent, Shape, Size, Value
+from ferrule.net.extent import is_static, maximum, product
 from ferrule.net.shapes import require
 
 _CUBIC = -0.75
@@ -23,17 +23,28 @@ class _Tap:
     inside: Value
 
 
-def _position(coordinate: Value, size: int, aligned: bool) -> Value:
+def _float(b: Builder, size: Size) -> Value | float:
+    return b.size(size, DType.f32) if isinstance(size, Extent) else size
+
+
+def _clamped(b: Builder, position: Value, size: Size) -> Value:
+    if isinstance(size, Extent):
+        return b.min(b.max(position, 0), size - 1)
+    return b.clamp(position, min=0, max=size - 1)
+
+
+def _position(coordinate: Value, size: Size, aligned: bool) -> Value:
     """From the range -1 to 1, to a place among the elements."""
-    return (coordinate + 1) * ((size - 1) / 2) if aligned else (coordinate + 1) * (size / 2) - 0.5
+    position = (coordinate + 1) * (_float(coordinate.builder, size - 1 if aligned else size) / 2)
+    return position if aligned else position - 0.5
 
 
-def _padded(b: Builder, position: Value, size: int, aligned: bool, padding: str) -> Value:
-    start, span = (0, size - 1) if aligned else (-0.5, size)
-    if padding == "reflection" and span:
-        distance = position - start
+def _padded(b: Builder, position: Value, size: Size, aligned: bool, padding: str) -> Value:
+    start, length = (0, size - 1) if aligned else (-0.5, size)
+    if padding == "reflection" and length != 0:
+        distance, span = position - start, _float(b, maximum(length, 1))
         position = span - b.abs(distance - b.floor(distance / (2 * span)) * (2 * span) - span) + start
-    return position if padding == "zeros" else b.clamp(position, min=0, max=size - 1)
+    return position if padding == "zeros" else _clamped(b, position, size)
 
 
 def _linear(b: Builder, position: Value) -> list[tuple[Value, Value]]:
@@ -54,8 +65,8 @@ def _cubic(b: Builder, position: Value) -> list[tuple[Value, Value]]:
     return pairs
 
 
-def _tap(b: Builder, place: Value, weight: Value, size: int, stride: int) -> _Tap:
-    offset = b.cast(b.clamp(place, min=0, max=size - 1), DType.i64) * stride
+def _tap(b: Builder, place: Value, weight: Value, size: Size, stride: Size) -> _Tap:
+    offset = b.cast(_clamped(b, place, size), DType.i64) * stride
     return _Tap(offset, weight, ~(b.compare("lt", place, 0) | b.compare("ge", place, size)))
 
 
@@ -70,6 +81,15 @@ def _interpolated(x: Value, planes: Value, axes: Sequence[Sequence[_Tap]]) -> Va
     return functools.reduce(b.add, terms)
 
 
+def _planes(b: Builder, shape: Shape) -> Value:
+    """The offset of each image's channels."""
+    if is_static(shape):
+        return b.constant(
+            np.arange(shape[0] * shape[1]).reshape(*shape[:2], 1) * product(shape[2:]), DType.i64
+        )
+    return b.reshape(b.iota([shape[0] * shape[1]], 0, DType.i64) * product(shape[2:]), (*shape[:2], 1))
+
+
 def _grid_sample(n: Node) -> Value:
     b, (x, grid) = n.b, n.values()
     mode = n.choice("mode", ("linear", "bilinear", "nearest", "cubic", "bicubic")).removeprefix("bi")
@@ -77,7 +97,7 @@ def _grid_sample(n: Node) -> Value:
     # Beyond the border, PyTorch clamps each tap, and ONNX's reference the position.
     require((mode, padding) != ("cubic", "border"), "cubic with padding_mode = border is ambiguous")
     batch, channels, *space = x.shape
-    require((grid.shape[0], grid.shape[-1]) == (batch, len(space)), "the grid does not fit the input")
+    n.require_equal((grid.shape[0], grid.shape[-1]), (batch, len(space)), "the grid does not fit the input")
     points = b.reshape(b.cast(grid, DType.f32), (batch, 1, -1, len(space)))
     axes = []
     for axis, size in enumerate(space):
@@ -90,8 +110,8 @@ def _grid_sample(n: Node) -> Value:
             pairs = _linear(b, padded(position))
         else:
             pairs = [(b.round(padded(position)), b.constant(1, DType.f32))]
-        axes.append([_tap(b, *pair, size, math.prod(space[axis + 1 :])) for pair in pairs])
-    planes = b.constant(np.arange(batch * channels).reshape(batch, channels, 1) * math.prod(space), DType.i64)
+        axes.append([_tap(b, *pair, size, product(space[axis + 1 :])) for pair in pairs])
+    planes = _planes(b, x.shape)
     return b.cast(b.reshape(_interpolated(x, planes, axes), (batch, channels, *grid.shape[1:-1])), x.dtype)
 
 
@@ -105,18 +125,18 @@ def _roi_align(n: Node) -> Value:
     is_shifted = (
         n.choice("coordinate_transformation_mode", ("output_half_pixel", "half_pixel")) == "half_pixel"
     )
-    shapes.parameters((images.size, 4), rois=boxes)
+    n.parameters((images.size, 4), rois=boxes)
     _, channels, height, width = x.shape
     edges = b.cast(boxes, DType.f32) * n.attribute("spatial_scale") - (0.5 if is_shifted else 0)
     left, top, right, bottom = (b.reshape(take(edges, 1, i), (-1, 1, 1, 1, 1, 1)) for i in range(4))
 
-    def taps(start: Value, end: Value, bins: int, axis: int, size: int, stride: int) -> list[_Tap]:
+    def taps(start: Value, end: Value, bins: int, axis: int, size: Size, stride: Size) -> list[_Tap]:
         shares = (np.arange(bins * ratio) + 0.5).reshape(bins, ratio, *[1] * (4 - axis)) / (bins * ratio)
         position = start + (end - start if is_shifted else b.max(end - start, 1)) * b.constant(
             shares, DType.f32
         )
         is_near = ~(b.compare("lt", position, -1) | b.compare("gt", position, size))
-        found = (_tap(b, *pair, size, stride) for pair in _linear(b, b.clamp(position, min=0, max=size - 1)))
+        found = (_tap(b, *pair, size, stride) for pair in _linear(b, _clamped(b, position, size)))
         return [_Tap(each.offset, each.weight, each.inside & is_near) for each in found]
 
     rows = taps(top, bottom, n.attribute("output_height"), 2, height, width)
@@ -130,9 +150,9 @@ def _roi_align(n: Node) -> Value:
 def _affine_grid(n: Node) -> Value:
     """Sums the matrix's columns by hand, since a product in reduced precision would move the samples."""
     b, theta, aligned = n.b, n.value(0), n.flag("align_corners")
-    batch, _, *space = n.ints(1)
-    count = len(space)
-    shapes.parameters((batch, count, count + 1), theta=theta)
+    batch, _, *extents = n.sizes(1)
+    space, count = [*map(int, extents)], len(extents)
+    n.parameters((batch, count, count + 1), theta=theta)
     wide = b.cast(theta, DType.f32)
     *columns, grid = (b.reshape(take(wide, 2, i), (batch, *[1] * count, count)) for i in range(count + 1))
     # The first coordinate belongs to the last axis.

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from ferrule.composites.axes import along, narrow, replaced, take
+from ferrule.composites.axes import along, counting, narrow, replaced, take
 from ferrule.composites.indexing import Index, counters, on_every_axis, read, wrapped
 from ferrule.composites.scattering import write
 from ferrule.from_onnx.node import Node, Translator
-from ferrule.net import DType, Value, shapes
+from ferrule.net import Array, DType, Extent, Value, shapes
+from ferrule.net.extent import condition
 from ferrule.net.shapes import require
 
 _REDUCTIONS = {"none": None, "add": "sum", "mul": "prod", "max": "max", "min": "min"}
 _CACHES = ("linear", "circular")
 
 
-def _indices(n: Node) -> Index:
+def _indices(n: Node) -> Value | Array:
     known = n.known(1)
     return n.value(1) if known is None else known
 
@@ -26,7 +27,7 @@ def _element_indices(n: Node) -> list[Index]:
 def _tuple_indices(n: Node) -> list[Index]:
     """One index for each place in the tuples, which lie along the last axis."""
     tuples = _indices(n)
-    require(len(tuples.shape) > 0 and tuples.size > 0, "the indices must not be a scalar, or empty")
+    require(len(tuples.shape) > 0 and tuples.size != 0, "the indices must not be a scalar, or empty")
     if isinstance(tuples, Value):
         return [take(tuples, -1, place) for place in range(tuples.shape[-1])]
     return [tuples[..., place] for place in range(tuples.shape[-1])]
@@ -40,31 +41,35 @@ def _gather(n: Node) -> Value:
 
 def _gather_nd(n: Node) -> Value:
     x, indices, batches = n.value(0), _tuple_indices(n), n.attribute("batch_dims")
-    require(x.shape[:batches] == indices[0].shape[:batches], "the batch dimensions differ")
+    n.require_equal(x.shape[:batches], indices[0].shape[:batches], "the batch dimensions differ")
     return read(x, [*counters(indices[0].shape)[:batches], *indices])
 
 
 def _scatter(n: Node) -> Value:
     x, updates = n.value(0), n.value(2)
     indices = _tuple_indices(n) if n.op == "ScatterND" else _element_indices(n)
-    shapes.parameters(
+    n.parameters(
         shapes.broadcast(*(index.shape for index in indices)) + x.shape[len(indices) :], updates=updates
     )
     return write(x, indices, updates, _REDUCTIONS[n.choice("reduction", list(_REDUCTIONS))])
 
 
 def _one_hot(n: Node) -> Value:
-    indices, (depth,), values = n.value(0), n.ints(1), n.value(2)
+    indices, (depth,), values = n.value(0), n.sizes(1), n.value(2)
     axis = shapes.axis(n.attribute("axis"), indices.rank + 1)
     spread = n.b.reshape(wrapped(indices, depth), (*indices.shape[:axis], 1, *indices.shape[axis:]))
-    hot = n.b.compare("eq", spread, along(spread, axis, np.arange(depth), DType.i64))
+    if isinstance(depth, Extent):
+        classes = n.b.iota(replaced([1] * spread.rank, axis, depth), axis, DType.i64)
+    else:
+        classes = along(spread, axis, np.arange(depth), DType.i64)
+    hot = n.b.compare("eq", spread, classes)
     return n.b.select(hot, narrow(values, 0, 1, 1), narrow(values, 0, 0, 1))
 
 
 def _trilu(n: Node) -> Value:
     x = n.value(0)
     require(x.rank >= 2, f"the input needs two dimensions, got {x.rank}")
-    rows, columns = (along(x, axis, np.arange(x.shape[axis]), DType.i64) for axis in (-2, -1))
+    rows, columns = (counting(x, axis, DType.i64) for axis in (-2, -1))
     diagonal = n.b.reshape(n.value(1), ()) if n.has(1) else 0
     return n.b.select(n.b.compare("ge" if n.flag("upper") else "le", columns - rows, diagonal), x, 0)
 
@@ -78,7 +83,7 @@ def _reverse_sequence(n: Node) -> Value:
     b, x, lengths = n.b, n.value(0), n.value(1)
     time, batch = n.choice("time_axis", (0, 1)), n.choice("batch_axis", (1, 0))
     require(time != batch, "time_axis and batch_axis must differ")
-    shapes.parameters((x.shape[batch],), sequence_lens=lengths)
+    n.parameters((x.shape[batch],), sequence_lens=lengths)
     lengths, steps = b.reshape(lengths, replaced([1, 1], batch, -1)), _counter(x, time, 2)
     indices = {time: b.select(b.compare("lt", steps, lengths), lengths - 1 - steps, steps)}
     return read(x, [indices.get(axis, _counter(x, batch, 2)) for axis in (0, 1)])
@@ -89,11 +94,11 @@ def _tensor_scatter(n: Node) -> Value:
     b, cache, updates = n.b, n.value(0), n.value(1)
     axis, is_circular = shapes.axis(n.attribute("axis"), cache.rank), n.choice("mode", _CACHES) == "circular"
     size, count = cache.shape[axis], updates.shape[axis]
-    require(axis > 0 and count <= size, "the updates do not fit the cache")
-    shapes.parameters(tuple(replaced(cache.shape, axis, count)), update=updates)
+    n.require(axis > 0 and condition("<=", count, size), "the updates do not fit the cache")
+    n.parameters(tuple(replaced(cache.shape, axis, count)), update=updates)
     source = _counter(cache, axis, axis + 1)
     if n.has(2):
-        shapes.parameters(cache.shape[:1], write_indices=n.value(2))
+        n.parameters(cache.shape[:1], write_indices=n.value(2))
         source -= b.reshape(n.value(2), (-1, *[1] * axis))
     if is_circular:
         source = wrapped(source - source / size * size, size)

@@ -10,13 +10,14 @@ from ferrule.composites.reductions import moments
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor
 from ferrule.from_onnx.windows import indices_of_maxima
-from ferrule.net import DType, Value, shapes
+from ferrule.net import DType, Size, Value, shapes
+from ferrule.net.extent import is_static, maximum
 from ferrule.net.shapes import require
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-def _halves(totals: Sequence[int], auto_pad: str) -> list[int]:
+def _halves(totals: Sequence[Size], auto_pad: str) -> list[Size]:
     smaller, larger = [total // 2 for total in totals], [total - total // 2 for total in totals]
     return smaller + larger if auto_pad == "SAME_UPPER" else larger + smaller
 
@@ -34,23 +35,35 @@ def _geometry(n: Node, x: Value, window: Sequence[int]) -> dict[str, Any]:
         if wanted := n.attribute("output_shape", same):
             extra = n.attribute("output_padding", [0] * count)
             whole = [(size - 1) * step + span for size, step, span in columns]
-            totals = [size + more - goal for size, more, goal in zip(whole, extra, wanted, strict=True)]
+            totals = [int(size + more - goal) for size, more, goal in zip(whole, extra, wanted, strict=True)]
             # A result larger than the input spreads to is extended at its end.
             pads = _halves([max(total, 0) for total in totals], auto_pad)
             pads[count:] = [min(end, total) for end, total in zip(pads[count:], totals, strict=True)]
             require(min(totals) >= -1, "an output_shape so far beyond the input's reach is not supported")
     elif auto_pad.startswith("SAME"):
         pads = _halves(
-            [max((size - 1) // step * step + span - size, 0) for size, step, span in columns], auto_pad
+            [maximum((size - 1) // step * step + span - size, 0) for size, step, span in columns], auto_pad
         )
     return {"stride": stride, "dilation": dilation, "padding": pads[:count], "padding_end": pads[count:]}
 
 
+def _padded(x: Value, geometry: dict[str, Any], fill: float = 0) -> tuple[Value, dict[str, Any]]:
+    """An op's padding must be numbers, so padding that varies with the sizes is added to `x` instead."""
+    low, high = geometry["padding"], geometry["padding_end"]
+    if is_static([*low, *high]):
+        return x, geometry
+    none = [0] * len(low)
+    return x.builder.pad(x, [0, 0, *low], [0, 0, *high], fill), geometry | {
+        "padding": none,
+        "padding_end": none,
+    }
+
+
 def _conv(n: Node) -> Value:
     x, weight, bias = n.value(0), n.value(1), n.optional(2)
-    window = list(weight.shape[2:])
+    window = [*map(int, weight.shape[2:])]
     require(n.attribute("kernel_shape", window) == window, "kernel_shape differs from the weight's shape")
-    geometry = _geometry(n, x, window)
+    x, geometry = _padded(x, _geometry(n, x, window))
     if n.op == "ConvTranspose":
         # Output padding and padding at the end cancel each other.
         extra = n.attribute("output_padding", [0] * len(window))
@@ -74,7 +87,8 @@ def _pool_options(n: Node, x: Value) -> dict[str, Any]:
 def _max_pool(n: Node) -> list[Tensor]:
     x, is_column_major = n.value(0), n.flag("storage_order")
     options = _pool_options(n, x)
-    y = n.b.cast(n.b.max_pool(n.b.cast(x, DType.f16) if x.dtype.is_byte else x, **options), x.dtype)
+    padded, rest = _padded(n.b.cast(x, DType.f16) if x.dtype.is_byte else x, options, -math.inf)
+    y = n.b.cast(n.b.max_pool(padded, **rest), x.dtype)
     return [y, indices_of_maxima(x, y.shape, options, is_column_major)] if n.wants(1) else [y]
 
 
@@ -86,14 +100,20 @@ def _average_pool(n: Node) -> Value:
     require(
         not ambiguous, "the divisor is ambiguous with dilations, ceil_mode and count_include_pad together"
     )
-    return n.b.avg_pool(x, count_padding=count_padding, **options)
+    padded, rest = _padded(x, options)
+    y = n.b.avg_pool(padded, count_padding=count_padding, **rest)
+    if padded is x or count_padding:
+        return y
+    ones, _ = _padded(n.b.broadcast(n.b.constant(1, DType.f32), (1, 1, *x.shape[2:])), options)
+    return n.b.cast(n.b.cast(y, DType.f32) / n.b.avg_pool(ones, **rest), x.dtype)
 
 
 def _lp_pool(n: Node) -> Value:
     x, p = n.value(0), n.attribute("p")
     options = _pool_options(n, x)
     require(not options["ceil_mode"], "ceil_mode is not supported")
-    mean = n.b.avg_pool(n.b.abs(n.b.cast(x, DType.f32)) ** p, count_padding=True, **options)
+    powers, rest = _padded(n.b.abs(n.b.cast(x, DType.f32)) ** p, options)
+    mean = n.b.avg_pool(powers, count_padding=True, **rest)
     return n.b.cast((mean * math.prod(options["window"])) ** (1 / p), x.dtype)
 
 

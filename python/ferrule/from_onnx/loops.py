@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import onnx
 
-from ferrule.composites.axes import narrow
+from ferrule.composites.axes import flip
 from ferrule.from_onnx.node import Node
 from ferrule.from_onnx.tensors import Tensor, as_value
 from ferrule.net import Shape, Value, shapes
@@ -64,9 +64,9 @@ def _layouts(n: Node, role: str, count: int) -> list[tuple[int, int]]:
 
 def _placed(stack: Value, axis: int, backwards: int) -> Value:
     """Moves the iterations from the first axis to `axis`."""
-    count, order = stack.shape[0], list(range(1, stack.rank))
+    order = list(range(1, stack.rank))
     order.insert(shapes.axis(axis, stack.rank), 0)
-    return stack.builder.transpose(narrow(stack, 0, count - 1, count, -1) if backwards else stack, order)
+    return stack.builder.transpose(flip(stack, 0) if backwards else stack, order)
 
 
 def _scan(n: Node, run_body: RunBody) -> list[Tensor]:
@@ -76,7 +76,7 @@ def _scan(n: Node, run_body: RunBody) -> list[Tensor]:
     require(1 <= scanned <= len(operands), f"num_scan_inputs = {scanned} does not fit its inputs")
     states = len(operands) - scanned
     sources = list(zip(operands[states:], _layouts(n, "input", scanned), strict=True))
-    count, *others = {x.shape[shapes.axis(axis, x.rank)] for x, (axis, _) in sources}
+    count, *others = {int(x.shape[shapes.axis(axis, x.rank)]) for x, (axis, _) in sources}
     require(not others, "its scan inputs differ in length")
 
     def body(i: Value, *carried: Value) -> list[Value]:

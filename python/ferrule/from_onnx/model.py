@@ -7,15 +7,17 @@ from pathlib import Path
 
 import onnx
 
+from ferrule.dimensions import Dimension, Pattern
 from ferrule.errors import InputError, ModelError, UnsupportedError
 from ferrule.from_onnx.dataflow import check_names, needed_nodes
 from ferrule.from_onnx.files import read_model, read_tensor
 from ferrule.from_onnx.literals import literals
+from ferrule.from_onnx.regions import Region, translate_branches
 from ferrule.from_onnx.table import OLDEST_OPSET
 from ferrule.from_onnx.tensors import DTYPES, as_value, code_of, dtype_of, numpy_type
-from ferrule.from_onnx.walk import Folded, Lost, Scope, Walk, WeightsDecideShapeError, standard_opset
+from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError, standard_opset
 from ferrule.imported import Imported
-from ferrule.net import Array, Port, Shape
+from ferrule.net import Array, Network, Port
 from ferrule.net.shapes import require
 from ferrule.weights import Weights, fitted
 
@@ -35,7 +37,11 @@ def import_model(
     same name, except those that decide a shape or are the numbers of a formula.
     """
     model, path = read_model(source)
-    return translate_model(model, path, dims or {}, given_initializers(model.graph, given))[0]
+    check_model(model)
+    declared, sizes = declared_shapes(model.graph), dims or {}
+    check_sizes(declared, sizes)
+    shapes = [tuple(int(sizes[s]) if isinstance(s, str) else s for s in shape) for shape in declared]
+    return translate_model(model, path, shapes, given_initializers(model.graph, given))
 
 
 def given_initializers(graph: onnx.GraphProto, given: Weights | None) -> dict[str, Array]:
@@ -49,38 +55,47 @@ def given_initializers(graph: onnx.GraphProto, given: Weights | None) -> dict[st
 
 
 def translate_model(
-    model: onnx.ModelProto, path: Path | None, dims: Mapping[str, int], given: Mapping[str, Array]
-) -> tuple[Imported, list[Folded]]:
-    """Also returns the nodes that were evaluated on the way."""
-    check_names(model.graph)
-    opset, known = standard_opset(model.opset_import, OLDEST_OPSET), onnx.defs.onnx_opset_version()
-    require(opset <= known, f"the model has opset {opset}, but the installed onnx package ends at {known}")
+    model: onnx.ModelProto,
+    path: Path | None,
+    patterns: Sequence[Pattern],
+    given: Mapping[str, Array],
+    dimensions: Mapping[str, Dimension] | None = None,
+) -> Imported:
+    """It has a branch for each way in which the sizes lead through the graph."""
     graph = model.graph
-    require(not graph.sparse_initializer, "sparse initializers are not supported")
     arrays = {t.name: given[t.name] if t.name in given else read_tensor(t, path) for t in graph.initializer}
-    inputs = [port for port in graph.input if port.name not in arrays]
-    declared = declared_shapes(graph)
-    check_sizes(declared, dims)
-    shapes = [tuple(int(dims[s]) if isinstance(s, str) else s for s in shape) for shape in declared]
     weights = {name for name, array in arrays.items() if _is_float(array)} - literals(graph, arrays)
-    while True:
-        walk = Walk(model, path)
-        scope = Scope(dict(arrays), opset)
-        _declare_inputs(walk, scope, inputs, shapes)
+
+    def translate(region: Region) -> Network:
+        walk = Walk(model, path, region.builder())
+        scope = Scope(dict(arrays), standard_opset(model.opset_import, OLDEST_OPSET))
+        _declare_inputs(walk, scope, [port for port in graph.input if port.name not in arrays], patterns)
         for name in filter(weights.__contains__, arrays):
             dtype = DTYPES[code_of(arrays[name])]
             scope.tensors[name] = value = walk.builder.weight(
                 name, arrays[name].astype(dtype.numpy, copy=False), dtype
             )
             walk.weights[value] = name
+        for node in needed_nodes(graph):
+            walk.run([node], scope)
+            walk.overruns.end_node(node)
+        return _finish(walk, scope, graph)
+
+    while True:
+        whole = Region(dimensions or {})
         try:
-            for node in needed_nodes(graph):
-                walk.run([node], scope)
-                walk.overruns.end_node(node)
+            network = translate_branches(whole, translate)
         except WeightsDecideShapeError as error:
             weights -= error.names
         else:
-            return _finish(walk, scope, graph, weights), walk.folded
+            return Imported(network, unused_weights=frozenset(weights - set(network.weights)))
+
+
+def check_model(model: onnx.ModelProto) -> None:
+    check_names(model.graph)
+    opset, known = standard_opset(model.opset_import, OLDEST_OPSET), onnx.defs.onnx_opset_version()
+    require(opset <= known, f"the model has opset {opset}, but the installed onnx package ends at {known}")
+    require(not model.graph.sparse_initializer, "sparse initializers are not supported")
 
 
 def _is_float(array: Array) -> bool:
@@ -108,29 +123,29 @@ def declared_shapes(graph: onnx.GraphProto) -> list[list[int | str]]:
 
 
 def check_sizes(
-    declared: Sequence[Sequence[int | str]], dims: Mapping[str, int], optional: Collection[str] = ()
+    declared: Sequence[Sequence[int | str]], dims: Mapping[str, int], dynamic: Collection[str] = ()
 ) -> None:
-    """Each symbolic dimension needs a size, unless it is `optional`."""
+    """Each symbolic dimension needs a size, unless it is `dynamic`. Then it may also be 0."""
     if not isinstance(dims, Mapping):
         raise InputError(f"dims must be a mapping from names to sizes, got {type(dims).__name__}")
     symbols = list(dict.fromkeys(size for shape in declared for size in shape if isinstance(size, str)))
-    if unknown := [name for name in (*dims, *optional) if name not in symbols]:
+    if unknown := [name for name in (*dims, *dynamic) if name not in symbols]:
         listed = ", ".join(map(repr, symbols)) or "none"
         raise InputError(f"the inputs have no dimension {', '.join(map(repr, unknown))}; they have {listed}")
-    if unbound := [name for name in symbols if name not in dims and name not in optional]:
+    if unbound := [name for name in symbols if name not in dims and name not in dynamic]:
         raise InputError(
             f"no size is given for the symbolic dimension {', '.join(map(repr, unbound))}: "
             f"pass --dim {unbound[0]}=SIZE, or dims={{{unbound[0]!r}: SIZE}}"
         )
     for name, size in dims.items():
-        if not isinstance(size, Integral) or size < 1:
+        if not isinstance(size, Integral) or size < (name not in dynamic):
             raise InputError(f"the dimension '{name}' needs a positive whole size, got {size!r}")
         if int(size) > _LARGEST_SIZE:
             raise InputError(f"the dimension '{name}' can be at most {_LARGEST_SIZE}, got {size}")
 
 
 def _declare_inputs(
-    walk: Walk, scope: Scope, inputs: Sequence[onnx.ValueInfoProto], shapes: Sequence[Shape]
+    walk: Walk, scope: Scope, inputs: Sequence[onnx.ValueInfoProto], shapes: Sequence[Pattern]
 ) -> None:
     for port, shape in zip(inputs, shapes, strict=True):
         scope.tensors[port.name] = Lost()
@@ -145,7 +160,9 @@ def _declare_inputs(
             walk.inputs[value] = port.name
 
 
-def _finish(walk: Walk, scope: Scope, graph: onnx.GraphProto, weights: set[str]) -> Imported:
+def _finish(walk: Walk, scope: Scope, graph: onnx.GraphProto) -> Network:
+    if walk.blame and not walk.refused:
+        raise walk.blame
     outputs = {}
     for port in graph.output:
         tensor = scope[port.name]
@@ -155,7 +172,7 @@ def _finish(walk: Walk, scope: Scope, graph: onnx.GraphProto, weights: set[str])
             if isinstance(tensor, tuple):
                 raise ModelError("only tensors are supported")
             require(port.name not in outputs, "it is listed twice")
-            require(tensor.size > 0, "empty tensors are not supported")
+            require(tensor.size != 0, "empty tensors are not supported")
             declared = port.type.tensor_type.elem_type
             require(declared in (0, code_of(tensor)), "it does not have the declared element type")
             outputs[port.name] = walk.overruns.output(port.name, as_value(walk.builder, tensor))
@@ -163,5 +180,4 @@ def _finish(walk: Walk, scope: Scope, graph: onnx.GraphProto, weights: set[str])
             walk.refused.append(("output", port.name, str(error)))
     if walk.refused:
         raise UnsupportedError(walk.refused)
-    network = walk.builder.finish(outputs)
-    return Imported(network, unused_weights=frozenset(weights - set(network.weights)))
+    return walk.builder.finish(outputs)

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import onnx
 
-from ferrule.errors import ModelError
+from ferrule.errors import CannotVaryError, ModelError
+from ferrule.from_onnx.arithmetic import Ratio
 from ferrule.from_onnx.overruns import Overruns
-from ferrule.from_onnx.tensors import Tensor, as_value
-from ferrule.net import Array, Builder, Value
+from ferrule.from_onnx.symbolic import Known, Symbolic
+from ferrule.from_onnx.tensors import Tensor, as_value, dimensions_of
+from ferrule.net import Array, Builder, Size, Value
+from ferrule.net.extent import equal
 from ferrule.net.shapes import require
 
 
@@ -81,13 +85,28 @@ class Node:
     def known(self, index: int) -> Array | None:
         """An input, if it is given and constant."""
         tensor = self.tensor(index) if self.has(index) else None
-        return None if isinstance(tensor, Value) else tensor
+        return tensor if isinstance(tensor, np.ndarray) else None
 
-    def constant(self, index: int) -> Array:
+    def fixed(self, index: int) -> Known:
+        """An input that may depend on the sizes, but not on any data."""
         tensor = self.tensor(index)
         if isinstance(tensor, Value):
             raise NotConstantError(self._role(index), tensor)
         return tensor
+
+    def constant(self, index: int) -> Array:
+        tensor = self.fixed(index)
+        if isinstance(tensor, Symbolic):
+            raise CannotVaryError(dimensions_of(tensor), f"'{self._role(index)}' must be a constant")
+        return tensor
+
+    def sizes(self, index: int, default: Sequence[Size] = ()) -> list[Size]:
+        """As `ints`, but they may vary."""
+        if not self.has(index):
+            return list(default)
+        if isinstance(tensor := self.fixed(index), Symbolic):
+            return [each.truncated() if isinstance(each, Ratio) else each for each in tensor.elements]
+        return [*self.ints(index)]
 
     def ints(self, index: int, default: Sequence[int] = ()) -> list[int]:
         return [int(entry) for entry in (self.constant(index).flat if self.has(index) else default)]
@@ -115,6 +134,26 @@ class Node:
     def ignore(self, *names: str) -> None:
         """Declares that these attributes do not bear on the result."""
         self._unread_attributes.difference_update(names)
+
+    def require(self, holds: Size, message: str) -> None:
+        """Restricts the model to the sizes at which a condition holds. It is an error if there are none."""
+        require(holds != 0, message)
+        self.b.assume(holds)
+
+    def require_equal(self, a: Sequence[Size], b: Sequence[Size], message: str) -> None:
+        require(len(a) == len(b), message)
+        for pair in zip(a, b, strict=True):
+            self.require(equal(*pair), message)
+
+    def parameters(self, shape: Sequence[Size], **values: Value | None) -> None:
+        for name, value in values.items():
+            if value is not None:
+                message = f"the {name} must have shape {list(shape)}, got {list(value.shape)}"
+                self.require_equal(value.shape, shape, message)
+
+    def dimensions(self) -> set[str]:
+        """The names of those that its inputs depend on."""
+        return {name for tensor in self._inputs if tensor is not None for name in dimensions_of(tensor)}
 
     def check_all_read(self, made: int) -> None:
         overlooked = [

@@ -7,7 +7,9 @@ import numpy as np
 import onnx
 
 from ferrule.errors import ModelError
+from ferrule.from_onnx.symbolic import known
 from ferrule.from_onnx.tensors import Tensor
+from ferrule.net import Size
 from ferrule.net.shapes import require
 
 # Translates a node of the newer opset on the given inputs.
@@ -83,8 +85,8 @@ class OldNode:
         result: Tensor = self._run_node(_node(op, inputs, [True], **attributes), inputs)[0]
         return result
 
-    def reshaped(self, x: Tensor, shape: Sequence[int]) -> Tensor:
-        return self.apply("Reshape", x, np.array(shape, np.int64))
+    def reshaped(self, x: Tensor, shape: Sequence[Size]) -> Tensor:
+        return self.apply("Reshape", x, known(shape, (len(shape),)))
 
 
 def _node(

@@ -4,7 +4,6 @@ ONNX's version converter is not used. It changes the meaning of several ops, in 
 releases, and one node that it cannot convert fails the whole model.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +12,7 @@ import onnx
 from ferrule.from_onnx.old_node import OldNode
 from ferrule.from_onnx.tensors import Tensor, code_of, numpy_type
 from ferrule.net import shapes
+from ferrule.net.extent import product
 from ferrule.net.shapes import require
 
 # Other ops have taken the place of these.
@@ -46,7 +46,7 @@ def translate(n: OldNode) -> list[Tensor]:
 def _align(n: OldNode, axis: int) -> None:
     """Lines the second input up with the first one's dimensions from `axis` on, and not with its last."""
     whole, part = n.input(0).shape, n.input(1).shape
-    if math.prod(part) == 1:
+    if product(part) == 1:
         return
     aligned = (*part, *[1] * (len(whole) - axis - len(part)))
     fits = 0 <= axis <= len(whole) - len(part) and all(
@@ -73,7 +73,7 @@ def _over_later_axes(n: OldNode) -> list[Tensor]:
     """Softmax and its kin worked on all the dimensions from their axis on, as if those were one."""
     x = n.input(0)
     axis = shapes.axis(n.take("axis"), len(x.shape))
-    n.inputs[0] = n.reshaped(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
+    n.inputs[0] = n.reshaped(x, (*x.shape[:axis], product(x.shape[axis:])))
     n.set(axis=-1)
     return [n.reshaped(y, x.shape) for y in n.run()]
 
@@ -97,7 +97,7 @@ def _dropout(n: OldNode) -> list[Tensor]:
     require(is_test or not ratio, "training mode (is_test = 0) is not supported")
     results = n.run()
     if n.version < 10 and n.wants(1):
-        results[1] = np.broadcast_to(np.ones((), _element_type(n)), n.input(0).shape)
+        results[1] = n.apply("Cast", results[1], to=code_of(n.input(0)))
     return results
 
 

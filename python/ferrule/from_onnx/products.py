@@ -1,10 +1,10 @@
 """Matrix products."""
 
-import math
 from collections.abc import Sequence
 
 from ferrule.from_onnx.node import Node, Translator
-from ferrule.net import Builder, DType, Value, shapes
+from ferrule.net import Builder, DType, Size, Value, shapes
+from ferrule.net.extent import product
 from ferrule.net.shapes import require
 
 
@@ -84,7 +84,7 @@ def _einsum(n: Node) -> Value:
             sorted(label for label in every if label.isalpha() and every.count(label) == 1)
         )
     result = _labels(right, len(right.replace("...", "")) + hidden)
-    sizes: dict[str, int] = {}
+    sizes: dict[str, Size] = {}
     for term, x in zip(terms, operands, strict=True):
         for label, size in zip(term, x.shape, strict=True):
             (sizes[label],) = shapes.broadcast((sizes.get(label, 1),), (size,))
@@ -101,7 +101,7 @@ def _einsum(n: Node) -> Value:
             x = n.b.remap(x, f"({to}) -> ({source})", [sizes[label] for label in order])
         if len(order) > len(kept):
             x = n.b.reduce("sum", x, range(len(kept), len(order)))
-        return n.b.reshape(x, [math.prod(sizes[label] for label in group) for group in groups])
+        return n.b.reshape(x, [product(sizes[label] for label in group) for group in groups])
 
     x, term = operands[0], terms[0]
     for index in range(1, len(terms)):

@@ -17,9 +17,9 @@ def _spread(n: Node, parameter: Value) -> Value:
         return n.b.reshape(parameter, ())
     axis = shapes.axis(axis, len(shape))
     if not block:
-        shapes.parameters((shape[axis],), scale=parameter)
+        n.parameters((shape[axis],), scale=parameter)
         return n.b.reshape(parameter, replaced([1] * len(shape), axis, -1))
-    shapes.parameters(tuple(replaced(shape, axis, -(-shape[axis] // block))), scale=parameter)
+    n.parameters(tuple(replaced(shape, axis, -(-shape[axis] // block))), scale=parameter)
     return remap_axis(parameter, axis, f"i floordiv {block}", shape[axis])
 
 

@@ -27,7 +27,7 @@ def _hardmax(n: Node) -> Value:
 
 def _top_k(n: Node) -> list[Tensor]:
     n.ignore("sorted")  # Without it, any order will do.
-    (x, axis), (count,) = _input_and_axis(n), n.ints(1)
+    (x, axis), (count,) = _input_and_axis(n), n.sizes(1)
     return list(top_k(x, count, axis, largest=n.flag("largest")))
 
 

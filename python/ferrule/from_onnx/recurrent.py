@@ -8,7 +8,7 @@ from ferrule.composites.cells import GRU, LSTM, RNN, Cell, split, stack
 from ferrule.composites.recurrent import Layer, run_directions
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor
-from ferrule.net import Value, shapes
+from ferrule.net import Size, Value
 from ferrule.net.shapes import require
 
 _ACTIVATIONS = {"RNN": [b"Tanh"], "GRU": [b"Sigmoid", b"Tanh"], "LSTM": [b"Sigmoid", b"Tanh", b"Tanh"]}
@@ -72,13 +72,13 @@ def _layer(n: Node, x: Value, direction: int, backward: Sequence[bool]) -> Layer
     size, gates = n.attribute("hidden_size", n.tensor(2).shape[-1]), _GATES[n.op]
     width = len(gates) * size
 
-    def operand(index: int, *shape: int) -> Value:
+    def operand(index: int, *shape: Size) -> Value:
         value = _swapped(n, n.value(index)) if _INITIAL_STATE <= index < _PEEPHOLES else n.value(index)
-        shapes.parameters((len(backward), *shape), **{f"input {index}": value})
+        n.parameters((len(backward), *shape), **{f"input {index}": value})
         return take(value, 0, direction)
 
     def ordered(value: Value, places: Sequence[int] = gates) -> Value:
-        parts = split(value, value.shape[0] // size, 0)
+        parts = split(value, int(value.shape[0]) // size, 0)
         return n.b.concat([parts[place] for place in places], 0)
 
     def initial(index: int) -> Value | None:

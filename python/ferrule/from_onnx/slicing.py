@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,37 +10,65 @@ from ferrule.composites.axes import take
 from ferrule.composites.indexing import wrapped
 from ferrule.from_onnx.node import Node, NotConstantError, Translator
 from ferrule.from_onnx.offsets import bounds_of, constant_difference, constant_of
-from ferrule.from_onnx.tensors import Tensor, as_value, code_of, numpy_type
-from ferrule.net import DType, Value, shapes
+from ferrule.from_onnx.tensors import Tensor, as_value, code_of, filled, numpy_type
+from ferrule.net import Builder, DType, Extent, Size, Value, shapes
+from ferrule.net.extent import bounds, ceil_div, condition, equal, is_static, maximum, minimum
 from ferrule.net.shapes import require
 
 _STARTS, _ENDS = 1, 2
 
 
-def _part(x: Tensor, chosen: Mapping[int, range]) -> Tensor:
-    ranges = [chosen.get(axis, range(size)) for axis, size in enumerate(x.shape)]
-    shape = [len(entry) for entry in ranges]
+class _Run(NamedTuple):
+    first: Size
+    length: Size
+    step: int = 1
+
+
+def _part(b: Builder, x: Tensor, chosen: Mapping[int, _Run]) -> Tensor:
+    runs = [chosen.get(axis, _Run(0, size)) for axis, size in enumerate(x.shape)]
+    starts, shape = [run.first for run in runs], [run.length for run in runs]
     if 0 in shape:
-        return np.zeros(shape, numpy_type(code_of(x)))
-    if isinstance(x, Value):
-        return x.builder.slice(x, [entry.start for entry in ranges], shape, [entry.step for entry in ranges])
-    for axis, entries in chosen.items():
-        x = x.take(np.array(entries, np.int64), axis)
+        return filled(b, shape, np.zeros((), numpy_type(code_of(x))))
+    if not (isinstance(x, np.ndarray) and is_static(starts + shape)):
+        return b.slice(as_value(b, x), starts, shape, [run.step for run in runs])
+    for axis, (first, length, step) in chosen.items():
+        x = x.take(np.arange(int(length)) * step + int(first), axis)
     return x
 
 
-def _moving_positions(n: Node, place: int, size: int, step: int) -> Value:
+def _between(start: Size, end: Size, step: int, size: Size) -> _Run:
+    """Unlike Python, ONNX starts at the first element when a backward slice starts before it."""
+    start, end = (_from_start(bound, size) for bound in (start, end))
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    if step > 0:
+        first = maximum(start, 0)
+        return _Run(first, maximum(ceil_div(minimum(end, size) - first, step), 0), step)
+    first = minimum(maximum(start, 0), size - 1)
+    return _Run(first, maximum(ceil_div(first - maximum(end, -1), -step), 0), step)
+
+
+def _from_start(bound: Size, size: Size) -> Size:
+    """The huge numbers that stand for no bound are brought in, to just beyond the longest axis."""
+    beyond = bounds(size)[1] + 1
+    bound = bound if isinstance(bound, Extent) else min(max(bound, -beyond), beyond)
+    return bound + size * condition("<", bound, 0)
+
+
+def _moving_positions(n: Node, place: int, size: Size, step: int) -> Value:
     """For bounds known at run time. Where ONNX's slice would be shorter, that is an overrun."""
     b, span = n.b, constant_difference(n, _ENDS, _STARTS, place)
     if span is None:
         index = _STARTS if constant_of(n, _STARTS, place) is None else _ENDS
         raise NotConstantError("starts" if index == _STARTS else "ends", n.value(index))
-    count = len(range(0, span, step))
-    fits = 0 < count <= len(range(0, size, abs(step)))
-    require(fits, f"with its end {span} after its start, its length along an axis of {size} is not fixed")
+    count = ceil_div(span if step > 0 else -span, abs(step))
+    unfixed = f"with its end {span!s} after its start, its length along an axis of {size!s} is not fixed"
+    n.require(condition(">", count, 0), unfixed)
+    n.require(condition("<=", count, ceil_div(size, abs(step))), unfixed)
     offsets = b.iota([count], 0, DType.i64) * step
     least, most = bounds_of(n, _STARTS, place) or (-1, size)
-    if min(least, least + span) >= 0 and max(most, most + (count - 1) * step) < size:
+    from_zero = condition(">=", minimum(least, least + span), 0)
+    if from_zero == condition("<", maximum(most, most + (count - 1) * step), size) == 1:
         return b.cast(take(n.value(_STARTS), 0, place), DType.i64) + offsets
     start, end = (wrapped(take(n.value(index), 0, place), size) for index in (_STARTS, _ENDS))
     first = b.min(b.max(start, 0), size if step > 0 else size - 1)
@@ -50,7 +79,7 @@ def _moving_positions(n: Node, place: int, size: int, step: int) -> Value:
 
 
 def _slice(n: Node) -> Tensor:
-    x, count = n.tensor(0), n.tensor(_STARTS).size
+    x, count = n.tensor(0), int(n.tensor(_STARTS).size)
     require(n.tensor(_ENDS).size == count, "it needs as many ends as starts")
     axes = shapes.axes(n.ints(3, range(count)), len(x.shape))
     chosen, moving = {}, {}
@@ -59,27 +88,27 @@ def _slice(n: Node) -> Tensor:
         if start is None or end is None:
             moving[axis] = _moving_positions(n, place, size, step)
         else:
-            # Unlike Python, ONNX starts at the first element when a backward slice starts before it.
-            chosen[axis] = range(size)[max(start, -size) : end : step]
-    y = _part(n.value(0) if isinstance(x, Value) else x, chosen)
+            chosen[axis] = _between(start, end, step, size)
+    y = _part(n.b, n.value(0) if isinstance(x, Value) else x, chosen)
     for axis, positions in moving.items():
         y = n.b.gather(as_value(n.b, y), positions, axis)
     return y
 
 
-def parts_of(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+def parts_of(n: Node, x: Tensor, axis: int, sizes: Sequence[Size]) -> list[Tensor]:
     size = x.shape[axis]
-    require(sum(sizes) == size and min(sizes) >= 0, f"cannot split {size} elements into {sizes}")
-    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [_part(x, {axis: range(*pair)}) for pair in bounds]
+    for holds in equal(sum(sizes), size), *(condition(">=", each, 0) for each in sizes):
+        n.require(holds, f"cannot split {size!s} elements into {sizes}")
+    starts = itertools.accumulate(sizes, initial=0)
+    return [_part(n.b, x, {axis: _Run(*pair)}) for pair in zip(starts, sizes, strict=False)]
 
 
 def _split(n: Node) -> list[Tensor]:
     x = n.value(0)
     axis = shapes.axis(n.attribute("axis"), x.rank)
     size, count = x.shape[axis], n.attribute("num_outputs", n.output_count)
-    longest = -(-size // count)
-    return parts_of(x, axis, n.ints(1, [longest] * (count - 1) + [size - longest * (count - 1)]))
+    longest = ceil_div(size, count)
+    return parts_of(n, x, axis, n.sizes(1, [longest] * (count - 1) + [size - longest * (count - 1)]))
 
 
 TRANSLATORS: dict[str, Translator] = {"Slice": _slice, "Split": _split}

@@ -5,6 +5,7 @@ from ferrule.composites.fourier import Complex, to_real, transform
 from ferrule.errors import ModelError
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.net import DType, Value, shapes
+from ferrule.net.extent import condition
 from ferrule.net.shapes import require
 
 
@@ -21,7 +22,7 @@ def _joined(*parts: Value) -> Value:
 
 def _forward(x: Value, axis: int, is_onesided: bool) -> Value:
     require(not is_onesided or x.shape[-1] == 1, "a one-sided transform needs a real input")
-    return _joined(*transform(_numbers(x), axis, count=x.shape[axis] // 2 + 1 if is_onesided else None))
+    return _joined(*transform(_numbers(x), axis, count=int(x.shape[axis]) // 2 + 1 if is_onesided else None))
 
 
 def _resized(x: Value, axis: int, size: int) -> Value:
@@ -32,7 +33,7 @@ def _dft(n: Node) -> Value:
     x, is_inverse, is_onesided = n.value(0), n.flag("inverse"), n.flag("onesided")
     axis = shapes.axis(n.attribute("axis") if n.version < 20 else n.ints(2, [-2])[0], x.rank)
     require(axis < x.rank - 1, "the last axis holds the parts of a number, and cannot be transformed")
-    (size,) = n.ints(1, [2 * (x.shape[axis] - 1) if is_inverse and is_onesided else x.shape[axis]])
+    (size,) = map(int, n.sizes(1, [2 * (x.shape[axis] - 1) if is_inverse and is_onesided else x.shape[axis]]))
     require(size > 0, "empty tensors are not supported")
     if not is_inverse:
         y = _forward(_resized(x, axis, size), axis, is_onesided)
@@ -49,10 +50,9 @@ def _dft(n: Node) -> Value:
 def _stft(n: Node) -> Value:
     b, x, window = n.b, n.value(0), n.optional(2)
     batch, length, parts = x.shape
-    (step,), (size,) = n.ints(1), n.ints(3, [window.size if window else length])
-    require(
-        step > 0 and 0 < size <= length, f"frames of {size} in steps of {step} do not fit {length} samples"
-    )
+    (step,), (size,) = n.ints(1), map(int, n.sizes(3, [window.size if window else length]))
+    fits = step > 0 and size > 0 and condition("<=", size, length)
+    n.require(fits, f"frames of {size} in steps of {step} do not fit {length!s} samples")
     shapes.parameters((size,), window=window)
     shape = batch, (length - size) // step + 1, size, parts
     frames = b.remap(b.cast(x, DType.f32), f"(n, f, t, p) -> (n, {step} * f + t, p)", shape)

@@ -3,6 +3,7 @@
 from ferrule.from_onnx import (
     attention,
     elementwise,
+    generating,
     grid_sample,
     indexing,
     layers,
@@ -29,6 +30,7 @@ TRANSLATORS: dict[str, Translator] = {
     for module in (
         attention,
         elementwise,
+        generating,
         grid_sample,
         indexing,
         layers,
@@ -53,7 +55,7 @@ _EXPANDED = """
     Unpack
 """
 # These need constant operands.
-_FOLDED = "BlackmanWindow Constant ConstantOfShape HammingWindow HannWindow If Range"
+_FOLDED = "BlackmanWindow Constant HammingWindow HannWindow If"
 
 
 def supported_ops() -> list[str]:

@@ -1,14 +1,20 @@
-"""A tensor during import: an array if it is known now, else a value of the network."""
+"""A tensor during import: known now, as an array or in terms of the sizes, or else a value of the network."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 
 from ferrule.errors import ModelError
-from ferrule.net import Array, Builder, DType, Value
+from ferrule.from_onnx.arithmetic import Number, Ratio
+from ferrule.from_onnx.symbolic import Known, Symbolic, names_in
+from ferrule.net import Builder, DType, Extent, Size, Value
+from ferrule.net.extent import is_static
+from ferrule.net.shapes import require
 
-Tensor: TypeAlias = Value | Array
+Tensor: TypeAlias = Value | Known
 
 DTYPES: dict[int, DType] = {
     onnx.TensorProto.FLOAT: DType.f32,
@@ -45,11 +51,39 @@ def numpy_type(code: int) -> np.dtype[Any]:
 def type_of(tensor: Tensor | None) -> onnx.TypeProto:
     if tensor is None:
         return onnx.TypeProto()
-    return onnx.helper.make_tensor_type_proto(code_of(tensor), tensor.shape)
+    shape = [size.text if isinstance(size, Extent) else size for size in tensor.shape]
+    return onnx.helper.make_tensor_type_proto(code_of(tensor), shape)
+
+
+def dimensions_of(tensor: Tensor) -> set[str]:
+    """The names of those that its shape, or what is known of its elements, depends on."""
+    return names_in(tensor.sizes if isinstance(tensor, Symbolic) else tensor.shape)
 
 
 def as_value(builder: Builder, tensor: Tensor) -> Value:
     if isinstance(tensor, Value):
         return tensor
     dtype = dtype_of(code_of(tensor))
-    return builder.constant(tensor.astype(dtype.numpy, copy=False), dtype)
+    if not isinstance(tensor, Symbolic):
+        return builder.constant(tensor.astype(dtype.numpy, copy=False), dtype)
+    require(tensor.size > 0, "empty tensors are not supported")
+    scalars = [_scalar(builder, number, dtype) for number in tensor.elements]
+    whole = scalars[0] if tensor.size == 1 else builder.concat([builder.reshape(x, [1]) for x in scalars], 0)
+    return builder.reshape(whole, tensor.shape)
+
+
+def _scalar(b: Builder, number: Number, dtype: DType) -> Value:
+    if not isinstance(number, Ratio):
+        return b.size(number, dtype)
+    if number.denominator == 1:
+        return b.size(number.numerator, dtype)
+    return b.cast(b.size(number.numerator, DType.f32) / number.denominator, dtype)
+
+
+def filled(builder: Builder, shape: Sequence[Size], element: ArrayLike) -> Tensor:
+    scalar = np.reshape(element, ())
+    if is_static(shape):
+        return np.broadcast_to(scalar, shape)
+    if 0 in shape:
+        return Symbolic((), tuple(shape), scalar.dtype)
+    return builder.broadcast(as_value(builder, scalar), shape)

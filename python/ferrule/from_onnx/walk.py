@@ -11,18 +11,20 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ferrule.errors import ModelError
-from ferrule.from_onnx import folding, functions, old_ops
+from ferrule.errors import CannotVaryError, ModelError
+from ferrule.from_onnx import folding, functions, old_ops, size_folding
 from ferrule.from_onnx.dataflow import needed_nodes
 from ferrule.from_onnx.files import read_tensor
 from ferrule.from_onnx.loops import LOOPS
 from ferrule.from_onnx.node import Node, NotConstantError, Translator
 from ferrule.from_onnx.old_node import OldNode
 from ferrule.from_onnx.overruns import Overruns
+from ferrule.from_onnx.regions import UndecidedError, decide
 from ferrule.from_onnx.sequences import MAKERS, READERS, Items
 from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, supported_ops
-from ferrule.from_onnx.tensors import DTYPES, Tensor, type_of
-from ferrule.net import Array, Builder, Value
+from ferrule.from_onnx.tensors import DTYPES, Tensor, dimensions_of, type_of
+from ferrule.net import Builder, Value
+from ferrule.net.extent import condition
 from ferrule.net.shapes import require
 
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -51,16 +53,6 @@ Entry = Tensor | Items | Lost
 
 
 @dataclass(frozen=True)
-class Folded:
-    """A node whose results were known at import."""
-
-    op: str
-    label: str
-    inputs: Sequence[Array]
-    results: Sequence[Array]
-
-
-@dataclass(frozen=True)
 class Scope:
     tensors: MutableMapping[str, Entry]
     opset: int
@@ -78,13 +70,14 @@ def standard_opset(imports: Iterable[onnx.OperatorSetIdProto], default: int) -> 
 
 
 class Walk:
-    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
-        self.builder = Builder()
+    def __init__(self, model: onnx.ModelProto, path: Path | None, builder: Builder) -> None:
+        self.builder = builder
         self.overruns = Overruns(self.builder)
         self.refused: list[tuple[str, str, str]] = []
+        # For the first node that has no one translation for all sizes.
+        self.blame: CannotVaryError | None = None
         self.inputs: dict[Value, str] = {}
         self.weights: dict[Value, str] = {}
-        self.folded: list[Folded] = []
         self._file = path
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._makers: dict[Value, Node] = {}
@@ -98,14 +91,14 @@ class Walk:
             try:
                 with self.builder.located("/".join(path)):
                     results = self._node(node, inputs, replace(scope, path=path))
+            except UndecidedError as choice:
+                choice.node = choice.node or "/".join(path)
+                raise
             except ModelError as error:
                 if scope.definition:
                     raise
-                self._refuse(node, "/".join(path), error)
+                self._refuse(node, "/".join(path), inputs, error)
                 results = self._guess(node, inputs, scope.opset)
-            if arrays := [result for result in results if isinstance(result, np.ndarray)]:
-                known = [each if isinstance(each, np.ndarray) else np.zeros(()) for each in inputs]
-                self.folded.append(Folded(node.op_type, "/".join(path), known, arrays))
             scope.tensors.update(pair for pair in zip(node.output, results, strict=False) if pair[0])
 
     def _node(self, node: onnx.NodeProto, entries: Sequence[Entry | None], scope: Scope) -> Sequence[Entry]:
@@ -138,12 +131,14 @@ class Walk:
             require(all(a.t.data_location != external for a in node.attribute), "an attribute is external")
             arrays = iter(folding.fold(node, inputs, scope.opset))
             return [next(arrays) if name else Lost() for name in node.output]
+        if folded := size_folding.fold(node, inputs, partial(self._node, node, scope=scope)):
+            return folded
         # ONNX's check rejects any deprecated version, such as the first of GroupNormalization.
         if not scope.definition and not schema.deprecated:
             _infer(schema, node, inputs, scope.opset)
         if node.op_type in TRANSLATORS:
             return self._translate(view, TRANSLATORS[node.op_type])
-        if node.op_type in ("ConstantOfShape", "Range") or node.op_type.endswith("Window"):
+        if node.op_type.endswith("Window"):
             for index in range(len(inputs)):
                 view.constant(index)
         body = functions.standard_body(schema, node, [type_of(tensor) for tensor in inputs], scope.opset)
@@ -196,10 +191,11 @@ class Walk:
         return [inner[name] if wanted else Lost() for name, wanted in outputs]
 
     def _branch(self, node: Node, scope: Scope) -> list[Entry]:
-        condition = node.constant(0)
-        graph = node.attribute("then_branch" if condition.all() else "else_branch")
-        fits = isinstance(graph, onnx.GraphProto) and len(graph.output) == node.output_count
-        require(fits and condition.size == 1, "it needs one condition, and branches that give its outputs")
+        needs = "it needs one condition, and branches that give its outputs"
+        require(node.fixed(0).size == 1, needs)
+        holds = decide(self.builder, condition("!=", node.sizes(0)[0], 0))
+        graph = node.attribute("then_branch" if holds else "else_branch")
+        require(isinstance(graph, onnx.GraphProto) and len(graph.output) == node.output_count, needs)
         return self._subgraph(graph, [], scope)
 
     def _loop(self, node: Node, scope: Scope) -> Sequence[Entry]:
@@ -221,18 +217,28 @@ class Walk:
         self.run(needed_nodes(graph), inner)
         return [inner[output.name] for output in graph.output]
 
-    def _refuse(self, node: onnx.NodeProto, label: str, error: ModelError) -> None:
-        reason = str(error)
+    def _refuse(
+        self, node: onnx.NodeProto, label: str, inputs: Sequence[Entry | None], error: ModelError
+    ) -> None:
+        """A node that meets dynamic sizes may yet have a translation for each of those."""
+        reason, blamed = str(error), _dimensions(inputs)
+        if isinstance(error, CannotVaryError):
+            reason, blamed = error.reason, set(error.dimensions)
         if isinstance(error, NotConstantError):
             sources = self._sources(error.value)
             if sources & self._stand_ins:
                 return  # It might have been a constant, had the node before it been translated.
-            if inputs := [name for value, name in self.inputs.items() if value in sources]:
-                reason += f", but depends on the input {', '.join(map(repr, inputs))}"
+            makers = (self._makers[value] for value in sources if value in self._makers)
+            blamed = {name for maker in makers for name in maker.dimensions()}
+            if names := [name for value, name in self.inputs.items() if value in sources]:
+                reason, blamed = f"{reason}, but depends on the input {', '.join(map(repr, names))}", set()
             elif weights := [name for value, name in self.weights.items() if value in sources]:
                 raise WeightsDecideShapeError(weights)
         op = node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
-        self.refused.append((op, label, reason))
+        if blamed and (reason != _NO_TRANSLATION or op in supported_ops()):
+            self.blame = self.blame or CannotVaryError(blamed, f"{op} at {label}: {reason}")
+        else:
+            self.refused.append((op, label, reason))
 
     def _sources(self, value: Value) -> set[Value]:
         found, pending = {value}, [value]
@@ -264,6 +270,11 @@ def _tensors(entries: Sequence[Entry | None]) -> list[Tensor | None]:
     tensors = [entry for entry in entries if not isinstance(entry, Lost | tuple)]
     require(len(tensors) == len(entries), "only tensors are supported here, not sequences")
     return tensors
+
+
+def _dimensions(entries: Iterable[Entry | None]) -> set[str]:
+    groups = (x if isinstance(x, tuple) else (x,) for x in entries if not (x is None or isinstance(x, Lost)))
+    return {name for group in groups for tensor in group for name in dimensions_of(tensor)}
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from ferrule.composites.scattering import write
 from ferrule.composites.windows import places_of_maxima, sliding
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.net import DType, Shape, Value, shapes
-from ferrule.net.shapes import require
+from ferrule.net.extent import equal, product
 
 
 def _spread(x: Value, axis: int, stride: int) -> Value:
@@ -22,7 +22,7 @@ def _spread(x: Value, axis: int, stride: int) -> Value:
 
 
 def _col2im(n: Node) -> Value:
-    b, x, image, block = n.b, n.value(0), n.ints(1), n.ints(2)
+    b, x, image, block = n.b, n.value(0), n.sizes(1), n.ints(2)
     shapes.floats(n.op, x)
     count = len(image)
     strides, dilations = (n.attribute(name, [1] * count) for name in ("strides", "dilations"))
@@ -30,7 +30,7 @@ def _col2im(n: Node) -> Value:
     columns = zip(image, block, dilations, strides, pads[:count], pads[count:], strict=True)
     windows = [shapes.Window(size, (taps - 1) * step + 1, *rest) for size, taps, step, *rest in columns]
     places, (batch, rows, blocks) = [window.count() for window in windows], x.shape
-    require(blocks == math.prod(places), f"the image has {places} blocks, but the input has {blocks}")
+    n.require(equal(blocks, product(places)), f"the image has {places} blocks, but the input has {blocks!s}")
     y = b.reshape(x, (batch, rows // math.prod(block), *block, *places))
     for axis, stride in enumerate(strides, 2 + count):
         y = _spread(y, axis, stride)
@@ -48,9 +48,9 @@ def _names(letter: str, count: int) -> list[str]:
 
 def indices_of_maxima(x: Value, shape: Shape, options: Mapping[str, Any], is_column_major: bool) -> Value:
     """The flat index in `x` of each result of a MaxPool, which has these `shape` and `options`."""
-    b, space = x.builder, x.shape[2:]
+    b, space = x.builder, [*map(int, x.shape[2:])]
     geometry = (options[name] for name in ("window", "stride", "padding", "dilation"))
-    offsets = b.reshape(places_of_maxima(x, list(map(sliding, space, shape[2:], *geometry))), shape)
+    offsets = b.reshape(places_of_maxima(x, list(map(sliding, space, map(int, shape[2:]), *geometry))), shape)
     if is_column_major:
         rest, offsets = offsets, b.constant(0, DType.i64)
         for size in reversed(space):
@@ -62,14 +62,14 @@ def indices_of_maxima(x: Value, shape: Shape, options: Mapping[str, Any], is_col
 
 def _max_unpool(n: Node) -> Value:
     b, x, indices, window = n.b, n.value(0), n.value(1), n.attribute("kernel_shape")
-    shapes.parameters(x.shape, indices=indices)
+    n.parameters(x.shape, indices=indices)
     count = len(window)
     pads = n.attribute("pads", [0] * 2 * count)
     windows = shapes.windows(x, window, n.attribute("strides"), pads[:count], pads[count:], None, False)
     shape = [*x.shape[:2], *(each.spread() for each in windows)]
     # Releases of the standard disagree on which of the two shapes the indices count in.
-    require(n.ints(2, shape) == shape, f"an output_shape other than {shape} is ambiguous")
-    zeros = b.broadcast(b.constant(0, x.dtype), [math.prod(shape)])
+    n.require_equal(n.sizes(2, shape), shape, f"an output_shape other than {shape} is ambiguous")
+    zeros = b.broadcast(b.constant(0, x.dtype), [product(shape)])
     return b.reshape(write(zeros, [without_wrapping(indices, zeros.size)], x), shape)
 
 
