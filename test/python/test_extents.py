@@ -100,6 +100,7 @@ def test_what_needs_a_number_refuses_an_extent(use):
 def test_wide_ranges_are_decided_exactly():
     wide = symbol(Dimension("wide", 1, 1 << 30, 5))
     assert B * wide * H >= wide
+    assert equal(B * wide * (H - H // 2), B * wide * ((H + 1) // 2)) == 1
     assert witness([equal(wide * 3, 3_000_000_000), equal(H % 97, 1)]) == {"wide": 10**9, "h": 195}
     assert witness([equal(H % 32, 0), equal(H % 2, 1), condition(">", wide, 9)]) is None
     assert truth(condition("!=", H * N, 1327 * 509)) is None

@@ -83,6 +83,9 @@ class Polynomial:
     def scaled(self, factor: int) -> Polynomial:
         return Polynomial.sum((monomial, coefficient * factor) for monomial, coefficient in self.terms)
 
+    def without_common_factor(self) -> Polynomial:
+        return self // _common_factor(self.terms)
+
     def __floordiv__(self, divisor: Polynomial) -> Polynomial:
         """A factor that both have cancels, although it may be 0: that is what a reshape's -1 needs."""
         if (number := divisor.number) is not None:

@@ -198,6 +198,10 @@ def condition(comparison: str, a: Size, b: Size) -> Size:
     difference = a - b if isinstance(a, Extent) or isinstance(b, Extent) else int(a) - int(b)
     if not isinstance(difference, Extent):
         return int(_COMPARISONS[comparison](difference, 0))
+    # Shapes that are equal but written differently mostly differ in one factor, which has fewer dimensions.
+    factor = difference.form.without_common_factor()
+    if frozenset() < factor.dimensions < difference.dimensions and truth(Extent(factor)) is False:
+        return condition(comparison, 0, 0)
     undecided = _against_zero(comparison, difference.form)
     return undecided if (answer := truth(undecided)) is None else int(answer)
 

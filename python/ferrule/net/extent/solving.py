@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ferrule.dimensions import Dimension
 from ferrule.errors import CannotVaryError
@@ -110,7 +111,7 @@ def _independent_groups(conditions: Sequence[Polynomial]) -> list[tuple[set[Dime
 
 def _search(conditions: Sequence[Polynomial], whole: Box) -> dict[str, int] | None:
     """Halves boxes until intervals rule them out or they are small."""
-    boxes = [whole]
+    boxes = [{each: _narrowed(each, ends, conditions) for each, ends in whole.items()}]
     for _ in range(_MOST_BOXES):
         if not boxes:
             return None
@@ -122,26 +123,33 @@ def _search(conditions: Sequence[Polynomial], whole: Box) -> dict[str, int] | No
             continue
         if _points(box) > _SMALL_BOX:
             boxes += _halves(box)
-        elif (found := _search_grid(conditions, box)) is not None:
-            return found
+        elif len(points := _solutions(conditions, box)):
+            distances = np.abs(points - [each.size for each in box]).sum(1)
+            return dict(zip(nearest, points[distances.argmin()].tolist(), strict=True))
     raise CannotVaryError([each.name for each in whole], "the ranges are too wide to decide a condition")
 
 
-def _search_grid(conditions: Sequence[Polynomial], box: Box) -> dict[str, int] | None:
+def _narrowed(dimension: Dimension, ends: Interval, conditions: Sequence[Polynomial]) -> Interval:
+    """Without the sizes at either end that the conditions on this dimension alone rule out."""
+    own, line = [each for each in conditions if each.dimensions == {dimension}], {dimension: ends}
+    if not own or _points(line) > _SMALL_BOX:
+        return ends
+    sizes = _solutions(own, line)
+    return (int(sizes.min()), int(sizes.max())) if sizes.size else (ends[0], ends[0])
+
+
+def _solutions(conditions: Sequence[Polynomial], box: Box) -> NDArray[np.int64]:
+    """A row of sizes for each point of a small box at which all hold."""
     grid = _grid(box)
     holds = np.ones([most - least + 1 for least, most in box.values()], bool)
     for condition in conditions:
         holds &= evaluate(condition, grid) != 0
-    if not holds.any():
-        return None
-    points = np.argwhere(holds) + np.array([least for least, _ in box.values()])
-    distances = np.abs(points - [each.size for each in box]).sum(1)
-    return dict(zip(grid, points[distances.argmin()].tolist(), strict=True))
+    return np.argwhere(holds) + np.array([least for least, _ in box.values()], np.int64)
 
 
 def _halves(box: Box) -> list[Box]:
-    """The one with the default comes last."""
-    widest = max(box, key=lambda each: box[each][1] - box[each][0])
+    """Width is relative, as that is what loosens the interval of a product. The default's half comes last."""
+    widest = max(box, key=lambda each: (box[each][1] - box[each][0]) / (box[each][0] + 0.1))
     least, most = box[widest]
     middle = (least + most) // 2
     lower, upper = {**box, widest: (least, middle)}, {**box, widest: (middle + 1, most)}
