@@ -6,15 +6,17 @@ so it computes the tensor that owns the memory, and the views are taken afterwar
 
 import copy
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, fx
 from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils import _pytree as pytree
 
 from ferrule.errors import ModelError
+from ferrule.from_torch.dynamo_sizes import is_size, traced_value
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,11 @@ class Source:
 
 
 def _example(node: object) -> Tensor | None:
-    value = node.meta.get("example_value") if isinstance(node, fx.Node) else None
+    value = traced_value(node)
     return value if isinstance(value, Tensor) and value.layout is torch.strided else None
 
 
-def find_sources(module: fx.GraphModule) -> dict[int, Source]:
+def _find_sources(module: fx.GraphModule) -> dict[int, Source]:
     """By the place of each result that shares its memory."""
     arguments, (results,) = module.graph.find_nodes(op="placeholder"), module.graph.output_node().args
     first: dict[StorageWeakRef, fx.Node] = {}
@@ -52,7 +54,7 @@ def find_sources(module: fx.GraphModule) -> dict[int, Source]:
     }
 
 
-def with_sources(module: fx.GraphModule, sources: Mapping[int, Source]) -> fx.GraphModule:
+def _with_sources(module: fx.GraphModule, sources: Mapping[int, Source]) -> fx.GraphModule:
     """A graph that returns each source too, after the results."""
     if not sources:
         return module
@@ -71,45 +73,57 @@ class _Layout:
     offset: int
 
 
-class Aliases:
-    """For one set of shapes. Tracing calls `split`, which learns where each view lies in its source."""
+class Results:
+    """Says which results of a graph are computed, and makes the others from those."""
 
-    def __init__(self, sources: Mapping[int, Source]) -> None:
-        self._sources = sources
+    def __init__(self, module: fx.GraphModule) -> None:
+        self._sources = _find_sources(module)
+        self.graph = _with_sources(module, self._sources)
+        self._traced = [
+            traced_value(node) for node in pytree.tree_leaves(self.graph.graph.output_node().args)
+        ]
+        self._count = len(self._traced) - len(self._sources)
+        # The place of each result's source, and of each source that is no argument.
+        self._places = dict(zip(self._sources, range(self._count, len(self._traced)), strict=True))
+        self._owners = {
+            s.name: self._places[index] for index, s in self._sources.items() if s.argument is None
+        }
+        self._sizes = [index for index, x in enumerate(self._traced) if is_size(x)]
+        plain = [index for index in range(self._count) if index not in (*self._sources, *self._sizes)]
         # The places of the values that the compiled model returns.
-        self.computed: list[int] = []
-        self._count = 0
-        self._views: dict[int, _Layout] = {}
-        self._owners: dict[str, tuple[int, _Layout]] = {}
+        self.computed = [*plain, *self._owners.values()]
 
-    def split(self, values: Sequence[Any]) -> tuple[Any, ...]:
-        """Takes what the graph of `with_sources` returns, and leaves what has to be computed."""
-        self._count = len(values) - len(self._sources)
-        for place, (index, source) in enumerate(self._sources.items(), self._count):
-            view, owner = values[index], values[place]
+    def at(self, evaluate: Callable[[Any], int]) -> dict[int, Any]:
+        """What `join` must know of one set of shapes. `evaluate` gives a symbolic number's value."""
+
+        def layout(view: Tensor, owner: Tensor) -> _Layout:
             if view.dtype != owner.dtype:
                 raise ModelError(f"a result is a view of {owner.dtype} memory as {view.dtype}")
-            self._views[index] = _layout(view, owner)
-            if source.argument is None:
-                self._owners.setdefault(source.name, (place, _layout(owner, owner)))
-        plain = [index for index in range(self._count) if index not in self._sources]
-        self.computed = [*plain, *(place for place, _ in self._owners.values())]
-        return tuple(values[index] for index in self.computed)
+            offset = evaluate(view.storage_offset()) - evaluate(owner.storage_offset())
+            return _Layout(tuple(map(evaluate, view.shape)), tuple(map(evaluate, view.stride())), offset)
 
-    def join(self, results: dict[int, Any], arguments: Sequence[Any]) -> tuple[Any, ...]:
-        """The graph's results, from the computed values by their places."""
-        for place, layout in self._owners.values():
-            if (y := results[place]).stride() != layout.strides:
+        pairs = self._places | {place: place for place in self._owners.values()}
+        layouts = {index: layout(self._traced[index], self._traced[place]) for index, place in pairs.items()}
+        return layouts | {index: evaluate(self._traced[index]) for index in self._sizes}
+
+    def join(
+        self, computed: Sequence[Any], arguments: Sequence[Any], known: Mapping[int, Any]
+    ) -> tuple[Any, ...]:
+        """The graph's results. A model returns its own where its inputs were, but a graph may move them."""
+        results = {index: known[index] for index in self._sizes}
+        for index, y in zip(self.computed, computed, strict=True):
+            like = self._traced[index]
+            results[index] = (
+                torch.as_tensor(y, dtype=like.dtype, device=like.device) if isinstance(like, Tensor) else y
+            )
+        for place in self._owners.values():
+            if (y := results[place]).stride() != (layout := known[place]).strides:
                 results[place] = y.new_empty_strided(layout.shape, layout.strides).copy_(y)
         for index, source in self._sources.items():
-            is_computed, layout = source.argument is None, self._views[index]
-            owner = results[self._owners[source.name][0]] if is_computed else arguments[source.argument or 0]
+            is_computed, layout = source.argument is None, known[index]
+            owner = results[self._owners[source.name]] if is_computed else arguments[source.argument or 0]
             owner = owner if source.keeps_gradient else owner.detach()
             results[index] = owner.as_strided(
                 layout.shape, layout.strides, owner.storage_offset() + layout.offset
             )
         return tuple(results[index] for index in range(self._count))
-
-
-def _layout(view: Tensor, owner: Tensor) -> _Layout:
-    return _Layout(tuple(view.shape), view.stride(), int(view.storage_offset() - owner.storage_offset()))

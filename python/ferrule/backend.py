@@ -8,37 +8,27 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from ferrule import api
-from ferrule.aliasing import Aliases, find_sources, with_sources
+from ferrule.aliasing import Results
 from ferrule.compiled import CompiledModel
-from ferrule.errors import InputError
+from ferrule.dimensions import Sizes
+from ferrule.errors import CannotVaryError, CompileError, InputError, ModelError
+from ferrule.from_torch import import_family
+from ferrule.from_torch.dynamo_sizes import DynamoSizes, is_data
 from ferrule.from_torch.program import example_arguments, export
+from ferrule.net.extent import at
+from ferrule.net.statement import Signature
 
-_OPTIONS = ("device", "precision", "tune", "target")
-_Kind = tuple[torch.dtype, torch.device]
-
-
-def _is_data(argument: object) -> bool:
-    """False for a size, an empty tensor, and a Python float, which Dynamo wraps once it has varied."""
-    if not isinstance(argument, torch.Tensor) or argument.numel() == 0:
-        return False
-    is_number = argument.dtype is torch.float64 and argument.dim() == 0 and argument.is_cpu
-    return argument.requires_grad or not is_number
+_OPTIONS: dict[str, Any] = {"device": "auto", "precision": "auto", "tune": False, "target": None}
 
 
 def _signature(argument: Any) -> Hashable:
     if not isinstance(argument, torch.Tensor):
         return repr(argument)
-    if _is_data(argument) or argument.numel() == 0:
+    if is_data(argument) or argument.numel() == 0:
         return argument.shape, argument.stride()
     return repr(argument.item())
-
-
-def _traced_kind(node: object) -> _Kind | None:
-    value = node.meta.get("example_value") if isinstance(node, torch.fx.Node) else None
-    return (value.dtype, value.device) if isinstance(value, torch.Tensor) else None
 
 
 def _is_on_numbers(graph: torch.fx.Graph) -> bool:
@@ -49,19 +39,77 @@ def _is_on_numbers(graph: torch.fx.Graph) -> bool:
     )
 
 
-class _Specialized(torch.nn.Module):
-    """A graph with its sizes and numbers fixed, which leaves a function of tensors."""
+class _OfTensors(torch.nn.Module):
+    """A graph whose other arguments are fixed, or are read from the shapes of its tensors."""
 
-    def __init__(self, graph: torch.fx.GraphModule, arguments: Sequence[Any], aliases: Aliases) -> None:
+    def __init__(
+        self, results: Results, arguments: Sequence[Any], axes: Mapping[int, tuple[int, int]]
+    ) -> None:
+        """`axes` has, by the place of a size among the arguments, a tensor's number and its axis."""
         super().__init__()
-        self.graph, self._aliases = graph, aliases
-        self._fixed = {index: value for index, value in enumerate(arguments) if not _is_data(value)}
+        self.graph, self._computed, self._axes = results.graph, results.computed, axes
+        self._fixed = {index: value for index, value in enumerate(arguments) if not is_data(value)}
 
     def forward(self, *tensors: torch.Tensor) -> Any:
-        arguments = list(tensors)
+        arguments: list[Any] = list(tensors)
         for index, value in self._fixed.items():
-            arguments.insert(index, value)
-        return self._aliases.split(self.graph(*arguments))
+            number, axis = self._axes.get(index, (None, 0))
+            arguments.insert(index, value if number is None else tensors[number].shape[axis])
+        values = self.graph(*arguments)
+        return tuple(values[index] for index in self._computed)
+
+
+class _Runner:
+    def __init__(self, graph: torch.fx.GraphModule, settings: Mapping[str, Any]) -> None:
+        self._sizes, self._results, self._settings = DynamoSizes(graph.graph), Results(graph), settings
+        # The dimensions that have not been found unable to vary.
+        self._varying = set(self._sizes.names)
+        self._dynamic: list[tuple[object, Sequence[Signature], CompiledModel]] = []
+        self._by_shapes: dict[Hashable, tuple[CompiledModel | None, Mapping[int, Any]]] = {}
+
+    def run(self, *arguments: Any) -> Any:
+        key = tuple(map(_signature, arguments))
+        if key not in self._by_shapes:
+            model = self._model_for(arguments) if self._results.computed else None
+            self._by_shapes[key] = model, self._results.at(self._sizes.evaluator(arguments))
+        model, known = self._by_shapes[key]
+        return self._results.join(model(*filter(is_data, arguments)) if model else (), arguments, known)
+
+    def _model_for(self, arguments: Sequence[Any]) -> CompiledModel:
+        if self._varying:
+            try:
+                return self._dynamic_model(arguments)
+            except CannotVaryError as error:
+                self._varying -= self._varying.intersection(error.dimensions) or self._varying
+            except (ModelError, CompileError):  # If the shapes are not to blame, it is raised again below.
+                self._varying.clear()
+            return self._model_for(arguments)
+        examples = example_arguments(tuple(filter(is_data, arguments)))
+        program = export(_OfTensors(self._results, arguments, {}), examples)
+        return api.compile(program, examples[0], **self._settings)
+
+    def _dynamic_model(self, arguments: Sequence[Any]) -> CompiledModel:
+        sizes = {name: size for name, size in self._sizes.of(arguments).items() if name in self._varying}
+        axes = self._sizes.axes_of_numbers(arguments, sizes)
+        numbers = [
+            _signature(arguments[index]) for index in self._sizes.used_numbers(arguments) if index not in axes
+        ]
+        fixed = numbers, [size for name, size in self._sizes.of(arguments).items() if name not in sizes]
+        for own, branches, model in self._dynamic:
+            if own == fixed and any(_serves(branch, sizes) for branch in branches):
+                return model
+        module, tensors = _OfTensors(self._results, arguments, axes), tuple(filter(is_data, arguments))
+        family = import_family(module, tensors, (self._sizes.notation(arguments, sizes),))
+        assert family is not None
+        build, source = api._plan(module, tensors, **self._settings), family.translate({})
+        model = build.model(CompiledModel, build.compile_imported(source, None, sizes), source)
+        self._dynamic.insert(0, (fixed, [branch.signature for branch in source.network.branches], model))
+        return model
+
+
+def _serves(branch: Signature, sizes: Sizes) -> bool:
+    is_in_range = all(each.spans(sizes[name]) for name, each in branch.dimensions.items())
+    return is_in_range and all(at(holds, sizes) for holds in branch.conditions)
 
 
 def compile_graph(
@@ -71,35 +119,12 @@ def compile_graph(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """Compiles at the first call with each set of shapes, where Dynamo cannot suppress an error."""
+    """Compiles at the first call that no model so far serves, where Dynamo cannot suppress an error."""
     settings = dict(options or {})
     if unknown := sorted(settings.keys() - _OPTIONS):
-        raise InputError(f"the backend takes the options {_OPTIONS}, got {unknown}")
+        raise InputError(f"the backend takes the options {tuple(_OPTIONS)}, got {unknown}")
     if mode is not None and mode.startswith("max-autotune"):
         settings.setdefault("tune", True)
     if _is_on_numbers(graph.graph):
         return graph.forward
-    sources = find_sources(graph)
-    graph = with_sources(graph, sources)
-    # A model returns all its results where its inputs were, but a graph may move them, or have no input.
-    kinds = [_traced_kind(node) for node in pytree.tree_leaves(graph.graph.output_node().args)]
-    models: dict[Hashable, tuple[CompiledModel | None, Aliases]] = {}
-
-    def compile_for(arguments: Sequence[Any], tensors: Sequence[Any]) -> tuple[CompiledModel | None, Aliases]:
-        aliases, examples = Aliases(sources), example_arguments(tensors)
-        program = export(_Specialized(graph, arguments, aliases), examples)
-        return api.compile(program, examples[0], **settings) if aliases.computed else None, aliases
-
-    def run(*arguments: Any) -> Any:
-        tensors = tuple(filter(_is_data, arguments))
-        key = tuple(map(_signature, arguments))
-        if key not in models:
-            models[key] = compile_for(arguments, tensors)
-        model, aliases = models[key]
-        results = {
-            index: y if (kind := kinds[index]) is None else torch.as_tensor(y, dtype=kind[0], device=kind[1])
-            for index, y in zip(aliases.computed, model(*tensors) if model else (), strict=True)
-        }
-        return aliases.join(results, arguments)
-
-    return run
+    return _Runner(graph, _OPTIONS | settings).run

@@ -2,16 +2,30 @@
 
 import inspect
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from torch import nn
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.export.graph_signature import (
+    ConstantArgument,
+    InputKind,
+    OutputKind,
+    SymBoolArgument,
+    SymFloatArgument,
+    SymIntArgument,
+)
 from torch.utils import _pytree as pytree
 
 from ferrule.errors import InputError
 from ferrule.from_torch.program import Arguments, example_arguments
+
+# A number that follows from sizes is an output of rank 0.
+_NUMBERS: dict[type, Callable[[Any], Any]] = {
+    SymIntArgument: int,
+    SymFloatArgument: float,
+    SymBoolArgument: bool,
+}
 
 
 def example_call(
@@ -77,6 +91,21 @@ class Convention:
     def rebuild(self, tensors: list[Any]) -> Any:
         remaining = iter(tensors)
         leaves = [
-            arg.value if isinstance(arg, ConstantArgument) else next(remaining) for arg in self._outputs
+            arg.value
+            if isinstance(arg, ConstantArgument)
+            else _NUMBERS.get(type(arg), _same)(next(remaining))
+            for arg in self._outputs
         ]
         return pytree.tree_unflatten(leaves, self._out_tree)
+
+
+def _same(tensor: Any) -> Any:
+    return tensor
+
+
+def result_structure(program: ExportedProgram) -> object:
+    """It is equal for programs whose results one `Convention` can rebuild."""
+    outputs = [
+        spec.arg for spec in program.graph_signature.output_specs if spec.kind is OutputKind.USER_OUTPUT
+    ]
+    return program.call_spec.out_spec, [(type(arg), getattr(arg, "value", None)) for arg in outputs]

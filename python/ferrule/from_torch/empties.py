@@ -1,5 +1,6 @@
 """Empty inputs and results, such as a cache before its first token. They have no data, and so no ports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +11,10 @@ from torch import Tensor
 from ferrule.errors import InputError
 from ferrule.from_torch.tensors import describe, is_empty, torch_type
 from ferrule.imported import Flatten, Rebuild
-from ferrule.net import DType, Shape
+from ferrule.net import DType
 
 
-def _types_of_empties(traced: list[Any]) -> dict[int, tuple[Shape, DType]]:
+def _types_of_empties(traced: list[Any]) -> dict[int, tuple[Sequence[Any], DType]]:
     return {index: describe(x) for index, x in enumerate(traced) if is_empty(x)}
 
 
@@ -23,8 +24,8 @@ class WithoutEmpties:
 
     all_inputs: Flatten
     from_all_results: Rebuild
-    inputs: dict[int, tuple[Shape, DType]]
-    results: dict[int, tuple[Shape, DType]]
+    inputs: dict[int, tuple[Sequence[Any], DType]]
+    results: dict[int, tuple[Sequence[Any], DType]]
 
     @classmethod
     def of(

@@ -2,25 +2,25 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
-from torch.utils import _pytree as pytree
+from torch.export.graph_signature import InputKind
 
-from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at, sizes_of
-from ferrule.dynamic.family import Family, Survey, default_most
+from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, sizes_of
+from ferrule.dynamic.family import Family, default_most
 from ferrule.errors import InputError, ModelError
 from ferrule.from_torch.calling import example_call
-from ferrule.from_torch.guards import SymbolicTrace, expression, tensors_of, traced_inputs
-from ferrule.from_torch.importer import import_traced
+from ferrule.from_torch.importer import import_program
 from ferrule.from_torch.notation import Declared, finite, read_notation
-from ferrule.from_torch.program import Arguments, tracing
-from ferrule.from_torch.tensors import memory_order
+from ferrule.from_torch.program import Arguments, export, functional_program, tracing
+from ferrule.from_torch.symbolic.branches import import_branches, usual_sizes
+from ferrule.from_torch.symbolic.tracing import Subject, Trace, tensors_of
 from ferrule.imported import Imported
-from ferrule.net.function import Ranges
+from ferrule.net import Builder
 
 Axes = Sequence[Mapping[int, Declared]]
 
@@ -29,26 +29,25 @@ Axes = Sequence[Mapping[int, Declared]]
 class _TorchFamily(Family):
     module: nn.Module
     examples: Arguments
+    # The trace that found the dimensions, until a translation takes it.
+    traces: list[Trace] = field(default_factory=list)
 
-    def translate(self, sizes: Sizes) -> Imported:
-        return import_traced(self.module, self._examples_at(sizes))
+    def translate(self, fixed: Sizes) -> Imported:
+        def held(axis: int | Axis) -> int | Axis:
+            return axis.extent(fixed[axis.name]) if isinstance(axis, Axis) and axis.name in fixed else axis
 
-    def survey(self, sizes: Sizes, ranges: Ranges) -> Survey:
-        axes = [
-            [index for index, axis in enumerate(pattern) if isinstance(axis, Axis) and axis.name in ranges]
-            for pattern in self.patterns
-        ]
-        return SymbolicTrace(self.module, self._examples_at(sizes), axes).judge(self.patterns, ranges)
+        subject = Subject(self.module, self.examples, [tuple(map(held, each)) for each in self.patterns])
+        if varying := {name: each for name, each in self.dimensions.items() if name not in fixed}:
+            return import_branches(subject, varying, self.traces.pop() if self.traces and not fixed else None)
+        program = functional_program(self.module, subject.examples_at({}))
+        return import_program(program, self.module, self.examples, Builder(), patterns=subject.patterns)
 
     def snapshot(self) -> Family:
         try:
             with tracing():
-                return replace(self, module=copy.deepcopy(self.module))
+                return replace(self, module=copy.deepcopy(self.module), traces=[])
         except ModelError as error:
             raise ModelError(f"a model with variants must allow copy.deepcopy: {error.__cause__}") from error
-
-    def _examples_at(self, sizes: Sizes) -> Arguments:
-        return _resized(self.examples, [shape_at(pattern, sizes) for pattern in self.patterns])
 
 
 def import_family(
@@ -74,13 +73,22 @@ def import_family(
     return _family(model, examples, axes) if any(axes) else None
 
 
+def _traced_inputs(program: ExportedProgram) -> dict[str, Tensor]:
+    pairs = zip(program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"), strict=True)
+    values = {node.name: node.meta.get("val") for spec, node in pairs if spec.kind is InputKind.USER_INPUT}
+    return {name: value for name, value in values.items() if isinstance(value, Tensor)}
+
+
 def _axes_of_program(program: ExportedProgram) -> Axes:
-    inputs = {name: [expression(size) for size in x.shape] for name, x in traced_inputs(program).items()}
+    inputs = {
+        name: [size.node.expr if isinstance(size, torch.SymInt) else size for size in x.shape]
+        for name, x in _traced_inputs(program).items()
+    }
     names, axes = _names_of_symbols(inputs), []
     for name, shape in inputs.items():
-        declared = {}
+        declared: dict[int, Declared] = {}
         for index, extent in enumerate(shape):
-            if extent.is_Integer:
+            if isinstance(extent, int) or extent.is_Integer:
                 continue
             (symbol, *others), declared[index] = extent.free_symbols, Declared(Axis(f"{name}.{index}"))
             offset, factor = extent.subs(symbol, 0), extent.coeff(symbol)
@@ -99,7 +107,7 @@ def _names_of_symbols(shapes: Mapping[str, Sequence[Any]]) -> dict[Any, str]:
     names: dict[Any, str] = {}
     for name, shape in shapes.items():
         for index, extent in enumerate(shape):
-            if extent.is_Symbol:
+            if not isinstance(extent, int) and extent.is_Symbol:
                 names.setdefault(extent, f"{name}.{index}")
     return names
 
@@ -108,60 +116,62 @@ def _family(module: nn.Module, examples: Arguments, axes: Axes) -> Family:
     shapes = [tuple(tensor.shape) for tensor in tensors_of(examples)]
     if len(shapes) != len(axes) or any(i >= len(s) for s, own in zip(shapes, axes, strict=True) for i in own):
         raise InputError("the example inputs do not fit the program")
-    # The tracer fixes an axis of size 1.
-    grown = [
-        tuple(_grown(extent, own.get(index)) for index, extent in enumerate(shape))
-        for shape, own in zip(shapes, axes, strict=True)
+    patterns = [
+        tuple(own[i].axis or Axis(f"{number}.{i}") if i in own else extent for i, extent in enumerate(shape))
+        for number, (shape, own) in enumerate(zip(shapes, axes, strict=True))
     ]
-    trace = SymbolicTrace(module, _resized(examples, grown), [list(own) for own in axes])
-    patterns = _patterns(trace, shapes, axes)
-    sizes = sizes_of(patterns, dict(zip(patterns, shapes, strict=True)))
-    dimensions = {name: _dimension(name, size, trace, patterns, axes) for name, size in sizes.items()}
-    return _TorchFamily(dimensions, list(patterns.values()), module, examples)
+    family = _TorchFamily(_dimensions(patterns, shapes, axes), patterns, module, examples)
+    return family if all(each.axis for own in axes for each in own.values()) else _tied(family, shapes, axes)
 
 
-def _grown(extent: int, declared: Declared | None) -> int:
-    return extent if declared is None else max(extent, 2, declared.axis.extent(2) if declared.axis else 2)
+def _dimensions(
+    patterns: Sequence[Pattern], shapes: Sequence[Sequence[int]], axes: Axes
+) -> dict[str, Dimension]:
+    numbers = [*map(str, range(len(shapes)))]
+    sizes = sizes_of(dict(zip(numbers, patterns, strict=True)), dict(zip(numbers, shapes, strict=True)))
+    declared = [
+        (axis, each)
+        for pattern, own in zip(patterns, axes, strict=True)
+        for index, each in own.items()
+        if isinstance(axis := pattern[index], Axis)
+    ]
+    dimensions = {}
+    for name, size in sizes.items():
+        own = [(axis, each) for axis, each in declared if axis.name == name]
+        # No extent may be negative.
+        least = max(max(each.least or 0, -(axis.offset // axis.factor)) for axis, each in own)
+        most = min((each.most for _, each in own if each.most), default=default_most(size))
+        dimensions[name] = Dimension(name, least, most, size)
+        dimensions[name].check(size)
+    return dimensions
 
 
-def _patterns(trace: SymbolicTrace, shapes: Sequence[Sequence[int]], axes: Axes) -> dict[str, Pattern]:
-    names = _names_of_symbols(trace.shapes)
-    for traced, own in zip(trace.shapes.values(), axes, strict=True):
-        names |= {traced[i]: d.axis.name for i, d in own.items() if d.axis and traced[i].is_Symbol}
-    return {
-        name: tuple(
-            own[i].axis or Axis(names.get(traced[i], f"{name}.{i}")) if i in own else extent
-            for i, extent in enumerate(shape)
-        )
-        for (name, traced), shape, own in zip(trace.shapes.items(), shapes, axes, strict=True)
+def _tied(family: _TorchFamily, shapes: Sequence[Sequence[int]], axes: Axes) -> Family:
+    """Axes without a name share a dimension if a trace compares them, and else go by `INPUT.AXIS`."""
+    trace = Subject(family.module, family.examples, family.patterns).trace(usual_sizes(family.dimensions))
+    program = (
+        trace.program
+        if isinstance(trace.program, ExportedProgram)
+        else export(family.module, family.examples)
+    )
+    unnamed = {
+        f"{number}.{index}": f"{name}.{index}"
+        for number, (name, own) in enumerate(zip(_traced_inputs(program), axes, strict=True))
+        for index, each in own.items()
+        if not each.axis
     }
-
-
-def _dimension(
-    name: str, size: int, trace: SymbolicTrace, patterns: Mapping[str, Pattern], axes: Axes
-) -> Dimension:
-    """Without a declared largest size, the default is lowered to any that the trace found."""
-    least, declared_most, found_most = 1, [], [default_most(size)]
-    for traced, pattern, own in zip(trace.shapes.values(), patterns.values(), axes, strict=True):
-        for index, declared in own.items():
-            if isinstance(axis := pattern[index], Axis) and axis.name == name:
-                least = max(least, declared.least or 1)
-                declared_most += [declared.most] if declared.most else []
-                bounds = trace.ranges.get(traced[index]) if axis == Axis(name) else None
-                found_most += [most] if bounds and (most := finite(bounds.upper)) else []
-    dimension = Dimension(name, least, min(declared_most or found_most), size)
-    dimension.check(size)
-    return dimension
-
-
-def _resized(examples: Arguments, shapes: Sequence[Sequence[int]]) -> Arguments:
-    """Tracing reads no element, so these are never written, and large ones take no memory on the host."""
-    remaining = iter(shapes)
-
-    def resized(tensor: Tensor) -> Tensor:
-        shape, order = next(remaining), memory_order(tensor) or tuple(range(tensor.ndim))
-        stored = torch.empty([shape[axis] for axis in order], dtype=tensor.dtype, device=tensor.device)
-        return stored.permute([order.index(axis) for axis in range(tensor.ndim)]).detach()
-
-    result: Arguments = pytree.tree_map_only(Tensor, resized, examples)
-    return result
+    names = {name: name for name in family.dimensions if name not in unnamed} | unnamed
+    precedence = list(names.values())
+    for pair in trace.symbols.equalities():
+        kept, other = sorted((names[name] for name in pair), key=precedence.index)
+        if other in unnamed.values() and len({family.sizes[name] for name in pair}) == 1:
+            names = {old: kept if new == other else new for old, new in names.items()}
+    patterns = [
+        tuple(replace(axis, name=names[axis.name]) if isinstance(axis, Axis) else axis for axis in pattern)
+        for pattern in family.patterns
+    ]
+    dimensions = _dimensions(patterns, shapes, axes)
+    trace.symbols.rename(names)
+    # A declared end may differ from the default one that the trace had.
+    is_within = all(dimensions[names[name]].most <= each.most for name, each in family.dimensions.items())
+    return replace(family, dimensions=dimensions, patterns=patterns, traces=[trace] if is_within else [])

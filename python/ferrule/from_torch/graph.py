@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,20 +11,31 @@ from torch import Tensor, fx
 from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
-from ferrule.errors import ModelError
+from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_torch.expansions import EXPANSIONS
 from ferrule.from_torch.forms.step import Form, Step
 from ferrule.from_torch.inlining import Inlined
 from ferrule.from_torch.lines import line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.table import UNUSED, Call, Unavailable
-from ferrule.from_torch.tensors import describe, element_type, is_empty, to_array
+from ferrule.from_torch.symbolic.symbols import dimensions_in, follows_from_sizes, number_of
+from ferrule.from_torch.tensors import (
+    depends_on_data,
+    describe,
+    element_type,
+    empty_like,
+    is_empty,
+    shape_of,
+    to_array,
+)
 from ferrule.loops.markers import BEGIN, END
-from ferrule.net import Array, Builder, Value
+from ferrule.net import Array, Builder, DType, Shape, Value
+from ferrule.net.extent import equal, is_static, product
 
 # An op that grows constants beyond this many elements is left to the compiler, which need not store them.
 _LARGEST_GROWN_CONSTANT = 1 << 16
 _CHECK_FACTORS = torch.ops.aten._linalg_check_errors.default
+_TYPES_OF_NUMBERS = {torch.SymInt: DType.i64, torch.SymFloat: DType.f32, torch.SymBool: DType.i1}
 _LEFT_IN_LOOP = Unavailable("it uses a tensor from the body of a ferrule.loop, which the loop does not carry")
 
 
@@ -36,7 +47,7 @@ def needed_nodes(graph: fx.Graph) -> set[fx.Node]:
     """The nodes that the outputs depend on, which leaves out assertions."""
     needed = {graph.output_node()}
     for node in reversed(graph.nodes):
-        if node in needed:
+        if node in needed and not follows_from_sizes(node.meta.get("val")):
             needed.update(node.all_input_nodes)
     return needed
 
@@ -69,6 +80,8 @@ class Translation:
         """Records a failure inside, and goes on."""
         try:
             yield
+        except CannotVaryError:
+            raise
         except ModelError as error:
             self.refusals.append((op, where, str(error)))
         except _RefusedOperandError:
@@ -89,7 +102,7 @@ class Translation:
     def _translating(self, node: fx.Node) -> Iterator[None]:
         layer = self._layer_of(node)
         where = f"{node.name} in {layer}" if layer else node.name
-        with self.refusing(_op_name(node), where), self.builder.located(layer or node.name):
+        with self.refusing(_op_name(node), where), self.builder.located(layer or node.name), _blaming(node):
             yield
         if node not in self.results:
             self.note_line(where, node)
@@ -103,6 +116,9 @@ class Translation:
 
     def value(self, node: fx.Node) -> Value:
         result = self._lookup(node)
+        if follows_from_sizes(traced := node.meta.get("val")):
+            dtype = _TYPES_OF_NUMBERS[type(traced)]
+            return Call(self.builder, node, (), dtype, {}).promote(result)
         if not isinstance(result, Value | Tensor | Unavailable):
             describe(node.meta.get("val"))  # It refuses the shape or the type that needed a form.
         return self._plain(result)
@@ -146,8 +162,10 @@ class Translation:
 
     def _result(self, node: fx.Node) -> Any:
         op, traced = node.target, node.meta.get("val")
+        if follows_from_sizes(traced):
+            return number_of(traced)
         if (leaves := pytree.tree_leaves(traced)) and all(map(is_empty, leaves)):
-            return pytree.tree_map(_empty_like, traced)
+            return pytree.tree_map(empty_like, traced)
         if op is operator.getitem:
             return self._lookup(node.all_input_nodes[0])[node.args[1]]
         if op is torch.ops.higher_order.with_effects and node.args[1] is _CHECK_FACTORS:
@@ -197,7 +215,7 @@ class Translation:
         _check_signature(expansion, *arguments)
         results, structure = pytree.tree_flatten(self._inline(expansion, *arguments))
         typed = [
-            _empty_like(like)
+            empty_like(like)
             if is_empty(like)
             else x
             if isinstance(x, Unavailable)
@@ -207,7 +225,7 @@ class Translation:
         return pytree.tree_unflatten(typed, structure)
 
     def _inline(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        inlined = Inlined(function, arguments)
+        inlined = Inlined(self.builder, function, arguments)
         self.results |= inlined.sources()
         needed = needed_nodes(inlined.graph)
         self._translate_parts(n for n in inlined.graph.nodes if n in needed and n.op == "call_function")
@@ -223,17 +241,21 @@ class Translation:
                 continue
             try:
                 self.results[node] = self._result(node)
+            except CannotVaryError:
+                raise
             except ModelError as error:
                 raise ModelError(f"it needs {_op_name(node)}: {error}") from None
 
     def _operand(self, argument: Any, user: fx.Node) -> Any:
         if isinstance(argument, (list, tuple)):
             if user.target is torch.ops.aten.cat.default:
-                argument = [part for part in argument if 0 not in part.meta["val"].shape]
+                argument = [part for part in argument if not is_empty(part.meta["val"])]
             return [self._operand(item, user) for item in argument]
         if not isinstance(argument, fx.Node):
             return argument
         result = self._lookup(argument)
+        if follows_from_sizes(argument.meta.get("val")):
+            return result
         if isinstance(result, Tensor) and result.ndim == 0 and result.dtype is torch.float64:
             # It is promoted like a Python number, so the op itself is not in float64.
             return self.builder.constant(to_array(result.float()))
@@ -242,16 +264,26 @@ class Translation:
     def _is_constant(self, node: fx.Node, op: OpOverload) -> bool:
         operands = [self.results.get(operand) for operand in node.all_input_nodes]
         tensors = [operand for operand in operands if isinstance(operand, Tensor)]
-        if len(tensors) < len(operands) or op.namespace not in ("aten", "prims"):
+        is_known = all(isinstance(operand, Tensor | int | float) for operand in operands)
+        if (
+            not is_known
+            or op.namespace not in ("aten", "prims")
+            or torch.Tag.nondeterministic_seeded in op.tags
+        ):
             return False
         traced = pytree.tree_leaves(node.meta["val"])
-        sizes = [each.numel() if isinstance(each, Tensor) else None for each in traced]
-        if torch.Tag.nondeterministic_seeded in op.tags or not all(isinstance(size, int) for size in sizes):
+        if not all(isinstance(each, Tensor) and not any(map(depends_on_data, each.shape)) for each in traced):
+            return False
+        if not all(is_static(shape_of(each)) for each in traced):
             return False
         if any(each.dtype is torch.float64 or each.is_complex() for each in traced):
             return True
         limit = max([_LARGEST_GROWN_CONSTANT, *(tensor.numel() for tensor in tensors)])
-        return not tensors or str(op) not in self._translators or sum(size or 0 for size in sizes) <= limit
+        return (
+            not tensors
+            or str(op) not in self._translators
+            or sum(product(shape_of(each)) for each in traced) <= limit
+        )
 
     def _evaluate(self, node: fx.Node, op: OpOverload) -> Any:
         args, kwargs = fx.map_arg(node.args, self._lookup), dict(fx.map_arg(node.kwargs, self._lookup))
@@ -297,10 +329,6 @@ def all_arguments(node: fx.Node, op: OpOverload) -> list[Any]:
     return [*node.args, *(node.kwargs.get(argument.name, argument.default_value) for argument in rest)]
 
 
-def _empty_like(traced: Tensor) -> Tensor:
-    return torch.empty(traced.shape, dtype=traced.dtype, device="cpu")
-
-
 def _check_signature(function: Callable[..., Any], *arguments: Any) -> None:
     try:
         inspect.signature(function).bind(*arguments)
@@ -316,5 +344,34 @@ def _check_types(result: Any, traced: Any) -> None:
         else pytree.tree_leaves(result, lambda x: hasattr(x, "_fields"))
     )
     for value, tensor in zip(results, pytree.tree_leaves(traced), strict=True):
-        if isinstance(value, Value) and (value.shape, value.dtype) != describe(tensor):
-            raise ModelError(f"this variant would give {value.type}, not {tensor.dtype} {list(tensor.shape)}")
+        if isinstance(value, Value) and not _has_type(value, *describe(tensor)):
+            shape = list(shape_of(tensor))
+            raise ModelError(f"this variant would give {value.type}, not {tensor.dtype} {shape}")
+
+
+def _has_type(value: Value, shape: Shape, dtype: DType) -> bool:
+    are_equal = map(equal, value.shape, shape)
+    return (value.rank, value.dtype) == (len(shape), dtype) and all(map(value.builder.knows, are_equal))
+
+
+@contextlib.contextmanager
+def _blaming(node: fx.Node) -> Iterator[None]:
+    """An op that is refused for sizes that vary may have a translation for each of them."""
+    try:
+        yield
+    except ModelError as error:
+        names: Collection[str] = _dimensions_around(node)
+        names, reason = (
+            (error.dimensions, error.reason) if isinstance(error, CannotVaryError) else (names, error)
+        )
+        if not names:
+            raise
+        raise CannotVaryError(
+            names, f"{_op_name(node)} at {line_of_node(node) or node.name}: {reason}"
+        ) from error
+
+
+def _dimensions_around(node: fx.Node) -> set[str]:
+    traced = pytree.tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
+    numbers = [number for each in traced for number in (each.shape if isinstance(each, Tensor) else [each])]
+    return {name for number in filter(follows_from_sizes, numbers) for name in dimensions_in(number)}

@@ -1,6 +1,6 @@
 """Declares a program's inputs, weights and outputs, around the translation of its graph."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
+from ferrule.dimensions import Pattern
 from ferrule.errors import ModelError, UnsupportedError
 from ferrule.from_torch.calling import Convention, example_call
 from ferrule.from_torch.empties import WithoutEmpties
@@ -17,7 +18,7 @@ from ferrule.from_torch.forms.float64 import Rounded
 from ferrule.from_torch.graph import Translation, needed_nodes
 from ferrule.from_torch.program import Arguments, functional_program
 from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
-from ferrule.from_torch.tensors import describe, is_empty, memory_order, to_array
+from ferrule.from_torch.tensors import as_traced, describe, empty_like, is_empty, memory_order, to_array
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Value
 
@@ -29,24 +30,31 @@ def import_module(
 
     The `state_dict` becomes the weights. Other tensors that the model holds become constants.
     """
-    return import_traced(model, example_call(model, example_inputs, keywords), takes_empties=True)
+    examples = example_call(model, example_inputs, keywords)
+    return import_program(functional_program(model, examples), model, examples, Builder(), takes_empties=True)
 
 
-def import_traced(
-    model: nn.Module | ExportedProgram, examples: Arguments | None, *, takes_empties: bool = False
+def import_program(
+    program: ExportedProgram,
+    model: nn.Module | ExportedProgram,
+    examples: Arguments | None,
+    builder: Builder,
+    *,
+    patterns: Sequence[Pattern] | None = None,
+    output_orders: Mapping[str, Order] | None = None,
+    takes_empties: bool = False,
 ) -> Imported:
-    """As `import_module`, with examples that are separate tensors already."""
-    program = functional_program(model, examples)
+    """A symbolic program needs the `patterns` of its inputs. By default, outputs lie as PyTorch's would."""
     convention = Convention(program, model)
-    translation = Translation(Builder(), forms=FORMS)
+    translation = Translation(builder, forms=FORMS)
     needed = needed_nodes(program.graph)
 
     calling = _without_empties(program, translation, convention) if takes_empties else convention
-    input_orders = declare_inputs(program, translation, examples and calling.flatten(*examples))
+    input_orders = declare_inputs(program, translation, examples and convention.flatten(*examples), patterns)
     names = first_names(program.state_dict)
     declare_weights(program, translation, needed, names)
     translation.translate(n for n in program.graph.nodes if n in needed and n.op == "call_function")
-    outputs, output_orders = _declare_outputs(program, translation, takes_empties)
+    outputs, output_orders = _declare_outputs(program, translation, output_orders, takes_empties)
     if translation.refusals:
         raise UnsupportedError(translation.refusals, translation.lines)
 
@@ -98,7 +106,7 @@ def _without_empties(
     """Makes a constant of each empty input."""
     for node in _input_nodes(program):
         if is_empty(traced := node.meta["val"]):
-            translation.results[node] = torch.empty(traced.shape, dtype=traced.dtype, device="cpu")
+            translation.results[node] = empty_like(traced)
     inputs, results = (
         [node.meta.get("val") for node in nodes(program)] for nodes in (_input_nodes, _output_nodes)
     )
@@ -106,20 +114,26 @@ def _without_empties(
 
 
 def declare_inputs(
-    program: ExportedProgram, translation: Translation, examples: list[Tensor] | None
+    program: ExportedProgram,
+    translation: Translation,
+    examples: list[Tensor] | None,
+    patterns: Sequence[Pattern] | None = None,
 ) -> dict[str, Order]:
     builder, orders, names = translation.builder, {}, Convention(program).port_names
-    nodes = [node for node in _input_nodes(program) if node not in translation.results]
-    for node, example in zip(nodes, examples or [node.meta["val"] for node in nodes], strict=True):
+    nodes = _input_nodes(program)
+    examples = examples or [node.meta["val"] for node in nodes]
+    for index, (node, example) in enumerate(zip(nodes, examples, strict=True)):
+        if node in translation.results:
+            continue
         name = names.get(node.name, node.name)
         with translation.refusing("input", name), builder.located(name):
             shape, dtype = describe(node.meta["val"])
-            if describe(example) != (shape, dtype):
+            if not patterns and describe(example) != (shape, dtype):
                 raise ModelError(f"the program takes {dtype} {list(shape)}, which the example is not")
             if order := memory_order(example):
                 orders[name] = order
-            axes = order or tuple(range(len(shape)))
-            stored = builder.input(name, [shape[axis] for axis in axes], dtype)
+            axes, extents = order or tuple(range(len(shape))), patterns[index] if patterns else shape
+            stored = builder.input(name, [extents[axis] for axis in axes], dtype)
             translation.results[node] = builder.transpose(stored, [axes.index(i) for i in range(len(axes))])
     return orders
 
@@ -163,7 +177,7 @@ def first_names(state: Mapping[str, Tensor], key: Callable[[Tensor], Hashable] =
 
 
 def _declare_outputs(
-    program: ExportedProgram, translation: Translation, takes_empties: bool
+    program: ExportedProgram, translation: Translation, given: Mapping[str, Order] | None, takes_empties: bool
 ) -> tuple[dict[str, Value], dict[str, Order]]:
     outputs, orders = {}, {}
     for spec, node in _outputs(program):
@@ -178,9 +192,14 @@ def _declare_outputs(
         name = f"output{index}"
         with translation.refusing("output", name), translation.builder.located(name):
             outputs[name] = translation.value(node)
-            if order := memory_order(node.meta["val"]):
+            order = given.get(name) if given is not None else _order_of(node.meta["val"])
+            if order and len(order) == outputs[name].rank:
                 outputs[name], orders[name] = translation.builder.transpose(outputs[name], order), order
     return outputs, orders
+
+
+def _order_of(traced: Any) -> Order | None:
+    return memory_order(as_traced(traced)) if isinstance(traced, Tensor) else None
 
 
 def _why_not_updated(kind: OutputKind, name: str) -> str:

@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 _KEY = "ferrule.line"
 _FRAMEWORK = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/", "<eval_with_key", "<frozen")
+_TRACERS = (torch.export.__file__, torch.export.exported_program.__file__)
 _STANDARD, _INSTALLED = (f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib"))
 
 
@@ -36,7 +37,7 @@ def describe_line(file: str, number: int) -> str:
 def _innermost(frames: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
     """The frames go from the inside out. Those around the tracer are not the model's."""
     for frame, number in frames:
-        if frame.f_code.co_filename == torch.export.__file__:
+        if frame.f_code.co_filename in _TRACERS:
             break
         if is_model(frame.f_code.co_filename):
             return frame.f_code.co_filename, number
@@ -50,6 +51,13 @@ def line_of_error(error: BaseException) -> str | None:
 
 def line_of_node(node: fx.Node) -> str | None:
     found = node.meta.get("custom", {}).get(_KEY)
+    return found and describe_line(*found)
+
+
+def present_line() -> str | None:
+    """The line that is running, or that made the op which is being decomposed."""
+    found = fx.traceback.get_current_meta().get("custom", {}).get(_KEY)
+    found = found or _innermost(traceback.walk_stack(sys._getframe(1)))
     return found and describe_line(*found)
 
 

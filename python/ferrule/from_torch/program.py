@@ -1,4 +1,4 @@
-"""Brings a model to a functional graph of ATen ops with fixed shapes."""
+"""Brings a model to a functional graph of ATen ops."""
 
 import contextlib
 import io
@@ -80,15 +80,18 @@ def functional_program(
     if examples is None:
         raise InputError("a module, or a program with dynamic shapes, needs example inputs")
     program = export(model, examples, is_training=is_training)
-    if not isinstance(model, torch.fx.GraphModule):  # That has no Python code of the user's left.
-        with TRACING, _quietly(), preserved(model):
-            check_calls_agree(model, examples, is_training=is_training)
+    rehearse(model, examples, is_training=is_training)
     return decomposed(program, translated, is_training=is_training)
 
 
-def export(
-    module: nn.Module, examples: Arguments, dynamic_shapes: Any = None, *, is_training: bool = False
-) -> ExportedProgram:
+def rehearse(module: nn.Module, examples: Arguments, *, is_training: bool = False) -> None:
+    """Raises if a second call of the module would differ from the first."""
+    if not isinstance(module, torch.fx.GraphModule):  # That has no Python code of the user's left.
+        with TRACING, _quietly(), preserved(module):
+            check_calls_agree(module, examples, is_training=is_training)
+
+
+def export(module: nn.Module, examples: Arguments, *, is_training: bool = False) -> ExportedProgram:
     """Leaves the module, and all that it holds, as they were."""
     with (
         tracing(),
@@ -100,7 +103,7 @@ def export(
         substituted(),
         KnownValues(module, is_training=is_training),
     ):
-        return torch.export.export(module, *examples, dynamic_shapes=dynamic_shapes, strict=False)
+        return torch.export.export(module, *examples, strict=False)
 
 
 def decomposed(

@@ -6,8 +6,11 @@ import torch
 from torch import Tensor
 
 from ferrule.errors import ModelError
+from ferrule.from_torch.symbolic.expressions import DEPENDS_ON_DATA, dimensions_of
+from ferrule.from_torch.symbolic.symbols import follows_from_sizes, size_of
 from ferrule.imported import Order
 from ferrule.net import Array, DType, Shape
+from ferrule.net.extent import at
 
 _DTYPES = {getattr(torch, dtype.long_name): dtype for dtype in DType}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -27,19 +30,41 @@ def torch_type(dtype: DType) -> torch.dtype:
 
 def describe(tensor: Any) -> tuple[Shape, DType]:
     """The type of a real or traced tensor."""
-    if not isinstance(tensor, Tensor) or not all(isinstance(size, int) for size in tensor.shape):
-        raise ModelError("a shape or a Python number depends on the data")
+    if not isinstance(tensor, Tensor):
+        raise ModelError(DEPENDS_ON_DATA)
+    shape = shape_of(tensor)
     if tensor.layout is not torch.strided:
         raise ModelError(f"the layout {tensor.layout} is not dense")
-    return tuple(tensor.shape), element_type(tensor.dtype)
+    return shape, element_type(tensor.dtype)
+
+
+def shape_of(tensor: Tensor) -> Shape:
+    return tuple(map(size_of, tensor.shape))
+
+
+def depends_on_data(size: int | torch.SymInt) -> bool:
+    return not (isinstance(size, int) or follows_from_sizes(size))
 
 
 def is_empty(traced: Any) -> bool:
+    """At all sizes."""
     return (
-        isinstance(traced, Tensor)
-        and all(isinstance(size, int) for size in traced.shape)
-        and not traced.numel()
+        isinstance(traced, Tensor) and not any(map(depends_on_data, traced.shape)) and 0 in shape_of(traced)
     )
+
+
+def as_traced(tensor: Tensor) -> Tensor:
+    """A tensor without data that has its shape and strides, at the sizes at which it was traced."""
+    numbers = (
+        [getattr(getattr(n, "node", n), "hint", n) for n in each] for each in (tensor.shape, tensor.stride())
+    )
+    return torch.empty_strided(*numbers, dtype=tensor.dtype, device="meta")
+
+
+def empty_like(traced: Tensor) -> Tensor:
+    """The constant for a tensor that `is_empty`. An extent that varies has its default size."""
+    shape = [at(size, {name: d.size for name, d in dimensions_of(size).items()}) for size in shape_of(traced)]
+    return torch.empty(shape, dtype=traced.dtype, device="cpu")
 
 
 def to_array(tensor: Tensor) -> Array:

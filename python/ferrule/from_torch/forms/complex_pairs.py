@@ -13,7 +13,7 @@ from ferrule.composites.fourier import Complex
 from ferrule.errors import ModelError
 from ferrule.from_torch.forms.step import Step
 from ferrule.from_torch.tensors import element_type
-from ferrule.net import DType, Value
+from ferrule.net import DType, Extent, Value
 from ferrule.net.shapes import require
 
 _LINEAR = ("add", "sub", "neg", "sum", "mean", "cumsum")
@@ -44,6 +44,8 @@ def _is_real(number: Any) -> bool:
 def _lift(step: Step, x: Any) -> Complex:
     if isinstance(x, Complex):
         return x
+    if isinstance(x, Extent):
+        x = step.net.size(x)
     if isinstance(x, int | float | complex):
         x = torch.tensor(x, dtype=torch.complex64)
     if isinstance(x, Tensor):
@@ -81,7 +83,7 @@ def _conversion(step: Step) -> Complex | Value | None:
         case "_to_copy" if step.traced.dtype is not torch.bool:
             return step.net.cast(first.real, element_type(step.traced.dtype))
         case "full_like" if step.traced.is_complex():
-            return _lift(step, step.operands[1]).map(lambda part: step.net.broadcast(part, step.traced.shape))
+            return _lift(step, step.operands[1]).map(lambda part: step.net.broadcast(part, step.shape))
     return None
 
 
@@ -123,16 +125,16 @@ def _transform(step: Step) -> Complex | Value:
     y: Complex | Value
     if step.name == "_fft_r2c":
         sizes = x.shape
-        y = fourier.transform(step.plain(x), last, count=step.traced.shape[last])
+        y = fourier.transform(step.plain(x), last, count=int(step.shape[last]))
     else:
-        sizes, y = step.traced.shape, x
+        sizes, y = step.shape, x
         others = others if step.name == "_fft_c2r" else [*others, last]
     for axis in others:
         y = fourier.transform(y, axis, inverse=is_inverse)
     if step.name == "_fft_c2r" and isinstance(y, Complex):
-        y = fourier.to_real(y, last, sizes[last])
+        y = fourier.to_real(y, last, int(sizes[last]))
     # PyTorch numbers them: none, by the root of the length, and by the length.
-    scale = math.prod(sizes[axis] for axis in step.arguments["dim"]) ** (-normalization / 2)
+    scale = math.prod(int(sizes[axis]) for axis in step.arguments["dim"]) ** (-normalization / 2)
     if scale == 1:
         return y
     return y.map(lambda part: part * scale) if isinstance(y, Complex) else y * scale

@@ -18,7 +18,7 @@ from ferrule.composites.doubles import Double
 from ferrule.errors import ModelError
 from ferrule.from_torch.forms.step import POSITIONS, Step
 from ferrule.from_torch.tensors import element_type
-from ferrule.net import Value
+from ferrule.net import DType, Extent, Value
 from ferrule.net.shapes import require
 
 # The second f32 of a smaller constant would lose bits, and splitting a larger one would overflow.
@@ -84,6 +84,8 @@ def _narrowing(step: Step) -> Any:
 def _lift(step: Step, x: Any) -> Double:
     if isinstance(x, Double):
         return x
+    if isinstance(x, Extent):
+        return doubles.of(step.net.size(x))
     if not isinstance(x, Tensor | int | float):
         return doubles.of(step.plain(x))
     exact = torch.as_tensor(x, dtype=torch.float64)
@@ -98,12 +100,15 @@ def _lift(step: Step, x: Any) -> Double:
 
 
 def _arithmetic(step: Step) -> Double | Rounded:
+    if step.name == "arange" and all(isinstance(each, int | Extent) for each in step.operands[:3]):
+        start, _, stride = step.operands[:3]
+        return doubles.of(step.net.iota(step.shape, 0, DType.i64) * stride + start)
     x = _lift(step, step.operands[0])
     match step.name, *step.operands[1:]:
         case "_to_copy", *_:
             return x
         case "full_like", fill, *_:
-            return Double(*(step.net.broadcast(part, step.traced.shape) for part in _lift(step, fill)))
+            return Double(*(step.net.broadcast(part, step.shape) for part in _lift(step, fill)))
         case ("neg",):
             return doubles.negate(x)
         case "add" | "sub", other, alpha:
@@ -113,7 +118,7 @@ def _arithmetic(step: Step) -> Double | Rounded:
             return doubles.multiply(x, _lift(step, other))
         case "matmul" | "mm" | "bmm", other if x.high.rank > 1 and x.high.shape[-1] == 1:
             y = _lift(step, other)  # An outer product sums nothing.
-            return Double(*(step.net.reshape(part, step.traced.shape) for part in doubles.multiply(x, y)))
+            return Double(*(step.net.reshape(part, step.shape) for part in doubles.multiply(x, y)))
         case "div", other:
             return doubles.divide(x, _lift(step, other))
         case ("reciprocal",):

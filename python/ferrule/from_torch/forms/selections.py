@@ -16,7 +16,10 @@ from torch.utils import _pytree as pytree
 
 from ferrule.from_torch.forms.step import Step
 from ferrule.from_torch.ops.table import Unavailable
+from ferrule.from_torch.symbolic.symbols import size_of
+from ferrule.from_torch.tensors import depends_on_data, shape_of
 from ferrule.net import Value
+from ferrule.net.extent import bounds, product
 from ferrule.net.shapes import require
 
 DEPENDS_ON_DATA = "its shape depends on the data; choose with torch.where, or write the selection back"
@@ -57,7 +60,9 @@ def translate(step: Step) -> Any:
         everything, mask = step.inline(function, *map(step.plain, step.operands))
         origin = _node(step.node.args[-1])
         # A mask that is broadcast selects other places than it does alone.
-        return Selection(everything, 0, mask, origin if _traced(origin).numel() == mask.size else step.node)
+        return Selection(
+            everything, 0, mask, origin if product(shape_of(_traced(origin))) == mask.size else step.node
+        )
     first, *others = [x for x in pytree.tree_leaves(step.operands) if isinstance(x, Selection)]
     require(
         all(_is_same(first.origin, x.origin) for x in others), "its operands are selected by different masks"
@@ -130,7 +135,7 @@ def _assign(step: Step, axis: int, origin: fx.Node) -> Value:
         return torch.where(_along(mask, axis, x.ndim), x + values if accumulate else values, x).to(x.dtype)
 
     values = source.everything if is_selection else step.plain(source)
-    return step.net.reshape(step.inline(assign, target.everything, target.mask, values), step.traced.shape)
+    return step.net.reshape(step.inline(assign, target.everything, target.mask, values), step.shape)
 
 
 def _write_at(step: Step, selection: Selection) -> Any:
@@ -144,7 +149,11 @@ def _write_at(step: Step, selection: Selection) -> Any:
 
     def unpacked(each: Selection) -> Value:
         is_index = any(each is index for index in given)
-        return step.net.select(selection.mask, each.everything, max(x.shape)) if is_index else each.everything
+        return (
+            step.net.select(selection.mask, each.everything, max(bounds(size)[1] for size in x.shape))
+            if is_index
+            else each.everything
+        )
 
     return step.apply(unpacked, Selection)
 
@@ -166,18 +175,18 @@ def _total(step: Step, selection: Selection) -> Value:
             )
         return result.to(dtype)
 
-    return step.net.reshape(step.inline(total, selection.everything, selection.mask), step.traced.shape)
+    return step.net.reshape(step.inline(total, selection.everything, selection.mask), step.shape)
 
 
 def _selected_axis(traced: Any) -> int:
-    axes = [axis for axis, size in enumerate(getattr(traced, "shape", ())) if not isinstance(size, int)]
+    axes = [axis for axis, size in enumerate(getattr(traced, "shape", ())) if depends_on_data(size)]
     require(len(axes) == 1, DEPENDS_ON_DATA)
     return axes[0]
 
 
 def _keep_selecting(step: Step, x: Selection) -> Any:
     axis = _selected_axis(step.traced)
-    shape = [x.mask.size if each == axis else size for each, size in enumerate(step.traced.shape)]
+    shape = [x.mask.size if each == axis else size_of(size) for each, size in enumerate(step.traced.shape)]
     if step.name in ("view", "_unsafe_view"):
         keeps_rows = math.prod(shape[:axis]) == math.prod(x.everything.shape[: x.axis])
         require(keeps_rows and math.prod(shape) == x.everything.size, DEPENDS_ON_DATA)

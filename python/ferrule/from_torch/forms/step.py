@@ -8,7 +8,8 @@ from torch import Tensor, fx
 from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
-from ferrule.net import Builder, Value
+from ferrule.from_torch.tensors import shape_of
+from ferrule.net import Builder, Shape, Value
 
 # These only move elements, so they apply to each part of a pair alone.
 _MOVES = """
@@ -49,6 +50,10 @@ class Step:
     def traced(self) -> Any:
         """The first result, as the tracer saw it."""
         return pytree.tree_leaves(self.node.meta["val"])[0]
+
+    @property
+    def shape(self) -> Shape:
+        return shape_of(self.traced)
 
     def apply(self, change: Callable[[Any], Any], kinds: Any, unchanged: Collection[str] = ()) -> Any:
         """The op itself, with each argument of those kinds changed."""

@@ -6,6 +6,7 @@ from ferrule.from_torch.ops import (  # noqa: F401
     attention,
     contractions,
     division,
+    factories,
     indexing,
     norms,
     pools,

@@ -6,9 +6,10 @@ import torch
 from torch import fx
 
 from ferrule.composites.powers import to_known_power, to_power
-from ferrule.from_torch.ops.table import Call, translates
+from ferrule.from_torch.ops.table import Call, Number, Operand, translates
+from ferrule.from_torch.symbolic.expressions import Real
 from ferrule.from_torch.tensors import element_type
-from ferrule.net import DType, Operand, Value
+from ferrule.net import DType, Extent, Value
 from ferrule.net.shapes import require
 
 _ON_CONDITIONS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
@@ -21,7 +22,7 @@ _ON_NUMBERS = ("Tensor", "Scalar", "Scalar_Tensor")
 def _loses_precision(operand: Operand, dtype: DType) -> bool:
     if isinstance(operand, Value):
         return operand.dtype is DType.f32
-    return float(dtype.convert(operand)) != operand
+    return isinstance(operand, Extent | Real) or float(dtype.convert(operand)) != operand
 
 
 def combine(call: Call, op: str, a: Operand, b: Operand) -> Value:
@@ -35,14 +36,16 @@ def combine(call: Call, op: str, a: Operand, b: Operand) -> Value:
     return call.net.cast(result, call.dtype, relaxed=True)
 
 
-def scaled(call: Call, x: Operand, factor: float) -> Operand:
+def scaled(call: Call, x: Operand, factor: Number) -> Operand:
     if factor == 1:
         return x
-    return combine(call, "mul", x, factor) if isinstance(x, Value) else x * factor
+    if isinstance(x, int | float) and isinstance(factor, int | float):
+        return x * factor
+    return combine(call, "mul", x, factor)
 
 
 @translates("add.Tensor", "add.Scalar", "sub.Tensor", "sub.Scalar")
-def _add(call: Call, a: Operand, b: Operand, alpha: float) -> Value:
+def _add(call: Call, a: Operand, b: Operand, alpha: Number) -> Value:
     return combine(call, call.name, a, scaled(call, b, alpha))
 
 
@@ -59,7 +62,7 @@ def _pow(call: Call, base: Operand, exponent: Operand) -> Value:
     if x.dtype.is_integer:
         if base == 2:
             return call.net.shl(1, call.promote(exponent))
-        if isinstance(exponent, Value):
+        if isinstance(exponent, Value | Extent):
             return to_power(x, call.promote(exponent))
         require(exponent >= 0, "an integer has no negative powers")
         return to_known_power(x, int(exponent))

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from ferrule.composites.attention import positions, probabilities, scaled, share_heads, with_mask
 from ferrule.errors import ModelError
-from ferrule.from_torch.ops.table import Call, translates
+from ferrule.from_torch.ops.table import Call, Number, translates
+from ferrule.from_torch.symbolic.expressions import Real
 from ferrule.net import Value
 from ferrule.net.shapes import require
 
@@ -22,7 +23,7 @@ def attention(
     mask: Value | None,
     dropout: float,
     is_causal: bool,
-    scale: float | None,
+    scale: Number | None,
     grouped: bool,
     *,
     drop: Callable[[Value, float], Value] = _refuse_dropout,
@@ -31,7 +32,7 @@ def attention(
     net, batch = call.net, call.shape[:-2]
 
     def modify(scores: Value) -> tuple[Value, Value | None]:
-        scores = scaled(scores, query, scale)
+        scores = scaled(scores, query, call.widen(scale) if isinstance(scale, Real) else scale)
         if not is_causal:
             return with_mask(scores, mask)
         queries, keys = positions(scores)

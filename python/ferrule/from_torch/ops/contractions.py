@@ -38,7 +38,7 @@ def _convolution(
         require(padding == "valid", f"the padding '{padding}' is unknown")
     else:
         clauses["padding"] = per_axis(padding, count)
-    batch = call.net.reshape(x, (-1, *x.shape[-count - 1 :]))
+    batch = x if x.rank == weight.rank else call.net.reshape(x, (1, *x.shape))
     y = call.net.conv(batch, weight, bias, groups=groups, transposed=transposed, **clauses)
     return y if batch is x else call.net.reshape(y, y.shape[1:])
 
@@ -85,4 +85,4 @@ def _integer_product(a: Value, b: Value) -> Value:
 @translates("addmm", "addmv", "baddbmm")
 def _addmm(call: Call, addend: Value, a: Value, b: Value, beta: float, alpha: float) -> Value:
     product = call.promote(scaled(call, _matmul(call, a, b), alpha))
-    return combine(call, "add", product, scaled(call, addend, beta)) if beta else product
+    return combine(call, "add", product, scaled(call, addend, beta)) if beta != 0 else product

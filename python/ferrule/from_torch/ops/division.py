@@ -1,8 +1,8 @@
 """Division with a remainder. A quotient that is rounded down comes from the exact remainder, as in Python."""
 
 from ferrule.from_torch.ops.arithmetic import combine
-from ferrule.from_torch.ops.table import Call, translates
-from ferrule.net import DType, Operand, Value
+from ferrule.from_torch.ops.table import Call, Operand, translates
+from ferrule.net import DType, Value
 
 
 def _overshoots(remainder: Value, divisor: Value) -> Value:

@@ -4,11 +4,11 @@ import numpy as np
 
 from ferrule.composites.indexing import Index, on_every_axis, read, without_wrapping
 from ferrule.from_torch.ops.table import Call, translates
-from ferrule.net import Value
+from ferrule.net import Size, Value
 from ferrule.net.shapes import require
 
 
-def unsigned_positions(call: Call, index: Value, size: int) -> Index:
+def unsigned_positions(call: Call, index: Value, size: Size) -> Index:
     """For an op in which PyTorch takes a negative index for an error."""
     return without_wrapping(call.known.get(index, index), size)
 
@@ -45,5 +45,11 @@ def _gather(call: Call, x: Value, dim: int, index: Value, _sparse_grad: bool) ->
 def _one_hot(call: Call, classes: Value, _count: int) -> Value:
     """A class that does not exist gives zeros. PyTorch itself evaluates constant classes, and checks them."""
     net = call.net
-    every_class = net.constant(np.arange(call.shape[-1]), classes.dtype)
+    count = call.shape[-1]
+    is_fixed = isinstance(count, int)
+    every_class = (
+        net.constant(np.arange(int(count)), classes.dtype)
+        if is_fixed
+        else net.iota([count], 0, classes.dtype)
+    )
     return call.promote(net.compare("eq", net.reshape(classes, (*classes.shape, 1)), every_class))

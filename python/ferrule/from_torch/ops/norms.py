@@ -1,13 +1,12 @@
 """Normalisations."""
 
-import math
-
 import torch
 
 from ferrule.composites.reductions import moments
 from ferrule.from_torch.ops.table import Call, Unavailable, translates
 from ferrule.from_torch.tensors import describe
 from ferrule.net import Value
+from ferrule.net.extent import product
 from ferrule.net.shapes import require
 
 _STATISTIC = Unavailable("the statistics that a norm saves for training are not computed")
@@ -23,7 +22,7 @@ def _statistics(call: Call, x: Value, epsilon: float) -> list[Value | Unavailabl
     if not (call.is_used(1) or call.is_used(2)):
         return [_STATISTIC] * 2
     net, (shape, dtype) = call.net, describe(call.node.meta["val"][1])
-    mean, variance = moments(net.reshape(x, (math.prod(shape), -1)), [1])
+    mean, variance = moments(net.reshape(x, (product(shape), -1)), [1])
     return [
         net.reshape(net.cast(net.detach(each), dtype), shape)
         for each in (mean, net.rsqrt(variance + epsilon))

@@ -8,7 +8,8 @@ from ferrule.composites import windows
 from ferrule.composites.axes import along, replaced, take
 from ferrule.from_torch.ops.contractions import per_axis
 from ferrule.from_torch.ops.table import UNUSED, Call, Unavailable, translates
-from ferrule.net import DType, Value
+from ferrule.net import DType, Size, Value
+from ferrule.net.extent import bounds, is_static, maximum
 from ferrule.net.shapes import require
 
 # A few taps are elementwise work, which fuses with anything. More need the lanes of a reduction.
@@ -41,7 +42,7 @@ def _max_pool(
     )
 
     def listed() -> windows.Windows:
-        sizes = x.shape[-count:], call.shape[-count:]
+        sizes = map(int, x.shape[-count:]), map(int, call.shape[-count:])
         return [
             windows.sliding(*each) for each in zip(*sizes, window, stride, padding, dilation, strict=True)
         ]
@@ -75,18 +76,40 @@ def _avg_pool(
         )
     else:  # With enough padding at the end, every window is whole, and so has the same divisor.
         columns = zip(x.shape[-count:], call.shape[-count:], window, stride, padding, strict=True)
-        end = [max((new - 1) * step + taps - old - low, 0) for old, new, taps, step, low in columns]
+        end = [
+            bounds(maximum((new - 1) * step + taps - old - low, 0))[1]
+            for old, new, taps, step, low in columns
+        ]
         require(x.dtype.is_float, "integers are not supported")
         y = call.net.avg_pool(
             call.widen(batch), window, stride, padding=padding, padding_end=end, count_padding=True
         )
+        y = call.net.slice(y, [0] * y.rank, (*y.shape[:2], *call.shape[-count:]))
         y = call.promote(y * (math.prod(window) / divisor))
     return call.net.reshape(y, y.shape[-x.rank :])
 
 
-def _pool_unevenly(x: Value, axis: int, size: int, is_max: bool) -> Value:
+def _pool_varying(x: Value, axis: int, size: Size, is_max: bool) -> Value:
+    """As `_pool_unevenly`, from or to a size that varies."""
+    net, old = x.builder, x.shape[axis]
+    if size == 1:
+        return net.reduce("max" if is_max else "mean", x, [axis], keep_dims=True)
+    numbers = net.iota([size, 1], 0, DType.i64)
+    starts, ends = numbers * old / size, (numbers * old + (old + size - 1)) / size
+    positions = starts + net.iota([1, old // size + 2], 1, DType.i64)
+    taps = net.gather(x, net.min(positions, ends - 1), axis)
+    if is_max:
+        return net.reduce("max", taps, [axis + 1])
+    is_own = net.reshape(net.compare("lt", positions, ends), replaced([1] * x.rank, axis, *positions.shape))
+    counts = net.reshape(net.cast(ends - starts, x.dtype), replaced([1] * x.rank, axis, size))
+    return net.reduce("sum", net.select(is_own, taps, 0), [axis + 1]) / counts
+
+
+def _pool_unevenly(x: Value, axis: int, size: Size, is_max: bool) -> Value:
     """Along one axis, with windows of different lengths. A short one repeats its last element."""
-    net, positions = x.builder, windows.adaptive(x.shape[axis], size)
+    if not is_static([x.shape[axis], size]):
+        return _pool_varying(x, axis, size, is_max)
+    net, positions = x.builder, windows.adaptive(int(x.shape[axis]), int(size))
     counts = np.diff(positions, prepend=-1) > 0
     if positions.shape[1] > _MOST_UNROLLED_TAPS:
         taps = take(x, axis, positions)
@@ -108,8 +131,8 @@ def _adaptive_pool(call: Call, x: Value, _sizes: list[int]) -> Value | tuple[Val
     y, count = _batched(call, x)
     sizes = call.shape[-count:]
     # A pool does the axes that divide evenly.
-    window = [1 if old % new else old // new for old, new in zip(x.shape[-count:], sizes, strict=True)]
-    if max(sizes) == 1:
+    window = [*map(_even_window, x.shape[-count:], sizes)]
+    if set(sizes) == {1}:
         y = net.reduce("max" if is_max else "mean", y, range(2, y.rank), keep_dims=True)
     elif max(window) > 1:
         y = net.max_pool(y, window, window) if is_max else net.avg_pool(y, window, window)
@@ -119,6 +142,11 @@ def _adaptive_pool(call: Call, x: Value, _sizes: list[int]) -> Value | tuple[Val
     y = net.reshape(call.promote(y), call.shape)
     if not is_max:
         return y
-    return y, _places(call, x, [*map(windows.adaptive, x.shape[-count:], sizes)]) if call.is_used(
-        1
-    ) else UNUSED
+    if not call.is_used(1):
+        return y, UNUSED
+    return y, _places(call, x, [*map(windows.adaptive, map(int, x.shape[-count:]), map(int, sizes))])
+
+
+def _even_window(old: Size, new: Size) -> int:
+    times = old // new
+    return times if isinstance(times, int) and old == times * new else 1

@@ -8,8 +8,9 @@ from ferrule.composites.axes import replaced
 from ferrule.composites.indexing import on_every_axis, read
 from ferrule.composites.ranking import top_k
 from ferrule.composites.reductions import moments, reduce, scan
-from ferrule.from_torch.ops.table import Call, translates
-from ferrule.net import DType, Value
+from ferrule.from_torch.ops.table import Call, Number, translates
+from ferrule.net import DType, Size, Value
+from ferrule.net.extent import product
 
 Dims = list[int] | int | None
 
@@ -49,7 +50,7 @@ def _max_with_position(call: Call, x: Value, dim: int, _keepdim: bool) -> tuple[
 
 
 @translates("topk")
-def _topk(call: Call, x: Value, count: int, dim: int, largest: bool, _sorted: bool) -> list[Value]:
+def _topk(call: Call, x: Value, count: Size, dim: int, largest: bool, _sorted: bool) -> list[Value]:
     found = top_k(call.net.reshape(x, x.shape or [1]), count, dim, largest=largest)
     return [call.net.reshape(each, call.shape) for each in found]
 
@@ -66,14 +67,15 @@ def _stable_sort(call: Call, x: Value, _stable: bool | None, dim: int, descendin
 
 @translates("var.correction", "std.correction", "var_mean.correction")
 def _variance(
-    call: Call, x: Value, dims: Dims, correction: float | None, _keepdim: bool
+    call: Call, x: Value, dims: Dims, correction: Number | None, _keepdim: bool
 ) -> Value | tuple[Value, Value]:
     axes = axes_of(x, dims)
     mean, variance = moments(x, axes)
-    count = math.prod(x.shape[axis] for axis in axes)
-    freedom = count - (1 if correction is None else correction)
-    if freedom != count:
-        variance *= count / freedom if freedom > 0 else math.inf
+    count, correction = product(x.shape[axis] for axis in axes), 1 if correction is None else correction
+    if not isinstance(count, int) or not isinstance(correction, int | float):
+        variance *= call.widen(count) / call.net.max(call.widen(count) - call.widen(correction), 0)
+    elif correction:
+        variance *= count / (count - correction) if count > correction else math.inf
     spread = call.net.sqrt(variance) if call.name == "std" else variance
     spread, mean = (call.net.reshape(call.promote(each), call.shape) for each in (spread, mean))
     return (spread, mean) if call.name == "var_mean" else spread

@@ -6,53 +6,74 @@ PyTorch's rounding of coordinates has many special cases, so its own op is asked
 import functools
 import math
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from ferrule.composites.axes import along, replaced, take
+from ferrule.from_torch.ops.symbolic_resizing import CUBIC_SLOPE, Stretch, cubic, linear, nearest
 from ferrule.from_torch.ops.table import Call, translates
-from ferrule.net import Array, DType, Value
+from ferrule.from_torch.tensors import shape_of
+from ferrule.net import Array, DType, Size, Value
+from ferrule.net.extent import is_static, product
 from ferrule.net.shapes import require
+
+Factors = list[float] | None
 
 # Up to here, an interpolated position is within half an element in f32.
 _LONGEST_AXIS = 1 << 20
 _ONLY_FLOATS = "integers can only be resized to the nearest; convert the image with float() first"
 
 
-def _resized(call: Call, axis: int, line: Array) -> Array:
+def _resized(call: Call, axis: int, geometry: Sequence[object], line: Array) -> Array:
     """What the op makes of a line of numbers along one axis. The other sizes count: they choose a kernel."""
     require(len(line) <= _LONGEST_AXIS, f"a dimension of {len(line)} is too long")
     op: Any = call.node.target
-    shape = call.node.all_input_nodes[0].meta["val"].shape
+    shape = shape_of(call.node.all_input_nodes[0].meta["val"])
     probe = torch.from_numpy(line.astype(np.float32)).view(replaced([1] * len(shape), axis, -1))
-    result = op(probe.expand(1, 1, *shape[2:]).contiguous(), *call.node.args[1:], **call.node.kwargs)
+    result = op(probe.expand(1, 1, *map(int, shape[2:])).contiguous(), *geometry)
     return np.asarray(result.movedim(axis, 0).flatten(1)[:, 0].numpy())
+
+
+def _varies(call: Call, x: Value) -> bool:
+    return not is_static([*x.shape[2:], *call.shape[2:]])
+
+
+def _stretched(call: Call, x: Value, factors: Factors, resize: Callable[[Stretch], Value]) -> Value:
+    for axis in range(x.rank - 1, 1, -1):
+        x = resize(Stretch(x, axis, call.shape[axis], float(factors[axis - 2]) if factors else None))
+    return call.promote(x)
 
 
 @translates(*(f"upsample_nearest{count}d.vec" for count in (1, 2, 3)))
 @translates(*(f"_upsample_nearest_exact{count}d.vec" for count in (1, 2, 3)))
-def _nearest(call: Call, x: Value, *_geometry: object) -> Value:
+def _nearest(call: Call, x: Value, size: list[Size] | None, factors: Factors) -> Value:
+    if _varies(call, x):
+        is_exact = "exact" in call.name
+        return _stretched(call, x, factors, lambda each: nearest(each, call.shape[2:], exact=is_exact))
     for axis in range(2, x.rank):
-        x = take(x, axis, _resized(call, axis, np.arange(x.shape[axis])))
+        x = take(x, axis, _resized(call, axis, (size, factors), np.arange(int(x.shape[axis]))))
     return x
 
 
 def _axes(call: Call, x: Value) -> list[int]:
     """Picking along the last axis costs the most, so that is done where the image is smaller."""
-    return sorted(range(2, x.rank), reverse=math.prod(call.shape) > x.size)
+    return sorted(range(2, x.rank), reverse=product(call.shape[2:]) > product(x.shape[2:]))
 
 
 @translates("upsample_linear1d.vec", "upsample_bilinear2d.vec", "upsample_trilinear3d.vec")
-def _linear(call: Call, x: Value, *_geometry: object) -> Value:
+def _linear(call: Call, x: Value, size: list[Size] | None, aligned: bool, factors: Factors) -> Value:
     require(x.dtype.is_float, _ONLY_FLOATS)
-    x = call.widen(x)
+    x, geometry = call.widen(x), (size, aligned, factors)
+    if _varies(call, x):
+        return _stretched(call, x, factors, functools.partial(linear, aligned=aligned))
     for axis in _axes(call, x):
-        old, new = np.arange(x.shape[axis]), np.arange(call.shape[axis])
+        old, new = np.arange(int(x.shape[axis])), np.arange(int(call.shape[axis]))
         # Of the three elements around a position, a comb with a tooth at every third picks out one.
-        shares = np.stack([_resized(call, axis, old % 3 == tooth) for tooth in range(3)])
-        around = np.rint(_resized(call, axis, old)).astype(np.int64) + np.array([[-1], [0], [1]])
+        shares = np.stack([_resized(call, axis, geometry, old % 3 == tooth) for tooth in range(3)])
+        around = np.rint(_resized(call, axis, geometry, old)).astype(np.int64) + np.array([[-1], [0], [1]])
         used = shares[around % 3, new] != 0
         first, counts = around[used.argmax(0), new], used.sum(0)
         terms = []
@@ -67,19 +88,19 @@ def _linear(call: Call, x: Value, *_geometry: object) -> Value:
 
 def _cubic_weights(distances: Array) -> Array:
     """Keys' kernel, with the slope that PyTorch has."""
-    slope, d = np.float32(-0.75), np.abs(distances)
+    slope, d = np.float32(CUBIC_SLOPE), np.abs(distances)
     near = ((slope + 2) * d - (slope + 3)) * d * d + 1
     return np.asarray(np.where(d <= 1, near, ((slope * d - 5 * slope) * d + 8 * slope) * d - 4 * slope))
 
 
 @translates("upsample_bicubic2d.vec")
-def _cubic(
-    call: Call, x: Value, _size: list[int] | None, aligned: bool, factors: list[float] | None
-) -> Value:
+def _cubic(call: Call, x: Value, _size: list[Size] | None, aligned: bool, factors: Factors) -> Value:
     require(x.dtype.is_float, _ONLY_FLOATS)
     x = call.widen(x)
+    if _varies(call, x):
+        return _stretched(call, x, factors, functools.partial(cubic, aligned=aligned))
     for axis in _axes(call, x):
-        old, new = x.shape[axis], call.shape[axis]
+        old, new = int(x.shape[axis]), int(call.shape[axis])
         step = np.float32(_step(old, new, aligned, factors[axis - 2] if factors else None))
         centres = np.arange(new, dtype=np.float32)
         places = step * centres if aligned else step * (centres + 0.5) - 0.5
@@ -123,7 +144,9 @@ def _antialiased(call: Call, x: Value, _size: list[int], aligned: bool, *factors
     net, x = call.net, call.widen(x)
     for axis, factor in zip((2, 3), factors, strict=True):
         if x.shape[axis] != call.shape[axis]:
-            positions, weights, is_read = _filter(call, x.shape[axis], call.shape[axis], aligned, factor)
+            positions, weights, is_read = _filter(
+                call, int(x.shape[axis]), int(call.shape[axis]), aligned, factor
+            )
             shape = replaced([1] * x.rank, axis, *positions.shape)
             terms = take(x, axis, positions) * net.constant(weights.reshape(shape), DType.f32)
             x = net.reduce("sum", net.select(net.constant(is_read.reshape(shape)), terms, 0), [axis + 1])

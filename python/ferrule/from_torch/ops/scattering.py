@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ferrule.composites.axes import replaced
-from ferrule.composites.indexing import Index, on_every_axis
+from ferrule.composites.indexing import Index, as_value, on_every_axis
 from ferrule.composites.reductions import NEUTRALS
 from ferrule.composites.scattering import write
 from ferrule.from_torch.ops.arithmetic import scaled
 from ferrule.from_torch.ops.division import floor_of_integers
 from ferrule.from_torch.ops.indexing import unsigned_positions
-from ferrule.from_torch.ops.table import Call, translates
-from ferrule.net import DType, Operand, Value
+from ferrule.from_torch.ops.table import Call, Operand, translates
+from ferrule.net import DType, Value
 from ferrule.net.shapes import require
 
 _STEPS = {"sum": "sum", "mean": "sum", "prod": "prod", "amax": "max", "amin": "min"}
@@ -69,7 +69,9 @@ def _scatter_into(
     net, x = call.net, call.net.reshape(x, x.shape or [1])
     places = unsigned_positions(call, index, x.shape[dim])
     if not index.rank:
-        places = net.reshape(places, [1]) if isinstance(places, Value) else places.reshape(1)
+        places = (
+            places.reshape(1) if isinstance(places, np.ndarray) else net.reshape(as_value(net, places), [1])
+        )
     indices = on_every_axis(x, places, dim)
     if isinstance(source, Value) and source.rank:
         source = net.slice(source, [0] * source.rank, places.shape)

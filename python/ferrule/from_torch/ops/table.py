@@ -1,7 +1,8 @@
 """The table from ATen op to translator.
 
 A translator takes a `Call`, then every argument of the op's schema in order, with values for tensors. It
-raises `ModelError` for a variant that it does not implement.
+raises `ModelError` for a variant that it does not implement. A number may follow from sizes that vary, and a
+translator must then be right at all of them.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -11,8 +12,11 @@ from typing import Any, TypeVar
 from torch import fx
 
 from ferrule.composites.indexing import Index
-from ferrule.net import Array, Builder, DType, Operand, Shape, Value
+from ferrule.from_torch.symbolic.expressions import Real
+from ferrule.net import Array, Builder, DType, Extent, Shape, Value
 
+Number = float | Extent | Real
+Operand = Value | Number
 Translator = TypeVar("Translator", bound=Callable[..., Any])
 
 TRANSLATORS: dict[str, Callable[..., Any]] = {}
@@ -70,8 +74,12 @@ class Call:
 
     def promote(self, operand: Operand, dtype: DType | None = None) -> Value:
         """A tensor or a number in the given type, by default the result's."""
+        if isinstance(operand, Real):
+            operand = operand.value(self.net)
         if isinstance(operand, Value):
             return self.net.cast(operand, dtype or self.dtype)
+        if isinstance(operand, Extent):
+            return self.net.size(operand, dtype or self.dtype)
         return self.net.constant(operand, dtype or self.dtype)
 
     def widen(self, operand: Operand) -> Value:

@@ -1,0 +1,1 @@
+"""Traces with symbolic sizes, and what those sizes mean in `net`."""

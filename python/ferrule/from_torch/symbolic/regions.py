@@ -1,0 +1,80 @@
+"""Sets of sizes, each given by conditions that all hold in it."""
+
+import bisect
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ferrule.dimensions import Dimension, Sizes
+from ferrule.from_torch.symbolic.expressions import dimensions_of
+from ferrule.net.extent import Size, at, condition, maximum, negation, parse, product, symbol, witness
+
+
+@dataclass(frozen=True)
+class Region:
+    """The default size of each dimension is where a search for sizes starts."""
+
+    dimensions: Mapping[str, Dimension]
+    conditions: Sequence[Size] = ()
+
+    def where(self, *conditions: Size) -> "Region":
+        return replace(self, conditions=(*self.conditions, *(each for each in conditions if each != 1)))
+
+    def positive(self, but: str | None = None) -> "Region":
+        """Where no dimension is 0, but for the one that is named."""
+        others = (each for name, each in self.dimensions.items() if name != but and not each.least)
+        return self.where(*(condition(">=", symbol(each), 1) for each in others))
+
+    def some_sizes(self) -> dict[str, int] | None:
+        found = witness(self.conditions)
+        return None if found is None else {name: d.size for name, d in self.dimensions.items()} | found
+
+    def contains(self, sizes: Sizes) -> bool:
+        return all(at(each, sizes) for each in self.conditions)
+
+    def implies(self, holds: Size) -> bool:
+        return holds == 1 or witness([*self.conditions, negation(holds)]) is None
+
+    def spread(self, names: Iterable[str]) -> Iterator[Sizes]:
+        """Some sizes, and those that differ from them in one named dimension: by 1, or by all its range."""
+        if (first := self.some_sizes()) is None:
+            return
+        yield first
+        for name in names:
+            own = self.dimensions[name]
+            for size in sorted(
+                {max(own.least, 1), first[name] - 1, first[name] + 1, own.most} - {first[name]}
+            ):
+                if own.spans(size) and self.contains(sizes := first | {name: size}):
+                    yield sizes
+
+    def union(self, other: "Region") -> "Region":
+        shared = replace(self, conditions=[each for each in self.conditions if each in other.conditions])
+        either = maximum(
+            *(product(c for c in each.conditions if c not in shared.conditions) for each in (self, other))
+        )
+        return shared if shared.implies(either) else shared.where(either)
+
+    def narrowed(self) -> "Region":
+        """The same sizes, with ranges that are no wider than they, and only the conditions still needed."""
+        sizes = self.positive().some_sizes() or self.some_sizes() or {}
+        bounded = dimensions_of(*self.conditions)
+        dimensions = {
+            name: self._narrow(each, sizes[name]) if name in bounded else each
+            for name, each in self.dimensions.items()
+        }
+        result = Region(dimensions)
+        for each in self.conditions:
+            if not result.implies(holds := parse(str(each), dimensions)):
+                result = result.where(holds)
+        return result
+
+    def _narrow(self, dimension: Dimension, size: int) -> Dimension:
+        def count_outside(sizes: range, comparison: str) -> int:
+            def is_reached(bound: int) -> bool:
+                return not self.implies(condition(comparison, symbol(dimension), bound))
+
+            return 0 if is_reached(sizes[0]) else bisect.bisect_left(sizes, True, key=is_reached)
+
+        least = dimension.least + count_outside(range(dimension.least, size + 1), ">")
+        most = dimension.most - count_outside(range(dimension.most, size - 1, -1), "<")
+        return replace(dimension, least=least, most=most, size=size)

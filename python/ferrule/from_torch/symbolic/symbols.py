@@ -1,0 +1,234 @@
+"""Gives a trace its symbolic sizes, and answers its questions about them.
+
+Left to itself, PyTorch assumes that no size is 0 or 1, and takes each answer for a fact from then on, even
+one that only chose a stride. Here its symbols have their true ranges, and it learns nothing from an answer.
+"""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import sympy  # type: ignore[import-untyped, unused-ignore]
+import torch
+from torch import Tensor
+from torch._dynamo.source import ConstantSource
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import DimDynamic
+from torch.utils._sympy.value_ranges import ValueRanges
+
+from ferrule.dimensions import Dimension
+from ferrule.errors import CannotVaryError, ModelError
+from ferrule.from_torch.lines import present_line
+from ferrule.from_torch.symbolic.askers import Asker
+from ferrule.from_torch.symbolic.expressions import DEPENDS_ON_DATA, Meanings, Real
+from ferrule.from_torch.symbolic.guards import SYMBOLIC, Guard, OpCall, Review
+from ferrule.from_torch.symbolic.regions import Region
+from ferrule.net.extent import Extent, Size, at, bounds, condition, formula, symbol
+
+_ATTRIBUTE = "ferrule_symbols"
+
+
+class Symbols:
+    """Those of one trace, which is made at the default sizes of its dimensions."""
+
+    def __init__(self, dimensions: Mapping[str, Dimension]) -> None:
+        self.meanings = Meanings({})
+        self._positive = Region(dimensions).positive()
+        self._sizes = {name: each.size for name, each in dimensions.items()}
+        self._numbers: dict[Size | str, torch.SymInt] = {}
+        self._texts: dict[Any, str] = {}
+        self._renamed: dict[str, str] = {}
+        self._guards: dict[Guard, None] = {}
+        self._of_python: set[Guard] = set()
+        # The guards of the op that is running, if one is.
+        self._asked: dict[Guard, None] | None = None
+        self._is_tracing = True
+        self._environment: Any = None
+
+    def number(self, mode: FakeTensorMode, size: Size, name: str | None = None) -> Any:
+        """What stands for the size in the trace. With a `name`, it is a symbol even if it cannot vary."""
+        if not (name or isinstance(size, Extent)):
+            return size
+        if (key := name or size) not in self._numbers:
+            environment, (least, most), hint = self._adopt(mode), bounds(size), at(size, self._sizes)
+            source = ConstantSource(f"size{len(self._numbers)}")
+            made = environment.create_symbol(
+                hint, source, DimDynamic.DYNAMIC, positive=least > 0 or None, do_not_specialize_zero_one=True
+            )
+            environment.var_to_range[made] = ValueRanges(max(least, 0) if name else least, most)
+            self.meanings.add(made, size)
+            self._texts[made] = str(key)
+            self._numbers[key] = environment.create_symintnode(made, hint=hint)
+        return self._numbers[key]
+
+    def leave_python(self) -> None:
+        """The model's own code has run. Later questions come from the decomposition of its ops."""
+        self._of_python = {guard for guard in self._guards if not guard.within}
+
+    def finish(self) -> None:
+        """From now on, a question whose answer varies is refused."""
+        self._is_tracing = False
+
+    def equalities(self) -> Iterator[tuple[str, str]]:
+        """The pairs of names whose symbols the trace found equal."""
+        for guard in self._guards:
+            says_equal = getattr(guard.expression, "rel_op", None) == ("==" if guard.answer else "!=")
+            if says_equal and all(each in self._texts for each in guard.expression.args):
+                yield self._texts[guard.expression.lhs], self._texts[guard.expression.rhs]
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Gives dimensions other names. Those that then share one must have had one size in the trace."""
+        self._renamed = dict(names)
+        self._sizes |= {names.get(name, name): size for name, size in self._sizes.items()}
+
+    def bind(self, dimensions: Mapping[str, Dimension]) -> None:
+        """Gives the dimensions other ranges."""
+        sizes = {name: symbol(each) for name, each in dimensions.items()}
+        sizes |= {old: sizes[new] for old, new in self._renamed.items()}
+        self.meanings = Meanings({each: formula(text, sizes)(sizes) for each, text in self._texts.items()})
+
+    def review(self, region: Region, *, ops_alone: bool = False) -> Review:
+        """Of the sizes in the region, those that the trace serves, or else those at which its ops work."""
+        self.bind(region.dimensions)
+        review = Review(region, self.meanings, self._sizes)
+        # The tracer itself answers a question that has a size from the data too, and may note a guard.
+        own = self._environment.guards if self._environment else ()
+        for guard in itertools.chain(self._guards, (Guard(each.expr, True, None) for each in own)):
+            if self.meanings.covers(guard.expression) and not (ops_alone and guard in self._of_python):
+                review.add(guard)
+        return review
+
+    def run_op(self, op: Any, args: Any, kwargs: Any, run: Callable[[], Any]) -> Any:
+        """Notes the op with the guards that arise while it runs, unless it is a part of another."""
+        if self._asked is not None:
+            return run()
+        asked = self._asked = dict[Guard, None]()
+        # Such an op changes its operand's shape.
+        before = OpCall.of(op, args, kwargs) if torch.Tag.inplace_view in op.tags else None
+        results = None
+        try:
+            results = [run()]
+            return results[0]
+        finally:
+            self._asked = None
+            if asked:
+                call, line = (before or OpCall.of(op, args, kwargs)).giving(results), present_line()
+                self._guards |= dict.fromkeys(replace(guard, line=line, within=call) for guard in asked)
+
+    def _adopt(self, mode: Any) -> Any:
+        if self._environment is None:
+            environment = self._environment = mode.shape_env
+            setattr(environment, _ATTRIBUTE, self)
+            environment.evaluate_expr = functools.partial(self._answer, environment.evaluate_expr)
+            mode.dispatch = functools.partial(self._dispatch, mode.dispatch)
+        return self._environment
+
+    def _answer(
+        self,
+        usual: Callable[..., Any],
+        expression: Any,
+        hint: Any = None,
+        *rest: Any,
+        fallback_value: bool | None = None,
+        **named: Any,
+    ) -> Any:
+        if expression.free_symbols and self.meanings.covers(expression):
+            return sympy.sympify(self._decide(expression, hint, fallback_value))
+        return usual(expression, hint, *rest, fallback_value=fallback_value, **named)
+
+    def _decide(self, expression: Any, hint: Any, general: bool | None) -> Any:
+        """PyTorch may say which answer is the `general` one, whose path does not rely on it."""
+        if not self._is_tracing:
+            if self._varies(expression):
+                raise self.meanings.refusal(expression, "decides how an op is translated")
+            return self.meanings.at(expression)
+        hint = self.meanings.at(expression, self._sizes) if hint is None else hint
+        if self._asked is None and hint is general:
+            return hint
+        if (asker := Asker.present()).is_about_strides or not self._varies(expression):
+            return hint
+        if self._asked is not None:
+            self._asked.setdefault(Guard(expression, hint, None))
+        elif asker.relies_on(expression, hint):
+            self._guards.setdefault(guard := Guard(expression, hint, present_line()))
+            self._of_python.discard(guard)
+        return hint
+
+    def _varies(self, expression: Any) -> bool:
+        if "IsNonOverlappingAndDenseIndicator" in {type(each).__name__ for each in expression.args}:
+            return False
+        if isinstance(expression, sympy.Expr) and not expression.is_integer:
+            return bool(self.meanings.dimensions(expression))
+        try:
+            return isinstance(self.meanings.size(expression), Extent)
+        except CannotVaryError:
+            return True
+
+    def _dispatch(
+        self, usual: Callable[..., Any], op: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        def run() -> Any:
+            is_slice = op is torch.ops.aten.slice.Tensor and not kwargs
+            return usual(op, types, self._clamped(*args) if is_slice else args, kwargs or {})
+
+        return self.run_op(op, args, kwargs, run) if op.namespace != "prim" else run()
+
+    def _clamped(
+        self, x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1
+    ) -> Sequence[Any]:
+        """A slice's arguments, so that one which may run over the end has one length for all sizes."""
+        size = x.shape[dim] if -x.ndim <= dim < x.ndim else 0
+        numbers = [each for each in (size, start, end) if isinstance(each, torch.SymInt)]
+        if not numbers or not all(self.meanings.covers(each.node.expr) for each in numbers):
+            return x, dim, start, end, step
+
+        def is_ordered(low: Any, high: Any) -> bool:
+            return self._positive.implies(condition("<=", size_of(low), size_of(high)))
+
+        def place(index: Any) -> Any:
+            if is_ordered(size, index):
+                return size
+            if not is_ordered(0, index) and index < 0:
+                return index + size if is_ordered(0, index + size) else torch.sym_max(index + size, 0)
+            return index if is_ordered(index, size) else torch.sym_min(index, size)
+
+        with contextlib.suppress(CannotVaryError):
+            start, end = 0 if start is None else place(start), size if end is None else place(end)
+            end = end if is_ordered(start, end) else torch.sym_max(start, end)
+        return x, dim, start, end, step
+
+
+def _meanings_of(number: Any) -> Meanings | None:
+    symbols: Symbols | None = getattr(number.node.shape_env, _ATTRIBUTE, None)
+    return symbols.meanings if symbols and symbols.meanings.covers(number.node.expr) else None
+
+
+def follows_from_sizes(number: Any) -> bool:
+    """Whether it is a symbolic number that does not depend on the data."""
+    return isinstance(number, SYMBOLIC) and _meanings_of(number) is not None
+
+
+def dimensions_in(number: Any) -> Iterable[str]:
+    meanings = _meanings_of(number)
+    return meanings.dimensions(number.node.expr) if meanings else ()
+
+
+def size_of(size: int | torch.SymInt) -> Size:
+    if isinstance(size, int):
+        return size
+    if (meanings := _meanings_of(size)) is None:
+        raise ModelError(DEPENDS_ON_DATA)
+    return meanings.size(size.node.expr)
+
+
+def number_of(number: Any) -> Size | Real | float:
+    """What a symbolic number that follows from sizes stands for."""
+    meanings, kind = _meanings_of(number), number.node.pytype
+    if meanings and kind is float:
+        expression = number.node.expr
+        return Real(expression, meanings) if meanings.dimensions(expression) else meanings.at(expression)
+    size = size_of(number)
+    return size if isinstance(size, Extent) else kind(size)

@@ -1,0 +1,133 @@
+"""Exports a module whose inputs have symbolic extents."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor, nn
+from torch._export import non_strict_utils
+from torch.export import ExportedProgram
+from torch.fx.experimental import proxy_tensor
+from torch.utils import _pytree as pytree
+
+from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at
+from ferrule.errors import ModelError
+from ferrule.from_torch.lines import is_model
+from ferrule.from_torch.program import TRACING, Arguments, export
+from ferrule.from_torch.symbolic.guards import SYMBOLIC
+from ferrule.from_torch.symbolic.symbols import Symbols
+from ferrule.from_torch.tensors import memory_order
+from ferrule.net.extent import symbol
+
+
+@dataclass(frozen=True)
+class Trace:
+    symbols: Symbols
+    # Tensors without data, at the sizes of the trace.
+    examples: Arguments
+    # What came of it.
+    program: ExportedProgram | ModelError
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A module, a call of it, and the shape of each tensor in that call."""
+
+    module: nn.Module
+    examples: Arguments
+    patterns: Sequence[Pattern]
+
+    def examples_at(self, sizes: Sizes) -> Arguments:
+        """Tracing reads no element, so these are never written, and large ones take no memory on the host."""
+        shapes = (shape_at(pattern, sizes) for pattern in self.patterns)
+        result: Arguments = pytree.tree_map_only(
+            Tensor, lambda x: _empty_like(x, next(shapes)), self.examples
+        )
+        return result
+
+    def trace(self, dimensions: Mapping[str, Dimension]) -> Trace:
+        """At the dimensions' default sizes."""
+        symbols, examples = Symbols(dimensions), self.examples_at({n: d.size for n, d in dimensions.items()})
+        inputs = zip(tensors_of(examples), tensors_of(self.examples), self.patterns, strict=True)
+        varying = {
+            id(x): (like, pattern) for x, like, pattern in inputs if not all(type(a) is int for a in pattern)
+        }
+
+        def fake_input(
+            usual: Callable[..., Any], mode: Any, path: Any, x: Any, *rest: Any, **named: Any
+        ) -> Any:
+            def extent(axis: int | Axis) -> Any:
+                if not isinstance(axis, Axis):
+                    return axis
+                return axis.extent(symbols.number(mode, symbol(dimensions[axis.name]), axis.name))
+
+            if id(x) not in varying:
+                return usual(mode, path, x, *rest, **named)
+            like, pattern = varying[id(x)]
+            shape = [*map(extent, pattern)]
+            with mode:
+                return _empty_like(like, shape)
+
+        def record(
+            usual: Callable[..., Any], mode: Any, op: Any, pre_dispatch: bool, args: Any, kwargs: Any
+        ) -> Any:
+            return symbols.run_op(op, args, kwargs, lambda: usual(mode, op, pre_dispatch, args, kwargs))
+
+        with (
+            TRACING,
+            _wrapped(non_strict_utils, "fakify", fake_input),
+            _wrapped(proxy_tensor, "proxy_call", record),
+            _wrapped(math, "sqrt", _sqrt),
+            _symbolic_len(self.module),
+        ):
+            try:
+                program: ExportedProgram | ModelError = export(self.module, examples)
+            except ModelError as error:
+                program = error
+        symbols.leave_python()
+        return Trace(symbols, examples, program)
+
+
+def tensors_of(examples: Arguments) -> list[Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(examples) if isinstance(leaf, Tensor)]
+
+
+def _empty_like(like: Tensor, shape: Sequence[Any]) -> Tensor:
+    strides, stride = [1] * like.ndim, 1
+    for axis in reversed(memory_order(like) or range(like.ndim)):
+        strides[axis], stride = stride, stride * torch.sym_max(shape[axis], 1)
+    return torch.empty_strided(shape, strides, dtype=like.dtype, device=like.device)
+
+
+def _wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> contextlib.AbstractContextManager[Any]:
+    """`wrapper` is called instead, with the function and its arguments."""
+    return mock.patch.object(owner, name, functools.partial(wrapper, getattr(owner, name)))
+
+
+def _sqrt(usual: Callable[[float], float], x: Any) -> Any:
+    return torch.sym_sqrt(x) if isinstance(x, SYMBOLIC) else usual(x)
+
+
+def _len(x: Any) -> Any:
+    return x.shape[0] if isinstance(x, Tensor) and x.ndim else len(x)
+
+
+@contextlib.contextmanager
+def _symbolic_len(module: nn.Module) -> Iterator[None]:
+    """Python's `len` insists on an `int`, so the files of the model's layers get one that does not."""
+    functions = (getattr(type(each).forward, "__globals__", {}) for each in module.modules())
+    scopes = {
+        id(each): each for each in functions if is_model(each.get("__file__") or "") and "len" not in each
+    }
+    for scope in scopes.values():
+        scope["len"] = _len
+    try:
+        yield
+    finally:
+        for scope in scopes.values():
+            del scope["len"]
