@@ -168,6 +168,8 @@ class Translation:
             return pytree.tree_map(empty_like, traced)
         if op is operator.getitem:
             return self._lookup(node.all_input_nodes[0])[node.args[1]]
+        if op is torch.ops.aten.slice_scatter.default and is_empty(_traced_source(node)):
+            return self._lookup(node.all_input_nodes[0])
         if op is torch.ops.higher_order.with_effects and node.args[1] is _CHECK_FACTORS:
             return self._check_factors(node)
         if not isinstance(op, OpOverload):
@@ -294,6 +296,10 @@ class Translation:
         except (RuntimeError, IndexError) as error:
             raise ModelError(str(error)) from error
         return result.zero_() if str(op).startswith("aten.empty") else result
+
+
+def _traced_source(write: Any) -> Any:
+    return write.args[1].meta["val"]
 
 
 def _left_in_loop(result: Any, traced: Any) -> Any:

@@ -90,8 +90,6 @@ def _restrict(net: Builder, symbols: Symbols, region: Region) -> None:
     review = symbols.review(region)
     for fork in review.forks:
         if not net.knows(elsewhere := negation(product(fork.region.conditions))):
-            raise CannotVaryError(
-                dimensions_of(elsewhere), f"it is computed otherwise where {fork.region.conditions[-1]!s}"
-            )
+            raise CannotVaryError(dimensions_of(elsewhere), f"it is computed otherwise where {fork.region}")
     for holds in review.region.conditions:
         net.assume(holds)

@@ -1,12 +1,9 @@
 """Brings a model to a functional graph of ATen ops."""
 
 import contextlib
-import io
-import logging
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
@@ -26,6 +23,7 @@ from ferrule.from_torch.known_values import KnownValues
 from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.python_state import DataGuard, preserved
+from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import check_calls_agree
 from ferrule.from_torch.substitutes import substituted
 
@@ -54,7 +52,7 @@ def example_arguments(example_inputs: Any) -> Arguments:
 def load_program(path: Path) -> ExportedProgram:
     """A `.pt2` file holds pickles, so trust it as you would a program."""
     try:
-        with _quietly(), path.open("rb") as file:
+        with quietly(), path.open("rb") as file:
             return torch.export.load(file)
     except OSError as error:
         raise InputError(f"cannot read '{path}': {error.strerror}") from None
@@ -87,7 +85,7 @@ def functional_program(
 def rehearse(module: nn.Module, examples: Arguments, *, is_training: bool = False) -> None:
     """Raises if a second call of the module would differ from the first."""
     if not isinstance(module, torch.fx.GraphModule):  # That has no Python code of the user's left.
-        with TRACING, _quietly(), preserved(module):
+        with TRACING, quietly(), preserved(module):
             check_calls_agree(module, examples, is_training=is_training)
 
 
@@ -135,33 +133,12 @@ def _check_resizes(program: ExportedProgram) -> None:
 @contextlib.contextmanager
 def tracing() -> Iterator[None]:
     try:
-        with TRACING, _quietly() as printed:
+        with TRACING, quietly() as printed:
             yield
     except Exception as error:  # Tracing runs the user's code, which may raise anything.
         line = line_of_error(error)
         raise ModelError(f"cannot trace the model{f' at {line}' if line else ''}: {_cause(error)}") from error
     sys.stderr.write(printed.getvalue())
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[io.StringIO]:
-    """Holds back the graphs and the advice that PyTorch prints when it fails."""
-    names = [name for name in list(logging.root.manager.loggerDict) if name.partition(".")[0] == "torch"]
-    handlers = [handler for name in names for handler in logging.getLogger(name).handlers]
-
-    def hold_back(_record: logging.LogRecord) -> bool:
-        return False
-
-    with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()) as printed:
-        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # PyTorch's use of its own API
-        warnings.filterwarnings("ignore", ".*assigned during export")  # The rehearsal judges that.
-        for handler in handlers:
-            handler.addFilter(hold_back)
-        try:
-            yield printed
-        finally:
-            for handler in handlers:
-                handler.removeFilter(hold_back)
 
 
 def _cause(error: Exception) -> str:

@@ -45,11 +45,5 @@ def _gather(call: Call, x: Value, dim: int, index: Value, _sparse_grad: bool) ->
 def _one_hot(call: Call, classes: Value, _count: int) -> Value:
     """A class that does not exist gives zeros. PyTorch itself evaluates constant classes, and checks them."""
     net = call.net
-    count = call.shape[-1]
-    is_fixed = isinstance(count, int)
-    every_class = (
-        net.constant(np.arange(int(count)), classes.dtype)
-        if is_fixed
-        else net.iota([count], 0, classes.dtype)
-    )
+    every_class = net.constant(np.arange(int(call.shape[-1])), classes.dtype)
     return call.promote(net.compare("eq", net.reshape(classes, (*classes.shape, 1)), every_class))

@@ -17,7 +17,7 @@ from ferrule.from_torch.ops.symbolic_resizing import CUBIC_SLOPE, Stretch, cubic
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.from_torch.tensors import shape_of
 from ferrule.net import Array, DType, Size, Value
-from ferrule.net.extent import is_static, product
+from ferrule.net.extent import condition, is_static, product
 from ferrule.net.shapes import require
 
 Factors = list[float] | None
@@ -43,6 +43,7 @@ def _varies(call: Call, x: Value) -> bool:
 
 def _stretched(call: Call, x: Value, factors: Factors, resize: Callable[[Stretch], Value]) -> Value:
     for axis in range(x.rank - 1, 1, -1):
+        call.net.assume(condition(">", x.shape[axis], 0))
         x = resize(Stretch(x, axis, call.shape[axis], float(factors[axis - 2]) if factors else None))
     return call.promote(x)
 

@@ -1,11 +1,15 @@
 """Finds from the stack who asks a question about sizes, and so whether the answer can change a result."""
 
 import sys
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import sympy  # type: ignore[import-untyped, unused-ignore]
 import torch
+from torch import fx
+from torch._ops import OpOverload
 
 _TORCH = f"{Path(torch.__file__).parent}/"
 # These pass a question on.
@@ -13,11 +17,22 @@ _MESSENGERS = (
     *(f"{_TORCH}{name}" for name in ("__init__.py", "fx/experimental/sym", "fx/experimental/recording")),
     f"{Path(__file__).with_name('symbols.py')}",
 )
-# These ask only how a tensor lies in memory.
+# These only check an op or keep track of its memory.
 _BOOKKEEPERS = tuple(
-    f"{_TORCH}{name}" for name in ("_subclasses/", "_functorch/", "fx/passes/", "_export/utils", "export/")
+    f"{_TORCH}{name}"
+    for name in (
+        "_subclasses/",
+        "_functorch/",
+        "fx/passes/",
+        "_export/utils",
+        "export/",
+        "_meta_reg",
+        "_prims/",
+    )
 )
 _ON_STRIDES = ("contiguous", "_stride", "non_overlapping", "memory_format", "channels_last", "physical_perm")
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_ABOVE_1 = sympy.Dummy(integer=True, nonnegative=True) + 2
 _CPP_ON_STRIDES = ("Contiguity.h", "MemoryFormat.h", "SymbolicShapeMeta", "TensorImpl", "TensorUtils.cpp")
 
 
@@ -46,13 +61,27 @@ class Asker:
     def relies_on(self, expression: Any, answer: Any) -> bool:
         """Whether the ops that it goes on to trace may be wrong where the answer is."""
         if self.function is None:
-            return not _is_general_case(expression, answer)
+            return not (_is_general_case(expression, answer) or _keeps_op_whole())
         return not self.file.startswith(_BOOKKEEPERS)
 
 
 def _is_general_case(expression: Any, answer: Any) -> bool:
-    """Whether it says that an extent is not 0 or not 1, for which a composite op may have a short cut."""
+    """Whether it only rules out an extent of 0 or 1, for which a composite op may have a short cut."""
     if not expression.is_Relational:
         return False
     limit, extent = sorted(expression.args, key=lambda side: not side.is_Integer)
-    return limit in (0, 1) and bool(expression.xreplace({extent: limit + 2})) == answer
+    factor = extent.as_coeff_Mul()[0]
+    return bool(
+        limit.is_Integer
+        and factor > 0
+        and expression.xreplace({extent: factor * _ABOVE_1}) is sympy.sympify(answer)
+    )
+
+
+def _keeps_op_whole() -> bool:
+    """Whether the op whose turn it is to be decomposed has no decomposition in C++."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code is fx.Interpreter.call_function.__code__:
+            op = frame.f_locals["target"]
+            return isinstance(op, OpOverload) and not op.has_kernel_for_dispatch_key(_COMPOSITE)
+    return False

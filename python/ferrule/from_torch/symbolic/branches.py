@@ -11,14 +11,14 @@ from ferrule.dimensions import Dimension, Sizes
 from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_torch.calling import result_structure
 from ferrule.from_torch.importer import import_program
-from ferrule.from_torch.program import decomposed, export, rehearse
+from ferrule.from_torch.program import Arguments, decomposed, export, rehearse
 from ferrule.from_torch.symbolic.guards import Fork, Review
 from ferrule.from_torch.symbolic.outlines import are_same_programs, outline_of
 from ferrule.from_torch.symbolic.regions import Region
 from ferrule.from_torch.symbolic.symbols import Symbols
 from ferrule.from_torch.symbolic.tracing import Subject, Trace
 from ferrule.imported import Imported, Order
-from ferrule.net import Builder, Network, branches
+from ferrule.net import Builder, branches
 from ferrule.net.branching import MOST_BRANCHES
 from ferrule.net.extent import condition, symbol
 
@@ -32,6 +32,8 @@ class _Branch:
     region: Region
     # Where the model turns into it.
     line: str | None
+    # The program before its decomposition, if it was traced over the whole ranges.
+    exported: ExportedProgram | None
 
 
 def usual_sizes(dimensions: Mapping[str, Dimension]) -> dict[str, Dimension]:
@@ -51,8 +53,6 @@ class _Search:
         self._subject, self._defaults = subject, defaults
         self._branches: list[_Branch] = []
         self._line: str | None = None
-        # The first branch's, if that was made over the whole ranges.
-        self._widest: Trace | None = None
 
     def explore(self, whole: Region, first: Trace | None) -> None:
         forks = deque([Fork(whole, None)])
@@ -72,13 +72,11 @@ class _Search:
         main = self._import(first, first.region)
         networks, unused = [main.network], main.unused_weights
         for branch in others:
-            place = _at(branch.line or first.line)
-            if result_structure(branch.program) != result_structure(first.program):
-                raise ModelError(f"the model branches on a size{place}, and the results then differ in kind")
             imported = self._import(branch, branch.region, main.output_orders)
-            if _ranks(imported.network) != _ranks(main.network):
+            if _results(branch, imported) != _results(first, main):
                 raise ModelError(
-                    f"the model branches on a size{place}, and the results then differ in rank or type"
+                    f"the model branches on a size{_at(branch.line or first.line)}, and its results have "
+                    f"other ranks, types or structure where {branch.region}; narrow the ranges"
                 )
             networks.append(imported.network)
             unused &= imported.unused_weights
@@ -86,19 +84,18 @@ class _Search:
 
     def _follow(self, fork: Fork, trace: Trace) -> Sequence[Fork]:
         """Notes what the model does in the trace, and returns the ways that it did not go."""
-        if isinstance(trace.program, ModelError):
-            self._check_fails(trace, fork.region)
+        if isinstance(exported := trace.program, ModelError):
+            self._check_model_fails(exported, trace.examples, fork.region)
             return self._review(trace, fork.region).forks
         rehearse(self._subject.module, trace.examples)
-        if (forks := self._widen_first(fork, trace)) is not None:
-            return forks
+        if review := self._widen_first(exported, trace.symbols, fork.region):
+            return review.forks
         try:
-            program = decomposed(trace.program)
+            program = decomposed(exported)
         except ModelError as error:
             raise _only_when_symbolic(error, fork.region) from error
-        review = self._review(trace, fork.region)
-        self._widest = self._widest if fork.region.conditions else trace
-        self._add(_Branch(program, trace.symbols, review.region, fork.line))
+        review, is_whole = self._review(trace, fork.region), not fork.region.conditions
+        self._add(_Branch(program, trace.symbols, review.region, fork.line, exported if is_whole else None))
         return review.forks
 
     def _review(self, trace: Trace, region: Region) -> Review:
@@ -107,35 +104,29 @@ class _Search:
         self._line = review.line or self._line
         return review
 
-    def _check_fails(self, trace: Trace, region: Region) -> None:
-        """Raises, unless it is the model itself that fails at these sizes."""
-        if isinstance(error := trace.program, ModelError):
-            if isinstance(error.__cause__, GuardOnDataDependentSymNode | ModelError):
-                raise error
-            try:
-                export(self._subject.module, trace.examples)
-            except ModelError:
-                return
-            raise _only_when_symbolic(error, region) from error
+    def _check_model_fails(self, error: ModelError, examples: Arguments, region: Region) -> None:
+        """Raises if a trace failed at sizes at which the model itself may work."""
+        if isinstance(error.__cause__, GuardOnDataDependentSymNode | ModelError):
+            raise error
+        try:
+            export(self._subject.module, examples)
+        except ModelError:
+            return
+        raise _only_when_symbolic(error, region) from error
 
-    def _widen_first(self, fork: Fork, trace: Trace) -> Sequence[Fork] | None:
-        """Spares the decomposition of a trace that has the first one's ops. None if it has others."""
-        if (
-            not (first := self._widest)
-            or isinstance(first.program, ModelError)
-            or isinstance(trace.program, ModelError)
-        ):
+    def _widen_first(self, exported: ExportedProgram, symbols: Symbols, region: Region) -> Review | None:
+        """Spares the decomposition of a program that has the first one's ops. None if it has others."""
+        if not (self._branches and (first := self._branches[0]).exported):
             return None
-        dimensions = fork.region.narrowed().dimensions
-        first.symbols.bind(dimensions)
-        if not are_same_programs(first.program, trace.program):
+        first.symbols.bind(dimensions := region.narrowed().dimensions)
+        if not are_same_programs(first.exported, exported):
             return None
-        review = trace.symbols.review(fork.region)
-        trace.symbols.bind(dimensions)
+        review = symbols.review(region)
         if (ops := first.symbols.review(review.region, ops_alone=True)).forks:
+            symbols.bind(dimensions)
             return None
-        self._branches[0] = replace(self._branches[0], region=self._branches[0].region.union(ops.region))
-        return review.forks
+        self._branches[0] = replace(first, region=first.region.union(ops.region))
+        return review
 
     def _add(self, new: _Branch) -> None:
         if not self._merge(new) and new.region.positive().some_sizes():
@@ -144,12 +135,17 @@ class _Search:
             raise _too_many(new.line)
 
     def _merge(self, new: _Branch) -> bool:
-        """Widens a branch that gives the same network at the new one's sizes, if there is one."""
-        own = self._outline(new, new.region) if self._branches else None
-        for index, branch in enumerate(self._branches):
-            if own and own == self._outline(branch, new.region):
-                self._branches[index] = replace(branch, region=branch.region.union(new.region))
-                return True
+        """Joins it with a branch, if one's program gives the other's network at that one's sizes."""
+        own = self._branches and self._outline(new, new.region)
+        for index, old in enumerate(self._branches):
+            if own and own == self._outline(old, new.region):
+                kept = old
+            elif (other := self._outline(old, old.region)) and other == self._outline(new, old.region):
+                kept = new
+            else:
+                continue
+            self._branches[index] = replace(kept, region=old.region.union(new.region))
+            return True
         return False
 
     def _outline(self, branch: _Branch, region: Region) -> object:
@@ -203,8 +199,10 @@ class _Search:
         )
 
 
-def _ranks(network: Network) -> object:
-    return [(len(port.shape), port.dtype) for port in network.outputs]
+def _results(branch: _Branch, imported: Imported) -> object:
+    return result_structure(branch.program), [
+        (len(port.shape), port.dtype) for port in imported.network.outputs
+    ]
 
 
 def _at(line: str | None) -> str:

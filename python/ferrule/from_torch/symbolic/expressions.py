@@ -83,7 +83,10 @@ class Meanings:
         """Its value at these sizes, or else at the default ones."""
         sizes = sizes or {name: each.size for name, each in self.dimensions(expression).items()}
         numbers = {each: sympy.Integer(at(self.size(each), sizes)) for each in expression.free_symbols}
-        found = expression.xreplace(numbers)
+        try:
+            found = expression.xreplace(numbers)
+        except ZeroDivisionError:  # Python would raise there too, so any value will do.
+            return 0
         return bool(found) if not found.is_Number else int(found) if found.is_Integer else float(found)
 
     def _convert(self, expression: Any) -> Size:

@@ -21,11 +21,12 @@ from ferrule.dimensions import Sizes
 from ferrule.errors import CannotVaryError
 from ferrule.from_torch.symbolic.expressions import Meanings, dimensions_of
 from ferrule.from_torch.symbolic.regions import Region
-from ferrule.net.extent import Size, at, condition, equal, negation, symbol
+from ferrule.net.extent import Size, at, bounds, condition, equal, negation, symbol
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 # It stands in for a size that depends on the data.
 _ANY_SIZE = 2
+_MOST_ANSWERS = 3
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,11 @@ class Guard:
             return equal(meanings.size(self.expression), int(self.answer))
         raise self.as_number(meanings)
 
+    def has_few_answers(self, meanings: Meanings) -> bool:
+        """Whether each deserves a branch, as the number of pieces from `chunk(2)` does."""
+        least, most = bounds(meanings.size(self.expression))
+        return most - least < _MOST_ANSWERS
+
     def as_number(self, meanings: Meanings) -> CannotVaryError:
         place = f" at {self.line}" if self.line else ""
         return CannotVaryError(
@@ -118,7 +124,7 @@ class Review:
         if verdicts == {None}:
             self._narrow(holds, guard)
         elif verdicts - {True}:
-            if not isinstance(guard.answer, bool):
+            if not guard.has_few_answers(self._meanings):
                 raise guard.as_number(self._meanings)
             self.forks.append(Fork(self.region.where(negation(holds)), guard.line))
             self._narrow(holds, guard)

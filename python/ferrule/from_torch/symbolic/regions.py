@@ -16,6 +16,9 @@ class Region:
     dimensions: Mapping[str, Dimension]
     conditions: Sequence[Size] = ()
 
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.conditions))
+
     def where(self, *conditions: Size) -> "Region":
         return replace(self, conditions=(*self.conditions, *(each for each in conditions if each != 1)))
 

@@ -6,7 +6,6 @@ one that only chose a stride. Here its symbols have their true ranges, and it le
 
 import contextlib
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,6 +21,7 @@ from torch.utils._sympy.value_ranges import ValueRanges
 from ferrule.dimensions import Dimension
 from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_torch.lines import present_line
+from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.symbolic.askers import Asker
 from ferrule.from_torch.symbolic.expressions import DEPENDS_ON_DATA, Meanings, Real
 from ferrule.from_torch.symbolic.guards import SYMBOLIC, Guard, OpCall, Review
@@ -96,9 +96,11 @@ class Symbols:
         review = Review(region, self.meanings, self._sizes)
         # The tracer itself answers a question that has a size from the data too, and may note a guard.
         own = self._environment.guards if self._environment else ()
-        for guard in itertools.chain(self._guards, (Guard(each.expr, True, None) for each in own)):
-            if self.meanings.covers(guard.expression) and not (ops_alone and guard in self._of_python):
-                review.add(guard)
+        guards = [*self._guards, *(Guard(each.expr, True, None) for each in own)]
+        with quietly():
+            for guard in guards:
+                if self.meanings.covers(guard.expression) and not (ops_alone and guard in self._of_python):
+                    review.add(guard)
         return review
 
     def run_op(self, op: Any, args: Any, kwargs: Any, run: Callable[[], Any]) -> Any:

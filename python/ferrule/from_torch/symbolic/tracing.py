@@ -2,8 +2,7 @@
 
 import contextlib
 import functools
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -17,9 +16,8 @@ from torch.utils import _pytree as pytree
 
 from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at
 from ferrule.errors import ModelError
-from ferrule.from_torch.lines import is_model
 from ferrule.from_torch.program import TRACING, Arguments, export
-from ferrule.from_torch.symbolic.guards import SYMBOLIC
+from ferrule.from_torch.symbolic.substitutes import sizes_passing
 from ferrule.from_torch.symbolic.symbols import Symbols
 from ferrule.from_torch.tensors import memory_order
 from ferrule.net.extent import symbol
@@ -82,8 +80,7 @@ class Subject:
             TRACING,
             _wrapped(non_strict_utils, "fakify", fake_input),
             _wrapped(proxy_tensor, "proxy_call", record),
-            _wrapped(math, "sqrt", _sqrt),
-            _symbolic_len(self.module),
+            sizes_passing(self.module),
         ):
             try:
                 program: ExportedProgram | ModelError = export(self.module, examples)
@@ -107,27 +104,3 @@ def _empty_like(like: Tensor, shape: Sequence[Any]) -> Tensor:
 def _wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> contextlib.AbstractContextManager[Any]:
     """`wrapper` is called instead, with the function and its arguments."""
     return mock.patch.object(owner, name, functools.partial(wrapper, getattr(owner, name)))
-
-
-def _sqrt(usual: Callable[[float], float], x: Any) -> Any:
-    return torch.sym_sqrt(x) if isinstance(x, SYMBOLIC) else usual(x)
-
-
-def _len(x: Any) -> Any:
-    return x.shape[0] if isinstance(x, Tensor) and x.ndim else len(x)
-
-
-@contextlib.contextmanager
-def _symbolic_len(module: nn.Module) -> Iterator[None]:
-    """Python's `len` insists on an `int`, so the files of the model's layers get one that does not."""
-    functions = (getattr(type(each).forward, "__globals__", {}) for each in module.modules())
-    scopes = {
-        id(each): each for each in functions if is_model(each.get("__file__") or "") and "len" not in each
-    }
-    for scope in scopes.values():
-        scope["len"] = _len
-    try:
-        yield
-    finally:
-        for scope in scopes.values():
-            del scope["len"]
