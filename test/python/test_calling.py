@@ -120,11 +120,10 @@ def test_weights_that_overlap_are_given_together_after_stripping():
         load_stripped("whole.ferrule", "sim").set_weights({"first": torch.zeros(2, 2)})
 
 
-def test_a_variant_for_unaligned_sizes_is_called_like_the_first(device):
+def test_a_channels_last_input_may_vary_in_its_channels(device):
     images = torch.randn(2, 16, 3, 4).contiguous(memory_format=torch.channels_last)
     axes = ({1: torch.export.Dim("channels", min=2, max=32)},)
     compiled = ferrule.compile(nn.ReLU(), (images,), dynamic_shapes=axes, device=device)
-    assert compiled.info()["dims"][0]["multiple"] == 8
     torch.testing.assert_close(compiled(images[:, :5]), images[:, :5].relu(), rtol=0, atol=0)
 
 

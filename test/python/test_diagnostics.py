@@ -13,10 +13,10 @@ from harness import driver
 from locations import EXAMPLES, REPOSITORY
 
 CANNOT_VARY = """
-func.func @main(%x: tensor<4xf32> {net.name = "x", net.dims = ["it's"]}) -> tensor<8xf32>
+func.func @main(%x: tensor<2xf32> {net.name = "x", net.dims = ["it's"]}) -> tensor<2xf32>
     attributes {net.ranges = {"it's" = [1, 8]}} {
-  %0 = net.concat %x, %x axis 0 {net.dims = ["it's"]} : (tensor<4xf32>, tensor<4xf32>) -> tensor<8xf32>
-  return %0 : tensor<8xf32>
+  %0 = net.constant {net.dims = ["it's"]} dense<[1.0, 2.0]> : tensor<2xf32>
+  return %0 : tensor<2xf32>
 }
 """
 

@@ -212,7 +212,7 @@ def test_command_runs_and_compiles_onnx():
     ("arguments", "saying"),
     [
         (["run", "m.onnx"], "batch"),
-        (["run", "m.onnx", "--dim", "batch=0"], "NAME=SIZE"),
+        (["run", "m.onnx", "--dim", "batch=-1"], "NAME=SIZE"),
         (["run", "absent.onnx"], "absent.onnx"),
         (["run", "absent.mlir"], "absent.mlir"),
         (["run", EXAMPLES / "add_one.mlir", "--dim", "batch=1"], "batch"),

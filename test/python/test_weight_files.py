@@ -97,19 +97,31 @@ def test_a_mapping_of_another_type():
         compiled(tied(), X, weights={"0.wieght": X})
 
 
+def branching(then):
+    layers = {"one": nn.Linear(4, 4), "many": nn.Linear(4, 4), "recurrent": nn.RNN(4, 4)}
+    return Holder(lambda s, x: then(s, s.one(x) if x.shape[0] == 1 else s.many(x)), **layers)
+
+
+def compiled_from_file(model, state):
+    safetensors.torch.save_file(state, "w.safetensors")
+    return compiled(model, X.repeat(4, 1), dynamic_shapes=(({0: Dim("n", min=1)},),), weights="w.safetensors")
+
+
+def test_a_file_reaches_every_branch():
+    trained, fresh = (branching(lambda _, y: y) for _ in range(2))
+    assert_close(compiled_from_file(fresh, trained.state_dict())(X), trained(X))
+    with pytest.raises(ferrule.InputError, match=r"no tensor named 'one\.weight'"):
+        compiled_from_file(fresh, trained.many.state_dict(prefix="many."))
+
+
+@pytest.mark.filterwarnings("ignore:the model is compiled for each size")
 def test_a_file_reaches_every_variant():
-    def make():
-        layers = {"one": nn.Linear(4, 4), "many": nn.Linear(4, 4)}
-        return Holder(lambda s, x: s.one(x) if x.shape[0] == 1 else s.many(x), **layers)
-
-    def load(state):
-        safetensors.torch.save_file(state, "w.safetensors")
-        return compiled(make(), X.repeat(4, 1), dynamic_shapes=(({0: Dim("n")},),), weights="w.safetensors")
-
-    trained = make()
-    assert_close(load(trained.state_dict())(X), trained(X))
+    trained, fresh = (branching(lambda s, y: s.recurrent(y)[0]) for _ in range(2))
+    assert_close(compiled_from_file(fresh, trained.state_dict())(X), trained(X))
+    partial = {name: value for name, value in trained.state_dict().items() if not name.startswith("one.")}
+    model = compiled_from_file(fresh, partial)
     with pytest.raises(ferrule.InputError, match=r"one\.weight.*lacked"):
-        load(trained.many.state_dict(prefix="many."))(X)
+        model(X)
 
 
 def test_a_file_reaches_the_onnx_initializers_that_become_constants():

@@ -27,8 +27,6 @@ from ferrule.net.value import Shape, Value
 if TYPE_CHECKING:
     from ferrule.net.builder import Builder
 
-# The least and the largest size of each dynamic dimension.
-Ranges = Mapping[str, tuple[int, int]]
 Clause: TypeAlias = Value | Setting
 # What equal constants have in common.
 Content: TypeAlias = tuple[DType, tuple[int, ...], bytes]
