@@ -82,10 +82,9 @@ def translate_model(
         return _finish(walk, scope, graph)
 
     while True:
-        whole = Region(dimensions or {})
         try:
-            network = translate_branches(whole, translate)
-        except WeightsDecideShapeError as error:
+            network = translate_branches(Region(dimensions or {}), translate)
+        except WeightsDecideShapeError as error:  # noqa: PERF203
             weights -= error.names
         else:
             return Imported(network, unused_weights=frozenset(weights - set(network.weights)))

@@ -28,6 +28,7 @@ _MOVED: dict[str, Sequence[int]] = {
     "Where": (1, 2),
 }
 _REDUCTIONS = {"ReduceMax": "Max", "ReduceMin": "Min", "ReduceProd": "Mul", "ReduceSum": "Add"}
+_COMPUTED = {*ON_INTEGERS, *ON_FLOATS, *_REDUCTIONS, "Cast", "CastLike", "Clip", "Where"}
 
 
 def fold(node: onnx.NodeProto, inputs: Sequence[Tensor | None], evaluate: Evaluate) -> list[Known] | None:
@@ -42,7 +43,7 @@ def fold(node: onnx.NodeProto, inputs: Sequence[Tensor | None], evaluate: Evalua
     try:
         if varying <= set(moved):
             return _move(given, moved, evaluate)
-        return [_compute(node, given, evaluate)]
+        return [_compute(node, given, evaluate)] if node.op_type in _COMPUTED else None
     except InexactError:
         return None
 
@@ -66,16 +67,6 @@ def _move(inputs: Sequence[Known | None], moved: Sequence[int], evaluate: Evalua
 
 def _compute(node: onnx.NodeProto, inputs: Sequence[Known | None], evaluate: Evaluate) -> Known:
     op, operands = node.op_type, [tensor for tensor in inputs if tensor is not None]
-    if not operands or op not in (
-        *ON_INTEGERS,
-        *ON_FLOATS,
-        *_REDUCTIONS,
-        "Cast",
-        "CastLike",
-        "Clip",
-        "Where",
-    ):
-        raise InexactError
     if op in _REDUCTIONS and any(isinstance(axes, Symbolic) for axes in operands[1:]):
         raise InexactError
     ones = [np.ones([*map(int, x.shape)], x.dtype) if isinstance(x, Symbolic) else x for x in inputs]

@@ -75,6 +75,8 @@ def as_value(builder: Builder, tensor: Tensor) -> Value:
 def _scalar(b: Builder, number: Number, dtype: DType) -> Value:
     if not isinstance(number, Ratio):
         return b.size(number, dtype)
+    if is_static([number.numerator, number.denominator]):
+        return b.constant(number.numerator / number.denominator, dtype)
     if number.denominator == 1:
         return b.size(number.numerator, dtype)
     return b.cast(b.size(number.numerator, DType.f32) / number.denominator, dtype)

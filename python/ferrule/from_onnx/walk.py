@@ -24,7 +24,6 @@ from ferrule.from_onnx.sequences import MAKERS, READERS, Items
 from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, supported_ops
 from ferrule.from_onnx.tensors import DTYPES, Tensor, dimensions_of, type_of
 from ferrule.net import Builder, Value
-from ferrule.net.extent import condition
 from ferrule.net.shapes import require
 
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -193,7 +192,7 @@ class Walk:
     def _branch(self, node: Node, scope: Scope) -> list[Entry]:
         needs = "it needs one condition, and branches that give its outputs"
         require(node.fixed(0).size == 1, needs)
-        holds = decide(self.builder, condition("!=", node.sizes(0)[0], 0))
+        holds = decide(self.builder, *node.sizes(0))
         graph = node.attribute("then_branch" if holds else "else_branch")
         require(isinstance(graph, onnx.GraphProto) and len(graph.output) == node.output_count, needs)
         return self._subgraph(graph, [], scope)
