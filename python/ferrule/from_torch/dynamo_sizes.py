@@ -15,6 +15,7 @@ from torch.utils import _pytree as pytree
 
 from ferrule.dimensions import Sizes
 from ferrule.from_torch.notation import finite
+from ferrule.from_torch.symbolic.expressions import expression_of
 
 # Every range reaches twice the size at hand. Ranges then double in turn, within these limits.
 _LARGEST_TENSOR_BYTES = 1 << 28
@@ -39,10 +40,6 @@ def is_data(argument: object) -> bool:
     return argument.requires_grad or not is_number
 
 
-def _expression(size: Any) -> Any:
-    return size.node.expr if isinstance(size, torch.SymInt) else size
-
-
 class DynamoSizes:
     """Each symbolic extent of a tensor among the arguments is a dimension."""
 
@@ -55,10 +52,10 @@ class DynamoSizes:
         self._axes: dict[str, tuple[int, int, Any]] = {}
         self._names: dict[Any, str] = {}
         for index, x in enumerate(map(traced_value, self._arguments)):
-            if isinstance(x, Tensor) and all(map(_expression, x.shape)):
+            if isinstance(x, Tensor) and all(map(expression_of, x.shape)):
                 for axis, size in enumerate(x.shape):
                     if _is_symbolic(size):
-                        name = self._names.setdefault(_expression(size), f"size{len(self._names)}")
+                        name = self._names.setdefault(expression_of(size), f"size{len(self._names)}")
                         self._axes.setdefault(name, (index, axis, size))
 
     @property
@@ -102,7 +99,7 @@ class DynamoSizes:
             )
         pairs = zip(map(traced_value, self._arguments), arguments, strict=True)
         return tuple(
-            [dims.get(_expression(size)) for size in traced.shape] for traced, x in pairs if is_data(x)
+            [dims.get(expression_of(size)) for size in traced.shape] for traced, x in pairs if is_data(x)
         )
 
     def _symbols(self, arguments: Sequence[Any]) -> dict[Any, int]:
@@ -118,7 +115,7 @@ class DynamoSizes:
 
     def _ends(self, arguments: Sequence[Any], varying: Sizes) -> dict[str, int]:
         present = self._symbols(arguments)
-        tensors = {(tuple(map(_expression, x.shape)), x.element_size()) for x in self._tensors}
+        tensors = {(tuple(map(expression_of, x.shape)), x.element_size()) for x in self._tensors}
 
         def fits(ends: Mapping[str, int]) -> bool:
             values = present | {self._axes[name][2].node.expr: most for name, most in ends.items()}

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
@@ -18,6 +17,7 @@ from ferrule.from_torch.importer import import_program
 from ferrule.from_torch.notation import Declared, finite, read_notation
 from ferrule.from_torch.program import Arguments, export, functional_program, tracing
 from ferrule.from_torch.symbolic.branches import import_branches, usual_sizes
+from ferrule.from_torch.symbolic.expressions import expression_of
 from ferrule.from_torch.symbolic.tracing import Subject, Trace, tensors_of
 from ferrule.imported import Imported
 from ferrule.net import Builder
@@ -80,10 +80,7 @@ def _traced_inputs(program: ExportedProgram) -> dict[str, Tensor]:
 
 
 def _axes_of_program(program: ExportedProgram) -> Axes:
-    inputs = {
-        name: [size.node.expr if isinstance(size, torch.SymInt) else size for size in x.shape]
-        for name, x in _traced_inputs(program).items()
-    }
+    inputs = {name: [*map(expression_of, x.shape)] for name, x in _traced_inputs(program).items()}
     names, axes = _names_of_symbols(inputs), []
     for name, shape in inputs.items():
         declared: dict[int, Declared] = {}

@@ -82,11 +82,11 @@ def functional_program(
     return decomposed(program, translated, is_training=is_training)
 
 
-def rehearse(module: nn.Module, examples: Arguments, *, is_training: bool = False) -> None:
+def rehearse(module: nn.Module, *examples: Arguments, is_training: bool = False) -> None:
     """Raises if a second call of the module would differ from the first."""
     if not isinstance(module, torch.fx.GraphModule):  # That has no Python code of the user's left.
         with TRACING, quietly(), preserved(module):
-            check_calls_agree(module, examples, is_training=is_training)
+            check_calls_agree(module, *examples, is_training=is_training)
 
 
 def export(module: nn.Module, examples: Arguments, *, is_training: bool = False) -> ExportedProgram:

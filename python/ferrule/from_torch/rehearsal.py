@@ -34,8 +34,8 @@ from ferrule.from_torch.substitutes import substituted
 _MOST_NAMED = 3
 
 
-def check_calls_agree(module: nn.Module, examples: Any, *, is_training: bool) -> None:
-    """In training, the parameters and buffers differ from call to call as the inputs do."""
+def check_calls_agree(module: nn.Module, *examples: Any, is_training: bool) -> None:
+    """Several examples count as one call. In training, parameters and buffers differ as the inputs do."""
     try:
         torch.export.export(_Rehearsal(module, is_training), examples, strict=False)
     except _FinishedError as end:
@@ -117,10 +117,10 @@ class _Calls:
             _refuse_state([*suspects, *drawn], line_of_error(third) if isinstance(third, Exception) else None)
 
     def _call(self) -> bytes:
-        args, kwargs = pytree.tree_map_only(Tensor, lambda x: x.clone(), self._examples)
-        inputs = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+        examples = pytree.tree_map_only(Tensor, lambda x: x.clone(), self._examples)
+        inputs = [leaf for leaf in pytree.tree_leaves(examples) if isinstance(leaf, Tensor)]
         self._lineage.start_call([*inputs, *self._changing], self._fixed)
-        return self._lineage.name(self._module(*args, **kwargs))
+        return self._lineage.name([self._module(*args, **kwargs) for args, kwargs in examples])
 
     def _try_call(self) -> bytes | Exception:
         try:

@@ -29,6 +29,7 @@ _MOST_TRACES = 4 * MOST_BRANCHES
 class _Branch:
     program: ExportedProgram
     symbols: Symbols
+    examples: Arguments
     region: Region
     # Where the model turns into it.
     line: str | None
@@ -69,6 +70,10 @@ class _Search:
 
     def join(self) -> Imported:
         first, *others = sorted(self._branches, key=lambda each: not each.region.contains(self._defaults))
+        if others:  # One branch may leave state that another reads.
+            examples = [branch.examples for branch in self._branches]
+            rehearse(self._subject.module, *examples)
+            rehearse(self._subject.module, *reversed(examples))
         main = self._import(first, first.region)
         networks, unused = [main.network], main.unused_weights
         for branch in others:
@@ -95,7 +100,16 @@ class _Search:
         except ModelError as error:
             raise _only_when_symbolic(error, fork.region) from error
         review, is_whole = self._review(trace, fork.region), not fork.region.conditions
-        self._add(_Branch(program, trace.symbols, review.region, fork.line, exported if is_whole else None))
+        self._add(
+            _Branch(
+                program,
+                trace.symbols,
+                trace.examples,
+                review.region,
+                fork.line,
+                exported if is_whole else None,
+            )
+        )
         return review.forks
 
     def _review(self, trace: Trace, region: Region) -> Review:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import sympy  # type: ignore[import-untyped, unused-ignore]
+import torch
 
 from ferrule.dimensions import Sizes
 from ferrule.errors import CannotVaryError, ModelError
@@ -189,6 +190,11 @@ class Real:
 
     __bool__ = __float__ = __int__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
+
+
+def expression_of(size: Any) -> Any:
+    """A plain number stays as it is."""
+    return size.node.expr if isinstance(size, torch.SymInt) else size
 
 
 def dimensions_of(*sizes: Size) -> dict[str, Dimension]:

@@ -23,11 +23,14 @@ from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_torch.lines import present_line
 from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.symbolic.askers import Asker
-from ferrule.from_torch.symbolic.expressions import DEPENDS_ON_DATA, Meanings, Real
+from ferrule.from_torch.symbolic.expressions import DEPENDS_ON_DATA, Meanings, Real, expression_of
 from ferrule.from_torch.symbolic.guards import SYMBOLIC, Guard, OpCall, Review
 from ferrule.from_torch.symbolic.regions import Region
+from ferrule.from_torch.symbolic.views import clamped, requested_shape
 from ferrule.net.extent import Extent, Size, at, bounds, condition, formula, symbol
 
+_aten = torch.ops.aten
+_VIEWS = (_aten.view.default, _aten._unsafe_view.default)
 _ATTRIBUTE = "ferrule_symbols"
 
 
@@ -172,35 +175,43 @@ class Symbols:
     def _dispatch(
         self, usual: Callable[..., Any], op: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        def run() -> Any:
-            is_slice = op is torch.ops.aten.slice.Tensor and not kwargs
-            return usual(op, types, self._clamped(*args) if is_slice else args, kwargs or {})
+        def run(op: Any, *args: Any) -> Any:
+            return usual(op, types, args, kwargs or {})
 
-        return self.run_op(op, args, kwargs, run) if op.namespace != "prim" else run()
+        if op.namespace == "prim":
+            return run(op, *args)
+        adjusted = self._slice if op is _aten.slice.Tensor else _view if op in _VIEWS else None
+        return self.run_op(
+            op, args, kwargs, lambda: adjusted(run, op, *args) if adjusted and not kwargs else run(op, *args)
+        )
 
-    def _clamped(
-        self, x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1
-    ) -> Sequence[Any]:
-        """A slice's arguments, so that one which may run over the end has one length for all sizes."""
-        size = x.shape[dim] if -x.ndim <= dim < x.ndim else 0
-        numbers = [each for each in (size, start, end) if isinstance(each, torch.SymInt)]
-        if not numbers or not all(self.meanings.covers(each.node.expr) for each in numbers):
-            return x, dim, start, end, step
-
+    def _slice(
+        self,
+        run: Callable[..., Any],
+        op: Any,
+        x: Tensor,
+        dim: int = 0,
+        start: Any = None,
+        end: Any = None,
+        step: Any = 1,
+    ) -> Any:
         def is_ordered(low: Any, high: Any) -> bool:
             return self._positive.implies(condition("<=", size_of(low), size_of(high)))
 
-        def place(index: Any) -> Any:
-            if is_ordered(size, index):
-                return size
-            if not is_ordered(0, index) and index < 0:
-                return index + size if is_ordered(0, index + size) else torch.sym_max(index + size, 0)
-            return index if is_ordered(index, size) else torch.sym_min(index, size)
+        size = x.shape[dim] if -x.ndim <= dim < x.ndim else 0
+        if any(isinstance(each, torch.SymInt) for each in (size, start, end)):
+            with contextlib.suppress(ModelError):  # One of them is no extent.
+                start, end = clamped(size, start, end, is_ordered)
+        return run(op, x, dim, start, end, step)
 
-        with contextlib.suppress(CannotVaryError):
-            start, end = 0 if start is None else place(start), size if end is None else place(end)
-            end = end if is_ordered(start, end) else torch.sym_max(start, end)
-        return x, dim, start, end, step
+
+def _view(run: Callable[..., Any], op: Any, x: Tensor, sizes: Sequence[Any]) -> Any:
+    y = run(op, x, sizes)
+    if all(isinstance(size, int) or follows_from_sizes(size) for size in (*x.shape, *sizes)):
+        shape = requested_shape(x, sizes)
+        if [*map(expression_of, shape)] != [*map(expression_of, y.shape)]:
+            return run(_aten.as_strided.default, y, shape, y.stride(), y.storage_offset())
+    return y
 
 
 def _meanings_of(number: Any) -> Meanings | None:
