@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 
 from artifacts import write_model
 from harness.accuracy import assert_matches_twin, relative_error, twins_of
@@ -113,6 +114,28 @@ def test_mlp_train_passes_its_check_at_a_smaller_size(device):
     small = re.sub(r"(?<=[<x])\d{3,}(?=x)", lambda size: str(int(size[0]) // 16), MLP_TRAIN.read_text())
     Path("small.mlir").write_text(small)
     ferrule("run", "small.mlir", "--device", device, "--precision", "strict", "--steps", 3, "--check")
+
+
+@pytest.mark.parametrize(
+    ("route", "repository", "file"),
+    [
+        ("torch", "sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"),
+        ("onnx", "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    ],
+    ids=["torch", "onnx"],
+)
+def test_sentences_are_embedded_by_one_artifact(route, repository, file):
+    try:
+        hf_hub_download(repository, file)
+    except OSError as failure:
+        pytest.skip(f"cannot download {repository}: {failure}")
+    python = [sys.executable, "-W", "error:the model is compiled for each size"]
+    flags = [f"--route={route}", "--device=reference", "--precision=strict"]
+    command = [*python, EXAMPLES / "embed.py", "A cat.", "A small kitten.", "Taxes", *flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    itself, similar, other = map(float, re.findall(r"^ *(-?\d\.\d+) ", done.stdout, re.MULTILINE))
+    assert itself > similar > 0.5 > other
 
 
 @pytest.mark.gpu
