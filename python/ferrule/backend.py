@@ -12,12 +12,10 @@ import torch
 from ferrule import api
 from ferrule.aliasing import Results
 from ferrule.compiled import CompiledModel
-from ferrule.dimensions import Sizes
 from ferrule.errors import CannotVaryError, CompileError, InputError, ModelError
 from ferrule.from_torch import import_family
 from ferrule.from_torch.dynamo_sizes import DynamoSizes, is_data
 from ferrule.from_torch.program import example_arguments, export
-from ferrule.net.extent import at
 from ferrule.net.statement import Signature
 
 _OPTIONS: dict[str, Any] = {"device": "auto", "precision": "auto", "tune": False, "target": None}
@@ -96,7 +94,7 @@ class _Runner:
         ]
         fixed = numbers, [size for name, size in self._sizes.of(arguments).items() if name not in sizes]
         for own, branches, model in self._dynamic:
-            if own == fixed and any(_serves(branch, sizes) for branch in branches):
+            if own == fixed and any(branch.serves(sizes) for branch in branches):
                 return model
         module, tensors = _OfTensors(self._results, arguments, axes), tuple(filter(is_data, arguments))
         family = import_family(module, tensors, (self._sizes.notation(arguments, sizes),))
@@ -105,11 +103,6 @@ class _Runner:
         model = build.model(CompiledModel, build.compile_imported(source, None, sizes), source)
         self._dynamic.insert(0, (fixed, [branch.signature for branch in source.network.branches], model))
         return model
-
-
-def _serves(branch: Signature, sizes: Sizes) -> bool:
-    is_in_range = all(each.spans(sizes[name]) for name, each in branch.dimensions.items())
-    return is_in_range and all(at(holds, sizes) for holds in branch.conditions)
 
 
 def compile_graph(

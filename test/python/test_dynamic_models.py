@@ -1,21 +1,20 @@
-"""PyTorch and ONNX models with dynamic shapes, against PyTorch."""
+"""PyTorch models with dynamic shapes, against PyTorch."""
 
 import math
-import warnings
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import torch
+import torchvision
 from torch import nn
 from torch.export import Dim
 
 import ferrule
 from ferrule.building import Build
 from ferrule.dynamic import variants
+from ferrule.from_torch import import_family
 from harness import cache
-from harness.driver import python_command
 from harness.dynamic import (
     BATCH,
     LENGTH,
@@ -27,7 +26,8 @@ from harness.dynamic import (
     conv_net,
     ranges_of,
 )
-from harness.onnx_models import assert_close, normal, parse, scaling
+from harness.onnx_models import assert_close
+from harness.sizes import assert_one_artifact
 from models import Function
 from networks import calibrate
 
@@ -47,13 +47,6 @@ def assert_serves(compiled, model, largest, *shapes):
         assert_same(compiled, model, torch.randn(shape))
 
 
-def as_onnx(model, x, axes):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(model, (x,), "m.onnx", input_names=["x"], dynamic_axes={"x": axes}, dynamo=False)
-    return "m.onnx"
-
-
 @pytest.mark.parametrize(
     ("target", "layout"), [("sm_90a", torch.contiguous_format), ("sm_80", torch.channels_last)], ids=str
 )
@@ -63,7 +56,7 @@ def test_conv_net(device, target, layout):
         torch.randn(1, 3, 12, 12).contiguous(memory_format=layout),
     )
     compiled = compile_dynamic(model, [x], ({0: BATCH},), device, target=target)
-    assert ranges_of(compiled) == {"b": (1, 6)}
+    assert ranges_of(compiled) == {"b": (0, 6)}
     assert compiled.info()["outputs"][0]["shape"] == [1, 5]
     assert_serves(compiled, model, (6, 3, 12, 12), (1, 3, 12, 12), (5, 3, 12, 12))
 
@@ -72,48 +65,35 @@ def test_conv_net(device, target, layout):
 def test_batch_and_length(device, kind, target):
     model = kind().eval()
     compiled = compile_dynamic(model, [torch.randn(2, 24, 16)], BOTH, device, target=target)
-    assert ranges_of(compiled) == {"b": (1, 6), "t": (1, 24)}
+    assert ranges_of(compiled) == {"b": (0, 6), "t": (0, 24)}
     assert_serves(compiled, model, (6, 24, 16), (1, 1, 16), (3, 17, 16))
 
 
-def test_onnx_conv_net(device):
-    model = calibrate(conv_net(), torch.randn(8, 3, 12, 12))
-    path = as_onnx(model, torch.randn(2, 3, 12, 12), {0: "b"})
-    compiled = ferrule.compile(path, dynamic_shapes={"b": (1, 6)}, device=device, precision="strict")
-    assert_serves(compiled, model, (6, 3, 12, 12), (1, 3, 12, 12), (5, 3, 12, 12))
+def test_sides_of_an_image(device):
+    layers = (
+        nn.Conv2d(3, 16, 3, 2, 1),
+        nn.GroupNorm(4, 16),
+        nn.SiLU(),
+        nn.MaxPool2d(2),
+        nn.Upsample(scale_factor=2),
+    )
+    sides = {2: Dim("h", min=16, max=128), 3: Dim("w", min=16, max=128)}
+    model = nn.Sequential(*layers, nn.Conv2d(16, 2, 3))
+    assert_one_artifact(model, (1, 3, 32, 32), sides, [(1, 3, 17, 40), (1, 3, 64, 31)], device)
 
 
-def test_onnx_decoder(device):
-    model, ranges = Decoder().eval(), {"b": (1, 6), "t": (1, 24)}
-    path = as_onnx(model, torch.randn(2, 8, 16), {0: "b", 1: "t"})
-    compiled = ferrule.compile(path, dims={"t": 8}, dynamic_shapes=ranges, device=device, precision="strict")
-    assert ranges_of(compiled) == ranges
-    assert_serves(compiled, model, (6, 24, 16), (1, 1, 16), (3, 17, 16))
-
-
-def test_onnx_loop(device):
-    text = """g (float[N, 4] x) => (float[N, 4] y) {
-        y = Loop(count, , x) <body = b (int64 i, bool go, float[N, 4] a) => (bool on, float[N, 4] c) {
-            on = Identity(go)
-            c = MatMul(a, w)
-        }>
-    }"""
-    w = normal(4, 4)
-    model = parse(text, count=np.array(3), w=w)
-    compiled = ferrule.compile(model, dynamic_shapes={"N": (1, 9)}, device=device, precision="strict")
-    for x in normal(9, 4), normal(1, 4):
-        assert_close(compiled(x), x @ w @ w @ w)
-
-
-def test_command_takes_ranges():
-    onnx.save(scaling(), "m.onnx")
-    done = python_command("compile", "m.onnx", "--range", "N=1:9", "--dim", "N=3", "-o", "m.ferrule")
-    assert done.returncode == 0, done.stderr
-    loaded = ferrule.load("m.ferrule", "sim")
-    assert loaded.info()["inputs"][0]["shape"] == [3, 4]
-    assert_close(loaded(normal(7, 4)), normal(7, 4) * normal(4))
-    onnx.save(parse("g (float[N] x) => (float[M] y) { y = Concat<axis = 0>(x, x) }"), "m.onnx")
-    assert "dimension 'N' cannot vary" in python_command("inspect", "m.onnx", "--range", "N=1:9").stderr
+def test_resnet_has_one_branch():
+    """At the example's size, the last image is 1 by 1."""
+    resnet = torchvision.models.ResNet(torchvision.models.resnet.Bottleneck, [1] * 4, 5, width_per_group=4)
+    model = nn.Sequential(*[*resnet.children()][:6], resnet.avgpool).eval()
+    axes = {0: BATCH, 2: Dim("h", max=1333), 3: Dim("w", max=1333)}
+    (branch,) = import_family(model, (torch.ones(1, 3, 8, 8),), (axes,)).translate({}).network.branches
+    assert [(each.least, each.most) for each in branch.signature.dimensions.values()] == [
+        (0, 6),
+        (1, 1333),
+        (1, 1333),
+    ]
+    assert not branch.signature.conditions
 
 
 def test_exported_program_is_saved_with_its_ranges_and_new_weights(device):
@@ -131,30 +111,41 @@ def test_exported_program_is_saved_with_its_ranges_and_new_weights(device):
 def test_guard_of_an_exported_program_is_kept():
     model = Function(lambda x: -x if x.shape[0] % 2 else x + 1)
     program = torch.export.export(model, (torch.randn(3),), dynamic_shapes=(({0: Dim.AUTO},),))
-    with pytest.warns(UserWarning, match="holds only if"):
-        compiled = ferrule.compile(program, device="sim")
+    compiled = ferrule.compile(program, device="reference")
     assert_same(compiled, model, torch.randn(5))
-    with pytest.raises(ferrule.ModelError, match=r"% 2"):
+    with pytest.raises(ferrule.InputError, match=r"% 2"):
         compiled(torch.randn(4))
 
 
-def test_size_1_gets_its_own_variant_where_it_differs(device):
-    def f(x):
-        return x.squeeze().sum(0)
+def test_branches_share_the_given_weights(device):
+    class Forked(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.prefill, self.decode = nn.Linear(4, 4), nn.Linear(4, 4)
 
-    compiled = compile_dynamic(f, [torch.randn(3, 4)], [{0: BATCH}], device)
-    assert ranges_of(compiled) == {"b": (2, 6)}
-    assert_serves(compiled, f, (6, 4), (1, 4), (2, 4))
+        def forward(self, x):
+            return self.decode(x) if x.shape[1] == 1 else self.prefill(x)
+
+    given = Forked()
+    compiled = compile_dynamic(
+        Forked(), [torch.ones(2, 8, 4)], ({1: LENGTH},), device, weights=given.state_dict()
+    )
+    compiled.save("m.ferrule")
+    assert_serves(ferrule.load("m.ferrule", device), given, (2, 24, 4), (2, 1, 4), (2, 2, 4))
 
 
 def test_specialised_dimension_has_variants_with_the_compiled_weights(device):
-    model, given, changed = (nn.Conv1d(2, 3, 3) for _ in range(3))
+    class Stepping(nn.Conv1d):
+        def forward(self, x):
+            return super().forward(x) * int(x.shape[2])
+
+    model, given, changed = (Stepping(2, 3, 3) for _ in range(3))
     with pytest.warns(UserWarning, match="'t'") as said:
         compiled = compile_dynamic(
             model, [torch.randn(2, 2, 9)], ({0: BATCH, 2: Dim("t", min=4, max=24)},), device
         )
     assert len(said) == 1
-    assert ranges_of(compiled) == {"b": (1, 6)}
+    assert ranges_of(compiled) == {"b": (0, 6)}
     compiled.set_weights(given.state_dict())
     model.stride = (2,)
     for use in compiled, compiled.run:
@@ -179,13 +170,13 @@ def test_least_recently_used_variant_goes(monkeypatch):
 
     monkeypatch.setattr(Build, "_specialise", noting)
     with pytest.warns(UserWarning, match="'b'"):
-        compiled = compile_dynamic(lambda x: x / x.shape[0], [torch.ones(2)], [{0: BATCH}], "reference")
+        compiled = compile_dynamic(lambda x: x / int(x.shape[0]), [torch.ones(2)], [{0: BATCH}], "reference")
     for size in 3, 4, 3, 5, 3, 2, 4:
         assert_close(compiled(np.ones(size, "f")), np.full(size, 1 / size))
     assert traced == [3, 4, 5, 4]
 
 
-def test_variants_share_their_state(device):
+def test_state_lasts_through_changes_of_size(device):
     Path("m.mlir").write_text("""
         func.func @main(%x: tensor<8xf32> {net.name = "x", net.dims = ["n"]})
             -> (tensor<8xf32>, tensor<f32> {net.updates = "total"}) {

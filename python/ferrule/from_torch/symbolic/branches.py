@@ -18,7 +18,7 @@ from ferrule.from_torch.symbolic.regions import Region
 from ferrule.from_torch.symbolic.symbols import Symbols
 from ferrule.from_torch.symbolic.tracing import Subject, Trace
 from ferrule.imported import Imported, Order
-from ferrule.net import Builder, branches
+from ferrule.net import Builder, Network, branches
 from ferrule.net.branching import MOST_BRANCHES
 from ferrule.net.extent import condition, symbol
 
@@ -59,7 +59,7 @@ class _Search:
         forks = deque([Fork(whole, None)])
         for _ in range(_MOST_TRACES):
             fork = forks.popleft()
-            forks += self._follow(fork, first or self._subject.trace(fork.region.narrowed().dimensions))
+            forks += self._follow(fork, self._general_trace(fork.region, first))
             first = None
             if not forks:
                 break
@@ -85,7 +85,25 @@ class _Search:
                 )
             networks.append(imported.network)
             unused &= imported.unused_weights
-        return replace(main, network=branches(networks), unused_weights=unused)
+        return replace(
+            main, network=_with_defaults(branches(networks), self._defaults), unused_weights=unused
+        )
+
+    def _general_trace(self, region: Region, made: Trace | None) -> Trace:
+        """PyTorch takes an extent of 1 for a constant, so larger sizes are tried if the first give one."""
+        dimensions = region.narrowed().dimensions
+        trace, larger = made or self._subject.trace(dimensions), region.positive()
+        trace.symbols.bind(region.dimensions)
+        ones = dict.fromkeys(trace.symbols.ones())
+        trace.symbols.bind(dimensions)
+        for extent in ones:
+            if (narrower := larger.where(condition(">", extent, 1))).some_sizes():
+                larger = narrower
+        if larger == region.positive() or not (sizes := larger.some_sizes()):
+            return trace
+        return self._subject.trace(
+            {name: replace(each, size=sizes[name]) for name, each in dimensions.items()}
+        )
 
     def _follow(self, fork: Fork, trace: Trace) -> Sequence[Fork]:
         """Notes what the model does in the trace, and returns the ways that it did not go."""
@@ -211,6 +229,14 @@ class _Search:
             output_orders=orders,
             takes_empties=is_draft,
         )
+
+
+def _with_defaults(network: Network, sizes: Sizes) -> Network:
+    first, *others = network.branches
+    dimensions = {name: replace(each, size=sizes[name]) for name, each in first.signature.dimensions.items()}
+    return replace(
+        network, branches=(replace(first, signature=replace(first.signature, dimensions=dimensions)), *others)
+    )
 
 
 def _results(branch: _Branch, imported: Imported) -> object:

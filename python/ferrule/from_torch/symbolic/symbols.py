@@ -77,10 +77,20 @@ class Symbols:
 
     def equalities(self) -> Iterator[tuple[str, str]]:
         """The pairs of names whose symbols the trace found equal."""
+        for a, b in self._found_equal():
+            if a in self._texts and b in self._texts:
+                yield self._texts[a], self._texts[b]
+
+    def ones(self) -> Iterator[Size]:
+        """The extents that vary, but that the trace found to be 1."""
+        for a, b in self._found_equal():
+            if b == 1 and a.is_integer:
+                yield self.meanings.size(a)
+
+    def _found_equal(self) -> Iterator[tuple[Any, Any]]:
         for guard in self._guards:
-            says_equal = getattr(guard.expression, "rel_op", None) == ("==" if guard.answer else "!=")
-            if says_equal and all(each in self._texts for each in guard.expression.args):
-                yield self._texts[guard.expression.lhs], self._texts[guard.expression.rhs]
+            if getattr(guard.expression, "rel_op", None) == ("==" if guard.answer else "!="):
+                yield guard.expression.args
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Gives dimensions other names. Those that then share one must have had one size in the trace."""

@@ -1,0 +1,51 @@
+"""`torch.compile` with Dynamo's dynamic shapes."""
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from ferrule.building import Build
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """The ranges of each network that has been compiled."""
+    torch.compiler.reset()
+    ranges, compile_imported = [], Build.compile_imported
+
+    def noting(build, source, *rest):
+        ranges.append([(each.least, each.most) for each in source.network.dimensions.values()])
+        return compile_imported(build, source, *rest)
+
+    monkeypatch.setattr(Build, "compile_imported", noting)
+    return ranges
+
+
+@torch.no_grad()
+def assert_follows(function, shapes, **settings):
+    options = {"device": "reference", "precision": "strict"}
+    ours = torch.compile(function, backend="ferrule", fullgraph=True, options=options, **settings)
+    for shape in shapes:
+        assert_close(ours(x := torch.randn(shape)), function(x), rtol=1e-4, atol=1e-4)
+
+
+def test_a_new_length_does_not_compile_again(compiled):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    assert_follows(lambda x: (layer(x) / x.shape[1], x.shape[1] + 1), [(2, n, 8) for n in (4, 8, 5, 2, 100)])
+    assert compiled == [[], [(2, 1024)]]
+
+
+def test_a_range_grows_when_it_is_exceeded(compiled):
+    assert_follows(lambda x: x.softmax(0), [4, 1024, 1500, 3000, 7], dynamic=True)
+    assert compiled == [[(2, 1024)], [(2, 3000)]]
+
+
+def test_ranges_are_narrow_where_tensors_are_large(compiled):
+    assert_follows(lambda x: x.expand(1 << 20, -1)[::4096].sum(0), [16, 64], dynamic=True)
+    assert compiled == [[(2, 64)]]
+
+
+def test_a_dimension_that_cannot_vary_is_compiled_for_each_size(compiled):
+    assert_follows(lambda x: torch.fft.rfft(x).abs(), [(2, 8), (3, 8), (2, 6), (5, 6)], dynamic=True)
+    assert [len(ranges) for ranges in compiled] == [1, 1]
