@@ -28,11 +28,12 @@ endmacro()
 
 ferrule_dialect(generated Net Enums Interfaces Attrs)
 ferrule_library(FerruleNet
-  SOURCES Net/Attention.cpp Net/Dims.cpp Net/Elementwise.cpp Net/Epilogue.cpp Net/Indexing.cpp
+  SOURCES Net/Attention.cpp Net/Box.cpp Net/Dims.cpp Net/Elementwise.cpp Net/Epilogue.cpp
+          Net/Indexing.cpp
           Net/Layers.cpp Net/Loops.cpp Net/Model.cpp Net/NetDialect.cpp Net/NetOps.cpp
           Net/Parts.cpp Net/Rows.cpp Net/Scalar.cpp Net/Shapes.cpp Net/Target.cpp
           Net/Training.cpp Net/Views.cpp ${generated}
-  LINKS FerruleLLVM)
+  LINKS FerruleLLVM FerruleSupport)
 target_precompile_headers(FerruleNet PRIVATE
   <dialects/Net/Model.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>
   <mlir/Dialect/Math/IR/Math.h> <llvm/ADT/TypeSwitch.h>)

@@ -1,7 +1,8 @@
 # The runtime, which links no LLVM.
 
 ferrule_library(FerruleSupport
-  SOURCES Support/File.cpp Support/Nesting.cpp Support/Process.cpp Support/Tensor.cpp)
+  SOURCES Support/Extent.cpp Support/ExtentRange.cpp Support/ExtentText.cpp Support/File.cpp
+          Support/Nesting.cpp Support/Process.cpp Support/Tensor.cpp)
 
 set(schema_folder "${PROJECT_BINARY_DIR}/generated/ferrule/Artifact")
 add_custom_command(OUTPUT "${schema_folder}/Artifact_generated.h"
@@ -9,8 +10,8 @@ add_custom_command(OUTPUT "${schema_folder}/Artifact_generated.h"
           "${CMAKE_CURRENT_SOURCE_DIR}/Artifact/Artifact.fbs"
   DEPENDS Artifact/Artifact.fbs)
 ferrule_library(FerruleArtifact
-  SOURCES "${schema_folder}/Artifact_generated.h" Artifact/Artifact.cpp Artifact/Program.cpp
-          Artifact/Sizes.cpp Artifact/Unroll.cpp
+  SOURCES "${schema_folder}/Artifact_generated.h" Artifact/Artifact.cpp Artifact/Migration.cpp
+          Artifact/Program.cpp Artifact/Sizes.cpp Artifact/Unroll.cpp
   LINKS FerruleSupport)
 target_include_directories(FerruleArtifact SYSTEM
   PUBLIC "${FERRULE_FLATBUFFERS_INCLUDE}" PRIVATE "${FERRULE_XXHASH_INCLUDE}")
@@ -46,9 +47,9 @@ ferrule_library(FerruleSimulator
 # The compiler.
 
 ferrule_library(FerruleAnalysis PRECOMPILED
-  SOURCES Analysis/Anchors.cpp Analysis/Choice.cpp Analysis/Describe.cpp
-          Analysis/Diagnostics.cpp Analysis/DimFlow.cpp Analysis/IndexSpace.cpp
-          Analysis/Strides.cpp
+  SOURCES Analysis/Anchors.cpp Analysis/Choice.cpp Analysis/Demand.cpp
+          Analysis/Describe.cpp Analysis/Diagnostics.cpp Analysis/IndexSpace.cpp
+          Analysis/Strides.cpp Analysis/SymbolicShapes.cpp
   LINKS FerruleNet FerruleSupport)
 
 set(generated)
@@ -61,12 +62,15 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
           Transforms/Gradients/IndexingRules.cpp Transforms/Gradients/Inversion.cpp
           Transforms/Gradients/ViewRules.cpp Transforms/HoistPasses.cpp
-          Transforms/HoistWeights.cpp Transforms/MarkLeads.cpp Transforms/MergeGates.cpp
+          Transforms/HoistWeights.cpp Transforms/MergeGates.cpp
           Transforms/MergeProducts.cpp Transforms/MergeRotations.cpp Transforms/Narrow.cpp
           Transforms/Order.cpp Transforms/PlaceConcats.cpp Transforms/Projection.cpp
-          Transforms/Ranking.cpp Transforms/Recognize.cpp Transforms/Resize.cpp
+          Transforms/Ranking.cpp Transforms/Recognize.cpp
           Transforms/Rotation.cpp Transforms/SetPrecision.cpp Transforms/Simplify.cpp
-          Transforms/SliceUpdates.cpp
+          Transforms/Sizes/Fillers.cpp Transforms/Sizes/MarkWork.cpp
+          Transforms/Sizes/PadIndexing.cpp Transforms/Sizes/PadLayers.cpp
+          Transforms/Sizes/PadViews.cpp Transforms/Sizes/Padder.cpp Transforms/Sizes/Resize.cpp
+          Transforms/Sizes/SinkMerges.cpp Transforms/SliceUpdates.cpp
           Transforms/SplitPhases.cpp Transforms/SplitRows.cpp Transforms/SplitSums.cpp
           Transforms/WidenScores.cpp ${generated}
   LINKS FerruleAnalysis FerrulePlan)
@@ -90,6 +94,7 @@ ferrule_passes(generated KernelGen)
 ferrule_library(FerruleKernelGen PRECOMPILED
   SOURCES KernelGen/ElementEmitter.cpp KernelGen/FusionEmitter.cpp KernelGen/Generic.cpp
           KernelGen/Indexing.cpp KernelGen/KernelBuilder.cpp KernelGen/Lanes.cpp
+          KernelGen/PresentSizes.cpp
           KernelGen/Lowering/BlockLowering.cpp KernelGen/Lowering/LowerBlocks.cpp
           KernelGen/Lowering/LowerBulk.cpp KernelGen/Lowering/LowerClusterReduce.cpp
           KernelGen/Lowering/LowerGlobal.cpp KernelGen/Lowering/LowerMma.cpp
@@ -130,7 +135,7 @@ ferrule_library(FerruleConversion PRECOMPILED
   LINKS FerruleFamilies)
 
 ferrule_library(FerruleTarget PRECOMPILED
-  SOURCES Target/Cache.cpp Target/Code.cpp Target/Plan.cpp Target/Toolkit.cpp
+  SOURCES Target/Cache.cpp Target/Code.cpp Target/Link.cpp Target/Plan.cpp Target/Toolkit.cpp
   LINKS FerruleAnalysis FerruleArtifact FerrulePlan FerruleTile)
 set_source_files_properties(Target/Cache.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
@@ -141,7 +146,7 @@ set(generated)
 ferrule_passes(generated Pipelines)
 ferrule_library(FerrulePipelines PRECOMPILED
   SOURCES Pipelines/Compiler.cpp Pipelines/Passes.cpp Pipelines/Pipelines.cpp
-          Pipelines/Tunings.cpp ${generated}
+          Pipelines/Tunings.cpp Pipelines/Variants.cpp ${generated}
   LINKS FerruleConversion FerruleFamilies FerruleTarget)
 
 ferrule_library(FerruleTuning PRECOMPILED

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED CONFIG)
 add_executable(ferrule-unit-tests
-  unit/ArtifactTest.cpp unit/EstimateTest.cpp unit/FuzzTest.cpp unit/IndexSpaceTest.cpp
-  unit/SimulatorTest.cpp unit/TensorCoreTest.cpp
+  unit/ArtifactTest.cpp unit/EstimateTest.cpp unit/ExtentTest.cpp unit/FuzzTest.cpp
+  unit/IndexSpaceTest.cpp unit/SimulatorTest.cpp unit/TensorCoreTest.cpp
   unit/TensorTest.cpp unit/TunerTest.cpp)
 target_link_libraries(ferrule-unit-tests PRIVATE
   FerruleFuzz FerruleSimulator FerruleTuning GTest::gmock GTest::gtest_main)

@@ -1,6 +1,6 @@
 //===- Attention.cpp - What net.attention takes, and what it stands for ---===//
 
-#include "dialects/Net/Net.h"
+#include "dialects/Net/Dims.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -74,7 +74,9 @@ static LogicalResult verifyOperands(AttentionOp op) {
 }
 
 LogicalResult AttentionOp::verify() {
-  if (failed(verifyOperands(*this)))
+  std::optional<StringRef> keys = getPresentKeys();
+  if (failed(verifyOperands(*this)) ||
+      (keys && failed(verifyExtent(*this, *keys))))
     return failure();
   Shape shape = withLast(shapeOf(getQuery()), shapeOf(getValue()).back());
   if (getPart())
@@ -106,7 +108,7 @@ LogicalResult AttentionOp::verifyRegions() {
 
   DenseSet<Value> fromScores{getScores()};
   for (Operation &op : body.without_terminator()) {
-    if (!isPointwise(&op) || isa<ExpandOp, CropOp, SizeOp>(op))
+    if (!isPointwise(&op))
       return op.emitOpError("is not pointwise, so it cannot change scores");
     if (llvm::none_of(op.getOperands(), [&](Value operand) {
           return fromScores.contains(operand);
@@ -209,6 +211,16 @@ SmallVector<Value> AttentionOp::decompose(ImplicitLocOpBuilder &b,
     scores = hide(scores, copies.lookup(getMask()));
   if (getPart())
     scores = hide(scores, buildPartMask(b, *this));
+  Value values = given.getValue();
+  if (std::optional<StringRef> keys = getPresentKeys()) {
+    auto present = [&](ShapeRef shape, ArrayRef<StringRef> extents) {
+      return PresentOp::create(b, RankedTensorType::get(shape, b.getI1Type()),
+                               b.getStrArrayAttr(extents));
+    };
+    scores = hide(scores, present(countKeys(), *keys));
+    values = SelectOp::create(b, present({countKeys(), 1}, {*keys, ""}), values,
+                              buildNumber(b, elementOf(values), 0));
+  }
 
   Value shares =
       SoftmaxOp::create(b, scores, ShapeRef(-1), /*log=*/false, getSafe());
@@ -218,7 +230,7 @@ SmallVector<Value> AttentionOp::decompose(ImplicitLocOpBuilder &b,
         SelectOp::create(b, isNan, buildNumber(b, b.getF32Type(), 0), shares);
   }
   SmallVector<Value> results{multiply(convert(shares, elementOf(getValue())),
-                                      given.getValue(), /*transposes=*/false)};
+                                      values, /*transposes=*/false)};
   if (getLogSumExp())
     results.push_back(buildLogSumExp(b, scores));
   return results;

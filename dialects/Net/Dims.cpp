@@ -2,8 +2,6 @@
 
 #include "dialects/Net/Dims.h"
 
-#include <map>
-
 using namespace mlir;
 
 namespace ferrule::net {
@@ -11,17 +9,91 @@ namespace ferrule::net {
 /// Each is an argument of every kernel.
 constexpr size_t maxDims = 8;
 
+int64_t Dims::evaluate(const Extent &extent) const {
+  return extent.evaluate([&](const std::string &name) {
+    auto found = sizes.find(name);
+    return found == sizes.end() ? 0 : found->second;
+  });
+}
+
+Extent Dims::simplify(const Extent &extent) const {
+  if (extent.getConstant())
+    return extent;
+  return extent
+      .substitute([&](const std::string &name) {
+        int64_t unit = aligned.contains(name) ? alignment : 1;
+        return Extent::symbol(name).floorDiv(unit) * unit;
+      })
+      .simplify(ranges);
+}
+
+std::optional<Extent> Dims::parse(StringRef text) const {
+  // A product of names may leave out the quotes that odd names need.
+  SmallVector<StringRef> factors;
+  text.split(factors, '*');
+  if (ranges.contains(text.str()))
+    factors = {text};
+  if (llvm::all_of(factors,
+                   [&](StringRef name) { return ranges.contains(name.str()); }))
+    return llvm::product_of(
+        llvm::map_range(
+            factors, [](StringRef name) { return Extent::symbol(name.str()); }),
+        Extent(1));
+  std::optional<Extent> extent = Extent::parse(text);
+  if (extent && llvm::all_of(extent->listSymbols(), [&](const auto &name) {
+        return ranges.contains(name);
+      }))
+    return extent;
+  return std::nullopt;
+}
+
+std::vector<std::string> Dims::listSizes() const {
+  std::vector<std::string> entries;
+  for (const auto &[name, size] : sizes)
+    entries.push_back(name + "=" + std::to_string(size));
+  return entries;
+}
+
+Extent getExtent(StringRef text) { return Extent::parse(text).value_or(0); }
+
+std::optional<Extents> readExtents(const Dims &dims, Attribute names,
+                                   ShapeRef shape) {
+  Extents extents(shape.begin(), shape.end());
+  if (!names)
+    return extents;
+  auto list = cast<ArrayAttr>(names);
+  if (list.size() != shape.size())
+    return std::nullopt;
+  for (auto [extent, text] :
+       llvm::zip_equal(extents, list.getAsValueRange<StringAttr>())) {
+    std::optional<Extent> own = text.empty() ? extent : dims.parse(text);
+    if (!own)
+      return std::nullopt;
+    extent = *own;
+  }
+  return extents;
+}
+
+ArrayAttr spellExtents(MLIRContext *context, const Extents &extents,
+                       ShapeRef shape) {
+  SmallVector<Attribute> names;
+  for (auto [extent, size] : llvm::zip_equal(extents, shape))
+    names.push_back(
+        StringAttr::get(context, extent == size ? "" : extent.spell()));
+  return ArrayAttr::get(context, names);
+}
+
 //===----------------------------------------------------------------------===//
 // Attributes
 //===----------------------------------------------------------------------===//
 
-/// The numbers of a list, if it is one of `count` that are positive in 31 bits.
+/// The numbers of a list, if it is one of `count` that have 31 bits.
 static std::optional<Shape> readCounts(Attribute attribute, size_t count) {
   auto list = dyn_cast<ArrayAttr>(attribute);
   Shape numbers;
   for (Attribute entry : list ? list.getValue() : ArrayRef<Attribute>())
     if (auto number = dyn_cast<IntegerAttr>(entry);
-        number && number.getValue().isIntN(31) && !number.getValue().isZero())
+        number && number.getValue().isIntN(31))
       numbers.push_back(static_cast<int64_t>(number.getValue().getZExtValue()));
   if (!list || list.size() != count || numbers.size() != count)
     return std::nullopt;
@@ -30,58 +102,92 @@ static std::optional<Shape> readCounts(Attribute attribute, size_t count) {
 
 LogicalResult verifyDimsAttribute(Operation *op, NamedAttribute attribute) {
   Attribute value = attribute.getValue();
-  if (attribute.getName() == leadsAttribute) {
-    auto leads = dyn_cast<DenseI64ArrayAttr>(value);
-    int64_t count = std::ssize(getDims(op));
-    if (leads && llvm::all_of(leads.asArrayRef(),
-                              [&](int64_t dim) { return dim < count; }))
+  StringRef name = attribute.getName();
+  if (name == dimsAttribute || name == whenAttribute) {
+    auto texts = dyn_cast<ArrayAttr>(value);
+    if (texts && llvm::all_of(texts, llvm::IsaPred<StringAttr>))
       return success();
-    return op->emitError("'net.leads' must list dimensions of 'net.sizes'");
-  }
-  if (attribute.getName() == dimsAttribute) {
-    auto names = dyn_cast<ArrayAttr>(value);
-    if (names && llvm::all_of(names, llvm::IsaPred<StringAttr>))
-      return success();
-    return op->emitError("'net.dims' must be a list of strings, got ") << value;
+    return op->emitError("'")
+           << name << "' must be a list of strings, got " << value;
   }
   auto table = dyn_cast<DictionaryAttr>(value);
-  bool isRanges = attribute.getName() == rangesAttribute;
   if (table && table.size() <= maxDims &&
       llvm::all_of(table, [&](NamedAttribute entry) {
         std::optional<Shape> counts =
-            readCounts(entry.getValue(), isRanges ? 2 : 6);
+            readCounts(entry.getValue(), name == rangesAttribute ? 2 : 4);
         return counts && (*counts)[0] <= (*counts)[1];
       }))
     return success();
   return op->emitError("'")
-         << attribute.getName().strref() << "' must give up to " << maxDims
+         << name << "' must give up to " << maxDims
          << " names a range such as [1, 64] each, got " << value;
 }
 
-Dims getDims(Operation *op) {
+static DictionaryAttr findSizes(Operation *op) {
   while (!op->hasAttr(sizesAttribute) && op->getParentOp())
     op = op->getParentOp();
+  return op->getAttrOfType<DictionaryAttr>(sizesAttribute);
+}
+
+bool hasDims(Operation *op) { return findSizes(op) != nullptr; }
+
+Dims getDims(Operation *op) {
   Dims dims;
-  if (auto table = op->getAttrOfType<DictionaryAttr>(sizesAttribute))
+  if (DictionaryAttr table = findSizes(op))
     for (NamedAttribute entry : table)
-      if (std::optional<Shape> at = readCounts(entry.getValue(), 6))
-        dims.push_back({entry.getName(), (*at)[0], (*at)[1], (*at)[2], (*at)[3],
-                        (*at)[4], (*at)[5] > 1});
+      if (std::optional<Shape> at = readCounts(entry.getValue(), 4)) {
+        std::string name = entry.getName().str();
+        dims.ranges[name] = {(*at)[0], (*at)[1]};
+        dims.sizes[name] = (*at)[2];
+        if ((*at)[3] == Dims::alignment)
+          dims.aligned.insert(name);
+      }
   return dims;
 }
 
-void setDims(Operation *module, ArrayRef<Dim> dims) {
+void setDims(Operation *module, const Dims &dims) {
   Builder builder(module);
   NamedAttrList table;
-  for (const Dim &dim : dims)
-    table.append(dim.name, builder.getI64ArrayAttr(
-                               {dim.least, dim.most, dim.multiple, dim.size,
-                                dim.written, dim.isSummed ? 2 : 1}));
+  for (const auto &[name, range] : dims.ranges)
+    table.append(name,
+                 builder.getI64ArrayAttr(
+                     {range.min, range.max, dims.sizes.at(name),
+                      dims.aligned.contains(name) ? Dims::alignment : 1}));
   module->setAttr(sizesAttribute, table.getDictionary(module->getContext()));
 }
 
+/// Finds the size at which an axis of `input`, named `text`, has `extent`.
+static LogicalResult readInputAxis(Dims &dims, Value input, StringRef text,
+                                   int64_t extent) {
+  std::optional<Extent> own = dims.parse(text);
+  if (!own || own->getConstant()) {
+    dims.ranges[text.str()] = {1, extent};
+    own = Extent::symbol(text.str());
+  }
+  std::string name = *own->listSymbols().begin();
+  int64_t offset = own->evaluate([](auto &) { return 0; });
+  int64_t factor = own->evaluate([](auto &) { return 1; }) - offset;
+  if (factor < 1 || *own != Extent::symbol(name) * factor + offset ||
+      StringRef(name).find_first_of("*=`") != StringRef::npos)
+    return emitError(input.getLoc(), "an input's axis needs a plain name, or a "
+                                     "multiple of one plus a number; got '")
+           << text << "'";
+  int64_t size = (extent - offset) / factor;
+  int64_t written = dims.sizes.try_emplace(name, size).first->second;
+  if (written * factor + offset != extent || !llvm::isUInt<31>(written))
+    return emitError(input.getLoc(), "dimension '")
+           << name << "' must be written with one size; got " << written
+           << ", and " << extent << " for '" << text << "'";
+  return success();
+}
+
 FailureOr<Dims> readDeclaredDims(func::FuncOp model) {
-  std::map<StringRef, Dim> dims;
+  Dims dims;
+  if (auto ranges = model->getAttrOfType<DictionaryAttr>(rangesAttribute))
+    for (NamedAttribute range : ranges) {
+      Shape ends = readCounts(range.getValue(), 2).value_or(Shape(2));
+      dims.ranges[range.getName().str()] = {ends[0], ends[1]};
+    }
   for (BlockArgument input : model.getArguments()) {
     auto names =
         model.getArgAttrOfType<ArrayAttr>(input.getArgNumber(), dimsAttribute);
@@ -91,89 +197,67 @@ FailureOr<Dims> readDeclaredDims(func::FuncOp model) {
       return emitError(input.getLoc(),
                        "'net.dims' needs a name, or \"\", for each of ")
              << rankOf(input) << " axes, got " << names.size();
-    for (auto [name, extent] :
-         llvm::zip_equal(names.getAsValueRange<StringAttr>(), shapeOf(input))) {
-      if (name.empty())
-        continue;
-      Dim &dim = dims.try_emplace(name, Dim{name, 1, extent, 1, extent, extent})
-                     .first->second;
-      if (extent != dim.written || extent < 2 || !llvm::isInt<32>(extent) ||
-          name.contains('*') || name.contains('='))
-        return emitError(input.getLoc(), "dimension '")
-               << name << "' needs a plain name, and to be written with one "
-               << "size of at least 2; got " << dim.written << " and "
-               << extent;
-    }
+    for (auto [text, extent] :
+         llvm::zip_equal(names.getAsValueRange<StringAttr>(), shapeOf(input)))
+      if (!text.empty() && failed(readInputAxis(dims, input, text, extent)))
+        return failure();
   }
-  if (dims.size() > maxDims)
+  if (dims.ranges.size() > maxDims)
     return model.emitError("a model may have at most ")
-           << maxDims << " named dimensions, got " << dims.size();
-  if (auto ranges = model->getAttrOfType<DictionaryAttr>(rangesAttribute))
-    for (NamedAttribute range : ranges) {
-      auto found = dims.find(range.getName());
-      Shape ends = readCounts(range.getValue(), 2).value_or(Shape(2));
-      if (found == dims.end() || found->second.written < ends[0] ||
-          found->second.written > ends[1])
-        return emitError(model.getLoc(), "'net.ranges' has ")
-               << range.getName()
-               << ", but no input names it with a size in that range";
-      std::tie(found->second.least, found->second.most) =
-          std::pair(ends[0], ends[1]);
-    }
-  return llvm::to_vector<0>(llvm::make_second_range(dims));
+           << maxDims << " named dimensions, got " << dims.ranges.size();
+  for (const auto &[name, range] : dims.ranges)
+    if (auto found = dims.sizes.find(name); found == dims.sizes.end() ||
+                                            found->second < range.min ||
+                                            found->second > range.max)
+      return emitError(model.getLoc(), "'net.ranges' has \"")
+             << name << "\", but no input names it with a size in that range";
+  return dims;
+}
+
+FailureOr<Dims> readDeclaredDims(ModuleOp model, ArrayRef<std::string> sizes) {
+  Dims all;
+  for (func::FuncOp branch : model.getOps<func::FuncOp>()) {
+    FailureOr<Dims> own = readDeclaredDims(branch);
+    if (failed(own))
+      return failure();
+    unite(all.ranges, own->ranges);
+    all.sizes.merge(own->sizes);
+  }
+  for (StringRef entry : all.empty() ? ArrayRef<std::string>() : sizes) {
+    auto [name, number] = entry.split('=');
+    auto found = all.sizes.find(name.str());
+    if (found == all.sizes.end() || number.getAsInteger(10, found->second) ||
+        !llvm::isUInt<31>(found->second))
+      return emitError(model.getLoc(), "'")
+             << entry << "' is no size that the model allows";
+  }
+  return all;
 }
 
 //===----------------------------------------------------------------------===//
 // Ops
 //===----------------------------------------------------------------------===//
 
-ShapeRef getPortDims(Value value) {
-  if (auto crop = value.getDefiningOp<CropOp>())
-    return crop.getDims();
-  if (!value.getDefiningOp() && !value.use_empty())
-    if (auto expand = dyn_cast<ExpandOp>(*value.user_begin()))
-      return expand.getDims();
-  return {};
-}
-
-static LogicalResult verifyPort(Operation *op, ShapeRef numbers) {
-  Dims dims = getDims(op);
-  ShapeRef shape = shapeOf(op->getResult(0));
-  if (!llvm::all_of_zip(numbers, shape, [&](int64_t number, int64_t extent) {
-        return number == -1 || (number >= 0 && number < std::ssize(dims) &&
-                                extent % dims[number].most == 0);
-      }))
-    return op->emitOpError("needs, for each axis, -1 or a dimension of "
-                           "'net.sizes' whose largest size divides it");
-  return success();
-}
-
-LogicalResult ExpandOp::verify() {
-  if (getInput().getDefiningOp() ||
-      !llvm::all_of(getInput().getUsers(), llvm::IsaPred<ExpandOp>))
-    return emitOpError("takes only an input, which nothing else reads");
-  return verifyPort(*this, getDims());
-}
-
-LogicalResult CropOp::verify() {
-  if (!llvm::all_of((*this)->getUsers(),
-                    llvm::IsaPred<func::ReturnOp, YieldOp>))
-    return emitOpError("gives only an output");
-  return verifyPort(*this, getDims());
+LogicalResult verifyExtent(Operation *op, StringRef text) {
+  std::optional<Extent> extent = Extent::parse(text);
+  if (extent && (!hasDims(op) || getDims(op).parse(text) == extent))
+    return success();
+  return op->emitOpError("has '")
+         << text << "', which is no extent of the model's dimensions";
 }
 
 LogicalResult SizeOp::verify() {
-  if (getDim() >= net::getDims(*this).size())
-    return emitOpError("names no dimension of 'net.sizes'");
-  return success();
+  return hasDims(*this) ? verifyExtent(*this, getExtent()) : success();
 }
 
-AffineMap ExpandOp::getIndexMap() {
-  return AffineMap::getMultiDimIdentityMap(rankOf(*this), getContext());
-}
-
-AffineMap CropOp::getIndexMap() {
-  return AffineMap::getMultiDimIdentityMap(rankOf(*this), getContext());
+LogicalResult PresentOp::verify() {
+  if (std::cmp_not_equal(getExtents().size(), rankOf(*this)))
+    return emitOpError("needs an extent, or \"\", for each of ")
+           << rankOf(*this) << " axes";
+  return success(llvm::all_of(
+      getExtents().getAsValueRange<StringAttr>(), [&](StringRef text) {
+        return text.empty() || succeeded(verifyExtent(*this, text));
+      }));
 }
 
 } // namespace ferrule::net

@@ -37,7 +37,7 @@ bool Epilogue::liesLikeProduct(Value value) const {
 }
 
 bool Epilogue::accepts(Operation *op) const {
-  if (isa<ReshapeOp, TransposeOp, CropOp, PlaceOp>(op))
+  if (isa<ReshapeOp, TransposeOp, PlaceOp>(op))
     return !readsStatistics(op);
   if (auto slice = dyn_cast<SliceOp>(op))
     return !readsStatistics(op) &&

@@ -2,7 +2,7 @@
 
 #include "dialects/Net/Model.h"
 
-#include "dialects/Net/Dims.h"
+#include "dialects/Net/Box.h"
 #include "dialects/Net/Loops.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -43,7 +43,7 @@ StringRef getDeclaredName(Operation *op) {
 DenseSet<Value> findInputDependent(func::FuncOp model) {
   DenseSet<Value> dependent(llvm::from_range, model.getArguments());
   for (Operation &op : model.front())
-    if (isa<LoopOp, EnterOp, StateOp, SizeOp, CropOp>(op) ||
+    if (isa<LoopOp, EnterOp, StateOp, SizeOp, PresentOp>(op) ||
         llvm::any_of(op.getOperands(), [&](Value operand) {
           return dependent.contains(operand);
         }))
@@ -154,37 +154,33 @@ verifyUpdates(func::FuncOp model, const llvm::StringMap<Operation *> &weights) {
   return success();
 }
 
-/// An input with a named dimension is smaller than its type says.
-static LogicalResult verifyExpansions(func::FuncOp model) {
-  if (getDims(model).empty())
+/// Sizes are those of named dimensions.
+static LogicalResult verifySizes(func::FuncOp model) {
+  if (hasDims(model))
     return success();
-  for (BlockArgument input : model.getArguments()) {
-    auto names =
-        model.getArgAttrOfType<ArrayAttr>(input.getArgNumber(), dimsAttribute);
-    if (!names || llvm::all_of(names.getAsValueRange<StringAttr>(),
-                               std::mem_fn(&StringRef::empty)))
-      continue;
-    for (OpOperand &use : input.getUses()) {
-      auto fusion = dyn_cast<FusionOp>(use.getOwner());
-      Value seen = fusion
-                       ? fusion.getBody()->getArgument(use.getOperandNumber())
-                       : input;
-      if (!seen.use_empty() && getPortDims(seen).empty())
-        return use.getOwner()->emitOpError(
-            "reads an input with named dimensions, but not through net.expand");
-    }
-  }
-  return success();
+  bool isNamed = llvm::any_of(model.getArguments(), [&](BlockArgument input) {
+    return model.getArgAttr(input.getArgNumber(), dimsAttribute) != nullptr;
+  });
+  WalkResult result = model.walk([&](Operation *op) -> WalkResult {
+    if (isa<PresentOp>(op) || op->hasAttr("present_keys") ||
+        op->hasAttr(workAttribute) || op->hasAttr(boxesAttribute))
+      return op->emitOpError(
+          "is in a form that needs a module with 'net.sizes'");
+    if (isa<SizeOp>(op) && !isNamed)
+      return op->emitOpError("needs a model with named dimensions");
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
 }
 
-LogicalResult verifyModel(func::FuncOp model) {
+static LogicalResult verifyModel(func::FuncOp model,
+                                 llvm::StringMap<Operation *> &weights) {
   if (!model.getBody().hasOneBlock() ||
       !isa<func::ReturnOp>(model.front().back()))
     return emitError(model.getLoc(),
                      "a model's body is one block that ends in a return");
   if (model.getNumResults() == 0)
     return emitError(model.getLoc(), "a model needs at least one output");
-  llvm::StringMap<Operation *> weights;
   return success(succeeded(verifyPorts(model, "input", model.getArgumentTypes(),
                                        getInputName)) &&
                  succeeded(verifyPorts(
@@ -194,32 +190,81 @@ LogicalResult verifyModel(func::FuncOp model) {
                  succeeded(verifyBody(model.front(), findInputDependent(model),
                                       weights)) &&
                  succeeded(verifyUpdates(model, weights)) &&
-                 succeeded(verifyExpansions(model)) &&
+                 succeeded(verifySizes(model)) &&
                  succeeded(LoopNest(model.front()).verify()));
 }
 
+LogicalResult verifyModel(func::FuncOp model) {
+  llvm::StringMap<Operation *> weights;
+  return verifyModel(model, weights);
+}
+
+/// Branches differ only in how they compute their outputs, and in what extents
+/// those have.
+static LogicalResult verifyBranch(func::FuncOp first, func::FuncOp branch) {
+  auto describePorts = [](func::FuncOp model) {
+    std::string text;
+    llvm::raw_string_ostream out(text);
+    for (BlockArgument input : model.getArguments()) {
+      unsigned number = input.getArgNumber();
+      auto names = model.getArgAttrOfType<ArrayAttr>(number, dimsAttribute);
+      out << getInputName(model, number) << ' ' << elementOf(input);
+      for (auto [axis, extent] : llvm::enumerate(shapeOf(input)))
+        if (names && axis < names.size() &&
+            !cast<StringAttr>(names[axis]).empty())
+          out << names[axis];
+        else
+          out << ' ' << extent;
+    }
+    for (auto [number, result] :
+         llvm::enumerate(model.front().back().getOperands()))
+      if (number < countOutputs(model))
+        out << getOutputName(model, number) << ' ' << elementOf(result) << ' '
+            << rankOf(result);
+    return text;
+  };
+  if (describePorts(first) == describePorts(branch))
+    return success();
+  return emitError(branch.getLoc(),
+                   "a branch needs the inputs of the first, and "
+                   "outputs of the same names, types and ranks");
+}
+
+SmallVector<func::FuncOp> getBranches(ModuleOp module) {
+  return llvm::to_vector(module.getOps<func::FuncOp>());
+}
+
 FailureOr<func::FuncOp> getModel(ModuleOp module, size_t maxOps) {
+  constexpr size_t maxBranches = 8;
   Block &top = *module.getBody();
+  SmallVector<func::FuncOp> branches = getBranches(module);
   // Kernels that are written by hand stand below it.
   auto isKernel = [](Operation &op) {
     return op.getName().getStringRef() == "tile.func";
   };
-  if (top.empty() || !isa<func::FuncOp>(top.front()) ||
-      !llvm::all_of(llvm::drop_begin(top), isKernel))
-    return emitError(module.getLoc(), "a model is one func.func with nothing "
-                                      "beside it but tile.funcs below, got ")
+  bool mayBranch = !branches.empty() && !hasDims(module) &&
+                   branches.front()->hasAttr(rangesAttribute);
+  if (branches.empty() || branches.size() > (mayBranch ? maxBranches : 1) ||
+      !llvm::all_of(llvm::drop_begin(top, branches.size()), isKernel))
+    return emitError(module.getLoc(),
+                     "a model is one func.func, or with 'net.ranges' up to ")
+           << maxBranches << ", with nothing beside but tile.funcs below, got "
            << top.getOperations().size() << " top-level ops";
-  auto model = cast<func::FuncOp>(top.front());
 
-  size_t ops = 0;
-  model.walk(
-      [&](Operation *op) { ops += isa<FusionOp>(op->getParentOp()) ? 0 : 1; });
-  if (ops > maxOps)
-    return emitError(model.getLoc(), "a model may have at most ")
-           << maxOps << " ops, got " << ops;
-  if (failed(verifyModel(model)))
-    return failure();
-  return model;
+  llvm::StringMap<Operation *> weights;
+  for (func::FuncOp model : branches) {
+    size_t ops = 0;
+    model.walk([&](Operation *op) {
+      ops += isa<FusionOp>(op->getParentOp()) ? 0 : 1;
+    });
+    if (ops > maxOps)
+      return emitError(model.getLoc(), "a model may have at most ")
+             << maxOps << " ops, got " << ops;
+    if (failed(verifyModel(model, weights)) ||
+        failed(verifyBranch(branches.front(), model)))
+      return failure();
+  }
+  return branches.front();
 }
 
 } // namespace ferrule::net

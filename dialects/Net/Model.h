@@ -31,6 +31,9 @@ llvm::StringRef getDeclaredName(mlir::Operation *op);
 /// loop. All others follow from weights and constants.
 llvm::DenseSet<mlir::Value> findInputDependent(mlir::func::FuncOp model);
 
+/// The functions of a model, each of which serves some of its sizes.
+llvm::SmallVector<mlir::func::FuncOp> getBranches(mlir::ModuleOp module);
+
 } // namespace ferrule::net
 
 #endif // FERRULE_DIALECTS_NET_MODEL_H

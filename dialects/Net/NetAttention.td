@@ -24,11 +24,12 @@ def Net_AttentionOp : Net_Op<"attention",
     With `clears_nan`, so does any query whose softmax is NaN. A second result,
     of `[batch..., queries, 1]`, is the logarithm of each sum of exponentials.
 
-    The compiler adds two clauses. With `part`, each so many keys are attended to
+    The compiler adds three clauses. With `part`, each so many keys are attended to
     on their own, and the results have a first dimension for the parts. `spans`,
     of `[batch..., queries / 64, 4]` or broadcast to that, holds two ranges of
     keys for each 64 queries: none of them sees a key outside the first range,
-    and all see all keys of the second.
+    and all see all keys of the second. With `present_keys`, an extent, the keys
+    and values beyond it do not count, whatever they hold.
 
     ```mlir
     %y = net.attention %q, %k, %v safe : (tensor<4x8x16xf16>, tensor<2x8x16xf16>, tensor<2x8x32xf16>) -> tensor<4x8x32xf16> {
@@ -47,13 +48,14 @@ def Net_AttentionOp : Net_Op<"attention",
                        Optional<Net_TensorOf<[I32], "i32">>:$spans,
                        UnitAttr:$safe, UnitAttr:$clears_nan,
                        OptionalAttr<Net_Count>:$part,
-                       OptionalAttr<Net_Precision>:$precision);
+                       OptionalAttr<Net_Precision>:$precision,
+                       OptionalAttr<StrAttr>:$present_keys);
   let results = (outs Net_Floats:$result, Optional<Net_Floats>:$log_sum_exp);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $query `,` $key `,` $value (`,` $captures^)?
     oilist(`safe` $safe | `clears_nan` $clears_nan | `precision` $precision |
-           `part` $part | `spans` $spans)
+           `part` $part | `spans` $spans | `present_keys` $present_keys)
     attr-dict `:` functional-type(operands, results) $region
   }];
   let extraClassDeclaration = [{

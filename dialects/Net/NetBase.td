@@ -29,7 +29,8 @@ def Net_Dialect : Dialect {
     ```
 
     An input's `net.dims` names those of its axes whose size may vary, within the
-    function's `net.ranges`; see `--net-resize`.
+    function's `net.ranges` and `net.when`. Its types are then those of one set of
+    sizes; see `--net-resize`.
 
     Tensors are dense, row-major and statically shaped, and hold `f32`, `f16`,
     `bf16`, `i32`, `i64` or, for conditions, `i1`. Integers are signed, and wrap

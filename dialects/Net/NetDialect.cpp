@@ -1,6 +1,6 @@
 //===- NetDialect.cpp - Registration and the generated op definitions -----===//
 
-#include "dialects/Net/Dims.h"
+#include "dialects/Net/Box.h"
 #include "dialects/Net/Target.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -44,9 +44,12 @@ static LogicalResult verifyName(Operation *op, NamedAttribute attribute,
 LogicalResult NetDialect::verifyOperationAttribute(Operation *op,
                                                    NamedAttribute attribute) {
   if (llvm::is_contained<StringRef>(
-          {dimsAttribute, rangesAttribute, sizesAttribute, leadsAttribute},
+          {dimsAttribute, rangesAttribute, whenAttribute, sizesAttribute},
           attribute.getName()))
     return verifyDimsAttribute(op, attribute);
+  if (attribute.getName() == workAttribute ||
+      attribute.getName() == boxesAttribute)
+    return verifyBoxesAttribute(op, attribute);
   if (attribute.getName() == targetAttribute)
     return verifyTarget(op, attribute.getValue());
   return op->emitError("unknown attribute ") << attribute.getName();
@@ -77,7 +80,7 @@ std::optional<double> ferrule::net::getNumber(Value value) {
 }
 
 bool ferrule::net::isImmediate(Operation *op) {
-  return isa_and_present<IotaOp, SizeOp>(op) || isSplat(op);
+  return isa_and_present<IotaOp, SizeOp, PresentOp>(op) || isSplat(op);
 }
 
 bool ferrule::net::isPointwise(Operation *op) {

@@ -3,36 +3,32 @@
 #ifndef FERRULE_NET_DIMS_TD
 #define FERRULE_NET_DIMS_TD
 
-include "dialects/Net/NetViews.td"
+include "dialects/Net/NetBase.td"
 
-class Net_PortOp<string mnemonic>
-    : Net_ViewOp<mnemonic, [SameOperandsAndResultType]> {
+def Net_SizeOp : Net_Op<"size"> {
+  let summary = "The present value of an extent";
+  let description = [{
+    The extent is an expression of the model's named dimensions.
+
+    ```mlir
+    %n = net.size "(n + 1) // 2" : tensor<i64>
+    ```
+  }];
+  let arguments = (ins StrAttr:$extent);
+  let results = (outs 0DTensorOf<[I32, I64]>:$result);
+  let assemblyFormat = "$extent attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 
-def Net_ExpandOp : Net_PortOp<"expand"> {
-  let summary = "An input at its largest size, with zeros beyond its present one";
+def Net_PresentOp : Net_Op<"present"> {
+  let summary = "Whether each index lies within the present extents";
   let description = [{
-    `--net-resize` makes this. `dims` has, for each axis, the number of its
-    dimension in the module's `net.sizes`, or -1. In memory, the input is dense
-    at its present size.
+    An axis with an empty string is whole. `--net-resize` makes this, as the
+    condition of a *mask*: a `net.select` between a tensor and one number.
   }];
-  let arguments = (ins Net_Tensor:$input, Net_Ints:$dims);
-  let assemblyFormat = "$input `dims` $dims attr-dict `:` type($result)";
-}
-
-def Net_CropOp : Net_PortOp<"crop"> {
-  let summary = "The reverse of `net.expand`, for one `output`";
-  let arguments = (ins Net_Tensor:$input, Net_Ints:$dims, I32Attr:$output);
-  let assemblyFormat =
-      "$input `dims` $dims `output` $output attr-dict `:` type($result)";
-}
-
-def Net_SizeOp : Net_Op<"size"> {
-  let summary = "The present size of a dimension in the module's `net.sizes`";
-  let arguments = (ins I32Attr:$dim);
-  let results = (outs 0DTensorOf<[I32]>:$result);
-  let assemblyFormat = "$dim attr-dict `:` type($result)";
+  let arguments = (ins StrArrayAttr:$extents);
+  let results = (outs Net_Bools:$result);
+  let assemblyFormat = "$extents attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 

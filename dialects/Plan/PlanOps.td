@@ -81,12 +81,13 @@ def Plan_BufferOp : Plan_Op<"buffer",
     | `state` | starts as zeros and outlives a launch | the sequence's state |
 
     A `changing` weight is a `net.state`. `run` may write it, and `prepare` may
-    not read it. An input or an output with `dims` is as `net.expand` says.
+    not read it. An input or an output with `extents` is dense at those, and its
+    type is for the largest.
   }];
   let arguments = (ins Plan_Storage:$storage, OptionalAttr<StrAttr>:$name,
                        OptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>>:$offset,
                        OptionalAttr<ElementsAttr>:$value, UnitAttr:$changing,
-                       OptionalAttr<DenseI64ArrayAttr>:$dims);
+                       OptionalAttr<StrArrayAttr>:$extents);
   let results = (outs AnyStaticShapeMemRef:$result);
   let assemblyFormat = [{
     $storage ($name^)? (`changing` $changing^)? (`at` $offset^)? (`holds` `(` $value^ `)`)? attr-dict

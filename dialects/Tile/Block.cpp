@@ -1,5 +1,6 @@
 //===- Block.cpp - Verifiers for ops on whole tiles -----------------------===//
 
+#include "dialects/Net/Box.h"
 #include "dialects/Tile/Tile.h"
 
 using namespace mlir;
@@ -12,20 +13,30 @@ using net::ShapeRef;
 //===----------------------------------------------------------------------===//
 
 BlockArgument tile::findArgument(Value tensor) {
-  while (isa_and_present<ViewOp, net::ExpandOp>(tensor.getDefiningOp()))
+  while (isa_and_present<ViewOp, CompactOp>(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);
   return dyn_cast<BlockArgument>(tensor);
 }
 
 LogicalResult ViewOp::verify() {
-  if (getOutside() == Outside::Zero && getSource().getDefiningOp<ViewOp>())
+  if (getOutside() == Outside::Zero &&
+      isa_and_present<ViewOp, CompactOp>(getSource().getDefiningOp()))
     return emitOpError("cannot pad another view with zeros");
   return net::verifyIndexMap(*this, getMap(), getType().getShape(),
                              getSource().getType().getRank());
 }
 
+LogicalResult CompactOp::verify() {
+  std::optional<net::Box> box = net::Box::fromAttribute(getBox());
+  ShapeRef shape = net::shapeOf(getSource());
+  if (!box || getAxis() >= shape.size() ||
+      box->getCapacity() != shape[getAxis()])
+    return emitOpError("needs a box of the extent of one of its axes");
+  return success();
+}
+
 LogicalResult DescriptorOp::verify() {
-  if (!findArgument(getTensor()) || getTensor().getDefiningOp<ViewOp>())
+  if (!isa<BlockArgument>(getTensor()))
     return emitOpError("describes only an argument of the kernel");
   size_t count = getExtents().size() + getSteps().size();
   if (getCoordinates().getNumResults() != count ||

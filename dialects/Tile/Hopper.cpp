@@ -17,10 +17,12 @@ TensorMapAttr::verify(function_ref<InFlightDiagnostic()> error, int64_t,
                       int64_t offset, ArrayRef<int64_t> extents,
                       ArrayRef<int64_t> strides, ArrayRef<int64_t> box,
                       ArrayRef<int64_t> first, ArrayRef<int64_t> last,
-                      ArrayRef<int64_t> steps, bool, ArrayRef<int64_t> scales) {
+                      ArrayRef<int64_t> steps, bool, ArrayAttr formulas) {
   size_t rank = extents.size();
-  if (scales.size() % 2 != 0 || !areWithin(scales, 0, 2 * maxMapRank))
-    return error() << "needs pairs of a place and a dimension as 'scales'";
+  if (formulas && (formulas.size() != 2 * rank + last.size() ||
+                   !llvm::all_of(formulas, llvm::IsaPred<StringAttr>)))
+    return error() << "needs a string in 'formulas' for each extent, stride "
+                      "and last position";
   if (rank < 2 || rank > maxMapRank || strides.size() != rank ||
       strides.front() != 1)
     return error() << "needs 2 to 5 extents and as many strides, the first 1";

@@ -56,6 +56,19 @@ def Tile_ViewOp : Tile_Op<"view", [Pure, SameOperandsAndResultElementType]> {
   let hasVerifier = 1;
 }
 
+def Tile_CompactOp : Tile_Op<"compact", [Pure, SameOperandsAndResultType]> {
+  let summary = "A tensor without the holes along one axis, to load or to store";
+  let description = [{
+    The `box` has a string for each digit of the axis's index, as in
+    `["b of 64", "n of 512"]`. Element `i` along the axis is the source's at the
+    box's `i`-th index. Beyond the last, it is like a `masked` view.
+  }];
+  let arguments = (ins Tile_Tensor:$source, I64Attr:$axis, StrArrayAttr:$box);
+  let results = (outs Tile_Tensor:$result);
+  let assemblyFormat = "$source `axis` $axis `to` $box attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
 class Tile_OptionalInts : DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">;
 
 def Tile_DescriptorOp : Tile_Op<"descriptor", [Pure]> {
@@ -69,7 +82,7 @@ def Tile_DescriptorOp : Tile_Op<"descriptor", [Pure]> {
                        DenseI64ArrayAttr:$extents, DenseI64ArrayAttr:$strides,
                        DefaultValuedAttr<I64Attr, "0">:$offset,
                        Tile_OptionalInts<>:$first, Tile_OptionalInts<>:$last,
-                       Tile_OptionalInts<>:$steps, Tile_OptionalInts<>:$scales);
+                       Tile_OptionalInts<>:$steps, OptionalAttr<StrArrayAttr>:$formulas);
   let results = (outs Tile_DescriptorValue:$result);
   let assemblyFormat = [{
     $tensor `by` $coordinates `extents` $extents `strides` $strides attr-dict

@@ -42,15 +42,15 @@ def Tile_TensorMap : AttrDef<Tile_Dialect, "TensorMap"> {
     pixel, in each window dimension by `steps` from `first` to `last`, and then
     into the next image.
 
-    `scales` are pairs: a place among the extents and then the strides, and the
-    dimension in `net.sizes` that it shrinks with.
+    If the tensor's size varies, `formulas` are the present `extents`, then
+    `strides`, then `last`, as extents of the dimensions in `net.sizes`.
   }];
   let parameters = (ins "int64_t":$argument, "int64_t":$offset,
                         Tile_Ints<>:$extents, Tile_Ints<>:$strides,
                         Tile_Ints<>:$box, Tile_Ints<1>:$first, Tile_Ints<1>:$last,
                         Tile_Ints<1>:$steps,
                         DefaultValuedParameter<"bool", "false">:$tf32,
-                        Tile_Ints<1>:$scales);
+                        OptionalParameter<"::mlir::ArrayAttr">:$formulas);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -36,9 +36,8 @@ def Tile_FuncOp : Tile_Op<"func",
     multiprocessor. Bulk copies name the `maps` by their position. For
     profiles, `flops` counts its contraction's arithmetic, on `factors`.
 
-    The kernel takes the present `sizes` of so many named dimensions. `grid` is a
-    number and then triples of a dimension, a unit and a tile: the blocks that
-    run are that number times each `ceil(size * unit / tile)`, up to `blocks`.
+    The kernel takes the present `sizes` of so many named dimensions. `grid` is an
+    extent of those: how many of the `blocks` run.
 
     The blocks of a `persistent` kernel share out its tiles by `tile.grid_size`.
     On a GPU that cannot hold them all, fewer run: a multiple of the first
@@ -53,7 +52,7 @@ def Tile_FuncOp : Tile_Op<"func",
                        OptionalAttr<Tile_TensorMaps>:$maps,
                        DefaultValuedAttr<I64Attr, "0">:$flops,
                        OptionalAttr<TypeAttr>:$factors,
-                       OptionalAttr<DenseI64ArrayAttr>:$grid,
+                       OptionalAttr<StrAttr>:$grid,
                        DefaultValuedAttr<I32Attr, "0">:$sizes,
                        OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>,
                            DenseArrayStrictlyPositive<DenseI64ArrayAttr>]>>:$persistent,

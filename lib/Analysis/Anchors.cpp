@@ -143,16 +143,26 @@ void FlatDims::scatter(AffineExpr position, Index &index) const {
     index[dim] = part;
 }
 
-Varying Varying::find(Operation *op, const FlatDims &order) {
-  auto leads = op->getAttrOfType<DenseI64ArrayAttr>(leadsAttribute);
-  for (auto [axis, extent] :
-       llvm::zip_equal(order.getDims(), order.getExtents()))
-    if (leads && extent > 1) {
-      int64_t dim = axis < leads.size() ? leads[axis] : -1;
-      return dim < 0 ? Varying()
-                     : Varying{dim, order.getSize() / getDims(op)[dim].most};
-    }
-  return {};
+Box FlatDims::getWork(Operation *anchor) const {
+  if (!anchor->hasAttr(workAttribute))
+    return Box(getSize());
+  Boxes work = net::getWork(anchor, getDomain(anchor));
+  return Box::join(
+      llvm::map_to_vector<0>(dims, [&](unsigned dim) { return work[dim]; }));
+}
+
+Boxes Anchors::getWork() const {
+  if (Operation *anchor = getLast())
+    return net::getWork(anchor, getDomain(anchor));
+  return net::getWork(Value(result).getParentBlock()->getTerminator(),
+                      shapeOf(result));
+}
+
+int64_t expectSize(Operation *op, const Box &box) {
+  if (box.isWhole())
+    return box.getCapacity();
+  return std::clamp<int64_t>(getDims(op).evaluate(box.getSize()), 1,
+                             box.getCapacity());
 }
 
 Contraction::Contraction(ContractOp op) : op(op) {

@@ -2,6 +2,7 @@
 
 #include "ferrule/Artifact/Artifact.h"
 
+#include "ferrule/Artifact/Sizes.h"
 #include "ferrule/Support/Error.h"
 
 #include <algorithm>
@@ -68,7 +69,11 @@ static bool isAligned(const schema::Program &program) {
              program.kernels(),
              [&](auto *kernel) { return isWide(kernel->argument_bytes()); }) &&
          allOf(program.prepare()->launches(), hasWideSlots) &&
-         allOf(program.run()->launches(), hasWideSlots);
+         allOf(program.run()->launches(), hasWideSlots) &&
+         allOf(program.variants(), [&](auto *variant) {
+           return !variant->run() ||
+                  allOf(variant->run()->launches(), hasWideSlots);
+         });
 }
 
 Artifact::Artifact(Program program)
@@ -107,9 +112,10 @@ Artifact Artifact::load(const std::string &path) {
   if (file.size() < sizeof header)
     throw refuse("is truncated: it has only ", file.size(), " bytes");
   std::memcpy(&header, file.data(), sizeof header);
-  if (header.version != formatVersion)
+  if (header.version == 0 || header.version > formatVersion)
     throw refuse("has format version ", header.version, ", but this release ",
-                 "reads version ", formatVersion, "; it is newer or damaged");
+                 "reads versions 1 to ", formatVersion,
+                 "; it is newer or damaged");
   if (file.size() != header.fileBytes)
     throw refuse(file.size() < header.fileBytes ? "is truncated" : "is damaged",
                  ": it has ", file.size(), " bytes, but should have ",
@@ -130,6 +136,8 @@ Artifact Artifact::load(const std::string &path) {
   artifact.weights = file.subspan(header.getWeightOffset());
   if (artifact.weights.size() != artifact.program->weight_bytes)
     throw refuse("is damaged: its weights have the wrong size");
+  if (header.version == 1 && !migrateDims(*artifact.program))
+    throw refuse("is damaged: it has a bad named dimension");
   if (std::optional<std::string> fault = findFault(*artifact.program))
     throw refuse("is damaged: ", *fault);
   return artifact;

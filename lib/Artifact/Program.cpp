@@ -1,6 +1,6 @@
 //===- Program.cpp - Looking things up in a program, and checking it ------===//
 
-#include "ferrule/Artifact/Artifact.h"
+#include "ferrule/Artifact/Sizes.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Gpu.h"
 
@@ -34,6 +34,15 @@ const BufferT &ferrule::findBuffer(const Program &program, Storage storage,
                                                   : "weight";
   throw Error(FERRULE_INVALID_ARGUMENT, "the model has no ", role, " named '",
               name, "'; it has ", names.empty() ? "none" : names);
+}
+
+std::vector<const schema::SequenceT *>
+ferrule::getRuns(const Program &program) {
+  std::vector<const schema::SequenceT *> runs{program.run.get()};
+  for (const auto &variant : program.variants)
+    if (variant->run)
+      runs.push_back(variant->run.get());
+  return runs;
 }
 
 static bool fits(const BufferT &buffer, uint64_t room) {
@@ -75,7 +84,7 @@ static bool isUsableIn(const Program &program,
     return fits(buffer, sequence.state_bytes);
   case Storage::Input:
   case Storage::Output:
-    return &sequence == program.run.get();
+    return &sequence != program.prepare.get();
   default:
     return true;
   }
@@ -106,11 +115,12 @@ static bool areLoopsSound(const schema::SequenceT &sequence) {
   return steps <= maxGraphNodes;
 }
 
-/// Whether an argument of `bytes` lies within a buffer of `room` in every
-/// iteration.
+/// Whether an argument of `bytes` lies within `buffer` in every iteration.
 static bool staysWithin(const schema::LaunchT &launch, size_t argument,
-                        uint64_t bytes, uint64_t room) {
-  bool isWhole = true;
+                        uint64_t bytes, const BufferT &buffer) {
+  uint64_t room = getType(buffer).getBytes();
+  // A variant may serve only the smaller sizes of a port.
+  bool isWhole = buffer.formulas.empty();
   for (const schema::Slot &slot : launch.slots) {
     if (slot.argument() != argument)
       continue;
@@ -138,7 +148,7 @@ static bool isSound(const Program &program, const schema::SequenceT &sequence,
     if (buffer >= program.buffers.size() ||
         !isUsableIn(program, sequence, *program.buffers[buffer]) ||
         !staysWithin(launch, argument, sizes[argument],
-                     getType(*program.buffers[buffer]).getBytes()))
+                     *program.buffers[buffer]))
       return false;
   }
   auto isSoundSlot = [&](const schema::Slot &slot) {
@@ -198,7 +208,13 @@ std::optional<std::string> ferrule::findFault(const Program &program) {
           kernel->least_blocks == 0 ||
           kernel->least_blocks % kernel->block_multiple != 0)))
       return concat("kernel '", kernel->name, "' has a bad grid");
-  for (const auto *sequence : {program.prepare.get(), program.run.get()}) {
+  std::vector<const schema::SequenceT *> sequences = getRuns(program);
+  for (const auto *run : sequences)
+    if (run->workspace_bytes > program.run->workspace_bytes ||
+        run->state_bytes > program.run->state_bytes)
+      return "a variant needs more memory than the program has";
+  sequences.push_back(program.prepare.get());
+  for (const auto *sequence : sequences) {
     if (!areLoopsSound(*sequence))
       return "its loops are too long, or do not nest";
     for (size_t index = 0; index < sequence->launches.size(); ++index)

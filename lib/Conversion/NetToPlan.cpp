@@ -77,29 +77,17 @@ void PlanBuilder::declareIterations(EnterOp loop) {
                         DenseElementsAttr::get(type, ArrayRef(numbers))));
 }
 
-/// An input that nothing reads has only its names left.
-static Shape listInputDims(func::FuncOp model, BlockArgument input) {
-  Dims dims = getDims(model);
-  Shape numbers;
-  if (auto names = model.getArgAttrOfType<ArrayAttr>(input.getArgNumber(),
-                                                     dimsAttribute))
-    for (StringRef name : names.getAsValueRange<StringAttr>()) {
-      auto *dim =
-          llvm::find_if(dims, [&](Dim &dim) { return dim.name == name; });
-      numbers.push_back(dim == dims.end() ? -1 : dim - dims.begin());
-    }
-  return numbers;
-}
-
-static void nameAxes(Value buffer, ShapeRef dims) {
-  if (llvm::any_of(dims, [](int64_t dim) { return dim >= 0; }))
-    plan::getBuffer(buffer).setDims(dims);
+static void nameAxes(Value buffer, ArrayAttr extents) {
+  if (extents && !llvm::all_of(extents.getAsValueRange<StringAttr>(),
+                               std::mem_fn(&StringRef::empty)))
+    plan::getBuffer(buffer).setExtentsAttr(extents);
 }
 
 void PlanBuilder::declareLastingBuffers() {
   for (BlockArgument input : model.getArguments()) {
     declare(input, Storage::Input, getInputName(model, input.getArgNumber()));
-    nameAxes(lasting.lookup(input), listInputDims(model, input));
+    nameAxes(lasting.lookup(input), model.getArgAttrOfType<ArrayAttr>(
+                                        input.getArgNumber(), dimsAttribute));
   }
   ValueRange results = model.front().back().getOperands();
   for (auto [number, output] :
@@ -107,7 +95,7 @@ void PlanBuilder::declareLastingBuffers() {
     nameAxes(outputs.emplace_back(addBuffer(builder, output.getLoc(),
                                             output.getType(), Storage::Output,
                                             getOutputName(model, number))),
-             getPortDims(getYielded(cast<OpResult>(output))));
+             model.getResultAttrOfType<ArrayAttr>(number, dimsAttribute));
 
   llvm::StringMap<Value> weights;
   auto getWeight = [&](StringRef name, Value like, bool isState) {
@@ -185,6 +173,12 @@ static LogicalResult verifyFused(func::FuncOp model) {
                                         fusion.getScheduleAttr())))
       return failure();
   }
+  // Only a box keeps a kernel within a port that is smaller than its type.
+  if (hasDims(model) && model.getArgAttrsAttr() &&
+      llvm::none_of(model.getOps<FusionOp>(),
+                    [](FusionOp op) { return op->hasAttr(boxesAttribute); }))
+    return emitError(model.getLoc(), "the fusions have no boxes; run "
+                                     "--net-mark-work=store first");
   for (OpOperand &output : model.front().back().getOpOperands())
     if (!hasOwnFusion(output))
       return emitError(output.getOwner()->getLoc(), "output ")

@@ -49,6 +49,8 @@ tile::KernelOp KernelTable::get(FusionOp fusion, ArrayRef<int64_t> invariant) {
   OwningOpRef<tile::KernelOp> kernel = tile::KernelOp::create(
       detached, fusion.getLoc(), nameAfterOps(*fusion.getBody()),
       fusion.getScheduleAttr(), invariant);
+  if (Attribute boxes = fusion->getAttr(boxesAttribute))
+    kernel.get()->setAttr(boxesAttribute, boxes);
   IRMapping mapping;
   fusion.getRegion().cloneInto(&kernel->getRegion(), mapping);
 

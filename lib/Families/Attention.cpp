@@ -128,6 +128,7 @@ public:
 
   Candidates enumerate(const Anchors &anchors, bool strict) const override {
     AttentionProblem problem(anchors.attention);
+    AttentionProblem expected = problem.atExpectedSizes();
     strict = avoidsTF32(anchors.attention, strict);
     Candidates candidates;
     // More stages than steps are of no use, and nor are blocks with no task.
@@ -141,14 +142,16 @@ public:
                                           strict, /*limit=*/0));
           if (stages <= layout.steps *
                             divideCeilSigned(layout.tasks, layout.blocks) &&
-              (resident - 1) * problem.gpu.multiprocessors < layout.tasks &&
+              (resident - 1) * problem.gpu.multiprocessors <
+                  problem.parts * expected.batches *
+                      divideCeilSigned(expected.rows, rows) &&
               !layout.findFault())
             candidates.push_back({layout.schedule});
         }
     };
     for (int64_t rows = wgmmaRows;
-         rows <= maxBox && rows < problem.rows + wgmmaRows; rows += wgmmaRows)
-      for (int64_t keys : listStepSizes(problem))
+         rows <= maxBox && rows < expected.rows + wgmmaRows; rows += wgmmaRows)
+      for (int64_t keys : listStepSizes(expected))
         for (Drain drain : {Drain::Bulk, Drain::Direct})
           for (int64_t resident : {1, 2, 3})
             consider(rows, keys, drain, resident);
@@ -159,7 +162,8 @@ public:
              MutableArrayRef<Candidate> candidates) const override {
     if (candidates.empty())
       return;
-    AttentionProblem problem(anchors.attention);
+    AttentionProblem problem =
+        AttentionProblem(anchors.attention).atExpectedSizes();
     for (Candidate &candidate : candidates)
       candidate.time =
           prices.launch + prices.attentionFixed +

@@ -111,8 +111,6 @@ void TileFoldNorms::fold(FusionOp fusion, FoldedNorm &norm) {
 void TileFoldNorms::runOnOperation() {
   if (failed(verifyModel(getOperation())))
     return signalPassFailure();
-  if (!getDims(getOperation()).empty())
-    return;
   prices = {};
   folds = {};
   Block &body = getOperation().front();

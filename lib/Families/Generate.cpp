@@ -22,8 +22,9 @@ static FuncOp declare(KernelOp kernel) {
           ->getKernelKind(Anchors(*kernel.getBody()), kernel.getSchedule());
   auto func =
       FuncOp::create(builder, kernel.getLoc(), kernel.getSymName(), family);
-  if (size_t count = net::getDims(kernel).size())
+  if (size_t count = net::getDims(kernel).ranges.size())
     func.setSizes(count);
+  func->setDiscardableAttrs(kernel->getDiscardableAttrDictionary());
   for (net::ContractOp op : kernel.getOps<net::ContractOp>()) {
     func.setFlops(llvm::SaturatingMultiplyAdd<uint64_t>(
         2 * net::sizeOf(op), llvm::product_of(op.getOver()), func.getFlops()));

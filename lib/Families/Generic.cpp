@@ -42,8 +42,7 @@ static int64_t chooseLines(Value result, int64_t vector) {
   bool branches =
       llvm::any_of(result.getParentBlock()->getOps<ConcatOp>(),
                    [](ConcatOp op) { return branchesAmong(op.getInputs()); });
-  if (length % vector != 0 || length < 4 * vector || branches ||
-      !getDims(result.getParentBlock()->getParentOp()).empty())
+  if (length % vector != 0 || length < 4 * vector || branches)
     return 1;
   int64_t repeated = 0;
   int64_t own = 0;
@@ -62,8 +61,10 @@ static int64_t chooseLines(Value result, int64_t vector) {
   return lines;
 }
 
-static Attribute choosePointwise(Value result) {
-  int64_t size = sizeOf(result);
+static Attribute choosePointwise(const Anchors &anchors) {
+  Value result = anchors.result;
+  Box work = Box::join(anchors.getWork());
+  int64_t size = expectSize(anchors.getOwner(), work);
   ShapeRef shape = shapeOf(result);
   std::optional<int64_t> dim =
       size >= enoughThreads ? findContiguousDim(result) : std::nullopt;
@@ -76,20 +77,22 @@ static Attribute choosePointwise(Value result) {
       vector /= 2;
     return TransposingAttr::get(result.getContext(), *dim, vector);
   }
-  int64_t vector = size >= 1024 ? widestVector(result, size) : 1;
+  int64_t run = work.isWhole() ? size : work.getParts().back().stride;
+  int64_t vector = size >= 1024 ? widestVector(result, run) : 1;
   return PointwiseAttr::get(result.getContext(), blockSizeFor(size / vector),
-                            vector, chooseLines(result, vector));
+                            vector,
+                            work.isWhole() ? chooseLines(result, vector) : 1);
 }
 
 Attribute ferrule::chooseGenericSchedule(const Anchors &anchors) {
-  return anchors.rowOp ? chooseRows(anchors.rowOp)
-                       : choosePointwise(anchors.result);
+  return anchors.rowOp ? chooseRows(anchors.rowOp) : choosePointwise(anchors);
 }
 
 /// The time of a direct kernel's instructions. A larger tile loads less for
 /// each product, but leaves fewer threads, and spreads their accesses.
 static double estimateDirect(const Contraction &shape, DirectAttr schedule,
-                             bool isChannelsLast, const Prices &prices) {
+                             bool isChannelsLast, int64_t results,
+                             const Prices &prices) {
   int64_t channels = schedule.getChannels();
   int64_t positions = schedule.getPositions();
   int64_t lines = schedule.getLines();
@@ -104,8 +107,7 @@ static double estimateDirect(const Contraction &shape, DirectAttr schedule,
                                 isChannelsLast ? channels : positions);
   int64_t spread = (isChannelsLast ? channels : positions) / vector;
   int64_t registers = accumulators + activations + channels * taps;
-  int64_t tiles =
-      shape.channels.getSize() * shape.positions.getSize() / accumulators;
+  int64_t tiles = results / accumulators;
 
   double loads =
       (activations * (prices.directActivation + spread) +
@@ -121,6 +123,18 @@ static double estimateDirect(const Contraction &shape, DirectAttr schedule,
          (enoughThreads * residentRegisters) * prices.directInstruction;
 }
 
+static int64_t expectResults(const Contraction &shape) {
+  return shape.channels.expectSize(shape.op) *
+         shape.positions.expectSize(shape.op);
+}
+
+/// The share of its largest work that a fusion is expected to have.
+static double expectShare(const Anchors &anchors) {
+  Box work = Box::join(anchors.getWork());
+  return static_cast<double>(expectSize(anchors.getOwner(), work)) /
+         static_cast<double>(work.getCapacity());
+}
+
 /// The time of a launch that only moves the fusion's operands and results.
 static double estimateMemory(const Anchors &anchors, const Prices &prices) {
   double bytes = 0;
@@ -128,7 +142,7 @@ static double estimateMemory(const Anchors &anchors, const Prices &prices) {
   for (ValueRange values : {operands, ValueRange(anchors.results)})
     for (Value value : values)
       bytes += sizeOf(value) * bytesOf(elementOf(value));
-  return prices.launch + prices.genericByte * bytes;
+  return prices.launch + prices.genericByte * bytes * expectShare(anchors);
 }
 
 static Candidates listDirectSchedules(const Contraction &shape) {
@@ -137,8 +151,13 @@ static Candidates listDirectSchedules(const Contraction &shape) {
   // Windows overlap within an image.
   int64_t length = shape.getLineLength();
   ShapeRef extents = shape.positions.getExtents();
+  // A tile of several lines would have to take them whole.
+  Box work = shape.positions.getWork(shape.op);
+  bool areLinesWhole =
+      work.isWhole() || work.getParts().back().stride % length == 0;
+  int64_t results = expectResults(shape);
   int64_t height = extents.size() > 1 && extents.back() == length &&
-                           shape.taps.getDims().size() > 1
+                           areLinesWhole && shape.taps.getDims().size() > 1
                        ? extents[extents.size() - 2]
                        : 1;
   for (int64_t channels : llvm::seq_inclusive<int64_t>(1, 8))
@@ -150,7 +169,7 @@ static Candidates listDirectSchedules(const Contraction &shape) {
             accumulators >
                 (shape.depth.getSize() > 1 && isChannelsLast ? 32 : 64))
           continue;
-        int64_t tiles = sizeOf(shape.op->getResult(0)) / accumulators;
+        int64_t tiles = std::max<int64_t>(results / accumulators, 1);
         candidates.push_back({DirectAttr::get(
             shape.op->getContext(), std::min<int64_t>(blockSizeFor(tiles), 128),
             channels, positions, lines)});
@@ -240,8 +259,9 @@ public:
              MutableArrayRef<Candidate> candidates) const override {
     double time = estimateMemory(anchors, prices);
     if (anchors.rowOp)
-      time += prices.rowsFixed +
-              prices.rowsElement * sizeOf(anchors.rowOp->getOperand(0));
+      time += prices.rowsFixed + prices.rowsElement *
+                                     sizeOf(anchors.rowOp->getOperand(0)) *
+                                     expectShare(anchors);
     for (Candidate &candidate : candidates) {
       auto rows = dyn_cast<RowsAttr>(candidate.schedule);
       candidate.time =
@@ -251,9 +271,11 @@ public:
       return;
     Contraction shape(anchors.contraction);
     bool isChannelsLast = areChannelsLast(shape);
+    int64_t results = expectResults(shape);
     for (Candidate &candidate : candidates)
-      candidate.time += estimateDirect(
-          shape, cast<DirectAttr>(candidate.schedule), isChannelsLast, prices);
+      candidate.time +=
+          estimateDirect(shape, cast<DirectAttr>(candidate.schedule),
+                         isChannelsLast, results, prices);
   }
 
   Fault verify(const Anchors &anchors, Attribute schedule) const override {

@@ -50,7 +50,7 @@ public:
     if (TypeRange(written.getBody()->getArgumentTypes()) != TypeRange(types))
       return "the function must take the fusion's operands, and then its "
              "results";
-    if (!net::getDims(written).empty())
+    if (net::hasDims(written))
       return "the model's sizes must be fixed";
     return std::nullopt;
   }

@@ -71,8 +71,8 @@ RowPlanner::RowPlanner(RowOp op) : op(op), input(op->getOperand(0)) {
       bytesOf(elementOf(source)) < bytesOf(elementOf(input)))
     input = source;
   RowShape shape = orderRows(op);
-  rows = shape.rows.getSize();
-  columns = shape.columns.getSize();
+  rows = shape.rows.expectSize(op);
+  columns = shape.columns.expectSize(op);
   Shape strides = measureRowStrides(op);
   std::optional<unsigned> axis = findAdjacentAxis(strides);
   if (!axis)
@@ -154,7 +154,7 @@ RowsAttr RowPlanner::planInterleaved() const {
   while (rows * columns * bytes <= 32 << 20 && slots > 4 &&
          slots * each * run * bytes >= 256)
     slots /= 2;
-  int64_t teams = divideCeilSigned(rows / each, slots);
+  int64_t teams = divideCeilSigned(rows, each * slots);
   // The numbers of many rows take too many registers for a second block.
   return get(threads, threads / slots, run, /*across=*/true, each,
              chooseSplit(teams, slots * each * columns,

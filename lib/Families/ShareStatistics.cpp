@@ -63,7 +63,7 @@ void TileShareStatistics::share(FusionOp fusion, ImageStatistics &statistics) {
 void TileShareStatistics::runOnOperation() {
   if (failed(verifyModel(getOperation())))
     return signalPassFailure();
-  if (!getDims(getOperation()).empty())
+  if (hasDims(getOperation()))
     return;
   prices = {};
   // What `share` erases comes no later than its fusion.

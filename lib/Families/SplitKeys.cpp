@@ -47,7 +47,9 @@ static FusionOp buildParts(FusionOp whole, int64_t part) {
   auto op = AttentionOp::create(
       b, results, sums, copy.getQuery(), copy.getKey(), copy.getValue(),
       copy.getCaptures(), copy.getSpans(), /*safe=*/true, /*clears_nan=*/false,
-      b.getI64IntegerAttr(part), copy.getPrecisionAttr());
+      b.getI64IntegerAttr(part), copy.getPrecisionAttr(),
+      copy.getPresentKeysAttr());
+  op->setDiscardableAttrs(copy->getDiscardableAttrDictionary());
   op.getRegion().takeBody(copy.getRegion());
   fusion.getBody()->back().setOperands(op.getResults());
   dropUnusedInputs(fusion);
@@ -111,9 +113,13 @@ private:
 
 void TileSplitKeys::split(FusionOp whole) {
   AttentionProblem problem(findAttention(whole));
-  int64_t tiles =
-      problem.batches * divideCeilSigned(problem.rows, tile::wgmmaRows);
+  int64_t tiles = problem.expectedBatches *
+                  divideCeilSigned(problem.expectedRows, tile::wgmmaRows);
   int64_t most = std::min(problem.gpu.multiprocessors / tiles, maxParts);
+  // Parts are cut from all the keys that there may be, and the join knows none
+  // that are absent.
+  if (problem.mayLackKeys || 4 * problem.atExpectedSizes().keys < problem.keys)
+    return;
   SetVector<int64_t> sizes;
   for (int64_t count = 2; count <= most; ++count)
     if (int64_t part =

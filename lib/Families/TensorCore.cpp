@@ -162,19 +162,12 @@ static double estimateFixedTime(const GemmProblem &problem,
                                 const Prices &prices) {
   int64_t weightBytes = problem.batches * problem.columns * problem.outer *
                         problem.inner * bytesOf(problem.element);
-  int64_t rows =
-      problem.patches ? problem.shape.positions.getSize() : problem.rows;
+  int64_t rows = problem.patches
+                     ? problem.shape.positions.expectSize(problem.shape.op)
+                     : problem.rows;
   return prices.launch + prices.tensorFixed +
          prices.tensorShortTileByte * weightBytes *
              std::max<int64_t>(wgmmaRows - rows, 0) / wgmmaRows;
-}
-
-/// `problem` with its named dimensions at `factor` times their written sizes.
-static GemmProblem scale(const GemmProblem &problem, int64_t factor) {
-  return problem.atSizes(
-      llvm::map_to_vector(getDims(problem.shape.op), [&](const Dim &dim) {
-        return std::min(factor * dim.written, dim.most);
-      }));
 }
 
 //===----------------------------------------------------------------------===//
@@ -313,9 +306,9 @@ static void listForProblem(const GemmProblem &problem, bool strict,
                            Candidates &candidates) {
   if (!problem.varies())
     return listForOneSize(problem, strict, candidates);
-  Candidates larger;
-  listForOneSize(scale(problem, 2), strict, larger);
-  llvm::copy_if(larger, std::back_inserter(candidates), [&](Candidate each) {
+  Candidates expected;
+  listForOneSize(problem.atExpectedSizes(), strict, expected);
+  llvm::copy_if(expected, std::back_inserter(candidates), [&](Candidate each) {
     return !GemmLayout(problem, cast<GemmAttr>(each.schedule)).findFault();
   });
 }
@@ -394,20 +387,13 @@ public:
       });
       if (own.empty())
         continue;
-      GemmProblem problem(anchors, slide);
-      GemmProblem written = scale(problem, 1);
-      GemmProblem larger = scale(problem, 2);
-      double fixed = estimateFixedTime(written, prices);
-      for (Candidate &candidate : own) {
-        auto schedule = cast<GemmAttr>(candidate.schedule);
-        double time = estimateTime(GemmLayout(written, schedule), prices);
-        // A schedule should suit the written sizes, and not fall behind on
-        // larger ones.
-        if (problem.varies())
-          time = std::sqrt(time *
-                           estimateTime(GemmLayout(larger, schedule), prices));
-        candidate.time = fixed + time;
-      }
+      GemmProblem problem = GemmProblem(anchors, slide).atExpectedSizes();
+      double fixed = estimateFixedTime(problem, prices);
+      for (Candidate &candidate : own)
+        candidate.time =
+            fixed + estimateTime(
+                        GemmLayout(problem, cast<GemmAttr>(candidate.schedule)),
+                        prices);
     }
   }
 

@@ -39,8 +39,9 @@ Trial::Trial(ArrayRef<Operation *> ops, bool hasWeights) : Trial(ops.front()) {
 
 Trial Trial::asMatrices(ContractOp op, bool hasWeights) {
   Contraction shape(op);
-  int64_t batches = shape.channels.getSize() / shape.siblings;
-  int64_t m = shape.positions.getSize();
+  int64_t batches =
+      std::max<int64_t>(shape.channels.expectSize(op) / shape.siblings, 1);
+  int64_t m = shape.positions.expectSize(op);
   int64_t n = shape.siblings;
   int64_t k = llvm::product_of(op.getOver());
   auto pitch = static_cast<int64_t>(
@@ -97,6 +98,7 @@ std::string ferrule::getPriceKey(FusionOp fusion) {
   for (Value input : fusion->getOperands())
     out << input.getType().getAsOpaquePointer() << isInvariant(input)
         << isa<BlockArgument>(input);
+  out << fusion->getAttr(boxesAttribute).getAsOpaquePointer();
   DenseMap<Value, size_t> numbers;
   fusion.getRegion().walk([&](Block *block) {
     for (Value argument : block->getArguments())

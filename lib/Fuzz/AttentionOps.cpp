@@ -53,7 +53,8 @@ void fuzz::addAttention(Draft &d) {
   auto op = AttentionOp::create(
       d, typeOf(value).clone({heads, queries, width}), /*log_sum_exp=*/Type(),
       query, key, value, captures, /*spans=*/nullptr, !d.dice.oneIn(4),
-      d.dice.oneIn(6), /*part=*/nullptr, /*precision=*/nullptr);
+      d.dice.oneIn(6), /*part=*/nullptr, /*precision=*/nullptr,
+      /*present_keys=*/nullptr);
   d.offer(op.getResult());
 
   OpBuilder::InsertionGuard guard(d);

@@ -24,33 +24,23 @@ ElementEmitter::ElementEmitter(KernelBuilder &builder, Block &body,
   for (BlockArgument input : body.getArguments())
     readers.emplace_back(builder, getBuffer(input), isInvariant(input),
                          elementOf(input));
+  tile::FuncOp func = builder.getFunc();
+  for (size_t number : llvm::seq(func.getBody()->getNumArguments()))
+    boxes.push_back(findBox(func, number));
+}
+
+bool ElementEmitter::isBoxed(Value argument) const {
+  return boxes[getArgumentNumber(argument)].has_value();
 }
 
 Value ElementEmitter::getBuffer(Value argument) const {
   return builder.getFunc().getBody()->getArgument(getArgumentNumber(argument));
 }
 
-Bounded ElementEmitter::offsetOf(Value value, IndexRef index) {
-  ShapeRef numbers = getPortDims(value);
-  if (numbers.empty())
-    return {linearize(value.getContext(), index, shapeOf(value)), {}};
-  Dims dims = getDims(builder.getFunc());
-  Bounded offset{builder.index(0), {}};
-  for (auto [axis, position, extent, number] :
-       llvm::enumerate(index, shapeOf(value), numbers)) {
-    if (number < 0) {
-      offset.index = offset.index * extent + position;
-      continue;
-    }
-    // The last axis is bounded in whole runs, which then stay adjacent.
-    int64_t unit = extent / dims[number].most;
-    int64_t run =
-        axis + 1 < index.size() ? 1 : std::gcd(unit * dims[number].multiple, 8);
-    offset = builder.extend(offset, position.floorDiv(run), {number, unit}, run,
-                            extent / run);
-    offset.index = offset.index * run + position % run;
-  }
-  return offset;
+Bounded ElementEmitter::offsetOf(size_t number, Value value, IndexRef index) {
+  AffineExpr offset = linearize(value.getContext(), index, shapeOf(value));
+  const std::optional<Box> &box = boxes[number];
+  return box ? builder.findPlace(*box, offset) : Bounded{offset, {}};
 }
 
 Scalar &ElementEmitter::recall(Value value, IndexRef simple) {
@@ -72,7 +62,7 @@ Scalar ElementEmitter::emit(Value value, IndexRef index) {
     return element;
 
   if (auto input = dyn_cast<BlockArgument>(value)) {
-    Bounded offset = offsetOf(value, simple);
+    Bounded offset = offsetOf(input.getArgNumber(), value, simple);
     return element =
                selectIf(offset.inside,
                         readers[input.getArgNumber()].read(offset.index), 0);
@@ -100,7 +90,11 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
       .Case([&](GatherOp gather) { return emitGather(gather, index); })
       .Case([&](SearchOp search) { return emitSearch(search, index); })
       .Case([&](ReduceBagsOp bags) { return emitBag(bags, index); })
-      .Case([&](SizeOp size) { return builder.getSize(size.getDim()); })
+      .Case([&](SizeOp size) {
+        return builder.getSize(getExtent(size.getExtent()))
+            .convertTo(elementOf(size));
+      })
+      .Case([&](PresentOp present) { return emitPresent(present, index); })
       .Case([&](IotaOp iota) {
         int64_t axis =
             resolveAxis(static_cast<int64_t>(iota.getAxis()), rankOf(iota));
@@ -167,7 +161,7 @@ ElementEmitter::Address ElementEmitter::locate(Value value, AffineMap map,
 
 void ElementEmitter::prefetch(Value value, IndexRef index) {
   Place place = traceElement(builder.getSpace(), value, index);
-  if (!isa<BlockArgument>(place.tensor) || !getPortDims(place.tensor).empty())
+  if (!isa<BlockArgument>(place.tensor) || isBoxed(place.tensor))
     return;
   auto [part, offset] =
       builder.reach(getBuffer(place.tensor),
@@ -177,7 +171,7 @@ void ElementEmitter::prefetch(Value value, IndexRef index) {
 
 void ElementEmitter::stash(Value value, AffineMap map,
                            ArrayRef<Index> indices) {
-  if (!isa<BlockArgument>(value) || !getPortDims(value).empty())
+  if (!isa<BlockArgument>(value) || isBoxed(value))
     return;
   SmallVector<AffineExpr> offsets;
   for (const Index &index : indices) {
@@ -197,15 +191,26 @@ std::optional<StridedView> ElementEmitter::findSkippable(Value value,
   auto [entry, isNew] = views.try_emplace(value);
   if (std::optional<StridedView> view =
           isNew ? StridedView::of(value) : std::nullopt;
-      view && isa<BlockArgument>(view->source) &&
-      getPortDims(view->source).empty())
+      view && isa<BlockArgument>(view->source) && !isBoxed(view->source))
     entry->second = view;
   return entry->second;
 }
 
+Scalar ElementEmitter::emitPresent(PresentOp op, IndexRef index) {
+  Scalar inside = Scalar::constant(builder, builder.getI1Type(), 1);
+  for (auto [text, position] :
+       llvm::zip_equal(op.getExtents().getAsValueRange<StringAttr>(), index))
+    if (!text.empty())
+      inside =
+          (builder.compute(position) <
+           builder.getSize(getExtent(text)).convertTo(builder.getI32Type())) &
+          inside;
+  return inside;
+}
+
 Scalar ElementEmitter::emitRandom(RandomOp op, IndexRef index) {
   IndexSpace &space = builder.getSpace();
-  AffineExpr offset = offsetOf(op, index).index;
+  AffineExpr offset = linearize(op.getContext(), index, shapeOf(op));
   AffineExpr block = space.simplify(offset.floorDiv(4));
   std::array<Scalar, 4> words = draws.lookup({op, block});
   if (!builder.isVisible(words[0].getValue())) {

@@ -46,8 +46,9 @@ public:
 
   /// The buffer of an argument of the body.
   mlir::Value getBuffer(mlir::Value argument) const;
-  /// Where an element of an input or a result lies, if it does.
-  Bounded offsetOf(mlir::Value value, net::IndexRef index);
+  /// Where an element of `value` lies in the kernel's buffer of that `number`,
+  /// if it does.
+  Bounded offsetOf(size_t number, mlir::Value value, net::IndexRef index);
 
 protected:
   KernelBuilder &builder;
@@ -72,6 +73,7 @@ private:
   Scalar emitSearch(net::SearchOp op, net::IndexRef index);
   Scalar emitBag(net::ReduceBagsOp op, net::IndexRef index);
 
+  Scalar emitPresent(net::PresentOp op, net::IndexRef index);
   Scalar emitRandom(net::RandomOp op, net::IndexRef index);
   Scalar emitConcat(net::ConcatOp op, net::IndexRef index);
   /// The elements at `run`, which all lie in one of `inputs`.
@@ -80,7 +82,10 @@ private:
   /// `value` as a view of an input, if a load that is skipped gives `outside`.
   std::optional<StridedView> findSkippable(mlir::Value value, double outside);
 
+  bool isBoxed(mlir::Value argument) const;
+
   llvm::SmallVector<Reader> readers;
+  llvm::SmallVector<std::optional<net::Box>> boxes;
   llvm::DenseSet<mlir::Value> variant, epilogue;
   llvm::DenseMap<mlir::Value, std::optional<StridedView>> views;
   /// The positions that `pick` has worked out, for an index and an extent.

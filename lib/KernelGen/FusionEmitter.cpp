@@ -44,7 +44,8 @@ Bounded FusionEmitter::locateResult(size_t result, IndexRef index) {
   Value stored = anchors.getStored(result);
   if (auto place = stored.getDefiningOp<PlaceOp>())
     return {place.locate(index), {}};
-  return offsetOf(stored, index);
+  return offsetOf(cast<BlockArgument>(outputs[result]).getArgNumber(), stored,
+                  index);
 }
 
 /// What becomes of `anchor`'s element in a result, unless a slice is known to

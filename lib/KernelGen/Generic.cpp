@@ -14,19 +14,12 @@ using llvm::divideCeilSigned;
 
 using Elements = SmallVector<FusionEmitter::Element, 8>;
 
-/// Starts a kernel of `count` independent threads, and returns this one's task.
-static Bounded startTasks(KernelBuilder &b, int64_t count, int64_t threads) {
-  b.setGrid(divideCeilSigned(count, threads), threads);
+/// Starts a kernel with a thread for each of `tasks`, and returns this one's.
+static Bounded startTasks(KernelBuilder &b, const Box &tasks, int64_t threads) {
+  b.setGrid(divideCeilSigned(tasks.getCapacity(), threads), threads);
+  b.shrinkGrid(tasks.getSize().ceilDiv(threads));
   b.waitForInputs();
-  return b.bound(b.getGlobalThreadId(), count);
-}
-
-/// Skips the blocks beyond a size that leads the first `axes` of `result`.
-static void shrinkGridTo(KernelBuilder &b, Value result, int64_t axes) {
-  FlatDims order;
-  for (int64_t axis : llvm::seq(axes))
-    order.append(axis, shapeOf(result)[axis]);
-  b.shrinkGrid(result.getParentBlock()->getTerminator(), order);
+  return b.findIndex(tasks, b.getGlobalThreadId());
 }
 
 LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
@@ -36,11 +29,11 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   Value result = emitter.getAnchors().result;
   int64_t vector = schedule.getVector();
   int64_t lines = schedule.getLines();
+  // With several lines, tasks do not follow the order of the elements.
+  Box work = lines == 1 ? Box::join(emitter.getAnchors().getWork())
+                        : Box(sizeOf(result));
   Bounded task =
-      startTasks(b, sizeOf(result) / vector / lines, schedule.getThreads());
-  // With several lines, blocks do not follow the order of the elements.
-  if (lines == 1)
-    shrinkGridTo(b, result, rankOf(result));
+      startTasks(b, work.inRuns(vector * lines), schedule.getThreads());
   int64_t length = lines > 1 ? shapeOf(result).back() : vector;
   Index at = delinearize(task.index * vector,
                          {sizeOf(result) / length / lines, length});
@@ -65,15 +58,17 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   std::array<int64_t, 2> dims{schedule.getDim(), rankOf(result) - 1};
   std::array<int64_t, 2> counts{std::gcd(vector, shapeOf(result)[dims[0]]),
                                 vector};
-  Shape grid(shapeOf(result));
+  Boxes squares = emitter.getAnchors().getWork();
   for (auto [dim, count] : llvm::zip_equal(dims, counts))
-    grid[dim] = divideCeilSigned(grid[dim], side * count);
-  b.setGrid(llvm::product_of(grid), side * side);
-  shrinkGridTo(b, result, schedule.getDim());
+    squares[dim] = squares[dim].inRuns(side * count);
+  Box grid = Box::join(squares);
+  b.setGrid(grid.getCapacity(), side * side);
+  b.shrinkGrid(grid.getSize());
   b.waitForInputs();
 
-  Index corner = delinearize(b.getBlockId(), grid);
-  Scalar inside;
+  auto [square, inside] = b.findIndex(grid, b.getBlockId());
+  Index corner = delinearize(
+      square, llvm::map_to_vector(squares, std::mem_fn(&Box::getCapacity)));
   for (auto [dim, count, thread] : llvm::zip_equal(
            dims, counts, delinearize(b.getThreadId(), {side, side}))) {
     Bounded start =
@@ -97,23 +92,23 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   KernelBuilder b(func);
   FusionEmitter emitter(b, kernel);
   RowShape shape = orderRows(emitter.getAnchors().rowOp);
-  int64_t tasks = shape.rows.getSize() / schedule.getRows();
+  Box tasks = shape.rows.getWork(shape.op).inRuns(schedule.getRows());
   int64_t tasksPerBlock = schedule.getThreads() / schedule.getLanes();
   int64_t split = schedule.getSplit();
-  int64_t teams = divideCeilSigned(tasks, tasksPerBlock);
+  int64_t teams = divideCeilSigned(tasks.getCapacity(), tasksPerBlock);
   b.setGrid(teams * split, schedule.getThreads());
-  b.shrinkGrid(shape.op, shape.rows, split);
+  b.shrinkGrid(tasks.getSize().max(1).ceilDiv(tasksPerBlock) * split);
 
   RowWorker worker(b, emitter, shape, schedule.getLanes(), schedule.getVector(),
                    schedule.getAcross(), schedule.getRows(), split);
-  Bounded task = b.bound(b.getBlockId().floorDiv(split) * tasksPerBlock +
-                             worker.getSlot().index,
-                         tasks);
+  Bounded task =
+      b.findIndex(tasks, b.getBlockId().floorDiv(split) * tasksPerBlock +
+                             worker.getSlot().index);
   Bounded first{task.index * schedule.getRows(), task.inside};
   // Where all threads run at once, registers are free and latency is all. A
   // norm's gain and shift then come from memory during the launch before.
   constexpr int64_t residentThreads = 1 << 17;
-  if (tasks * schedule.getLanes() <= residentThreads &&
+  if (expectSize(kernel, tasks) * schedule.getLanes() <= residentThreads &&
       !kernel.getInvariant().empty()) {
     emitter.loadEarly(
         [&] { worker.prefetch(first.index, RowWorker::maxHeldElements); });
@@ -133,21 +128,22 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   KernelBuilder b(func);
   FusionEmitter emitter(b, kernel);
   Contraction shape(emitter.getAnchors().contraction);
-  int64_t channelTiles = shape.channels.getSize() / schedule.getChannels();
-  int64_t positionTiles =
-      shape.positions.getSize() / schedule.getPositions() / schedule.getLines();
-  Bounded task =
-      startTasks(b, channelTiles * positionTiles, schedule.getThreads());
+  Box channels =
+      shape.channels.getWork(shape.op).inRuns(schedule.getChannels());
+  Box positions = shape.positions.getWork(shape.op);
+  if (int64_t lines = schedule.getLines(); lines > 1)
+    positions = Box::join({positions.inRuns(lines * shape.getLineLength()),
+                           Box(shape.getLineLength())});
+  positions = positions.inRuns(schedule.getPositions());
 
   // Adjacent threads go along whichever is adjacent in the result.
   bool channelsLast = areChannelsLast(shape);
-  if (Varying live = Varying::find(shape.op, shape.positions);
-      channelsLast && live &&
-      live.unit % (schedule.getLines() * shape.getLineLength()) == 0)
-    b.shrinkGrid(shape.op, shape.positions);
-  Index at = channelsLast
-                 ? delinearize(task.index, {positionTiles, channelTiles})
-                 : delinearize(task.index, {channelTiles, positionTiles});
+  const Box &slower = channelsLast ? positions : channels;
+  const Box &faster = channelsLast ? channels : positions;
+  Bounded task =
+      startTasks(b, Box::join({slower, faster}), schedule.getThreads());
+  Index at =
+      delinearize(task.index, {slower.getCapacity(), faster.getCapacity()});
   ProductTile tile(b, emitter, shape, schedule.getChannels(),
                    schedule.getPositions(), at[channelsLast ? 1 : 0],
                    at[channelsLast ? 0 : 1], schedule.getLines());

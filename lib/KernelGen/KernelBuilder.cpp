@@ -22,7 +22,7 @@ Scalar ferrule::selectIf(Scalar condition, Scalar onTrue, double otherwise) {
 
 KernelBuilder::KernelBuilder(tile::FuncOp func)
     : ImplicitLocOpBuilder(atBlockEnd(func.getLoc(), func.getBody())),
-      func(func), space(func.getContext()) {}
+      func(func), space(func.getContext()), dims(net::getDims(func)) {}
 
 LogicalResult KernelBuilder::finish() {
   if (overflowed)
@@ -41,21 +41,6 @@ void KernelBuilder::setGrid(int64_t blocks, int64_t threads, int64_t cluster) {
   func.setCluster(cluster);
   block = track(tile::BlockIdOp::create(*this), blocks);
   thread = track(tile::ThreadIdOp::create(*this), threads);
-}
-
-void KernelBuilder::shrinkGrid(int64_t base,
-                               ArrayRef<std::pair<Varying, int64_t>> tilings) {
-  SmallVector<int64_t> grid{base};
-  for (auto [live, tile] : tilings)
-    grid.append({live.dim, live.unit, tile});
-  func.setGrid(grid);
-}
-
-void KernelBuilder::shrinkGrid(Operation *marked, const FlatDims &order,
-                               int64_t team) {
-  if (Varying live = Varying::find(marked, order))
-    shrinkGrid(team, std::pair{Varying{live.dim, func.getBlocks() / team},
-                               order.getSize() / live.unit});
 }
 
 void KernelBuilder::waitForInputs() {
@@ -252,24 +237,6 @@ Scalar KernelBuilder::shuffle(Scalar value, int64_t mask) {
   Scalar high = shuffleLow(value.apply<arith::ShRUIOp>(value.like(32)));
   high = high.apply<arith::ShLIOp>(value.like(32));
   return high.apply<arith::OrIOp>(low & UINT32_MAX);
-}
-
-Bounded KernelBuilder::extend(const Bounded &outer, AffineExpr index,
-                              Varying live, int64_t run, int64_t most) {
-  std::tuple key{space.simplify(outer.index), space.simplify(index), live.dim,
-                 live.unit, run};
-  if (Bounded known = extensions.lookup(key);
-      isVisible(known.inside.getValue()))
-    return known;
-  Scalar position(*this, materialize(index));
-  Scalar extent =
-      (getSize(live.dim) * static_cast<double>(live.unit))
-          .apply<arith::DivUIOp>(position.like(static_cast<double>(run)));
-  Scalar inside = both(outer.inside, position < extent);
-  Scalar offset = Scalar(*this, materialize(outer.index)) * extent + position;
-  return extensions[key] = {bind(selectIf(inside, offset, 0).getValue(),
-                                 (space.getRange(outer.index).max + 1) * most),
-                            inside};
 }
 
 Scalar KernelBuilder::isBelow(AffineExpr expr, int64_t limit) {

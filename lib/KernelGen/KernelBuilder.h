@@ -48,20 +48,16 @@ public:
   AffineExpr getBlockId() const { return block; }
   AffineExpr getGlobalThreadId() { return block * getThreadCount() + thread; }
 
-  /// Runs only as many blocks as `base` times the tiles that cover each extent.
-  void shrinkGrid(int64_t base,
-                  llvm::ArrayRef<std::pair<Varying, int64_t>> tilings);
-  /// The same for teams of blocks that go through `order` from start to end.
-  void shrinkGrid(mlir::Operation *marked, const FlatDims &order,
-                  int64_t team = 1);
-  /// The present size of a named dimension, as an i32.
-  Scalar getSize(int64_t dim) {
-    return {*this, tile::SizeOp::create(*this, dim)};
-  }
-  /// `outer * extent + index`, where the extent is `live` divided by `run`, and
-  /// at most `most`.
-  Bounded extend(const Bounded &outer, AffineExpr index, Varying live,
-                 int64_t run, int64_t most);
+  /// Runs only so many of the blocks.
+  void shrinkGrid(const Extent &blocks);
+  /// The present value of `extent`: an i32, or an i64 if its range needs that.
+  Scalar getSize(const Extent &extent);
+  /// `box` with each of its sizes at least 1.
+  net::Box avoidEmpty(const net::Box &box) const;
+  /// The place of `index` in `box`, if it lies there.
+  Bounded findPlace(const net::Box &box, AffineExpr index);
+  /// The reverse. In a box with no holes, any place below the capacity will do.
+  Bounded findIndex(const net::Box &box, AffineExpr place);
 
   /// An i32 that the code generator may not put off until its first use. The
   /// whole warp takes part.
@@ -147,6 +143,12 @@ private:
   mlir::Value calculate(Interval range, mlir::Value a, mlir::Value b,
                         Flags... flags);
   mlir::Value resize(mlir::Value value, bool isWide);
+  Scalar buildSize(const Extent &extent);
+  Scalar buildSize(const Extent::Atom &atom);
+  /// Where the place is kept that an index has, given that of its slower
+  /// digits.
+  Bounded &recallPlace(AffineExpr slower, AffineExpr position,
+                       const net::Box::Digit &digit);
 
   tile::FuncOp func;
   IndexSpace space;
@@ -154,9 +156,12 @@ private:
   llvm::DenseMap<AffineExpr, mlir::Value> values;
   llvm::DenseMap<std::pair<AffineExpr, int64_t>, Bounded> bounds;
   llvm::DenseMap<std::pair<AffineExpr, AffineExpr>, AffineExpr> exclusiveOrs;
-  llvm::DenseMap<std::tuple<AffineExpr, AffineExpr, int64_t, int64_t, int64_t>,
+  net::Dims dims;
+  llvm::StringMap<mlir::Value> sizes;
+  llvm::DenseMap<std::tuple<AffineExpr, AffineExpr, mlir::Value, int64_t>,
                  Bounded>
-      extensions;
+      places;
+  llvm::DenseMap<std::pair<AffineExpr, mlir::Attribute>, Bounded> indices;
   bool overflowed = false;
 };
 

@@ -16,7 +16,10 @@ RowWorker::RowWorker(KernelBuilder &builder, FusionEmitter &emitter,
       lanes(builder, lanes, across), vector(vector), rows(rows), split(split),
       columns(shape.columns.getSize()),
       iterations(divideCeilSigned(columns, split * lanes * vector)),
-      unrollLimit(std::max<int64_t>(maxHeldElements / vector, 1)) {}
+      unrollLimit(std::max<int64_t>(maxHeldElements / vector, 1)),
+      runs(holdsRow() || columns % vector != 0
+               ? Box(divideCeilSigned(columns, vector))
+               : shape.columns.getWork(shape.op).inRuns(vector)) {}
 
 RowWorker::Columns RowWorker::listColumns(AffineExpr first, int64_t count) {
   Columns all;
@@ -28,7 +31,7 @@ RowWorker::Columns RowWorker::listColumns(AffineExpr first, int64_t count) {
       if (columns % vector != 0) {
         all.push_back(builder.bound(run * vector + element, columns));
       } else {
-        Bounded whole = builder.bound(run, columns / vector);
+        Bounded whole = builder.findIndex(runs, run);
         all.push_back({whole.index * vector + element, whole.inside});
       }
   }
@@ -40,6 +43,16 @@ RowWorker::Columns RowWorker::listColumns(AffineExpr first, int64_t count) {
 Scalars RowWorker::forEachStep(Scalars carried, Step step) {
   constexpr int64_t mostElements = 32;
   int64_t each = std::clamp<int64_t>(mostElements / vector / rows, 1, 8);
+  if (!runs.isWhole()) {
+    int64_t perStep = each * split * lanes.getCount();
+    Scalar count = builder.getSize(runs.getSize().ceilDiv(perStep));
+    return builder.loop(
+        builder.bind(count.getValue(),
+                     divideCeilSigned(runs.getCapacity(), perStep) + 1),
+        carried, [&](AffineExpr number, const Scalars &earlier) {
+          return step(listColumns(number * each, each), earlier);
+        });
+  }
   int64_t whole = columns / (split * lanes.getCount() * vector);
   int64_t steps = holdsRow() ? 0 : whole / each;
   carried = builder.loop(

@@ -77,6 +77,8 @@ private:
   const RowShape &shape;
   Lanes lanes;
   int64_t vector, rows, split, columns, iterations, unrollLimit;
+  /// The part of each row that is present.
+  net::Box runs;
   /// The arguments of the current `run`.
   Bounded row;
   Source source;

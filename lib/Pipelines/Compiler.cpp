@@ -2,6 +2,7 @@
 
 #include "ferrule/Pipelines/Compiler.h"
 
+#include "Variants.h"
 #include "dialects/Net/Model.h"
 #include "dialects/Net/Target.h"
 #include "dialects/Tile/Tile.h"
@@ -62,22 +63,59 @@ static void runTuner(ModuleOp module, CompileOptions options) {
   options.tune(module, options);
 }
 
-OwningOpRef<ModuleOp> ferrule::lower(ModuleOp model, Stage stage,
-                                     const CompileOptions &options) {
-  if (failed(net::getModel(model)))
-    return nullptr;
-  loadDialects(*model.getContext());
-  OwningOpRef<ModuleOp> module = cloneFor(model, *options.target);
+static LogicalResult lowerInPlace(ModuleOp module, Stage stage,
+                                  const CompileOptions &options) {
+  net::setTarget(module, *options.target);
   Stage next = Stage::Net;
   if (options.tune && stage > Stage::Fused) {
-    if (failed(runStages(*module, next, Stage::Fused, options)))
-      return nullptr;
-    runTuner(*module, options);
+    if (failed(runStages(module, next, Stage::Fused, options)))
+      return failure();
+    runTuner(module, options);
     next = Stage::Tile;
   }
-  if (failed(runStages(*module, next, stage, options)))
+  return runStages(module, next, stage, options);
+}
+
+/// A model without named dimensions comes back as one variant with none.
+static FailureOr<Variants> lowerVariants(ModuleOp model, Stage stage,
+                                         const CompileOptions &options,
+                                         bool forAllSizes) {
+  MLIRContext *context = model.getContext();
+  if (failed(net::getModel(model)))
+    return failure();
+  loadDialects(*context);
+  FailureOr<Variants> variants = Variants::find(model, options.sizes);
+  if (failed(variants))
+    return failure();
+  if (variants->list.empty())
+    variants->list.emplace_back().module = model.clone();
+  else if (!forAllSizes)
+    variants->keepDefault();
+  auto lowerOne = [&](Variant &variant) {
+    CompileOptions own = options;
+    own.sizes = variant.dims.listSizes();
+    return variant.module ? lowerInPlace(*variant.module, stage, own)
+                          : success();
+  };
+  // What measures, prints or explains sees one variant after another.
+  bool isWatched = options.tune || options.instrument || options.timing ||
+                   context->getRemarkEngine();
+  if (isWatched
+          ? !llvm::all_of(
+                variants->list,
+                [&](Variant &variant) { return succeeded(lowerOne(variant)); })
+          : failed(failableParallelForEach(context, variants->list, lowerOne)))
+    return failure();
+  return variants;
+}
+
+OwningOpRef<ModuleOp> ferrule::lower(ModuleOp model, Stage stage,
+                                     const CompileOptions &options) {
+  FailureOr<Variants> variants =
+      lowerVariants(model, stage, options, /*forAllSizes=*/false);
+  if (failed(variants))
     return nullptr;
-  return module;
+  return std::move(variants->list.back().module);
 }
 
 OwningOpRef<ModuleOp> ferrule::makePlain(ModuleOp model,
@@ -234,16 +272,16 @@ void ferrule::loadDialects(MLIRContext &context) {
   context.loadAllAvailableDialects();
 }
 
-FailureOr<Artifact> ferrule::emitArtifact(ModuleOp module,
-                                          const CompileOptions &options) {
-  Artifact artifact = translatePlan(module);
+/// Compiles `funcs`, which are the kernels of `artifact`.
+static FailureOr<Artifact> addCode(Artifact artifact,
+                                   ArrayRef<tile::FuncOp> funcs,
+                                   MLIRContext *context,
+                                   const CompileOptions &options) {
   Program &program = *artifact.getProgram();
   program.target = options.target->name;
   program.capability = options.target->capability;
   program.precision = options.precision;
 
-  MLIRContext *context = module.getContext();
-  auto funcs = llvm::to_vector(module.getOps<tile::FuncOp>());
   if (options.gpuCode == GpuCode::Cubin &&
       failed(addCubins(funcs, context, options, program)))
     return failure();
@@ -260,10 +298,22 @@ FailureOr<Artifact> ferrule::emitArtifact(ModuleOp module,
   return artifact;
 }
 
+FailureOr<Artifact> ferrule::emitArtifact(ModuleOp module,
+                                          const CompileOptions &options) {
+  return addCode(translatePlan(module),
+                 llvm::to_vector(module.getOps<tile::FuncOp>()),
+                 module.getContext(), options);
+}
+
 FailureOr<Artifact> ferrule::compile(ModuleOp model,
                                      const CompileOptions &options) {
-  OwningOpRef<ModuleOp> module = lower(model, Stage::Thread, options);
-  if (!module)
+  FailureOr<Variants> variants =
+      lowerVariants(model, Stage::Thread, options, options.forAllSizes);
+  if (failed(variants))
     return failure();
-  return emitArtifact(*module, options);
+  if (variants->signature.dims.empty())
+    return emitArtifact(*variants->list.front().module, options);
+  SmallVector<tile::FuncOp> funcs;
+  Artifact artifact = link(variants->signature, variants->list, funcs);
+  return addCode(std::move(artifact), funcs, model.getContext(), options);
 }

@@ -35,6 +35,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
   bool narrows = isBF16 || options.precision == schema::Precision::F16;
   bool allTF32 = options.tf32 == TF32Use::All;
   auto chooseFamilies = [&] {
+    onModel(createNetMarkWork());
     onModel(createTileChooseFamilies(
         {.strict = options.isStrict(), .isolate = !options.fuse}));
   };
@@ -44,8 +45,6 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createNetSetPrecision(
           {.tf32Convs = allTF32 || options.tf32 == TF32Use::Convs,
            .tf32Products = allTF32 || options.tf32 == TF32Use::Products}));
-    // Resizing generalises, which would hide these norms from their layers.
-    onModel(createNetFoldBatchNorm({.narrow = narrows && !isBF16}));
     passes.addPass(createNetResize(
         {.sizes = llvm::to_vector_of<std::string>(options.sizes)}));
     onModel(createNetFlattenLoops());
@@ -91,13 +90,14 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createNetNarrowResults({.bf16 = isBF16}));
     onModel(createNetFollowReaders());
     if (options.fuse) {
+      onModel(createNetMarkWork());
       onModel(createTileChainProducts({.strict = options.isStrict()}));
       onModel(createTileSplitKeys({.strict = options.isStrict()}));
       onModel(createTileFoldNorms({.strict = options.isStrict()}));
       onModel(createTileShareStatistics({.strict = options.isStrict()}));
       onModel(createNetPlaceConcats());
     }
-    return onModel(createNetMarkLeads());
+    return onModel(createNetMarkWork({.store = true}));
   case Stage::Tile:
     if (options.tunings)
       passes.addPass(

@@ -1,6 +1,7 @@
 //===- Tunings.cpp - Schedules that were measured, in the cache -----------===//
 
 #include "ferrule/Pipelines/Tunings.h"
+#include "dialects/Net/Box.h"
 #include "ferrule/Schedule/GemmProblem.h"
 #include "ferrule/Schedule/StreamLayout.h"
 #include "ferrule/Target/Toolkit.h"
@@ -54,9 +55,6 @@ static std::string describeProblem(const Anchors &anchors) {
 
 SmallVector<Tunable> ferrule::listTunables(ModuleOp module,
                                            const CompileOptions &options) {
-  // No one size could stand for all.
-  if (!getDims(module).empty())
-    return {};
   SmallVector<FusionOp> fusions;
   module.walk([&](FusionOp fusion) {
     if (!fusion.getScheduleAttr() && Anchors(*fusion.getBody()).contraction)
@@ -70,6 +68,9 @@ SmallVector<Tunable> ferrule::listTunables(ModuleOp module,
   return llvm::map_to_vector(fusions, [&](FusionOp fusion) {
     Anchors anchors(*fusion.getBody());
     std::string shared = describeProblem(anchors);
+    if (Attribute boxes = fusion->getAttr(boxesAttribute))
+      llvm::raw_string_ostream(shared)
+          << boxes << module->getAttr(sizesAttribute);
     std::string own = shared;
     llvm::raw_string_ostream out(own);
     DenseSet<Value> seen;

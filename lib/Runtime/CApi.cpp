@@ -83,7 +83,8 @@ static ferrule_tensor_info describe(const schema::BufferT &buffer,
 }
 
 static Bytes toBytes(const void *data, size_t bytes) {
-  return {static_cast<const std::byte *>(REQUIRE(data)), bytes};
+  return {static_cast<const std::byte *>(bytes > 0 ? REQUIRE(data) : data),
+          bytes};
 }
 
 ferrule_status ferrule_model_load(const char *path, ferrule_model **model) {
@@ -92,9 +93,9 @@ ferrule_status ferrule_model_load(const char *path, ferrule_model **model) {
     Artifact artifact = Artifact::load(REQUIRE(path));
     ferrule_model loaded{std::make_shared<Model>(openCudaDevice(), artifact)};
     const Program &program = *artifact.getProgram();
-    Sizes sizes = getDefaultSizes(program);
+    Sizes sizes(program);
     for (const auto &buffer : program.buffers)
-      loaded.types.emplace(buffer.get(), getType(program, *buffer, sizes));
+      loaded.types.emplace(buffer.get(), sizes.getType(*buffer));
     *model = new ferrule_model(std::move(loaded));
   });
 }
@@ -241,7 +242,8 @@ ferrule_status ferrule_instance_get_output(ferrule_instance *instance,
                                            ferrule_stream stream) {
   return guard([&] {
     REQUIRE(instance)->getOutput(
-        REQUIRE(name), {static_cast<std::byte *>(REQUIRE(data)), bytes},
+        REQUIRE(name),
+        {static_cast<std::byte *>(bytes > 0 ? REQUIRE(data) : data), bytes},
         stream);
   });
 }

@@ -286,6 +286,8 @@ public:
   }
 
   void joinCapture(std::span<const Launch> launches, Stream stream) override {
+    if (launches.empty())
+      return;
     Context::Scope scope(context);
     Capture capture(stream);
     std::vector<CUgraphNode> last =

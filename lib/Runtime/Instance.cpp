@@ -18,7 +18,7 @@ static void checkAligned(std::string_view what, DeviceAddress address) {
 Instance::Instance(std::shared_ptr<Model> of, DeviceAddress workspace,
                    size_t workspaceBytes)
     : model(std::move(of)), device(model->getDevice()),
-      program(model->getProgram()), sizes(getDefaultSizes(program)) {
+      program(model->getProgram()), sizes(program) {
   const schema::SequenceT &run = *program.run;
   checkAligned("the workspace", workspace);
   if (workspace != 0 && workspaceBytes < run.workspace_bytes)
@@ -29,11 +29,12 @@ Instance::Instance(std::shared_ptr<Model> of, DeviceAddress workspace,
     workspace = ownWorkspace->address;
   }
   state = allocate(run.state_bytes);
-  frame = {workspace, state->address, {}, sizes};
+  Model::Frame frame{workspace, state->address, {}, sizes};
   for (Storage role : {Storage::Input, Storage::Output})
     for (const BufferT *port : getBuffers(program, role))
       frame.ports[port] = 0;
-  launches = model->resolve(run, frame);
+  for (const schema::SequenceT *each : getRuns(program))
+    courses.push_back({frame, model->resolve(*each, frame)});
 }
 
 std::unique_ptr<Device::Memory> Instance::allocate(size_t bytes) {
@@ -45,19 +46,22 @@ std::unique_ptr<Device::Memory> Instance::allocate(size_t bytes) {
 const TensorType &Instance::getType(const BufferT &buffer) {
   auto known = types.find(&buffer);
   if (known == types.end())
-    known =
-        types.emplace(&buffer, ferrule::getType(program, buffer, sizes)).first;
+    known = types.emplace(&buffer, sizes.getType(buffer)).first;
   return known->second;
 }
 
 DeviceAddress Instance::locate(const BufferT &buffer) {
   Port &port = ports[&buffer];
-  if (port.bound != 0) {
+  size_t bytes = getType(buffer).getBytes();
+  if (port.bound != 0)
     checkBytes(buffer.name, getType(buffer), port.boundBytes);
+  if (port.bound != 0 && bytes > 0)
     return port.bound;
-  }
-  if (size_t bytes = getType(buffer).getBytes();
-      !port.own || bytes > port.ownBytes) {
+  // A kernel reads the start of a tensor in place of what lies beyond it, so an
+  // empty one needs memory too.
+  if (bytes == 0)
+    bytes = ferrule::getType(buffer).getBytes();
+  if (!port.own || bytes > port.ownBytes) {
     // A launch that is under way may still use the old memory.
     if (port.own)
       device.synchronize();
@@ -90,8 +94,9 @@ DeviceAddress Instance::pin(Storage role, std::string_view name) {
 }
 
 void Instance::setSize(std::string_view name, int64_t size) {
-  if (std::exchange(sizes[checkSize(program, name, size)], size) == size)
+  if (sizes.getAll()[checkSize(program, name, size)] == size)
     return;
+  sizes.set(name, size);
   types.clear();
   hasChanged = true;
 }
@@ -114,7 +119,8 @@ void Instance::checkApart(const Model::Frame &next) {
     const BufferT &port = *entry.first;
     auto check = [&](std::string_view other, DeviceAddress start,
                      size_t bytes) {
-      if (bytes != 0 && entry.second < start + bytes &&
+      if (bytes != 0 && getType(port).getBytes() != 0 &&
+          entry.second < start + bytes &&
           start < entry.second + getType(port).getBytes())
         throw Error(FERRULE_INVALID_ARGUMENT, "'", port.name, "' overlaps '",
                     other, "'; only inputs may share memory");
@@ -126,35 +132,41 @@ void Instance::checkApart(const Model::Frame &next) {
   }
 }
 
-/// Bindings are judged together, so that an input and an output can swap.
-void Instance::applyChanges() {
-  if (!hasChanged)
-    return;
-  Model::Frame next = frame;
-  next.sizes = sizes;
-  for (auto &[port, address] : next.ports)
-    address = locate(*port);
-  checkApart(next);
-
-  for (size_t node = 0; node < launches.size(); ++node) {
-    Device::Launch &launch = launches[node];
-    bool isStale = launch.sizes != sizes;
+void Instance::update(Course &course, Model::Frame next) const {
+  for (size_t node = 0; node < course.launches.size(); ++node) {
+    Device::Launch &launch = course.launches[node];
+    bool isStale = launch.sizes != next.sizes.getAll();
     if (isStale)
-      model->resize(launch, sizes);
+      model->resize(launch, next.sizes);
     for (size_t index = 0; index < launch.arguments.size(); ++index) {
       const BufferT *port =
           program.buffers[launch.info->arguments[index]].get();
       if (port->storage != Storage::Input && port->storage != Storage::Output)
         continue;
-      DeviceAddress distance = next.ports.at(port) - frame.ports.at(port);
+      DeviceAddress distance =
+          next.ports.at(port) - course.frame.ports.at(port);
       launch.arguments[index] += distance;
       isStale |= distance != 0;
     }
     if (isStale)
-      staleNodes.insert(node);
+      course.staleNodes.insert(node);
   }
-  frame = std::move(next);
-  hasChanged = false;
+  course.frame = std::move(next);
+}
+
+/// Bindings are judged together, so that an input and an output can swap.
+Instance::Course &Instance::applyChanges() {
+  if (hasChanged) {
+    current = sizes.getVariant();
+    Model::Frame next = courses[current].frame;
+    next.sizes = sizes;
+    for (auto &[port, address] : next.ports)
+      address = locate(*port);
+    checkApart(next);
+    update(courses[current], std::move(next));
+    hasChanged = false;
+  }
+  return courses[current];
 }
 
 void Instance::setInput(std::string_view name, Bytes data, Stream stream) {
@@ -172,21 +184,37 @@ void Instance::getOutput(std::string_view name, std::span<std::byte> data,
 
 void Instance::poison() {
   constexpr uint8_t nanInEveryType = 0xff;
-  device.fill(frame.workspace, nanInEveryType, program.run->workspace_bytes,
-              nullptr);
+  device.fill(courses[current].frame.workspace, nanInEveryType,
+              program.run->workspace_bytes, nullptr);
   for (const BufferT *port : getBuffers(program, Storage::Output))
     device.fill(locate(*port), nanInEveryType, getType(*port).getBytes(),
                 nullptr);
 }
 
+/// Building a graph takes far longer than patching one, so no later size should
+/// have to. Each is built for the sizes that its kernels are scheduled for.
+void Instance::buildGraphs() {
+  for (size_t number = 0; number < courses.size(); ++number) {
+    Course &course = courses[number];
+    if (number != current) {
+      Model::Frame typical = courses[current].frame;
+      typical.sizes.setAll(program.variants[number]->sizes);
+      if (course.graph || typical.sizes.findVariant() != number)
+        continue;
+      update(course, std::move(typical));
+    }
+    course.graph = device.capture(course.launches);
+    course.staleNodes.clear();
+  }
+}
+
 void Instance::capture() {
-  applyChanges();
-  if (graph)
-    for (size_t node : staleNodes)
-      graph->update(node, launches[node]);
-  else
-    graph = device.capture(launches);
-  staleNodes.clear();
+  Course &course = applyChanges();
+  if (!course.graph)
+    buildGraphs();
+  for (size_t node : course.staleNodes)
+    course.graph->update(node, course.launches[node]);
+  course.staleNodes.clear();
 }
 
 /// The caller's graph may run beside this instance and beside other such
@@ -206,30 +234,30 @@ std::optional<std::vector<Device::Launch>> Instance::record(Stream stream) {
     device.keepWithCapture(recording, stream);
     lastRecording = recording;
   }
-  for (const auto &entry : frame.ports)
-    if (const Port &port = ports[entry.first]; port.bound == 0) {
+  for (const auto &entry : courses[current].frame.ports)
+    if (const Port &port = ports[entry.first];
+        port.bound == 0 || getType(*entry.first).getBytes() == 0) {
       pin(*entry.first);
       recording->ports.insert(port.own);
     }
-  applyChanges();
 
-  Model::Frame recorded = frame;
+  Model::Frame recorded = applyChanges().frame;
   recorded.state = recording->state->address;
   if (recording->workspace)
     recorded.workspace = recording->workspace->address;
-  return model->resolve(run, recorded);
+  return model->resolve(sizes.getRun(), recorded);
 }
 
 void Instance::launch(Stream stream) {
   if (std::optional<std::vector<Device::Launch>> recorded = record(stream))
     return device.joinCapture(*recorded, stream);
   capture();
-  graph->replay(stream);
+  courses[current].graph->replay(stream);
 }
 
 void Instance::launchKernels(Stream stream) {
   std::optional<std::vector<Device::Launch>> recorded = record(stream);
-  applyChanges();
-  for (const Device::Launch &launch : recorded ? *recorded : launches)
+  Course &course = applyChanges();
+  for (const Device::Launch &launch : recorded ? *recorded : course.launches)
     device.launch(launch, stream);
 }

@@ -25,8 +25,7 @@ void Model::prepare() {
   auto state = device->allocate(sequence.state_bytes);
   device->fill(state->address, 0, sequence.state_bytes, nullptr);
   for (const Device::Launch &launch : resolve(
-           sequence,
-           {workspace->address, state->address, {}, getDefaultSizes(*program)}))
+           sequence, {workspace->address, state->address, {}, Sizes(*program)}))
     device->launch(launch, nullptr);
   device->synchronize();
 }
@@ -92,11 +91,11 @@ std::vector<Device::Launch> Model::resolve(const schema::SequenceT &sequence,
 
 void Model::resize(Device::Launch &launch, const Sizes &sizes) const {
   const schema::KernelT &kernel = *launch.kernel->info;
-  launch.sizes = sizes;
-  launch.blocks = countBlocks(kernel, sizes, device->countMultiprocessors());
+  launch.sizes = sizes.getAll();
+  launch.blocks = sizes.countBlocks(kernel, device->countMultiprocessors());
   launch.maps.clear();
   for (const auto &map : kernel.maps)
-    launch.maps.push_back(shrink(*program, *map, sizes));
+    launch.maps.push_back(sizes.shrink(*map));
 }
 
 void ferrule::checkBytes(std::string_view name, const TensorType &type,

@@ -84,6 +84,15 @@ static int64_t countGathers(const GemmOperands &operands,
          operands.inner * llvm::divideCeilSigned(otherLines, 256);
 }
 
+static int64_t countVaryingAxes(BlockArgument input) {
+  auto names =
+      cast<func::FuncOp>(input.getOwner()->getParentOp())
+          .getArgAttrOfType<ArrayAttr>(input.getArgNumber(), dimsAttribute);
+  return names ? llvm::count_if(names.getAsValueRange<StringAttr>(),
+                                std::not_fn(&StringRef::empty))
+               : 0;
+}
+
 /// Whether a launch should repack `operand`, to save so many `gathered`
 /// elements.
 static bool isWorthALaunch(const GemmOperands &operands,
@@ -91,8 +100,8 @@ static bool isWorthALaunch(const GemmOperands &operands,
   int64_t distinct = operands.batches * operand.countLines() *
                      findChannels(operands.shape).second;
   // Such a copy would need room for the largest sizes of several dimensions.
-  if (llvm::count_if(getPortDims(skipViews(operand.value)),
-                     [](int64_t dim) { return dim >= 0; }) > 1)
+  if (auto input = dyn_cast<BlockArgument>(skipViews(operand.value));
+      input && !operands.hasTaps() && countVaryingAxes(input) > 1)
     return false;
   // A gather would have to branch among the inputs of a long concat.
   auto concat = skipViews(operand.value).getDefiningOp<ConcatOp>();
@@ -181,7 +190,7 @@ void LayoutAssigner::transposeProduct(ContractOp op) {
   GemmOperands given(op);
   if (!given.element.isF32() || avoidsTF32(op, strict) || given.rhs.bulk ||
       !editor.needsInput(op.getRhs()) || Choice::of(op).fusesRowOp ||
-      !getDims(op).empty() || given.columns < tile::wgmmaRows ||
+      hasDims(op) || given.columns < tile::wgmmaRows ||
       given.inner < std::max<int64_t>(given.rows / 4, 256) ||
       countGathers(given, given.rhs, given.rows) < minElementsToRepack)
     return;

@@ -53,10 +53,14 @@ AttentionLayout::AttentionLayout(const AttentionProblem &problem,
       tasks(problem.parts * problem.batches * rowTiles), blocks(tasks),
       pieceColumns(std::gcd(width, 32)),
       roles{schedule.getRows() / wgmmaRows, schedule.getProducers()} {
-  // Earlier GPUs differ widely in their number of multiprocessors.
-  if (problem.gpu.has(Feature::TMA))
-    blocks =
-        std::min(blocks, problem.gpu.multiprocessors * schedule.getResident());
+  // Earlier GPUs differ widely in their number of multiprocessors. And a block
+  // for each task makes a simpler kernel, if one wave is expected to do.
+  if (int64_t held = problem.gpu.multiprocessors * schedule.getResident();
+      problem.gpu.has(Feature::TMA) &&
+      problem.parts * problem.expectedBatches *
+              divideCeilSigned(problem.expectedRows, schedule.getRows()) >
+          held)
+    blocks = held;
   if (schedule.getLimit() > 0)
     blocks = std::min(blocks, schedule.getLimit());
   leastBlocks = blocks < tasks ? divideCeilSigned(blocks, 2) : blocks;

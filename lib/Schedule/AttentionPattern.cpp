@@ -75,6 +75,14 @@ static bool collectScoreOps(AttentionPattern &pattern) {
   return true;
 }
 
+std::optional<Box> ferrule::findKept(Value value, int64_t axis, double filler) {
+  std::optional<Mask> mask = Mask::find(value);
+  if (!mask || mask->filler != filler)
+    return std::nullopt;
+  Box kept = std::exchange(mask->kept[resolveAxis(axis, rankOf(value))], Box());
+  return Box::join(mask->kept).isWhole() ? std::optional(kept) : std::nullopt;
+}
+
 /// The `y` in `y = x != x ? 0 : x`, if that is all that reads `x`.
 static Value findWithoutNan(Value x) {
   for (Operation *user : x.getUsers())
@@ -107,7 +115,10 @@ static OpOperand *findSecondProduct(AttentionPattern &pattern) {
     if (isa<ContractOp>(user))
       return !rounded || rounded == elementOf(shares) ? &use : nullptr;
     auto cast = dyn_cast<CastOp>(user);
-    if (!cast && !keepsOrder(user))
+    bool hidesAbsent =
+        pattern.presentKeys && isa<SelectOp>(user) &&
+        findKept(user->getResult(0), -1, 0) == pattern.presentKeys;
+    if (!cast && !keepsOrder(user) && !hidesAbsent)
       return nullptr;
     shares = user->getResult(0);
     if (cast && !cast.getRelaxed() && !elementOf(cast).isF32() &&
@@ -225,6 +236,8 @@ std::optional<AttentionPattern> AttentionPattern::find(SoftmaxOp softmax,
   AttentionPattern pattern{findFirstProduct(softmax), nullptr, softmax};
   if (!pattern.first || softmax.getLog())
     return std::nullopt;
+  pattern.presentKeys =
+      findKept(softmax.getInput(), -1, getNeutralValue(ReduceKind::Max));
   OpOperand *shares = findSecondProduct(pattern);
   if (!shares)
     return std::nullopt;

@@ -3,7 +3,7 @@
 #ifndef FERRULE_LIB_SCHEDULE_ATTENTIONPATTERN_H
 #define FERRULE_LIB_SCHEDULE_ATTENTIONPATTERN_H
 
-#include "dialects/Net/Net.h"
+#include "dialects/Net/Box.h"
 
 namespace ferrule {
 
@@ -29,8 +29,14 @@ struct AttentionPattern {
   llvm::SmallVector<mlir::Operation *> scoreOps = {};
   /// Whether probabilities that are NaN become zero.
   bool clearsNan = false;
+  /// The keys that are present, if the last of the ops on the scores is a mask
+  /// for only those.
+  std::optional<net::Box> presentKeys = {};
   Operand query = {}, key = {}, value = {};
 };
+
+/// What `mask` keeps along `axis`, if it has `filler` and keeps all else.
+std::optional<net::Box> findKept(mlir::Value mask, int64_t axis, double filler);
 
 } // namespace ferrule
 

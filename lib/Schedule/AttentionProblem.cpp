@@ -32,7 +32,18 @@ AttentionProblem::AttentionProblem(AttentionOp op)
       depth(shapeOf(op.getQuery()).back()),
       width(shapeOf(op.getValue()).back()), parts(op.countParts()),
       query{op.getQuery()}, key{op.getKey()}, value{op.getValue()} {
-  packHeads();
+  Boxes work = getWork(op, getDomain(op));
+  const Box &ownQueries = work.end()[-2];
+  pack(1, /*byQuery=*/true);
+  if (ownQueries.isWhole())
+    packHeads();
+  liveBatches = Box::join(ArrayRef(work).drop_back(2)).inRuns(packedHeads);
+  liveRows = {rows, ownQueries.getEnd() * packedHeads};
+  liveKeys =
+      op.getPresentKeys() ? getExtent(op.getPresentKeys().value_or("")) : keys;
+  mayLackKeys = liveKeys.getRange(getDims(op).ranges).min < 1;
+  expectedBatches = expectSize(op, liveBatches);
+  expectedRows = expectSize(op, liveRows);
   for (MatrixOperand *operand : {&query, &key, &value}) {
     operand->findTiled(/*mayTranspose=*/!element.isF32());
     operand->measure(/*mayRunAlongLines=*/true);
@@ -50,6 +61,19 @@ AttentionProblem::AttentionProblem(AttentionOp op)
           return traceResult(space, op.getResult(),
                              getResultIndex(at[0], at[1], at[3]));
         });
+  if (bulkResult && !bulkResult->follow(anchors.findStoredBox(0), Box()))
+    bulkResult.reset();
+}
+
+/// The lengths in one range of sizes differ widely, and short steps suit few.
+AttentionProblem AttentionProblem::atExpectedSizes() const {
+  constexpr int64_t leastKeys = 64;
+  AttentionProblem other = *this;
+  other.liveBatches = Box(other.batches = expectedBatches);
+  other.liveRows = Box(other.rows = expectedRows);
+  other.liveKeys = other.keys =
+      std::max(expectSize(op, {keys, liveKeys}), std::min(keys, leastKeys));
+  return other;
 }
 
 Index AttentionProblem::getIndex(AffineExpr batch, AffineExpr row,
@@ -122,7 +146,6 @@ static bool shareKeys(const AttentionProblem &problem, int64_t heads) {
 }
 
 void AttentionProblem::packHeads() {
-  pack(1, /*byQuery=*/true);
   int64_t heads = queries < wgmmaRows ? std::min(batches, maxPackedHeads) : 1;
   while (heads > 1 && (batches % heads != 0 || !shareKeys(*this, heads)))
     --heads;
@@ -159,8 +182,6 @@ std::optional<StringRef> AttentionProblem::findFault() const {
     return "its heads are larger than 256";
   if (elementOf(op.getValue()) != element)
     return "its values have another type than its queries";
-  if (!getDims(op).empty())
-    return "its sizes must be fixed";
   bool usesWgmma = gpu.has(Feature::WarpgroupMma);
   const MmaShape *mma =
       findMma(gpu, usesWgmma ? MmaScope::Warpgroup : MmaScope::Warp, element);

@@ -14,43 +14,6 @@ static int64_t getAlignment(Value tensor) {
   return tile::vectorBytes / bytesOf(elementOf(tensor));
 }
 
-/// If the tensor is a port whose size varies, finds the extents and strides
-/// that vary with it. Each such axis must end one dimension of the map.
-static bool findScales(BulkAccess &access) {
-  ShapeRef numbers = getPortDims(access.tensor);
-  if (numbers.empty())
-    return true;
-  Dims dims = getDims(access.tensor.getParentBlock()->getParentOp());
-  Shape leastStrides = access.strides;
-  int64_t rank = std::ssize(access.extents);
-  for (auto [axis, number] : llvm::enumerate(numbers)) {
-    if (number < 0)
-      continue;
-    int64_t high = llvm::product_of(shapeOf(access.tensor).drop_front(axis));
-    int64_t low = high / dims[number].most;
-    int64_t ends = 0;
-    for (int64_t dim : llvm::seq(rank)) {
-      int64_t stride = access.strides[dim];
-      int64_t top = stride * access.extents[dim];
-      if (access.extents[dim] == 1 || top <= low)
-        continue;
-      bool isAbove = stride % high == 0;
-      if (!isAbove && (top != high || low % stride != 0))
-        return false;
-      access.scales.append({isAbove ? rank + dim : dim, number});
-      if (isAbove)
-        leastStrides[dim] =
-            leastStrides[dim] / dims[number].most * dims[number].multiple;
-      ends += isAbove ? 0 : 1;
-    }
-    if (ends != 1 || access.offset >= low)
-      return false;
-  }
-  return llvm::all_of(llvm::drop_begin(leastStrides), [&](int64_t stride) {
-    return stride % getAlignment(access.tensor) == 0;
-  });
-}
-
 /// `access`, if a tensor map can hold it.
 static std::optional<BulkAccess> keepIfEncodable(BulkAccess access) {
   int64_t alignment = getAlignment(access.tensor);
@@ -69,8 +32,7 @@ static std::optional<BulkAccess> keepIfEncodable(BulkAccess access) {
       access.offset % alignment != 0 || end >= sizeOf(access.tensor) ||
       !llvm::isInt<32>(access.offset) ||
       !llvm::all_of(llvm::concat<int64_t>(access.extents, access.strides),
-                    llvm::isInt<32>) ||
-      !findScales(access))
+                    llvm::isInt<32>))
     return std::nullopt;
   return access;
 }
@@ -252,6 +214,8 @@ std::optional<BulkAccess> WindowFinder::describe() {
     access.first.push_back(window.first);
     access.last.push_back(last);
     access.steps.push_back(window.step);
+    access.walks.push_back(
+        window.position ? static_cast<int64_t>(*window.position) : -1);
     coordinates.push_back(pixel % window.count * window.step + window.first);
     offsets.push_back(window.tap
                           ? taps[*window.tap - rankOf(op)] * window.dilation
@@ -291,4 +255,80 @@ std::optional<BulkAccess> BulkAccess::findIm2col(const Contraction &shape,
   std::optional<StridedView> view = StridedView::of(op.getLhs());
   return view && !op.getOver().empty() ? WindowFinder(shape, *view, grid).find()
                                        : std::nullopt;
+}
+
+//===----------------------------------------------------------------------===//
+// Present sizes
+//===----------------------------------------------------------------------===//
+
+/// The box that each dimension of `access` counts through in `memory`, and its
+/// stride there. Each digit must lie within one dimension.
+static bool cutByDimensions(const BulkAccess &access, const Box &memory,
+                            Boxes &boxes, Extents &strides) {
+  SmallVector<SmallVector<Box::Part, 2>> held(access.extents.size());
+  strides.assign(access.strides.begin(), access.strides.end());
+  for (const Box::Part &part : memory.getParts()) {
+    int64_t top = part.stride * part.capacity;
+    int64_t reach = access.offset;
+    std::optional<int64_t> holder;
+    for (auto [extent, stride, present, own] :
+         llvm::zip_equal(access.extents, access.strides, strides, held)) {
+      if (extent == 1)
+        continue;
+      if (stride % top == 0)
+        present = present.floorDiv(part.capacity) * part.size;
+      else if (stride * extent <= part.stride)
+        reach += (extent - 1) * stride;
+      else if (part.stride % stride != 0 || stride * extent % top != 0 ||
+               std::exchange(holder, stride))
+        return false;
+      else
+        own.push_back({part, part.stride / stride});
+    }
+    if (reach >= holder.value_or(part.stride))
+      return false;
+  }
+  for (auto [extent, own] : llvm::zip_equal(access.extents, held))
+    boxes.push_back(Box::of(extent, own));
+  return true;
+}
+
+bool BulkAccess::follow(const std::optional<Box> &memory, const Box &lines,
+                        ArrayRef<Box> work) {
+  Operation *kernel = tensor.getParentBlock()->getParentOp();
+  // Until memory is chosen, it is taken to suit.
+  if (!kernel->hasAttr(boxesAttribute) || (!memory && lines.isPrefix()))
+    return true;
+  Ranges ranges = getDims(kernel).ranges;
+  Box dense = memory.value_or(Box(sizeOf(tensor)));
+  Boxes boxes;
+  Extents presentStrides;
+  if (dense.getSize().getRange(ranges).min < 1 ||
+      !cutByDimensions(*this, dense, boxes, presentStrides))
+    return false;
+  for (auto [dim, box] : llvm::enumerate(boxes)) {
+    bool countsPlaces =
+        steps.empty() && dim == (isTransposed ? 0 : 1) && !lines.isPrefix();
+    if ((countsPlaces ? box != lines : !box.isPrefix()) ||
+        (dim > 0 &&
+         presentStrides[dim].getCommonFactor() % getAlignment(tensor) != 0))
+      return false;
+    formulas.push_back(box.getSize());
+  }
+  llvm::append_range(formulas, presentStrides);
+
+  for (auto [window, dim] : llvm::enumerate(walks)) {
+    Box walked = dim < 0 ? Box() : work[dim];
+    Extent end = walked.isWhole()
+                     ? last[window]
+                     : first[window] + (walked.getEnd() - 1) * steps[window];
+    Interval corner = (end + 1 - formulas[window + 1]).getRange(ranges);
+    unsigned bits = tile::getIm2colBits(walks.size());
+    if (!walked.isPrefix() || walked.getEnd().getRange(ranges).min < 1 ||
+        !llvm::isIntN(bits, corner.min) || !llvm::isIntN(bits, corner.max))
+      return false;
+    formulas.push_back(end);
+  }
+  // Images follow one another with no hole between them.
+  return steps.empty() || llvm::all_of(work, std::mem_fn(&Box::isPrefix));
 }

@@ -9,7 +9,7 @@ using namespace ferrule::tile;
 using llvm::divideCeilSigned;
 
 std::optional<StringRef> ChainProblem::findFault() const {
-  if (!getDims(first.shape.op).empty())
+  if (hasDims(first.shape.op))
     return "its sizes must be fixed";
   if (first.bundle > 1)
     return "the first product has narrow groups";

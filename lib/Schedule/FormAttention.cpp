@@ -51,8 +51,31 @@ static Value findNarrowValues(TensorBuilder &b, Value value) {
   return copy->getResult(0);
 }
 
+/// `value` without the mask for absent keys, which the attention needs none
+/// for.
+static Value skipMask(TensorBuilder &b, Value value,
+                      const AttentionPattern &pattern) {
+  if (auto cast = value.getDefiningOp<CastOp>()) {
+    Value input = skipMask(b, cast.getInput(), pattern);
+    return input == cast.getInput()
+               ? value
+               : CastOp::create(b, cast.getType(), input, cast.getRelaxed());
+  }
+  AffineMap map = pattern.value.map;
+  std::optional<unsigned> axis =
+      map.getResultPosition(b.getAffineDimExpr(map.getNumDims() - 2));
+  return axis && findKept(value, *axis, 0) == pattern.presentKeys
+             ? value.getDefiningOp<SelectOp>().getOnTrue()
+             : value;
+}
+
 static AttentionOp buildAttention(TensorBuilder &b, AttentionPattern &pattern,
                                   const DenseSet<Value> &dependent) {
+  StringAttr presentKeys;
+  if (pattern.presentKeys) {
+    presentKeys = b.getStringAttr(pattern.presentKeys->getEnd().spell());
+    pattern.value.source = skipMask(b, pattern.value.source, pattern);
+  }
   Value query = buildOperand(b, pattern.query);
   Value key = buildOperand(b, pattern.key);
   Value value = buildOperand(b, pattern.value);
@@ -74,7 +97,7 @@ static AttentionOp buildAttention(TensorBuilder &b, AttentionPattern &pattern,
   auto op = AttentionOp::create(
       b, typeOf(value).clone(shape), /*log_sum_exp=*/Type(), query, key, value,
       scores.captures, /*spans=*/nullptr, pattern.softmax.getSafe(),
-      pattern.clearsNan, /*part=*/nullptr, precision);
+      pattern.clearsNan, /*part=*/nullptr, precision, presentKeys);
   op.getRegion().takeBody(scores.region);
   return op;
 }
@@ -99,7 +122,9 @@ std::optional<StringRef> NetFormAttention::form(AttentionPattern &pattern) {
   AttentionOp op = buildAttention(b, pattern, dependent);
   if (std::optional<StringRef> fault = AttentionProblem(op).findFault())
     return fault;
-  if (op.getMask() && op.countKeys() > maxKeysWithoutSpans &&
+  if (op.getMask() &&
+      expectSize(op, pattern.presentKeys.value_or(Box(op.countKeys()))) >
+          maxKeysWithoutSpans &&
       op.countKeys() < maxKeysWithSpans)
     op.getSpansMutable().assign(buildSpans(op));
   Value result = b.reshape(b.convert(op.getResult(), elementOf(pattern.second)),

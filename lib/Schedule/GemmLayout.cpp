@@ -46,12 +46,18 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   tasks = problem.batches * rowTasks * columnTiles;
 
   cluster = schedule.getMulticast() * schedule.getSplit();
-  // Earlier GPUs differ widely in their number of multiprocessors.
-  int64_t clusters =
-      schedule.getSplit() > 1 || !problem.gpu.has(Feature::TMA)
-          ? tasks
-          : std::min(tasks, problem.gpu.multiprocessors / cluster *
-                                schedule.getResident());
+  // Earlier GPUs differ widely in their number of multiprocessors. And a block
+  // for each task makes a simpler kernel, if one wave is expected to do.
+  int64_t held = problem.gpu.multiprocessors / cluster * schedule.getResident();
+  int64_t expected =
+      problem.expectedBatches *
+      divideCeilSigned(problem.expectedRows,
+                       schedule.getRows() * schedule.getMulticast()) *
+      divideCeilSigned(problem.expectedColumns, schedule.getColumns());
+  int64_t clusters = schedule.getSplit() > 1 ||
+                             !problem.gpu.has(Feature::TMA) || expected <= held
+                         ? tasks
+                         : held;
   if (schedule.getLimit() > 0 && schedule.getSplit() == 1)
     clusters = std::min(clusters, schedule.getLimit());
   blocks = clusters * cluster;
@@ -66,7 +72,7 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
           schedule.getSplit();
   slabs = schedule.getRows() / wgmmaRows / schedule.getConsumers();
   if (ContractOp(problem.shape.op).getPrecision() == Precision::Split &&
-      !schedule.getStrict() && !problem.liveInner)
+      !schedule.getStrict() && problem.liveInner.isWhole())
     if (int64_t run = divideCeilSigned(runTerms, schedule.getDepth() *
                                                      problem.getOuterPerStep());
         run < steps)
@@ -266,9 +272,8 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return fault;
   if (schedule.getStrict() && !problem.element.isF32())
     return "'strict' is for f32";
-  if ((problem.varies() && schedule.getMulticast() > 1) ||
-      (problem.liveInner && schedule.getSplit() > 1))
-    return "blocks cannot share work whose size varies";
+  if (!problem.liveInner.isWhole() && schedule.getSplit() > 1)
+    return "blocks cannot share a sum whose length varies";
   if (cluster > problem.gpu.maxCluster)
     return problem.gpu.maxCluster > 1 ? "the target's clusters are too small"
                                       : "the target has no clusters";

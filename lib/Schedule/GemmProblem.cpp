@@ -9,15 +9,34 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
+/// Patches count through whole images, so only the number of those may vary.
+static std::optional<Patches> findPatches(const Contraction &shape) {
+  std::optional<Patches> patches = Patches::find(shape);
+  Box work = shape.positions.getWork(shape.op);
+  if (!patches || work.isWhole())
+    return patches;
+  int64_t images = shape.positions.getExtents().front();
+  bool isBatch = work.isPrefix() && patches->grid.front() == images &&
+                 images % work.getDigits().front().capacity == 0;
+  return isBatch ? patches : std::nullopt;
+}
+
 GemmOperands::GemmOperands(ContractOp op, bool slide)
     : shape(op), gpu(shape.getTarget()),
-      patches(slide && gpu.has(Feature::WarpgroupMma) ? Patches::find(shape)
+      patches(slide && gpu.has(Feature::WarpgroupMma) ? findPatches(shape)
                                                       : std::nullopt),
       element(elementOf(op)),
       batches(shape.channels.getSize() / shape.siblings),
       rows(patches ? patches->getLineCount() : shape.positions.getSize()),
       columns(shape.siblings), outer(1), inner(llvm::product_of(op.getOver())),
-      lhs{op.getLhs()}, rhs{op.getRhs()} {
+      liveRows(shape.positions.getWork(op)), lhs{op.getLhs()},
+      rhs{op.getRhs()} {
+  if (patches) {
+    Box::Digit images =
+        liveRows.isWhole() ? Box::Digit{1, 1} : liveRows.getDigits().front();
+    liveRows = {rows, images.size * (rows / images.capacity)};
+  }
+  lhs.lines = liveRows;
   setDomains();
   if (!patches)
     lhs.findTiled(/*mayTranspose=*/!element.isF32() || gpu.has(Feature::TMA));
@@ -26,7 +45,9 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
                    : BulkAccess::findIm2col(
                          shape, patches ? ShapeRef(patches->grid)
                                         : shape.positions.getExtents());
-      windows && canBeInMemory(windows->tensor))
+      windows && canBeInMemory(windows->tensor) &&
+      windows->follow(findBox(windows->tensor), liveRows,
+                      getWork(op, getDomain(op))))
     lhs.bulk = windows;
   if (patches || (lhs.bulk && !lhs.bulk->steps.empty())) {
     outer = inner / op.getOver().back();
@@ -133,7 +154,7 @@ static std::optional<StringRef> findTileFault(const GemmOperands &product,
   Value sums = shape.op->getResult(0);
   ShapeRef image = shapeOf(op.getInput());
   int64_t channels = shape.channels.getSize();
-  if (!getDims(op).empty() || sizeOf(op.getInput()) != sizeOf(sums) ||
+  if (hasDims(op) || sizeOf(op.getInput()) != sizeOf(sums) ||
       image.back() != channels || shape.siblings % op.getTileColumns() != 0 ||
       shape.positions.getExtents().take_back(image.size() - 2) !=
           image.drop_front().drop_back())
@@ -161,9 +182,8 @@ static std::optional<StringRef> findEpilogueFault(const GemmOperands &product,
   if (!anchors.moments && !anchors.statistics)
     return std::nullopt;
   if (product.patches || product.batches > 1 ||
-      product.columns != shapeOf(sums).back() ||
-      !getDims(product.shape.op).empty())
-    return "statistics are for the rows of one matrix of a fixed size";
+      product.columns != shapeOf(sums).back())
+    return "statistics are for the rows of one matrix";
   if (anchors.statistics &&
       shapeOf(anchors.statistics->getResult(0)).drop_back() !=
           shapeOf(sums).drop_back())
@@ -188,14 +208,16 @@ GemmProblem::GemmProblem(const Anchors &anchors, bool slide)
                                                            : columnDims)
         .append(dim, extent);
   depthDims.append(shape.taps);
-  liveRows = Varying::find(shape.op, shape.positions);
-  liveRows.unit = liveRows.unit * rows / shape.positions.getSize();
-  if (bundle == 1) {
-    liveBatches = Varying::find(shape.op, batchDims);
-    liveColumns = Varying::find(shape.op, columnDims);
-  }
-  if (outer == 1)
-    liveInner = Varying::find(shape.op, depthDims);
+  // Bundles and taps count these otherwise than the op does.
+  auto findLive = [&](const FlatDims &dims, int64_t extent) {
+    return dims.getSize() == extent ? dims.getWork(shape.op) : Box(extent);
+  };
+  liveBatches = findLive(batchDims, batches);
+  liveColumns = {columns, findLive(columnDims, columns).getEnd()};
+  liveInner = {inner, findLive(depthDims, inner).getEnd()};
+  expectedBatches = expectSize(shape.op, liveBatches);
+  expectedRows = expectSize(shape.op, liveRows);
+  expectedColumns = expectSize(shape.op, liveColumns);
   analyzeResult(anchors);
   analyzeEpilogue(anchors);
 }
@@ -238,12 +260,17 @@ void GemmProblem::analyzeResult(const Anchors &anchors) {
               space, anchors, sums,
               space.simplify(getResultIndex(at[0], at[1], column)));
         });
+  std::optional<Box> memory = anchors.findStoredBox(0);
+  if (bulkResult && !bulkResult->follow(memory, liveRows))
+    bulkResult.reset();
   Shape strides = measureStrides(context, domain, offsetOf);
   isRowsLast = positions > 1 && (columns == 1 || strides[1] < strides[3]);
   int64_t vector =
       tile::vectorBytes / std::max<int64_t>(bytesOf(elementOf(result)), 2);
+  if (memory && !memory->isWhole())
+    vector = std::gcd(vector, memory->getParts().back().stride);
   resultRun =
-      patches && isRowsLast
+      (patches || !liveRows.isPrefix()) && isRowsLast
           ? 1
           : measureRun(context, domain, isRowsLast ? 1 : 3, vector, offsetOf);
 }
@@ -288,13 +315,11 @@ void GemmProblem::analyzeEpilogue(const Anchors &anchors) {
   isEpilogueRandom = !shape.op->getBlock()->getOps<RandomOp>().empty();
 }
 
-GemmProblem GemmProblem::atSizes(ShapeRef sizes) const {
+GemmProblem GemmProblem::atExpectedSizes() const {
   GemmProblem other = *this;
-  for (auto [extent, live] : {std::pair{&other.batches, liveBatches},
-                              {&other.rows, liveRows},
-                              {&other.columns, liveColumns},
-                              {&other.inner, liveInner}})
-    if (live)
-      *extent = live.unit * sizes[live.dim];
+  other.liveBatches = Box(other.batches = expectedBatches);
+  other.liveRows = Box(other.rows = expectedRows);
+  other.liveColumns = Box(other.columns = expectedColumns);
+  other.liveInner = Box(other.inner = expectSize(shape.op, liveInner));
   return other;
 }

@@ -26,7 +26,7 @@ bool LayoutEditor::isMadeByKernel(Value value) const {
          !isa<View, ConcatOp>(source.getDefiningOp()) &&
          llvm::none_of(
              value.getUsers(),
-             llvm::IsaPred<func::ReturnOp, StoredOp, EnterOp, LeaveOp, CropOp>);
+             llvm::IsaPred<func::ReturnOp, StoredOp, EnterOp, LeaveOp>);
 }
 
 bool LayoutEditor::canBeStoredTwice(Value value) const {

@@ -48,6 +48,8 @@ void MatrixOperand::findTiled(bool mayTranspose) {
     bulk = BulkAccess::findTiled(
         source, domain, mayTranspose,
         [&](IndexSpace &space, IndexRef at) { return locate(space, at); });
+  if (bulk && !bulk->follow(findBox(bulk->tensor), lines))
+    bulk.reset();
 }
 
 void MatrixOperand::measure(bool mayRunAlongLines) {
@@ -57,22 +59,21 @@ void MatrixOperand::measure(bool mayRunAlongLines) {
   };
   Shape strides = measureStrides(context, domain, offsetOf);
   int64_t vector = tile::vectorBytes / bytesOf(elementOf(value));
-  // A port's rows are only as well aligned as each of its sizes makes them.
+  // A dense tensor's lines are only as well aligned as each size makes them.
   IndexSpace space(context);
-  Value source =
-      traceElement(space, value, space.addDims(shapeOf(value))).tensor;
-  if (ShapeRef dims = getPortDims(source); !dims.empty()) {
-    Operation *owner = value.getParentBlock()->getParentOp();
-    if (dims.back() >= 0)
-      vector = std::gcd(vector, getDims(owner)[dims.back()].multiple);
-    if (!getTarget(owner).has(Feature::TMA))
-      bulk.reset();
-  }
+  std::optional<Box> memory =
+      findBox(traceElement(space, value, space.addDims(shapeOf(value))).tensor);
+  if (memory && !memory->isWhole())
+    vector = std::gcd(vector, memory->getParts().back().stride);
+  if ((memory || !lines.isPrefix()) &&
+      !getTarget(value.getParentBlock()->getParentOp()).has(Feature::TMA))
+    bulk.reset();
   isStrided = StridedView::of(value).has_value();
   batchStride = strides[0];
   lineStride = strides[1];
   depthStride = strides[3];
-  lineRun =
-      mayRunAlongLines ? measureRun(context, domain, 1, vector, offsetOf) : 1;
+  lineRun = mayRunAlongLines && lines.isPrefix()
+                ? measureRun(context, domain, 1, vector, offsetOf)
+                : 1;
   depthRun = measureRun(context, domain, 3, vector, offsetOf);
 }

@@ -178,6 +178,8 @@ void ScoreRegion::addOp(Operation *op) {
   if (isa<View>(op))
     return inside.map(result, inside.lookup(op->getOperand(0)));
 
+  if (pattern.presentKeys && result == pattern.softmax.getInput())
+    return inside.map(result, inside.lookup(cast<SelectOp>(op).getOnTrue()));
   if (auto found = hidings.find(op); found != hidings.end()) {
     addMask(op, found->second);
     return inside.map(result, inside.lookup(found->second.scores));

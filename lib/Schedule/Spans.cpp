@@ -56,6 +56,11 @@ Value ferrule::buildSpans(AttentionOp op) {
     return buildFused(op, [&](TensorBuilder &b) {
       Value mask = copyMask(b, op);
       Value terms = b.make<SelectOp>(mask, whereSeen(b), b.scalar(otherwise));
+      if (std::optional<StringRef> present = op.getPresentKeys()) {
+        Extents kept(shapeOf(terms).begin(), shapeOf(terms).end());
+        kept.back() = getExtent(*present);
+        terms = b.mask(terms, kept, b.scalar(getNeutralValue(kind)));
+      }
       return b.make<ReduceOp>(kind, terms, ShapeRef(-1), /*keep_dims=*/true);
     });
   };

@@ -22,6 +22,14 @@ static T &append(std::vector<std::unique_ptr<T>> &list) {
   return *list.emplace_back(std::make_unique<T>());
 }
 
+static std::vector<std::string> listStrings(ArrayAttr list) {
+  std::vector<std::string> strings;
+  if (list)
+    for (StringRef text : list.getAsValueRange<StringAttr>())
+      strings.push_back(text.str());
+  return strings;
+}
+
 /// The bytes that the buffers of some storages in `block` reach up to.
 static uint64_t measure(Block &block, std::initializer_list<Storage> storages) {
   uint64_t end = 0;
@@ -69,11 +77,7 @@ void PlanTranslator::add(tile::FuncOp func) {
   kernel.cluster = func.getCluster();
   kernel.shared_bytes = func.getSharedBytes();
   kernel.flops = func.getFlops();
-  if (std::optional<ArrayRef<int64_t>> grid = func.getGrid()) {
-    kernel.base_blocks = grid->consume_front();
-    for (; grid->size() >= 3; grid = grid->drop_front(3))
-      kernel.tilings.emplace_back((*grid)[0], (*grid)[1], (*grid)[2]);
-  }
+  kernel.grid = func.getGrid().value_or("");
   kernel.resident = func.getResident();
   if (std::optional<ArrayRef<int64_t>> persistent = func.getPersistent()) {
     kernel.block_multiple = persistent->front();
@@ -98,9 +102,7 @@ void PlanTranslator::add(tile::FuncOp func) {
     llvm::append_range(map.first, attribute.getFirst());
     llvm::append_range(map.last, attribute.getLast());
     llvm::append_range(map.steps, attribute.getSteps());
-    for (ArrayRef<int64_t> pairs = attribute.getScales(); !pairs.empty();
-         pairs = pairs.drop_front(2))
-      map.scales.emplace_back(pairs[0], pairs[1]);
+    map.formulas = listStrings(attribute.getFormulas());
   }
 }
 
@@ -114,7 +116,9 @@ void PlanTranslator::add(plan::BufferOp op) {
   buffer.shape = type.shape;
   buffer.offset = op.getOffset().value_or(0);
   buffer.changing = op.getChanging();
-  llvm::append_range(buffer.dims, op.getDims().value_or(ArrayRef<int64_t>()));
+  buffer.formulas = listStrings(op.getExtentsAttr());
+  for (auto [formula, extent] : llvm::zip(buffer.formulas, buffer.shape))
+    formula = formula.empty() ? std::to_string(extent) : formula;
 }
 
 PlanTranslator::Ends PlanTranslator::add(plan::LaunchOp op, const Edges &edges,
@@ -197,13 +201,13 @@ Artifact PlanTranslator::translate(ModuleOp module) {
   plan.walk([&](plan::BufferOp buffer) { add(buffer); });
   for (plan::SequenceOp sequence : plan.getOps<plan::SequenceOp>())
     add(sequence);
-  for (const net::Dim &dim : net::getDims(module)) {
-    schema::DimT &stored = append(program.dims);
-    stored.name = dim.name;
-    stored.least = dim.least;
-    stored.most = dim.most;
-    stored.multiple = dim.multiple;
-    stored.size = dim.size;
+  net::Dims dims = net::getDims(module);
+  declareDims(program, dims);
+  if (!dims.empty()) {
+    schema::VariantT &variant = append(program.variants);
+    variant.when =
+        listStrings(module->getAttrOfType<ArrayAttr>(net::whenAttribute));
+    llvm::append_range(variant.sizes, llvm::make_second_range(dims.sizes));
   }
   program.weight_bytes =
       measure(*plan.getBody(), {Storage::Weight, Storage::Constant});
@@ -217,6 +221,17 @@ Artifact PlanTranslator::translate(ModuleOp module) {
       llvm::copy(toTensor(constant).data, data.begin());
     }
   return artifact;
+}
+
+void ferrule::declareDims(Program &program, const net::Dims &dims) {
+  for (const auto &[name, range] : dims.ranges) {
+    schema::DimT &stored = append(program.dims);
+    stored.name = name;
+    stored.least = range.min;
+    stored.most = range.max;
+    stored.multiple = 1;
+    stored.size = dims.sizes.at(name);
+  }
 }
 
 Artifact ferrule::translatePlan(ModuleOp module) {

@@ -35,7 +35,7 @@ static std::optional<Upsampling> findUpsampling(Value value) {
   for (Value source = value; auto view = source.getDefiningOp<View>();) {
     source = view->getOperand(0);
     index = space.apply(view.getIndexMap(), index);
-    if (isa<ExpandOp>(view) || !space.isWithin(index, shapeOf(source)))
+    if (!space.isWithin(index, shapeOf(source)))
       break;
     Upsampling own{source, {}};
     for (auto [dim, read, large, small] :

@@ -2,6 +2,7 @@
 
 #include "ferrule/Transforms/Fusions.h"
 
+#include "dialects/Net/Box.h"
 #include "dialects/Net/Epilogue.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -137,7 +138,23 @@ OwningOpRef<FusionOp> ferrule::absorbFusion(FusionOp maker, FusionOp reader) {
   return findStrayOp(*joined->getBody()) ? nullptr : std::move(joined);
 }
 
+/// Lets `edit` change the boxes of `fusion`'s buffers, if it has any.
+static void editBoxes(FusionOp fusion,
+                      function_ref<void(SmallVector<Attribute> &)> edit) {
+  if (auto boxes = fusion->getAttrOfType<ArrayAttr>(boxesAttribute)) {
+    SmallVector<Attribute> list(boxes.getValue());
+    list.resize(fusion.getNumOperands() + fusion.getNumResults(),
+                UnitAttr::get(fusion.getContext()));
+    edit(list);
+    fusion->setAttr(boxesAttribute, ArrayAttr::get(fusion.getContext(), list));
+  }
+}
+
 Value ferrule::addInput(FusionOp fusion, Value input) {
+  editBoxes(fusion, [&](SmallVector<Attribute> &boxes) {
+    boxes.insert(boxes.begin() + fusion.getNumOperands(),
+                 UnitAttr::get(fusion.getContext()));
+  });
   fusion.getInputsMutable().append(input);
   return fusion.getBody()->addArgument(input.getType(), input.getLoc());
 }
@@ -166,6 +183,9 @@ void ferrule::dropUnusedInputs(FusionOp fusion) {
   eraseDeadOps(body);
   for (unsigned index : llvm::reverse(llvm::seq(body.getNumArguments())))
     if (body.getArgument(index).use_empty()) {
+      editBoxes(fusion, [&](SmallVector<Attribute> &boxes) {
+        boxes.erase(boxes.begin() + index);
+      });
       body.eraseArgument(index);
       fusion.getInputsMutable().erase(index);
     }

@@ -290,7 +290,7 @@ static Value generalize(TensorBuilder &b, ConcatOp op) {
 
 /// The passes that follow see through an attention, and `--net-form-attention`
 /// then puts it together again if it still is one.
-static void decomposeAttention(func::FuncOp model) {
+void ferrule::decomposeAttention(func::FuncOp model) {
   model.getBody().walk([](AttentionOp op) {
     if (isa<FusionOp>(op->getParentOp()))
       return;

@@ -87,8 +87,7 @@ Value ProductNarrower::narrow(Value value) {
   while (!work.empty()) {
     Value next = work.back();
     Operation *op = next.getDefiningOp();
-    bool isAddressing =
-        isa_and_present<View, ConcatOp>(op) && !isa<ExpandOp>(op);
+    bool isAddressing = isa_and_present<View, ConcatOp>(op);
     size_t pending = work.size();
     if (isAddressing)
       for (Value operand : op->getOperands())
@@ -121,9 +120,8 @@ void ProductNarrower::shareWithReaders(Value value, Value narrowed) {
       !narrowed.getDefiningOp<CastOp>())
     return;
   for (OpOperand &use : llvm::make_early_inc_range(value.getUses()))
-    if (Operation *user = use.getOwner();
-        user != narrowed.getDefiningOp() &&
-        (isPointwise(user) || isAnchor(user)) && !isa<CropOp>(user))
+    if (Operation *user = use.getOwner(); user != narrowed.getDefiningOp() &&
+                                          (isPointwise(user) || isAnchor(user)))
       use.set(TensorBuilder(user).widen(narrowed));
 }
 

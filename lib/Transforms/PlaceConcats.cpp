@@ -199,7 +199,7 @@ struct NetPlaceConcats : ferrule::impl::NetPlaceConcatsBase<NetPlaceConcats> {
   void runOnOperation() override {
     if (failed(verifyModel(getOperation())))
       return signalPassFailure();
-    if (!getDims(getOperation()).empty())
+    if (hasDims(getOperation()))
       return;
     Block &body = getOperation().front();
     ConcatPlacer placer(body);

@@ -99,8 +99,6 @@ struct FoldView : OpInterfaceRewritePattern<View> {
 
   LogicalResult matchAndRewrite(View op,
                                 PatternRewriter &rewriter) const override {
-    if (isa<CropOp>(op))
-      return failure();
     std::optional<double> outside = op.getOutsideValue();
     return foldToConstant(op, rewriter, !outside, [&](IndexRef index) {
       Index source;

@@ -2,7 +2,6 @@
 
 #include "SliceUpdates.h"
 
-#include "dialects/Net/Dims.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
 using namespace mlir;

@@ -78,7 +78,7 @@ struct NetSplitSums : ferrule::impl::NetSplitSumsBase<NetSplitSums> {
     func::FuncOp model = getOperation();
     if (failed(verifyModel(model)))
       return signalPassFailure();
-    if (!getDims(model).empty())
+    if (hasDims(model))
       return;
     for (ContractOp op : llvm::to_vector(model.getOps<ContractOp>())) {
       Shape larger(shapeOf(op));

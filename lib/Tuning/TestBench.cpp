@@ -1,6 +1,7 @@
 //===- TestBench.cpp - One fusion alone on the GPU ------------------------===//
 
 #include "TestBench.h"
+#include "dialects/Net/Box.h"
 #include "dialects/Net/Model.h"
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Families/Schedules.h"
@@ -64,10 +65,13 @@ static Value buildProducer(ImplicitLocOpBuilder &b, FusionOp producer,
 /// A model of `fusion` alone. What is fixed for it becomes a weight.
 ///
 /// A kernel that starts early, on data that is newly written, can favour
-/// another schedule. So if a launch makes its first operand, one does here too.
+/// another schedule. So if a launch makes its first operand, one does here too,
+/// unless that would be larger than the operand is at present.
 static OwningOpRef<ModuleOp> isolate(FusionOp fusion) {
   ImplicitLocOpBuilder b(fusion.getLoc(), fusion.getContext());
   OwningOpRef<ModuleOp> module = ModuleOp::create(b.getLoc());
+  if (hasDims(fusion))
+    setDims(*module, getDims(fusion));
   b.setInsertionPointToEnd(module->getBody());
   auto model = func::FuncOp::create(b, "trial", b.getFunctionType({}, {}));
   Block *body = model.addEntryBlock();
@@ -80,7 +84,7 @@ static OwningOpRef<ModuleOp> isolate(FusionOp fusion) {
     Value own;
     if (isInvariant(operand))
       own = WeightOp::create(b, operand.getType(), std::to_string(number));
-    else if (number == 0 && producer)
+    else if (number == 0 && producer && !findBox(fusion, 0))
       own = buildProducer(b, producer, operand.getType());
     else
       own = body->addArgument(operand.getType(), b.getLoc());
@@ -133,7 +137,11 @@ TestBench::TestBench(const Track &track, FusionOp fusion,
   std::unique_ptr<Instance> instance = load(require(compile(plain)), *expected);
   instance->launch();
   device->synchronize();
-  prepareCheck();
+  Box written =
+      findBox(fusion, fusion.getInputs().size())
+          .value_or(Box(typeOf(fusion.getResult(0)).getNumElements()));
+  prepareCheck(
+      std::max<int64_t>(getDims(fusion).evaluate(written.getSize()), 1));
 }
 
 void TestBench::drawData() {
@@ -150,21 +158,20 @@ void TestBench::drawData() {
   }
 }
 
-void TestBench::prepareCheck() {
+/// Only the first `elements` of the result are written.
+void TestBench::prepareCheck(int64_t elements) {
   std::string text;
   for (auto [alias, element] : {std::pair{"in", getName(resultType.element)},
                                 {"f", "f32"},
                                 {"b", "i1"}})
-    text += concat("!", alias, " = tensor<", resultType.getSize(), "x", element,
-                   ">\n");
+    text += concat("!", alias, " = tensor<", elements, "x", element, ">\n");
   OwningOpRef<ModuleOp> program = parseSourceString<ModuleOp>(
       text + comparison.str(), module->getContext());
   comparer = std::make_unique<Instance>(std::make_shared<Model>(
       device, require(ferrule::compile(*program, options))));
-  comparer->bind(Storage::Input, "actual", actual->address,
-                 resultType.getBytes());
-  comparer->bind(Storage::Input, "expected", expected->address,
-                 resultType.getBytes());
+  size_t bytes = elements * getBytes(resultType.element);
+  comparer->bind(Storage::Input, "actual", actual->address, bytes);
+  comparer->bind(Storage::Input, "expected", expected->address, bytes);
 }
 
 FailureOr<Artifact> TestBench::compile(Attribute schedule) const {

@@ -25,7 +25,7 @@ private:
   std::unique_ptr<Instance> load(const Artifact &artifact,
                                  const Device::Memory &result);
   void drawData();
-  void prepareCheck();
+  void prepareCheck(int64_t elements);
   bool isRight();
 
   const Track &track;

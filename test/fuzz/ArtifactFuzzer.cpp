@@ -91,7 +91,8 @@ static void load(const std::string &file) {
                 getType(*buffer).getBytes() <=
                     program.weight_bytes - buffer->offset);
     walk(program, *program.prepare);
-    walk(program, *program.run);
+    for (const schema::SequenceT *run : getRuns(program))
+      walk(program, *run);
   } catch (const Error &error) {
     require(error.getCode() == FERRULE_BAD_FILE);
   }

@@ -15,7 +15,7 @@ import ferrule
 from harness import models
 from harness.accuracy import relative_error
 from harness.driver import compile_artifact, outputs_of
-from harness.dtypes import F32
+from harness.dtypes import F16, F32
 from harness.training import assert_same_state, compile_step, eager_step
 from locations import HOME, REPOSITORY
 
@@ -51,6 +51,22 @@ def test_the_present_version_is_kept():
 @pytest.mark.parametrize("version", VERSIONS)
 def test_kept_files_run(version, target, device):
     assert_starts_and_resumes(KEPT / version, target, device)
+
+
+@pytest.mark.parametrize("shape", [(2, 72, 64), (3, 136, 24)])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_kept_files_with_named_dimensions_run(version, shape, device):
+    x = np.random.default_rng(0).standard_normal(shape).astype(np.float16)
+    gram, peaks = ferrule.load(KEPT / version / "dynamic.ferrule", device=device)(x)
+    exact = x.astype(np.float64)
+    assert relative_error(gram, exact @ exact.swapaxes(1, 2)) <= F16.network_bound
+    np.testing.assert_array_equal(peaks, x.max((1, 2)).repeat(2))
+
+
+def test_version_1_still_refuses_sizes_that_it_has_no_kernels_for():
+    model = ferrule.load(KEPT / "v1" / "dynamic.ferrule", device="sim")
+    with pytest.raises(ferrule.InputError, match="multiple of 8"):
+        model(np.zeros((2, 72, 10), np.float16))
 
 
 def test_new_files_would_run():

@@ -1,6 +1,6 @@
 //===- ArtifactTest.cpp - Files with a right checksum and a wrong plan ----===//
 
-#include "ferrule/Artifact/Artifact.h"
+#include "ferrule/Artifact/Sizes.h"
 #include "ferrule/Support/Error.h"
 
 #include <gtest/gtest.h>
@@ -101,7 +101,7 @@ TEST_F(ArtifactTest, RefusesASlotOfAnUnknownLoop) {
 }
 
 TEST_F(ArtifactTest, RefusesAGridOfAnUnknownDimension) {
-  kernel->tilings.emplace_back(0, 1, 1);
+  kernel->grid = "n // 2";
   EXPECT_FALSE(loads());
 }
 
@@ -124,15 +124,17 @@ TEST_F(ArtifactTest, RefusesAnOrderOfAxesThatFitsNoPort) {
 }
 
 TEST(GridTest, APersistentKernelRunsWhatTheGpuHolds) {
+  Program program;
+  Sizes sizes(program);
   schema::KernelT kernel;
   kernel.blocks = 264;
-  EXPECT_EQ(countBlocks(kernel, {}, 114), 264U);
+  EXPECT_EQ(sizes.countBlocks(kernel, 114), 264U);
   kernel.resident = 2;
   kernel.block_multiple = 8;
   kernel.least_blocks = 136;
-  EXPECT_EQ(countBlocks(kernel, {}, 148), 264U);
-  EXPECT_EQ(countBlocks(kernel, {}, 114), 224U);
-  EXPECT_EQ(countBlocks(kernel, {}, 16), 136U);
+  EXPECT_EQ(sizes.countBlocks(kernel, 148), 264U);
+  EXPECT_EQ(sizes.countBlocks(kernel, 114), 224U);
+  EXPECT_EQ(sizes.countBlocks(kernel, 16), 136U);
 }
 
 TEST_F(ArtifactTest, UnrollsIterationsWithTheirRowsAndEdges) {

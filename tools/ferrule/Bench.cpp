@@ -1,6 +1,7 @@
 //===- Bench.cpp - ferrule bench ------------------------------------------===//
 
 #include "Trial.h"
+#include "ferrule/Artifact/Sizes.h"
 #include "ferrule/Tuning/Stopwatch.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -65,7 +66,8 @@ void driver::benchCommand(const Options &options) {
 
   bool isJson = options.format == Format::Json;
   trial.concludeTiming(isJson ? llvm::errs() : llvm::outs());
-  size_t launches = trial.artifact.getProgram()->run->launches.size();
+  size_t launches =
+      Sizes(*trial.artifact.getProgram()).getRun().launches.size();
   if (isJson) {
     llvm::outs() << llvm::json::Value(
                         llvm::json::Object{{"device", trial.device->getName()},

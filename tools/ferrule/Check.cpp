@@ -3,6 +3,7 @@
 #include "Check.h"
 
 #include "ferrule/Analysis/Describe.h"
+#include "ferrule/Artifact/Sizes.h"
 #include "ferrule/Reference/Reference.h"
 #include "ferrule/Support/Error.h"
 
@@ -59,10 +60,10 @@ static double chooseBound(func::FuncOp model, const Program &program) {
   constexpr Bounds f16{2e-3, 1e-2};
   constexpr Bounds bf16{1e-2, 5e-2};
 
+  const schema::SequenceT &run = Sizes(program).getRun();
   double bound = 0;
   auto allow = [&](Bounds bounds) {
-    bound = std::max(bound, program.run->launches.size() == 1 &&
-                                    program.run->loops.empty()
+    bound = std::max(bound, run.launches.size() == 1 && run.loops.empty()
                                 ? bounds.fused
                                 : bounds.network);
   };
@@ -170,7 +171,7 @@ void driver::check(const Trial &trial, const Outcome &outcome, unsigned steps,
              << " NaN or infinite elements differ";
     report << (difference.isWithin(bound) ? ": ok\n" : ": MISMATCH\n");
   };
-  Outcome expected = interpret(model, trial.inputs, trial.weights, steps);
+  Outcome expected = trial.file.interpret(trial.inputs, trial.weights, steps);
   for (auto [index, output] : llvm::enumerate(expected.outputs))
     compare(net::getOutputName(model, index), outcome.outputs[index], output);
   for (const auto &[name, state] : expected.states)

@@ -51,8 +51,9 @@ void driver::compileCommand(const Options &options) {
     return;
 
   const Program &program = *artifact.getProgram();
-  size_t launches =
-      program.prepare->launches.size() + program.run->launches.size();
+  size_t launches = program.prepare->launches.size();
+  for (const schema::SequenceT *run : getRuns(program))
+    launches += run->launches.size();
   size_t compiled = compile.cache->countStored(Cache::Kind::Kernel);
   std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   (options.outputFile == "-" ? llvm::errs() : llvm::outs())

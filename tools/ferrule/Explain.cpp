@@ -2,6 +2,7 @@
 
 #include "Tensors.h"
 #include "ferrule/Analysis/Describe.h"
+#include "ferrule/Artifact/Sizes.h"
 
 #include "mlir/IR/Remarks.h"
 #include "llvm/ADT/StringSet.h"
@@ -50,18 +51,22 @@ static Explanation explain(const ModelFile &file, CompileOptions options) {
       {.all = ".*", .passed = "", .missed = "", .analysis = "", .failed = ""});
   options.gpuCode = CompileOptions::GpuCode::None;
   options.forSimulator = false;
+  options.forAllSizes = false;
   options.tune = nullptr;
   Artifact artifact = file.compile(source, options);
   return {transcript.text, artifact};
 }
 
-static bool haveSameKernels(const Artifact &a, const Artifact &b) {
-  auto outline = [](const auto &kernel) {
-    return std::tie(kernel->name, kernel->family, kernel->blocks,
-                    kernel->threads, kernel->cluster, kernel->shared_bytes);
-  };
-  return std::ranges::equal(a.getProgram()->kernels, b.getProgram()->kernels,
-                            {}, outline, outline);
+/// The kernels that `artifact` launches at its default sizes.
+static auto outline(const Artifact &artifact) {
+  const Program &program = *artifact.getProgram();
+  return llvm::map_to_vector<0>(
+      Sizes(program).getRun().launches, [&](const auto &launch) {
+        const schema::KernelT &kernel = *program.kernels[launch->kernel];
+        return std::tuple(StringRef(kernel.name).rsplit('_').first,
+                          StringRef(kernel.family), kernel.blocks,
+                          kernel.threads, kernel.cluster, kernel.shared_bytes);
+      });
 }
 
 /// An artifact records its target and its precision, but not `--tf32` or
@@ -79,7 +84,7 @@ static std::string explainArtifact(const ModelFile &file,
       options.fuse = fuse;
       options.tf32 = tf32;
       Explanation explanation = explain(file, options);
-      if (haveSameKernels(explanation.artifact, stored))
+      if (outline(explanation.artifact) == outline(stored))
         return explanation.text;
       byDefault = byDefault.value_or(explanation.text);
       if (options.precision != schema::Precision::Auto)

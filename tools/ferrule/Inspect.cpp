@@ -4,7 +4,9 @@
 #include "Commands.h"
 #include "Json.h"
 #include "Tensors.h"
+#include "ferrule/Artifact/Sizes.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace ferrule;
@@ -20,7 +22,30 @@ constexpr std::array<std::pair<const char *, Storage>, 3> roles{
 
 static TensorType getDefaultType(const Program &program,
                                  const schema::BufferT &buffer) {
-  return getType(program, buffer, getDefaultSizes(program));
+  return Sizes(program).getType(buffer);
+}
+
+/// Each axis's formula, or nothing where that is a number.
+static json::Array nameAxes(const schema::BufferT &buffer) {
+  json::Array names(std::vector<std::string>(buffer.shape.size()));
+  for (auto [name, formula] : llvm::zip(names, buffer.formulas))
+    if (!llvm::all_of(formula, llvm::isDigit))
+      name = toText(formula);
+  return names;
+}
+
+static json::Array listVariants(const Program &program) {
+  json::Array variants;
+  for (auto [variant, run] : llvm::zip(program.variants, getRuns(program))) {
+    json::Object sizes;
+    for (auto [dim, size] : llvm::zip(program.dims, variant->sizes))
+      sizes[dim->name] = size;
+    variants.push_back(json::Object{
+        {"when", json::Array(llvm::map_range(variant->when, toText))},
+        {"sizes", std::move(sizes)},
+        {"launches", run->launches.size()}});
+  }
+  return variants;
 }
 
 static json::Array toJson(const Program &program,
@@ -43,7 +68,8 @@ static json::Array toJson(const Program &program,
 
 static json::Value toJson(const Program &program) {
   json::Object report{{"target", toText(program.target)},
-                      {"launches", toJson(program, *program.run)},
+                      {"launches", toJson(program, Sizes(program).getRun())},
+                      {"variants", listVariants(program)},
                       {"prepare_launches", toJson(program, *program.prepare)},
                       {"workspace_bytes", program.run->workspace_bytes},
                       {"weight_bytes", program.weight_bytes},
@@ -52,12 +78,11 @@ static json::Value toJson(const Program &program) {
   for (auto [key, role] : roles) {
     json::Array tensors;
     for (const schema::BufferT *buffer : getBuffers(program, role))
-      tensors.push_back(json::Object{
-          {"name", toText(buffer->name)},
-          {"dtype", getName(getType(*buffer).element)},
-          {"shape", getDefaultType(program, *buffer).shape},
-          {"dims",
-           json::Array(llvm::map_range(nameAxes(program, *buffer), toText))}});
+      tensors.push_back(
+          json::Object{{"name", toText(buffer->name)},
+                       {"dtype", getName(getType(*buffer).element)},
+                       {"shape", getDefaultType(program, *buffer).shape},
+                       {"dims", nameAxes(*buffer)}});
     if (role == Storage::Weight)
       for (auto [tensor, buffer] :
            llvm::zip_equal(tensors, getBuffers(program, role))) {
@@ -96,6 +121,10 @@ static void printText(const Program &program, llvm::raw_ostream &out) {
   for (const auto &dim : program.dims)
     out << formatv("dimension {0}: {1}, from {2} to {3} in steps of {4}\n",
                    dim->name, dim->size, dim->least, dim->most, dim->multiple);
+  for (auto [variant, run] : llvm::zip(program.variants, getRuns(program)))
+    out << formatv("variant of {0} launches: {1}\n", run->launches.size(),
+                   variant->when.empty() ? "any sizes"
+                                         : llvm::join(variant->when, " and "));
   for (auto [title, role] : roles) {
     out << title << ":\n";
     for (const schema::BufferT *buffer : getBuffers(program, role))
@@ -110,8 +139,9 @@ static void printText(const Program &program, llvm::raw_ostream &out) {
         kernel->name, kernel->family, kernel->blocks, kernel->threads,
         kernel->cluster, kernel->shared_bytes, kernel->registers,
         kernel->spill_bytes);
-  for (auto [title, sequence] : {std::pair{"prepare", program.prepare.get()},
-                                 {"run", program.run.get()}}) {
+  const schema::SequenceT *prepare = program.prepare.get();
+  for (auto [title, sequence] :
+       {std::pair{"prepare", prepare}, {"run", &Sizes(program).getRun()}}) {
     out << title << ":\n";
     for (auto [index, launch] : llvm::enumerate(sequence->launches)) {
       out << formatv("  {0}: {1} ({2})", index,
@@ -144,7 +174,8 @@ static void printDot(const Program &program, llvm::raw_ostream &out) {
       out << formatv("  tensor{0} [shape=ellipse, label=\"{1}\\n{2}\"];\n",
                      index, escapeDot(buffer->name),
                      getDefaultType(program, *buffer).describe());
-  for (auto [index, launch] : llvm::enumerate(program.run->launches)) {
+  for (auto [index, launch] :
+       llvm::enumerate(Sizes(program).getRun().launches)) {
     out << formatv("  launch{0} [label=\"{1}\\n{2}\"];\n", index,
                    escapeDot(program.kernels[launch->kernel]->name),
                    escapeDot(launch->label));

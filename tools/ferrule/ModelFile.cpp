@@ -5,6 +5,7 @@
 #include "Calling.h"
 #include "dialects/Plan/Plan.h"
 #include "ferrule/Analysis/Describe.h"
+#include "ferrule/Artifact/Sizes.h"
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Nesting.h"
 #include "ferrule/Target/Translate.h"
@@ -42,10 +43,9 @@ ModelFile::ModelFile(const Options &options)
       *stored.emplace(Artifact::load(options.model)).getProgram();
   if (!program.source.empty())
     parse(program.source, program.source_name);
-  for (net::Dim &dim : dims)
-    for (const auto &own : program.dims)
-      if (own->name == dim.name)
-        dim.size = own->size;
+  for (const auto &dim : program.dims)
+    if (dims.ranges.contains(dim->name))
+      dims.sizes[dim->name] = dim->size;
 }
 
 ModelFile::ModelFile(std::string name, StringRef source)
@@ -75,9 +75,10 @@ void ModelFile::parse(StringRef text, StringRef name) {
   if (failed(found))
     throw Error(FERRULE_BAD_FILE, "'", path, "' is not a valid model");
   model = *found;
-  eraseDeadOps(model.front());
+  for (func::FuncOp branch : net::getBranches(*module))
+    eraseDeadOps(branch.front());
   FailureOr<net::Dims> declared =
-      isResized() ? net::Dims() : net::readDeclaredDims(model);
+      isResized() ? net::Dims() : net::readDeclaredDims(*module);
   if (failed(declared))
     throw Error(FERRULE_BAD_FILE, "'", path, "' is not a valid model");
   dims = *declared;
@@ -94,25 +95,16 @@ bool ModelFile::hasDims() const {
 void ModelFile::setSize(const std::string &name, int64_t size) {
   // A source allows all that an artifact of it might.
   Program declared;
-  for (const net::Dim &dim : dims) {
-    schema::DimT &own =
-        *declared.dims.emplace_back(std::make_unique<schema::DimT>());
-    own.name = dim.name;
-    own.least = dim.least;
-    own.most = dim.most;
-    own.multiple = 1;
-  }
+  declareDims(declared, dims);
   Program &program = stored ? *stored->getProgram() : declared;
   program.dims[checkSize(program, name, size)]->size = size;
-  for (net::Dim &dim : dims)
-    if (dim.name == name)
-      dim.size = size;
+  if (dims.ranges.contains(name))
+    dims.sizes[name] = size;
   plain = nullptr;
 }
 
 CompileOptions ModelFile::complete(CompileOptions options) const {
-  for (const net::Dim &dim : dims)
-    options.sizes.push_back(concat(dim.name.str(), "=", dim.size));
+  options.sizes = dims.listSizes();
   if (options.isTargetDefault && module.get()->hasAttr(net::targetAttribute))
     options.target = &net::getTarget(model);
   return options;
@@ -131,12 +123,36 @@ func::FuncOp ModelFile::getPlainSource(StringRef purpose) const {
         FERRULE_INVALID_ARGUMENT, purpose.str(),
         " needs the model as it was written, but '", path,
         "' is at its largest sizes; it can only be compiled to an artifact");
-  if (!plain)
-    plain = makePlain(getSource(purpose)->getParentOfType<ModuleOp>(),
-                      complete({}).sizes);
+  if (plain)
+    return cast<func::FuncOp>(plain->getBody()->front());
+  plain = makePlain(getSource(purpose)->getParentOfType<ModuleOp>(),
+                    dims.listSizes());
   if (!plain)
     throw Error(FERRULE_BAD_FILE, "cannot compile '", path, "'");
-  return cast<func::FuncOp>(plain->getBody()->front());
+  auto func = cast<func::FuncOp>(plain->getBody()->front());
+  plainInputs = getSourcePorts(func, Storage::Input);
+  plainOutputs = getSourcePorts(func, Storage::Output);
+  auto name = StringAttr::get(&context, net::dimsAttribute);
+  for (unsigned number : llvm::seq(func.getNumArguments()))
+    func.removeArgAttr(number, name);
+  for (unsigned number : llvm::seq(func.getNumResults()))
+    func.removeResultAttr(number, name);
+  return func;
+}
+
+Outcome ModelFile::interpret(const NamedTensors &inputs,
+                             const NamedTensors &weights,
+                             unsigned steps) const {
+  func::FuncOp func = getPlainSource("the reference");
+  NamedTensors filled = inputs;
+  for (auto [port, input] : llvm::zip_equal(plainInputs, func.getArguments()))
+    if (port.type.getSize() == 0)
+      filled.insert_or_assign(port.name, Tensor(toTensorType(input.getType())));
+  Outcome outcome = ferrule::interpret(func, filled, weights, steps);
+  for (auto [port, output] : llvm::zip_equal(plainOutputs, outcome.outputs))
+    if (port.type.getSize() == 0)
+      output = Tensor({output.type.element, port.type.shape});
+  return outcome;
 }
 
 Artifact ModelFile::compile(ModuleOp module,
@@ -183,11 +199,14 @@ std::string ModelFile::print(Stage stage, const CompileOptions &options) const {
   return text + "\n";
 }
 
-std::vector<Port> ModelFile::getSourcePorts(Storage role) const {
-  func::FuncOp written = model;
-  func::FuncOp func = role == Storage::Weight || (dims.empty() && !isResized())
-                          ? written
-                          : getPlainSource("a run");
+static bool isVariance(Value value) {
+  return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    auto norm = dyn_cast<net::BatchNormOp>(user);
+    return norm && norm.getVariance() == value;
+  });
+}
+
+std::vector<Port> ModelFile::getSourceWeights() const {
   std::vector<Port> ports;
   llvm::StringMap<size_t> numbers;
   auto add = [&](StringRef name, Value value) -> Port & {
@@ -195,32 +214,18 @@ std::vector<Port> ModelFile::getSourcePorts(Storage role) const {
     if (isNew)
       ports.emplace_back(name.str(), toTensorType(value.getType()));
     Port &port = ports[known->second];
-    for (Operation *user : value.getUsers())
-      if (auto norm = dyn_cast<net::BatchNormOp>(user))
-        port.isVariance |= norm.getVariance() == value;
+    port.isVariance |= isVariance(value);
     return port;
   };
-  ValueRange results = func.front().back().getOperands();
-  unsigned outputs = net::countOutputs(func);
-  if (role == Storage::Input) {
-    for (BlockArgument input : func.getArguments()) {
-      Port &port = add(net::getInputName(func, input.getArgNumber()), input);
-      if (auto names = written.getArgAttrOfType<ArrayAttr>(input.getArgNumber(),
-                                                           net::dimsAttribute);
-          names && !dims.empty())
-        for (StringRef name : names.getAsValueRange<StringAttr>())
-          port.dims.push_back(name.str());
-    }
-  } else if (role == Storage::Output) {
-    for (unsigned number : llvm::seq(outputs))
-      add(net::getOutputName(func, number), results[number]);
-  } else {
+  for (func::FuncOp func : net::getBranches(*module)) {
     func.walk([&](Operation *op) {
       if (StringRef name = net::getDeclaredName(op); !name.empty())
         add(name, op->getResult(0)).start = op->getAttr("start");
     });
     // What a state starts as does not matter if nothing reads it.
-    for (unsigned number : llvm::seq(outputs, func.getNumResults()))
+    ValueRange results = func.front().back().getOperands();
+    for (unsigned number :
+         llvm::seq(net::countOutputs(func), func.getNumResults()))
       if (StringRef name = net::getUpdatedName(func, number);
           !numbers.contains(name))
         add(name, results[number]).start =
@@ -229,15 +234,53 @@ std::vector<Port> ModelFile::getSourcePorts(Storage role) const {
   return ports;
 }
 
+std::vector<Port> ModelFile::getSourcePorts(func::FuncOp func,
+                                            Storage role) const {
+  std::vector<Port> ports;
+  auto add = [&](std::string name, Value value, Attribute names) {
+    Port &port = ports.emplace_back(
+        std::move(name), toTensorType(value.getType()), isVariance(value));
+    if (!names || dims.empty())
+      return;
+    port.extents =
+        net::readExtents(dims, names, port.type.shape).value_or(Extents());
+    for (auto [size, extent] : llvm::zip(port.type.shape, port.extents))
+      size = dims.evaluate(extent);
+  };
+  if (role == Storage::Input)
+    for (auto [number, input] : llvm::enumerate(func.getArguments()))
+      add(net::getInputName(func, number), input,
+          func.getArgAttr(number, net::dimsAttribute));
+  else
+    for (unsigned number : llvm::seq(net::countOutputs(func)))
+      add(net::getOutputName(func, number),
+          func.front().back().getOperand(number),
+          dims.empty() ? nullptr
+                       : func.getResultAttr(number, net::dimsAttribute));
+  return ports;
+}
+
+std::vector<Port> ModelFile::getDeclaredInputs() const {
+  return dims.empty() ? getPorts(Storage::Input)
+                      : getSourcePorts(model, Storage::Input);
+}
+
 std::vector<Port> ModelFile::getPorts(Storage role) const {
-  if (!stored || (model && (role == Storage::Weight || !isResized())))
-    return getSourcePorts(role);
+  if (model && role == Storage::Weight)
+    return getSourceWeights();
+  if (model && dims.empty() && !isResized())
+    return getSourcePorts(model, role);
+  if (!stored || (model && !isResized())) {
+    getPlainSource("a run");
+    return role == Storage::Input ? plainInputs : plainOutputs;
+  }
   std::vector<Port> ports;
   const Program &program = *stored->getProgram();
-  for (const schema::BufferT *buffer : getBuffers(program, role))
-    ports.push_back(
-        {.name = buffer->name,
-         .type = getType(program, *buffer, getDefaultSizes(program)),
-         .dims = nameAxes(program, *buffer)});
+  for (const schema::BufferT *buffer : getBuffers(program, role)) {
+    Port &port =
+        ports.emplace_back(buffer->name, Sizes(program).getType(*buffer));
+    for (const std::string &formula : buffer->formulas)
+      port.extents.push_back(net::getExtent(formula));
+  }
   return ports;
 }

@@ -7,6 +7,7 @@
 #include "dialects/Net/Dims.h"
 #include "dialects/Net/Model.h"
 #include "ferrule/Pipelines/Compiler.h"
+#include "ferrule/Reference/Reference.h"
 
 #include "llvm/Support/SourceMgr.h"
 
@@ -20,8 +21,8 @@ struct Port {
   bool isVariance = false;
   /// What a state starts as, unless it is given.
   mlir::Attribute start = nullptr;
-  /// For an input, the dimension that each axis is, or an empty name.
-  std::vector<std::string> dims = {};
+  /// For an input with named dimensions, the extent of each axis.
+  Extents extents = {};
 };
 
 /// A source file, or an artifact with or without its source. The compiler's
@@ -44,6 +45,9 @@ public:
   /// The same at fixed sizes and with its gradients written out, for the
   /// reference.
   mlir::func::FuncOp getPlainSource(llvm::StringRef purpose) const;
+  /// Runs that on the reference.
+  Outcome interpret(const NamedTensors &inputs, const NamedTensors &weights,
+                    unsigned steps) const;
 
   /// `options` with the sizes that have been set, and the model's own target.
   CompileOptions complete(CompileOptions options) const;
@@ -53,12 +57,16 @@ public:
   std::string print(Stage stage, const CompileOptions &options) const;
 
   std::vector<Port> getPorts(schema::Storage role) const;
+  /// The inputs as they are written, whatever the sizes.
+  std::vector<Port> getDeclaredInputs() const;
 
 private:
   /// Whether the text is a printed stage of a model with named dimensions.
   bool isResized() const;
   void parse(llvm::StringRef text, llvm::StringRef name);
-  std::vector<Port> getSourcePorts(schema::Storage role) const;
+  std::vector<Port> getSourceWeights() const;
+  std::vector<Port> getSourcePorts(mlir::func::FuncOp func,
+                                   schema::Storage role) const;
 
   std::string path, callingFile;
   std::optional<Artifact> stored;
@@ -69,6 +77,8 @@ private:
   mlir::func::FuncOp model;
   net::Dims dims;
   mutable mlir::OwningOpRef<mlir::ModuleOp> plain;
+  /// No type is empty, so `plain` has one element along an axis that has none.
+  mutable std::vector<Port> plainInputs, plainOutputs;
 };
 
 } // namespace ferrule::driver

@@ -2,6 +2,7 @@
 
 #include "Json.h"
 #include "Trial.h"
+#include "ferrule/Artifact/Sizes.h"
 #include "ferrule/Support/Gpu.h"
 #include "ferrule/Target/Toolkit.h"
 #include "ferrule/Tuning/Stopwatch.h"
@@ -53,6 +54,7 @@ private:
   std::array<std::pair<const char *, uint64_t>, 5> listMemory() const;
 
   const Program &program;
+  const schema::SequenceT &run;
   std::vector<Step> steps;
   Trace trace;
   /// The slowest first.
@@ -76,10 +78,11 @@ uint64_t Profile::getReady(const std::vector<Span> &spans, size_t node) const {
 
 Profile::Profile(const Program &program, const Gpu &gpu,
                  std::vector<Step> unrolled, Trace recorded)
-    : program(program), steps(std::move(unrolled)), trace(std::move(recorded)) {
-  for (auto [number, launch] : llvm::enumerate(program.run->launches)) {
+    : program(program), run(Sizes(program).getRun()),
+      steps(std::move(unrolled)), trace(std::move(recorded)) {
+  for (auto [number, launch] : llvm::enumerate(run.launches)) {
     const schema::KernelT *kernel = program.kernels[launch->kernel].get();
-    uint64_t calls = countIterations(*program.run, number);
+    uint64_t calls = countIterations(run, number);
     // With named dimensions, only the figures for the largest sizes are known.
     uint64_t known = program.dims.empty() ? calls : 0;
     rows.push_back({&gpu, number, launch.get(), kernel, calls,
@@ -105,7 +108,7 @@ std::array<std::pair<const char *, uint64_t>, 5> Profile::listMemory() const {
   uint64_t ports = 0;
   for (auto role : {schema::Storage::Input, schema::Storage::Output})
     for (const schema::BufferT *port : getBuffers(program, role))
-      ports += getType(program, *port, getDefaultSizes(program)).getBytes();
+      ports += Sizes(program).getType(*port).getBytes();
   uint64_t workspace = program.run->workspace_bytes + program.run->state_bytes;
   return {{{"weight", program.weight_bytes},
            {"prepared", program.prepared_bytes},
@@ -171,8 +174,7 @@ json::Object Profile::toChromeTrace() const {
           trackEnds.begin();
       trackEnds.resize(std::max(trackEnds.size(), track + 1));
       trackEnds[track] = span.end;
-      const schema::LaunchT &launch =
-          *program.run->launches[steps[node].launch];
+      const schema::LaunchT &launch = *run.launches[steps[node].launch];
       events.push_back(json::Object{
           {"name", toText(program.kernels[launch.kernel]->name)},
           {"cat", launch.phase.empty() ? "kernel" : toText(launch.phase)},
@@ -208,7 +210,10 @@ void driver::profileCommand(const Options &options) {
   };
   replay(options.warmup);
   const Program &program = *trial.artifact.getProgram();
-  std::vector<Step> steps = unroll(*program.run);
+  std::vector<Step> steps = unroll(Sizes(program).getRun());
+  if (steps.empty())
+    throw Error(FERRULE_INVALID_ARGUMENT,
+                "the model launches nothing at these sizes");
   Trace trace = tracer.record(steps.size(), options.steps,
                               [&] { replay(options.steps); });
   Profile profile(program, chooseTarget(), std::move(steps), std::move(trace));

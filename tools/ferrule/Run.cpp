@@ -2,7 +2,6 @@
 
 #include "Tensors.h"
 #include "Trial.h"
-#include "ferrule/Reference/Reference.h"
 #include "ferrule/Support/Error.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -34,10 +33,10 @@ static void runReference(const Options &options) {
                                           "reference; choose another --device");
   ModelFile file(options);
   applySizes(file, options);
-  mlir::func::FuncOp model = file.getPlainSource("the reference");
+  file.getPlainSource("the reference");
   NamedTensors inputs = gatherInputs(file, options);
   NamedTensors weights = gatherWeights(file, options);
-  Outcome outcome = interpret(model, inputs, weights, options.steps);
+  Outcome outcome = file.interpret(inputs, weights, options.steps);
   writeOutputs(options, file, outcome.outputs);
   if (!options.checkpointFile.empty())
     writeCheckpoint(options.checkpointFile, std::move(weights), outcome.states);

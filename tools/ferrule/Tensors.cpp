@@ -121,13 +121,21 @@ const ModelFile &driver::applySizes(ModelFile &file, const Options &options) {
                   "'");
   }
   if (file.hasDims() && !(options.inputs.empty() && options.inputsFile.empty()))
-    readInputs(
-        file.getPorts(Storage::Input), options,
-        [&](const Port &port, const Tensor &given, const std::string &) {
-          for (auto [name, size] : llvm::zip(port.dims, given.type.shape))
-            if (!name.empty() && given.type.shape.size() == port.dims.size())
-              sizes.emplace(name, size);
-        });
+    readInputs(file.getDeclaredInputs(), options,
+               [&](const Port &port, const Tensor &given, const std::string &) {
+                 if (given.type.shape.size() != port.extents.size())
+                   return;
+                 for (auto [extent, size] :
+                      llvm::zip(port.extents, given.type.shape))
+                   for (const std::string &name : extent.listSymbols()) {
+                     // The extent is a multiple of the size, plus a number.
+                     int64_t offset = extent.evaluate([](auto &) { return 0; });
+                     int64_t factor =
+                         extent.evaluate([](auto &) { return 1; }) - offset;
+                     sizes.emplace(name, (size - offset) /
+                                             std::max<int64_t>(factor, 1));
+                   }
+               });
   for (const auto &[name, size] : sizes)
     file.setSize(name, size);
   return file;

@@ -12,6 +12,7 @@ using namespace ferrule::driver;
 
 std::shared_ptr<Device> driver::openDevice(const Options &options,
                                            CompileOptions &compile) {
+  compile.forAllSizes = false;
   bool isAuto = options.device == DeviceKind::Auto;
   if (options.device != DeviceKind::Simulator) {
     try {

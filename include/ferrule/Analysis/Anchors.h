@@ -3,7 +3,7 @@
 #ifndef FERRULE_ANALYSIS_ANCHORS_H
 #define FERRULE_ANALYSIS_ANCHORS_H
 
-#include "dialects/Net/Dims.h"
+#include "dialects/Net/Box.h"
 #include "ferrule/Analysis/IndexSpace.h"
 
 namespace ferrule {
@@ -20,6 +20,10 @@ struct Anchors {
   /// The anchor that the results come from, if there is one.
   mlir::Operation *getLast() const;
 
+  /// The elements of the last anchor's domain that are worked on or, with no
+  /// anchor, those of `result`.
+  net::Boxes getWork() const;
+
   /// Whether the epilogue has ops that only a tensor-core kernel can run.
   bool needsTiles() const {
     return swap || moments || statistics || tileMoments;
@@ -29,6 +33,11 @@ struct Anchors {
   /// tensor that it is placed in.
   mlir::Value getStored(size_t number) const {
     return getOwner()->getRegion(0).front().back().getOperand(number);
+  }
+  /// The box that this is dense in, unless it is whole.
+  std::optional<net::Box> findStoredBox(size_t number) const {
+    return net::findBox(getOwner(),
+                        getOwner()->getRegion(0).getNumArguments() + number);
   }
   /// Where the element `index` of that result lies in it.
   mlir::AffineExpr locate(size_t number, net::IndexRef index) const;
@@ -74,6 +83,10 @@ net::Index pushIndex(IndexSpace &space, mlir::Value from, net::IndexRef index,
 llvm::DenseMap<mlir::Value, net::Index>
 mapEpilogue(IndexSpace &space, mlir::Value anchor, net::IndexRef index);
 
+/// The places of `box` at the sizes that the module around `op` is scheduled
+/// for, and at least 1.
+int64_t expectSize(mlir::Operation *op, const net::Box &box);
+
 /// Some of a tensor's dimensions, counted through as one.
 class FlatDims {
 public:
@@ -92,20 +105,15 @@ public:
                           net::IndexRef index) const;
   /// Sets these dimensions of `index` from a flat position.
   void scatter(mlir::AffineExpr position, net::Index &index) const;
+  /// The flat positions that `anchor`, whose dimensions these are, works on.
+  net::Box getWork(mlir::Operation *anchor) const;
+  int64_t expectSize(mlir::Operation *anchor) const {
+    return ferrule::expectSize(anchor, getWork(anchor));
+  }
 
 private:
   llvm::SmallVector<unsigned> dims;
   net::Shape extents;
-};
-
-/// An extent that is `unit` times the present size of a named dimension.
-struct Varying {
-  /// The extent of `order`, if `--net-mark-leads` has marked its slowest axis
-  /// in `op`. Otherwise nothing varies.
-  static Varying find(mlir::Operation *op, const FlatDims &order);
-  explicit operator bool() const { return dim >= 0; }
-
-  int64_t dim = -1, unit = 0;
 };
 
 /// The largest M for which weights are streamed. Beyond it, each is used so

@@ -4,18 +4,11 @@
 #define FERRULE_ANALYSIS_INDEXSPACE_H
 
 #include "dialects/Net/Shapes.h"
+#include "ferrule/Support/Extent.h"
 
 #include <deque>
 
 namespace ferrule {
-
-/// Inclusive bounds.
-struct Interval {
-  int64_t min = 0, max = 0;
-
-  bool isWithin(int64_t extent) const { return min >= 0 && max < extent; }
-  bool isOutside(int64_t extent) const { return max < 0 || min >= extent; }
-};
 
 /// A set of bounded dimensions, and a simplifier for expressions over them.
 ///

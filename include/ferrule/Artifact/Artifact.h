@@ -26,23 +26,8 @@ const schema::BufferT &findBuffer(const Program &program,
                                   schema::Storage storage,
                                   std::string_view name);
 
-/// A size for each of a program's named dimensions.
-using Sizes = std::vector<uint32_t>;
-
-Sizes getDefaultSizes(const Program &program);
-/// The index of the dimension `name`. Throws unless it may have `size`.
-size_t checkSize(const Program &program, std::string_view name, int64_t size);
-TensorType getType(const Program &program, const schema::BufferT &buffer,
-                   const Sizes &sizes);
-/// The name of each axis's dimension, which is empty if it has none.
-std::vector<std::string> nameAxes(const Program &program,
-                                  const schema::BufferT &buffer);
-uint32_t countBlocks(const schema::KernelT &kernel, const Sizes &sizes,
-                     uint32_t multiprocessors);
-schema::TensorMapT shrink(const Program &program, schema::TensorMapT map,
-                          const Sizes &sizes);
-/// Whether all that names a dimension names one that there is, and fits it.
-bool areDimsSound(const Program &program);
+/// The run sequence of each variant.
+std::vector<const schema::SequenceT *> getRuns(const Program &program);
 
 /// One run of a launch.
 struct Step {
@@ -60,7 +45,7 @@ uint64_t countIterations(const schema::SequenceT &sequence, size_t launch);
 
 class Artifact {
 public:
-  static constexpr uint32_t formatVersion = 1;
+  static constexpr uint32_t formatVersion = 2;
 
   /// An artifact whose weights are all zero.
   explicit Artifact(Program program);

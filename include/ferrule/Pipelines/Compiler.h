@@ -29,7 +29,10 @@ struct CompileOptions {
   const Gpu *target = &hopper;
   /// Whether a model file's own `net.target` goes before `target`.
   bool isTargetDefault = false;
+  /// The default sizes of named dimensions, each as NAME=SIZE.
   std::vector<std::string> sizes = {};
+  /// Without it, only the variant that those sizes run is compiled.
+  bool forAllSizes = true;
 
   enum class GpuCode : uint8_t { None, PTX, Cubin };
   GpuCode gpuCode = GpuCode::Cubin;
@@ -50,7 +53,8 @@ struct CompileOptions {
 mlir::OwningOpRef<mlir::ModuleOp> cloneFor(mlir::ModuleOp model,
                                            const Gpu &target);
 
-/// A copy of `model` at `stage`. Errors are diagnostics.
+/// A copy of `model`, or of the variant that the default sizes run, at `stage`.
+/// Errors are diagnostics.
 mlir::OwningOpRef<mlir::ModuleOp> lower(mlir::ModuleOp model, Stage stage,
                                         const CompileOptions &options);
 

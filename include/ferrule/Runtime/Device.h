@@ -3,7 +3,7 @@
 #ifndef FERRULE_RUNTIME_DEVICE_H
 #define FERRULE_RUNTIME_DEVICE_H
 
-#include "ferrule/Artifact/Artifact.h"
+#include "ferrule/Artifact/Sizes.h"
 #include "ferrule/Support/Gpu.h"
 #include "ferrule/runtime.h"
 
@@ -39,7 +39,7 @@ public:
     std::vector<DeviceAddress> arguments;
     std::vector<schema::Edge> edges;
     /// The sizes of the named dimensions, and the grid and maps for those.
-    Sizes sizes = {};
+    std::vector<uint32_t> sizes = {};
     uint32_t blocks = 0;
     std::vector<schema::TensorMapT> maps = {};
   };

@@ -104,10 +104,22 @@ private:
     std::set<std::shared_ptr<Device::Memory>> ports = {};
   };
 
+  /// One variant's launches, for the addresses and the sizes of `frame`.
+  struct Course {
+    Model::Frame frame;
+    std::vector<Device::Launch> launches;
+    std::unique_ptr<Device::Graph> graph = {};
+    /// The nodes whose launches the graph has yet to learn.
+    std::set<size_t> staleNodes = {};
+  };
+
   DeviceAddress locate(const schema::BufferT &port);
   DeviceAddress pin(const schema::BufferT &port);
   void checkApart(const Model::Frame &next);
-  void applyChanges();
+  void update(Course &course, Model::Frame next) const;
+  /// The course of the present sizes, with the present bindings.
+  Course &applyChanges();
+  void buildGraphs();
   /// The launches for the caller's graph, if `stream` is capturing one.
   std::optional<std::vector<Device::Launch>> record(Stream stream);
   std::unique_ptr<Device::Memory> allocate(size_t bytes);
@@ -119,14 +131,11 @@ private:
   std::map<const schema::BufferT *, Port> ports;
   Sizes sizes;
   std::map<const schema::BufferT *, TensorType> types;
-  /// Whether bindings or sizes have changed since `frame` and `launches` were
-  /// made.
+  std::vector<Course> courses;
+  /// The course that last ran, and whether bindings or sizes have changed
+  /// since.
+  size_t current = 0;
   bool hasChanged = true;
-  Model::Frame frame;
-  std::vector<Device::Launch> launches;
-  std::unique_ptr<Device::Graph> graph;
-  /// The nodes whose launches the graph has yet to learn.
-  std::set<size_t> staleNodes;
   std::weak_ptr<Recording> lastRecording;
 };
 

@@ -15,6 +15,10 @@ struct AttentionProblem {
   /// Why no schedule can run it, or nothing.
   std::optional<llvm::StringRef> findFault() const;
 
+  /// The problem of fixed sizes that this one is scheduled as. It is only for
+  /// estimates.
+  AttentionProblem atExpectedSizes() const;
+
   /// The index of a score, or of an element of a query.
   net::Index getIndex(mlir::AffineExpr batch, mlir::AffineExpr row,
                       mlir::AffineExpr column) const;
@@ -33,6 +37,12 @@ struct AttentionProblem {
   int64_t packedHeads = 1;
   bool packsByQuery = false;
   int64_t batches = 0, rows = 0;
+  /// What the present sizes need of those. The rows have no holes.
+  net::Box liveBatches, liveRows;
+  Extent liveKeys;
+  bool mayLackKeys = false;
+  /// The places of the first two at the sizes that it is scheduled for.
+  int64_t expectedBatches = 0, expectedRows = 0;
   /// The lines of the values are the result's columns.
   MatrixOperand query, key, value;
 

@@ -24,11 +24,19 @@ struct BulkAccess {
   static std::optional<BulkAccess> findIm2col(const Contraction &shape,
                                               net::ShapeRef grid);
 
+  /// Has the map follow the present sizes, if the tensor is dense in `memory`
+  /// or a copy's lines are the places of `lines`. `work` is that of the op.
+  /// Returns whether a map can.
+  bool follow(const std::optional<net::Box> &memory, const net::Box &lines,
+              llvm::ArrayRef<net::Box> work = {});
+
   mlir::Value tensor;
   int64_t offset = 0;
   /// As in `#tile.map`.
-  net::Shape extents = {}, strides = {}, first = {}, last = {}, steps = {},
-             scales = {};
+  net::Shape extents = {}, strides = {}, first = {}, last = {}, steps = {};
+  Extents formulas = {};
+  /// For each window dimension, the op's dimension that it walks along, or -1.
+  net::Shape walks = {};
   /// From the domain to a copy's coordinates, followed by its offsets.
   mlir::AffineMap coordinates = {};
   /// Whether lines are the contiguous dimension.

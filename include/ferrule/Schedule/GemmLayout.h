@@ -39,7 +39,7 @@ struct GemmLayout {
   /// Whether the steps of a gather are written out, so that it knows each
   /// element's tap.
   bool unrollsGathers() const {
-    return problem.hasTaps() && !problem.liveInner && steps <= 8 &&
+    return problem.hasTaps() && problem.liveInner.isWhole() && steps <= 8 &&
            schedule.getSplit() == 1;
   }
   /// Whether a gather has to work out the taps of its loads as it runs.
@@ -47,7 +47,7 @@ struct GemmLayout {
   /// Whether a block's tiles all have the same columns.
   bool keepsColumns() const {
     return tasksPerBlock == 1 ||
-           (problem.batches == 1 && !problem.liveColumns &&
+           (problem.batches == 1 && problem.liveColumns.isWhole() &&
             band == columnTiles && blocks / cluster % band == 0);
   }
   /// Whether it has the column values of all its tiles from the start.
@@ -75,7 +75,7 @@ struct GemmLayout {
   /// engine copies.
   bool repeatsWeights() const {
     return keepsColumns() && tasksPerBlock > 1 && rhs.isBulk && steps > 0 &&
-           !problem.liveInner && !problem.liveBatches;
+           problem.liveInner.isWhole() && problem.liveBatches.isWhole();
   }
   /// Whether each stage then keeps its part of them from its first use on.
   bool keepsWeights() const {

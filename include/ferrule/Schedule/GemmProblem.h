@@ -49,6 +49,8 @@ struct GemmOperands {
   std::optional<Patches> patches;
   mlir::Type element;
   int64_t batches, rows, columns, outer, inner;
+  /// The rows that the present sizes need. Tiles count through its places.
+  net::Box liveRows;
   /// How many groups make one batch. TMA takes as long for a short
   /// line as for a full one, so narrow groups are fetched side by side. Their
   /// columns then follow one another, and each meets only its own activations.
@@ -68,11 +70,12 @@ private:
 struct GemmProblem : GemmOperands {
   explicit GemmProblem(const Anchors &anchors, bool slide = false);
 
-  /// The same problem at other sizes of its named dimensions. It is only for
+  /// The problem of fixed sizes that this one is scheduled as. It is only for
   /// estimates.
-  GemmProblem atSizes(net::ShapeRef sizes) const;
+  GemmProblem atExpectedSizes() const;
   bool varies() const {
-    return liveBatches || liveRows || liveColumns || liveInner;
+    return !liveBatches.isWhole() || !liveRows.isWhole() ||
+           !liveColumns.isWhole() || !liveInner.isWhole();
   }
 
   /// The columns of each part whose moments the kernel stores.
@@ -93,8 +96,10 @@ struct GemmProblem : GemmOperands {
            column % swapDistance;
   }
 
-  /// The extents that are only the largest of those that a run may have.
-  Varying liveBatches, liveRows, liveColumns, liveInner;
+  /// What else the present sizes need. The last two have no holes.
+  net::Box liveBatches, liveColumns, liveInner;
+  /// The places of the first three at the sizes that it is scheduled for.
+  int64_t expectedBatches, expectedRows, expectedColumns;
   /// Why no schedule could run the epilogue.
   std::optional<llvm::StringRef> fault;
   bool hasRowOp;

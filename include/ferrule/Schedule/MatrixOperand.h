@@ -26,6 +26,8 @@ struct MatrixOperand {
   mlir::Value value;
   net::Shape domain = {};
   mlir::AffineMap map = {};
+  /// Unless this is a prefix, tiles count through its places as their lines.
+  net::Box lines = net::Box();
   /// How TMA can fetch it, if it can.
   std::optional<BulkAccess> bulk = {};
   /// For threads that fetch it: the strides in memory, and how many elements

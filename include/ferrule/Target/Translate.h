@@ -3,6 +3,7 @@
 #ifndef FERRULE_TARGET_TRANSLATE_H
 #define FERRULE_TARGET_TRANSLATE_H
 
+#include "dialects/Net/Dims.h"
 #include "ferrule/Artifact/Artifact.h"
 #include "ferrule/Support/Gpu.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -21,6 +22,9 @@ mlir::FailureOr<std::vector<uint8_t>> translateToBitcode(mlir::ModuleOp module);
 /// Describes a module of `tile.func`s and an allocated plan. The kernels are in
 /// the module's order and have no code yet; the weights are zero.
 Artifact translatePlan(mlir::ModuleOp module);
+
+/// Lists `dims` in `program`, with their sizes as the defaults.
+void declareDims(Program &program, const net::Dims &dims);
 
 } // namespace ferrule
 

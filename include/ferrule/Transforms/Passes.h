@@ -12,6 +12,8 @@ namespace ferrule {
 #define GEN_PASS_REGISTRATION
 #include "ferrule/Transforms/Passes.h.inc"
 
+/// Writes each `net.attention` out as products and a softmax.
+void decomposeAttention(mlir::func::FuncOp model);
 /// What `--net-generalize` does.
 void generalizeLayers(mlir::func::FuncOp model);
 /// What `--net-expand-scatters` does.

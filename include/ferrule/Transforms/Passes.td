@@ -21,15 +21,15 @@ def NetSetPrecision : NetPass<"net-set-precision"> {
 def NetResize : Pass<"net-resize", "::mlir::ModuleOp"> {
   let summary = "Takes a model with named dimensions to their largest sizes";
   let description = [{
-    It follows each dimension that an input's `net.dims` names through the general
-    forms, and refuses an op that does not take it whole. Types then grow to the
-    ends of `net.ranges`, sums along a dimension get a mask, and inputs and outputs
-    pass through `net.expand` and `net.crop`. With `fix`, the model becomes a
-    static one of the given sizes instead.
+    It keeps the branch that serves the given sizes, and infers each value's
+    extents. Types then grow to the largest of those. What lies beyond the present
+    extents is zero in an input and undefined elsewhere, so an op that could take
+    it in gets a mask. With `fix`, the model becomes a static one of the given sizes
+    instead, in which an empty tensor has one element that nothing reads.
   }];
   let dependentDialects = ["::ferrule::net::NetDialect"];
   let options = [
-    ListOption<"sizes", "sizes", "std::string", "Default sizes, each as NAME=SIZE">,
+    ListOption<"sizes", "sizes", "std::string", "The sizes to schedule for, each as NAME=SIZE">,
     Option<"fix", "fix", "bool", "false", "Give the dimensions those sizes for good">
   ];
 }
@@ -251,12 +251,18 @@ def NetPlaceConcats : NetPass<"net-place-concats"> {
   }];
 }
 
-def NetMarkLeads : NetPass<"net-mark-leads"> {
-  let summary = "Marks the axes of each fusion's work that a named dimension leads";
+def NetMarkWork : NetPass<"net-mark-work"> {
+  let summary = "Marks the work that each anchor and fusion has at the present sizes";
   let description = [{
-    A kernel may skip the work beyond that dimension's present size. A missing
-    mark only costs time.
+    It goes backwards from the outputs, and finds a box that holds all needed
+    elements of each value. Prices follow those marks. With `store`, the fusions
+    are final: what passes between them becomes dense in its box, and masks that
+    this makes needless are dropped.
   }];
+  let dependentDialects = ["::ferrule::net::NetDialect"];
+  let options = [
+    Option<"store", "store", "bool", "false", "Also decide how tensors are stored">
+  ];
 }
 
 def PlanAllocate : Pass<"plan-allocate", "::ferrule::plan::ProgramOp"> {

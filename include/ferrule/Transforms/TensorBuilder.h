@@ -3,7 +3,7 @@
 #ifndef FERRULE_TRANSFORMS_TENSORBUILDER_H
 #define FERRULE_TRANSFORMS_TENSORBUILDER_H
 
-#include "dialects/Net/Net.h"
+#include "dialects/Net/Dims.h"
 
 namespace ferrule {
 
@@ -111,6 +111,29 @@ public:
     auto type =
         mlir::RankedTensorType::get(llvm::product_of(shape), getI32Type());
     return reshape(net::IotaOp::create(*this, type, 0, from), shape);
+  }
+
+  /// The present value of `extent`.
+  mlir::Value size(const Extent &extent, mlir::Type element) {
+    auto type = mlir::RankedTensorType::get({}, element);
+    if (std::optional<int64_t> known = extent.getConstant())
+      return net::ConstantOp::create(
+          *this, type,
+          mlir::DenseElementsAttr::get(
+              type, llvm::APInt(64, *known, /*isSigned=*/true)
+                        .trunc(element.getIntOrFloatBitWidth())));
+    return net::SizeOp::create(*this, type, extent.spell());
+  }
+  /// `value`, with `filler` wherever it lies beyond `extents`.
+  mlir::Value mask(mlir::Value value, const Extents &extents,
+                   mlir::Value filler) {
+    net::Shape shape(net::shapeOf(value));
+    mlir::ArrayAttr names = net::spellExtents(getContext(), extents, shape);
+    for (auto [size, extent] : llvm::zip_equal(shape, extents))
+      size = extent == size ? 1 : size;
+    auto present = net::PresentOp::create(
+        *this, mlir::RankedTensorType::get(shape, getI1Type()), names);
+    return make<net::SelectOp>(present, value, filler);
   }
 
   /// Reshapes `values` so that they broadcast from `axis` on in a tensor of

@@ -107,7 +107,7 @@ void BlockLowering::lowerOp(Operation *op) {
         b.waitForInputs();
       })
       // A tensor costs nothing until some of its elements are asked for.
-      .Case<tile::ViewOp, DescriptorOp>([](auto) {})
+      .Case<tile::ViewOp, CompactOp, DescriptorOp>([](auto) {})
       // `lowerDeclarations` has seen to these.
       .Case<PipelineOp, BlockAllocOp>([](auto) {})
       .Default([&](Operation *) {

@@ -22,7 +22,7 @@ uint32_t BlockLowering::getMap(Operation *user, DescriptorOp descriptor,
       static_cast<int64_t>(descriptor.getOffset()), descriptor.getExtents(),
       descriptor.getStrides(), ShapeRef(box), descriptor.getFirst(),
       descriptor.getLast(), descriptor.getSteps(), tile.getElement().isTF32(),
-      descriptor.getScales());
+      descriptor.getFormulasAttr());
   return map ? b.addMap(map) : 0;
 }
 

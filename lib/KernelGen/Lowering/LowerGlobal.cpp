@@ -22,8 +22,20 @@ std::optional<SafeIndex> BlockLowering::offset(Value tensor, IndexRef corner,
 }
 
 Value BlockLowering::followViews(Value tensor, SafeIndex &at) {
-  for (tile::ViewOp view; (view = tensor.getDefiningOp<tile::ViewOp>()) &&
-                          view.getOutside() != Outside::Zero;) {
+  while (true) {
+    if (auto compact = tensor.getDefiningOp<CompactOp>()) {
+      AffineExpr &position = at.index[compact.getAxis()];
+      Bounded found = b.findIndex(
+          Box::fromAttribute(compact.getBox()).value_or(Box()), position);
+      position = found.index;
+      if (found.inside)
+        at.inside.push_back(found.inside.getValue());
+      tensor = compact.getSource();
+      continue;
+    }
+    auto view = tensor.getDefiningOp<tile::ViewOp>();
+    if (!view || view.getOutside() == Outside::Zero)
+      return tensor;
     tensor = view.getSource();
     at.index = b.getSpace().apply(view.getMap(), at.index);
     if (view.getOutside() != Outside::Masked)
@@ -33,7 +45,6 @@ Value BlockLowering::followViews(Value tensor, SafeIndex &at) {
     for (auto [position, extent] : llvm::zip_equal(at.index, shapeOf(tensor)))
       position = bound(position, extent, at.inside);
   }
-  return tensor;
 }
 
 /// `tensor` as what it pads with zeros, and the map to that.
@@ -109,7 +120,8 @@ void BlockLowering::storeGlobal(BlockStoreOp op) {
       return;
     }
     at->inside.append(element.inside);
-    Bounded place = emitter.offsetOf(argument, at->index);
+    Bounded place =
+        emitter.offsetOf(argument.getArgNumber(), argument, at->index);
     if (place.inside)
       at->inside.push_back(place.inside.getValue());
     groups[at->inside].push_back({place.index, read(op.getValue(), number)});
@@ -135,7 +147,7 @@ void BlockLowering::copyAsync(BlockCopyOp op, RegistersType spread) {
   auto [padded, map] = skipPadding(tensor);
   std::optional<StridedView> view = StridedView::of(padded);
   if (gpu.has(Feature::WarpgroupMma) || !view ||
-      !isa<BlockArgument>(view->source) || !getPortDims(view->source).empty()) {
+      !isa<BlockArgument>(view->source) || findBox(view->source)) {
     fail(op) << "can be async only from a strided argument of a fixed size, on "
                 "a target with no wgmma";
     return;

@@ -238,13 +238,15 @@ Value Attention::hideKeys(const AttentionTask &task, const Step &step,
       visible = b.map(
           {scores, step.seen ? step.seen : b.load(mask, corner, scoresType)},
           [](const Scalars &v) { return selectIf(v[1], v[0], -infinity); });
-    return b.maskColumns(visible, corner.back(), problem.keys, -infinity);
+    return b.maskColumns(visible, corner.back(), problem.liveKeys, -infinity);
   };
   AffineExpr end = corner.back() + schedule.getKeys();
   Scalar isClear;
   if (task.firstClear)
     isClear = both(task.firstClear < b.compute(corner.back() + 1),
                    b.compute(end - 1) < task.endClear);
+  else if (!mask && layout.allSteps > 1 && problem.liveKeys != problem.keys)
+    isClear = b.compute(end - 1) < b.getSize(problem.liveKeys);
   else if (!mask && layout.allSteps > 1 &&
            problem.keys % schedule.getKeys() != 0)
     isClear = b.isBelow(end, problem.keys + 1);
@@ -311,7 +313,12 @@ void Attention::finish(const AttentionTask &task, const Progress &progress) {
   Value output = addValues(task, progress, task.laterSteps);
   // A total is at least 1, unless it is NaN or its row has seen no key.
   Value share = b.map(progress.total, [&](const Scalars &v) {
-    return quickReciprocal(op.getSafe() ? maximum(v[0], 1) : v[0]);
+    if (op.getSafe())
+      return quickReciprocal(maximum(v[0], 1));
+    // A sum over no keys at all is zero.
+    return selectIf(problem.mayLackKeys ? b.getSize(problem.liveKeys) > 0
+                                        : Scalar(),
+                    quickReciprocal(v[0]), 0);
   });
   AffineExpr batch = task.part * problem.batches + task.batch;
   if (logSumExp)

@@ -16,30 +16,6 @@ using namespace ferrule::net;
 
 static Scalar divide(Scalar a, Scalar b) { return a.apply<arith::DivUIOp>(b); }
 
-AttentionTasks::AttentionTasks(BlockBuilder &builder,
-                               const AttentionLayout &layout)
-    : b(builder), layout(layout), problem(layout.problem), count(b.index(1)) {
-  b.setGrid(layout.blocks, layout.roles.threads);
-  if (layout.blocks == layout.tasks)
-    return;
-  b.getFunc().setPersistent(ShapeRef{1, layout.leastBlocks});
-  grid = {b, tile::GridSizeOp::create(b)};
-  Scalar tasks = b.compute(b.index(layout.tasks));
-  Scalar rounds = divide(tasks, grid);
-  Scalar hasLast = rounds * grid + findPlace(rounds) < tasks;
-  count = b.bind(select(hasLast, rounds + 1, rounds).getValue(),
-                 layout.mostTasksPerBlock + 1);
-}
-
-/// The block's place among those that take the tasks of one `round`.
-Scalar AttentionTasks::findPlace(Scalar round) {
-  Scalar own = b.compute(b.getBlockId());
-  if (!problem.isUneven())
-    return own;
-  return select(round.apply<arith::AndIOp>(round.like(1)) > 0, grid - 1 - own,
-                own);
-}
-
 /// The most batches that divide all, and whose keys and values fit in L2.
 static int64_t countCachedBatches(const AttentionProblem &problem) {
   constexpr int64_t cacheBytes = 24 << 20;
@@ -56,18 +32,58 @@ static int64_t countCachedBatches(const AttentionProblem &problem) {
   return batches;
 }
 
+AttentionTasks::AttentionTasks(BlockBuilder &builder,
+                               const AttentionLayout &layout)
+    : b(builder), layout(layout), problem(layout.problem), count(b.index(1)) {
+  b.setGrid(layout.blocks, layout.roles.threads);
+  // Tasks that run together should share keys. Where their lengths differ, the
+  // longest of several batches come first.
+  int64_t together = problem.isUneven() && problem.liveBatches.isWhole()
+                         ? countCachedBatches(problem)
+                         : 1;
+  digits = {problem.liveBatches.inRuns(together), Box(problem.parts),
+            b.avoidEmpty(problem.liveRows.inRuns(layout.schedule.getRows())),
+            Box(together)};
+  tasks = b.avoidEmpty(Box::join(digits));
+  b.shrinkGrid(tasks.getSize());
+  if (layout.blocks == layout.tasks)
+    return;
+  b.getFunc().setPersistent(ShapeRef{1, layout.leastBlocks});
+  grid = {b, tile::GridSizeOp::create(b)};
+  Scalar all = tasks.isWhole() ? b.compute(b.index(layout.tasks))
+                               : b.getSize(tasks.getSize());
+  Scalar rounds = divide(all, grid);
+  Scalar hasLast = rounds * grid + findPlace(rounds) < all;
+  count = b.bind(select(hasLast, rounds + 1, rounds).getValue(),
+                 layout.mostTasksPerBlock + 1);
+}
+
+/// The block's place among those that take the tasks of one `round`.
+Scalar AttentionTasks::findPlace(Scalar round) {
+  Scalar own = b.compute(b.getBlockId());
+  if (!problem.isUneven())
+    return own;
+  return select(round.apply<arith::AndIOp>(round.like(1)) > 0, grid - 1 - own,
+                own);
+}
+
 AttentionTask AttentionTasks::locate(AffineExpr number) {
   AffineExpr task = b.getBlockId();
   if (grid) {
     Scalar round = b.compute(number);
     task = b.bind((round * grid + findPlace(round)).getValue(), layout.tasks);
   }
-  // Tasks that run together should share keys. Where their lengths differ, the
-  // longest of several batches come first.
-  int64_t together = problem.isUneven() ? countCachedBatches(problem) : 1;
-  Index at = delinearize(task, {problem.batches / together, problem.parts,
-                                layout.rowTiles, together});
-  AffineExpr tile = problem.isUneven() ? layout.rowTiles - 1 - at[2] : at[2];
+  int64_t together = digits[3].getCapacity();
+  Index at =
+      delinearize(b.findIndex(tasks, task).index,
+                  llvm::map_to_vector(digits, std::mem_fn(&Box::getCapacity)));
+  AffineExpr tile = at[2];
+  if (problem.isUneven())
+    tile = digits[2].isWhole()
+               ? layout.rowTiles - 1 - tile
+               : b.bind((b.getSize(digits[2].getSize() - 1) - b.compute(tile))
+                            .getValue(),
+                        layout.rowTiles);
   AttentionTask found{};
   found.part = at[1];
   found.batch = at[0] * together + at[3];
@@ -80,12 +96,18 @@ void AttentionTasks::findSteps(AttentionTask &task) {
   Value spans = problem.op.getSpans();
   task.firstStep = task.part * layout.steps;
   task.laterSteps = b.index(layout.steps - 1);
-  if (!spans && layout.allSteps % layout.steps == 0)
+  bool areKeysFixed = problem.liveKeys == problem.keys;
+  if (!spans && areKeysFixed && layout.allSteps % layout.steps == 0)
     return;
 
   Scalar first = b.compute(task.firstStep);
   Scalar last = minimum(b.compute(task.firstStep + task.laterSteps),
                         static_cast<double>(layout.allSteps - 1));
+  if (!areKeysFixed)
+    last = maximum(minimum(last, b.getSize(problem.liveKeys.ceilDiv(
+                                               layout.schedule.getKeys()) -
+                                           1)),
+                   first);
   if (spans) {
     // Packed heads have fewer queries than one entry is for.
     int64_t entries = problem.isUneven() ? layout.roles.consumers : 1;
@@ -108,8 +130,7 @@ void AttentionTasks::findSteps(AttentionTask &task) {
     Scalar firstSeen = divide(combine(0, minimum), keys);
     Scalar lastSeen = divide(maximum(combine(1, maximum) - 1, 0), keys);
     task.firstClear = combine(2, maximum);
-    task.endClear =
-        minimum(combine(3, minimum), static_cast<double>(problem.keys));
+    task.endClear = minimum(combine(3, minimum), b.getSize(problem.liveKeys));
     first = minimum(maximum(first, firstSeen), last);
     last = maximum(minimum(last, lastSeen), first);
     task.firstStep = b.bind(first.getValue(), layout.allSteps);

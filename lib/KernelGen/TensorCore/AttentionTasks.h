@@ -36,6 +36,9 @@ private:
   BlockBuilder &b;
   const AttentionLayout &layout;
   const AttentionProblem &problem;
+  /// The digits of a task's number, and those that the present sizes have.
+  net::Boxes digits;
+  net::Box tasks;
   /// The blocks that run, and the tasks of this one.
   Scalar grid;
   AffineExpr count;

@@ -24,10 +24,7 @@ BlockBuilder::BlockBuilder(FuncOp func, KernelOp kernel)
        llvm::zip_equal(fused.back().getOperands(),
                        arguments.drop_front(fused.getNumArguments()))) {
     Value(argument).setType(result.getType());
-    ShapeRef dims = getPortDims(result);
-    Value stored = dims.empty()
-                       ? argument
-                       : ExpandOp::create(*this, argument, dims).getResult();
+    Value stored = argument;
     if (results.empty())
       firstStored = stored;
     if (auto place = result.getDefiningOp<PlaceOp>())
@@ -83,16 +80,25 @@ Value BlockBuilder::view(Value source, ShapeRef shape, Outside outside,
       AffineMap::get(shape.size(), 0, index, getContext()), outside);
 }
 
+Value BlockBuilder::compact(Value tensor, int64_t axis, const Box &box) {
+  return box.isPrefix() ? tensor
+                        : CompactOp::create(*this, tensor, axis,
+                                            box.toAttribute(getContext()));
+}
+
 Value BlockBuilder::descriptor(Value tensor, const BulkAccess &access,
                                IndexRef domain, unsigned rank) {
-  // Only `net.expand` may name an argument whose size varies.
-  if (!getPortDims(tensor).empty())
-    tensor = tensor.user_begin()->getResult(0);
+  ArrayAttr formulas;
+  if (!access.formulas.empty())
+    formulas = getArrayAttr(llvm::map_to_vector(
+        access.formulas, [&](const Extent &each) -> Attribute {
+          return getStringAttr(each.spell());
+        }));
   return DescriptorOp::create(
       *this, tensor,
       access.coordinates.compose(AffineMap::get(rank, 0, domain, getContext())),
       access.extents, access.strides, access.offset, access.first, access.last,
-      access.steps, access.scales);
+      access.steps, formulas);
 }
 
 Value BlockBuilder::window(Value shared, IndexRef corner, ShapeRef shape) {
@@ -208,13 +214,17 @@ Value BlockBuilder::map(ValueRange inputs,
       .front();
 }
 
-Value BlockBuilder::maskColumns(Value tile, AffineExpr first, int64_t end,
+Value BlockBuilder::maskColumns(Value tile, AffineExpr first, const Extent &end,
                                 double filler) {
-  if (getSpace().getRange(first).max + registersOf(tile).getColumns() <= end)
+  std::optional<int64_t> fixed = end.getConstant();
+  if (getSpace().getRange(first).max + registersOf(tile).getColumns() <= fixed)
     return tile;
+  // One subtraction serves all of a thread's columns.
+  Scalar left = fixed ? Scalar() : getSize(end) - compute(first);
   return mapAll(tile,
                 [&](IndexRef at, const Scalars &elements) {
-                  return Scalars{selectIf(isBelow(first + at[1], end),
+                  return Scalars{selectIf(fixed ? isBelow(first + at[1], *fixed)
+                                                : compute(at[1]) < left,
                                           elements[0], filler)};
                 })
       .front();

@@ -31,6 +31,8 @@ public:
   mlir::Value
   view(mlir::Value source, net::ShapeRef shape, tile::Outside outside,
        llvm::function_ref<net::Index(IndexSpace &, net::IndexRef)> indexOf);
+  /// `tensor` with the places of `box` along `axis`.
+  mlir::Value compact(mlir::Value tensor, int64_t axis, const net::Box &box);
   /// `domain` takes the index of a tile's corner to the domain of `access`.
   mlir::Value descriptor(mlir::Value tensor, const BulkAccess &access,
                          net::IndexRef domain, unsigned rank);
@@ -74,7 +76,7 @@ public:
   mlir::Value map(mlir::ValueRange inputs,
                   llvm::function_ref<Scalar(const Scalars &)> body);
   /// `tile` with `filler` wherever `first` plus the column is not below `end`.
-  mlir::Value maskColumns(mlir::Value tile, AffineExpr first, int64_t end,
+  mlir::Value maskColumns(mlir::Value tile, AffineExpr first, const Extent &end,
                           double filler);
   mlir::Value reduce(tile::Combiner combiner, mlir::Value tile, int64_t axis);
 

@@ -33,7 +33,7 @@ public:
                             /*once=*/!layout.reusesStages())),
         epilogue(b, layout, anchors) {
     // A few are enough, and more would hold the activations up.
-    if (rhs.canStartEarly() && !problem.liveInner)
+    if (rhs.canStartEarly() && problem.liveInner.isWhole())
       earlySteps = std::min({schedule.getStages(), layout.steps, int64_t{4}});
   }
 

@@ -15,16 +15,18 @@ using namespace ferrule::net;
 using namespace ferrule::tile;
 
 /// A view of each of the moments in `tensor`, by [batch, row, part].
-static SmallVector<Value, 2> viewMoments(BlockBuilder &b, Value tensor) {
+static SmallVector<Value, 2>
+viewMoments(BlockBuilder &b, const GemmProblem &problem, Value tensor) {
   ShapeRef shape = shapeOf(tensor);
   ShapeRef rows = shape.drop_back(2);
   return llvm::map_to_vector<2>(llvm::seq(shape.back()), [&](int64_t number) {
-    return b.view(tensor, {1, llvm::product_of(rows), shape[rows.size()]},
-                  Outside::Never, [&](IndexSpace &, IndexRef at) {
-                    Index index = delinearize(at[1], rows);
-                    index.append({at[2], b.index(number)});
-                    return index;
-                  });
+    Value view = b.view(tensor, {1, llvm::product_of(rows), shape[rows.size()]},
+                        Outside::Never, [&](IndexSpace &, IndexRef at) {
+                          Index index = delinearize(at[1], rows);
+                          index.append({at[2], b.index(number)});
+                          return index;
+                        });
+    return b.compact(view, 1, problem.liveRows);
   });
 }
 
@@ -38,7 +40,7 @@ static Value findMean(BlockBuilder &b, Value terms, int64_t length) {
 MomentWriter::MomentWriter(BlockBuilder &builder, const GemmProblem &problem,
                            Value result)
     : b(builder), op(problem.moments), length(problem.getMomentLength()),
-      targets(viewMoments(b, result)) {}
+      targets(viewMoments(b, problem, result)) {}
 
 void MomentWriter::add(Value piece, IndexRef corner) {
   piece = b.map(piece, [&](const Scalars &element) {
@@ -77,8 +79,9 @@ void MomentWriter::store(SmallVector<Value> slices, IndexRef corner) {
 
 MomentReader::MomentReader(BlockBuilder &builder, const GemmLayout &layout)
     : b(builder), layout(layout), parts(layout.problem.countReadParts()),
-      sources(viewMoments(
-          b, b.getTensor(layout.problem.statistics->getOperand(0)))) {}
+      sources(
+          viewMoments(b, layout.problem,
+                      b.getTensor(layout.problem.statistics->getOperand(0)))) {}
 
 void MomentReader::load(AffineExpr row) {
   auto like = RegistersType::get(

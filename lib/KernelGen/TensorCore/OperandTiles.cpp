@@ -37,11 +37,18 @@ OperandTiles::OperandTiles(BlockBuilder &builder, const StagedOperand &operand,
                   [&](IndexSpace &space, IndexRef at) {
                     return space.apply(own.map, toDomain(at));
                   });
+  source = b.compact(source, 2, own.lines);
 }
 
 OperandTiles::Request OperandTiles::request(IndexRef corner) {
-  if (operand.isBulk || operand.isAsync)
-    return {Index(corner)};
+  if (operand.isBulk || operand.isAsync) {
+    Index first(corner);
+    // From its first pixel on, an im2col copy leaves the holes out by itself.
+    if (const MatrixOperand &own = operand.source;
+        !own.lines.isPrefix() && own.bulk && !own.bulk->steps.empty())
+      first[2] = b.findIndex(own.lines, first[2]).index;
+    return {first};
+  }
   // A thread takes 16 bytes of shared memory at a time. Beyond K both operands
   // must be zero, but beyond M or N anything will do.
   int64_t axis = operand.isTransposed ? 0 : 1;

@@ -54,11 +54,13 @@ Value ferrule::viewByProduct(BlockBuilder &b, const GemmOperands &product,
                              Value member, Value tensor) {
   Value result = product.shape.op->getResult(0);
   if (!product.patches)
-    return viewByAnchor(b, result, member, tensor,
-                        {product.batches, product.rows, product.columns},
-                        [&](IndexRef at) {
-                          return product.getResultIndex(at[0], at[1], at[2]);
-                        });
+    return b.compact(
+        viewByAnchor(b, result, member, tensor,
+                     {product.batches, product.rows, product.columns},
+                     [&](IndexRef at) {
+                       return product.getResultIndex(at[0], at[1], at[2]);
+                     }),
+        1, product.liveRows);
   // The rows of patches include their margins, which are no positions.
   ShapeRef positions = product.shape.positions.getExtents();
   Shape image{product.batches, product.columns};

@@ -14,47 +14,36 @@ TileScheduler::TileScheduler(BlockBuilder &builder, const GemmLayout &layout)
       steps(b.index(layout.steps)) {
   b.setGrid(layout.blocks, layout.threads, layout.cluster);
   first = b.getBlockId().floorDiv(layout.cluster);
-  if (layout.problem.varies())
-    countLiveTiles();
+  const GemmProblem &problem = layout.problem;
+  tile::GemmAttr schedule = layout.schedule;
+  bool interleaves =
+      problem.hasInterleavedBatches && problem.liveBatches.isWhole();
+  Box columns = problem.liveColumns.inRuns(schedule.getColumns());
+  int64_t band = columns.isWhole() ? layout.band : 1;
+  Boxes digits{interleaves ? Box() : problem.liveBatches, columns.inRuns(band),
+               Box(problem.rows, problem.liveRows.getSize())
+                   .inRuns(schedule.getRows() * schedule.getMulticast()),
+               Box(interleaves ? problem.batches : 1), Box(band)};
+  order = llvm::map_to_vector(digits, std::mem_fn(&Box::getCapacity));
+  tasks = b.avoidEmpty(Box::join(digits));
+  b.shrinkGrid(tasks.getSize() * layout.cluster);
+  if (!problem.liveInner.isWhole())
+    steps = b.bind(
+        b.getSize(
+             problem.liveInner.getEnd().ceilDiv(schedule.getDepth()).max(1))
+            .getValue(),
+        layout.steps + 1);
   if (layout.tasksPerBlock == 1)
     return;
   int64_t unit = layout.clusterMultiple * layout.cluster;
   b.getFunc().setPersistent(
       ShapeRef{unit, layout.leastClusters * layout.cluster});
   units = divide({b, tile::GridSizeOp::create(b)}, b.compute(b.index(unit)));
-  Scalar tasks = liveTasks ? liveTasks : b.compute(b.index(layout.tasks));
-  Scalar count = divideUp(tasks - b.compute(first),
+  Scalar all = tasks.isWhole() ? b.compute(b.index(layout.tasks))
+                               : b.getSize(tasks.getSize());
+  Scalar count = divideUp(all - b.compute(first),
                           units * static_cast<double>(layout.clusterMultiple));
   tiles = b.bind(count.getValue(), layout.mostTasksPerBlock + 1);
-}
-
-void TileScheduler::countLiveTiles() {
-  const GemmProblem &problem = layout.problem;
-  int64_t base = layout.cluster;
-  SmallVector<std::pair<Varying, int64_t>> tilings;
-  auto measure = [&](Varying live, int64_t tile) {
-    Scalar extent = b.getSize(live.dim) * static_cast<double>(live.unit);
-    return divideUp(extent, b.compute(b.index(tile)));
-  };
-  auto count = [&](Varying live, int64_t tile, int64_t most) {
-    if (live) {
-      tilings.emplace_back(live, tile);
-      return measure(live, tile);
-    }
-    base *= most;
-    return b.compute(b.index(most));
-  };
-  liveRowTasks =
-      count(problem.liveRows, layout.schedule.getRows(), layout.rowTasks);
-  liveColumnTiles = count(problem.liveColumns, layout.schedule.getColumns(),
-                          layout.columnTiles);
-  liveTasks = count(problem.liveBatches, 1, problem.batches) * liveRowTasks *
-              liveColumnTiles;
-  if (problem.liveInner)
-    steps = b.bind(
-        measure(problem.liveInner, layout.schedule.getDepth()).getValue(),
-        layout.steps + 1);
-  b.shrinkGrid(base, tilings);
 }
 
 OutputTile TileScheduler::locate(AffineExpr number, bool exists,
@@ -72,31 +61,14 @@ OutputTile TileScheduler::locate(AffineExpr number, bool exists,
     task = b.bind(unit.getValue(), limit) * multiple + first % multiple;
   }
 
-  if (liveTasks) {
-    Scalar rest = b.compute(task);
-    auto keep = [&](Scalar digit, int64_t most) {
-      return b.bind((isUrgent ? b.computeNow(digit) : digit).getValue(), most);
-    };
-    auto takeDigit = [&](Scalar count, int64_t most) {
-      Scalar digit = rest.apply<arith::RemUIOp>(count);
-      rest = divide(rest, count);
-      return keep(digit, most);
-    };
-    AffineExpr column = takeDigit(liveColumnTiles, layout.columnTiles);
-    AffineExpr row = takeDigit(liveRowTasks, layout.rowTasks);
-    return {keep(rest, layout.problem.batches), row * schedule.getRows(),
-            column * schedule.getColumns(), number};
-  }
-
-  int64_t groups =
-      layout.problem.hasInterleavedBatches ? layout.problem.batches : 1;
-  Index at = delinearize(task, {layout.problem.batches / groups,
-                                layout.columnTiles / layout.band,
-                                layout.rowTasks, groups, layout.band});
+  Index at = delinearize(b.findIndex(tasks, task).index, order);
+  if (isUrgent && !tasks.isPrefix())
+    for (auto [digit, most] : llvm::drop_end(llvm::zip_equal(at, order), 2))
+      digit = b.bind(b.computeNow(b.compute(digit)).getValue(), most);
   AffineExpr rowTile = at[2] * schedule.getMulticast() +
                        b.getBlockId() % schedule.getMulticast();
   return {at[0] + at[3], rowTile * schedule.getRows(),
-          (at[1] * layout.band + at[4]) * schedule.getColumns(), number};
+          (at[1] * order.back() + at[4]) * schedule.getColumns(), number};
 }
 
 void TileScheduler::forEachTile(bool isConsumer,
@@ -106,7 +78,7 @@ void TileScheduler::forEachTile(bool isConsumer,
 }
 
 AffineExpr TileScheduler::countIterations(AffineExpr number) {
-  if (!layout.problem.liveInner || number == 0)
+  if (layout.problem.liveInner.isWhole() || number == 0)
     return number * layout.steps;
   return b.bind((b.compute(number) * b.compute(steps)).getValue(),
                 layout.mostTasksPerBlock * layout.steps + 1);

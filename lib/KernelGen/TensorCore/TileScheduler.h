@@ -37,7 +37,6 @@ public:
   AffineExpr countAllIterations() { return countIterations(tiles); }
 
 private:
-  void countLiveTiles();
   OutputTile locate(AffineExpr number, bool exists, bool isUrgent);
 
   BlockBuilder &b;
@@ -46,8 +45,9 @@ private:
   AffineExpr first, tiles, steps;
   /// The clusters that run, in units of `GemmLayout::clusterMultiple`.
   Scalar units;
-  /// If sizes vary, what a run has in place of the layout's counts.
-  Scalar liveRowTasks, liveColumnTiles, liveTasks;
+  /// The digits of a task's number, and those that the present sizes have.
+  net::Shape order;
+  net::Box tasks;
 };
 
 } // namespace ferrule

@@ -1,15 +1,14 @@
 // RUN: ferrule-opt %s --split-input-file --net-resize --verify-diagnostics | FileCheck %s
 // RUN: ferrule-opt %s --split-input-file --net-resize="fix sizes=n=3" --verify-diagnostics | FileCheck %s --check-prefix=FIX
 
-// CHECK: net.sizes = {n = [1, 9, 1, 2, 2, 1]}
-// CHECK-LABEL: @batch(
-// CHECK: net.expand %arg0 dims [0, -1] : tensor<9x4xf32>
-// CHECK: net.reshape {{.*}} -> tensor<36xf32>
-// CHECK-NOT: net.select
-// CHECK: net.crop {{.*}} dims [0] output 0 : tensor<36xf32>
+// CHECK: net.sizes = {n = [1, 9, 2, 1]}
+// CHECK-LABEL: @batch(%arg0: tensor<9x4xf32>
+// CHECK-SAME: tensor<36xf32> {net.dims = ["4 * n"]}
+// CHECK-NEXT: net.reshape
+// CHECK-NEXT: return
 
-// FIX-LABEL: @batch(%arg0: tensor<3x4xf32>) -> tensor<12xf32> {
-// FIX-NOT: net.expand
+// FIX-LABEL: @batch(%arg0: tensor<3x4xf32>
+// FIX-NEXT: net.reshape {{.*}} -> tensor<12xf32>
 func.func @batch(%x: tensor<2x4xf32> {net.dims = ["n", ""]}) -> tensor<8xf32>
     attributes {net.ranges = {n = [1, 9]}} {
   %0 = net.reshape %x : (tensor<2x4xf32>) -> tensor<8xf32>
@@ -20,11 +19,10 @@ func.func @batch(%x: tensor<2x4xf32> {net.dims = ["n", ""]}) -> tensor<8xf32>
 
 // The sum leaves out what lies beyond the size, and is divided by that size.
 // CHECK-LABEL: @mean(
-// CHECK: net.size 0
+// CHECK: net.present ["n"]
 // CHECK: net.select
 // CHECK: net.reduce sum
-// CHECK: net.size 0
-// CHECK-NOT: net.crop
+// CHECK: net.size "n"
 func.func @mean(%x: tensor<4xf32> {net.dims = ["n"]}) -> tensor<f32> {
   %0 = net.exp %x : tensor<4xf32>
   %1 = net.reduce mean %0 axes [0] : (tensor<4xf32>) -> tensor<f32>
@@ -33,39 +31,57 @@ func.func @mean(%x: tensor<4xf32> {net.dims = ["n"]}) -> tensor<f32> {
 
 // -----
 
-func.func @split(%x: tensor<4xf32> {net.dims = ["n"]}) -> tensor<2x2xf32> {
-  // expected-error @+1 {{dimension 'n' cannot vary: this op splits it}}
-  %0 = net.reshape %x : (tensor<4xf32>) -> tensor<2x2xf32>
-  return %0 : tensor<2x2xf32>
+// Padding would come between the rows.
+// CHECK-LABEL: @minor(
+// CHECK: net.gather
+// FIX-LABEL: @minor(
+// FIX-NOT: net.gather
+func.func @minor(%x: tensor<2x4xf32> {net.dims = ["", "n"]}) -> tensor<8xf32> {
+  %0 = net.reshape %x : (tensor<2x4xf32>) -> tensor<8xf32>
+  return %0 : tensor<8xf32>
+}
+
+// -----
+
+// The window must fit, which raises the least size.
+// CHECK: net.sizes = {n = [3, 8, 8, 1]}
+// CHECK-LABEL: @window(
+// CHECK-SAME: {net.dims = ["", "", "n - 2"]}
+// FIX-LABEL: @window(
+func.func @window(%x: tensor<1x1x8xf32> {net.dims = ["", "", "n"]}, %w: tensor<1x1x3xf32>) -> tensor<1x1x6xf32> {
+  %0 = net.conv %x, %w : (tensor<1x1x8xf32>, tensor<1x1x3xf32>) -> tensor<1x1x6xf32>
+  return %0 : tensor<1x1x6xf32>
+}
+
+// -----
+
+// The first branch that serves the sizes stays.
+// CHECK-LABEL: @even(
+// CHECK-NOT: @odd
+// FIX-NOT: @even
+// FIX-LABEL: @odd(
+func.func @even(%x: tensor<4xf32> {net.dims = ["n"]}) -> tensor<4xf32>
+    attributes {net.ranges = {n = [1, 9]}, net.when = ["n % 2 == 0"]} {
+  %0 = net.exp %x : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+func.func @odd(%x: tensor<5xf32> {net.dims = ["n"]}) -> tensor<5xf32>
+    attributes {net.ranges = {n = [1, 9]}} {
+  %0 = net.neg %x : tensor<5xf32>
+  return %0 : tensor<5xf32>
 }
 
 // -----
 
 func.func @meets_a_fixed_size(%x: tensor<4xf32> {net.dims = ["n"]}, %y: tensor<4xf32>) -> tensor<4xf32> {
-  // expected-error @+1 {{meets it with a tensor of a fixed size}}
+  // expected-error @+1 {{dimension 'n' cannot vary: this op needs}}
   %0 = net.add %x, %y : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }
 
 // -----
 
-func.func @norm(%x: tensor<4xf32> {net.dims = ["n"]}) -> tensor<4xf32> {
-  // expected-error @+1 {{this op normalises along it}}
-  %0 = net.layer_norm %x : (tensor<4xf32>) -> tensor<4xf32>
-  return %0 : tensor<4xf32>
-}
-
-// -----
-
-func.func @minor(%x: tensor<2x4xf32> {net.dims = ["", "n"]}) -> tensor<8xf32> {
-  %0 = net.reshape %x : (tensor<2x4xf32>) -> tensor<8xf32>
-  // expected-error @+1 {{it does not lead its axis of an output}}
-  return %0 : tensor<8xf32>
-}
-
-// -----
-
-// expected-error @+1 {{to be written with one size of at least 2; got 4 and 5}}
+// expected-error @+1 {{must be written with one size; got 4, and 5}}
 func.func @two_sizes(%x: tensor<4x5xf32> {net.dims = ["n", "n"]}) -> tensor<4x5xf32> {
   return %x : tensor<4x5xf32>
 }
