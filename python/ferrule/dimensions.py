@@ -29,8 +29,8 @@ class Dimension:
             raise InputError(f"dimension '{self.name}' must be from {self.least} to {self.most}, got {size}")
         if size % self.multiple:
             raise InputError(
-                f"dimension '{self.name}' was compiled for multiples of {self.multiple}, got {size}; "
-                "compile the model again"
+                f"dimension '{self.name}' must be a multiple of {self.multiple}, got {size}; "
+                "compile the model again for an artifact that takes any size"
             )
 
 

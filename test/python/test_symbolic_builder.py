@@ -209,3 +209,22 @@ def test_what_can_never_hold_is_refused(build, saying):
 def test_what_needs_a_number_says_which_dimension_cannot_vary(build):
     with pytest.raises(CannotVaryError, match="dimension 'n' cannot vary"):
         build(start())
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected", "ops"),
+    [
+        (lambda m, i: narrow(i, 1, 0, m.n - 1) + 0, lambda x: x[:, :-1], set()),
+        (lambda m, i: narrow(i, 1, 1, m.n - 1), lambda x: x[:, 1:], {"gather"}),
+        (lambda m, i: m.n - 1 - i, lambda x: x[:, ::-1], {"gather"}),
+        (lambda m, i: m.b.reshape(i, [m.n, 1, 1]), lambda x: x.T[:, :, None], {"gather"}),
+        (lambda _, i: i - 1, lambda x: np.roll(x, 1, 1), {"gather", "select"}),
+        (lambda _, i: i + 1, lambda x: np.c_[x[:, 1:], [np.nan] * 2], {"gather", "select"}),
+    ],
+    ids=["corner", "shifted", "reversed", "transposed", "negative", "beyond"],
+)
+def test_a_read_at_positions_that_follow_from_sizes_does_only_what_it_must(columns, expected, ops):
+    m = start(least=2)
+    network = m.b.finish({"y": read(m.x, [m.b.iota([2, 1], 0), columns(m, m.b.iota([1, m.n], 1))])})
+    assert {op for op in ("gather", "select") if f"net.{op}" in network.text} == ops
+    assert_equal(ferrule.compile(network, device="reference")(numbers(2, 5)), expected(numbers(2, 5)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ferrule.composites.axes import replaced, within
-from ferrule.net import Array, Builder, DType, Extent, Shape, Size, Value
+from ferrule.net import Array, Builder, DType, Extent, Shape, Size, Value, shapes
 from ferrule.net.extent import bounds, condition, is_static, product
 from ferrule.net.shapes import require
 
@@ -64,7 +64,7 @@ def without_wrapping(index: Index, size: Size) -> Index:
     """For an op that does not count from the end: a negative index is out of range."""
     if not isinstance(index, Value | Counter):
         require(bool((index >= 0).all()), "an index is negative, and this op does not count from the end")
-    if not isinstance(index, Value):
+    if not isinstance(index, Value) or index.builder.is_within(index, size):
         return index
     net, outside = index.builder, max(bounds(size)[1], _LARGEST_I32)
     index = net.promoted(index) if outside == _LARGEST_I32 else net.cast(index, DType.i64)
@@ -85,13 +85,15 @@ def _merged(net: Builder, shape: Shape, given: Mapping[int, Index]) -> Index:
             unknown.append((index, size, stride))
     if not unknown:
         return known
-    merged, inside = as_value(net, known), net.constant(True)
+    merged, inside = as_value(net, known), (always := net.constant(True))
     for index, size, stride in unknown:
-        place = as_value(net, index) if isinstance(index, Counter) else wrapped(as_value(net, index), size)
+        place = as_value(net, index)
+        is_safe = net.is_within(place, size)
+        place = net.cast(place, DType.i64) if is_safe else wrapped(place, size)
         merged += place * stride
-        if isinstance(index, Value):
+        if isinstance(index, Value) and not is_safe:
             inside &= net.compare("ge", place, 0) & net.compare("lt", place, size)
-    return net.select(inside, merged, product(shape[axis] for axis in given))
+    return merged if inside is always else net.select(inside, merged, product(shape[axis] for axis in given))
 
 
 def _checked(net: Builder, index: Index, size: Size) -> Index:
@@ -121,5 +123,27 @@ def on_every_axis(x: Value, index: Index, axis: int) -> list[Index]:
 
 def read(x: Value, indices: Sequence[Index | None]) -> Value:
     """`x[indices]`, where None leaves an axis whole."""
+    if corner := _corner(x, indices):
+        return corner
     rows = Rows.of(x, indices)
     return x.builder.gather(rows.table, as_value(x.builder, rows.index), rows.axis)
+
+
+def _corner(x: Value, indices: Sequence[Index | None]) -> Value | None:
+    """A view, if the indices of the first axes each count up along an axis of their own, in that order."""
+    given = [index for index in indices if index is not None]
+    if not len(given) == len(indices) <= x.rank or all(is_static(index.shape) for index in given):
+        return None
+    long_axes = [a - len(index.shape) for index in given for a, size in enumerate(index.shape) if size != 1]
+    if long_axes != sorted(set(long_axes)) or not all(map(_counts_within, given, x.shape)):
+        return None
+    net, rest = x.builder, x.shape[len(given) :]
+    corner = net.slice(x, [0] * x.rank, [*(product(index.shape) for index in given), *rest])
+    return net.reshape(corner, [*shapes.broadcast(*(index.shape for index in given)), *rest])
+
+
+def _counts_within(index: Index, size: Size) -> bool:
+    """Only a tensor needs the proof that it is in range: for the others, a slice demands what a read does."""
+    if isinstance(index, Value):
+        return index.builder.counts_up(index) and index.builder.is_within(index, size)
+    return isinstance(index, Counter) or np.array_equal(index.reshape(-1), np.arange(index.size))

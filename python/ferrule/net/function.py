@@ -18,9 +18,10 @@ from ferrule.net import shapes
 from ferrule.net.attributes import Attribute, Elements, OperandAt, Setting, is_splat, to_attribute
 from ferrule.net.domain import Domain, axis_of
 from ferrule.net.dtype import Array, DType
-from ferrule.net.extent import Extent, Size, at, equal, is_static
+from ferrule.net.extent import Extent, Size, at, condition, equal, is_static
 from ferrule.net.network import Network, Port
 from ferrule.net.shapes import require
+from ferrule.net.spans import Span, span_of
 from ferrule.net.statement import Branch, Region, Signature, Statement, live_statements, values_of
 from ferrule.net.value import Shape, Value
 
@@ -47,6 +48,7 @@ class Function:
         self._patterns: dict[str, Pattern] = {}
         self._constants: dict[Content, Value] = {}
         self._sizes: dict[tuple[Extent, DType], Value] = {}
+        self._spans: dict[Value, Span] = {}
         self._weights: dict[str, tuple[Value, Array]] = {}
         self._states: dict[Value, str] = {}
         self._started: set[str] = set()
@@ -126,7 +128,9 @@ class Function:
         if (extent, dtype) not in self._sizes:
             self._domain.declare(extent)
             value = self._sizes[extent, dtype] = self._value("a size", (), dtype)
-            self._blocks[0].append(Statement("size", [], {"extent": extent}, [value], self._location))
+            self._blocks[0].append(
+                self._noted(Statement("size", [], {"extent": extent}, [value], self._location))
+            )
         return self._sizes[extent, dtype]
 
     def assume(self, holds: Size) -> None:
@@ -136,6 +140,17 @@ class Function:
     def knows(self, holds: Size) -> bool:
         """Whether a condition holds at all sizes that the function is restricted to so far."""
         return self._domain.implies(holds)
+
+    def is_within(self, indices: Value, size: Size) -> bool:
+        """Whether the way that they were computed shows all to be at least 0 and below `size`."""
+        if (span := self._spans.get(indices)) is None:
+            return False
+        return self.knows(condition(">=", span.least, 0)) and self.knows(condition("<", span.most, size))
+
+    def counts_up(self, indices: Value) -> bool:
+        """Whether the way that they were computed shows them to be 0, 1, 2 and so on, in row-major order."""
+        span = self._spans.get(indices)
+        return span is not None and span.counts and span.least == 0
 
     @contextlib.contextmanager
     def located(self, name: str) -> Iterator[None]:
@@ -244,7 +259,13 @@ class Function:
             elif item is not None and (attribute := to_attribute(item)) is not False:
                 attributes[keyword] = attribute
         self._check_scope(used)
-        return Statement(op, used, attributes, list(results), self._location)
+        return self._noted(Statement(op, used, attributes, list(results), self._location))
+
+    def _noted(self, statement: Statement) -> Statement:
+        """Without dimensions, an importer knows such integers one by one, and needs no span."""
+        if self._domain.dimensions and (span := span_of(statement, self._spans)):
+            self._spans[statement.results[0]] = span
+        return statement
 
     def _append(self, statement: Statement) -> Value:
         """Adds it to the innermost region, and returns its first result."""

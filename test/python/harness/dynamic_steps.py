@@ -187,7 +187,7 @@ def softmax(p, x):
     return y if p.chance(0.5) else y + x
 
 
-@step(3)
+@step(5)
 def norm(p, x):
     """A large epsilon keeps a norm of few elements from magnifying their rounding."""
     kind, last = p.pick("axes", "layer", "rms", "group", "instance", "batch"), p.chance(0.5)
@@ -267,7 +267,7 @@ def pool(p, x):
     return windowed(p, p.b.avg_pool(x, taps, stride, count_padding=p.chance(0.5), **clauses), last)
 
 
-@step(2)
+@step(5)
 def attention(p, x):
     heads, depth = p.pick(1, 2, 4), p.pick(8, 32, 64)
     x = move_last(x, p.static_axis(x))

@@ -111,7 +111,7 @@ def _independent_groups(conditions: Sequence[Polynomial]) -> list[tuple[set[Dime
 
 def _search(conditions: Sequence[Polynomial], whole: Box) -> dict[str, int] | None:
     """Halves boxes until intervals rule them out or they are small."""
-    boxes = [{each: _narrowed(each, ends, conditions) for each, ends in whole.items()}]
+    boxes: list[Box] = [{each: _narrowed(each, ends, conditions) for each, ends in whole.items()}]
     for _ in range(_MOST_BOXES):
         if not boxes:
             return None
