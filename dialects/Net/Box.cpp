@@ -115,10 +115,20 @@ Box Box::unite(const Box &other, const Ranges &ranges) const {
   SmallVector<Part> shared;
   for (const Part &own : getParts())
     for (const Part &theirs : other.getParts())
-      if (own.stride == theirs.stride && own.capacity == theirs.capacity)
-        shared.push_back(
-            {{own.capacity, own.size.max(theirs.size).simplify(ranges)},
-             own.stride});
+      if (int64_t top = own.stride * own.capacity;
+          top == theirs.stride * theirs.capacity) {
+        // Digits that start alike are compared in the finer one's steps.
+        int64_t stride = std::gcd(own.stride, theirs.stride);
+        auto isFree = [&](const Part &part) {
+          return part.stride >= top || part.stride * part.capacity <= stride;
+        };
+        if (llvm::count_if(getParts(), std::not_fn(isFree)) > 1 ||
+            llvm::count_if(other.getParts(), std::not_fn(isFree)) > 1)
+          continue;
+        Extent size = (own.size * (own.stride / stride))
+                          .max(theirs.size * (theirs.stride / stride));
+        shared.push_back({{top / stride, size.simplify(ranges)}, stride});
+      }
   if (shared.empty())
     return {getCapacity(), getEnd().max(other.getEnd()).simplify(ranges)};
   return of(getCapacity(), shared);

@@ -93,11 +93,12 @@ Boxes ferrule::pullBoxes(ArrayRef<Box> domain, AffineMap map, ShapeRef shape,
   Boxes boxes;
   for (auto [axis, extent] : llvm::enumerate(shape)) {
     Box &box = boxes.emplace_back(image.findDigits(axis, extent));
-    if (!box.isWhole())
+    if (!box.isPrefix())
       continue;
     Extent end =
         (image.findLargest(axis) + 1).min(extent).max(0).simplify(ranges);
-    if (!end.getConstant())
+    // A strided read stops short of its last digit's end.
+    if (!end.getConstant() && (box.getEnd() - end).getRange(ranges).min >= 0)
       box = {extent, end};
   }
   return boxes;

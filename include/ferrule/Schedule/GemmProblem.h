@@ -88,7 +88,10 @@ struct GemmProblem : GemmOperands {
     return net::shapeOf(statistics->getOperand(0)).drop_back().back();
   }
   int64_t countReadMoments() const {
-    return statistics ? net::sizeOf(statistics->getOperand(0)) / rows : 0;
+    return statistics
+               ? llvm::product_of(
+                     net::shapeOf(statistics->getOperand(0)).take_back(2))
+               : 0;
   }
   /// The product's column that becomes `column` of a thinned result.
   mlir::AffineExpr findKeptColumn(mlir::AffineExpr column) const {
