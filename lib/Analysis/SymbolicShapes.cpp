@@ -539,7 +539,8 @@ LogicalResult Inference::run(func::FuncOp model) {
         return emitError(model.getLoc(), "'net.when' has '")
                << text << "', which is no condition that sizes in range meet";
       bool isPlain = Extent::parse(text) == condition;
-      shapes.conditions.push_back(isPlain ? text.str() : condition->spell());
+      if (!condition->getRange(shapes.dims.ranges).isOutside(1))
+        shapes.conditions.push_back(isPlain ? text.str() : condition->spell());
       for (const std::string &name : condition->listSymbols())
         if (*condition == (Extent::symbol(name) % Dims::alignment).isEqual(0))
           shapes.dims.aligned.insert(name);

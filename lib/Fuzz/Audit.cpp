@@ -303,10 +303,9 @@ void Audit::check(ModuleOp module, uint64_t seed) {
 std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
   std::vector<std::string> missing;
   // These are the compiler's own, and run within every program.
-  std::array<StringRef, 10> internal{"net.overlay",  "net.present",
-                                     "net.size",     "net.stored", "net.fusion",
-                                     "net.prepared", "net.yield",  "net.enter",
-                                     "net.each",     "net.leave"};
+  std::array<StringRef, 10> internal{
+      "net.overlay",  "net.present", "net.size",  "net.stored", "net.fusion",
+      "net.prepared", "net.yield",   "net.enter", "net.each",   "net.leave"};
   for (RegisteredOperationName op : context.getRegisteredOperations())
     if (std::string name = op.getStringRef().str();
         op.getDialectNamespace() == "net" && !ops.contains(name) &&

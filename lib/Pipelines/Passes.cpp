@@ -2,6 +2,8 @@
 
 #include "ferrule/Pipelines/Passes.h"
 
+#include "Variants.h"
+#include "dialects/Net/Model.h"
 #include "dialects/Net/Target.h"
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Pipelines/Tunings.h"
@@ -10,6 +12,7 @@ using namespace mlir;
 using namespace ferrule;
 
 namespace ferrule {
+#define GEN_PASS_DEF_NETKEEPVARIANT
 #define GEN_PASS_DEF_NETSETTARGET
 #define GEN_PASS_DEF_TILEAPPLYTUNINGS
 #include "ferrule/Pipelines/Passes.h.inc"
@@ -26,6 +29,22 @@ struct NetSetTarget : ferrule::impl::NetSetTargetBase<NetSetTarget> {
             net::verifyTarget(module, StringAttr::get(&getContext(), target))))
       return signalPassFailure();
     net::setTarget(module, *findTarget(target.getValue()));
+  }
+};
+
+struct NetKeepVariant : ferrule::impl::NetKeepVariantBase<NetKeepVariant> {
+  using NetKeepVariantBase::NetKeepVariantBase;
+
+  void runOnOperation() override {
+    FailureOr<Variants> variants;
+    if (failed(net::getModel(getOperation())) ||
+        failed(variants = Variants::find(getOperation(), sizes)))
+      return signalPassFailure();
+    if (variants->list.empty())
+      return;
+    variants->keepDefault();
+    getOperation().getRegion().takeBody(
+        variants->list.back().module->getRegion());
   }
 };
 

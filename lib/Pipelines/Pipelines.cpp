@@ -181,6 +181,8 @@ struct LowerOptions : PassPipelineOptions<LowerOptions> {
 static void buildLowering(OpPassManager &passes, const LowerOptions &options) {
   if (!options.target.empty())
     passes.addPass(createNetSetTarget({.target = options.target}));
+  passes.addPass(createNetKeepVariant(
+      {.sizes = {options.dims.begin(), options.dims.end()}}));
   buildPipeline(passes, Stage::Net, options.stage,
                 {.fuse = !options.noFusion,
                  .precision = options.precision,

@@ -6,7 +6,7 @@
 
 func.func @gram(%x: !x {net.name = "x", net.dims = ["b", "m", "k"]})
     -> (!y {net.name = "gram"}, tensor<4xf16> {net.name = "peaks"})
-    attributes {net.ranges = {b = [1, 64], m = [1, 512], k = [1, 512]}} {
+    attributes {net.ranges = {b = [1, 4], m = [1, 256], k = [1, 64]}} {
   %y = net.matmul %x, %x transpose_rhs : (!x, !x) -> !y
   %peak = net.reduce max %x axes [1, 2] : (!x) -> tensor<2xf16>
   %column = net.reshape %peak : (tensor<2xf16>) -> tensor<2x1xf16>

@@ -12,6 +12,16 @@ def NetSetTarget : Pass<"net-set-target", "::mlir::ModuleOp"> {
   let options = [Option<"target", "target", "std::string", "", "The target's name">];
 }
 
+def NetKeepVariant : Pass<"net-keep-variant", "::mlir::ModuleOp"> {
+  let summary = "Narrows a model with named dimensions to one of its variants";
+  let description = [{
+    An artifact has kernels for a few ranges of sizes. This keeps the branch and
+    the conditions of those that the given sizes run, as `--emit` does.
+  }];
+  let dependentDialects = ["::ferrule::net::NetDialect"];
+  let options = [ListOption<"sizes", "sizes", "std::string", "The sizes, each as NAME=SIZE">];
+}
+
 def TileApplyTunings : Pass<"tile-apply-tunings", "::mlir::ModuleOp"> {
   let summary = "Gives fusions the schedules that tuning has left in the cache";
   let description = [{

@@ -184,10 +184,13 @@ Value Padder::rewrite(RowOp op, const Extents &own) {
           .Case([](SortOp) { return ReduceKind::Min; })
           .Default(ReduceKind::Max);
   if (kind == ReduceKind::Mean) {
-    Value sum = b.make<ReduceOp>(
-        ReduceKind::Sum, mask(with(b.widen(x), getExtents(x)), axes, 0), op.getAxes(), true);
+    Value sum = b.make<ReduceOp>(ReduceKind::Sum,
+                                 mask(with(b.widen(x), getExtents(x)), axes, 0),
+                                 op.getAxes(), true);
     Value count = size(countAlong(getExtents(x), op.getAxes()), b.getI64Type());
-    return b.convert(b.reshape(b.make<DivOp>(sum, b.widen(count)), getCapacity(own)), element);
+    return b.convert(
+        b.reshape(b.make<DivOp>(sum, b.widen(count)), getCapacity(own)),
+        element);
   }
   if (auto sort = dyn_cast<SortOp>(*op))
     sort.setBitonic(false);

@@ -2,7 +2,7 @@
 
 // The rules for a whole model are checked by the passes that rely on them.
 
-// expected-error @+1 {{a model is one func.func with nothing beside it but tile.funcs below, got 0 top-level ops}}
+// expected-error @+1 {{a model is one func.func, or with 'net.ranges' up to 8, with nothing beside but tile.funcs below, got 0 top-level ops}}
 module {}
 
 // -----
