@@ -157,7 +157,7 @@ def test_an_empty_example_gets_a_trace_of_its_own():
         return x.sum(1) + (x.shape[1] if x.numel() else 0)
 
     assert branches_of(family_of(same, ({1: LENGTH},), X[:, :0])) == ["t=0:24"]
-    with pytest.raises(ferrule.ModelError, match="where 't' is 0"):
+    with pytest.raises(ferrule.ModelError, match="a size of 0 alone"):
         branches_of(family_of(lambda x: x.sum(1) + (1 if x.numel() else 0), ({1: LENGTH},), X[:, :0]))
 
 

@@ -52,6 +52,28 @@ def test_text(kind, options):
     assert_any_text(kind(kind.config_class(**TEXT, **options)))
 
 
+@torch.no_grad()
+def test_one_artifact_fills_a_cache_and_decodes():
+    class Cached(transformers.LlamaModel):
+        def forward(self, ids, keys, values):
+            cache = transformers.DynamicCache()
+            cache.update(keys, values, 0)
+            return (
+                super().forward(ids, past_key_values=cache)[0],
+                cache.layers[0].keys,
+                cache.layers[0].values,
+            )
+
+    model, past = Cached(transformers.LlamaConfig(**TEXT)).eval(), {2: Dim("past", max=32)}
+    cache, axes = (torch.ones(1, 2, 0, 8),) * 2, ({1: Dim("n", min=1, max=16)}, past, past)
+    example = tokens(1, 1)["input_ids"], *cache
+    compiled = ferrule.compile(model, example, dynamic_shapes=axes, device="reference", precision="strict")
+    for length in 5, 1, 2:
+        ids = tokens(1, length)["input_ids"]
+        assert_close(results := compiled(ids, *cache), model(ids, *cache), rtol=1e-4, atol=1e-4)
+        cache = results[1:]
+
+
 def test_t5_encoder(device):
     assert_any_text(transformers.T5EncoderModel(transformers.T5Config(**TEXT, d_ff=16, d_kv=8)), device)
 

@@ -174,12 +174,14 @@ def test_a_copied_step_goes_on_from_its_state(twin_of, device):
     assert [twin(X, X) for _ in range(2)] == [step(X, X) for _ in range(2)]
 
 
-class Branching(nn.Linear):
+class Specialising(nn.Linear):
     def forward(self, x):
-        return super().forward(x) * (2 if x.shape[0] == 1 else 3)
+        return super().forward(x) * int(x.shape[0])
 
 
 def test_a_pickled_model_still_compiles_variants():
-    model = Branching(4, 4)
-    twin = pickle.loads(pickle.dumps(compiled(model, X.repeat(4, 1), dynamic_shapes=({0: Dim("n")},))))
+    model = Specialising(4, 4)
+    with pytest.warns(UserWarning, match="compiled for each size"):
+        ours = compiled(model, X.repeat(4, 1), dynamic_shapes=({0: Dim("n")},))
+    twin = pickle.loads(pickle.dumps(ours))
     assert_close(twin(X), model(X))

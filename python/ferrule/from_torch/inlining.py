@@ -1,5 +1,6 @@
 """Traces a function of tensors into a graph of ATen ops, for a translation to take in."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.expansions import EXPANSIONS
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.program import TRACING
+from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.symbolic.expressions import Real, dimensions_of
 from ferrule.from_torch.symbolic.regions import Region
 from ferrule.from_torch.symbolic.symbols import Symbols
@@ -51,15 +53,17 @@ class Inlined:
 
         sizes = [size for x in self._operands for size in ([x] if isinstance(x, Extent) else x.shape)]
         dimensions = dimensions_of(*sizes)
-        symbols = Symbols(dimensions)
-        with TRACING:
+        symbols = Symbols(dimensions, lambda: None)
+        with TRACING, quietly() if dimensions else contextlib.nullcontext():
             with FakeTensorMode(
                 allow_non_fake_inputs=True, shape_env=ShapeEnv() if dimensions else None
             ) as mode:
                 tensors = [_stand_in(x, functools.partial(symbols.number, mode)) for x in self._operands]
             try:
                 with torch.device("cpu"), torch.autocast("cpu", enabled=False):
-                    self._module = make_fx(on_tensors, _decompositions(), "fake")(*tensors)
+                    self._module = make_fx(
+                        on_tensors, _decompositions(), "symbolic" if dimensions else "fake"
+                    )(*tensors)
             except (RuntimeError, TypeError) as error:
                 raise ModelError(f"this variant is not supported: {error}") from error
         self.graph: fx.Graph = self._module.graph

@@ -39,9 +39,14 @@ def _innermost(frames: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | Non
     for frame, number in frames:
         if frame.f_code.co_filename in _TRACERS:
             break
-        if is_model(frame.f_code.co_filename):
+        if is_model(frame.f_code.co_filename) and not _is_made_by_tracer(frame):
             return frame.f_code.co_filename, number
     return None
+
+
+def _is_made_by_tracer(frame: FrameType) -> bool:
+    """It gives the model another signature, with `eval`."""
+    return frame.f_code.co_filename == "<string>" and frame.f_globals.keys() <= {"fn", "__builtins__"}
 
 
 def line_of_error(error: BaseException) -> str | None:

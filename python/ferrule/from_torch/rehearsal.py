@@ -31,6 +31,8 @@ from ferrule.from_torch.python_state import (
 from ferrule.from_torch.stand_ins import Sink, Tally, no_fresh_generators, unreadable_draws
 from ferrule.from_torch.substitutes import substituted
 
+# PyTorch's complaint where a `functools.cache` keeps the tensors of one trace, and another uses them.
+MIXED_TRACES = "Mixing fake modes"
 _MOST_NAMED = 3
 
 
@@ -42,8 +44,7 @@ def check_calls_agree(module: nn.Module, *examples: Any, is_training: bool) -> N
         if end.args:
             raise ModelError(*end.args) from None
     except Exception as error:  # The user's code may raise anything.
-        # A `functools.cache` keeps the tensors of the first trace, and another trace cannot use those.
-        if "Mixing fake modes" not in str(error):
+        if MIXED_TRACES not in str(error):
             place = _at(line_of_error(error))
             raise ModelError(f"the model fails when it is called again{place}: {error}") from error
 

@@ -12,6 +12,7 @@ from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_torch.calling import result_structure
 from ferrule.from_torch.importer import import_program
 from ferrule.from_torch.program import Arguments, decomposed, export, rehearse
+from ferrule.from_torch.rehearsal import MIXED_TRACES
 from ferrule.from_torch.symbolic.guards import Fork, Review
 from ferrule.from_torch.symbolic.outlines import are_same_programs, outline_of
 from ferrule.from_torch.symbolic.regions import Region
@@ -20,7 +21,7 @@ from ferrule.from_torch.symbolic.tracing import Subject, Trace
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Network, branches
 from ferrule.net.branching import MOST_BRANCHES
-from ferrule.net.extent import condition, symbol
+from ferrule.net.extent import condition
 
 _MOST_TRACES = 4 * MOST_BRANCHES
 
@@ -44,8 +45,13 @@ def usual_sizes(dimensions: Mapping[str, Dimension]) -> dict[str, Dimension]:
 
 def import_branches(subject: Subject, dimensions: Mapping[str, Dimension], first: Trace | None) -> Imported:
     """`first` is a trace at the usual sizes, if one has been made."""
-    search = _Search(subject, {name: each.size for name, each in dimensions.items()})
-    search.explore(Region(usual_sizes(dimensions)), first)
+    defaults, whole = {name: each.size for name, each in dimensions.items()}, Region(usual_sizes(dimensions))
+    search = _Search(subject, defaults)
+    search.explore(whole, first)
+    if not search.serves_defaults():
+        export(subject.module, subject.examples_at(defaults))  # The model may fail on its own example.
+        if zeros := [name for name, size in defaults.items() if not size]:
+            search.explore(whole.at_zero(zeros).positive())
     return search.join()
 
 
@@ -55,20 +61,25 @@ class _Search:
         self._branches: list[_Branch] = []
         self._line: str | None = None
 
-    def explore(self, whole: Region, first: Trace | None) -> None:
-        forks = deque([Fork(whole, None)])
+    def explore(self, region: Region, first: Trace | None = None) -> None:
+        forks = deque([Fork(region, None)])
         for _ in range(_MOST_TRACES):
             fork = forks.popleft()
             forks += self._follow(fork, self._general_trace(fork.region, first))
             first = None
             if not forks:
-                break
-        else:
-            raise _too_many(forks[0].line)
-        if not self._serving(self._defaults):
-            self._reach_defaults(whole)
+                return
+        raise _too_many(forks[0].line)
+
+    def serves_defaults(self) -> bool:
+        return any(branch.region.contains(self._defaults) for branch in self._branches)
 
     def join(self) -> Imported:
+        if not self.serves_defaults():
+            raise ModelError(
+                f"the model takes a way of its own{_at(self._line)} at the example's sizes, "
+                f"{dict(self._defaults)}, and no branch can be for a size of 0 alone"
+            )
         first, *others = sorted(self._branches, key=lambda each: not each.region.contains(self._defaults))
         if others:  # One branch may leave state that another reads.
             examples = [branch.examples for branch in self._branches]
@@ -138,7 +149,8 @@ class _Search:
 
     def _check_model_fails(self, error: ModelError, examples: Arguments, region: Region) -> None:
         """Raises if a trace failed at sizes at which the model itself may work."""
-        if isinstance(error.__cause__, GuardOnDataDependentSymNode | ModelError):
+        is_cached = MIXED_TRACES in str(error)
+        if is_cached or isinstance(error.__cause__, GuardOnDataDependentSymNode | ModelError):
             raise error
         try:
             export(self._subject.module, examples)
@@ -161,7 +173,8 @@ class _Search:
         return review
 
     def _add(self, new: _Branch) -> None:
-        if not self._merge(new) and new.region.positive().some_sizes():
+        """A branch for empty tensors alone cannot be written."""
+        if not self._merge(new) and not new.region.zeros:
             self._branches.append(new)
         if len(self._branches) > MOST_BRANCHES:
             raise _too_many(new.line)
@@ -186,26 +199,6 @@ class _Search:
         except ModelError:
             return None
         return outline_of(network), result_structure(branch.program)
-
-    def _serving(self, sizes: Sizes) -> bool:
-        return any(branch.region.contains(sizes) for branch in self._branches)
-
-    def _reach_defaults(self, whole: Region) -> None:
-        """No trace has been made at a size of 0, but the example has one. Or else the model fails on it."""
-        if zeros := [name for name, size in self._defaults.items() if not size]:
-            region = whole.where(*(condition("==", symbol(whole.dimensions[name]), 0) for name in zeros))
-            export(self._subject.module, self._subject.examples_at(self._defaults))
-            self._follow(Fork(region, None), self._subject.trace(region.narrowed().dimensions))
-            if self._serving(self._defaults):
-                return
-            raise ModelError(
-                f"the model does something else{_at(self._line)} where '{zeros[0]}' is 0, and no branch "
-                "can be for empty tensors alone; give that dimension an example of at least 1"
-            )
-        export(self._subject.module, self._subject.examples_at(self._defaults))
-        raise ModelError(
-            f"no trace of the model serves the example's sizes, for a condition{_at(self._line)}"
-        )
 
     def _import(
         self,

@@ -91,7 +91,7 @@ class Guard:
         return most - least < _MOST_ANSWERS
 
     def as_number(self, meanings: Meanings) -> CannotVaryError:
-        place = f" at {self.line}" if self.line else ""
+        place = (f" in {self.within.op}" if self.within else "") + (f" at {self.line}" if self.line else "")
         return CannotVaryError(
             meanings.dimensions(self.expression), f"its size becomes a Python number{place}"
         )

@@ -1,7 +1,7 @@
 """Sets of sizes, each given by conditions that all hold in it."""
 
 import bisect
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ferrule.dimensions import Dimension, Sizes
@@ -15,6 +15,8 @@ class Region:
 
     dimensions: Mapping[str, Dimension]
     conditions: Sequence[Size] = ()
+    # The dimensions that its conditions hold at 0.
+    zeros: frozenset[str] = frozenset()
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.conditions))
@@ -23,9 +25,13 @@ class Region:
         return replace(self, conditions=(*self.conditions, *(each for each in conditions if each != 1)))
 
     def positive(self, but: str | None = None) -> "Region":
-        """Where no dimension is 0, but for the one that is named."""
-        others = (each for name, each in self.dimensions.items() if name != but and not each.least)
+        """Where no dimension is 0, but for its `zeros` and the one that is named."""
+        others = (each for name, each in self.dimensions.items() if name not in (but, *self.zeros))
         return self.where(*(condition(">=", symbol(each), 1) for each in others))
+
+    def at_zero(self, names: Collection[str]) -> "Region":
+        held = (condition("==", symbol(self.dimensions[name]), 0) for name in names)
+        return replace(self.where(*held), zeros=frozenset(names))
 
     def some_sizes(self) -> dict[str, int] | None:
         found = witness(self.conditions)
@@ -51,7 +57,7 @@ class Region:
                     yield sizes
 
     def union(self, other: "Region") -> "Region":
-        shared = replace(self, conditions=[each for each in self.conditions if each in other.conditions])
+        shared = Region(self.dimensions, [each for each in self.conditions if each in other.conditions])
         either = maximum(
             *(product(c for c in each.conditions if c not in shared.conditions) for each in (self, other))
         )

@@ -29,6 +29,9 @@ from ferrule.from_torch.symbolic.regions import Region
 from ferrule.from_torch.symbolic.views import clamped, requested_shape
 from ferrule.net.extent import Extent, Size, at, bounds, condition, formula, symbol
 
+# In the order in which they arose.
+_Guards = dict[Guard, None]
+
 _aten = torch.ops.aten
 _VIEWS = (_aten.view.default, _aten._unsafe_view.default)
 _ATTRIBUTE = "ferrule_symbols"
@@ -37,17 +40,22 @@ _ATTRIBUTE = "ferrule_symbols"
 class Symbols:
     """Those of one trace, which is made at the default sizes of its dimensions."""
 
-    def __init__(self, dimensions: Mapping[str, Dimension]) -> None:
+    def __init__(
+        self, dimensions: Mapping[str, Dimension], find_line: Callable[[], str | None] = present_line
+    ) -> None:
+        self._find_line = find_line
         self.meanings = Meanings({})
         self._positive = Region(dimensions).positive()
         self._sizes = {name: each.size for name, each in dimensions.items()}
         self._numbers: dict[Size | str, torch.SymInt] = {}
         self._texts: dict[Any, str] = {}
         self._renamed: dict[str, str] = {}
-        self._guards: dict[Guard, None] = {}
+        self._guards: _Guards = {}
         self._of_python: set[Guard] = set()
         # The guards of the op that is running, if one is.
-        self._asked: dict[Guard, None] | None = None
+        self._asked: _Guards | None = None
+        # PyTorch remembers the shapes of a call's results, and does not ask again.
+        self._asked_before: dict[Any, dict[OpCall, _Guards]] = {}
         self._is_tracing = True
         self._environment: Any = None
 
@@ -61,7 +69,7 @@ class Symbols:
             made = environment.create_symbol(
                 hint, source, DimDynamic.DYNAMIC, positive=least > 0 or None, do_not_specialize_zero_one=True
             )
-            environment.var_to_range[made] = ValueRanges(max(least, 0) if name else least, most)
+            environment.var_to_range[made] = ValueRanges(least, most)
             self.meanings.add(made, size)
             self._texts[made] = str(key)
             self._numbers[key] = environment.create_symintnode(made, hint=hint)
@@ -117,10 +125,8 @@ class Symbols:
         return review
 
     def run_op(self, op: Any, args: Any, kwargs: Any, run: Callable[[], Any]) -> Any:
-        """Notes the op with the guards that arise while it runs, unless it is a part of another."""
-        if self._asked is not None:
-            return run()
-        asked = self._asked = dict[Guard, None]()
+        """The guards that arise while it runs are noted with the outermost op."""
+        outer, self._asked = self._asked, {}
         # Such an op changes its operand's shape.
         before = OpCall.of(op, args, kwargs) if torch.Tag.inplace_view in op.tags else None
         results = None
@@ -128,10 +134,19 @@ class Symbols:
             results = [run()]
             return results[0]
         finally:
-            self._asked = None
-            if asked:
-                call, line = (before or OpCall.of(op, args, kwargs)).giving(results), present_line()
-                self._guards |= dict.fromkeys(replace(guard, line=line, within=call) for guard in asked)
+            asked, self._asked = self._asked, outer
+            if asked or op in self._asked_before:
+                call = before or OpCall.of(op, args, kwargs)
+                known = self._asked_before.setdefault(op, {})
+                known[call] = known.get(call, {}) | asked
+                self._note(call, results, known[call])
+
+    def _note(self, call: OpCall, results: list[Any] | None, guards: _Guards) -> None:
+        if self._asked is not None:
+            self._asked |= guards
+        elif guards:
+            call, line = call.giving(results), self._find_line()
+            self._guards |= dict.fromkeys(replace(guard, line=line, within=call) for guard in guards)
 
     def _adopt(self, mode: Any) -> Any:
         if self._environment is None:
@@ -168,7 +183,7 @@ class Symbols:
         if self._asked is not None:
             self._asked.setdefault(Guard(expression, hint, None))
         elif asker.relies_on(expression, hint):
-            self._guards.setdefault(guard := Guard(expression, hint, present_line()))
+            self._guards.setdefault(guard := Guard(expression, hint, self._find_line()))
             self._of_python.discard(guard)
         return hint
 
