@@ -31,7 +31,7 @@ def assert_follows(function, shapes, **settings):
 
 
 def test_a_new_length_does_not_compile_again(compiled):
-    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0.0, batch_first=True)
     assert_follows(lambda x: (layer(x) / x.shape[1], x.shape[1] + 1), [(2, n, 8) for n in (4, 8, 5, 2, 100)])
     assert compiled == [[], [(2, 1024)]]
 

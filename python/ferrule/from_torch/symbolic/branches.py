@@ -1,7 +1,9 @@
 """Imports a module for all its sizes: one trace, and one more for each way that it turns on a size."""
 
+import contextlib
+import gc
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from torch.export import ExportedProgram
@@ -43,6 +45,17 @@ def usual_sizes(dimensions: Mapping[str, Dimension]) -> dict[str, Dimension]:
     return {name: replace(each, size=min(max(each.size, 2), each.most)) for name, each in dimensions.items()}
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Symbolic traces make so many objects that looking for cycles among them takes a fifth of the time."""
+    with contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            stack.callback(gc.enable)
+        gc.disable()
+        yield
+
+
+@_without_collecting()
 def import_branches(subject: Subject, dimensions: Mapping[str, Dimension], first: Trace | None) -> Imported:
     """`first` is a trace at the usual sizes, if one has been made."""
     defaults, whole = {name: each.size for name, each in dimensions.items()}, Region(usual_sizes(dimensions))
