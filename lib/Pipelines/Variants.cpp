@@ -29,6 +29,12 @@ struct Load {
   double operations;
 };
 
+/// Some of a branch's sizes.
+struct Share {
+  Dims typical;
+  std::vector<std::string> conditions;
+};
+
 /// One function of a model, alone in a module.
 class Branch {
 public:
@@ -40,12 +46,12 @@ public:
 
 private:
   std::optional<Load> findLoad();
+  std::vector<Share> listShares();
   std::vector<std::string> listAlignments(bool onlyForProducts);
   bool isIdleWithout(const std::string &name);
   Dims scale(const Extent &measure, double target) const;
   bool serves(const Dims &sizes) const { return !shapes.findUnmet(sizes); }
-  std::optional<Variant> makeVariant(const Dims &all, const Dims &typical,
-                                     ArrayRef<std::string> conditions);
+  std::optional<Variant> makeVariant(const Dims &all, const Share &share);
 
   OwningOpRef<ModuleOp> module;
   func::FuncOp func;
@@ -190,12 +196,12 @@ bool Branch::isIdleWithout(const std::string &name) {
   });
 }
 
-/// Nothing comes of `conditions` that no sizes meet.
-std::optional<Variant> Branch::makeVariant(const Dims &all, const Dims &typical,
-                                           ArrayRef<std::string> conditions) {
-  Variant variant{shapes.listConditions(all.ranges), nullptr, typical};
+/// Nothing comes of conditions that no sizes meet.
+std::optional<Variant> Branch::makeVariant(const Dims &all,
+                                           const Share &share) {
+  Variant variant{shapes.listConditions(all.ranges), nullptr, share.typical};
   std::vector<std::string> own = shapes.listConditions({});
-  for (const std::string &condition : conditions) {
+  for (const std::string &condition : share.conditions) {
     if (!narrow(variant.dims.ranges, getExtent(condition)))
       return std::nullopt;
     variant.when.push_back(condition);
@@ -210,64 +216,67 @@ std::optional<Variant> Branch::makeVariant(const Dims &all, const Dims &typical,
   return variant;
 }
 
-void Branch::addVariants(const Dims &all, std::vector<Variant> &variants) {
-  Dims &dims = shapes.dims;
-  for (auto &[name, range] : dims.ranges)
-    if (isIdleWithout(name)) {
-      Variant &idle = variants.emplace_back(shapes.listConditions(all.ranges),
-                                            nullptr, all);
-      idle.when.push_back(Extent::symbol(name).spell() + " == 0");
-      range.min = 1;
-    }
-  for (auto &[name, size] : dims.sizes)
-    size = std::clamp(all.sizes.at(name), dims.ranges.at(name).min,
-                      dims.ranges.at(name).max);
-
-  // Each step serves what the earlier ones leave, up to its bound.
-  std::vector<std::pair<Dims, std::vector<std::string>>> steps;
+/// Each share serves what the earlier ones leave, up to its bound.
+std::vector<Share> Branch::listShares() {
+  const Dims &dims = shapes.dims;
+  std::optional<Load> load = findLoad();
+  if (!load)
+    return {{dims, {}}};
   Dims least = dims;
   for (auto &[name, size] : least.sizes)
     size = dims.ranges.at(name).min;
-  std::optional<Load> load = findLoad();
-  double below = -1;
-  for (size_t rung = 0; load && rung < rungs.size(); ++rung) {
-    auto [fewest, most] = load->measure.getRange(dims.ranges);
+  auto [fewest, most] = load->measure.getRange(dims.ranges);
+  int64_t present = dims.evaluate(load->measure);
+
+  std::vector<Share> shares;
+  int64_t below = -1;
+  for (size_t rung = 0;; ++rung) {
     int64_t bound =
         rung + 1 == rungs.size()
             ? most
             : std::llround(std::sqrt(rungs[rung] * rungs[rung + 1]) /
                            load->operations);
-    int64_t present = dims.evaluate(load->measure);
-    // A step is worth its kernels only if it spans a factor of two.
-    bool isLast = bound > most / 2;
-    if (!isLast && (bound < 2 * std::max<int64_t>(fewest, 1) ||
-                    !(serves(least) || (serves(dims) && present <= bound))))
+    // A share is worth its kernels only if it spans a factor of two.
+    bool isLast = rung + 1 == rungs.size() || bound > most / 2;
+    bool holdsDefault = present > below && (isLast || present <= bound);
+    bool isReached = serves(least) || (serves(dims) && present <= bound);
+    if (!isLast && (bound < 2 * std::max<int64_t>(fewest, 1) || !isReached))
       continue;
-    bool holdsDefault =
-        static_cast<double>(present) > below && (isLast || present <= bound);
-    auto &[typical, conditions] = steps.emplace_back();
-    typical = holdsDefault
-                  ? dims
-                  : scale(load->measure, rungs[rung] / load->operations);
+    shares.push_back(
+        {holdsDefault ? dims
+                      : scale(load->measure, rungs[rung] / load->operations),
+         {}});
     if (isLast)
-      break;
-    conditions.push_back(load->measure.spell() +
-                         " <= " + std::to_string(bound));
-    below = static_cast<double>(bound);
+      return shares;
+    shares.back().conditions.push_back(load->measure.spell() +
+                                       " <= " + std::to_string(bound));
+    below = bound;
   }
-  if (steps.empty())
-    steps.emplace_back().first = dims;
+}
 
-  std::vector<std::string> alignments = listAlignments(steps.size() > 1);
-  auto add = [&](const Dims &typical, ArrayRef<std::string> conditions) {
-    if (std::optional<Variant> variant = makeVariant(all, typical, conditions))
+void Branch::addVariants(const Dims &all, std::vector<Variant> &variants) {
+  Dims &dims = shapes.dims;
+  for (auto &[name, range] : dims.ranges) {
+    if (isIdleWithout(name)) {
+      variants.emplace_back(shapes.listConditions(all.ranges), nullptr, all)
+          .when.push_back(Extent::symbol(name).spell() + " == 0");
+      range.min = 1;
+    }
+    dims.sizes[name] = std::clamp(all.sizes.at(name), range.min, range.max);
+  }
+  std::vector<Share> shares = listShares();
+  std::vector<std::string> alignments = listAlignments(shares.size() > 1);
+  auto add = [&](const Share &share) {
+    if (std::optional<Variant> variant = makeVariant(all, share))
       variants.push_back(std::move(*variant));
   };
-  for (const auto &[typical, conditions] : steps) {
-    if (!alignments.empty())
-      add(typical, llvm::to_vector(llvm::concat<const std::string>(
-                       conditions, alignments)));
-    add(typical, conditions);
+  for (const Share &share : shares) {
+    if (!alignments.empty()) {
+      Share aligned = share;
+      llvm::append_range(aligned.conditions, alignments);
+      add(aligned);
+    }
+    add(share);
   }
 }
 

@@ -113,6 +113,10 @@ bool ScoreRegion::shouldRecompute(Value value) const {
     return false;
   if (isa<View>(op) || isFromIndices(value))
     return true;
+  // Rows whose length varies are read faster once they are narrow and aligned.
+  if (isa<CastOp>(op) && hasDims(op) &&
+      bytesOf(elementOf(value)) < bytesOf(elementOf(op->getOperand(0))))
+    return false;
   // What has only queries or only keys is small, and all heads share it.
   int64_t queries = shape.end()[-2];
   bool hasBoth = rankOf(value) >= 2 && shapeOf(value).back() > 1 &&

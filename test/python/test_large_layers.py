@@ -133,10 +133,10 @@ def test_an_upsampled_input_keeps_its_named_dimension():
           %1 = net.conv %0, %w padding [1, 1] : ({wide}, {w}) -> {y}
           return %1 : {y}
         }}""")
-    text = driver.ferrule("compile", "model.mlir", "--emit", "net").stdout
-    assert "net.expand" in text
+    text = driver.ferrule("compile", "model.mlir", "--dim", "b=8", "--emit", "net").stdout
+    assert "net.sizes = {b = " in text
     assert re.search(r"over \[(2, 2, 64|64, 2, 2)\]", text), "the resize must be folded"
-    driver.ferrule("run", "model.mlir", "--dim", "b=1", "--device", "sim", "--check", "--seed", 1)
+    driver.ferrule("run", "model.mlir", "--dim", "b=4", "--device", "sim", "--check", "--seed", 1)
 
 
 def test_a_scatter_drops_what_is_out_of_range(device):

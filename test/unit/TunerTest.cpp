@@ -246,6 +246,36 @@ TEST_F(TunerTest, StopsWhenTheTimeIsUp) {
   EXPECT_THAT(progress, HasSubstr("the time is up, with 1 of 1 kernels left"));
 }
 
+TEST_F(TunerTest, TunesEachVariantAtItsOwnSizes) {
+  std::set<uint32_t> lengths;
+  tuneWithClock([&](Instance &instance, int) {
+    instance.launch();
+    lengths.insert(instance.getModel().getProgram().dims.front()->size);
+    return 1.0;
+  });
+  options.gpuCode = CompileOptions::GpuCode::None;
+  options.forSimulator = false;
+  FailureOr<Artifact> artifact = compile(*parseSourceString<ModuleOp>(R"(
+      !x = tensor<2x5x16xf16>
+      !w = tensor<16x16xf16>
+      func.func @short(%x: !x {net.dims = ["", "n", ""]}, %w: !w) -> !x
+          attributes {net.ranges = {n = [1, 40]}} {
+        %y = net.linear %x, %w : (!x, !w) -> !x
+        return %y : !x
+      }
+      !long = tensor<2x70x16xf16>
+      func.func @long(%x: !long {net.dims = ["", "n", ""]}, %w: !w) -> !long
+          attributes {net.ranges = {n = [41, 70]}} {
+        %y = net.linear %x, %w : (!long, !w) -> !long
+        return %y : !long
+      })",
+                                                                      &context),
+                                         options);
+  ASSERT_TRUE(succeeded(artifact));
+  EXPECT_EQ(lengths, (std::set<uint32_t>{5, 41}));
+  EXPECT_THAT(progress, testing::Not(HasSubstr("wrong")));
+}
+
 TEST_F(TunerTest, AnotherFamilyMayWin) {
   auto lowerLayer = [&] {
     OwningOpRef<ModuleOp> module = lower(*parseSourceString<ModuleOp>(R"(
