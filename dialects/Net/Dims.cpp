@@ -49,6 +49,7 @@ std::optional<Extent> Dims::parse(StringRef text) const {
 
 std::vector<std::string> Dims::listSizes() const {
   std::vector<std::string> entries;
+  entries.reserve(sizes.size());
   for (const auto &[name, size] : sizes)
     entries.push_back(name + "=" + std::to_string(size));
   return entries;

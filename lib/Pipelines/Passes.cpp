@@ -36,9 +36,10 @@ struct NetKeepVariant : ferrule::impl::NetKeepVariantBase<NetKeepVariant> {
   using NetKeepVariantBase::NetKeepVariantBase;
 
   void runOnOperation() override {
-    FailureOr<Variants> variants;
-    if (failed(net::getModel(getOperation())) ||
-        failed(variants = Variants::find(getOperation(), sizes)))
+    if (failed(net::getModel(getOperation())))
+      return signalPassFailure();
+    FailureOr<Variants> variants = Variants::find(getOperation(), sizes);
+    if (failed(variants))
       return signalPassFailure();
     if (variants->list.empty())
       return;

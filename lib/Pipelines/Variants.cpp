@@ -177,6 +177,7 @@ std::vector<std::string> Branch::listAlignments(bool onlyForProducts) {
     for (const std::string &name : getExtent(condition).listSymbols())
       names.erase(name);
   std::vector<std::string> conditions;
+  conditions.reserve(names.size());
   for (const std::string &name : names)
     conditions.push_back(Extent::symbol(name).spell() + " % " +
                          std::to_string(Dims::alignment) + " == 0");

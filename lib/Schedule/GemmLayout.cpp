@@ -232,9 +232,12 @@ bool GemmLayout::isIrregular(const StagedOperand &operand) const {
 }
 
 int64_t GemmLayout::countProducerRegisters() const {
-  return WarpRoles::countProducerNeeds(
-      lhs.countHeldRegisters(problem.hasTaps(), isIrregular(lhs)) +
-      rhs.countHeldRegisters(problem.hasTaps(), isIrregular(rhs)));
+  int64_t held = lhs.countHeldRegisters(problem.hasTaps(), isIrregular(lhs)) +
+                 rhs.countHeldRegisters(problem.hasTaps(), isIrregular(rhs));
+  // Where a pitch is known only at run time, lines keep addresses of their own.
+  bool pitchVaries =
+      !problem.liveInner.isWhole() || !problem.liveColumns.isWhole();
+  return WarpRoles::countProducerNeeds(pitchVaries ? 2 * held : held);
 }
 
 std::optional<StringRef> GemmLayout::findEpilogueFault() const {

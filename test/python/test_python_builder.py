@@ -26,10 +26,9 @@ def test_has_a_method_for_each_op():
     manual = (REPOSITORY / "docs/reference/net.md").read_text()
     ops = set(re.findall(r"^### `net\.(\w+)`", manual, re.MULTILINE))
     made_by_passes = {
-        "crop",
+        "present",
         "each",
         "enter",
-        "expand",
         "fusion",
         "leave",
         "merge_moments",

@@ -63,7 +63,7 @@ Sample draw(std::mt19937 &random, int depth) {
 
 TEST(Extent, KeepsItsValueThroughFormsTextAndRanges) {
   const Ranges ranges{{"m", {0, 9}}, {"n.0", {3, 20}}};
-  std::mt19937 random(0);
+  std::mt19937 random(0); // NOLINT(bugprone-random-generator-seed)
   for (int trial = 0; trial < 500; ++trial) {
     auto [extent, exact] = draw(random, 1 + trial % 4);
     SCOPED_TRACE(extent.spell());

@@ -71,11 +71,11 @@ LogicalResult NetResize::resize(func::FuncOp model, SymbolicShapes &shapes,
 
 LogicalResult NetResize::run() {
   SmallVector<func::FuncOp> branches = getBranches(getOperation());
-  FailureOr<Dims> given;
-  if (llvm::any_of(
-          branches,
-          [](func::FuncOp model) { return failed(verifyModel(model)); }) ||
-      failed(given = readDeclaredDims(getOperation(), sizes)))
+  for (func::FuncOp model : branches)
+    if (failed(verifyModel(model)))
+      return failure();
+  FailureOr<Dims> given = readDeclaredDims(getOperation(), sizes);
+  if (failed(given))
     return failure();
   if (given->empty())
     return success();
