@@ -32,7 +32,12 @@ def selected(x):
     return y, x[mask].sum(0)
 
 
-@pytest.mark.parametrize("function", [slices, copies, reductions, selected])
+def looked_up(x):
+    places = torch.arange(-1, 3)
+    return torch.ops.aten._unsafe_masked_index(x.flatten(), places >= 0, [places], 7.0)
+
+
+@pytest.mark.parametrize("function", [slices, copies, reductions, selected, looked_up])
 def test_any_length_and_none(function):
     shapes = [(1, 1, 4), (3, 2, 4), (4, 21, 4), (2, 0, 4), (0, 3, 4)]
     assert_one_artifact(function, (2, 8, 4), BATCH_AND_LENGTH, shapes)

@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch._decomp import decompositions
 
 from ferrule.from_torch.decompositions.table import decomposes
 
@@ -25,3 +26,11 @@ def _max_unpool(x: Tensor, indices: Tensor, output_size: list[int], *_stride_pad
     first = x.ndim - len(output_size)
     planes = x.new_zeros((*x.shape[:first], math.prod(output_size)))
     return planes.scatter(-1, indices.flatten(first), x.flatten(first)).view(*x.shape[:first], *output_size)
+
+
+@decomposes(aten._unsafe_masked_index.default)
+def _masked_index(x: Tensor, mask: Tensor, indices: list[Tensor | None], fill: float) -> Tensor:
+    """An empty table gives `fill` whatever the mask, also if it was not empty when it was traced."""
+    is_read = mask & (mask.new_full((), x.numel(), dtype=torch.int64) > 0)
+    result: Tensor = decompositions._unsafe_masked_index(x, is_read, list(indices), fill)
+    return result
