@@ -19,6 +19,8 @@ from ferrule.from_torch.program import example_arguments, export
 from ferrule.net.statement import Signature
 
 _OPTIONS: dict[str, Any] = {"device": "auto", "precision": "auto", "tune": False, "target": None}
+# A runner remembers which model serves this many sets of shapes, which the dynamic ones do not bound.
+_MOST_SHAPES = 1 << 12
 
 
 def _signature(argument: Any) -> Hashable:
@@ -63,17 +65,22 @@ class _Runner:
         # The dimensions that have not been found unable to vary.
         self._varying = set(self._sizes.names)
         self._dynamic: list[tuple[object, Sequence[Signature], CompiledModel]] = []
+        self._static: dict[Hashable, CompiledModel] = {}
         self._by_shapes: dict[Hashable, tuple[CompiledModel | None, Mapping[int, Any]]] = {}
 
     def run(self, *arguments: Any) -> Any:
         key = tuple(map(_signature, arguments))
-        if key not in self._by_shapes:
-            model = self._model_for(arguments) if self._results.computed else None
-            self._by_shapes[key] = model, self._results.at(self._sizes.evaluator(arguments))
-        model, known = self._by_shapes[key]
+        if (found := self._by_shapes.get(key)) is None:
+            if len(self._by_shapes) >= _MOST_SHAPES:
+                self._by_shapes.clear()
+            model = self._model_for(key, arguments) if self._results.computed else None
+            found = self._by_shapes[key] = model, self._results.at(self._sizes.evaluator(arguments))
+        model, known = found
         return self._results.join(model(*filter(is_data, arguments)) if model else (), arguments, known)
 
-    def _model_for(self, arguments: Sequence[Any]) -> CompiledModel:
+    def _model_for(self, key: Hashable, arguments: Sequence[Any]) -> CompiledModel:
+        if key in self._static:
+            return self._static[key]
         if self._varying:
             try:
                 return self._dynamic_model(arguments)
@@ -81,10 +88,11 @@ class _Runner:
                 self._varying -= self._varying.intersection(error.dimensions) or self._varying
             except (ModelError, CompileError):  # If the shapes are not to blame, it is raised again below.
                 self._varying.clear()
-            return self._model_for(arguments)
+            return self._model_for(key, arguments)
         examples = example_arguments(tuple(filter(is_data, arguments)))
         program = export(_OfTensors(self._results, arguments, {}), examples)
-        return api.compile(program, examples[0], **self._settings)
+        self._static[key] = api.compile(program, examples[0], **self._settings)
+        return self._static[key]
 
     def _dynamic_model(self, arguments: Sequence[Any]) -> CompiledModel:
         sizes = {name: size for name, size in self._sizes.of(arguments).items() if name in self._varying}

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from ferrule import backend
 from ferrule.building import Build
 
 
@@ -49,3 +50,14 @@ def test_ranges_are_narrow_where_tensors_are_large(compiled):
 def test_a_dimension_that_cannot_vary_is_compiled_for_each_size(compiled):
     assert_follows(lambda x: torch.fft.rfft(x).abs(), [(2, 8), (3, 8), (2, 6), (5, 6)], dynamic=True)
     assert [len(ranges) for ranges in compiled] == [1, 1]
+
+
+@pytest.mark.parametrize(("dynamic", "compiles"), [(True, 1), (False, 5)])
+def test_few_shapes_are_remembered_and_none_is_compiled_twice(compiled, monkeypatch, dynamic, compiles):
+    monkeypatch.setattr(backend, "_MOST_SHAPES", 2)
+    function = (lambda x: x.softmax(0)) if dynamic else (lambda x: torch.fft.rfft(x).abs())
+    runners, run = set(), backend._Runner.run
+    monkeypatch.setattr(backend._Runner, "run", lambda self, *xs: runners.add(self) or run(self, *xs))
+    assert_follows(function, [4, 6, 8, 10, 12] * 2, dynamic=True)
+    assert len(compiled) == compiles
+    assert [len(runner._by_shapes) for runner in runners] == [2]
