@@ -223,7 +223,7 @@ static LogicalResult verifyBranch(func::FuncOp first, func::FuncOp branch) {
             << rankOf(result);
     return text;
   };
-  if (describePorts(first) == describePorts(branch))
+  if (first == branch || describePorts(first) == describePorts(branch))
     return success();
   return emitError(branch.getLoc(),
                    "a branch needs the inputs of the first, and "

@@ -7,10 +7,9 @@ import numpy as np
 
 from ferrule.composites.axes import replaced, within
 from ferrule.net import Array, Builder, DType, Extent, Shape, Size, Value, shapes
+from ferrule.net.dtype import LARGEST_I32
 from ferrule.net.extent import bounds, condition, is_static, product
 from ferrule.net.shapes import require
-
-_LARGEST_I32 = (1 << 31) - 1
 
 
 @dataclass(frozen=True)
@@ -66,8 +65,8 @@ def without_wrapping(index: Index, size: Size) -> Index:
         require(bool((index >= 0).all()), "an index is negative, and this op does not count from the end")
     if not isinstance(index, Value) or index.builder.is_within(index, size):
         return index
-    net, outside = index.builder, max(bounds(size)[1], _LARGEST_I32)
-    index = net.promoted(index) if outside == _LARGEST_I32 else net.cast(index, DType.i64)
+    net, outside = index.builder, max(bounds(size)[1], LARGEST_I32)
+    index = net.promoted(index) if outside == LARGEST_I32 else net.cast(index, DType.i64)
     return net.select(net.compare("lt", index, 0), outside, index)
 
 

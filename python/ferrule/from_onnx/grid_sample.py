@@ -8,12 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ferrule.composites.axes import along, narrow, take
+from ferrule.composites.filters import cubic_taps
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.net import Builder, DType, Extent, Shape, Size, Value
 from ferrule.net.extent import is_static, maximum, product
 from ferrule.net.shapes import require
-
-_CUBIC = -0.75
 
 
 @dataclass(frozen=True)
@@ -54,15 +53,8 @@ def _linear(b: Builder, position: Value) -> list[tuple[Value, Value]]:
 
 
 def _cubic(b: Builder, position: Value) -> list[tuple[Value, Value]]:
-    below, pairs = b.floor(position), []
-    for offset in range(-1, 3):
-        distance = b.abs(position - below - offset)
-        if offset in (0, 1):
-            weight = ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance * distance + 1
-        else:
-            weight = (((distance - 5) * distance + 8) * distance - 4) * _CUBIC
-        pairs.append((below + offset, weight))
-    return pairs
+    below = b.floor(position)
+    return [(below + offset, weight) for offset, weight in enumerate(cubic_taps(position - below), -1)]
 
 
 def _tap(b: Builder, place: Value, weight: Value, size: Size, stride: Size) -> _Tap:

@@ -10,7 +10,7 @@ from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_onnx.arithmetic import Ratio
 from ferrule.from_onnx.overruns import Overruns
 from ferrule.from_onnx.symbolic import Known, Symbolic
-from ferrule.from_onnx.tensors import Tensor, as_value, dimensions_of
+from ferrule.from_onnx.tensors import Tensor, as_value, dimension_names
 from ferrule.net import Array, Builder, Size, Value
 from ferrule.net.extent import equal
 from ferrule.net.shapes import require
@@ -97,7 +97,7 @@ class Node:
     def constant(self, index: int) -> Array:
         tensor = self.fixed(index)
         if isinstance(tensor, Symbolic):
-            raise CannotVaryError(dimensions_of(tensor), f"'{self._role(index)}' must be a constant")
+            raise CannotVaryError(dimension_names(tensor), f"'{self._role(index)}' must be a constant")
         return tensor
 
     def sizes(self, index: int, default: Sequence[Size] = ()) -> list[Size]:
@@ -153,7 +153,7 @@ class Node:
 
     def dimensions(self) -> set[str]:
         """The names of those that its inputs depend on."""
-        return {name for tensor in self._inputs if tensor is not None for name in dimensions_of(tensor)}
+        return {name for tensor in self._inputs if tensor is not None for name in dimension_names(tensor)}
 
     def check_all_read(self, made: int) -> None:
         overlooked = [

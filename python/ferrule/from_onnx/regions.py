@@ -1,13 +1,12 @@
 """The sizes for which a model is walked. A choice that differs among them splits them in two."""
 
-import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ferrule.errors import CannotVaryError, ModelError
 from ferrule.net import Builder, Extent, Network, Size, branches
 from ferrule.net.branching import MOST_BRANCHES
-from ferrule.net.extent import Dimension, condition, negation, parse, symbol, witness
+from ferrule.net.extent import Dimension, condition, ends_of, negation, parse, symbol, witness
 
 
 class UndecidedError(Exception):
@@ -79,10 +78,5 @@ def translate_branches(whole: Region, translate: Callable[[Region], Network]) ->
 
 
 def _narrowed(dimension: Dimension, conditions: Sequence[Size]) -> Dimension:
-    def allows(comparison: str, size: int) -> bool:
-        return witness([*conditions, condition(comparison, symbol(dimension), size)]) is not None
-
-    sizes = range(dimension.least, dimension.most + 1)
-    least = sizes[bisect.bisect_left(sizes, True, key=lambda size: allows("<=", size))]
-    most = sizes[bisect.bisect_left(sizes, True, key=lambda size: not allows(">=", size)) - 1]
+    least, most = ends_of(dimension, conditions)
     return replace(dimension, least=least, most=most, size=min(max(dimension.size, least), most))

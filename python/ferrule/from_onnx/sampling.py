@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ferrule.composites.filters import known_weights
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
@@ -70,13 +72,7 @@ def taps(
     """Indices and weights, a row for each tap of a linear or cubic filter that is widened by 1 / `shrink`."""
     reach = math.ceil((1 if cubic is None else 2) / shrink)
     indices = np.floor(positions).astype(np.int64) + np.arange(1 - reach, reach + 1)[:, None]
-    distance = np.abs(indices - positions) * shrink
-    if cubic is None:
-        weights = np.maximum(1 - distance, 0)
-    else:
-        inner = ((cubic + 2) * distance - (cubic + 3)) * distance**2 + 1
-        outer = (((distance - 5) * distance + 8) * distance - 4) * cubic
-        weights = np.where(distance <= 1, inner, np.where(distance < 2, outer, 0))
+    weights = known_weights(np.abs(indices - positions) * shrink, cubic)
     if exclude_outside:
         weights = np.where((indices >= 0) & (indices < size), weights, 0)
     total = weights.sum(axis=0)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ferrule.from_onnx.arithmetic import InexactError, Number, Ratio
-from ferrule.net import Array, Extent, Shape, Size
+from ferrule.net import Array, Shape, Size
 from ferrule.net.extent import is_static
 
 
@@ -54,8 +54,3 @@ def elements_of(x: Known) -> Sequence[Number]:
     if x.dtype.kind != "f" or not np.isfinite(x).all():
         raise InexactError
     return [Ratio(*float(each).as_integer_ratio()) for each in x.flat]
-
-
-def names_in(sizes: Iterable[Size]) -> set[str]:
-    """Those of the dimensions."""
-    return {each.name for size in sizes if isinstance(size, Extent) for each in size.dimensions}

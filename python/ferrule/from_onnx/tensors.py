@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from ferrule.errors import ModelError
 from ferrule.from_onnx.arithmetic import Number, Ratio
-from ferrule.from_onnx.symbolic import Known, Symbolic, names_in
+from ferrule.from_onnx.symbolic import Known, Symbolic
 from ferrule.net import Builder, DType, Extent, Size, Value
-from ferrule.net.extent import is_static
+from ferrule.net.extent import dimensions_of, is_static
 from ferrule.net.shapes import require
 
 Tensor: TypeAlias = Value | Known
@@ -55,9 +55,9 @@ def type_of(tensor: Tensor | None) -> onnx.TypeProto:
     return onnx.helper.make_tensor_type_proto(code_of(tensor), shape)
 
 
-def dimensions_of(tensor: Tensor) -> set[str]:
-    """The names of those that its shape, or what is known of its elements, depends on."""
-    return names_in(tensor.sizes if isinstance(tensor, Symbolic) else tensor.shape)
+def dimension_names(tensor: Tensor) -> set[str]:
+    """Those that its shape, or what is known of its elements, depends on."""
+    return set(dimensions_of(*(tensor.sizes if isinstance(tensor, Symbolic) else tensor.shape)))
 
 
 def as_value(builder: Builder, tensor: Tensor) -> Value:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from ferrule.composites.axes import remap_axis, replaced
+from ferrule.composites.filters import weights_at
 from ferrule.net import Builder, DType, Size, Value
+from ferrule.net.dtype import LARGEST_I32
 from ferrule.net.extent import bounds, condition, maximum
-
-_LARGEST_I32 = (1 << 31) - 1
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Line:
     def numerators(self, b: Builder) -> Value:
         reach = bounds(self.slope * self.count + abs(self.offset) + self.divisor)[1]
         return (
-            b.iota([self.count], 0, DType.i32 if reach <= _LARGEST_I32 else DType.i64) * self.slope
+            b.iota([self.count], 0, DType.i32 if reach <= LARGEST_I32 else DType.i64) * self.slope
             + self.offset
         )
 
@@ -109,7 +109,7 @@ def filtered(
     places, weights = [], []
     for step in range(-reach, reach):
         place = after + step
-        weight = _weight(b.abs(step + 1 - fraction) * shrink, cubic)
+        weight = weights_at(b.abs(step + 1 - fraction) * shrink, cubic)
         if exclude_outside:
             weight = b.select(b.compare("ge", place, 0) & b.compare("lt", place, axis.size), weight, 0)
         places.append(b.min(b.max(place, 0), axis.size - 1))
@@ -120,12 +120,3 @@ def filtered(
     shape = replaced([1] * x.rank, index, axis.resized)
     terms = (b.gather(x, p, index) * b.reshape(w, shape) for p, w in zip(places, weights, strict=True))
     return functools.reduce(b.add, terms)
-
-
-def _weight(distance: Value, cubic: float | None) -> Value:
-    b = distance.builder
-    if cubic is None:
-        return b.max(1 - distance, 0)
-    inner = ((cubic + 2) * distance - (cubic + 3)) * distance * distance + 1
-    outer = (((distance - 5) * distance + 8) * distance - 4) * cubic
-    return b.select(b.compare("le", distance, 1), inner, b.select(b.compare("lt", distance, 2), outer, 0))

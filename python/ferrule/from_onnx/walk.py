@@ -22,7 +22,7 @@ from ferrule.from_onnx.overruns import Overruns
 from ferrule.from_onnx.regions import UndecidedError, decide
 from ferrule.from_onnx.sequences import MAKERS, READERS, Items
 from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, supported_ops
-from ferrule.from_onnx.tensors import DTYPES, Tensor, dimensions_of, type_of
+from ferrule.from_onnx.tensors import DTYPES, Tensor, dimension_names, type_of
 from ferrule.net import Builder, Value
 from ferrule.net.shapes import require
 
@@ -273,7 +273,7 @@ def _tensors(entries: Sequence[Entry | None]) -> list[Tensor | None]:
 
 def _dimensions(entries: Iterable[Entry | None]) -> set[str]:
     groups = (x if isinstance(x, tuple) else (x,) for x in entries if not (x is None or isinstance(x, Lost)))
-    return {name for group in groups for tensor in group for name in dimensions_of(tensor)}
+    return {name for group in groups for tensor in group for name in dimension_names(tensor)}
 
 
 @contextlib.contextmanager

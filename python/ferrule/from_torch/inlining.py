@@ -19,12 +19,12 @@ from ferrule.from_torch.expansions import EXPANSIONS
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.program import TRACING
 from ferrule.from_torch.quiet import quietly
-from ferrule.from_torch.symbolic.expressions import Real, dimensions_of
+from ferrule.from_torch.symbolic.expressions import Real
 from ferrule.from_torch.symbolic.regions import Region
 from ferrule.from_torch.symbolic.symbols import Symbols
 from ferrule.from_torch.tensors import torch_type
 from ferrule.net import Builder, Extent, Size, Value
-from ferrule.net.extent import negation, product
+from ferrule.net.extent import dimensions_of, negation, product
 
 _OPERANDS = (Value, Tensor, Extent)
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from ferrule.errors import ModelError
-from ferrule.from_torch.symbolic.expressions import DEPENDS_ON_DATA, dimensions_of
+from ferrule.from_torch.symbolic.expressions import DEPENDS_ON_DATA
 from ferrule.from_torch.symbolic.symbols import follows_from_sizes, size_of
 from ferrule.imported import Order
 from ferrule.net import Array, DType, Shape
-from ferrule.net.extent import at
+from ferrule.net.extent import at, dimensions_of
 
 _DTYPES = {getattr(torch, dtype.long_name): dtype for dtype in DType}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}

@@ -10,6 +10,8 @@ from ferrule.errors import ModelError
 
 Array = NDArray[Any]
 
+LARGEST_I32 = (1 << 31) - 1
+
 
 class DType(enum.Enum):
     """An element type of `net`. NumPy has no bf16, so bf16 values are held as float32."""

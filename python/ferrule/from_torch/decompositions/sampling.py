@@ -7,12 +7,11 @@ import operator
 import torch
 from torch import Tensor
 
+from ferrule.composites.filters import cubic_taps
 from ferrule.from_torch.decompositions.table import decomposes
 
 _BILINEAR, _NEAREST, _BICUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
-# The free parameter of Keys' cubic kernel, as PyTorch sets it.
-_CUBIC = -0.75
 
 # A place along one axis, and the weight of the element there.
 Tap = tuple[Tensor, Tensor | float]
@@ -35,21 +34,11 @@ def _padded(place: Tensor, size: int, padding: int, aligned: bool, rank: int = 2
     return torch.where(place > 0, place.clamp(max=size - 1), 0.0)
 
 
-def _cubic_weights(fraction: Tensor) -> list[Tensor]:
-    def near(distance: Tensor) -> Tensor:
-        return ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance * distance + 1
-
-    def far(distance: Tensor) -> Tensor:
-        return _CUBIC * (distance - 1) * (distance - 2) * (distance - 2)
-
-    return [far(1 + fraction), near(fraction), near(1 - fraction), far(2 - fraction)]
-
-
 def _taps(coordinate: Tensor, size: int, mode: int, padding: int, aligned: bool, rank: int) -> list[Tap]:
     place = (coordinate + 1) * ((size - 1) / 2) if aligned else (coordinate + 1) * (size / 2) - 0.5
     if mode == _BICUBIC:
         below = place.floor()
-        weights = enumerate(_cubic_weights(place - below), -1)
+        weights = enumerate(cubic_taps(place - below), -1)
         return [(_padded(below + step, size, padding, aligned), weight) for step, weight in weights]
     place = _padded(place, size, padding, aligned, rank)
     if mode == _NEAREST:

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 from ferrule.composites.axes import along, replaced, take
-from ferrule.from_torch.ops.symbolic_resizing import CUBIC_SLOPE, Stretch, cubic, linear, nearest
+from ferrule.composites.filters import cubic_taps
+from ferrule.from_torch.ops.symbolic_resizing import Stretch, cubic, linear, nearest
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.from_torch.tensors import shape_of
 from ferrule.net import Array, DType, Size, Value
@@ -87,13 +88,6 @@ def _linear(call: Call, x: Value, size: list[Size] | None, aligned: bool, factor
     return call.promote(x)
 
 
-def _cubic_weights(distances: Array) -> Array:
-    """Keys' kernel, with the slope that PyTorch has."""
-    slope, d = np.float32(CUBIC_SLOPE), np.abs(distances)
-    near = ((slope + 2) * d - (slope + 3)) * d * d + 1
-    return np.asarray(np.where(d <= 1, near, ((slope * d - 5 * slope) * d + 8 * slope) * d - 4 * slope))
-
-
 @translates("upsample_bicubic2d.vec")
 def _cubic(call: Call, x: Value, _size: list[Size] | None, aligned: bool, factors: Factors) -> Value:
     require(x.dtype.is_float, _ONLY_FLOATS)
@@ -105,10 +99,11 @@ def _cubic(call: Call, x: Value, _size: list[Size] | None, aligned: bool, factor
         step = np.float32(_step(old, new, aligned, factors[axis - 2] if factors else None))
         centres = np.arange(new, dtype=np.float32)
         places = step * centres if aligned else step * (centres + 0.5) - 0.5
-        terms = []
-        for tap in np.floor(places) + np.arange(-1, 3, dtype=np.float32)[:, None]:
-            weights = along(x, axis, _cubic_weights(places - tap), DType.f32)
-            terms.append(take(x, axis, tap.astype(np.int64).clip(0, old - 1)) * weights)
+        below = np.floor(places).astype(np.int64)
+        terms = [
+            take(x, axis, (below + tap).clip(0, old - 1)) * along(x, axis, weights, DType.f32)
+            for tap, weights in enumerate(cubic_taps(places - below), -1)
+        ]
         x = functools.reduce(operator.add, terms)
     return call.promote(x)
 

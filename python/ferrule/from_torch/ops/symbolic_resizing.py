@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ferrule.composites.axes import remap_axis, replaced
+from ferrule.composites.filters import cubic_taps
 from ferrule.net import DType, Size, Value
 from ferrule.net.extent import bounds, condition, equal, maximum
 
 # PyTorch resizes a plane with another kernel if the sides of the result add up to no more.
 _SMALL_PLANE = 128
-CUBIC_SLOPE = -0.75
 
 
 @dataclass(frozen=True)
@@ -105,17 +105,6 @@ def cubic(stretch: Stretch, *, aligned: bool) -> Value:
     net, places = stretch.x.builder, stretch.places(centred=not aligned, aligned=aligned)
     places = places if aligned else places - 0.5
     below = net.floor(places)
-    terms = (
-        stretch.read(net.cast(below, DType.i32) + tap) * stretch.along(_cubic_weights(places - below - tap))
-        for tap in range(-1, 3)
-    )
+    taps = enumerate(cubic_taps(places - below), -1)
+    terms = (stretch.read(net.cast(below, DType.i32) + tap) * stretch.along(weight) for tap, weight in taps)
     return functools.reduce(operator.add, terms)
-
-
-def _cubic_weights(distances: Value) -> Value:
-    net, slope = distances.builder, CUBIC_SLOPE
-    d = net.abs(distances)
-    near = ((slope + 2) * d - (slope + 3)) * d * d + 1
-    return net.select(
-        net.compare("le", d, 1), near, ((slope * d - 5 * slope) * d + 8 * slope) * d - 4 * slope
-    )

@@ -23,6 +23,7 @@ from ferrule.net.extent import (
     bounds,
     ceil_div,
     condition,
+    dimensions_of,
     maximum,
     minimum,
     negation,
@@ -195,10 +196,6 @@ class Real:
 def expression_of(size: Any) -> Any:
     """A plain number stays as it is."""
     return size.node.expr if isinstance(size, torch.SymInt) else size
-
-
-def dimensions_of(*sizes: Size) -> dict[str, Dimension]:
-    return {each.name: each for size in sizes if isinstance(size, Extent) for each in size.dimensions}
 
 
 def at_each(size: Size, sizes: Mapping[str, Any]) -> Any:

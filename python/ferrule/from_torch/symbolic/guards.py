@@ -19,9 +19,9 @@ from torch.utils import _pytree as pytree
 
 from ferrule.dimensions import Sizes
 from ferrule.errors import CannotVaryError
-from ferrule.from_torch.symbolic.expressions import Meanings, dimensions_of
+from ferrule.from_torch.symbolic.expressions import Meanings
 from ferrule.from_torch.symbolic.regions import Region
-from ferrule.net.extent import Size, at, bounds, condition, equal, negation, symbol
+from ferrule.net.extent import Size, at, bounds, condition, dimensions_of, equal, negation, symbol
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 # It stands in for a size that depends on the data.

@@ -1,12 +1,22 @@
 """Sets of sizes, each given by conditions that all hold in it."""
 
-import bisect
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ferrule.dimensions import Dimension, Sizes
-from ferrule.from_torch.symbolic.expressions import dimensions_of
-from ferrule.net.extent import Size, at, condition, maximum, negation, parse, product, symbol, witness
+from ferrule.net.extent import (
+    Size,
+    at,
+    condition,
+    dimensions_of,
+    ends_of,
+    maximum,
+    negation,
+    parse,
+    product,
+    symbol,
+    witness,
+)
 
 
 @dataclass(frozen=True)
@@ -78,12 +88,5 @@ class Region:
         return result
 
     def _narrow(self, dimension: Dimension, size: int) -> Dimension:
-        def count_outside(sizes: range, comparison: str) -> int:
-            def is_reached(bound: int) -> bool:
-                return not self.implies(condition(comparison, symbol(dimension), bound))
-
-            return 0 if is_reached(sizes[0]) else bisect.bisect_left(sizes, True, key=is_reached)
-
-        least = dimension.least + count_outside(range(dimension.least, size + 1), ">")
-        most = dimension.most - count_outside(range(dimension.most, size - 1, -1), "<")
+        least, most = ends_of(dimension, self.conditions)
         return replace(dimension, least=least, most=most, size=size)

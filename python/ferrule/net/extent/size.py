@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import math
 import operator
@@ -159,6 +160,10 @@ def is_static(sizes: Sequence[Size]) -> TypeGuard[Sequence[int]]:
     return Extent not in map(type, sizes)
 
 
+def dimensions_of(*sizes: Size) -> dict[str, Dimension]:
+    return {each.name: each for size in sizes if isinstance(size, Extent) for each in size.dimensions}
+
+
 def at(size: Size, sizes: Sizes) -> int:
     return int(solving.evaluate(size.form, sizes)) if isinstance(size, Extent) else size
 
@@ -248,3 +253,16 @@ def witness(conditions: Iterable[Size]) -> dict[str, int] | None:
     It raises `CannotVaryError` if that is too hard to decide.
     """
     return solving.solve(list(dict.fromkeys(map(_form, conditions))))
+
+
+def ends_of(dimension: Dimension, conditions: Sequence[Size]) -> tuple[int, int]:
+    """Its least and its greatest size among those at which the conditions hold. There must be some."""
+
+    def first_reached(sizes: range, comparison: str) -> int:
+        def is_reached(bound: int) -> bool:
+            return witness([*conditions, condition(comparison, symbol(dimension), bound)]) is not None
+
+        return sizes[0 if is_reached(sizes[0]) else bisect.bisect_left(sizes, True, key=is_reached)]
+
+    sizes = range(dimension.least, dimension.most + 1)
+    return first_reached(sizes, "<="), first_reached(sizes[::-1], ">=")
