@@ -22,6 +22,16 @@ inline void forEachPoint(PointRef shape,
   }
 }
 
+/// The place of `point` in that order. As in broadcasting, leading indices
+/// beyond the rank and indices along dimensions of size 1 do not matter.
+inline size_t locate(PointRef shape, PointRef point) {
+  int64_t offset = 0;
+  for (auto [index, size] :
+       llvm::zip_equal(point.take_back(shape.size()), shape))
+    offset = offset * size + (size == 1 ? 0 : index);
+  return offset;
+}
+
 struct Array {
   explicit Array(PointRef shape, double fill = 0)
       : shape(shape), values(llvm::product_of(shape), fill) {}
@@ -35,14 +45,8 @@ struct Array {
     return array;
   }
 
-  /// Where `point` is stored. As in broadcasting, leading indices beyond the
-  /// rank and indices along dimensions of size 1 do not matter.
   size_t locate(PointRef point) const {
-    int64_t offset = 0;
-    for (auto [index, size] :
-         llvm::zip_equal(point.take_back(shape.size()), shape))
-      offset = offset * size + (size == 1 ? 0 : index);
-    return offset;
+    return reference::locate(shape, point);
   }
   double operator[](PointRef point) const { return values[locate(point)]; }
   double &operator[](PointRef point) { return values[locate(point)]; }

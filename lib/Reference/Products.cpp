@@ -4,6 +4,8 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -23,6 +25,32 @@ struct Line {
 
   const double *start;
   int64_t stride;
+};
+
+/// An operand of a contraction.
+struct Factor {
+  Factor(ContractOp op, const Array &operand, AffineMap map)
+      : operand(&operand), map(map), over(op.getOver()), lines(shapeOf(op)) {
+    for (auto [dim, extent] : llvm::enumerate(lines))
+      if (!map.isFunctionOfDim(dim))
+        extent = 1;
+  }
+
+  /// Appends the elements that the sum at the result's point `at` runs through.
+  void gather(PointRef at, std::vector<double> &elements) const {
+    forEachPoint(over, [&](PointRef summed) {
+      Point index(at);
+      llvm::append_range(index, summed);
+      elements.push_back(operand->getOr(applyMap(map, index), 0));
+    });
+  }
+
+  const Array *operand;
+  AffineMap map;
+  PointRef over;
+  /// The result's shape, with 1 along the dimensions in which all sums read the
+  /// same elements.
+  Point lines;
 };
 } // namespace
 
@@ -56,19 +84,32 @@ static Array evaluate(LinearOp op, Operands get) {
   });
 }
 
+/// Index maps are slow to apply, so each line is gathered once. Only the
+/// operand with fewer lines has all of them in memory.
 static Array evaluate(ContractOp op, Operands get) {
-  const Array &lhs = *get(op.getLhs());
-  const Array &rhs = *get(op.getRhs());
-  return Array::of(shapeOf(op), [&](PointRef at) {
-    double sum = 0;
-    forEachPoint(op.getOver(), [&](PointRef summed) {
-      Point index(at);
-      llvm::append_range(index, summed);
-      sum += lhs.getOr(applyMap(op.getLhsMap(), index), 0) *
-             rhs.getOr(applyMap(op.getRhsMap(), index), 0);
+  Factor many(op, *get(op.getLhs()), op.getLhsMap());
+  Factor few(op, *get(op.getRhs()), op.getRhsMap());
+  if (llvm::product_of(many.lines) < llvm::product_of(few.lines))
+    std::swap(many, few);
+  std::vector<double> kept;
+  forEachPoint(few.lines, [&](PointRef at) { few.gather(at, kept); });
+
+  Array result(shapeOf(op));
+  Point sharing = result.shape;
+  for (auto [extent, own] : llvm::zip_equal(sharing, many.lines))
+    extent /= own;
+  forEachPoint(many.lines, [&](PointRef first) {
+    std::vector<double> line;
+    many.gather(first, line);
+    forEachPoint(sharing, [&](PointRef step) {
+      Point at(first);
+      for (auto [index, distance] : llvm::zip_equal(at, step))
+        index += distance;
+      const double *other = &kept[locate(few.lines, at) * line.size()];
+      result[at] = std::inner_product(line.begin(), line.end(), other, 0.0);
     });
-    return sum;
   });
+  return result;
 }
 
 std::optional<Array> reference::evaluateProduct(Operation *op, Operands get) {
