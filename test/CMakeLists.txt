@@ -9,6 +9,9 @@ target_link_libraries(ferrule-unit-tests PRIVATE
 add_dependencies(ferrule-unit-tests ferrule ferrule-opt)
 set_source_files_properties(unit/TunerTest.cpp PROPERTIES
   COMPILE_DEFINITIONS FERRULE_TOOLS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+enable_testing()
+include(GoogleTest)
+gtest_discover_tests(ferrule-unit-tests DISCOVERY_MODE PRE_TEST)
 
 # fuzz/readers builds these with sanitizers. This target only gives clang-tidy their flags.
 add_library(ferrule-fuzzers OBJECT EXCLUDE_FROM_ALL
@@ -22,8 +25,10 @@ if(NOT FERRULE_PYTEST)
   set(FERRULE_PYTEST pytest)
 endif()
 
-add_custom_target(check-ferrule-unit COMMAND ferrule-unit-tests --gtest_brief=1
-  USES_TERMINAL)
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+add_custom_target(check-ferrule-unit
+  COMMAND "${CMAKE_CTEST_COMMAND}" -j ${cores} --output-on-failure --no-tests=error
+  DEPENDS ferrule-unit-tests USES_TERMINAL)
 add_custom_target(check-ferrule-lit
   COMMAND "${FERRULE_LIT}" -sv "${CMAKE_CURRENT_SOURCE_DIR}/lit"
           --param "build=${PROJECT_BINARY_DIR}" --param "llvm=${LLVM_TOOLS_BINARY_DIR}"

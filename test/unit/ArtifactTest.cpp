@@ -3,7 +3,10 @@
 #include "ferrule/Artifact/Sizes.h"
 #include "ferrule/Support/Error.h"
 
+#include "llvm/Support/FileUtilities.h"
+
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 using namespace ferrule;
 
@@ -26,7 +29,9 @@ struct ArtifactTest : testing::Test {
   }
 
   bool loads() {
-    std::string path = testing::TempDir() + "unit.ferrule";
+    std::string path =
+        concat(testing::TempDir(), "unit-", getpid(), ".ferrule");
+    llvm::FileRemover remover(path);
     Artifact(std::move(program)).save(path);
     try {
       return Artifact::load(path).getProgram()->run->launches.size() == 1;
