@@ -167,16 +167,32 @@ static bool isSound(const Program &program, const schema::SequenceT &sequence,
          std::ranges::all_of(launch.edges, isSoundEdge);
 }
 
+static const BufferT *findPort(const Program &program, Storage storage,
+                               std::string_view name) {
+  for (const BufferT *port : getBuffers(program, storage))
+    if (port->name == name)
+      return port;
+  return nullptr;
+}
+
 /// Whether `order` names a port of `storage`, and each of its axes once.
 static bool isSound(const Program &program, Storage storage,
                     const schema::AxisOrderT &order) {
-  for (const BufferT *port : getBuffers(program, storage))
-    if (port->name == order.port) {
-      std::vector<uint8_t> axes(port->shape.size());
-      std::iota(axes.begin(), axes.end(), 0);
-      return std::ranges::is_permutation(order.axes, axes);
-    }
-  return false;
+  const BufferT *port = findPort(program, storage, order.port);
+  if (!port)
+    return false;
+  std::vector<uint8_t> axes(port->shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  return std::ranges::is_permutation(order.axes, axes);
+}
+
+static bool isSound(const Program &program, const schema::CountsT &counts) {
+  const BufferT *port = findPort(program, Storage::Output, counts.output);
+  return port && counts.axes.size() == port->shape.size() &&
+         std::ranges::all_of(counts.axes, [&](const std::string &name) {
+           const BufferT *count = findPort(program, Storage::Output, name);
+           return name.empty() || (count && count->shape.empty());
+         });
 }
 
 std::optional<std::string> ferrule::findFault(const Program &program,
@@ -187,6 +203,13 @@ std::optional<std::string> ferrule::findFault(const Program &program,
     for (const auto &order : *orders)
       if (!isSound(program, storage, *order))
         return concat("the order of axes for '", order->port, "' fits no port");
+  for (const auto &update : calling.updated_inputs)
+    if (!findPort(program, Storage::Output, update->output) ||
+        !findPort(program, Storage::Input, update->input))
+      return concat("the update of '", update->input, "' fits no port");
+  for (const auto &counts : calling.counts)
+    if (!isSound(program, *counts))
+      return concat("the counts of '", counts->output, "' fit no port");
   return std::nullopt;
 }
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from ferrule.files import Scratch
 from ferrule.imported import Imported
+from ferrule.tensors import Tensor
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Calling:
     unused_weights: Sequence[str]
     aliases: Mapping[str, str]
     overlaps: Sequence[Sequence[str]]
+    updated_inputs: Mapping[str, str]
+    counts: Mapping[str, Sequence[str]]
 
     @classmethod
     def of(cls, imported: Imported) -> "Calling":
@@ -26,7 +29,19 @@ class Calling:
             sorted(imported.unused_weights),
             dict(imported.aliases),
             imported.overlaps,
+            dict(imported.updated_inputs),
+            dict(imported.counts),
         )
+
+    def results(self, outputs: Mapping[str, Tensor]) -> list[Tensor]:
+        """What the caller gets of all the outputs: no counts or updates, and no elements beyond a count."""
+        counters = {name for names in self.counts.values() for name in names if name}
+        sizes = {name: int(outputs[name]) for name in counters}
+        return [
+            y[tuple(slice(sizes.get(count)) for count in self.counts[name])] if name in self.counts else y
+            for name, y in outputs.items()
+            if name not in counters and name not in self.updated_inputs
+        ]
 
     def file(self) -> Scratch:
         """For the compiler's `--calling`."""

@@ -310,6 +310,7 @@ class CompiledModel:
         return named
 
     def _result(self, outputs: list[Tensor]) -> Any:
+        outputs = self._artifact.calling.results(dict(zip(self._outputs, outputs, strict=True)))
         if self._rebuild:
             return self._rebuild(outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)

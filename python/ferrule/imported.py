@@ -32,3 +32,7 @@ class Imported:
     aliases: Mapping[str, str] = field(default_factory=dict)
     # Pairs of weights that share memory in the model, but in another layout, so they are copies here.
     overlaps: Sequence[Sequence[str]] = ()
+    # From an output that is an input's next value to that input, which a call then updates for the caller.
+    updated_inputs: Mapping[str, str] = field(default_factory=dict)
+    # For an output whose size depends on the data, the output that counts each axis's elements, or "".
+    counts: Mapping[str, Sequence[str]] = field(default_factory=dict)

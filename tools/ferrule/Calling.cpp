@@ -28,12 +28,20 @@ json::Value driver::describeCalling(const Program &program) {
   json::Array overlaps;
   for (const auto &pair : calling.overlaps)
     overlaps.push_back(json::Array{toText(pair->first), toText(pair->second)});
+  json::Object updates, counts;
+  for (const auto &update : calling.updated_inputs)
+    updates[toText(update->output)] = toText(update->input);
+  for (const auto &each : calling.counts)
+    counts[toText(each->output)] =
+        json::Array(llvm::map_range(each->axes, toText));
   return json::Object{{"input_orders", describeOrders(calling.input_orders)},
                       {"output_orders", describeOrders(calling.output_orders)},
                       {"unused_weights", json::Array(llvm::map_range(
                                              calling.unused_weights, toText))},
                       {"aliases", std::move(aliases)},
-                      {"overlaps", std::move(overlaps)}};
+                      {"overlaps", std::move(overlaps)},
+                      {"updated_inputs", std::move(updates)},
+                      {"counts", std::move(counts)}};
 }
 
 static bool readOrders(json::ObjectMapper &fields, llvm::StringLiteral key,
@@ -51,6 +59,16 @@ static bool readOrders(json::ObjectMapper &fields, llvm::StringLiteral key,
   return true;
 }
 
+template <typename Entry, typename Value>
+static void addEntries(std::vector<std::unique_ptr<Entry>> &list,
+                       const std::map<std::string, Value> &map,
+                       std::string Entry::*key, Value Entry::*value) {
+  for (const auto &pair : map) {
+    Entry &entry = *list.emplace_back(std::make_unique<Entry>());
+    std::tie(entry.*key, entry.*value) = pair;
+  }
+}
+
 /// Leaves `program` as it was if there is an error.
 static llvm::Error parseCalling(Program &program, llvm::StringRef text) {
   if (measureNesting(text) > maxNesting)
@@ -60,7 +78,8 @@ static llvm::Error parseCalling(Program &program, llvm::StringRef text) {
     return value.takeError();
 
   auto calling = std::make_unique<schema::CallingT>();
-  std::map<std::string, std::string> aliases;
+  std::map<std::string, std::string> aliases, updates;
+  std::map<std::string, std::vector<std::string>> counts;
   std::vector<std::vector<std::string>> overlaps;
   json::Path::Root root;
   json::ObjectMapper fields(*value, root);
@@ -68,14 +87,16 @@ static llvm::Error parseCalling(Program &program, llvm::StringRef text) {
       !readOrders(fields, "output_orders", calling->output_orders) ||
       !fields.mapOptional("unused_weights", calling->unused_weights) ||
       !fields.mapOptional("aliases", aliases) ||
-      !fields.mapOptional("overlaps", overlaps))
+      !fields.mapOptional("overlaps", overlaps) ||
+      !fields.mapOptional("updated_inputs", updates) ||
+      !fields.mapOptional("counts", counts))
     return root.getError();
-  for (const auto &[name, weight] : aliases) {
-    auto &alias =
-        *calling->aliases.emplace_back(std::make_unique<schema::AliasT>());
-    alias.name = name;
-    alias.weight = weight;
-  }
+  addEntries(calling->aliases, aliases, &schema::AliasT::name,
+             &schema::AliasT::weight);
+  addEntries(calling->updated_inputs, updates, &schema::UpdateT::output,
+             &schema::UpdateT::input);
+  addEntries(calling->counts, counts, &schema::CountsT::output,
+             &schema::CountsT::axes);
   for (const std::vector<std::string> &names : overlaps) {
     if (names.size() != 2)
       return llvm::createStringError("an overlap is not a pair of names");

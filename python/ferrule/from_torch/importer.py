@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
-from torch.utils import _pytree as pytree
 
 from ferrule.dimensions import Pattern
 from ferrule.errors import ModelError, UnsupportedError
@@ -16,9 +15,10 @@ from ferrule.from_torch.empties import WithoutEmpties
 from ferrule.from_torch.forms import FORMS
 from ferrule.from_torch.forms.float64 import Rounded
 from ferrule.from_torch.graph import Translation, needed_nodes
+from ferrule.from_torch.outputs import declare_outputs, output_nodes, outputs_of
 from ferrule.from_torch.program import Arguments, functional_program
 from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
-from ferrule.from_torch.tensors import as_traced, describe, empty_like, is_empty, memory_order, to_array
+from ferrule.from_torch.tensors import describe, empty_like, is_empty, memory_order, to_array
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Value
 
@@ -54,23 +54,25 @@ def import_program(
     names = first_names(program.state_dict)
     declare_weights(program, translation, needed, names)
     translation.translate(n for n in program.graph.nodes if n in needed and n.op == "call_function")
-    outputs, output_orders = _declare_outputs(program, translation, output_orders, takes_empties)
+    _refuse_updates(program, translation)
+    outputs = declare_outputs(program, translation, output_orders, takes_empties)
     if translation.refusals:
         raise UnsupportedError(translation.refusals, translation.lines)
 
-    network = translation.builder.finish(outputs)
+    network = translation.builder.finish(outputs.values)
     unused = frozenset(program.state_dict.keys() - network.weights.keys())
     aliases = {name: first for name, first in names.items() if name != first}
     overlaps = list(overlapping({name: x for name, x in program.state_dict.items() if name not in aliases}))
     return Imported(
         network,
         input_orders,
-        output_orders,
+        outputs.orders,
         calling.flatten,
         calling.rebuild,
         unused,
         aliases,
         overlaps,
+        counts=outputs.counts,
     )
 
 
@@ -87,19 +89,6 @@ def _input_nodes(program: ExportedProgram) -> list[fx.Node]:
     ]
 
 
-def _output_nodes(program: ExportedProgram) -> list[fx.Node]:
-    return [
-        node
-        for spec, node in _outputs(program)
-        if spec.kind is OutputKind.USER_OUTPUT and not isinstance(spec.arg, ConstantArgument)
-    ]
-
-
-def _outputs(program: ExportedProgram) -> list[tuple[Any, fx.Node]]:
-    nodes = pytree.tree_leaves(program.graph.output_node().args)
-    return list(zip(program.graph_signature.output_specs, nodes, strict=True))
-
-
 def _without_empties(
     program: ExportedProgram, translation: Translation, convention: Convention
 ) -> WithoutEmpties:
@@ -108,7 +97,7 @@ def _without_empties(
         if is_empty(traced := node.meta["val"]):
             translation.results[node] = empty_like(traced)
     inputs, results = (
-        [node.meta.get("val") for node in nodes(program)] for nodes in (_input_nodes, _output_nodes)
+        [node.meta.get("val") for node in nodes(program)] for nodes in (_input_nodes, output_nodes)
     )
     return WithoutEmpties.of(convention.flatten, convention.rebuild, inputs, results)
 
@@ -176,30 +165,12 @@ def first_names(state: Mapping[str, Tensor], key: Callable[[Tensor], Hashable] =
     return {name: first.setdefault(key(tensor), name) for name, tensor in state.items()}
 
 
-def _declare_outputs(
-    program: ExportedProgram, translation: Translation, given: Mapping[str, Order] | None, takes_empties: bool
-) -> tuple[dict[str, Value], dict[str, Order]]:
-    outputs, orders = {}, {}
-    for spec, node in _outputs(program):
+def _refuse_updates(program: ExportedProgram, translation: Translation) -> None:
+    for spec, node in outputs_of(program):
         if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.TOKEN):
             where = spec.target or spec.arg.name
             translation.refusals.append(("an update in place", where, _why_not_updated(spec.kind, where)))
             translation.note_line(where, node)
-    nodes = dict(enumerate(_output_nodes(program)))
-    with_data = {index: node for index, node in nodes.items() if not is_empty(node.meta.get("val"))}
-    # If every result is empty, each is refused.
-    for index, node in ((takes_empties and with_data) or nodes).items():
-        name = f"output{index}"
-        with translation.refusing("output", name), translation.builder.located(name):
-            outputs[name] = translation.value(node)
-            order = given.get(name) if given is not None else _order_of(node.meta["val"])
-            if order and len(order) == outputs[name].rank:
-                outputs[name], orders[name] = translation.builder.transpose(outputs[name], order), order
-    return outputs, orders
-
-
-def _order_of(traced: Any) -> Order | None:
-    return memory_order(as_traced(traced)) if isinstance(traced, Tensor) else None
 
 
 def _why_not_updated(kind: OutputKind, name: str) -> str:

@@ -48,7 +48,7 @@ class AttentionOps(Function):
             safe=bool(safe),
             precision=None if precision is None else Keyword(precision),
         )
-        return self._append(replace(statement, region=region))
+        return self._append(replace(statement, regions=[region]))
 
     def _isolated(self, region: Region) -> tuple[list[Value], Region]:
         """What the region reads from outside, and the region with an argument for each of those."""

@@ -22,7 +22,7 @@ _LEADING = {
     "weight": "name",
 }
 # The ops that may have any number of results, and so list their types in brackets.
-_VARIADIC = ("gradient", "loop")
+_VARIADIC = ("gradient", "if", "loop", "while")
 # The ops whose extents the compiler cannot infer from those of their operands.
 _SHAPING = ("broadcast", "contract", "iota", "remap", "reshape", "slice")
 
@@ -70,13 +70,13 @@ class _Printer:
         for statement in region.statements:
             head = f"{indent}{_names(statement.results)} = {self._op(statement)} : {self._op_type(statement)}"
             location = f" loc({string(statement.location)})" if statement.location else ""
-            if (inner := statement.region) is None:
-                yield head + location
-                continue
-            yield f"{head} {{"
-            yield f"{indent}^bb0({', '.join(f'{x.name}: {self._type(x)}' for x in inner.arguments)}):"
-            yield from self._block(inner, "net.yield", indent + "  ")
-            yield f"{indent}}}{location}"
+            for inner in statement.regions:
+                yield f"{head} {{"
+                if inner.arguments:
+                    yield f"{indent}^bb0({', '.join(f'{x.name}: {self._type(x)}' for x in inner.arguments)}):"
+                yield from self._block(inner, "net.yield", indent + "  ")
+                head = f"{indent}}} else"
+            yield (f"{indent}}}" if statement.regions else head) + location
         yield f"{indent}{terminator} {_names(region.yielded)} : {self._types(region.yielded)}"
 
     def _op(self, statement: Statement) -> str:
@@ -91,7 +91,7 @@ class _Printer:
 
     def _op_type(self, statement: Statement) -> str:
         results = self._types(statement.results)
-        if statement.is_unary or not (statement.operands or statement.region):
+        if statement.is_unary or not (statement.operands or statement.regions):
             return results
         listed = f"({results})" if statement.op in _VARIADIC else results
         return f"({self._types(statement.operands)}) -> {listed}"

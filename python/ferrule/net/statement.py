@@ -27,7 +27,7 @@ class Statement:
     attributes: Mapping[str, Attribute]
     results: Sequence[Value]
     location: str
-    region: Region | None = None
+    regions: Sequence[Region] = ()
     # Whether the op's definition gives its operand and its result one type, as for an activation.
     is_unary: bool = False
 
@@ -64,8 +64,8 @@ def values_of(region: Region) -> Iterator[Value]:
     yield from region.arguments
     for statement in region.statements:
         yield from statement.results
-        if statement.region:
-            yield from values_of(statement.region)
+        for inner in statement.regions:
+            yield from values_of(inner)
 
 
 def live_statements(statements: Sequence[Statement], live: set[Value]) -> list[Statement]:
@@ -74,8 +74,7 @@ def live_statements(statements: Sequence[Statement], live: set[Value]) -> list[S
     for statement in reversed(statements):
         if not live.isdisjoint(statement.results):
             live.update(statement.operands)
-            if region := statement.region:
-                live.update(region.yielded)
-                region = replace(region, statements=live_statements(region.statements, live))
-            backwards.append(replace(statement, region=region) if region else statement)
+            live.update(*(region.yielded for region in statement.regions))
+            regions = [replace(r, statements=live_statements(r.statements, live)) for r in statement.regions]
+            backwards.append(replace(statement, regions=regions) if regions else statement)
     return backwards[::-1]
