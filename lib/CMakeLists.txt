@@ -17,8 +17,9 @@ target_include_directories(FerruleArtifact SYSTEM
   PUBLIC "${FERRULE_FLATBUFFERS_INCLUDE}" PRIVATE "${FERRULE_XXHASH_INCLUDE}")
 
 ferrule_library(FerruleRuntime
-  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/GraphOwner.cpp Runtime/Instance.cpp
-          Runtime/Model.cpp Runtime/Runner.cpp Runtime/TensorMap.cpp
+  SOURCES Runtime/Cuda.cpp Runtime/CudaDevice.cpp Runtime/GraphNodes.cpp Runtime/GraphOwner.cpp
+          Runtime/Instance.cpp Runtime/Model.cpp Runtime/Runner.cpp Runtime/TensorMap.cpp
+          Runtime/Weights.cpp
   LINKS FerruleArtifact ${CMAKE_DL_LIBS})
 target_include_directories(FerruleRuntime SYSTEM PUBLIC "${FERRULE_CUDA_ROOT}/include")
 
@@ -72,7 +73,7 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Sizes/PadViews.cpp Transforms/Sizes/Padder.cpp Transforms/Sizes/Resize.cpp
           Transforms/Sizes/SinkMerges.cpp Transforms/SliceUpdates.cpp
           Transforms/SplitPhases.cpp Transforms/SplitRows.cpp Transforms/SplitSums.cpp
-          Transforms/WidenScores.cpp ${generated}
+          Transforms/WidenScores.cpp Transforms/WritesInPlace.cpp ${generated}
   LINKS FerruleAnalysis FerrulePlan)
 
 set(generated)
@@ -82,7 +83,7 @@ ferrule_library(FerruleSchedule PRECOMPILED
           Schedule/AttentionProblem.cpp Schedule/BulkAccess.cpp Schedule/ChainLayout.cpp
           Schedule/DepthOrder.cpp Schedule/FoldedNorm.cpp Schedule/FollowReaders.cpp
           Schedule/FormAttention.cpp Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp
-          Schedule/ImageStatistics.cpp
+          Schedule/GemvLayout.cpp Schedule/ImageStatistics.cpp
           Schedule/LayoutEditor.cpp Schedule/MatrixOperand.cpp Schedule/Packing.cpp
           Schedule/Patches.cpp Schedule/ScoreRegion.cpp Schedule/Spans.cpp
           Schedule/StagedOperand.cpp Schedule/StreamLayout.cpp Schedule/WarpRoles.cpp
@@ -94,7 +95,7 @@ ferrule_passes(generated KernelGen)
 ferrule_library(FerruleKernelGen PRECOMPILED
   SOURCES KernelGen/ElementEmitter.cpp KernelGen/FusionEmitter.cpp KernelGen/Generic.cpp
           KernelGen/Indexing.cpp KernelGen/KernelBuilder.cpp KernelGen/Lanes.cpp
-          KernelGen/PresentSizes.cpp
+          KernelGen/Gemv.cpp KernelGen/PartialSums.cpp KernelGen/PresentSizes.cpp
           KernelGen/Lowering/BlockLowering.cpp KernelGen/Lowering/LowerBlocks.cpp
           KernelGen/Lowering/LowerBulk.cpp KernelGen/Lowering/LowerClusterReduce.cpp
           KernelGen/Lowering/LowerGlobal.cpp KernelGen/Lowering/LowerMma.cpp
@@ -117,6 +118,7 @@ ferrule_passes(generated Families)
 ferrule_library(FerruleFamilies PRECOMPILED
   SOURCES Families/Attention.cpp Families/Chain.cpp Families/ChainProducts.cpp
           Families/ChooseFamilies.cpp Families/Family.cpp Families/FoldNorms.cpp
+          Families/FusePrologues.cpp Families/Gemv.cpp
           Families/Generate.cpp Families/Generic.cpp Families/Handwritten.cpp
           Families/PackWeights.cpp Families/Prices.cpp Families/PrintPrices.cpp
           Families/Rows.cpp Families/ScheduleFusions.cpp Families/Schedules.cpp
@@ -167,6 +169,6 @@ ferrule_library(FerruleTensorIO
 
 ferrule_library(FerruleFuzz PRECOMPILED
   SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/BlockOps.cpp
-          Fuzz/Draft.cpp Fuzz/IndexingOps.cpp Fuzz/PointwiseOps.cpp Fuzz/RandomSchedule.cpp
-          Fuzz/TrainingOps.cpp
+          Fuzz/ControlFlow.cpp Fuzz/Draft.cpp Fuzz/IndexingOps.cpp Fuzz/PointwiseOps.cpp
+          Fuzz/RandomSchedule.cpp Fuzz/TrainingOps.cpp
   LINKS FerrulePipelines FerruleReference FerruleRuntime)

@@ -12,6 +12,17 @@ bool readsStatistics(Operation *op) {
   });
 }
 
+bool isPrologue(Value value) {
+  SetVector<Value> reached(llvm::from_range, ValueRange(value));
+  for (size_t next = 0; next < reached.size(); ++next)
+    for (OpOperand &use : reached[next].getUses())
+      if (isPointwise(use.getOwner()))
+        reached.insert(use.getOwner()->getResult(0));
+      else if (!isa<ContractOp>(use.getOwner()) || use.getOperandNumber() != 0)
+        return false;
+  return true;
+}
+
 bool Epilogue::holds(Value value) const {
   return ops.contains(value.getDefiningOp());
 }
@@ -37,6 +48,14 @@ bool Epilogue::liesLikeProduct(Value value) const {
 }
 
 bool Epilogue::accepts(Operation *op) const {
+  // No thread has the elements that an overwrite leaves as they are.
+  if (llvm::any_of(op->getOperands(), [&](Value operand) {
+        return holds(operand) && operand.getDefiningOp<OverwriteOp>();
+      }))
+    return false;
+  if (auto write = dyn_cast<OverwriteOp>(op))
+    return !holds(write.getTable()) && !holds(write.getPlaces()) &&
+           !readsStatistics(op);
   if (isa<ReshapeOp, TransposeOp, PlaceOp>(op))
     return !readsStatistics(op);
   if (auto slice = dyn_cast<SliceOp>(op))
@@ -142,7 +161,7 @@ Operation *findStrayOp(Block &body) {
 
 static LogicalResult verifyFusedOp(Operation &op, YieldOp yield) {
   if (!isPointwise(&op) && !isAnchor(&op) && !isMoments(&op) &&
-      !isa<MergeMomentsOp, PlaceOp>(op))
+      !isa<MergeMomentsOp, OverwriteOp, PlaceOp, PrenormalizeOp>(op))
     return op.emitOpError("is not a general form, so it cannot be fused");
   if (op.use_empty())
     return op.emitOpError("is fused, but its result is not used");
@@ -155,11 +174,16 @@ static LogicalResult verifyFusedOp(Operation &op, YieldOp yield) {
                           "further result of the kernel");
   if (isMoments(&op) && (!op.hasOneUse() || !isFurtherResult(*op.use_begin())))
     return op.emitOpError("can only be one further result of the kernel");
-  if (isa<PlaceOp>(op) && (!op.hasOneUse() || *op.user_begin() != yield))
+  if (isa<OverwriteOp, PlaceOp>(op) &&
+      (!op.hasOneUse() || *op.user_begin() != yield))
     return op.emitOpError("can only be a result of the kernel");
+  if (isa<OverwriteOp>(op) && !isa<BlockArgument>(op.getOperand(0)))
+    return op.emitOpError("is fused, so its table must be an input");
+  if (isa<PrenormalizeOp>(op) && !isPrologue(op.getResult(0)))
+    return op.emitOpError("can only lead to a contraction's first operand");
   if (isa<MergeMomentsOp>(op) && llvm::is_contained(op.getUsers(), yield))
     return op.emitOpError("cannot be a result of the kernel");
-  if (isa<MomentsOp, MergeMomentsOp, TileMomentsOp>(op) &&
+  if (isa<MomentsOp, MergeMomentsOp, PrenormalizeOp, TileMomentsOp>(op) &&
       llvm::count_if(*op.getBlock(), [&](Operation &other) {
         return other.getName() == op.getName();
       }) > 1)

@@ -54,6 +54,9 @@ private:
 /// Whether `op` reads a result of `net.merge_moments`.
 bool readsStatistics(mlir::Operation *op);
 
+/// Whether `value` leads only to the first operands of contractions.
+bool isPrologue(mlir::Value value);
+
 /// The first op of a fusion's `body` that cannot follow its anchors, or null.
 mlir::Operation *findStrayOp(mlir::Block &body);
 

@@ -64,6 +64,42 @@ LogicalResult ScatterOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
   return success();
 }
 
+Shape OverwriteOp::getSeenShape() {
+  Shape shape(shapeOf(getUpdates()));
+  shape[getAxis()] = 1;
+  shape[getAxis()] = sizeOf(getTable()) / llvm::product_of(shape);
+  return shape;
+}
+
+LogicalResult OverwriteOp::verify() {
+  if (failed(verifyList(getLoc(), getPlaces(), "places")) ||
+      failed(verifySameElements(getLoc(), {getTable(), getUpdates()})))
+    return failure();
+  if (getAxis() >= rankOf(getUpdates()) ||
+      shapeOf(getUpdates())[getAxis()] != sizeOf(getPlaces()))
+    return emitOpError("needs an update for each place, along its axis");
+  Shape seen = getSeenShape();
+  if (llvm::product_of(seen) != sizeOf(getTable()) || seen[getAxis()] > 1 << 30)
+    return emitOpError("needs a table of whole slices, and at most 2^30");
+  return success();
+}
+
+Value ferrule::net::findOverwritten(Value value) {
+  if (auto op = value.getDefiningOp<OverwriteOp>())
+    return op.getTable();
+  auto fusion = value.getDefiningOp<FusionOp>();
+  Value table =
+      fusion ? findOverwritten(getYielded(cast<OpResult>(value))) : nullptr;
+  return table ? fusion.getOperand(cast<BlockArgument>(table).getArgNumber())
+               : nullptr;
+}
+
+Value ferrule::net::skipOverwrites(Value value) {
+  while (Value table = findOverwritten(value))
+    value = table;
+  return value;
+}
+
 LogicalResult ArgmaxOp::inferReturnTypes(MLIRContext *context, ErrorLoc loc,
                                          Adaptor op,
                                          SmallVectorImpl<Type> &types) {

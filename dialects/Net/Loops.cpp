@@ -13,6 +13,27 @@ EnterOp getLoopOf(Value iteration) {
 
 EnterOp getParent(EnterOp loop) { return getLoopOf(loop.getWithin()); }
 
+LeaveOp getEnd(EnterOp loop) {
+  for (Operation *user : loop.getIteration().getUsers())
+    if (auto leave = dyn_cast<LeaveOp>(user);
+        leave && leave.getIteration() == loop.getIteration())
+      return leave;
+  return nullptr;
+}
+
+Carrying getCarrying(EnterOp loop, size_t number) {
+  LeaveOp end = getEnd(loop);
+  Value carried = loop.getCarried()[number];
+  Value next = end.getInputs()[number];
+  if (!loop.getConditional())
+    return next != carried && skipOverwrites(next) == carried
+               ? Carrying::InPlace
+               : Carrying::InTurns;
+  return number > 0 && next == carried && end.getResult(number).use_empty()
+             ? Carrying::Unchanged
+             : Carrying::InPlace;
+}
+
 RankedTensorType getTableType(EnterOp loop, RankedTensorType row) {
   uint64_t pitch = llvm::alignTo(row.getNumElements(),
                                  rowAlignment / bytesOf(row.getElementType()));
@@ -68,17 +89,46 @@ static LogicalResult verifyIteration(Operation *op, Value iteration) {
   return success();
 }
 
-LogicalResult LoopOp::verifyRegions() {
-  Block &body = *getBody();
-  TypeRange carried = getInputs().getTypes();
-  TypeRange arguments(body.getArguments());
+/// The types that `body` yields, if it ends so.
+static std::optional<TypeRange> findYielded(Block &body) {
   if (body.empty() || !isa<YieldOp>(body.back()))
+    return std::nullopt;
+  return body.back().getOperandTypes();
+}
+
+static LogicalResult verifyArguments(Operation *op, TypeRange carried) {
+  TypeRange arguments(op->getRegion(0).getArguments());
+  return success(succeeded(verifyIterationType(
+                     op, arguments.empty() ? Type() : arguments[0])) &&
+                 succeeded(verifyCarried(op, carried, "its body takes",
+                                         arguments.drop_front())));
+}
+
+LogicalResult WhileOp::verifyRegions() {
+  TypeRange carried = getInputs().getTypes();
+  if (findYielded(*getBody()) != TypeRange(getOperandTypes()))
+    return emitOpError("must end by yielding a condition and then (")
+           << carried << ")";
+  return success(succeeded(verifyArguments(*this, carried)) &&
+                 succeeded(verifyResults(*this, carried, carried, nullptr)));
+}
+
+LogicalResult IfOp::verifyRegions() {
+  if (getNumResults() == 0)
+    return emitOpError("needs a result");
+  for (Region &branch : (*this)->getRegions())
+    if (findYielded(branch.front()) != TypeRange(getResultTypes()))
+      return emitOpError("must end each region by yielding (")
+             << getResultTypes() << ")";
+  return success();
+}
+
+LogicalResult LoopOp::verifyRegions() {
+  TypeRange carried = getInputs().getTypes();
+  if (!findYielded(*getBody()))
     return emitOpError("must end by yielding the carried values");
-  TypeRange yielded = body.back().getOperandTypes();
-  if (failed(verifyIterationType(*this,
-                                 arguments.empty() ? Type() : arguments[0])) ||
-      failed(verifyCarried(*this, carried, "its body takes",
-                           arguments.drop_front())) ||
+  TypeRange yielded = getBody()->back().getOperandTypes();
+  if (failed(verifyArguments(*this, carried)) ||
       failed(verifyCarried(*this, carried, "its body yields",
                            yielded.take_front(carried.size()))))
     return failure();
@@ -90,6 +140,11 @@ LogicalResult LoopOp::verifyRegions() {
 }
 
 LogicalResult EnterOp::verify() {
+  if (getConditional() &&
+      (getCount() != 1 || getInputs().empty() || rankOf(getOperand(0)) != 0 ||
+       !elementOf(getOperand(0)).isInteger(1)))
+    return emitOpError("is conditional, so it needs a count of 1, and must "
+                       "first carry a tensor<i1>");
   return success(
       succeeded(verifyIterationType(*this, getIteration().getType())) &&
       succeeded(verifyCarried(*this, getInputs().getTypes(), "gives",
@@ -126,6 +181,8 @@ LogicalResult LeaveOp::verify() {
   if (failed(verifyCarried(*this, carried, "is given",
                            given.take_front(carried.size()))))
     return failure();
+  if (loop.getConditional() && given.size() > carried.size())
+    return emitOpError("ends a conditional loop, which cannot stack values");
   return verifyResults(*this, carried, given, [&](RankedTensorType row) {
     return getTableType(loop, row);
   });

@@ -7,10 +7,29 @@
 
 namespace ferrule::net {
 
+/// Whether `op` is a loop or a branch as people write it, with regions.
+inline bool isControlFlow(mlir::Operation *op) {
+  return llvm::isa<LoopOp, WhileOp, IfOp>(op);
+}
+
 /// The loop whose iterations `iteration` counts, or null.
 EnterOp getLoopOf(mlir::Value iteration);
 /// The loop around `loop`, or null.
 EnterOp getParent(EnterOp loop);
+/// The op that ends the iterations of `loop`. Only a dead loop has none.
+LeaveOp getEnd(EnterOp loop);
+
+/// How a loop hands a carried value from one iteration to the next.
+enum class Carrying : uint8_t {
+  /// An iteration reads one of two rows, and writes the other.
+  InTurns,
+  /// It writes where it has read, since nothing counts a conditional loop's
+  /// iterations, and an overwrite keeps most of what was there.
+  InPlace,
+  /// The value only ties its readers to the loop, and lies where it started.
+  Unchanged,
+};
+Carrying getCarrying(EnterOp loop, size_t number);
 
 /// A launch can be given any address that is a multiple of this.
 inline constexpr int64_t rowAlignment = 16;

@@ -43,7 +43,7 @@ StringRef getDeclaredName(Operation *op) {
 DenseSet<Value> findInputDependent(func::FuncOp model) {
   DenseSet<Value> dependent(llvm::from_range, model.getArguments());
   for (Operation &op : model.front())
-    if (isa<LoopOp, EnterOp, StateOp, SizeOp, PresentOp>(op) ||
+    if (isControlFlow(&op) || isa<EnterOp, StateOp, SizeOp, PresentOp>(op) ||
         llvm::any_of(op.getOperands(), [&](Value operand) {
           return dependent.contains(operand);
         }))
@@ -94,7 +94,8 @@ static LogicalResult verifyDeclaration(Operation *op,
 
 /// What is only a part of a tensor must become a whole one.
 static LogicalResult verifyPartial(Operation &op) {
-  if (isMoments(&op) || isa<MergeMomentsOp, MergeTileMomentsOp, PlaceOp>(op))
+  if (isMoments(&op) ||
+      isa<MergeMomentsOp, MergeTileMomentsOp, PlaceOp, PrenormalizeOp>(op))
     return op.emitOpError("can stand only in a net.fusion");
   if (auto whole = dyn_cast<OverlayOp>(op))
     return whole.verifyParts();
@@ -116,12 +117,15 @@ static LogicalResult verifyBody(Block &body, const DenseSet<Value> &dependent,
       return op.emitOpError("must not depend on an input");
     if (failed(verifyPartial(op)))
       return failure();
-    if (isa<LoopOp>(body.getParentOp()) &&
-        isa<PreparedOp, EnterOp, EachOp, LeaveOp, GradientOp>(op))
-      return op.emitOpError("cannot be inside a net.loop");
-    if (auto loop = dyn_cast<LoopOp>(op);
-        loop && failed(verifyBody(*loop.getBody(), dependent, weights)))
-      return failure();
+    if (Operation *owner = body.getParentOp();
+        isControlFlow(owner) &&
+        isa<PreparedOp, EnterOp, EachOp, LeaveOp, GradientOp, OverwriteOp>(op))
+      return op.emitOpError("cannot be inside a ")
+             << owner->getName().getStringRef();
+    if (isControlFlow(&op))
+      for (Region &region : op.getRegions())
+        if (failed(verifyBody(region.front(), dependent, weights)))
+          return failure();
     if (isa<WeightOp, StateOp>(op) && failed(verifyDeclaration(&op, weights)))
       return failure();
   }

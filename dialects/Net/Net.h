@@ -31,6 +31,11 @@ inline constexpr llvm::StringLiteral targetAttribute = "net.target";
 /// The target of the module around `op`.
 const Gpu &getTarget(mlir::Operation *op);
 
+/// The attribute that asks a module's passes to lay out weights alike at all
+/// sizes, so that its variants can share one copy.
+inline constexpr llvm::StringLiteral sharingAttribute = "net.shares_weights";
+bool sharesWeights(mlir::Operation *op);
+
 /// Builds a constant of rank 0.
 mlir::Value buildNumber(mlir::ImplicitLocOpBuilder &builder, mlir::Type element,
                         double number);
@@ -54,6 +59,11 @@ bool isAnchor(mlir::Operation *op);
 mlir::Value getYielded(mlir::OpResult result);
 /// The op that places `value`, if that is a fusion's part of a larger tensor.
 PlaceOp findPlace(mlir::Value value);
+/// The table whose memory `value` takes over, if it comes of a `net.overwrite`
+/// or of a fusion's.
+mlir::Value findOverwritten(mlir::Value value);
+/// The first of the values that lie in `value`'s memory in turn.
+mlir::Value skipOverwrites(mlir::Value value);
 
 /// The value that a reduction of `kind` may take in without changing.
 double getNeutralValue(ReduceKind kind);

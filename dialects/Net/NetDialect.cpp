@@ -4,6 +4,7 @@
 #include "dialects/Net/Target.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/BuiltinOps.h"
 
 using namespace mlir;
 using namespace ferrule::net;
@@ -52,6 +53,8 @@ LogicalResult NetDialect::verifyOperationAttribute(Operation *op,
     return verifyBoxesAttribute(op, attribute);
   if (attribute.getName() == targetAttribute)
     return verifyTarget(op, attribute.getValue());
+  if (attribute.getName() == sharingAttribute)
+    return success();
   return op->emitError("unknown attribute ") << attribute.getName();
 }
 
@@ -65,6 +68,11 @@ LogicalResult
 NetDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
                                         NamedAttribute attribute) {
   return verifyName(op, attribute, {nameAttribute, updatesAttribute});
+}
+
+bool ferrule::net::sharesWeights(Operation *op) {
+  auto module = op->getParentOfType<ModuleOp>();
+  return module && module->hasAttr(sharingAttribute);
 }
 
 bool ferrule::net::isSplat(Operation *op) {

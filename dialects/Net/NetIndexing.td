@@ -41,6 +41,30 @@ def Net_ScatterOp : Net_Op<"scatter", [InferTypeOpAdaptor]> {
   let syntax = "$table `,` $indices `,` $updates `axis` $axis (`combine` $combine^)?";
 }
 
+def Net_OverwriteOp : Net_Op<"overwrite", [AllTypesMatch<["table", "result"]>]> {
+  let summary = "Writes slices into a table where it lies in memory";
+  let description = [{
+    The compiler's form of a `net.scatter` that leads from a state, or from a carried
+    value, to its next value. The table is seen with the shape of the updates, except
+    along `axis`. A place that is out of range writes nothing, and no other may be
+    given twice. In a fusion, the op is a result and its table is an input.
+
+    ```mlir
+    %y = net.overwrite %table, %places, %updates axis 0 : (tensor<800xf32>, tensor<3xi32>, tensor<3x8xf32>) -> tensor<800xf32>
+    ```
+  }];
+  let arguments = (ins Net_Tensor:$table, Net_TensorOf<[I32], "i32">:$places,
+                       Net_Tensor:$updates,
+                       ConfinedAttr<I32Attr, [IntNonNegative]>:$axis);
+  let results = (outs Net_Tensor:$result);
+  let syntax = "$table `,` $places `,` $updates `axis` $axis";
+  let extraClassDeclaration = [{
+    /// The shape that the table is seen with.
+    Shape getSeenShape();
+  }];
+  let hasVerifier = 1;
+}
+
 def Net_ArgmaxOp : Net_Op<"argmax", [InferTypeOpAdaptor]> {
   let summary = "Where the largest or the smallest element along an axis is";
   let description = [{

@@ -1,4 +1,4 @@
-//===- NetLoops.td - Counted loops, as written and as compiled ------------===//
+//===- NetLoops.td - Loops and branches, as written and as compiled -------===//
 
 #ifndef FERRULE_NET_LOOPS_TD
 #define FERRULE_NET_LOOPS_TD
@@ -6,6 +6,9 @@
 include "dialects/Net/NetBase.td"
 
 def Net_Passes : ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<1048576>]>;
+
+def Net_Condition : Type<And<[Net_Bools.predicate, HasAnyRankOfPred<[0]>]>,
+                         "one boolean, a tensor<i1>", "::mlir::RankedTensorType">;
 
 def Net_LoopOp : Net_Op<"loop", [SingleBlock]> {
   let summary = "Runs its body `count` times";
@@ -34,12 +37,60 @@ def Net_LoopOp : Net_Op<"loop", [SingleBlock]> {
   let hasRegionVerifier = 1;
 }
 
+def Net_WhileOp : Net_Op<"while", [SingleBlock]> {
+  let summary = "Runs its body for as long as a condition holds";
+  let description = [{
+    The first operand says whether there is a first iteration, and the first value
+    that an iteration yields whether there is another. The rest is as in `net.loop`,
+    except that nothing is stacked. With no iteration, the results are the operands.
+
+    ```mlir
+    %y = net.while %go, %x : (tensor<i1>, tensor<f32>) -> tensor<f32> {
+    ^bb0(%iteration: tensor<i64>, %value: tensor<f32>):
+      %next = net.add %value, %value : (tensor<f32>, tensor<f32>) -> tensor<f32>
+      %again = net.compare lt %next, %limit : (tensor<f32>, tensor<f32>) -> tensor<i1>
+      net.yield %again, %next : tensor<i1>, tensor<f32>
+    }
+    ```
+  }];
+  let arguments = (ins Net_Condition:$condition, Variadic<Net_Tensor>:$inputs);
+  let results = (outs Variadic<Net_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$condition `,` $inputs attr-dict `:` " #
+                       "functional-type(operands, results) $region";
+  let hasRegionVerifier = 1;
+}
+
+def Net_IfOp : Net_Op<"if", [NoRegionArguments, SingleBlock]> {
+  let summary = "Gives what one of two regions yields";
+  let description = [{
+    Both regions may use values from outside.
+
+    ```mlir
+    %y = net.if %which : (tensor<i1>) -> tensor<8xf32> {
+      %0 = net.exp %x : tensor<8xf32>
+      net.yield %0 : tensor<8xf32>
+    } else {
+      net.yield %x : tensor<8xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Net_Condition:$condition);
+  let results = (outs Variadic<Net_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
+  let assemblyFormat = "$condition attr-dict `:` functional-type(operands, results) " #
+                       "$thenRegion `else` $elseRegion";
+  let hasRegionVerifier = 1;
+}
+
 def Net_EnterOp : Net_Op<"enter", [AttrSizedOperandSegments]> {
   let summary = "Starts a loop that has no region";
   let description = [{
     The compiler's form of `net.loop`. The results are the number of the iteration and
     the carried values, and the loop's body is whatever depends on those. An inner
     loop runs `within` the iteration of an outer one. `id` tells equal loops apart.
+    A `conditional` loop, whose count is 1, stands for a `net.while` or for a branch
+    of a `net.if`. It runs while its first carried value is true.
 
     ```mlir
     %iteration, %sum = net.enter %x count 10 id 0 : (tensor<8xf32>) -> (tensor<i64>, tensor<8xf32>)
@@ -49,9 +100,10 @@ def Net_EnterOp : Net_Op<"enter", [AttrSizedOperandSegments]> {
     ```
   }];
   let arguments = (ins Variadic<Net_Tensor>:$inputs, Optional<Net_Tensor>:$within,
-                       Net_Passes:$count, I64Attr:$id);
+                       Net_Passes:$count, I64Attr:$id, UnitAttr:$conditional);
   let results = (outs Net_Tensor:$iteration, Variadic<Net_Tensor>:$carried);
-  let syntax = "$inputs (`within` $within^)? `count` $count `id` $id";
+  let syntax = "$inputs (`within` $within^)? `count` $count `id` $id " #
+               "(`conditional` $conditional^)?";
   let hasVerifier = 1;
 }
 

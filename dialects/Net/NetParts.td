@@ -97,6 +97,22 @@ def Net_MergeTileMomentsOp : Net_DecomposableOp<"merge_tile_moments", [Net_RowOp
   let syntax = "$moments `axes` $axes";
 }
 
+def Net_PrenormalizeOp : Net_DecomposableOp<"prenormalize"> {
+  let summary = "A norm in the prologue of a product of few rows";
+  let description = [{
+    It means what `net.normalize` along the last axis does, but is no anchor. It
+    stands in a fusion, and leads only to the first operand of a contraction. Each
+    block of the kernel works out the statistics of all rows for itself.
+
+    ```mlir
+    %y = net.prenormalize %x epsilon 1.0e-5 centered : (tensor<1x512xf32>) -> tensor<1x512xf32>
+    ```
+  }];
+  let arguments = (ins Net_Floats:$input, F64Attr:$epsilon, UnitAttr:$centered);
+  let results = (outs Net_Floats:$result);
+  let syntax = "$input `epsilon` $epsilon (`centered` $centered^)?";
+}
+
 def Net_PlaceOp : Net_Op<"place", [SameOperandsAndResultElementType]> {
   let summary = "A fusion's result as a part of a larger tensor";
   let description = [{

@@ -209,6 +209,20 @@ SmallVector<Value> MergeTileMomentsOp::decompose(ImplicitLocOpBuilder &b,
                            rankOf(mean) - 1)};
 }
 
+LogicalResult PrenormalizeOp::inferReturnTypes(MLIRContext *, ErrorLoc loc,
+                                               Adaptor op,
+                                               SmallVectorImpl<Type> &types) {
+  types.push_back(op.getInput().getType());
+  return success(succeeded(verifyAxes(loc, -1, rankOf(op.getInput()))) &&
+                 succeeded(verifyEpsilon(loc, op.getEpsilon())));
+}
+
+SmallVector<Value> PrenormalizeOp::decompose(ImplicitLocOpBuilder &b,
+                                             ValueRange operands) {
+  return {NormalizeOp::create(b, operands[0], ShapeRef{-1}, getEpsilon(),
+                              getCentered())};
+}
+
 //===----------------------------------------------------------------------===//
 // Parts of one buffer
 //===----------------------------------------------------------------------===//

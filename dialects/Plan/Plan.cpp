@@ -108,6 +108,15 @@ LogicalResult LoopOp::verify() {
     return emitOpError("needs one argument, the iteration as an index");
   if (llvm::none_of(body, llvm::IsaPred<LaunchOp, LoopOp>))
     return emitOpError("needs a launch");
+  if (!getCondition())
+    return verifyEdges(*this);
+  auto flag = getCondition().getDefiningOp<BufferOp>();
+  if (getCount() != 1 || !flag || flag.getStorage() != Storage::Temporary ||
+      llvm::none_of(body.getOps<LaunchOp>(), [&](LaunchOp launch) {
+        return llvm::is_contained(launch.getWrites(), flag.getResult());
+      }))
+    return emitOpError("with a condition needs a count of 1, and a launch "
+                       "that writes that temporary buffer");
   return verifyEdges(*this);
 }
 

@@ -135,14 +135,18 @@ def Plan_LoopOp : Plan_Op<"loop", [AttrSizedOperandSegments, NoTerminator,
   let description = [{
     The body's argument is the number of the iteration. To the launches around it, the
     loop is like one launch. `overlapped` makes the edges between iterations early.
+    With a `condition`, which the body writes, the count is 1 and the loop runs for as
+    long as that is true, perhaps never.
   }];
   let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$count,
+                       Optional<MemRefRankOf<[I1], [0]>>:$condition,
                        UnitAttr:$overlapped, Variadic<Plan_Event>:$after,
                        Variadic<Plan_Event>:$early);
   let results = (outs Plan_Event:$done);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $count (`overlapped` $overlapped^)? (`after` `(` $after^ `)`)?
+    $count (`while` $condition^ `:` type($condition))?
+    (`overlapped` $overlapped^)? (`after` `(` $after^ `)`)?
     (`early` `(` $early^ `)`)? attr-dict-with-keyword $region
   }];
   let hasVerifier = 1;

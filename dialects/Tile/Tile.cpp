@@ -151,6 +151,15 @@ LogicalResult StreamAttr::verify(ErrorFn error, int64_t channels,
                  (stashed == 0 || isCount(error, "stashed", stashed, 32)));
 }
 
+LogicalResult GemvAttr::verify(ErrorFn error, int64_t channels, int64_t lanes,
+                               int64_t groups) {
+  return success(isCount(error, "channels", channels, 32) &&
+                 (lanes < warpSize
+                      ? isPowerOfTwo(error, "lanes", lanes, warpSize)
+                      : isCount(error, "lanes", lanes, maxThreads)) &&
+                 isCount(error, "groups", groups, maxThreads));
+}
+
 LogicalResult GemmAttr::verify(ErrorFn error, int64_t rows, int64_t columns,
                                int64_t depth, int64_t stages, int64_t consumers,
                                Drain, int64_t producers, int64_t resident,

@@ -118,6 +118,16 @@ def Tile_Stream : Tile_Schedule<"Stream"> {
                         DefaultValuedParameter<"int64_t", "0">:$stashed);
 }
 
+def Tile_Gemv : Tile_Schedule<"Gemv"> {
+  let summary = "Schedule for a contraction of a few rows with long lines of weights";
+  let description = [{
+    A block takes `groups * channels` output channels. The `lanes` threads of a
+    group share the depth of its channels, in vectors of 16 bytes. A thread requests
+    all its weights before the wait for earlier launches, and holds them in registers.
+  }];
+  let parameters = (ins "int64_t":$channels, "int64_t":$lanes, "int64_t":$groups);
+}
+
 def Tile_Drain : I32EnumAttr<"Drain", "how the epilogue stores results", [
     I32EnumAttrCase<"Direct", 0, "direct">,
     I32EnumAttrCase<"Staged", 1, "staged">,

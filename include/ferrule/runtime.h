@@ -175,6 +175,10 @@ FERRULE_API ferrule_status
 ferrule_instance_get_state(ferrule_instance *instance, const char *name,
                            void *data, size_t bytes, ferrule_stream stream);
 
+/* Gives every state the value that it has in the artifact, in the same way. */
+FERRULE_API ferrule_status ferrule_instance_reset_states(
+    ferrule_instance *instance, ferrule_stream stream);
+
 /* Builds the graph now, so that the first launch need not. Runs nothing. */
 FERRULE_API ferrule_status ferrule_instance_capture(ferrule_instance *instance);
 
@@ -187,7 +191,8 @@ FERRULE_API ferrule_status ferrule_instance_capture(ferrule_instance *instance);
 FERRULE_API ferrule_status ferrule_instance_launch(ferrule_instance *instance,
                                                    ferrule_stream stream);
 
-/* Launches the same kernels one by one, with no graph. */
+/* Launches the same kernels one by one, with no graph. It waits for `stream`
+ * wherever the model loops or branches on its data. */
 FERRULE_API ferrule_status ferrule_instance_launch_kernels(
     ferrule_instance *instance, ferrule_stream stream);
 

@@ -14,8 +14,11 @@ namespace ferrule {
 
 Anchors::Anchors(Block &body) {
   for (Value stored : body.getTerminator()->getOperands()) {
-    auto place = stored.getDefiningOp<PlaceOp>();
-    results.push_back(place ? place.getInput() : stored);
+    if (auto place = stored.getDefiningOp<PlaceOp>())
+      stored = place.getInput();
+    else if (auto write = stored.getDefiningOp<OverwriteOp>())
+      stored = write.getUpdates();
+    results.push_back(stored);
   }
   result = results.front();
   for (Operation &op : body)
@@ -25,6 +28,8 @@ Anchors::Anchors(Block &body) {
         })
         .Case([&](RowOp found) { rowOp = found; })
         .Case([&](AttentionOp found) { attention = found; })
+        .Case([&](PrenormalizeOp found) { prenorm = found; })
+        .Case([&](OverwriteOp) { overwrites = true; })
         .Case([&](MomentsOp found) { moments = found; })
         .Case([&](MergeMomentsOp found) { statistics = found; })
         .Case([&](TileMomentsOp found) { tileMoments = found; })
@@ -53,6 +58,8 @@ AffineExpr Anchors::locate(size_t number, IndexRef index) const {
   Value stored = getStored(number);
   if (auto place = stored.getDefiningOp<PlaceOp>())
     return place.locate(index);
+  if (auto write = stored.getDefiningOp<OverwriteOp>())
+    return linearize(stored.getContext(), index, write.getSeenShape());
   return linearize(stored.getContext(), index, shapeOf(stored));
 }
 
@@ -99,7 +106,7 @@ DenseMap<Value, Index> mapEpilogue(IndexSpace &space, Value anchor,
       indices.try_emplace(op.getResult(0), space.simplify(index));
     for (OpOperand &use : op.getOpOperands())
       if (indices.contains(use.get()) && !isMoments(&op) &&
-          !isa<SliceOp, PlaceOp>(op)) {
+          !isa<SliceOp, OverwriteOp, PlaceOp>(op)) {
         Index next = passThrough(space, use, indices.at(use.get()));
         indices.try_emplace(op.getResult(0), std::move(next));
       }

@@ -7,7 +7,8 @@ using namespace ferrule;
 using namespace ferrule::net;
 
 /// In the order of `Reading`.
-constexpr std::array<StringLiteral, 3> readings{"direct", "streamed", "tiled"};
+constexpr std::array<StringLiteral, 4> readings{"direct", "streamed", "tiled",
+                                                "lines"};
 
 Choice Choice::of(ContractOp op) {
   if (std::optional<Choice> recorded = find(op))

@@ -230,8 +230,8 @@ void Demand::pull(Operation *op, bool ignoresMasks) {
         for (Value operand : op->getOperands())
           readAlike(operand, own);
       })
-      .Case(
-          [&](SwapOp swap) { readAlike(swap.getInput(), own, rank - 1, 1, 1); })
+      .Case<SwapOp, PrenormalizeOp>(
+          [&](auto) { readAlike(op->getOperand(0), own, rank - 1, 1, 1); })
       .Case(
           [&](View view) { read(op->getOperand(0), own, view.getIndexMap()); })
       .Case([&](ConcatOp concat) {

@@ -94,7 +94,8 @@ private:
   Extents inferConv(ConvOp conv);
   Extents inferRows(RowOp row);
   Extents inferIndexing();
-  void inferLoop(LoopOp loop);
+  void inferLoop(Operation *loop);
+  void inferBranches(IfOp branches);
 
   SymbolicShapes &shapes;
   const Dims declared;
@@ -477,21 +478,42 @@ Extents Inference::infer(const std::optional<Extents> &named) {
       .Default([&](Operation *) { return inferIndexing(); });
 }
 
-void Inference::inferLoop(LoopOp loop) {
-  Block &body = *loop.getBody();
+void Inference::inferLoop(Operation *loop) {
+  // A condition comes before the carried values, and has no extents.
+  size_t skipped = isa<WhileOp>(loop) ? 1 : 0;
+  MutableArrayRef<OpOperand> starts = loop->getOpOperands().drop_front(skipped);
+  Block &body = loop->getRegion(0).front();
   for (auto [start, carried] :
-       llvm::zip_equal(loop.getInputs(), body.getArguments().drop_front()))
+       llvm::zip_equal(starts, body.getArguments().drop_front()))
     shapes.values[carried] = shapes.get(start);
   inferBlock(body);
   op = loop;
   for (auto [number, next, result] :
-       llvm::enumerate(body.back().getOpOperands(), loop.getResults())) {
+       llvm::enumerate(body.back().getOpOperands().drop_front(skipped),
+                       loop->getResults())) {
     Extents extents = shapes.get(next);
-    if (number < loop.getInputs().size())
-      for (auto [axis, extent] : llvm::enumerate(extents = of(number)))
+    if (number < starts.size())
+      for (auto [axis, extent] :
+           llvm::enumerate(extents = shapes.get(starts[number])))
         match(next, static_cast<int64_t>(axis), extent);
     else
       extents.insert(extents.begin(), shapeOf(result).front());
+    shapes.values[result] = extents;
+  }
+}
+
+void Inference::inferBranches(IfOp branches) {
+  Block &first = branches.getThenRegion().front();
+  Block &second = branches.getElseRegion().front();
+  inferBlock(first);
+  inferBlock(second);
+  op = branches;
+  for (auto [result, own, other] :
+       llvm::zip_equal(branches.getResults(), first.back().getOpOperands(),
+                       second.back().getOpOperands())) {
+    Extents extents = shapes.get(own);
+    for (auto [axis, extent] : llvm::enumerate(extents))
+      match(other, static_cast<int64_t>(axis), extent);
     shapes.values[result] = extents;
   }
 }
@@ -501,8 +523,12 @@ void Inference::inferBlock(Block &block) {
     if (hasFailed)
       return;
     op = &each;
-    if (auto loop = dyn_cast<LoopOp>(op)) {
-      inferLoop(loop);
+    if (isa<LoopOp, WhileOp>(op)) {
+      inferLoop(op);
+      continue;
+    }
+    if (auto branches = dyn_cast<IfOp>(op)) {
+      inferBranches(branches);
       continue;
     }
     if (auto gradient = dyn_cast<GradientOp>(op)) {

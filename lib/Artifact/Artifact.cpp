@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -39,7 +40,7 @@ static Bytes bytesOf(const Header &header) {
 }
 
 static uint64_t computeChecksum(const Header &header,
-                                std::initializer_list<Bytes> rest) {
+                                std::span<const Bytes> rest) {
   XXH3_state_t state;
   XXH3_64bits_reset(&state);
   XXH3_64bits_update(&state, &header, offsetof(Header, checksum));
@@ -77,9 +78,43 @@ static bool isAligned(const schema::Program &program) {
 }
 
 Artifact::Artifact(Program program)
-    : program(std::make_shared<Program>(std::move(program))),
-      memory(Mapping::ofZeros(this->program->weight_bytes)),
-      weights(memory.getBytes()) {}
+    : program(std::make_shared<Program>(std::move(program))) {}
+
+static bool hasData(const schema::BufferT &buffer) {
+  return buffer.storage == schema::Storage::Weight ||
+         buffer.storage == schema::Storage::Constant;
+}
+
+SharedBytes Artifact::getData(const schema::BufferT &buffer) const {
+  if (auto found = contents.find(&buffer); found != contents.end())
+    return found->second;
+  Mapping zeros = Mapping::ofZeros(getType(buffer).getBytes());
+  return zeros.share(zeros.getBytes());
+}
+
+void Artifact::setData(const schema::BufferT &buffer, SharedBytes data) {
+  assert(hasData(buffer) && data.get().size() == getType(buffer).getBytes());
+  contents[&buffer] = std::move(data);
+}
+
+std::vector<Bytes> Artifact::listWeightParts() const {
+  static const std::vector<std::byte> zeros(weightAlignment);
+  std::multimap<uint64_t, Bytes> sorted{{program->weight_bytes, {}}};
+  for (const auto &[buffer, data] : contents)
+    sorted.emplace(buffer->offset, data.get());
+  std::vector<Bytes> parts;
+  uint64_t end = 0;
+  for (auto [offset, data] : sorted) {
+    while (end < offset)
+      end +=
+          parts.emplace_back(zeros.data(), std::min(zeros.size(), offset - end))
+              .size();
+    // The buffers of a file from elsewhere may overlap.
+    end += parts.emplace_back(data.subspan(std::min(data.size(), end - offset)))
+               .size();
+  }
+  return parts;
+}
 
 bool Artifact::hasMagic(Bytes bytes) {
   return asText(bytes).starts_with({magic.data(), magic.size()});
@@ -94,9 +129,11 @@ void Artifact::save(const std::string &path) const {
   Header header{magic, formatVersion, builder.GetSize(), 0, 0};
   std::vector<std::byte> padding(header.getWeightOffset() - sizeof header -
                                  packed.size());
-  header.fileBytes = header.getWeightOffset() + weights.size();
-  header.checksum = computeChecksum(header, {packed, padding, weights});
-  writeFile(path, {bytesOf(header), packed, padding, weights});
+  header.fileBytes = header.getWeightOffset() + program->weight_bytes;
+  std::vector<Bytes> parts = listWeightParts();
+  parts.insert(parts.begin(), {bytesOf(header), packed, padding});
+  header.checksum = computeChecksum(header, std::span(parts).subspan(1));
+  writeFile(path, parts);
 }
 
 Artifact Artifact::load(const std::string &path) {
@@ -104,8 +141,9 @@ Artifact Artifact::load(const std::string &path) {
     return Error(FERRULE_BAD_FILE, "'", path, "' ", reason...);
   };
   Artifact artifact;
-  artifact.memory = Mapping::ofFile(path);
-  std::span<std::byte> file = artifact.memory.getBytes();
+  Mapping memory = Mapping::ofFile(path);
+  artifact.file = std::make_shared<FileWatch>(path);
+  Bytes file = memory.getBytes();
   if (file.size() >= magic.size() && !hasMagic(file))
     throw refuse("is not a Ferrule artifact");
   Header header{};
@@ -120,7 +158,8 @@ Artifact Artifact::load(const std::string &path) {
     throw refuse(file.size() < header.fileBytes ? "is truncated" : "is damaged",
                  ": it has ", file.size(), " bytes, but should have ",
                  header.fileBytes);
-  if (header.checksum != computeChecksum(header, {file.subspan(sizeof header)}))
+  if (header.checksum !=
+      computeChecksum(header, std::array{file.subspan(sizeof header)}))
     throw refuse("is damaged: its checksum is wrong");
 
   const auto *packed =
@@ -133,19 +172,24 @@ Artifact Artifact::load(const std::string &path) {
       !isAligned(*schema::GetProgram(packed)))
     throw refuse("is damaged: its program cannot be read");
   artifact.program = schema::UnPackProgram(packed);
-  artifact.weights = file.subspan(header.getWeightOffset());
-  if (artifact.weights.size() != artifact.program->weight_bytes)
+  Bytes weights = file.subspan(header.getWeightOffset());
+  if (weights.size() != artifact.program->weight_bytes)
     throw refuse("is damaged: its weights have the wrong size");
   if (header.version == 1 && !migrateDims(*artifact.program))
     throw refuse("is damaged: it has a bad named dimension");
   if (std::optional<std::string> fault = findFault(*artifact.program))
     throw refuse("is damaged: ", *fault);
+  for (const auto &buffer : artifact.program->buffers)
+    if (hasData(*buffer))
+      artifact.setData(
+          *buffer, memory.share(weights.subspan(buffer->offset,
+                                                getType(*buffer).getBytes())));
   return artifact;
 }
 
-void Artifact::storeWeights(const NamedTensors &tensors) const {
+void Artifact::storeWeights(const NamedTensors &tensors) {
   for (const auto *buffer : getBuffers(*program, schema::Storage::Weight))
-    std::ranges::copy(tensors.at(buffer->name).data, getData(*buffer).begin());
+    setData(*buffer, tensors.at(buffer->name).data);
 }
 
 void Artifact::strip() {

@@ -45,6 +45,35 @@ ferrule::getRuns(const Program &program) {
   return runs;
 }
 
+std::vector<const BufferT *> ferrule::getResidents(const Program &program) {
+  std::vector<bool> isRead(program.buffers.size());
+  for (const schema::SequenceT *run : getRuns(program))
+    for (const auto &launch : run->launches)
+      for (uint32_t argument : launch->arguments)
+        isRead[argument] = true;
+  std::vector<const BufferT *> residents;
+  for (size_t index = 0; index < isRead.size(); ++index)
+    if (const BufferT &buffer = *program.buffers[index];
+        (buffer.storage == Storage::Weight ||
+         buffer.storage == Storage::Constant) &&
+        (isRead[index] || buffer.changing))
+      residents.push_back(&buffer);
+  return residents;
+}
+
+uint64_t ferrule::measureRoom(const BufferT &buffer) {
+  // This is what CUDA's own allocations have.
+  constexpr uint64_t alignment = 256;
+  return (getType(buffer).getBytes() + alignment - 1) / alignment * alignment;
+}
+
+uint64_t ferrule::measureResidents(const Program &program) {
+  uint64_t bytes = 0;
+  for (const BufferT *buffer : getResidents(program))
+    bytes += measureRoom(*buffer);
+  return bytes;
+}
+
 static bool fits(const BufferT &buffer, uint64_t room) {
   constexpr uint64_t alignment = 16;
   return buffer.offset % alignment == 0 && buffer.offset <= room &&
@@ -113,6 +142,19 @@ static bool areLoopsSound(const schema::SequenceT &sequence) {
   for (size_t launch = 0; launch < sequence.launches.size(); ++launch)
     steps += countIterations(sequence, launch);
   return steps <= maxGraphNodes;
+}
+
+static bool isSound(const Program &program, const schema::SequenceT &sequence,
+                    schema::Condition condition) {
+  if (&sequence == program.prepare.get() ||
+      condition.loop() >= sequence.loops.size() ||
+      condition.buffer() >= program.buffers.size())
+    return false;
+  const BufferT &flag = *program.buffers[condition.buffer()];
+  return sequence.loops[condition.loop()].count() == 1 &&
+         flag.storage == Storage::Temporary &&
+         getType(flag) == TensorType{DType::Bool, {}} &&
+         isUsableIn(program, sequence, flag);
 }
 
 /// Whether an argument of `bytes` lies within `buffer` in every iteration.
@@ -240,6 +282,9 @@ std::optional<std::string> ferrule::findFault(const Program &program) {
   for (const auto *sequence : sequences) {
     if (!areLoopsSound(*sequence))
       return "its loops are too long, or do not nest";
+    for (schema::Condition condition : sequence->conditions)
+      if (!isSound(program, *sequence, condition))
+        return "a loop has a bad condition";
     for (size_t index = 0; index < sequence->launches.size(); ++index)
       if (!isSound(program, *sequence, index))
         return concat("launch ", index, " has a bad kernel, argument or edge");

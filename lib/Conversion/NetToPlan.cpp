@@ -166,7 +166,7 @@ static LogicalResult verifyLength(plan::ProgramOp program) {
 /// Checks that `model` is as `--net-fuse` and `--tile-schedule` leave it.
 static LogicalResult verifyFused(func::FuncOp model) {
   for (Operation &op : model.front().without_terminator()) {
-    if (!isInMemory(op.getResult(0)) || isa<StoredOp>(op))
+    if (!isInMemory(op.getResult(0)) || isa<OverwriteOp, StoredOp>(op))
       return op.emitOpError("is not in a fusion; run --net-fuse first");
     auto fusion = dyn_cast<FusionOp>(op);
     if (fusion && failed(verifySchedule(fusion, *fusion.getBody(),
@@ -196,10 +196,9 @@ struct NetToPlan : ferrule::impl::NetToPlanBase<NetToPlan> {
   void runOnOperation() override {
     FailureOr<func::FuncOp> model =
         getModel(getOperation(), /*maxOps=*/SIZE_MAX);
-    if (failed(model) || failed(verifyFused(*model)))
+    if (failed(model) || failed(verifyFused(*model)) ||
+        failed(arrangeUpdates(*model)))
       return signalPassFailure();
-    if (countOutputs(*model) < model->getNumResults())
-      arrangeUpdates(*model);
     PlanBuilder(getOperation(), *model).build();
     model->erase();
     if (failed(verifyLength(*getOperation().getOps<plan::ProgramOp>().begin())))

@@ -67,11 +67,17 @@ tile::KernelOp KernelTable::get(FusionOp fusion, ArrayRef<int64_t> invariant) {
   return known;
 }
 
+/// Whether `model` is a training step, whose launches belong to phases.
+static bool hasPhases(Block &model) {
+  return llvm::any_of(
+      model, [](Operation &op) { return findPhase(op.getLoc()) != "forward"; });
+}
+
 SequenceBuilder::SequenceBuilder(plan::SequenceOp sequence, Block &model,
                                  const IRMapping &lasting, KernelTable &kernels)
     : sequence(sequence), model(model), lasting(lasting), kernels(kernels),
       nest(model), builder(OpBuilder::atBlockEnd(sequence.getBody())),
-      buffers(lasting), isTraining(!model.getOps<StateOp>().empty()) {}
+      buffers(lasting), isTraining(hasPhases(model)) {}
 
 //===----------------------------------------------------------------------===//
 // Memory
@@ -91,22 +97,37 @@ Value SequenceBuilder::addSlot(Value memory, Value iteration, uint32_t shift,
                               memory, iteration, shift);
 }
 
-/// An iteration reads one of the two rows, and writes the other.
-Value SequenceBuilder::getCarrier(Value carried) {
+/// The memory of a value that `loop` changes.
+Value SequenceBuilder::getCarrier(EnterOp loop, size_t number) {
+  Value carried = loop.getCarried()[number];
   if (!carriers.contains(carried)) {
+    RankedTensorType type = typeOf(carried);
     auto pitch = static_cast<int64_t>(llvm::alignTo(
         sizeOf(carried), tile::swizzleBytes / bytesOf(elementOf(carried))));
+    if (getCarrying(loop, number) == Carrying::InTurns)
+      type = type.clone({2, pitch});
     carriers.map(carried,
-                 addScratch(carried.getLoc(), typeOf(carried).clone({2, pitch}),
-                            Storage::Temporary));
+                 addScratch(carried.getLoc(), type, Storage::Temporary));
   }
   return carriers.lookup(carried);
+}
+
+/// Where that value lies `shift` iterations after `iteration`, or after the
+/// start.
+Value SequenceBuilder::locateCarried(EnterOp loop, size_t number,
+                                     Value iteration, uint32_t shift) {
+  Value carrier = getCarrier(loop, number);
+  return getCarrying(loop, number) == Carrying::InTurns
+             ? addSlot(carrier, iteration, shift, loop.getCarried()[number])
+             : carrier;
 }
 
 /// Where a fusion writes `result`.
 Value SequenceBuilder::place(Value result) {
   if (buffers.contains(result))
     return buffers.lookup(result);
+  if (Value table = findOverwritten(result))
+    return buffers.lookup(table);
   if (auto user = llvm::find_if(result.getUsers(), llvm::IsaPred<OverlayOp>);
       user != result.user_end()) {
     auto whole = cast<OverlayOp>(*user);
@@ -119,10 +140,11 @@ Value SequenceBuilder::place(Value result) {
   }
   auto loop =
       result.hasOneUse() ? dyn_cast<EnterOp>(*result.user_begin()) : nullptr;
-  if (!loop || getParent(loop) != nest.getLoop(result))
+  size_t number = loop ? result.use_begin()->getOperandNumber() : 0;
+  if (!loop || getParent(loop) != nest.getLoop(result) ||
+      getCarrying(loop, number) == Carrying::Unchanged)
     return addScratch(result.getLoc(), result.getType(), Storage::Temporary);
-  Value carried = loop.getCarried()[result.use_begin()->getOperandNumber()];
-  return addSlot(getCarrier(carried), nullptr, 0, carried);
+  return locateCarried(loop, number, nullptr, 0);
 }
 
 //===----------------------------------------------------------------------===//
@@ -167,16 +189,23 @@ void SequenceBuilder::copy(Value value, Value target) {
 
 void SequenceBuilder::buildLoop(LeaveOp leave) {
   EnterOp enter = getLoopOf(leave.getIteration());
-  for (auto [start, carried] :
-       llvm::zip_equal(enter.getInputs(), enter.getCarried())) {
-    Value carrier = getCarrier(carried);
-    if (plan::getBuffer(buffers.lookup(start)) != carrier.getDefiningOp())
-      copy(start, addSlot(carrier, nullptr, 0, carried));
+  SmallVector<size_t> changing;
+  for (auto [number, start, carried] :
+       llvm::enumerate(enter.getInputs(), enter.getCarried())) {
+    if (getCarrying(enter, number) == Carrying::Unchanged) {
+      buffers.map(carried, buffers.lookup(start));
+      continue;
+    }
+    changing.push_back(number);
+    if (plan::getBuffer(buffers.lookup(start)) !=
+        getCarrier(enter, number).getDefiningOp())
+      copy(start, locateCarried(enter, number, nullptr, 0));
   }
 
   auto loop = plan::LoopOp::create(
       builder, enter.getLoc(), builder.getType<plan::EventType>(),
-      enter.getCount(), /*overlapped=*/false, ValueRange(), ValueRange());
+      enter.getCount(), enter.getConditional() ? getCarrier(enter, 0) : nullptr,
+      /*overlapped=*/false, ValueRange(), ValueRange());
   Value iteration = builder
                         .createBlock(&loop.getRegion(), {},
                                      builder.getIndexType(), enter.getLoc())
@@ -193,10 +222,11 @@ void SequenceBuilder::buildLoop(LeaveOp leave) {
     else
       copies.emplace_back(value, target);
   };
-  for (auto [carried, next] :
-       llvm::zip(enter.getCarried(), leave.getInputs())) {
-    buffers.map(carried, addSlot(getCarrier(carried), iteration, 0, carried));
-    direct(next, addSlot(getCarrier(carried), iteration, 1, carried));
+  for (size_t number : changing) {
+    buffers.map(enter.getCarried()[number],
+                locateCarried(enter, number, iteration, 0));
+    direct(leave.getOperand(number),
+           locateCarried(enter, number, iteration, 1));
   }
   for (OpOperand &row : getStacked(leave)) {
     Value table = leave.getResult(row.getOperandNumber());
@@ -209,10 +239,9 @@ void SequenceBuilder::buildLoop(LeaveOp leave) {
     copy(next, target);
 
   builder.setInsertionPointAfter(loop);
-  for (auto [carried, result] :
-       llvm::zip(enter.getCarried(), leave.getResults()))
-    buffers.map(result, addSlot(getCarrier(carried), nullptr,
-                                enter.getCount() % 2, result));
+  for (size_t number : changing)
+    buffers.map(leave.getResult(number),
+                locateCarried(enter, number, nullptr, enter.getCount() % 2));
 }
 
 void SequenceBuilder::buildOps(EnterOp loop) {

@@ -43,7 +43,9 @@ private:
                          plan::Storage storage);
   mlir::Value addSlot(mlir::Value memory, mlir::Value iteration, uint32_t shift,
                       mlir::Value held);
-  mlir::Value getCarrier(mlir::Value carried);
+  mlir::Value getCarrier(net::EnterOp loop, size_t number);
+  mlir::Value locateCarried(net::EnterOp loop, size_t number,
+                            mlir::Value iteration, uint32_t shift);
   mlir::Value place(mlir::Value result);
   void launch(net::FusionOp fusion, mlir::ValueRange results);
   void copy(mlir::Value value, mlir::Value target);

@@ -1,4 +1,4 @@
-//===- Updates.cpp - States that are updated in place ---------------------===//
+//===- Updates.cpp - States and carried values that are updated in place --===//
 
 #include "Updates.h"
 
@@ -14,14 +14,13 @@ using namespace ferrule;
 using namespace ferrule::net;
 
 /// Whether the thread that writes an element of `result` is the only one to use
-/// that element of the state `name`.
-static bool readsOnlyOwnElements(OpResult result, StringRef name) {
+/// that element of the state whose `old` values are given.
+static bool readsOnlyOwnElements(OpResult result, ValueRange old) {
   auto fusion = cast<FusionOp>(result.getOwner());
   Block &body = *fusion.getBody();
   DenseSet<Value> fromState;
   for (BlockArgument input : body.getArguments())
-    if (getDeclaredName(
-            fusion.getOperand(input.getArgNumber()).getDefiningOp()) == name)
+    if (llvm::is_contained(old, fusion.getOperand(input.getArgNumber())))
       fromState.insert(input);
   if (fromState.empty())
     return true;
@@ -75,35 +74,57 @@ namespace {
 
 class UpdateArranger {
 public:
-  explicit UpdateArranger(func::FuncOp model);
-  void run();
+  explicit UpdateArranger(func::FuncOp model)
+      : model(model), nest(model.front()) {}
+  LogicalResult run();
 
 private:
+  EnterOp getLoop(Operation *op) const {
+    return copyLoops.lookup_or(op, nest.getLoop(op));
+  }
+  FusionOp copy(Value value);
+  SetVector<Operation *> listReaders(ValueRange values, EnterOp loop) const;
   SmallVector<Operation *> listFollowers(Operation *op) const;
   bool leadsTo(Operation *from, const SetVector<Operation *> &targets) const;
-  void arrange(OpOperand &update, StringRef name);
+  void precede(Operation *writer, ValueRange old);
+
+  void arrangeOverwrite(OpResult result, ValueRange old);
+  void arrange(OpOperand &next, ValueRange old);
+  void arrange(LeaveOp end);
   void sort();
 
   func::FuncOp model;
-  /// By a state's name, the top-level fusions and loops that read it.
-  llvm::StringMap<SetVector<Operation *>> readers;
+  LoopNest nest;
+  /// The loops of the fusions that `nest` does not know.
+  DenseMap<Operation *, EnterOp> copyLoops;
   /// The ops that must follow a reader, beside its users.
   DenseMap<Operation *, SmallVector<Operation *>> writers;
+  DenseSet<Value> arrangedOverwrites;
 };
 
 } // namespace
 
-UpdateArranger::UpdateArranger(func::FuncOp model) : model(model) {
-  LoopNest nest(model.front());
-  DenseMap<Operation *, LeaveOp> ends;
-  for (LeaveOp leave : model.getOps<LeaveOp>())
-    ends[getLoopOf(leave.getIteration())] = leave;
-  for (StateOp state : model.getOps<StateOp>())
-    for (Operation *reader : state->getUsers()) {
-      for (EnterOp loop = nest.getLoop(reader); loop; loop = getParent(loop))
-        reader = ends.lookup(loop);
-      readers[state.getName()].insert(reader);
+FusionOp UpdateArranger::copy(Value value) {
+  OpBuilder builder(value.getContext());
+  builder.setInsertionPointAfterValue(value);
+  FusionOp fusion = buildFusion(builder, {}, value);
+  fusion.setScheduleAttr(chooseGenericSchedule(Anchors(*fusion.getBody())));
+  EnterOp loop = getLoop(value.getDefiningOp());
+  copyLoops[fusion] = loop;
+  return fusion;
+}
+
+/// The fusions and the inner loops of `loop` that read any of `values`.
+SetVector<Operation *> UpdateArranger::listReaders(ValueRange values,
+                                                   EnterOp loop) const {
+  SetVector<Operation *> readers;
+  for (Value value : values)
+    for (Operation *reader : value.getUsers()) {
+      for (EnterOp own = getLoop(reader); own != loop; own = getParent(own))
+        reader = getEnd(own);
+      readers.insert(reader);
     }
+  return readers;
 }
 
 SmallVector<Operation *> UpdateArranger::listFollowers(Operation *op) const {
@@ -123,19 +144,79 @@ bool UpdateArranger::leadsTo(Operation *from,
   return false;
 }
 
-void UpdateArranger::arrange(OpOperand &update, StringRef name) {
-  Operation *writer = update.get().getDefiningOp();
-  if (!readsOnlyOwnElements(cast<OpResult>(update.get()), name) ||
-      leadsTo(writer, readers[name])) {
-    OpBuilder builder(update.getOwner());
-    FusionOp copy = buildFusion(builder, {}, update.get());
-    copy.setScheduleAttr(chooseGenericSchedule(Anchors(*copy.getBody())));
-    update.set(copy.getResult(0));
-    writer = copy;
-  }
-  for (Operation *reader : readers[name])
+void UpdateArranger::precede(Operation *writer, ValueRange old) {
+  for (Operation *reader : listReaders(old, getLoop(writer)))
     if (reader != writer)
       writers[reader].push_back(writer);
+}
+
+/// Readers of the `old` values that cannot come first get a copy.
+void UpdateArranger::arrangeOverwrite(OpResult result, ValueRange old) {
+  auto writer = cast<FusionOp>(result.getOwner());
+  Value table = findOverwritten(result);
+  size_t reads = 0;
+  for (auto [input, argument] :
+       llvm::zip_equal(writer.getInputs(), writer.getBody()->getArguments()))
+    reads += llvm::is_contained(old, input) ? argument.getNumUses() : 0;
+  if (reads > 1 || leadsTo(writer, listReaders(old, getLoop(writer)))) {
+    FusionOp snapshot = copy(table);
+    for (Value value : old)
+      value.replaceAllUsesExcept(snapshot.getResult(0), snapshot);
+    getYielded(result).getDefiningOp<OverwriteOp>().getTableMutable().assign(
+        addInput(writer, table));
+    dropUnusedInputs(writer);
+  }
+  precede(writer, old);
+  arrangedOverwrites.insert(result);
+}
+
+/// `next`, which a fusion makes, is to lie where the `old` values do.
+void UpdateArranger::arrange(OpOperand &next, ValueRange old) {
+  auto result = cast<OpResult>(next.get());
+  EnterOp loop = getLoop(result.getOwner());
+  if (findOverwritten(result)) {
+    while (Value table = findOverwritten(result)) {
+      if (getLoop(table.getDefiningOp()) != loop)
+        return;
+      arrangeOverwrite(result, findOverwritten(table) ? table : old);
+      result = cast<OpResult>(table);
+    }
+    return;
+  }
+  if (!readsOnlyOwnElements(result, old) ||
+      leadsTo(result.getOwner(), listReaders(old, loop)))
+    next.set(copy(result).getResult(0));
+  precede(next.get().getDefiningOp(), old);
+}
+
+void UpdateArranger::arrange(LeaveOp end) {
+  EnterOp loop = getLoopOf(end.getIteration());
+  SmallVector<Carrying> kinds;
+  for (size_t number : llvm::seq(loop.getCarried().size()))
+    kinds.push_back(getCarrying(loop, number));
+  if (!llvm::is_contained(kinds, Carrying::InPlace))
+    return;
+  // The copies at the end of an iteration come after all its writes, so they
+  // are only for values from outside.
+  DenseSet<Value> taken;
+  for (auto [number, next] : llvm::enumerate(end.getInputsMutable())) {
+    Value value = next.get();
+    bool isCarried = number < kinds.size();
+    if (!value.getDefiningOp() || getLoop(value.getDefiningOp()) != loop ||
+        (isCarried && kinds[number] == Carrying::Unchanged))
+      continue;
+    bool isOwn =
+        findOverwritten(value)
+            ? isCarried && skipOverwrites(value) == loop.getCarried()[number]
+            : value.getDefiningOp<FusionOp>() && taken.insert(value).second;
+    if (!isOwn)
+      next.set(copy(value).getResult(0));
+  }
+  for (auto [kind, carried, next] :
+       llvm::zip(kinds, loop.getCarried(), end.getInputsMutable()))
+    if (Operation *maker = next.get().getDefiningOp();
+        kind == Carrying::InPlace && maker && getLoop(maker) == loop)
+      arrange(next, carried);
 }
 
 /// Keeps the present order, as far as it can.
@@ -167,14 +248,26 @@ void UpdateArranger::sort() {
       "the copies have broken every cycle of readers and writers");
 }
 
-void UpdateArranger::run() {
+LogicalResult UpdateArranger::run() {
+  for (LeaveOp end : model.getOps<LeaveOp>())
+    arrange(end);
+  llvm::StringMap<SmallVector<Value>> states;
+  for (StateOp state : model.getOps<StateOp>())
+    states[state.getName()].push_back(state);
   for (OpOperand &update :
        model.front().back().getOpOperands().drop_front(countOutputs(model)))
-    arrange(update, getUpdatedName(model, update.getOperandNumber()));
+    arrange(update, states[getUpdatedName(model, update.getOperandNumber())]);
   sort();
+  for (FusionOp fusion : model.getOps<FusionOp>())
+    for (Value result : fusion.getResults())
+      if (findOverwritten(result) && !arrangedOverwrites.contains(result))
+        return emitError(result.getLoc(),
+                         "a net.overwrite must lead from a state or a carried "
+                         "value to its next value, within one loop");
+  return success();
 }
 
-void ferrule::arrangeUpdates(func::FuncOp model) {
+LogicalResult ferrule::arrangeUpdates(func::FuncOp model) {
   eraseDeadOps(model.front());
-  UpdateArranger(model).run();
+  return UpdateArranger(model).run();
 }

@@ -120,6 +120,8 @@ public:
   Fit applies(const Anchors &anchors) const override {
     if (!anchors.attention)
       return {Fit::Never, "it is for an attention", /*isObvious=*/true};
+    if (anchors.needsThreads())
+      return {Fit::Never, needsThreadsReason};
     if (std::optional<StringRef> fault =
             AttentionProblem(anchors.attention).findFault())
       return {Fit::Never, *fault};

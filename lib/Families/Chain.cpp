@@ -96,6 +96,8 @@ public:
               /*isObvious=*/true};
     if (anchors.needsTiles())
       return {Fit::Never, needsTilesReason};
+    if (anchors.needsThreads())
+      return {Fit::Never, needsThreadsReason};
     if (std::optional<StringRef> fault = ChainProblem(anchors).findFault())
       return {Fit::Never, *fault};
     return {};

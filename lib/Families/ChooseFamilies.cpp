@@ -153,7 +153,8 @@ Choice Chooser::choose(ContractOp op, bool explains) {
     for (auto &[family, fusesRowOp, time] : options)
       if (fusesRowOp)
         time = price(*family, *joined);
-      else if (family->getReading() == Reading::Tiled)
+      else if (family->getReading() == Reading::Tiled ||
+               family->getReading() == Reading::Lines)
         time = price(*family, Trial::asMatrices(op, hasWeights)) + rowOp;
       else
         time = price(*family, alone) + rowOp;
@@ -175,7 +176,8 @@ Choice Chooser::choose(ContractOp op, bool explains) {
                     llvm::join(listObstacles(*joined), "; ") + ")");
   return {best.family->getName(), best.family->getReading(), best.fusesRowOp,
           llvm::any_of(options, [](Option option) {
-            return option.family->getReading() == Reading::Streamed;
+            return llvm::is_contained({Reading::Streamed, Reading::Lines},
+                                      option.family->getReading());
           })};
 }
 

@@ -7,8 +7,9 @@ using namespace ferrule;
 
 ArrayRef<const Family *> ferrule::getFamilies() {
   static const std::array families{
-      &getTensorCoreFamily(), &getStreamFamily(),    &getGenericFamily(),
-      &getChainFamily(),      &getAttentionFamily(), &getHandwrittenFamily()};
+      &getTensorCoreFamily(), &getStreamFamily(), &getGemvFamily(),
+      &getGenericFamily(),    &getChainFamily(),  &getAttentionFamily(),
+      &getHandwrittenFamily()};
   return families;
 }
 

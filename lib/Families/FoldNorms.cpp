@@ -111,6 +111,9 @@ void TileFoldNorms::fold(FusionOp fusion, FoldedNorm &norm) {
 void TileFoldNorms::runOnOperation() {
   if (failed(verifyModel(getOperation())))
     return signalPassFailure();
+  // Folded weights would be a copy for only some of the sizes.
+  if (sharesWeights(getOperation()))
+    return;
   prices = {};
   folds = {};
   Block &body = getOperation().front();

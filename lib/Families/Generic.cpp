@@ -204,7 +204,7 @@ static Fault findFault(const Anchors &anchors, TransposingAttr schedule) {
 
 static Fault findFault(const Anchors &anchors, DirectAttr schedule) {
   if (!anchors.contraction || anchors.rowOp || anchors.earlier ||
-      anchors.needsTiles())
+      anchors.prenorm || anchors.needsTiles())
     return "it is for a contraction alone";
   Contraction shape(anchors.contraction);
   int64_t positions = shape.positions.getSize();
@@ -240,7 +240,7 @@ public:
       return {Fit::Never, "it takes no attention"};
     if (!anchors.contraction)
       return {};
-    if (anchors.rowOp || anchors.earlier)
+    if (anchors.rowOp || anchors.earlier || anchors.prenorm)
       return {Fit::Never, "it is for one anchor at most"};
     if (anchors.needsTiles())
       return {Fit::Never, needsTilesReason};

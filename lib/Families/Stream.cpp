@@ -243,9 +243,16 @@ public:
       return {Fit::Never, "it is for one contraction"};
     if (anchors.needsTiles())
       return {Fit::Never, needsTilesReason};
+    if (anchors.prenorm)
+      return {Fit::Never, prenormReason};
     Contraction shape(anchors.contraction);
     if (shape.positions.getSize() > maxStreamedRows)
       return {anchors.rowOp ? Fit::LastResort : Fit::Never, "M is above 64"};
+    if (getGemvFamily().applies(anchors).level == Fit::Applies)
+      return {Fit::LastResort, "the gemv family takes so few rows"};
+    if (net::sharesWeights(shape.op) && findStoredWeights(shape.op))
+      return {Fit::LastResort,
+              "it would need a copy of the weights of its own"};
     if (fillsGpuWithTiles(shape))
       return {Fit::LastResort, "the batch has a tile for each multiprocessor"};
     if (anchors.rowOp &&
@@ -279,6 +286,8 @@ public:
       return "it is for one contraction";
     if (anchors.needsTiles())
       return needsTilesReason;
+    if (anchors.prenorm)
+      return prenormReason;
     return StreamLayout(StreamProblem(anchors), cast<StreamAttr>(schedule))
         .findFault();
   }

@@ -352,6 +352,10 @@ public:
     constexpr int64_t leastExtent = 8;
     if (!anchors.contraction || anchors.earlier)
       return {Fit::Never, "it is for one contraction"};
+    if (anchors.needsThreads())
+      return {Fit::Never, needsThreadsReason};
+    if (getGemvFamily().applies(anchors).level == Fit::Applies)
+      return {Fit::LastResort, "the gemv family takes so few rows"};
     Contraction shape(anchors.contraction);
     if (shape.siblings < leastExtent && !hasFewFilters(shape))
       return {Fit::Never, "N is below 8"};
@@ -401,6 +405,8 @@ public:
                                   Attribute schedule) const override {
     if (!anchors.contraction || anchors.earlier)
       return "it is for one contraction";
+    if (anchors.needsThreads())
+      return needsThreadsReason;
     auto gemm = cast<GemmAttr>(schedule);
     return GemmLayout(GemmProblem(anchors, gemm.getSlide()), gemm).findFault();
   }

@@ -100,8 +100,9 @@ public:
     if (Anchors(body).rowOp && isa<tile::GemmAttr>(kernel.getSchedule()))
       ++coverage.schedules["tile.gemm.rows"];
     for (Operation &op : body)
-      if (net::isMoments(&op) || isa<net::SwapOp, net::MergeMomentsOp,
-                                     net::MergeTileMomentsOp, net::PlaceOp>(op))
+      if (net::isMoments(&op) ||
+          isa<net::SwapOp, net::MergeMomentsOp, net::MergeTileMomentsOp,
+              net::OverwriteOp, net::PlaceOp, net::PrenormalizeOp>(op))
         ++coverage.ops[op.getName().getStringRef().str()];
     if (net::AttentionOp op = Anchors(body).attention) {
       if (op.getSpans())
@@ -229,8 +230,8 @@ static Artifact compileInStages(const Audit &audit, ModuleOp model,
 
 /// The outputs and then the updates of one run, from the first states.
 static std::vector<Tensor> runOnce(Runner &runner, func::FuncOp model,
-                                   const Tensors &tensors, bool useGraph) {
-  runner.resetStates(tensors.weights);
+                                   bool useGraph) {
+  runner.resetStates();
   runner.getInstance().poison();
   runner.launch(useGraph);
   std::vector<Tensor> results = runner.readOutputs();
@@ -283,13 +284,11 @@ void Audit::check(ModuleOp module, uint64_t seed) {
           dice, kernels);
       Runner runner(std::make_shared<Witness>(*device, *kernels, coverage),
                     artifact, tensors.inputs, tensors.weights);
-      std::vector<Tensor> outputs =
-          runOnce(runner, *model, tensors, /*useGraph=*/false);
+      std::vector<Tensor> outputs = runOnce(runner, *model, /*useGraph=*/false);
       for (auto [index, output, estimate] : llvm::enumerate(outputs, expected))
         compare(concat("output ", index), output, estimate, coverage);
       for (int replay = 0; replay < 3; ++replay)
-        checkReplay(runOnce(runner, *model, tensors, /*useGraph=*/true),
-                    outputs);
+        checkReplay(runOnce(runner, *model, /*useGraph=*/true), outputs);
     } catch (const Error &error) {
       fail("with fusion ", fuse ? "on, " : "off, ", error.what());
     }
@@ -320,7 +319,7 @@ std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
         "tile.gemm.split",    "tile.gemm.multicast",  "tile.gemm.im2col",
         "tile.gemm.slide",    "tile.gemm.rows",       "tile.chain",
         "tile.attention",     "tile.attention.spans", "tile.attention.parts",
-        "several results"})
+        "tile.gemv",          "several results"})
     if (!schedules.contains(kind))
       missing.emplace_back(kind);
   return missing;

@@ -22,8 +22,7 @@ static Value addLinear(Draft &d, Value x, int64_t channels) {
   return d.tryAdd("linear", {x, weights, bias});
 }
 
-static void addGate(Draft &d, Value x) {
-  int64_t width = d.dice.among({8, 16, 24, 32});
+static void addGate(Draft &d, Value x, int64_t width) {
   bool isOneProduct = d.dice.oneIn(2);
   Value whole = isOneProduct ? addLinear(d, x, 2 * width) : nullptr;
   auto addSide = [&](int64_t start) -> Value {
@@ -37,25 +36,42 @@ static void addGate(Draft &d, Value x) {
     d.tryAdd("mul", {d.tryAdd(d.isOnIntegers ? "relu" : "silu", gate), up});
 }
 
+static Value addRowNorm(Draft &d, Value x) {
+  int64_t width = shapeOf(x).back();
+  Value gain = d.makeParameter(width, elementOf(x));
+  Value shift =
+      d.dice.oneIn(2) ? d.makeParameter(width, elementOf(x)) : nullptr;
+  return d.tryAdd(d.dice.oneIn(2) ? "layer_norm" : "rms_norm", {x, gain, shift},
+                  {{"axis", d.getI64IntegerAttr(-1)},
+                   {"epsilon", d.getF64FloatAttr(0.01)}});
+}
+
+void fuzz::addDecoderLayer(Draft &d) {
+  int64_t rows = d.dice.among({1, 1, 2, 3});
+  Value x =
+      d.makeSource({rows, d.dice.among({256, 264, 576})}, elementOf(d.pick()));
+  x = d.tryAdd("add", {x, d.makeSource(shapeOf(x), elementOf(x))});
+  if (!d.isOnIntegers)
+    x = addRowNorm(d, x);
+  if (rows > 1 && d.dice.oneIn(2))
+    return addGate(d, x, 264);
+  if (Value y = addLinear(d, x, d.dice.among({256, 261})); rows == 1)
+    d.writeToCache(y);
+}
+
 void fuzz::addFeedForward(Draft &d) {
   Value x = drawRows(d);
   if (d.isOnIntegers || d.dice.oneIn(3))
-    return addGate(d, x);
+    return addGate(d, x, d.dice.among({8, 16, 24, 32}));
   Value y = addLinear(d, x, d.dice.among({16, 24, 48}));
   if (!y)
     return;
   // With no other reader, the norm would join the product before it whole.
   d.tryAdd("neg", y);
   int64_t width = shapeOf(y).back();
-  Value gain = d.makeParameter(width, elementOf(y));
-  Value shift =
-      d.dice.oneIn(2) ? d.makeParameter(width, elementOf(y)) : nullptr;
-  Value normal =
-      d.tryAdd(d.dice.oneIn(2) ? "layer_norm" : "rms_norm", {y, gain, shift},
-               {{"axis", d.getI64IntegerAttr(-1)},
-                {"epsilon", d.getF64FloatAttr(0.01)}});
+  Value normal = addRowNorm(d, y);
   if (d.dice.oneIn(3))
-    return addGate(d, normal);
+    return addGate(d, normal, d.dice.among({8, 16, 24, 32}));
   if (Value next = addLinear(d, normal, width); next && d.dice.oneIn(2))
     d.tryAdd("add", {next, normal});
 }

@@ -203,49 +203,6 @@ Value Draft::fitTo(Value value, RankedTensorType type) {
       AffineMap::get(type.getRank(), 0, offset % sizeOf(value)), APFloat(0.0));
 }
 
-void Draft::addLoop(function_ref<void()> grow) {
-  SmallVector<Value> starts(dice.between(1, 3));
-  std::ranges::generate(starts, [&] { return pick(); });
-  int64_t count = dice.between(1, 3);
-  SmallVector<Type> types(ValueRange{starts}.getTypes());
-  bool stacks = dice.oneIn(2) && sizeOf(starts.front()) <= maxElements / count;
-  if (stacks) {
-    Shape rows(shapeOf(starts.front()));
-    rows.insert(rows.begin(), count);
-    types.push_back(typeOf(starts.front()).clone(rows));
-  }
-  auto loop = LoopOp::create(*this, types, starts, count);
-  size_t outside = values.size();
-  Block *body = createBlock(&loop.getRegion());
-  Value iteration =
-      body->addArgument(RankedTensorType::get({}, getI64Type()), getLoc());
-
-  // First some work that needs only the iteration, and then the rest.
-  Shape shape = drawShape(dice.between(0, 3), 200);
-  shape.insert(shape.begin(), count + dice.between(0, 1));
-  Value table = makeParameter(shape, drawFloatType());
-  values.push_back(dice.oneIn(4)
-                       ? convert(iteration, mainType)
-                       : GatherOp::create(*this, table, iteration, 0));
-  grow();
-  Value row = pick();
-  for (Value start : starts)
-    values.push_back(body->addArgument(start.getType(), getLoc()));
-  values.push_back(
-      AddOp::create(*this, values.back(), fitTo(row, typeOf(values.back()))));
-  grow();
-  SmallVector<Value> yielded = llvm::map_to_vector(
-      starts, [&](Value start) { return fitTo(pick(), typeOf(start)); });
-  if (stacks)
-    yielded.push_back(dice.oneIn(2) ? yielded.front()
-                                    : fitTo(pick(), typeOf(starts.front())));
-  YieldOp::create(*this, yielded);
-
-  setInsertionPointAfter(loop);
-  values.truncate(outside);
-  offer(loop.getResults());
-}
-
 OwningOpRef<ModuleOp> Draft::finish() {
   SmallVector<Value> outputs;
   for (Value value : values)
@@ -257,6 +214,10 @@ OwningOpRef<ModuleOp> Draft::finish() {
   size_t firstUpdate = outputs.size();
   auto states = llvm::to_vector(model.getOps<StateOp>());
   for (StateOp state : states) {
+    if (Value settled = updates.lookup(state)) {
+      outputs.push_back(settled);
+      continue;
+    }
     Value next = fitTo(dice.oneIn(4) ? dice.among(states).getResult() : pick(),
                        state.getType());
     outputs.push_back(dice.oneIn(3) || elementOf(state).isInteger(1)
@@ -281,10 +242,16 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
       addConv,       addConv,        addProduct,  addPool,    addRowOp,
       addLargeLayer, addJoinedLayer, addGather,   addDropout, addGradient,
       addGradient,   addFeedForward, addBranches, addIndexing};
-  std::function<void(int64_t, int)> grow = [&](int64_t count, int depth) {
+  std::function<void(int64_t, int)> grow;
+  auto addRegions = [&](int depth, size_t kind) {
+    constexpr std::array kinds{&Draft::addLoop, &Draft::addWhile,
+                               &Draft::addIf};
+    (draft.*kinds[kind])([&] { grow(draft.dice.between(0, 3), depth + 1); });
+  };
+  grow = [&](int64_t count, int depth) {
     for (; count > 0; --count)
       if (depth < 2 && draft.dice.oneIn(24))
-        draft.addLoop([&] { grow(draft.dice.between(0, 3), depth + 1); });
+        addRegions(depth, depth == 0 ? 0 : draft.dice.between(0, 2));
       else if (!draft.isOnIntegers && draft.dice.oneIn(6))
         (draft.dice.oneIn(6) ? addAttention : addNorm)(draft);
       else
@@ -297,6 +264,12 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
     addIndexingInTurn(draft, seed / 4);
   if (seed % 8 == 2 && !draft.isOnIntegers)
     addImageStatistics(draft);
+  if (seed % 8 == 3)
+    addRegions(0, 1 + seed / 8 % 2);
+  if (seed % 8 == 4)
+    draft.addCache();
+  if (seed % 16 == 7)
+    addDecoderLayer(draft);
 
   std::string text;
   llvm::raw_string_ostream stream(text);

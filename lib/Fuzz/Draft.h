@@ -54,6 +54,12 @@ public:
 
   /// Adds a loop whose body `grow` fills.
   void addLoop(llvm::function_ref<void()> grow);
+  void addWhile(llvm::function_ref<void()> grow);
+  void addIf(llvm::function_ref<void()> grow);
+  /// Adds a state that scatters update, and offers it before and after each.
+  void addCache();
+  /// Writes `row`, which is 1 by N, somewhere in a new state.
+  void writeToCache(mlir::Value row);
 
   /// Returns everything that is not used and a few things that are.
   mlir::OwningOpRef<mlir::ModuleOp> finish();
@@ -69,12 +75,21 @@ private:
   /// The elements of `value`, cut or repeated to fill `type`.
   mlir::Value fitTo(mlir::Value value, mlir::RankedTensorType type);
 
+  /// `table` with some slices replaced or added to.
+  mlir::Value scatterInto(mlir::Value table);
+  /// The next value of what a loop has `carried`.
+  mlir::Value advance(mlir::Value carried);
+  /// A number from -2 to 2, which no rounding can change.
+  mlir::Value drawExactNumber();
+
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp model;
   /// How many elements a tensor may have. A few programs get long rows.
   int64_t maxElements;
   mlir::Type mainType;
   llvm::SmallVector<mlir::Value> values;
+  /// The states whose next values are settled.
+  llvm::DenseMap<mlir::Value, mlir::Value> updates;
   int weightCount = 0;
 };
 
@@ -99,6 +114,8 @@ void addLargeLayer(Draft &draft);
 void addJoinedLayer(Draft &draft);
 /// A gate, or a norm between products, that their kernels can take along.
 void addFeedForward(Draft &draft);
+/// The same with few rows and long lines of weights, and with a cache to write.
+void addDecoderLayer(Draft &draft);
 /// A convolution, and the statistics of its images or of its batch.
 void addImageStatistics(Draft &draft);
 /// Two layers whose results a third reads as one concat.

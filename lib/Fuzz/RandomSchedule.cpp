@@ -4,6 +4,7 @@
 
 #include "ferrule/Families/Schedules.h"
 #include "ferrule/Schedule/GemmLayout.h"
+#include "ferrule/Schedule/GemvLayout.h"
 #include "ferrule/Schedule/StreamLayout.h"
 
 using namespace mlir;
@@ -152,13 +153,32 @@ static Attribute drawAttention(const Anchors &anchors, bool strict,
   return nullptr;
 }
 
+static Attribute drawGemv(const Anchors &anchors, Dice &dice) {
+  for (int attempt = 0; attempt < 16; ++attempt) {
+    int64_t channels = dice.among({1, 2, 3, 8});
+    int64_t lanes = dice.among({1, 4, 16, 32, 64, 96});
+    auto schedule = GemvAttr::get(anchors.result.getContext(), channels, lanes,
+                                  dice.among({1, 2, 8, 32}));
+    if (!findScheduleFault(anchors, schedule) &&
+        Contraction(anchors.contraction).channels.getSize() / channels *
+                lanes <=
+            20000)
+      return schedule;
+  }
+  return nullptr;
+}
+
 Attribute fuzz::drawSchedule(Block &body, bool strict, Dice &dice) {
   Anchors anchors(body);
   if (anchors.attention)
     return drawAttention(anchors, strict, dice);
   if (anchors.earlier)
     return drawChain(anchors, strict, dice);
-  if (anchors.contraction &&
+  if (!GemvProblem::findFault(anchors) &&
+      (Choice::of(anchors.contraction).reading == Reading::Lines ||
+       dice.oneIn(4)))
+    return drawGemv(anchors, dice);
+  if (anchors.contraction && !anchors.needsThreads() &&
       (Choice::of(anchors.contraction).reading == Reading::Tiled ||
        dice.oneIn(3)))
     if (Attribute schedule =

@@ -2,6 +2,8 @@
 
 #include "Draft.h"
 
+#include "dialects/Net/Loops.h"
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::fuzz;
@@ -25,7 +27,7 @@ void fuzz::addDropout(Draft &draft) {
 /// Whether `op` has a gradient, and the reference can work it out soon.
 static bool isAffordable(Operation &op) {
   if (!isa<RemapOp, ContractOp, GatherOp>(op))
-    return !isa<LoopOp>(op);
+    return !isControlFlow(&op);
   int64_t pairs = sizeOf(op.getResult(0));
   if (auto product = dyn_cast<ContractOp>(op))
     pairs *= llvm::product_of(product.getOver());

@@ -6,6 +6,7 @@
 #include "ferrule/Analysis/Dependents.h"
 
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <numeric>
 
@@ -54,7 +55,9 @@ Scalar &ElementEmitter::recall(Value value, IndexRef simple) {
 }
 
 Scalar ElementEmitter::emit(Value value, IndexRef index) {
-  if (isEarly && !isInvariant(value) && !epilogue.contains(value))
+  if (isEarly && !isInvariant(value) && !epilogue.contains(value) &&
+      !isa_and_present<Elementwise, ReshapeOp, TransposeOp>(
+          value.getDefiningOp()))
     return {};
   Index simple = builder.getSpace().simplify(index);
   Scalar &element = recall(value, simple);
@@ -79,6 +82,8 @@ Scalar ElementEmitter::emitOp(Operation *op, IndexRef index) {
       .Case([&](Elementwise elementwise) {
         return emitElementwise(elementwise, index);
       })
+      .Case([&](SwapOp swap) { return emitSwap(swap, index); })
+      .Case([&](PrenormalizeOp norm) { return emitPrenormalized(norm, index); })
       .Case([&](View view) {
         if (std::optional<double> outside = view.getOutsideValue())
           return emitMapped(op->getOperand(0), view.getIndexMap(), index,
@@ -194,6 +199,31 @@ std::optional<StridedView> ElementEmitter::findSkippable(Value value,
       view && isa<BlockArgument>(view->source) && !isBoxed(view->source))
     entry->second = view;
   return entry->second;
+}
+
+void ElementEmitter::preload(function_ref<void()> body) {
+  llvm::SaveAndRestore forget(emitted);
+  body();
+}
+
+Scalar ElementEmitter::emitSwap(SwapOp op, IndexRef index) {
+  llvm::SaveAndRestore other(anchorValue, epilogue.contains(op) ? partnerValue
+                                                                : anchorValue);
+  return emit(op.getInput(), builder.getSpace().apply(op.getIndexMap(), index));
+}
+
+Scalar ElementEmitter::emitPrenormalized(PrenormalizeOp op, IndexRef index) {
+  AffineExpr row =
+      linearize(op.getContext(), index.drop_back(), shapeOf(op).drop_back());
+  Interval range = builder.getSpace().getRange(row);
+  Scalars own = rowStatistics[range.max];
+  for (int64_t earlier = range.max - 1; earlier >= range.min; --earlier)
+    for (auto [number, other] : llvm::zip_equal(own, rowStatistics[earlier]))
+      number = select(builder.isBelow(row, earlier + 1), other, number);
+  Scalar element = emit(op.getInput(), index);
+  for (Scalar shift : ArrayRef(own).drop_back())
+    element = element - shift;
+  return element * own.back();
 }
 
 Scalar ElementEmitter::emitPresent(PresentOp op, IndexRef index) {

@@ -44,6 +44,15 @@ public:
   void stash(mlir::Value value, mlir::AffineMap map,
              llvm::ArrayRef<net::Index> indices);
 
+  /// Keeps what `body` loads, as it lies in memory, but nothing that it
+  /// computes of that. Those would take more registers.
+  void preload(llvm::function_ref<void()> body);
+  /// For each row of the kernel's `net.prenormalize`, what to subtract from an
+  /// element in turn, and last what to multiply it by.
+  void setRowStatistics(llvm::SmallVector<Scalars, 1> statistics) {
+    rowStatistics = std::move(statistics);
+  }
+
   /// The buffer of an argument of the body.
   mlir::Value getBuffer(mlir::Value argument) const;
   /// Where an element of `value` lies in the kernel's buffer of that `number`,
@@ -51,9 +60,14 @@ public:
   Bounded offsetOf(size_t number, mlir::Value value, net::IndexRef index);
 
 protected:
+  /// The position that a `given` index names among `extent`. Unless it `wraps`,
+  /// a negative one names none.
+  Bounded resolve(Scalar given, int64_t extent, bool wraps);
+
   KernelBuilder &builder;
-  /// What the anchor at hand has computed for the element at hand.
-  Scalar anchorValue;
+  /// What the anchor at hand has computed for the element at hand, and for the
+  /// one that a `net.swap` brings there.
+  Scalar anchorValue, partnerValue;
   /// Whether only invariant tensors may be loaded yet.
   bool isEarly = false;
 
@@ -73,6 +87,8 @@ private:
   Scalar emitSearch(net::SearchOp op, net::IndexRef index);
   Scalar emitBag(net::ReduceBagsOp op, net::IndexRef index);
 
+  Scalar emitSwap(net::SwapOp op, net::IndexRef index);
+  Scalar emitPrenormalized(net::PrenormalizeOp op, net::IndexRef index);
   Scalar emitPresent(net::PresentOp op, net::IndexRef index);
   Scalar emitRandom(net::RandomOp op, net::IndexRef index);
   Scalar emitConcat(net::ConcatOp op, net::IndexRef index);
@@ -88,8 +104,9 @@ private:
   llvm::SmallVector<std::optional<net::Box>> boxes;
   llvm::DenseSet<mlir::Value> variant, epilogue;
   llvm::DenseMap<mlir::Value, std::optional<StridedView>> views;
-  /// The positions that `pick` has worked out, for an index and an extent.
-  llvm::DenseMap<std::pair<mlir::Value, int64_t>, Bounded> picked;
+  /// The positions that `resolve` has worked out, by its arguments.
+  llvm::DenseMap<std::tuple<mlir::Value, int64_t, char>, Bounded> resolved;
+  llvm::SmallVector<Scalars, 1> rowStatistics;
   /// The four words that neighbouring random elements share.
   llvm::DenseMap<std::pair<mlir::Operation *, AffineExpr>,
                  std::array<Scalar, 4>>

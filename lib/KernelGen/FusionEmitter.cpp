@@ -28,6 +28,7 @@ FusionEmitter::Element FusionEmitter::advance(Operation *anchor,
                                               const Element &element,
                                               Value target) {
   llvm::SaveAndRestore hold(anchorValue, element.value);
+  partnerValue = element.partner;
   Index index = pushIndex(builder.getSpace(), anchor->getResult(0),
                           element.index, target);
   Element reached{index, emit(target, index)};
@@ -44,6 +45,17 @@ Bounded FusionEmitter::locateResult(size_t result, IndexRef index) {
   Value stored = anchors.getStored(result);
   if (auto place = stored.getDefiningOp<PlaceOp>())
     return {place.locate(index), {}};
+  if (auto write = stored.getDefiningOp<OverwriteOp>()) {
+    Index at(index);
+    AffineExpr &position = at[write.getAxis()];
+    Bounded place{position, {}};
+    // Before the wait there may be no place yet, and nothing is stored.
+    if (Scalar given = emit(write.getPlaces(), position))
+      place = resolve(given, write.getSeenShape()[write.getAxis()],
+                      /*wraps=*/false);
+    position = place.index;
+    return {anchors.locate(result, at), place.inside};
+  }
   return offsetOf(cast<BlockArgument>(outputs[result]).getArgNumber(), stored,
                   index);
 }

@@ -31,6 +31,9 @@ public:
     net::Index index;
     Scalar value;
     llvm::SmallVector<Outlet, 0> others = {};
+    /// Of an anchor whose epilogue has a `net.swap`, the element that it
+    /// brings.
+    Scalar partner = {};
   };
 
   /// Runs the epilogue from `anchor`'s `element` as far as `target`. Given an

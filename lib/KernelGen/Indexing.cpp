@@ -6,20 +6,23 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
-Scalar ElementEmitter::pick(Value table, Index index, int64_t axis,
-                            Scalar given) {
-  // Neighbours that share one position can share a load.
-  int64_t extent = shapeOf(table)[axis];
-  Bounded place = picked.lookup({given.getValue(), extent});
+Bounded ElementEmitter::resolve(Scalar given, int64_t extent, bool wraps) {
+  // Neighbours that share one position can share a load or a store.
+  Bounded &place = resolved[{given.getValue(), extent, wraps}];
   if (!builder.isVisible(place.inside.getValue())) {
     auto end = static_cast<double>(extent);
-    Scalar position = select(given < 0, given + end, given);
+    Scalar position = wraps ? select(given < 0, given + end, given) : given;
     place.inside = both(position > -1, position < end);
     position = selectIf(place.inside, position, 0);
     place.index = builder.bind(
         position.convertTo(builder.getI32Type()).getValue(), extent);
-    picked[{given.getValue(), extent}] = place;
   }
+  return place;
+}
+
+Scalar ElementEmitter::pick(Value table, Index index, int64_t axis,
+                            Scalar given) {
+  Bounded place = resolve(given, shapeOf(table)[axis], /*wraps=*/true);
   index[axis] = place.index;
   Scalar element = emit(table, index);
   return selectIf(place.inside, element, element.isFloat() ? NAN : 0);

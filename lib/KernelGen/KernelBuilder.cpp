@@ -43,13 +43,20 @@ void KernelBuilder::setGrid(int64_t blocks, int64_t threads, int64_t cluster) {
   thread = track(tile::ThreadIdOp::create(*this), threads);
 }
 
+void KernelBuilder::trigger() {
+  if (net::getTarget(func).has(Feature::ProgrammaticLaunch))
+    tile::GridTriggerOp::create(*this);
+  hasTriggered = true;
+}
+
 void KernelBuilder::waitForInputs() {
   if (!net::getTarget(func).has(Feature::ProgrammaticLaunch))
     return;
   tile::GridWaitOp::create(*this);
   // Triggering only now keeps the graph from running more than one launch
   // ahead, and filling the GPU with blocks that can only wait.
-  tile::GridTriggerOp::create(*this);
+  if (!hasTriggered)
+    tile::GridTriggerOp::create(*this);
 }
 
 Value KernelBuilder::allocateShared(int64_t size, Type element,

@@ -63,7 +63,9 @@ public:
   /// whole warp takes part.
   Scalar computeNow(Scalar number);
 
-  /// Waits for the launches before this one, and lets the next ones start.
+  /// Lets the next launches start, before the wait would.
+  void trigger();
+  /// Waits for the launches before this one, and then triggers.
   void waitForInputs();
   mlir::Value allocateShared(int64_t size, mlir::Type element,
                              int64_t alignment = tile::vectorBytes);
@@ -162,7 +164,7 @@ private:
                  Bounded>
       places;
   llvm::DenseMap<std::pair<AffineExpr, mlir::Attribute>, Bounded> indices;
-  bool overflowed = false;
+  bool overflowed = false, hasTriggered = false;
 };
 
 } // namespace ferrule

@@ -12,6 +12,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "PartialSums.h"
 #include "Pool.h"
 #include "ProductTile.h"
 #include "RowWorker.h"
@@ -62,10 +63,10 @@ private:
   Scalars loadSteps(ProductTile &tile, Load method, Steps steps);
   Scalars consume(ProductTile &tile, Steps steps, ArrayRef<Scalar> state);
   Scalars multiply(ProductTile &tile, function_ref<void()> whileLoading);
-  Value addUpLanes(Scalars sums, const Bounded &tile);
-  void forEachResult(Value partials, function_ref<void(Element, Scalar)> use);
-  Value computePartials(function_ref<void()> prefetch);
-  void finishRows(Value partials, Pool &pool, RowWorker &worker);
+  void forEachResult(const PartialSums &partials,
+                     function_ref<void(Element, Scalar)> use);
+  PartialSums computePartials(function_ref<void()> prefetch);
+  void finishRows(const PartialSums &partials, Pool &pool, RowWorker &worker);
 
   KernelBuilder &b;
   FusionEmitter &emitter;
@@ -190,60 +191,18 @@ Scalars StreamGenerator::multiply(ProductTile &tile,
   return consume(tile, stashed, state);
 }
 
-/// Returns shared memory that holds each warp's sums for all the block's
-/// results.
-Value StreamGenerator::addUpLanes(Scalars sums, const Bounded &tile) {
-  // At each level, a pair of lanes swaps halves: each gives away the sums that
-  // the other keeps. n sums then take about n shuffles in all, not 5 n.
-  AffineExpr lane = b.getThreadId() % schedule.getLanes();
-  AffineExpr firstKept = b.index(0);
-  Scalar isOwner = tile.inside;
-  for (int64_t mask = std::min(schedule.getLanes(), warpSize) / 2; mask > 0;
-       mask /= 2) {
-    AffineExpr side = lane.floorDiv(mask) % 2;
-    Scalar isLow = b.isBelow(side, 1);
-    if (sums.size() % 2 != 0) {
-      for (Scalar &sum : sums)
-        sum = sum + b.shuffle(sum, mask);
-      isOwner = both(isOwner, isLow);
-      continue;
-    }
-    int64_t half = std::ssize(sums) / 2;
-    for (int64_t low : llvm::seq(half)) {
-      Scalar kept = select(isLow, sums[low], sums[low + half]);
-      Scalar given = select(isLow, sums[low + half], sums[low]);
-      sums[low] = kept + b.shuffle(given, mask);
-    }
-    sums.truncate(half);
-    firstKept = firstKept + side * half;
-  }
-
-  Value partials =
-      b.allocateShared(layout.warpsPerTile * blockResults, b.getF32Type());
-  AffineExpr first = lane.floorDiv(warpSize) * blockResults +
-                     tile.index * layout.tileSize + firstKept;
-  SmallVector<Write> writes;
-  for (int64_t number : llvm::seq(std::ssize(sums)))
-    writes.push_back({first + number, sums[number]});
-  store(b, partials, writes, isOwner);
-  b.barrier();
-  return partials;
-}
-
-void StreamGenerator::forEachResult(Value partials,
+void StreamGenerator::forEachResult(const PartialSums &partials,
                                     function_ref<void(Element, Scalar)> use) {
   b.loop(divideCeilSigned(blockResults, layout.threads), 2,
          [&](AffineExpr iteration) {
            Result result = locateResult(iteration);
-           Scalar sum = load(b, partials, result.number);
-           for (int64_t warp : llvm::seq<int64_t>(1, layout.warpsPerTile))
-             sum = sum + load(b, partials, result.number + warp * blockResults);
+           Scalar sum = partials.get(result.number);
            use(emitter.advance(shape.op, {result.index, sum}, getEpilogueEnd()),
                result.inside);
          });
 }
 
-void StreamGenerator::finishRows(Value partials, Pool &pool,
+void StreamGenerator::finishRows(const PartialSums &partials, Pool &pool,
                                  RowWorker &worker) {
   pool.open();
   forEachResult(partials, [&](const Element &element, Scalar inside) {
@@ -268,7 +227,7 @@ void StreamGenerator::finishRows(Value partials, Pool &pool,
 
 /// Steps 1 to 3. `prefetch` may start loads that the finish will need. With
 /// invariant weights, it runs on both sides of the wait.
-Value StreamGenerator::computePartials(function_ref<void()> prefetch) {
+PartialSums StreamGenerator::computePartials(function_ref<void()> prefetch) {
   Bounded own = b.bound(b.getThreadId().floorDiv(schedule.getLanes()),
                         layout.tilesPerBlock);
   ProductTile tile(b, emitter, shape, schedule.getChannels(),
@@ -279,7 +238,7 @@ Value StreamGenerator::computePartials(function_ref<void()> prefetch) {
                     getEpilogueEnd());
     prefetch();
   });
-  return addUpLanes(sums, own);
+  return {b, sums, schedule.getLanes(), own, layout.tilesPerBlock};
 }
 
 void StreamGenerator::generate() {
@@ -294,7 +253,7 @@ void StreamGenerator::generate() {
   int64_t lanes = std::clamp<int64_t>(layout.threads / layout.teamRows, 1,
                                       rows->columns.getSize());
   RowWorker worker(b, emitter, *rows, llvm::bit_floor<uint64_t>(lanes), 1);
-  Value partials = computePartials(
+  PartialSums partials = computePartials(
       [&] { worker.prefetch(locateRow(worker, b.index(0)).index); });
   finishRows(partials, pool, worker);
 }

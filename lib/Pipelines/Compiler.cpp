@@ -221,6 +221,8 @@ static LogicalResult addCubins(ArrayRef<tile::FuncOp> funcs,
   if (cache)
     if (llvm::Error error = identifyToolkit().moveInto(toolkit))
       return emitAsDiagnostic(context, std::move(error));
+  std::vector<Source> sources = listDistinctSources(funcs, context, program);
+  std::atomic<size_t> done = 0;
   auto compileSource = [&](const Source &source) {
     Cache::Key key = options.getKey(Cache::Kind::Kernel, toolkit, source.text);
     std::optional<std::string> code = cache ? cache->find(key) : std::nullopt;
@@ -233,10 +235,12 @@ static LogicalResult addCubins(ArrayRef<tile::FuncOp> funcs,
     }
     for (schema::KernelT *kernel : source.kernels)
       unpackCubin(*code, *kernel);
+    if (options.onKernel)
+      options.onKernel(++done, sources.size());
     return success();
   };
-  LogicalResult result = failableParallelForEach(
-      context, listDistinctSources(funcs, context, program), compileSource);
+  LogicalResult result =
+      failableParallelForEach(context, sources, compileSource);
   if (cache && cache->countStored(Cache::Kind::Kernel) > 0)
     cache->trim();
   return result;

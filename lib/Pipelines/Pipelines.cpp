@@ -93,6 +93,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createNetMarkWork());
       onModel(createTileChainProducts({.strict = options.isStrict()}));
       onModel(createTileSplitKeys({.strict = options.isStrict()}));
+      onModel(createTileFusePrologues());
       onModel(createTileFoldNorms({.strict = options.isStrict()}));
       onModel(createTileShareStatistics({.strict = options.isStrict()}));
       onModel(createNetPlaceConcats());

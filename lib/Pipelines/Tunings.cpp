@@ -57,7 +57,9 @@ SmallVector<Tunable> ferrule::listTunables(ModuleOp module,
                                            const CompileOptions &options) {
   SmallVector<FusionOp> fusions;
   module.walk([&](FusionOp fusion) {
-    if (!fusion.getScheduleAttr() && Anchors(*fusion.getBody()).contraction)
+    // An overwrite cannot run apart from its state.
+    if (Anchors anchors(*fusion.getBody());
+        !fusion.getScheduleAttr() && anchors.contraction && !anchors.overwrites)
       fusions.push_back(fusion);
   });
   std::optional<std::string> toolkit =

@@ -20,6 +20,9 @@ constexpr std::array<double, 4> rungs{0x1p24, 0x1p27, 0x1p30, 0x1p33};
 /// A smaller port is not worth a second set of kernels.
 constexpr int64_t leastAlignedElements = 1 << 18;
 
+/// Fewer weights than this may be laid out anew for each variant.
+constexpr int64_t leastSharedBytes = 1 << 28;
+
 namespace {
 
 /// How the work of a model's main products grows.
@@ -301,6 +304,14 @@ static std::vector<Extents> mergePorts(std::vector<Branch> &branches,
   return ports;
 }
 
+static int64_t measureWeights(ModuleOp model) {
+  llvm::StringMap<int64_t> bytes;
+  model.walk([&](WeightOp op) {
+    bytes[op.getName()] = sizeOf(op) * bytesOf(elementOf(op));
+  });
+  return llvm::sum_of(llvm::make_second_range(bytes), int64_t{0});
+}
+
 FailureOr<Variants> Variants::find(ModuleOp model,
                                    ArrayRef<std::string> sizes) {
   Variants variants;
@@ -334,6 +345,13 @@ FailureOr<Variants> Variants::find(ModuleOp model,
   variants.signature.ports = mergePorts(branches, all.ranges);
   for (Branch &branch : branches)
     branch.addVariants(all, variants.list);
+  auto compiled = llvm::make_filter_range(
+      variants.list, [](const Variant &each) { return bool(each.module); });
+  if (llvm::range_size(compiled) > 1 &&
+      measureWeights(model) >= leastSharedBytes)
+    for (Variant &variant : compiled)
+      variant.module.get()->setAttr(sharingAttribute,
+                                    UnitAttr::get(model.getContext()));
   return variants;
 }
 

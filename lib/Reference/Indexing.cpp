@@ -61,6 +61,21 @@ static Array evaluate(ScatterOp op, Operands get) {
   return result;
 }
 
+static Array evaluate(OverwriteOp op, Operands get) {
+  Array result(op.getSeenShape());
+  result.values = get(op.getTable())->values;
+  const Array &updates = *get(op.getUpdates());
+  forEachPoint(updates.shape, [&](PointRef at) {
+    Point target(at);
+    int64_t &place = target[op.getAxis()];
+    place = static_cast<int64_t>(get(op.getPlaces())->values[place]);
+    if (result.contains(target))
+      result[target] = updates[at];
+  });
+  result.shape.assign(shapeOf(op));
+  return result;
+}
+
 static Array evaluate(SearchOp op, Operands get) {
   return Array::of(shapeOf(op), [&](PointRef at) {
     double value = (*get(op.getValues()))[at];
@@ -135,7 +150,7 @@ static Array evaluate(ArgsortOp op, Operands get) {
 
 std::optional<Array> reference::evaluateIndexing(Operation *op, Operands get) {
   return TypeSwitch<Operation *, std::optional<Array>>(op)
-      .Case<GatherOp, ScatterOp, SearchOp, ReduceBagsOp, ArgmaxOp, ArgsortOp>(
-          [&](auto indexing) { return evaluate(indexing, get); })
+      .Case<GatherOp, ScatterOp, OverwriteOp, SearchOp, ReduceBagsOp, ArgmaxOp,
+            ArgsortOp>([&](auto indexing) { return evaluate(indexing, get); })
       .Default(std::nullopt);
 }

@@ -82,6 +82,15 @@ static Array overlay(OverlayOp op, ArrayRef<Shared> arrays) {
   return result;
 }
 
+/// No radius could describe results that take another way.
+static bool isTrue(const Array &condition, Operation *user) {
+  if (!condition.radii.empty() && condition.radii[0] > 0)
+    throw Error(FERRULE_INVALID_ARGUMENT,
+                "rounding could change the condition ", "at ",
+                describe(user->getLoc()), ", so no bound holds there");
+  return condition.values[0] != 0;
+}
+
 namespace {
 
 class Interpreter {
@@ -101,6 +110,9 @@ public:
 
 private:
   Shared shareExact(Array array) const;
+  Shared shareIteration(uint64_t number) const {
+    return shareExact(Array(ShapeRef(), static_cast<double>(number)));
+  }
   Shared load(ConstantOp op) const;
   Shared count(IotaOp op) const;
   template <typename Op>
@@ -108,6 +120,8 @@ private:
   Shared compute(Operation *op, ArrayRef<Shared> operands,
                  const Values &values) const;
   SmallVector<Shared> repeat(LoopOp loop, SmallVector<Shared> carried,
+                             const Values &values) const;
+  SmallVector<Shared> repeat(WhileOp loop, SmallVector<Shared> carried,
                              const Values &values) const;
   SmallVector<Shared> evaluate(Operation *op, const Values &values) const;
 
@@ -183,7 +197,7 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
     return {count(iota)};
   if (isa<EnterOp>(op))
     throw Error(FERRULE_INVALID_ARGUMENT, "the reference needs the loop at ",
-                describe(op->getLoc()), " as a net.loop");
+                describe(op->getLoc()), " with its region");
   SmallVector<Shared> operands = llvm::map_to_vector(
       op->getOperands(), [&](Value operand) { return values.at(operand); });
   if (isa<PreparedOp, StoredOp>(op))
@@ -194,12 +208,17 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
   return TypeSwitch<Operation *, SmallVector<Shared>>(op)
       .Case([&](FusionOp fusion) { return run(*fusion.getBody(), operands); })
       .Case<AttentionOp, MomentsOp, MergeMomentsOp, TileMomentsOp,
-            MergeTileMomentsOp>(
+            MergeTileMomentsOp, PrenormalizeOp>(
           [&](auto known) { return decompose(known, operands); })
       .Case(
           [&](PlaceOp place) { return share(placeAlone(place, *operands[0])); })
       .Case([&](OverlayOp whole) { return share(overlay(whole, operands)); })
-      .Case([&](LoopOp loop) { return repeat(loop, operands, values); })
+      .Case<LoopOp, WhileOp>(
+          [&](auto loop) { return repeat(loop, operands, values); })
+      .Case([&](IfOp) {
+        Region &taken = op->getRegion(isTrue(*operands[0], op) ? 0 : 1);
+        return run(taken.front(), {}, values);
+      })
       .Default([&](Operation *) {
         return SmallVector<Shared>{compute(op, operands, values)};
       });
@@ -215,9 +234,7 @@ SmallVector<Shared> Interpreter::repeat(LoopOp loop,
     stacks.back().values.clear();
   }
   for (uint64_t iteration : llvm::seq(loop.getCount())) {
-    Array number{ShapeRef()};
-    number.values = {static_cast<double>(iteration)};
-    carried.insert(carried.begin(), shareExact(std::move(number)));
+    carried.insert(carried.begin(), shareIteration(iteration));
     carried = run(*loop.getBody(), carried, values);
     for (auto [stack, row] :
          llvm::zip_equal(stacks, ArrayRef(carried).drop_front(count))) {
@@ -228,6 +245,18 @@ SmallVector<Shared> Interpreter::repeat(LoopOp loop,
   }
   for (Array &stack : stacks)
     carried.push_back(std::make_shared<const Array>(std::move(stack)));
+  return carried;
+}
+
+/// The first of `carried` is the condition.
+SmallVector<Shared> Interpreter::repeat(WhileOp loop,
+                                        SmallVector<Shared> carried,
+                                        const Values &values) const {
+  for (uint64_t iteration = 0; isTrue(*carried.front(), loop); ++iteration) {
+    carried.front() = shareIteration(iteration);
+    carried = run(*loop.getBody(), carried, values);
+  }
+  carried.erase(carried.begin());
   return carried;
 }
 

@@ -82,7 +82,7 @@ private:
   double countTerms() const;
 
   void boundView();
-  void boundGather();
+  void boundPicked();
   void boundElementwise();
   void boundIndexing();
   void boundStatistics();
@@ -171,9 +171,10 @@ void Bounder::boundView() {
       radius = 0;
 }
 
-void Bounder::boundGather() {
+/// The second operand says which elements of the others make up the result.
+void Bounder::boundPicked() {
   result.radii = evaluateWith(
-      [](size_t number, double x, double r) { return number == 0 ? r : x; });
+      [](size_t number, double x, double r) { return number == 1 ? x : r; });
   bool isSure =
       llvm::all_of(operands[1].radii, [](double r) { return r == 0; });
   for (double &radius : result.radii)
@@ -362,8 +363,8 @@ void Bounder::bound() {
     kind = scan.getKind();
   if (isa<View, ConcatOp>(op))
     return boundView();
-  if (isa<GatherOp>(op))
-    return boundGather();
+  if (isa<GatherOp, OverwriteOp>(op))
+    return boundPicked();
   if (isa<RandomOp>(op))
     return llvm::fill(result.radii,
                       *llvm::max_element(operands[0].radii) > 0 ? infinity : 0);

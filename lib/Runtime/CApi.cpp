@@ -267,6 +267,11 @@ ferrule_status ferrule_instance_get_state(ferrule_instance *instance,
   });
 }
 
+ferrule_status ferrule_instance_reset_states(ferrule_instance *instance,
+                                             ferrule_stream stream) {
+  return guard([&] { REQUIRE(instance)->getModel().resetStates(stream); });
+}
+
 ferrule_status ferrule_instance_capture(ferrule_instance *instance) {
   return guard([&] { REQUIRE(instance)->capture(); });
 }

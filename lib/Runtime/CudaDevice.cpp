@@ -1,22 +1,17 @@
 //===- CudaDevice.cpp - Memory, kernels and graphs on a GPU ---------------===//
 
+#include "GraphNodes.h"
 #include "GraphOwner.h"
-#include "TensorMap.h"
 #include "ferrule/Support/Error.h"
+
+#include <algorithm>
+#include <mutex>
 
 using namespace ferrule;
 using cuda::Context;
+using cuda::InContext;
 
 namespace {
-
-/// A resource that gives its handles back in the context that they came from.
-template <typename Base>
-struct InContext : Base {
-  explicit InContext(const Context &context)
-      : context(context), driver(cuda::getDriver()) {}
-  const Context &context;
-  const cuda::Driver &driver;
-};
 
 struct CudaMemory : InContext<Device::Memory> {
   using InContext::InContext;
@@ -27,66 +22,6 @@ struct CudaMemory : InContext<Device::Memory> {
     cuda::releaseOrphans();
   }
 };
-
-struct CudaKernel : InContext<Device::Kernel> {
-  using InContext::InContext;
-  ~CudaKernel() override {
-    Context::Scope scope(context);
-    if (module)
-      driver.cuModuleUnload.unchecked(module);
-  }
-  CUmodule module = nullptr;
-  CUfunction function = nullptr;
-};
-
-/// A launch as the driver takes it. The cluster size is part of the kernel.
-struct Node {
-  explicit Node(const Device::Launch &launch) {
-    for (const DeviceAddress &argument : launch.arguments)
-      pointers.push_back(const_cast<DeviceAddress *>(&argument));
-    const schema::KernelT &info = *launch.kernel->info;
-    // A map holds its buffer's address, so each binding gets new ones.
-    for (const schema::TensorMapT &map : launch.maps)
-      maps.push_back(cuda::encode(map, launch.arguments[map.argument]));
-    for (CUtensorMap &map : maps)
-      pointers.push_back(&map);
-    for (const uint32_t &size : launch.sizes)
-      pointers.push_back(const_cast<uint32_t *>(&size));
-    params.func = static_cast<const CudaKernel *>(launch.kernel)->function;
-    params.gridDimX = launch.blocks;
-    params.blockDimX = info.threads;
-    params.gridDimY = params.gridDimZ = params.blockDimY = params.blockDimZ = 1;
-    params.sharedMemBytes = info.shared_bytes;
-    params.kernelParams = pointers.data();
-  }
-  std::vector<CUtensorMap> maps;
-  std::vector<void *> pointers;
-  CUDA_KERNEL_NODE_PARAMS params{};
-};
-
-/// Adds `launches` to `graph`. Those that follow no other follow `before`.
-std::vector<CUgraphNode> addNodes(CUgraph graph,
-                                  std::span<const Device::Launch> launches,
-                                  std::span<const CUgraphNode> before) {
-  const cuda::Driver &driver = cuda::getDriver();
-  std::vector<CUgraphNode> nodes;
-  for (const Device::Launch &launch : launches) {
-    Node node(launch);
-    driver.cuGraphAddKernelNode(&nodes.emplace_back(), graph, before.data(),
-                                launch.edges.empty() ? before.size() : 0,
-                                &node.params);
-    for (schema::Edge edge : launch.edges) {
-      CUgraphEdgeData kind{};
-      if (edge.early()) {
-        kind.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
-        kind.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
-      }
-      driver.cuGraphAddDependencies_v2(graph, &nodes[edge.launch()],
-                                       &nodes.back(), &kind, 1);
-    }
-  }
-  return nodes;
-}
 
 /// As 10 * major + minor.
 int getCapability(CUdevice device) {
@@ -133,10 +68,11 @@ public:
       driver.cuGraphDestroy.unchecked(graph);
   }
 
-  void build(std::span<const Device::Launch> launches, Stream side) {
+  void build(std::span<const Device::Launch> launches,
+             const cuda::Kernel *setter, Stream side) {
     Context::Scope scope(context);
     driver.cuGraphCreate(&graph, 0);
-    nodes = addNodes(graph, launches, {});
+    nodes = cuda::GraphNodes(graph, launches, {}, setter).all;
     driver.cuGraphInstantiate(&executable, graph, 0);
     // Otherwise the first replay would allocate.
     driver.cuGraphUpload(executable, side);
@@ -145,7 +81,7 @@ public:
 
   void update(size_t index, const Device::Launch &launch) override {
     Context::Scope scope(context);
-    Node node(launch);
+    cuda::KernelNode node(launch);
     driver.cuGraphExecKernelNodeSetParams(executable, nodes[index],
                                           &node.params);
   }
@@ -231,7 +167,7 @@ public:
   std::unique_ptr<Kernel> load(const schema::KernelT &info,
                                std::string_view target) override {
     Context::Scope scope(context);
-    auto kernel = std::make_unique<CudaKernel>(context);
+    auto kernel = std::make_unique<cuda::Kernel>(context);
     kernel->info = &info;
     // Machine code runs within its generation. Offering it to a later one would
     // put a failed call into a debugger's or a sanitizer's report.
@@ -262,7 +198,7 @@ public:
 
   void launch(const Launch &launch, Stream stream) override {
     Context::Scope scope(context);
-    Node node(launch);
+    cuda::KernelNode node(launch);
     driver.cuLaunchKernel(node.params.func, node.params.gridDimX, 1, 1,
                           node.params.blockDimX, 1, 1,
                           node.params.sharedMemBytes, stream,
@@ -271,7 +207,7 @@ public:
 
   std::unique_ptr<Graph> capture(std::span<const Launch> launches) override {
     auto graph = std::make_unique<CudaGraph>(context);
-    graph->build(launches, side);
+    graph->build(launches, findSetter(launches), side);
     return graph;
   }
 
@@ -291,11 +227,9 @@ public:
     Context::Scope scope(context);
     Capture capture(stream);
     std::vector<CUgraphNode> last =
-        addNodes(capture.graph, launches, capture.last);
-    for (const Launch &launch : launches)
-      for (schema::Edge edge : launch.edges)
-        last[edge.launch()] = nullptr;
-    std::erase(last, nullptr);
+        cuda::GraphNodes(capture.graph, launches, capture.last,
+                         findSetter(launches))
+            .last;
     driver.cuStreamUpdateCaptureDependencies_v2(
         stream, last.data(), nullptr, last.size(),
         CU_STREAM_SET_CAPTURE_DEPENDENCIES);
@@ -313,6 +247,15 @@ public:
   }
 
 private:
+  /// It is loaded only if there is a loop, since the driver has to assemble it.
+  const cuda::Kernel *findSetter(std::span<const Launch> launches) {
+    if (std::ranges::all_of(launches, &Launch::kernel))
+      return nullptr;
+    std::call_once(hasSetter,
+                   [&] { setter = cuda::loadConditionSetter(context); });
+    return setter.get();
+  }
+
   template <typename Start>
   void transfer(size_t bytes, Stream stream, Start start) {
     if (bytes == 0)
@@ -324,7 +267,7 @@ private:
 
   /// Clusters of more than 8 blocks are an opt-in, and a part of a GPU may have
   /// no room for one.
-  void allowClusters(const CudaKernel &kernel) {
+  void allowClusters(const cuda::Kernel &kernel) {
     const schema::KernelT &info = *kernel.info;
     driver.cuFuncSetAttribute(
         kernel.function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
@@ -346,6 +289,8 @@ private:
   Context context;
   int multiprocessors = 0;
   Stream side = nullptr;
+  std::once_flag hasSetter;
+  std::unique_ptr<cuda::Kernel> setter;
 };
 
 } // namespace

@@ -135,6 +135,8 @@ void Instance::checkApart(const Model::Frame &next) {
 void Instance::update(Course &course, Model::Frame next) const {
   for (size_t node = 0; node < course.launches.size(); ++node) {
     Device::Launch &launch = course.launches[node];
+    if (!launch.kernel)
+      continue;
     bool isStale = launch.sizes != next.sizes.getAll();
     if (isStale)
       model->resize(launch, next.sizes);
@@ -255,9 +257,26 @@ void Instance::launch(Stream stream) {
   courses[current].graph->replay(stream);
 }
 
+/// The host reads each condition, and so waits for `stream` there.
+void Instance::launchInTurn(std::span<const Device::Launch> launches,
+                            Stream stream) {
+  auto isTrue = [&](DeviceAddress condition) {
+    std::byte flag{};
+    device.read({&flag, 1}, condition, stream);
+    return flag != std::byte{};
+  };
+  for (size_t next = 0; next < launches.size(); next += launches[next].body + 1)
+    if (const Device::Launch &launch = launches[next]; launch.kernel)
+      device.launch(launch, stream);
+    else
+      while (isTrue(launch.arguments.front()))
+        launchInTurn(launches.subspan(next + 1, launch.body), stream);
+}
+
 void Instance::launchKernels(Stream stream) {
   std::optional<std::vector<Device::Launch>> recorded = record(stream);
-  Course &course = applyChanges();
-  for (const Device::Launch &launch : recorded ? *recorded : course.launches)
-    device.launch(launch, stream);
+  // Nothing can be read during a capture.
+  if (recorded && !sizes.getRun().conditions.empty())
+    return device.joinCapture(*recorded, stream);
+  launchInTurn(recorded ? *recorded : applyChanges().launches, stream);
 }

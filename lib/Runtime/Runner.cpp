@@ -5,7 +5,7 @@
 using namespace ferrule;
 
 static std::shared_ptr<Model> load(const std::shared_ptr<Device> &device,
-                                   const Artifact &artifact,
+                                   Artifact artifact,
                                    const NamedTensors &weights) {
   artifact.storeWeights(weights);
   return std::make_shared<Model>(device, artifact);
@@ -48,10 +48,7 @@ NamedTensors Runner::readStates() {
   return states;
 }
 
-void Runner::resetStates(const NamedTensors &weights) {
+void Runner::resetStates() {
   model->getDevice().synchronize();
-  for (const auto *weight :
-       getBuffers(model->getProgram(), schema::Storage::Weight))
-    if (weight->changing)
-      model->setState(weight->name, weights.at(weight->name).data);
+  model->resetStates();
 }

@@ -233,7 +233,11 @@ void LayoutAssigner::layOutProduct(ContractOp op) {
   layOutSecondActivations(op);
   transposeProduct(op);
   GemmOperands operands(op);
-  if (!operands.rhs.bulk &&
+  // TMA could also read weights across K, but a gemv kernel could not.
+  bool needsLines =
+      !editor.needsInput(op.getRhs()) &&
+      (Choice::of(op).reading == Reading::Lines || sharesWeights(op));
+  if ((!operands.rhs.bulk || (needsLines && operands.rhs.bulk->isTransposed)) &&
       (!editor.needsInput(op.getRhs()) ||
        isWorthALaunch(operands, operands.rhs,
                       countGathers(operands, operands.rhs, operands.rows))))
@@ -284,7 +288,7 @@ void LayoutAssigner::run() {
     if (auto attention = dyn_cast<AttentionOp>(op))
       layOutAttention(attention);
     else if (auto product = dyn_cast<ContractOp>(op);
-             product && Choice::of(product).reading == Reading::Tiled)
+             product && Choice::of(product).readsMatrices())
       layOutProduct(product);
 }
 

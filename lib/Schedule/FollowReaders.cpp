@@ -237,7 +237,8 @@ struct NetFollowReaders
           continue;
         }
         for (OpResult result : fusion->getResults())
-          layOut(result, steps.lookup(result));
+          if (!findOverwritten(result))
+            layOut(result, steps.lookup(result));
         noteReads(fusion, steps);
       }
   }

@@ -8,12 +8,15 @@
 // the last blocks before it stand still at their triggers with nothing yet
 // stored.
 //
+// A conditional loop has only full edges, and runs as one move.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Machine.h"
 
 #include "ferrule/Support/Error.h"
 
+#include <bit>
 #include <numeric>
 
 using namespace ferrule;
@@ -29,9 +32,10 @@ struct Node {
     return size_t{launch->kernel->info->threads} *
            launch->kernel->info->cluster;
   }
-  bool hasFinished() const { return unstarted.empty() && resident.empty(); }
+  bool hasStarted() const { return unstarted.empty() && !isPendingLoop; }
+  bool hasFinished() const { return hasStarted() && resident.empty(); }
   bool hasTriggered() const {
-    return unstarted.empty() &&
+    return hasStarted() &&
            std::ranges::all_of(resident, &Cluster::hasTriggered);
   }
 
@@ -39,21 +43,27 @@ struct Node {
   std::span<const schema::Edge> edges;
   std::vector<uint32_t> unstarted;
   std::vector<std::unique_ptr<Cluster>> resident;
-  bool hasEarlyFollower = false;
+  bool hasEarlyFollower = false, isPendingLoop = false;
 };
 
 class Machine {
 public:
-  Machine(std::span<const Device::Launch> launches, Stacks &stacks,
-          Random &random);
+  /// The edges of `launches` count the first of them as `origin`.
+  Machine(std::span<const Device::Launch> launches, size_t origin,
+          Stacks &stacks, Random &random);
   void run();
 
 private:
+  const Node &getSource(schema::Edge edge) const {
+    return nodes[edge.launch() - origin];
+  }
   bool areInputsReady(const Node &node) const;
+  bool tryToLoop(Node &node);
   bool tryToStart(Node &node);
   bool tryToResume(Node &node);
   void advance(Node &node, std::unique_ptr<Cluster> cluster);
 
+  size_t origin;
   Stacks &stacks;
   Random &random;
   std::vector<Node> nodes;
@@ -64,20 +74,24 @@ private:
 
 } // namespace
 
-Machine::Machine(std::span<const Device::Launch> launches, Stacks &stacks,
-                 Random &random)
-    : stacks(stacks), random(random), nodes(launches.size()) {
-  for (size_t index = 0; index < nodes.size(); ++index) {
+Machine::Machine(std::span<const Device::Launch> launches, size_t origin,
+                 Stacks &stacks, Random &random)
+    : origin(origin), stacks(stacks), random(random), nodes(launches.size()) {
+  for (size_t index = 0; index < nodes.size();
+       index += launches[index].body + 1) {
     Node &node = nodes[index];
     node.launch = &launches[index];
+    queue.push_back(&node);
     if (launches.size() > 1)
       node.edges = node.launch->edges;
     for (schema::Edge edge : node.edges)
-      nodes[edge.launch()].hasEarlyFollower |= edge.early();
-    const schema::KernelT &kernel = *node.launch->kernel->info;
-    node.unstarted.resize(node.launch->blocks / kernel.cluster);
+      nodes[edge.launch() - origin].hasEarlyFollower |= edge.early();
+    node.isPendingLoop = !node.launch->kernel;
+    if (node.isPendingLoop)
+      continue;
+    node.unstarted.resize(node.launch->blocks /
+                          node.launch->kernel->info->cluster);
     std::iota(node.unstarted.begin(), node.unstarted.end(), 0);
-    queue.push_back(&node);
   }
   std::ranges::shuffle(queue, random);
 }
@@ -85,7 +99,7 @@ Machine::Machine(std::span<const Device::Launch> launches, Stacks &stacks,
 /// Like the hardware's wait, this covers direct predecessors only.
 bool Machine::areInputsReady(const Node &node) const {
   return std::ranges::all_of(node.edges, [&](schema::Edge edge) {
-    return nodes[edge.launch()].hasFinished();
+    return getSource(edge).hasFinished();
   });
 }
 
@@ -108,7 +122,7 @@ void Machine::advance(Node &node, std::unique_ptr<Cluster> cluster) {
 
 bool Machine::tryToStart(Node &node) {
   auto allows = [&](schema::Edge edge) {
-    const Node &before = nodes[edge.launch()];
+    const Node &before = getSource(edge);
     return edge.early() ? before.hasTriggered() : before.hasFinished();
   };
   if (node.unstarted.empty() || residentThreads >= maxResidentThreads ||
@@ -117,6 +131,23 @@ bool Machine::tryToStart(Node &node) {
   residentThreads += node.getClusterThreads();
   uint32_t index = takeAny(node.unstarted, random);
   advance(node, std::make_unique<Cluster>(*node.launch, index, stacks, random));
+  return true;
+}
+
+bool Machine::tryToLoop(Node &node) {
+  if (!node.isPendingLoop || !areInputsReady(node))
+    return false;
+  const auto *condition =
+      std::bit_cast<const uint8_t *>(node.launch->arguments.front());
+  while (*condition != 0) {
+    if (*condition != 1)
+      throw Error(FERRULE_DEVICE_ERROR, "the condition of the loop at ",
+                  node.launch->info->label, " has not been written");
+    Machine({node.launch + 1, node.launch->body},
+            origin + (&node - nodes.data()) + 1, stacks, random)
+        .run();
+  }
+  node.isPendingLoop = false;
   return true;
 }
 
@@ -143,7 +174,7 @@ void Machine::run() {
     return !areInputsReady(*node) && tryToStart(*node);
   };
   auto moves = [&](Node *node) {
-    return tryToStart(*node) || tryToResume(*node);
+    return tryToLoop(*node) || tryToStart(*node) || tryToResume(*node);
   };
   while (!queue.empty()) {
     if (std::ranges::none_of(queue, startsEarly) &&
@@ -155,5 +186,5 @@ void Machine::run() {
 
 void sim::runLaunches(std::span<const Device::Launch> launches, Stacks &stacks,
                       Random &random) {
-  Machine(launches, stacks, random).run();
+  Machine(launches, 0, stacks, random).run();
 }

@@ -77,7 +77,7 @@ public:
   std::unique_ptr<Memory> allocate(size_t bytes) override {
     auto memory = std::make_unique<HostMemory>();
     memory->mapping = Mapping::ofZeros(bytes);
-    std::ranges::fill(memory->mapping.getBytes(), poison);
+    std::ranges::fill(memory->mapping.getWritableBytes(), poison);
     memory->address =
         reinterpret_cast<DeviceAddress>(memory->mapping.getBytes().data());
     return memory;

@@ -4,7 +4,6 @@
 
 #include "ferrule/Support/Error.h"
 
-#include <array>
 #include <fcntl.h>
 #include <filesystem>
 #include <sys/mman.h>
@@ -24,11 +23,17 @@ Descriptor::~Descriptor() {
     close(number);
 }
 
-Mapping::Mapping(size_t size, int flags, int descriptor) : size(size) {
+SharedBytes::SharedBytes(std::vector<std::byte> given) {
+  auto held = std::make_shared<std::vector<std::byte>>(std::move(given));
+  bytes = *held;
+  owner = std::move(held);
+}
+
+Mapping::Mapping(size_t size, int protection, int flags, int descriptor)
+    : size(size) {
   if (size == 0)
     return;
-  void *address = mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                       flags | MAP_PRIVATE, descriptor, 0);
+  void *address = mmap(nullptr, size, protection, flags, descriptor, 0);
   if (address == MAP_FAILED)
     throw Error(FERRULE_OUT_OF_MEMORY, "cannot map ", size,
                 " bytes: ", std::generic_category().message(errno));
@@ -36,7 +41,26 @@ Mapping::Mapping(size_t size, int flags, int descriptor) : size(size) {
                [size](std::byte *start) { munmap(start, size); });
 }
 
-Mapping Mapping::ofZeros(size_t size) { return {size, MAP_ANONYMOUS, -1}; }
+Mapping Mapping::ofZeros(size_t size) {
+  return {size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1};
+}
+
+Mapping Mapping::ofScratch(size_t size) {
+  constexpr size_t leastInFile = 1 << 20;
+  if (size < leastInFile)
+    return ofZeros(size);
+  const char *folder = std::getenv("TMPDIR");
+  std::string path =
+      concat(folder && *folder ? folder : "/tmp", "/ferrule-XXXXXX");
+  Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+  if (file.number < 0 || unlink(path.c_str()) != 0)
+    failOn("create", path);
+  // A full disk must be an error now, and not a signal later.
+  errno = posix_fallocate(file.number, 0, static_cast<off_t>(size));
+  if (errno != 0)
+    failOn("write", path);
+  return {size, PROT_READ | PROT_WRITE, MAP_SHARED, file.number};
+}
 
 Mapping Mapping::ofFile(const std::string &path) {
   Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
@@ -46,7 +70,26 @@ Mapping Mapping::ofFile(const std::string &path) {
   if (!S_ISREG(status.st_mode))
     throw Error(FERRULE_BAD_FILE, "cannot read '", path, "': it is ",
                 S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
-  return {static_cast<size_t>(status.st_size), 0, file.number};
+  return {static_cast<size_t>(status.st_size), PROT_READ, MAP_PRIVATE,
+          file.number};
+}
+
+FileWatch::FileWatch(const std::string &path)
+    : path(path), file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)),
+      stamp(readStamp()) {}
+
+std::array<int64_t, 3> FileWatch::readStamp() const {
+  struct stat status{};
+  if (file.number < 0 || fstat(file.number, &status) != 0)
+    failOn("read", path);
+  return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+void FileWatch::check() const {
+  if (readStamp() != stamp)
+    throw Error(FERRULE_BAD_FILE, "'", path,
+                "' has been written over since it ",
+                "was loaded, and the model's weights are in it; load it again");
 }
 
 /// Enough of a file's start to tell its kind.

@@ -152,6 +152,12 @@ Tensor::Tensor(TensorType type, std::span<const double> values)
     encode(this->type.element, &data[index * step], values[index]);
 }
 
+Tensor Tensor::copyOf(TensorType type, std::span<const std::byte> data) {
+  Tensor tensor(std::move(type));
+  std::ranges::copy(data, tensor.data.begin());
+  return tensor;
+}
+
 std::vector<double> Tensor::getValues() const {
   std::vector<double> values(type.getSize());
   size_t step = getBytes(type.element);

@@ -52,7 +52,7 @@ private:
   llvm::StringMap<size_t> contents;
   /// The buffer that holds each content for all variants.
   DenseMap<size_t, uint32_t> shared;
-  std::vector<std::pair<uint32_t, std::vector<std::byte>>> constants;
+  std::vector<std::pair<uint32_t, SharedBytes>> constants;
   uint64_t workspaceBytes = 0, stateBytes = 0;
 };
 
@@ -81,7 +81,7 @@ void Linker::numberContents(Part &part) {
     if (!isPort(*buffer))
       text += " " + getType(*buffer).describe();
     if (buffer->storage == Storage::Constant)
-      text += asText(part.artifact.getData(*buffer));
+      text += asText(part.artifact.getData(*buffer).get());
     part.contents.push_back(numberContent(text));
   }
   for (const auto &launch : part.program.prepare->launches) {
@@ -124,10 +124,8 @@ uint32_t Linker::addBuffer(Part &part, uint32_t own) {
     added.offset = reserve(program.prepared_bytes, bytes);
   else if (buffer.storage == Storage::State)
     added.offset += part.stateOffset;
-  if (buffer.storage == Storage::Constant) {
-    std::span<std::byte> data = part.artifact.getData(buffer);
-    constants.emplace_back(index, std::vector(data.begin(), data.end()));
-  }
+  if (buffer.storage == Storage::Constant)
+    constants.emplace_back(index, part.artifact.getData(buffer));
   return index;
 }
 
@@ -193,6 +191,8 @@ std::unique_ptr<SequenceT> Linker::addRun(Part &part) {
   run->state_bytes = stateBytes;
   for (auto &launch : run->launches)
     relocate(part, *launch);
+  for (schema::Condition &condition : run->conditions)
+    condition = {condition.loop(), addBuffer(part, condition.buffer())};
   return run;
 }
 
@@ -228,8 +228,7 @@ Artifact Linker::finish() {
   }
   Artifact artifact(std::move(program));
   for (const auto &[index, data] : constants)
-    llvm::copy(
-        data, artifact.getData(*artifact.getProgram()->buffers[index]).begin());
+    artifact.setData(*artifact.getProgram()->buffers[index], data);
   return artifact;
 }
 

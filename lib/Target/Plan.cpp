@@ -153,6 +153,10 @@ PlanTranslator::Ends PlanTranslator::add(plan::LoopOp op, const Edges &edges,
   Ends ends = add(*op.getBody(), edges, sequence);
   sequence.loops[index] = {
       start, static_cast<uint32_t>(sequence.launches.size()), op.getCount()};
+  if (Value condition = op.getCondition()) {
+    sequence.conditions.emplace_back(index, indices.at(condition));
+    return ends;
+  }
   // An iteration starts when the one before has ended.
   for (uint32_t first : ends.first)
     for (uint32_t last : ends.last)
@@ -215,11 +219,9 @@ Artifact PlanTranslator::translate(ModuleOp module) {
 
   Artifact artifact(std::move(program));
   for (plan::BufferOp buffer : plan.getOps<plan::BufferOp>())
-    if (ElementsAttr constant = buffer.getValueAttr()) {
-      std::span<std::byte> data =
-          artifact.getData(*artifact.getProgram()->buffers[indices.at(buffer)]);
-      llvm::copy(toTensor(constant).data, data.begin());
-    }
+    if (ElementsAttr constant = buffer.getValueAttr())
+      artifact.setData(*artifact.getProgram()->buffers[indices.at(buffer)],
+                       toTensor(constant).data);
   return artifact;
 }
 

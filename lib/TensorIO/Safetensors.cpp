@@ -61,7 +61,7 @@ Safetensors::Safetensors(Bytes file, std::string path) : path(std::move(path)) {
   }
 }
 
-Tensor Safetensors::get(const std::string &name) const {
+TensorType Safetensors::getType(const std::string &name) const {
   auto found = entries.find(name);
   if (found == entries.end())
     refuse("has no tensor named '", name, "'");
@@ -74,9 +74,12 @@ Tensor Safetensors::get(const std::string &name) const {
   if (!type.hasSaneSize() || type.getBytes() != entry.data.size())
     refuse("has ", entry.data.size(), " bytes for '", name,
            "', which does not fit its type ", type.describe());
-  Tensor tensor(type);
-  std::ranges::copy(entry.data, tensor.data.begin());
-  return tensor;
+  return type;
+}
+
+Tensor Safetensors::get(const std::string &name) const {
+  TensorType type = getType(name);
+  return Tensor::copyOf(type, entries.at(name).data);
 }
 
 /// The largest alignment, up to that of the widest type, that `entry` keeps.

@@ -107,36 +107,59 @@ static bool isFloat(DType type) {
                             type);
 }
 
-static Tensor convert(Tensor tensor, const TensorType &type,
-                      const std::string &name, const std::string &path) {
-  if (tensor.type == type)
-    return tensor;
-  if (tensor.type.shape != type.shape || !isFloat(tensor.type.element) ||
+SharedBytes ferrule::buildInBatches(
+    const TensorType &type,
+    const std::function<void(size_t, std::vector<double> &)> &fill) {
+  constexpr size_t batch = 1 << 16;
+  Mapping memory = Mapping::ofScratch(type.getBytes());
+  auto next = memory.getWritableBytes().begin();
+  for (size_t first = 0; first < type.getSize(); first += batch) {
+    std::vector<double> values(std::min(type.getSize() - first, batch));
+    fill(first, values);
+    next = llvm::copy(Tensor({type.element, {std::ssize(values)}}, values).data,
+                      next);
+  }
+  return memory.share(memory.getBytes());
+}
+
+static SharedBytes convert(Bytes data, const TensorType &given,
+                           const TensorType &type, const std::string &name,
+                           const std::string &path) {
+  if (given.shape != type.shape || !isFloat(given.element) ||
       !isFloat(type.element))
     throw Error(FERRULE_INVALID_ARGUMENT, "'", name, "' must be ",
                 type.describe(), ", but '", path, "' gives it as ",
-                tensor.type.describe());
-  std::vector<double> values = tensor.getValues();
-  for (double value : values)
-    if (std::isfinite(value) && std::isinf(roundTo(type.element, value)))
-      throw Error(FERRULE_INVALID_ARGUMENT, "'", name, "' in '", path,
-                  "' holds ", value, ", which is beyond the range of ",
-                  getName(type.element));
-  return {type, values};
+                given.describe());
+  size_t width = getBytes(given.element);
+  return buildInBatches(type, [&](size_t first, std::vector<double> &values) {
+    values = Tensor::copyOf({given.element, {std::ssize(values)}},
+                            data.subspan(first * width, values.size() * width))
+                 .getValues();
+    for (double value : values)
+      if (std::isfinite(value) && std::isinf(roundTo(type.element, value)))
+        throw Error(FERRULE_INVALID_ARGUMENT, "'", name, "' in '", path,
+                    "' holds ", value, ", which is beyond the range of ",
+                    getName(type.element));
+  });
 }
 
-Tensor TensorFiles::get(const std::string &name, const TensorType &type) const {
+SharedBytes TensorFiles::get(const std::string &name,
+                             const TensorType &type) const {
   std::string stored = resolve(name);
-  std::optional<Tensor> found;
+  std::optional<SharedBytes> found;
   std::string source;
-  for (const Safetensors &file : files) {
+  for (auto [file, mapping] : llvm::zip_equal(files, mappings)) {
     if (!file.getEntries().contains(stored))
       continue;
-    Tensor tensor = convert(file.get(stored), type, name, file.getPath());
-    if (found && found->data != tensor.data)
+    TensorType given = file.getType(stored);
+    Bytes data = file.getEntries().at(stored).data;
+    SharedBytes own = given == type
+                          ? mapping.share(data)
+                          : convert(data, given, type, name, file.getPath());
+    if (found && asText(found->get()) != asText(own.get()))
       throw Error(FERRULE_INVALID_ARGUMENT, "'", source, "' and '",
                   file.getPath(), "' give different values for '", name, "'");
-    found = std::move(tensor);
+    found = std::move(own);
     source = file.getPath();
   }
   if (!found)

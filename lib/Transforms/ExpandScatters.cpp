@@ -1,6 +1,7 @@
 //===- ExpandScatters.cpp - Scatters into what each place reads -----------===//
 
 #include "Ranking.h"
+#include "WritesInPlace.h"
 #include "ferrule/Transforms/Passes.h"
 
 using namespace mlir;
@@ -18,6 +19,8 @@ class ScatterExpander {
 public:
   explicit ScatterExpander(ScatterOp op);
   Value expand(int64_t maxPairs);
+  /// The same in the memory of `table`, of which the op's own is a reshape.
+  Value overwrite(Value table, int64_t maxPairs);
 
 private:
   /// The table, with the update `writers[r]` in each place `r` that
@@ -32,6 +35,9 @@ private:
   Value countBefore(Value sorted, int32_t first);
   Value replaceBySorting();
   Value combineBySorting(ReduceKind kind);
+
+  /// For each update, the last one that goes to its place.
+  Value findLastWriters(int64_t maxPairs);
 
   ScatterOp op;
   TensorBuilder b;
@@ -155,7 +161,62 @@ Value ScatterExpander::expand(int64_t maxPairs) {
              : combineBySorting(*kind);
 }
 
+Value ScatterExpander::findLastWriters(int64_t maxPairs) {
+  if (count <= maxPairs / count) {
+    Value isSame =
+        b.compare(Comparison::Eq, b.reshape(places, {count, 1}), places);
+    return b.make<ReduceOp>(
+        ReduceKind::Max,
+        b.make<SelectOp>(isSame, b.count(count), b.like(places, -1)),
+        ShapeRef(1));
+  }
+  Value sorted = sortKeys();
+  Value later = b.apply<AddOp>(b.convert(places, elementOf(sorted)), 1);
+  Value last = b.apply<SubOp>(b.make<SearchOp>(sorted, keys.startOf(later)), 1);
+  return b.convert(keys.indexIn(b.make<GatherOp>(sorted, last, 0)),
+                   b.getI32Type());
+}
+
+/// Whether a kernel that computes `value` might read `table` for that.
+static bool mayRead(Value value, Value table) {
+  SetVector<Value> read(llvm::from_range, ValueRange(value));
+  for (size_t next = 0; next < read.size(); ++next)
+    if (Operation *op = read[next].getDefiningOp(); op && isPointwise(op))
+      read.insert_range(op->getOperands());
+  return read.contains(table);
+}
+
+Value ScatterExpander::overwrite(Value table, int64_t maxPairs) {
+  auto iota = op.getIndices().getDefiningOp<IotaOp>();
+  bool mayRepeat = count > 1 && (!iota || iota.getFrom() < 0);
+  Value writers = mayRepeat ? findLastWriters(maxPairs) : nullptr;
+  Value updates = op.getUpdates();
+  // The last writer of a place takes the old element and all its updates.
+  if (std::optional<ReduceKind> kind = op.getCombine()) {
+    Value old = b.make<GatherOp>(op.getTable(), places, axis);
+    updates = writers ? b.make<ScatterOp>(old, writers, updates, axis,
+                                          op.getCombineAttr())
+                      : b.combine(*kind, old, updates);
+  }
+  if (writers)
+    places =
+        b.make<SelectOp>(b.compare(Comparison::Eq, writers, b.count(count)),
+                         places, b.like(places, extent));
+  // No thread may read what another writes.
+  for (Value *operand : {&places, &updates})
+    if (mayRead(*operand, table) || (operand == &updates && op.getCombine()))
+      *operand = StoredOp::create(b, *operand);
+  return OverwriteOp::create(b, table, places, updates, axis);
+}
+
 void ferrule::expandScatters(func::FuncOp model, int64_t maxPairs) {
+  for (auto &[table, scatters, next] : WritesInPlace::find(model)) {
+    for (ScatterOp op : scatters) {
+      table = ScatterExpander(op).overwrite(table, maxPairs);
+      replaceOp(op, TensorBuilder(op).reshape(table, shapeOf(op)));
+    }
+    next->set(table);
+  }
   model.walk([&](ScatterOp op) {
     replaceOp(op, ScatterExpander(op).expand(maxPairs));
   });

@@ -76,7 +76,9 @@ static double countEvaluations(OpOperand &operand, double count) {
   auto op = dyn_cast<ContractOp>(user);
   if (!op)
     return count;
-  if (!Choice::of(op).mayStream)
+  // What a gemv kernel computes of its operand is left to a price.
+  if (Choice choice = Choice::of(op);
+      !choice.mayStream || choice.reading == Reading::Lines)
     return count * static_cast<double>(llvm::product_of(op.getOver()));
   // Each block reads all the activations, and its own share of the weights.
   constexpr double blocks = 128;
@@ -167,8 +169,10 @@ Partition::Partition(Block &body, bool isolate)
       dependent(findInputDependent(cast<func::FuncOp>(body.getParentOp()))) {
   for (Operation &op : body) {
     positions.try_emplace(&op, positions.size());
-    if (isPointwise(&op) || isAnchor(&op))
+    if (isPointwise(&op) || isAnchor(&op) || isa<OverwriteOp>(op))
       ops.push_back(&op);
+    if (isa<OverwriteOp>(op))
+      roots[&op] = &op;
   }
   if (!isolate)
     growEpilogues();
@@ -194,8 +198,8 @@ Obstacle Partition::findEpilogueObstacle(const Epilogue &epilogue, int64_t code,
       (isa<SliceOp>(next) &&
        llvm::none_of(epilogue.getOps(), llvm::IsaPred<SwapOp>)) ||
       (isa<SwapOp>(next) &&
-       Choice::of(cast<ContractOp>(epilogue.getOps().front())).reading !=
-           Reading::Tiled))
+       !Choice::of(cast<ContractOp>(epilogue.getOps().front()))
+            .readsMatrices()))
     return isa<RowOp>(next)
                ? "that kernel has a row op already, or another op reads its "
                  "values"
@@ -356,8 +360,10 @@ void Partition::placeProducers(bool isolate) {
       operandCounts[op] = op->getNumOperands();
     }
     Operation *root = roots[op];
-    accesses[op][positions[root]] = {
-        root, static_cast<double>(sizeOf(op->getResult(0)))};
+    auto write = dyn_cast<OverwriteOp>(op);
+    Value computed = write ? Value(write.getUpdates()) : op->getResult(0);
+    accesses[op][positions[root]] = {root,
+                                     static_cast<double>(sizeOf(computed))};
   }
 }
 

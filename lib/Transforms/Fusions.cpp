@@ -4,6 +4,9 @@
 
 #include "dialects/Net/Box.h"
 #include "dialects/Net/Epilogue.h"
+#include "dialects/Net/Model.h"
+#include "ferrule/Analysis/Anchors.h"
+#include "ferrule/Analysis/Choice.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -19,8 +22,9 @@ Value ferrule::skipViews(Value value) {
 
 bool ferrule::isInMemory(Value value) {
   Operation *op = value.getDefiningOp();
-  return !op || isa<WeightOp, StateOp, ConstantOp, PreparedOp, StoredOp,
-                    FusionOp, OverlayOp, EnterOp, EachOp, LeaveOp>(op);
+  return !op ||
+         isa<WeightOp, StateOp, ConstantOp, PreparedOp, StoredOp, FusionOp,
+             OverlayOp, OverwriteOp, EnterOp, EachOp, LeaveOp>(op);
 }
 
 bool ferrule::isInvariant(Value value) {
@@ -119,6 +123,19 @@ OwningOpRef<FusionOp> ferrule::joinFusions(FusionOp maker, FusionOp reader,
   return joined;
 }
 
+/// Whether `maker`'s kernel could take over the overwrite that `reader` has, if
+/// any. It must store by threads, and should not have to wait for other readers
+/// of the table.
+static bool canOverwrite(FusionOp maker, FusionOp reader) {
+  Value table = findOverwritten(reader.getResult(0));
+  if (!table)
+    return true;
+  Anchors anchors(*maker.getBody());
+  return table.hasOneUse() && !anchors.attention && !anchors.earlier &&
+         (!anchors.contraction ||
+          Choice::of(anchors.contraction).reading != Reading::Tiled);
+}
+
 OwningOpRef<FusionOp> ferrule::absorbFusion(FusionOp maker, FusionOp reader) {
   // These bound the code that a generator writes out for each element.
   constexpr size_t maxResults = 9;
@@ -130,7 +147,7 @@ OwningOpRef<FusionOp> ferrule::absorbFusion(FusionOp maker, FusionOp reader) {
   };
   // Not every family could take a swap.
   if (maker.getScheduleAttr() || reader.getScheduleAttr() ||
-      !hasAnchor(first) || hasAnchor(second) ||
+      !hasAnchor(first) || hasAnchor(second) || !canOverwrite(maker, reader) ||
       !second.getOps<SwapOp>().empty() || maker.getNumResults() >= maxResults ||
       first.getOperations().size() + second.getOperations().size() > maxOps)
     return nullptr;
@@ -192,6 +209,14 @@ void ferrule::dropUnusedInputs(FusionOp fusion) {
 }
 
 bool ferrule::hasOwnFusion(OpOperand &output) {
+  if (findOverwritten(output.get())) {
+    StringRef name =
+        getUpdatedName(output.getOwner()->getParentOfType<func::FuncOp>(),
+                       output.getOperandNumber());
+    return !name.empty() &&
+           name ==
+               getDeclaredName(skipOverwrites(output.get()).getDefiningOp());
+  }
   return output.get().getDefiningOp<FusionOp>() &&
          llvm::none_of(output.get().getUses(), [&](OpOperand &use) {
            return isa<PreparedOp>(use.getOwner()) ||

@@ -122,7 +122,7 @@ Value Side::rebuild(TensorBuilder &b, Value sums) {
   return wide.lookup(ops.back()->getResult(0));
 }
 
-/// Whether one tensor-core product can take the place of both sides of `gate`.
+/// Whether one product can take the place of both sides of `gate`.
 static bool canMerge(Operation *gate, Side &first, Side &second) {
   DenseSet<Operation *> all(llvm::from_range, first.ops);
   all.insert_range(second.ops);
@@ -131,16 +131,16 @@ static bool canMerge(Operation *gate, Side &first, Side &second) {
       return user == gate || all.contains(user);
     });
   });
-  auto isTiled = [](Side &side) {
+  auto canSwap = [](Side &side) {
     Choice choice = Choice::of(side.projection.op);
-    return choice.reading == Reading::Tiled && !choice.fusesRowOp;
+    return choice.readsMatrices() && !choice.fusesRowOp;
   };
   return isClosed && first.width == second.width &&
          first.width % swappedRun == 0 &&
          (first.projection.op != second.projection.op ||
           first.start != second.start) &&
-         first.projection.isLike(second.projection) && isTiled(first) &&
-         isTiled(second);
+         first.projection.isLike(second.projection) && canSwap(first) &&
+         canSwap(second);
 }
 
 static Value merge(Operation *gate, Side &first, Side &second) {

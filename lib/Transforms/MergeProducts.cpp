@@ -1,6 +1,7 @@
 //===- MergeProducts.cpp - Contractions of one input into one -------------===//
 
 #include "Projection.h"
+#include "dialects/Net/Box.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
@@ -31,13 +32,29 @@ static AddOp findBias(ContractOp op, const DenseSet<Value> &dependent) {
              : AddOp();
 }
 
-/// Whether `result` is stored in any case, since only an attention or slices
-/// read it. Tiles of a merged product are stored fastest as one tensor, and so
-/// should have no epilogues that differ.
+/// Whether `result` is stored in any case, since only an attention, an
+/// overwrite or slices read it. Tiles of a merged product are stored fastest as
+/// one tensor, and so should have no epilogues that differ.
 static bool isStoredAsItIs(Value result) {
-  while (result.hasOneUse() && isa<View, CastOp>(*result.user_begin()))
+  while (result.hasOneUse() &&
+         (isa<View, CastOp>(*result.user_begin()) ||
+          (isa<SelectOp>(*result.user_begin()) &&
+           Mask::find(result.user_begin()->getResult(0)))))
     result = result.user_begin()->getResult(0);
-  return llvm::any_of(result.getUsers(), llvm::IsaPred<AttentionOp, SliceOp>);
+  return llvm::any_of(result.getUsers(),
+                      llvm::IsaPred<AttentionOp, OverwriteOp, SliceOp>);
+}
+
+/// Whether an attention waits for `op` before any other anchor does. It then
+/// needs all of that input's projections at once.
+static bool feedsAttention(ContractOp op) {
+  SetVector<Operation *> reached(llvm::from_range, op->getUsers());
+  for (size_t next = 0; next < reached.size(); ++next) {
+    if (isAnchor(reached[next]) && !isa<RowOp>(reached[next]))
+      return isa<AttentionOp>(reached[next]);
+    reached.insert_range(reached[next]->getUsers());
+  }
+  return false;
 }
 
 static int64_t measureWeights(ContractOp op) {
@@ -122,7 +139,7 @@ struct NetMergeProducts
       // The first results are soon needed. Later ones are made beside other
       // work, and each launch of theirs delays the kernel that joins it.
       int64_t room = open.size() == 1 ? maxBytes : laterFactor * maxBytes;
-      if (!mayStream)
+      if (!mayStream || feedsAttention(op))
         room = INT64_MAX;
       if (open.empty() || !open.back().accepts(*projection, room))
         open.push_back({*projection});

@@ -2,7 +2,8 @@
 //
 // With runs of a head's two halves in turn, a rotation of the projection `y` is
 // `y * own + swap(y) * other`. Readers get a view that restores the order, and
-// the attention gets a further one that cancels it.
+// the attention gets a further one that cancels it, unless it has other keys
+// too.
 //
 //===----------------------------------------------------------------------===//
 
@@ -57,6 +58,8 @@ struct Pair {
   Projection projection;
   Value bias;
   Rotated query, key;
+  /// Whether the keys join earlier ones, whose channels are in the usual order.
+  bool isCached;
 
 private:
   int64_t getHalf() const { return query.rotation.getHalf(); }
@@ -129,10 +132,21 @@ static bool isDealtOut(Value sums) {
          }) == ranges.end();
 }
 
+/// The keys that are added to a cache, if `keys` is one.
+static Value findNewKeys(Value keys) {
+  Operation *op = skipViews(keys).getDefiningOp();
+  if (!isa_and_present<OverwriteOp, ConcatOp>(op) || Rotated::find(keys))
+    return nullptr;
+  Value added = op->getOperands().back();
+  std::optional<Mask> mask = Mask::find(added);
+  return mask ? mask->input : added;
+}
+
 std::optional<Pair> Pair::find(AttentionOp op,
                                const DenseSet<Value> &dependent) {
   std::optional<Rotated> query = Rotated::find(op.getQuery());
-  std::optional<Rotated> key = Rotated::find(op.getKey());
+  Value newKeys = findNewKeys(op.getKey());
+  std::optional<Rotated> key = Rotated::find(newKeys ? newKeys : op.getKey());
   if (!query || !key || query->slice == key->slice ||
       query->slice.getInput() != key->slice.getInput() ||
       query->rotation.getHalf() != key->rotation.getHalf())
@@ -147,9 +161,9 @@ std::optional<Pair> Pair::find(AttentionOp op,
                shapeOf(bias) != shapeOf(product).take_back())))
     return std::nullopt;
   std::optional<Projection> projection = Projection::find(product, dependent);
-  if (!projection || Choice::of(product).reading != Reading::Tiled)
+  if (!projection || !Choice::of(product).readsMatrices())
     return std::nullopt;
-  Pair pair{sums, *projection, bias, *query, *key};
+  Pair pair{sums, *projection, bias, *query, *key, newKeys != nullptr};
   return pair.shareTables() ? std::optional(pair) : std::nullopt;
 }
 
@@ -287,9 +301,12 @@ void Pair::merge(AttentionOp attention) {
     if (isReordered)
       x = transposeRuns(b, x, rankOf(x) - 1, 2 * getHalf(),
                         getHalf() / swappedRun);
+    // No strides describe that order, so the attention could not copy it.
+    if (isReordered && isCached && each == &query)
+      x = StoredOp::create(b, x);
     result.replaceAllUsesWith(x);
     b.setInsertionPoint(attention);
-    if (isReordered)
+    if (isReordered && !isCached)
       use->set(transposeRuns(b, use->get(), rankOf(use->get()) - 1,
                              2 * getHalf(), 2));
   }

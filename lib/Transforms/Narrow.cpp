@@ -212,6 +212,7 @@ struct NetNarrowResults
         continue;
       for (OpResult result : fusion.getResults())
         if (elementOf(result).isF32() && !exponents.contains(result) &&
+            !findOverwritten(result) &&
             llvm::all_of(result.getUsers(), canWiden))
           narrowResult(fusion, result, element);
     }

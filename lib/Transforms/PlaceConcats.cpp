@@ -158,7 +158,8 @@ OwningOpRef<FusionOp> ConcatPlacer::absorb(FusionOp part, EnterOp loop) const {
     return isa<FusionOp>(op) && !cast<FusionOp>(op).getScheduleAttr();
   };
   if (!isFree(maker) || !llvm::all_of(maker->getUsers(), isFree) ||
-      findConcat(maker) || findPlace(maker.getResult(0)) || !findPlaces(part))
+      findConcat(maker) || findPlace(maker.getResult(0)) ||
+      findOverwritten(maker.getResult(0)) || !findPlaces(part))
     return nullptr;
   return joinFusions(maker, part, /*keepsMade=*/false);
 }

@@ -2,6 +2,7 @@
 
 #include "SliceUpdates.h"
 
+#include "WritesInPlace.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
 using namespace mlir;
@@ -104,9 +105,12 @@ static Value select(TensorBuilder &b, ScatterOp op, int64_t begin,
 void ferrule::expandSliceUpdates(func::FuncOp model) {
   // Updates may cover an axis at its written size alone.
   bool mayGrow = model->hasAttr(rangesAttribute);
+  DenseSet<Operation *> inPlace;
+  for (const WritesInPlace &writes : WritesInPlace::find(model))
+    inPlace.insert_range(writes.scatters);
   model.walk([&](ScatterOp op) {
     std::optional<int64_t> begin = findStart(op);
-    if (!begin)
+    if (!begin || inPlace.contains(op))
       return;
     TensorBuilder b(op);
     int64_t axis = axisOf(op);

@@ -7,9 +7,9 @@
 
 namespace ferrule {
 
-/// Replaces each scatter whose indices count up. A lone one becomes a select,
-/// which an epilogue can take. A series becomes one concat, so that filling a
-/// tensor slice by slice writes it once.
+/// Replaces each scatter whose indices count up, unless it can write in place.
+/// A lone one becomes a select, which an epilogue can take. A series becomes
+/// one concat, so that filling a tensor slice by slice writes it once.
 void expandSliceUpdates(mlir::func::FuncOp model);
 
 } // namespace ferrule

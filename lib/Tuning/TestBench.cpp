@@ -131,7 +131,8 @@ TestBench::TestBench(const Track &track, FusionOp fusion,
   drawData();
   Anchors anchors(*fusion.getBody());
   Attribute plain =
-      anchors.rowOp || anchors.earlier || anchors.needsTiles()
+      anchors.rowOp || anchors.earlier || anchors.prenorm ||
+              anchors.needsTiles()
           ? listSchedules(*fusion.getBody(), /*strict=*/true).front().schedule
           : tile::DirectAttr::get(fusion.getContext(), 128, 1, 1, 1);
   std::unique_ptr<Instance> instance = load(require(compile(plain)), *expected);
@@ -185,7 +186,7 @@ FailureOr<Artifact> TestBench::compile(Attribute schedule) const {
   return emitArtifact(*copy, options);
 }
 
-std::unique_ptr<Instance> TestBench::load(const Artifact &artifact,
+std::unique_ptr<Instance> TestBench::load(Artifact artifact,
                                           const Device::Memory &result) {
   artifact.storeWeights(weights);
   auto instance =

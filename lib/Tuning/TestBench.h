@@ -22,7 +22,7 @@ public:
   std::optional<double> time(const Artifact &artifact, int samples);
 
 private:
-  std::unique_ptr<Instance> load(const Artifact &artifact,
+  std::unique_ptr<Instance> load(Artifact artifact,
                                  const Device::Memory &result);
   void drawData();
   void prepareCheck(int64_t elements);

@@ -12,6 +12,7 @@ from typing import Any
 
 from ferrule.artifact import Artifact
 from ferrule.calling import Calling
+from ferrule.composites.randomness import GENERATOR, SEED_LIMIT, first_state
 from ferrule.dimensions import Sizes, sizes_of
 from ferrule.errors import DeviceError, InputError
 from ferrule.executor import Executor
@@ -150,6 +151,13 @@ class CompiledModel:
         with self._lock:
             self.set_input(*args, **kwargs)
             return self._replay_for_result()
+
+    def seed(self, seed: int) -> None:
+        """Restarts the model's random numbers, with the sequence that belongs to `seed`."""
+        if not (isinstance(seed, Integral) and 0 <= int(seed) < SEED_LIMIT):
+            raise InputError(f"a seed must be a whole number from 0 to 2^53 - 1, got {seed!r}")
+        if GENERATOR in self._artifact.states:
+            self.set_weights({GENERATOR: first_state(int(seed))})
 
     def info(self) -> dict[str, Any]:
         """What `ferrule inspect --json` prints."""

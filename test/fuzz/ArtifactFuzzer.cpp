@@ -61,6 +61,13 @@ static void walk(const Program &program, const schema::SequenceT &sequence) {
   std::vector<Step> steps = unroll(sequence);
   for (size_t index = 0; index < steps.size(); ++index) {
     const Step &step = steps[index];
+    for (schema::Edge edge : step.edges)
+      require(edge.launch() < index);
+    if (step.body > 0) {
+      require(step.condition < program.buffers.size() &&
+              index + step.body < steps.size());
+      continue;
+    }
     const schema::LaunchT &launch = *sequence.launches.at(step.launch);
     const schema::KernelT &kernel = *program.kernels.at(launch.kernel);
     require(launch.arguments.size() == kernel.argument_bytes.size());
@@ -72,8 +79,6 @@ static void walk(const Program &program, const schema::SequenceT &sequence) {
     }
     for (const auto &map : kernel.maps)
       require(map->argument < launch.arguments.size());
-    for (schema::Edge edge : step.edges)
-      require(edge.launch() < index);
   }
 }
 

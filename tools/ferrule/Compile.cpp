@@ -1,5 +1,6 @@
 //===- Compile.cpp - ferrule compile --------------------------------------===//
 
+#include "Progress.h"
 #include "Tensors.h"
 #include "ferrule/Support/Error.h"
 
@@ -42,11 +43,22 @@ void driver::compileCommand(const Options &options) {
                          "--weights, or draw them with --random-weights");
   CompileOptions compile = options.compile;
   compile.forSimulator = !options.strip;
+  Progress progress(/*isWanted=*/!compile.instrument && !compile.tune);
+  progress.show("optimising");
+  compile.onKernel = [&](size_t done, size_t all) {
+    progress.show(concat("compiled ", done, " of ", all, " kernels"));
+  };
   Artifact artifact = file.getArtifact(compile);
-  artifact.storeWeights(gatherWeights(file, options));
+  progress.show("reading the weights");
+  NamedBytes weights = findWeights(file, options);
+  for (const schema::BufferT *weight :
+       getBuffers(*artifact.getProgram(), schema::Storage::Weight))
+    artifact.setData(*weight, weights.at(weight->name));
   if (options.strip)
     artifact.strip();
+  progress.show("writing the artifact");
   artifact.save(options.outputFile);
+  progress.finish();
   if (!options.stats)
     return;
 

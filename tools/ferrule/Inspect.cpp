@@ -48,6 +48,14 @@ static json::Array listVariants(const Program &program) {
   return variants;
 }
 
+/// Whether the data decide how often a launch runs.
+static bool isConditional(const schema::SequenceT &sequence, size_t launch) {
+  return llvm::any_of(sequence.conditions, [&](schema::Condition condition) {
+    schema::Loop loop = sequence.loops[condition.loop()];
+    return loop.first() <= launch && launch < loop.end();
+  });
+}
+
 static json::Array toJson(const Program &program,
                           const schema::SequenceT &sequence) {
   json::Array launches;
@@ -61,6 +69,7 @@ static json::Array toJson(const Program &program,
                      {"label", toText(launch->label)},
                      {"phase", toText(launch->phase)},
                      {"passes", countIterations(sequence, index)},
+                     {"conditional", isConditional(sequence, index)},
                      {"after", std::move(edges)}});
   }
   return launches;
@@ -73,6 +82,7 @@ static json::Value toJson(const Program &program) {
                       {"prepare_launches", toJson(program, *program.prepare)},
                       {"workspace_bytes", program.run->workspace_bytes},
                       {"weight_bytes", program.weight_bytes},
+                      {"resident_bytes", measureResidents(program)},
                       {"prepared_bytes", program.prepared_bytes},
                       {"calling", describeCalling(program)}};
   for (auto [key, role] : roles) {
@@ -148,6 +158,8 @@ static void printText(const Program &program, llvm::raw_ostream &out) {
                      program.kernels[launch->kernel]->name, launch->label);
       if (uint64_t passes = countIterations(*sequence, index); passes > 1)
         out << ", " << passes << " passes";
+      if (isConditional(*sequence, index))
+        out << ", conditional";
       for (schema::Edge edge : launch->edges)
         out << (edge.early() ? ", overlaps " : ", after ") << edge.launch();
       out << "\n";

@@ -109,13 +109,13 @@ std::array<std::pair<const char *, uint64_t>, 5> Profile::listMemory() const {
   for (auto role : {schema::Storage::Input, schema::Storage::Output})
     for (const schema::BufferT *port : getBuffers(program, role))
       ports += Sizes(program).getType(*port).getBytes();
+  uint64_t weights = measureResidents(program);
   uint64_t workspace = program.run->workspace_bytes + program.run->state_bytes;
-  return {{{"weight", program.weight_bytes},
+  return {{{"weight", weights},
            {"prepared", program.prepared_bytes},
            {"workspace", workspace},
            {"port", ports},
-           {"total", program.weight_bytes + program.prepared_bytes + workspace +
-                         ports}}};
+           {"total", weights + program.prepared_bytes + workspace + ports}}};
 }
 
 json::Object Profile::toJson() const {
@@ -208,8 +208,13 @@ void driver::profileCommand(const Options &options) {
         trial.runner.launch(options.useGraph, watch.getStream());
     });
   };
-  replay(options.warmup);
   const Program &program = *trial.artifact.getProgram();
+  if (!Sizes(program).getRun().conditions.empty())
+    throw Error(FERRULE_INVALID_ARGUMENT,
+                "the model's launches depend on its data, so they cannot be "
+                "profiled; time the whole with 'ferrule bench', or profile the "
+                "body of its loop or its branch as a model of its own");
+  replay(options.warmup);
   std::vector<Step> steps = unroll(Sizes(program).getRun());
   if (steps.empty())
     throw Error(FERRULE_INVALID_ARGUMENT,

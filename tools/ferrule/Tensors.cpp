@@ -9,7 +9,7 @@
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InterleavedRange.h"
-#include "llvm/Support/Parallel.h"
+#include "llvm/Support/ThreadPool.h"
 #include "llvm/Support/xxhash.h"
 
 #include <random>
@@ -20,8 +20,7 @@ using schema::Storage;
 
 /// Values of the size that training would leave: the signal neither dies nor
 /// explodes through layers. They depend only on the seed and the port.
-static void draw(const Port &port, Storage role, uint64_t seed,
-                 Tensor &tensor) {
+static SharedBytes draw(const Port &port, Storage role, uint64_t seed) {
   std::mt19937_64 random(seed ^ llvm::xxh3_64bits(port.name));
   const std::vector<int64_t> &shape = port.type.shape;
   double spread = 1;
@@ -30,35 +29,29 @@ static void draw(const Port &port, Storage role, uint64_t seed,
 
   std::normal_distribution<double> normal(0, spread);
   std::uniform_real_distribution<double> variance(0.5, 2);
-  constexpr size_t batch = 1 << 16;
-  auto next = tensor.data.begin();
-  for (size_t left = port.type.getSize(); left > 0;
-       left -= std::min(left, batch)) {
-    std::vector<double> values(std::min(left, batch));
+  return buildInBatches(port.type, [&](size_t, std::vector<double> &values) {
     for (double &value : values) {
       value = port.isVariance ? variance(random) : normal(random);
       if (port.type.element == DType::Bool)
         value = std::max(value, 0.0);
     }
-    next = llvm::copy(
-        Tensor({port.type.element, {std::ssize(values)}}, values).data, next);
-  }
+  });
 }
 
 /// Adds whatever `tensors` lacks, and says so.
-static void drawMissing(NamedTensors &tensors, const std::vector<Port> &ports,
+static void drawMissing(NamedBytes &tensors, const std::vector<Port> &ports,
                         Storage role, const Options &options) {
   std::vector<std::string> names;
-  std::vector<std::pair<const Port *, Tensor *>> missing;
+  std::vector<std::shared_future<SharedBytes>> draws;
+  llvm::DefaultThreadPool threads;
   for (const Port &port : ports)
-    if (auto [entry, isNew] = tensors.try_emplace(port.name, port.type);
-        isNew) {
-      missing.emplace_back(&port, &entry->second);
+    if (!tensors.contains(port.name)) {
       names.push_back(port.name);
+      draws.push_back(
+          threads.async([&] { return draw(port, role, options.seed); }));
     }
-  llvm::parallelForEach(missing, [&](auto entry) {
-    draw(*entry.first, role, options.seed, *entry.second);
-  });
+  for (auto [name, drawn] : llvm::zip_equal(names, draws))
+    tensors[name] = drawn.get();
   if (names.empty())
     return;
   constexpr size_t shown = 4;
@@ -68,6 +61,15 @@ static void drawMissing(NamedTensors &tensors, const std::vector<Port> &ports,
       llvm::interleaved(llvm::ArrayRef(names).take_front(shown)).str(),
       names.size() > shown ? concat(" and ", names.size() - shown, " more")
                            : ""));
+}
+
+static NamedTensors toTensors(const NamedBytes &data,
+                              const std::vector<Port> &ports) {
+  NamedTensors tensors;
+  for (const Port &port : ports)
+    tensors.emplace(port.name,
+                    Tensor::copyOf(port.type, data.at(port.name).get()));
+  return tensors;
 }
 
 /// The port that one `--input` names, and its file.
@@ -144,7 +146,7 @@ const ModelFile &driver::applySizes(ModelFile &file, const Options &options) {
 NamedTensors driver::gatherInputs(const ModelFile &file,
                                   const Options &options) {
   std::vector<Port> ports = file.getPorts(Storage::Input);
-  NamedTensors inputs;
+  NamedBytes inputs;
   readInputs(ports, options,
              [&](const Port &port, Tensor tensor, const std::string &path) {
                // NumPy has no bf16.
@@ -156,12 +158,12 @@ NamedTensors driver::gatherInputs(const ModelFile &file,
                  throw Error(FERRULE_INVALID_ARGUMENT, "'", port.name,
                              "' must be ", port.type.describe(), ", but '",
                              path, "' gives it as ", tensor.type.describe());
-               if (!inputs.emplace(port.name, std::move(tensor)).second)
+               if (!inputs.emplace(port.name, std::move(tensor.data)).second)
                  throw Error(FERRULE_INVALID_ARGUMENT, "input '", port.name,
                              "' is given twice");
              });
   drawMissing(inputs, ports, Storage::Input, options);
-  return inputs;
+  return toTensors(inputs, ports);
 }
 
 /// The importers make weights of large constants, which no checkpoint has.
@@ -169,11 +171,10 @@ static bool isConstant(std::string_view name) {
   return name.starts_with("$constant.");
 }
 
-NamedTensors driver::gatherWeights(const ModelFile &file,
-                                   const Options &options) {
+NamedBytes driver::findWeights(const ModelFile &file, const Options &options) {
   std::vector<Port> ports = file.getPorts(Storage::Weight);
   const std::optional<Artifact> &stored = file.getStored();
-  NamedTensors weights;
+  NamedBytes weights;
   if (!options.weightsFiles.empty()) {
     TensorFiles files(options.weightsFiles);
     for (const Port &port : ports)
@@ -184,20 +185,21 @@ NamedTensors driver::gatherWeights(const ModelFile &file,
   if (stored && !options.randomWeights) {
     for (const auto *buffer :
          getBuffers(*stored->getProgram(), Storage::Weight)) {
-      if (weights.contains(buffer->name) ||
-          !(options.weightsFiles.empty() || isConstant(buffer->name)))
-        continue;
-      Tensor &weight =
-          weights.emplace(buffer->name, getType(*buffer)).first->second;
-      llvm::copy(stored->getData(*buffer), weight.data.begin());
+      if (options.weightsFiles.empty() || isConstant(buffer->name))
+        weights.try_emplace(buffer->name, stored->getData(*buffer));
     }
   }
   for (const Port &port : ports)
     if (port.start && !weights.contains(port.name))
       weights.emplace(port.name,
-                      toTensor(cast<mlir::ElementsAttr>(port.start)));
+                      toTensor(cast<mlir::ElementsAttr>(port.start)).data);
   drawMissing(weights, ports, Storage::Weight, options);
   return weights;
+}
+
+NamedTensors driver::gatherWeights(const ModelFile &file,
+                                   const Options &options) {
+  return toTensors(findWeights(file, options), file.getPorts(Storage::Weight));
 }
 
 /// Percent-encodes whatever could make `name` more than a file's name.

@@ -14,7 +14,11 @@ const ModelFile &applySizes(ModelFile &file, const Options &options);
 
 /// From `--input` and `--inputs`, or else drawn from the seed.
 NamedTensors gatherInputs(const ModelFile &file, const Options &options);
+using NamedBytes = std::map<std::string, SharedBytes>;
 /// From `--weights`, or else from the artifact, or else drawn from the seed.
+/// Large ones stay in files.
+NamedBytes findWeights(const ModelFile &file, const Options &options);
+/// Copies of those.
 NamedTensors gatherWeights(const ModelFile &file, const Options &options);
 
 /// Does nothing if `folder` is empty.

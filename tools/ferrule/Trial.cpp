@@ -58,7 +58,7 @@ std::vector<Tensor> Trial::conclude(llvm::raw_ostream &report, unsigned steps) {
 
 void Trial::concludeTiming(llvm::raw_ostream &report) {
   if (hasStates()) {
-    runner.resetStates(weights);
+    runner.resetStates();
     runner.launch(options.useGraph);
   }
   conclude(report, /*steps=*/1);

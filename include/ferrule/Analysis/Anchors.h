@@ -24,13 +24,14 @@ struct Anchors {
   /// anchor, those of `result`.
   net::Boxes getWork() const;
 
-  /// Whether the epilogue has ops that only a tensor-core kernel can run.
-  bool needsTiles() const {
-    return swap || moments || statistics || tileMoments;
-  }
+  /// Whether the epilogue has ops that need more than a thread's own element.
+  bool needsTiles() const { return swap || needsMoments(); }
+  bool needsMoments() const { return moments || statistics || tileMoments; }
+  /// Whether the fusion has ops that no block-level op can express.
+  bool needsThreads() const { return prenorm || overwrites; }
 
   /// What the kernel's result of that `number` is stored as: itself, or the
-  /// tensor that it is placed in.
+  /// tensor that it is placed or written in.
   mlir::Value getStored(size_t number) const {
     return getOwner()->getRegion(0).front().back().getOperand(number);
   }
@@ -39,18 +40,22 @@ struct Anchors {
     return net::findBox(getOwner(),
                         getOwner()->getRegion(0).getNumArguments() + number);
   }
-  /// Where the element `index` of that result lies in it.
+  /// Where the element `index` of that result lies in it. For an overwrite,
+  /// `index` must have the place along the axis.
   mlir::AffineExpr locate(size_t number, net::IndexRef index) const;
 
   /// The last contraction and, if there are two, the one whose result it reads.
   net::ContractOp contraction, earlier;
   net::RowOp rowOp;
   net::AttentionOp attention;
+  net::PrenormalizeOp prenorm;
   /// These are in the epilogue.
   net::SwapOp swap;
   net::MomentsOp moments;
   net::MergeMomentsOp statistics;
   net::TileMomentsOp tileMoments;
+  bool overwrites = false;
+  /// The values whose elements are stored.
   llvm::SmallVector<mlir::Value, 2> results;
   /// The value whose layout a schedule follows: the first result or, if that
   /// takes a slice of the anchor, what is sliced.

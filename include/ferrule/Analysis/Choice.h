@@ -17,6 +17,9 @@ enum class Reading : uint8_t {
   Streamed,
   /// Tiles of both operands pass through shared memory, best with K contiguous.
   Tiled,
+  /// Each block reads all the activations, and some lines of the matrix that
+  /// `Tiled` would have of the weights.
+  Lines,
 };
 
 inline constexpr llvm::StringLiteral choiceAttribute = "tile.choice";
@@ -30,12 +33,17 @@ struct Choice {
   static std::optional<Choice> find(net::ContractOp op);
   void record(net::ContractOp op) const;
 
+  /// Whether the weights become a matrix, and the epilogue may have a swap.
+  bool readsMatrices() const {
+    return reading == Reading::Tiled || reading == Reading::Lines;
+  }
+
   llvm::StringRef family;
   Reading reading = Reading::Direct;
   /// Whether the kernel also takes the row op in the contraction's epilogue.
   bool fusesRowOp = false;
-  /// Whether streaming is among the candidates, which means that each weight is
-  /// used only a few times.
+  /// Whether streaming or gemv is among the candidates, which means that each
+  /// weight is used only a few times.
   bool mayStream = false;
 };
 

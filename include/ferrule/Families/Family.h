@@ -46,6 +46,10 @@ struct Fit {
 
 inline constexpr llvm::StringLiteral needsTilesReason =
     "the epilogue needs whole tiles of one product";
+inline constexpr llvm::StringLiteral needsThreadsReason =
+    "it can take no norm before a product, and write no state in place";
+inline constexpr llvm::StringLiteral prenormReason =
+    "it can take no norm before a product";
 
 /// A kind of kernel: which fusions it takes, its schedules, their prices, and
 /// its generator. A family has no state. To add one, implement this class in a
@@ -102,6 +106,7 @@ public:
 
 const Family &getAttentionFamily();
 const Family &getChainFamily();
+const Family &getGemvFamily();
 const Family &getGenericFamily();
 const Family &getHandwrittenFamily();
 const Family &getStreamFamily();

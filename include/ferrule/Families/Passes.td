@@ -57,6 +57,16 @@ def TileSplitKeys : FamilyPass<"tile-split-keys"> {
   ];
 }
 
+def TileFusePrologues : FamilyPass<"tile-fuse-prologues"> {
+  let summary = "Has gemv kernels compute their first operand for themselves";
+  let description = [{
+    A fusion with no anchor, or with only a norm along its last axis, joins its
+    readers if all are products of the gemv family. Each block then computes the whole
+    result again, so this is done only where it is estimated to be faster. The norm
+    becomes a `net.prenormalize`.
+  }];
+}
+
 def TileFoldNorms : FamilyPass<"tile-fold-norms"> {
   let summary = "Shares a layer or RMS norm among the products around it";
   let description = [{

@@ -21,6 +21,8 @@ mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
                              tile::DirectAttr schedule);
 mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
                              tile::StreamAttr schedule);
+mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
+                             tile::GemvAttr schedule);
 
 // These write block-level ops.
 mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,

@@ -45,6 +45,8 @@ struct CompileOptions {
   std::function<void(mlir::ModuleOp, const CompileOptions &)> tune = {};
   /// Sees each pass manager before it runs, so that it can print IR.
   std::function<llvm::LogicalResult(mlir::PassManager &)> instrument = {};
+  /// Hears how many of all the kernels have machine code, from any thread.
+  std::function<void(size_t, size_t)> onKernel = {};
   /// Where the time of passes and of code generation is added up, if anywhere.
   mlir::TimingScope *timing = nullptr;
 };

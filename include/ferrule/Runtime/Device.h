@@ -32,12 +32,15 @@ public:
     const schema::KernelT *info = nullptr;
   };
 
-  /// A step of the plan, with its arguments resolved.
+  /// A step of the plan, with its arguments resolved. The head of a loop has no
+  /// kernel, and the address of the condition for its one argument.
   struct Launch {
     const schema::LaunchT *info;
     const Kernel *kernel;
     std::vector<DeviceAddress> arguments;
     std::vector<schema::Edge> edges;
+    /// As in `Step`.
+    uint32_t body = 0;
     /// The sizes of the named dimensions, and the grid and maps for those.
     std::vector<uint32_t> sizes = {};
     uint32_t blocks = 0;
@@ -69,6 +72,7 @@ public:
 
   virtual std::unique_ptr<Kernel> load(const schema::KernelT &kernel,
                                        std::string_view target) = 0;
+  /// Runs one kernel.
   virtual void launch(const Launch &launch, Stream stream) = 0;
   virtual std::unique_ptr<Graph> capture(std::span<const Launch> launches) = 0;
   /// A stream that waits for no other, for work beside the caller's.

@@ -3,7 +3,7 @@
 #ifndef FERRULE_RUNTIME_MODEL_H
 #define FERRULE_RUNTIME_MODEL_H
 
-#include "ferrule/Runtime/Device.h"
+#include "ferrule/Runtime/Weights.h"
 
 #include <set>
 
@@ -27,7 +27,8 @@ public:
   /// Replaces weights and replays the prepare plan.
   void setWeights(std::span<const Weight> replacements);
 
-  /// These two run in order with `stream`, and wait for it.
+  /// These three run in order with `stream`, and wait for it.
+  void resetStates(Stream stream = nullptr);
   void setState(std::string_view name, Bytes data, Stream stream = nullptr);
   void getWeight(std::string_view name, std::span<std::byte> data,
                  Stream stream = nullptr) const;
@@ -50,7 +51,8 @@ private:
   std::shared_ptr<Device> device;
   std::shared_ptr<const Program> program;
   std::vector<std::unique_ptr<Device::Kernel>> kernels;
-  std::unique_ptr<Device::Memory> weights, prepared;
+  Weights weights;
+  std::unique_ptr<Device::Memory> prepared;
 };
 
 /// The memory and the graph for one run of a model at a time.
@@ -120,6 +122,7 @@ private:
   /// The course of the present sizes, with the present bindings.
   Course &applyChanges();
   void buildGraphs();
+  void launchInTurn(std::span<const Device::Launch> launches, Stream stream);
   /// The launches for the caller's graph, if `stream` is capturing one.
   std::optional<std::vector<Device::Launch>> record(Stream stream);
   std::unique_ptr<Device::Memory> allocate(size_t bytes);

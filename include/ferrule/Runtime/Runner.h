@@ -18,8 +18,7 @@ public:
   /// Waits for the device first.
   std::vector<Tensor> readOutputs();
   NamedTensors readStates();
-  /// Gives each state its value in `weights`.
-  void resetStates(const NamedTensors &weights);
+  void resetStates();
 
 private:
   std::shared_ptr<Model> model;

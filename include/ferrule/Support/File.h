@@ -3,7 +3,9 @@
 #ifndef FERRULE_SUPPORT_FILE_H
 #define FERRULE_SUPPORT_FILE_H
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -31,21 +33,58 @@ struct Descriptor {
   int number;
 };
 
-/// Page-aligned memory that costs nothing until it is touched. Writes never
-/// reach the file.
+/// Bytes that last as long as any copy of this object.
+class SharedBytes {
+public:
+  SharedBytes() = default;
+  SharedBytes(std::vector<std::byte> given);
+  SharedBytes(Bytes bytes, std::shared_ptr<const void> owner)
+      : bytes(bytes), owner(std::move(owner)) {}
+
+  Bytes get() const { return bytes; }
+
+private:
+  Bytes bytes;
+  std::shared_ptr<const void> owner;
+};
+
+/// Page-aligned memory that costs nothing until it is touched.
 class Mapping {
 public:
   Mapping() = default;
+  /// It can only be read.
   static Mapping ofFile(const std::string &path);
   static Mapping ofZeros(size_t size);
+  /// Zeros that, if they are many, lie in a nameless file in the folder for
+  /// temporary files. The system can then take their memory back.
+  static Mapping ofScratch(size_t size);
 
-  std::span<std::byte> getBytes() const { return {memory.get(), size}; }
+  Bytes getBytes() const { return {memory.get(), size}; }
+  std::span<std::byte> getWritableBytes() const { return {memory.get(), size}; }
+  SharedBytes share(Bytes part) const { return {part, memory}; }
 
 private:
-  Mapping(size_t size, int flags, int descriptor);
+  Mapping(size_t size, int protection, int flags, int descriptor);
 
   std::shared_ptr<std::byte> memory;
   size_t size = 0;
+};
+
+/// Notices if a file is written to. Renaming, replacing or removing it is no
+/// change, since a mapping keeps the old contents.
+class FileWatch {
+public:
+  explicit FileWatch(const std::string &path);
+  /// Throws if the file has changed.
+  void check() const;
+
+private:
+  /// The file's size, and when it was last written.
+  std::array<int64_t, 3> readStamp() const;
+
+  std::string path;
+  Descriptor file;
+  std::array<int64_t, 3> stamp;
 };
 
 /// The kinds of file that hold tensors.

@@ -56,6 +56,8 @@ struct Tensor {
   explicit Tensor(TensorType type)
       : type(std::move(type)), data(this->type.getBytes()) {}
   Tensor(TensorType type, std::span<const double> values);
+  /// `data` has the size of the type.
+  static Tensor copyOf(TensorType type, std::span<const std::byte> data);
 
   std::vector<double> getValues() const;
 

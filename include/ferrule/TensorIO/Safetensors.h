@@ -25,6 +25,7 @@ public:
   const std::map<std::string, Entry> &getEntries() const { return entries; }
   const Metadata &getMetadata() const { return metadata; }
   /// Only a tensor that is asked for must have a supported type.
+  TensorType getType(const std::string &name) const;
   Tensor get(const std::string &name) const;
 
 private:

@@ -5,7 +5,16 @@
 
 #include "ferrule/TensorIO/Safetensors.h"
 
+#include <functional>
+
 namespace ferrule {
+
+/// The bytes of a tensor of `type`, made a few at a time, so that little memory
+/// is needed. `fill` gets the number of the first of the values that it is to
+/// set.
+SharedBytes
+buildInBatches(const TensorType &type,
+               const std::function<void(size_t, std::vector<double> &)> &fill);
 
 /// Safetensors files, seen as one.
 class TensorFiles {
@@ -15,8 +24,9 @@ public:
 
   bool contains(const std::string &name) const;
   /// The tensor of that name, or the one that a file's metadata ties it to.
-  /// Floats are converted to the elements of `type`.
-  Tensor get(const std::string &name, const TensorType &type) const;
+  /// Floats are converted to the elements of `type`. Otherwise nothing is
+  /// copied.
+  SharedBytes get(const std::string &name, const TensorType &type) const;
 
 private:
   void add(const std::string &path);

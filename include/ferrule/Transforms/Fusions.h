@@ -52,7 +52,8 @@ void dropUnusedResults(net::FusionOp fusion);
 void dropUnusedInputs(net::FusionOp fusion);
 
 /// Whether a fusion can write `output`, an operand of the return, in place:
-/// no earlier output and no prepared value needs the same result.
+/// no earlier output and no prepared value needs the same result, and an
+/// overwrite is of the state that it updates.
 bool hasOwnFusion(mlir::OpOperand &output);
 
 /// Erases the ops of `block` whose results are not used.

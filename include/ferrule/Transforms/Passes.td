@@ -35,10 +35,12 @@ def NetResize : Pass<"net-resize", "::mlir::ModuleOp"> {
 }
 
 def NetFlattenLoops : NetPass<"net-flatten-loops"> {
-  let summary = "Rewrites each `net.loop` as `net.enter` and `net.leave`";
+  let summary = "Rewrites loops and branches as `net.enter` and `net.leave`";
   let description = [{
     Later passes then see one graph of ops, and what does not depend on a loop
     is outside it. A value that every iteration hands on unchanged is not carried.
+    A branch of a `net.if` becomes a conditional loop of at most one iteration, unless
+    it is so cheap that it may as well run in any case.
   }];
 }
 
@@ -89,6 +91,8 @@ def NetExpandScatters : NetPass<"net-expand-scatters"> {
     No two threads then write one element, and sums have a fixed order. A small
     scatter compares each place with each index. A larger one sorts its indices,
     so that its cost follows the table and the updates, and not their product.
+    Scatters that lead from a state or a carried value to its next value become
+    `net.overwrite`, whose cost follows the updates alone.
   }];
   let options = [
     Option<"maxPairs", "max-pairs", "int64_t", "1 << 23", "The most comparisons to make in place of a sort">

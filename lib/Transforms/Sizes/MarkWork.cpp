@@ -102,6 +102,13 @@ bool WorkMarker::pullAll(bool givesUp) {
       for (OpOperand &row : getStacked(leave))
         demand.need(row.get(), getWholeBoxes(shapeOf(row.get())));
     } else if (auto enter = dyn_cast<EnterOp>(op)) {
+      // The runtime reads the condition, and may run no iteration.
+      if (LeaveOp end = enter.getConditional() ? getEnd(enter) : nullptr) {
+        demand.need(enter.getCarried().front(), {});
+        for (auto [result, start] :
+             llvm::zip(end.getResults(), enter.getInputs()))
+          pass(result, start);
+      }
       for (auto [carried, start] :
            llvm::zip(enter.getCarried(), enter.getInputs()))
         pass(carried, start);
@@ -164,6 +171,8 @@ static OpOperand *findStoredMask(OpResult result, Boxes &boxes) {
 
 /// What lies beyond a box reads as zero, so zeros need not be stored.
 void WorkMarker::chooseMemory(OpResult result) {
+  if (findOverwritten(result))
+    return;
   Boxes boxes = demand.get(result);
   auto output = llvm::find_if(result.getUses(), [](OpOperand &use) {
     return isa<func::ReturnOp>(use.getOwner());

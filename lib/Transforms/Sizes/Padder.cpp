@@ -2,6 +2,7 @@
 
 #include "Padder.h"
 
+#include "dialects/Net/Loops.h"
 #include "ferrule/Transforms/Fusions.h"
 
 #include "mlir/IR/Verifier.h"
@@ -125,7 +126,7 @@ Value Padder::reinfer(Operation *op) {
 /// A gradient sums along any axis, also where an operand was broadcast. A mask
 /// on each operand keeps it zero there, and what it is multiplied by finite.
 void Padder::maskForGradient(Operation *op) {
-  if (isa<View, ConcatOp, LoopOp>(op))
+  if (isa<View, ConcatOp>(op) || isControlFlow(op))
     return;
   for (OpOperand &use : op->getOpOperands()) {
     if (!isa<FloatType>(elementOf(use.get())) || getNumber(use.get()) ||
@@ -181,9 +182,11 @@ void Padder::padOp(Operation *op) {
   auto retype = [&](Value value) {
     value.setType(typeOf(value).clone(getCapacity(getExtents(value))));
   };
-  if (auto loop = dyn_cast<LoopOp>(op)) {
-    llvm::for_each(loop.getBody()->getArguments(), retype);
-    padBlock(*loop.getBody());
+  if (isControlFlow(op)) {
+    for (Region &region : op->getRegions()) {
+      llvm::for_each(region.getArguments(), retype);
+      padBlock(region.front());
+    }
   } else if (op->getNumResults() == 1 && !isa<GradientOp>(op)) {
     Extents own = getExtents(op->getResult(0));
     // The op stays until the end, so that no other takes its place in a table.

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.export.graph_signature import ConstantArgument, InputKind
 
+from ferrule.composites.randomness import Generator
 from ferrule.dimensions import Pattern
 from ferrule.errors import ModelError, UnsupportedError
 from ferrule.from_torch.calling import Convention, example_call
@@ -15,10 +16,13 @@ from ferrule.from_torch.empties import WithoutEmpties
 from ferrule.from_torch.forms import FORMS
 from ferrule.from_torch.forms.float64 import Rounded
 from ferrule.from_torch.graph import Translation, needed_nodes
-from ferrule.from_torch.outputs import declare_outputs, output_nodes, outputs_of
+from ferrule.from_torch.ops import TRANSLATORS
+from ferrule.from_torch.ops.randomness import drawing_from
+from ferrule.from_torch.outputs import declare_outputs, output_nodes
 from ferrule.from_torch.program import Arguments, functional_program
 from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
 from ferrule.from_torch.tensors import describe, empty_like, is_empty, memory_order, to_array
+from ferrule.from_torch.updates import Effects, States, declare_updated_inputs
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Value
 
@@ -28,7 +32,8 @@ def import_module(
 ) -> Imported:
     """Raises one `UnsupportedError` for everything in the model that cannot be translated.
 
-    The `state_dict` becomes the weights. Other tensors that the model holds become constants.
+    The `state_dict` becomes the weights. Other tensors that the model holds become constants. Those of
+    either kind that it changes become states.
     """
     examples = example_call(model, example_inputs, keywords)
     return import_program(functional_program(model, examples), model, examples, Builder(), takes_empties=True)
@@ -43,23 +48,28 @@ def import_program(
     patterns: Sequence[Pattern] | None = None,
     output_orders: Mapping[str, Order] | None = None,
     takes_empties: bool = False,
+    effects: Effects | None = None,
 ) -> Imported:
     """A symbolic program needs the `patterns` of its inputs. By default, outputs lie as PyTorch's would."""
-    convention = Convention(program, model)
-    translation = Translation(builder, forms=FORMS)
+    convention, effects = Convention(program, model), effects or Effects.of(program)
+    generator = Generator(builder, effects.first_seed)
+    translation = Translation(builder, TRANSLATORS | drawing_from(generator), forms=FORMS)
     needed = needed_nodes(program.graph)
 
     calling = _without_empties(program, translation, convention) if takes_empties else convention
     input_orders = declare_inputs(program, translation, examples and convention.flatten(*examples), patterns)
     names = first_names(program.state_dict)
-    declare_weights(program, translation, needed, names)
+    states = States(program, translation, names, effects.tensors)
+    declare_weights(program, translation, needed, names | states.names)
     translation.translate(n for n in program.graph.nodes if n in needed and n.op == "call_function")
-    _refuse_updates(program, translation)
     outputs = declare_outputs(program, translation, output_orders, takes_empties)
+    ports = {name: convention.port_names.get(name, name) for name in sorted(effects.inputs)}
+    updated_inputs = declare_updated_inputs(program, translation, outputs, ports, input_orders)
+    updates = states.updates() | generator.updates()
     if translation.refusals:
         raise UnsupportedError(translation.refusals, translation.lines)
 
-    network = translation.builder.finish(outputs.values)
+    network = builder.finish(outputs.values, updates)
     unused = frozenset(program.state_dict.keys() - network.weights.keys())
     aliases = {name: first for name, first in names.items() if name != first}
     overlaps = list(overlapping({name: x for name, x in program.state_dict.items() if name not in aliases}))
@@ -72,7 +82,8 @@ def import_program(
         unused,
         aliases,
         overlaps,
-        counts=outputs.counts,
+        updated_inputs,
+        outputs.counts,
     )
 
 
@@ -163,19 +174,3 @@ def first_names(state: Mapping[str, Tensor], key: Callable[[Tensor], Hashable] =
     """Tied weights are one tensor under several names, and go by the first."""
     first: dict[Hashable, str] = {}
     return {name: first.setdefault(key(tensor), name) for name, tensor in state.items()}
-
-
-def _refuse_updates(program: ExportedProgram, translation: Translation) -> None:
-    for spec, node in outputs_of(program):
-        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.TOKEN):
-            where = spec.target or spec.arg.name
-            translation.refusals.append(("an update in place", where, _why_not_updated(spec.kind, where)))
-            translation.note_line(where, node)
-
-
-def _why_not_updated(kind: OutputKind, name: str) -> str:
-    if kind is OutputKind.USER_INPUT_MUTATION:
-        return "a compiled model cannot change its inputs; change a clone(), and return that"
-    if name.rpartition(".")[2] in ("running_mean", "running_var", "num_batches_tracked"):
-        return "the norm is in training mode; call eval() on the model"
-    return "a compiled model keeps no state between calls; pass it as an input, and return its next value"

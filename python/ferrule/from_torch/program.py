@@ -15,13 +15,13 @@ from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
-from ferrule.errors import InputError, ModelError
+from ferrule.errors import InputError, ModelError, UnsupportedError
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING, true_lstm_states
 from ferrule.from_torch.flex import written_out
 from ferrule.from_torch.known_values import KnownValues
 from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node
-from ferrule.from_torch.ops import TRANSLATORS
+from ferrule.from_torch.ops import DRAWS, TRANSLATORS
 from ferrule.from_torch.python_state import DataGuard, preserved
 from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import check_calls_agree
@@ -109,8 +109,10 @@ def decomposed(
 ) -> ExportedProgram:
     """Ops that have a translator stay whole, and PyTorch decomposes the others where it can."""
     _check_resizes(program)
+    if not is_training:
+        _check_dropouts(program)
     decompositions = torch.export.default_decompositions()
-    for op in [op for op in decompositions if str(op) in translated]:
+    for op in [op for op in decompositions if str(op) in translated or str(op) in DRAWS]:
         del decompositions[op]
     decompositions.update(DECOMPOSITIONS)
     if is_training:
@@ -128,6 +130,20 @@ def _check_resizes(program: ExportedProgram) -> None:
             if scales and str(node.meta["val"].shape) == str(node.all_input_nodes[0].meta["val"].shape):
                 place = line_of_node(node) or node.name
                 raise ModelError(f"{node.target} at {place} keeps the size, but is given scales {scales}")
+
+
+def _check_dropouts(program: ExportedProgram) -> None:
+    """These decompose into draws, which would compile, although the user has only forgotten `eval()`."""
+    nodes = [
+        node
+        for node in program.graph.nodes
+        if re.fullmatch(r"aten\.(feature_|alpha_)+dropout_?\.default", str(node.target))
+        and all(node.args[1:])
+    ]
+    if nodes:
+        reason = "the dropout is in training mode; call eval() on the model"
+        lines = {node.name: line for node in nodes if (line := line_of_node(node))}
+        raise UnsupportedError([(str(node.target), node.name, reason) for node in nodes], lines)
 
 
 @contextlib.contextmanager

@@ -10,22 +10,24 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
 from torch.utils import _pytree as pytree
 
+from ferrule.composites.randomness import Generator
 from ferrule.errors import InputError, ModelError, UnsupportedError
 from ferrule.from_torch.calling import Convention
 from ferrule.from_torch.graph import Translation, layer_name, needed_nodes
 from ferrule.from_torch.importer import declare_inputs, declare_weights, first_names
 from ferrule.from_torch.ops import TRANSLATORS
+from ferrule.from_torch.ops.randomness import drawing_from
 from ferrule.from_torch.program import example_arguments, functional_program
 from ferrule.from_torch.sharing import overlapping
 from ferrule.from_torch.tensors import describe, to_array
 from ferrule.imported import Imported
 from ferrule.net import Builder, Value
 from ferrule.training.autograd import Backward, hook_refusals
+from ferrule.training.dropout import dropping_with
 from ferrule.training.objective import is_in_model, make_objective, public_name
 from ferrule.training.ops import FOR_TRAINING
 from ferrule.training.optimizers import group_type
 from ferrule.training.options import Follower
-from ferrule.training.randomness import Generator
 from ferrule.training.step import ImportedStep
 from ferrule.training.tracing import traceable_momenta
 
@@ -55,7 +57,8 @@ def import_step(
 
     builder, convention = Builder(), Convention(program)
     generator = Generator(builder)
-    translation = Translation(builder, {**TRANSLATORS, **FOR_TRAINING, **generator.translators()}, _layer)
+    translators = TRANSLATORS | FOR_TRAINING | drawing_from(generator) | dropping_with(generator)
+    translation = Translation(builder, translators, _layer)
     orders = declare_inputs(program, translation, convention.flatten(*examples))
     loss_node, written = _outputs(program, translation, name_of)
     _check_apart(named, {*trained, *written})

@@ -1,9 +1,7 @@
 """The names of the state that a step has beside the model's own, which keeps its `state_dict` names."""
 
 OWN = "$"
-GENERATOR = f"{OWN}random"
 LOSS_PREFIX = f"{OWN}loss."
-SEED_LIMIT = 1 << 53
 
 
 def prefix(key: str) -> str:

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -75,12 +75,6 @@ class TrainingStep(CompiledModel):
         if not all(isinstance(rate, Real) and 0 <= float(rate) < math.inf for rate in rates):
             raise InputError(f"a learning rate must be a finite number of at least 0, got {lr!r}")
         self._set_own({names.option(i, "lr"): DType.f32.encode(rate) for i, rate in enumerate(rates)})
-
-    def seed(self, seed: int) -> None:
-        """Starts the sequence of dropout masks that belongs to `seed`."""
-        if not (isinstance(seed, Integral) and 0 <= int(seed) < names.SEED_LIMIT):
-            raise InputError(f"a seed must be a whole number from 0 to 2^53 - 1, got {seed!r}")
-        self._set_own({names.GENERATOR: np.array([seed, 0], np.int64)})
 
     def state_dict(self) -> dict[str, Tensor]:
         """Copies of the model's parameters and buffers, on the CPU, for its `load_state_dict`."""
@@ -186,7 +180,7 @@ class TrainingStep(CompiledModel):
         return [(name, dtypes[text]) for name, text in found.items() if text in dtypes]
 
     def _set_own(self, arrays: Mapping[str, Array]) -> None:
-        """A step that draws nothing has no generator, and a group that trains nothing has no rate."""
+        """A group that trains nothing has no rate."""
         self.set_weights({name: array for name, array in arrays.items() if name in self._artifact.weights})
 
 

@@ -16,11 +16,12 @@ from ferrule.from_torch.ops import (  # noqa: F401
     scattering,
     views,
 )
+from ferrule.from_torch.ops.randomness import DRAWS
 from ferrule.from_torch.ops.table import TRANSLATORS
 
-__all__ = ["TRANSLATORS", "supported_ops"]
+__all__ = ["DRAWS", "TRANSLATORS", "supported_ops"]
 
 
 def supported_ops() -> list[str]:
     """The ATen ops that are translated. PyTorch decomposes many others into these."""
-    return sorted(TRANSLATORS)
+    return sorted(TRANSLATORS | DRAWS)

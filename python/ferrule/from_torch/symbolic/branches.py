@@ -20,6 +20,7 @@ from ferrule.from_torch.symbolic.outlines import are_same_programs, outline_of
 from ferrule.from_torch.symbolic.regions import Region
 from ferrule.from_torch.symbolic.symbols import Symbols
 from ferrule.from_torch.symbolic.tracing import Subject, Trace
+from ferrule.from_torch.updates import Effects
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Network, branches
 from ferrule.net.branching import MOST_BRANCHES
@@ -98,10 +99,11 @@ class _Search:
             examples = [branch.examples for branch in self._branches]
             rehearse(self._subject.module, *examples)
             rehearse(self._subject.module, *reversed(examples))
-        main = self._import(first, first.region)
+        effects = Effects.of(*(branch.program for branch in self._branches))
+        main = self._import(first, first.region, effects)
         networks, unused = [main.network], main.unused_weights
         for branch in others:
-            imported = self._import(branch, branch.region, main.output_orders)
+            imported = self._import(branch, branch.region, effects, main.output_orders)
             if _results(branch, imported) != _results(first, main):
                 raise ModelError(
                     f"the model branches on a size{_at(branch.line or first.line)}, and its results have "
@@ -207,8 +209,9 @@ class _Search:
         return False
 
     def _outline(self, branch: _Branch, region: Region) -> object:
+        effects = Effects.of(branch.program, first_seed=lambda: 0)
         try:
-            network = self._import(branch, region, {}, is_draft=True).network
+            network = self._import(branch, region, effects, {}, is_draft=True).network
         except ModelError:
             return None
         return outline_of(network), result_structure(branch.program)
@@ -217,6 +220,7 @@ class _Search:
         self,
         branch: _Branch,
         region: Region,
+        effects: Effects,
         orders: Mapping[str, Order] | None = None,
         *,
         is_draft: bool = False,
@@ -234,6 +238,7 @@ class _Search:
             patterns=subject.patterns,
             output_orders=orders,
             takes_empties=is_draft,
+            effects=effects,
         )
 
 

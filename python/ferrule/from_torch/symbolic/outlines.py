@@ -70,10 +70,10 @@ def outline_of(network: Network) -> object:
 
     def statement(each: Statement) -> object:
         clauses = {keyword: attribute(item) for keyword, item in each.attributes.items()}
-        inner = each.region and region(each.region)
+        inner = [*map(region, each.regions)]
         return each.op, [*map(value, each.operands)], clauses, inner, [*map(value, each.results)]
 
     def region(body: Region) -> object:
         return [*map(value, body.arguments)], [*map(statement, body.statements)], [*map(value, body.yielded)]
 
-    return region(branch.body), set(branch.signature.conditions)
+    return region(branch.body), branch.signature.updates, set(branch.signature.conditions)

@@ -1,0 +1,42 @@
+//===- GemvLayout.h - The sizes that follow from a gemv schedule ----------===//
+
+#ifndef FERRULE_SCHEDULE_GEMVLAYOUT_H
+#define FERRULE_SCHEDULE_GEMVLAYOUT_H
+
+#include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/Anchors.h"
+
+namespace ferrule {
+
+/// A product of M `rows` by a matrix of N `columns` by K, its `depth`.
+struct GemvProblem {
+  /// Why a gemv kernel cannot run the fusion, or nothing.
+  static std::optional<llvm::StringRef> findFault(const Anchors &anchors);
+  explicit GemvProblem(const Anchors &anchors);
+
+  int64_t getWeightBytes() const {
+    return columns * depth / vector * tile::vectorBytes;
+  }
+
+  Contraction shape;
+  int64_t rows, columns, depth;
+  /// The terms in one load of weights.
+  int64_t vector;
+  /// The distance of the epilogue's `net.swap`, or 0.
+  int64_t swapDistance;
+};
+
+struct GemvLayout {
+  GemvLayout(const GemvProblem &problem, tile::GemvAttr schedule);
+  std::optional<llvm::StringRef> findFault() const;
+
+  const GemvProblem &problem;
+  tile::GemvAttr schedule;
+  int64_t threads, blockChannels, blocks;
+  /// The vectors of one channel that a thread holds.
+  int64_t steps;
+};
+
+} // namespace ferrule
+
+#endif // FERRULE_SCHEDULE_GEMVLAYOUT_H

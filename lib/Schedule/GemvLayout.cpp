@@ -1,0 +1,60 @@
+//===- GemvLayout.cpp - The sizes that follow from a gemv schedule --------===//
+
+#include "ferrule/Schedule/GemvLayout.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+using llvm::divideCeilSigned;
+using tile::warpSize;
+
+/// With more rows, FMAs take longer than reading the weights.
+constexpr int64_t maxRows = 4;
+
+std::optional<StringRef> GemvProblem::findFault(const Anchors &anchors) {
+  if (!anchors.contraction || anchors.earlier || anchors.rowOp ||
+      anchors.needsMoments())
+    return "it is for one contraction alone";
+  GemvProblem problem(anchors);
+  if (problem.rows > maxRows)
+    return "M is above 4";
+  if (problem.shape.siblings != problem.columns ||
+      problem.shape.taps.getSize() > 1 || problem.depth % problem.vector != 0)
+    return "the weights must be one matrix, with lines of whole vectors";
+  if (Value norm = anchors.prenorm;
+      norm && (shapeOf(norm).back() != problem.depth ||
+               sizeOf(norm) > maxRows * problem.depth))
+    return "the norm must have at most 4 rows, each as long as K";
+  return std::nullopt;
+}
+
+GemvProblem::GemvProblem(const Anchors &anchors)
+    : shape(anchors.contraction), rows(shape.positions.getSize()),
+      columns(shape.channels.getSize()), depth(shape.depth.getSize()),
+      vector(tile::vectorBytes / bytesOf(elementOf(anchors.contraction))),
+      swapDistance(anchors.swap ? static_cast<int64_t>(
+                                      SwapOp(anchors.swap).getDistance())
+                                : 0) {}
+
+GemvLayout::GemvLayout(const GemvProblem &problem, tile::GemvAttr schedule)
+    : problem(problem), schedule(schedule),
+      threads(schedule.getLanes() * schedule.getGroups()),
+      blockChannels(schedule.getChannels() * schedule.getGroups()),
+      blocks(divideCeilSigned(problem.columns, blockChannels)),
+      steps(divideCeilSigned(problem.depth / problem.vector,
+                             schedule.getLanes())) {}
+
+std::optional<StringRef> GemvLayout::findFault() const {
+  constexpr int64_t maxThreads = 512, maxVectors = 32;
+  int64_t lanes = schedule.getLanes();
+  if (threads % warpSize != 0 || threads > maxThreads)
+    return "'lanes' times 'groups' must be whole warps, and at most 512";
+  if (!llvm::isPowerOf2_64(lanes) &&
+      (lanes % warpSize != 0 || lanes > 8 * warpSize))
+    return "'lanes' must be a power of two, or up to 8 whole warps";
+  if (steps * std::max(schedule.getChannels(), problem.rows) > maxVectors)
+    return "a thread can hold at most 32 vectors of an operand";
+  if (problem.swapDistance > 0 && blockChannels % 2 != 0)
+    return "a block must have both channels of each pair that is swapped";
+  return std::nullopt;
+}
