@@ -21,7 +21,7 @@ std::optional<StringRef> GemvProblem::findFault(const Anchors &anchors) {
   if (problem.shape.siblings != problem.columns ||
       problem.shape.taps.getSize() > 1 || problem.depth % problem.vector != 0)
     return "the weights must be one matrix, with lines of whole vectors";
-  if (Value norm = anchors.prenorm;
+  if (PrenormalizeOp norm = anchors.prenorm;
       norm && (shapeOf(norm).back() != problem.depth ||
                sizeOf(norm) > maxRows * problem.depth))
     return "the norm must have at most 4 rows, each as long as K";
@@ -31,7 +31,8 @@ std::optional<StringRef> GemvProblem::findFault(const Anchors &anchors) {
 GemvProblem::GemvProblem(const Anchors &anchors)
     : shape(anchors.contraction), rows(shape.positions.getSize()),
       columns(shape.channels.getSize()), depth(shape.depth.getSize()),
-      vector(tile::vectorBytes / bytesOf(elementOf(anchors.contraction))),
+      vector(tile::vectorBytes /
+             bytesOf(elementOf(anchors.contraction->getResult(0)))),
       swapDistance(anchors.swap ? static_cast<int64_t>(
                                       SwapOp(anchors.swap).getDistance())
                                 : 0) {}

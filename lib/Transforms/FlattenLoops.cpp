@@ -187,7 +187,7 @@ static bool isCheap(Region &branch) {
   int64_t elements = 0;
   for (Operation &op : branch.front().without_terminator()) {
     if (!isPointwise(&op) && op.getNumOperands() > 0 &&
-        !isa<ReduceOp, SoftmaxOp>(op))
+        !isa<ReduceOp, ArgmaxOp, SoftmaxOp>(op))
       return false;
     if (op.getNumOperands() > 0 && !isa<View>(op))
       elements += std::max(sizeOf(op.getResult(0)),

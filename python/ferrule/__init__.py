@@ -1,7 +1,7 @@
 """Compiles PyTorch and ONNX models into CUDA graphs."""
 
 from ferrule import registration as _registration
-from ferrule.api import compile, compile_training, load
+from ferrule.api import compile, compile_generator, compile_training, load
 from ferrule.compiled import CompiledModel
 from ferrule.errors import (
     CompileError,
@@ -12,6 +12,7 @@ from ferrule.errors import (
     ModelError,
     UnsupportedError,
 )
+from ferrule.generation.generator import TextGenerator
 from ferrule.loops import loop
 from ferrule.profiling import KernelTime, MemoryUse, Profile
 from ferrule.training.step import TrainingStep
@@ -27,9 +28,11 @@ __all__ = [
     "MemoryUse",
     "ModelError",
     "Profile",
+    "TextGenerator",
     "TrainingStep",
     "UnsupportedError",
     "compile",
+    "compile_generator",
     "compile_training",
     "load",
     "loop",

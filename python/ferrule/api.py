@@ -1,4 +1,4 @@
-"""`ferrule.compile`, `ferrule.compile_training` and `ferrule.load`."""
+"""`ferrule.compile`, its kin for generation and training, and `ferrule.load`."""
 
 import os
 import sys
@@ -17,7 +17,9 @@ from ferrule.dimensions import dim_flags
 from ferrule.dynamic.family import Family
 from ferrule.errors import CompileError, DeviceError, InputError
 from ferrule.files import Scratch
+from ferrule.generation.generator import TextGenerator, is_generator
 from ferrule.installation import list_targets
+from ferrule.progress import doing
 from ferrule.tensor_files import write_tensors
 from ferrule.tensors import Tensor, place_of
 from ferrule.training.step import TrainingStep
@@ -27,6 +29,7 @@ _Path = str | os.PathLike[str]
 
 _DEVICES = ("auto", "cuda", "sim", "reference")
 _PRECISIONS = ("auto", "tf32", "strict", "f16", "bf16")
+_READING = "reading the model"
 
 
 def compile(
@@ -68,12 +71,45 @@ def compile(
     if path := importing.native_path(model, dynamic_shapes):
         return _compile_file(build, path, weights, dims or {})
     given = None if weights is None else Weights(weights)
-    source = importing.translate(
-        model, None if example_inputs is None else examples, dims, dynamic_shapes, given, kwargs
-    )
-    if isinstance(source, Family):
-        return build.model_of_family(source, given)
-    return build.model(CompiledModel, build.compile_imported(source, given), source)
+    with doing(_READING):
+        source = importing.translate(
+            model, None if example_inputs is None else examples, dims, dynamic_shapes, given, kwargs
+        )
+        if isinstance(source, Family):
+            return build.model_of_family(source, given)
+        return build.model(CompiledModel, build.compile_imported(source, given), source)
+
+
+def compile_generator(
+    model: Any,
+    max_length: int = 1024,
+    batch: int = 1,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    tune: bool = False,
+    target: str | None = None,
+    weights: Mapping[str, Tensor] | _Path | Sequence[_Path] | None = None,
+) -> TextGenerator:
+    """Compiles a causal language model of transformers, with its cache and the choice of each token.
+
+    Args:
+        model: The model, in evaluation mode. Its `generation_config` gives the defaults of `generate`.
+        max_length: The most tokens that a prompt and its continuation have together.
+        batch: The most prompts that are continued at once.
+        device: As for `compile`, and so are `precision`, `tune`, `target` and `weights`.
+    """
+    transformers = sys.modules.get("transformers")
+    if not (transformers and isinstance(model, transformers.PreTrainedModel)):
+        raise InputError(f"expected a causal language model of transformers, got {type(model).__name__}")
+    from ferrule.generation.importer import import_generator
+
+    build = _plan(model, [], device, precision, tune, target)
+    given = None if weights is None else Weights(weights)
+    with doing(_READING):
+        return build.model(
+            TextGenerator, build.compile_imported(import_generator(model, max_length, batch), given)
+        )
 
 
 def compile_training(
@@ -105,13 +141,14 @@ def compile_training(
         raise InputError(f"the model must be an nn.Module, got {type(model).__name__}")
     from ferrule.training.importer import import_step
 
-    source = import_step(model, loss_fn, optimizer, example_inputs)
-    artifact = build.compile_imported(source.imported)
+    with doing(_READING):
+        source = import_step(model, loss_fn, optimizer, example_inputs)
+        artifact = build.compile_imported(source.imported)
     return TrainingStep(artifact, build.device, build.executor(artifact), source)
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> CompiledModel:
-    """Loads an artifact. It holds code, so trust it as you would a shared library."""
+    """Loads an artifact; a generator's as a `TextGenerator`. It holds code, so trust it as you would a library."""
     if not importing.is_artifact(Path(path)):
         raise InputError(f"'{path}' is not an artifact; ferrule.compile() takes other models")
     return compile(path, device=device)
@@ -141,7 +178,8 @@ def _compile_file(build: Build, path: Path, weights: Any, dims: Mapping[str, int
         raise InputError(f"dims must be a mapping from names to sizes, got {type(dims).__name__}")
     flags = [*dim_flags(dims), *(f"--weights={each}" for each in paths_of(weights))]
     if importing.is_artifact(path):
-        compiled = build.model(CompiledModel, build.compile(path, *flags))
+        artifact = build.compile(path, *flags)
+        compiled = build.model(TextGenerator if is_generator(artifact) else CompiledModel, artifact)
         if isinstance(weights, Mapping):
             ports, tied = compiled._artifact.weights, compiled._aliases
             compiled.set_weights(

@@ -23,6 +23,8 @@ class Artifact:
     ) -> None:
         self._file = Scratch()
         self._replaced: dict[str, Array] = {}
+        # The first values of the states that have been replaced since.
+        self._first: dict[str, Array] = {}
         self._variables = variables
         source = model.absolute() if isinstance(model, Path) else model
         run_tool("compile", source, *flags, "-o", self._file, variables=variables)
@@ -42,7 +44,13 @@ class Artifact:
 
     def replace_weights(self, stored: Mapping[str, Array]) -> None:
         """Keeps copies, and writes them only when the file is next needed."""
+        if fresh := self.states.intersection(stored).difference(self._first):
+            self._first |= {name: x.copy() for name, x in self._read_weights().items() if name in fresh}
         self._replaced.update({name: array.copy() for name, array in stored.items()})
+
+    def first_states(self) -> dict[str, Array]:
+        """As they were when it was compiled or loaded."""
+        return {name: x for name, x in self._read_weights().items() if name in self.states} | self._first
 
     def file(self) -> Scratch:
         """The file, with the latest weights."""

@@ -8,14 +8,17 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.export import ExportedProgram
 
 from ferrule import api
 from ferrule.aliasing import Results
 from ferrule.compiled import CompiledModel
+from ferrule.composites.randomness import GENERATOR, draw_seed
 from ferrule.errors import CannotVaryError, CompileError, InputError, ModelError
 from ferrule.from_torch import import_family
 from ferrule.from_torch.dynamo_sizes import DynamoSizes, is_data
-from ferrule.from_torch.program import example_arguments, export
+from ferrule.from_torch.program import decomposed, example_arguments, export
+from ferrule.from_torch.updates import Effects
 from ferrule.net.statement import Signature
 
 _OPTIONS: dict[str, Any] = {"device": "auto", "precision": "auto", "tune": False, "target": None}
@@ -65,6 +68,7 @@ class _Runner:
         # The dimensions that have not been found unable to vary.
         self._varying = set(self._sizes.names)
         self._dynamic: list[tuple[object, Sequence[Signature], CompiledModel]] = []
+        self._only_views = False if self._results.computed else None
         self._static: dict[Hashable, CompiledModel] = {}
         self._by_shapes: dict[Hashable, tuple[CompiledModel | None, Mapping[int, Any]]] = {}
 
@@ -73,10 +77,22 @@ class _Runner:
         if (found := self._by_shapes.get(key)) is None:
             if len(self._by_shapes) >= _MOST_SHAPES:
                 self._by_shapes.clear()
-            model = self._model_for(key, arguments) if self._results.computed else None
+            model = self._model_for(key, arguments) if self._has_work(arguments) else None
             found = self._by_shapes[key] = model, self._results.at(self._sizes.evaluator(arguments))
         model, known = found
+        if model and GENERATOR in model._artifact.states:
+            model.seed(draw_seed())  # So its numbers follow `torch.manual_seed`, as the model's own do.
         return self._results.join(model(*filter(is_data, arguments)) if model else (), arguments, known)
+
+    def _has_work(self, arguments: Sequence[Any]) -> bool:
+        """A graph that returns only views may still change its arguments."""
+        if self._only_views is None:
+            self._only_views = not Effects.of(decomposed(self._export(arguments))).inputs
+        return not self._only_views
+
+    def _export(self, arguments: Sequence[Any]) -> ExportedProgram:
+        examples = example_arguments(tuple(filter(is_data, arguments)))
+        return export(_OfTensors(self._results, arguments, {}), examples)
 
     def _model_for(self, key: Hashable, arguments: Sequence[Any]) -> CompiledModel:
         if key in self._static:
@@ -89,9 +105,8 @@ class _Runner:
             except (ModelError, CompileError):  # If the shapes are not to blame, it is raised again below.
                 self._varying.clear()
             return self._model_for(key, arguments)
-        examples = example_arguments(tuple(filter(is_data, arguments)))
-        program = export(_OfTensors(self._results, arguments, {}), examples)
-        self._static[key] = api.compile(program, examples[0], **self._settings)
+        tensors = tuple(filter(is_data, arguments))
+        self._static[key] = api.compile(self._export(arguments), tensors, **self._settings)
         return self._static[key]
 
     def _dynamic_model(self, arguments: Sequence[Any]) -> CompiledModel:

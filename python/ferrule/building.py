@@ -21,6 +21,7 @@ from ferrule.files import Scratch
 from ferrule.host_executor import HostExecutor
 from ferrule.imported import Imported
 from ferrule.installation import only_gpu
+from ferrule.progress import doing
 from ferrule.tensor_files import write_weights_of
 from ferrule.weights import Weights
 
@@ -37,7 +38,8 @@ class Build:
     gpu: int
 
     def compile(self, model: Path | Scratch, *flags: object) -> Artifact:
-        return Artifact(model, *self.flags, *flags, variables=only_gpu(self.gpu))
+        with doing("compiling the kernels"):
+            return Artifact(model, *self.flags, *flags, variables=only_gpu(self.gpu))
 
     def compile_imported(
         self, source: Imported, weights: Weights | None = None, sizes: Sizes | None = None
@@ -45,14 +47,21 @@ class Build:
         """`sizes` become the defaults of the network's dimensions, in place of its own."""
         network = (weights.put_into(source) if weights else source).network
         defaults = {name: sizes[name] for name in network.dimensions} if sizes else network.default_sizes
-        files = ["--calling", Calling.of(source).file(), "--weights", write_weights_of(network, Scratch())]
+        with doing("writing the weights"):
+            files = [
+                "--calling",
+                Calling.of(source).file(),
+                "--weights",
+                write_weights_of(network, Scratch()),
+            ]
         return self.compile(
             Scratch(network.text.encode()), "--model-name=model.mlir", *dim_flags(defaults), *files
         )
 
     def executor(self, artifact: Artifact) -> Executor:
         if self.device == "cuda":
-            return CudaExecutor(artifact, self.gpu)
+            with doing("loading the weights"):
+                return CudaExecutor(artifact, self.gpu)
         return HostExecutor(artifact, self.device)
 
     def model(self, kind: type[_Model], artifact: Artifact, source: Imported | None = None) -> _Model:

@@ -4,9 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
+from ferrule.errors import InputError
 from ferrule.files import Scratch
 from ferrule.imported import Imported
-from ferrule.tensors import Tensor
+from ferrule.tensors import Tensor, is_writable, overwrite, share_memory
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,22 @@ class Calling:
             dict(imported.counts),
         )
 
-    def results(self, outputs: Mapping[str, Tensor]) -> list[Tensor]:
-        """What the caller gets of all the outputs: no counts or updates, and no elements beyond a count."""
+    def check_updatable(self, inputs: Mapping[str, Tensor]) -> None:
+        """An update is written after the run, so no other input may be waiting to see it."""
+        for name in inputs.keys() & self.updated_inputs.values():
+            if not is_writable(inputs[name]):
+                raise InputError(
+                    f"the model updates input '{name}', so it must be a tensor that can be written"
+                )
+            for other in inputs.keys() - {name}:
+                if share_memory(inputs[name], inputs[other]):
+                    raise InputError(f"the model updates input '{name}', which shares memory with '{other}'")
+
+    def results(self, outputs: Mapping[str, Tensor], inputs: Mapping[str, Tensor]) -> list[Tensor]:
+        """Updates the caller's inputs, and gives the other outputs, each cut down to its count."""
+        for output, name in self.updated_inputs.items():
+            if name in inputs:
+                overwrite(inputs[name], outputs[output])
         counters = {name for names in self.counts.values() for name in names if name}
         sizes = {name: int(outputs[name]) for name in counters}
         return [

@@ -132,6 +132,10 @@ class CompiledModel:
             if self._unset:
                 raise InputError(f"set_input() has not been given the inputs {sorted(self._unset)}")
             self._executor.replay()
+            for output, name in self._artifact.calling.updated_inputs.items():
+                ports = self._fixed.ports
+                updated = self._executor.get_output(ports.outputs[output], self._place)
+                self._executor.set_input(ports.inputs[name], updated)
             self._has_outputs = True
 
     def get_output(self, key: int | str = 0) -> Tensor:
@@ -150,7 +154,7 @@ class CompiledModel:
         """`set_input`, `replay`, and then all the outputs."""
         with self._lock:
             self.set_input(*args, **kwargs)
-            return self._replay_for_result()
+            return self._replay_for_result(self._by_name(args, kwargs))
 
     def seed(self, seed: int) -> None:
         """Restarts the model's random numbers, with the sequence that belongs to `seed`."""
@@ -158,6 +162,11 @@ class CompiledModel:
             raise InputError(f"a seed must be a whole number from 0 to 2^53 - 1, got {seed!r}")
         if GENERATOR in self._artifact.states:
             self.set_weights({GENERATOR: first_state(int(seed))})
+
+    def reset(self) -> None:
+        """Puts every state back to the value that it had when the model was compiled or loaded."""
+        if self._artifact.states:
+            self._store_weights(self._artifact.first_states())
 
     def info(self) -> dict[str, Any]:
         """What `ferrule inspect --json` prints."""
@@ -224,8 +233,9 @@ class CompiledModel:
             self._store_weights(stored)
 
     def _call(self, values: Sequence[Tensor]) -> Any:
-        views = self._views_for(values)
-        inputs = [view.to_port(value) for view, value in zip(views.inputs.values(), values, strict=True)]
+        views, given = self._views_for(values), dict(zip(self._inputs, values, strict=True))
+        inputs = [views.inputs[name].to_port(value) for name, value in given.items()]
+        self._artifact.calling.check_updatable(given)
 
         def run() -> list[Tensor]:
             with self._lock:
@@ -235,8 +245,8 @@ class CompiledModel:
         if sources := [value for value in values if is_torch(value) and value.requires_grad]:
             from ferrule.gradients import without_backward
 
-            return self._result(without_backward(run, sources))
-        return self._result(run())
+            return self._result(without_backward(run, sources), given)
+        return self._result(run(), given)
 
     def _set_inputs(self, values: Mapping[str, Tensor], sizes: Sizes, afresh: bool = False) -> None:
         """With `afresh`, nothing that the fixed buffers held before counts."""
@@ -254,9 +264,10 @@ class CompiledModel:
         if given:
             self._place = place_of(given.values())
 
-    def _replay_for_result(self) -> Any:
+    def _replay_for_result(self, given: Mapping[str, Tensor]) -> Any:
+        self._artifact.calling.check_updatable(given)
         CompiledModel.replay(self)
-        return self._result([CompiledModel.get_output(self, name) for name in self._outputs])
+        return self._result([CompiledModel.get_output(self, name) for name in self._outputs], given)
 
     def _profile(self, values: Sequence[Tensor], graph: bool, **options: Any) -> Profile:
         pairs = zip(self._views_for(values).inputs.values(), values, strict=True) if values else ()
@@ -317,8 +328,8 @@ class CompiledModel:
             named[name] = value
         return named
 
-    def _result(self, outputs: list[Tensor]) -> Any:
-        outputs = self._artifact.calling.results(dict(zip(self._outputs, outputs, strict=True)))
+    def _result(self, outputs: list[Tensor], given: Mapping[str, Tensor]) -> Any:
+        outputs = self._artifact.calling.results(dict(zip(self._outputs, outputs, strict=True)), given)
         if self._rebuild:
             return self._rebuild(outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)

@@ -35,6 +35,10 @@ class UnsupportedError(ModelError):
         return "\n".join(text)
 
 
+class StateError(ModelError):
+    """A model keeps state from call to call where the tracer does not follow it."""
+
+
 class CannotVaryError(ModelError):
     """An op has no one translation for all sizes of these `dimensions`."""
 

@@ -81,6 +81,7 @@ SIGNATURES = {
     "instance_get_output": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
     "instance_set_state": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
     "instance_get_state": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
+    "instance_reset_states": (c_void_p, c_void_p),
     "instance_capture": (c_void_p,),
     "instance_launch": (c_void_p, c_void_p),
     "instance_launch_kernels": (c_void_p, c_void_p),

@@ -4,16 +4,17 @@ import json
 import math
 import os
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
 from ferrule.errors import InputError
 from ferrule.files import ARCHIVE, kind_of, mapped
 from ferrule.net import Array, DType, Network, Port
+from ferrule.net.deferred import encoded
 
 _CODES = {dtype: dtype.value.upper() for dtype in DType} | {DType.i1: "BOOL", DType.ui8: "U8"}
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
@@ -37,15 +38,18 @@ class Entry:
     def dtype(self) -> DType | None:
         return _DTYPES.get(self.code)
 
-    def values(self, what: str) -> Array:
-        """A view of the file, unless it is bf16, which comes as float32."""
+    def stored(self, what: str) -> Array:
+        """A view of the file."""
         if not (self.dtype or self.code == "F64"):
             raise InputError(f"{what} has the unsupported type {self.code}")
         try:
-            stored = np.frombuffer(self.data, self.dtype.storage if self.dtype else "f8").reshape(self.shape)
+            return np.frombuffer(self.data, self.dtype.storage if self.dtype else "f8").reshape(self.shape)
         except (TypeError, ValueError):
             raise InputError(f"{what} is damaged: its bytes do not fit its shape") from None
-        return self.dtype.decode(stored) if self.dtype else stored
+
+    def values(self, what: str) -> Array:
+        """The same, unless it is bf16, which comes as float32."""
+        return self.dtype.decode(self.stored(what)) if self.dtype else self.stored(what)
 
 
 @dataclass(frozen=True)
@@ -74,17 +78,37 @@ class Safetensors:
         return cls(entries, metadata)
 
     def write(self, file: BinaryIO) -> None:
-        header: dict[str, object] = {_METADATA: dict(self.metadata)} if self.metadata else {}
-        # In this order, each tensor is aligned.
-        entries, offset = sorted(self.entries.items(), key=lambda pair: -math.gcd(len(pair[1].data), 8)), 0
-        for name, entry in entries:
-            span = [offset, offset + len(entry.data)]
-            header[name], offset = {"dtype": entry.code, "shape": entry.shape, "data_offsets": span}, span[1]
-        text = json.dumps(header).encode()
-        text += b" " * (-len(text) % 8)
-        file.write(struct.pack("<Q", len(text)) + text)
-        for _, entry in entries:
-            file.write(entry.data)
+        headings = {
+            name: _Heading(each.code, each.shape, len(each.data)) for name, each in self.entries.items()
+        }
+        _write(file, headings, lambda name: self.entries[name].data, self.metadata)
+
+
+class _Heading(NamedTuple):
+    code: str
+    shape: tuple[int, ...]
+    size: int
+
+
+def _write(
+    file: BinaryIO,
+    headings: Mapping[str, _Heading],
+    data_of: Callable[[str], memoryview],
+    metadata: Mapping[str, str],
+) -> None:
+    """It asks for one tensor's data at a time."""
+    header: dict[str, object] = {_METADATA: dict(metadata)} if metadata else {}
+    # In this order, each tensor is aligned.
+    names, offset = sorted(headings, key=lambda name: -math.gcd(headings[name].size, 8)), 0
+    for name in names:
+        code, shape, size = headings[name]
+        header[name] = {"dtype": code, "shape": shape, "data_offsets": [offset, offset + size]}
+        offset += size
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    file.write(struct.pack("<Q", len(text)) + text)
+    for name in names:
+        file.write(data_of(name))
 
 
 def write_tensors(target: _Target, tensors: Iterable[tuple[Port, Array]]) -> _Target:
@@ -95,4 +119,15 @@ def write_tensors(target: _Target, tensors: Iterable[tuple[Port, Array]]) -> _Ta
 
 
 def write_weights_of(network: Network, target: _Target) -> _Target:
-    return write_tensors(target, ((p, p.dtype.encode(network.weights[p.name])) for p in network.weight_ports))
+    ports = {port.name: port for port in network.weight_ports}
+
+    def data_of(name: str) -> memoryview:
+        return Entry.of(ports[name].dtype, encoded(network.weights[name], ports[name].dtype)).data
+
+    headings = {
+        name: _Heading(_CODES[port.dtype], port.shape, math.prod(port.shape) * port.dtype.storage.itemsize)
+        for name, port in ports.items()
+    }
+    with Path(target).open("wb") as file:
+        _write(file, headings, data_of, {})
+    return target

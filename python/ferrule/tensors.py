@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -74,6 +75,39 @@ def from_stored(stored: Array, dtype: DType, place: Place) -> Tensor:
         return dtype.decode(stored)
     bits = stored.view(np.int16) if dtype is DType.bf16 else stored
     return sys.modules["torch"].from_numpy(bits).view(torch_dtype(dtype)).to(place)
+
+
+def is_writable(tensor: Tensor) -> bool:
+    """A broadcast is not, as its elements share their memory."""
+    if not is_torch(tensor):
+        return isinstance(tensor, np.ndarray) and tensor.flags.writeable
+    return all(stride or size <= 1 for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+
+
+def overwrite(target: Tensor, source: Tensor) -> None:
+    if is_torch(target):
+        target.detach().copy_(sys.modules["torch"].as_tensor(source).detach())
+    elif is_torch(source):
+        target[...] = (source.float() if source.is_floating_point() else source).numpy(force=True)
+    else:
+        target[...] = source
+
+
+def share_memory(a: Tensor, b: Tensor) -> bool:
+    """Whether they have an element in common. Slices of one tensor that only interleave have none."""
+    return bool(np.shares_memory(_addresses(a), _addresses(b)))
+
+
+def _addresses(tensor: Tensor) -> Array:
+    """An array at the tensor's addresses, which must not be read. A GPU shares the host's address space."""
+    if not is_torch(tensor):
+        return np.asarray(tensor)
+    size = tensor.element_size()
+    strides = tuple(stride * size for stride in tensor.stride())
+    interface = {"shape": (*tensor.shape,), "strides": strides, "typestr": f"|V{size}", "version": 3}
+    return np.asarray(
+        SimpleNamespace(__array_interface__=interface | {"data": (tensor.data_ptr() or 1, True)})
+    )
 
 
 def _permute(tensor: Tensor, order: Order) -> Tensor:

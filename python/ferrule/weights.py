@@ -1,6 +1,8 @@
 """The `weights=` that take the place of a model's own."""
 
 import difflib
+import functools
+import itertools
 import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -14,8 +16,12 @@ from ferrule.constants import is_constant, restore_constants
 from ferrule.errors import InputError
 from ferrule.imported import Imported
 from ferrule.net import Array, DType, Network, Port
-from ferrule.tensor_files import Safetensors
-from ferrule.tensors import Tensor, as_tensor, is_torch
+from ferrule.net.deferred import Deferred
+from ferrule.tensor_files import Entry, Safetensors
+from ferrule.tensors import Tensor, as_tensor, is_torch, to_stored, type_name
+
+# What is given for one weight, by where it is.
+_Found = Mapping[str, Entry | Tensor]
 
 
 def paths_of(weights: Any) -> list[Path]:
@@ -45,29 +51,28 @@ class Weights:
 
     def find(self, name: str, aliases: Mapping[str, str]) -> Array | None:
         """The values that are given under the weight's name, or any name that is tied to it."""
+        return _agreed(found) if (found := self._look_up(name, aliases)) else None
+
+    def _look_up(self, name: str, aliases: Mapping[str, str]) -> _Found:
         names = [name, *(alias for alias, first in aliases.items() if first == name)]
         self._used.update(names)
-        found = [(f"'{n}'", _values(f"weight '{n}'", self._mapping[n])) for n in names if n in self._mapping]
+        found = {f"'{n}'": as_tensor(f"weight '{n}'", self._mapping[n]) for n in names if n in self._mapping}
         if not any(n in file.entries for file in self._files.values() for n in names):
             # A writer that drops a tied tensor notes the name that it kept.
             names = [file.metadata[n] for file in self._files.values() for n in names if n in file.metadata]
         for path, file in self._files.items():
-            places = {f"'{n}' in '{path}'": file.entries[n] for n in names if n in file.entries}
-            found += [(what, entry.values(what)) for what, entry in places.items()]
-        for what, values in found[1:]:
-            if not np.array_equal(values, found[0][1], equal_nan=True):
-                raise InputError(f"{found[0][0]} and {what} give different values for one weight")
-        return found[0][1] if found else None
+            found |= {f"'{n}' in '{path}'": file.entries[n] for n in names if n in file.entries}
+        return found
 
     def put_into(self, imported: Imported) -> Imported:
         network, weights = imported.network, dict(imported.network.weights)
         constants = self._find_constants(network)
         for port in network.weight_ports:
-            values = (
-                constants[port.name] if port.name in constants else self.find(port.name, imported.aliases)
-            )
-            if values is not None:
-                weights[port.name] = fitted(port, values)
+            if port.name in constants:
+                weights[port.name] = fitted(port, constants[port.name])
+            elif found := self._look_up(port.name, imported.aliases):
+                read = functools.partial(_stored, port, found)
+                weights[port.name] = Deferred(port.shape, port.dtype, read, read)
             elif self.must_be_whole and port.name not in network.optional_weights:
                 raise InputError(self._lacks(port.name))
         check_overlaps(imported.overlaps, {imported.aliases.get(name, name) for name in self._mapping})
@@ -93,6 +98,32 @@ class Weights:
     def _check_all_known(self, spare: Collection[str]) -> None:
         if unknown := [name for name in self._mapping if name not in self._used and name not in spare]:
             raise InputError(f"the model has no weights named {unknown}")
+
+
+def _agreed(found: _Found) -> Array:
+    (first, values), *others = (
+        (what, each.values(what) if isinstance(each, Entry) else _values(what, each))
+        for what, each in found.items()
+    )
+    for what, other in others:
+        if not np.array_equal(values, other, equal_nan=True):
+            raise InputError(f"{first} and {what} give different values for one weight")
+    return values
+
+
+def _stored(port: Port, found: _Found) -> Array:
+    """What has the port's type and shape already is not converted, which would take several copies."""
+
+    def as_it_is(what: str, given: Entry | Tensor) -> Array | None:
+        if isinstance(given, Entry):
+            return given.stored(what) if (given.dtype, given.shape) == (port.dtype, port.shape) else None
+        fits = (type_name(given), given.shape) == (port.dtype.long_name, port.shape)
+        return to_stored(given, port.dtype) if fits else None
+
+    first, *others = itertools.starmap(as_it_is, found.items())
+    if first is not None and all(other is not None and np.array_equal(first, other) for other in others):
+        return first
+    return port.dtype.encode(fitted(port, _agreed(found)))
 
 
 def check_overlaps(overlaps: Iterable[Sequence[str]], given: Collection[str]) -> None:

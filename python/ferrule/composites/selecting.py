@@ -1,7 +1,7 @@
 """Results whose size depends on the data, as a buffer of the largest size and a count."""
 
 from ferrule.composites.axes import replaced
-from ferrule.net import DType, Size, Value
+from ferrule.net import DType, Operand, Size, Value
 
 
 def count_true(mask: Value) -> Value:
@@ -14,6 +14,11 @@ def leading(count: Value, size: Size) -> Value:
     """The mask of the first `count` of `size` elements."""
     net = count.builder
     return net.compare("lt", net.iota([size], 0, count.dtype), count)
+
+
+def from_the_start(index: Value, size: Operand) -> Value:
+    """A negative index counts from the end."""
+    return index.builder.select(index.builder.compare("lt", index, 0), index + size, index)
 
 
 def along(mask: Value, axis: int, rank: int) -> Value:

@@ -105,7 +105,9 @@ class VariedModel(CompiledModel):
     def run(self, /, *args: Tensor, **kwargs: Tensor) -> Any:
         with self._lock:
             self.set_input(*args, **kwargs)
-            return CompiledModel._replay_for_result(self._with_state(self._holder))
+            return CompiledModel._replay_for_result(
+                self._with_state(self._holder), self._by_name(args, kwargs)
+            )
 
     def _profile(self, values: Sequence[Tensor], graph: bool, **options: Any) -> Profile:
         sizes = self._checked_sizes(dict(zip(self._inputs, values, strict=False)))
@@ -116,6 +118,11 @@ class VariedModel(CompiledModel):
     def save(self, path: str | os.PathLike[str]) -> None:
         with self._lock:
             CompiledModel.save(self._with_state(None), path)
+
+    def reset(self) -> None:
+        with self._lock:
+            CompiledModel.reset(self)
+            self._latest = None
 
     def get_weights(self) -> dict[str, Tensor]:
         with self._lock:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ferrule.errors import InputError
 from ferrule.from_torch.tensors import describe, is_empty, torch_type
@@ -42,10 +41,11 @@ class WithoutEmpties:
         return [x for index, x in enumerate(tensors) if index not in self.inputs]
 
     def rebuild(self, tensors: list[Any]) -> Any:
-        results, like = list(tensors), tensors[0]
+        results, like = list(tensors), next(iter(tensors), None)
         for index, (shape, dtype) in self.results.items():
-            if isinstance(like, Tensor):
-                results.insert(index, torch.empty(shape, dtype=torch_type(dtype), device=like.device))
-            else:
+            if isinstance(like, np.ndarray):
                 results.insert(index, np.empty(shape, dtype.numpy))
+            else:
+                device = getattr(like, "device", None)
+                results.insert(index, torch.empty(shape, dtype=torch_type(dtype), device=device))
         return self.from_all_results(results)

@@ -13,6 +13,7 @@ from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, sizes_of
 from ferrule.dynamic.family import Family, default_most
 from ferrule.errors import InputError, ModelError
 from ferrule.from_torch.calling import example_call
+from ferrule.from_torch.hidden_state import with_hidden_state
 from ferrule.from_torch.importer import import_program
 from ferrule.from_torch.notation import Declared, finite, read_notation
 from ferrule.from_torch.program import Arguments, export, functional_program, tracing
@@ -33,6 +34,9 @@ class _TorchFamily(Family):
     traces: list[Trace] = field(default_factory=list)
 
     def translate(self, fixed: Sizes) -> Imported:
+        return with_hidden_state(self.module, self.examples, lambda: self._translate(fixed))
+
+    def _translate(self, fixed: Sizes) -> Imported:
         def held(axis: int | Axis) -> int | Axis:
             return axis.extent(fixed[axis.name]) if isinstance(axis, Axis) and axis.name in fixed else axis
 

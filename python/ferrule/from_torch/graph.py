@@ -12,7 +12,11 @@ from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from ferrule.errors import CannotVaryError, ModelError
+from ferrule.from_torch.control_flow.bodies import Bodies
+from ferrule.from_torch.control_flow.nesting import Body, nested
 from ferrule.from_torch.expansions import EXPANSIONS
+from ferrule.from_torch.forms import scalars
+from ferrule.from_torch.forms.selections import Selection
 from ferrule.from_torch.forms.step import Form, Step
 from ferrule.from_torch.inlining import Inlined
 from ferrule.from_torch.lines import line_of_node
@@ -28,15 +32,12 @@ from ferrule.from_torch.tensors import (
     shape_of,
     to_array,
 )
-from ferrule.loops.markers import BEGIN, END
 from ferrule.net import Array, Builder, DType, Shape, Value
 from ferrule.net.extent import equal, is_static, product
 
 # An op that grows constants beyond this many elements is left to the compiler, which need not store them.
 _LARGEST_GROWN_CONSTANT = 1 << 16
 _CHECK_FACTORS = torch.ops.aten._linalg_check_errors.default
-_TYPES_OF_NUMBERS = {torch.SymInt: DType.i64, torch.SymFloat: DType.f32, torch.SymBool: DType.i1}
-_LEFT_IN_LOOP = Unavailable("it uses a tensor from the body of a ferrule.loop, which the loop does not carry")
 
 
 class _RefusedOperandError(Exception):
@@ -88,15 +89,9 @@ class Translation:
             pass
 
     def translate(self, nodes: Iterable[fx.Node]) -> None:
-        remaining = iter(nodes)
-        for node in remaining:
-            if node.target is BEGIN:
-                *body, end = _rest_of_loop(node, remaining)
-                with self._translating(end):
-                    self.results[end] = self._loop(node, body, end, self.translate)
-            else:
-                with self._translating(node):
-                    self.results[node] = self._result(node)
+        for node, bodies in nested(nodes):
+            with self._translating(node):
+                self.results[node] = self._enclosed(bodies, self.translate) if bodies else self._result(node)
 
     @contextlib.contextmanager
     def _translating(self, node: fx.Node) -> Iterator[None]:
@@ -117,11 +112,16 @@ class Translation:
     def value(self, node: fx.Node) -> Value:
         result = self._lookup(node)
         if follows_from_sizes(traced := node.meta.get("val")):
-            dtype = _TYPES_OF_NUMBERS[type(traced)]
-            return Call(self.builder, node, (), dtype, {}).promote(result)
+            return scalars.value_of(self.builder, result, scalars.TYPES[type(traced)])
+        if isinstance(result, scalars.Scalar):
+            return result.value
         if not isinstance(result, Value | Tensor | Unavailable):
             describe(node.meta.get("val"))  # It refuses the shape or the type that needed a form.
         return self._plain(result)
+
+    def selection(self, node: fx.Node) -> Selection | None:
+        """The node's result, if its size depends on the data."""
+        return result if isinstance(result := self._lookup(node), Selection) else None
 
     def _plain(self, result: Any) -> Value:
         if isinstance(result, Unavailable):
@@ -145,20 +145,8 @@ class Translation:
         shape, dtype = describe(traced)
         return self.builder.broadcast(self.builder.constant(0, dtype), shape)
 
-    def _loop(
-        self, begin: fx.Node, nodes: list[fx.Node], end: fx.Node, translate: Callable[[list[fx.Node]], None]
-    ) -> list[Value]:
-        def body(*arguments: Value) -> Any:
-            self.results[begin] = list(arguments)
-            translate(nodes)
-            return self._operand(end.args[1], end)
-
-        count, carried = self._operand(begin.args, begin)
-        try:
-            return self.builder.loop(count, body, *carried)
-        finally:
-            for node in self.results.keys() & nodes:
-                self.results[node] = _left_in_loop(self.results[node], node.meta.get("val"))
+    def _enclosed(self, bodies: Sequence[Body], translate: Callable[[list[fx.Node]], None]) -> list[Value]:
+        return Bodies(self.builder, self.results, translate, self._operand).build(bodies)
 
     def _result(self, node: fx.Node) -> Any:
         op, traced = node.target, node.meta.get("val")
@@ -173,7 +161,7 @@ class Translation:
         if op is torch.ops.higher_order.with_effects and node.args[1] is _CHECK_FACTORS:
             return self._check_factors(node)
         if not isinstance(op, OpOverload):
-            raise ModelError("control flow and arithmetic on Python numbers that depend on the data")
+            return scalars.computed(self.builder, node, self._looked_up(node.args))
         if self._is_constant(node, op):
             return self._evaluate(node, op)
         operands = [self.results.get(operand) for operand in node.all_input_nodes]
@@ -235,11 +223,9 @@ class Translation:
 
     def _translate_parts(self, nodes: Iterable[fx.Node]) -> None:
         """They make up one of the model's ops, which is refused if any of them is."""
-        remaining = iter(nodes)
-        for node in remaining:
-            if node.target is BEGIN:
-                *body, end = _rest_of_loop(node, remaining)
-                self.results[end] = self._loop(node, body, end, self._translate_parts)
+        for node, bodies in nested(nodes):
+            if bodies:
+                self.results[node] = self._enclosed(bodies, self._translate_parts)
                 continue
             try:
                 self.results[node] = self._result(node)
@@ -302,26 +288,11 @@ def _traced_source(write: Any) -> Any:
     return write.args[1].meta["val"]
 
 
-def _left_in_loop(result: Any, traced: Any) -> Any:
-    return [_LEFT_IN_LOOP] * len(result) if isinstance(traced, list | tuple) else _LEFT_IN_LOOP
-
-
-def _rest_of_loop(begin: fx.Node, nodes: Iterator[fx.Node]) -> Iterator[fx.Node]:
-    """The body of a loop that has just begun, and then its end."""
-    for node in nodes:
-        yield node
-        if node.target is END and begin in node.all_input_nodes[0].all_input_nodes:
-            return
-    raise ModelError("a tensor from the body of a ferrule.loop is used in place of the loop's results")
-
-
 def _why_untranslated(op: OpOverload) -> str:
     if op is torch.ops.aten._native_batch_norm_legit_functional.default:
         return "the norm is in training mode; call eval() on the model"
-    if op in (torch.ops.aten.native_dropout.default, torch.ops.aten.bernoulli.p):
-        return "it draws random numbers; if it is dropout, call eval() on the model"
-    if torch.Tag.nondeterministic_seeded in op.tags:
-        return "it draws random numbers; draw them outside the model, and pass them as an input"
+    if op is torch.ops.aten.native_dropout.default:
+        return "the dropout is in training mode; call eval() on the model"
     return "there is no translation"
 
 

@@ -16,12 +16,13 @@ from ferrule.from_torch.empties import WithoutEmpties
 from ferrule.from_torch.forms import FORMS
 from ferrule.from_torch.forms.float64 import Rounded
 from ferrule.from_torch.graph import Translation, needed_nodes
+from ferrule.from_torch.hidden_state import with_hidden_state
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.randomness import drawing_from
 from ferrule.from_torch.outputs import declare_outputs, output_nodes
 from ferrule.from_torch.program import Arguments, functional_program
 from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
-from ferrule.from_torch.tensors import describe, empty_like, is_empty, memory_order, to_array
+from ferrule.from_torch.tensors import deferred, describe, empty_like, is_empty, memory_order, to_array
 from ferrule.from_torch.updates import Effects, States, declare_updated_inputs
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Value
@@ -36,7 +37,12 @@ def import_module(
     either kind that it changes become states.
     """
     examples = example_call(model, example_inputs, keywords)
-    return import_program(functional_program(model, examples), model, examples, Builder(), takes_empties=True)
+
+    def translate() -> Imported:
+        program = functional_program(model, examples)
+        return import_program(program, model, examples, Builder(), takes_empties=True)
+
+    return with_hidden_state(model, examples, translate)
 
 
 def import_program(
@@ -147,7 +153,7 @@ def declare_weights(
 
     def weight(path: str) -> Value:
         with builder.located(names[path]):
-            return builder.weight(names[path], to_array(owners[path]), describe(owners[path])[1])
+            return builder.weight(names[path], deferred(owners[path]))
 
     for spec, node in _placeholders(program):
         if spec.kind in (InputKind.USER_INPUT, InputKind.TOKEN) or node not in needed:

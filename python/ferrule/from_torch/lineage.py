@@ -42,11 +42,15 @@ class Lineage(TorchDispatchMode):
         for role, tensors, call in ("weight", weights, None), ("input", inputs, self._call):
             for number, tensor in enumerate(tensors):
                 self._origins[id(tensor)] = tensor, _Origin(_digest(role, number), call)
-                self._writes.pop(_storage(tensor), None)
+                self._writes.pop(storage_of(tensor), None)
 
     def name(self, value: Any) -> bytes:
         """Of a tensor, or of any structure of tensors and other values."""
         return self._origin_of(value).digest
+
+    def last_write(self, tensor: Tensor) -> object:
+        """It changes with each write to the tensor's memory."""
+        return self._writes.get(storage_of(tensor))
 
     def depends_on_call(self, value: Any) -> bool:
         return isinstance(value, Tensor) and self._origin_of(value).call is not None
@@ -58,7 +62,7 @@ class Lineage(TorchDispatchMode):
         origin = _Origin(_digest(str(op), operands.digest), self._call if draws else operands.call)
         result = op(*args, **kwargs)
         written = _tensors(written_arguments(op, args, kwargs)) if is_op else []
-        self._writes.update((_storage(tensor), origin) for tensor in written)
+        self._writes.update((storage_of(tensor), origin) for tensor in written)
         for number, tensor in enumerate(_tensors(result)):
             self._origins.setdefault(
                 id(tensor), (tensor, _Origin(_digest(origin.digest, number), origin.call))
@@ -75,7 +79,7 @@ class Lineage(TorchDispatchMode):
                 continue
             if id(leaf) not in self._origins:
                 self._origins[id(leaf)] = leaf, _Origin(_identify(leaf))
-            for origin in filter(None, (self._origins[id(leaf)][1], self._writes.get(_storage(leaf)))):
+            for origin in filter(None, (self._origins[id(leaf)][1], self._writes.get(storage_of(leaf)))):
                 parts.append((origin.digest, origin.call not in (None, self._call)))
                 call = call if origin.call is None else self._call
         return _Origin(_digest(parts), call)
@@ -89,7 +93,7 @@ def _tensors(values: Any) -> list[Tensor]:
     return [leaf for leaf in pytree.tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
-def _storage(tensor: Tensor) -> Any:
+def storage_of(tensor: Tensor) -> Any:
     return StorageWeakRef(tensor.untyped_storage()) if tensor.layout is torch.strided else id(tensor)
 
 

@@ -9,6 +9,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, OutputKind
 from torch.utils import _pytree as pytree
 
+from ferrule.from_torch.forms.selections import Selection
 from ferrule.from_torch.graph import Translation
 from ferrule.from_torch.tensors import as_traced, is_empty, memory_order
 from ferrule.imported import Order
@@ -49,12 +50,21 @@ def declare_outputs(
     for index, node in ((takes_empties and with_data) or nodes).items():
         name = f"output{index}"
         with translation.refusing("output", name), translation.builder.located(name):
+            if selection := translation.selection(node):
+                _declare_bounded(outputs, name, selection.packed())
+                continue
             value = translation.value(node)
             order = given.get(name) if given is not None else _order_of(node.meta["val"])
             if order and len(order) == value.rank:
                 value, outputs.orders[name] = translation.builder.transpose(value, order), order
             outputs.values[name] = value
     return outputs
+
+
+def _declare_bounded(outputs: Outputs, name: str, x: Selection) -> None:
+    counter = f"{name}.count"
+    outputs.values |= {name: x.filled(0), counter: x.mask.count}
+    outputs.counts[name] = [counter if axis == x.axis else "" for axis in range(x.rank)]
 
 
 def _order_of(traced: Any) -> Order | None:

@@ -15,7 +15,8 @@ from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
-from ferrule.errors import InputError, ModelError, UnsupportedError
+from ferrule.errors import InputError, ModelError, StateError, UnsupportedError
+from ferrule.from_torch.control_flow.tracing import has_control_flow, marked_control_flow
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING, true_lstm_states
 from ferrule.from_torch.flex import written_out
@@ -30,6 +31,7 @@ from ferrule.from_torch.substitutes import substituted
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 TRACING = threading.RLock()  # torch.export keeps its state in globals.
+_MUTATED_CONSTANT = re.compile(r"Constant (.*) is mutated in the forward")
 
 
 def example_arguments(example_inputs: Any) -> Arguments:
@@ -70,7 +72,7 @@ def functional_program(
     is_training: bool = False,
 ) -> ExportedProgram:
     """Raises if the program would not stand for every call of the model."""
-    if isinstance(model, ExportedProgram) and _has_symbolic_inputs(model):
+    if isinstance(model, ExportedProgram) and (_has_symbolic_inputs(model) or has_control_flow(model)):
         examples = examples or model.example_inputs
         model = model.module()
     if isinstance(model, ExportedProgram):
@@ -99,6 +101,7 @@ def export(module: nn.Module, examples: Arguments, *, is_training: bool = False)
         DataGuard(),
         written_out(),
         substituted(),
+        marked_control_flow(),
         KnownValues(module, is_training=is_training),
     ):
         return torch.export.export(module, *examples, strict=False)
@@ -153,18 +156,20 @@ def tracing() -> Iterator[None]:
             yield
     except Exception as error:  # Tracing runs the user's code, which may raise anything.
         line = line_of_error(error)
-        raise ModelError(f"cannot trace the model{f' at {line}' if line else ''}: {_cause(error)}") from error
+        kind = StateError if _MUTATED_CONSTANT.match(str(error).strip()) else ModelError
+        raise kind(f"cannot trace the model{f' at {line}' if line else ''}: {_cause(error)}") from error
     sys.stderr.write(printed.getvalue())
 
 
 def _cause(error: Exception) -> str:
     if isinstance(error, GuardOnDataDependentSymNode):
         return (
-            "a branch, a shape or a Python number depends on a tensor's values; choose with torch.where, "
-            "or if the tensor is a buffer that never changes, register it with persistent=False"
+            "Python's own control flow, or a shape, depends on a tensor's values; use torch.where, "
+            "torch.cond or torch.while_loop, or if the tensor is a buffer that never changes, register it "
+            "with persistent=False"
         )
     text = str(error).strip().partition("\n\n")[0]
-    if found := re.match(r"Constant (.*) is mutated in the forward", text):
+    if found := _MUTATED_CONSTANT.match(text):
         return f"it keeps state in self.{found[1]}, which it changes in place; pass that as an input instead"
     return text if isinstance(error, ModelError) else f"{type(error).__name__}: {text}"
 

@@ -7,7 +7,7 @@ so do random numbers that it shows to be unread.
 """
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import torch
@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.utils import _pytree as pytree
 
-from ferrule.errors import ModelError
+from ferrule.errors import ModelError, StateError
+from ferrule.from_torch.control_flow.tracing import marked_control_flow
 from ferrule.from_torch.flex import written_out
 from ferrule.from_torch.known_values import KnownValues
 from ferrule.from_torch.lineage import Lineage
@@ -39,26 +40,39 @@ _MOST_NAMED = 3
 def check_calls_agree(module: nn.Module, *examples: Any, is_training: bool) -> None:
     """Several examples count as one call. In training, parameters and buffers differ as the inputs do."""
     try:
-        torch.export.export(_Rehearsal(module, is_training), examples, strict=False)
-    except _FinishedError as end:
-        if end.args:
-            raise ModelError(*end.args) from None
+        rehearsed(module, examples, Calls.compare, is_training=is_training)
+    except _RefusalError as refusal:
+        raise refusal.args[0] from None
     except Exception as error:  # The user's code may raise anything.
         if MIXED_TRACES not in str(error):
             place = _at(line_of_error(error))
             raise ModelError(f"the model fails when it is called again{place}: {error}") from error
 
 
+def rehearsed(
+    module: nn.Module, examples: Any, script: Callable[["Calls"], Any], *, is_training: bool = False
+) -> Any:
+    """The result of a script that calls the module."""
+    try:
+        torch.export.export(_Rehearsal(module, script, is_training), examples, strict=False)
+    except _FinishedError as end:
+        return end.args[0]
+
+
 class _FinishedError(Exception):
-    """Ends the export, with the reason for a refusal if there is one."""
+    """Ends the export, with the script's result."""
+
+
+class _RefusalError(Exception):
+    """Holds the error for the user, which sets it apart from those of the model's code."""
 
 
 class _Rehearsal(nn.Module):
     """Exporting it gives the model the same surroundings as in its trace. No program comes of that."""
 
-    def __init__(self, module: nn.Module, is_training: bool) -> None:
+    def __init__(self, module: nn.Module, script: Callable[["Calls"], Any], is_training: bool) -> None:
         super().__init__()
-        self.module, self.is_training = module, is_training
+        self.module, self.script, self.is_training = module, script, is_training
         self.known = KnownValues(module, is_training=is_training)
 
     def forward(self, *examples: Any) -> NoReturn:
@@ -67,25 +81,26 @@ class _Rehearsal(nn.Module):
             DataGuard(),
             written_out(),
             substituted(),
+            marked_control_flow(),
             self.known,
             Lineage() as lineage,
         ):
-            _Calls(self.module, examples, lineage, self.is_training).compare()
-        raise _FinishedError
+            raise _FinishedError(self.script(Calls(self.module, examples, lineage, self.is_training)))
 
 
-class _Calls:
+class Calls:
     def __init__(self, module: nn.Module, examples: Any, lineage: Lineage, is_training: bool) -> None:
-        self._module, self._examples, self._lineage = module, examples, lineage
+        self._module, self._examples, self.lineage = module, examples, lineage
         weights: list[Tensor] = [*module.parameters(), *module.buffers()]
         self._changing, self._fixed = (weights, []) if is_training else ([], weights)
+        self._weights = {*map(id, weights)}
 
     def compare(self) -> None:
-        _, start = self._state()
-        first = self._call()
-        _, between = self._state()
+        _, start = self.state()
+        first = self.call()
+        _, between = self.state()
         agrees = self._try_call() == first
-        places, end = self._state()
+        places, end = self.state()
 
         drifting = _differences(between, end, places)
         drawn = {
@@ -100,7 +115,7 @@ class _Calls:
             self._refuse_generators(drawn)
             changed = _differences(start, between, places)
             carried = {
-                path: each for path, each in changed.items() if self._lineage.depends_on_call(each.value)
+                path: each for path, each in changed.items() if self.lineage.depends_on_call(each.value)
             }
             suspects = drifting | carried or changed
         for place in reversed(suspects.values()):  # Assigning an item would bring back its tuple.
@@ -108,7 +123,7 @@ class _Calls:
                 place.assign(Sink(place.value) if agrees else Tally())
         with unreadable_draws() if drawn else contextlib.nullcontext():
             third = self._try_call()
-        places, last = self._state()
+        places, last = self.state()
         self._refuse_generators({path: each for path, each in drawn.items() if last.get(path) != end[path]})
         # What moves along a delay line is read only by a later call.
         tallies = {path for path, place in places.items() if isinstance(place.value, Tally)}
@@ -117,28 +132,32 @@ class _Calls:
                 self._refuse_generators(drawn)
             _refuse_state([*suspects, *drawn], line_of_error(third) if isinstance(third, Exception) else None)
 
-    def _call(self) -> bytes:
+    def call(self) -> bytes:
         examples = pytree.tree_map_only(Tensor, lambda x: x.clone(), self._examples)
         inputs = [leaf for leaf in pytree.tree_leaves(examples) if isinstance(leaf, Tensor)]
-        self._lineage.start_call([*inputs, *self._changing], self._fixed)
-        return self._lineage.name([self._module(*args, **kwargs) for args, kwargs in examples])
+        self.lineage.start_call([*inputs, *self._changing], self._fixed)
+        return self.lineage.name([self._module(*args, **kwargs) for args, kwargs in examples])
 
     def _try_call(self) -> bytes | Exception:
         try:
             with no_fresh_generators():
-                return self._call()
+                return self.call()
         except Exception as error:  # The user's code may raise anything.
             return error
 
-    def _state(self) -> tuple[dict[str, Place], dict[str, object]]:
-        places, weights = Snapshot(self._module).places, {*map(id, self._changing + self._fixed)}
+    def state(self) -> tuple[dict[str, Place], dict[str, object]]:
+        """Each place, and what it holds in a form that can be compared."""
+        places = Snapshot(self._module).places
+        return places, {
+            path: self.contents(place.value) if isinstance(place.value, Tensor) else place.contents
+            for path, place in places.items()
+        }
 
-        def contents(place: Place) -> object:
-            if id(place.value) in weights:
-                return id(place.value)
-            return self._lineage.name(place.value) if isinstance(place.value, Tensor) else place.contents
+    def is_weight(self, tensor: Tensor) -> bool:
+        return id(tensor) in self._weights
 
-        return places, {path: contents(place) for path, place in places.items()}
+    def contents(self, tensor: Tensor) -> object:
+        return id(tensor) if self.is_weight(tensor) else self.lineage.name(tensor)
 
     def _refuse_generators(self, drawn: Mapping[str, Place]) -> None:
         if not drawn:
@@ -146,9 +165,9 @@ class _Calls:
         path, place = next(iter(drawn.items()))
         state = generator_state(place.value)
         line = first_line_after_which(lambda: generator_state(place.value) != state, self._try_call)
-        raise _FinishedError(
+        _refuse(
             f"the model draws random numbers from {path}{_at(line)}. A compiled model would repeat the first "
-            "call's; pass them as an input, or in training draw them with torch.rand"
+            "call's; draw them with torch.rand, or pass them as an input"
         )
 
 
@@ -162,15 +181,20 @@ def _at(line: str | None) -> str:
     return f" at {line}" if line else ""
 
 
+def _refuse(message: str, kind: type[ModelError] = ModelError) -> NoReturn:
+    raise _RefusalError(kind(message))
+
+
 def _refuse_state(paths: list[str], line: str | None) -> NoReturn:
     if not paths:
-        raise _FinishedError(
+        _refuse(
             f"a second call of the model differs from the first{_at(line)}. It takes a value from outside "
             "PyTorch, such as a random number, the time or an iterator's next item; pass that as an input"
         )
     more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
-    raise _FinishedError(
+    _refuse(
         f"the model keeps state from one call to the next in {', '.join(paths[:_MOST_NAMED])}{more}, "
         f"and reads it{_at(line) or ' again'}. A compiled model would repeat the first call; "
-        "pass the state as an input, and return its next value"
+        "keep it in tensors whose shapes never change, or pass it as an input and return its next value",
+        StateError,
     )

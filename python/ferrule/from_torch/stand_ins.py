@@ -2,11 +2,12 @@
 
 import contextlib
 import random
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
+
+from ferrule.from_torch.patching import replaced
 
 _DRAWS = [(module, name) for module in (random, np.random) for name in ("random", "uniform")]
 _DRAWS += [(np.random, "rand")]
@@ -64,7 +65,7 @@ class Sink(Tally):
 
 def unreadable_draws() -> contextlib.AbstractContextManager[None]:
     """The uniform draws of `random` and `numpy.random` give sinks, and use no generator."""
-    return _replaced(_DRAWS, lambda *_args, **_kwargs: Sink(0.0))
+    return replaced(_DRAWS, lambda *_args, **_kwargs: Sink(0.0))
 
 
 def no_fresh_generators() -> contextlib.AbstractContextManager[None]:
@@ -75,23 +76,4 @@ def no_fresh_generators() -> contextlib.AbstractContextManager[None]:
             raise RuntimeError("a generator has no seed")
         return original(*args, **kwargs)
 
-    return _replaced([(np.random, "default_rng"), (random.Random, "seed")], with_a_seed)
-
-
-@contextlib.contextmanager
-def _replaced(functions: Iterable[tuple[object, str]], stand_in: Callable[..., object]) -> Iterator[None]:
-    """In this thread, `stand_in` is called instead, with the function and its arguments."""
-    thread = threading.get_ident()
-
-    def replacing(original: Callable[..., object]) -> Callable[..., object]:
-        def call(*args: object, **kwargs: object) -> object:
-            is_ours = threading.get_ident() == thread
-            return stand_in(original, *args, **kwargs) if is_ours else original(*args, **kwargs)
-
-        return call
-
-    with contextlib.ExitStack() as stack:
-        for owner, name in functions:
-            stack.callback(setattr, owner, name, original := getattr(owner, name))
-            setattr(owner, name, replacing(original))
-        yield
+    return replaced([(np.random, "default_rng"), (random.Random, "seed")], with_a_seed)

@@ -17,6 +17,7 @@ from torch.nn.modules import transformer
 from torch.overrides import TorchFunctionMode
 
 from ferrule.from_torch.decompositions.recurrent import true_lstm_states
+from ferrule.from_torch.detection import whole_batched_nms
 
 
 def _gaussian_nll_loss(
@@ -103,6 +104,7 @@ def substituted() -> Iterator[None]:
     with (
         mock.patch.object(transformer, "_detect_is_causal_mask", _is_said_to_be_causal),
         true_lstm_states(),
+        whole_batched_nms(),
         _Substituting(),
     ):
         yield

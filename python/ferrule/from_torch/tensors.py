@@ -6,13 +6,17 @@ import torch
 from torch import Tensor
 
 from ferrule.errors import ModelError
+from ferrule.from_torch.sharing import identity
 from ferrule.from_torch.symbolic.expressions import DEPENDS_ON_DATA
 from ferrule.from_torch.symbolic.symbols import follows_from_sizes, size_of
 from ferrule.imported import Order
 from ferrule.net import Array, DType, Shape
+from ferrule.net.deferred import Deferred
 from ferrule.net.extent import at, dimensions_of
+from ferrule.tensors import to_stored
 
 _DTYPES = {getattr(torch, dtype.long_name): dtype for dtype in DType}
+_NO_VALUES = "a tensor on the meta device has no values"
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -69,8 +73,16 @@ def empty_like(traced: Tensor) -> Tensor:
 
 def to_array(tensor: Tensor) -> Array:
     if tensor.is_meta:
-        raise ModelError("a tensor on the meta device has no values")
+        raise ModelError(_NO_VALUES)
     return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
+
+
+def deferred(tensor: Tensor) -> Deferred:
+    """A weight stays where it is, and in its own type, until it is written."""
+    if tensor.is_meta:
+        raise ModelError(_NO_VALUES)
+    dtype, detached = describe(tensor)[1], tensor.detach()
+    return Deferred(tuple(tensor.shape), dtype, identity(tensor), lambda: to_stored(detached, dtype))
 
 
 def memory_order(tensor: Tensor) -> Order | None:

@@ -15,7 +15,7 @@ from ferrule.errors import ModelError
 from ferrule.from_torch.graph import Translation
 from ferrule.from_torch.outputs import Outputs, outputs_of
 from ferrule.from_torch.sharing import find_owner, identity
-from ferrule.from_torch.tensors import describe, is_empty, to_array
+from ferrule.from_torch.tensors import deferred, is_empty
 from ferrule.imported import Order
 from ferrule.net import Value
 from ferrule.net.shapes import require
@@ -98,8 +98,7 @@ class States:
                 f"it shares memory with '{other}', which would not follow; take that view in forward"
             )
         require(tensor.dtype is not torch.float64, "a state cannot be float64")
-        dtype = describe(tensor)[1]
-        return self._translation.builder.state(self.names[path], to_array(tensor), dtype, starts=starts)
+        return self._translation.builder.state(self.names[path], deferred(tensor), starts=starts)
 
 
 def declare_updated_inputs(

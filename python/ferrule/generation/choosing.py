@@ -1,6 +1,7 @@
 """Chooses each row's next token from its logits, as transformers does, with settings that are tensors."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 
 class Choice(NamedTuple):
-    """All that a choice depends on. The branches of a `torch.cond` take it as their operands."""
+    """All that a choice depends on."""
 
     logits: Tensor
     # [batch, positions]: the tokens so far, and which of them count as repeated.
@@ -26,14 +27,18 @@ class Choice(NamedTuple):
     min_p: Tensor
 
 
+_Branch = Callable[[Choice], Tensor]
+
+
 def choose(choice: Choice) -> Tensor:
     """Plain greedy decoding runs one argmax, and only sampling pays for a sort."""
     is_plain = ~(choice.do_sample | choice.is_too_short) & (choice.repetition_penalty == 1)
     return _cond(is_plain, _likeliest, _with_penalties, choice)
 
 
-def _cond(condition, then, otherwise, choice):
-    return torch.where(condition, then(choice), otherwise(choice))
+def _cond(condition: Tensor, then: _Branch, otherwise: _Branch, choice: Choice) -> Tensor:
+    token: Tensor = torch.cond(condition, lambda: then(choice), lambda: otherwise(choice))
+    return token
 
 
 def _likeliest(choice: Choice) -> Tensor:

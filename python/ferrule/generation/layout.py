@@ -5,6 +5,8 @@ LENGTH = "length"
 SHORTEST_PROMPT = 2
 # What the names of the generator's own states start with, to set them apart from the model's.
 OWNER = "generation"
+# The state that says how many tokens there are, so that a caller can check a prompt.
+VOCABULARY = "vocabulary"
 
 
 def state_name(name: str) -> str:

@@ -7,7 +7,7 @@ from transformers import PreTrainedModel
 
 from ferrule.generation.choosing import Choice, choose
 from ferrule.generation.decoder import Decoder, Pair
-from ferrule.generation.layout import OWNER
+from ferrule.generation.layout import OWNER, VOCABULARY
 from ferrule.generation.settings import NO_TOKEN, Settings
 
 
@@ -41,10 +41,12 @@ class Progress(nn.Module):
     padding: Tensor
     finished: Tensor
 
-    def __init__(self, layers: dict[int, Pair], settings: Settings, batch: int, max_length: int) -> None:
+    def __init__(
+        self, layers: dict[int, Pair], settings: Settings, batch: int, max_length: int, vocabulary: int
+    ) -> None:
         """`layers` are examples of any batch and length."""
         super().__init__()
-        self._layers, self._settings = list(layers), list(settings.arrays())
+        self._layers, self._settings = list(layers), [*settings.arrays(), VOCABULARY]
         buffers = {
             "tokens": torch.zeros(batch, max_length, dtype=torch.long),
             "visible": torch.ones(batch, max_length, dtype=torch.bool),
@@ -52,6 +54,7 @@ class Progress(nn.Module):
             "prompt_length": torch.tensor(1),
             "padding": torch.zeros(batch, 1, dtype=torch.long),
             "finished": torch.zeros(batch, dtype=torch.bool),
+            VOCABULARY: torch.tensor(vocabulary),
             **{name: torch.from_numpy(array) for name, array in settings.arrays().items()},
         }
         for index, pair in layers.items():

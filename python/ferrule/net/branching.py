@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
+from ferrule.net.deferred import Deferred, are_equal
 from ferrule.net.dtype import Array
 from ferrule.net.function import CONSTANT_PREFIX, Content, content_of
 from ferrule.net.network import Network, Port
@@ -43,16 +42,16 @@ class _Store:
 
     def __init__(self) -> None:
         self.ports: dict[str, Port] = {}
-        self.arrays: dict[str, Array] = {}
+        self.arrays: dict[str, Array | Deferred] = {}
         self._constants: dict[Content, str] = {}
 
-    def add(self, port: Port, array: Array) -> str:
+    def add(self, port: Port, array: Array | Deferred) -> str:
         name = port.name
         if name.startswith(CONSTANT_PREFIX):
             content = content_of(port.dtype.encode(array), port.dtype)
             name = self._constants.setdefault(content, f"{CONSTANT_PREFIX}{len(self.ports)}")
         elif name in self.ports:
-            is_same = self.ports[name] == port and np.array_equal(self.arrays[name], array, equal_nan=True)
+            is_same = self.ports[name] == port and are_equal(self.arrays[name], array)
             require(is_same, f"the branches have different weights named '{name}'")
         self.ports.setdefault(name, replace(port, name=name))
         self.arrays.setdefault(name, array)

@@ -16,6 +16,7 @@ from ferrule.dimensions import Axis, Dimension, Pattern, Sizes
 from ferrule.errors import ModelError
 from ferrule.net import shapes
 from ferrule.net.attributes import Attribute, Elements, OperandAt, Setting, is_splat, to_attribute
+from ferrule.net.deferred import Deferred, encoded
 from ferrule.net.domain import Domain, axis_of
 from ferrule.net.dtype import Array, DType
 from ferrule.net.extent import Extent, Size, at, condition, equal, is_static
@@ -49,7 +50,7 @@ class Function:
         self._constants: dict[Content, Value] = {}
         self._sizes: dict[tuple[Extent, DType], Value] = {}
         self._spans: dict[Value, Span] = {}
-        self._weights: dict[str, tuple[Value, Array]] = {}
+        self._weights: dict[str, tuple[Value, Array | Deferred]] = {}
         self._states: dict[Value, str] = {}
         self._started: set[str] = set()
         # The function's statements, and then those of each region that is being built.
@@ -86,7 +87,7 @@ class Function:
         self._states[value] = name
         if starts:
             self._started.add(name)
-        first = Elements.of(value.dtype.encode(array), value.dtype) if starts else None
+        first = Elements.of(encoded(array, value.dtype), value.dtype) if starts else None
         return self._declare("state", value, name=name, starts=first)
 
     def constant(self, array: ArrayLike, dtype: DType | None = None) -> Value:
@@ -226,8 +227,9 @@ class Function:
                 raise ModelError(f"the {name} must have shape {list(shape)}, got {list(value.shape)}")
 
     def _enter_weight(self, name: str, array: ArrayLike, dtype: DType | None) -> Value:
-        data = np.asarray(array)
-        value = self._value(f"weight '{name}'", data.shape, dtype or DType.from_numpy(data.dtype))
+        data = array if isinstance(array, Deferred) else np.asarray(array)
+        dtype = dtype or (data.dtype if isinstance(data, Deferred) else DType.from_numpy(data.dtype))
+        value = self._value(f"weight '{name}'", data.shape, dtype)
         self._weights[name] = (value, data)
         return value
 

@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass, field, replace
 
 from ferrule.dimensions import Dimension, Sizes
+from ferrule.net.deferred import Deferred
 from ferrule.net.dtype import Array, DType
 from ferrule.net.printer import print_module
 from ferrule.net.statement import Branch
@@ -26,7 +27,7 @@ class Network:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     weight_ports: tuple[Port, ...]
-    weights: dict[str, Array]
+    weights: dict[str, Array | Deferred]
     # The weights that no file need have: large constants, and states whose first value is in the text.
     optional_weights: frozenset[str]
     branches: tuple[Branch, ...] = field(repr=False)

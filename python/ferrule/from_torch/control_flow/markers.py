@@ -16,9 +16,10 @@ _LIBRARY = torch.library.Library("ferrule", "FRAGMENT")
 
 
 def _marker(name: str, trace: Callable[[Tensor, list[Tensor]], list[Tensor]]) -> OpOverload:
-    _LIBRARY.define(f"{name}(Tensor link, Tensor[] values) -> Tensor[]")
+    # Without the tag, the tracer runs an op whose operands are all literals, such as a counter's first value.
+    tags = [torch.Tag.nondeterministic_seeded]
+    _LIBRARY.define(f"{name}(Tensor link, Tensor[] values) -> Tensor[]", tags=tags)
     torch.library.register_fake(f"ferrule::{name}", trace, lib=_LIBRARY)
-    # The tracer runs an op whose operands are all literals, such as a counter that starts at 0.
     op: OpOverload = getattr(torch.ops.ferrule, name).default
     return op
 

@@ -1,7 +1,7 @@
 """What a form is given to translate."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from torch import Tensor, fx
@@ -55,8 +55,16 @@ class Step:
     def shape(self) -> Shape:
         return shape_of(self.traced)
 
-    def apply(self, change: Callable[[Any], Any], kinds: Any, unchanged: Collection[str] = ()) -> Any:
+    def apply(
+        self,
+        change: Callable[[Any], Any],
+        kinds: Any,
+        unchanged: Collection[str] = (),
+        *,
+        any_overload: bool = False,
+    ) -> Any:
         """The op itself, with each argument of those kinds changed."""
+        op = self.op.overloadpacket if any_overload else self.op
         changed = {
             name: each if name in unchanged else _changed(each, change, kinds)
             for name, each in self.arguments.items()
@@ -66,7 +74,10 @@ class Step:
         }
         if "device" in keywords:
             keywords["device"] = None
-        return self.inline(lambda args, kwargs: self.op(*args, **kwargs), list(changed.values()), keywords)
+        return self.inline(lambda args, kwargs: op(*args, **kwargs), list(changed.values()), keywords)
+
+    def given(self, **arguments: Any) -> "Step":
+        return replace(self, arguments=self.arguments | arguments)
 
     def on_parts(self, pair: Any, lift: Callable[[Any], Sequence[Value]]) -> Any:
         """The op, done on the first parts of its operands and on the second. `pair` is their type."""

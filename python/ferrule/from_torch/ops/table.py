@@ -48,6 +48,14 @@ class Unavailable:
 UNUSED = Unavailable("this result of the op is not computed")
 
 
+def promoted(net: Builder, operand: Operand, dtype: DType) -> Value:
+    if isinstance(operand, Real):
+        operand = operand.value(net)
+    if isinstance(operand, Value):
+        return net.cast(operand, dtype)
+    return net.size(operand, dtype) if isinstance(operand, Extent) else net.constant(operand, dtype)
+
+
 @dataclass(frozen=True)
 class Call:
     """One use of an op. The shape and type are those that PyTorch gives its first result."""
@@ -74,13 +82,7 @@ class Call:
 
     def promote(self, operand: Operand, dtype: DType | None = None) -> Value:
         """A tensor or a number in the given type, by default the result's."""
-        if isinstance(operand, Real):
-            operand = operand.value(self.net)
-        if isinstance(operand, Value):
-            return self.net.cast(operand, dtype or self.dtype)
-        if isinstance(operand, Extent):
-            return self.net.size(operand, dtype or self.dtype)
-        return self.net.constant(operand, dtype or self.dtype)
+        return promoted(self.net, operand, dtype or self.dtype)
 
     def widen(self, operand: Operand) -> Value:
         """For a formula of several steps, whose constants and partial results need f32."""

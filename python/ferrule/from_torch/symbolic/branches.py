@@ -10,7 +10,7 @@ from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from ferrule.dimensions import Dimension, Sizes
-from ferrule.errors import CannotVaryError, ModelError
+from ferrule.errors import CannotVaryError, ModelError, StateError
 from ferrule.from_torch.calling import result_structure
 from ferrule.from_torch.importer import import_program
 from ferrule.from_torch.program import Arguments, decomposed, export, rehearse
@@ -141,6 +141,8 @@ class _Search:
             return review.forks
         try:
             program = decomposed(exported)
+        except StateError:
+            raise
         except ModelError as error:
             raise _only_when_symbolic(error, fork.region) from error
         review, is_whole = self._review(trace, fork.region), not fork.region.conditions

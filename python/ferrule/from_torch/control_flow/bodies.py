@@ -1,0 +1,47 @@
+"""Builds a loop or a branch from the bodies between its markers."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, fx
+
+from ferrule.from_torch.control_flow.markers import IF, WHILE
+from ferrule.from_torch.control_flow.nesting import Body
+from ferrule.from_torch.ops.table import UNUSED, Unavailable
+from ferrule.from_torch.symbolic.symbols import follows_from_sizes
+from ferrule.net import Builder, Value
+
+_LEFT_INSIDE = Unavailable("it uses a tensor from the body of a loop or a branch, which that does not return")
+
+
+@dataclass(frozen=True)
+class Bodies:
+    """Its fields are those of the translation that met them."""
+
+    net: Builder
+    results: dict[fx.Node, Any]
+    translate: Callable[[list[fx.Node]], None]
+    # Given an argument and its node, the values for it.
+    operand: Callable[[Any, fx.Node], Any]
+
+    def build(self, bodies: Sequence[Body]) -> list[Value]:
+        first, begin = bodies[0], bodies[0].begin
+        head, carried = self.operand(begin.args, begin)
+        if begin.target is IF:
+            return self.net.cond(head, *(functools.partial(self._enter, each, UNUSED) for each in bodies))
+        loop = self.net.while_loop if begin.target is WHILE else self.net.loop
+        return loop(head, functools.partial(self._enter, first), *carried)
+
+    def _enter(self, body: Body, *arguments: Value | Unavailable) -> Any:
+        self.results[body.begin] = list(arguments)
+        try:
+            self.translate(body.nodes)
+            return self.operand(body.end.args[1], body.end)
+        finally:
+            for node in self.results.keys() & body.nodes:
+                if isinstance(traced := node.meta.get("val"), list | tuple):
+                    self.results[node] = [_LEFT_INSIDE] * len(traced)
+                elif not (follows_from_sizes(traced) or isinstance(self.results[node], Tensor)):
+                    self.results[node] = _LEFT_INSIDE
