@@ -53,6 +53,8 @@ BAR_US |= {
     "conv/resnet18_groupnorm_96": 110,
     "convnext_tiny/b32": 1_500,
     "decode/lstm_100_steps": 420,
+    "decode/135m_cache_in_buffers": 400,
+    "decode/1b_cache_in_buffers": 1_050,
     "train/gpt2_8x1024": 18_000,
     "train/resnet50_b64": 12_300,
     "train/vit_s16_b64": 8_500,

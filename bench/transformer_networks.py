@@ -166,23 +166,27 @@ class FlowPolicy(Looping):
 
 
 class DecoderLayer(GatedLayer):
-    """A Llama layer for one token, whose key and value take their place in the cache that it reads."""
+    """A Llama layer for one token, whose key and value it writes into its cache."""
+
+    keys: Tensor
+    values: Tensor
+
+    def __init__(self, width: int, hidden: int, heads: int, key_heads: int, length: int) -> None:
+        super().__init__(width, hidden, width // heads, heads, key_heads)
+        for name in "keys", "values":
+            self.register_buffer(name, torch.randn(1, key_heads, length, self.head))
 
     def activate(self, x: Tensor) -> Tensor:
         return F.silu(x)
 
-    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, position: Tensor, cache: Cache) -> Tensor:
-        query, *latest = self.project(x, cos, sin)
-        places = torch.arange(cache[0].shape[2], device=x.device)
-        keys, values = (
-            torch.where((places == position)[:, None], new, old)
-            for new, old in zip(latest, cache, strict=True)
-        )
-        return self.attend(x, query, keys, values, (places <= position).view(1, 1, 1, -1))
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, position: Tensor) -> Tensor:
+        query, self.keys[:, :, position], self.values[:, :, position] = self.project(x, cos, sin)
+        is_filled = torch.arange(self.keys.shape[2], device=x.device) <= position
+        return self.attend(x, query, self.keys, self.values, is_filled.view(1, 1, 1, -1))
 
 
 class Decoder(nn.Module):
-    """The logits for one token of a Llama-shaped model. Each layer's keys and values are inputs."""
+    """The logits for one token of a Llama-shaped model."""
 
     cos: Tensor
     sin: Tensor
@@ -195,15 +199,15 @@ class Decoder(nn.Module):
         self.embed, self.norm = nn.Embedding(vocabulary, width), nn.RMSNorm(width, 1e-6)
         nn.init.normal_(self.embed.weight, std=0.05)
         self.layers = nn.ModuleList(
-            DecoderLayer(width, hidden, head, heads, key_heads) for _ in range(layers)
+            DecoderLayer(width, hidden, heads, key_heads, length) for _ in range(layers)
         )
         self.register_buffer("cos", rotary_angles(length, head).cos())
         self.register_buffer("sin", rotary_angles(length, head).sin())
 
-    def forward(self, token: Tensor, position: Tensor, *caches: Tensor) -> Tensor:
+    def forward(self, token: Tensor, position: Tensor) -> Tensor:
         x, cos, sin = self.embed(token), self.cos[position], self.sin[position]
-        for number, layer in enumerate(self.layers):
-            x = layer(x, cos, sin, position, caches[2 * number : 2 * number + 2])
+        for layer in self.layers:
+            x = layer(x, cos, sin, position)
         return F.linear(self.norm(x), self.embed.weight)
 
 

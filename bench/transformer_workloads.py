@@ -114,6 +114,5 @@ def decoder(
 ) -> Workload:
     """One token at a position, with a cache of `length` tokens."""
     module = partial(Decoder, layers, width, hidden, heads, key_heads, vocabulary, length)
-    shapes: list[Shape] = [(1, 1), (1,), *[(1, key_heads, length, width // heads)] * (2 * layers)]
-    workload = network(f"decode/{name}_cache_as_input", module, shapes, torch.float16)
+    workload = network(f"decode/{name}_cache_in_buffers", module, [(1, 1), (1,)], torch.float16)
     return replace(workload, integers={0: range(vocabulary), 1: range(position, position + 1)})

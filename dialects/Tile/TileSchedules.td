@@ -220,7 +220,7 @@ def Tile_Handwritten : AttrDef<Tile_Dialect, "Handwritten"> {
 
 def Tile_AnySchedule
     : AnyAttrOf<[Tile_Pointwise, Tile_Transposing, Tile_Rows, Tile_Direct,
-                 Tile_Stream, Tile_Gemm, Tile_Chain, Tile_Attention,
-                 Tile_Handwritten]>;
+                 Tile_Stream, Tile_Gemv, Tile_Gemm, Tile_Chain,
+                 Tile_Attention, Tile_Handwritten]>;
 
 #endif // FERRULE_TILE_SCHEDULES_TD

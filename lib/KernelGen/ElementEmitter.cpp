@@ -213,6 +213,8 @@ Scalar ElementEmitter::emitSwap(SwapOp op, IndexRef index) {
 }
 
 Scalar ElementEmitter::emitPrenormalized(PrenormalizeOp op, IndexRef index) {
+  if (isEarly)
+    return {};
   AffineExpr row =
       linearize(op.getContext(), index.drop_back(), shapeOf(op).drop_back());
   Interval range = builder.getSpace().getRange(row);

@@ -123,10 +123,14 @@ OwningOpRef<FusionOp> ferrule::joinFusions(FusionOp maker, FusionOp reader,
   return joined;
 }
 
-/// Whether `maker`'s kernel could take over the overwrite that `reader` has, if
-/// any. It must store by threads, and should not have to wait for other readers
-/// of the table.
+/// Whether the overwrites of two fusions let them be one kernel. None can read
+/// a table that it writes. To take one over, `maker` must store by threads, and
+/// should not have to wait for other readers of the table.
 static bool canOverwrite(FusionOp maker, FusionOp reader) {
+  if (llvm::any_of(reader.getInputs(), [&](Value input) {
+        return input.getDefiningOp() == maker && findOverwritten(input);
+      }))
+    return false;
   Value table = findOverwritten(reader.getResult(0));
   if (!table)
     return true;

@@ -148,7 +148,10 @@ def compile_training(
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> CompiledModel:
-    """Loads an artifact; a generator's as a `TextGenerator`. It holds code, so trust it as you would a library."""
+    """Loads an artifact. It holds code, so trust it as you would a shared library.
+
+    That of a generator gives a `TextGenerator`.
+    """
     if not importing.is_artifact(Path(path)):
         raise InputError(f"'{path}' is not an artifact; ferrule.compile() takes other models")
     return compile(path, device=device)

@@ -61,7 +61,7 @@ def _changing_tensors(calls: Calls) -> list[_Group]:
     for path in moments[0]:
         held = [moment.get(path) for moment in moments]
         if path in changed and len({x if x is None else (str(x.shape), x.dtype) for x in held}) == 1:
-            groups[*map(id, held)].append(path)
+            groups[tuple(map(id, held))].append(path)
     is_separable = all(any(paths <= {*group} for group in groups.values()) for paths in written)
     return list(groups.values()) if is_separable else []
 

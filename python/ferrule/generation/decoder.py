@@ -93,5 +93,5 @@ class _FixedLayer(StaticLayer):
 @contextlib.contextmanager
 def _shared_heads() -> Iterator[None]:
     """Under a mask, transformers would repeat grouped heads for the sake of PyTorch's kernels."""
-    with mock.patch.object(sdpa_attention, "use_gqa_in_sdpa", lambda *_: True, create=True):
+    with mock.patch.object(sdpa_attention, "use_gqa_in_sdpa", return_value=True, create=True):
         yield

@@ -108,7 +108,7 @@ class TextGenerator(CompiledModel):
     def _continue(
         self, first: tuple[Array, Array], count: int, settings: Settings, listener: "_Listener"
     ) -> int:
-        """Adds up to `count` tokens with the first, and says how many. It may go on a little after the end."""
+        """Says how many tokens there are with the first. It may go on a little after the end."""
         (token, finished), done = first, 1
         self.set_input(np.zeros((self.batch, 1), np.int64), np.zeros((self.batch, 1), bool))
         listener.put(token)

@@ -25,8 +25,8 @@ func.func @in_place(%x: !t) -> (!t, !t {net.updates = "s"}) {
 // CHECK: %[[S:[0-9]+]] = plan.buffer weight "s" changing
 // CHECK: %[[NEXT:[0-9]+]] = plan.buffer temporary
 // CHECK: plan.launch @transpose{{.*}} reads(%[[S]] : {{.*}} writes(%[[NEXT]] :
-// CHECK: plan.launch @softmax
 // CHECK: plan.launch @copy{{.*}} reads(%[[NEXT]] : {{.*}} writes(%[[S]] :
+// CHECK: plan.launch @softmax
 func.func @transposed(%x: !t) -> (!t, !t {net.updates = "s"}) {
   %s = net.state "s" : !t
   %next = net.transpose %s order [1, 0] : (!t) -> !t

@@ -7,9 +7,9 @@
 // ISOLATE-NOT: fuses_row_op
 
 // CHECK-LABEL: @one_row(
-// CHECK: tile.choice = {family = "stream", may_stream, reads = "streamed"}
+// CHECK: tile.choice = {family = "gemv", may_stream, reads = "lines"}
 // KERNEL-LABEL: @one_row(
-// KERNEL: net.fusion {{.*}} schedule(#tile.stream<
+// KERNEL: net.fusion {{.*}} schedule(#tile.gemv<
 func.func @one_row(%x: tensor<1x1024xf16>) -> tensor<1x1024xf16> {
   %w = net.weight "w" : tensor<1024x1024xf16>
   %0 = net.linear %x, %w : (tensor<1x1024xf16>, tensor<1024x1024xf16>) -> tensor<1x1024xf16>

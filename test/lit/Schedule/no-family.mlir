@@ -5,6 +5,7 @@ func.func @too_many_rows(%x: !x, %w: tensor<16x16xf32>) -> !x {
   // expected-error @below {{no kernel family can run this fusion}}
   // expected-note @below {{tensor: the row op's rows are not the product's}}
   // expected-note @below {{stream: no schedule fits}}
+  // expected-note @below {{gemv: it is for one contraction alone}}
   // expected-note @below {{generic: it is for one anchor at most}}
   // expected-note @below {{chain: it is for two contractions alone}}
   // expected-note @below {{attention: it is for an attention}}

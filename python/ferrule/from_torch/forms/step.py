@@ -76,7 +76,7 @@ class Step:
             keywords["device"] = None
         return self.inline(lambda args, kwargs: op(*args, **kwargs), list(changed.values()), keywords)
 
-    def given(self, **arguments: Any) -> "Step":
+    def given(self, /, **arguments: Any) -> "Step":
         return replace(self, arguments=self.arguments | arguments)
 
     def on_parts(self, pair: Any, lift: Callable[[Any], Sequence[Value]]) -> Any:
