@@ -74,7 +74,9 @@ def measure(name: str) -> str:
     check(model, lm.generate(prompt, max_new_tokens=NEW_TOKENS + 1))
     first, whole = (host_seconds(lm, prompt, count) for count in (1, NEW_TOKENS + 1))
     token, step = (whole - first) / NEW_TOKENS, device_seconds(lm, prompt) / NEW_TOKENS
-    cells = f"{first * 1e3:.2f} | {step * 1e6:,.0f} | {token * 1e6:,.0f} | {held / weights:.2f}× | {seconds:.0f}"
+    cells = (
+        f"{first * 1e3:.2f} | {step * 1e6:,.0f} | {token * 1e6:,.0f} | {held / weights:.2f}× | {seconds:.0f}"
+    )
     return f"| `{name}` | {cells} |"
 
 

@@ -9,7 +9,7 @@ from torch import nn, randn, tensor
 from transformers import MixtralConfig, MixtralModel
 
 from harness.modules import Holder
-from harness.translation import check, check_refused, run
+from harness.translation import check, check_calls, check_refused, run
 
 
 @pytest.fixture(autouse=True)
@@ -46,19 +46,55 @@ def test_sums_of_selected_elements():
     check(sums, tensor([[1.0, -2], [-3, math.nan], [5, -6]]))
 
 
-REFUSED = {
-    "a result": lambda x: x[x > 0] * 2,
-    "a running sum": lambda x: x.index_put((x > 0,), x[x > 0].cumsum(0)),
-    "a softmax over the selected": lambda x: x.index_put((x > 0,), x[x > 0].softmax(0)),
-    "a reversal": lambda x: x.index_put((x > 0,), x[x > 0].flip(0)),
-    "another mask": lambda x: x.index_put((x > 0,), x[x < 0]),
-    "two masks": lambda x: (x[x > 0] + x[x < 0]).sum(),
-}
+# With some selected, none, one and all.
+SELECTED = [(x,) for x in (randn(6, 4, generator=torch.Generator().manual_seed(1)), -torch.ones(6, 4))]
+SELECTED += [(torch.eye(6, 4).flip(0) - 0.5,), (torch.arange(1.0, 25).view(6, 4),)]
 
 
-@pytest.mark.parametrize("name", REFUSED)
-def test_refuses_what_depends_on_the_place_among_the_selected(name):
-    check_refused("depends on the data|mask", REFUSED[name], randn(6))
+def test_results_come_trimmed(device):
+    def select(x):
+        rows = x[x[:, 0] > 0]
+        return rows * 2, rows.t(), rows.flatten(), x.nonzero(), torch.where(x > 0)[1], rows.shape[0]
+
+    check_calls(select, *SELECTED, device=device)
+
+
+def test_ops_that_depend_on_the_place_among_the_selected():
+    def along(x):
+        y, rows = x[x > 0], x[x[:, 0] > 0]
+        both = torch.cat([y, x[0], x[x < 0]])
+        filled = y.clone()
+        filled[filled > 1] = 0
+        return (
+            *(
+                y.cumsum(0),
+                y.softmax(0),
+                y.flip(0),
+                y.prod(),
+                (y > 1).any(),
+                filled,
+                y[y > 1],
+                (y > 1).nonzero(),
+            ),
+            *(y[:3], y[1::2], y[-2:], both, both[-1], both[tensor([1, -2])], both.max(), both.argmin()),
+            *(*y.sort(), *y.sort(descending=True), *y.topk(min(3, y.shape[0])), rows[rows[:, 1].argsort()]),
+            *(rows.view(-1, 2), rows.flatten().view(-1, 4), torch.stack([y, -y], 1), rows[:, [3, 0]]),
+            *(torch.arange(y.shape[0]) + y, y.new_ones(y.shape[0], 2), y / y.numel(), rows.max(1).indices),
+            x.index_put((x > 0,), y.cumsum(0)),
+        )
+
+    check_calls(along, *SELECTED)
+
+
+def test_selections_by_different_masks_meet_in_order():
+    def meet(x):
+        return x[x > 0] + x[x < 0], x.index_put((x > 0,), x[x < 0])
+
+    check_calls(meet, (tensor([1.0, -2, -3, 4, 0]),), (tensor([1.0, 2, -3, 4, 0]),))
+
+
+def test_a_result_with_two_sizes_from_the_data_is_refused():
+    check_refused("depends on the data", lambda x: x[x > 0][:, None] * x[x < 0], randn(6))
 
 
 def test_experts_that_each_take_their_own_tokens():

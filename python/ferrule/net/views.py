@@ -46,7 +46,9 @@ class ViewOps(IndexingOps):
     def broadcast(self, x: Value, shape: Sequence[Size]) -> Value:
         shape = tuple(shape)
         require(self._broadcasts_to(x.shape, shape), f"cannot broadcast {list(x.shape)} to {list(shape)}")
-        return x if shape == x.shape else self._op("broadcast", [x], shape)
+        if shape == (1,) * (len(shape) - x.rank) + x.shape:
+            return self.reshape(x, shape)
+        return self._op("broadcast", [x], shape)
 
     def slice(
         self, x: Value, start: Sequence[Size], shape: Sequence[Size], step: Sequence[Size] | None = None

@@ -18,5 +18,12 @@ class Holder(nn.Module):
         return self.function(self, *inputs)
 
 
+def with_buffers(function, **buffers):
+    model = Holder(function)
+    for name, buffer in buffers.items():
+        model.register_buffer(name, buffer)
+    return model
+
+
 def compiled(model, *examples, device="reference", **options):
     return ferrule.compile(model.eval(), examples, device=device, **options)

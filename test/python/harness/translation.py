@@ -1,5 +1,7 @@
 """Compares a function of tensors, compiled, with PyTorch's own result."""
 
+import copy
+
 import pytest
 import torch
 from torch import nn
@@ -31,6 +33,18 @@ def check(model, *inputs, device="reference", rtol=2e-5, atol=2e-5, exact=False)
         torch.testing.assert_close(
             result, rounded, **bounds, equal_nan=True, msg=lambda text, i=index: f"output {i}: {text}"
         )
+
+
+@torch.no_grad()
+def check_calls(model, *calls, device="reference", **options):
+    """One compiled model must follow PyTorch through all the calls, in its results and in their arguments."""
+    twin = copy.deepcopy(_module(model))
+    ours = ferrule.compile(_module(model), calls[0], device=device, precision="strict", **options)
+    for inputs in calls:
+        own, others = copy.deepcopy(inputs), copy.deepcopy(inputs)
+        actual, expected = (ours(*own), own), (twin(*others), others)
+        torch.testing.assert_close(actual, expected, rtol=2e-5, atol=2e-5, equal_nan=True)
+    return ours
 
 
 def check_refused(reason, model, *inputs):

@@ -1,0 +1,93 @@
+"""`compile_generator`, against the `generate` of transformers."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from torch import tensor
+from torch.testing import assert_close
+
+import ferrule
+
+SIZES = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4}
+SIZES |= {"initializer_range": 0.3, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
+GATED = {"intermediate_size": 48, "num_key_value_heads": 2}
+OTHERS = {"gpt2": {}, "mistral": GATED | {"sliding_window": 3}}
+PROMPTS = tensor([[7, 9, 30, 4], [0, 0, 11, 5]])
+MASK = (PROMPTS > 0).long()
+
+
+def make(kind, **more):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **SIZES, **more)
+    return transformers.AutoModelForCausalLM.from_config(config).eval()
+
+
+def check(model, ours, prompts, mask=None, **options):
+    expected = model.generate(prompts, attention_mask=mask, **options)
+    assert_close(ours.generate(prompts, mask, **options), expected)
+    return expected
+
+
+def test_greedy_tokens_and_their_options(device):
+    model = make("llama", **GATED)
+    ours = ferrule.compile_generator(model, 16, batch=2, device=device, precision="strict")
+    text = check(model, ours, PROMPTS, MASK, max_new_tokens=12)
+    check(model, ours, PROMPTS[:1, :1], max_length=4)
+    ends = [int(text[0, 5]), int(text[1, 7])]
+    assert check(model, ours, PROMPTS, max_new_tokens=12, eos_token_id=ends).shape[1] <= 8
+    check(model, ours, PROMPTS, max_new_tokens=5, eos_token_id=ends, min_new_tokens=3, repetition_penalty=1.5)
+
+    seen = []
+    streamer = type("Streamer", (), {"put": lambda _, x: seen.append(x), "end": lambda _: seen.append(None)})
+    ours.generate(PROMPTS, max_new_tokens=3, streamer=streamer())
+    assert_close(seen, [PROMPTS, *text[:, 4:7].t(), None])
+
+    ours.save("lm.ferrule")
+    loaded = ferrule.load("lm.ferrule", device)
+    assert not loaded.get_weights()["generation.tokens"].any()
+    for other in loaded, copy.deepcopy(ours):
+        np.testing.assert_array_equal(other.generate(PROMPTS.numpy(), max_new_tokens=2), text[:, :6])
+
+    for saying, prompts, options in [
+        ("outside the vocabulary", tensor([[50]]), {}),
+        ("exceed the max_length of 16", PROMPTS, {"max_new_tokens": 13}),
+        ("batch=2", PROMPTS.repeat(2, 1), {}),
+        ("padding_side", PROMPTS.flip(1), {}),
+        ("num_beams=2 is not supported", PROMPTS, {"num_beams": 2}),
+        ("must be integers", PROMPTS.float(), {}),
+    ]:
+        with pytest.raises(ferrule.InputError, match=saying):
+            ours.generate(prompts, **options)
+
+
+@pytest.mark.parametrize("kind", OTHERS)
+def test_other_architectures(kind):
+    model = make(kind, **OTHERS[kind])
+    ours = ferrule.compile_generator(model, 12, batch=2, device="reference", precision="strict")
+    check(model, ours, PROMPTS, MASK, max_new_tokens=6)
+
+
+def test_sampling_has_the_distribution_of_transformers():
+    model, rows = make("gpt2"), 2000
+    ours = ferrule.compile_generator(model, 3, batch=rows, device="reference", precision="strict")
+    prompt, options = PROMPTS[:1, :2], {"max_new_tokens": 1, "do_sample": True}
+    for filters in {"temperature": 2.0, "top_k": 5}, {"temperature": 3.0, "top_p": 0.4}, {"min_p": 0.2}:
+        scores = model.generate(
+            prompt, **options, **filters, return_dict_in_generate=True, output_scores=True
+        )
+        expected = scores.scores[0][0].softmax(-1)
+        ours.seed(0)
+        tokens = ours.generate(prompt.expand(rows, -1), **options, **filters)[:, -1]
+        shares = tokens.bincount(minlength=len(expected)) / rows
+        assert_close(shares, expected, rtol=0, atol=0.04)
+        assert torch.equal(shares > 0, expected > 0)
+
+
+def test_what_cannot_be_a_generator_is_refused():
+    with pytest.raises(ferrule.InputError, match="causal language model"):
+        ferrule.compile_generator(torch.nn.Linear(2, 2), device="reference")
+    with pytest.raises(ferrule.InputError, match="only 8 positions"):
+        ferrule.compile_generator(make("gpt2", n_positions=8), 9, device="reference")
