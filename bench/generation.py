@@ -1,4 +1,4 @@
-"""Times `compile_generator` on Llama models of transformers with seeded weights, and prints a Markdown table."""
+"""Times `compile_generator` on Llama models with seeded weights, and prints a Markdown table."""
 
 import argparse
 import statistics

@@ -77,7 +77,12 @@ def test_ops_that_depend_on_the_place_among_the_selected():
                 (y > 1).nonzero(),
             ),
             *(y[:3], y[1::2], y[-2:], both, both[-1], both[tensor([1, -2])], both.max(), both.argmin()),
-            *(*y.sort(), *y.sort(descending=True), *y.topk(min(3, y.shape[0])), rows[rows[:, 1].argsort()]),
+            *(
+                *y.sort(),
+                *y.sort(descending=True),
+                y.topk(min(3, y.shape[0])).values,
+                rows[rows[:, 1].argsort()],
+            ),
             *(rows.view(-1, 2), rows.flatten().view(-1, 4), torch.stack([y, -y], 1), rows[:, [3, 0]]),
             *(torch.arange(y.shape[0]) + y, y.new_ones(y.shape[0], 2), y / y.numel(), rows.max(1).indices),
             x.index_put((x > 0,), y.cumsum(0)),

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from torch import Tensor, nn
 
 from ferrule.errors import StateError
-from ferrule.from_torch.lineage import storage_of
+from ferrule.from_torch.lineage import is_borrowed, storage_of
 from ferrule.from_torch.program import TRACING, Arguments
 from ferrule.from_torch.python_state import Place, Snapshot, preserved
 from ferrule.from_torch.quiet import quietly
@@ -67,9 +67,9 @@ def _changing_tensors(calls: Calls) -> list[_Group]:
 
 
 def _tensors(places: Mapping[str, Place]) -> dict[str, Tensor]:
-    return {
-        path: each.value for path, each in places.items() if isinstance(each.value, Tensor) and each.assign
-    }
+    """A buffer could not follow an array whose memory a tensor borrows."""
+    held = {path: each.value for path, each in places.items() if each.assign}
+    return {path: x for path, x in held.items() if isinstance(x, Tensor) and not is_borrowed(x)}
 
 
 class _Adoption:

@@ -18,7 +18,7 @@ from ferrule.from_torch.forms.float64 import Rounded
 from ferrule.from_torch.graph import Translation, needed_nodes
 from ferrule.from_torch.hidden_state import with_hidden_state
 from ferrule.from_torch.ops import TRANSLATORS
-from ferrule.from_torch.ops.randomness import drawing_from
+from ferrule.from_torch.ops.randomness import OWN_GENERATOR, drawing_from
 from ferrule.from_torch.outputs import declare_outputs, output_nodes
 from ferrule.from_torch.program import Arguments, functional_program
 from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
@@ -166,7 +166,9 @@ def declare_weights(
             elif spec.target in names:
                 translation.results[node] = weight(spec.target)
             elif not isinstance(constant := program.constants.get(spec.target), Tensor):
-                raise ModelError("it is not a tensor")
+                raise ModelError(
+                    OWN_GENERATOR if isinstance(constant, torch.Generator) else "it is not a tensor"
+                )
             elif (path := find_owner(constant, owners)) is None:
                 translation.results[node] = constant.detach().cpu()
             # A parameter that is read from a list, or a view of one that is kept, must follow the weight.

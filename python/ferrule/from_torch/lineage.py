@@ -38,7 +38,7 @@ class Lineage(TorchDispatchMode):
     def start_call(self, inputs: Iterable[Tensor], weights: Iterable[Tensor]) -> None:
         """The graph itself shows any change to the weights, so earlier ones are forgotten."""
         self._call += 1
-        self._origins = {key: each for key, each in self._origins.items() if not _is_borrowed(each[0])}
+        self._origins = {key: each for key, each in self._origins.items() if not is_borrowed(each[0])}
         for role, tensors, call in ("weight", weights, None), ("input", inputs, self._call):
             for number, tensor in enumerate(tensors):
                 self._origins[id(tensor)] = tensor, _Origin(_digest(role, number), call)
@@ -97,7 +97,7 @@ def storage_of(tensor: Tensor) -> Any:
     return StorageWeakRef(tensor.untyped_storage()) if tensor.layout is torch.strided else id(tensor)
 
 
-def _is_borrowed(tensor: Tensor) -> bool:
+def is_borrowed(tensor: Tensor) -> bool:
     """Whether its memory is another's, such as a NumPy array's, and so may change with no op."""
     return (
         type(tensor) is Tensor and tensor.layout is torch.strided and not tensor.untyped_storage().resizable()

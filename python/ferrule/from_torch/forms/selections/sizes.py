@@ -111,6 +111,8 @@ def _slice(step: Step) -> Selection | Value | None:
         return None
     require(isinstance(stride, int), DEPENDS_ON_DATA)
     source = x.packed().everything if isinstance(x, Selection) else step.plain(x)
+    whole = bounds(source.shape[axis])[1]
+    start, end = (min(max(each, -whole), whole) if isinstance(each, int) else each for each in (start, end))
     length = x.mask.count if isinstance(x, Selection) else net.size(source.shape[axis])
     first, last = (
         default
@@ -118,8 +120,7 @@ def _slice(step: Step) -> Selection | Value | None:
         else net.min(net.max(from_the_start(value_of(net, bound), length), 0), length)
         for bound, default in ((start, net.size(0)), (end, length))
     )
-    traced, whole = step.traced.shape[axis], bounds(source.shape[axis])[1]
-    most = min(whole, end if isinstance(end, int) and end >= 0 else whole)
+    traced, most = step.traced.shape[axis], end if isinstance(end, int) and end >= 0 else whole
     size = max(math.ceil(most / stride), 1) if depends_on_data(traced) else size_of(traced)
     positions = first + net.iota([size], 0, DType.i64) * stride
     y = net.gather(source, positions, axis)
