@@ -18,6 +18,8 @@ constexpr int64_t leastWeightBytes = 1 << 17;
 /// The vectors of weights and of activations that leave a thread registers for
 /// all else.
 constexpr int64_t maxHeldVectors = 20;
+/// A larger block leaves no registers for those of the next launch.
+constexpr int64_t maxSharedThreads = 384;
 /// The instructions of a thread's start and end, and those that add up one sum.
 constexpr int64_t baseInstructions = 60;
 constexpr int64_t instructionsPerSum = 4;
@@ -66,12 +68,17 @@ static double estimateTime(const GemvLayout &layout, const Prologue &prologue,
       problem.getWeightBytes() / problem.columns * layout.blockChannels;
   int64_t groups = layout.schedule.getGroups();
   int64_t warps = blocks * layout.threads / warpSize;
-  return overlap({prices.gemvCacheByte *
+  // The room of a large block is idle for longer before the next has its loads
+  // under way.
+  double handover = blocks > 1 ? prices.gemvLoadByte * weightBytes : 0;
+  return overlap({prices.gemvMemoryByte * problem.getWeightBytes(),
+                  prices.gemvCacheByte *
                       (layout.blocks * (weightBytes + prologue.bytes)),
                   prices.gemvLoadByte *
                       (blocks * (weightBytes + groups * prologue.bytes)),
                   prices.gemvIssue * (warps * instructions)}) +
-         prices.gemvBlock * blocks + prices.gemvSerialIssue * instructions;
+         prices.gemvBlock * blocks + prices.gemvSerialIssue * instructions +
+         handover;
 }
 
 namespace {
@@ -136,6 +143,7 @@ private:
                             GemvAttr::get(problem.shape.op->getContext(),
                                           channels, lanes, groups));
           if (!layout.findFault() &&
+              (groups == 1 || layout.threads <= maxSharedThreads) &&
               (lanes - warpSize) * problem.vector < problem.depth &&
               layout.steps * (channels + problem.rows) <= maxHeldVectors)
             candidates.push_back({layout.schedule});

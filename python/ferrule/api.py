@@ -44,6 +44,7 @@ def compile(
     weights: Mapping[str, Tensor] | _Path | Sequence[_Path] | None = None,
     dims: Mapping[str, int] | None = None,
     dynamic_shapes: Any = None,
+    states: Mapping[str, str] | None = None,
 ) -> CompiledModel:
     """Compiles a model for inference.
 
@@ -63,17 +64,20 @@ def compile(
         dims: The sizes of an ONNX or `.mlir` model's named dimensions. For dynamic ones, the defaults.
         dynamic_shapes: The axes that may differ from call to call: for an `nn.Module` as `torch.export`
             takes them, and for an ONNX model as `{name: (least, most)}`.
+        states: For an ONNX model, inputs that stay on the device, each with the output that is its next value.
     """
     examples = (example_inputs,) if not isinstance(example_inputs, tuple | list) else tuple(example_inputs)
     if kwargs is not None and not (isinstance(kwargs, Mapping) and all(isinstance(k, str) for k in kwargs)):
         raise InputError(f"kwargs must be a mapping from names to arguments, got {type(kwargs).__name__}")
+    if states and not importing.is_from_onnx(model):
+        raise InputError("states= pairs the inputs and outputs of an ONNX model; others declare their own")
     build = _plan(model, [*examples, *(kwargs or {}).values()], device, precision, tune, target)
     if path := importing.native_path(model, dynamic_shapes):
         return _compile_file(build, path, weights, dims or {})
     given = None if weights is None else Weights(weights)
     with doing(_READING):
         source = importing.translate(
-            model, None if example_inputs is None else examples, dims, dynamic_shapes, given, kwargs
+            model, None if example_inputs is None else examples, dims, dynamic_shapes, given, kwargs, states
         )
         if isinstance(source, Family):
             return build.model_of_family(source, given)

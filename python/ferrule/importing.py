@@ -50,6 +50,11 @@ def is_from_torch(model: Any) -> bool:
     return bool(torch and isinstance(model, torch.nn.Module | torch.export.ExportedProgram))
 
 
+def is_from_onnx(model: Any) -> bool:
+    onnx = sys.modules.get("onnx")
+    return _suffix(model) == ".onnx" or bool(onnx and isinstance(model, onnx.ModelProto))
+
+
 def native_path(model: Any, dynamic_shapes: Any) -> Path | None:
     """The model's path, if it is a file that the compiler reads itself."""
     if (suffix := _suffix(model)) is None or suffix in PACKAGES:
@@ -72,16 +77,16 @@ def translate(
     dynamic_shapes: Any,
     weights: Weights | None,
     keywords: Mapping[str, Any] | None = None,
+    states: Mapping[str, str] | None = None,
 ) -> Imported | Family:
     """`weights` are read here only for what an importer turns into constants."""
-    onnx = sys.modules.get("onnx")
-    if _suffix(model) == ".onnx" or (onnx and isinstance(model, onnx.ModelProto)):
+    if is_from_onnx(model):
         _require_package(".onnx")
         from ferrule import from_onnx
 
         if dynamic_shapes:
-            return from_onnx.import_family(model, dims or {}, dynamic_shapes, weights)
-        return from_onnx.import_model(model, dims, weights)
+            return from_onnx.import_family(model, dims or {}, dynamic_shapes, weights, states)
+        return from_onnx.import_model(model, dims, weights, states)
     if dims:
         raise InputError("dims= binds the dimensions of an ONNX model or a .mlir file, and this is neither")
     if isinstance(model, Network | Imported):

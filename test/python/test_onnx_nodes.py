@@ -20,6 +20,8 @@ from onnx.backend.test.runner import Runner
 from onnx.reference import ReferenceEvaluator
 
 from ferrule import UnsupportedError
+from ferrule.calling import Calling
+from ferrule.composites.randomness import GENERATOR
 from ferrule.from_onnx import import_model, supported_ops
 from ferrule.from_onnx.sequences import MAKERS, READERS
 from ferrule.tensor_files import write_weights_of
@@ -57,7 +59,7 @@ def translate(case, inputs):
             if port.name in given and not size.HasField("dim_value")
         }
         try:
-            return import_model(model, dims).network, given
+            return import_model(model, dims), given
         except UnsupportedError as error:
             needs = "".join(reason.partition("depends on the input")[2] for _, _, reason in error.ops)
             names = set(re.findall(r"'([^']*)'", needs))
@@ -83,14 +85,19 @@ def evaluate_in_f64(model, inputs):
 def check(case, inputs, expected):
     if case.name in INEXACT:
         expected = evaluate_in_f64(case.model, inputs)
-    network, given = translate(case, inputs)
+    imported, given = translate(case, inputs)
+    network = imported.network
     Path("model.mlir").write_text(network.text)
     flags = ["--weights", write_weights_of(network, Path("weights.safetensors"))] if network.weights else []
     for index, port in enumerate(network.inputs):
         np.save(f"{index}.npy", as_array(given[port.name]).astype(port.dtype.numpy))
         flags += ["--input", f"{port.name}={index}.npy"]
     found = driver.outputs_of("run", "model.mlir", "--device", "sim", "--precision", "strict", *flags)
-    outputs = [found[port.name].astype(port.dtype.long_name) for port in network.outputs]
+    typed = {port.name: found[port.name].astype(port.dtype.long_name) for port in network.outputs}
+    outputs = Calling.of(imported).results(typed, {})
+    if GENERATOR in network.weights:  # Another generator gives other numbers.
+        assert [(y.shape, y.dtype) for y in outputs] == [(y.shape, y.dtype) for y in map(as_array, expected)]
+        return
     Runner.assert_similar_outputs([as_array(tensor) for tensor in expected], outputs, case.rtol, case.atol)
 
 

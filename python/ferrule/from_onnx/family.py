@@ -21,6 +21,7 @@ from ferrule.from_onnx.model import (
     given_initializers,
     translate_model,
 )
+from ferrule.from_onnx.states import State, split_off_states
 from ferrule.imported import Imported
 from ferrule.net import Array
 from ferrule.weights import Weights
@@ -30,6 +31,7 @@ from ferrule.weights import Weights
 class _OnnxFamily(Family):
     model: onnx.ModelProto
     path: Path | None
+    states: Mapping[str, State]
     # The initializers that take the place of the model's own.
     given: Mapping[str, Array]
 
@@ -39,14 +41,18 @@ class _OnnxFamily(Family):
             tuple(fixed.get(axis.name, axis) if isinstance(axis, Axis) else axis for axis in pattern)
             for pattern in self.patterns
         ]
-        return translate_model(self.model, self.path, patterns, self.given, varying)
+        return translate_model(self.model, self.path, patterns, self.states, self.given, varying)
 
     def snapshot(self) -> Family:
         return replace(self, model=copy.deepcopy(self.model), given=copy.deepcopy(self.given))
 
 
 def import_family(
-    source: str | os.PathLike[str] | onnx.ModelProto, dims: Sizes, ranges: Any, given: Weights | None = None
+    source: str | os.PathLike[str] | onnx.ModelProto,
+    dims: Sizes,
+    ranges: Any,
+    given: Weights | None = None,
+    states: Mapping[str, str] | None = None,
 ) -> Family:
     """A dimension with a range has its largest size by default, unless `dims` gives another."""
     model, path = read_model(source)
@@ -70,7 +76,8 @@ def import_family(
         tuple(s if isinstance(s, int) else Axis(s) if s in ranges else int(sizes[s]) for s in shape)
         for shape in declared
     ]
-    return _OnnxFamily(dimensions, patterns, model, path, given_initializers(model.graph, given))
+    inputs, held = split_off_states(model.graph, patterns, states)
+    return _OnnxFamily(dimensions, inputs, model, path, held, given_initializers(model.graph, given))
 
 
 def _is_range(pair: Any) -> bool:

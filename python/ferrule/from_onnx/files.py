@@ -1,15 +1,22 @@
 """Reads a model and its tensors, which may lie in other files of its folder."""
 
 import os
+import weakref
 from collections.abc import MutableSequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from numpy.typing import NDArray
 
 from ferrule.errors import ModelError
+from ferrule.files import mapped
+from ferrule.from_onnx.tensors import DTYPES, numpy_type
+
+# Each mapping holds a file descriptor, so the tensors of a file share one.
+_mappings = weakref.WeakValueDictionary[tuple[int, ...], Any]()
 
 
 def read_model(source: str | os.PathLike[str] | onnx.ModelProto) -> tuple[onnx.ModelProto, Path | None]:
@@ -46,19 +53,22 @@ def _has_valid_text(message: Any) -> bool:
 
 
 def read_tensor(tensor: onnx.TensorProto, model: Path | None) -> NDArray[Any]:
-    if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        tensor = onnx.TensorProto(
-            name=tensor.name, data_type=tensor.data_type, dims=tensor.dims, raw_data=_external(tensor, model)
-        )
+    """External floats are a view of their file, and so take no memory of their own."""
+    data = _external(tensor, model) if tensor.data_location == onnx.TensorProto.EXTERNAL else None
     try:
         if any(size < 0 for size in tensor.dims):
             raise ValueError("a dimension is negative")
-        return onnx.numpy_helper.to_array(tensor)
+        if data is None:
+            return onnx.numpy_helper.to_array(tensor)
+        if tensor.data_type in DTYPES and DTYPES[tensor.data_type].is_float:
+            return np.frombuffer(data, numpy_type(tensor.data_type)).reshape(tensor.dims)
+        inline = onnx.TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=bytes(data))
+        return onnx.numpy_helper.to_array(inline)
     except (ValueError, TypeError, KeyError) as error:
         raise ModelError(f"the tensor '{tensor.name}' is damaged: {error}") from error
 
 
-def _external(tensor: onnx.TensorProto, model: Path | None) -> bytes:
+def _external(tensor: onnx.TensorProto, model: Path | None) -> memoryview:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     subject = f"the external data of '{tensor.name}', '{location}',"
@@ -77,8 +87,11 @@ def _external(tensor: onnx.TensorProto, model: Path | None) -> bytes:
         length = int(entries.get("length", size - offset))
         if offset < 0 or length < 0 or offset + length > size:
             raise ModelError(f"{subject} is truncated: {length} bytes at {offset} do not fit in {size}")
-        with path.open("rb") as file:
-            file.seek(offset)
-            return bytes(file.read(length))
+        return _shared_mapping(path)[offset : offset + length] if length else memoryview(b"")
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise ModelError(f"{subject} cannot be read: {error}") from error
+
+
+def _shared_mapping(path: Path) -> memoryview:
+    status = path.stat()
+    return memoryview(_mappings.setdefault((status.st_dev, status.st_ino, status.st_size), mapped(path).obj))

@@ -7,7 +7,7 @@ from ferrule.composites.indexing import Index, counters, on_every_axis, read, wr
 from ferrule.composites.scattering import write
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.net import Array, DType, Extent, Value, shapes
-from ferrule.net.extent import condition
+from ferrule.net.extent import condition, product
 from ferrule.net.shapes import require
 
 _REDUCTIONS = {"none": None, "add": "sum", "mul": "prod", "max": "max", "min": "min"}
@@ -90,21 +90,25 @@ def _reverse_sequence(n: Node) -> Value:
 
 
 def _tensor_scatter(n: Node) -> Value:
-    """Each position of the cache looks up which of the updates, if any, it gets."""
-    b, cache, updates = n.b, n.value(0), n.value(1)
-    axis, is_circular = shapes.axis(n.attribute("axis"), cache.rank), n.choice("mode", _CACHES) == "circular"
-    size, count = cache.shape[axis], updates.shape[axis]
-    n.require(axis > 0 and condition("<=", count, size), "the updates do not fit the cache")
-    n.parameters(tuple(replaced(cache.shape, axis, count)), update=updates)
-    source = _counter(cache, axis, axis + 1)
+    """With the batch and the axes after it taken as one with the sequence, a single list has all places."""
+    net, cache, update = n.b, n.value(0), n.value(1)
+    axis = shapes.axis(n.attribute("axis"), cache.rank)
+    length, written = cache.shape[axis], update.shape[: axis + 1]
+    n.require(axis > 0 and condition("<=", written[-1], length), "the updates do not fit the cache")
+    n.parameters(tuple(replaced(cache.shape, axis, written[-1])), update=update)
+    places = net.iota([written[-1]], 0, DType.i64)
     if n.has(2):
         n.parameters(cache.shape[:1], write_indices=n.value(2))
-        source -= b.reshape(n.value(2), (-1, *[1] * axis))
-    if is_circular:
-        source = wrapped(source - source / size * size, size)
-    is_written = b.compare("ge", source, 0) & b.compare("lt", source, count)
-    rows = read(updates, [*(_counter(cache, each, axis + 1) for each in range(axis)), source])
-    return b.select(b.reshape(is_written, (*source.shape, *[1] * (cache.rank - source.rank))), rows, cache)
+        places += net.reshape(n.value(2), [-1, *[1] * axis])
+    if n.choice("mode", _CACHES) == "circular":
+        places = wrapped(net.rem(places, length), length)
+    is_inside = net.compare("ge", places, 0) & net.compare("lt", places, length)
+    if places.size == written[-1]:
+        return net.scatter(cache, net.reshape(net.select(is_inside, places, length), [-1]), update, axis)
+    lines = net.reshape(net.iota([product(written[:-1])], 0, DType.i64), [*written[:-1], 1])
+    places = net.select(is_inside, lines * length + places, lines.size * length)
+    table, rows = (net.reshape(x, [-1, *x.shape[axis + 1 :]]) for x in (cache, update))
+    return net.reshape(net.scatter(table, net.reshape(places, [-1]), rows), cache.shape)
 
 
 TRANSLATORS: dict[str, Translator] = {

@@ -1,4 +1,4 @@
-"""`Loop` and `Scan`, where the number of iterations is known at import."""
+"""`Loop` and `Scan`."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -7,13 +7,17 @@ import numpy as np
 import onnx
 
 from ferrule.composites.axes import flip
+from ferrule.errors import ModelError
 from ferrule.from_onnx.node import Node
-from ferrule.from_onnx.tensors import Tensor, as_value
+from ferrule.from_onnx.tensors import Bounded, Tensor, as_value
 from ferrule.net import Shape, Value, shapes
+from ferrule.net.dtype import LARGEST_I32
 from ferrule.net.shapes import require
 
 # Translates a graph on the given inputs, in the scope of the node that holds it.
 RunBody: TypeAlias = Callable[[onnx.GraphProto, Sequence[Tensor]], list[Tensor]]
+# A loop that may run longer is one that ends on its data.
+_MOST_COUNTED = 1 << 20
 
 
 def _body(n: Node, inputs: int, outputs: int) -> onnx.GraphProto:
@@ -29,24 +33,79 @@ def _declared_single(port: onnx.ValueInfoProto) -> Shape:
     return (1,) * len(port.type.tensor_type.shape.dim)
 
 
-def _loop(n: Node, run_body: RunBody) -> list[Tensor]:
-    graph = _body(n, max(n.input_count, 2), n.output_count + 1)
-    require(n.has(0), "it needs a constant trip count")
-    count, starts = int(n.constant(0).item()), not n.has(1) or bool(n.constant(1).item())
-    if count < 1 or not starts:
-        return _without_iterations(n, [n.tensor(index) for index in range(2, n.input_count)])
+class _EndsOnDataError(Exception):
+    """Holds the rows that an iteration of the loop adds to its stacks."""
 
-    def body(counter: Value, *carried: Value) -> list[Value]:
+
+def _loop(n: Node, run_body: RunBody) -> Sequence[Tensor | Bounded]:
+    graph = _body(n, max(n.input_count, 2), n.output_count + 1)
+    require(n.has(0) or n.has(1), "it never ends, as it has neither a trip count nor a condition")
+    count = int(n.constant(0).item()) if n.has(0) and not isinstance(n.tensor(0), Value) else None
+    starts = not n.has(1) or isinstance(n.tensor(1), Value) or bool(n.constant(1).item())
+    if not starts or (count is not None and count < 1):
+        return _without_iterations(n, [n.tensor(index) for index in range(2, n.input_count)])
+    carried = [*map(n.value, range(2, n.input_count))]
+
+    def iteration(counter: Value, *values: Value) -> tuple[Value | None, list[Value]]:
+        """The condition, unless it is always true, and the other results."""
         counter_shape, condition_shape = map(_declared_single, graph.input[:2])
         counter = n.b.reshape(counter, counter_shape)
-        n.overruns.counts[counter] = count
-        goes_on, *results = run_body(graph, [counter, np.full(condition_shape, True), *carried])
-        # Runtimes disagree on whether a loop that is given no condition heeds that of its body.
+        n.overruns.counts |= {counter: count} if count else {}
+        goes_on, *results = run_body(graph, [counter, np.full(condition_shape, True), *values])
         is_true = isinstance(goes_on, np.ndarray) and bool(goes_on.all())
-        require(is_true, "its body may end it early: the condition must stay true whatever the data")
-        return [as_value(n.b, result) for result in results]
+        require(
+            is_true or n.has(1), "runtimes disagree on whether its body may end it, as it has no condition"
+        )
+        return None if is_true else n.b.reshape(as_value(n.b, goes_on), []), [
+            as_value(n.b, y) for y in results
+        ]
 
-    return [*n.overruns.loop(count, body, *map(n.value, range(2, n.input_count)))]
+    def counted(*arguments: Value) -> list[Value]:
+        goes_on, results = iteration(*arguments)
+        if goes_on or (n.has(1) and isinstance(n.tensor(1), Value)):
+            raise _EndsOnDataError(*results[len(carried) :])
+        return results
+
+    if count is None or count > _MOST_COUNTED:
+        if any(map(n.wants, range(len(carried), n.output_count))):
+            if n.has(0):
+                n.fixed(0)
+            raise ModelError(f"its scan outputs need a constant trip count of at most {_MOST_COUNTED}")
+        return _on_data(n, iteration, carried, [])
+    try:
+        return n.overruns.loop(count, counted, *carried)
+    except _EndsOnDataError as found:
+        stacks = [n.b.broadcast(n.b.constant(0, row.dtype), [count, *row.shape]) for row in found.args]
+    return _on_data(n, iteration, carried, stacks)
+
+
+def _on_data(
+    n: Node,
+    iteration: Callable[..., tuple[Value | None, list[Value]]],
+    carried: Sequence[Value],
+    stacks: Sequence[Value],
+) -> list[Value | Bounded]:
+    """Each iteration writes its rows into the `stacks`, which have room for the trip count."""
+    net = n.b
+    limit, starts = (net.reshape(n.value(index), []) if n.has(index) else None for index in range(2))
+    if (known := n.known(0)) is not None and known.item() > LARGEST_I32:  # Exporters write that for none.
+        limit = None
+
+    def goes_on(done: Value, condition: Value | None) -> Value:
+        holds = condition or net.constant(True)
+        return holds & net.compare("lt", done, limit) if limit else holds
+
+    def body(counter: Value, _done: Value, *values: Value) -> list[Value]:
+        condition, results = iteration(counter, *values[: len(carried)])
+        written = [
+            net.scatter(stack, net.reshape(counter, [1]), net.reshape(row, [1, *row.shape]))
+            for stack, row in zip(values[len(carried) :], results[len(carried) :], strict=False)
+        ]
+        return [goes_on(counter + 1, condition), counter + 1, *results[: len(carried)], *written]
+
+    none = net.size(0)
+    done, *results = n.overruns.while_loop(goes_on(none, starts), body, none, *carried, *stacks)
+    return [*results[: len(carried)], *(Bounded(stack, 0, done) for stack in results[len(carried) :])]
 
 
 def _without_iterations(n: Node, carried: list[Tensor]) -> list[Tensor]:
@@ -88,4 +147,4 @@ def _scan(n: Node, run_body: RunBody) -> list[Tensor]:
     return [*results[:states], *(_placed(stack, *layout) for stack, layout in stacks)]
 
 
-LOOPS: dict[str, Callable[[Node, RunBody], list[Tensor]]] = {"Loop": _loop, "Scan": _scan}
+LOOPS: dict[str, Callable[[Node, RunBody], Sequence[Tensor | Bounded]]] = {"Loop": _loop, "Scan": _scan}

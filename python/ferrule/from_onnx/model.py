@@ -1,23 +1,28 @@
 """Imports a whole model: its opset, inputs, weights and outputs."""
 
+import functools
 import os
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 
+import numpy as np
 import onnx
 
+from ferrule.composites.randomness import draw_seed
 from ferrule.dimensions import Dimension, Pattern
 from ferrule.errors import InputError, ModelError, UnsupportedError
 from ferrule.from_onnx.dataflow import check_names, needed_nodes
 from ferrule.from_onnx.files import read_model, read_tensor
 from ferrule.from_onnx.literals import literals
 from ferrule.from_onnx.regions import Region, translate_branches
+from ferrule.from_onnx.states import State, fed_inputs, split_off_states
 from ferrule.from_onnx.table import OLDEST_OPSET
-from ferrule.from_onnx.tensors import DTYPES, as_value, code_of, dtype_of, numpy_type
+from ferrule.from_onnx.tensors import DTYPES, Bounded, as_value, code_of, dtype_of, numpy_type
 from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError, standard_opset
 from ferrule.imported import Imported
-from ferrule.net import Array, Network, Port
+from ferrule.net import Array, Network, Port, Value
+from ferrule.net.deferred import Deferred
 from ferrule.net.shapes import require
 from ferrule.weights import Weights, fitted
 
@@ -30,6 +35,7 @@ def import_model(
     source: str | os.PathLike[str] | onnx.ModelProto,
     dims: Mapping[str, int] | None = None,
     given: Weights | None = None,
+    states: Mapping[str, str] | None = None,
 ) -> Imported:
     """Translates a model. `dims` gives the size of each symbolic dimension of its inputs.
 
@@ -41,7 +47,8 @@ def import_model(
     declared, sizes = declared_shapes(model.graph), dims or {}
     check_sizes(declared, sizes)
     shapes = [tuple(int(sizes[s]) if isinstance(s, str) else s for s in shape) for shape in declared]
-    return translate_model(model, path, shapes, given_initializers(model.graph, given))
+    patterns, held = split_off_states(model.graph, shapes, states)
+    return translate_model(model, path, patterns, held, given_initializers(model.graph, given))
 
 
 def given_initializers(graph: onnx.GraphProto, given: Weights | None) -> dict[str, Array]:
@@ -58,6 +65,7 @@ def translate_model(
     model: onnx.ModelProto,
     path: Path | None,
     patterns: Sequence[Pattern],
+    states: Mapping[str, State],
     given: Mapping[str, Array],
     dimensions: Mapping[str, Dimension] | None = None,
 ) -> Imported:
@@ -66,20 +74,23 @@ def translate_model(
     arrays = {t.name: given[t.name] if t.name in given else read_tensor(t, path) for t in graph.initializer}
     weights = {name for name, array in arrays.items() if _is_float(array)} - literals(graph, arrays)
 
+    seed, counts = functools.cache(draw_seed), dict[str, Sequence[str]]()
+
     def translate(region: Region) -> Network:
-        walk = Walk(model, path, region.builder())
+        walk = Walk(model, path, region.builder(), seed)
         scope = Scope(dict(arrays), standard_opset(model.opset_import, OLDEST_OPSET))
-        _declare_inputs(walk, scope, [port for port in graph.input if port.name not in arrays], patterns)
+        _declare_inputs(walk, scope, fed_inputs(graph), patterns, states)
         for name in filter(weights.__contains__, arrays):
-            dtype = DTYPES[code_of(arrays[name])]
-            scope.tensors[name] = value = walk.builder.weight(
-                name, arrays[name].astype(dtype.numpy, copy=False), dtype
-            )
+            scope.tensors[name] = value = walk.builder.weight(name, _as_weight(name, arrays[name]))
             walk.weights[value] = name
+        updated = {scope[name]: state.present for name, state in states.items()}
         for node in needed_nodes(graph):
             walk.run([node], scope)
             walk.overruns.end_node(node)
-        return _finish(walk, scope, graph)
+        outputs = _outputs(walk, scope, graph, counts)
+        updates = {x: outputs[present] for x, present in updated.items() if isinstance(x, Value)}
+        results = {name: y for name, y in outputs.items() if name not in updated.values()}
+        return walk.builder.finish(results, updates | walk.random.updates())
 
     while True:
         try:
@@ -87,7 +98,12 @@ def translate_model(
         except WeightsDecideShapeError as error:  # noqa: PERF203
             weights -= error.names
         else:
-            return Imported(network, unused_weights=frozenset(weights - set(network.weights)))
+            return Imported(network, unused_weights=frozenset(weights - set(network.weights)), counts=counts)
+
+
+def _as_weight(name: str, array: Array) -> Deferred:
+    dtype = DTYPES[code_of(array)]
+    return Deferred(array.shape, dtype, name, lambda: np.asarray(array, order="C").view(dtype.storage))
 
 
 def check_model(model: onnx.ModelProto) -> None:
@@ -103,9 +119,8 @@ def _is_float(array: Array) -> bool:
 
 def declared_shapes(graph: onnx.GraphProto) -> list[list[int | str]]:
     """The shape of each input, with names for its symbolic dimensions."""
-    initialized = {tensor.name for tensor in graph.initializer}
     declared: list[list[int | str]] = []
-    for port in (port for port in graph.input if port.name not in initialized):
+    for port in fed_inputs(graph):
         kind = port.type.tensor_type
         require(kind.HasField("shape") or not kind.elem_type, f"the input '{port.name}' has no shape")
         declared.append(
@@ -144,14 +159,24 @@ def check_sizes(
 
 
 def _declare_inputs(
-    walk: Walk, scope: Scope, inputs: Sequence[onnx.ValueInfoProto], shapes: Sequence[Pattern]
+    walk: Walk,
+    scope: Scope,
+    inputs: Sequence[onnx.ValueInfoProto],
+    patterns: Sequence[Pattern],
+    states: Mapping[str, State],
 ) -> None:
-    for port, shape in zip(inputs, shapes, strict=True):
-        scope.tensors[port.name] = Lost()
+    shapes = iter(patterns)
+    for port in inputs:
+        scope.tensors[port.name], state = Lost(), states.get(port.name)
+        shape = state.shape if state else next(shapes)
         try:
             require(port.type.HasField("tensor_type"), "only tensors are supported")
             require(0 not in shape, "empty tensors are not supported")
-            value = walk.builder.input(port.name, shape, dtype_of(port.type.tensor_type.elem_type))
+            dtype = dtype_of(port.type.tensor_type.elem_type)
+            if state:
+                value = walk.builder.state(port.name, np.zeros(state.shape, dtype.numpy), dtype, starts=True)
+            else:
+                value = walk.builder.input(port.name, shape, dtype)
         except ModelError as error:
             walk.refused.append(("input", port.name, str(error)))
         else:
@@ -159,10 +184,13 @@ def _declare_inputs(
             walk.inputs[value] = port.name
 
 
-def _finish(walk: Walk, scope: Scope, graph: onnx.GraphProto) -> Network:
+def _outputs(
+    walk: Walk, scope: Scope, graph: onnx.GraphProto, counts: dict[str, Sequence[str]]
+) -> dict[str, Value]:
+    """Raises for all that was refused. An output whose size depends on the data gets an entry in `counts`."""
     if walk.blame and not walk.refused:
         raise walk.blame
-    outputs = {}
+    outputs, counters = dict[str, Value](), dict[str, Value]()
     for port in graph.output:
         tensor = scope[port.name]
         if isinstance(tensor, Lost):
@@ -170,6 +198,12 @@ def _finish(walk: Walk, scope: Scope, graph: onnx.GraphProto) -> Network:
         try:
             if isinstance(tensor, tuple):
                 raise ModelError("only tensors are supported")
+            if isinstance(tensor, Bounded):
+                counter = f"{port.name}.count"
+                require(all(other.name != counter for other in graph.output), f"'{counter}' is taken")
+                counters[counter] = tensor.count
+                counts[port.name] = [counter * (axis == tensor.axis) for axis in range(tensor.value.rank)]
+                tensor = walk.builder.select(tensor.is_filled(), tensor.value, 0)
             require(port.name not in outputs, "it is listed twice")
             require(tensor.size != 0, "empty tensors are not supported")
             declared = port.type.tensor_type.elem_type
@@ -179,4 +213,4 @@ def _finish(walk: Walk, scope: Scope, graph: onnx.GraphProto) -> Network:
             walk.refused.append(("output", port.name, str(error)))
     if walk.refused:
         raise UnsupportedError(walk.refused)
-    return walk.builder.finish(outputs)
+    return outputs | counters

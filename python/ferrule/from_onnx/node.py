@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 
+from ferrule.composites.randomness import Generator
 from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_onnx.arithmetic import Ratio
 from ferrule.from_onnx.overruns import Overruns
@@ -35,9 +36,9 @@ class Node:
         inputs: Sequence[Tensor | None],
         makers: Mapping[Value, "Node"],
         overruns: Overruns,
+        random: Generator,
     ) -> None:
-        self.b = builder
-        self.overruns = overruns
+        self.b, self.overruns, self.random = builder, overruns, random
         self.op = proto.op_type
         self.version = schema.since_version
         self.input_count = len(inputs)

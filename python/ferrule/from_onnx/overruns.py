@@ -10,9 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 import onnx
 
+from ferrule.composites.selecting import any_true
 from ferrule.from_onnx.dataflow import names_read
-from ferrule.net import Builder, DType, Value
+from ferrule.net import Builder, Value
 from ferrule.net.shapes import require
+
+_Body = Callable[..., Sequence[Value]]
 
 
 class Overruns:
@@ -24,22 +27,46 @@ class Overruns:
         self.counts: dict[Value, int] = {}
         self._behind: dict[str, Sequence[Value]] = {}
 
-    def loop(self, count: int, body: Callable[..., Sequence[Value]], *carried: Value) -> list[Value]:
-        """As `Builder.loop`, and brings the conditions of the body out of it."""
-        outer, inner = self.conditions, list[Value]()
+    def loop(self, count: int, body: _Body, *carried: Value) -> list[Value]:
+        """As `Builder.loop`, and brings the conditions of the body out of it. So do the next two."""
+        found: list[Value] = []
 
         def watched(*arguments: Value) -> list[Value]:
-            return [*body(*arguments), *([_any(inner)] if inner else [])]
+            results = self._watching(found, body, *arguments)
+            return results if found else results[:-1]
 
-        self.conditions = inner
+        results = self._b.loop(count, watched, *carried)
+        if found:
+            self.conditions.append(any_true(results.pop()))
+        return results
+
+    def while_loop(self, condition: Value, body: _Body, *carried: Value) -> list[Value]:
+        found: list[Value] = []
+
+        def watched(*arguments: Value) -> list[Value]:
+            *results, overruns = self._watching(found, body, *arguments[:-1])
+            return [*results, arguments[-1] | overruns]
+
+        *results, overruns = self._b.while_loop(condition, watched, *carried, self._b.constant(False))
+        self.conditions += [overruns] if found else []
+        return results
+
+    def cond(self, condition: Value, *branches: _Body) -> list[Value]:
+        found: list[Value] = []
+        watched = (functools.partial(self._watching, found, branch) for branch in branches)
+        *results, overruns = self._b.cond(condition, *watched)
+        self.conditions += [overruns] if found else []
+        return results
+
+    def _watching(self, found: list[Value], body: _Body, *arguments: Value) -> list[Value]:
+        """The body's results, and then whether it overruns. Its conditions are added to `found`."""
+        outer, self.conditions = self.conditions, []
         try:
-            results = self._b.loop(count, watched, *carried)
+            results = body(*arguments)
+            found += self.conditions
+            return [*results, _any(self.conditions) if self.conditions else self._b.constant(False)]
         finally:
             self.conditions = outer
-        if inner:
-            most = self._b.reduce("max", self._b.cast(results.pop(), DType.i32), [0])
-            outer.append(self._b.compare("ne", most, 0))
-        return results
 
     def end_node(self, node: onnx.NodeProto) -> None:
         """Passes the conditions on to the results of a node of the main graph."""

@@ -9,6 +9,7 @@ from ferrule.from_onnx import (
     layers,
     products,
     quantizing,
+    randomness,
     ranking,
     recurrent,
     reductions,
@@ -20,6 +21,7 @@ from ferrule.from_onnx import (
 )
 from ferrule.from_onnx.loops import LOOPS
 from ferrule.from_onnx.node import Translator
+from ferrule.from_onnx.selecting import SELECTORS
 from ferrule.from_onnx.sequences import MAKERS, READERS
 
 OLDEST_OPSET = 13
@@ -36,6 +38,7 @@ TRANSLATORS: dict[str, Translator] = {
         layers,
         products,
         quantizing,
+        randomness,
         ranking,
         recurrent,
         reductions,
@@ -55,9 +58,11 @@ _EXPANDED = """
     Unpack
 """
 # These need constant operands.
-_FOLDED = "BlackmanWindow Constant HammingWindow HannWindow If"
+_FOLDED = "BlackmanWindow Constant HammingWindow HannWindow"
 
 
 def supported_ops() -> list[str]:
     """The op types that can be imported. A few others can too, where all their inputs are constants."""
-    return sorted({*TRANSLATORS, *_EXPANDED.split(), *_FOLDED.split(), *LOOPS, *MAKERS, *READERS})
+    return sorted(
+        {*TRANSLATORS, *_EXPANDED.split(), *_FOLDED.split(), "If", *LOOPS, *SELECTORS, *MAKERS, *READERS}
+    )

@@ -1,12 +1,14 @@
 """A tensor during import: known now, as an array or in terms of the sizes, or else a value of the network."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
+from ferrule.composites.selecting import along, leading
 from ferrule.errors import ModelError
 from ferrule.from_onnx.arithmetic import Number, Ratio
 from ferrule.from_onnx.symbolic import Known, Symbolic
@@ -89,3 +91,17 @@ def filled(builder: Builder, shape: Sequence[Size], element: ArrayLike) -> Tenso
     if 0 in shape:
         return Symbolic((), tuple(shape), scalar.dtype)
     return builder.broadcast(as_value(builder, scalar), shape)
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """A tensor whose size along an axis depends on the data: that many slices, and then spare ones."""
+
+    value: Value
+    axis: int
+    # An i64 scalar.
+    count: Value
+
+    def is_filled(self) -> Value:
+        """It broadcasts against the value."""
+        return along(leading(self.count, self.value.shape[self.axis]), self.axis, self.value.rank)

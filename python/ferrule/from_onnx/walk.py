@@ -3,26 +3,30 @@
 import contextlib
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
+from ferrule.composites.randomness import Generator
 from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_onnx import folding, functions, old_ops, size_folding
+from ferrule.from_onnx.bounded import translate_bounded
 from ferrule.from_onnx.dataflow import needed_nodes
 from ferrule.from_onnx.files import read_tensor
-from ferrule.from_onnx.loops import LOOPS
-from ferrule.from_onnx.node import Node, NotConstantError, Translator
+from ferrule.from_onnx.loops import LOOPS, RunBody
+from ferrule.from_onnx.node import Node, NotConstantError
 from ferrule.from_onnx.old_node import OldNode
 from ferrule.from_onnx.overruns import Overruns
 from ferrule.from_onnx.regions import UndecidedError, decide
+from ferrule.from_onnx.selecting import SELECTORS
 from ferrule.from_onnx.sequences import MAKERS, READERS, Items
 from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, supported_ops
-from ferrule.from_onnx.tensors import DTYPES, Tensor, dimension_names, type_of
+from ferrule.from_onnx.tensors import DTYPES, Bounded, Tensor, as_value, dimension_names, type_of
 from ferrule.net import Builder, Value
 from ferrule.net.shapes import require
 
@@ -38,7 +42,7 @@ class Lost:
 
 
 class _LostResultError(Exception):
-    """A result of a loop's body lies behind a node that was refused."""
+    """A result of a body lies behind a node that was refused."""
 
 
 class WeightsDecideShapeError(Exception):
@@ -48,7 +52,7 @@ class WeightsDecideShapeError(Exception):
         self.names = set(names)
 
 
-Entry = Tensor | Items | Lost
+Entry = Tensor | Bounded | Items | Lost
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,10 @@ def standard_opset(imports: Iterable[onnx.OperatorSetIdProto], default: int) -> 
 
 
 class Walk:
-    def __init__(self, model: onnx.ModelProto, path: Path | None, builder: Builder) -> None:
-        self.builder = builder
+    def __init__(
+        self, model: onnx.ModelProto, path: Path | None, builder: Builder, seed: Callable[[], int]
+    ) -> None:
+        self.builder, self.random = builder, Generator(builder, seed)
         self.overruns = Overruns(self.builder)
         self.refused: list[tuple[str, str, str]] = []
         # For the first node that has no one translation for all sizes.
@@ -110,12 +116,14 @@ class Walk:
             return [Lost() for _ in node.output]
         if node.op_type in MAKERS or node.op_type in READERS:
             return [self._sequence(node, schema, entries)]
+        if any(isinstance(entry, Bounded) for entry in entries):
+            return self._on_bounded(node, schema, entries, scope)
         inputs = _tensors(entries)
-        view = Node(self.builder, node, schema, inputs, self._makers, self.overruns)
+        view = self._view(node, schema, inputs)
         if node.op_type == "If":
             return self._branch(view, scope)
         if node.op_type in LOOPS:
-            return self._loop(view, scope)
+            return self._with_bodies(view, scope, LOOPS[node.op_type])
         if scope.opset < OLDEST_OPSET:
             newer = replace(scope, opset=OLDEST_OPSET)
             return old_ops.translate(OldNode(node, schema, inputs, partial(self._node, scope=newer)))
@@ -137,6 +145,8 @@ class Walk:
             _infer(schema, node, inputs, scope.opset)
         if node.op_type in TRANSLATORS:
             return self._translate(view, TRANSLATORS[node.op_type])
+        if node.op_type in SELECTORS:
+            return self._translate(view, lambda view: SELECTORS[view.op](view, None))
         if node.op_type.endswith("Window"):
             for index in range(len(inputs)):
                 view.constant(index)
@@ -146,7 +156,33 @@ class Walk:
             raise ModelError(inner if scope.definition else _NO_TRANSLATION)
         return self._call(body, node, inputs, replace(scope, definition=True))
 
-    def _translate(self, node: Node, translator: Translator) -> list[Tensor]:
+    def _view(
+        self, node: onnx.NodeProto, schema: onnx.defs.OpSchema, inputs: Sequence[Tensor | None]
+    ) -> Node:
+        return Node(self.builder, node, schema, inputs, self._makers, self.overruns, self.random)
+
+    def _on_bounded(
+        self, node: onnx.NodeProto, schema: onnx.defs.OpSchema, entries: Sequence[Entry | None], scope: Scope
+    ) -> Sequence[Entry]:
+        bounded = {place: entry for place, entry in enumerate(entries) if isinstance(entry, Bounded)}
+        inputs = _tensors([entry.value if isinstance(entry, Bounded) else entry for entry in entries])
+        if scope.opset < OLDEST_OPSET:
+            newer = partial(self._node, scope=replace(scope, opset=OLDEST_OPSET))
+            stand_ins = {entry.value: entry for entry in bounded.values()}
+
+            def on_bounded(node: onnx.NodeProto, given: Sequence[Any]) -> Sequence[Entry]:
+                return newer(node, [stand_ins.get(x, x) if isinstance(x, Value) else x for x in given])
+
+            return old_ops.translate(OldNode(node, schema, inputs, on_bounded))
+
+        def usual(changed: Mapping[int, Value]) -> list[Value]:
+            results = self._node(node, [changed.get(place, x) for place, x in enumerate(inputs)], scope)
+            return [as_value(self.builder, y) for y in _tensors(results) if y is not None]
+
+        with _blaming_the_node():
+            return translate_bounded(self._view(node, schema, inputs), bounded, usual)
+
+    def _translate(self, node: Node, translator: Callable[[Node], Any]) -> list[Entry]:
         with _blaming_the_node():
             made = translator(node)
         results = made if isinstance(made, list) else [made]
@@ -162,12 +198,10 @@ class Walk:
         made: Tensor | Items
         with _blaming_the_node():
             if proto.op_type in MAKERS:
-                node = Node(self.builder, proto, schema, _tensors(entries), self._makers, self.overruns)
+                node = self._view(proto, schema, _tensors(entries))
                 made = MAKERS[node.op](node)
             elif isinstance(items := entries[0], tuple):
-                node = Node(
-                    self.builder, proto, schema, [None, *_tensors(entries[1:])], self._makers, self.overruns
-                )
+                node = self._view(proto, schema, [None, *_tensors(entries[1:])])
                 made = READERS[node.op](node, items)
             else:
                 raise ModelError("its first input must be a sequence")
@@ -189,15 +223,29 @@ class Walk:
         outputs = zip(function.output, call.output, strict=False)
         return [inner[name] if wanted else Lost() for name, wanted in outputs]
 
-    def _branch(self, node: Node, scope: Scope) -> list[Entry]:
-        needs = "it needs one condition, and branches that give its outputs"
-        require(node.fixed(0).size == 1, needs)
-        holds = decide(self.builder, *node.sizes(0))
-        graph = node.attribute("then_branch" if holds else "else_branch")
-        require(isinstance(graph, onnx.GraphProto) and len(graph.output) == node.output_count, needs)
-        return self._subgraph(graph, [], scope)
+    def _branch(self, node: Node, scope: Scope) -> Sequence[Entry]:
+        graphs, condition = [node.attribute(f"{name}_branch") for name in ("then", "else")], node.tensor(0)
+        are_whole = all(isinstance(g, onnx.GraphProto) and len(g.output) == node.output_count for g in graphs)
+        require(
+            condition.size == 1 and are_whole, "it needs one condition, and branches that give its outputs"
+        )
+        if not isinstance(condition, Value) or self._follows_from_weights(condition):
+            return self._subgraph(graphs[not decide(self.builder, *node.sizes(0))], [], scope)
 
-    def _loop(self, node: Node, scope: Scope) -> Sequence[Entry]:
+        def on_data(node: Node, run_body: RunBody) -> list[Value]:
+            branches = (lambda g=graph: [as_value(node.b, y) for y in run_body(g, [])] for graph in graphs)
+            return self.overruns.cond(node.b.reshape(node.value(0), []), *branches)
+
+        return self._with_bodies(node, scope, on_data)
+
+    def _follows_from_weights(self, value: Value) -> bool:
+        sources = self._sources(value)
+        is_outside = not self.builder.counters and sources.isdisjoint(self.inputs)
+        return is_outside and not sources.isdisjoint(self.weights)
+
+    def _with_bodies(
+        self, node: Node, scope: Scope, translator: Callable[[Node, RunBody], Any]
+    ) -> Sequence[Entry]:
         def run_body(graph: onnx.GraphProto, inputs: Sequence[Tensor]) -> list[Tensor]:
             results = self._subgraph(graph, inputs, scope)
             if any(isinstance(entry, Lost) for entry in results):
@@ -205,7 +253,7 @@ class Walk:
             return [tensor for tensor in _tensors(results) if tensor is not None]
 
         try:
-            return self._translate(node, lambda node: LOOPS[node.op](node, run_body))
+            return self._translate(node, lambda node: translator(node, run_body))
         except _LostResultError:
             return [Lost() for _ in range(node.output_count)]
 
@@ -236,7 +284,7 @@ class Walk:
         op = node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
         if blamed and (reason != _NO_TRANSLATION or op in supported_ops()):
             self.blame = self.blame or CannotVaryError(blamed, f"{op} at {label}: {reason}")
-        else:
+        elif (op, label, reason) not in self.refused:  # The body of a loop may be translated twice.
             self.refused.append((op, label, reason))
 
     def _sources(self, value: Value) -> set[Value]:
@@ -266,13 +314,15 @@ class Walk:
 
 
 def _tensors(entries: Sequence[Entry | None]) -> list[Tensor | None]:
-    tensors = [entry for entry in entries if not isinstance(entry, Lost | tuple)]
+    require(not any(isinstance(x, Bounded) for x in entries), "the size of a tensor depends on the data")
+    tensors = [entry for entry in entries if not isinstance(entry, Bounded | Lost | tuple)]
     require(len(tensors) == len(entries), "only tensors are supported here, not sequences")
     return tensors
 
 
 def _dimensions(entries: Iterable[Entry | None]) -> set[str]:
-    groups = (x if isinstance(x, tuple) else (x,) for x in entries if not (x is None or isinstance(x, Lost)))
+    known = (x.value if isinstance(x, Bounded) else x for x in entries)
+    groups = (x if isinstance(x, tuple) else (x,) for x in known if not (x is None or isinstance(x, Lost)))
     return {name for group in groups for tensor in group for name in dimension_names(tensor)}
 
 
