@@ -23,7 +23,8 @@ def make_model(name: str) -> Any:
     sizes: dict[str, Any] = dict(zip((*names, "num_key_value_heads", "vocab_size"), SIZES[name], strict=True))
     torch.manual_seed(0)
     with torch.device("cuda"):
-        return LlamaForCausalLM(LlamaConfig(tie_word_embeddings=True, **sizes)).half().eval()
+        model: Any = LlamaForCausalLM(LlamaConfig(tie_word_embeddings=True, **sizes))
+    return model.half().eval()
 
 
 def free_bytes() -> int:

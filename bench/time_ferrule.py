@@ -7,7 +7,7 @@ import torch
 from artifacts import Artifact
 from check import checked_error
 from expectation import expectation
-from ferrule.training.names import GENERATOR
+from ferrule.composites.randomness import GENERATOR
 from results import FerruleResult
 from time_torch import allow_fastest
 from timing import SAMPLES, cold_us, steady_us

@@ -64,7 +64,7 @@ def compile(
         dims: The sizes of an ONNX or `.mlir` model's named dimensions. For dynamic ones, the defaults.
         dynamic_shapes: The axes that may differ from call to call: for an `nn.Module` as `torch.export`
             takes them, and for an ONNX model as `{name: (least, most)}`.
-        states: For an ONNX model, inputs that stay on the device, each with the output that is its next value.
+        states: For an ONNX model, inputs to keep on the device, each with the output of its next value.
     """
     examples = (example_inputs,) if not isinstance(example_inputs, tuple | list) else tuple(example_inputs)
     if kwargs is not None and not (isinstance(kwargs, Mapping) and all(isinstance(k, str) for k in kwargs)):

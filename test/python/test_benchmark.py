@@ -18,7 +18,7 @@ from artifacts import compile_all, write_model
 from check import check_movement, checked_error, reference
 from dynamic_workloads import TEXT_RANGES, compare
 from ferrule import compile as compile_network
-from ferrule.training.names import GENERATOR
+from ferrule.composites.randomness import GENERATOR
 from harness.driver import ferrule, inspect
 from harness.reduced import output_and_reference, reduced
 from locations import EXAMPLES, REPOSITORY

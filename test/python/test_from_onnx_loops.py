@@ -69,12 +69,9 @@ def test_the_body_is_translated_once_with_its_names_and_weights():
 @pytest.mark.parametrize(
     ("model", "saying"),
     [
-        (loop(STEP, "count, yes, x"), "'M' must be a constant, but depends on the input 'count'"),
-        (loop(STEP, "n, flag, x"), "'cond' must be a constant, but depends on the input 'flag'"),
-        (loop(STEP, '"", yes, x'), "constant trip count"),
-        (loop(STEP, condition="Identity(flag)"), "may end it early"),
-        (loop(STEP, 'n, "", x', condition="Less(i, count)"), "may end it early"),
-        (loop(STEP, condition="Not(go)"), "may end it early"),
+        (loop(STEP, "count, yes, x", "y, all", "float[] next, float[] h"), "depends on the input 'count'"),
+        (loop(STEP, '"", yes, x'), "never ends"),
+        (loop(STEP, 'n, "", x', condition="Less(i, count)"), "runtimes disagree"),
         (loop("next = Concat<axis = 0>(v, v)"), "from tensor<2x4xf32> into tensor<4x4xf32>"),
         (loop(STEP, "n, yes, x, x"), "its body needs 4 inputs, but has 3"),
         (loop(STEP, "zero, yes, x", "y, all", "float[] next, float[] h"), "never runs"),

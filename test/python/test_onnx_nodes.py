@@ -22,7 +22,7 @@ from onnx.reference import ReferenceEvaluator
 from ferrule import UnsupportedError
 from ferrule.calling import Calling
 from ferrule.composites.randomness import GENERATOR
-from ferrule.from_onnx import import_model, supported_ops
+from ferrule.from_onnx import import_model, randomness, supported_ops
 from ferrule.from_onnx.sequences import MAKERS, READERS
 from ferrule.tensor_files import write_weights_of
 from harness import driver
@@ -30,8 +30,8 @@ from harness import driver
 REFUSALS = Path(__file__).with_name("onnx_refusals.txt")
 SHARDS = 16
 FEWEST_PASSES = 550
-# ONNX's cases of these ops are all refused, for their empty tensors or for sequences as inputs or outputs.
-TESTED_ELSEWHERE = {"CastLike", *MAKERS, *READERS}
+# ONNX has no cases of these ops, or only some with empty tensors, float64, or sequences as inputs or outputs.
+TESTED_ELSEWHERE = {"CastLike", *MAKERS, *READERS, *randomness.TRANSLATORS} - {"Bernoulli"}
 # These expect the rounding errors of an FFT in f32 where the answer is 0, so they are evaluated again in f64.
 INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
 

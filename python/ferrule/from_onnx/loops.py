@@ -16,8 +16,6 @@ from ferrule.net.shapes import require
 
 # Translates a graph on the given inputs, in the scope of the node that holds it.
 RunBody: TypeAlias = Callable[[onnx.GraphProto, Sequence[Tensor]], list[Tensor]]
-# A loop that may run longer is one that ends on its data.
-_MOST_COUNTED = 1 << 20
 
 
 def _body(n: Node, inputs: int, outputs: int) -> onnx.GraphProto:
@@ -39,7 +37,6 @@ class _EndsOnDataError(Exception):
 
 def _loop(n: Node, run_body: RunBody) -> Sequence[Tensor | Bounded]:
     graph = _body(n, max(n.input_count, 2), n.output_count + 1)
-    require(n.has(0) or n.has(1), "it never ends, as it has neither a trip count nor a condition")
     count = int(n.constant(0).item()) if n.has(0) and not isinstance(n.tensor(0), Value) else None
     starts = not n.has(1) or isinstance(n.tensor(1), Value) or bool(n.constant(1).item())
     if not starts or (count is not None and count < 1):
@@ -66,11 +63,11 @@ def _loop(n: Node, run_body: RunBody) -> Sequence[Tensor | Bounded]:
             raise _EndsOnDataError(*results[len(carried) :])
         return results
 
-    if count is None or count > _MOST_COUNTED:
+    if count is None or count > LARGEST_I32:
         if any(map(n.wants, range(len(carried), n.output_count))):
             if n.has(0):
                 n.fixed(0)
-            raise ModelError(f"its scan outputs need a constant trip count of at most {_MOST_COUNTED}")
+            raise ModelError("its scan outputs need a constant trip count, to bound their size")
         return _on_data(n, iteration, carried, [])
     try:
         return n.overruns.loop(count, counted, *carried)
@@ -97,6 +94,7 @@ def _on_data(
 
     def body(counter: Value, _done: Value, *values: Value) -> list[Value]:
         condition, results = iteration(counter, *values[: len(carried)])
+        require(bool(condition or limit), "it never ends: it has no trip count, and its condition stays true")
         written = [
             net.scatter(stack, net.reshape(counter, [1]), net.reshape(row, [1, *row.shape]))
             for stack, row in zip(values[len(carried) :], results[len(carried) :], strict=False)

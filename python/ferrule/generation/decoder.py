@@ -39,9 +39,8 @@ class Decoder:
         logits = self._forward(tokens, visible, positions, cache, columns, logits_to_keep=last[None])
         if "logits_to_keep" not in self._parameters:
             logits = logits.index_select(1, last[None])
-        pairs = {
-            index: (each.keys, each.values) for index, each in enumerate(cache.layers) if each.is_initialized
-        }
+        layers: Sequence[Any] = cache.layers
+        pairs = {index: (each.keys, each.values) for index, each in enumerate(layers) if each.is_initialized}
         return logits[:, 0], pairs
 
     def decode(
@@ -74,8 +73,11 @@ class Decoder:
         return logits
 
 
-class _FixedLayer(StaticLayer):
+class _FixedLayer(StaticLayer):  # type: ignore[no-untyped-call, unused-ignore]
     """One layer's view of the cache for one step. All layers share the column, and none advances it."""
+
+    keys: Any
+    values: Any
 
     def __init__(self, pair: Pair | None, length: int, column: Tensor) -> None:
         super().__init__(max_cache_len=length)
@@ -86,7 +88,7 @@ class _FixedLayer(StaticLayer):
         at = self._column[None]
         return self.keys.index_copy_(2, at, key_states), self.values.index_copy_(2, at, value_states)
 
-    def get_seq_length(self) -> Tensor:
+    def get_seq_length(self) -> Any:
         return self._column
 
 

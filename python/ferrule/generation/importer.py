@@ -24,8 +24,8 @@ def import_generator(model: PreTrainedModel, max_length: int, batch: int) -> Imp
     prompt = torch.zeros(batch, min(_USUAL_PROMPT, max_length - 1), dtype=torch.long, device=model.device)
     mask = torch.ones_like(prompt, dtype=torch.bool)
     with tracing(), preserved(model), torch.no_grad():
-        few = (x[:1, :SHORTEST_PROMPT] for x in (prompt, mask))
-        logits, layers = Decoder(model).prefill(*few, last=prompt.new_tensor(0))
+        few = slice(1), slice(SHORTEST_PROMPT)
+        logits, layers = Decoder(model).prefill(prompt[few], mask[few], prompt.new_tensor(0))
     if not layers:
         raise ModelError(f"{type(model).__name__} keeps no keys and values in its cache")
     step = Step(model, Progress(layers, settings, batch, max_length, logits.shape[-1]))

@@ -17,7 +17,7 @@ MOST_END_TOKENS = 16
 _USUAL_NEW_TOKENS = 20
 
 # Options of transformers that are not implemented, with the value beside None at which each does nothing.
-_UNSUPPORTED = {
+_UNSUPPORTED: dict[str, Any] = {
     "bad_words_ids": [],
     "begin_suppress_tokens": [],
     "constraints": None,

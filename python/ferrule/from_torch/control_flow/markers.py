@@ -44,4 +44,4 @@ WHILE = _marker("while_begin", lambda link, values: _link(link, values) + _like(
 END_WHILE = _marker("while_end", lambda link, values: _like(link, values[1:]))
 
 # From the marker that starts a body to the one that ends it.
-CLOSERS = {BEGIN: END, IF: ELSE, ELSE: END_IF, WHILE: END_WHILE}
+CLOSERS: dict[object, OpOverload] = {BEGIN: END, IF: ELSE, ELSE: END_IF, WHILE: END_WHILE}

@@ -45,7 +45,8 @@ def keep_selecting(step: Step) -> Any:
 
 def _treats_each_alone(step: Step, selections: list[Selection], axis: int) -> bool:
     """`axis` is the result's selected one, counted from the end."""
-    x, plain = selections[0], [y for y in pytree.tree_leaves(step.operands) if isinstance(y, Value | Tensor)]
+    x: Selection = selections[0]
+    plain = [y for y in pytree.tree_leaves(step.operands) if isinstance(y, Value | Tensor)]
     if torch.Tag.pointwise in step.op.tags or step.name in _ELEMENTWISE:
         are_aligned = all(each.axis - each.rank == axis for each in selections)
         return are_aligned and all(len(each.shape) < -axis or each.shape[axis] == 1 for each in plain)

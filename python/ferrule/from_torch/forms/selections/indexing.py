@@ -65,12 +65,12 @@ def _masked_select(step: Step) -> Selection:
     return Selection(everything, 0, Mask(flags, origin if is_whole else step.node))
 
 
-def _masked(step: Step, axis: int, origin: fx.Node) -> Selection:
+def _masked(step: Step, axis: int, origin: Any) -> Selection:
     x, mask = step.operands[0], step.operands[1][axis]
     if isinstance(x, Selection) and isinstance(mask, Selection):
-        x, mask = aligned([x, mask])
-        require(x.axis == axis + mask.axis, DEPENDS_ON_DATA)
-        x, mask, origin = x.everything, mask.filled(False), (x.mask.origin, origin)  # type: ignore[assignment]
+        table, flags = aligned([x, mask])
+        require(table.axis == axis + flags.axis, DEPENDS_ON_DATA)
+        x, mask, origin = table.everything, flags.filled(False), (table.mask.origin, origin)
     x, mask = step.plain(x), step.plain(mask)
     everything = step.net.reshape(x, (*x.shape[:axis], mask.size, *x.shape[axis + mask.rank :]))
     return Selection(everything, axis, Mask(step.net.reshape(mask, [-1]), origin))
