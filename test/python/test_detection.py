@@ -3,9 +3,11 @@
 import pytest
 import torch
 from torch import rand, tensor
+from torchvision.models.detection import ssdlite320_mobilenet_v3_large
 from torchvision.ops import batched_nms, nms
 
-from harness.translation import check_calls, run
+from harness.modules import Holder
+from harness.translation import check, check_calls, run
 
 
 def scene(count, seed):
@@ -38,3 +40,14 @@ def test_areas_do_not_overflow_f16(device):
 def test_an_overlap_equal_to_the_threshold_keeps_both(device):
     assert kept([[0, 0, 2, 2], [0, 0, 2, 1]], 0.5, device) == [0, 1]
     assert kept([[0, 0, 1, 1], [2, 2, 3, 3]], 0.0, device) == [0, 1]
+
+
+@pytest.mark.gpu
+@torch.no_grad()
+def test_ssdlite():
+    torch.manual_seed(0)
+    model = ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=4, detections_per_img=20)
+    for layer in model.modules():  # The norms take an image's statistics, or all scores would be equal.
+        layer.momentum = None
+    model.backbone(rand(2, 3, 320, 320) * 2 - 1)
+    check(Holder(lambda self, x: self.model([x]), model=model), rand(3, 240, 320), device="cuda", atol=1e-3)

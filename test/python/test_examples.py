@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -125,10 +126,7 @@ def test_mlp_train_passes_its_check_at_a_smaller_size(device):
     ids=["torch", "onnx"],
 )
 def test_sentences_are_embedded_by_one_artifact(route, repository, file):
-    try:
-        hf_hub_download(repository, file)
-    except OSError as failure:
-        pytest.skip(f"cannot download {repository}: {failure}")
+    require_download(repository, file)
     python = [sys.executable, "-W", "error:the model is compiled for each size"]
     flags = [f"--route={route}", "--device=reference", "--precision=strict"]
     command = [*python, EXAMPLES / "embed.py", "A cat.", "A small kitten.", "Taxes", *flags]
@@ -136,6 +134,45 @@ def test_sentences_are_embedded_by_one_artifact(route, repository, file):
     assert done.returncode == 0, done.stdout + done.stderr
     itself, similar, other = map(float, re.findall(r"^ *(-?\d\.\d+) ", done.stdout, re.MULTILINE))
     assert itself > similar > 0.5 > other
+
+
+def run_example(name, *arguments):
+    command = [sys.executable, EXAMPLES / name, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def require_download(repository, file="model.safetensors"):
+    try:
+        hf_hub_download(repository, file)
+    except OSError as failure:
+        pytest.skip(f"cannot download {repository}: {failure}")
+
+
+def test_a_pretrained_model_generates_the_tokens_of_transformers():
+    require_download("distilbert/distilgpt2")
+    assert "tokens are those" in run_example("generate.py", "--tokens=3", "--device=reference")
+
+
+@pytest.mark.gpu
+def test_whisper_gives_the_tokens_of_transformers():
+    require_download("openai/whisper-tiny")
+    with wave.open("tone.wav", "wb") as file:
+        file.setparams((1, 2, 16_000, 0, "NONE", ""))
+        file.writeframes((np.sin(np.arange(16_000) / 8) * 9000).astype(np.int16).tobytes())
+    assert "tokens are those" in run_example("transcribe.py", "tone.wav", "--device=cuda")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--device=reference --steps=2 --width=8 --side=16",
+        pytest.param("--device=cuda", marks=pytest.mark.gpu),
+    ],
+)
+def test_camera_frames_become_actions(flags):
+    assert "matches PyTorch" in run_example("camera_policy.py", *flags.split())
 
 
 @pytest.mark.gpu

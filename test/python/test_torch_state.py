@@ -157,3 +157,38 @@ def test_hidden_state_of_a_fixed_shape(name):
 
 def test_a_kept_view_of_hidden_state_is_refused():
     check_refused("keeps state", aliased(lambda cache: cache[1:]), randn(1, 4))
+
+
+def counting(self, x):
+    row = x[self.count % 4] * self.count.item()
+    self.count += 1
+    return row
+
+
+def warming_up(self, x):
+    self.count += 1
+    return x if self.count < 100 else -x
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    "keep", [setattr, lambda *place: nn.Module.register_buffer(*place, persistent=False)]
+)
+def test_a_state_is_never_taken_for_a_constant(keep, mode):
+    def make(function):
+        keep(model := Holder(function), "count", tensor(1))
+        return model
+
+    with mode():
+        check_calls(make(counting), *[(randn(4, 2),)] * 3)
+        check_refused("depends on a tensor's values|keeps state", make(warming_up), randn(2))
+
+
+def test_tracing_leaves_a_large_attribute_as_it_was():
+    def decay(self, x):
+        self.trace *= 0.5
+        return x * self.trace[-1]
+
+    model = Holder(decay, trace=torch.ones((1 << 20) + 1))
+    check_calls(model, (randn(2),), (randn(2),))
+    assert model.trace.unique().tolist() == [1]

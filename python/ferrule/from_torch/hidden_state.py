@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ferrule.errors import StateError
 from ferrule.from_torch.lineage import is_borrowed, storage_of
 from ferrule.from_torch.program import TRACING, Arguments
-from ferrule.from_torch.python_state import Place, Snapshot, preserved
+from ferrule.from_torch.python_state import Place, Snapshot
 from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import Calls, rehearsed
 
@@ -37,8 +37,8 @@ def with_hidden_state(module: Any, examples: Arguments | None, translate: Callab
 
 def _find(module: nn.Module, examples: Arguments) -> list[_Group]:
     # Whatever fails here has been reported by the first try.
-    with TRACING, quietly(), preserved(module), contextlib.suppress(Exception):
-        groups: list[_Group] = rehearsed(module, (examples,), _changing_tensors)
+    with TRACING, quietly(), contextlib.suppress(Exception):
+        groups: list[_Group] = rehearsed(module, (examples,), _changing_tensors)[0]
         return groups
     return []
 

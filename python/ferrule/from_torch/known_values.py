@@ -1,12 +1,13 @@
 """Answers a traced model that reads a tensor which follows from constants alone, as in `if mask.all():`.
 
 Traced tensors have no elements. So each call is noted, and those that led to the tensor are made again on
-real ones. A weight is no constant, since `set_weights` may replace it.
+real ones. A weight is no constant, since `set_weights` may replace it, and nor is a buffer that is written.
 """
 
-from collections.abc import Callable, Hashable
+import contextlib
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from ferrule.from_torch.in_place import written_by
 from ferrule.from_torch.sharing import find_owner
 
 # Their results are Python's values, or have a shape that follows from the elements.
@@ -26,6 +28,7 @@ _READS = {"__bool__", "__float__", "__index__", "__int__", "is_nonzero", "item",
 _READS |= {"__contains__", "allclose", "equal", "argwhere", "nonzero", "unique"}
 # These take only the shape and type of their first argument.
 _LIKE = {"full_like", "new_full", "new_ones", "new_zeros", "ones_like", "zeros_like"}
+_Result = TypeVar("_Result")
 _SYMBOLS = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 
 
@@ -50,22 +53,47 @@ class _Call:
         return _tensors((args[self.is_like :], kwargs))
 
 
+def with_known_values(
+    module: nn.Module, trace: Callable[["KnownValues"], _Result], *, is_training: bool
+) -> _Result:
+    """Traces again if a buffer that was taken for a constant is written. In training, any may change."""
+    changing = {name for name, _ in module.named_buffers(remove_duplicate=False) if is_training}
+    while True:
+        known = KnownValues(module, changing)
+        try:
+            result = trace(known)
+        except Exception:  # A wrong answer may have led the model astray.
+            if not known.mistaken():
+                raise
+        if not known.mistaken():
+            return result
+        changing |= known.mistaken()
+
+
 class KnownValues(TorchFunctionMode):
-    def __init__(self, module: nn.Module, *, is_training: bool) -> None:
-        """Make it before the tracer replaces the module's tensors. In training, any buffer may change."""
+    def __init__(self, module: nn.Module, changing: Collection[str]) -> None:
+        """Make it before the tracer replaces the module's tensors."""
         super().__init__()
+        # The memory of the buffers that an answer has relied on, by their names, and all that was written.
+        self.consulted: dict[str, Hashable] = {}
+        self._written: set[Hashable] = set()
         self._module, self._calls = module, list[_Call]()
         state = module.state_dict(keep_vars=True)
         self._weights = {
             name: x for name, x in state.items() if isinstance(x, Tensor) and not nn.parameter.is_lazy(x)
         }
         buffers = dict(module.named_buffers(remove_duplicate=False))
-        self._weights |= buffers if is_training else {}
+        self._weights |= {name: buffers[name] for name in changing}
         self._buffers = {name: x for name, x in buffers.items() if name not in self._weights}
+
+    def mistaken(self) -> set[str]:
+        return {name for name, memory in self.consulted.items() if memory in self._written}
 
     def __torch_function__(
         self, function: Callable[..., Any], _types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if function in (Tensor.__getitem__, Tensor.__setitem__):
+            args = (args[0], self._with_numbers(args[1]), *args[2:])
         arguments = args, kwargs or {}
         if (name := getattr(function, "__name__", "")) in _READS:
             try:
@@ -76,16 +104,27 @@ class KnownValues(TorchFunctionMode):
         versions = [(x, None if "batch_norm" in name else _version(x)) for x in _tensors(arguments)]
         result = function(*args, **(kwargs or {}))
         written = [x for x, version in versions if version is None or version != _version(x)]
+        self._written.update(_memory(x) for x, version in versions if version not in (None, _version(x)))
+        self._written.update(map(_memory, written_by(function, *arguments)))
         if (results := _tensors(result)) or written:
             self._calls.append(
                 _Call(function, pytree.tree_map_only(np.ndarray, np.copy, arguments), results, written)
             )
         return result
 
+    def _with_numbers(self, index: Any) -> Any:
+        """PyTorch reads an index that is a scalar tensor, without a call that shows here."""
+        if isinstance(index, tuple):
+            return tuple(map(self._with_numbers, index))
+        if isinstance(index, Tensor) and index.ndim == 0 and index.dtype in (torch.int32, torch.int64):
+            with contextlib.suppress(_UnknownError):
+                return self._evaluate(_Call(Tensor.item, ((index,), {}), [], []))
+        return index
+
     def _evaluate(self, read: _Call) -> Any:
         with torch._C.DisableTorchFunction():
             calls = self._leading_to(read)
-            originals = self._originals(calls)
+            originals, consulted = self._originals(calls)
             # This fixes any dynamic size that the answer depends on.
             arguments = [pytree.tree_map(_without_symbols, call.arguments) for call in calls]
             shapes = [[*map(int, call.arguments[0][0].shape)] if call.is_like else None for call in calls]
@@ -105,6 +144,7 @@ class KnownValues(TorchFunctionMode):
                         if made.dtype != traced.dtype:  # As under an autocast that has ended.
                             raise _UnknownError
                         real[id(traced)] = made
+        self.consulted |= consulted
         return result
 
     def _leading_to(self, read: _Call) -> list[_Call]:
@@ -116,10 +156,12 @@ class KnownValues(TorchFunctionMode):
                 memory.update(map(_memory, call.sources))
         return calls[::-1]
 
-    def _originals(self, calls: list[_Call]) -> dict[int, Tensor]:
-        """The real tensors that the calls start from, by the `id` of what the model sees."""
-        buffers = self._module.named_buffers(remove_duplicate=False)
-        stand_ins = {id(x): self._buffers[name] for name, x in buffers if name in self._buffers}
+    def _originals(self, calls: list[_Call]) -> tuple[dict[int, Tensor], dict[str, Hashable]]:
+        """The real tensors that the calls start from, by the `id` of their stand-ins; and the buffers."""
+        buffers = [
+            each for each in self._module.named_buffers(remove_duplicate=False) if each[0] in self._buffers
+        ]
+        stand_ins = {id(x): self._buffers[name] for name, x in buffers}
         originals, made = dict[int, Tensor](), set[int]()
         for call in calls:
             symbols = [leaf for leaf in pytree.tree_leaves(call.arguments) if type(leaf) in _SYMBOLS]
@@ -132,7 +174,7 @@ class KnownValues(TorchFunctionMode):
                     if is_fake(original) or original.is_meta or find_owner(original, self._weights):
                         raise _UnknownError
             made.update(map(id, call.results))
-        return originals
+        return originals, {name: _memory(x) for name, x in buffers if id(x) in originals}
 
 
 def _tensors(values: Any) -> list[Tensor]:

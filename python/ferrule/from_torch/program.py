@@ -20,7 +20,7 @@ from ferrule.from_torch.control_flow.tracing import has_control_flow, marked_con
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING, true_lstm_states
 from ferrule.from_torch.flex import written_out
-from ferrule.from_torch.known_values import KnownValues
+from ferrule.from_torch.known_values import KnownValues, with_known_values
 from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node
 from ferrule.from_torch.ops import DRAWS, TRANSLATORS
 from ferrule.from_torch.python_state import DataGuard, preserved
@@ -84,27 +84,35 @@ def functional_program(
     return decomposed(program, translated, is_training=is_training)
 
 
-def rehearse(module: nn.Module, *examples: Arguments, is_training: bool = False) -> None:
-    """Raises if a second call of the module would differ from the first."""
-    if not isinstance(module, torch.fx.GraphModule):  # That has no Python code of the user's left.
-        with TRACING, quietly(), preserved(module):
-            check_calls_agree(module, *examples, is_training=is_training)
+def rehearse(module: nn.Module, *examples: Arguments, is_training: bool = False) -> set[str]:
+    """Raises if a second call of the module would differ from the first.
+
+    Gives the names of the buffers whose values the module's Python code takes for constants.
+    """
+    if isinstance(module, torch.fx.GraphModule):  # That has no Python code of the user's left.
+        return set()
+    with TRACING, quietly():
+        return check_calls_agree(module, *examples, is_training=is_training)
 
 
 def export(module: nn.Module, examples: Arguments, *, is_training: bool = False) -> ExportedProgram:
     """Leaves the module, and all that it holds, as they were."""
-    with (
-        tracing(),
-        preserved(module),
-        torch.fx.traceback.preserve_node_meta(),
-        NotingLines(),
-        DataGuard(),
-        written_out(),
-        substituted(),
-        marked_control_flow(),
-        KnownValues(module, is_training=is_training),
-    ):
-        return torch.export.export(module, *examples, strict=False)
+
+    def trace(known: KnownValues) -> ExportedProgram:
+        with (
+            preserved(module),
+            torch.fx.traceback.preserve_node_meta(),
+            NotingLines(),
+            DataGuard(),
+            written_out(),
+            substituted(),
+            marked_control_flow(),
+            known,
+        ):
+            return torch.export.export(module, *examples, strict=False)
+
+    with tracing():
+        return with_known_values(module, trace, is_training=is_training)
 
 
 def decomposed(

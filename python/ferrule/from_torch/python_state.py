@@ -16,12 +16,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
+from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ferrule.errors import ModelError
+from ferrule.from_torch.in_place import written_by
 from ferrule.from_torch.lines import is_library
+from ferrule.net import Array
 
 # Larger ones are data sets and vocabularies, which would take too long to go through or to copy.
 _MOST_ITEMS, _MOST_ELEMENTS = 10_000, 1 << 20
@@ -78,7 +82,9 @@ class Snapshot:
 
     def _open(self, path: str, value: Any, assign: Any) -> Iterator[tuple[str, Any, Any]]:
         """Keeps what the value holds, and yields its places."""
-        if isinstance(value, Tensor | np.ndarray):
+        if isinstance(value, Tensor):
+            return
+        if isinstance(value, np.ndarray):
             self._keep_elements(value)
         elif isinstance(value, types.MethodType):
             yield f"{path}.__self__", value.__self__, None
@@ -152,16 +158,9 @@ class Snapshot:
         self._undo.append(lambda: read() is value or assign(value))
         return value
 
-    def _keep_elements(self, array: Any) -> None:
-        """The tracer really does `tensor += 1`, unless the tensor is a parameter or a buffer."""
-        if isinstance(array, np.ndarray):
-            if array.size <= _MOST_ELEMENTS and array.flags.writeable:
-                saved = array.copy()
-                self._undo.append(functools.partial(np.copyto, array, saved))
-        elif type(array) is Tensor and array.numel() <= _MOST_ELEMENTS and not array.is_inference():
-            with _disable_current_modes():
-                version, elements = array._version, array.detach().clone()
-            self._undo.append(lambda: array._version == version or array.detach().copy_(elements))
+    def _keep_elements(self, array: Array) -> None:
+        if array.size <= _MOST_ELEMENTS and array.flags.writeable:
+            self._undo.append(functools.partial(np.copyto, array, array.copy()))
 
 
 def _items_of_tuple(path: str, items: list[Any], assign: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -240,11 +239,33 @@ class DataGuard(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
+class _UndoingWrites(TorchFunctionMode):
+    """The tracer really does `tensor += 1`, unless the tensor is a parameter or a buffer."""
+
+    def __init__(self, undo: contextlib.ExitStack) -> None:
+        super().__init__()
+        self._undo = undo
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        for tensor in written_by(function, args, kwargs or {}):
+            if type(tensor) is Tensor and not is_functorch_wrapped_tensor(tensor):
+                with _disable_current_modes(), torch._C.DisableTorchFunction():
+                    self._undo.callback(_put_back, tensor.detach(), tensor.detach().clone())
+        return function(*args, **(kwargs or {}))
+
+
+def _put_back(tensor: Tensor, elements: Tensor) -> None:
+    with torch.inference_mode(tensor.is_inference()), _disable_current_modes():
+        if not torch.equal(tensor, elements):
+            tensor.copy_(elements)
+
+
 @contextlib.contextmanager
 def preserved(module: nn.Module) -> Iterator[None]:
     """Undoes what tracing does to the user's objects, which would be left with tensors that have no data."""
-    snapshot = Snapshot(module)
-    try:
-        yield
-    finally:
-        snapshot.restore()
+    with contextlib.ExitStack() as undo:
+        undo.callback(Snapshot(module).restore)
+        with _UndoingWrites(undo):
+            yield

@@ -18,7 +18,7 @@ from torch.utils import _pytree as pytree
 from ferrule.errors import ModelError, StateError
 from ferrule.from_torch.control_flow.tracing import marked_control_flow
 from ferrule.from_torch.flex import written_out
-from ferrule.from_torch.known_values import KnownValues
+from ferrule.from_torch.known_values import KnownValues, with_known_values
 from ferrule.from_torch.lineage import Lineage
 from ferrule.from_torch.lines import first_line_after_which, line_of_error
 from ferrule.from_torch.python_state import (
@@ -28,6 +28,7 @@ from ferrule.from_torch.python_state import (
     Snapshot,
     generator_state,
     is_iterator,
+    preserved,
 )
 from ferrule.from_torch.stand_ins import Sink, Tally, no_fresh_generators, unreadable_draws
 from ferrule.from_torch.substitutes import substituted
@@ -37,26 +38,36 @@ MIXED_TRACES = "Mixing fake modes"
 _MOST_NAMED = 3
 
 
-def check_calls_agree(module: nn.Module, *examples: Any, is_training: bool) -> None:
-    """Several examples count as one call. In training, parameters and buffers differ as the inputs do."""
+def check_calls_agree(module: nn.Module, *examples: Any, is_training: bool) -> set[str]:
+    """Several examples count as one call. In training, parameters and buffers differ as the inputs do.
+
+    Gives the names of the buffers that were taken for constants.
+    """
     try:
-        rehearsed(module, examples, Calls.compare, is_training=is_training)
+        return rehearsed(module, examples, Calls.compare, is_training=is_training)[1]
     except _RefusalError as refusal:
         raise refusal.args[0] from None
     except Exception as error:  # The user's code may raise anything.
-        if MIXED_TRACES not in str(error):
-            place = _at(line_of_error(error))
-            raise ModelError(f"the model fails when it is called again{place}: {error}") from error
+        if MIXED_TRACES in str(error):
+            return set()
+        place = _at(line_of_error(error))
+        raise ModelError(f"the model fails when it is called again{place}: {error}") from error
 
 
 def rehearsed(
     module: nn.Module, examples: Any, script: Callable[["Calls"], Any], *, is_training: bool = False
-) -> Any:
-    """The result of a script that calls the module."""
-    try:
-        torch.export.export(_Rehearsal(module, script, is_training), examples, strict=False)
-    except _FinishedError as end:
-        return end.args[0]
+) -> tuple[Any, set[str]]:
+    """The result of a script that calls the module, and the buffers that were taken for constants."""
+
+    def trace(known: KnownValues) -> tuple[Any, set[str]]:
+        try:
+            with preserved(module):
+                torch.export.export(_Rehearsal(module, script, known, is_training), examples, strict=False)
+        except _FinishedError as end:
+            return end.args[0], set(known.consulted)
+        raise AssertionError("a rehearsal always raises")
+
+    return with_known_values(module, trace, is_training=is_training)
 
 
 class _FinishedError(Exception):
@@ -70,10 +81,11 @@ class _RefusalError(Exception):
 class _Rehearsal(nn.Module):
     """Exporting it gives the model the same surroundings as in its trace. No program comes of that."""
 
-    def __init__(self, module: nn.Module, script: Callable[["Calls"], Any], is_training: bool) -> None:
+    def __init__(
+        self, module: nn.Module, script: Callable[["Calls"], Any], known: KnownValues, is_training: bool
+    ) -> None:
         super().__init__()
-        self.module, self.script, self.is_training = module, script, is_training
-        self.known = KnownValues(module, is_training=is_training)
+        self.module, self.script, self.known, self.is_training = module, script, known, is_training
 
     def forward(self, *examples: Any) -> NoReturn:
         with (

@@ -74,6 +74,8 @@ class _Search:
         self._subject, self._defaults = subject, defaults
         self._branches: list[_Branch] = []
         self._line: str | None = None
+        # The buffers that some branch takes for constants.
+        self._constants: set[str] = set()
 
     def explore(self, region: Region, first: Trace | None = None) -> None:
         forks = deque([Fork(region, None)])
@@ -100,6 +102,10 @@ class _Search:
             rehearse(self._subject.module, *examples)
             rehearse(self._subject.module, *reversed(examples))
         effects = Effects.of(*(branch.program for branch in self._branches))
+        if names := sorted(self._constants & effects.tensors):
+            raise ModelError(
+                f"at some sizes Python reads the value of '{names[0]}', and at others it is changed"
+            )
         main = self._import(first, first.region, effects)
         networks, unused = [main.network], main.unused_weights
         for branch in others:
@@ -136,7 +142,7 @@ class _Search:
         if isinstance(exported := trace.program, ModelError):
             self._check_model_fails(exported, trace.examples, fork.region)
             return self._review(trace, fork.region).forks
-        rehearse(self._subject.module, trace.examples)
+        self._constants |= rehearse(self._subject.module, trace.examples)
         if review := self._widen_first(exported, trace.symbols, fork.region):
             return review.forks
         try:
