@@ -32,8 +32,9 @@ def check(model, ours, prompts, mask=None, **options):
 
 
 def test_greedy_tokens_and_their_options(device):
-    model = make("llama", **GATED)
+    model = make("llama", **GATED).to("cuda" if device == "cuda" else "cpu")
     ours = ferrule.compile_generator(model, 16, batch=2, device=device, precision="strict")
+    model.cpu()
     text = check(model, ours, PROMPTS, MASK, max_new_tokens=12)
     check(model, ours, PROMPTS[:1, :1], max_length=4)
     ends = [int(text[0, 5]), int(text[1, 7])]

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from ferrule.loops.writes import written_arguments
 
@@ -106,8 +106,9 @@ def is_borrowed(tensor: Tensor) -> bool:
 
 def _identify(tensor: Tensor) -> bytes:
     """A tensor that no op has made. `torch.tensor` gives a new one in each call, so its elements count."""
-    if type(tensor) is not Tensor or not tensor.is_cpu or tensor.layout is not torch.strided:
+    if type(tensor) is not Tensor or tensor.is_meta or tensor.layout is not torch.strided:
         return _digest(id(tensor))
-    storage = tensor.untyped_storage()
+    with _disable_current_modes(), torch._C.DisableTorchFunction():
+        storage = tensor.untyped_storage().cpu()  # type: ignore[no-untyped-call]
     elements = hashlib.blake2b(ctypes.string_at(storage.data_ptr(), storage.nbytes())).digest()
     return _digest(elements, tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset())
