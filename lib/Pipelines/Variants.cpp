@@ -304,12 +304,18 @@ static std::vector<Extents> mergePorts(std::vector<Branch> &branches,
   return ports;
 }
 
-static int64_t measureWeights(ModuleOp model) {
+/// The variants of a model with a state take turns within one task, as a prompt
+/// and its continuation do.
+static bool shouldShareWeights(ModuleOp model) {
+  if (model.walk([](StateOp) { return WalkResult::interrupt(); })
+          .wasInterrupted())
+    return true;
   llvm::StringMap<int64_t> bytes;
   model.walk([&](WeightOp op) {
     bytes[op.getName()] = sizeOf(op) * bytesOf(elementOf(op));
   });
-  return llvm::sum_of(llvm::make_second_range(bytes), int64_t{0});
+  return llvm::sum_of(llvm::make_second_range(bytes), int64_t{0}) >=
+         leastSharedBytes;
 }
 
 FailureOr<Variants> Variants::find(ModuleOp model,
@@ -347,8 +353,7 @@ FailureOr<Variants> Variants::find(ModuleOp model,
     branch.addVariants(all, variants.list);
   auto compiled = llvm::make_filter_range(
       variants.list, [](const Variant &each) { return bool(each.module); });
-  if (llvm::range_size(compiled) > 1 &&
-      measureWeights(model) >= leastSharedBytes)
+  if (llvm::range_size(compiled) > 1 && shouldShareWeights(model))
     for (Variant &variant : compiled)
       variant.module.get()->setAttr(sharingAttribute,
                                     UnitAttr::get(model.getContext()));

@@ -10,6 +10,8 @@ from torch import tensor
 from torch.testing import assert_close
 
 import ferrule
+from ferrule.runtime import Instance, Model, call
+from harness.driver import inspect
 
 SIZES = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4}
 SIZES |= {"initializer_range": 0.3, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
@@ -92,3 +94,30 @@ def test_what_cannot_be_a_generator_is_refused():
         ferrule.compile_generator(torch.nn.Linear(2, 2), device="reference")
     with pytest.raises(ferrule.InputError, match="only 8 positions"):
         ferrule.compile_generator(make("gpt2", n_positions=8), 9, device="reference")
+
+
+def test_a_layer_is_five_launches_on_the_weights_that_a_prompt_uses():
+    sizes = {"hidden_size": 512, "intermediate_size": 512, "num_attention_heads": 8, "vocab_size": 512}
+    config = transformers.LlamaConfig(num_hidden_layers=2, tie_word_embeddings=True, **sizes)
+    model = transformers.LlamaForCausalLM(config).half().eval()
+    ferrule.compile_generator(model, 24, device="reference", target="sm_90a").save("lm.ferrule")
+    info = inspect("lm.ferrule", "--dim", "length=1")
+    assert sum("model.layers.1" in launch["label"] for launch in info["launches"]) == 5
+    assert info["resident_bytes"] + info["prepared_bytes"] <= 1.1 * info["weight_bytes"]
+
+
+@pytest.mark.gpu
+def test_the_c_api_generates_as_the_manual_says(own):
+    model, prompt = make("gpt2"), PROMPTS[:1]
+    ferrule.compile_generator(model, 12, device="cuda", precision="strict").save("lm.ferrule")
+    instance, tokens = own(Instance(own(Model("lm.ferrule")))), prompt[0].tolist()
+    instance.set_sizes({"length": len(tokens)})
+    instance.set_input("prompt", prompt.numpy())
+    instance.set_input("mask", np.ones(prompt.shape, bool))
+    while len(tokens) == prompt.shape[1] or not instance.get_output("output1").item():
+        instance.launch()
+        tokens.append(instance.get_output("output0").item())
+        instance.set_sizes({"length": 1})
+    assert tokens == model.generate(prompt, max_length=12)[0].tolist()
+    call("instance_reset_states", instance.handle, None)
+    assert not instance.get_state("generation.tokens").any()

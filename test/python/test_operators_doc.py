@@ -41,16 +41,20 @@ constants are what `forward` makes from numbers, and the module's tensors outsid
   arithmetic.
 - **Products of integers** are sums of elementwise products, and use no tensor cores.
 
-Three more kinds of tensor may pass between ops, except in training. None is an input or a result.
+Three more kinds of tensor may pass between ops, except in training. None is an input, and only a selection
+is a result.
 
 - **complex64** is held as two f32. It takes views, arithmetic, products, sums, `exp`, `abs`, `angle` and
   Fourier transforms.
 - **float64** is held as two f32, and so has about 46 bits and the range of f32. It takes views, `+`, `-`,
   `*`, `/`, outer products and casts to floats. Its `sin`, `cos` and `exp` have the accuracy of f32, so they
   may be scaled, but not added to. The same holds for a float64 weight, which becomes one of f32.
-- **A selection**, such as `x[mask]` or `torch.where(mask)`, is held as all the elements and the mask, and
-  costs the work of all. It takes ops that treat each selected element alone, such as a linear layer. It ends
-  in a sum, a mean, or a write under the same mask or at the selected indices.
+- **A selection**, such as `x[mask]`, `torch.where(mask)` or the result of `nms`, has one axis whose
+  [size depends on the data](state.md#sizes-that-depend-on-the-data). It takes ops that treat each selected
+  element alone, such as a linear layer. Along that axis it takes slices, indices, `cat`, `flip`, `sort`,
+  `topk`, `cumsum`, softmax, and reductions other than variances. Its size is a number from the data, but
+  `len` cannot be traced. Where PyTorch would find that two sizes differ, or that a maximum has no elements,
+  no error is raised.
 
 ## ONNX
 
@@ -65,12 +69,14 @@ These {onnx_count} ops are supported. In an old opset, each has the meaning that
 - Shape arithmetic and other plain ops are evaluated at import if all their inputs are constants or shapes.
   Float initializers become weights of the same name, apart from the scalars of a decomposed norm or
   activation.
-- An operand that decides a shape, an axis or a branch must be such a constant, or an initializer. But
+- An operand that decides a shape or an axis must be such a constant, or an initializer. But
   a `Slice` may start anywhere if its end is its start plus a constant. Where ONNX's clamping would shorten
   it, every output that depends on it is all NaN. An integer or boolean output is therefore refused, unless
   loop counters keep the slice within its axis.
-- A `Loop` needs a constant trip count, and a condition that stays true whatever the data. Its carried values
-  keep their shapes. It becomes one loop of the graph, as does a `Scan`.
+- An `If` or a `Loop` may follow the data. Branches give the same shapes, and carried values keep theirs. Scan
+  outputs need a constant trip count, which bounds them.
+- A tensor whose size depends on the data takes elementwise ops, `Concat`, `Gather`, `GatherND`, `NonZero`,
+  `NonMaxSuppression`, `Reshape`, `Slice`, `Split`, `Squeeze`, `Transpose` and `Unsqueeze`, but not `Shape`.
 - A sequence's length and positions must be known at import. It cannot be an input, an output or carried.
 - `QuantizeLinear` and `DequantizeLinear` convert to and from bytes. The layers between them run in floats.
 - Exporters fold some parameters, such as a batch norm after a convolution, so a file's weights may differ

@@ -293,3 +293,16 @@ func.func @row_op_after_slice(%x: !m) {
   }
   return
 }
+
+// -----
+
+!m = tensor<4x4xf32>
+func.func @norm_with_no_product(%x: !m) {
+  %y = net.fusion %x : (!m) -> !m {
+  ^bb0(%a: !m):
+    // expected-error @+1 {{can only lead to a contraction's first operand}}
+    %0 = net.prenormalize %a epsilon 1.0e-5 : (!m) -> !m
+    net.yield %0 : !m
+  }
+  return
+}

@@ -148,3 +148,17 @@ plan.program {
     %0 = plan.launch @k writes(%s : memref<4xf32>)
   }
 }
+
+// -----
+
+func.func private @k()
+plan.program {
+  plan.sequence run {
+    %flag = plan.buffer temporary : memref<i1>
+    %b = plan.buffer temporary : memref<4xf32>
+    // expected-error @+1 {{with a condition needs a count of 1, and a launch that writes}}
+    %0 = plan.loop 1 while %flag : memref<i1> {
+      %1 = plan.launch @k writes(%b : memref<4xf32>)
+    }
+  }
+}

@@ -28,3 +28,22 @@ func.func @many(%x: !table, %i: tensor<1000xi64>, %u: tensor<1000x4xf32>) -> !ta
   %0 = net.scatter %x, %i, %u axis 0 combine max : (!table, tensor<1000xi64>, tensor<1000x4xf32>) -> !table
   return %0 : !table
 }
+
+// CHECK-LABEL: @in_place(
+// CHECK: %[[S:.*]] = net.state
+// CHECK: net.overwrite %[[S]]
+func.func @in_place(%i: tensor<1xi64>, %u: tensor<1x4xf32>) -> (tensor<1xi64>, !table {net.updates = "s"}) {
+  %s = net.state "s" : !table
+  %0 = net.scatter %s, %i, %u axis 0 : (!table, tensor<1xi64>, tensor<1x4xf32>) -> !table
+  return %i, %0 : tensor<1xi64>, !table
+}
+
+// Another state's next value cannot lie where this one does.
+// CHECK-LABEL: @another_state(
+// CHECK-NOT: net.overwrite
+func.func @another_state(%i: tensor<1xi64>, %u: tensor<1x4xf32>) -> (!table, !table {net.updates = "t"}) {
+  %s = net.state "s" : !table
+  %t = net.state "t" : !table
+  %0 = net.scatter %s, %i, %u axis 0 : (!table, tensor<1xi64>, tensor<1x4xf32>) -> !table
+  return %t, %0 : !table, !table
+}
