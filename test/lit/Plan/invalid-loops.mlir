@@ -158,6 +158,7 @@ plan.program {
     %b = plan.buffer temporary : memref<4xf32>
     // expected-error @+1 {{with a condition needs a count of 1, and a launch that writes}}
     %0 = plan.loop 1 while %flag : memref<i1> {
+    ^bb0(%iteration: index):
       %1 = plan.launch @k writes(%b : memref<4xf32>)
     }
   }
