@@ -112,11 +112,11 @@ def test_wrong_output_gets_no_time(expected, count, offset, message):
 
 
 def test_workload_that_does_not_compile_fails_alone(tmp_path):
-    broken = replace(ADD_ONE, name="broken", module=partial(Function, torch.nonzero))
+    broken = replace(ADD_ONE, name="broken", module=partial(Function, torch.special.airy_ai))
     absent = replace(ADD_ONE, name="absent", module=partial(importlib.import_module, "no_such_library"))
     refused = replace(ADD_ONE, name="refused", target="sm_1")
     artifacts = compile_all([broken, absent, refused, SMALL_BLOCK], tmp_path)
-    for name, cause in ("broken", "depends on the data"), ("absent", "no_such_library"), ("refused", "sm_1"):
+    for name, cause in ("broken", "no translation"), ("absent", "no_such_library"), ("refused", "sm_1"):
         with pytest.raises(NoResultError, match=cause):
             artifacts[name].result()
     artifact = artifacts[SMALL_BLOCK.name].result()

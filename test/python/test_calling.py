@@ -20,6 +20,8 @@ CALLING = {
     "unused_weights": ["spare", "tied"],
     "aliases": {"tied": "gain"},
     "overlaps": [],
+    "updated_inputs": {},
+    "counts": {},
 }
 
 pytestmark = pytest.mark.usefixtures("_no_gradients")

@@ -233,8 +233,8 @@ def test_op_that_needs_a_number_specialises_only_its_dimension():
 
 
 def test_unsupported_op_is_not_blamed_on_a_dimension():
-    with pytest.raises(ferrule.UnsupportedError, match="NonZero at i: the op is not supported"):
-        import_family(graph("i = NonZero(x) y = Cast<to = 1>(i)"), {}, {"n": (1, 9)}).translate({})
+    with pytest.raises(ferrule.UnsupportedError, match="Unique at i: the op is not supported"):
+        import_family(graph("i = Unique(x) y = Cast<to = 1>(i)"), {}, {"n": (1, 9)}).translate({})
 
 
 class UNet(nn.Module):

@@ -187,16 +187,12 @@ REFUSED = {
     "dropout": (nn.Dropout(), "call eval"),
     "channel_dropout": (nn.Dropout1d(), "call eval"),
     "attention_dropout": (lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.1), "call eval"),
-    "noise": (lambda x: x + torch.randn(4), "random numbers"),
-    "mutated_input": (nn.ReLU(inplace=True), "cannot change its inputs"),
     "float64": (lambda x: x.double().tanh().float(), "float64"),
-    "mask": (lambda x: x[x > 0], "no translation|depends on the data"),
     "assignment_by_mask": (
         lambda x: x.index_put((x[:, 0, 0] > 0, x[0, :, 0] > 0), x[0, 0]),
         "assigned one value",
     ),
     "known_index": (lambda x: x[:, [0, 3]], "out of"),
-    "item": (lambda x: x * x.sum().item(), "no translation|depends on the data"),
     "strides": (lambda x: x.as_strided((2, 2), (1, 3)), "no translation"),
     "empty": (lambda x: x[:0], "empty"),
 }

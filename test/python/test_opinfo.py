@@ -25,7 +25,7 @@ IN_FULL = os.environ.get("FERRULE_OPINFO", "")
 PARTS = 12
 SAMPLES_PER_MODULE = 64
 # In each part of the default run, the share of the ops that must have a right sample, and of the samples that
-# must be right. The others mostly draw random numbers, or have shapes that depend on the data.
+# must be right. The others mostly set a seed and draw, or have shapes that depend on the data.
 LEAST_SHARE_OF_OPS = 0.83
 LEAST_SHARE_OF_SAMPLES = 0.82
 SUPPORTED_TYPES = {torch_type(dtype) for dtype in DType}

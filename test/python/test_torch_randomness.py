@@ -85,3 +85,13 @@ def test_the_backend_follows_manual_seed():
 def test_a_generator_of_the_models_own_is_refused():
     model = Holder(lambda s, x: x + torch.randn(4, generator=s.generator), generator=torch.Generator())
     check_refused(r"torch\.Generator", model, zeros(4))
+
+
+def test_a_seed_that_the_model_sets_is_refused():
+    def fixed_noise(x):
+        torch.manual_seed(7)
+        return x + torch.randn(4)
+
+    torch.manual_seed(1)
+    check_refused("sets the seed", fixed_noise, zeros(4))
+    assert torch.initial_seed() == 1

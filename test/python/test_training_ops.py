@@ -206,7 +206,6 @@ def straight_through(x):
         (lambda x: F.embedding(CLASSES, x, scale_grad_by_freq=True), "scale_grad_by_freq"),
         (lambda x: F.adaptive_max_pool2d(x[None], 3), "must divide"),
         (lambda x: ferrule.loop(2, lambda _, y: y * x, x), "ferrule.loop"),
-        (lambda x: x + torch.randn(4), "random numbers"),
         (lambda x: x.detach(), "no gradient"),
     ],
 )

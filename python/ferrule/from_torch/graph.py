@@ -19,7 +19,7 @@ from ferrule.from_torch.forms import scalars
 from ferrule.from_torch.forms.selections import Selection
 from ferrule.from_torch.forms.step import Form, Step
 from ferrule.from_torch.inlining import Inlined
-from ferrule.from_torch.lines import line_of_node
+from ferrule.from_torch.lines import layer_name, line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.table import UNUSED, Call, Unavailable
 from ferrule.from_torch.symbolic.symbols import dimensions_in, follows_from_sizes, number_of
@@ -51,12 +51,6 @@ def needed_nodes(graph: fx.Graph) -> set[fx.Node]:
         if node in needed and not follows_from_sizes(node.meta.get("val")):
             needed.update(node.all_input_nodes)
     return needed
-
-
-def layer_name(node: fx.Node) -> str:
-    """The path of the innermost module that ran the op, as in `named_modules`."""
-    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
-    return str(paths[-1]) if paths else ""
 
 
 class Translation:

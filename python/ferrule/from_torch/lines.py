@@ -99,3 +99,13 @@ def first_line_after_which(condition: Callable[[], bool], run: Callable[[], obje
     finally:
         sys.settrace(outer)
     return describe_line(*found[0]) if found else None
+
+
+def layer_name(node: fx.Node) -> str:
+    """The path of the innermost module that ran the op, as in `named_modules`."""
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    return str(paths[-1]) if paths else ""
+
+
+def place_of_node(node: fx.Node) -> str:
+    return f"{node.name} in {layer}" if (layer := layer_name(node)) else node.name

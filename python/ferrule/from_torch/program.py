@@ -4,13 +4,13 @@ import contextlib
 import re
 import sys
 import threading
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
@@ -21,16 +21,18 @@ from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING, true_lstm_states
 from ferrule.from_torch.flex import written_out
 from ferrule.from_torch.known_values import KnownValues, with_known_values
-from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node
+from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node, place_of_node
 from ferrule.from_torch.ops import DRAWS, TRANSLATORS
 from ferrule.from_torch.python_state import DataGuard, preserved
 from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import check_calls_agree
+from ferrule.from_torch.stand_ins import noting_seeds
 from ferrule.from_torch.substitutes import substituted
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 TRACING = threading.RLock()  # torch.export keeps its state in globals.
+_SETS_SEED = "ferrule_sets_seed"
 _MUTATED_CONSTANT = re.compile(r"Constant (.*) is mutated in the forward")
 
 
@@ -100,6 +102,7 @@ def export(module: nn.Module, examples: Arguments, *, is_training: bool = False)
 
     def trace(known: KnownValues) -> ExportedProgram:
         with (
+            noting_seeds() as seeds,
             preserved(module),
             torch.fx.traceback.preserve_node_meta(),
             NotingLines(),
@@ -109,7 +112,9 @@ def export(module: nn.Module, examples: Arguments, *, is_training: bool = False)
             marked_control_flow(),
             known,
         ):
-            return torch.export.export(module, *examples, strict=False)
+            program = torch.export.export(module, *examples, strict=False)
+        program.graph_module.meta[_SETS_SEED] = bool(seeds)
+        return program
 
     with tracing():
         return with_known_values(module, trace, is_training=is_training)
@@ -130,7 +135,16 @@ def decomposed(
         decompositions.update(UNROLLED_FOR_TRAINING)
     with tracing(), true_lstm_states():
         result: ExportedProgram = program.run_decompositions(decompositions)
+    if program.graph_module.meta.get(_SETS_SEED) and not is_training:
+        reason = "the model sets the seed, which a graph cannot do; call seed() on the compiled model instead"
+        _refuse([node for node in result.graph.nodes if str(node.target) in DRAWS], reason)
     return result
+
+
+def _refuse(nodes: Sequence[fx.Node], reason: str) -> None:
+    if nodes:
+        lines = {place_of_node(node): line for node in nodes if (line := line_of_node(node))}
+        raise UnsupportedError([(str(node.target), place_of_node(node), reason) for node in nodes], lines)
 
 
 def _check_resizes(program: ExportedProgram) -> None:
@@ -151,10 +165,7 @@ def _check_dropouts(program: ExportedProgram) -> None:
         if re.fullmatch(r"aten\.(feature_|alpha_)+dropout_?\.default", str(node.target))
         and all(node.args[1:])
     ]
-    if nodes:
-        reason = "the dropout is in training mode; call eval() on the model"
-        lines = {node.name: line for node in nodes if (line := line_of_node(node))}
-        raise UnsupportedError([(str(node.target), node.name, reason) for node in nodes], lines)
+    _refuse(nodes, "the dropout is in training mode; call eval() on the model")
 
 
 @contextlib.contextmanager

@@ -30,7 +30,7 @@ from ferrule.from_torch.python_state import (
     is_iterator,
     preserved,
 )
-from ferrule.from_torch.stand_ins import Sink, Tally, no_fresh_generators, unreadable_draws
+from ferrule.from_torch.stand_ins import Sink, Tally, no_fresh_generators, noting_seeds, unreadable_draws
 from ferrule.from_torch.substitutes import substituted
 
 # PyTorch's complaint where a `functools.cache` keeps the tensors of one trace, and another uses them.
@@ -91,6 +91,7 @@ class _Rehearsal(nn.Module):
         with (
             disable_proxy_modes_tracing(),
             DataGuard(),
+            noting_seeds(),
             written_out(),
             substituted(),
             marked_control_flow(),

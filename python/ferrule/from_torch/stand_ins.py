@@ -2,10 +2,11 @@
 
 import contextlib
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
+import torch
 
 from ferrule.from_torch.patching import replaced
 
@@ -77,3 +78,16 @@ def no_fresh_generators() -> contextlib.AbstractContextManager[None]:
         return original(*args, **kwargs)
 
     return replaced([(np.random, "default_rng"), (random.Random, "seed")], with_a_seed)
+
+
+@contextlib.contextmanager
+def noting_seeds() -> Iterator[list[object]]:
+    """`torch.manual_seed` only adds its argument to the list."""
+    seeds: list[object] = []
+
+    def note(_usual: object, seed: object) -> torch.Generator:
+        seeds.append(seed)
+        return torch.default_generator
+
+    with replaced([(torch, "manual_seed"), (torch.random, "manual_seed")], note):
+        yield seeds

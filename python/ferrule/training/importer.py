@@ -13,8 +13,9 @@ from torch.utils import _pytree as pytree
 from ferrule.composites.randomness import Generator
 from ferrule.errors import InputError, ModelError, UnsupportedError
 from ferrule.from_torch.calling import Convention
-from ferrule.from_torch.graph import Translation, layer_name, needed_nodes
+from ferrule.from_torch.graph import Translation, needed_nodes
 from ferrule.from_torch.importer import declare_inputs, declare_weights, first_names
+from ferrule.from_torch.lines import layer_name
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.randomness import drawing_from
 from ferrule.from_torch.program import example_arguments, functional_program

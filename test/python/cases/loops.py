@@ -1,4 +1,4 @@
-"""Counted loops: what they carry, and what they take from the number of the pass."""
+"""Loops and branches: what they carry, and what they take from the number of the pass."""
 
 from functools import partial
 
@@ -34,6 +34,22 @@ def values_change_places(p):
         *p.loop(4, lambda _, a, b, c: (b, c, a), *starts),
         *p.loop(5, lambda _, a, b: (b, a + b), *starts[:2]),
     )
+
+
+@exact
+def conditions_from_the_data(p):
+    limit, matrix = p.input(of=3), p.weight(5, 5)
+
+    def body(step, count, a, b):
+        is_first = p.compare("eq", step, p.constant(0, dtype=I64))
+        product = p.if_(is_first, lambda: p.matmul(a, matrix), lambda: p.neg(a))
+        return p.compare("lt", count + 1, limit), count + 1, b, product
+
+    def until_the_limit(start):
+        count = p.input(of=start)
+        return p.while_(p.compare("lt", count, limit), body, count, p.input(2, 5), p.input(2, 5))
+
+    return named(*until_the_limit(0), *until_the_limit(3))
 
 
 @exact

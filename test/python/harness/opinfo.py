@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 import ferrule
+from ferrule.calling import Calling
 from ferrule.from_torch import import_module
 from harness import driver
 
@@ -118,7 +119,7 @@ def judge(samples, device="reference"):
 
 def _blame(error, samples):
     """The samples that a refusal points to, with its reasons."""
-    owners = [sample for sample in samples for each in sample.expected if isinstance(each, Tensor)]
+    owners = [s for s in samples for each in s.expected if isinstance(each, Tensor) or s.op == "item"]
     blamed = {}
     refusals = error.ops if isinstance(error, ferrule.UnsupportedError) else []
     blames_ops = any("sample" in where for _, where, _ in refusals)
@@ -155,11 +156,11 @@ def _run(imported, inputs, device):
         safetensors.torch.save_file(weights, "weights.safetensors")
         flags += ["--weights", "weights.safetensors"]
     arrays = driver.outputs_of("run", "model.mlir", *flags, "--device", device, "--precision", "strict")
-    outputs = []
+    outputs = {}
     for port in network.outputs:
         order = imported.output_orders.get(port.name, range(len(port.shape)))
-        outputs.append(_tensor(arrays[port.name], port).permute(np.argsort(order).tolist()))
-    return imported.rebuild(outputs)
+        outputs[port.name] = _tensor(arrays[port.name], port).permute(np.argsort(order).tolist())
+    return imported.rebuild(Calling.of(imported).results(outputs, {}))
 
 
 def _tensor(array, port):
@@ -172,7 +173,7 @@ def _find_fault(sample, results):
         return f"{len(results)} results should be {len(sample.expected)}"
     for index, (actual, expected) in enumerate(zip(results, sample.expected, strict=True)):
         if not isinstance(expected, Tensor):
-            if actual != expected:
+            if actual != expected and str(actual) != str(expected):  # NaN differs from itself.
                 return f"result {index} should be {expected}, got {actual}"
             continue
         if (kind := (actual.dtype, actual.shape)) != (expected.dtype, expected.shape):

@@ -119,6 +119,28 @@ class Program:
         results = [*yielded[: len(starts)], *stacks]
         return self._enclose(first, "loop", starts, f"count {count}", arguments, yielded, results)
 
+    def while_(self, condition, body, *starts):
+        """`body(step, *carried)` returns the next condition first. It is called as in `loop`."""
+        first, carried, holds, number = len(self._lines), starts, bool(condition.twin), 0
+        self._lines.append("")
+        while True:
+            del self._lines[first + 1 :]
+            step = Value(self, f"%step{first}", I64, I64.round(number), I64)
+            arguments = (step, *_renamed(carried, f"%in{first}_"))
+            yielded = body(*arguments)
+            if not holds:
+                return self._enclose(first, "while", (condition, *starts), "", arguments, yielded, carried)
+            carried, holds, number = yielded[1:], bool(yielded[0].twin), number + 1
+
+    def if_(self, condition, then, otherwise):
+        first = len(self._lines)
+        self._lines.append("")
+        taken = _as_tuple(then())
+        self._lines.append(f"  net.yield {', '.join(map(str, taken))} : {_types(taken)}\n  }} else {{")
+        other = _as_tuple(otherwise())
+        self.vocabulary.add(("if", "else"))
+        return self._enclose(first, "if", [condition], "", (), other, taken if condition.twin else other)
+
     def attention(self, q, k, v, modify=lambda scores: scores, *captures, **clauses):
         """`modify(scores, *captures)` gives the new scores, or those and a mask."""
         first = len(self._lines)
@@ -209,9 +231,10 @@ class Program:
         results = _renamed(results or yielded, f"%{first}#")
         self._lines[first] = (
             f"  %{first}:{len(results)} = net.{op} {', '.join(map(str, operands))} {clause}"
-            f" : ({_types(operands)}) -> ({_types(results)}) {{\n"
-            f"  ^bb0({', '.join(f'{value}: {value.type}' for value in arguments)}):"
+            f" : ({_types(operands)}) -> ({_types(results)}) {{"
         )
+        if arguments:
+            self._lines[first] += f"\n  ^bb0({', '.join(f'{value}: {value.type}' for value in arguments)}):"
         self._lines.append(f"  net.yield {', '.join(map(str, yielded))} : {_types(yielded)}\n  }}")
         self.vocabulary |= {(op, word) for word in (op, *clause.split())}
         return results if len(results) > 1 else results[0]

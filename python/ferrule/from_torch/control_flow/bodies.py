@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor, fx
+from torch import fx
 
 from ferrule.from_torch.control_flow.markers import IF, WHILE
 from ferrule.from_torch.control_flow.nesting import Body
@@ -43,5 +43,5 @@ class Bodies:
             for node in self.results.keys() & body.nodes:
                 if isinstance(traced := node.meta.get("val"), list | tuple):
                     self.results[node] = [_LEFT_INSIDE] * len(traced)
-                elif not (follows_from_sizes(traced) or isinstance(self.results[node], Tensor)):
+                elif not follows_from_sizes(traced):
                     self.results[node] = _LEFT_INSIDE
