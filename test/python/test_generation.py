@@ -92,6 +92,8 @@ def test_sampling_has_the_distribution_of_transformers():
 def test_what_cannot_be_a_generator_is_refused():
     with pytest.raises(ferrule.InputError, match="causal language model"):
         ferrule.compile_generator(torch.nn.Linear(2, 2), device="reference")
+    with pytest.raises(ferrule.InputError, match="state other than keys and values"):
+        ferrule.compile_generator(make("mamba"), device="reference")
     with pytest.raises(ferrule.InputError, match="only 8 positions"):
         ferrule.compile_generator(make("gpt2", n_positions=8), 9, device="reference")
 

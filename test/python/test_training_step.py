@@ -203,3 +203,13 @@ def test_a_profile_has_phases_and_takes_no_step():
         assert phases >= {"forward", "backward", "optimiser"}
         assert "optimiser]" in profile.table(top=100)
     np.testing.assert_equal(step.get_weights(), before)
+
+
+def test_reset_keeps_the_present_learning_rate():
+    model, batch = nn.Linear(4, 2), (torch.randn(3, 4), torch.randn(3, 2))
+    optimizer = torch.optim.SGD(model.parameters(), 0.5, momentum=0.9)
+    step = compile_step(model, F.mse_loss, optimizer, batch)
+    optimizer.param_groups[0]["lr"] = 0.1
+    first = [step(*batch) for _ in range(3)]
+    step.reset()
+    assert [step(*batch) for _ in range(3)] == first

@@ -109,6 +109,6 @@ def _identify(tensor: Tensor) -> bytes:
     if type(tensor) is not Tensor or tensor.is_meta or tensor.layout is not torch.strided:
         return _digest(id(tensor))
     with _disable_current_modes(), torch._C.DisableTorchFunction():
-        storage = tensor.untyped_storage().cpu()  # type: ignore[no-untyped-call]
+        storage = tensor.untyped_storage().cpu()
     elements = hashlib.blake2b(ctypes.string_at(storage.data_ptr(), storage.nbytes())).digest()
     return _digest(elements, tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset())

@@ -76,6 +76,11 @@ class TrainingStep(CompiledModel):
             raise InputError(f"a learning rate must be a finite number of at least 0, got {lr!r}")
         self._set_own({names.option(i, "lr"): DType.f32.encode(rate) for i, rate in enumerate(rates)})
 
+    def reset(self) -> None:
+        """The options stay, since they follow the optimiser's groups."""
+        options = self._follower.state_names()
+        self._store_weights({n: x for n, x in self._artifact.first_states().items() if n not in options})
+
     def state_dict(self) -> dict[str, Tensor]:
         """Copies of the model's parameters and buffers, on the CPU, for its `load_state_dict`."""
         import torch

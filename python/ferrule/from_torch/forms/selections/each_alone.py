@@ -65,7 +65,7 @@ def _treats_each_alone(step: Step, selections: list[Selection], axis: int) -> bo
         )
     if step.name == "roi_align":
         return len(selections) == 1 and step.operands[1] is x and x.axis == 0
-    if len(selections) > 1 or step.operands[0] is not x:
+    if len(selections) > 1 or not isinstance(step.operands[0], Selection):
         return False
     if step.name in ("layer_norm", "rms_norm"):
         return x.axis < x.rank - len(step.arguments["normalized_shape"])
