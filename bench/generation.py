@@ -27,11 +27,6 @@ def make_model(name: str) -> Any:
     return model.half().eval()
 
 
-def free_bytes() -> int:
-    torch.cuda.empty_cache()
-    return torch.cuda.mem_get_info()[0]
-
-
 def host_seconds(lm: ferrule.TextGenerator, prompt: Tensor, count: int) -> float:
     def once() -> float:
         began = time.perf_counter()
@@ -69,15 +64,13 @@ def check(model: Any, text: Tensor) -> None:
 def measure(name: str) -> str:
     model = make_model(name)
     prompt = torch.randint(1, model.config.vocab_size, (1, PROMPT))
-    weights, before, began = sum(x.nbytes for x in model.parameters()), free_bytes(), time.perf_counter()
+    began = time.perf_counter()
     lm = ferrule.compile_generator(model, MAX_LENGTH, device="cuda")
-    seconds, held = time.perf_counter() - began, before - free_bytes()
+    seconds = time.perf_counter() - began
     check(model, lm.generate(prompt, max_new_tokens=NEW_TOKENS + 1))
     first, whole = (host_seconds(lm, prompt, count) for count in (1, NEW_TOKENS + 1))
     token, step = (whole - first) / NEW_TOKENS, device_seconds(lm, prompt) / NEW_TOKENS
-    cells = (
-        f"{first * 1e3:.2f} | {step * 1e6:,.0f} | {token * 1e6:,.0f} | {held / weights:.2f}× | {seconds:.0f}"
-    )
+    cells = f"{first * 1e3:.2f} | {step * 1e6:,.0f} | {token * 1e6:,.0f} | {seconds:.0f}"
     return f"| `{name}` | {cells} |"
 
 
@@ -86,8 +79,8 @@ def main() -> None:
     parser.add_argument("--only", choices=SIZES, help="time this model alone")
     only = parser.parse_args().only
     print(f"On an {torch.cuda.get_device_name()}:\n")
-    print("| Model | First token, ms | A step, µs | A token of `generate`, µs | Device memory | Compile, s |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Model | First token, ms | A step, µs | A token of `generate`, µs | Compile, s |")
+    print("|---|--:|--:|--:|--:|")
     for name in [only] if only else SIZES:
         print(measure(name), flush=True)
 

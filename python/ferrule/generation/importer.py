@@ -43,7 +43,7 @@ def _check(model: PreTrainedModel, max_length: int, batch: int) -> None:
     if model.config.is_encoder_decoder or not model.can_generate():
         raise InputError(f"{name} is not a causal language model; ferrule.compile() takes its parts")
     kinds = getattr(config, "layer_types", None) or ()
-    if model._is_stateful or not all(kind.endswith("attention") and "linear" not in kind for kind in kinds):
+    if not all(kind.endswith("attention") and "linear" not in kind for kind in kinds):
         raise InputError(f"{name} has layers with a state other than keys and values, which is not supported")
     if max_length > (positions := getattr(config, "max_position_embeddings", None) or max_length):
         raise InputError(f"max_length is {max_length}, but {name} has only {positions} positions")
