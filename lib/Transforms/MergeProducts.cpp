@@ -32,17 +32,20 @@ static AddOp findBias(ContractOp op, const DenseSet<Value> &dependent) {
              : AddOp();
 }
 
-/// Whether `result` is stored in any case, since only an attention, an
-/// overwrite or slices read it. Tiles of a merged product are stored fastest as
-/// one tensor, and so should have no epilogues that differ.
+/// Whether `result` is stored in any case, since an attention, an overwrite or
+/// a slice reads it. Tiles of a merged product are stored fastest as one
+/// tensor, and so should have no epilogues that differ.
 static bool isStoredAsItIs(Value result) {
-  while (result.hasOneUse() &&
-         (isa<View, CastOp>(*result.user_begin()) ||
-          (isa<SelectOp>(*result.user_begin()) &&
-           Mask::find(result.user_begin()->getResult(0)))))
-    result = result.user_begin()->getResult(0);
-  return llvm::any_of(result.getUsers(),
-                      llvm::IsaPred<AttentionOp, OverwriteOp, SliceOp>);
+  SetVector<Operation *> readers(llvm::from_range, result.getUsers());
+  for (size_t next = 0; next < readers.size(); ++next) {
+    Operation *op = readers[next];
+    if (isa<AttentionOp, OverwriteOp, SliceOp>(op))
+      return true;
+    if (isa<View, CastOp>(op) ||
+        (isa<SelectOp>(op) && Mask::find(op->getResult(0))))
+      readers.insert_range(op->getUsers());
+  }
+  return false;
 }
 
 /// Whether an attention waits for `op` before any other anchor does. It then
@@ -130,7 +133,8 @@ struct NetMergeProducts
       if (!projection || leadsToRowOp(op) ||
           llvm::any_of(op->getUsers(), llvm::IsaPred<SwapOp>))
         continue;
-      bool mayStream = Choice::of(op).mayStream;
+      // Variants that share their weights must merge the same products.
+      bool mayStream = Choice::of(op).mayStream && !sharesWeights(op);
       AddOp sum = findBias(op, dependent);
       if (!mayStream && !isStoredAsItIs(sum ? sum.getResult() : op.getResult()))
         continue;

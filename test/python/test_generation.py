@@ -100,12 +100,14 @@ def test_what_cannot_be_a_generator_is_refused():
 
 def test_a_layer_is_five_launches_on_the_weights_that_a_prompt_uses():
     sizes = {"hidden_size": 512, "intermediate_size": 512, "num_attention_heads": 8, "vocab_size": 512}
-    config = transformers.LlamaConfig(num_hidden_layers=2, tie_word_embeddings=True, **sizes)
+    config = transformers.LlamaConfig(
+        num_hidden_layers=2, num_key_value_heads=2, tie_word_embeddings=True, **sizes
+    )
     model = transformers.LlamaForCausalLM(config).half().eval()
-    ferrule.compile_generator(model, 24, device="reference", target="sm_90a").save("lm.ferrule")
+    ferrule.compile_generator(model, 128, device="reference", target="sm_90a").save("lm.ferrule")
     info = inspect("lm.ferrule", "--dim", "length=1")
     assert sum("model.layers.1" in launch["label"] for launch in info["launches"]) == 5
-    assert info["resident_bytes"] + info["prepared_bytes"] <= 1.1 * info["weight_bytes"]
+    assert info["resident_bytes"] + info["prepared_bytes"] <= 1.02 * info["weight_bytes"]
 
 
 @pytest.mark.gpu
