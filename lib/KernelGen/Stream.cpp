@@ -23,7 +23,6 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 using llvm::divideCeilSigned;
-using tile::warpSize;
 using Element = FusionEmitter::Element;
 
 namespace {

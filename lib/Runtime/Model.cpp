@@ -9,14 +9,14 @@ using schema::BufferT;
 using schema::Storage;
 
 /// Nothing is allocated for a program that the device cannot run.
-static const Artifact &checked(Device &device, const Artifact &artifact) {
+static auto getRunnable(Device &device, const Artifact &artifact) {
   device.checkCanRun(*artifact.getProgram());
-  return artifact;
+  return artifact.getProgram();
 }
 
 Model::Model(std::shared_ptr<Device> on, const Artifact &artifact)
-    : device(std::move(on)), program(artifact.getProgram()),
-      weights(*device, checked(*device, artifact)),
+    : device(std::move(on)), program(getRunnable(*device, artifact)),
+      weights(*device, artifact),
       prepared(device->allocate(program->prepared_bytes)) {
   for (const auto &kernel : program->kernels)
     kernels.push_back(device->load(*kernel, program->target));

@@ -53,7 +53,7 @@ def test_json_has_a_row_for_each_launch():
 
     memory = report["memory"]
     assert memory.pop("total_bytes") == sum(memory.values())
-    assert memory["weight_bytes"] == plan["weight_bytes"]
+    assert memory["weight_bytes"] == plan["resident_bytes"]
     assert memory["prepared_bytes"] == plan["prepared_bytes"]
     assert memory["workspace_bytes"] >= plan["workspace_bytes"]
     assert memory["port_bytes"] == 2 * 4 * 32 * 4

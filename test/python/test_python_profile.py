@@ -34,7 +34,11 @@ def test_reports_each_launch_and_writes_a_trace():
     assert profile.steps == 4
     assert len(profile.kernels) == len(compiled.info()["launches"])
     assert profile.kernels[0].us >= profile.kernels[-1].us > 0
-    assert profile.memory.total_bytes > profile.memory.weight_bytes >= 2 * 256 * 256 * 4
+    assert (
+        profile.memory.total_bytes
+        > profile.memory.weight_bytes + profile.memory.prepared_bytes
+        >= 2 * 256 * 256 * 4
+    )
     assert all(name in str(profile) for name in ("first", "second"))
     assert json.loads(Path("trace.json").read_text())
     assert compiled.profile().step_us > 0
