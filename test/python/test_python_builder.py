@@ -35,7 +35,9 @@ def test_has_a_method_for_each_op():
         "merge_tile_moments",
         "moments",
         "overlay",
+        "overwrite",
         "place",
+        "prenormalize",
         "prepared",
         "softmax_statistics",
         "sort",
@@ -45,7 +47,11 @@ def test_has_a_method_for_each_op():
         "tile_moments",
         "yield",
     }
-    assert {op for op in ops if not hasattr(Builder, op) and not hasattr(Builder, f"{op}_")} == made_by_passes
+    methods = {op: {"if": "cond", "while": "while_loop"}.get(op, op) for op in ops}
+    lacking = {
+        op for op, name in methods.items() if not (hasattr(Builder, name) or hasattr(Builder, f"{name}_"))
+    }
+    assert lacking == made_by_passes
 
 
 def test_the_compiler_agrees_with_every_shape():
