@@ -90,6 +90,11 @@ def test_numbers_from_the_data():
     check_calls(forward, *[(randn(5, 3), tensor(n)) for n in (2, 0, 4)])
 
 
+def test_a_small_float_from_the_data_is_its_own_remainder():
+    ours = compiled(Function(lambda x: torch.full((1,), x.item() % 1.0)), tensor(0.5))
+    assert [ours(tensor(x)).item() for x in (2.0**-30, -0.25)] == [2.0**-30, 0.75]
+
+
 REFUSED = {
     "same structure, shapes and types": lambda x: torch.cond(x.sum() > 0, lambda: x + 1, lambda: x[:2] + 1),
     "must return what it carries": lambda x: torch.while_loop(

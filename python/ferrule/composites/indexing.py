@@ -52,7 +52,7 @@ def as_value(net: Builder, index: Index) -> Value:
     return index if isinstance(index, Value) else net.constant(index, DType.i64)
 
 
-def wrapped(index: Value, size: Size) -> Value:
+def wrapped(index: Value, size: Size | Value) -> Value:
     """In i64, and counted from the start."""
     net = index.builder
     wide = net.cast(index, DType.i64)

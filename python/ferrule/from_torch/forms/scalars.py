@@ -10,9 +10,10 @@ import torch
 from torch import fx
 from torch.utils import _pytree as pytree
 
-from ferrule.composites.selecting import from_the_start
+from ferrule.composites.indexing import wrapped
 from ferrule.errors import ModelError
 from ferrule.from_torch.forms.step import Step
+from ferrule.from_torch.ops.division import floor_of_quotient, modulo
 from ferrule.from_torch.ops.table import Unavailable, promoted
 from ferrule.from_torch.tensors import element_type
 from ferrule.net import Builder, DType, Extent, Value
@@ -46,7 +47,7 @@ def translate(step: Step) -> Any:
         return Scalar(net.cast(x, TYPES[type(step.traced)]), _checked_bound(step.traced))
     if step.name == "select":
         x, axis, index = step.plain(step.operands[0]), *step.operands[1:]
-        return net.gather(x, from_the_start(index.value, x.shape[axis]), axis)
+        return net.gather(x, wrapped(index.value, x.shape[axis]), axis)
     if step.name in FILLS:
         return net.broadcast(filling(step), step.shape)
     if step.name == "arange":
@@ -86,15 +87,6 @@ def most_of(number: Any) -> float:
     return number.most if isinstance(number, Scalar) else number if isinstance(number, int) else math.inf
 
 
-def _floor_of_quotient(a: Value, b: Value) -> Value:
-    return a.builder.floor(a / b) if a.dtype.is_float else (a - _modulo(a, b)) / b
-
-
-def _modulo(a: Value, b: Value) -> Value:
-    """It has the divisor's sign."""
-    return a.builder.rem(a.builder.rem(a, b) + b, b)
-
-
 def _comparison(name: str) -> Callable[[Value, Value], Value]:
     return lambda a, b: a.builder.compare(name, a, b)
 
@@ -105,8 +97,8 @@ _OPERATORS: dict[Any, Callable[..., Value]] = {
     operator.abs: lambda a: a.builder.abs(a),
     operator.and_: lambda a, b: a.builder.and_(a, b),
     operator.or_: lambda a, b: a.builder.or_(a, b),
-    operator.floordiv: _floor_of_quotient,
-    operator.mod: _modulo,
+    operator.floordiv: floor_of_quotient,
+    operator.mod: modulo,
     math.ceil: lambda a: a.builder.ceil(a),
     math.floor: lambda a: a.builder.floor(a),
     math.trunc: lambda a: a,

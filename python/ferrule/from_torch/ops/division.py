@@ -11,7 +11,17 @@ def _overshoots(remainder: Value, divisor: Value) -> Value:
     return net.compare("ne", remainder, 0) & (net.compare("lt", remainder, 0) ^ net.compare("lt", divisor, 0))
 
 
-def floor_of_integers(a: Value, b: Value) -> Value:
+def modulo(a: Value, b: Value) -> Value:
+    """It has the divisor's sign."""
+    remainder = a.builder.rem(a, b)
+    return a.builder.select(_overshoots(remainder, b), remainder + b, remainder)
+
+
+def floor_of_quotient(a: Value, b: Value) -> Value:
+    return _floor_of_floats(a, b) if a.dtype.is_float else _floor_of_integers(a, b)
+
+
+def _floor_of_integers(a: Value, b: Value) -> Value:
     return a / b - a.builder.cast(_overshoots(a.builder.rem(a, b), b), a.dtype)
 
 
@@ -33,7 +43,7 @@ def _div(call: Call, a: Operand, b: Operand, rounding: str | None) -> Value:
         return combine(call, "div", a, b)
     if call.dtype.is_integer:
         a, b = call.promote(a), call.promote(b)
-        return floor_of_integers(a, b) if rounding == "floor" else a / b
+        return _floor_of_integers(a, b) if rounding == "floor" else a / b
     # Beside a 16-bit tensor, PyTorch keeps a single divisor in f32, and rounds only the result.
     is_single = not isinstance(b, Value) or b.size == 1
     a, b = call.widen(call.promote(a)), call.widen(b if is_single else call.promote(b))
@@ -46,7 +56,4 @@ def _div(call: Call, a: Operand, b: Operand, rounding: str | None) -> Value:
 @translates("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor", "fmod.Tensor", "fmod.Scalar")
 def _remainder(call: Call, a: Operand, b: Operand) -> Value:
     a, b = call.promote(a), call.promote(b)
-    remainder = call.net.rem(a, b)
-    if call.name == "fmod":
-        return remainder
-    return call.net.select(_overshoots(remainder, b), remainder + b, remainder)
+    return call.net.rem(a, b) if call.name == "fmod" else modulo(a, b)

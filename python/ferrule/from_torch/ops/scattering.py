@@ -10,7 +10,7 @@ from ferrule.composites.indexing import Index, as_value, on_every_axis
 from ferrule.composites.reductions import NEUTRALS
 from ferrule.composites.scattering import write
 from ferrule.from_torch.ops.arithmetic import scaled
-from ferrule.from_torch.ops.division import floor_of_integers
+from ferrule.from_torch.ops.division import floor_of_quotient
 from ferrule.from_torch.ops.indexing import unsigned_positions
 from ferrule.from_torch.ops.table import Call, Operand, translates
 from ferrule.net import DType, Value
@@ -60,7 +60,7 @@ def _combine(
     own = net.broadcast(net.constant(include_self, wide), x.shape)
     count = write(own, indices, net.constant(1, wide), step)
     count = net.select(net.compare("eq", count, 0), 1, count)
-    return net.cast(total / count, x.dtype) if x.dtype.is_float else floor_of_integers(total, count)
+    return net.cast(total / count, x.dtype) if x.dtype.is_float else floor_of_quotient(total, count)
 
 
 def _scatter_into(
