@@ -1,7 +1,7 @@
 """Results whose size depends on the data, as a buffer of the largest size and a count."""
 
 from ferrule.composites.axes import replaced
-from ferrule.net import DType, Operand, Size, Value
+from ferrule.net import DType, Size, Value
 
 
 def count_true(mask: Value) -> Value:
@@ -16,9 +16,9 @@ def leading(count: Value, size: Size) -> Value:
     return net.compare("lt", net.iota([size], 0, count.dtype), count)
 
 
-def from_the_start(index: Value, size: Operand) -> Value:
-    """A negative index counts from the end."""
-    return index.builder.select(index.builder.compare("lt", index, 0), index + size, index)
+def running_count(mask: Value) -> Value:
+    """In i32: how many elements are true along the last axis, up to and with each."""
+    return mask.builder.scan("sum", mask.builder.cast(mask, DType.i32), -1)
 
 
 def along(mask: Value, axis: int, rank: int) -> Value:
@@ -32,8 +32,7 @@ def true_positions(mask: Value, size: Size | None = None) -> Value:
     The running count never falls, so each result finds its position by bisection, and nothing is sorted.
     """
     net = mask.builder
-    totals = net.scan("sum", net.cast(mask, DType.i32), 0)
-    return net.search(totals, net.iota([mask.size if size is None else size], 0, start=1))
+    return net.search(running_count(mask), net.iota([mask.size if size is None else size], 0, start=1))
 
 
 def compacted(x: Value, mask: Value, axis: int = 0, size: Size | None = None) -> Value:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ferrule.composites.axes import narrow
 from ferrule.composites.indexing import on_every_axis, read
-from ferrule.composites.selecting import any_true
+from ferrule.composites.selecting import any_true, running_count
 from ferrule.net import DType, Value
 from ferrule.net.dtype import LARGEST_I32
 from ferrule.net.extent import bounds
@@ -67,13 +67,8 @@ def suppress(
     else:
         kept = _settled_in_blocks(in_order(valid), ranked, threshold, limit)
     if limit is not None:
-        kept &= net.compare("le", _running_count(kept), limit)
+        kept &= net.compare("le", net.cast(running_count(kept), DType.i64), limit)
     return order, kept
-
-
-def _running_count(kept: Value) -> Value:
-    net = kept.builder
-    return net.cast(net.scan("sum", net.cast(kept, DType.i32), -1), DType.i64)
 
 
 def _rows(x: Value) -> Value:

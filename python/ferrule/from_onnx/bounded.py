@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ferrule.composites.axes import narrow
-from ferrule.composites.selecting import from_the_start, leading
+from ferrule.composites.indexing import wrapped
+from ferrule.composites.selecting import leading
 from ferrule.from_onnx import elementwise
 from ferrule.from_onnx.node import Node
 from ferrule.from_onnx.selecting import SELECTORS, selected
 from ferrule.from_onnx.tensors import Bounded, Tensor
-from ferrule.net import DType, Value
+from ferrule.net import Value
 from ferrule.net.shapes import require
 
 _DEPENDS_ON_DATA = "it cannot take a tensor whose size depends on the data in this way"
@@ -34,7 +35,7 @@ def translate_bounded(n: Node, inputs: _Inputs, usual: _Usual) -> Sequence[Tenso
         ]
         return [selected(usual({})[0], n.b.concat(lines, 0), x.axis)]
     if n.op == "Gather" and 0 in inputs and n.attribute("axis") % x.value.rank == x.axis:
-        (y,) = usual({1: from_the_start(n.b.cast(n.value(1), DType.i64), x.count)})
+        (y,) = usual({1: wrapped(n.value(1), x.count)})
         return [Bounded(y, x.axis + inputs[1].axis, inputs[1].count) if 1 in inputs else y]
     if n.op == "Slice" and inputs.keys() == {0} and x.axis in _sliced_axes(n, x):
         return [_first_slices(n, x)]

@@ -116,6 +116,8 @@ class Walk:
             return [Lost() for _ in node.output]
         if node.op_type in MAKERS or node.op_type in READERS:
             return [self._sequence(node, schema, entries)]
+        if scope.opset < OLDEST_OPSET and node.op_type not in ("If", *LOOPS):
+            return self._restated(node, schema, entries, replace(scope, opset=OLDEST_OPSET))
         if any(isinstance(entry, Bounded) for entry in entries):
             return self._on_bounded(node, schema, entries, scope)
         inputs = _tensors(entries)
@@ -124,9 +126,6 @@ class Walk:
             return self._branch(view, scope)
         if node.op_type in LOOPS:
             return self._with_bodies(view, scope, LOOPS[node.op_type])
-        if scope.opset < OLDEST_OPSET:
-            newer = replace(scope, opset=OLDEST_OPSET)
-            return old_ops.translate(OldNode(node, schema, inputs, partial(self._node, scope=newer)))
         if node.op_type == "Constant" and [attribute.name for attribute in node.attribute] == ["value"]:
             return [read_tensor(node.attribute[0].t, self._file)]
         if folding.can_fold(node, inputs):
@@ -161,19 +160,22 @@ class Walk:
     ) -> Node:
         return Node(self.builder, node, schema, inputs, self._makers, self.overruns, self.random)
 
+    def _restated(
+        self, node: onnx.NodeProto, schema: onnx.defs.OpSchema, entries: Sequence[Entry | None], newer: Scope
+    ) -> Sequence[Entry]:
+        """A node of an old opset sees a bounded tensor as its buffer. The nodes that replace it do not."""
+        bounded = {entry.value: entry for entry in entries if isinstance(entry, Bounded)}
+
+        def run(node: onnx.NodeProto, inputs: Sequence[Tensor | None]) -> Sequence[Entry]:
+            return self._node(node, [bounded.get(x, x) if isinstance(x, Value) else x for x in inputs], newer)
+
+        return old_ops.translate(OldNode(node, schema, _tensors(_unbounded(entries)), run))
+
     def _on_bounded(
         self, node: onnx.NodeProto, schema: onnx.defs.OpSchema, entries: Sequence[Entry | None], scope: Scope
     ) -> Sequence[Entry]:
         bounded = {place: entry for place, entry in enumerate(entries) if isinstance(entry, Bounded)}
-        inputs = _tensors([entry.value if isinstance(entry, Bounded) else entry for entry in entries])
-        if scope.opset < OLDEST_OPSET:
-            newer = partial(self._node, scope=replace(scope, opset=OLDEST_OPSET))
-            stand_ins = {entry.value: entry for entry in bounded.values()}
-
-            def on_bounded(node: onnx.NodeProto, given: Sequence[Any]) -> Sequence[Entry]:
-                return newer(node, [stand_ins.get(x, x) if isinstance(x, Value) else x for x in given])
-
-            return old_ops.translate(OldNode(node, schema, inputs, on_bounded))
+        inputs = _tensors(_unbounded(entries))
 
         def usual(changed: Mapping[int, Value]) -> list[Value]:
             results = self._node(node, [changed.get(place, x) for place, x in enumerate(inputs)], scope)
@@ -320,8 +322,12 @@ def _tensors(entries: Sequence[Entry | None]) -> list[Tensor | None]:
     return tensors
 
 
+def _unbounded(entries: Iterable[Entry | None]) -> list[Tensor | Items | Lost | None]:
+    return [x.value if isinstance(x, Bounded) else x for x in entries]
+
+
 def _dimensions(entries: Iterable[Entry | None]) -> set[str]:
-    known = (x.value if isinstance(x, Bounded) else x for x in entries)
+    known = _unbounded(entries)
     groups = (x if isinstance(x, tuple) else (x,) for x in known if not (x is None or isinstance(x, Lost)))
     return {name for group in groups for tensor in group for name in dimension_names(tensor)}
 

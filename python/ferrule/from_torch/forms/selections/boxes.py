@@ -1,5 +1,6 @@
 """torchvision's non-maximum suppression."""
 
+from ferrule.composites.selecting import running_count
 from ferrule.composites.suppression import suppress
 from ferrule.from_torch.forms.selections.selection import (
     DEPENDS_ON_DATA,
@@ -26,5 +27,5 @@ def _nms(step: Step) -> Selection:
     require(isinstance(threshold, int | float), "its threshold depends on the data")
     order, kept = suppress(boxes, scores, threshold, valid=valid, groups=next(iter(groups), None))
     if valid:  # The indices count only the selected boxes.
-        order = net.gather(net.cast(net.scan("sum", net.cast(valid, DType.i32), 0) - 1, DType.i64), order)
+        order = net.gather(net.cast(running_count(valid) - 1, DType.i64), order)
     return Selection(order, 0, Mask(kept, step.node))

@@ -8,7 +8,8 @@ from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
-from ferrule.composites.selecting import along, coordinates, from_the_start
+from ferrule.composites.indexing import wrapped
+from ferrule.composites.selecting import along, coordinates, running_count
 from ferrule.from_torch.forms.selections.each_alone import keep_selecting
 from ferrule.from_torch.forms.selections.selection import (
     DEPENDS_ON_DATA,
@@ -88,14 +89,10 @@ def _at_positions(step: Step) -> tuple[Step, Selection | None]:
     if (index := indices.get(x.axis)) is None:
         return step, None
     x = x.packed()
-
-    def from_start(positions: Value) -> Value:
-        return from_the_start(step.net.cast(positions, DType.i64), x.mask.count)
-
     if isinstance(index, Selection):
-        indices[x.axis] = replace(index, everything=from_start(index.everything))
+        indices[x.axis] = replace(index, everything=wrapped(index.everything, x.mask.count))
     else:
-        indices[x.axis] = from_start(step.plain(index))
+        indices[x.axis] = wrapped(step.plain(index), x.mask.count)
     changed = list(indices.values()) if isinstance(listed, list) else indices[x.axis]
     return step.given(**{"self": x.everything, name: changed}), x
 
@@ -151,7 +148,7 @@ def _assign(step: Step, axis: int, origin: fx.Node) -> Value:
     net, target, (source, accumulate) = step.net, _masked(step, axis, origin), step.operands[2:]
     # Where the source's rows lie, counted from the end.
     own, flags = axis - target.rank, target.mask.flags
-    ranks = net.scan("sum", net.cast(flags, DType.i32), 0) - 1
+    ranks = running_count(flags) - 1
     if not isinstance(source, Selection):
         values = step.plain(source)
         values = net.gather(values, ranks, own) if values.rank >= -own and values.shape[own] != 1 else values

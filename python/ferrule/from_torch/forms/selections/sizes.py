@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from ferrule.composites.axes import replaced
-from ferrule.composites.selecting import along, from_the_start
+from ferrule.composites.indexing import wrapped
+from ferrule.composites.selecting import along
 from ferrule.from_torch.forms.scalars import Scalar, counting, filling, value_of
 from ferrule.from_torch.forms.selections.selection import (
     DEPENDS_ON_DATA,
@@ -98,7 +99,7 @@ def _select(step: Step) -> Value | None:
     x, axis, index = step.operands
     if axis % x.rank != x.axis:
         return None
-    position = from_the_start(value_of(step.net, index), x.mask.count)
+    position = wrapped(value_of(step.net, index), x.mask.count)
     return step.net.gather(x.packed().everything, position, x.axis)
 
 
@@ -115,9 +116,7 @@ def _slice(step: Step) -> Selection | Value | None:
     start, end = (min(max(each, -whole), whole) if isinstance(each, int) else each for each in (start, end))
     length = x.mask.count if isinstance(x, Selection) else net.size(source.shape[axis])
     first, last = (
-        default
-        if bound is None
-        else net.min(net.max(from_the_start(value_of(net, bound), length), 0), length)
+        default if bound is None else net.min(net.max(wrapped(value_of(net, bound), length), 0), length)
         for bound, default in ((start, net.size(0)), (end, length))
     )
     traced, most = step.traced.shape[axis], end if isinstance(end, int) and end >= 0 else whole
