@@ -183,10 +183,8 @@ def test_mlp_train_lowers_its_loss():
 
 @pytest.mark.gpu
 def test_training_is_profiled_with_and_without_the_graph():
-    command = [sys.executable, EXAMPLES / "profile_training.py", "--traces", "traces"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert len(re.findall(r"\[[a-z+]+\]$", done.stdout, re.MULTILINE)) == 20
+    printed = run_example("profile_training.py", "--traces", "traces")
+    assert len(re.findall(r"\[[a-z+]+\]$", printed, re.MULTILINE)) == 20
     for name in "graph", "no_graph":
         trace = Path(f"traces/training_{name}.json").read_text()
         assert json.loads(trace)
