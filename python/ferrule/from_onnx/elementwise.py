@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ferrule.composites.division import modulo
 from ferrule.composites.powers import to_known_power, to_power
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.from_onnx.tensors import Tensor, code_of, dtype_of, filled, numpy_type
@@ -157,13 +158,13 @@ def _pow(n: Node) -> Value:
 
 def _mod(n: Node) -> Value:
     b, (x, y) = n.b, n.values()
-    rest = b.rem(x, y)
     if n.flag("fmod"):
+        return b.rem(x, y)
+    rest = modulo(x, y)
+    if not x.dtype.is_float:
         return rest
-    is_negative = b.compare("lt", y, 0)
-    moved = b.select(b.compare("lt", rest, 0) ^ is_negative, rest + y, rest)
-    zero = b.select(is_negative, b.constant(-0.0, x.dtype), 0) if x.dtype.is_float else rest
-    return b.select(b.compare("eq", rest, 0), zero, moved)
+    zero = b.select(b.compare("lt", y, 0), b.constant(-0.0, x.dtype), 0)
+    return b.select(b.compare("eq", rest, 0), zero, rest)
 
 
 def _bitwise(n: Node) -> Value:

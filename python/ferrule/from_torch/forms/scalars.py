@@ -10,10 +10,10 @@ import torch
 from torch import fx
 from torch.utils import _pytree as pytree
 
+from ferrule.composites.division import floor_of_quotient, modulo
 from ferrule.composites.indexing import wrapped
 from ferrule.errors import ModelError
 from ferrule.from_torch.forms.step import Step
-from ferrule.from_torch.ops.division import floor_of_quotient, modulo
 from ferrule.from_torch.ops.table import Unavailable, promoted
 from ferrule.from_torch.tensors import element_type
 from ferrule.net import Builder, DType, Extent, Value

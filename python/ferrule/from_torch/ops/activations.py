@@ -2,6 +2,7 @@
 
 import math
 
+from ferrule.composites.division import truncated
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import Value
 from ferrule.net.shapes import require
@@ -27,9 +28,8 @@ def _round(call: Call, x: Value) -> Value:
 
 
 @translates("trunc")
-def _trunc(call: Call, x: Value) -> Value:
-    net = call.net
-    return net.select(net.compare("lt", x, 0), net.ceil(x), net.floor(x)) if x.dtype.is_float else x
+def _trunc(_call: Call, x: Value) -> Value:
+    return truncated(x)
 
 
 @translates("sign")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ferrule.composites.axes import replaced
+from ferrule.composites.division import floor_of_quotient
 from ferrule.composites.indexing import Index, as_value, on_every_axis
 from ferrule.composites.reductions import NEUTRALS
 from ferrule.composites.scattering import write
 from ferrule.from_torch.ops.arithmetic import scaled
-from ferrule.from_torch.ops.division import floor_of_quotient
 from ferrule.from_torch.ops.indexing import unsigned_positions
 from ferrule.from_torch.ops.table import Call, Operand, translates
 from ferrule.net import DType, Value
