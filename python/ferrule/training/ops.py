@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from ferrule.composites.axes import narrow
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.reductions import Dims, axes_of
 from ferrule.from_torch.ops.table import Call, Translator, enter_into
@@ -92,6 +93,16 @@ def _norm(call: Call, x: Value, order: float, dims: Dims, *keepdim_dtype: object
 @translates("std.correction")
 def _deviation(call: Call, x: Value, dims: Dims, correction: float | None, keepdim: bool) -> Value:
     return _without_gradient_at_zero(call, x, dims, dims, correction, keepdim)
+
+
+@translates("var_mean.correction")
+def _variance_and_mean(call: Call, x: Value, dims: Dims, *arguments: Any) -> tuple[Value, Value]:
+    """Both come of the statistics that a norm beside them takes too, so its running ones cost no pass."""
+    variance, mean = _as_usual(call, x, dims, *arguments)
+    if axes := axes_of(x, dims):
+        statistics = call.net.norm_statistics(x, axes)
+        mean = call.promote(narrow(statistics, -1, 0, 1) + narrow(statistics, -1, 1, 1))
+    return variance, call.net.reshape(mean, variance.shape)
 
 
 @translates("embedding")
