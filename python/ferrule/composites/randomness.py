@@ -41,10 +41,15 @@ class Generator:
     Give `updates()` to `Builder.finish`. Shapes may have extents that vary.
     """
 
-    def __init__(self, net: Builder, first_seed: Callable[[], int] = draw_seed) -> None:
-        """`first_seed` is asked only if something is drawn. All branches of a model need the same."""
+    def __init__(
+        self, net: Builder, first_seed: Callable[[], int] = draw_seed, rank: int = 0, rank_count: int = 1
+    ) -> None:
+        """`first_seed` is asked only if something is drawn. All branches of a model need the same.
+
+        No two of `rank_count` ranks share a stream, so their numbers differ even with one seed.
+        """
         self._net, self._first_seed = net, first_seed
-        self._streams = itertools.count()
+        self._streams = itertools.count(rank, rank_count)
         self._state: Value | None = None
 
     def updates(self) -> dict[Value, Value]:

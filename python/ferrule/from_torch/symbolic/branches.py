@@ -3,7 +3,7 @@
 import contextlib
 import gc
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from torch.export import ExportedProgram
@@ -13,7 +13,8 @@ from ferrule.dimensions import Dimension, Sizes
 from ferrule.errors import CannotVaryError, ModelError, StateError
 from ferrule.from_torch.calling import result_structure
 from ferrule.from_torch.importer import import_program
-from ferrule.from_torch.program import Arguments, decomposed, export, rehearse
+from ferrule.from_torch.ops import TRANSLATORS
+from ferrule.from_torch.program import Arguments, decomposed
 from ferrule.from_torch.rehearsal import MIXED_TRACES
 from ferrule.from_torch.symbolic.guards import Fork, Review
 from ferrule.from_torch.symbolic.outlines import are_same_programs, outline_of
@@ -27,6 +28,18 @@ from ferrule.net.branching import MOST_BRANCHES
 from ferrule.net.extent import condition
 
 _MOST_TRACES = 4 * MOST_BRANCHES
+
+
+@dataclass(frozen=True)
+class Importer:
+    """How a branch's program becomes a network."""
+
+    # The ops that need no decomposition.
+    translated: Container[str]
+    import_program: Callable[..., Imported]
+
+
+_FOR_INFERENCE = Importer(TRANSLATORS, import_program)
 
 
 @dataclass(frozen=True)
@@ -57,21 +70,26 @@ def _without_collecting() -> Iterator[None]:
 
 
 @_without_collecting()
-def import_branches(subject: Subject, dimensions: Mapping[str, Dimension], first: Trace | None) -> Imported:
+def import_branches(
+    subject: Subject,
+    dimensions: Mapping[str, Dimension],
+    first: Trace | None,
+    importer: Importer = _FOR_INFERENCE,
+) -> Imported:
     """`first` is a trace at the usual sizes, if one has been made."""
     defaults, whole = {name: each.size for name, each in dimensions.items()}, Region(usual_sizes(dimensions))
-    search = _Search(subject, defaults)
+    search = _Search(subject, defaults, importer)
     search.explore(whole, first)
     if not search.serves_defaults():
-        export(subject.module, subject.examples_at(defaults))  # The model may fail on its own example.
+        subject.export(subject.examples_at(defaults))  # The model may fail on its own example.
         if zeros := [name for name, size in defaults.items() if not size]:
             search.explore(whole.at_zero(zeros).positive())
     return search.join()
 
 
 class _Search:
-    def __init__(self, subject: Subject, defaults: Sizes) -> None:
-        self._subject, self._defaults = subject, defaults
+    def __init__(self, subject: Subject, defaults: Sizes, importer: Importer) -> None:
+        self._subject, self._defaults, self._importer = subject, defaults, importer
         self._branches: list[_Branch] = []
         self._line: str | None = None
         # The buffers that some branch takes for constants.
@@ -99,8 +117,8 @@ class _Search:
         first, *others = sorted(self._branches, key=lambda each: not each.region.contains(self._defaults))
         if others:  # One branch may leave state that another reads.
             examples = [branch.examples for branch in self._branches]
-            rehearse(self._subject.module, *examples)
-            rehearse(self._subject.module, *reversed(examples))
+            self._subject.rehearse(*examples)
+            self._subject.rehearse(*reversed(examples))
         effects = Effects.of(*(branch.program for branch in self._branches))
         if names := sorted(self._constants & effects.tensors):
             raise ModelError(
@@ -142,11 +160,11 @@ class _Search:
         if isinstance(exported := trace.program, ModelError):
             self._check_model_fails(exported, trace.examples, fork.region)
             return self._review(trace, fork.region).forks
-        self._constants |= rehearse(self._subject.module, trace.examples)
+        self._constants |= self._subject.rehearse(trace.examples)
         if review := self._widen_first(exported, trace.symbols, fork.region):
             return review.forks
         try:
-            program = decomposed(exported)
+            program = decomposed(exported, self._importer.translated, is_training=self._subject.is_training)
         except StateError:
             raise
         except ModelError as error:
@@ -176,7 +194,7 @@ class _Search:
         if is_cached or isinstance(error.__cause__, GuardOnDataDependentSymNode | ModelError):
             raise error
         try:
-            export(self._subject.module, examples)
+            self._subject.export(examples)
         except ModelError:
             return
         raise _only_when_symbolic(error, region) from error
@@ -238,7 +256,7 @@ class _Search:
         for each in narrow.conditions:
             builder.assume(each)
         branch.symbols.bind(narrow.dimensions)
-        return import_program(
+        return self._importer.import_program(
             branch.program,
             subject.module,
             subject.examples,

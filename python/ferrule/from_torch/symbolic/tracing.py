@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 
 from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at
 from ferrule.errors import ModelError
-from ferrule.from_torch.program import TRACING, Arguments, export
+from ferrule.from_torch.program import TRACING, Arguments, export, rehearse
 from ferrule.from_torch.symbolic.substitutes import sizes_passing
 from ferrule.from_torch.symbolic.symbols import Symbols
 from ferrule.from_torch.tensors import memory_order
@@ -39,6 +39,7 @@ class Subject:
     module: nn.Module
     examples: Arguments
     patterns: Sequence[Pattern]
+    is_training: bool = False
 
     def examples_at(self, sizes: Sizes) -> Arguments:
         """Tracing reads no element, so these are never written, and large ones take no memory on the host."""
@@ -47,6 +48,12 @@ class Subject:
             Tensor, lambda x: _empty_like(x, next(shapes)), self.examples
         )
         return result
+
+    def export(self, examples: Arguments) -> ExportedProgram:
+        return export(self.module, examples, is_training=self.is_training)
+
+    def rehearse(self, *examples: Arguments) -> set[str]:
+        return rehearse(self.module, *examples, is_training=self.is_training)
 
     def trace(self, dimensions: Mapping[str, Dimension]) -> Trace:
         """At the dimensions' default sizes."""
@@ -83,7 +90,7 @@ class Subject:
             sizes_passing(self.module),
         ):
             try:
-                program: ExportedProgram | ModelError = export(self.module, examples)
+                program: ExportedProgram | ModelError = self.export(examples)
             except ModelError as error:
                 program = error
         symbols.leave_python()
