@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ferrule import importing
 from ferrule.artifact import Artifact
@@ -22,6 +22,7 @@ from ferrule.installation import list_targets
 from ferrule.progress import doing
 from ferrule.tensor_files import write_tensors
 from ferrule.tensors import Tensor, place_of
+from ferrule.training.settings import Settings
 from ferrule.training.step import TrainingStep
 from ferrule.weights import Weights, fitted, paths_of, ports_and_arrays
 
@@ -67,8 +68,7 @@ def compile(
         states: For an ONNX model, inputs to keep on the device, each with the output of its next value.
     """
     examples = (example_inputs,) if not isinstance(example_inputs, tuple | list) else tuple(example_inputs)
-    if kwargs is not None and not (isinstance(kwargs, Mapping) and all(isinstance(k, str) for k in kwargs)):
-        raise InputError(f"kwargs must be a mapping from names to arguments, got {type(kwargs).__name__}")
+    _check_keywords(kwargs)
     if states and not importing.is_from_onnx(model):
         raise InputError("states= pairs the inputs and outputs of an ONNX model; others declare their own")
     build = _plan(model, [*examples, *(kwargs or {}).values()], device, precision, tune, target)
@@ -118,10 +118,17 @@ def compile_generator(
 
 def compile_training(
     model: Any,
-    loss_fn: Callable[..., Any],
+    loss_fn: Callable[..., Any] | None,
     optimizer: Any,
-    example_inputs: Sequence[Any],
+    example_inputs: Sequence[Any] = (),
     *,
+    kwargs: Mapping[str, Any] | None = None,
+    max_grad_norm: float | None = None,
+    accumulate: int = 1,
+    loss_scale: float | Literal["auto"] | None = "auto",
+    ema_decay: float | None = None,
+    process_group: Any = None,
+    dynamic_shapes: Any = None,
     device: str = "auto",
     precision: str = "auto",
     tune: bool = False,
@@ -135,20 +142,39 @@ def compile_training(
     Args:
         model: An `nn.Module`. Each layer is traced in the mode that it is in.
         loss_fn: A module or a function that takes the model's result and the target, and returns one float.
+            With None, the model returns its loss, or a result with a `loss`, and there is no target.
         optimizer: A `torch.optim.SGD`, `Adam` or `AdamW`, whose state the step starts from.
         example_inputs: The model's arguments, and then the target.
+        kwargs: The model's keyword arguments.
+        max_grad_norm: Clips the 2-norm of all gradients together to this, as `clip_grad_norm_` does.
+        accumulate: Every nth call updates, with the mean of the n gradients.
+        loss_scale: The first value of a dynamic loss scale, or None for no scaling. "auto" is 65,536 if a
+            gradient passes through f16, and else None.
+        ema_decay: Keeps an exponential moving average of the trained parameters, with this decay.
+        process_group: A group of `torch.distributed` that averages the gradients. As in
+            `DistributedDataParallel`, the model first gets the parameters and buffers of its first rank.
+        dynamic_shapes: The axes that may differ from call to call, as `torch.export` takes them, for the
+            arguments of a call of the step.
         device: As for `compile`, and so are `precision`, `tune` and `target`.
     """
+    _check_keywords(kwargs)
+    settings = Settings(max_grad_norm, accumulate, loss_scale, ema_decay, precision)
     examples = example_inputs if isinstance(example_inputs, tuple | list) else ()
-    build = _plan(model, examples, device, precision, tune, target)
+    build = _plan(model, [*examples, *(kwargs or {}).values()], device, precision, tune, target)
     if "torch" not in sys.modules:
         raise InputError(f"the model must be an nn.Module, got {type(model).__name__}")
+    from ferrule.training.distributed import DistributedStep
     from ferrule.training.importer import import_step
+    from ferrule.training.ranks import Ranks
 
+    gpu = build.gpu if build.device == "cuda" else None
+    ranks = None if process_group is None else Ranks(process_group, gpu)
     with doing(_READING):
-        source = import_step(model, loss_fn, optimizer, example_inputs)
+        source = import_step(
+            model, loss_fn, optimizer, example_inputs, kwargs, settings, dynamic_shapes, ranks
+        )
         artifact = build.compile_imported(source.imported)
-    return TrainingStep(artifact, build.device, build.executor(artifact), source)
+    return DistributedStep(artifact, build, source, ranks) if ranks else TrainingStep(artifact, build, source)
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> CompiledModel:
@@ -159,6 +185,11 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> CompiledModel:
     if not importing.is_artifact(Path(path)):
         raise InputError(f"'{path}' is not an artifact; ferrule.compile() takes other models")
     return compile(path, device=device)
+
+
+def _check_keywords(kwargs: object) -> None:
+    if kwargs is not None and not (isinstance(kwargs, Mapping) and all(isinstance(k, str) for k in kwargs)):
+        raise InputError(f"kwargs must be a mapping from names to arguments, got {type(kwargs).__name__}")
 
 
 def _plan(

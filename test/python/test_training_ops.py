@@ -168,6 +168,21 @@ def test_running_statistics():
     assert norms[1].momentum is None
 
 
+@pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
+def test_binary_cross_entropy(reduction):
+    def losses(certain, x, target):
+        weight, labels = torch.tensor([0.5, 2, 1, 3]), torch.tensor([0.0, 1, 0, 1])
+        at_bounds = F.binary_cross_entropy(certain, labels, reduction=reduction)
+        return at_bounds + F.binary_cross_entropy(x, target, weight, reduction=reduction)
+
+    model = OfParameters(losses, torch.tensor([0.0, 0, 1, 1]), *torch.rand(2, 4, generator=GENERATOR))
+    target = torch.randn(model(UNUSED).shape, generator=GENERATOR)
+    step = compile_step(model, weighted_sum, torch.optim.SGD(model.parameters(), 1, 0.9), (UNUSED, target))
+    (expected := weighted_sum(model(UNUSED), target)).backward()
+    torch.testing.assert_close(step(UNUSED, target), expected.detach())
+    torch.testing.assert_close(first_gradients(step), {name: x.grad for name, x in model.named_parameters()})
+
+
 def test_a_class_that_does_not_exist_gives_nan():
     model, batch = nn.Linear(4, 2), (WHOLE, CLASSES)
     assert compile_step(model, F.cross_entropy, torch.optim.SGD(model.parameters()), batch)(*batch).isnan()
@@ -202,7 +217,7 @@ def straight_through(x):
         (hooked, "hook"),
         (straight_through, "in place"),
         (lambda x: torch.autograd.grad(x.square().sum(), x, create_graph=True)[0], "gradients of their own"),
-        (lambda x: F.binary_cross_entropy(x.sigmoid(), x.detach().sigmoid()), "BinaryCrossEntropy"),
+        (lambda x: F.soft_margin_loss(x, x.detach().sign()), "SoftMarginLoss"),
         (lambda x: F.embedding(CLASSES, x, scale_grad_by_freq=True), "scale_grad_by_freq"),
         (lambda x: F.adaptive_max_pool2d(x[None], 3), "must divide"),
         (lambda x: ferrule.loop(2, lambda _, y: y * x, x), "ferrule.loop"),

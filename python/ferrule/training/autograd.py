@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor, nn
@@ -13,9 +12,9 @@ from ferrule.from_torch import supported_ops
 # Ops that are decomposed, or have another name in autograd, and whose parts have the same gradient as the
 # whole. Elsewhere a decomposition may differ at a kink or a singularity, where PyTorch has its own formula.
 _SAME_IN_PARTS = """
-    addcdiv addcmul as_strided binary_cross_entropy_with_logits celu channel_shuffle clamp_max clamp_min
-    col2im copy_slices cudnn_batch_norm cudnn_rnn frac fused_rms_norm glu hardshrink huber_loss im2col
-    index_fill index_put_impl lerp log_sigmoid logsumexp masked_fill mkldnn_rnn_layer
+    addcdiv addcmul as_strided binary_cross_entropy binary_cross_entropy_with_logits celu channel_shuffle
+    clamp_max clamp_min col2im copy_slices cudnn_batch_norm cudnn_rnn frac fused_rms_norm glu hardshrink
+    huber_loss im2col index_fill index_put_impl lerp log_sigmoid logsumexp masked_fill mkldnn_rnn_layer
     mse_loss nan_to_num native_batch_norm native_batch_norm_legit native_dropout nll_loss nll_loss2d
     pixel_shuffle pixel_unshuffle prelu_kernel reflection_pad1d reflection_pad2d reflection_pad3d
     replication_pad1d replication_pad2d replication_pad3d reshape_alias roll rsub safe_softmax
@@ -33,20 +32,25 @@ def _key(op: str) -> str:
 _KNOWN = {_key(op) for op in [*_SAME_IN_PARTS.split(), *(op.split(".")[1] for op in supported_ops())]}
 
 
-@dataclass
 class Backward:
-    """What the autograd graph of a traced loss holds."""
+    """What the autograd graphs of the traced losses hold."""
 
-    # The parameters that would get a gradient. An optimiser leaves the others alone.
-    reached: set[str] = field(default_factory=set)
-    refusals: list[tuple[str, str, str]] = field(default_factory=list)
+    def __init__(self) -> None:
+        # For each trace, the parameters that would get a gradient. An optimiser leaves the others alone.
+        self.reached: set[frozenset[str]] = set()
+        self._reasons: dict[str, str] = {}
+
+    def forget(self) -> None:
+        self.reached, self._reasons = set(), {}
+
+    def refusals(self) -> list[tuple[str, str, str]]:
+        return [(op, "the backward pass", reason) for op, reason in sorted(self._reasons.items())]
 
     def follow(self, loss: Tensor, tensors: Mapping[str, Tensor], originals: Iterable[Tensor]) -> None:
         """`tensors` are the tracer's stand-ins for the `originals`."""
-        nodes = list(_nodes(loss.grad_fn))
+        nodes, reasons = list(_nodes(loss.grad_fn)), self._reasons
         leaves = {id(loss), *(id(node.variable) for node in nodes if hasattr(node, "variable"))}
-        self.reached = {name for name, x in tensors.items() if x.requires_grad and id(x) in leaves}
-        reasons = {}
+        self.reached.add(frozenset(n for n, x in tensors.items() if x.requires_grad and id(x) in leaves))
         if not leaves.isdisjoint(map(id, originals)):
             reasons["a kept tensor"] = "it was computed from a parameter outside forward; compute it there"
         for node in nodes:
@@ -55,7 +59,6 @@ class Backward:
                 reasons[op] = "the backward of a custom autograd.Function cannot be compiled"
             elif not hasattr(node, "variable") and _key(op) not in _KNOWN:
                 reasons[op] = "its gradient is not supported"
-        self.refusals = [(op, "the backward pass", reason) for op, reason in sorted(reasons.items())]
 
 
 def _nodes(root: Any) -> Iterator[Any]:

@@ -23,7 +23,7 @@ def cross_entropy(
     if smoothing:
         shares = shares * (1 - smoothing) + smoothing / x.shape[axis]
     losses = -net.reduce("sum", _weighted(call, logs, weight) * shares, [axis])
-    return _reduced(call, losses, reduction, net.constant(losses.size, DType.f32))
+    return _reduced(call, losses, reduction, net.size(losses.size, DType.f32))
 
 
 def nll_loss(

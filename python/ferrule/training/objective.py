@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from torch import Tensor, nn
 
-from ferrule.errors import ModelError
+from ferrule.errors import InputError, ModelError
+from ferrule.from_torch.program import Arguments
 from ferrule.training import names
 from ferrule.training.autograd import Backward
 from ferrule.training.tracing import TracingMode
@@ -16,7 +17,7 @@ _MODEL = "model"
 
 class Objective(nn.Module):
     model: nn.Module
-    loss_fn: Callable[..., Any]
+    loss_fn: Callable[..., Any] | None
 
     def tensors(self) -> dict[str, Tensor]:
         """Parameters and buffers. While the module is traced, these are the tracer's stand-ins."""
@@ -26,15 +27,21 @@ class Objective(nn.Module):
 
 
 def make_objective(
-    model: nn.Module, loss_fn: Callable[..., Any], count: int, backward: Backward
+    model: nn.Module, loss_fn: Callable[..., Any] | None, examples: Arguments, backward: Backward
 ) -> Objective:
-    """The module takes `count` inputs and the target. Tracing it fills in `backward`."""
+    """The module takes the model's arguments, with the target last by position if there is a `loss_fn`.
 
-    def forward(self: Objective, *arguments: Any) -> Tensor:
+    Tracing it fills in `backward`.
+    """
+
+    def forward(self: Objective, /, *arguments: Any, **keywords: Any) -> Tensor:
         traced = self.tensors()
         with TracingMode({id(real[name]): tensor for name, tensor in traced.items()}):
-            loss = self.loss_fn(self.model(*arguments[:-1]), arguments[-1])
-        if not (isinstance(loss, Tensor) and loss.is_floating_point() and loss.numel() == 1):
+            if self.loss_fn is None:
+                loss = _loss_in(self.model(*arguments, **keywords))
+            else:
+                loss = self.loss_fn(self.model(*arguments[:-1], **keywords), arguments[-1])
+        if not _is_one_float(loss):
             got = f"{loss.dtype} {list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
             raise ModelError(f"the loss must be a tensor that holds one float, got {got}")
         _update_in_place(self, traced)
@@ -42,14 +49,31 @@ def make_objective(
         return loss
 
     # torch.export names the inputs after the signature.
-    parameters = ["self", *_input_names(model, count), "target"]
-    forward.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in parameters]
-    )
+    forward.__signature__ = _signature(model, examples, loss_fn is not None)  # type: ignore[attr-defined]
     objective: Objective = type("Step", (Objective,), {"forward": forward})()
     objective.model, objective.loss_fn = model, loss_fn
     real = objective.tensors()
     return objective
+
+
+def _is_one_float(x: object) -> TypeGuard[Tensor]:
+    return isinstance(x, Tensor) and x.is_floating_point() and x.numel() == 1
+
+
+def _loss_in(result: Any) -> Any:
+    """A model may give its loss alone, under the name `loss`, or as the only scalar in a tuple."""
+    if isinstance(result, Tensor):
+        return result
+    named = result.get("loss") if isinstance(result, Mapping) else getattr(result, "loss", None)
+    if named is not None:
+        return named
+    parts = result if isinstance(result, tuple | list) else ()
+    if len(scalars := [x for x in parts if _is_one_float(x) and not x.ndim]) == 1:
+        return scalars[0]
+    raise ModelError(
+        "without a loss_fn, the model must return its loss, a result with a `loss`, or a tuple with one "
+        f"scalar, but its {type(result).__name__} is none of these; it may need its labels"
+    )
 
 
 def _update_in_place(objective: Objective, traced: Mapping[str, Tensor]) -> None:
@@ -77,7 +101,19 @@ def public_name(path: str) -> str:
     return rest if is_in_model(path) else f"{names.LOSS_PREFIX}{rest}"
 
 
-def _input_names(model: nn.Module, count: int) -> list[str]:
-    parameters = inspect.signature(model.forward).parameters.values()
+def _signature(model: nn.Module, examples: Arguments, has_target: bool) -> inspect.Signature:
+    """Inputs have the names of the model's parameters, if all have one that is free."""
+    (args, kwargs), target = examples, ["target"] * has_target
+    count, parameters = len(args) - has_target, inspect.signature(model.forward).parameters.values()
     named = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD][:count]
-    return named if len(named) == count and "target" not in named else [f"input{i}" for i in range(count)]
+    if len(named) < count or not {*named}.isdisjoint(target):
+        named = [f"input{i}" for i in range(count)]
+    if taken := kwargs.keys() & {"self", *named, *target}:
+        raise InputError(f"kwargs has {sorted(taken)}, but an argument by position has that name")
+    try:
+        return inspect.Signature(
+            [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in ("self", *named, *target)]
+            + [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in kwargs]
+        )
+    except ValueError as error:
+        raise InputError(f"in kwargs, {error}") from None

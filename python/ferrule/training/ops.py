@@ -23,6 +23,25 @@ translates("cross_entropy_loss")(losses.cross_entropy)
 translates("nll_loss", "nll_loss_nd", "nll_loss2d")(losses.nll_loss)
 
 
+# PyTorch's bounds on the logarithms of a binary cross-entropy, and on the divisor of its slope.
+_LEAST_LOG, _LEAST_DIVISOR = -100, 1e-12
+
+
+@translates("binary_cross_entropy")
+def _binary_cross_entropy(call: Call, x: Value, target: Value, weight: Value | None, reduction: int) -> Value:
+    """The slope is not that of the bounded logarithms, so a confident mistake still has one."""
+    net, x, target = call.net, call.widen(x), call.widen(target)
+    held = net.detach(x)
+    yes, no = net.max(net.log(held), _LEAST_LOG), net.max(net.log1p(-held), _LEAST_LOG)
+    slope = (held - net.detach(target)) / net.max(held * (1 - held), _LEAST_DIVISOR)
+    terms = (target - 1) * no - target * yes + slope * (x - held)
+    if weight is not None:
+        terms *= net.detach(call.widen(weight))
+    if kind := (None, "mean", "sum")[reduction]:
+        terms = net.reduce(kind, terms, range(terms.rank))
+    return call.promote(terms)
+
+
 def _as_usual(call: Call, *arguments: Any) -> Any:
     return TRANSLATORS[str(call.node.target)](call, *arguments)
 

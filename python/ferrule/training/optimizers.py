@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ferrule.errors import ModelError
+from ferrule.errors import InputError, ModelError
 from ferrule.from_torch.tensors import to_array
 from ferrule.net import Builder, DType, Value
 from ferrule.training import names
@@ -101,7 +101,7 @@ class _Adam(Group):
         moments["exp_avg_sq"] = square = moments["exp_avg_sq"] * (1 - second) + gradient * second * gradient
         if self._options["amsgrad"]:
             moments["max_exp_avg_sq"] = square = self._net.max(moments["max_exp_avg_sq"], square)
-        size, gain = self._corrected(moments.name, int(moments.held.get("step", 0)))
+        size, gain = self._corrected(moments.name, moments.held["step"])
         return parameter * self._kept - mean * size / (self._net.sqrt(square) * gain + self._numbers["eps"])
 
     def _corrected(self, name: str, taken: int) -> tuple[Value, Value]:
@@ -117,11 +117,42 @@ class _Adam(Group):
 _GROUPS: dict[type, type[Group]] = {torch.optim.SGD: _Sgd, torch.optim.Adam: _Adam, torch.optim.AdamW: _Adam}
 
 
-def group_type(optimizer: torch.optim.Optimizer) -> type[Group]:
-    """Refuses an optimiser whose `step` may do anything else, as that of a subclass may."""
-    if type(optimizer) not in _GROUPS:
-        raise ModelError(
-            f"the optimiser must be torch.optim.SGD, Adam or AdamW, got {type(optimizer).__name__}"
+class Optimizer:
+    """A PyTorch optimiser as it is now, since a step may build further programs after it has changed."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer, named: Mapping[str, Tensor]) -> None:
+        """Refuses an optimiser whose `step` may do anything else, as that of a subclass may."""
+        if type(optimizer) not in _GROUPS:
+            raise ModelError(
+                f"the optimiser must be torch.optim.SGD, Adam or AdamW, got {type(optimizer).__name__}"
+            )
+        check_no_hooks(optimizer)
+        self._make_group, self._members = _GROUPS[type(optimizer)], _name_groups(optimizer, named)
+        self._options = [dict(group) for group in optimizer.param_groups]
+        self.names = [name for members in self._members for name in members]
+        held = {name: optimizer.state.get(named[name], {}) for name in self.names}
+        self._held = {name: {**state, "step": int(state.get("step", 0))} for name, state in held.items()}
+
+    def updates(
+        self, builder: Builder, parameters: Mapping[str, Value], gradients: Mapping[str, Value]
+    ) -> dict[Value, Value]:
+        """The next values of the parameters that have a gradient, and of the state that is kept for them."""
+        updates: dict[Value, Value] = {}
+        for index, (members, options) in enumerate(zip(self._members, self._options, strict=True)):
+            group = self._make_group(builder, index, options)
+            for name in filter(gradients.__contains__, members):
+                group.update(name, parameters[name], gradients[name], self._held[name])
+            updates |= group.updates
+        return updates
+
+
+def _name_groups(optimizer: torch.optim.Optimizer, named: Mapping[str, Tensor]) -> list[list[str]]:
+    name_by_id = {id(tensor): name for name, tensor in named.items()}
+    listed = [id(parameter) for group in optimizer.param_groups for parameter in group["params"]]
+    if strangers := set(listed) - name_by_id.keys():
+        raise InputError(
+            f"{len(strangers)} of the optimiser's parameters are in neither the model nor the loss"
         )
-    check_no_hooks(optimizer)
-    return _GROUPS[type(optimizer)]
+    if len(set(listed)) < len(listed):
+        raise InputError("the optimiser lists a parameter twice")
+    return [[name_by_id[id(parameter)] for parameter in group["params"]] for group in optimizer.param_groups]

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -13,22 +13,32 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ferrule.artifact import Artifact
+from ferrule.building import Build
 from ferrule.compiled import CompiledModel
 from ferrule.constants import is_constant, restore_constants
 from ferrule.errors import InputError
-from ferrule.executor import Executor
 from ferrule.files import SAFETENSORS, Scratch, kind_of, replacing
 from ferrule.imported import Imported
 from ferrule.net import Array, DType
 from ferrule.tensor_files import Entry, Safetensors
-from ferrule.tensors import Tensor, from_stored, is_torch, to_stored
+from ferrule.tensors import Tensor, from_stored, is_torch, to_stored, torch_dtype
 from ferrule.training import names
+from ferrule.training.smaller_batches import Shapes, SmallerBatches
 
 if TYPE_CHECKING:
     from ferrule.training.options import Follower
 
 # In a file's metadata: the tensors that are left from the file that a checkpoint replaced, as a JSON list.
 _KEPT = "ferrule.kept"
+# And in words, what kind of step has summed its gradients.
+_SUMMED_BY = "ferrule.summed_by"
+# How the names start of the states that mean nothing right after an update.
+_PARTIAL = (names.prefix(names.GRADIENT_SUM), names.prefix(names.AT_LAST_UPDATE))
+# And of those that a step has or lacks according to its options.
+_OPTIONAL = (
+    *(names.GRAD_NORM, names.LOSS_SCALE, names.FINITE_STEPS, names.ACCUMULATED),
+    *(names.prefix(names.EMA), *_PARTIAL),
+)
 
 
 @dataclass(frozen=True)
@@ -41,20 +51,37 @@ class ImportedStep:
     keys: Sequence[str]
     # Copies of the entries that the network has no weight for.
     unused: Mapping[str, Tensor]
+    accumulate: int
+    has_target: bool
+    # Gives a network with the same states, for inputs of other shapes.
+    import_at: Callable[[Shapes], Imported]
 
 
 class TrainingStep(CompiledModel):
     """What `ferrule.compile_training` returns. A call or a replay is one step, whose output is the loss."""
 
-    def __init__(self, artifact: Artifact, device: str, executor: Executor, source: ImportedStep) -> None:
-        super().__init__(artifact, device, executor, source.imported.flatten)
+    def __init__(self, artifact: Artifact, build: Build, source: ImportedStep) -> None:
+        super().__init__(artifact, build.device, build.executor(artifact), source.imported.flatten)
         self._follower, self._keys, self._unused = source.follower, source.keys, dict(source.unused)
+        self._accumulate, self._shapes = source.accumulate, [view.shape for view in self._inputs.values()]
+        self._smaller: SmallerBatches | None = SmallerBatches(
+            artifact, build, source.import_at, source.has_target
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy does not take along the module and the loss, which need not allow that."""
+        return super().__getstate__() | {"_smaller": None}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes one step, with the options that the optimiser's groups have now."""
         self._follow()
         self._follower.note_step()
-        return super().__call__(*args, **kwargs)
+        batch = self._in_order(args, kwargs)
+        is_full = [getattr(x, "shape", None) for x in batch] == self._shapes
+        if is_full or not (self._smaller and (shapes := self._smaller.shapes_of(self, batch))):
+            return self._take_step(self, batch)
+        with self._lock, self._smaller.program_for(self, shapes) as program:
+            return self._take_step(program, batch)
 
     def replay(self) -> None:
         self._follow()
@@ -81,16 +108,35 @@ class TrainingStep(CompiledModel):
         options = self._follower.state_names()
         self._store_weights({n: x for n, x in self._artifact.first_states().items() if n not in options})
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """Copies of the model's parameters and buffers, on the CPU, for its `load_state_dict`."""
+    def grad_norm(self) -> float:
+        """The norm of the last update's gradients, unscaled and before clipping. It waits for the stream."""
+        if names.GRAD_NORM not in self._artifact.states:
+            raise InputError("the step takes no norm; compile it with max_grad_norm, which may be math.inf")
+        return self._read(names.GRAD_NORM)
+
+    def loss_scale(self) -> float:
+        """The factor of the next call's loss, which is 1 without loss scaling. It waits for the stream."""
+        return self._read(names.LOSS_SCALE) if names.LOSS_SCALE in self._artifact.states else 1.0
+
+    def state_dict(self, *, ema: bool = False) -> dict[str, Tensor]:
+        """Copies of the model's parameters and buffers, on the CPU, for its `load_state_dict`.
+
+        With `ema`, the moving averages take the place of the trained parameters.
+        """
         import torch
 
         ports, first = self._artifact.weights, {key: self._aliases.get(key, key) for key in self._keys}
+        sources = {name: name for name in first.values() if name in ports}
+        if ema and not self._averages():
+            raise InputError("the step keeps no average of its weights; compile it with ema_decay")
+        if ema:
+            sources |= self._averages()
         with self._lock:
-            stored = self._executor.get_weights({*first.values()} & ports.keys())
+            stored = self._executor.get_weights(sources.values())
             tensors = {name: x.clone() if is_torch(x) else x for name, x in self._unused.items()}
-        for name, array in stored.items():
-            tensors[name] = from_stored(array, ports[name].dtype, torch.device("cpu"))
+        for name, source in sources.items():
+            tensor = from_stored(stored[source], ports[source].dtype, torch.device("cpu"))
+            tensors[name] = tensor.to(torch_dtype(ports[name].dtype))
         return {key: tensors[name] for key, name in first.items()}
 
     def set_weights(self, state_dict: Mapping[str, Tensor]) -> None:
@@ -115,7 +161,9 @@ class TrainingStep(CompiledModel):
         with replacing(path, SAFETENSORS) as file:
             is_merged = Path(path).is_file() and kind_of(Path(path))
             old = Safetensors.read(path) if is_merged else Safetensors({})
-            metadata = {key: text for key, text in old.metadata.items() if key != _KEPT}
+            metadata = {key: text for key, text in old.metadata.items() if key not in (_KEPT, _SUMMED_BY)}
+            if names.ACCUMULATED in ports:
+                metadata[_SUMMED_BY] = self._describe_sums()
             if kept := [name for name in old.entries if name not in entries]:
                 metadata[_KEPT] = json.dumps(kept)
             Safetensors({**old.entries, **entries}, metadata).write(file)
@@ -128,6 +176,15 @@ class TrainingStep(CompiledModel):
         kept = json.loads(file.metadata.get(_KEPT, "[]"))
         given = {n: entry.values(f"'{n}' in '{path}'") for n, entry in file.entries.items() if n not in kept}
         given = self._with_own_constants(self._upgraded(given, path))
+        if (
+            given.get(names.ACCUMULATED)
+            and (theirs := file.metadata.get(_SUMMED_BY)) != self._describe_sums()
+        ):
+            raise InputError(
+                f"'{path}' was saved between two updates, by a step with {theirs}, so it does not fit one "
+                f"with {self._describe_sums()}; load one that was saved right after an update"
+            )
+        given = self._with_own_options(given)
         if missing := [name for name in ports if name not in given]:
             raise InputError(f"'{path}' is not a checkpoint of this step: it lacks {missing}")
         flags = [name for name in ports if name.startswith(names.prefix("decoupled_weight_decay"))]
@@ -137,8 +194,27 @@ class TrainingStep(CompiledModel):
                 raise InputError(f"'{path}' is a checkpoint of {theirs}, but this step's optimiser is {ours}")
         tensors = {name: torch.from_numpy(values.copy()) for name, values in given.items()}
         bf16 = {n for n, entry in file.entries.items() if entry.dtype is DType.bf16 and not is_constant(n)}
-        bf16 |= {n for n, port in ports.items() if port.dtype is DType.bf16 and is_constant(n)}
+        made_here = {n for n in ports if is_constant(n) or n.startswith(_PARTIAL)}
+        bf16 |= {name for name in made_here if ports[name].dtype is DType.bf16}
         self.set_weights({name: x.bfloat16() if name in bf16 else x for name, x in tensors.items()})
+
+    def _describe_sums(self) -> str:
+        """Gradients that have been summed so far are of use only to a step with the same description."""
+        scaling = "a" if names.LOSS_SCALE in self._artifact.states else "no"
+        return f"accumulate={self._accumulate} and {scaling} loss scale"
+
+    def _with_own_options(self, given: dict[str, Array]) -> dict[str, Array]:
+        """Drops the states of options that this step lacks, and starts those that the checkpoint lacks."""
+        ports = self._artifact.weights
+        given = {name: x for name, x in given.items() if name in ports or not name.startswith(_OPTIONAL)}
+        first = self._artifact.first_states().items()
+        lacking = {
+            n: ports[n].dtype.decode(x) for n, x in first if n.startswith(_OPTIONAL) and n not in given
+        }
+        for name, average in self._averages().items():
+            if average in lacking and name in given:
+                lacking[average] = given[name].astype(np.float32)
+        return given | lacking
 
     def _with_own_constants(self, given: dict[str, Array]) -> dict[str, Array]:
         """Puts the checkpoint's constants under the numbers that they have in this step."""
@@ -162,6 +238,18 @@ class TrainingStep(CompiledModel):
             return options | given
         counts = {name: np.ones((), np.int64) for name in ports if name.startswith(names.prefix("step"))}
         return options | counts | given
+
+    def _take_step(self, program: CompiledModel, batch: Sequence[Tensor]) -> Tensor:
+        return program._call(batch)
+
+    def _read(self, name: str) -> float:
+        with self._lock:
+            return float(self._executor.get_weights([name])[name])
+
+    def _averages(self) -> dict[str, str]:
+        """The state that holds each trained parameter's moving average, if there are any."""
+        start = names.prefix(names.EMA)
+        return {name.removeprefix(start): name for name in self._artifact.states if name.startswith(start)}
 
     def _follow(self) -> None:
         self._follower.check()

@@ -11,8 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
+from torch.utils import checkpoint
 
 from ferrule.errors import ModelError
+from ferrule.from_torch.patching import replaced
 from ferrule.loops.markers import BEGIN
 
 _REFUSED: dict[Any, str] = {
@@ -48,6 +50,18 @@ def traceable_momenta(module: nn.Module) -> Iterator[None]:
     finally:
         for norm in norms:
             norm.momentum = None
+
+
+def without_recomputation() -> contextlib.AbstractContextManager[None]:
+    """`torch.utils.checkpoint` only calls its function, since what to keep is for the compiler to decide."""
+
+    def reentrant(_usual: object, function: Callable[..., Any], _keeps_generator: bool, *args: Any) -> Any:
+        # Like any `autograd.Function`, it has no backward pass unless an argument needs a gradient.
+        has_gradient = any(isinstance(x, Tensor) and x.requires_grad for x in args)
+        with contextlib.nullcontext() if has_gradient else torch.no_grad():
+            return function(*args)
+
+    return replaced([(checkpoint.CheckpointFunction, "apply")], reentrant)
 
 
 class TracingMode(TorchFunctionMode):

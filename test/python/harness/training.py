@@ -28,8 +28,10 @@ def weighted_sum(y, target):
     return (y * target).sum()
 
 
-def compile_step(model, loss_fn, optimizer, batch, device="reference"):
-    return ferrule.compile_training(model, loss_fn, optimizer, batch, device=device, precision="strict")
+def compile_step(model, loss_fn, optimizer, batch, device="reference", precision="strict", **options):
+    return ferrule.compile_training(
+        model, loss_fn, optimizer, batch, device=device, precision=precision, **options
+    )
 
 
 def eager_step(model, loss_fn, optimizer, batch):
@@ -56,6 +58,11 @@ def assert_same_state(step, model, tolerance=1e-5):
         name: (x.float() if x.is_floating_point() else x).cpu() for name, x in model.state_dict().items()
     }
     torch.testing.assert_close(step.state_dict(), expected, rtol=tolerance, atol=tolerance)
+
+
+def changes_since(before, step):
+    """The names of the states that differ from those of an earlier `get_weights`."""
+    return {name for name, x in step.get_weights().items() if x.tobytes() != before[name].tobytes()}
 
 
 def assert_trains_alike(model, loss_fn, optimizer, batch, steps=2, device="reference"):
