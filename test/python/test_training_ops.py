@@ -168,6 +168,15 @@ def test_running_statistics():
     assert norms[1].momentum is None
 
 
+def test_running_statistics_in_16_bits():
+    model, batch = nn.BatchNorm2d(4).bfloat16(), (IMAGE.bfloat16(), IMAGE.flip(0).bfloat16())
+    step = compile_step(model, F.mse_loss, torch.optim.SGD(model.parameters()), batch)
+    step(*batch)
+    model(batch[0])
+    for name, expected in model.named_buffers():
+        torch.testing.assert_close(step.state_dict()[name], expected)
+
+
 @pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
 def test_binary_cross_entropy(reduction):
     def losses(certain, x, target):

@@ -63,15 +63,16 @@ class SmallerBatches:
     def program_for(self, step: CompiledModel, shapes: Shapes) -> Iterator[CompiledModel]:
         """If anything fails, the step's state stays as it was."""
         step._executor.refuse_capture("a step on a smaller batch")
-        program = self._programs.pop(shapes) if shapes in self._programs else self._compile(step, shapes)
-        self._programs[shapes] = program
-        held = step._executor.get_weights({*program.sources.values(), *self._constants.values()})
-        self._check_constants(step, program, held)
-        program.model._store_weights({name: held[source] for name, source in program.sources.items()})
+        held = step._executor.get_weights(step._artifact.weights)
+        if shapes in self._programs:
+            program = self._programs[shapes] = self._programs.pop(shapes)
+            program.model._store_weights(self._handed_over(step, program.sources, held))
+        else:
+            program = self._programs[shapes] = self._compile(step, shapes, held)
         yield program.model
         step._store_weights(program.model._executor.get_weights(step._artifact.states))
 
-    def _compile(self, step: CompiledModel, shapes: Shapes) -> _Program:
+    def _compile(self, step: CompiledModel, shapes: Shapes, held: Mapping[str, Array]) -> _Program:
         try:
             with doing("reading the model"):
                 source = self._import_at(shapes)
@@ -83,23 +84,26 @@ class SmallerBatches:
             raise _refusal(step, shapes, f"the model then differs in its use of {sorted(others)}")
         constants = _constants_by_content(artifact)
         sources |= {constants[each]: self._constants[each] for each in constants.keys() & self._constants}
+        # Setting states after the load would take a second workspace on a GPU.
+        artifact.replace_weights(self._handed_over(step, sources, held))
         if len(self._programs) == _MOST_PROGRAMS:
             del self._programs[next(iter(self._programs))]
-            message = (
-                "the step is compiled again for each smaller batch; declare what varies in dynamic_shapes"
-            )
+            message = "the step compiles again for each smaller batch; declare what varies in dynamic_shapes"
             warnings.warn(message, stacklevel=5)
         return _Program(self._build.model(CompiledModel, artifact), sources)
 
-    def _check_constants(self, step: CompiledModel, program: _Program, held: Mapping[str, Array]) -> None:
+    def _handed_over(
+        self, step: CompiledModel, sources: Mapping[str, str], held: Mapping[str, Array]
+    ) -> dict[str, Array]:
         """A checkpoint may have replaced a table of which the program has only a part, such as some rows."""
         for content, name in self._constants.items():
             is_replaced = content_of(held[name], step._artifact.weights[name].dtype) != content
-            if is_replaced and name not in program.sources.values():
+            if is_replaced and name not in sources.values():
                 raise InputError(
                     f"'{name}' has been replaced, and a smaller batch needs another constant in its place; "
                     "keep that tensor in a persistent buffer"
                 )
+        return {name: held[source] for name, source in sources.items()}
 
 
 def _constants_by_content(artifact: Artifact) -> dict[Content, str]:

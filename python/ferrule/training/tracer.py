@@ -51,7 +51,8 @@ def fingerprint(program: ExportedProgram) -> bytes:
     """It is equal for two programs that differ at most in the values of their weights and states."""
     digest, changed = hashlib.blake2b(str(program.graph).encode()), Effects.of(program).tensors
     for path, x in program.constants.items():
-        if isinstance(x, Tensor) and path not in changed and not find_owner(x, program.state_dict):
+        has_elements = isinstance(x, Tensor) and x.layout is torch.strided and not x.is_meta
+        if has_elements and path not in changed and not find_owner(x, program.state_dict):
             dense = torch.empty(x.shape, dtype=x.dtype, device="cpu").copy_(x.detach())
             digest.update(dense.view(-1).view(torch.uint8).numpy().data)
     return digest.digest()

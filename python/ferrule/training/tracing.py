@@ -52,8 +52,9 @@ def traceable_momenta(module: nn.Module) -> Iterator[None]:
             norm.momentum = None
 
 
-def without_recomputation() -> contextlib.AbstractContextManager[None]:
-    """`torch.utils.checkpoint` only calls its function, since what to keep is for the compiler to decide."""
+@contextlib.contextmanager
+def without_recomputation() -> Iterator[None]:
+    """Traces the function of a `torch.utils.checkpoint` like any other, so its dropout has but one mask."""
 
     def reentrant(_usual: object, function: Callable[..., Any], _keeps_generator: bool, *args: Any) -> Any:
         # Like any `autograd.Function`, it has no backward pass unless an argument needs a gradient.
@@ -61,7 +62,14 @@ def without_recomputation() -> contextlib.AbstractContextManager[None]:
         with contextlib.nullcontext() if has_gradient else torch.no_grad():
             return function(*args)
 
-    return replaced([(checkpoint.CheckpointFunction, "apply")], reentrant)
+    def other(usual: Any, function: object, _keeps_generator: bool, /, *args: Any, **kwargs: Any) -> Any:
+        return usual(function, False, *args, **kwargs)
+
+    with (
+        replaced([(checkpoint.CheckpointFunction, "apply")], reentrant),
+        replaced([(checkpoint, "_checkpoint_without_reentrant_generator")], other),
+    ):
+        yield
 
 
 class TracingMode(TorchFunctionMode):

@@ -56,7 +56,11 @@ class Update:
     def gradients(self, loss: Value, written: Mapping[str, Value]) -> dict[str, Value]:
         """Scaled, and summed over the calls since the last update. `written` has the buffers' next values."""
         net = self._net
-        self.updates |= {self._buffers[name]: value for name, value in written.items()}
+        for name, value in written.items():
+            # For a copy into a whole buffer, the trace gives the source, which may have another type.
+            buffer = self._buffers[name]
+            with net.located(name):
+                self.updates[buffer] = net.broadcast(net.cast(value, buffer.dtype), buffer.shape)
         if self._scale:
             with net.located("loss"):
                 loss = net.cast(loss, DType.f32) * self._scale
