@@ -3,6 +3,9 @@
 import copy
 import math
 import multiprocessing
+import re
+import subprocess
+import sys
 import traceback
 from datetime import timedelta
 from pathlib import Path
@@ -15,6 +18,7 @@ from torch import nn
 
 import ferrule
 from harness.training import assert_same_state, changes_since, compile_step, eager_step
+from locations import EXAMPLES
 
 TIMEOUT = timedelta(seconds=120)
 
@@ -146,3 +150,14 @@ def test_one_rank_takes_the_same_path(one_rank, monkeypatch):
             action()
     with pytest.raises(ferrule.InputError, match="DistributedDataParallel wraps"):
         compile_step(nn.parallel.DistributedDataParallel(model), F.mse_loss, optimizer, example)
+
+
+def test_the_example_runs_under_torchrun(device):
+    if device == "cuda" and not (torch.cuda.is_available() and dist.is_nccl_available()):
+        pytest.skip("PyTorch cannot use NCCL")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    command = [*torchrun, EXAMPLES / "train_distributed.py", "--device", device, "--epochs=2"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    first, second = map(float, re.findall(r"loss ([\d.]+)", done.stdout))
+    assert second < first / 2

@@ -11,6 +11,7 @@ from accuracy import relative_error
 from harness.training import compile_step, eager_step, first_gradients, in_float64
 from networks import FilmResidual, calibrate, mlp
 from training import FerruleMasks
+from transformer_networks import Gpt2
 
 BOUND = 1e-3
 
@@ -99,3 +100,28 @@ def test_learns_digits(network, device):
             step(images[rows], labels[rows])
     model.load_state_dict(step.state_dict())
     assert (model.eval()(images[held_out]).argmax(1) == labels[held_out]).float().mean() >= 0.95
+
+
+def chain_of_tokens(count, length, vocabulary):
+    """Each token is one of four that may follow the one before, so the loss cannot fall below log 4."""
+    followers, tokens = torch.randint(vocabulary, (vocabulary, 4)), [torch.randint(vocabulary, (count,))]
+    for _ in range(length):
+        tokens.append(followers[tokens[-1], torch.randint(4, (count,))])
+    return torch.stack(tokens, 1)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
+def test_a_small_gpt_in_bf16_follows_autocast_for_300_steps():
+    torch.manual_seed(0)
+    model = Gpt2(512, 64, layers=2, width=128, heads=2).cuda()
+    batches = [(x[:, :-1], x[:, 1:].flatten()) for x in chain_of_tokens(300 * 16, 64, 512).cuda().split(16)]
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
+    step = compile_step(model, F.cross_entropy, optimizer, batches[0], "cuda", "bf16")
+    ours = torch.stack([step(*batch) for batch in batches])
+    mixed = torch.autocast("cuda", torch.bfloat16)(model)
+    theirs = torch.stack(
+        [eager_step(mixed, lambda y, t: F.cross_entropy(y.float(), t), optimizer, x) for x in batches]
+    )
+    assert theirs[-1] < theirs[0] / 3
+    torch.testing.assert_close(ours, theirs, rtol=0.02, atol=0)
