@@ -60,13 +60,15 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Exponents.cpp Transforms/FlattenLoops.cpp Transforms/FoldBatchNorm.cpp
           Transforms/FoldUpsampling.cpp Transforms/Fuse.cpp Transforms/Fusions.cpp
           Transforms/Generalize.cpp Transforms/Gradients/AnchorRules.cpp
+          Transforms/Gradients/AttentionRule.cpp
           Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
           Transforms/Gradients/IndexingRules.cpp Transforms/Gradients/Inversion.cpp
           Transforms/Gradients/ViewRules.cpp Transforms/HoistPasses.cpp
           Transforms/HoistWeights.cpp Transforms/MergeGates.cpp
           Transforms/MergeProducts.cpp Transforms/MergeRotations.cpp Transforms/Narrow.cpp
-          Transforms/Order.cpp Transforms/PlaceConcats.cpp Transforms/Projection.cpp
-          Transforms/Ranking.cpp Transforms/Recognize.cpp
+          Transforms/Order.cpp Transforms/PickOneHots.cpp
+          Transforms/PlaceConcats.cpp Transforms/Projection.cpp
+          Transforms/Ranking.cpp Transforms/Recognize.cpp Transforms/Recomputation.cpp
           Transforms/Rotation.cpp Transforms/SetPrecision.cpp Transforms/Simplify.cpp
           Transforms/Sizes/Fillers.cpp Transforms/Sizes/MarkWork.cpp
           Transforms/Sizes/PadIndexing.cpp Transforms/Sizes/PadLayers.cpp
@@ -85,8 +87,9 @@ ferrule_library(FerruleSchedule PRECOMPILED
           Schedule/FormAttention.cpp Schedule/GemmLayout.cpp Schedule/GemmProblem.cpp
           Schedule/GemvLayout.cpp Schedule/ImageStatistics.cpp
           Schedule/LayoutEditor.cpp Schedule/MatrixOperand.cpp Schedule/Packing.cpp
-          Schedule/Patches.cpp Schedule/ScoreRegion.cpp Schedule/Spans.cpp
+          Schedule/Patches.cpp Schedule/PixelSums.cpp Schedule/ScoreRegion.cpp Schedule/Spans.cpp
           Schedule/StagedOperand.cpp Schedule/StreamLayout.cpp Schedule/WarpRoles.cpp
+          Schedule/Windows.cpp
           ${generated}
   LINKS FerruleTile FerruleTransforms)
 
@@ -104,7 +107,9 @@ ferrule_library(FerruleKernelGen PRECOMPILED
           KernelGen/Lowering/LowerWaits.cpp
           KernelGen/Memory.cpp KernelGen/Philox.cpp KernelGen/Pool.cpp KernelGen/ProductTile.cpp
           KernelGen/RowWorker.cpp KernelGen/Stream.cpp KernelGen/Summary.cpp
-          KernelGen/TensorCore/Attention.cpp KernelGen/TensorCore/AttentionTasks.cpp
+          KernelGen/TensorCore/Attention.cpp KernelGen/TensorCore/AttentionGradient.cpp
+          KernelGen/TensorCore/AttentionResults.cpp KernelGen/TensorCore/AttentionScores.cpp
+          KernelGen/TensorCore/AttentionTasks.cpp
           KernelGen/TensorCore/BlockBuilder.cpp KernelGen/TensorCore/Chain.cpp
           KernelGen/TensorCore/Gemm.cpp KernelGen/TensorCore/GemmEpilogue.cpp
           KernelGen/TensorCore/Moments.cpp KernelGen/TensorCore/OperandTiles.cpp

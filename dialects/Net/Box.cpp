@@ -204,7 +204,7 @@ std::optional<Mask> Mask::find(Value value) {
 //===----------------------------------------------------------------------===//
 
 Shape getDomain(Operation *anchor) {
-  if (auto attention = dyn_cast<AttentionOp>(anchor))
+  if (auto attention = dyn_cast<Attending>(anchor))
     return Shape(shapeOf(attention.getScores()));
   if (isa<RowOp>(anchor))
     return Shape(shapeOf(anchor->getOperand(0)));

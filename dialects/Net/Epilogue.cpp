@@ -121,7 +121,7 @@ void Epilogue::append(Operation *op) {
         order = orders.at(operand.getDefiningOp());
     }
   openUses += op->getResult(0).getNumUses();
-  hasRowOp |= isa<RowOp, AttentionOp>(op);
+  hasRowOp |= isa<RowOp, Attending>(op);
   hasSlice |= isa<SliceOp>(op);
   needsTiles |= isa<SwapOp>(op) || isMoments(op) || readsStatistics(op);
   orders[op] = order;

@@ -43,6 +43,8 @@ mlir::Value buildNumber(mlir::ImplicitLocOpBuilder &builder, mlir::Type element,
 bool isSplat(mlir::Operation *op);
 /// That value, if `value` is such a constant.
 std::optional<double> getNumber(mlir::Value value);
+/// `x` and `c`, if `value` is `x` times a constant `c` above zero.
+std::optional<std::pair<mlir::Value, double>> findScaling(mlir::Value value);
 /// Whether a kernel has the elements of `op` for nothing, and with no load.
 bool isImmediate(mlir::Operation *op);
 

@@ -5,8 +5,18 @@
 
 include "dialects/Net/NetBase.td"
 
-def Net_AttentionOp : Net_Op<"attention",
-    [AttrSizedOperandSegments, IsolatedFromAbove, SingleBlock]> {
+class Net_AttendingOp<string mnemonic> : Net_Op<mnemonic,
+    [AttrSizedOperandSegments, IsolatedFromAbove, SingleBlock, Net_Attending]> {
+  let regions = (region SizedRegion<1>:$region);
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  code commonDeclaration = [{
+    ::llvm::SmallVector<::mlir::Value> decompose(::mlir::ImplicitLocOpBuilder &builder,
+                                                 ::mlir::ValueRange operands);
+  }];
+}
+
+def Net_AttentionOp : Net_AttendingOp<"attention"> {
   let summary = "A product, a softmax over the keys, and a second product";
   let description = [{
     `y = softmax(f(q kᵀ)) v`, for `q` of `[batch..., queries, depth]`, `k` of
@@ -16,13 +26,17 @@ def Net_AttentionOp : Net_Op<"attention",
 
     The region is `f`. It takes the `f32` scores and the `captures`, holds
     pointwise ops, and yields the new scores, which only elementwise ops may make
-    of the old. It may also yield a *mask* that does not depend on the scores,
-    and is true where a query sees a key. Whether a NaN or an infinity in a hidden
-    key or value reaches the result is unspecified.
+    of the old. With `dropout`, it next yields the draws with which the softmax
+    passes through a `net.dropout` of that rate. Last, it may yield a *mask*, which
+    is true where a query sees a key. Neither may depend on the scores. Whether a
+    NaN or an infinity in a hidden key or value reaches the result is unspecified.
 
     If it is `safe`, a query that sees no key gives zeros, as in `net.softmax`.
     With `clears_nan`, so does any query whose softmax is NaN. A second result,
     of `[batch..., queries, 1]`, is the logarithm of each sum of exponentials.
+    One of `[batch..., queries, 2]` has that in two terms, which lose no digits to
+    each other: the largest score but no less than the lowest f32, and the rest but
+    no less than 0.
 
     The compiler adds three clauses. With `part`, each so many keys are attended to
     on their own, and the results have a first dimension for the parts. `spans`,
@@ -47,39 +61,64 @@ def Net_AttentionOp : Net_Op<"attention",
                        Variadic<Net_Tensor>:$captures,
                        Optional<Net_TensorOf<[I32], "i32">>:$spans,
                        UnitAttr:$safe, UnitAttr:$clears_nan,
+                       OptionalAttr<F64Attr>:$dropout,
                        OptionalAttr<Net_Count>:$part,
                        OptionalAttr<Net_Precision>:$precision,
                        OptionalAttr<StrAttr>:$present_keys);
   let results = (outs Net_Floats:$result, Optional<Net_Floats>:$log_sum_exp);
-  let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $query `,` $key `,` $value (`,` $captures^)?
-    oilist(`safe` $safe | `clears_nan` $clears_nan | `precision` $precision |
-           `part` $part | `spans` $spans | `present_keys` $present_keys)
+    oilist(`safe` $safe | `clears_nan` $clears_nan | `dropout` $dropout |
+           `precision` $precision | `part` $part | `spans` $spans |
+           `present_keys` $present_keys)
     attr-dict `:` functional-type(operands, results) $region
   }];
-  let extraClassDeclaration = [{
-    /// The queries that share an entry of `spans`.
-    static constexpr int64_t spanQueries = 64;
-
-    /// The region's first argument, and what it yields. The mask may be null.
-    ::mlir::Value getScores() { return getBody()->getArgument(0); }
-    ::mlir::Value getNewScores();
-    ::mlir::Value getMask();
-
-    int64_t countKeys() { return shapeOf(getKey()).end()[-2]; }
-    /// How many `part`s the keys come to.
-    int64_t countParts();
-    /// The index in `operand`, the keys or the values, of the head that the
-    /// queries of `batch` use.
-    Index findHead(::mlir::Value operand, IndexRef batch);
-
-    /// Builds the results from `operands` with products and a softmax.
-    ::llvm::SmallVector<::mlir::Value> decompose(::mlir::ImplicitLocOpBuilder &builder,
-                                                 ::mlir::ValueRange operands);
+  let extraClassDeclaration = commonDeclaration # [{
+    ::mlir::Value getNewScores() { return getYields().front(); }
+    /// It is null without dropout.
+    ::mlir::Value getDraws() { return getDropout() ? getYields()[1] : ::mlir::Value(); }
+    /// The new scores, as earlier ones times a number above zero.
+    std::pair<::mlir::Value, double> splitScale();
+    /// Whether it gives the two terms that its gradient needs.
+    bool keepsPeaks() { return getLogSumExp() && shapeOf(getLogSumExp()).back() == 2; }
   }];
-  let hasVerifier = 1;
-  let hasRegionVerifier = 1;
+}
+
+def Net_AttentionGradientOp : Net_AttendingOp<"attention_gradient"> {
+  let summary = "Sums of keys and of values, whose weights follow from two products";
+  let description = [{
+    `q` and `p` are of `[batch..., queries, depth]`, and `k` and `v` of
+    `[batch..., keys, depth]`. The region takes `q kᵀ` and `p vᵀ` in `f32`, and the
+    `captures`. It yields weights `w`, and the result is `scale w k`. If it also
+    yields weights `u`, the result has a first dimension of 2, and `u v` comes
+    second. Weights are rounded to the operands' type. They are zero where a mask,
+    which is yielded last, is false. The rest is as in `net.attention`.
+
+    `--net-differentiate` makes two of these of an attention. The gradient of its
+    queries has the result's gradient for `p`. For that of its keys and values, `q`
+    trades places with `k`, and `p` with `v`.
+
+    ```mlir
+    %y = net.attention_gradient %q, %k, %v, %p scale 0.25 : (tensor<8x16xf16>, tensor<4x16xf16>, tensor<4x16xf16>, tensor<8x16xf16>) -> tensor<8x16xf16> {
+    ^bb0(%scores: tensor<8x4xf32>, %slopes: tensor<8x4xf32>):
+      %shares = net.exp %scores : (tensor<8x4xf32>) -> tensor<8x4xf32>
+      %weights = net.mul %shares, %slopes : (tensor<8x4xf32>, tensor<8x4xf32>) -> tensor<8x4xf32>
+      net.yield %weights : tensor<8x4xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Net_Floats:$query, Net_Floats:$key, Net_Floats:$value,
+                       Net_Floats:$probe, Variadic<Net_Tensor>:$captures,
+                       Optional<Net_TensorOf<[I32], "i32">>:$spans, F64Attr:$scale);
+  let results = (outs Net_Floats:$result);
+  let assemblyFormat = [{
+    $query `,` $key `,` $value `,` $probe (`,` $captures^)? `scale` $scale
+    (`spans` $spans^)? attr-dict `:` functional-type(operands, results) $region
+  }];
+  let extraClassDeclaration = commonDeclaration # [{
+    /// The region's arguments that are products.
+    ::mlir::ValueRange getProducts() { return getBody()->getArguments().take_front(2); }
+  }];
 }
 
 #endif // FERRULE_NET_ATTENTION_TD

@@ -155,6 +155,75 @@ def Net_RowOp : Net_Interface<"RowOp"> {
   ];
 }
 
+def Net_Attending : Net_Interface<"Attending"> {
+  let description = [{
+    Scores each query against each key, and gives each query weighted sums over
+    the keys. Its region makes the weights of the scores and the captures, so
+    that none of them needs to be stored.
+  }];
+  let methods = [
+    InterfaceMethod<"", "::mlir::Value", "getQuery">,
+    InterfaceMethod<"", "::mlir::Value", "getKey">,
+    InterfaceMethod<"", "::mlir::Value", "getValue">,
+    InterfaceMethod<"", "::mlir::OperandRange", "getCaptures">,
+    InterfaceMethod<"", "::mlir::Value", "getSpans">,
+    InterfaceMethod<"", "::mlir::MutableOperandRange", "getSpansMutable">,
+    InterfaceMethod<"", "std::optional<::ferrule::net::Precision>", "getPrecision",
+      (ins), "", "return std::nullopt;">,
+    InterfaceMethod<"", "std::optional<uint64_t>", "getPart", (ins), "",
+      "return std::nullopt;">,
+    InterfaceMethod<"", "std::optional<::llvm::StringRef>", "getPresentKeys", (ins), "",
+      "return std::nullopt;">,
+    InterfaceMethod<"Builds the results from `operands` with ops on stored scores.",
+      "::llvm::SmallVector<::mlir::Value>", "decompose",
+      (ins "::mlir::ImplicitLocOpBuilder &":$builder, "::mlir::ValueRange":$operands)>
+  ];
+  let extraClassDeclaration = [{
+    /// The queries that share an entry of the spans.
+    static constexpr int64_t spanQueries = 64;
+
+    ::mlir::Block *getBody() { return &(*this)->getRegion(0).front(); }
+    ::mlir::Value getResult() { return (*this)->getResult(0); }
+  }];
+  let extraSharedClassDeclaration = [{
+    /// The operands that products read, which come before all others.
+    ::llvm::MutableArrayRef<::mlir::OpOperand> getMatrices() {
+      return $_op->getOpOperands().drop_back($_op.getCaptures().size() +
+                                             ($_op.getSpans() ? 1 : 0));
+    }
+    /// The region's first argument, and those that stand for the captures.
+    ::mlir::Value getScores() { return $_op->getRegion(0).getArgument(0); }
+    ::mlir::Block::BlockArgListType getCaptureArguments() {
+      return $_op->getRegion(0).getArguments().take_back($_op.getCaptures().size());
+    }
+    /// The booleans that the region yields last, or null.
+    ::mlir::Value getMask() {
+      ::mlir::Value last = $_op->getRegion(0).front().back().getOperands().back();
+      return elementOf(last).isInteger(1) ? last : ::mlir::Value();
+    }
+    /// All else that it yields.
+    ::mlir::ValueRange getYields() {
+      return $_op->getRegion(0).front().back().getOperands().drop_back(getMask() ? 1 : 0);
+    }
+
+    int64_t countKeys() { return shapeOf($_op.getKey()).end()[-2]; }
+    /// How many parts the keys come to.
+    int64_t countParts() {
+      return ::llvm::divideCeilSigned(
+          countKeys(), static_cast<int64_t>($_op.getPart().value_or(countKeys())));
+    }
+    /// The index in `operand`, the keys or the values, of the head that the
+    /// queries of `batch` use.
+    Index findHead(::mlir::Value operand, IndexRef batch) {
+      Index head;
+      for (auto [position, queries, own] :
+           ::llvm::zip(batch, shapeOf($_op.getQuery()), shapeOf(operand)))
+        head.push_back(position.floorDiv(queries / own));
+      return head;
+    }
+  }];
+}
+
 def Net_Differentiable : Net_Interface<"Differentiable"> {
   let description = [{
     Has a rule for `--net-differentiate`, which attaches it.

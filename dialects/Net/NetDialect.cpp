@@ -102,5 +102,5 @@ bool ferrule::net::isMoments(Operation *op) {
 }
 
 bool ferrule::net::isAnchor(Operation *op) {
-  return isa<ContractOp, RowOp, AttentionOp>(op);
+  return isa<ContractOp, RowOp, Attending>(op);
 }

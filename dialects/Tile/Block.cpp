@@ -114,6 +114,13 @@ LogicalResult BlockWindowOp::verify() {
   return success();
 }
 
+LogicalResult BlockTransposeOp::verify() {
+  SharedType source = getSource().getType();
+  if (!source.getSwizzle() || getType() != source.transpose())
+    return emitOpError("cannot see ") << source << " as " << getType();
+  return success();
+}
+
 LogicalResult BlockLoadOp::verify() {
   return verifyAccess(*this, getSource(), getCorner(), getType());
 }

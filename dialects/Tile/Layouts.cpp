@@ -212,6 +212,14 @@ AffineMap SharedType::getPlacement() const {
                             along % width);
 }
 
+SharedType SharedType::transpose() const {
+  net::Shape shape(getShape());
+  std::swap(shape.back(), shape.end()[-2]);
+  return get(shape, getElement(),
+             SwizzledAttr::get(getContext(), getSwizzle().getBytes(),
+                               !getSwizzle().getTransposed()));
+}
+
 int64_t SharedType::getSize() const {
   auto last =
       llvm::map_to_vector(getShape(), [](int64_t size) { return size - 1; });

@@ -112,6 +112,15 @@ def Tile_BlockWindowOp : Tile_BlockOp<"window", [Pure]> {
   }];
 }
 
+def Tile_BlockTransposeOp : Tile_BlockOp<"transpose", [Pure]> {
+  let summary = "A swizzled tile, with its rows seen as columns";
+  let description = "No element moves, so the result's swizzle runs the other way.";
+  let arguments = (ins Tile_SharedTile:$source);
+  let results = (outs Tile_SharedTile:$result);
+  let assemblyFormat =
+      "$source attr-dict `:` qualified(type($source)) `->` qualified(type($result))";
+}
+
 def Tile_BlockLoadOp : Tile_BlockOp<"load"> {
   let summary = "Reads a tile into registers";
   let description = [{

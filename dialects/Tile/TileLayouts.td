@@ -108,6 +108,8 @@ def Tile_SharedTile : Tile_TileType<"Shared", "shared"> {
     SwizzledAttr getSwizzle() const {
       return ::llvm::dyn_cast<SwizzledAttr>(getLayout());
     }
+    /// The same swizzled memory, with the last two dimensions swapped.
+    SharedType transpose() const;
     /// The lines in one panel of a swizzled tile.
     int64_t getPanelLines() const {
       return getSwizzle().getTransposed() ? getColumns() : getRows();

@@ -197,7 +197,8 @@ def Tile_Attention : Tile_Schedule<"Attention"> {
     A block takes tiles of `rows` queries one after another, with a warpgroup for
     each 64. It goes through their keys and values, `keys` at a time, which pass
     through two pipelines of `stages`. `drain`, which is `direct` or `bulk`,
-    `producers`, `resident`, `strict` and `limit` are as in `#tile.gemm`.
+    `producers`, `resident`, `strict` and `limit` are as in `#tile.gemm`. A
+    `net.attention_gradient` has one pipeline for both.
   }];
   let parameters = (ins "int64_t":$rows, "int64_t":$keys, "int64_t":$stages,
                         EnumParameter<Tile_Drain>:$drain,

@@ -27,7 +27,7 @@ Anchors::Anchors(Block &body) {
           earlier = std::exchange(contraction, found);
         })
         .Case([&](RowOp found) { rowOp = found; })
-        .Case([&](AttentionOp found) { attention = found; })
+        .Case([&](Attending found) { attention = found; })
         .Case([&](PrenormalizeOp found) { prenorm = found; })
         .Case([&](OverwriteOp) { overwrites = true; })
         .Case([&](MomentsOp found) { moments = found; })

@@ -157,12 +157,11 @@ void Demand::readAlike(Value operand, const Boxes &domain, int64_t first,
 Boxes Demand::getWork(Operation *anchor) const {
   Boxes work = getWholeBoxes(getDomain(anchor));
   Boxes results = get(anchor->getResult(0));
-  if (auto attention = dyn_cast<AttentionOp>(anchor)) {
-    if (std::optional<Boxes> sums = attention.getLogSumExp()
-                                        ? find(attention.getLogSumExp())
-                                        : std::nullopt)
-      for (auto [box, more] : llvm::zip(results, ArrayRef(*sums).drop_back()))
-        box = box.unite(more, ranges);
+  if (auto attention = dyn_cast<Attending>(anchor)) {
+    for (Value further : anchor->getResults().drop_front())
+      if (std::optional<Boxes> sums = find(further))
+        for (auto [box, more] : llvm::zip(results, ArrayRef(*sums).drop_back()))
+          box = box.unite(more, ranges);
     llvm::copy(ArrayRef(results).take_back(work.size()).drop_back(),
                work.begin());
     if (std::optional<StringRef> keys = attention.getPresentKeys())
@@ -186,10 +185,12 @@ Boxes Demand::getWork(Operation *anchor) const {
   return work;
 }
 
-void Demand::pullAttention(AttentionOp op) {
+void Demand::pullAttention(Attending op) {
   Boxes scores = getWork(op);
   int64_t rank = std::ssize(scores);
   readAlike(op.getQuery(), scores, rank - 1, 1, 1);
+  if (auto gradient = dyn_cast<AttentionGradientOp>(*op))
+    readAlike(gradient.getProbe(), scores, rank - 1, 1, 1);
   for (Value operand : {op.getKey(), op.getValue()}) {
     Index at = identityIndex(op.getContext(), rank);
     Index index = op.findHead(operand, IndexRef(at).drop_back(2));
@@ -205,7 +206,7 @@ void Demand::pullAttention(AttentionOp op) {
   for (Operation &each : llvm::reverse(body.without_terminator()))
     pull(&each);
   for (auto [capture, argument] :
-       llvm::zip_equal(op.getCaptures(), body.getArguments().drop_front()))
+       llvm::zip_equal(op.getCaptures(), op.getCaptureArguments()))
     if (std::optional<Boxes> boxes = find(argument))
       need(capture, *boxes);
 }
@@ -261,7 +262,7 @@ void Demand::pull(Operation *op, bool ignoresMasks) {
         read(product.getRhs(), getWork(op), product.getRhsMap());
       })
       .Case([&](RowOp) { need(op->getOperand(0), getWork(op)); })
-      .Case([&](AttentionOp attention) { pullAttention(attention); })
+      .Case([&](Attending attention) { pullAttention(attention); })
       .Case([&](MomentsOp moments) {
         readAlike(moments.getInput(), own, rank - 2, 2, 1);
       })

@@ -267,7 +267,39 @@ LogicalResult UpdateArranger::run() {
   return success();
 }
 
+/// Moves `writer` up to just after the last tensor that is computed for it,
+/// along with the states and the scalars that it needs. An optimiser comes
+/// last, and would otherwise keep all that its gradients are made of alive.
+static void moveUp(Operation *writer) {
+  Operation *last = nullptr;
+  SetVector<Operation *> moved(llvm::from_range, ArrayRef(writer));
+  for (size_t next = 0; next < moved.size(); ++next)
+    for (Value operand : moved[next]->getOperands()) {
+      Operation *op = operand.getDefiningOp();
+      if (!op)
+        continue;
+      if (op->getNumOperands() == 0 ||
+          (isa<FusionOp, PreparedOp>(op) && sizeOf(operand) == 1))
+        moved.insert(op);
+      else if (!last || last->isBeforeInBlock(op))
+        last = op;
+    }
+  if (!last)
+    return;
+  SmallVector<Operation *> ops = moved.takeVector();
+  llvm::sort(ops,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  for (Operation *op : ops)
+    if (last->isBeforeInBlock(op))
+      op->moveAfter(std::exchange(last, op));
+}
+
 LogicalResult ferrule::arrangeUpdates(func::FuncOp model) {
   eraseDeadOps(model.front());
+  for (Value update :
+       model.front().back().getOperands().drop_front(countOutputs(model)))
+    if (auto writer = update.getDefiningOp<FusionOp>();
+        writer && !findOverwritten(update))
+      moveUp(writer);
   return UpdateArranger(model).run();
 }

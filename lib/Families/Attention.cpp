@@ -52,21 +52,28 @@ static double estimateTime(const AttentionLayout &layout,
     return estimateGather(operand, /*isIrregular=*/false, prices);
   };
   int64_t stepBytes = countBytes(layout.key) + countBytes(layout.value);
-  double softmax =
-      rows * (prices.attentionScore * keys +
-              (layout.steps > 1 ? prices.attentionRescale * layout.width : 0));
+  // A gradient has two products before its weights, and nothing to rescale.
+  int64_t depth = problem.isGradient() ? 2 * layout.depth : layout.depth;
+  int64_t terms = problem.sums * keys;
+  double softmax = rows * (prices.attentionScore * keys +
+                           (layout.steps > 1 && !problem.isGradient()
+                                ? prices.attentionRescale * layout.width
+                                : 0));
   double busyStep = overlap(
-      {multiply(rows, keys, layout.depth) + multiply(rows, layout.width, keys),
+      {multiply(rows, keys, depth) + multiply(rows, layout.width, terms),
        softmax + gather(layout.key) + gather(layout.value)});
   double serialStep = overlap(
-      {multiply(wgmmaRows, keys, layout.depth) + prices.attentionBlock +
+      {multiply(wgmmaRows, keys, depth) +
+           (problem.isGradient() ? multiply(wgmmaRows, layout.width, terms)
+                                 : 0) +
+           prices.attentionBlock +
            prices.attentionSerialScore * (wgmmaRows * keys),
        prices.attentionLatency / schedule.getStages() / schedule.getStages()});
   double ends =
-      gather(layout.query) + (schedule.getDrain() == Drain::Bulk
-                                  ? prices.attentionTmaStore
-                                  : prices.attentionDirectStore) *
-                                 (std::min(rows, problem.rows) * layout.width);
+      gather(layout.query) +
+      (schedule.getDrain() == Drain::Bulk ? prices.attentionTmaStore
+                                          : prices.attentionDirectStore) *
+          (std::min(rows, problem.rows) * problem.sums * layout.width);
 
   // Uneven tasks are dealt out so that all multiprocessors end together.
   double steps = estimateSteps(layout);
@@ -188,8 +195,10 @@ public:
   }
 
   LogicalResult generate(FuncOp func, KernelOp kernel) const override {
-    return ferrule::generate(func, kernel,
-                             cast<AttentionAttr>(kernel.getSchedule()));
+    auto schedule = cast<AttentionAttr>(kernel.getSchedule());
+    return kernel.getOps<AttentionGradientOp>().empty()
+               ? ferrule::generate(func, kernel, schedule)
+               : generateGradient(func, kernel, schedule);
   }
 };
 

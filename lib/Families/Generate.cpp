@@ -30,10 +30,12 @@ static FuncOp declare(KernelOp kernel) {
         2 * net::sizeOf(op), llvm::product_of(op.getOver()), func.getFlops()));
     func.setFactors(net::elementOf(op));
   }
-  for (net::AttentionOp op : kernel.getOps<net::AttentionOp>()) {
-    func.setFlops(2 * net::sizeOf(op.getScores()) *
-                  (net::shapeOf(op.getKey()).back() +
-                   net::shapeOf(op.getValue()).back()));
+  for (net::Attending op : kernel.getOps<net::Attending>()) {
+    int64_t terms =
+        net::shapeOf(op.getKey()).back() + net::shapeOf(op.getValue()).back();
+    if (isa<net::AttentionGradientOp>(op))
+      terms += terms / 2 * std::ssize(op.getYields());
+    func.setFlops(2 * net::sizeOf(op.getScores()) * terms);
     func.setFactors(net::elementOf(op.getQuery()));
   }
   Block &entry = func.getRegion().emplaceBlock();

@@ -60,7 +60,7 @@ static void pack(FusionOp fusion, ContractOp op, const Packing &packing) {
                       outside.lookup(op.getRhs()),
                       op.getRhsMap().compose(unpack), APFloat(0.0));
   ops.push_back(remap);
-  FusionOp packer = buildFusion(builder, ops, remap);
+  FusionOp packer = buildFusion(builder, ops, remap.getResult());
   packer.setScheduleAttr(chooseGenericSchedule(Anchors(*packer.getBody())));
 
   op.getRhsMutable().assign(addInput(fusion, getPacked(builder, packer)));

@@ -26,7 +26,7 @@ constexpr int64_t maxParts = 32;
 constexpr int64_t partUnit = 64;
 
 static AttentionOp findAttention(FusionOp fusion) {
-  return Anchors(*fusion.getBody()).attention;
+  return dyn_cast_if_present<AttentionOp>(Anchors(*fusion.getBody()).getLast());
 }
 
 /// A fusion before `whole` that attends to each `part` keys on their own. It
@@ -47,7 +47,7 @@ static FusionOp buildParts(FusionOp whole, int64_t part) {
   auto op = AttentionOp::create(
       b, results, sums, copy.getQuery(), copy.getKey(), copy.getValue(),
       copy.getCaptures(), copy.getSpans(), /*safe=*/true, /*clears_nan=*/false,
-      b.getI64IntegerAttr(part), copy.getPrecisionAttr(),
+      copy.getDropoutAttr(), b.getI64IntegerAttr(part), copy.getPrecisionAttr(),
       copy.getPresentKeysAttr());
   op->setDiscardableAttrs(copy->getDiscardableAttrDictionary());
   op.getRegion().takeBody(copy.getRegion());

@@ -50,11 +50,12 @@ void fuzz::addAttention(Draft &d) {
   };
   std::array captures{d.makeParameter(drawShape(), d.getF32Type()),
                       d.makeParameter(drawShape(), d.getF32Type())};
-  auto op = AttentionOp::create(
-      d, typeOf(value).clone({heads, queries, width}), /*log_sum_exp=*/Type(),
-      query, key, value, captures, /*spans=*/nullptr, !d.dice.oneIn(4),
-      d.dice.oneIn(6), /*part=*/nullptr, /*precision=*/nullptr,
-      /*present_keys=*/nullptr);
+  auto op = AttentionOp::create(d, typeOf(value).clone({heads, queries, width}),
+                                /*log_sum_exp=*/Type(), query, key, value,
+                                captures, /*spans=*/nullptr, !d.dice.oneIn(4),
+                                d.dice.oneIn(6), /*dropout=*/nullptr,
+                                /*part=*/nullptr, /*precision=*/nullptr,
+                                /*present_keys=*/nullptr);
   d.offer(op.getResult());
 
   OpBuilder::InsertionGuard guard(d);

@@ -104,7 +104,7 @@ public:
           isa<net::SwapOp, net::MergeMomentsOp, net::MergeTileMomentsOp,
               net::OverwriteOp, net::PlaceOp, net::PrenormalizeOp>(op))
         ++coverage.ops[op.getName().getStringRef().str()];
-    if (net::AttentionOp op = Anchors(body).attention) {
+    if (net::Attending op = Anchors(body).attention) {
       if (op.getSpans())
         ++coverage.schedules["tile.attention.spans"];
       if (op.getPart())

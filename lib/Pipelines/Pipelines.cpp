@@ -52,7 +52,11 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetRecognize());
     onModel(createNetFoldBatchNorm({.narrow = narrows && !isBF16}));
     onModel(createNetGeneralize());
+    if (options.fuse)
+      onModel(
+          createNetFormAttention({.forGradient = true, .narrows = narrows}));
     onModel(createNetDifferentiate());
+    onModel(createNetPickOneHots());
     onModel(createNetExpandScatters());
     onModel(createNetFoldUpsampling());
     onModel(createNetSplitPhases());
@@ -63,6 +67,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createNetNarrowProducts({.bf16 = isBF16}));
     if (options.fuse) {
       onModel(createNetFormAttention());
+      onModel(createNetOrderPixelSums());
       onModel(createNetSplitSums());
     }
     chooseFamilies();

@@ -207,8 +207,8 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
   };
   return TypeSwitch<Operation *, SmallVector<Shared>>(op)
       .Case([&](FusionOp fusion) { return run(*fusion.getBody(), operands); })
-      .Case<AttentionOp, MomentsOp, MergeMomentsOp, TileMomentsOp,
-            MergeTileMomentsOp, PrenormalizeOp>(
+      .Case<AttentionOp, AttentionGradientOp, MomentsOp, MergeMomentsOp,
+            TileMomentsOp, MergeTileMomentsOp, PrenormalizeOp>(
           [&](auto known) { return decompose(known, operands); })
       .Case(
           [&](PlaceOp place) { return share(placeAlone(place, *operands[0])); })

@@ -2,6 +2,7 @@
 
 #include "DepthOrder.h"
 #include "LayoutEditor.h"
+#include "PixelSums.h"
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
@@ -45,12 +46,14 @@ namespace {
 class LayoutAssigner {
 public:
   LayoutAssigner(func::FuncOp model, bool strict)
-      : model(model), strict(strict), editor(model) {}
+      : model(model), strict(strict), editor(model),
+        pixelSums(findPixelSums(model)) {}
   void run();
 
 private:
   void layOutProduct(ContractOp op);
-  void layOutAttention(AttentionOp op);
+  void layOutAttention(Attending op);
+  bool layOutImages(ContractOp op, ArrayRef<int64_t> channels);
   void layOutActivations(ContractOp op);
   void layOutSecondActivations(ContractOp op);
   void transposeProduct(ContractOp op);
@@ -59,6 +62,7 @@ private:
   func::FuncOp model;
   bool strict;
   LayoutEditor editor;
+  PixelSums pixelSums;
   /// What all products would gather of a first operand. They can share one
   /// copy.
   DenseMap<Value, int64_t> gathers;
@@ -110,6 +114,27 @@ static bool isWorthALaunch(const GemmOperands &operands,
   return gathered >=
          std::max(branches ? elements : gathersPerRepack * elements + 1,
                   minElementsToRepack);
+}
+
+/// Puts each operand's `channels` last, if they make whole vectors and a kernel
+/// can store them so. Fails if neither does.
+bool LayoutAssigner::layOutImages(ContractOp op, ArrayRef<int64_t> channels) {
+  bool isAnyLast = false;
+  for (auto [use, axis] : llvm::zip_equal(op->getOpOperands(), channels)) {
+    Value image = use.get();
+    int64_t extent = shapeOf(image)[axis];
+    std::optional<StridedView> view = StridedView::of(image);
+    bool isLast = view && view->strides[axis] == 1;
+    if (!isLast && padToVectors(extent, elementOf(op)) == extent &&
+        (editor.canBeStoredTwice(image) || image.getDefiningOp<ConcatOp>())) {
+      remark::passed(op.getLoc(), aboutLayout)
+          << "an operand is stored channels last, and fetched across K";
+      editor.moveLast(use, axis, extent);
+      isLast = true;
+    }
+    isAnyLast |= isLast;
+  }
+  return isAnyLast;
 }
 
 void LayoutAssigner::layOutActivations(ContractOp op) {
@@ -175,15 +200,6 @@ void LayoutAssigner::layOutSecondActivations(ContractOp op) {
   }
 }
 
-static void swapOperands(ContractOp op) {
-  Value lhs = op.getLhs();
-  AffineMap map = op.getLhsMap();
-  op.getLhsMutable().assign(op.getRhs());
-  op.setLhsMap(op.getRhsMap());
-  op.getRhsMutable().assign(lhs);
-  op.setRhsMap(map);
-}
-
 /// TMA can fetch f32 across K only for the first operand, so one that lies so
 /// becomes that. Results then cost more to store, which a long sum outweighs.
 void LayoutAssigner::transposeProduct(ContractOp op) {
@@ -228,9 +244,12 @@ void LayoutAssigner::packAsMatrix(const GemmOperands &operands) {
 void LayoutAssigner::layOutProduct(ContractOp op) {
   absorbPadding(op);
   sumForwards(op);
+  bool hasImages = pixelSums.contains(op) && layOutImages(op, pixelSums[op]);
   sortDepth(op);
-  layOutActivations(op);
-  layOutSecondActivations(op);
+  if (!hasImages) {
+    layOutActivations(op);
+    layOutSecondActivations(op);
+  }
   transposeProduct(op);
   GemmOperands operands(op);
   // TMA could also read weights across K, but a gemv kernel could not.
@@ -255,16 +274,15 @@ void LayoutAssigner::layOutProduct(ContractOp op) {
   }
 }
 
-/// Each tile of queries reads all keys and values again, so none of the three
+/// Each tile of queries reads all keys and values again, so no operand
 /// is worth computing in the kernel.
-void LayoutAssigner::layOutAttention(AttentionOp op) {
-  for (OpOperand &use : op->getOpOperands().take_front(3)) {
+void LayoutAssigner::layOutAttention(Attending op) {
+  for (OpOperand &use : op.getMatrices()) {
     Value operand = use.get();
     int64_t channels = shapeOf(operand).back();
     std::optional<StridedView> view = StridedView::of(operand);
     AttentionProblem problem(op);
-    if (std::array operands{&problem.query, &problem.key, &problem.value};
-        !operands[use.getOperandNumber()]->bulk && view &&
+    if (!problem.getOperands()[use.getOperandNumber()]->bulk && view &&
         view->strides.back() > 1 && editor.canBeStoredTwice(operand) &&
         padToVectors(channels, elementOf(operand)) == channels)
       editor.moveLast(use, rankOf(operand) - 1, channels);
@@ -285,7 +303,7 @@ void LayoutAssigner::run() {
   auto anchors =
       llvm::filter_to_vector(llvm::make_pointer_range(model.front()), isAnchor);
   for (Operation *op : llvm::reverse(anchors))
-    if (auto attention = dyn_cast<AttentionOp>(op))
+    if (auto attention = dyn_cast<Attending>(op))
       layOutAttention(attention);
     else if (auto product = dyn_cast<ContractOp>(op);
              product && Choice::of(product).readsMatrices())

@@ -30,18 +30,32 @@ static int64_t getResultBytes(const AttentionProblem &problem) {
                                     : problem.element);
 }
 
+/// So many `lines` of an operand, each of which is a head.
+static StagedOperand stageHeads(const AttentionProblem &problem,
+                                const MatrixOperand &operand, int64_t lines) {
+  return {problem.gpu, operand, lines,
+          padToLines(problem.depth, problem.element)};
+}
+
+static StagedOperand stageValues(const AttentionProblem &problem,
+                                 int64_t keys) {
+  if (problem.isGradient())
+    return stageHeads(problem, problem.value, keys);
+  return {problem.gpu, problem.value,
+          problem.element.isF32() ? AttentionLayout::padWidth(problem.width)
+                                  : padToLines(problem.width, problem.element),
+          keys};
+}
+
 AttentionLayout::AttentionLayout(const AttentionProblem &problem,
                                  AttentionAttr schedule)
     : problem(problem), schedule(schedule),
-      query(problem.gpu, problem.query, schedule.getRows(),
-            padToLines(problem.depth, problem.element)),
-      key(problem.gpu, problem.key, schedule.getKeys(),
-          padToLines(problem.depth, problem.element)),
-      value(problem.gpu, problem.value,
-            problem.element.isF32()
-                ? padWidth(problem.width)
-                : padToLines(problem.width, problem.element),
-            schedule.getKeys()),
+      query(stageHeads(problem, problem.query, schedule.getRows())),
+      key(stageHeads(problem, problem.key, schedule.getKeys())),
+      value(stageValues(problem, schedule.getKeys())),
+      probe(stageHeads(problem,
+                       problem.isGradient() ? problem.probe : problem.query,
+                       schedule.getRows())),
       depth(roundUp(problem.depth, wgmmaDepthBytes / bytesOf(problem.element))),
       width(padWidth(problem.width)),
       allSteps(divideCeilSigned(problem.keys, schedule.getKeys())),
@@ -78,7 +92,8 @@ AttentionLayout::AttentionLayout(const AttentionProblem &problem,
   if (blocks < tasks)
     growIfItFits(queryStages);
   // With a buffer for each piece, no store waits for another of its tile.
-  for (int64_t more = width / pieceColumns - 1; more > 0 && pieces > 0; --more)
+  for (int64_t more = problem.sums * width / pieceColumns - 1;
+       more > 0 && pieces > 0; --more)
     growIfItFits(pieces);
   roles.plan(problem.gpu, schedule.getResident(), countConsumerRegisters() + 24,
              countProducerRegisters());
@@ -87,9 +102,17 @@ AttentionLayout::AttentionLayout(const AttentionProblem &problem,
 /// This allocates in the order in which the generator does.
 bool AttentionLayout::fits() const {
   SharedAllocator shared;
-  allocatePipeline(shared, queryStages, &query);
-  allocatePipeline(shared, schedule.getStages(), &key);
-  allocatePipeline(shared, schedule.getStages(), &value);
+  if (problem.isGradient()) {
+    allocatePipeline(shared, queryStages, {&query, &probe});
+    allocatePipeline(shared, schedule.getStages(), {&key, &value});
+    shared.allocate(schedule.getStages() * std::ssize(problem.columnValues) *
+                        schedule.getKeys() * int64_t{sizeof(float)},
+                    vectorBytes);
+  } else {
+    allocatePipeline(shared, queryStages, &query);
+    allocatePipeline(shared, schedule.getStages(), &key);
+    allocatePipeline(shared, schedule.getStages(), &value);
+  }
   if (problem.element.isF32())
     shared.allocate(schedule.getRows() * schedule.getKeys() *
                         int64_t{sizeof(float)},
@@ -101,10 +124,14 @@ bool AttentionLayout::fits() const {
 }
 
 /// A thread holds its scores, any bias for them and, from the second step on,
-/// the step before's probabilities and the result.
+/// the step before's probabilities and the result. For a gradient it holds two
+/// products, whose place the weights take bit by bit, and the sums.
 int64_t AttentionLayout::countConsumerRegisters() const {
   constexpr int64_t overhead = 32;
   int64_t scores = schedule.getKeys() / 2 * (problem.readsBias ? 2 : 1);
+  if (problem.isGradient())
+    return scores + schedule.getKeys() / 2 + problem.sums * width / 2 +
+           overhead + (problem.columnValues.empty() ? 0 : 8);
   int64_t second =
       (problem.element.isF32() ? 0 : schedule.getKeys() / 4) + width / 2;
   return (steps > 1 ? scores + second : std::max(scores, second) + 16) +
@@ -112,13 +139,23 @@ int64_t AttentionLayout::countConsumerRegisters() const {
 }
 
 int64_t AttentionLayout::countProducerRegisters() const {
-  int64_t held = 0;
-  for (const StagedOperand *operand : {&query, &key, &value})
-    held = std::max(held, operand->countHeldRegisters(/*hasTaps=*/false,
-                                                      /*isIrregular=*/false));
+  auto countHeld = [](const StagedOperand &operand) {
+    return operand.countHeldRegisters(/*hasTaps=*/false, /*isIrregular=*/false);
+  };
+  int64_t held = std::max({countHeld(query), countHeld(key), countHeld(value)});
+  // All the loads of a gradient's stage are under way together.
+  if (problem.isGradient())
+    held = std::max(countHeld(query) + countHeld(probe),
+                    countHeld(key) + countHeld(value)) +
+           2 * std::ssize(problem.columnValues);
   // One thread that only starts copies needs less than a GEMM's producer.
   constexpr int64_t copying = 32;
   return held == 0 ? copying : WarpRoles::countProducerNeeds(held);
+}
+
+bool AttentionLayout::needsProducers() const {
+  return !query.isBulk || !key.isBulk || !value.isBulk || !probe.isBulk ||
+         !problem.columnValues.empty();
 }
 
 std::optional<StringRef> AttentionLayout::findFault() const {
@@ -133,8 +170,7 @@ std::optional<StringRef> AttentionLayout::findFault() const {
     return "the target has no MMA shape for it";
   if (schedule.getStrict() && !problem.element.isF32())
     return "'strict' is for f32";
-  if ((schedule.getProducers() == 0) !=
-      (query.isBulk && key.isBulk && value.isBulk))
+  if ((schedule.getProducers() > 0) != needsProducers())
     return "it needs 'producers' exactly if threads gather an operand";
   if (schedule.getDrain() == Drain::Bulk && !problem.bulkResult)
     return "TMA cannot store this result";

@@ -102,7 +102,7 @@ static OpOperand *findSecondProduct(AttentionPattern &pattern) {
   Value shares = pattern.softmax;
   Type rounded;
   while (true) {
-    if (Value cleared = findWithoutNan(shares)) {
+    if (Value cleared = pattern.dropout ? Value() : findWithoutNan(shares)) {
       pattern.clearsNan = true;
       shares = cleared;
       continue;
@@ -118,7 +118,11 @@ static OpOperand *findSecondProduct(AttentionPattern &pattern) {
     bool hidesAbsent =
         pattern.presentKeys && isa<SelectOp>(user) &&
         findKept(user->getResult(0), -1, 0) == pattern.presentKeys;
-    if (!cast && !keepsOrder(user) && !hidesAbsent)
+    auto dropout = dyn_cast<DropoutOp>(user);
+    if (dropout && !pattern.dropout && use.getOperandNumber() == 0 &&
+        dropout.getRate().convertToDouble() < 1 && !hasDims(user))
+      pattern.dropout = dropout;
+    else if (!cast && !keepsOrder(user) && !hidesAbsent)
       return nullptr;
     shares = user->getResult(0);
     if (cast && !cast.getRelaxed() && !elementOf(cast).isF32() &&

@@ -29,6 +29,8 @@ struct AttentionPattern {
   llvm::SmallVector<mlir::Operation *> scoreOps = {};
   /// Whether probabilities that are NaN become zero.
   bool clearsNan = false;
+  /// What the probabilities pass through, if anything.
+  net::DropoutOp dropout = {};
   /// The keys that are present, if the last of the ops on the scores is a mask
   /// for only those.
   std::optional<net::Box> presentKeys = {};

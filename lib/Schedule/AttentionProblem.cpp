@@ -3,39 +3,29 @@
 #include "ferrule/Schedule/AttentionProblem.h"
 
 #include "dialects/Net/Target.h"
+#include "ferrule/Analysis/Dependents.h"
 #include "ferrule/Schedule/AttentionLayout.h"
+#include "ferrule/Transforms/Fusions.h"
 
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 using namespace ferrule::tile;
 
-std::optional<std::pair<Value, double>> ferrule::findScaling(Value value) {
-  Operation *op = value.getDefiningOp();
-  if (!isa_and_present<MulOp, DivOp>(op))
-    return std::nullopt;
-  Value scaled = op->getOperand(0);
-  Value factor = op->getOperand(1);
-  if (isa<MulOp>(op) && getNumber(scaled))
-    std::swap(scaled, factor);
-  // A few factors within these bounds keep their product within f32.
-  std::optional<double> number = getNumber(factor);
-  if (!number || std::isnan(*number) || *number < 0x1p-20 || *number > 0x1p20 ||
-      scaled.getType() != value.getType())
-    return std::nullopt;
-  return std::pair(scaled, isa<MulOp>(op) ? *number : 1 / *number);
-}
-
-AttentionProblem::AttentionProblem(AttentionOp op)
+AttentionProblem::AttentionProblem(Attending op)
     : op(op), gpu(getTarget(op)), element(elementOf(op.getQuery())),
       queries(shapeOf(op.getQuery()).end()[-2]), keys(op.countKeys()),
       depth(shapeOf(op.getQuery()).back()),
       width(shapeOf(op.getValue()).back()), parts(op.countParts()),
-      query{op.getQuery()}, key{op.getKey()}, value{op.getValue()} {
+      query{op.getQuery()}, key{op.getKey()}, value{op.getValue()}, probe{} {
+  if (auto gradient = dyn_cast<AttentionGradientOp>(*op))
+    analyzeWeights(gradient);
+  else
+    analyzeScores(cast<AttentionOp>(*op));
   Boxes work = getWork(op, getDomain(op));
   const Box &ownQueries = work.end()[-2];
   pack(1, /*byQuery=*/true);
-  if (ownQueries.isWhole())
+  if (ownQueries.isWhole() && !isGradient())
     packHeads();
   liveBatches = Box::join(ArrayRef(work).drop_back(2)).inRuns(packedHeads);
   liveRows = {rows, ownQueries.getEnd() * packedHeads};
@@ -44,11 +34,10 @@ AttentionProblem::AttentionProblem(AttentionOp op)
   mayLackKeys = liveKeys.getRange(getDims(op).ranges).min < 1;
   expectedBatches = expectSize(op, liveBatches);
   expectedRows = expectSize(op, liveRows);
-  for (MatrixOperand *operand : {&query, &key, &value}) {
+  for (MatrixOperand *operand : getOperands()) {
     operand->findTiled(/*mayTranspose=*/!element.isF32());
     operand->measure(/*mayRunAlongLines=*/true);
   }
-  analyzeScores();
 
   if (!isa<net::YieldOp>(op->getBlock()->getTerminator()) ||
       !gpu.has(Feature::TMA))
@@ -56,7 +45,7 @@ AttentionProblem::AttentionProblem(AttentionOp op)
   Anchors anchors(*op->getBlock());
   if (anchors.result == anchors.results.front())
     bulkResult = BulkAccess::findTiled(
-        anchors.getStored(0), {parts * batches, rows, 1, width},
+        anchors.getStored(0), {parts * sums * batches, rows, 1, width},
         /*mayTranspose=*/false, [&](IndexSpace &space, IndexRef at) {
           return traceResult(space, op.getResult(),
                              getResultIndex(at[0], at[1], at[3]));
@@ -89,13 +78,20 @@ Index AttentionProblem::getIndex(AffineExpr batch, AffineExpr row,
 Index AttentionProblem::getResultIndex(AffineExpr batch, AffineExpr row,
                                        AffineExpr column) const {
   Index index = getIndex(batch % batches, row, column);
-  if (op.getPart())
+  if (op.getPart() || sums > 1)
     index.insert(index.begin(), batch.floorDiv(batches));
   return index;
 }
 
 bool AttentionProblem::isUneven() const {
   return op.getSpans() && shapeOf(op.getSpans()).end()[-2] > 1;
+}
+
+SmallVector<MatrixOperand *, 4> AttentionProblem::getOperands() {
+  SmallVector<MatrixOperand *, 4> operands{&query, &key, &value};
+  if (isGradient())
+    operands.push_back(&probe);
+  return operands;
 }
 
 void AttentionProblem::pack(int64_t heads, bool byQuery) {
@@ -115,6 +111,11 @@ void AttentionProblem::pack(int64_t heads, bool byQuery) {
   key.setDomain({batches, keys, 1, depth}, [&](IndexRef at) {
     return find(key.value, at[0], {at[1], at[3]});
   });
+  if (isGradient()) {
+    probe = {probe.value, query.domain, query.map};
+    value = {value.value, key.domain, key.map};
+    return;
+  }
   value.setDomain({batches, width, 1, keys}, [&](IndexRef at) {
     return find(value.value, at[0], {at[3], at[1]});
   });
@@ -162,19 +163,33 @@ void AttentionProblem::packHeads() {
     pack(1, /*byQuery=*/true);
 }
 
-void AttentionProblem::analyzeScores() {
-  constexpr int maxFactors = 4;
-  unscaled = op.getNewScores();
-  for (int count = 0; count < maxFactors; ++count)
-    if (auto scaling = findScaling(unscaled)) {
-      unscaled = scaling->first;
-      scale *= scaling->second;
+void AttentionProblem::analyzeScores(AttentionOp attention) {
+  std::tie(unscaled, scale) = attention.splitScale();
+  readsBias =
+      unscaled != op.getScores() &&
+      llvm::any_of(op.getCaptures(), [&](Value capture) {
+        return isa<FloatType>(elementOf(capture)) && sizeOf(capture) >= keys;
+      });
+}
+
+void AttentionProblem::analyzeWeights(AttentionGradientOp gradient) {
+  constexpr size_t maxColumnValues = 4;
+  probe.value = gradient.getProbe();
+  sums = std::ssize(op.getYields());
+  DenseSet<Value> members =
+      findDependents(*op.getBody(), gradient.getProducts());
+  for (Operation &each : op.getBody()->without_terminator())
+    for (Value input : each.getOperands()) {
+      if (!members.contains(each.getResult(0)) || members.contains(input) ||
+          isSplat(input.getDefiningOp()) || rankOf(input) == 0 ||
+          shapeOf(input).back() == 1 || columnValues.contains(input))
+        continue;
+      if ((rankOf(input) == 1 || shapeOf(input).end()[-2] == 1) &&
+          elementOf(input).isF32() && columnValues.size() < maxColumnValues)
+        columnValues.insert(input);
+      else if (!skipViews(input).getDefiningOp<RandomOp>())
+        readsBias = true;
     }
-  if (unscaled == op.getScores())
-    return;
-  readsBias = llvm::any_of(op.getCaptures(), [&](Value capture) {
-    return isa<FloatType>(elementOf(capture)) && sizeOf(capture) >= keys;
-  });
 }
 
 std::optional<StringRef> AttentionProblem::findFault() const {
@@ -182,6 +197,8 @@ std::optional<StringRef> AttentionProblem::findFault() const {
     return "its heads are larger than 256";
   if (elementOf(op.getValue()) != element)
     return "its values have another type than its queries";
+  if (isGradient() && (element.isF32() || depth > maxGradientDepth))
+    return "a gradient needs 16-bit heads of at most 128";
   bool usesWgmma = gpu.has(Feature::WarpgroupMma);
   const MmaShape *mma =
       findMma(gpu, usesWgmma ? MmaScope::Warpgroup : MmaScope::Warp, element);

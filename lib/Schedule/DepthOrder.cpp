@@ -24,6 +24,15 @@ static void reorderDepth(ContractOp op, const FlatDims &depth) {
   op.setOver(depth.getExtents());
 }
 
+void ferrule::swapOperands(ContractOp op) {
+  Value lhs = op.getLhs();
+  AffineMap map = op.getLhsMap();
+  op.getLhsMutable().assign(op.getRhs());
+  op.setLhsMap(op.getRhsMap());
+  op.getRhsMutable().assign(lhs);
+  op.setRhsMap(map);
+}
+
 void ferrule::sumForwards(ContractOp op) {
   Shape domain(shapeOf(op));
   llvm::append_range(domain, op.getOver());

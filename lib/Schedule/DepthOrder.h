@@ -7,6 +7,9 @@
 
 namespace ferrule {
 
+/// Has the operands trade places, along with their maps.
+void swapOperands(net::ContractOp op);
+
 /// Reverses each summed dimension that runs backwards through the first
 /// operand, as the taps of a transposed convolution do. TMA only walks
 /// forwards.

@@ -3,6 +3,7 @@
 #include "ScoreRegion.h"
 #include "Spans.h"
 #include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/Dependents.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Schedule/AttentionProblem.h"
 #include "ferrule/Schedule/Passes.h"
@@ -22,6 +23,8 @@ namespace ferrule {
 constexpr int64_t maxKeysWithoutSpans = 128, maxKeysWithSpans = 1 << 24;
 /// Over this many keys, the roundings of f16 probabilities average out.
 constexpr int64_t minKeysToNarrow = 32;
+/// With fewer queries or keys, a gradient is quicker with stored scores.
+constexpr int64_t minLinesForGradient = 16;
 
 static Value buildOperand(TensorBuilder &b,
                           const AttentionPattern::Operand &operand) {
@@ -70,7 +73,8 @@ static Value skipMask(TensorBuilder &b, Value value,
 }
 
 static AttentionOp buildAttention(TensorBuilder &b, AttentionPattern &pattern,
-                                  const DenseSet<Value> &dependent) {
+                                  const DenseSet<Value> &dependent,
+                                  bool keepsPeaks) {
   StringAttr presentKeys;
   if (pattern.presentKeys) {
     presentKeys = b.getStringAttr(pattern.presentKeys->getEnd().spell());
@@ -94,43 +98,95 @@ static AttentionOp buildAttention(TensorBuilder &b, AttentionPattern &pattern,
   ScoreRegion scores(pattern, dependent);
   Shape shape(shapeOf(query));
   shape.back() = shapeOf(value).back();
+  Type result = typeOf(value).clone(shape);
+  shape.back() = 2;
   auto op = AttentionOp::create(
-      b, typeOf(value).clone(shape), /*log_sum_exp=*/Type(), query, key, value,
-      scores.captures, /*spans=*/nullptr, pattern.softmax.getSafe(),
-      pattern.clearsNan, /*part=*/nullptr, precision, presentKeys);
+      b, result,
+      keepsPeaks ? RankedTensorType::get(shape, b.getF32Type()) : Type(), query,
+      key, value, scores.captures, /*spans=*/nullptr, pattern.softmax.getSafe(),
+      pattern.clearsNan,
+      pattern.dropout ? pattern.dropout.getRateAttr() : nullptr,
+      /*part=*/nullptr, precision, presentKeys);
   op.getRegion().takeBody(scores.region);
   return op;
+}
+
+static void addSpans(Attending op) {
+  Box keys(op.countKeys());
+  if (std::optional<StringRef> present = op.getPresentKeys())
+    keys = {op.countKeys(), getExtent(*present)};
+  if (op.getMask() && !op.getSpans() &&
+      expectSize(op, keys) > maxKeysWithoutSpans &&
+      op.countKeys() < maxKeysWithSpans)
+    op.getSpansMutable().assign(buildSpans(op));
 }
 
 namespace {
 struct NetFormAttention
     : ferrule::impl::NetFormAttentionBase<NetFormAttention> {
+  using NetFormAttentionBase::NetFormAttentionBase;
   void runOnOperation() override;
 
 private:
+  bool findActive();
+  std::optional<StringRef> findGradientFault(AttentionOp op) const;
   std::optional<StringRef> form(AttentionPattern &pattern);
 
-  DenseSet<Value> dependent;
+  /// What follows from an input, and from a source of the gradient.
+  DenseSet<Value> dependent, active;
 };
 } // namespace
+
+/// Fails unless the model takes one gradient, since the gradient of an
+/// attention has none itself.
+bool NetFormAttention::findActive() {
+  auto requests = getOperation().getOps<GradientOp>();
+  if (!llvm::hasSingleElement(requests))
+    return false;
+  GradientOp request = *requests.begin();
+  active = findDependents(getOperation().front(), request.getSources());
+  for (Operation *op = request; op; op = op->getNextNode())
+    for (Value result : op->getResults())
+      active.erase(result);
+  return true;
+}
+
+std::optional<StringRef>
+NetFormAttention::findGradientFault(AttentionOp op) const {
+  if (hasDims(op))
+    return "it has a gradient, and its sizes vary";
+  if (elementOf(op.getQuery()).isF32() && !narrows)
+    return "it has a gradient, and operands of f32";
+  if (op.getKey().getType() != op.getValue().getType() ||
+      shapeOf(op.getKey()).back() > AttentionProblem::maxGradientDepth)
+    return "it has a gradient, and heads of two sizes or of over 128";
+  if (op.getClearsNan() || llvm::any_of(op.getCaptures(), [&](Value capture) {
+        return isa<FloatType>(elementOf(capture)) && active.contains(capture);
+      }))
+    return "more than its queries, keys and values shape its gradient";
+  if (std::min(shapeOf(op.getQuery()).end()[-2], op.countKeys()) <
+      minLinesForGradient)
+    return "they take less room than the gradients of its operands";
+  return std::nullopt;
+}
 
 /// Replaces the second product, or says why not.
 std::optional<StringRef> NetFormAttention::form(AttentionPattern &pattern) {
   TensorBuilder b(pattern.second);
   b.setLoc(b.getFusedLoc({pattern.first.getLoc(), pattern.softmax.getLoc(),
                           pattern.second.getLoc()}));
-  AttentionOp op = buildAttention(b, pattern, dependent);
+  AttentionOp op = buildAttention(b, pattern, dependent, forGradient);
   if (std::optional<StringRef> fault = AttentionProblem(op).findFault())
     return fault;
-  if (op.getMask() &&
-      expectSize(op, pattern.presentKeys.value_or(Box(op.countKeys()))) >
-          maxKeysWithoutSpans &&
-      op.countKeys() < maxKeysWithSpans)
-    op.getSpansMutable().assign(buildSpans(op));
+  if (std::optional<StringRef> fault =
+          forGradient ? findGradientFault(op) : std::nullopt)
+    return fault;
   Value result = b.reshape(b.convert(op.getResult(), elementOf(pattern.second)),
                            shapeOf(pattern.second));
   if (dependent.contains(pattern.second))
     dependent.insert(result);
+  if (active.contains(pattern.second))
+    active.insert(result);
   pattern.second.replaceAllUsesWith(result);
   return std::nullopt;
 }
@@ -140,11 +196,17 @@ void NetFormAttention::runOnOperation() {
     return signalPassFailure();
   Block &body = getOperation().front();
   eraseDeadOps(body);
+  active.clear();
+  if (forGradient && !findActive())
+    return;
   dependent = findInputDependent(getOperation());
   for (SoftmaxOp softmax : body.getOps<SoftmaxOp>()) {
     StringRef obstacle;
     std::optional<AttentionPattern> pattern =
         AttentionPattern::find(softmax, obstacle);
+    if (forGradient && !(pattern && active.contains(pattern->second) &&
+                         dependent.contains(pattern->second)))
+      continue;
     if (pattern)
       obstacle = form(*pattern).value_or("");
     if (!obstacle.empty())
@@ -152,4 +214,6 @@ void NetFormAttention::runOnOperation() {
           "this attention stores its scores, since {0}", obstacle);
   }
   eraseDeadOps(body);
+  if (!forGradient)
+    llvm::for_each(body.getOps<Attending>(), addSpans);
 }

@@ -2,6 +2,7 @@
 
 #include "ferrule/Schedule/GemmProblem.h"
 #include "dialects/Tile/Tile.h"
+#include "ferrule/Transforms/Fusions.h"
 
 #include <numeric>
 
@@ -49,7 +50,10 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
       windows->follow(findBox(windows->tensor), liveRows,
                       getWork(op, getDomain(op))))
     lhs.bulk = windows;
-  if (patches || (lhs.bulk && !lhs.bulk->steps.empty())) {
+  if (!lhs.bulk && !patches && !element.isF32() && gpu.has(Feature::TMA) &&
+      !hasDims(op) && canBeInMemory(skipViews(op.getLhs())))
+    lhs.bulk = BulkAccess::findTransposedIm2col(shape);
+  if (patches || copiesWindows()) {
     outer = inner / op.getOver().back();
     inner = op.getOver().back();
     bundleGroups();

@@ -104,7 +104,7 @@ bool ScoreRegion::shouldRecompute(Value value) const {
   /// What follows from weights is prepared at load, if it is no larger.
   constexpr int64_t maxPrepared = 1 << 22;
   Operation *op = value.getDefiningOp();
-  if (isImmediate(op))
+  if (isImmediate(op) || isa_and_present<RandomOp>(op))
     return true;
   if (recomputed >= maxOps ||
       !isa_and_present<View, GatherOp, CompareOp, SelectOp, AndOp, OrOp, XorOp,
@@ -228,6 +228,9 @@ ScoreRegion::ScoreRegion(const AttentionPattern &found,
   }
   SmallVector<Value> yielded{
       skipRoundTrip(b.widen(inside.lookup(pattern.softmax.getInput())))};
+  if (pattern.dropout)
+    yielded.push_back(
+        fitToScores(import(pattern.dropout.getDraws()), pattern.dropout));
   if (mask)
     yielded.push_back(mask);
   YieldOp::create(b, yielded);

@@ -35,9 +35,9 @@ static Value buildFused(Operation *before,
 }
 
 /// A copy of the mask of `op`, with a dimension each for queries and keys.
-static Value copyMask(TensorBuilder &b, AttentionOp op) {
+static Value copyMask(TensorBuilder &b, Attending op) {
   IRMapping copies;
-  copies.map(op.getBody()->getArguments().drop_front(), op.getCaptures());
+  copies.map(op.getCaptureArguments(), op.getCaptures());
   for (Operation &each : op.getBody()->without_terminator())
     b.clone(each, copies);
   Value mask = copies.lookup(op.getMask());
@@ -48,7 +48,7 @@ static Value copyMask(TensorBuilder &b, AttentionOp op) {
   return b.make<BroadcastOp>(typeOf(mask).clone(shape), mask);
 }
 
-Value ferrule::buildSpans(AttentionOp op) {
+Value ferrule::buildSpans(Attending op) {
   auto keys = static_cast<double>(op.countKeys());
   // Each query's first key, the key after its last, and how many it sees.
   auto reduceKeys = [&](ReduceKind kind, double otherwise,
@@ -86,12 +86,11 @@ Value ferrule::buildSpans(AttentionOp op) {
 
     Shape shape(shapeOf(spans));
     if (int64_t queries = shape.end()[-2]; queries > 1) {
-      shape.end()[-2] =
-          llvm::divideCeilSigned(queries, AttentionOp::spanQueries);
-      shape.push_back(AttentionOp::spanQueries);
+      shape.end()[-2] = llvm::divideCeilSigned(queries, Attending::spanQueries);
+      shape.push_back(Attending::spanQueries);
       Index at = identityIndex(b.getContext(), std::ssize(shape));
       AffineExpr within = at.pop_back_val();
-      at.end()[-2] = at.end()[-2] * AttentionOp::spanQueries + within;
+      at.end()[-2] = at.end()[-2] * Attending::spanQueries + within;
       spans =
           b.make<RemapOp>(typeOf(spans).clone(shape), spans,
                           AffineMap::get(shape.size(), 0, at, b.getContext()),

@@ -8,7 +8,7 @@
 namespace ferrule {
 
 /// Builds the `spans` of `op`, which has a mask, just before it.
-mlir::Value buildSpans(net::AttentionOp op);
+mlir::Value buildSpans(net::Attending op);
 
 } // namespace ferrule
 

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Recomputation.h"
 #include "dialects/Net/Epilogue.h"
 #include "dialects/Net/Loops.h"
 #include "ferrule/Analysis/Anchors.h"
@@ -71,7 +72,7 @@ static double countEvaluations(OpOperand &operand, double count) {
       operand.getOperandNumber() <= (isa<SearchOp>(user) ? 0 : 1))
     return 16 * std::max(count, size);
   // Whatever its kernel does not load, it computes for each score.
-  if (auto attention = dyn_cast<AttentionOp>(user))
+  if (auto attention = dyn_cast<Attending>(user))
     return static_cast<double>(sizeOf(attention.getScores()));
   auto op = dyn_cast<ContractOp>(user);
   if (!op)
@@ -149,6 +150,7 @@ private:
   Block &body;
   LoopNest nest;
   DenseSet<Value> dependent;
+  DenseMap<Value, int64_t> recomputable;
   SmallVector<Operation *> ops;
   DenseMap<Operation *, size_t> positions;
   /// The root of each op that belongs to exactly one fusion by right: roots
@@ -166,7 +168,8 @@ private:
 
 Partition::Partition(Block &body, bool isolate)
     : body(body), nest(body),
-      dependent(findInputDependent(cast<func::FuncOp>(body.getParentOp()))) {
+      dependent(findInputDependent(cast<func::FuncOp>(body.getParentOp()))),
+      recomputable(findRecomputable(body)) {
   for (Operation &op : body) {
     positions.try_emplace(&op, positions.size());
     if (isPointwise(&op) || isAnchor(&op) || isa<OverwriteOp>(op))
@@ -214,7 +217,8 @@ void Partition::growEpilogue(Operation *anchor) {
   size_t closedSize = 1;
   std::map<size_t, Operation *> readers;
   int64_t code = 0;
-  while (true) {
+  // A second result could have readers that come before an epilogue's end.
+  while (anchor->getNumResults() == 1) {
     for (Operation *user : epilogue.getOps().back()->getUsers())
       readers[positions[user]] = user;
     Operation *next = readers.extract(readers.begin()).mapped();
@@ -275,9 +279,9 @@ Partition::collectAccesses(Operation *op) {
                   (isa<View, ConcatOp, GatherOp, SearchOp, ReduceBagsOp>(user)
                        ? 1
                        : 0),
-              access.copies * (isa<ContractOp, AttentionOp>(user) ? 16
-                               : isa<RowOp>(user)                 ? 4
-                                                                  : 1)};
+              access.copies * (isa<ContractOp, Attending>(user) ? 16
+                               : isa<RowOp>(user)               ? 4
+                                                                : 1)};
     }
   }
   return reads;
@@ -316,13 +320,16 @@ Partition::findInliningObstacle(Operation *op,
       "computing its elements again for each use would cost more than a launch";
   auto size = static_cast<double>(sizeOf(op->getResult(0)));
   // Drawing the same numbers again is quicker than storing them.
+  auto isEachReadWithin = [&](double evaluations) {
+    return llvm::all_of(
+        llvm::make_second_range(reads),
+        [&](const Access &read) { return read.evaluations <= evaluations; });
+  };
   if (isa<RandomOp>(op))
-    return unless(llvm::all_of(llvm::make_second_range(reads),
-                               [&](const Access &read) {
-                                 return read.evaluations <=
-                                        std::max(size, freeEvaluations);
-                               }),
-                  muchWork);
+    return unless(isEachReadWithin(std::max(size, freeEvaluations)), muchWork);
+  if (int64_t times = recomputable.lookup(op->getResult(0));
+      times > 0 && isEachReadWithin(size * static_cast<double>(times)))
+    return std::nullopt;
   double evaluations = 0;
   for (const Access &read : llvm::make_second_range(reads))
     evaluations += read.evaluations;
@@ -389,21 +396,19 @@ void Partition::buildFusions() {
     if (roots.lookup(op) != op)
       continue;
     OpBuilder builder(op);
-    FusionOp fusion = buildFusion(builder, collectFusion(op), op->getResult(0));
+    FusionOp fusion = buildFusion(builder, collectFusion(op), op->getResults());
     // An immediate that must be stored for one reader stays free for the
     // others.
-    op->getResult(0).replaceUsesWithIf(
-        fusion.getResult(0), [&](OpOperand &use) {
-          return !isImmediate(op) || !accesses.contains(use.getOwner());
-        });
+    op->replaceUsesWithIf(fusion.getResults(), [&](OpOperand &use) {
+      return !isImmediate(op) || !accesses.contains(use.getOwner());
+    });
   }
 }
 
 LogicalResult ferrule::fuseOps(Block &body, bool isolate) {
   eraseDeadOps(body);
   for (Operation &op : body.without_terminator())
-    if (!isPointwise(&op) && (!isAnchor(&op) || op.getNumResults() != 1) &&
-        !isInMemory(op.getResult(0)))
+    if (!isPointwise(&op) && !isAnchor(&op) && !isInMemory(op.getResult(0)))
       return op.emitOpError(
           "is not a general form; run --net-generalize first");
   Partition(body, isolate).buildFusions();

@@ -57,7 +57,8 @@ bool ferrule::leadsToRowOp(ContractOp op) {
 }
 
 FusionOp ferrule::buildFusion(OpBuilder &builder, ArrayRef<Operation *> ops,
-                              Value result) {
+                              ValueRange results) {
+  Value result = results.front();
   // The fusion is located at all that it computes, for labels and errors.
   SmallVector<Location> locations;
   for (Operation *op : ops)
@@ -65,7 +66,7 @@ FusionOp ferrule::buildFusion(OpBuilder &builder, ArrayRef<Operation *> ops,
       locations.push_back(op->getLoc());
   locations.push_back(result.getLoc());
   auto fusion = FusionOp::create(builder, builder.getFusedLoc(locations),
-                                 result.getType(), ValueRange(), nullptr);
+                                 results.getTypes(), ValueRange(), nullptr);
 
   OpBuilder::InsertionGuard guard(builder);
   Block *body = builder.createBlock(&fusion.getRegion());
@@ -83,8 +84,11 @@ FusionOp ferrule::buildFusion(OpBuilder &builder, ArrayRef<Operation *> ops,
     llvm::for_each(op->getOperands(), import);
     builder.clone(*op, inside);
   }
-  import(result);
-  YieldOp::create(builder, result.getLoc(), inside.lookup(result));
+  llvm::for_each(results, import);
+  YieldOp::create(builder, result.getLoc(),
+                  llvm::map_to_vector(results, [&](Value each) {
+                    return inside.lookup(each);
+                  }));
   return fusion;
 }
 
@@ -189,6 +193,18 @@ FusionOp ferrule::copyFusion(FusionOp fusion, TypeRange results) {
   return copy;
 }
 
+/// Has the first two results of `fusion` trade places.
+static void swapResults(FusionOp fusion) {
+  Operation &yield = fusion.getBody()->back();
+  auto yielded = llvm::to_vector(yield.getOperands());
+  std::swap(yielded[0], yielded[1]);
+  yield.setOperands(yielded);
+  FusionOp copy = copyFusion(fusion, ValueRange(yielded).getTypes());
+  SmallVector<Value> results(copy.getResults());
+  std::swap(results[0], results[1]);
+  IRRewriter(fusion).replaceOp(fusion, results);
+}
+
 void ferrule::dropUnusedResults(FusionOp fusion) {
   BitVector unused(fusion.getNumResults());
   for (OpResult result : fusion.getResults())
@@ -196,7 +212,11 @@ void ferrule::dropUnusedResults(FusionOp fusion) {
   if (unused.none())
     return;
   fusion.getBody()->back().eraseOperands(unused);
-  IRRewriter(fusion).eraseOpResults(fusion, unused);
+  auto kept = cast<FusionOp>(IRRewriter(fusion).eraseOpResults(fusion, unused));
+  // A schedule follows the first result, so that is no attention's second.
+  if (auto first = dyn_cast<OpResult>(getYielded(kept->getResult(0)));
+      first && first.getResultNumber() > 0)
+    swapResults(kept);
 }
 
 void ferrule::dropUnusedInputs(FusionOp fusion) {

@@ -290,9 +290,10 @@ static Value generalize(TensorBuilder &b, ConcatOp op) {
 
 /// The passes that follow see through an attention, and `--net-form-attention`
 /// then puts it together again if it still is one.
-void ferrule::decomposeAttention(func::FuncOp model) {
-  model.getBody().walk([](AttentionOp op) {
-    if (isa<FusionOp>(op->getParentOp()))
+void ferrule::decomposeAttention(func::FuncOp model,
+                                 function_ref<bool(Attending)> spares) {
+  model.getBody().walk([&](Attending op) {
+    if (isa<FusionOp>(op->getParentOp()) || (spares && spares(op)))
       return;
     TensorBuilder b(op);
     op->replaceAllUsesWith(op.decompose(b, op->getOperands()));
@@ -300,8 +301,9 @@ void ferrule::decomposeAttention(func::FuncOp model) {
   });
 }
 
-void ferrule::generalizeLayers(func::FuncOp model) {
-  decomposeAttention(model);
+void ferrule::generalizeLayers(func::FuncOp model,
+                               function_ref<bool(Attending)> spares) {
+  decomposeAttention(model, spares);
   expandSliceUpdates(model);
   model.getBody().walk([](Operation *op) {
     if (isa<FusionOp>(op->getParentOp()))

@@ -72,7 +72,7 @@ bool PassHoister::hasTable(Operation *op) const {
            (ahead.contains(value) && rankOf(value) < maxTableRank);
   };
   if (!(isPointwise(op) || isAnchor(op)) ||
-      isa<RandomOp, AttentionOp, SearchOp, ReduceBagsOp>(op) ||
+      isa<RandomOp, Attending, SearchOp, ReduceBagsOp>(op) ||
       !llvm::all_of(op->getOperands(), isKnown) ||
       (isa<GatherOp>(op) && !isOutside(op->getOperand(0)) &&
        !isOutside(op->getOperand(1))))

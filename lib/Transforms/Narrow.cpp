@@ -1,13 +1,13 @@
 //===- Narrow.cpp - f32 models in 16 bits ---------------------------------===//
 
 #include "Exponents.h"
+#include "Recomputation.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
 #include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -31,34 +31,6 @@ static bool isCastFromIntegers(Value value) {
          !elementOf(cast.getInput()).isInteger(1);
 }
 
-/// Whether each element that `op` gives is one that it was given.
-static bool picksElements(Operation &op) {
-  std::optional<ReduceKind> kind =
-      TypeSwitch<Operation *, std::optional<ReduceKind>>(&op)
-          .Case<ReduceOp, ScanOp, ReduceBagsOp>(
-              [](auto reduction) { return reduction.getKind(); })
-          .Default(std::nullopt);
-  return kind == ReduceKind::Max || kind == ReduceKind::Min ||
-         isa<View, ConcatOp, GatherOp, CastOp, SelectOp, MaxOp, MinOp>(op);
-}
-
-/// The values whose elements are compared with those of another tensor. A
-/// maximum that was rounded would equal nothing that it was taken from, and its
-/// gradient would be lost.
-static DenseSet<Value> findCompared(Block &block) {
-  auto isConstant = [](Value value) {
-    return isa_and_present<ConstantOp>(skipViews(value).getDefiningOp());
-  };
-  DenseSet<Value> compared;
-  for (Operation &op : llvm::reverse(block)) {
-    bool compares =
-        isa<CompareOp>(op) && llvm::none_of(op.getOperands(), isConstant);
-    if (compares || (picksElements(op) && compared.contains(op.getResult(0))))
-      compared.insert_range(op.getOperands());
-  }
-  return compared;
-}
-
 namespace {
 
 class ProductNarrower {
@@ -69,6 +41,7 @@ public:
 
 private:
   Value narrow(Value value);
+  void narrowProduct(Operation *op, MutableArrayRef<OpOperand> factors);
   void shareWithReaders(Value value, Value narrowed);
 
   func::FuncOp model;
@@ -117,7 +90,7 @@ Value ProductNarrower::narrow(Value value) {
 /// They lose little by it if the value is inexact already.
 void ProductNarrower::shareWithReaders(Value value, Value narrowed) {
   if (isInMemory(value) || !inexact.contains(value) ||
-      !narrowed.getDefiningOp<CastOp>())
+      !isa<CastOp, ConcatOp>(narrowed.getDefiningOp()))
     return;
   for (OpOperand &use : llvm::make_early_inc_range(value.getUses()))
     if (Operation *user = use.getOwner(); user != narrowed.getDefiningOp() &&
@@ -125,22 +98,37 @@ void ProductNarrower::shareWithReaders(Value value, Value narrowed) {
       use.set(TensorBuilder(user).widen(narrowed));
 }
 
+void ProductNarrower::narrowProduct(Operation *op,
+                                    MutableArrayRef<OpOperand> factors) {
+  Value result = op->getResult(0);
+  // Work on weights alone is done once, and may as well be exact. An attention
+  // has been formed for 16 bits, whatever its operands hold.
+  if (!elementOf(result).isF32() ||
+      (isa<ContractOp>(op) &&
+       (!dependent.contains(result) ||
+        llvm::any_of(op->getOperands(), isCastFromIntegers))))
+    return;
+  auto operands = llvm::to_vector(op->getOperands());
+  for (OpOperand &factor : factors)
+    operands[factor.getOperandNumber()] = narrow(factor.get());
+  TensorBuilder b(op);
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  copy->removeAttr("precision");
+  copy->getResult(0).setType(typeOf(result).clone(element));
+  SmallVector<Value> results(copy->getResults());
+  results.front() = b.widen(results.front());
+  op->replaceAllUsesWith(results);
+  dependent.insert_range(results);
+  inexact.insert(results.front());
+}
+
 void ProductNarrower::run() {
-  auto products = llvm::to_vector(model.getOps<ContractOp>());
-  for (ContractOp op : products) {
-    // Work on weights alone is done once, and may as well be exact.
-    if (!elementOf(op).isF32() || !dependent.contains(op) ||
-        llvm::any_of(op.getOperands(), isCastFromIntegers))
-      continue;
-    TensorBuilder b(op);
-    Value lhs = narrow(op.getLhs());
-    Value sums = b.widen(b.make<ContractOp>(
-        typeOf(op).clone(element), lhs, narrow(op.getRhs()), op.getLhsMap(),
-        op.getRhsMap(), op.getOver(), /*precision=*/nullptr));
-    op.replaceAllUsesWith(sums);
-    dependent.insert(sums);
-    inexact.insert(sums);
-  }
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(model.front())))
+    if (auto attention = dyn_cast<Attending>(op))
+      narrowProduct(op, attention.getMatrices());
+    else if (isa<ContractOp>(op))
+      narrowProduct(op, op->getOpOperands());
   for (Operation &op : model.front())
     if (llvm::any_of(op.getOperands(),
                      [&](Value operand) { return inexact.contains(operand); }))
@@ -156,8 +144,10 @@ void ProductNarrower::run() {
 /// Whether `op` can take values far beyond the range of its operands, as
 /// squares, exponentials and masks do.
 static bool mayGrow(Operation &op) {
-  return isa<ExpOp, Expm1Op, PowOp, DivOp, ReciprocalOp, SelectOp, ReduceOp>(
-             op) ||
+  if (isa<SelectOp>(op))
+    return llvm::none_of(op.getOperands().drop_front(),
+                         [](Value choice) { return getNumber(choice) == 0; });
+  return isa<ExpOp, Expm1Op, PowOp, DivOp, ReciprocalOp, ReduceOp>(op) ||
          (isa<MulOp>(op) &&
           sizeOf(op.getOperand(0)) == sizeOf(op.getOperand(1)));
 }

@@ -69,8 +69,17 @@ static bool isScattered(RowOp op) {
          shapeOf(x)[axis] * bytesOf(elementOf(x)) < sectorBytes;
 }
 
+/// Whether the result is large and is read again, as a gradient reads it. With
+/// the statistics, each reader can make it of the operand instead.
+static bool isReadAgain(Operation *op) {
+  constexpr int64_t minSize = 1 << 20;
+  return sizeOf(op->getResult(0)) >= minSize && !op->hasOneUse() &&
+         !hasDims(op);
+}
+
 static Value split(TensorBuilder &b, SoftmaxOp op) {
-  if (!hasFewLongRows(op) && !isScattered(op))
+  if (!hasFewLongRows(op) && !isScattered(op) &&
+      !(op.getLog() && isReadAgain(op)))
     return nullptr;
   Value statistics = b.make<SoftmaxStatisticsOp>(op.getInput(), op.getAxes());
   Value x =
@@ -87,7 +96,8 @@ static Value split(TensorBuilder &b, NormalizeOp op) {
   // However many such rows there are, an image's do not stay in the cache.
   bool isLarge =
       op.getAxes().size() > 1 && RowShape(op).columns.getSize() > heldColumns;
-  if (!isLarge && !hasFewLongRows(op) && !isScattered(op))
+  if (!isLarge && !hasFewLongRows(op) && !isScattered(op) &&
+      !(isReadAgain(op) && !op.getInput().hasOneUse()))
     return nullptr;
   Value x = b.widen(op.getInput());
   Value variance;

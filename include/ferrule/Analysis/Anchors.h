@@ -47,7 +47,7 @@ struct Anchors {
   /// The last contraction and, if there are two, the one whose result it reads.
   net::ContractOp contraction, earlier;
   net::RowOp rowOp;
-  net::AttentionOp attention;
+  net::Attending attention;
   net::PrenormalizeOp prenorm;
   /// These are in the epilogue.
   net::SwapOp swap;

@@ -42,7 +42,7 @@ private:
   void read(mlir::Value operand, const net::Boxes &domain, mlir::AffineMap map);
   void readAlike(mlir::Value operand, const net::Boxes &domain,
                  int64_t first = 0, int64_t count = 0, int64_t own = 0);
-  void pullAttention(net::AttentionOp op);
+  void pullAttention(net::Attending op);
 
   Ranges ranges;
   llvm::DenseMap<mlir::Value, net::Boxes> needed;

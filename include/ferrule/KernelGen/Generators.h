@@ -31,6 +31,8 @@ mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
                              tile::ChainAttr schedule);
 mlir::LogicalResult generate(tile::FuncOp func, tile::KernelOp kernel,
                              tile::AttentionAttr schedule);
+mlir::LogicalResult generateGradient(tile::FuncOp func, tile::KernelOp kernel,
+                                     tile::AttentionAttr schedule);
 
 } // namespace ferrule
 

@@ -22,6 +22,9 @@ struct AttentionLayout {
   /// Whether shared memory has room for it.
   bool fits() const;
 
+  /// Whether threads have more to do than to start TMA's copies.
+  bool needsProducers() const;
+
   /// The columns of the accumulators of a result that is `width` wide.
   static int64_t padWidth(int64_t width) {
     return llvm::divideCeilSigned(width, 16) * 16;
@@ -32,6 +35,8 @@ struct AttentionLayout {
   /// Their lines are padded to whole swizzles. The products go over only
   /// `depth` and `width` of that.
   StagedOperand query, key, value;
+  /// This is the queries again, unless the problem is a gradient.
+  StagedOperand probe;
   int64_t depth, width;
 
   /// The steps over all keys, and the most of one task.

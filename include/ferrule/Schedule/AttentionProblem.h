@@ -10,7 +10,10 @@ namespace ferrule {
 /// `batches` of `rows` queries, each against `keys` keys, whatever the
 /// schedule.
 struct AttentionProblem {
-  explicit AttentionProblem(net::AttentionOp op);
+  /// A thread's sums for larger heads would leave no registers for scores.
+  static constexpr int64_t maxGradientDepth = 128;
+
+  explicit AttentionProblem(net::Attending op);
 
   /// Why no schedule can run it, or nothing.
   std::optional<llvm::StringRef> findFault() const;
@@ -22,16 +25,21 @@ struct AttentionProblem {
   /// The index of a score, or of an element of a query.
   net::Index getIndex(mlir::AffineExpr batch, mlir::AffineExpr row,
                       mlir::AffineExpr column) const;
-  /// The same in a result, for the batches of one part after another.
+  /// The same in a result, for the batches of one part or sum after another.
   net::Index getResultIndex(mlir::AffineExpr batch, mlir::AffineExpr row,
                             mlir::AffineExpr column) const;
   /// Whether the tiles of one batch may see different numbers of keys.
   bool isUneven() const;
+  bool isGradient() const { return probe.value != nullptr; }
+  /// In the order of the op's.
+  llvm::SmallVector<MatrixOperand *, 4> getOperands();
 
-  mutable net::AttentionOp op;
+  mutable net::Attending op;
   const Gpu &gpu;
   mlir::Type element;
   int64_t queries, keys, depth, width, parts;
+  /// The sums of each query. A gradient may have two.
+  int64_t sums = 1;
   /// Heads that share their keys and have few queries are *packed* into the
   /// rows of one batch, head after head or query after query.
   int64_t packedHeads = 1;
@@ -43,8 +51,9 @@ struct AttentionProblem {
   bool mayLackKeys = false;
   /// The places of the first two at the sizes that it is scheduled for.
   int64_t expectedBatches = 0, expectedRows = 0;
-  /// The lines of the values are the result's columns.
-  MatrixOperand query, key, value;
+  /// The lines of an attention's values are the result's columns. A gradient's
+  /// lie as its keys do.
+  MatrixOperand query, key, value, probe;
 
   /// The new scores are `unscaled` times a positive `scale`, which costs
   /// nothing since an exponential needs a factor anyway.
@@ -52,17 +61,18 @@ struct AttentionProblem {
   double scale = 1;
   /// Whether they read a tensor that differs from score to score.
   bool readsBias = false;
+  /// What a gradient's weights read that is the same for all queries, and so
+  /// can come with the keys.
+  llvm::SmallSetVector<mlir::Value, 4> columnValues;
   /// How TMA can store the first result of the fusion.
   std::optional<BulkAccess> bulkResult;
 
 private:
   void pack(int64_t heads, bool byQuery);
   void packHeads();
-  void analyzeScores();
+  void analyzeScores(net::AttentionOp attention);
+  void analyzeWeights(net::AttentionGradientOp gradient);
 };
-
-/// `x` and `c`, if `value` is `x` times a constant `c` above zero.
-std::optional<std::pair<mlir::Value, double>> findScaling(mlir::Value value);
 
 } // namespace ferrule
 

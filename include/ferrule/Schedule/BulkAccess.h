@@ -11,6 +11,11 @@ namespace ferrule {
 /// outer, inner]: a line is a row or a column of the product, and the other two
 /// make up the depth.
 struct BulkAccess {
+  enum DomainDim : uint8_t { Batch, Line, Outer, Inner, DomainRank };
+
+  /// `access`, if a tensor map can hold it.
+  static std::optional<BulkAccess> keepIfEncodable(BulkAccess access);
+
   /// The matrices whose elements lie at `offsetOf(index)` in `tensor`. Either
   /// inner or, if `mayTranspose`, line must be contiguous.
   static std::optional<BulkAccess> findTiled(mlir::Value tensor,
@@ -23,6 +28,11 @@ struct BulkAccess {
   /// each of the positions' dimensions.
   static std::optional<BulkAccess> findIm2col(const Contraction &shape,
                                               net::ShapeRef grid);
+
+  /// The same windows, for an op that sums over their pixels. A line is a tap
+  /// and a channel, and a batch is a part of the sum.
+  static std::optional<BulkAccess>
+  findTransposedIm2col(const Contraction &shape);
 
   /// Has the map follow the present sizes, if the tensor is dense in `memory`
   /// or a copy's lines are the places of `lines`. `work` is that of the op.

@@ -38,10 +38,13 @@ struct GemmOperands {
   /// The outer indices that one step takes.
   int64_t getOuterPerStep() const { return patches ? outer : 1; }
 
+  /// Whether TMA walks windows whose pixels are the rows.
+  bool copiesWindows() const {
+    return lhs.bulk && !lhs.bulk->steps.empty() && !lhs.bulk->isTransposed;
+  }
   /// Whether a copy that ran beyond inner would reach another group's channels.
   bool copiesGroups() const {
-    return lhs.bulk && !lhs.bulk->steps.empty() &&
-           lhs.bulk->extents.front() > inner;
+    return copiesWindows() && lhs.bulk->extents.front() > inner;
   }
 
   Contraction shape;

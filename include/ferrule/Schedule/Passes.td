@@ -14,6 +14,24 @@ def NetFormAttention : SchedulePass<"net-form-attention"> {
     with those that hide keys as its mask. The cheap ops that make a mask or a
     bias move in too, so that neither is stored. Over many keys, a mask gets its
     `spans`, by reductions that run at load unless the mask depends on an input.
+
+    Before `--net-differentiate`, `for-gradient` forms the attentions whose
+    gradients have kernels too. Those need 16-bit operands, fixed sizes, heads of
+    one size up to 128, and no gradient for a bias.
+  }];
+  let options = [
+    Option<"forGradient", "for-gradient", "bool", "false",
+           "Form only the attentions that can be differentiated as one op">,
+    Option<"narrows", "narrows", "bool", "false",
+           "Operands of f32 are yet to be narrowed to 16 bits">
+  ];
+}
+
+def NetOrderPixelSums : SchedulePass<"net-order-pixel-sums"> {
+  let summary = "Arranges a convolution's weight gradient as TMA can fetch it";
+  let description = [{
+    It sums over the pixels of two 16-bit images. The one that windows slide over
+    becomes the first operand, and the result has its taps before its channels.
   }];
 }
 

@@ -21,11 +21,11 @@ mlir::Operation *findSuccessor(mlir::Value value);
 /// Whether a row op is in line to join the epilogue of `op`.
 bool leadsToRowOp(net::ContractOp op);
 
-/// Builds a fusion that computes `result` with copies of `ops`, which are in
+/// Builds a fusion that computes `results` with copies of `ops`, which are in
 /// program order. Whatever else they read becomes its inputs.
 net::FusionOp buildFusion(mlir::OpBuilder &builder,
                           llvm::ArrayRef<mlir::Operation *> ops,
-                          mlir::Value result);
+                          mlir::ValueRange results);
 
 /// Does what `--net-fuse` does, to the ops of a model that are in no fusion
 /// yet.

@@ -12,10 +12,13 @@ namespace ferrule {
 #define GEN_PASS_REGISTRATION
 #include "ferrule/Transforms/Passes.h.inc"
 
-/// Writes each `net.attention` out as products and a softmax.
-void decomposeAttention(mlir::func::FuncOp model);
+/// Writes out as products each attention, and each gradient of one, that
+/// `spares` does not hold for.
+void decomposeAttention(mlir::func::FuncOp model,
+                        llvm::function_ref<bool(net::Attending)> spares = {});
 /// What `--net-generalize` does.
-void generalizeLayers(mlir::func::FuncOp model);
+void generalizeLayers(mlir::func::FuncOp model,
+                      llvm::function_ref<bool(net::Attending)> spares = {});
 /// What `--net-expand-scatters` does.
 void expandScatters(mlir::func::FuncOp model,
                     int64_t maxPairs = NetExpandScattersOptions().maxPairs);

@@ -196,6 +196,15 @@ def NetMergeProducts : NetPass<"net-merge-products"> {
   ];
 }
 
+def NetPickOneHots : NetPass<"net-pick-one-hots"> {
+  let summary = "Reads the one term of a sum whose other terms are selected away";
+  let description = [{
+    A classification loss picks its class by comparing each index with a target,
+    since the gradient of that needs no scatter. After `--net-differentiate`, such a
+    sum becomes a gather, and so no longer reads whole rows.
+  }];
+}
+
 def NetSplitSums : NetPass<"net-split-sums"> {
   let summary = "Spreads a contraction with few results and a long sum over many blocks";
   let description = [{

@@ -97,8 +97,8 @@ void BlockLowering::lowerOp(Operation *op) {
   TypeSwitch<Operation *>(op)
       .Case<AssumeOp, scf::IfOp, scf::ForOp, BlockZerosOp, BlockPackOp,
             BlockMapOp, BlockReduceOp, BlockSummarizeOp, BlockExtractOp,
-            BlockPermuteOp, BlockWindowOp, BlockSyncOp, BlockConvertOp,
-            BlockLoadOp, BlockReadOp, BlockStoreOp, BlockCopyOp,
+            BlockPermuteOp, BlockWindowOp, BlockTransposeOp, BlockSyncOp,
+            BlockConvertOp, BlockLoadOp, BlockReadOp, BlockStoreOp, BlockCopyOp,
             BlockPrefetchOp, BlockBulkStoreOp, BlockMmaOp, SpecializeOp,
             ProduceOp, ConsumeOp, TakeOp, BlockClusterReduceOp>(
           [&](auto known) { lower(known); })

@@ -153,6 +153,7 @@ private:
                    llvm::ArrayRef<Scalar> values);
   void lower(tile::BlockAllocOp op);
   void lower(tile::BlockWindowOp op);
+  void lower(tile::BlockTransposeOp op);
   void lower(tile::BlockSyncOp op);
   void lower(tile::BlockConvertOp op);
 

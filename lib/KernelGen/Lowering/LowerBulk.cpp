@@ -26,6 +26,11 @@ uint32_t BlockLowering::getMap(Operation *user, DescriptorOp descriptor,
   return map ? b.addMap(map) : 0;
 }
 
+static bool transposesTiles(FuncOp func) {
+  return func.walk([](BlockTransposeOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
 void BlockLowering::copyBulk(BlockCopyOp op) {
   auto descriptor = op.getSource().getDefiningOp<DescriptorOp>();
   const SharedTile &tile = sharedTiles.at(op.getTarget());
@@ -42,12 +47,12 @@ void BlockLowering::copyBulk(BlockCopyOp op) {
   size_t rank = descriptor.getExtents().size();
   Index corner = getIndex(op.getCorner());
   // TMA takes longer over a line beyond the tensor than over one within, and
-  // rows need not be zero there.
+  // rows need not be zero there, unless a product takes them for its K.
   int64_t bytes = type.getBytes();
   if (!isTransposed && blocks == 1 && rank > 1 &&
       descriptor.getSteps().empty() && descriptor.getExtents()[1] < lines &&
       b.getSpace().apply(descriptor.getCoordinates(), corner)[1] == 0 &&
-      boxes == 1) {
+      boxes == 1 && !transposesTiles(source)) {
     int64_t present = llvm::divideCeilSigned(descriptor.getExtents()[1], 8) * 8;
     bytes = bytes / lines * present;
     lines = present;

@@ -82,6 +82,13 @@ void BlockLowering::lower(BlockWindowOp op) {
   sharedTiles[op] = tile;
 }
 
+void BlockLowering::lower(BlockTransposeOp op) {
+  SharedTile tile = sharedTiles.at(op.getSource());
+  tile.whole = tile.whole.transpose();
+  std::swap(tile.corner.back(), tile.corner.end()[-2]);
+  sharedTiles[op] = tile;
+}
+
 void BlockLowering::lower(BlockSyncOp) {
   settle();
   readers.clear();

@@ -10,9 +10,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "AttentionTasks.h"
+#include "AttentionResults.h"
+#include "AttentionScores.h"
 #include "OperandTiles.h"
-#include "TileEpilogue.h"
 #include "ferrule/KernelGen/Generators.h"
 
 #include <numbers>
@@ -62,72 +62,53 @@ public:
 private:
   void produce(const AttentionTask &task);
 
+  double getRate() {
+    return op.getDropout().value_or(APFloat(0.0)).convertToDouble();
+  }
+
   Value multiplyKeys(const AttentionTask &task, Value queries, AffineExpr step);
   Value addValues(const AttentionTask &task, const Progress &progress,
                   AffineExpr step);
   Step prepare(const AttentionTask &task, AffineExpr number);
-  Value hideKeys(const AttentionTask &task, const Step &step, Value scores);
   Value modify(const AttentionTask &task, const Step &step, Value scores);
   Value exponentiate(Value scores, Value peak);
-  Value handOver(Value powers);
+  Value handOver(const Step &step, Value powers);
   Progress start(const AttentionTask &task, Value queries, const Step &step);
   Progress advance(const AttentionTask &task, Value queries, const Step &step,
                    const Progress &before);
+  void storeLogSumExp(const AttentionTask &task, const Progress &progress);
   void finish(const AttentionTask &task, const Progress &progress);
   void consume(const AttentionTask &task);
-
-  Value viewByScores(Value tensor);
-  Value viewByResult(Value member, Value tensor);
 
   BlockBuilder &b;
   const AttentionLayout &layout;
   const AttentionProblem &problem;
   AttentionAttr schedule;
   AttentionOp op;
-  RegistersType scoresType;
   AttentionTasks tasks;
+  AttentionScores scoreTiles;
   OperandTiles query, key, value;
   Value queryStages, keyStages, valueStages;
   /// Where f32 weights pass through shared memory.
   Value sharedWeights;
-  /// The ops on the scores, and those after the attention.
   TileEpilogue scoreOps;
-  std::optional<TileEpilogue> epilogue;
-  /// Views of the mask and of each result, and TMA's of the first.
-  Value mask, logSumExp, descriptor, staging;
-  SmallVector<Value> results;
+  /// A view of what dropout draws.
+  Value draws;
+  std::optional<AttentionResults> results;
 };
 
 } // namespace
 
-Value Attention::viewByScores(Value tensor) {
-  return b.view(tensor, {problem.batches, problem.rows, problem.keys},
-                Outside::Never, [&](IndexSpace &, IndexRef at) {
-                  return unbroadcast(problem.getIndex(at[0], at[1], at[2]),
-                                     shapeOf(tensor));
-                });
-}
-
-Value Attention::viewByResult(Value member, Value tensor) {
-  Value anchor = member == op.getLogSumExp() ? member : op.getResult();
-  return viewByAnchor(
-      b, anchor, member, tensor,
-      {problem.parts * problem.batches, problem.rows, shapeOf(anchor).back()},
-      [&](IndexRef at) { return problem.getResultIndex(at[0], at[1], at[2]); });
-}
-
 Attention::Attention(BlockBuilder &builder, const AttentionLayout &layout,
                      const Anchors &anchors)
     : b(builder), layout(layout), problem(layout.problem),
-      schedule(layout.schedule), op(problem.op),
-      scoresType(RegistersType::get(
-          {schedule.getRows(), schedule.getKeys()}, b.getF32Type(),
-          MmaLayoutAttr::get(b.getContext(), layout.roles.consumers))),
-      tasks(b, layout), query(b, layout.query, schedule.getStrict()),
+      schedule(layout.schedule), op(cast<AttentionOp>(problem.op)),
+      tasks(b, layout), scoreTiles(b, layout),
+      query(b, layout.query, schedule.getStrict()),
       key(b, layout.key, schedule.getStrict()),
       value(b, layout.value, schedule.getStrict()),
       scoreOps(b, op.getScores(), problem.unscaled,
-               [&](Value, Value tensor) { return viewByScores(tensor); }) {
+               [&](Value, Value tensor) { return scoreTiles.view(tensor); }) {
   auto pipeline = [&](int64_t stages, OperandTiles &tiles, int64_t perTask) {
     return b.pipeline(stages, tiles.getType(),
                       /*once=*/layout.mostTasksPerBlock * perTask <= stages);
@@ -140,26 +121,9 @@ Attention::Attention(BlockBuilder &builder, const AttentionLayout &layout,
         SharedType::get({schedule.getRows(), schedule.getKeys()},
                         schedule.getStrict() ? b.getF32Type() : b.getTF32Type(),
                         value.getType().getLayout()));
-  if (op.getMask())
-    mask = viewByScores(b.getTensor(op.getMask()));
-
-  SmallVector<Value> ends;
-  for (auto [number, result] : llvm::enumerate(anchors.results)) {
-    Value view = viewByResult(result, b.getResult(number));
-    if (result == op.getLogSumExp()) {
-      logSumExp = view;
-      continue;
-    }
-    ends.push_back(result);
-    results.push_back(view);
-  }
-  epilogue.emplace(b, op.getResult(), ends, [&](Value member, Value tensor) {
-    return viewByResult(member, tensor);
-  });
-  if (schedule.getDrain() == Drain::Bulk)
-    std::tie(descriptor, staging) = b.prepareBulkStores(
-        *problem.bulkResult,
-        {layout.pieces, schedule.getRows(), layout.pieceColumns});
+  if (op.getDropout())
+    draws = scoreTiles.view(b.getTensor(op.getDraws()));
+  results.emplace(b, layout, anchors);
 }
 
 //===----------------------------------------------------------------------===//
@@ -199,7 +163,7 @@ void Attention::produce(const AttentionTask &task) {
 Value Attention::multiplyKeys(const AttentionTask &task, Value queries,
                               AffineExpr step) {
   Index origin(2, b.index(0));
-  Value zeros = BlockZerosOp::create(b, scoresType);
+  Value zeros = BlockZerosOp::create(b, scoreTiles.getType());
   return b.take(keyStages, task.iteration + step, [&](Value keys) {
     return b.mma(b.window(queries, origin, {schedule.getRows(), layout.depth}),
                  b.window(keys, origin, {schedule.getKeys(), layout.depth}),
@@ -219,45 +183,17 @@ Value Attention::addValues(const AttentionTask &task, const Progress &progress,
 
 /// Starts a step's loads, so that they overlap the wait for its products.
 Step Attention::prepare(const AttentionTask &task, AffineExpr number) {
-  AffineExpr own = task.firstStep + number;
-  if (!b.getSpace().getRange(own).isWithin(layout.allSteps))
-    own = b.bind(b.materialize(own), layout.allSteps);
-  Index corner{task.batch, task.row, own * schedule.getKeys()};
-  return {number, corner, scoreOps.loadInputs(corner, scoresType),
-          mask && !task.firstClear ? b.load(mask, corner, scoresType)
-                                   : Value()};
-}
-
-/// Most steps lie within the range that all queries see, and need no mask.
-Value Attention::hideKeys(const AttentionTask &task, const Step &step,
-                          Value scores) {
-  IndexRef corner = step.corner;
-  auto hide = [&] {
-    Value visible = scores;
-    if (mask)
-      visible = b.map(
-          {scores, step.seen ? step.seen : b.load(mask, corner, scoresType)},
-          [](const Scalars &v) { return selectIf(v[1], v[0], -infinity); });
-    return b.maskColumns(visible, corner.back(), problem.liveKeys, -infinity);
-  };
-  AffineExpr end = corner.back() + schedule.getKeys();
-  Scalar isClear;
-  if (task.firstClear)
-    isClear = both(task.firstClear < b.compute(corner.back() + 1),
-                   b.compute(end - 1) < task.endClear);
-  else if (!mask && layout.allSteps > 1 && problem.liveKeys != problem.keys)
-    isClear = b.compute(end - 1) < b.getSize(problem.liveKeys);
-  else if (!mask && layout.allSteps > 1 &&
-           problem.keys % schedule.getKeys() != 0)
-    isClear = b.isBelow(end, problem.keys + 1);
-  else if (!mask && layout.allSteps > 1)
-    return scores;
-  return isClear ? b.choose(isClear, scores, hide) : hide();
+  Index corner = scoreTiles.locate(task, number);
+  return {number, corner, scoreOps.loadInputs(corner, scoreTiles.getType()),
+          scoreTiles.requestMask(task, corner)};
 }
 
 Value Attention::modify(const AttentionTask &task, const Step &step,
                         Value scores) {
-  return hideKeys(task, step, scoreOps.apply(scores, step.inputs).front());
+  return scoreTiles
+      .hide(task, step.corner, step.seen, scoreOps.apply(scores, step.inputs),
+            -infinity)
+      .front();
 }
 
 /// The difference is taken first. Scaled first, a large peak would be rounded
@@ -273,7 +209,13 @@ Value Attention::exponentiate(Value scores, Value peak) {
 }
 
 /// Makes a left operand of `powers`, and gives its registers if it has any.
-Value Attention::handOver(Value powers) {
+Value Attention::handOver(const Step &step, Value powers) {
+  // What dropout keeps is scaled up at the end.
+  if (draws)
+    powers = b.map({powers, b.load(draws, step.corner, scoreTiles.getType())},
+                   [&](const Scalars &v) {
+                     return select(v[1] < getRate(), v[0].like(0), v[0]);
+                   });
   if (!sharedWeights)
     return b.pack(powers, problem.element);
   b.sync(); // The last step's may still be in use.
@@ -289,7 +231,7 @@ Progress Attention::start(const AttentionTask &task, Value queries,
   Value powers = exponentiate(scores, peak);
   return {peak, b.reduce(Combiner::Sum, powers, 1),
           b.zeros(schedule.getRows(), layout.width, layout.roles.consumers),
-          handOver(powers)};
+          handOver(step, powers)};
 }
 
 Progress Attention::advance(const AttentionTask &task, Value queries,
@@ -306,7 +248,23 @@ Progress Attention::advance(const AttentionTask &task, Value queries,
           b.map({before.total, shrink, b.reduce(Combiner::Sum, powers, 1)},
                 [](const Scalars &v) { return fma(v[0], v[1], v[2]); }),
           b.map({output, shrink}, [](const Scalars &v) { return v[0] * v[1]; }),
-          handOver(powers)};
+          handOver(step, powers)};
+}
+
+void Attention::storeLogSumExp(const AttentionTask &task,
+                               const Progress &progress) {
+  SmallVector<Value> terms = b.mapAll(
+      {progress.peak, progress.total}, [&](IndexRef, const Scalars &v) {
+        Scalar peak = v[0] * problem.scale;
+        if (!op.keepsPeaks())
+          return Scalars{peak + log(v[1])};
+        return Scalars{maximum(peak, std::numeric_limits<float>::lowest()),
+                       maximum(log(v[1]), 0)};
+      });
+  for (auto [number, term] : llvm::enumerate(terms))
+    b.store(term, results->getLogSumExp(),
+            {task.part * problem.batches + task.batch, task.row,
+             b.index(static_cast<int64_t>(number))});
 }
 
 void Attention::finish(const AttentionTask &task, const Progress &progress) {
@@ -320,31 +278,16 @@ void Attention::finish(const AttentionTask &task, const Progress &progress) {
                                         : Scalar(),
                     quickReciprocal(v[0]), 0);
   });
-  AffineExpr batch = task.part * problem.batches + task.batch;
-  if (logSumExp)
-    b.store(b.map({progress.peak, progress.total},
-                  [&](const Scalars &v) {
-                    return v[0] * problem.scale + log(v[1]);
-                  }),
-            logSumExp, {batch, task.row, b.index(0)});
-
-  int64_t pieces = llvm::divideCeilSigned(problem.width, layout.pieceColumns);
-  for (int64_t number : llvm::seq(pieces)) {
-    Index corner{batch, task.row, b.index(number * layout.pieceColumns)};
-    Value piece = b.extract(output, {0, number * layout.pieceColumns},
-                            {schedule.getRows(), layout.pieceColumns});
-    piece = b.map({piece, share, progress.total}, [&](const Scalars &v) {
+  if (draws)
+    share = b.map(
+        share, [&](const Scalars &v) { return v[0] * (1 / (1 - getRate())); });
+  if (results->getLogSumExp())
+    storeLogSumExp(task, progress);
+  results->store(task, 0, output, [&](Value piece) {
+    return b.map({piece, share, progress.total}, [&](const Scalars &v) {
       return selectIf(op.getClearsNan() ? v[2] > 0 : Scalar(), v[0] * v[1], 0);
     });
-    SmallVector<Value> finished = epilogue->apply(
-        piece, epilogue->loadInputs(corner, registersOf(piece)));
-    for (auto [index, tile, result] : llvm::enumerate(finished, results))
-      if (index == 0 && descriptor)
-        b.bulkStore(tile, descriptor, corner, staging,
-                    task.number * pieces + number);
-      else
-        b.store(tile, result, corner);
-  }
+  });
 }
 
 void Attention::consume(const AttentionTask &task) {

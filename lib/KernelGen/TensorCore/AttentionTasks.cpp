@@ -78,7 +78,8 @@ AttentionTask AttentionTasks::locate(AffineExpr number) {
       delinearize(b.findIndex(tasks, task).index,
                   llvm::map_to_vector(digits, std::mem_fn(&Box::getCapacity)));
   AffineExpr tile = at[2];
-  if (problem.isUneven())
+  // For the gradient of keys, it is the first that take longest.
+  if (problem.isUneven() && problem.sums == 1)
     tile = digits[2].isWhole()
                ? layout.rowTiles - 1 - tile
                : b.bind((b.getSize(digits[2].getSize() - 1) - b.compute(tile))
@@ -116,7 +117,7 @@ void AttentionTasks::findSteps(AttentionTask &task) {
       Scalar chosen;
       for (int64_t entry : llvm::seq(entries)) {
         Scalar own = minimum(
-            b.compute(task.row.floorDiv(AttentionOp::spanQueries) + entry),
+            b.compute(task.row.floorDiv(Attending::spanQueries) + entry),
             static_cast<double>(shapeOf(spans).end()[-2] - 1));
         index.end()[-2] = b.bind(own.getValue(), shapeOf(spans).end()[-2]);
         index.back() = b.index(field);

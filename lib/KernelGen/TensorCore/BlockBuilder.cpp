@@ -35,12 +35,13 @@ BlockBuilder::BlockBuilder(FuncOp func, KernelOp kernel)
   }
   copyOps(fused, findEpilogue(fused));
   Anchors anchors(fused);
-  if (AttentionOp op = anchors.attention) {
+  if (Attending op = anchors.attention) {
     Block &region = *op.getBody();
     for (auto [argument, capture] :
-         llvm::zip_equal(region.getArguments().drop_front(), op.getCaptures()))
+         llvm::zip_equal(op.getCaptureArguments(), op.getCaptures()))
       copies.map(argument, copies.lookup(capture));
-    copyOps(region, findDependents(region, op.getScores()));
+    copyOps(region, findDependents(region, region.getArguments().drop_back(
+                                               op.getCaptures().size())));
   }
   // What a generator builds, it builds for its anchor.
   setLoc(anchors.attention ? anchors.attention.getLoc()
@@ -323,11 +324,9 @@ BlockBuilder::fold(AffineExpr count, ValueRange carried,
       }));
 }
 
-Value BlockBuilder::choose(Scalar condition, Value tile,
-                           function_ref<Value()> otherwise) {
-  return branch(
-             condition, tile.getType(), 1, [&] { return wrap(tile); },
-             [&] { return wrap(otherwise()); })
-      .front()
-      .getValue();
+BlockBuilder::Tiles BlockBuilder::choose(Scalar condition, ValueRange tiles,
+                                         function_ref<Tiles()> otherwise) {
+  return unwrap(branch(
+      condition, tiles.front().getType(), tiles.size(),
+      [&] { return wrap(tiles); }, [&] { return wrap(otherwise()); }));
 }

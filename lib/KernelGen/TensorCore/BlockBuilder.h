@@ -42,6 +42,11 @@ public:
   }
   mlir::Value window(mlir::Value shared, net::IndexRef corner,
                      net::ShapeRef shape);
+  mlir::Value transpose(mlir::Value shared) {
+    return tile::BlockTransposeOp::create(
+        *this, llvm::cast<tile::SharedType>(shared.getType()).transpose(),
+        shared);
+  }
   mlir::Value extract(mlir::Value tile, net::ShapeRef corner,
                       net::ShapeRef shape);
   /// A tile of so many `columns`, each of which is one of `tile`'s.
@@ -105,10 +110,10 @@ public:
   /// A loop of `count` iterations that carries tiles.
   Tiles fold(AffineExpr count, mlir::ValueRange carried,
              llvm::function_ref<Tiles(AffineExpr, mlir::ValueRange)> body);
-  /// `tile` if `condition` holds for the team, and else what `otherwise`
-  /// builds.
-  mlir::Value choose(Scalar condition, mlir::Value tile,
-                     llvm::function_ref<mlir::Value()> otherwise);
+  /// `tiles`, which have one type, if `condition` holds for the team, and else
+  /// what `otherwise` builds.
+  Tiles choose(Scalar condition, mlir::ValueRange tiles,
+               llvm::function_ref<Tiles()> otherwise);
 
 private:
   void copyOps(mlir::Block &block, const llvm::DenseSet<mlir::Value> &except);

@@ -5,6 +5,8 @@
 #include "dialects/Net/Epilogue.h"
 #include "ferrule/Analysis/Dependents.h"
 
+#include <numbers>
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -132,6 +134,8 @@ Scalars TileEpilogue::compute(const Scalars &elements) {
         (isGiven(op->getOpOperand(1)) || readsStatistics(scale)))
       value = fma(get(scale.getLhsMutable()), get(scale.getRhsMutable()),
                   operands[1]);
+    else if (isApproximate && isa<ExpOp>(op))
+      value = quickExp2(value * std::numbers::log2e);
     else if (auto elementwise = dyn_cast<Elementwise>(op))
       value = elementwise.compute(operands);
     values[op->getResult(0)] = value;

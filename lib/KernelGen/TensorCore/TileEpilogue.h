@@ -36,6 +36,9 @@ public:
                        return viewByProduct(builder, product, member, tensor);
                      }) {}
 
+  /// For ends that are rounded to 16 bits, and so lose nothing by it.
+  void approximateExponentials() { isApproximate = true; }
+
   /// What the ops read from outside the epilogue, and a view of each.
   const llvm::MapVector<mlir::OpOperand *, mlir::Value> &getInputs() const {
     return inputs;
@@ -54,6 +57,7 @@ private:
   llvm::SmallVector<mlir::Value> starts, ends;
   llvm::SmallVector<mlir::Operation *> ops;
   llvm::MapVector<mlir::OpOperand *, mlir::Value> inputs;
+  bool isApproximate = false;
 };
 
 } // namespace ferrule

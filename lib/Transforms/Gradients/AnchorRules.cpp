@@ -126,10 +126,20 @@ static Term pullRow(SoftmaxOp op, TensorBuilder &b, Value gradient) {
   return y * (g - (g * y).reduce(ReduceKind::Sum, op.getAxes()));
 }
 
+/// What `gradient` has been multiplied by last, if that is the same all along
+/// each row of `op`, as a batch norm's gain is.
+static Value findRowGain(RowOp op, Value gradient) {
+  auto product = gradient.getDefiningOp<MulOp>();
+  if (!product || product.getLhs().getType() != gradient.getType())
+    return nullptr;
+  Shape row = collapse(op);
+  FailureOr<Shape> both =
+      broadcastShapes(std::nullopt, shapeOf(product.getRhs()), row);
+  return succeeded(both) && *both == row ? product.getRhs() : Value();
+}
+
 static Term pullRow(NormalizeOp op, TensorBuilder &b, Value gradient) {
   auto mean = [&](Term x) { return x.reduce(ReduceKind::Mean, op.getAxes()); };
-  auto center = [&](Term x) { return op.getCentered() ? x - mean(x) : x; };
-  Term g(b, gradient);
   Term y(b, op);
   Term x(b, op.getInput());
   Term variance =
@@ -138,9 +148,20 @@ static Term pullRow(NormalizeOp op, TensorBuilder &b, Value gradient) {
                  b.takeStatistic(
                      b.make<NormStatisticsOp>(op.getInput(), op.getAxes()), 2))
           : mean(x * x);
-  Term centered = center(g);
-  return (centered - y * mean(g * y)) *
-         (variance + op.getEpsilon().convertToDouble()).apply<RsqrtOp>();
+  Term scale = (variance + op.getEpsilon().convertToDouble()).apply<RsqrtOp>();
+  Term g(b, gradient);
+  Value gain = findRowGain(op, gradient);
+  if (!gain)
+    return ((op.getCentered() ? g - mean(g) : g) - y * mean(g * y)) * scale;
+
+  // Without the gain, the sums are the gradients of the gain and of the shift.
+  g = Term(b, gradient.getDefiningOp()->getOperand(0));
+  auto share = [&](Term terms) {
+    return Term(b, sumTo(b, terms.getValue(), variance.getValue())) *
+           (1 / static_cast<double>(RowShape(op).columns.getSize()));
+  };
+  return ((op.getCentered() ? g - share(g) : g) - y * share(g * y)) *
+         (scale * Term(b, gain));
 }
 
 static Term pullRow(NormStatisticsOp op, TensorBuilder &b, Value gradient) {

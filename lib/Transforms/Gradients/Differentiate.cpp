@@ -25,6 +25,7 @@ private:
   const void *identify(Value value) const;
   void findActive();
   LogicalResult pullBack(Operation *op);
+  void joinSlices(Value whole);
   Value fill(Value like, double number);
 
   GradientOp request;
@@ -32,6 +33,7 @@ private:
   /// The floats that change with a source.
   DenseSet<const void *> active;
   DenseMap<const void *, Value> gradients;
+  DenseMap<Value, Slicing> slicings;
 };
 
 } // namespace
@@ -92,6 +94,23 @@ LogicalResult Differentiator::pullBack(Operation *op) {
   return success();
 }
 
+/// Where slices share `whole` out, its gradient is the concat of theirs.
+void Differentiator::joinSlices(Value whole) {
+  auto found = slicings.find(whole);
+  if (found == slicings.end())
+    return;
+  const Slicing &slicing = found->second;
+  auto getGradient = [&](SliceOp part) {
+    return gradients.lookup(identify(part));
+  };
+  if (llvm::none_of(slicing.parts, getGradient))
+    return;
+  auto parts = llvm::map_to_vector(slicing.parts, [&](SliceOp part) {
+    return getGradient(part) ? getGradient(part) : fill(part, 0);
+  });
+  gradients[identify(whole)] = b.make<ConcatOp>(parts, slicing.axis);
+}
+
 LogicalResult Differentiator::run() {
   findActive();
   auto ops = llvm::to_vector(llvm::make_pointer_range(
@@ -99,13 +118,22 @@ LogicalResult Differentiator::run() {
   b.setLoc(NameLoc::get(b.getStringAttr("backward"), request.getLoc()));
   if (active.contains(identify(request.getLoss())))
     gradients[identify(request.getLoss())] = fill(request.getLoss(), 1);
-  for (Operation *op : llvm::reverse(ops))
-    if (op->getNumOperands() > 0 &&
+  for (Operation *op : ops)
+    for (Value result : op->getResults())
+      if (auto slicing = Slicing::of(result); slicing &&
+                                              op->getNumOperands() > 0 &&
+                                              active.contains(identify(result)))
+        slicings[result] = *slicing;
+  for (Operation *op : llvm::reverse(ops)) {
+    for (Value result : op->getResults())
+      joinSlices(result);
+    if (op->getNumOperands() > 0 && !slicings.contains(op->getOperand(0)) &&
         llvm::any_of(
             op->getResults(),
             [&](Value result) { return gradients.lookup(identify(result)); }) &&
         failed(pullBack(op)))
       return failure();
+  }
 
   for (auto [source, result] :
        llvm::zip_equal(request.getSources(), request.getResults())) {
@@ -126,6 +154,7 @@ struct NetDifferentiate
       attachViewRules(*context);
       attachIndexingRules(*context);
       attachAnchorRules(*context);
+      attachAttentionRule(*context);
     });
   }
 
@@ -135,7 +164,7 @@ struct NetDifferentiate
       return signalPassFailure();
     auto requests = llvm::to_vector(model.getOps<GradientOp>());
     if (!requests.empty())
-      generalizeLayers(model);
+      generalizeLayers(model, hasAttentionRule);
     for (GradientOp request : requests)
       if (failed(Differentiator(request).run()))
         return signalPassFailure();

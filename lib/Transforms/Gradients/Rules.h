@@ -97,6 +97,18 @@ void attachElementwiseRules(mlir::MLIRContext &context);
 void attachViewRules(mlir::MLIRContext &context);
 void attachIndexingRules(mlir::MLIRContext &context);
 void attachAnchorRules(mlir::MLIRContext &context);
+void attachAttentionRule(mlir::MLIRContext &context);
+
+/// Whether the rule for attentions covers `op`. Others are written out first.
+bool hasAttentionRule(net::Attending op);
+
+/// Slices that share a tensor out along one axis, and are all that read it.
+struct Slicing {
+  static std::optional<Slicing> of(mlir::Value whole);
+
+  int64_t axis;
+  llvm::SmallVector<net::SliceOp> parts;
+};
 
 /// Adds up `gradient` over the dimensions that `operand` is broadcast along,
 /// and gives it `operand`'s type.

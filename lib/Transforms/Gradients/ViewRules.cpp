@@ -45,6 +45,38 @@ Pulled ferrule::pullThrough(TensorBuilder &b, Value gradient, AffineMap map,
                    shapeOf(operand));
 }
 
+std::optional<Slicing> Slicing::of(Value whole) {
+  constexpr size_t maxParts = 8;
+  Slicing found{};
+  for (Operation *user : whole.getUsers()) {
+    auto slice = dyn_cast<SliceOp>(user);
+    if (!slice || found.parts.size() == maxParts ||
+        !llvm::all_of(slice.getStep().value_or(ShapeRef()),
+                      [](int64_t step) { return step == 1; }))
+      return std::nullopt;
+    found.parts.push_back(slice);
+  }
+  if (found.parts.size() < 2)
+    return std::nullopt;
+  ShapeRef shape = shapeOf(whole);
+  found.axis =
+      llvm::mismatch(shape, shapeOf(found.parts.front())).first - shape.begin();
+  if (found.axis == std::ssize(shape))
+    return std::nullopt;
+  std::ranges::sort(found.parts, {},
+                    [&](SliceOp part) { return part.getStart()[found.axis]; });
+  Shape next(shape.size());
+  for (SliceOp part : found.parts) {
+    Shape own(shapeOf(part));
+    int64_t length = std::exchange(own[found.axis], shape[found.axis]);
+    if (ShapeRef(own) != shape || part.getStart() != ShapeRef(next))
+      return std::nullopt;
+    next[found.axis] += length;
+  }
+  return next[found.axis] == shape[found.axis] ? std::optional(found)
+                                               : std::nullopt;
+}
+
 static Pulled pullConcat(ConcatOp op, Pull pull) {
   int64_t axis = axisOf(op);
   Shape start(rankOf(op));
@@ -62,7 +94,15 @@ void ferrule::attachViewRules(MLIRContext &context) {
     Shape order(rankOf(op));
     for (auto [place, axis] : llvm::enumerate(op.getOrder()))
       order[resolveAxis(axis, rankOf(op))] = static_cast<int64_t>(place);
-    return pull.b.make<TransposeOp>(pull.gradient, order);
+    // A concat is stored in the order in which it is written.
+    auto concat = pull.gradient.getDefiningOp<ConcatOp>();
+    if (!concat)
+      return pull.b.make<TransposeOp>(pull.gradient, order);
+    auto inputs = llvm::map_to_vector(concat.getInputs(), [&](Value input) {
+      return pull.b.make<TransposeOp>(input, order);
+    });
+    return pull.b.make<ConcatOp>(inputs, llvm::find(order, axisOf(concat)) -
+                                             order.begin());
   });
   attachRule<BroadcastOp>(context, [](BroadcastOp op, Pull pull) -> Pulled {
     return sumTo(pull.b, pull.gradient, op.getInput());
