@@ -165,7 +165,7 @@ class Translation:
         if form:
             result = form.translate(self._step(node, op))
         elif translator := self._translators.get(str(op)):
-            call = Call(self.builder, node, *describe(pytree.tree_leaves(traced)[0]), self._known)
+            call = Call(self.builder, node, *describe(_first_result(traced)), self._known)
             arguments = [self._operand(argument, node) for argument in all_arguments(node, op)]
             _check_signature(translator, call, *arguments)
             result = translator(call, *arguments)
@@ -278,6 +278,11 @@ class Translation:
         return result.zero_() if str(op).startswith("aten.empty") else result
 
 
+def _first_result(traced: Any) -> Any:
+    """An op of the backward pass gives None for a gradient that is not asked for."""
+    return next((each for each in pytree.tree_leaves(traced) if each is not None), None)
+
+
 def _traced_source(write: Any) -> Any:
     return write.args[1].meta["val"]
 
@@ -291,7 +296,9 @@ def _why_untranslated(op: OpOverload) -> str:
 
 
 def _op_name(node: fx.Node) -> str:
-    return str(node.target) if isinstance(node.target, OpOverload) else getattr(node.target, "__name__", "?")
+    """The tracer wraps an op that changes its operands, or has other effects, in one that takes it."""
+    ops = (str(each) for each in (node.target, *node.args) if isinstance(each, OpOverload))
+    return next(ops, getattr(node.target, "__name__", "?"))
 
 
 def all_arguments(node: fx.Node, op: OpOverload) -> list[Any]:

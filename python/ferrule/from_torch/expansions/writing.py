@@ -23,9 +23,3 @@ def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 @expands("put")
 def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
     return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(x.shape)
-
-
-@expands("max_pool2d_with_indices_backward")
-def _max_pool_backward(gradient: Tensor, x: Tensor, *window_and_indices: Tensor) -> Tensor:
-    indices, planes = window_and_indices[-1].flatten(-2), torch.zeros(x.shape).flatten(-2)
-    return planes.scatter_add(-1, indices, gradient.float().flatten(-2)).view(x.shape)

@@ -7,6 +7,7 @@ from ferrule.from_torch.ops import (  # noqa: F401
     contractions,
     division,
     factories,
+    gradients,
     indexing,
     norms,
     pools,
@@ -24,4 +25,4 @@ __all__ = ["DRAWS", "TRANSLATORS", "supported_ops"]
 
 def supported_ops() -> list[str]:
     """The ATen ops that are translated. PyTorch decomposes many others into these."""
-    return sorted(TRANSLATORS | DRAWS)
+    return sorted(op for op in TRANSLATORS | DRAWS if not op.startswith("ferrule."))
