@@ -61,6 +61,15 @@ def test_each_draw_call_and_iteration_is_fresh_until_the_seed_is_set(device):
     assert not torch.equal(ours(x), draws[:4])
 
 
+def test_a_shape_gets_the_same_numbers_whether_or_not_it_may_vary(device):
+    model, x = Holder(lambda _, x: x + torch.rand_like(x)), zeros(3, 5, 2)
+    sizes = {0: torch.export.Dim("rows", min=0, max=8), 1: torch.export.Dim("columns", min=0, max=9)}
+    fixed, varying = (compiled(model, x, device=device, dynamic_shapes=each) for each in (None, ((sizes,),)))
+    fixed.seed(1)
+    varying.seed(1)
+    assert torch.equal(fixed(x), varying(x))
+
+
 def test_two_random_masks_are_not_taken_for_one():
     def count(x):
         return x[torch.rand_like(x) < 0.5], x[torch.rand_like(x) < 0.5]

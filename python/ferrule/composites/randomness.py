@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ferrule.net import Array, Builder, DType, Extent, Operand, Size, Value
-from ferrule.net.extent import bounds, condition, product
+from ferrule.net.extent import bounds, condition, is_static, product
 from ferrule.net.shapes import require
 
 # The name of the state, which holds the seed and the number of runs since it was set.
@@ -33,6 +33,18 @@ def draw_seed() -> int:
 
 def first_state(seed: int) -> Array:
     return np.array([seed, 0], np.int64)
+
+
+def keyed_uniform(key: Value, shape: Sequence[Size], stream: int) -> Value:
+    """From 0 to below 1. A shape gets the same numbers, whether or not its sizes may vary.
+
+    `net.random` has a static shape. Kernels compute only the start of it that a run reads.
+    """
+    net, largest = key.builder, [bounds(size)[1] for size in shape]
+    if is_static(shape[1:]):
+        return net.slice(net.random(key, largest, stream=stream), [0] * len(shape), shape)
+    drawn = net.random(key, [math.prod(largest)], stream=stream)
+    return net.reshape(net.slice(drawn, [0], [product(shape)]), shape)
 
 
 class Generator:
@@ -153,10 +165,7 @@ class Generator:
         return low if width == first else net.shl(self._bits(shape, width - first), first) + low
 
     def _draw(self, shape: Sequence[Size]) -> Value:
-        """`net.random` has a static shape. Kernels compute only the corner of it that a run reads."""
-        largest = [bounds(size)[1] for size in shape]
-        drawn = self._net.random(self._key_and_step(), largest, stream=next(self._streams))
-        return self._net.slice(drawn, [0] * drawn.rank, shape)
+        return keyed_uniform(self._key_and_step(), shape, next(self._streams))
 
     def _key_and_step(self) -> Value:
         if self._state is None:
