@@ -75,7 +75,7 @@ def compile(
     if path := importing.native_path(model, dynamic_shapes):
         return _compile_file(build, path, weights, dims or {})
     given = None if weights is None else Weights(weights)
-    with doing(_READING):
+    with doing(_READING), importing.advising(model):
         source = importing.translate(
             model, None if example_inputs is None else examples, dims, dynamic_shapes, given, kwargs, states
         )

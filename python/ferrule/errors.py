@@ -19,6 +19,9 @@ class ModelError(Error):
 class UnsupportedError(ModelError):
     """A model has ops that cannot be translated. `ops` holds (op, node name, reason) for each."""
 
+    # A way out, which ends the message.
+    advice: str | None = None
+
     def __init__(self, ops: Iterable[tuple[str, str, str]], lines: Mapping[str, str] | None = None) -> None:
         """`lines` says where in the user's code a node comes from."""
         self.ops, self._lines = list(ops), dict(lines or {})
@@ -32,7 +35,7 @@ class UnsupportedError(ModelError):
         for (op, reason), names in nodes.items():
             text.append(f"  {op} at {', '.join(names)}: {reason}")
             text += dict.fromkeys(f"    {self._lines[name]}" for name in names if name in self._lines)
-        return "\n".join(text)
+        return "\n".join([*text, self.advice] if self.advice else text)
 
 
 class StateError(ModelError):
@@ -64,4 +67,4 @@ class DeviceError(Error):
 
 
 class GradientError(Error):
-    """A backward pass reached a model that was compiled for inference."""
+    """A backward pass reached a model that was compiled for inference, or cannot be compiled."""

@@ -1,14 +1,15 @@
 """Tells what kind of model it is given, and hands it to its importer."""
 
+import contextlib
 import importlib.util
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ferrule.dynamic.family import Family
-from ferrule.errors import InputError
+from ferrule.errors import InputError, UnsupportedError
 from ferrule.files import ARCHIVE, ARTIFACT, kind_of
 from ferrule.imported import Imported
 from ferrule.net import Network
@@ -68,6 +69,19 @@ def native_path(model: Any, dynamic_shapes: Any) -> Path | None:
     if dynamic_shapes is not None:
         raise InputError(_NAMES_OWN_DIMENSIONS)
     return path
+
+
+@contextlib.contextmanager
+def advising(model: Any) -> Iterator[None]:
+    """Adds the way out to the refusal of a PyTorch model's ops."""
+    try:
+        yield
+    except UnsupportedError as error:
+        if is_from_torch(model):
+            error.advice = (
+                'torch.compile(model, backend="ferrule") runs such ops in PyTorch, but saves no artifact'
+            )
+        raise
 
 
 def translate(

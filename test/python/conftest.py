@@ -3,6 +3,7 @@ import contextlib
 import pytest
 import torch
 
+from ferrule.building import Build
 from harness import gpu
 
 torch.set_num_threads(1)  # the tests run side by side
@@ -19,6 +20,28 @@ def pytest_runtest_setup(item):
 def device(request):
     """Each device that executes generated kernels."""
     return request.param
+
+
+@pytest.fixture
+def place(device):
+    """Where PyTorch's tensors are."""
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    return "cuda" if device == "cuda" and torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture
+def compiled_ranges(monkeypatch):
+    """The ranges of the dimensions of each network that has been compiled."""
+    torch.compiler.reset()
+    ranges, compile_imported = [], Build.compile_imported
+
+    def noting(build, source, *rest):
+        ranges.append([(each.least, each.most) for each in source.network.dimensions.values()])
+        return compile_imported(build, source, *rest)
+
+    monkeypatch.setattr(Build, "compile_imported", noting)
+    return ranges
 
 
 @pytest.fixture

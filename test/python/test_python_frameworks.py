@@ -7,27 +7,15 @@ from torch import nn
 
 import ferrule
 from accuracy import in_float64, relative_error
+from harness.backend import with_backend
 from harness.driver import python_command
 from harness.dtypes import BF16, F16, F32
 from locations import EXAMPLES
 from networks import calibrate
 
 
-@pytest.fixture
-def place(device):
-    """Where PyTorch's tensors are."""
-    torch.compiler.reset()
-    torch.manual_seed(0)
-    return "cuda" if device == "cuda" and torch.cuda.is_available() else "cpu"
-
-
 def block():
     return nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.ReLU()).eval()
-
-
-def with_backend(model, device):
-    options = {"device": device, "precision": "strict"}
-    return torch.compile(model, backend="ferrule", fullgraph=True, options=options)
 
 
 def assert_close(actual, expected):
@@ -81,14 +69,6 @@ def test_16_bit_precision_keeps_f32_at_the_ports(device, place, precision, bound
         assert y.dtype is torch.float32
         assert relative_error(y, in_float64(model, [x])) <= bound
     assert relative_error(compiled(x), in_float64(model, [x])) > F32.op_bound, "the weights were not rounded"
-
-
-def test_backend_drops_no_gradient(device, place):
-    model, x = nn.Linear(4, 4).to(place), torch.randn(2, 4, device=place)
-    y = with_backend(model, device)(x)
-    assert_close(y, model(x))
-    with pytest.raises(ferrule.GradientError):
-        (y + model(x)).sum().backward()
 
 
 def test_backend_follows_changing_sizes_and_numbers(device, place):
@@ -160,17 +140,6 @@ def test_backend_takes_the_fused_encoder_layer(options):
         return layer(x), layer(x, causal, padding), layer(x, src_key_padding_mask=padding)
 
     torch.testing.assert_close(with_backend(f, "reference")(x), f(x))
-
-
-@pytest.mark.usefixtures("place")
-def test_backend_never_falls_back(device):
-    with (
-        torch._dynamo.config.patch(suppress_errors=True),
-        pytest.raises(ferrule.UnsupportedError, match="eigh"),
-    ):
-        torch.compile(lambda x: torch.linalg.eigh(x + 1), backend="ferrule", options={"device": device})(
-            torch.eye(3)
-        )
 
 
 @pytest.fixture

@@ -25,7 +25,8 @@ _LONGEST_SPARE_RANGE = 1024
 
 
 def traced_value(node: object) -> Any:
-    return node.meta.get("example_value") if isinstance(node, fx.Node) else None
+    """Dynamo and AOTAutograd note it under different keys."""
+    return node.meta.get("example_value", node.meta.get("val")) if isinstance(node, fx.Node) else None
 
 
 def is_size(traced: object) -> bool:
@@ -41,7 +42,7 @@ def is_data(argument: object) -> bool:
 
 
 class DynamoSizes:
-    """Each symbolic extent of a tensor among the arguments is a dimension."""
+    """Each symbolic extent of a tensor among the arguments is a dimension, or a linear function of one."""
 
     def __init__(self, graph: fx.Graph) -> None:
         self._arguments = graph.find_nodes(op="placeholder")
@@ -51,12 +52,21 @@ class DynamoSizes:
         # By a dimension's name: the place of an argument that has it, its axis, and its symbolic size.
         self._axes: dict[str, tuple[int, int, Any]] = {}
         self._names: dict[Any, str] = {}
-        for index, x in enumerate(map(traced_value, self._arguments)):
-            if isinstance(x, Tensor) and all(map(expression_of, x.shape)):
-                for axis, size in enumerate(x.shape):
-                    if _is_symbolic(size):
-                        name = self._names.setdefault(expression_of(size), f"size{len(self._names)}")
-                        self._axes.setdefault(name, (index, axis, size))
+        extents: list[tuple[int, int, Any]] = [
+            (index, axis, size)
+            for index, x in enumerate(map(traced_value, self._arguments))
+            if isinstance(x, Tensor) and all(map(expression_of, x.shape))
+            for axis, size in enumerate(x.shape)
+            if _is_symbolic(size)
+        ]
+        # By an extent: the place of an argument that has it, and its axis.
+        self._places = {size.node.expr: (index, axis) for index, axis, size in reversed(extents)}
+        lines = {extent: _as_line(extent) for extent in self._places}
+        self._linear = {extent: line for extent, line in lines.items() if line and line[0] in self._places}
+        for index, axis, size in extents:
+            if size.node.expr not in self._linear:
+                name = self._names.setdefault(size.node.expr, f"size{len(self._names)}")
+                self._axes.setdefault(name, (index, axis, size))
 
     @property
     def names(self) -> Sequence[str]:
@@ -82,8 +92,9 @@ class DynamoSizes:
         """For each argument that is the size of such a dimension: which tensor has it, and on which axis."""
         axes = {}
         for place, traced in enumerate(map(traced_value, self._arguments)):
-            if _is_symbolic(traced) and (name := self._names.get(traced.node.expr, "")) in varying:
-                index, axis, _ = self._axes[name]
+            extent = traced.node.expr if _is_symbolic(traced) else None
+            if self._names.get(self._linear[extent][0] if extent in self._linear else extent) in varying:
+                index, axis = self._places[extent]
                 axes[place] = sum(map(is_data, arguments[:index])), axis
         return axes
 
@@ -97,24 +108,35 @@ class DynamoSizes:
             dims[size.node.expr] = Dim(
                 name, min=least, max=max(min(most, finite(known.upper) or most), least + 1)
             )
+        for extent, (symbol, factor, offset) in self._linear.items():
+            if symbol in dims:
+                dims[extent] = dims[symbol] * factor + offset
         pairs = zip(map(traced_value, self._arguments), arguments, strict=True)
         return tuple(
             [dims.get(expression_of(size)) for size in traced.shape] for traced, x in pairs if is_data(x)
         )
 
     def _symbols(self, arguments: Sequence[Any]) -> dict[Any, int]:
-        def numbers(x: Any) -> Sequence[Any]:
-            return (*x.shape, *x.stride(), x.storage_offset()) if isinstance(x, Tensor) else [x]
+        """A tensor may have other strides than it was traced with, so those never speak for a size."""
 
-        return {
-            traced.node.expr: given
-            for node, argument in zip(self._arguments, arguments, strict=True)
-            for traced, given in zip(numbers(traced_value(node)), numbers(argument), strict=False)
-            if _is_symbolic(traced)
-        }
+        def sizes(x: Any) -> Sequence[Any]:
+            return x.shape if isinstance(x, Tensor) else [x]
+
+        def strides(x: Any) -> Sequence[Any]:
+            return (*x.stride(), x.storage_offset()) if isinstance(x, Tensor) else []
+
+        def bound(numbers: Callable[[Any], Sequence[Any]]) -> dict[Any, int]:
+            return {
+                traced.node.expr: given
+                for node, argument in zip(self._arguments, arguments, strict=True)
+                for traced, given in zip(numbers(traced_value(node)), numbers(argument), strict=False)
+                if _is_symbolic(traced)
+            }
+
+        return {each: given for each, given in bound(strides).items() if each.is_Symbol} | bound(sizes)
 
     def _ends(self, arguments: Sequence[Any], varying: Sizes) -> dict[str, int]:
-        present = self._symbols(arguments)
+        present = {each: size for each, size in self._symbols(arguments).items() if each not in self._linear}
         tensors = {(tuple(map(expression_of, x.shape)), x.element_size()) for x in self._tensors}
 
         def fits(ends: Mapping[str, int]) -> bool:
@@ -134,6 +156,14 @@ class DynamoSizes:
 
 def _is_symbolic(size: object) -> bool:
     return isinstance(size, torch.SymInt) and bool(size.node.expr.free_symbols)
+
+
+def _as_line(extent: Any) -> tuple[Any, int, int] | None:
+    """The symbol, the factor and the offset of an extent that grows with one symbol, and is not just that."""
+    (symbol, *others), (offset, term) = extent.free_symbols, extent.as_coeff_Add()
+    factor, rest = term.as_coeff_Mul()
+    is_line = not others and rest == symbol != extent and factor.is_Integer and factor > 0 and offset >= 0
+    return (symbol, int(factor), int(offset)) if is_line else None
 
 
 def _at(size: Any, values: Mapping[Any, int]) -> int:

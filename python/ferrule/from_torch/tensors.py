@@ -27,6 +27,10 @@ def element_type(dtype: torch.dtype) -> DType:
     return _DTYPES[dtype]
 
 
+def has_element_type(tensor: Tensor) -> bool:
+    return tensor.dtype in _DTYPES
+
+
 def torch_type(dtype: DType) -> torch.dtype:
     result: torch.dtype = getattr(torch, dtype.long_name)
     return result

@@ -6,12 +6,13 @@ so it computes the tensor that owns the memory, and the views are taken afterwar
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 
@@ -30,27 +31,34 @@ class Source:
 
 def _example(node: object) -> Tensor | None:
     value = traced_value(node)
-    return value if isinstance(value, Tensor) and value.layout is torch.strided else None
+    has_memory = isinstance(value, Tensor) and value.layout is torch.strided
+    return value if has_memory and not is_functorch_wrapped_tensor(value) else None
 
 
-def _find_sources(module: fx.GraphModule) -> dict[int, Source]:
-    """By the place of each result that shares its memory."""
+def _find_sources(module: fx.GraphModule, as_traced: Container[int] | None) -> dict[int, Source]:
+    """By the place of each result that is to lie in memory as it was traced."""
     arguments, (results,) = module.graph.find_nodes(op="placeholder"), module.graph.output_node().args
     first: dict[StorageWeakRef, fx.Node] = {}
     owners: dict[fx.Node, fx.Node] = {}
     for node in module.graph.nodes:
         if (value := _example(node)) is not None:
-            owners[node] = first.setdefault(StorageWeakRef(value.untyped_storage()), node)
+            memory = StorageWeakRef(value.untyped_storage())
+            earliest = first.setdefault(memory, node)
+            # No model returns a complex tensor, so its view as real numbers stands for the memory.
+            if earliest not in arguments and traced_value(earliest).is_complex() and not value.is_complex():
+                first[memory] = node
+            owners[node] = first[memory]
     listed: Any = results
     counts = Counter(owners.get(result) for result in listed)
     return {
         index: Source(
             owner.name,
             arguments.index(owner) if owner in arguments else None,
-            result.meta["example_value"].requires_grad,
+            traced_value(result).requires_grad,
         )
         for index, result in enumerate(listed)
-        if (owner := owners.get(result)) and (owner in arguments or counts[owner] > 1)
+        if (owner := owners.get(result))
+        and (owner in arguments or counts[owner] > 1 if as_traced is None else index in as_traced)
     }
 
 
@@ -72,12 +80,25 @@ class _Layout:
     # From the source's first element.
     offset: int
 
+    def holding(self, x: Tensor) -> Tensor:
+        """`x`, or a copy if its elements lie otherwise."""
+        if x.stride() == self.strides:
+            return x
+        axes = zip(self.shape, self.strides, x.stride(), strict=True)
+        if all(size <= 1 or wanted == given for size, wanted, given in axes):
+            return x
+        return x.new_empty_strided(self.shape, self.strides).copy_(x)
+
 
 class Results:
     """Says which results of a graph are computed, and makes the others from those."""
 
-    def __init__(self, module: fx.GraphModule) -> None:
-        self._sources = _find_sources(module)
+    def __init__(self, module: fx.GraphModule, as_traced: Container[int] | None = None) -> None:
+        """`as_traced` has the places of the results that keep their strides and share memory as in PyTorch.
+
+        By default, they are those that share any. Each of the others is a new, dense tensor.
+        """
+        self._sources = _find_sources(module, as_traced)
         self.graph = _with_sources(module, self._sources)
         self._traced = [
             traced_value(node) for node in pytree.tree_leaves(self.graph.graph.output_node().args)
@@ -102,7 +123,7 @@ class Results:
             offset = evaluate(view.storage_offset()) - evaluate(owner.storage_offset())
             return _Layout(tuple(map(evaluate, view.shape)), tuple(map(evaluate, view.stride())), offset)
 
-        pairs = self._places | {place: place for place in self._owners.values()}
+        pairs = self._places | {place: place for place in self._places.values()}
         layouts = {index: layout(self._traced[index], self._traced[place]) for index, place in pairs.items()}
         return layouts | {index: evaluate(self._traced[index]) for index in self._sizes}
 
@@ -117,11 +138,13 @@ class Results:
                 torch.as_tensor(y, dtype=like.dtype, device=like.device) if isinstance(like, Tensor) else y
             )
         for place in self._owners.values():
-            if (y := results[place]).stride() != (layout := known[place]).strides:
-                results[place] = y.new_empty_strided(layout.shape, layout.strides).copy_(y)
+            results[place] = known[place].holding(results[place])
         for index, source in self._sources.items():
-            is_computed, layout = source.argument is None, known[index]
-            owner = results[self._owners[source.name]] if is_computed else arguments[source.argument or 0]
+            if source.argument is None:
+                owner = results[self._owners[source.name]]
+            else:
+                owner = known[self._places[index]].holding(arguments[source.argument])
+            layout = known[index]
             owner = owner if source.keeps_gradient else owner.detach()
             results[index] = owner.as_strided(
                 layout.shape, layout.strides, owner.storage_offset() + layout.offset
