@@ -1,5 +1,6 @@
 """Training loops around `torch.compile`."""
 
+import contextlib
 import copy
 import multiprocessing
 
@@ -89,17 +90,30 @@ def test_masks_agree_between_the_passes_under_a_checkpoint(device, place, where)
     assert 0.6 < first[first.any(1)].count_nonzero() / first[first.any(1)].numel() < 0.9
 
 
-def test_attention_drops_the_same_shares_in_both_passes(device, place):
-    def attend(q, v):
-        return F.scaled_dot_product_attention(q, q, v, dropout_p=0.5)
+@contextlib.contextmanager
+def noting_saved_shapes():
+    shapes = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: shapes.append(x.shape) or x, lambda x: x):
+        yield shapes
+
+
+def test_attention_saves_no_scores_and_drops_the_same_ones_in_both_passes(device, place):
+    def attend(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, dropout_p=0.5)
+
+    def both_ways(*tensors):
+        return torch.cat([attend(*tensors), checkpoint(attend, *tensors, use_reentrant=False)])
 
     # With these values, the result is the matrix of shares.
-    q, v = torch.randn(1, 1, 8, 8, device=place), torch.eye(8, device=place)[None, None].requires_grad_()
-    y, gradient = with_backend(attend, device)(q, v), torch.randn_like(q)
-    y.backward(gradient)
-    assert 16 < y.count_nonzero() < 48
-    assert_agree(y, torch.where(y == 0, 0, 2 * F.scaled_dot_product_attention(q, q, v)))
-    assert_agree(v.grad, y.mT @ gradient)
+    identity = torch.eye(8, device=place)[None, None].requires_grad_()
+    q, k, v = tensors = leaf(1, 1, 6, 4, place=place), leaf(1, 1, 8, 4, place=place), identity
+    with noting_saved_shapes() as saved:
+        y = with_backend(both_ways, device)(*tensors)
+    assert (1, 1, 6, 8) not in saved
+    assert 24 < y.count_nonzero() < 72
+    expected, gradient = torch.where(y == 0, 0, 2 * (q @ k.mT / 2).softmax(-1)) @ v, torch.randn_like(y)
+    assert_agree(y, expected)
+    assert_agree(*(torch.autograd.grad(each, tensors, gradient) for each in (y, expected)))
 
 
 def test_cheap_values_and_checkpoints_are_not_saved(device, place):
@@ -107,8 +121,8 @@ def test_cheap_values_and_checkpoints_are_not_saved(device, place):
         hidden = checkpoint(lambda x: (x @ up).tanh() @ down, x, use_reentrant=False)
         return hidden.sin().cos().exp()
 
-    arguments, saved = (leaf(3, 4, place=place), leaf(4, 9, place=place), leaf(9, 2, place=place)), []
-    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x.shape) or x, lambda x: x):
+    arguments = leaf(3, 4, place=place), leaf(4, 9, place=place), leaf(9, 2, place=place)
+    with noting_saved_shapes() as saved:
         y = with_backend(model, device)(*arguments)
     assert set(saved) <= {(3, 4), (4, 9), (9, 2), (3, 2)}
     assert len(saved) <= 4

@@ -12,7 +12,8 @@ from torch._dynamo.exc import TorchDynamoException
 from torch._functorch import config
 from torch._guards import TracingContext
 
-from ferrule.backend.attention import own_attention, restore_attention
+from ferrule.backend.attention import own_attention
+from ferrule.backend.attention_ops import write_out_gradients
 from ferrule.backend.decompositions import decompositions
 from ferrule.backend.dropout import draw_key, give_keys, take_keys_as_arguments
 from ferrule.backend.fallback import warn_of_fallback
@@ -96,7 +97,6 @@ class _Pass:
         # AOTAutograd then passes a list, and emptying it frees the saved tensors.
         self._boxed_call = True
         graph = copy.deepcopy(module.graph)
-        restore_attention(graph)
         # A saved tensor comes with the strides that suit the compiler, which may not allow a view.
         for node in graph.find_nodes(op="call_function", target=aten.view.default):
             node.target = aten.reshape.default
@@ -110,6 +110,7 @@ class _Pass:
         self._computed = places
         graph.output_node().args = (tuple(results[i] for i in places),)
         self._folded = unfold_axes(graph)
+        write_out_gradients(graph)
         as_traced = [number for number, place in enumerate(places) if place < visible]
         self._run = runner_of(fx.GraphModule(module, graph), options, as_traced, _STATIC_FIRST)
 

@@ -1,7 +1,7 @@
 """Dropout whose masks follow from a key, which PyTorch draws once for each call of a graph.
 
-A mask is then a pure function. The backward pass may compute it again, as `torch.utils.checkpoint` asks, and
-no call waits for the GPU to seed a model.
+A mask is then a pure function. The backward pass computes it again, and no call waits for the GPU to seed
+a model.
 """
 
 from collections.abc import Sequence
@@ -34,10 +34,20 @@ def _translate_uniform(call: Call, key: Value, stream: int, *_shape_and_place: o
 
 
 def native_dropout(x: Tensor, rate: float, is_training: bool | None) -> tuple[Tensor, Tensor]:
-    """The decomposition. `give_keys` completes its draws."""
     if is_training is False:
         return x.clone(), torch.ones_like(x, dtype=torch.bool)
-    kept = torch.ops.ferrule.uniform(None, 0, x.shape, x.device) >= rate
+    return dropped(x, draw(x.shape, x.device), rate)
+
+
+def draw(shape: Sequence[int], device: torch.device) -> Tensor:
+    """Numbers from 0 to below 1, once `give_keys` has completed the op."""
+    draws: Tensor = torch.ops.ferrule.uniform(None, 0, shape, device)
+    return draws
+
+
+def dropped(x: Tensor, draws: Tensor, rate: float) -> tuple[Tensor, Tensor]:
+    """The result and its mask."""
+    kept = draws >= rate
     return x * kept * (1 / (1 - rate) if rate < 1 else 0.0), kept
 
 
@@ -51,8 +61,8 @@ def give_keys(graph: fx.Graph) -> None:
         key = graph.call_function(draw_key, (like.device,))
     with like.fake_mode:
         key.meta["val"] = draw_key(like.device)
-    for stream, draw in enumerate(draws):
-        draw.args = (key, stream, *draw.args[2:])
+    for stream, node in enumerate(draws):
+        node.args = (key, stream, *node.args[2:])
 
 
 def take_keys_as_arguments(graph: fx.Graph) -> list[torch.device]:

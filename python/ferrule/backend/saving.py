@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch._functorch import config
-from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._functorch.partitioners import min_cut_rematerialization_partition, must_recompute
 from torch.utils.checkpoint import CheckpointPolicy
 
+from ferrule.backend.attention_ops import differentiated
 from ferrule.backend.dropout import draw_key
 from ferrule.from_torch.dynamo_sizes import is_size, traced_value
 from ferrule.from_torch.tensors import has_element_type
@@ -15,13 +16,16 @@ from ferrule.from_torch.tensors import has_element_type
 
 def partition(joint: fx.GraphModule, inputs: Any, **settings: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
     """PyTorch's minimum cut, which honours `torch.utils.checkpoint`, within what a model allows."""
-    for node in _compared_exactly(joint.graph):
+    attended = [
+        x for sources in differentiated(joint.graph).values() for x in sources if not must_recompute(x)
+    ]
+    for node in *attended, *_compared_exactly(joint.graph):
         node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     for node in joint.graph.nodes:
         if node.target is draw_key or torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
             # A second draw would give other numbers.
             node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-        elif node.op == "call_function" and not _is_fit_to_save(node):
+        elif node.target is torch.ops.ferrule.uniform.default or not _is_fit_to_save(node):
             node.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
     # A view is free inside a model, while passing one in takes a copy.
     with config.patch(recompute_views=True):
@@ -48,6 +52,8 @@ def _is_forward(node: fx.Node) -> bool:
 
 def _is_fit_to_save(node: fx.Node) -> bool:
     """A model takes no complex or float64 tensor, and cannot tell how a size follows from others."""
+    if node.op != "call_function":
+        return True
     if isinstance(x := traced_value(node), Tensor):
         return has_element_type(x)
     return not (is_size(x) and all(is_size(traced_value(each)) for each in node.all_input_nodes))
