@@ -35,13 +35,18 @@ def test_ferrule_runs_the_ops_between_those_that_it_lacks(device, place, compile
 
 
 def test_gradients_pass_through_them(device, place):
-    def model(table, bags):
-        return spectrum(torch.nn.functional.embedding_bag(bags, table))
+    """PyTorch's gradient of a determinant reads factors that only its own forward op gives."""
+    with pytest.warns(UserWarning, match="saves for training"):
+        assert_same_gradients(lambda x: (x * 2).det().sin(), [leaf(3, 3)], device, place, fallback=True)
 
-    with pytest.warns(UserWarning, match="runs in PyTorch"):
-        assert_same_gradients(
-            model, [leaf(4, 2), torch.tensor([[0, 1], [3, 1]])], device, place, fallback=True
-        )
+
+def test_masks_agree_between_the_passes_where_a_size_depends_on_the_data(device, place):
+    x = leaf(32, place=place)
+    with pytest.warns(UserWarning, match="depends on the data"):
+        y = with_backend(lambda x: torch.dropout(x[x > 0], 0.5, True).sum(), device, fallback=True)(x)
+    y.backward()
+    assert set(x.grad[x > 0].tolist()) == {0, 2}
+    assert_agree(x.grad @ x, y)
 
 
 def test_autocast_lasts_beyond_them(device, place):

@@ -171,7 +171,7 @@ def test_two_ranks_match_one_process_with_twice_the_batch(monkeypatch):
 @torch.no_grad()
 def test_a_compiled_optimiser_never_has_stale_parameters(device, place):
     parameter = nn.Parameter(torch.ones(3, device=place))
-    optimizer = torch.optim.SGD([parameter], 0.5)
+    optimizer = torch.optim.SGD([parameter], 0.5, foreach=False)
     step = torch.compile(optimizer.step, backend="ferrule", options={"device": device, "fallback": False})
     parameter.grad = torch.ones_like(parameter)
     for start in 4, 7:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from ferrule.backend.editing import at_start, make_argument
 from ferrule.composites.randomness import SEED_LIMIT, keyed_uniform
@@ -15,17 +16,13 @@ from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import Value
 
 
-@torch.library.custom_op("ferrule::uniform", mutates_args=())
-def _uniform(key: Tensor | None, stream: int, shape: Sequence[int], device: torch.device) -> Tensor:
-    """This is for a shape that depends on the data, which leaves the op to PyTorch."""
-    assert key is not None
-    generator = torch.Generator(device).manual_seed(int(key[0]) + stream)
-    return torch.rand(shape, generator=generator, dtype=torch.float32, device=device)
-
-
-@_uniform.register_fake
 def _trace_uniform(_key: Tensor | None, _stream: int, shape: Sequence[int], device: torch.device) -> Tensor:
     return torch.empty(shape, dtype=torch.float32, device=device)
+
+
+# It has no kernel in PyTorch, since both passes must get the same numbers.
+torch.library.define("ferrule::uniform", "(Tensor? key, int stream, SymInt[] shape, Device device) -> Tensor")
+torch.library.register_fake("ferrule::uniform", _trace_uniform)
 
 
 @translates("ferrule::uniform")
@@ -41,6 +38,8 @@ def native_dropout(x: Tensor, rate: float, is_training: bool | None) -> tuple[Te
 
 def draw(shape: Sequence[int], device: torch.device) -> Tensor:
     """Numbers from 0 to below 1, once `give_keys` has completed the op."""
+    if free_unbacked_symbols(list(shape)):  # A shape that depends on the data is left to PyTorch.
+        return torch.rand(shape, dtype=torch.float32, device=device)
     draws: Tensor = torch.ops.ferrule.uniform(None, 0, shape, device)
     return draws
 

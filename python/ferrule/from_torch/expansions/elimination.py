@@ -9,6 +9,10 @@ from torch import Tensor
 
 from ferrule.from_torch.expansions.matrices import column, element, identity, positions, row, steps
 from ferrule.from_torch.expansions.table import expands
+from ferrule.from_torch.ops.table import Unavailable
+
+# PyTorch's gradients expect the factors of the matrix or of its transpose, depending on its strides.
+_FACTORS = [Unavailable("the factors that it saves for training are not computed")] * 2
 
 
 def _first(failures: Tensor) -> Tensor:
@@ -92,11 +96,11 @@ def _lu_solve(lu: Tensor, swaps: Tensor, b: Tensor, left: bool = True, adjoint: 
 
 
 @expands("_linalg_solve_ex")
-def _solve(a: Tensor, b: Tensor, left: bool, _check: bool) -> tuple[Tensor, ...]:
+def _solve(a: Tensor, b: Tensor, left: bool, _check: bool) -> tuple[Tensor | Unavailable, ...]:
     lu, swaps, info = _factor(a)
     if b.ndim == 1 or b.shape == a.shape[:-1]:
-        return _lu_solve(lu, swaps, b[..., None], left)[..., 0], lu, swaps, info
-    return _lu_solve(lu, swaps, b, left), lu, swaps, info
+        return _lu_solve(lu, swaps, b[..., None], left)[..., 0], *_FACTORS, info
+    return _lu_solve(lu, swaps, b, left), *_FACTORS, info
 
 
 @expands("linalg_inv_ex")
@@ -111,16 +115,16 @@ def _pivots(lu: Tensor, swaps: Tensor) -> Tensor:
 
 
 @expands("_linalg_det")
-def _determinant(a: Tensor) -> tuple[Tensor, ...]:
+def _determinant(a: Tensor) -> tuple[Tensor | Unavailable, ...]:
     lu, swaps, _ = _factor(a)
-    return _pivots(lu, swaps).prod(-1), lu, swaps
+    return _pivots(lu, swaps).prod(-1), *_FACTORS
 
 
 @expands("_linalg_slogdet")
-def _log_determinant(a: Tensor) -> tuple[Tensor, ...]:
+def _log_determinant(a: Tensor) -> tuple[Tensor | Unavailable, ...]:
     lu, swaps, _ = _factor(a)
     pivots = _pivots(lu, swaps)
-    return pivots.sign().prod(-1), pivots.abs().log().sum(-1), lu, swaps
+    return pivots.sign().prod(-1), pivots.abs().log().sum(-1), *_FACTORS
 
 
 @expands("linalg_cholesky_ex")
