@@ -60,13 +60,13 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Exponents.cpp Transforms/FlattenLoops.cpp Transforms/FoldBatchNorm.cpp
           Transforms/FoldUpsampling.cpp Transforms/Fuse.cpp Transforms/Fusions.cpp
           Transforms/Generalize.cpp Transforms/Gradients/AnchorRules.cpp
-          Transforms/Gradients/AttentionRule.cpp
+          Transforms/Gradients/AttentionRule.cpp Transforms/Gradients/Checkpoints.cpp
           Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
           Transforms/Gradients/IndexingRules.cpp Transforms/Gradients/Inversion.cpp
           Transforms/Gradients/ViewRules.cpp Transforms/HoistPasses.cpp
           Transforms/HoistWeights.cpp Transforms/MergeGates.cpp
           Transforms/MergeProducts.cpp Transforms/MergeRotations.cpp Transforms/Narrow.cpp
-          Transforms/Order.cpp Transforms/PickOneHots.cpp
+          Transforms/Order.cpp Transforms/PairSums.cpp Transforms/PickOneHots.cpp
           Transforms/PlaceConcats.cpp Transforms/Projection.cpp
           Transforms/Ranking.cpp Transforms/Recognize.cpp Transforms/Recomputation.cpp
           Transforms/Rotation.cpp Transforms/SetPrecision.cpp Transforms/Simplify.cpp

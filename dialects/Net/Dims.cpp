@@ -132,6 +132,11 @@ static DictionaryAttr findSizes(Operation *op) {
 
 bool hasDims(Operation *op) { return findSizes(op) != nullptr; }
 
+bool sizesVary(Operation *op) {
+  return llvm::any_of(llvm::make_second_range(getDims(op).ranges),
+                      [](Interval range) { return range.min < range.max; });
+}
+
 Dims getDims(Operation *op) {
   Dims dims;
   if (DictionaryAttr table = findSizes(op))

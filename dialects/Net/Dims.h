@@ -59,6 +59,9 @@ Extent getExtent(llvm::StringRef text);
 /// Whether the module around `op` has a `net.sizes`, and the dimensions there.
 bool hasDims(mlir::Operation *op);
 Dims getDims(mlir::Operation *op);
+/// Whether any of those has more than one size. One that only picks a branch
+/// has not, and stands in the way of no optimisation.
+bool sizesVary(mlir::Operation *op);
 void setDims(mlir::Operation *module, const Dims &dims);
 
 /// Checks the form of one of the attributes above.

@@ -77,22 +77,40 @@ Scalar MishOp::compute(Scalars x) {
   return x[0] * n.quickDivide(n + 2);
 }
 
-Scalar GeluOp::compute(Scalars x) {
-  if (isNarrow(*this))
-    return x[0] * quickNormal(x[0]);
+/// The standard normal distribution, as exact as the result of `op` needs it.
+static Scalar normal(Value op, Scalar x) {
+  if (isNarrow(op))
+    return quickNormal(x);
   // 1 + erf(z) would cancel for negative z.
-  return x[0] * 0.5 * (x[0] * (-1 / std::numbers::sqrt2)).apply<math::ErfcOp>();
+  return 0.5 * (x * (-1 / std::numbers::sqrt2)).apply<math::ErfcOp>();
+}
+
+Scalar GeluOp::compute(Scalars x) { return x[0] * normal(*this, x[0]); }
+
+Scalar GeluSlopeOp::compute(Scalars x) {
+  using namespace std::numbers;
+  Scalar square = x[0] * x[0];
+  Scalar bell =
+      isNarrow(*this) ? quickExp2(square * (-0.5 * log2e)) : exp(square * -0.5);
+  return fma(x[0] * (inv_sqrtpi / sqrt2), bell, normal(*this, x[0]));
+}
+
+/// The same by tanh, where (1 + tanh(z)) / 2 = sigmoid(2 z).
+static Scalar normalByTanh(Value op, Scalar x) {
+  if (isNarrow(op))
+    return quickSigmoid(x * fma(x * x, x.like(geluCubic), x.like(1)), geluGain);
+  return sigmoid(geluGain * x * (1 + geluCubic * x * x));
 }
 
 Scalar GeluTanhOp::compute(Scalars x) {
-  // (1 + tanh(z)) / 2 = sigmoid(2 z)
-  double gain = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  constexpr double cubic = 0.044715;
-  if (isNarrow(*this))
-    return x[0] *
-           quickSigmoid(x[0] * fma(x[0] * x[0], x[0].like(cubic), x[0].like(1)),
-                        gain);
-  return x[0] * sigmoid(gain * x[0] * (1 + cubic * x[0] * x[0]));
+  return x[0] * normalByTanh(*this, x[0]);
+}
+
+Scalar GeluTanhSlopeOp::compute(Scalars x) {
+  Scalar share = normalByTanh(*this, x[0]);
+  Scalar inner = fma(x[0] * x[0], x[0].like(3 * geluCubic * geluGain),
+                     x[0].like(geluGain));
+  return fma(fma(-share, share, share) * x[0], inner, share);
 }
 
 Scalar LeakyReluOp::compute(Scalars x) {

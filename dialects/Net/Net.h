@@ -12,6 +12,8 @@
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+#include <numbers>
+
 #include "dialects/Net/NetDialect.h.inc"
 #include "dialects/Net/NetEnums.h.inc"
 #include "dialects/Net/NetInterfaces.h.inc"
@@ -35,6 +37,11 @@ const Gpu &getTarget(mlir::Operation *op);
 /// sizes, so that its variants can share one copy.
 inline constexpr llvm::StringLiteral sharingAttribute = "net.shares_weights";
 bool sharesWeights(mlir::Operation *op);
+
+/// `net.gelu_tanh` is `x sigmoid(geluGain (x + geluCubic x³))`.
+inline constexpr double geluGain =
+    2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+inline constexpr double geluCubic = 0.044715;
 
 /// Builds a constant of rank 0.
 mlir::Value buildNumber(mlir::ImplicitLocOpBuilder &builder, mlir::Type element,

@@ -29,6 +29,9 @@ def Net_SiluOp : Net_UnaryOp<"silu", "`x * sigmoid(x)`">;
 def Net_GeluOp : Net_UnaryOp<"gelu", "`x / 2 * (1 + erf(x / sqrt(2)))`">;
 def Net_GeluTanhOp : Net_UnaryOp<"gelu_tanh",
     "`x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)))`">;
+def Net_GeluSlopeOp : Net_UnaryOp<"gelu_slope", "the derivative of `net.gelu`">;
+def Net_GeluTanhSlopeOp
+    : Net_UnaryOp<"gelu_tanh_slope", "the derivative of `net.gelu_tanh`">;
 def Net_HardsigmoidOp : Net_UnaryOp<"hardsigmoid", "`clamp(x + 3, 0, 6) / 6`">;
 def Net_HardswishOp : Net_UnaryOp<"hardswish", "`x * hardsigmoid(x)`">;
 

@@ -83,6 +83,9 @@ typedef struct ferrule_instance ferrule_instance;
 /* A CUstream or a cudaStream_t. Null is the default stream. */
 typedef struct CUstream_st *ferrule_stream;
 
+/* A CUevent or a cudaEvent_t. */
+typedef struct CUevent_st *ferrule_event;
+
 /* Verifies an artifact, uploads it and prepares its weights. It uses the
  * calling thread's CUDA context or, without one, the first GPU's primary
  * context. */
@@ -178,6 +181,13 @@ ferrule_instance_get_state(ferrule_instance *instance, const char *name,
 /* Gives every state the value that it has in the artifact, in the same way. */
 FERRULE_API ferrule_status ferrule_instance_reset_states(
     ferrule_instance *instance, ferrule_stream stream);
+
+/* Has each later launch record `event` as soon as it is done with an output,
+ * which may be long before its end. Another stream can wait for that, and use
+ * the output meanwhile. NULL stops it. The graph is built anew. */
+FERRULE_API ferrule_status ferrule_instance_signal(ferrule_instance *instance,
+                                                   const char *name,
+                                                   ferrule_event event);
 
 /* Builds the graph now, so that the first launch need not. Runs nothing. */
 FERRULE_API ferrule_status ferrule_instance_capture(ferrule_instance *instance);

@@ -113,8 +113,29 @@ Shape ferrule::measureOperandStrides(Value value) {
                         });
 }
 
+bool ferrule::reducesPairs(RowOp op) {
+  auto stack = op->getOperand(0).getDefiningOp<ConcatOp>();
+  return isa<ReduceOp>(op) && stack && stack.getInputs().size() == 2 &&
+         axisOf(stack) + 1 == rankOf(stack) && shapeOf(stack).back() == 2 &&
+         !llvm::is_contained(RowShape(op).columns.getDims(), axisOf(stack));
+}
+
 Shape ferrule::measureRowStrides(RowOp op) {
   Shape read = measureOperandStrides(op->getOperand(0));
+  if (reducesPairs(op))
+    read.back() = 0;
+  // An epilogue with several results outweighs a few terms.
+  constexpr int64_t fewTerms = 8;
+  if (RowShape shape(op);
+      isa<ReduceOp>(op) && shape.columns.getSize() <= fewTerms &&
+      op->getBlock()->getTerminator()->getNumOperands() > 1 &&
+      !reducesPairs(op) &&
+      std::cmp_equal(shape.rows.getDims().size(), rankOf(op->getResult(0)))) {
+    llvm::fill(read, 0);
+    for (auto [dim, stride] : llvm::zip_equal(
+             shape.rows.getDims(), measureResultStrides(op->getResult(0))))
+      read[dim] = stride;
+  }
   if (isReduction(op))
     return read;
   Shape written = measureResultStrides(op->getResult(0));
@@ -129,12 +150,14 @@ RowShape ferrule::orderRows(RowOp op) {
   Shape strides = measureRowStrides(op);
   // An axis that a broadcast makes up is the slowest.
   llvm::replace(strides, int64_t{0}, INT64_MAX);
+  if (reducesPairs(op))
+    strides.back() = 0;
   shape.columns.sortBy(strides);
   // One thread needs all three moments of a tile.
   if (isa<MergeTileMomentsOp>(op))
     return shape;
   Value reduced = op->getResult(0);
-  bool isPool = isa<ReduceOp>(op) &&
+  bool isPool = isa<ReduceOp>(op) && !reducesPairs(op) &&
                 llvm::equal(shape.rows.getDims(), llvm::seq(rankOf(reduced)));
   shape.rows.sortBy(isPool ? measureResultStrides(reduced) : strides);
   return shape;

@@ -37,13 +37,14 @@ private:
   RowsAttr get(int64_t threads, int64_t lanes, int64_t vector, bool across,
                int64_t each = 1, int64_t split = 1) const {
     return RowsAttr::get(input.getContext(), threads, lanes, vector, across,
-                         each, split);
+                         stacked * each, split);
   }
 
   RowOp op;
   /// What the operand is mainly made of, whose type decides a vector's width.
   Value input;
-  int64_t rows, columns;
+  /// Rows that a thread takes together count as one.
+  int64_t stacked, rows, columns;
   /// So many elements of a row are adjacent, and so many rows follow those.
   int64_t run = 1, neighbours = 1;
 };
@@ -59,19 +60,20 @@ static int64_t measureDense(const FlatDims &dims, ShapeRef strides,
        llvm::reverse(llvm::zip_equal(dims.getDims(), dims.getExtents())))
     if (strides[dim] == count * step)
       count *= extent;
-    else if (extent > 1)
+    else if (extent > 1 && (strides[dim] != 0 || count > 1))
       break;
   return count;
 }
 
-RowPlanner::RowPlanner(RowOp op) : op(op), input(op->getOperand(0)) {
+RowPlanner::RowPlanner(RowOp op)
+    : op(op), input(op->getOperand(0)), stacked(reducesPairs(op) ? 2 : 1) {
   ShapeRef extents = shapeOf(input);
   IndexSpace space(op.getContext());
   if (Value source = traceElement(space, input, space.addDims(extents)).tensor;
       bytesOf(elementOf(source)) < bytesOf(elementOf(input)))
     input = source;
   RowShape shape = orderRows(op);
-  rows = shape.rows.expectSize(op);
+  rows = llvm::divideCeilSigned(shape.rows.expectSize(op), stacked);
   columns = shape.columns.expectSize(op);
   Shape strides = measureRowStrides(op);
   std::optional<unsigned> axis = findAdjacentAxis(strides);

@@ -63,7 +63,7 @@ void TileShareStatistics::share(FusionOp fusion, ImageStatistics &statistics) {
 void TileShareStatistics::runOnOperation() {
   if (failed(verifyModel(getOperation())))
     return signalPassFailure();
-  if (hasDims(getOperation()))
+  if (sizesVary(getOperation()))
     return;
   prices = {};
   // What `share` erases comes no later than its fusion.

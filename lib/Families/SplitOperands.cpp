@@ -99,7 +99,7 @@ struct TileSplitOperands
     if (failed(verifyModel(model)))
       return signalPassFailure();
     // Prices are for one size.
-    if (hasDims(model))
+    if (sizesVary(model))
       return;
     DenseSet<Value> dependent = findInputDependent(model);
     FusionPrices known;

@@ -33,14 +33,20 @@ static Value drawBand(Draft &d, int64_t queries, int64_t keys) {
                        CompareOp::create(d, Comparison::Gt, key, first));
 }
 
-void fuzz::addAttention(Draft &d) {
-  Type element = elementOf(d.pick());
+/// One that `isTrained` has the sizes for which its gradient has kernels.
+static AttentionOp drawAttention(Draft &d, Type element, bool isTrained) {
   int64_t shared = d.dice.between(1, 2);
   int64_t heads = shared * d.dice.among({1, 1, 2});
   int64_t queries = d.dice.among({1, 3, 20, 70});
   int64_t keys = d.dice.among({5, 16, 40, 136, queries < 20 ? 600 : 150});
   int64_t depth = d.dice.among({3, 8, 8, 16});
   int64_t width = d.dice.among({depth, depth, int64_t{8}, int64_t{24}});
+  if (isTrained) {
+    queries = std::max<int64_t>(queries, 17);
+    keys = std::clamp<int64_t>(keys, 16, 136);
+    width = depth;
+  }
+  bool drops = isTrained && d.dice.oneIn(3);
   Value query = drawHeads(d, {heads, queries, depth}, element);
   Value key = drawHeads(d, {shared, keys, depth}, element);
   Value value = drawHeads(d, {shared, keys, width}, element);
@@ -53,7 +59,8 @@ void fuzz::addAttention(Draft &d) {
   auto op = AttentionOp::create(d, typeOf(value).clone({heads, queries, width}),
                                 /*log_sum_exp=*/Type(), query, key, value,
                                 captures, /*spans=*/nullptr, !d.dice.oneIn(4),
-                                d.dice.oneIn(6), /*dropout=*/nullptr,
+                                !isTrained && d.dice.oneIn(6),
+                                drops ? d.getF64FloatAttr(0.5) : nullptr,
                                 /*part=*/nullptr, /*precision=*/nullptr,
                                 /*present_keys=*/nullptr);
   d.offer(op.getResult());
@@ -71,10 +78,29 @@ void fuzz::addAttention(Draft &d) {
   if (d.dice.oneIn(3))
     scores = AddOp::create(d, scores, bias);
   SmallVector<Value> yielded{scores};
+  if (drops)
+    yielded.push_back(bias);
   if (d.dice.oneIn(2))
     yielded.push_back(drawBand(d, queries, keys));
   else if (d.dice.oneIn(2))
     yielded.push_back(CompareOp::create(d, Comparison::Gt, marks,
                                         buildNumber(d, d.getF32Type(), -1)));
   YieldOp::create(d, yielded);
+  return op;
+}
+
+void fuzz::addAttention(Draft &d) {
+  drawAttention(d, elementOf(d.pick()), /*isTrained=*/false);
+}
+
+void fuzz::addAttentionGradient(Draft &d) {
+  Type element = d.dice.oneIn(2) ? Type(d.getF16Type()) : d.getBF16Type();
+  AttentionOp op = drawAttention(d, element, /*isTrained=*/true);
+  auto sources = llvm::map_to_vector(op.getMatrices(), [](OpOperand &heads) {
+    return heads.get().getDefiningOp()->getOperand(0);
+  });
+  Value loss = MulOp::create(d, op.getResult(),
+                             d.makeParameter(shapeOf(op.getResult()), element));
+  d.offer(GradientOp::create(d, ValueRange(sources).getTypes(), loss, sources)
+              .getResults());
 }

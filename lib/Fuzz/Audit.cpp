@@ -101,8 +101,9 @@ public:
       ++coverage.schedules["tile.gemm.rows"];
     for (Operation &op : body)
       if (net::isMoments(&op) ||
-          isa<net::SwapOp, net::MergeMomentsOp, net::MergeTileMomentsOp,
-              net::OverwriteOp, net::PlaceOp, net::PrenormalizeOp>(op))
+          isa<net::AttentionGradientOp, net::SwapOp, net::MergeMomentsOp,
+              net::MergeTileMomentsOp, net::OverwriteOp, net::PlaceOp,
+              net::PrenormalizeOp>(op))
         ++coverage.ops[op.getName().getStringRef().str()];
     if (net::Attending op = Anchors(body).attention) {
       if (op.getSpans())
@@ -147,8 +148,9 @@ public:
                                std::string_view target) override {
     return device.load(kernel, target);
   }
-  std::unique_ptr<Graph> capture(std::span<const Launch> launches) override {
-    return device.capture(launches);
+  std::unique_ptr<Graph> capture(std::span<const Launch> launches,
+                                 std::span<const Signal> signals) override {
+    return device.capture(launches, signals);
   }
   void synchronize() override { device.synchronize(); }
 

@@ -270,6 +270,8 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
     draft.addCache();
   if (seed % 16 == 7)
     addDecoderLayer(draft);
+  if (seed % 16 == 14 && !draft.isOnIntegers)
+    addAttentionGradient(draft);
 
   std::string text;
   llvm::raw_string_ostream stream(text);

@@ -125,6 +125,7 @@ void addRowOp(Draft &draft);
 void addNorm(Draft &draft);
 void addDropout(Draft &draft);
 void addGradient(Draft &draft);
+void addAttentionGradient(Draft &draft);
 
 } // namespace ferrule::fuzz
 

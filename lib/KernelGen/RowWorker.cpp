@@ -2,6 +2,8 @@
 
 #include "RowWorker.h"
 
+#include "ferrule/Analysis/Strides.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -41,7 +43,8 @@ RowWorker::Columns RowWorker::listColumns(AffineExpr first, int64_t count) {
 /// Several iterations a step keep more loads under way. Only the last step can
 /// reach beyond the row, and so needs a mask.
 Scalars RowWorker::forEachStep(Scalars carried, Step step) {
-  constexpr int64_t mostElements = 32;
+  // The rows of a pair share their loads.
+  int64_t mostElements = reducesPairs(shape.op) ? 64 : 32;
   int64_t each = std::clamp<int64_t>(mostElements / vector / rows, 1, 8);
   if (!runs.isWhole()) {
     int64_t perStep = each * split * lanes.getCount();

@@ -63,6 +63,8 @@ static void buildStage(OpPassManager &passes, Stage stage,
     onModel(createNetWidenScores());
     onModel(createNetSimplify());
     onModel(createNetHoistPasses());
+    if (options.fuse)
+      onModel(createNetPairSums());
     if (narrows)
       onModel(createNetNarrowProducts({.bf16 = isBF16}));
     if (options.fuse) {

@@ -22,6 +22,18 @@ static double softplus(double x) {
 }
 static double hardsigmoid(double x) { return smaller(larger(x + 3, 0), 6) / 6; }
 
+static double geluSlope(double x) {
+  return std::erfc(-x / std::numbers::sqrt2) / 2 +
+         x * std::exp(-x * x / 2) / std::sqrt(2 * std::numbers::pi);
+}
+
+static double geluTanhSlope(double x) {
+  double root = std::sqrt(2 / std::numbers::pi);
+  double z = root * (x + 0.044715 * x * x * x);
+  return 1 / (1 + std::exp(-2 * z)) +
+         x / 2 * root * (1 + 3 * 0.044715 * x * x) / std::pow(std::cosh(z), 2);
+}
+
 static double geluTanh(double x) {
   double z = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
   return x / (1 + std::exp(-2 * z)); // x (1 + tanh z) / 2, without cancelling
@@ -103,6 +115,8 @@ static Formula getFormula(Operation *operation) {
       .FORMULA(SiluOp, x * sigmoid(x))
       .FORMULA(GeluOp, x / 2 * std::erfc(-x / std::numbers::sqrt2))
       .FORMULA(GeluTanhOp, geluTanh(x))
+      .FORMULA(GeluSlopeOp, geluSlope(x))
+      .FORMULA(GeluTanhSlopeOp, geluTanhSlope(x))
       .FORMULA(HardsigmoidOp, hardsigmoid(x))
       .FORMULA(HardswishOp, x * hardsigmoid(x))
       .FORMULA(NegOp, -x)

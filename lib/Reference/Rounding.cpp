@@ -267,8 +267,8 @@ void Bounder::boundElementwise() {
     if (isa<SiluOp, GeluTanhOp>(op))
       radius += std::isfinite(x) ? tiny * std::abs(x) : 0;
     // The slope may turn within a wide range, but is never much above one.
-    if (isa<SinOp, CosOp, MishOp, SiluOp, GeluOp, GeluTanhOp, HardswishOp>(
-            op) &&
+    if (isa<SinOp, CosOp, MishOp, SiluOp, GeluOp, GeluTanhOp, GeluSlopeOp,
+            GeluTanhSlopeOp, HardswishOp>(op) &&
         r > 0.01)
       radius = std::max(radius, 1.5 * r);
     for (size_t number : llvm::seq(operands.size()))
@@ -282,6 +282,10 @@ void Bounder::boundElementwise() {
     for (double &radius : result.radii)
       radius += 0x1p-27;
   }
+  // Each is a sum of two terms of up to about 1, which may cancel.
+  if (isa<GeluSlopeOp, GeluTanhSlopeOp>(op))
+    for (double &radius : result.radii)
+      radius += bytesOf(elementOf(op->getResult(0))) == 2 ? 0x1p-13 : 0x1p-18;
 }
 
 /// For ops that add up products: the error scales with the sum of the

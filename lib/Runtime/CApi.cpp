@@ -272,6 +272,11 @@ ferrule_status ferrule_instance_reset_states(ferrule_instance *instance,
   return guard([&] { REQUIRE(instance)->getModel().resetStates(stream); });
 }
 
+ferrule_status ferrule_instance_signal(ferrule_instance *instance,
+                                       const char *name, ferrule_event event) {
+  return guard([&] { REQUIRE(instance)->signal(REQUIRE(name), event); });
+}
+
 ferrule_status ferrule_instance_capture(ferrule_instance *instance) {
   return guard([&] { REQUIRE(instance)->capture(); });
 }

@@ -69,10 +69,20 @@ public:
   }
 
   void build(std::span<const Device::Launch> launches,
+             std::span<const Device::Signal> signals,
              const cuda::Kernel *setter, Stream side) {
     Context::Scope scope(context);
     driver.cuGraphCreate(&graph, 0);
     nodes = cuda::GraphNodes(graph, launches, {}, setter).all;
+    for (const Device::Signal &signal : signals) {
+      std::vector<CUgraphNode> before;
+      before.reserve(signal.after.size());
+      for (size_t launch : signal.after)
+        before.push_back(nodes[launch]);
+      CUgraphNode node = nullptr;
+      driver.cuGraphAddEventRecordNode(&node, graph, before.data(),
+                                       before.size(), signal.event);
+    }
     driver.cuGraphInstantiate(&executable, graph, 0);
     // Otherwise the first replay would allocate.
     driver.cuGraphUpload(executable, side);
@@ -205,10 +215,16 @@ public:
                           node.params.kernelParams, nullptr);
   }
 
-  std::unique_ptr<Graph> capture(std::span<const Launch> launches) override {
+  std::unique_ptr<Graph> capture(std::span<const Launch> launches,
+                                 std::span<const Signal> signals) override {
     auto graph = std::make_unique<CudaGraph>(context);
-    graph->build(launches, findSetter(launches), side);
+    graph->build(launches, signals, findSetter(launches), side);
     return graph;
+  }
+
+  void record(Event event, Stream stream) override {
+    Context::Scope scope(context);
+    driver.cuEventRecord(event, stream);
   }
 
   Stream getSideStream() override { return side; }

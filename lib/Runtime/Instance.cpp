@@ -193,6 +193,44 @@ void Instance::poison() {
                 nullptr);
 }
 
+void Instance::signal(std::string_view output, Event event) {
+  const BufferT *port = &findBuffer(program, Storage::Output, output);
+  if (event)
+    events[port] = event;
+  else
+    events.erase(port);
+  for (Course &course : courses)
+    course.graph.reset();
+}
+
+/// Readers count too, so that the caller may then change the output. A loop on
+/// data is one node.
+std::vector<Device::Signal> Instance::listSignals(const Course &course) const {
+  std::span launches(course.launches);
+  std::vector<Device::Signal> signals;
+  for (auto [port, event] : events) {
+    auto usesPort = [&](const Device::Launch &launch) {
+      return launch.kernel &&
+             std::ranges::any_of(launch.info->arguments, [&](uint32_t buffer) {
+               return program.buffers[buffer].get() == port;
+             });
+    };
+    Device::Signal &signal = signals.emplace_back(event);
+    for (size_t node = 0; node < launches.size();
+         node += launches[node].body + 1)
+      if (std::ranges::any_of(launches.subspan(node, launches[node].body + 1),
+                              usesPort))
+        signal.after.push_back(node);
+  }
+  return signals;
+}
+
+/// Outside a graph of its own, the instance signals only at its end.
+void Instance::recordSignals(Stream stream) {
+  for (auto [port, event] : events)
+    device.record(event, stream);
+}
+
 /// Building a graph takes far longer than patching one, so no later size should
 /// have to. Each is built for the sizes that its kernels are scheduled for.
 void Instance::buildGraphs() {
@@ -205,7 +243,7 @@ void Instance::buildGraphs() {
         continue;
       update(course, std::move(typical));
     }
-    course.graph = device.capture(course.launches);
+    course.graph = device.capture(course.launches, listSignals(course));
     course.staleNodes.clear();
   }
 }
@@ -251,8 +289,10 @@ std::optional<std::vector<Device::Launch>> Instance::record(Stream stream) {
 }
 
 void Instance::launch(Stream stream) {
-  if (std::optional<std::vector<Device::Launch>> recorded = record(stream))
-    return device.joinCapture(*recorded, stream);
+  if (std::optional<std::vector<Device::Launch>> recorded = record(stream)) {
+    device.joinCapture(*recorded, stream);
+    return recordSignals(stream);
+  }
   capture();
   courses[current].graph->replay(stream);
 }
@@ -277,6 +317,8 @@ void Instance::launchKernels(Stream stream) {
   std::optional<std::vector<Device::Launch>> recorded = record(stream);
   // Nothing can be read during a capture.
   if (recorded && !sizes.getRun().conditions.empty())
-    return device.joinCapture(*recorded, stream);
-  launchInTurn(recorded ? *recorded : applyChanges().launches, stream);
+    device.joinCapture(*recorded, stream);
+  else
+    launchInTurn(recorded ? *recorded : applyChanges().launches, stream);
+  recordSignals(stream);
 }

@@ -120,7 +120,7 @@ static OpOperand *findSecondProduct(AttentionPattern &pattern) {
         findKept(user->getResult(0), -1, 0) == pattern.presentKeys;
     auto dropout = dyn_cast<DropoutOp>(user);
     if (dropout && !pattern.dropout && use.getOperandNumber() == 0 &&
-        dropout.getRate().convertToDouble() < 1 && !hasDims(user))
+        dropout.getRate().convertToDouble() < 1 && !sizesVary(user))
       pattern.dropout = dropout;
     else if (!cast && !keepsOrder(user) && !hidesAbsent)
       return nullptr;

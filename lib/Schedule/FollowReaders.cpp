@@ -45,8 +45,11 @@ static bool isPool(Operation *op) {
   if (!isa<ReduceOp>(op))
     return false;
   Value windows = op->getOperand(0);
-  if (auto cast = windows.getDefiningOp<CastOp>())
-    windows = cast.getOperand();
+  // A pool's gradient compares the windows with their maxima.
+  while (auto each = windows.getDefiningOp<Elementwise>())
+    windows = *llvm::max_element(each->getOperands(), [](Value a, Value b) {
+      return sizeOf(a) < sizeOf(b);
+    });
   return windows.getDefiningOp<RemapOp>();
 }
 

@@ -153,7 +153,7 @@ bool NetFormAttention::findActive() {
 
 std::optional<StringRef>
 NetFormAttention::findGradientFault(AttentionOp op) const {
-  if (hasDims(op))
+  if (sizesVary(op))
     return "it has a gradient, and its sizes vary";
   if (elementOf(op.getQuery()).isF32() && !narrows)
     return "it has a gradient, and operands of f32";

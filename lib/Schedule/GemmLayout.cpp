@@ -142,7 +142,7 @@ void GemmLayout::planPieces() {
       pieceColumns /= 2;
       pieceBytes /= 2;
     }
-    int64_t perTile = slabs * columns / pieceColumns;
+    int64_t perTile = problem.bulkResults * slabs * columns / pieceColumns;
     pieces = std::min<int64_t>(2, tasksPerBlock * perTile);
     while (pieces < perTile &&
            fits(schedule.getStages(), pieces + 1, columnSets))

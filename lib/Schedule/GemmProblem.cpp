@@ -51,7 +51,7 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
                       getWork(op, getDomain(op))))
     lhs.bulk = windows;
   if (!lhs.bulk && !patches && !element.isF32() && gpu.has(Feature::TMA) &&
-      !hasDims(op) && canBeInMemory(skipViews(op.getLhs())))
+      !sizesVary(op) && canBeInMemory(skipViews(op.getLhs())))
     lhs.bulk = BulkAccess::findTransposedIm2col(shape);
   if (patches || copiesWindows()) {
     outer = inner / op.getOver().back();
@@ -158,7 +158,7 @@ static std::optional<StringRef> findTileFault(const GemmOperands &product,
   Value sums = shape.op->getResult(0);
   ShapeRef image = shapeOf(op.getInput());
   int64_t channels = shape.channels.getSize();
-  if (hasDims(op) || sizeOf(op.getInput()) != sizeOf(sums) ||
+  if (sizesVary(op) || sizeOf(op.getInput()) != sizeOf(sums) ||
       image.back() != channels || shape.siblings % op.getTileColumns() != 0 ||
       shape.positions.getExtents().take_back(image.size() - 2) !=
           image.drop_front().drop_back())
@@ -244,6 +244,23 @@ static AffineExpr traceKept(IndexSpace &space, const Anchors &anchors,
   return space.simplify(anchors.locate(0, index));
 }
 
+/// Whether the result of that `number` has the first one's type, and has each
+/// element in the same place.
+static bool liesLikeFirst(const Anchors &anchors, size_t number) {
+  Value sums = ContractOp(anchors.contraction).getResult();
+  Value own = anchors.results[number];
+  if (anchors.getStored(number) != own ||
+      anchors.getStored(0) != anchors.result ||
+      own.getType() != anchors.result.getType() ||
+      isMoments(own.getDefiningOp()))
+    return false;
+  IndexSpace space(sums.getContext());
+  DenseMap<Value, Index> indices =
+      mapEpilogue(space, sums, space.addDims(shapeOf(sums)));
+  return indices.contains(own) &&
+         indices.at(own) == indices.lookup(anchors.result);
+}
+
 void GemmProblem::analyzeResult(const Anchors &anchors) {
   MLIRContext *context = element.getContext();
   Value sums = shape.op->getResult(0);
@@ -267,6 +284,10 @@ void GemmProblem::analyzeResult(const Anchors &anchors) {
   std::optional<Box> memory = anchors.findStoredBox(0);
   if (bulkResult && !bulkResult->follow(memory, liveRows))
     bulkResult.reset();
+  while (bulkResult && thinning == 1 && !sizesVary(shape.op) &&
+         bulkResults < std::ssize(anchors.results) &&
+         liesLikeFirst(anchors, bulkResults))
+    ++bulkResults;
   Shape strides = measureStrides(context, domain, offsetOf);
   isRowsLast = positions > 1 && (columns == 1 || strides[1] < strides[3]);
   int64_t vector =

@@ -48,7 +48,7 @@ static std::optional<int64_t> findUnsummed(ContractOp op, unsigned operand) {
 
 PixelSums ferrule::findPixelSums(func::FuncOp model) {
   PixelSums found;
-  if (hasDims(model))
+  if (sizesVary(model))
     return found;
   DenseSet<Value> activations =
       findDependents(model.front(), model.getArguments());
@@ -110,9 +110,7 @@ static void putTapsFirst(ContractOp op, int64_t axis) {
       typeOf(op).clone(applyPermutation(shapeOf(op), order)), op.getLhs(),
       op.getRhs(), op.getLhsMap().compose(rename),
       op.getRhsMap().compose(rename), op.getOver(), op.getPrecisionAttr());
-  // An optimiser in the epilogue would touch its tensors one element at a time.
-  sums = b.make<StoredOp>(b.widen(sums));
-  replaceOp(op, b.convert(b.make<TransposeOp>(sums, back), elementOf(op)));
+  replaceOp(op, b.make<TransposeOp>(sums, back));
 }
 
 namespace {

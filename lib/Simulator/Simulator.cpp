@@ -107,7 +107,8 @@ public:
     runLaunches({&launch, 1}, stacks, random);
   }
 
-  std::unique_ptr<Graph> capture(std::span<const Launch> launches) override {
+  std::unique_ptr<Graph> capture(std::span<const Launch> launches,
+                                 std::span<const Signal> /*signals*/) override {
     return std::make_unique<HostGraph>(launches, stacks, random);
   }
 

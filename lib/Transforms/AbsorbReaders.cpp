@@ -1,9 +1,11 @@
 //===- AbsorbReaders.cpp - Fusions with several results -------------------===//
 
 #include "dialects/Net/Loops.h"
+#include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
+#include "ferrule/Transforms/TensorBuilder.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -103,7 +105,30 @@ void Absorber::absorb(FusionOp maker, FusionOp reader) {
   measureDepths();
 }
 
+/// Only an anchor can have several results. So if the updates of several states
+/// follow from what `fusion` computes, that becomes a sum of one term.
+static void anchorUpdates(FusionOp fusion) {
+  Value result = fusion.getResult(0);
+  Shape shape(shapeOf(result));
+  shape.push_back(1);
+  auto updatesAlike = [&](Operation *user) {
+    return isa<FusionOp>(user) && isUpdate(user->getResult(0)) &&
+           user->getResult(0).getType() == result.getType();
+  };
+  if (Anchors(*fusion.getBody()).getLast() || fusion.getScheduleAttr() ||
+      sizesVary(fusion) || findOverwritten(result) || !isWithinLimits(shape) ||
+      !elementOf(result).isF32() ||
+      llvm::count_if(result.getUsers(), updatesAlike) < 2)
+    return;
+  Operation &yield = fusion.getBody()->back();
+  TensorBuilder b(&yield);
+  yield.setOperand(0, ReduceOp::create(b, ReduceKind::Sum,
+                                       b.reshape(yield.getOperand(0), shape),
+                                       ShapeRef(-1)));
+}
+
 void Absorber::run() {
+  llvm::for_each(model.getOps<FusionOp>(), anchorUpdates);
   measureDepths();
   for (FusionOp reader : llvm::to_vector(model.getOps<FusionOp>()))
     if (FusionOp maker = findMaker(reader))

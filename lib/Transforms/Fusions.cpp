@@ -232,6 +232,14 @@ void ferrule::dropUnusedInputs(FusionOp fusion) {
     }
 }
 
+bool ferrule::isUpdate(Value value) {
+  return llvm::any_of(value.getUses(), [](OpOperand &use) {
+    auto end = dyn_cast<func::ReturnOp>(use.getOwner());
+    return end &&
+           !getUpdatedName(end.getParentOp(), use.getOperandNumber()).empty();
+  });
+}
+
 bool ferrule::hasOwnFusion(OpOperand &output) {
   if (findOverwritten(output.get())) {
     StringRef name =

@@ -42,6 +42,7 @@ public:
 private:
   Value narrow(Value value);
   void narrowProduct(Operation *op, MutableArrayRef<OpOperand> factors);
+  void narrowActivation(Operation *op);
   void shareWithReaders(Value value, Value narrowed);
 
   func::FuncOp model;
@@ -123,20 +124,51 @@ void ProductNarrower::narrowProduct(Operation *op,
   inexact.insert(results.front());
 }
 
+/// Whether `value` is the result of a narrow product, with at most a bias.
+static bool isFreshProduct(Value value) {
+  if (auto sum = value.getDefiningOp<AddOp>())
+    value = sum.getLhs();
+  auto cast = value.getDefiningOp<CastOp>();
+  return cast && !elementOf(cast.getInput()).isF32() &&
+         cast.getInput().getDefiningOp<ContractOp>();
+}
+
+/// An activation between two products has a shorter formula in 16 bits, and so
+/// has its slope.
+void ProductNarrower::narrowActivation(Operation *op) {
+  Value input = op->getOperand(0);
+  Value result = op->getResult(0);
+  if (!elementOf(result).isF32() || !isFreshProduct(input) ||
+      (isa<GeluOp, GeluTanhOp>(op) && !narrowed.contains(result)))
+    return;
+  TensorBuilder b(op);
+  Operation *copy = b.clone(*op);
+  copy->setOperand(0, narrow(input));
+  copy->getResult(0).setType(typeOf(result).clone(element));
+  if (Value rounded = narrowed.lookup(result))
+    rounded.replaceAllUsesWith(copy->getResult(0));
+  result.replaceAllUsesWith(b.widen(copy->getResult(0)));
+}
+
 void ProductNarrower::run() {
-  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(model.front())))
+  auto ops = llvm::to_vector(llvm::make_pointer_range(model.front()));
+  for (Operation *op : ops)
     if (auto attention = dyn_cast<Attending>(op))
       narrowProduct(op, attention.getMatrices());
     else if (isa<ContractOp>(op))
       narrowProduct(op, op->getOpOperands());
+  DenseSet<Value> unrounded = findExponents(model.front());
+  unrounded.insert_range(findCompared(model.front()));
+  for (Operation *op : ops)
+    if (isa<GeluOp, GeluTanhOp, GeluSlopeOp, GeluTanhSlopeOp>(op) &&
+        !unrounded.contains(op->getResult(0)))
+      narrowActivation(op);
   for (Operation &op : model.front())
     if (llvm::any_of(op.getOperands(),
                      [&](Value operand) { return inexact.contains(operand); }))
       inexact.insert_range(op.getResults());
-  DenseSet<Value> exponents = findExponents(model.front());
-  DenseSet<Value> compared = findCompared(model.front());
   for (auto [value, narrow] : narrowed)
-    if (!exponents.contains(value) && !compared.contains(value))
+    if (!unrounded.contains(value))
       shareWithReaders(value, narrow);
   eraseDeadOps(model.front());
 }
@@ -150,6 +182,18 @@ static bool mayGrow(Operation &op) {
   return isa<ExpOp, Expm1Op, PowOp, DivOp, ReciprocalOp, ReduceOp>(op) ||
          (isa<MulOp>(op) &&
           sizeOf(op.getOperand(0)) == sizeOf(op.getOperand(1)));
+}
+
+/// Whether each element of `value` is zero, or is one of a narrow input's.
+static bool fitsAlready(Value value, Type element) {
+  if (elementOf(value) == element || getNumber(value) == 0)
+    return true;
+  Operation *op = value.getDefiningOp();
+  return isa_and_present<ReshapeOp, TransposeOp, BroadcastOp, SliceOp, ConcatOp,
+                         SelectOp, CastOp>(op) &&
+         llvm::all_of(
+             op->getOperands().drop_front(isa<SelectOp>(op) ? 1 : 0),
+             [&](Value operand) { return fitsAlready(operand, element); });
 }
 
 /// Whether `user` can take a narrow input.
@@ -197,12 +241,15 @@ struct NetNarrowResults
     DenseSet<Value> exponents = findExponents(getOperation().front());
     for (FusionOp fusion : getOperation().getOps<FusionOp>()) {
       Anchors anchors(*fusion.getBody());
-      if (!anchors.contraction || elementOf(anchors.contraction) != element ||
-          llvm::any_of(*fusion.getBody(), mayGrow) || fusion.getScheduleAttr())
+      bool mayRound = anchors.contraction &&
+                      elementOf(anchors.contraction) == element &&
+                      llvm::none_of(*fusion.getBody(), mayGrow);
+      if (fusion.getScheduleAttr() || (anchors.getLast() && !mayRound))
         continue;
       for (OpResult result : fusion.getResults())
         if (elementOf(result).isF32() && !exponents.contains(result) &&
             !findOverwritten(result) &&
+            (mayRound || fitsAlready(getYielded(result), element)) &&
             llvm::all_of(result.getUsers(), canWiden))
           narrowResult(fusion, result, element);
     }

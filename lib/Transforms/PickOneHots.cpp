@@ -113,7 +113,7 @@ struct NetPickOneHots : ferrule::impl::NetPickOneHotsBase<NetPickOneHots> {
     func::FuncOp model = getOperation();
     if (failed(verifyModel(model)))
       return signalPassFailure();
-    if (hasDims(model))
+    if (sizesVary(model))
       return;
     for (ReduceOp op : llvm::to_vector(model.getOps<ReduceOp>())) {
       auto choice = op.getInput().getDefiningOp<SelectOp>();

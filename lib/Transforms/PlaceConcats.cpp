@@ -200,7 +200,7 @@ struct NetPlaceConcats : ferrule::impl::NetPlaceConcatsBase<NetPlaceConcats> {
   void runOnOperation() override {
     if (failed(verifyModel(getOperation())))
       return signalPassFailure();
-    if (hasDims(getOperation()))
+    if (sizesVary(getOperation()))
       return;
     Block &body = getOperation().front();
     ConcatPlacer placer(body);

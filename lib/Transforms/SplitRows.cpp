@@ -74,7 +74,7 @@ static bool isScattered(RowOp op) {
 static bool isReadAgain(Operation *op) {
   constexpr int64_t minSize = 1 << 20;
   return sizeOf(op->getResult(0)) >= minSize && !op->hasOneUse() &&
-         !hasDims(op);
+         !sizesVary(op);
 }
 
 static Value split(TensorBuilder &b, SoftmaxOp op) {

@@ -15,10 +15,11 @@ namespace ferrule {
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
 
+/// A cluster splits a sum into this many parts with no further launch.
+constexpr int64_t clusterParts = 8;
+
 /// How many parts of its sum would give each multiprocessor a tile of `op`.
 static int64_t countWantedParts(ContractOp op, int64_t minTerms) {
-  // A cluster splits a sum into this many parts with no further launch.
-  constexpr int64_t clusterParts = 8;
   constexpr int64_t side = 128;
   Contraction shape(op);
   int64_t rows = shape.positions.getSize();
@@ -27,7 +28,24 @@ static int64_t countWantedParts(ContractOp op, int64_t minTerms) {
       divideCeilSigned(shape.siblings, rows > maxStreamedRows ? side : 8);
   int64_t parts = std::min<int64_t>(shape.getTarget().multiprocessors / tiles,
                                     llvm::product_of(op.getOver()) / minTerms);
-  return parts >= 2 * clusterParts ? parts : 1;
+  return std::max<int64_t>(parts, 1);
+}
+
+/// Whether `op` takes longer than a launch, and several states of its size are
+/// updated from it element by element. Tiles would read and write all those
+/// while the tensor cores rest.
+static bool feedsOptimizer(ContractOp op) {
+  constexpr int64_t minProducts = 1 << 29;
+  if (op.getOver().empty() ||
+      sizeOf(op) * llvm::product_of(op.getOver()) < minProducts)
+    return false;
+  SetVector<Value> reached(llvm::from_range, op->getResults());
+  for (size_t next = 0; next < reached.size(); ++next)
+    for (Operation *user : reached[next].getUsers())
+      if (isa<Elementwise, ReshapeOp, TransposeOp>(user) &&
+          sizeOf(user->getResult(0)) == sizeOf(op))
+        reached.insert(user->getResult(0));
+  return llvm::count_if(reached, isUpdate) > 1;
 }
 
 /// Has `op` give a result for each of so many `parts` of its summed dimension
@@ -78,14 +96,19 @@ struct NetSplitSums : ferrule::impl::NetSplitSumsBase<NetSplitSums> {
     func::FuncOp model = getOperation();
     if (failed(verifyModel(model)))
       return signalPassFailure();
-    if (hasDims(model))
+    if (sizesVary(model))
       return;
     for (ContractOp op : llvm::to_vector(model.getOps<ContractOp>())) {
       Shape larger(shapeOf(op));
       larger.push_back(countWantedParts(op, std::max<int64_t>(minTerms, 1)));
-      if (larger.back() > 1 && isWithinLimits(larger))
-        if (Value sum = trySplit(op, larger.back()))
-          replaceOp(op, sum);
+      bool hasLaunch = feedsOptimizer(op);
+      if ((larger.back() < 2 * clusterParts && !hasLaunch) ||
+          !isWithinLimits(larger))
+        continue;
+      if (Value sum = trySplit(op, larger.back()))
+        replaceOp(op, sum);
+      else if (hasLaunch)
+        replaceOp(op, split(op, 0, 1));
     }
   }
 };

@@ -79,6 +79,7 @@ class CudaExecutor:
         self._fixed_inputs: dict[str, Tensor] = {}
         self._fixed_outputs: dict[str, Tensor] = {}
         self._has_replayed = False
+        self._events: dict[str, Any] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return CudaExecutor, (self._artifact, self.gpu)
@@ -103,6 +104,16 @@ class CudaExecutor:
                     addresses[role, name] = address
         self._launch(instance, stream)
         return outputs
+
+    def event_of(self, output: str) -> Any:
+        """A `torch.cuda.Event` that each later launch records as soon as it is done with the output."""
+        if output not in self._events:
+            torch = sys.modules["torch"]
+            event = self._events[output] = torch.cuda.Event()
+            event.record(torch.cuda.current_stream(self.gpu))  # PyTorch creates it only then.
+            for instance in self._instances.values():
+                instance.signal(output, event.cuda_event)
+        return self._events[output]
 
     def resize(self, ports: Ports) -> None:
         self._instance_at("fixed", ports.sizes)
@@ -195,6 +206,8 @@ class CudaExecutor:
         if key not in self._instances:
             self._instances[key] = Instance(self._model)
             self._handles.append(self._instances[key])
+            for output, event in self._events.items():
+                self._instances[key].signal(output, event.cuda_event)
             self._sizes[key], self._addresses[key] = self._artifact.ports.sizes, {}
         return self._instances[key]
 

@@ -82,6 +82,7 @@ SIGNATURES = {
     "instance_set_state": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
     "instance_get_state": (c_void_p, c_char_p, c_void_p, c_size_t, c_void_p),
     "instance_reset_states": (c_void_p, c_void_p),
+    "instance_signal": (c_void_p, c_char_p, c_void_p),
     "instance_capture": (c_void_p,),
     "instance_launch": (c_void_p, c_void_p),
     "instance_launch_kernels": (c_void_p, c_void_p),
@@ -199,6 +200,9 @@ class Instance:
     def get_state(self, name: str, stream: int | None = None) -> Array:
         """Reads a plain weight too."""
         return self._read("instance_get_state", name, self.weights[name], stream)
+
+    def signal(self, name: str, event: int | None) -> None:
+        call("instance_signal", self.handle, name.encode(), event)
 
     def capture(self) -> None:
         call("instance_capture", self.handle)

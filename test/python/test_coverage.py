@@ -22,6 +22,9 @@ WRITTEN_BY_PASSES = {
     "present",
     "size",  # The random programs with named dimensions draw it.
     "swap",
+    "attention_gradient",
+    "gelu_slope",
+    "gelu_tanh_slope",
     "moments",
     "merge_moments",
     "tile_moments",

@@ -161,3 +161,34 @@ def test_the_example_runs_under_torchrun(device):
     assert done.returncode == 0, done.stdout + done.stderr
     first, second = map(float, re.findall(r"loss ([\d.]+)", done.stdout))
     assert second < first / 2
+
+
+@pytest.mark.gpu
+def test_an_output_is_signalled_long_before_the_graph_ends():
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch cannot use the GPU")
+
+    class Early(nn.Module):
+        def forward(self, x):
+            late = x
+            for _ in range(40):
+                late = (late @ x).tanh()
+            return {"early": x + 1, "late": late}
+
+    x, side = torch.randn(2048, 2048, device="cuda"), torch.cuda.Stream()
+    model = ferrule.compile(Early(), (x,))
+    model(x)
+    event = model._executor.event_of(next(iter(model._outputs)))
+    start, seen, end = (torch.cuda.Event(enable_timing=True) for _ in range(3))
+    for value in 1, 2:
+        x.fill_(value)
+        start.record()
+        early = model(x)["early"]
+        end.record()
+        side.wait_event(event)
+        with torch.cuda.stream(side):
+            copied = early.clone()
+            seen.record()
+        torch.cuda.synchronize()
+        assert copied.eq(value + 1).all()
+    assert start.elapsed_time(seen) < start.elapsed_time(end) / 2

@@ -52,6 +52,9 @@ bool areChannelsLast(const Contraction &shape);
 std::optional<unsigned> findAdjacentAxis(net::ShapeRef strides);
 /// The strides of `value`'s dimensions in what mainly makes it up.
 net::Shape measureOperandStrides(mlir::Value value);
+/// Whether `op` reduces two tensors that are stacked along a last axis. A
+/// thread should then take a row of each, since they share their loads.
+bool reducesPairs(net::RowOp op);
 /// The strides that the threads of a fused row op follow: those of its operand
 /// or those of its result, whichever keep a row together.
 net::Shape measureRowStrides(net::RowOp op);

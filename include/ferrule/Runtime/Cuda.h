@@ -41,6 +41,7 @@ struct Function<CUresult (*)(Args...)> {
   X(cuGraphAddDependencies_v2) X(cuGraphInstantiate) X(cuGraphUpload)          \
   X(cuGraphExecDestroy) X(cuGraphExecKernelNodeSetParams) X(cuGraphLaunch)     \
   X(cuGraphConditionalHandleCreate) X(cuGraphAddNode_v2)                       \
+  X(cuGraphAddEventRecordNode)                                                 \
   X(cuUserObjectCreate) X(cuGraphRetainUserObject)                             \
   X(cuTensorMapEncodeTiled) X(cuTensorMapEncodeIm2col)                         \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize)                  \

@@ -13,6 +13,7 @@ namespace ferrule {
 
 using DeviceAddress = uint64_t;
 using Stream = ferrule_stream;
+using Event = ferrule_event;
 
 class Device {
 public:
@@ -47,6 +48,12 @@ public:
     std::vector<schema::TensorMapT> maps = {};
   };
 
+  /// An event to record once some launches have ended.
+  struct Signal {
+    Event event;
+    std::vector<size_t> after;
+  };
+
   struct Graph : Resource {
     /// Gives a node new arguments, for later replays.
     virtual void update(size_t node, const Launch &launch) = 0;
@@ -74,7 +81,9 @@ public:
                                        std::string_view target) = 0;
   /// Runs one kernel.
   virtual void launch(const Launch &launch, Stream stream) = 0;
-  virtual std::unique_ptr<Graph> capture(std::span<const Launch> launches) = 0;
+  virtual std::unique_ptr<Graph> capture(std::span<const Launch> launches,
+                                         std::span<const Signal> signals) = 0;
+  virtual void record(Event /*event*/, Stream /*stream*/) {}
   /// A stream that waits for no other, for work beside the caller's.
   virtual Stream getSideStream() { return nullptr; }
   /// The number of the caller's capture that `stream` is in, if any.

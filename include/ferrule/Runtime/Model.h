@@ -82,6 +82,10 @@ public:
   /// what a run fails to write.
   void poison();
 
+  /// Has each launch record `event`, unless it is null, once it is done with an
+  /// output.
+  void signal(std::string_view output, Event event);
+
   void capture();
   /// Replays the graph, capturing it first if need be.
   void launch(Stream stream = nullptr);
@@ -121,6 +125,8 @@ private:
   void update(Course &course, Model::Frame next) const;
   /// The course of the present sizes, with the present bindings.
   Course &applyChanges();
+  std::vector<Device::Signal> listSignals(const Course &course) const;
+  void recordSignals(Stream stream);
   void buildGraphs();
   void launchInTurn(std::span<const Device::Launch> launches, Stream stream);
   /// The launches for the caller's graph, if `stream` is capturing one.
@@ -132,6 +138,7 @@ private:
   const Program &program;
   std::unique_ptr<Device::Memory> ownWorkspace, state;
   std::map<const schema::BufferT *, Port> ports;
+  std::map<const schema::BufferT *, Event> events;
   Sizes sizes;
   std::map<const schema::BufferT *, TensorType> types;
   std::vector<Course> courses;

@@ -122,6 +122,8 @@ struct GemmProblem : GemmOperands {
   int64_t thinning = 1;
   /// How TMA can store the result, with columns as inner.
   std::optional<BulkAccess> bulkResult;
+  /// So many results, from the first on, lie alike and are stored that way.
+  int64_t bulkResults = 1;
   /// Whether rows lie closer together in the result than columns, and how many
   /// of the closer one store can take.
   bool isRowsLast;

@@ -51,6 +51,9 @@ void dropUnusedResults(net::FusionOp fusion);
 /// Erases the ops and inputs of `fusion` that no result needs.
 void dropUnusedInputs(net::FusionOp fusion);
 
+/// Whether `value` is the next value of a state.
+bool isUpdate(mlir::Value value);
+
 /// Whether a fusion can write `output`, an operand of the return, in place:
 /// no earlier output and no prepared value needs the same result, and an
 /// overwrite is of the state that it updates.

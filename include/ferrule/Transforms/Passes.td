@@ -205,11 +205,22 @@ def NetPickOneHots : NetPass<"net-pick-one-hots"> {
   }];
 }
 
+def NetPairSums : NetPass<"net-pair-sums"> {
+  let summary = "Takes the sums of `g` and of `g * y` in one pass";
+  let description = [{
+    A norm's gradient has such pairs. The terms are stacked along a last axis, and
+    each thread of the one reduction takes both of them.
+  }];
+}
+
 def NetSplitSums : NetPass<"net-split-sums"> {
   let summary = "Spreads a contraction with few results and a long sum over many blocks";
   let description = [{
     A weight's gradient is one. Where even clusters would leave most of the GPU idle,
     it becomes a batch of parts of the sum, which a reduction adds up in `f32`.
+
+    A large one that an optimiser with several states follows always gets that
+    reduction, even of one part. Its threads suit the update better than tiles do.
   }];
   let options = [
     Option<"minTerms", "min-terms", "int64_t", "2048", "The fewest terms in a part">

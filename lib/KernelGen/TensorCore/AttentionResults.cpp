@@ -38,10 +38,12 @@ AttentionResults::AttentionResults(BlockBuilder &builder,
   epilogue.emplace(
       b, problem.op.getResult(), ends,
       [&](Value member, Value tensor) { return view(member, tensor); });
-  if (layout.schedule.getDrain() == Drain::Bulk)
-    std::tie(descriptor, staging) = b.prepareBulkStores(
-        *problem.bulkResult,
-        {layout.pieces, layout.schedule.getRows(), layout.pieceColumns});
+  if (layout.schedule.getDrain() != Drain::Bulk || !problem.bulkResult)
+    return;
+  staging = b.allocStaging(
+      *problem.bulkResult,
+      {layout.pieces, layout.schedule.getRows(), layout.pieceColumns});
+  descriptor = b.describeResult(0, *problem.bulkResult);
 }
 
 void AttentionResults::store(const AttentionTask &task, int64_t number,

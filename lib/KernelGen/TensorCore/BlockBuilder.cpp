@@ -25,8 +25,7 @@ BlockBuilder::BlockBuilder(FuncOp func, KernelOp kernel)
                        arguments.drop_front(fused.getNumArguments()))) {
     Value(argument).setType(result.getType());
     Value stored = argument;
-    if (results.empty())
-      firstStored = stored;
+    wholes.push_back(stored);
     if (auto place = result.getDefiningOp<PlaceOp>())
       stored = view(
           stored, shapeOf(place.getInput()), Outside::Never,
@@ -144,15 +143,16 @@ Scalar BlockBuilder::read(Value tensor, IndexRef index) {
                                      tensor, materialize(index))};
 }
 
-std::pair<Value, Value>
-BlockBuilder::prepareBulkStores(const BulkAccess &access, ShapeRef shape) {
+Value BlockBuilder::describeResult(size_t number, const BulkAccess &access) {
+  Index at = identityIndex(getContext(), 3);
+  return descriptor(wholes[number], access, {at[0], at[1], index(0), at[2]}, 3);
+}
+
+Value BlockBuilder::allocStaging(const BulkAccess &access, ShapeRef shape) {
   Type element = elementOf(access.tensor);
-  Value staging = alloc(SharedType::get(
+  return alloc(SharedType::get(
       shape, element,
       SwizzledAttr::get(getContext(), shape.back() * bytesOf(element), false)));
-  Index at = identityIndex(getContext(), 3);
-  return {descriptor(firstStored, access, {at[0], at[1], index(0), at[2]}, 3),
-          staging};
 }
 
 void BlockBuilder::bulkStore(Value tile, Value descriptor, IndexRef corner,

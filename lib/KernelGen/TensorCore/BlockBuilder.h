@@ -59,10 +59,10 @@ public:
     tile::BlockStoreOp::create(*this, tile, target, materialize(corner));
   }
   Scalar read(mlir::Value tensor, net::IndexRef index);
-  /// TMA's view of the first result by [batch, row, column], and staging of
-  /// `shape` for it.
-  std::pair<mlir::Value, mlir::Value>
-  prepareBulkStores(const BulkAccess &access, net::ShapeRef shape);
+  /// TMA's view of the result of that `number`, by [batch, row, column].
+  mlir::Value describeResult(size_t number, const BulkAccess &access);
+  /// Shared memory of `shape`, through which TMA stores.
+  mlir::Value allocStaging(const BulkAccess &access, net::ShapeRef shape);
   void bulkStore(mlir::Value tile, mlir::Value descriptor, net::IndexRef corner,
                  mlir::Value staging, AffineExpr use);
   void sync() { tile::BlockSyncOp::create(*this); }
@@ -121,9 +121,8 @@ private:
   mlir::ValueRange enter(mlir::Region &region, mlir::TypeRange types);
 
   mlir::IRMapping copies;
-  llvm::SmallVector<mlir::Value> results;
-  /// The whole tensor that the first result is, or is placed in.
-  mlir::Value firstStored;
+  /// Each result, and the whole tensor that it is or is placed in.
+  llvm::SmallVector<mlir::Value> results, wholes;
   llvm::DenseSet<mlir::Value> variant;
 };
 

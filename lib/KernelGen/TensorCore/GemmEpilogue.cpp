@@ -109,9 +109,11 @@ GemmEpilogue::GemmEpilogue(BlockBuilder &builder, const GemmLayout &layout,
   if (layout.schedule.getDrain() == Drain::Staged) {
     staging = b.alloc(getStagedPieces(b, layout));
   } else if (layout.schedule.getDrain() == Drain::Bulk) {
-    std::tie(descriptor, staging) = b.prepareBulkStores(
+    staging = b.allocStaging(
         *problem.bulkResult,
         {layout.pieces, piece[0], layout.pieceColumns / problem.thinning});
+    for (int64_t number : llvm::seq(problem.bulkResults))
+      descriptors.push_back(b.describeResult(number, *problem.bulkResult));
   }
 
   // One load gets all the values of a pair of columns.
@@ -292,16 +294,18 @@ Tiles GemmEpilogue::turn(const OutputTile &tile, Value accumulators) {
           })};
 }
 
-void GemmEpilogue::storeFirstResult(Value piece, Index corner, AffineExpr use) {
-  if (layout.schedule.getDrain() != Drain::Bulk)
-    return b.store(piece, results.front(), corner);
+void GemmEpilogue::storeResult(int64_t number, Value piece, Index corner,
+                               AffineExpr use) {
+  if (number >= std::ssize(descriptors))
+    return b.store(piece, results[number], corner);
   if (problem.thinning > 1) {
     piece = b.permute(
         piece, layout.pieceColumns / problem.thinning,
         [&](AffineExpr column) { return problem.findKeptColumn(column); });
     corner[2] = corner[2].floorDiv(problem.thinning);
   }
-  b.bulkStore(piece, descriptor, corner, staging, use);
+  b.bulkStore(piece, descriptors[number], corner, staging,
+              use * problem.bulkResults + number);
 }
 
 void GemmEpilogue::finishPiece(const OutputTile &tile, ValueRange starts,
@@ -323,11 +327,10 @@ void GemmEpilogue::finishPiece(const OutputTile &tile, ValueRange starts,
                                      b.materialize(use))};
   Tiles finished = apply(back, tile, row, column, pieces, requested[number]);
   Index corner = getCorner(tile, row, column);
-  storeFirstResult(finished.front(), corner, use);
-  for (auto [value, view, result] :
-       llvm::drop_begin(llvm::zip_equal(finished, results, anchors.results)))
+  for (auto [index, value, view, result] :
+       llvm::enumerate(finished, results, anchors.results))
     if (view)
-      b.store(value, view, corner);
+      storeResult(static_cast<int64_t>(index), value, corner, use);
     else if (moments && result.getDefiningOp<MomentsOp>())
       moments->add(value, corner);
     else if (tileMoments)

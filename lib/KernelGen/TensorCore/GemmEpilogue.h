@@ -49,7 +49,8 @@ private:
   BlockBuilder::Tiles turn(const OutputTile &tile, mlir::Value accumulators);
   void finishPiece(const OutputTile &tile, mlir::ValueRange starts,
                    size_t number);
-  void storeFirstResult(mlir::Value piece, net::Index corner, AffineExpr use);
+  void storeResult(int64_t number, mlir::Value piece, net::Index corner,
+                   AffineExpr use);
 
   BlockBuilder &b;
   const GemmLayout &layout;
@@ -64,9 +65,8 @@ private:
   std::optional<TileMomentWriter> tileMoments;
   /// The scale and the mean of the tile's rows, once they are known.
   BlockBuilder::Tiles rowValues;
-  /// A view of each result but the moments, and TMA's of the first.
-  llvm::SmallVector<mlir::Value> results;
-  mlir::Value descriptor;
+  /// A view of each result but the moments, and TMA's of those that it stores.
+  llvm::SmallVector<mlir::Value> results, descriptors;
   mlir::Value staging, columnValues;
   /// The tile's element values, if they are loaded ahead of its main loop.
   Loaded preloaded;

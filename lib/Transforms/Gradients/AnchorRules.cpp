@@ -22,7 +22,8 @@ static Pulled pullContract(ContractOp op, Pull pull) {
   Shape domain(shapeOf(op));
   llvm::append_range(domain, op.getOver());
   std::optional<Inversion> inverse =
-      Inversion::of(maps[pull.operand], domain, shapeOf(own), rankOf(op));
+      Inversion::of(maps[pull.operand], domain, shapeOf(own), rankOf(op),
+                    /*skipsTaps=*/false);
   Shape guarded(shapeOf(op));
   guarded.append(inverse ? inverse->guards.size() : 0, 1);
 
@@ -83,9 +84,11 @@ static Term pullExtreme(ReduceOp op, TensorBuilder &b, Term g) {
     return where(
         hit, g / where(hit, g.like(1)).reduce(ReduceKind::Sum, op.getAxes()));
   Term place(b, b.widen(b.count(collapse(op, /*alongRow=*/true))));
-  Term first =
-      select(hit, place, g.like(std::numeric_limits<float>::infinity()))
-          .reduce(ReduceKind::Min, op.getAxes());
+  Term places =
+      select(hit, place, g.like(std::numeric_limits<float>::infinity()));
+  Term first(b, b.reshape(b.make<ReduceOp>(ReduceKind::Min, places.getValue(),
+                                           op.getAxes()),
+                          collapse(op)));
   return where(isEqual(place, first), g);
 }
 

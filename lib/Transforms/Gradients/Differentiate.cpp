@@ -1,5 +1,6 @@
 //===- Differentiate.cpp - Gradients into ordinary ops --------------------===//
 
+#include "Checkpoints.h"
 #include "Rules.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
@@ -24,7 +25,8 @@ private:
   /// What stands for `value`: ops that declare one name are one tensor.
   const void *identify(Value value) const;
   void findActive();
-  LogicalResult pullBack(Operation *op);
+  /// The rule takes its values from `stand`, which is `op` or a copy of it.
+  LogicalResult pullBack(Operation *op, Operation *stand);
   void joinSlices(Value whole);
   Value fill(Value like, double number);
 
@@ -71,13 +73,13 @@ Value Differentiator::fill(Value like, double number) {
                              Attribute(toElement(elementOf(like), number))));
 }
 
-LogicalResult Differentiator::pullBack(Operation *op) {
+LogicalResult Differentiator::pullBack(Operation *op, Operation *stand) {
   auto refuse = [&](StringRef reason) -> LogicalResult {
     InFlightDiagnostic error = op->emitOpError(reason);
     error.attachNote(request.getLoc()) << "the gradient is asked for here";
     return error;
   };
-  auto rule = dyn_cast<Differentiable>(op);
+  auto rule = dyn_cast<Differentiable>(stand);
   if (!rule)
     return refuse("has no gradient rule");
   b.setLoc(NameLoc::get(b.getStringAttr("backward"), op->getLoc()));
@@ -124,6 +126,7 @@ LogicalResult Differentiator::run() {
                                               op->getNumOperands() > 0 &&
                                               active.contains(identify(result)))
         slicings[result] = *slicing;
+  Checkpoints checkpoints(ops);
   for (Operation *op : llvm::reverse(ops)) {
     for (Value result : op->getResults())
       joinSlices(result);
@@ -131,7 +134,7 @@ LogicalResult Differentiator::run() {
         llvm::any_of(
             op->getResults(),
             [&](Value result) { return gradients.lookup(identify(result)); }) &&
-        failed(pullBack(op)))
+        failed(pullBack(op, checkpoints.find(b, op))))
       return failure();
   }
 

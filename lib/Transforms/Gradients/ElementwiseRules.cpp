@@ -34,16 +34,17 @@ static Term siluSlope(Term x) {
   return s * (1 + x * (1 - s));
 }
 
-static Term geluSlope(Term x) {
+static Term geluCurvature(Term x) {
   using namespace std::numbers;
-  return 0.5 + 0.5 * (x * (1 / sqrt2)).apply<ErfOp>() +
-         x * (x * x * -0.5).apply<ExpOp>() * (inv_sqrtpi / sqrt2);
+  return (2 - x * x) * (x * x * -0.5).apply<ExpOp>() * (inv_sqrtpi / sqrt2);
 }
 
-static Term geluTanhSlope(Term x) {
-  double gain = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  Term s = sigmoid(gain * x * (1 + 0.044715 * x * x));
-  return s + s * (1 - s) * x * gain * (1 + 3 * 0.044715 * x * x);
+static Term geluTanhCurvature(Term x) {
+  Term s = sigmoid(geluGain * x * (1 + geluCubic * x * x));
+  Term inner = geluGain * (1 + 3 * geluCubic * x * x);
+  return s * (1 - s) *
+         (2 * inner + 6 * geluGain * geluCubic * x * x +
+          x * inner * inner * (1 - 2 * s));
 }
 
 static Term clampGradient(ClampOp op, Term g, Term x) {
@@ -95,8 +96,10 @@ void ferrule::attachElementwiseRules(MLIRContext &context) {
   RULE(SoftplusOp, g * sigmoid(x));
   RULE(MishOp, g * mishSlope(x));
   RULE(SiluOp, g * siluSlope(x));
-  RULE(GeluOp, g * geluSlope(x));
-  RULE(GeluTanhOp, g * geluTanhSlope(x));
+  RULE(GeluOp, g * g.ofOperand<GeluSlopeOp>(op));
+  RULE(GeluTanhOp, g * g.ofOperand<GeluTanhSlopeOp>(op));
+  RULE(GeluSlopeOp, g * geluCurvature(x));
+  RULE(GeluTanhSlopeOp, g * geluTanhCurvature(x));
   RULE(HardsigmoidOp, where(x.apply<AbsOp>() < 3, g / 6));
   RULE(HardswishOp,
        unless(isAtMost(x, -3), select(x < 3, g * (x / 3 + 0.5), g)));

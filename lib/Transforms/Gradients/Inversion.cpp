@@ -20,7 +20,7 @@ namespace {
 
 class Inverter {
 public:
-  Inverter(AffineMap map, ShapeRef domain);
+  Inverter(AffineMap map, ShapeRef domain, bool skipsTaps);
   std::optional<Inversion> invert(ShapeRef target, size_t bounded);
 
 private:
@@ -37,9 +37,11 @@ private:
   AffineExpr addKnown(int64_t extent, bool isFree);
   void leaveFree(Unknown &unknown);
   bool trySplit(MutableArrayRef<Term> terms, int64_t extent);
+  bool tryStrides(ArrayRef<Term> terms, Term pivot, AffineExpr rest);
   void solve(AffineExpr expr, int64_t extent, int64_t step);
 
   MLIRContext *context;
+  bool skipsTaps;
   IndexSpace space, known;
   SmallVector<Unknown> unknowns;
   /// The domain's index and the map's results, in terms of the unknowns.
@@ -51,8 +53,9 @@ private:
 } // namespace
 
 /// A dimension that is divided by a factor of its extent becomes two.
-Inverter::Inverter(AffineMap map, ShapeRef domain)
-    : context(map.getContext()), space(context), known(context) {
+Inverter::Inverter(AffineMap map, ShapeRef domain, bool skipsTaps)
+    : context(map.getContext()), skipsTaps(skipsTaps), space(context),
+      known(context) {
   Shape divisors(domain.size(), 1);
   for (AffineExpr result : map.getResults())
     result.walk([&](AffineExpr part) {
@@ -108,6 +111,22 @@ bool Inverter::trySplit(MutableArrayRef<Term> terms, int64_t extent) {
   return true;
 }
 
+/// Solves `stride * position + tap = rest`, with only the taps left free that
+/// have the remainder of `rest`.
+bool Inverter::tryStrides(ArrayRef<Term> terms, Term pivot, AffineExpr rest) {
+  if (terms.size() != 2 || !pivot.first || pivot.second < 2)
+    return false;
+  auto [position, stride] = pivot;
+  auto [tap, factor] = terms[terms.front() == pivot ? 1 : 0];
+  if (tap->value || factor != 1)
+    return false;
+  AffineExpr back =
+      addKnown(llvm::divideCeilSigned(tap->extent, stride), /*isFree=*/true);
+  tap->value = rest % stride + back * stride;
+  position->value = rest.floorDiv(stride) - back;
+  return true;
+}
+
 /// Solves `expr = step * j`, where `j` is the tensor's next dimension.
 void Inverter::solve(AffineExpr expr, int64_t extent, int64_t step) {
   IndexSpace::Sum sum = space.decompose(expr);
@@ -127,6 +146,8 @@ void Inverter::solve(AffineExpr expr, int64_t extent, int64_t step) {
     return;
 
   AffineExpr rest = addKnown(extent, /*isFree=*/false) * step - sum.constant;
+  if (skipsTaps && tryStrides(terms, pivot, rest))
+    return;
   for (auto [unknown, factor] : terms) {
     if (unknown == pivot.first)
       continue;
@@ -195,6 +216,7 @@ std::optional<Inversion> Inverter::invert(ShapeRef target, size_t bounded) {
 }
 
 std::optional<Inversion> Inversion::of(AffineMap map, ShapeRef domain,
-                                       ShapeRef target, size_t bounded) {
-  return Inverter(map, domain).invert(target, bounded);
+                                       ShapeRef target, size_t bounded,
+                                       bool skipsTaps) {
+  return Inverter(map, domain, skipsTaps).invert(target, bounded);
 }

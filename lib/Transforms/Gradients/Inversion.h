@@ -16,8 +16,12 @@ struct Inversion {
   /// Inverts `map`, which takes `domain` to the indices of a tensor of
   /// `target`. The caller will see to the bounds of the first `bounded`
   /// dimensions. Fails if the map is too far from linear.
+  ///
+  /// Of a strided window's taps, only some can meet an element. If it
+  /// `skipsTaps`, the others are left out, and else they are guarded.
   static std::optional<Inversion> of(mlir::AffineMap map, net::ShapeRef domain,
-                                     net::ShapeRef target, size_t bounded);
+                                     net::ShapeRef target, size_t bounded,
+                                     bool skipsTaps);
 
   /// The tensor's shape, with some dimensions split.
   net::Shape shape;

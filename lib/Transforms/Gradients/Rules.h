@@ -26,6 +26,12 @@ public:
   Term apply(Others... others) const {
     return {*builder, builder->make<Op>(value, others.value...)};
   }
+  /// Builds `Op` on the operand of `op` in its own type, which decides how
+  /// exact a formula must be.
+  template <typename Op>
+  Term ofOperand(mlir::Operation *op) const {
+    return {*builder, builder->make<Op>(op->getOperand(0))};
+  }
   Term compare(net::Comparison comparison, Term other) const {
     return {*builder,
             builder->make<net::CompareOp>(comparison, value, other.value)};

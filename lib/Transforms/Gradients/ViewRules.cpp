@@ -10,8 +10,8 @@ using namespace ferrule::net;
 Pulled ferrule::pullThrough(TensorBuilder &b, Value gradient, AffineMap map,
                             Value operand) {
   ShapeRef domain = shapeOf(gradient);
-  if (auto inverse =
-          Inversion::of(map, domain, shapeOf(operand), domain.size())) {
+  if (auto inverse = Inversion::of(map, domain, shapeOf(operand), domain.size(),
+                                   /*skipsTaps=*/true)) {
     // A guard indexes a dimension of size 1, so only zero lies within it.
     Shape guarded(domain);
     guarded.append(inverse->guards.size(), 1);

@@ -53,6 +53,10 @@ def needed_nodes(graph: fx.Graph) -> set[fx.Node]:
     return needed
 
 
+# The annotation that numbers the region of `torch.utils.checkpoint` which a node is in.
+CHECKPOINT = "ferrule.checkpoint"
+
+
 class Translation:
     def __init__(
         self,
@@ -91,7 +95,12 @@ class Translation:
     def _translating(self, node: fx.Node) -> Iterator[None]:
         layer = self._layer_of(node)
         where = f"{node.name} in {layer}" if layer else node.name
-        with self.refusing(_op_name(node), where), self.builder.located(layer or node.name), _blaming(node):
+        with (
+            self.refusing(_op_name(node), where),
+            self.builder.located(layer or node.name),
+            self.builder.checkpointed(node.meta.get("custom", {}).get(CHECKPOINT)),
+            _blaming(node),
+        ):
             yield
         if node not in self.results:
             self.note_line(where, node)

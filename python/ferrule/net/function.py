@@ -45,6 +45,7 @@ class Function:
         self._domain = Domain(dimensions)
         self._numbers = itertools.count()
         self._location = ""
+        self._checkpoint: int | None = None
         self._inputs: dict[str, Value] = {}
         self._patterns: dict[str, Pattern] = {}
         self._constants: dict[Content, Value] = {}
@@ -162,6 +163,15 @@ class Function:
         finally:
             self._location = outer
 
+    @contextlib.contextmanager
+    def checkpointed(self, number: int | None) -> Iterator[None]:
+        """A gradient computes the ops built inside again, with all others of that number."""
+        outer, self._checkpoint = self._checkpoint, number
+        try:
+            yield
+        finally:
+            self._checkpoint = outer
+
     def finish(self, outputs: Mapping[str, Value], updates: Mapping[Value, Value] | None = None) -> Network:
         """Leaves out the ops and weights that no result needs. Every input stays.
 
@@ -261,7 +271,9 @@ class Function:
             elif item is not None and (attribute := to_attribute(item)) is not False:
                 attributes[keyword] = attribute
         self._check_scope(used)
-        return self._noted(Statement(op, used, attributes, list(results), self._location))
+        return self._noted(
+            Statement(op, used, attributes, list(results), self._location, checkpoint=self._checkpoint)
+        )
 
     def _noted(self, statement: Statement) -> Statement:
         """Without dimensions, an importer knows such integers one by one, and needs no span."""

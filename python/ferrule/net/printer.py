@@ -69,7 +69,7 @@ class _Printer:
     def _block(self, region: Region, terminator: str, indent: str) -> Iterator[str]:
         for statement in region.statements:
             head = f"{indent}{_names(statement.results)} = {self._op(statement)} : {self._op_type(statement)}"
-            location = f" loc({string(statement.location)})" if statement.location else ""
+            location = _location(statement)
             for inner in statement.regions:
                 yield f"{head} {{"
                 if inner.arguments:
@@ -132,6 +132,12 @@ def _operands_and_clauses(statement: Statement) -> Iterator[str]:
         yield keyword
         if item is not True:
             yield operands[item.index].name if isinstance(item, OperandAt) else literal(item)
+
+
+def _location(statement: Statement) -> str:
+    if statement.checkpoint is not None:
+        return f" loc(fused<{{net.checkpoint = {statement.checkpoint}}}>[{string(statement.location)}])"
+    return f" loc({string(statement.location)})" if statement.location else ""
 
 
 def _names(values: Sequence[Value]) -> str:

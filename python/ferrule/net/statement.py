@@ -30,6 +30,8 @@ class Statement:
     regions: Sequence[Region] = ()
     # Whether the op's definition gives its operand and its result one type, as for an activation.
     is_unary: bool = False
+    # Ops of one number are computed again for a gradient, from what they read, and so are not kept.
+    checkpoint: int | None = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import torch
 from ferrule.artifact import Artifact
 from ferrule.building import Build
 from ferrule.compiled import CompiledModel
+from ferrule.cuda_executor import CudaExecutor
 from ferrule.errors import InputError
 from ferrule.net import Array
 from ferrule.profiling import Profile
@@ -42,15 +43,23 @@ class DistributedStep(TrainingStep):
     def _take_step(self, program: CompiledModel, batch: Sequence[Tensor]) -> Tensor:
         self._executor.refuse_capture("a step with a process group")
         with self._lock, torch.no_grad():
+            events = self._events_of(program)
             loss, *buckets = program._call([*batch, *self._no_buckets])
             self._accumulated = (self._accumulated + 1) % self._accumulate
             if not self._accumulated:
-                self._ranks.add_up(buckets)
+                self._ranks.add_up(buckets, events)
                 program._call([*batch, *buckets])
         if is_cuda(place := place_of(batch)):
             return loss
         dtype = self._outputs["loss"].port.dtype
         return from_stored(to_stored(loss, dtype), dtype, place)
+
+    def _events_of(self, program: CompiledModel) -> list[Any]:
+        """For each bucket, an event of the moment when it is filled. There are none on the host."""
+        executor = program._executor
+        if not (isinstance(executor, CudaExecutor) and is_cuda(self._ranks.device)):
+            return []
+        return [executor.event_of(name) for name in program._outputs if name != "loss"]
 
     def _describe_sums(self) -> str:
         return f"{super()._describe_sums()} on rank {self._ranks.own} of {self._ranks.count}"

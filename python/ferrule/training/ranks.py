@@ -1,5 +1,6 @@
 """The collectives of a step with a process group. They are all `torch.distributed`'s."""
 
+import contextlib
 import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -25,6 +26,7 @@ class Ranks:
         self._group, self.own, self.count = group, dist.get_rank(group), dist.get_world_size(group)
         # Where the tensors of a collective lie.
         self.device = torch.device(f"cuda:{gpu}" if is_on_gpu else "cpu")
+        self._side = torch.cuda.Stream(self.device) if is_on_gpu else None  # type: ignore[no-untyped-call]
 
     def check_alike(self, what: str, description: object) -> None:
         """Raises on every rank unless all give the same description."""
@@ -47,7 +49,16 @@ class Ranks:
             if self.own and not torch.equal(shared.to(own.device), own):
                 own.copy_(shared)
 
-    def add_up(self, buckets: Sequence[Tensor]) -> None:
-        """In place. On a GPU it is the stream that waits for the sums, and not the host."""
-        for work in [dist.all_reduce(bucket, group=self._group, async_op=True) for bucket in buckets]:
+    def add_up(self, buckets: Sequence[Tensor], events: Sequence[Any]) -> None:
+        """In place. On a GPU it is the stream that waits for the sums, and not the host.
+
+        Each collective there waits only for its bucket's event, and so overlaps the work on later buckets.
+        """
+        works = []
+        for index, bucket in enumerate(buckets):
+            with torch.cuda.stream(self._side) if self._side else contextlib.nullcontext():
+                if self._side:
+                    self._side.wait_event(events[index])
+                works.append(dist.all_reduce(bucket, group=self._group, async_op=True))
+        for work in works:
             work.wait()

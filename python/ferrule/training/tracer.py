@@ -14,7 +14,7 @@ from ferrule.from_torch.sharing import find_owner
 from ferrule.from_torch.updates import Effects
 from ferrule.training.objective import Objective
 from ferrule.training.ops import FOR_TRAINING
-from ferrule.training.tracing import traceable_momenta, without_recomputation
+from ferrule.training.tracing import marking_checkpoints, traceable_momenta
 
 TRANSLATED = TRANSLATORS | FOR_TRAINING
 
@@ -35,7 +35,7 @@ class Tracer:
             for device, (dtype, is_enabled) in self._autocasts.items():
                 if _autocast_of(device) != (dtype, is_enabled):
                     stack.enter_context(torch.autocast(device, dtype, is_enabled))
-            with traceable_momenta(self._objective), without_recomputation():
+            with traceable_momenta(self._objective), marking_checkpoints():
                 yield
 
     def trace(self, examples: Arguments) -> ExportedProgram:

@@ -2,18 +2,20 @@
 
 import contextlib
 import inspect
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils import checkpoint
 
 from ferrule.errors import ModelError
+from ferrule.from_torch.graph import CHECKPOINT
 from ferrule.from_torch.patching import replaced
 from ferrule.loops.markers import BEGIN
 
@@ -53,17 +55,22 @@ def traceable_momenta(module: nn.Module) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def without_recomputation() -> Iterator[None]:
-    """Traces the function of a `torch.utils.checkpoint` like any other, so its dropout has but one mask."""
+def marking_checkpoints() -> Iterator[None]:
+    """Traces the function of a `torch.utils.checkpoint` like any other, and marks its ops."""
+    numbers = itertools.count()
+
+    def marking() -> contextlib.AbstractContextManager[object]:
+        return fx.traceback.annotate({CHECKPOINT: next(numbers)})
 
     def reentrant(_usual: object, function: Callable[..., Any], _keeps_generator: bool, *args: Any) -> Any:
         # Like any `autograd.Function`, it has no backward pass unless an argument needs a gradient.
         has_gradient = any(isinstance(x, Tensor) and x.requires_grad for x in args)
-        with contextlib.nullcontext() if has_gradient else torch.no_grad():
+        with contextlib.nullcontext() if has_gradient else torch.no_grad(), marking():
             return function(*args)
 
     def other(usual: Any, function: object, _keeps_generator: bool, /, *args: Any, **kwargs: Any) -> Any:
-        return usual(function, False, *args, **kwargs)
+        with marking():
+            yield from usual(function, False, *args, **kwargs)
 
     with (
         replaced([(checkpoint.CheckpointFunction, "apply")], reentrant),

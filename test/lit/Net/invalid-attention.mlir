@@ -84,3 +84,81 @@ func.func @long_count() {
   %y = net.iota axis 0 from 2147483640 : tensor<16xi32>
   return
 }
+
+// -----
+
+!x = tensor<4x8xf32>
+!s = tensor<4x4xf32>
+func.func @no_draws(%x: !x) {
+  // expected-error @+1 {{must yield draws exactly if it has dropout}}
+  %y = net.attention %x, %x, %x dropout 0.5 : (!x, !x, !x) -> !x {
+  ^bb0(%s: !s):
+    net.yield %s : !s
+  }
+  return
+}
+
+// -----
+
+!x = tensor<4x8xf32>
+!s = tensor<4x4xf32>
+func.func @draws_of_scores(%x: !x) {
+  // expected-error @+1 {{needs draws of f32}}
+  %y = net.attention %x, %x, %x dropout 0.5 : (!x, !x, !x) -> !x {
+  ^bb0(%s: !s):
+    net.yield %s, %s : !s, !s
+  }
+  return
+}
+
+// -----
+
+!x = tensor<4x8xf32>
+!s = tensor<4x4xf32>
+func.func @drops_all(%x: !x, %u: !s) {
+  // expected-error @+1 {{needs a dropout rate from 0 to below 1}}
+  %y = net.attention %x, %x, %x, %u dropout 1.0 : (!x, !x, !x, !s) -> !x {
+  ^bb0(%s: !s, %draws: !s):
+    net.yield %s, %draws : !s, !s
+  }
+  return
+}
+
+// -----
+
+!x = tensor<4x8xf16>
+!s = tensor<4x4xf32>
+func.func @other_probe(%x: !x, %p: tensor<3x8xf16>) {
+  // expected-error @+1 {{needs a probe like its queries}}
+  %y = net.attention_gradient %x, %x, %x, %p scale 1.0 : (!x, !x, !x, tensor<3x8xf16>) -> !x {
+  ^bb0(%s: !s, %t: !s):
+    net.yield %s : !s
+  }
+  return
+}
+
+// -----
+
+!x = tensor<4x8xf16>
+!s = tensor<4x4xf32>
+func.func @three_weights(%x: !x) {
+  // expected-error @+1 {{must make one or two weights}}
+  %y = net.attention_gradient %x, %x, %x, %x scale 1.0 : (!x, !x, !x, !x) -> !x {
+  ^bb0(%s: !s, %t: !s):
+    net.yield %s, %t, %s : !s, !s, !s
+  }
+  return
+}
+
+// -----
+
+!x = tensor<4x8xf16>
+!s = tensor<4x4xf32>
+func.func @two_sums(%x: !x) {
+  // expected-error @+1 {{gives a 'tensor<2x4x8xf16>'}}
+  %y = net.attention_gradient %x, %x, %x, %x scale 1.0 : (!x, !x, !x, !x) -> !x {
+  ^bb0(%s: !s, %t: !s):
+    net.yield %s, %t : !s, !s
+  }
+  return
+}

@@ -690,3 +690,15 @@ tile.func @permute_type "tensor" blocks 1 threads 128 cluster 1 shared 0 {
   // expected-error @+1 {{cannot change the type}}
   %0 = tile.block.permute %acc by affine_map<(c) -> (c)> : !acc -> !tile.registers<64x8xi32, #tile.mma_layout<warpgroups = 1>>
 }
+
+// -----
+
+!a = !tile.shared<64x16xf16, #tile.swizzled<bytes = 32>>
+!b = !tile.shared<16x64xf16, #tile.swizzled<bytes = 32>>
+!x = tensor<64x16xf16>
+tile.func @same_swizzle "tensor" blocks 1 threads 128 cluster 1 shared 0 {
+^bb0(%x: !x):
+  %a = tile.block.alloc : !a
+  // expected-error @+1 {{cannot see}}
+  %0 = tile.block.transpose %a : !a -> !b
+}

@@ -1,0 +1,130 @@
+"""Steps in 16 bits whose layers are large enough for the arrangements that real models get."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import ferrule
+from harness.driver import inspect
+from harness.training import UNUSED, OfParameters, first_gradients, weighted_sum
+
+# For f16, whose roundings hide less than those of bf16.
+BOUND = 2e-3
+
+
+def compile_step(model, loss_fn, batch, device, precision="f16"):
+    optimizer = torch.optim.SGD(model.parameters(), 0, momentum=0.9)
+    return ferrule.compile_training(
+        model, loss_fn, optimizer, batch, device=device, precision=precision, loss_scale=None
+    )
+
+
+def plan_of(step):
+    step.save("step.ferrule")
+    return inspect("step.ferrule")
+
+
+def check(model, loss_fn, batch, device, precision="f16", bound=BOUND):
+    """Compares the loss and each gradient with PyTorch's in float64, and returns the plan."""
+    step = compile_step(model, loss_fn, batch, device, precision)
+    loss, found = step(*batch), first_gradients(step)
+    exact = copy.deepcopy(model).double()
+    x, target = (each.double() if each.is_floating_point() else each for each in batch)
+    wanted = loss_fn(exact(x), target)
+    wanted.backward()
+    assert loss.item() == pytest.approx(wanted.item(), rel=10 * bound, abs=0.5)
+    for name, parameter in exact.named_parameters():
+        assert (found[name] - parameter.grad).norm() <= bound * parameter.grad.norm(), name
+    return plan_of(step)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize(
+    ("channels", "options"),
+    [
+        (64, {"kernel_size": 3, "padding": 1}),
+        (64, {"kernel_size": (3, 2), "stride": 2, "dilation": (1, 2)}),
+        (24, {"kernel_size": 1, "stride": 2}),
+        (24, {"kernel_size": 3, "padding": 1}),
+        (32, {"kernel_size": 3, "groups": 2}),
+    ],
+)
+def test_the_gradients_of_convolutions(channels, options, device):
+    model = nn.Sequential(nn.Conv2d(8, channels, 1), nn.Tanh(), nn.Conv2d(channels, 16, **options), nn.Tanh())
+    x = torch.randn(4, 8, 19, 18)
+    check(model, weighted_sum, (x, torch.randn_like(model(x))), device)
+
+
+def test_a_weights_gradient_in_parts(device):
+    model = nn.Sequential(nn.Conv2d(8, 64, 1), nn.Tanh(), nn.Conv2d(64, 8, (1, 2), bias=False), nn.Tanh())
+    x = torch.randn(32, 8, 32, 33)
+    check(model, weighted_sum, (x, torch.randn_like(model(x)) / 16), device)
+
+
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_gelu_between_products(approximate, device):
+    model = nn.Sequential(nn.Linear(32, 128), nn.GELU(approximate), nn.Linear(128, 32))
+    check(model, weighted_sum, (3 * torch.randn(200, 32), torch.randn(200, 32)), device)
+
+
+def scaled_and_shifted(normalize):
+    return lambda x, gain, shift: normalize(x + 3, gain, shift).tanh()
+
+
+@pytest.mark.parametrize(
+    ("shape", "normalize"),
+    [
+        ((4, 64, 64, 64), lambda x, *affine: F.batch_norm(x, None, None, *affine, training=True)),
+        ((16384, 64), lambda x, *affine: F.layer_norm(x, (64,), *affine)),
+    ],
+    ids=["batch", "layer"],
+)
+def test_a_large_norm_keeps_only_its_input(shape, normalize, device):
+    model = OfParameters(scaled_and_shifted(normalize), torch.randn(shape), *torch.randn(2, 64))
+    plan = check(model, weighted_sum, (UNUSED, torch.randn(shape)), device, "strict", bound=1e-5)
+    assert plan["workspace_bytes"] < 3.2 * model.values[0].nbytes
+
+
+def test_cross_entropy_keeps_nothing_of_the_size_of_its_logits(device):
+    classes = torch.randint(4100, (256,))
+    classes[:3] = torch.tensor([0, 4099, -100])
+    model = OfParameters(lambda x: x, 5 * torch.randn(256, 4100))
+    plan = check(model, F.cross_entropy, (UNUSED, classes), device, "strict", bound=1e-5)
+    assert plan["workspace_bytes"] < 1.1 * model.values[0].nbytes
+
+
+class Blocks(nn.Module):
+    def __init__(self, call):
+        super().__init__()
+        self.call = call
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Linear(16, 256), nn.Tanh(), nn.Dropout(0.1), nn.Linear(256, 16))
+            for _ in range(6)
+        )
+        self.first = nn.Linear(16, 16)
+
+    def forward(self, x):
+        x = self.first(x)
+        for block in self.blocks:
+            x = x + self.call(block, x)
+        return x
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_saves_memory_and_changes_no_gradient(reentrant, device):
+    batch, steps = torch.randn(2, 512, 16).unbind(), []
+    for call in (lambda block, x: block(x)), (lambda block, x: checkpoint(block, x, use_reentrant=reentrant)):
+        torch.manual_seed(0)
+        steps.append(compile_step(Blocks(call), F.mse_loss, batch, device, "strict"))
+        steps[-1](*batch)
+    torch.testing.assert_close(*map(first_gradients, steps))
+    kept, recomputed = (plan_of(step)["workspace_bytes"] for step in steps)
+    assert recomputed < kept / 2
