@@ -138,7 +138,8 @@ ferrule_library(FerruleConversion PRECOMPILED
   SOURCES Conversion/AmpereToNVVM.cpp Conversion/HopperToNVVM.cpp Conversion/InlinePTX.cpp
           Conversion/NetToPlan.cpp Conversion/PackedRelu.cpp Conversion/SequenceBuilder.cpp
           Conversion/TargetCheck.cpp Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp
-          Conversion/TileToSimulator.cpp Conversion/Updates.cpp ${generated}
+          Conversion/TileToSimulator.cpp Conversion/Updates.cpp
+          Conversion/EarlyUpdates.cpp ${generated}
   LINKS FerruleFamilies)
 
 ferrule_library(FerruleTarget PRECOMPILED

@@ -126,7 +126,7 @@ LogicalResult RowsAttr::verify(ErrorFn error, int64_t threads, int64_t lanes,
                  isPowerOfTwo(error, "threads", threads, maxThreads) &&
                  isPowerOfTwo(error, "lanes", lanes, threads) &&
                  isCount(error, "vector", vector, 64) &&
-                 isCount(error, "rows", rows, 8) &&
+                 isCount(error, "rows", rows, 16) &&
                  isCount(error, "split", split, 1024));
 }
 

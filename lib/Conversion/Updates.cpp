@@ -2,6 +2,7 @@
 
 #include "Updates.h"
 
+#include "EarlyUpdates.h"
 #include "dialects/Net/Loops.h"
 #include "dialects/Net/Model.h"
 #include "ferrule/Families/Schedules.h"
@@ -12,6 +13,11 @@
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
+
+static bool sumsOneTerm(Operation *op) {
+  return isa_and_present<ReduceOp>(op) &&
+         sizeOf(op->getOperand(0)) == sizeOf(op->getResult(0));
+}
 
 /// Whether the thread that writes an element of `result` is the only one to use
 /// that element of the state whose `old` values are given.
@@ -28,7 +34,7 @@ static bool readsOnlyOwnElements(OpResult result, ValueRange old) {
     if (llvm::any_of(op.getOperands(), [&](Value operand) {
           return fromState.contains(operand);
         })) {
-      if (!isa<Elementwise, View>(op))
+      if (!isa<Elementwise, View>(op) && !sumsOneTerm(&op))
         return false;
       fromState.insert(op.getResult(0));
     }
@@ -63,6 +69,9 @@ static bool readsOnlyOwnElements(OpResult result, ValueRange old) {
     if (auto view = dyn_cast_if_present<View>(op))
       work.emplace_back(op->getOperand(0),
                         space.apply(view.getIndexMap(), index));
+    else if (sumsOneTerm(op))
+      work.emplace_back(op->getOperand(0),
+                        delinearize(offset, shapeOf(op->getOperand(0))));
     else if (op)
       for (Value operand : op->getOperands())
         work.emplace_back(operand, unbroadcast(index, shapeOf(operand)));
@@ -267,39 +276,8 @@ LogicalResult UpdateArranger::run() {
   return success();
 }
 
-/// Moves `writer` up to just after the last tensor that is computed for it,
-/// along with the states and the scalars that it needs. An optimiser comes
-/// last, and would otherwise keep all that its gradients are made of alive.
-static void moveUp(Operation *writer) {
-  Operation *last = nullptr;
-  SetVector<Operation *> moved(llvm::from_range, ArrayRef(writer));
-  for (size_t next = 0; next < moved.size(); ++next)
-    for (Value operand : moved[next]->getOperands()) {
-      Operation *op = operand.getDefiningOp();
-      if (!op)
-        continue;
-      if (op->getNumOperands() == 0 ||
-          (isa<FusionOp, PreparedOp>(op) && sizeOf(operand) == 1))
-        moved.insert(op);
-      else if (!last || last->isBeforeInBlock(op))
-        last = op;
-    }
-  if (!last)
-    return;
-  SmallVector<Operation *> ops = moved.takeVector();
-  llvm::sort(ops,
-             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  for (Operation *op : ops)
-    if (last->isBeforeInBlock(op))
-      op->moveAfter(std::exchange(last, op));
-}
-
 LogicalResult ferrule::arrangeUpdates(func::FuncOp model) {
   eraseDeadOps(model.front());
-  for (Value update :
-       model.front().back().getOperands().drop_front(countOutputs(model)))
-    if (auto writer = update.getDefiningOp<FusionOp>();
-        writer && !findOverwritten(update))
-      moveUp(writer);
+  hastenUpdates(model);
   return UpdateArranger(model).run();
 }

@@ -131,7 +131,8 @@ int64_t AttentionLayout::countConsumerRegisters() const {
   int64_t scores = schedule.getKeys() / 2 * (problem.readsBias ? 2 : 1);
   if (problem.isGradient())
     return scores + schedule.getKeys() / 2 + problem.sums * width / 2 +
-           overhead + (problem.columnValues.empty() ? 0 : 8);
+           overhead +
+           (problem.columnValues.empty() ? 0 : schedule.getKeys() / 4);
   int64_t second =
       (problem.element.isF32() ? 0 : schedule.getKeys() / 4) + width / 2;
   return (steps > 1 ? scores + second : std::max(scores, second) + 16) +

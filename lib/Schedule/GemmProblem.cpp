@@ -122,6 +122,8 @@ static int64_t measureEpilogue(const Anchors &anchors,
   for (Operation &op : *Value(anchors.result).getParentBlock())
     if (isa<RandomOp>(op))
       length += 30;
+    else if (isa<GeluSlopeOp, GeluTanhSlopeOp>(op))
+      length += 16;
     else if (isa<Elementwise>(op) && epilogue.contains(op.getResult(0)))
       ++length;
   return length;

@@ -29,14 +29,16 @@ Checkpoints::Checkpoints(ArrayRef<Operation *> ops) {
   activations = findDependents(body, body.getArguments());
 }
 
-/// The copies read their activations through marks of their own, or CSE would
-/// take them for the originals. It does so for those that read only weights.
+/// The copies read activations and generators through marks of their own, or
+/// CSE would take them for the originals. It does so for those that read only
+/// weights.
 void Checkpoints::copy(OpBuilder &builder, Attribute checkpoint) {
   IRMapping again;
   for (Operation *op : members.at(checkpoint)) {
     for (Value operand : op->getOperands())
-      if (!again.contains(operand) && activations.contains(operand) &&
-          isa<FloatType>(elementOf(operand))) {
+      if (!again.contains(operand) &&
+          (isa<RandomOp>(op) || (activations.contains(operand) &&
+                                 isa<FloatType>(elementOf(operand))))) {
         auto kept = StoredOp::create(builder, op->getLoc(), operand);
         kept->setDiscardableAttr("checkpoint", checkpoint);
         again.map(operand, kept);

@@ -45,8 +45,8 @@ module attributes {tile.schedule = #tile.rows<threads = 32, lanes = 32, vector =
 
 // -----
 
-// expected-error @+1 {{'rows' must be from 1 to 8, got 16}}
-module attributes {tile.schedule = #tile.rows<threads = 32, lanes = 1, vector = 1, rows = 16>} {}
+// expected-error @+1 {{'rows' must be from 1 to 16, got 32}}
+module attributes {tile.schedule = #tile.rows<threads = 32, lanes = 1, vector = 1, rows = 32>} {}
 
 // -----
 

@@ -1,0 +1,64 @@
+//===- EarlyUpdates.cpp - Updates as soon as their operands exist ---------===//
+
+#include "EarlyUpdates.h"
+
+#include "ferrule/Transforms/Fusions.h"
+
+using namespace mlir;
+using namespace ferrule;
+using namespace ferrule::net;
+
+/// Moves `fusion` to just after the last tensor that is computed for it, along
+/// with the states and the scalars that it needs.
+static void moveUp(Operation *fusion) {
+  Operation *last = nullptr;
+  SetVector<Operation *> moved(llvm::from_range, ArrayRef(fusion));
+  for (size_t next = 0; next < moved.size(); ++next)
+    for (Value operand : moved[next]->getOperands()) {
+      Operation *op = operand.getDefiningOp();
+      if (!op)
+        continue;
+      if (op->getNumOperands() == 0 ||
+          (isa<FusionOp, PreparedOp>(op) && sizeOf(operand) == 1))
+        moved.insert(op);
+      else if (!last || last->isBeforeInBlock(op))
+        last = op;
+    }
+  if (!last)
+    return;
+  SmallVector<Operation *> ops = moved.takeVector();
+  llvm::sort(ops,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  for (Operation *op : ops)
+    if (last->isBeforeInBlock(op))
+      op->moveAfter(std::exchange(last, op));
+}
+
+static bool shrinks(FusionOp fusion) {
+  int64_t bytes = 0;
+  for (Value input : fusion.getInputs())
+    if (isa_and_present<FusionOp, OverlayOp>(input.getDefiningOp()))
+      bytes += sizeOf(input) * bytesOf(elementOf(input));
+  for (Value result : fusion.getResults())
+    bytes -= sizeOf(result) * bytesOf(elementOf(result));
+  return bytes > 0;
+}
+
+void ferrule::hastenUpdates(func::FuncOp model) {
+  Block &body = model.front();
+  DenseSet<Value> forOutputs(
+      llvm::from_range,
+      body.back().getOperands().take_front(countOutputs(model)));
+  SmallVector<FusionOp> hastened;
+  for (Operation &op : llvm::reverse(body.without_terminator())) {
+    auto fusion = dyn_cast<FusionOp>(op);
+    if (isa<EnterOp, LeaveOp>(op) ||
+        llvm::any_of(op.getResults(),
+                     [&](Value result) { return forOutputs.contains(result); }))
+      forOutputs.insert_range(op.getOperands());
+    else if (fusion && llvm::none_of(op.getResults(), findOverwritten) &&
+             (llvm::any_of(op.getResults(), isUpdate) || shrinks(fusion)))
+      hastened.push_back(fusion);
+  }
+  llvm::for_each(llvm::reverse(hastened), moveUp);
+}
