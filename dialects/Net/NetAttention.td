@@ -101,7 +101,7 @@ def Net_AttentionGradientOp : Net_AttendingOp<"attention_gradient"> {
     ```mlir
     %y = net.attention_gradient %q, %k, %v, %p scale 0.25 : (tensor<8x16xf16>, tensor<4x16xf16>, tensor<4x16xf16>, tensor<8x16xf16>) -> tensor<8x16xf16> {
     ^bb0(%scores: tensor<8x4xf32>, %slopes: tensor<8x4xf32>):
-      %shares = net.exp %scores : (tensor<8x4xf32>) -> tensor<8x4xf32>
+      %shares = net.exp %scores : tensor<8x4xf32>
       %weights = net.mul %shares, %slopes : (tensor<8x4xf32>, tensor<8x4xf32>) -> tensor<8x4xf32>
       net.yield %weights : tensor<8x4xf32>
     }

@@ -99,6 +99,10 @@ void fuzz::addAttentionGradient(Draft &d) {
   auto sources = llvm::map_to_vector(op.getMatrices(), [](OpOperand &heads) {
     return heads.get().getDefiningOp()->getOperand(0);
   });
+  llvm::erase_if(
+      sources, [](Value source) { return source.getDefiningOp<ConstantOp>(); });
+  if (sources.empty())
+    return;
   Value loss = MulOp::create(d, op.getResult(),
                              d.makeParameter(shapeOf(op.getResult()), element));
   d.offer(GradientOp::create(d, ValueRange(sources).getTypes(), loss, sources)

@@ -4,7 +4,7 @@
 // for K. Neither operand is copied into another order first.
 // CHECK-NOT: tile.func @{{(remap|transpose)}}
 // CHECK: tile.descriptor {{.*}} extents [64, 16, 16, 8] {{.*}} steps
-// CHECK: tile.pipeline {{.*}}transposed = true>>, {{.*}}transposed = true>>>
+// CHECK: tile.descriptor {{.*}} extents [64, 2048] strides [1, 64]
 !x = tensor<8x64x16x16xf16>
 !w = tensor<64x64x3x3xf16>
 func.func @main(%pixels: tensor<8x16x16x64xf16>, %slopes: tensor<8x16x16x64xf16>) -> !w {

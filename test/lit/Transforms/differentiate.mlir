@@ -68,7 +68,8 @@ func.func @shared_maximum(%x: !t) -> !t {
 // CHECK-LABEL: @first_maximum(
 // CHECK-NEXT: net.reduce max %arg0 axes [0] first
 // CHECK: %[[WHERE:.*]] = net.reduce min
-// CHECK-NEXT: net.compare eq %{{.*}}, %[[WHERE]]
+// CHECK-NEXT: %[[KEPT:.*]] = net.reshape %[[WHERE]]
+// CHECK-NEXT: net.compare eq %{{.*}}, %[[KEPT]]
 // CHECK-NOT: net.div
 func.func @first_maximum(%x: !t) -> !t {
   %y = net.reduce max %x axes [0] first : (!t) -> tensor<f32>
