@@ -70,6 +70,9 @@ def Net_GradientOp : Net_Op<"gradient"> {
     Each of `sources` is an input, a weight or a state, and has a result of its
     type. The op cannot be in a loop. `--net-differentiate` replaces it.
 
+    Ops with a location such as `loc(fused<{net.checkpoint = 0}>["layer"])` are
+    computed again for it, with all others of that number, and so are not kept.
+
     ```mlir
     %w = net.weight "w" : tensor<8xf32>
     %loss = net.mul %w, %x : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>

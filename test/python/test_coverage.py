@@ -46,6 +46,7 @@ THEIR_CLAUSES = {
     "rows",
     "split",
     "distance",
+    "dropout",
     "id",
     "length",
     "part",
