@@ -57,6 +57,7 @@ set(generated)
 ferrule_passes(generated Transforms)
 ferrule_library(FerruleTransforms PRECOMPILED
   SOURCES Transforms/AbsorbReaders.cpp Transforms/Allocate.cpp Transforms/ExpandScatters.cpp
+          Transforms/Compared.cpp
           Transforms/Exponents.cpp Transforms/FlattenLoops.cpp Transforms/FoldBatchNorm.cpp
           Transforms/FoldUpsampling.cpp Transforms/Fuse.cpp Transforms/Fusions.cpp
           Transforms/Generalize.cpp Transforms/Gradients/AnchorRules.cpp
@@ -139,7 +140,7 @@ ferrule_library(FerruleConversion PRECOMPILED
           Conversion/NetToPlan.cpp Conversion/PackedRelu.cpp Conversion/SequenceBuilder.cpp
           Conversion/TargetCheck.cpp Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp
           Conversion/TileToSimulator.cpp Conversion/Updates.cpp
-          Conversion/EarlyUpdates.cpp ${generated}
+          Conversion/EarlyResults.cpp ${generated}
   LINKS FerruleFamilies)
 
 ferrule_library(FerruleTarget PRECOMPILED

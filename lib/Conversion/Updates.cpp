@@ -2,7 +2,7 @@
 
 #include "Updates.h"
 
-#include "EarlyUpdates.h"
+#include "EarlyResults.h"
 #include "dialects/Net/Loops.h"
 #include "dialects/Net/Model.h"
 #include "ferrule/Families/Schedules.h"
@@ -278,6 +278,6 @@ LogicalResult UpdateArranger::run() {
 
 LogicalResult ferrule::arrangeUpdates(func::FuncOp model) {
   eraseDeadOps(model.front());
-  hastenUpdates(model);
+  hastenResults(model);
   return UpdateArranger(model).run();
 }

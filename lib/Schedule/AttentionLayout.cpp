@@ -172,7 +172,7 @@ std::optional<StringRef> AttentionLayout::findFault() const {
   if (schedule.getStrict() && !problem.element.isF32())
     return "'strict' is for f32";
   if ((schedule.getProducers() > 0) != needsProducers())
-    return "it needs 'producers' exactly if threads gather an operand";
+    return "it needs 'producers' exactly if threads must gather something";
   if (schedule.getDrain() == Drain::Bulk && !problem.bulkResult)
     return "TMA cannot store this result";
   if (!fits())

@@ -1,6 +1,7 @@
 //===- Windows.cpp - The windows that TMA's im2col mode can walk ----------===//
 
 #include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/Choice.h"
 #include "ferrule/Schedule/BulkAccess.h"
 
 using namespace mlir;
@@ -18,7 +19,7 @@ struct WindowDim {
 };
 
 /// How a contraction reads its activations.
-struct Reading {
+struct Walk {
   /// From the op's dimensions, which have the extents `domain`.
   AffineMap map;
   Shape domain;
@@ -34,7 +35,7 @@ struct Reading {
 /// Where a copy starts, by the domain of a `BulkAccess`.
 struct Start {
   AffineExpr pixel, group, channel;
-  /// One for each of a reading's.
+  /// One for each tap of a walk.
   Index taps;
 };
 
@@ -42,10 +43,9 @@ struct Start {
 /// and those that windows slide along.
 class WindowFinder {
 public:
-  WindowFinder(Value activations, const StridedView &view, Reading reading)
-      : activations(activations), view(view), reading(std::move(reading)),
-        space(activations.getContext()),
-        dims(space.addDims(this->reading.domain)),
+  WindowFinder(Value activations, const StridedView &view, Walk walk)
+      : activations(activations), view(view), walk(std::move(walk)),
+        space(activations.getContext()), dims(space.addDims(this->walk.domain)),
         access{view.source, view.offset} {}
   std::optional<BulkAccess> find(const Start &start);
 
@@ -58,7 +58,7 @@ private:
 
   Value activations;
   const StridedView &view;
-  Reading reading;
+  Walk walk;
   IndexSpace space;
   Index dims;
   BulkAccess access;
@@ -71,20 +71,19 @@ private:
 
 bool WindowFinder::addChannels(const IndexSpace::Sum &index, int64_t extent,
                                int64_t stride) {
-  int64_t channels = reading.domain[reading.channel];
-  AffineExpr channel = dims[reading.channel] + index.constant;
+  int64_t channels = walk.domain[walk.channel];
+  AffineExpr channel = dims[walk.channel] + index.constant;
   if (index.terms.size() > 1) {
     // No box may reach into the next group, whose values could be NaN.
     groupStride = channels;
-    if (reading.groups == 1 ||
-        reading.domain[reading.group] != reading.groups ||
+    if (walk.groups == 1 || walk.domain[walk.group] != walk.groups ||
         groupStride * bytesOf(elementOf(activations)) % tile::wgmmaDepthBytes !=
             0)
       return false;
-    channel = channel + dims[reading.group] * groupStride;
+    channel = channel + dims[walk.group] * groupStride;
   }
   access.offset += index.constant;
-  access.extents = {groupStride * (reading.groups - 1) + channels};
+  access.extents = {groupStride * (walk.groups - 1) + channels};
   access.strides = {stride};
   return index.getRange().isWithin(extent) &&
          space.compose(index) == space.simplify(channel);
@@ -99,14 +98,14 @@ bool WindowFinder::addWindow(const IndexSpace::Sum &index, int64_t extent,
   WindowDim window{extent, stride, index.constant};
   for (auto [atom, factor] : index.terms) {
     size_t dim = llvm::find(dims, atom->expr) - dims.begin();
-    bool isPosition = llvm::is_contained(reading.walked, dim);
-    bool isTap = llvm::is_contained(reading.taps, dim);
+    bool isPosition = llvm::is_contained(walk.walked, dim);
+    bool isTap = llvm::is_contained(walk.taps, dim);
     if (factor < 0 || !(isPosition || isTap) ||
         std::exchange(isTap ? window.tap : window.position, dim))
       return false;
     (isTap ? window.dilation : window.step) = factor;
     if (isPosition)
-      window.count = reading.domain[dim];
+      window.count = walk.domain[dim];
   }
   windows.push_back(window);
   return true;
@@ -118,8 +117,8 @@ bool WindowFinder::walksPositionsInOrder() const {
     if (window.position)
       walked.push_back(*window.position);
   return llvm::equal(walked,
-                     llvm::filter_to_vector(reading.walked, [&](unsigned dim) {
-                       return reading.domain[dim] > 1;
+                     llvm::filter_to_vector(walk.walked, [&](unsigned dim) {
+                       return walk.domain[dim] > 1;
                      }));
 }
 
@@ -139,7 +138,7 @@ std::optional<BulkAccess> WindowFinder::describe(const Start &start) {
   for (const WindowDim &window : llvm::reverse(windows)) {
     int64_t last = window.first + window.step * (window.count - 1);
     int64_t reach =
-        window.tap ? window.dilation * (reading.domain[*window.tap] - 1) : 0;
+        window.tap ? window.dilation * (walk.domain[*window.tap] - 1) : 0;
     if (window.step > tile::maxIm2colStep ||
         !llvm::isIntN(bits, window.first) ||
         !llvm::isIntN(bits, last - (window.extent - 1)) ||
@@ -154,8 +153,8 @@ std::optional<BulkAccess> WindowFinder::describe(const Start &start) {
         window.position ? static_cast<int64_t>(*window.position) : -1);
     coordinates.push_back(pixel % window.count * window.step + window.first);
     offsets.push_back(window.tap
-                          ? start.taps[llvm::find(reading.taps, *window.tap) -
-                                       reading.taps.begin()] *
+                          ? start.taps[llvm::find(walk.taps, *window.tap) -
+                                       walk.taps.begin()] *
                                 window.dilation
                           : getAffineConstantExpr(0, context));
     pixel = pixel.floorDiv(window.count);
@@ -170,12 +169,11 @@ std::optional<BulkAccess> WindowFinder::describe(const Start &start) {
 }
 
 std::optional<BulkAccess> WindowFinder::find(const Start &start) {
-  for (auto [expr, extent, stride] :
-       llvm::zip_equal(space.apply(reading.map, dims), shapeOf(activations),
-                       view.strides)) {
+  for (auto [expr, extent, stride] : llvm::zip_equal(
+           space.apply(walk.map, dims), shapeOf(activations), view.strides)) {
     IndexSpace::Sum index = space.decompose(expr);
     bool hasChannels = llvm::any_of(index.terms, [&](IndexSpace::Term term) {
-      return term.atom->expr == dims[reading.channel];
+      return term.atom->expr == dims[walk.channel];
     });
     if (hasChannels
             ? !access.extents.empty() || !addChannels(index, extent, stride)
@@ -198,36 +196,42 @@ std::optional<BulkAccess> BulkAccess::findIm2col(const Contraction &shape,
   std::optional<StridedView> view = StridedView::of(op.getLhs());
   if (!view || op.getOver().empty())
     return std::nullopt;
-  Reading reading{op.getLhsMap(), getDomain(op),
-                  llvm::to_vector(shape.positions.getDims()), listSummed(op),
-                  0};
-  for (auto [dim, extent] : llvm::zip_equal(reading.walked, grid))
-    reading.domain[dim] = extent;
-  reading.channel = reading.taps.pop_back_val();
-  reading.groups = shape.channels.getSize() / shape.siblings;
-  if (reading.groups > 1)
-    reading.group = shape.channels.getDims().front();
+  Walk walk{op.getLhsMap(), getDomain(op),
+            llvm::to_vector(shape.positions.getDims()), listSummed(op), 0};
+  for (auto [dim, extent] : llvm::zip_equal(walk.walked, grid))
+    walk.domain[dim] = extent;
+  walk.channel = walk.taps.pop_back_val();
+  walk.groups = shape.channels.getSize() / shape.siblings;
+  if (walk.groups > 1)
+    walk.group = shape.channels.getDims().front();
   Index at = identityIndex(op.getContext(), DomainRank);
-  return WindowFinder(op.getLhs(), *view, reading)
+  return WindowFinder(op.getLhs(), *view, walk)
       .find({at[Line], at[Batch], at[Inner],
              delinearize(at[Outer], op.getOver().drop_back())});
 }
 
-/// Has `reading` walk through all the parts of a sum, which `batch` counts.
-static void joinParts(Reading &reading, unsigned batch) {
-  MLIRContext *context = reading.map.getContext();
-  unsigned first = reading.walked.front();
-  Index whole = identityIndex(context, std::ssize(reading.domain));
-  whole[first] = whole[batch] * reading.domain[first] + whole[first];
+static int64_t countImages(const Walk &walk, const BulkAccess &access) {
+  int64_t images = 1;
+  for (unsigned dim : walk.walked)
+    images *= llvm::is_contained(access.walks, dim) ? 1 : walk.domain[dim];
+  return images;
+}
+
+/// Has `walk` walk through all the parts of a sum, which `batch` counts.
+static void joinParts(Walk &walk, unsigned batch) {
+  MLIRContext *context = walk.map.getContext();
+  unsigned first = walk.walked.front();
+  Index whole = identityIndex(context, std::ssize(walk.domain));
+  whole[first] = whole[batch] * walk.domain[first] + whole[first];
   whole[batch] = getAffineConstantExpr(0, context);
   IndexSpace space(context);
-  Index dims = space.addDims(reading.domain);
+  Index dims = space.addDims(walk.domain);
   AffineMap joined =
-      reading.map.compose(AffineMap::get(whole.size(), 0, whole, context));
-  if (space.apply(joined, dims) == space.apply(reading.map, dims))
-    reading.domain[first] *= std::exchange(reading.domain[batch], 1);
+      walk.map.compose(AffineMap::get(whole.size(), 0, whole, context));
+  if (space.apply(joined, dims) == space.apply(walk.map, dims))
+    walk.domain[first] *= std::exchange(walk.domain[batch], 1);
   else
-    reading.walked.insert(reading.walked.begin(), batch);
+    walk.walked.insert(walk.walked.begin(), batch);
 }
 
 std::optional<BulkAccess>
@@ -236,16 +240,19 @@ BulkAccess::findTransposedIm2col(const Contraction &shape) {
   std::optional<StridedView> view = StridedView::of(op.getLhs());
   if (!view || op.getOver().empty() || shape.positions.getDims().empty())
     return std::nullopt;
-  Reading reading{op.getLhsMap(), getDomain(op), listSummed(op),
-                  llvm::to_vector(shape.positions.getDims()), 0};
-  reading.channel = reading.taps.pop_back_val();
+  Walk walk{op.getLhsMap(), getDomain(op), listSummed(op),
+            llvm::to_vector(shape.positions.getDims()), 0};
+  walk.channel = walk.taps.pop_back_val();
   if (int64_t parts = shape.channels.getSize() / shape.siblings; parts > 1) {
-    if (shape.channels.getExtents().front() != parts)
+    // A ragged tile goes on into the next batch, where only the other operand
+    // is zero.
+    if (shape.channels.getExtents().front() != parts ||
+        !op->hasAttr(partsAttribute))
       return std::nullopt;
-    joinParts(reading, shape.channels.getDims().front());
+    joinParts(walk, shape.channels.getDims().front());
   }
   // A copy takes one panel of lines, which must all have the same tap.
-  int64_t channels = reading.domain[reading.channel];
+  int64_t channels = walk.domain[walk.channel];
   if (channels != shape.positions.getSize() &&
       channels * bytesOf(elementOf(op)) % tile::swizzleBytes != 0)
     return std::nullopt;
@@ -254,10 +261,13 @@ BulkAccess::findTransposedIm2col(const Contraction &shape) {
   Index taps = delinearize(at[Line], shape.positions.getExtents());
   AffineExpr channel = taps.pop_back_val();
   std::optional<BulkAccess> access =
-      WindowFinder(op.getLhs(), *view, reading)
+      WindowFinder(op.getLhs(), *view, walk)
           .find({at[Batch] * llvm::product_of(op.getOver()) + at[Inner],
                  at[Batch], channel, taps});
-  if (access)
-    access->isTransposed = true;
+  if (!access)
+    return std::nullopt;
+  access->isTransposed = true;
+  // For the same reason, the map ends with the last image of the sum.
+  access->extents.back() = countImages(walk, *access);
   return access;
 }

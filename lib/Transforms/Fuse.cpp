@@ -213,12 +213,17 @@ Obstacle Partition::findEpilogueObstacle(const Epilogue &epilogue, int64_t code,
 }
 
 void Partition::growEpilogue(Operation *anchor) {
+  // A second result could have readers that come before an epilogue's end.
+  if (anchor->getNumResults() > 1) {
+    roots[anchor] = anchor;
+    operandCounts[anchor] = anchor->getNumOperands();
+    return;
+  }
   Epilogue epilogue(anchor);
   size_t closedSize = 1;
   std::map<size_t, Operation *> readers;
   int64_t code = 0;
-  // A second result could have readers that come before an epilogue's end.
-  while (anchor->getNumResults() == 1) {
+  while (true) {
     for (Operation *user : epilogue.getOps().back()->getUsers())
       readers[positions[user]] = user;
     Operation *next = readers.extract(readers.begin()).mapped();
@@ -319,12 +324,12 @@ Partition::findInliningObstacle(Operation *op,
   constexpr StringLiteral muchWork =
       "computing its elements again for each use would cost more than a launch";
   auto size = static_cast<double>(sizeOf(op->getResult(0)));
-  // Drawing the same numbers again is quicker than storing them.
   auto isEachReadWithin = [&](double evaluations) {
     return llvm::all_of(
         llvm::make_second_range(reads),
         [&](const Access &read) { return read.evaluations <= evaluations; });
   };
+  // Drawing the same numbers again is quicker than storing them.
   if (isa<RandomOp>(op))
     return unless(isEachReadWithin(std::max(size, freeEvaluations)), muchWork);
   if (int64_t times = recomputable.lookup(op->getResult(0));

@@ -1,8 +1,9 @@
 //===- Narrow.cpp - f32 models in 16 bits ---------------------------------===//
 
+#include "Compared.h"
 #include "Exponents.h"
-#include "Recomputation.h"
 #include "ferrule/Analysis/Anchors.h"
+#include "ferrule/Analysis/Dependents.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
@@ -90,8 +91,16 @@ Value ProductNarrower::narrow(Value value) {
 /// Has other readers take the rounded value too, so that only that is stored.
 /// They lose little by it if the value is inexact already.
 void ProductNarrower::shareWithReaders(Value value, Value narrowed) {
-  if (isInMemory(value) || !inexact.contains(value) ||
-      !isa<CastOp, ConcatOp>(narrowed.getDefiningOp()))
+  auto concat = value.getDefiningOp<ConcatOp>();
+  bool isInexact =
+      concat
+          ? llvm::all_of(concat.getInputs(),
+                         [&](Value input) {
+                           return inexact.contains(input) &&
+                                  !skipViews(input).getDefiningOp<ConcatOp>();
+                         })
+          : inexact.contains(value) && narrowed.getDefiningOp<CastOp>();
+  if (isInMemory(value) || !isInexact)
     return;
   for (OpOperand &use : llvm::make_early_inc_range(value.getUses()))
     if (Operation *user = use.getOwner(); user != narrowed.getDefiningOp() &&
@@ -126,7 +135,8 @@ void ProductNarrower::narrowProduct(Operation *op,
 
 /// Whether `value` is the result of a narrow product, with at most a bias.
 static bool isFreshProduct(Value value) {
-  if (auto sum = value.getDefiningOp<AddOp>())
+  if (auto sum = value.getDefiningOp<AddOp>();
+      sum && sizeOf(sum.getRhs()) < sizeOf(sum))
     value = sum.getLhs();
   auto cast = value.getDefiningOp<CastOp>();
   return cast && !elementOf(cast.getInput()).isF32() &&
@@ -174,14 +184,25 @@ void ProductNarrower::run() {
 }
 
 /// Whether `op` can take values far beyond the range of its operands, as
-/// squares, exponentials and masks do.
-static bool mayGrow(Operation &op) {
+/// squares, exponentials and masks do. `sums` follow from the fusion's product.
+static bool mayGrow(Operation &op, const DenseSet<Value> &sums) {
   if (isa<SelectOp>(op))
-    return llvm::none_of(op.getOperands().drop_front(),
-                         [](Value choice) { return getNumber(choice) == 0; });
+    return !llvm::all_of(op.getOperands().drop_front(), [&](Value choice) {
+      return getNumber(choice) == 0 || sums.contains(choice);
+    });
   return isa<ExpOp, Expm1Op, PowOp, DivOp, ReciprocalOp, ReduceOp>(op) ||
          (isa<MulOp>(op) &&
           sizeOf(op.getOperand(0)) == sizeOf(op.getOperand(1)));
+}
+
+/// Whether `fusion` has a product of `element`, whose range its results keep.
+static bool keepsRange(FusionOp fusion, Type element) {
+  Block &body = *fusion.getBody();
+  ContractOp product = Anchors(body).contraction;
+  if (!product || elementOf(product) != element)
+    return false;
+  DenseSet<Value> sums = findDependents(body, product.getResult());
+  return llvm::none_of(body, [&](Operation &op) { return mayGrow(op, sums); });
 }
 
 /// Whether each element of `value` is zero, or is one of a narrow input's.
@@ -240,11 +261,9 @@ struct NetNarrowResults
     Type element = getNarrowType(&getContext(), bf16);
     DenseSet<Value> exponents = findExponents(getOperation().front());
     for (FusionOp fusion : getOperation().getOps<FusionOp>()) {
-      Anchors anchors(*fusion.getBody());
-      bool mayRound = anchors.contraction &&
-                      elementOf(anchors.contraction) == element &&
-                      llvm::none_of(*fusion.getBody(), mayGrow);
-      if (fusion.getScheduleAttr() || (anchors.getLast() && !mayRound))
+      bool mayRound = keepsRange(fusion, element);
+      if (fusion.getScheduleAttr() ||
+          (Anchors(*fusion.getBody()).getLast() && !mayRound))
         continue;
       for (OpResult result : fusion.getResults())
         if (elementOf(result).isF32() && !exponents.contains(result) &&

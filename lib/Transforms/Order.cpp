@@ -51,6 +51,13 @@ struct Node {
     });
   }
 
+  uint64_t countBytes() const {
+    uint64_t bytes = 0;
+    for (Value memory : used)
+      bytes += getBuffer(memory).getBytes();
+    return bytes;
+  }
+
   Operation *op;
   SmallVector<Value> used, written;
 };
@@ -129,26 +136,75 @@ static void setEdges(Op op, ValueRange edges, bool early) {
   op.getEarlyMutable().assign(early ? edges : ValueRange());
 }
 
+/// For each node, the earlier ones that it follows directly.
+using Edges = SmallVector<SmallVector<size_t, 2>, 0>;
+
+/// A launch that touches fewer bytes leaves most of the GPU to others.
+constexpr uint64_t heavyBytes = 4 << 20;
+
+/// `inLanes`, each node also follows the last heavy one if it is heavy itself,
+/// and else the last light one.
+static Edges findEdges(ArrayRef<Node> nodes, bool inLanes) {
+  Edges edges(nodes.size());
+  SmallVector<BitVector> ancestors(nodes.size(), BitVector(nodes.size()));
+  History history(nodes);
+  std::array<std::optional<size_t>, 2> lanes;
+  for (auto [index, node] : llvm::enumerate(nodes)) {
+    SmallVector<size_t> earlier = history.add(node, index);
+    std::optional<size_t> ahead;
+    if (inLanes)
+      ahead =
+          std::exchange(lanes[node.countBytes() < heavyBytes ? 0 : 1], index);
+    if (ahead)
+      earlier.insert(llvm::upper_bound(earlier, *ahead, std::greater<>()),
+                     *ahead);
+    // Going from the latest back finds implied edges already covered.
+    for (size_t before : earlier) {
+      assert(before < index && "an edge comes from an earlier node");
+      const Node &other = nodes[before];
+      if (ancestors[index].test(before) ||
+          !(before == ahead || other.disturbs(node) || node.disturbs(other)))
+        continue;
+      edges[index].insert(edges[index].begin(), before);
+      ancestors[index] |= ancestors[before];
+      ancestors[index].set(before);
+    }
+  }
+  return edges;
+}
+
+/// Whether the graph is wide, as a training step's is, although its launches
+/// fill the GPU one at a time. Its branches then gain nothing from each other,
+/// and it runs up to a third longer than two lanes do.
+static bool isBetterInLanes(ArrayRef<Node> nodes, const Edges &edges) {
+  constexpr size_t minEnds = 16;
+  BitVector followed(nodes.size());
+  size_t roots = 0;
+  uint64_t bytes = 0;
+  for (auto [node, own] : llvm::zip_equal(nodes, edges)) {
+    roots += own.empty() ? 1 : 0;
+    bytes += node.countBytes();
+    for (size_t before : own)
+      followed.set(before);
+  }
+  return std::max<size_t>(roots, nodes.size() - followed.count()) >= minEnds &&
+         bytes >= 2 * heavyBytes * nodes.size();
+}
+
 static void order(Block &block, bool early) {
   SmallVector<Node, 0> nodes;
   for (Operation &op : block)
     if (isa<LaunchOp, LoopOp>(op))
       nodes.emplace_back(&op);
-  SmallVector<BitVector> ancestors(nodes.size(), BitVector(nodes.size()));
-  History history(nodes);
-  for (auto [index, node] : llvm::enumerate(nodes)) {
-    // Going from the latest back finds implied edges already covered.
-    SmallVector<Value> edges;
-    for (size_t before : history.add(node, index)) {
-      assert(before < index && "an edge comes from an earlier node");
-      const Node &other = nodes[before];
-      if (ancestors[index].test(before) ||
-          !(other.disturbs(node) || node.disturbs(other)))
-        continue;
-      edges.insert(edges.begin(), other.op->getResult(0));
-      ancestors[index] |= ancestors[before];
-      ancestors[index].set(before);
-    }
+  Edges all = findEdges(nodes, /*inLanes=*/false);
+  if (auto sequence = dyn_cast<SequenceOp>(block.getParentOp());
+      sequence && sequence.getPhase() == Phase::Run &&
+      isBetterInLanes(nodes, all))
+    all = findEdges(nodes, /*inLanes=*/true);
+  for (auto [node, own] : llvm::zip_equal(nodes, all)) {
+    auto edges = llvm::map_to_vector(own, [&](size_t before) -> Value {
+      return nodes[before].op->getResult(0);
+    });
     if (auto loop = dyn_cast<LoopOp>(node.op)) {
       setEdges(loop, edges, early);
       loop.setOverlapped(early);

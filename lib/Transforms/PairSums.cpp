@@ -1,5 +1,6 @@
 //===- PairSums.cpp - Two sums over the same terms in one pass ------------===//
 
+#include "Recomputation.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
@@ -12,9 +13,6 @@ namespace ferrule {
 #define GEN_PASS_DEF_NETPAIRSUMS
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
-
-/// Smaller sums run side by side, and find their terms in L2.
-constexpr int64_t minTerms = 1 << 20;
 
 /// A reduction like `plain`, of its terms times weights that are there before
 /// it.
@@ -63,7 +61,7 @@ struct NetPairSums : ferrule::impl::NetPairSumsBase<NetPairSums> {
       stacked.push_back(2);
       if (!llvm::is_contained({ReduceKind::Sum, ReduceKind::Mean},
                               op.getKind()) ||
-          op->use_empty() || sizeOf(op.getInput()) < minTerms ||
+          op->use_empty() || !isLarge(op.getInput()) ||
           !isWithinLimits(stacked))
         continue;
       if (ReduceOp weighted = findWeighted(op);

@@ -1,5 +1,6 @@
 //===- PickOneHots.cpp - Sums of which only one term counts ---------------===//
 
+#include "Recomputation.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
@@ -12,9 +13,6 @@ namespace ferrule {
 #define GEN_PASS_DEF_NETPICKONEHOTS
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
-
-/// Smaller sums cost nothing, and may share a kernel with their terms.
-constexpr int64_t minTerms = 1 << 20;
 
 namespace {
 
@@ -119,7 +117,7 @@ struct NetPickOneHots : ferrule::impl::NetPickOneHotsBase<NetPickOneHots> {
       auto choice = op.getInput().getDefiningOp<SelectOp>();
       if (!choice || op.getKind() != ReduceKind::Sum ||
           op.getAxes().size() != 1 || getNumber(choice.getOnFalse()) != 0 ||
-          sizeOf(choice) < minTerms || !llvm::isInt<32>(sizeOf(choice)))
+          !isLarge(choice) || !llvm::isInt<32>(sizeOf(choice)))
         continue;
       OneHot terms(choice, resolveAxis(op.getAxes().front(), rankOf(choice)));
       TensorBuilder b(op);

@@ -2,44 +2,16 @@
 
 #include "Recomputation.h"
 
+#include "Compared.h"
 #include "ferrule/Transforms/Fusions.h"
-
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
-/// A smaller value stays in L2, where it costs little to keep.
-constexpr int64_t minSize = 1 << 20;
 constexpr int64_t maxOps = 8;
 /// An operand is small if each of its elements serves at least so many.
 constexpr int64_t minReuse = 4;
-
-/// Whether each element that `op` gives is one that it was given.
-static bool picksElements(Operation &op) {
-  std::optional<ReduceKind> kind =
-      TypeSwitch<Operation *, std::optional<ReduceKind>>(&op)
-          .Case<ReduceOp, ScanOp, ReduceBagsOp>(
-              [](auto reduction) { return reduction.getKind(); })
-          .Default(std::nullopt);
-  return kind == ReduceKind::Max || kind == ReduceKind::Min ||
-         isa<View, ConcatOp, GatherOp, CastOp, SelectOp, MaxOp, MinOp>(op);
-}
-
-DenseSet<Value> ferrule::findCompared(Block &block) {
-  auto isConstant = [](Value value) {
-    return isa_and_present<ConstantOp>(skipViews(value).getDefiningOp());
-  };
-  DenseSet<Value> compared;
-  for (Operation &op : llvm::reverse(block)) {
-    bool compares =
-        isa<CompareOp>(op) && llvm::none_of(op.getOperands(), isConstant);
-    if (compares || (picksElements(op) && compared.contains(op.getResult(0))))
-      compared.insert_range(op.getOperands());
-  }
-  return compared;
-}
 
 namespace {
 /// What it takes to make one element of a value.
@@ -74,12 +46,13 @@ static std::optional<Recipe> findRecipe(Operation &op,
 }
 
 DenseMap<Value, int64_t> ferrule::findRecomputable(Block &block) {
-  // Two kernels may round differently, as one of them forms an FMA.
+  // A tile's epilogue makes one FMA of a scale and a shift, so two kernels may
+  // round one value differently.
   DenseSet<Value> compared = findCompared(block);
   DenseMap<Value, Recipe> recipes;
   DenseMap<Value, int64_t> found;
   for (Operation &op : block) {
-    if (!isCheap(op) || sizeOf(op.getResult(0)) < minSize)
+    if (!isCheap(op) || !isLarge(op.getResult(0)))
       continue;
     Value result = op.getResult(0);
     std::optional<Recipe> recipe = findRecipe(op, recipes);

@@ -7,6 +7,10 @@
 
 namespace ferrule {
 
+/// A smaller tensor stays in L2, where it costs little to keep or to read
+/// again.
+inline bool isLarge(mlir::Value value) { return net::sizeOf(value) >= 1 << 20; }
+
 /// The large values that a few cheap ops make of small ones, and of at most one
 /// large one which is stored anyway and is no wider. A norm's result is one,
 /// given its statistics. Each reader can make such a value for itself, and
@@ -14,11 +18,6 @@ namespace ferrule {
 ///
 /// The map gives how often a reader may evaluate each element.
 llvm::DenseMap<mlir::Value, int64_t> findRecomputable(mlir::Block &block);
-
-/// The values whose elements are compared with those of another tensor. A
-/// maximum that was rounded would equal nothing that it was taken from, and its
-/// gradient would be lost.
-llvm::DenseSet<mlir::Value> findCompared(mlir::Block &block);
 
 } // namespace ferrule
 

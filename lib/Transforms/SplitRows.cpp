@@ -1,5 +1,6 @@
 //===- SplitRows.cpp - Few, long rows over many blocks --------------------===//
 
+#include "Recomputation.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Strides.h"
 #include "ferrule/Transforms/Passes.h"
@@ -72,9 +73,7 @@ static bool isScattered(RowOp op) {
 /// Whether the result is large and is read again, as a gradient reads it. With
 /// the statistics, each reader can make it of the operand instead.
 static bool isReadAgain(Operation *op) {
-  constexpr int64_t minSize = 1 << 20;
-  return sizeOf(op->getResult(0)) >= minSize && !op->hasOneUse() &&
-         !sizesVary(op);
+  return isLarge(op->getResult(0)) && !op->hasOneUse() && !sizesVary(op);
 }
 
 static Value split(TensorBuilder &b, SoftmaxOp op) {
@@ -94,9 +93,9 @@ static Value split(TensorBuilder &b, SoftmaxOp op) {
 
 static Value split(TensorBuilder &b, NormalizeOp op) {
   // However many such rows there are, an image's do not stay in the cache.
-  bool isLarge =
+  bool isImage =
       op.getAxes().size() > 1 && RowShape(op).columns.getSize() > heldColumns;
-  if (!isLarge && !hasFewLongRows(op) && !isScattered(op) &&
+  if (!isImage && !hasFewLongRows(op) && !isScattered(op) &&
       !(isReadAgain(op) && !op.getInput().hasOneUse()))
     return nullptr;
   Value x = b.widen(op.getInput());

@@ -1,6 +1,7 @@
 //===- SplitSums.cpp - Long sums with few results over many blocks --------===//
 
 #include "ferrule/Analysis/Anchors.h"
+#include "ferrule/Analysis/Choice.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
@@ -66,6 +67,7 @@ static Value split(ContractOp op, size_t number, int64_t parts) {
                                   op.getRhs(), op.getLhsMap().compose(original),
                                   op.getRhsMap().compose(original), over,
                                   op.getPrecisionAttr());
+  sums.getDefiningOp()->setAttr(partsAttribute, b.getUnitAttr());
   return b.convert(b.make<ReduceOp>(ReduceKind::Sum,
                                     b.make<StoredOp>(b.widen(sums)),
                                     ShapeRef(int64_t{0})),
@@ -101,13 +103,13 @@ struct NetSplitSums : ferrule::impl::NetSplitSumsBase<NetSplitSums> {
     for (ContractOp op : llvm::to_vector(model.getOps<ContractOp>())) {
       Shape larger(shapeOf(op));
       larger.push_back(countWantedParts(op, std::max<int64_t>(minTerms, 1)));
-      bool hasLaunch = feedsOptimizer(op);
-      if ((larger.back() < 2 * clusterParts && !hasLaunch) ||
+      bool needsOwnLaunch = feedsOptimizer(op);
+      if ((larger.back() < 2 * clusterParts && !needsOwnLaunch) ||
           !isWithinLimits(larger))
         continue;
       if (Value sum = trySplit(op, larger.back()))
         replaceOp(op, sum);
-      else if (hasLaunch)
+      else if (needsOwnLaunch)
         replaceOp(op, split(op, 0, 1));
     }
   }

@@ -122,3 +122,10 @@ def test_dropout_draws_what_the_reference_does(device):
 
 def test_a_bias_with_a_gradient_stores_the_scores(device):
     assert check(attend, [*heads(), draw(QUERIES, KEYS)], device) == 0
+
+
+def test_scores_that_have_no_gradient(device):
+    def mixed(q, k, v):
+        return ((q @ k.mT).detach() / 4).softmax(-1) @ v + q + k[..., :QUERIES, :]
+
+    assert check(mixed, heads(), device) == 3

@@ -127,3 +127,23 @@ def test_a_checkpoint_saves_memory_and_changes_no_gradient(reentrant, device):
     torch.testing.assert_close(*map(first_gradients, steps))
     kept, recomputed = (plan_of(step)["workspace_bytes"] for step in steps)
     assert recomputed < kept / 2
+
+
+@pytest.mark.parametrize(("rows", "is_in_lanes"), [(8, False), (1 << 15, True)])
+def test_a_wide_graph_of_heavy_launches_runs_in_two_lanes(rows, is_in_lanes):
+    model = nn.Sequential(*(nn.Linear(128, 128, bias=False) for _ in range(17)))
+    launches = plan_of(compile_step(model, F.mse_loss, torch.zeros(2, rows, 128).unbind(), "sim"))["launches"]
+    roots = [each for each in launches if not each["after"]]
+    assert (len(roots) <= 2) == is_in_lanes
+
+
+def test_a_sum_over_pixels_sees_no_other_group(device):
+    class Correlations(nn.Module):
+        def forward(self, x, y):
+            return F.conv2d(x.permute(3, 0, 1, 2), y.permute(0, 3, 1, 2).flatten(0, 1)[:, None], groups=2)
+
+    x, y = torch.randn(2, 19, 21, 64).half(), torch.randn(2, 17, 19, 8).half()
+    x[1, 0, 0] = torch.inf
+    found = ferrule.compile(Correlations(), (x, y), device=device)(x, y)
+    exact = Correlations()(x.double(), y.double())
+    torch.testing.assert_close(found[:, :8].double(), exact[:, :8], rtol=BOUND, atol=BOUND)

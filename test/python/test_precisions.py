@@ -86,3 +86,17 @@ def test_a_square_does_not_overflow(device):
     y = p.linear(p.input(128, 32) * 200, p.weight(64, 32))
     p.output(y=p.reduce("mean", y * y, axes=[1]))
     assert errors(p, device, F16)["y"] <= F16.network_bound
+
+
+def test_an_additive_mask_does_not_overflow(device):
+    p = Program()
+    mask = p.select(p.compare("gt", p.input(64, 512), p.constant(0.0)), p.constant(0.0), p.constant(-1e9))
+    p.output(y=p.reduce("mean", p.matmul(p.input(64, 32), p.input(32, 512)) + mask, axes=[1]))
+    assert errors(p, device, F16)["y"] <= F16.network_bound
+
+
+def test_what_is_joined_to_a_product_stays_exact_for_other_readers(device):
+    p = Program()
+    joined = p.concat(p.matmul(p.input(64, 32), p.input(32, 56)) * 1e-3, p.input(64, 8) + 1000, axis=1)
+    p.output(y=p.matmul(joined, p.input(64, 64)), waves=p.sin(joined))
+    assert errors(p, device, BF16)["waves"] <= 1e-3

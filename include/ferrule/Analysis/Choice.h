@@ -8,6 +8,10 @@
 
 namespace ferrule {
 
+/// Marks a contraction whose batches are parts of one sum, and so may see one
+/// another's infinities.
+inline constexpr llvm::StringLiteral partsAttribute = "tile.parts_of_sum";
+
 /// How a family's kernels read the operands of a contraction. That is what the
 /// passes before scheduling must prepare for.
 enum class Reading : uint8_t {

@@ -123,10 +123,11 @@ Pulled Weights::pullToScores(Value from, Value gradient) {
       if (Value &sum = gradients[use.get()]; *part)
         sum = sum ? b.make<AddOp>(sum, *part) : *part;
     }
+  if (Value weights = gradients.lookup(scores))
+    return weights;
   // Weights must follow from the scores, even if they are zero.
-  return gradients.lookup_or(
-      scores,
-      b.make<SelectOp>(b.number(b.getI1Type(), 0), scores, b.scalar(0)));
+  return Value(
+      SelectOp::create(b, b.number(b.getI1Type(), 0), scores, b.scalar(0)));
 }
 
 LogicalResult Weights::build() {

@@ -130,6 +130,7 @@ LogicalResult Differentiator::run() {
   for (Operation *op : llvm::reverse(ops)) {
     for (Value result : op->getResults())
       joinSlices(result);
+    // The slices of a slicing wait for `joinSlices`.
     if (op->getNumOperands() > 0 && !slicings.contains(op->getOperand(0)) &&
         llvm::any_of(
             op->getResults(),

@@ -2,7 +2,7 @@
 
 // One tile would do all the work. The parts are added up in f32.
 // CHECK-LABEL: @long(
-// CHECK: net.contract {{.*}} over [16384] : {{.*}} -> tensor<16x64x64xf16>
+// CHECK: net.contract {{.*}} over [16384] {tile.parts_of_sum} : {{.*}} -> tensor<16x64x64xf16>
 // CHECK: net.stored {{.*}} tensor<16x64x64xf32>
 // CHECK: net.reduce sum
 func.func @long(%a: tensor<64x262144xf16>, %b: tensor<262144x64xf16>) -> tensor<64x64xf16> {

@@ -1,6 +1,6 @@
-//===- EarlyUpdates.cpp - Updates as soon as their operands exist ---------===//
+//===- EarlyResults.cpp - Results as soon as their operands exist ---------===//
 
-#include "EarlyUpdates.h"
+#include "EarlyResults.h"
 
 #include "ferrule/Transforms/Fusions.h"
 
@@ -44,21 +44,18 @@ static bool shrinks(FusionOp fusion) {
   return bytes > 0;
 }
 
-void ferrule::hastenUpdates(func::FuncOp model) {
-  Block &body = model.front();
-  DenseSet<Value> forOutputs(
-      llvm::from_range,
-      body.back().getOperands().take_front(countOutputs(model)));
-  SmallVector<FusionOp> hastened;
-  for (Operation &op : llvm::reverse(body.without_terminator())) {
-    auto fusion = dyn_cast<FusionOp>(op);
-    if (isa<EnterOp, LeaveOp>(op) ||
-        llvm::any_of(op.getResults(),
-                     [&](Value result) { return forOutputs.contains(result); }))
-      forOutputs.insert_range(op.getOperands());
-    else if (fusion && llvm::none_of(op.getResults(), findOverwritten) &&
-             (llvm::any_of(op.getResults(), isUpdate) || shrinks(fusion)))
-      hastened.push_back(fusion);
+void ferrule::hastenResults(func::FuncOp model) {
+  auto fusions = llvm::to_vector(model.getOps<FusionOp>());
+  SetVector<Operation *> hastened;
+  for (FusionOp fusion : llvm::reverse(fusions)) {
+    auto isEnd = llvm::IsaPred<func::ReturnOp>;
+    if (llvm::none_of(fusion->getResults(), findOverwritten) &&
+        (llvm::any_of(fusion->getUsers(), isEnd) ||
+         (shrinks(fusion) &&
+          llvm::all_of(fusion->getUsers(), [&](Operation *user) {
+            return hastened.contains(user);
+          }))))
+      hastened.insert(fusion);
   }
   llvm::for_each(llvm::reverse(hastened), moveUp);
 }
