@@ -296,13 +296,13 @@ void Bounder::boundSum() {
       evaluateWith([&](size_t, double x, double) { return finite(x); });
   std::vector<double> most = evaluateWith(
       [&](size_t, double x, double r) { return finite(x) + finite(r); });
-  bool isWhole =
-      !isa<AvgPoolOp>(op) && llvm::all_of(operands, [](const Array &array) {
-        return llvm::all_of(array.values,
-                            [](double x) { return x == std::round(x); });
-      });
-  if (auto reduce = dyn_cast<ReduceOp>(op))
-    isWhole &= reduce.getKind() == ReduceKind::Sum;
+  auto reduce = dyn_cast<ReduceOp>(op);
+  bool isMean =
+      isa<AvgPoolOp>(op) || (reduce && reduce.getKind() == ReduceKind::Mean);
+  bool isWhole = !isMean && llvm::all_of(operands, [](const Array &array) {
+    return llvm::all_of(array.values,
+                        [](double x) { return x == std::round(x); });
+  });
 
   // A layer may store its sum before adding the bias, or be folded with a norm.
   bool isStoredEarly =
@@ -315,7 +315,9 @@ void Bounder::boundSum() {
     radius = high - low;
     if (!isWhole || radius > 0 || high * coarsest > 1)
       radius += relative * high + tiny;
-    if (!(high < std::numeric_limits<float>::max()))
+    // A mean holds its whole sum before it divides.
+    if (!(high * (isMean ? countTerms() : 1) <
+          std::numeric_limits<float>::max()))
       radius = infinity;
   }
   // Whether padding times infinity is NaN is unspecified.

@@ -46,7 +46,6 @@ THEIR_CLAUSES = {
     "rows",
     "split",
     "distance",
-    "dropout",
     "id",
     "length",
     "part",

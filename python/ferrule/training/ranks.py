@@ -26,7 +26,7 @@ class Ranks:
         self._group, self.own, self.count = group, dist.get_rank(group), dist.get_world_size(group)
         # Where the tensors of a collective lie.
         self.device = torch.device(f"cuda:{gpu}" if is_on_gpu else "cpu")
-        self._side = torch.cuda.Stream(self.device) if is_on_gpu else None  # type: ignore[no-untyped-call]
+        self._side = torch.cuda.Stream(self.device) if is_on_gpu else None
 
     def check_alike(self, what: str, description: object) -> None:
         """Raises on every rank unless all give the same description."""
