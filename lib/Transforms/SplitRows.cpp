@@ -95,8 +95,8 @@ static Value split(TensorBuilder &b, NormalizeOp op) {
   // However many such rows there are, an image's do not stay in the cache.
   bool isImage =
       op.getAxes().size() > 1 && RowShape(op).columns.getSize() > heldColumns;
-  if (!isImage && !hasFewLongRows(op) && !isScattered(op) &&
-      !(isReadAgain(op) && !op.getInput().hasOneUse()))
+  bool isRecomputed = isReadAgain(op) && !op.getInput().hasOneUse();
+  if (!isImage && !hasFewLongRows(op) && !isScattered(op) && !isRecomputed)
     return nullptr;
   Value x = b.widen(op.getInput());
   Value variance;
