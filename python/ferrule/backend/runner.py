@@ -93,9 +93,8 @@ class _Runner:
             return self._results.join((), arguments, known)
         program.note_use()
         if GENERATOR in program.model._artifact.states:
-            program.model.seed(
-                draw_seed()
-            )  # So its numbers follow `torch.manual_seed`, as the model's own do.
+            # So its numbers follow `torch.manual_seed`, as the model's own do.
+            program.model.seed(draw_seed())
         return self._results.join(program.model(*filter(is_data, arguments)), arguments, known)
 
     def _prepare(self, key: tuple[Hashable, ...], arguments: Sequence[Any]) -> None:

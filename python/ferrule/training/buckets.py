@@ -51,7 +51,7 @@ class Buckets:
             for index, (port, members) in enumerate(zip(self._axes, self._members, strict=True)):
                 net.input(port, [1], DType.f32)
                 parts = [net.reshape(net.cast(gradients[name], DType.f32), [-1]) for name in members]
-                if padding := self._length(members) - sum(map(self._sizes.__getitem__, members)):
+                if padding := self._length(members) - self._count(members):
                     parts.append(net.constant(np.zeros(padding, np.float32)))
                 outputs[f"{names.prefix('bucket')}{index}"] = net.concat(parts, 0)
         return outputs
@@ -87,4 +87,7 @@ class Buckets:
 
     def _length(self, members: list[str]) -> int:
         """In whole vectors. It is never 1, so the length of an input tells the halves apart."""
-        return _VECTOR * math.ceil(sum(map(self._sizes.__getitem__, members)) / _VECTOR)
+        return _VECTOR * math.ceil(self._count(members) / _VECTOR)
+
+    def _count(self, members: list[str]) -> int:
+        return sum(self._sizes[name] for name in members)
