@@ -7,6 +7,11 @@ include(FerruleOptions)
 include(FerruleDependencies)
 include(FerruleTargets)
 
+if(FERRULE_RUNTIME_ONLY)
+  add_subdirectory(lib)
+  return()
+endif()
+
 add_subdirectory(dialects)
 add_subdirectory(lib)
 add_subdirectory(tools)

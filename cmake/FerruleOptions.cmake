@@ -1,6 +1,7 @@
 # Options, and the flags that every target shares.
 
 option(FERRULE_BUILD_TESTS "Build the unit tests and define check-ferrule" ON)
+option(FERRULE_RUNTIME_ONLY "Build only the runtime, which needs no LLVM" ${CMAKE_CROSSCOMPILING})
 option(FERRULE_WERROR "Treat warnings as errors" OFF)
 option(FERRULE_ASSERTIONS "Keep assertions in an optimised build" OFF)
 

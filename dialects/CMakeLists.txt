@@ -28,8 +28,8 @@ endmacro()
 
 ferrule_dialect(generated Net Enums Interfaces Attrs)
 ferrule_library(FerruleNet
-  SOURCES Net/Attention.cpp Net/Box.cpp Net/Dims.cpp Net/Elementwise.cpp Net/Epilogue.cpp
-          Net/Indexing.cpp
+  SOURCES Net/Attention.cpp Net/Box.cpp Net/Custom.cpp Net/Dims.cpp Net/Elementwise.cpp
+          Net/Epilogue.cpp Net/Helpers.cpp Net/Indexing.cpp
           Net/Layers.cpp Net/Loops.cpp Net/Model.cpp Net/NetDialect.cpp Net/NetOps.cpp
           Net/Parts.cpp Net/Rows.cpp Net/Scalar.cpp Net/Shapes.cpp Net/Target.cpp
           Net/Training.cpp Net/Views.cpp ${generated}

@@ -29,13 +29,23 @@ target_link_libraries(ferrule_runtime PRIVATE FerruleRuntime)
 # The library is never unloaded, since the driver calls it when a graph ends.
 target_link_options(ferrule_runtime PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,nodelete
   LINKER:--no-undefined "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Runtime/exports.map")
-set_target_properties(ferrule_runtime PROPERTIES EXPORT_NAME Runtime)
-install(TARGETS ferrule_runtime EXPORT Ferrule
-  INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(FILES "${PROJECT_SOURCE_DIR}/include/ferrule/runtime.h"
-  DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/ferrule")
-install(EXPORT Ferrule NAMESPACE Ferrule:: FILE FerruleConfig.cmake
-  DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/Ferrule")
+
+# The build has the layout of an installation, so one package serves both.
+include(CMakePackageConfigHelpers)
+set(package "${PROJECT_BINARY_DIR}/lib/cmake/Ferrule")
+configure_file("${PROJECT_SOURCE_DIR}/cmake/FerruleConfig.cmake" "${package}/FerruleConfig.cmake"
+  COPYONLY)
+write_basic_package_version_file("${package}/FerruleConfigVersion.cmake"
+  COMPATIBILITY AnyNewerVersion)
+configure_file("${PROJECT_SOURCE_DIR}/include/ferrule/runtime.h"
+  "${PROJECT_BINARY_DIR}/include/ferrule/runtime.h" COPYONLY)
+install(TARGETS ferrule_runtime DESTINATION lib)
+install(DIRECTORY "${package}" DESTINATION lib/cmake)
+install(DIRECTORY "${PROJECT_BINARY_DIR}/include" DESTINATION .)
+
+if(FERRULE_RUNTIME_ONLY)
+  return()
+endif()
 
 # The simulator, which needs LLVM but not MLIR.
 
@@ -65,7 +75,7 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Gradients/Differentiate.cpp Transforms/Gradients/ElementwiseRules.cpp
           Transforms/Gradients/IndexingRules.cpp Transforms/Gradients/Inversion.cpp
           Transforms/Gradients/ViewRules.cpp Transforms/HoistPasses.cpp
-          Transforms/HoistWeights.cpp Transforms/MergeGates.cpp
+          Transforms/HoistWeights.cpp Transforms/Inline.cpp Transforms/MergeGates.cpp
           Transforms/MergeProducts.cpp Transforms/MergeRotations.cpp Transforms/Narrow.cpp
           Transforms/Order.cpp Transforms/PairSums.cpp Transforms/PickOneHots.cpp
           Transforms/PlaceConcats.cpp Transforms/Projection.cpp
@@ -144,7 +154,8 @@ ferrule_library(FerruleConversion PRECOMPILED
   LINKS FerruleFamilies)
 
 ferrule_library(FerruleTarget PRECOMPILED
-  SOURCES Target/Cache.cpp Target/Code.cpp Target/Link.cpp Target/Plan.cpp Target/Toolkit.cpp
+  SOURCES Target/Cache.cpp Target/Code.cpp Target/CustomKernels.cpp Target/Link.cpp
+          Target/Nvrtc.cpp Target/Plan.cpp Target/Toolkit.cpp
   LINKS FerruleAnalysis FerruleArtifact FerrulePlan FerruleTile)
 set_source_files_properties(Target/Cache.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
@@ -154,8 +165,8 @@ set_source_files_properties(Target/Toolkit.cpp PROPERTIES SKIP_PRECOMPILE_HEADER
 set(generated)
 ferrule_passes(generated Pipelines)
 ferrule_library(FerrulePipelines PRECOMPILED
-  SOURCES Pipelines/Compiler.cpp Pipelines/Passes.cpp Pipelines/Pipelines.cpp
-          Pipelines/Tunings.cpp Pipelines/Variants.cpp ${generated}
+  SOURCES Pipelines/ArtifactCache.cpp Pipelines/Compiler.cpp Pipelines/KernelCode.cpp
+          Pipelines/Passes.cpp Pipelines/Pipelines.cpp Pipelines/Tunings.cpp Pipelines/Variants.cpp ${generated}
   LINKS FerruleConversion FerruleFamilies FerruleTarget)
 
 ferrule_library(FerruleTuning PRECOMPILED

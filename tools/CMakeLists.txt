@@ -11,4 +11,4 @@ add_executable(ferrule ferrule/main.cpp Arc4Random.cpp)
 target_compile_definitions(ferrule PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ferrule PRIVATE FerruleDriver)
 
-install(TARGETS ferrule ferrule-opt)
+install(TARGETS ferrule ferrule-opt DESTINATION bin)

@@ -108,6 +108,21 @@ static LogicalResult verifyPartial(Operation &op) {
   return success();
 }
 
+/// The body of a custom kernel or gradient is a function of its arguments
+/// alone.
+static LogicalResult verifyClosed(Operation *owner) {
+  WalkResult result = owner->walk([&](Operation *op) -> WalkResult {
+    if (isa<WeightOp, StateOp, SizeOp, PreparedOp, EnterOp, EachOp, LeaveOp,
+            GradientOp, OverwriteOp, FusionOp>(op) ||
+        op->hasAttr(dimsAttribute) ||
+        (isControlFlow(op) && isa<CustomGradientOp>(owner)))
+      return op->emitOpError("cannot be inside a ")
+             << owner->getName().getStringRef();
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
 static LogicalResult verifyBody(Block &body, const DenseSet<Value> &dependent,
                                 llvm::StringMap<Operation *> &weights) {
   for (Operation &op : body.without_terminator()) {
@@ -122,9 +137,13 @@ static LogicalResult verifyBody(Block &body, const DenseSet<Value> &dependent,
         isa<PreparedOp, EnterOp, EachOp, LeaveOp, GradientOp, OverwriteOp>(op))
       return op.emitOpError("cannot be inside a ")
              << owner->getName().getStringRef();
-    if (isControlFlow(&op))
+    bool isCustom = isa<CustomKernelOp, CustomGradientOp>(op);
+    if (isCustom && failed(verifyClosed(&op)))
+      return failure();
+    if (isControlFlow(&op) || isCustom)
       for (Region &region : op.getRegions())
-        if (failed(verifyBody(region.front(), dependent, weights)))
+        if (!region.empty() &&
+            failed(verifyBody(region.front(), dependent, weights)))
           return failure();
     if (isa<WeightOp, StateOp>(op) && failed(verifyDeclaration(&op, weights)))
       return failure();

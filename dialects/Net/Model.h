@@ -13,9 +13,15 @@ namespace ferrule::net {
 /// are unambiguous, and that nothing prepared depends on an input.
 llvm::LogicalResult verifyModel(mlir::func::FuncOp model);
 
-/// Returns the module's one function, verified.
+inline constexpr size_t maxModelOps = 100000;
+
+/// Replaces each call by the ops of its function, and erases the *helpers*: the
+/// functions that are called or private.
+llvm::LogicalResult inlineHelpers(mlir::ModuleOp module);
+
+/// Returns the module's one function, verified. It has no helpers.
 mlir::FailureOr<mlir::func::FuncOp> getModel(mlir::ModuleOp module,
-                                             size_t maxOps = 100000);
+                                             size_t maxOps = maxModelOps);
 
 std::string getInputName(mlir::func::FuncOp model, unsigned index);
 std::string getOutputName(mlir::func::FuncOp model, unsigned index);

@@ -64,6 +64,13 @@ bool isMoments(mlir::Operation *op);
 /// Whether `op` is a contraction, a row op or an attention.
 bool isAnchor(mlir::Operation *op);
 
+/// Copies the ops of an isolated `body`, and returns what it yields.
+llvm::SmallVector<mlir::Value> inlineBody(mlir::OpBuilder &builder,
+                                          mlir::Block &body,
+                                          mlir::ValueRange arguments);
+/// Those of `values` that can have a gradient.
+llvm::SmallVector<mlir::Value> selectFloats(mlir::ValueRange values);
+
 /// The value in a fusion's body that becomes its `result`.
 mlir::Value getYielded(mlir::OpResult result);
 /// The op that places `value`, if that is a fusion's part of a larger tensor.

@@ -28,6 +28,8 @@ def Net_Dialect : Dialect {
     }
     ```
 
+    A model may `func.call` further functions of `net` ops, which are inlined.
+
     An input's `net.dims` names those of its axes whose size may vary, within the
     function's `net.ranges` and `net.when`. Its types are then those of one set of
     sizes; see `--net-resize`.

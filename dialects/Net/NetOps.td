@@ -4,6 +4,7 @@
 #define FERRULE_NET_OPS_TD
 
 include "dialects/Net/NetAttention.td"
+include "dialects/Net/NetCustom.td"
 include "dialects/Net/NetDims.td"
 include "dialects/Net/NetElementwise.td"
 include "dialects/Net/NetIndexing.td"

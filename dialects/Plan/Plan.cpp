@@ -2,7 +2,6 @@
 
 #include "dialects/Plan/Plan.h"
 
-#include "dialects/Net/Shapes.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -34,6 +33,19 @@ BufferOp plan::getBuffer(Value memory) {
   while (isa_and_present<SlotOp, PartOp>(memory.getDefiningOp()))
     memory = memory.getDefiningOp()->getOperand(0);
   return memory.getDefiningOp<BufferOp>();
+}
+
+net::CustomKernelOp ExternalOp::getKernel() {
+  return cast<net::CustomKernelOp>(getBody()->front());
+}
+
+LogicalResult ExternalOp::verifyRegions() {
+  Block &body = *getBody();
+  if (!llvm::hasSingleElement(body) ||
+      !isa<net::CustomKernelOp>(body.front()) ||
+      !llvm::equal(body.front().getOperands(), body.getArguments()))
+    return emitOpError("must hold one net.custom_kernel of its arguments");
+  return success();
 }
 
 int64_t BufferOp::getBytes() { return bytesOf(getType()); }
@@ -125,6 +137,8 @@ LogicalResult LaunchOp::verify() {
   if (!llvm::all_of(getArguments(), getBuffer))
     return emitOpError(
         "takes only the results of plan.buffer, plan.slot and plan.part");
+  if (getSerial() && !getEarly().empty())
+    return emitOpError("is serial, so it cannot start early");
   Phase phase = (*this)->getParentOfType<SequenceOp>().getPhase();
   for (BufferOp buffer : llvm::map_range(getReads(), getBuffer))
     if (phase == Phase::Prepare && buffer.getName() &&

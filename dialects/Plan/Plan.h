@@ -3,6 +3,7 @@
 #ifndef FERRULE_DIALECTS_PLAN_PLAN_H
 #define FERRULE_DIALECTS_PLAN_PLAN_H
 
+#include "dialects/Net/Net.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/OpImplementation.h"

@@ -60,6 +60,20 @@ def Plan_ProgramOp : Plan_Op<"program",
   let assemblyFormat = "attr-dict-with-keyword $region";
 }
 
+def Plan_ExternalOp : Plan_Op<"external", [IsolatedFromAbove, NoTerminator,
+                                           SingleBlock, Symbol]> {
+  let summary = "A kernel that comes with the model, for launches to name";
+  let description = [{
+    The body is one `net.custom_kernel` of the body's arguments. A launch passes a
+    buffer for each of those, and then one for each result.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
+  let extraClassDeclaration = "::ferrule::net::CustomKernelOp getKernel();";
+  let hasRegionVerifier = 1;
+}
+
 def Plan_SequenceOp : Plan_Op<"sequence",
     [HasParent<"ProgramOp">, NoRegionArguments, NoTerminator, SingleBlock]> {
   let summary = "Launches in a valid order, and their temporary buffers";
@@ -159,13 +173,14 @@ def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments,
   let description = [{
     The launch starts when those in `after` have finished. It may start while
     those in `early` still run, and then waits for them in `tile.grid_wait`.
-    `phase` tells profiles which part of a training step it is.
+    `phase` tells profiles which part of a training step it is. A `serial`
+    launch's kernel has no such wait, so none of its edges may be early.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel,
                        Variadic<AnyStaticShapeMemRef>:$reads,
                        Variadic<AnyStaticShapeMemRef>:$writes,
                        Variadic<Plan_Event>:$after, Variadic<Plan_Event>:$early,
-                       OptionalAttr<StrAttr>:$phase);
+                       OptionalAttr<StrAttr>:$phase, UnitAttr:$serial);
   let results = (outs Plan_Event:$done);
   let assemblyFormat = [{
     $kernel (`reads` `(` $reads^ `:` type($reads) `)`)?

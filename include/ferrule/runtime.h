@@ -201,6 +201,13 @@ FERRULE_API ferrule_status ferrule_instance_capture(ferrule_instance *instance);
 FERRULE_API ferrule_status ferrule_instance_launch(ferrule_instance *instance,
                                                    ferrule_stream stream);
 
+/* Binds each input and then each output, in the order of their indices, and
+ * launches. Each pointer must be to as many bytes as its tensor now has, and
+ * only that of an empty one may be null. */
+FERRULE_API ferrule_status ferrule_instance_launch_on(
+    ferrule_instance *instance, void *const *device_pointers, size_t count,
+    ferrule_stream stream);
+
 /* Launches the same kernels one by one, with no graph. It waits for `stream`
  * wherever the model loops or branches on its data. */
 FERRULE_API ferrule_status ferrule_instance_launch_kernels(

@@ -380,7 +380,10 @@ Extents Inference::inferIndexing() {
         return replaceAxis(of(0), axisOf(bags), {unify({{2, 0}, {3, 0}})});
       })
       .Default([&](Operation *) {
-        requireFixed(op->getOperands(), "this op takes only fixed sizes");
+        requireFixed(op->getOperands(),
+                     isa<CustomKernelOp>(op)
+                         ? "a custom kernel's launch is for fixed sizes"
+                         : "this op takes only fixed sizes");
         return shapes.get(op->getResult(0));
       });
 }

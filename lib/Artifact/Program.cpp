@@ -103,6 +103,14 @@ static bool isSound(const schema::KernelT &kernel,
          map.last.size() == windowRank;
 }
 
+static bool isSound(const schema::KernelT &kernel,
+                    const schema::CustomCallT &call) {
+  return call.grid.size() == 3 && call.block.size() == 3 &&
+         std::ranges::all_of(call.parameters, [&](const auto &parameter) {
+           return parameter->argument < std::ssize(kernel.argument_bytes);
+         });
+}
+
 static bool isUsableIn(const Program &program,
                        const schema::SequenceT &sequence,
                        const BufferT &buffer) {
@@ -265,6 +273,9 @@ std::optional<std::string> ferrule::findFault(const Program &program) {
     for (const auto &map : kernel->maps)
       if (!isSound(*kernel, *map))
         return concat("kernel '", kernel->name, "' has a bad tensor map");
+  for (const auto &kernel : program.kernels)
+    if (kernel->custom && !isSound(*kernel, *kernel->custom))
+      return concat("kernel '", kernel->name, "' has a bad call");
   for (const auto &kernel : program.kernels)
     if (kernel->blocks == 0 || kernel->threads == 0 || kernel->cluster == 0 ||
         kernel->blocks % kernel->cluster != 0 ||

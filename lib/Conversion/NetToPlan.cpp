@@ -175,6 +175,7 @@ static LogicalResult verifyFused(func::FuncOp model) {
   }
   // Only a box keeps a kernel within a port that is smaller than its type.
   if (hasDims(model) && model.getArgAttrsAttr() &&
+      !model.getOps<FusionOp>().empty() &&
       llvm::none_of(model.getOps<FusionOp>(),
                     [](FusionOp op) { return op->hasAttr(boxesAttribute); }))
     return emitError(model.getLoc(), "the fusions have no boxes; run "

@@ -44,27 +44,41 @@ static std::string namePhases(Block &body) {
   return first == last ? first.str() : (first + "+" + last).str();
 }
 
-tile::KernelOp KernelTable::get(FusionOp fusion, ArrayRef<int64_t> invariant) {
-  OpBuilder detached(fusion.getContext());
-  OwningOpRef<tile::KernelOp> kernel = tile::KernelOp::create(
-      detached, fusion.getLoc(), nameAfterOps(*fusion.getBody()),
-      fusion.getScheduleAttr(), invariant);
-  if (Attribute boxes = fusion->getAttr(boxesAttribute))
-    kernel.get()->setAttr(boxesAttribute, boxes);
-  IRMapping mapping;
-  fusion.getRegion().cloneInto(&kernel->getRegion(), mapping);
-
+StringRef KernelTable::intern(OwningOpRef<Operation *> kernel) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   kernel->print(stream, OpPrintingFlags().printGenericOpForm());
-  tile::KernelOp &known = kernelsByText[text];
-  if (!known) {
-    known = kernel.release();
-    known.setSymName(
-        (known.getSymName() + "_" + Twine(kernelsByText.size() - 1)).str());
-    OpBuilder(program).insert(known);
+  StringAttr &symbol = symbolsByText[text];
+  if (!symbol) {
+    symbol = StringAttr::get(program.getContext(),
+                             SymbolTable::getSymbolName(*kernel).strref() +
+                                 "_" + Twine(symbolsByText.size() - 1));
+    SymbolTable::setSymbolName(*kernel, symbol);
+    OpBuilder(program).insert(kernel.release());
   }
-  return known;
+  return symbol;
+}
+
+StringRef KernelTable::get(FusionOp fusion, ArrayRef<int64_t> invariant) {
+  OpBuilder detached(fusion.getContext());
+  auto kernel = tile::KernelOp::create(detached, fusion.getLoc(),
+                                       nameAfterOps(*fusion.getBody()),
+                                       fusion.getScheduleAttr(), invariant);
+  if (Attribute boxes = fusion->getAttr(boxesAttribute))
+    kernel->setAttr(boxesAttribute, boxes);
+  IRMapping mapping;
+  fusion.getRegion().cloneInto(&kernel.getRegion(), mapping);
+  return intern(kernel.getOperation());
+}
+
+StringRef KernelTable::get(CustomKernelOp op) {
+  OpBuilder detached(op.getContext());
+  auto kernel = plan::ExternalOp::create(detached, op.getLoc(), op.getEntry());
+  Block *body = detached.createBlock(
+      &kernel.getRegion(), {}, op.getOperandTypes(),
+      SmallVector<Location>(op.getNumOperands(), op.getLoc()));
+  detached.cloneWithoutRegions(*op)->setOperands(body->getArguments());
+  return intern(kernel.getOperation());
 }
 
 /// Whether `model` is a training step, whose launches belong to phases.
@@ -147,6 +161,16 @@ Value SequenceBuilder::place(Value result) {
   return locateCarried(loop, number, nullptr, 0);
 }
 
+/// Whether `use` is the only one of a temporary that its iteration has made.
+bool SequenceBuilder::isSpent(OpOperand &use) const {
+  Value value = use.get();
+  auto buffer = buffers.lookup(value).getDefiningOp<BufferOp>();
+  return value.hasOneUse() && !findOverwritten(value) &&
+         isa_and_present<FusionOp, CustomKernelOp>(value.getDefiningOp()) &&
+         nest.getLoop(value) == nest.getLoop(use.getOwner()) && buffer &&
+         buffer.getStorage() == Storage::Temporary;
+}
+
 //===----------------------------------------------------------------------===//
 // Launches
 //===----------------------------------------------------------------------===//
@@ -174,10 +198,32 @@ void SequenceBuilder::launch(FusionOp fusion, ValueRange results) {
                    scratch.isState ? Storage::State : Storage::Temporary));
   plan::LaunchOp::create(
       builder, fusion.getLoc(), builder.getType<plan::EventType>(),
-      kernels.get(fusion, invariant).getSymName(), reads, writes, ValueRange(),
-      ValueRange(),
+      kernels.get(fusion, invariant), reads, writes, ValueRange(), ValueRange(),
       isTraining ? builder.getStringAttr(namePhases(*fusion.getBody()))
-                 : nullptr);
+                 : nullptr,
+      /*serial=*/false);
+}
+
+/// A result takes over the temporary that it starts as, if nothing else needs
+/// that.
+void SequenceBuilder::launch(CustomKernelOp op) {
+  auto reads = llvm::map_to_vector(
+      op.getInputs(), [&](Value input) { return buffers.lookup(input); });
+  SmallVector<Value> writes;
+  for (OpResult result : op.getResults()) {
+    OpOperand *start = op.findStart(result.getResultNumber());
+    if (start && isSpent(*start) && !buffers.contains(result))
+      buffers.map(result, buffers.lookup(start->get()));
+    buffers.map(result, writes.emplace_back(place(result)));
+    if (start && std::exchange(reads[start->getOperandNumber()],
+                               writes.back()) != writes.back())
+      copy(start->get(), writes.back());
+  }
+  plan::LaunchOp::create(
+      builder, op.getLoc(), builder.getType<plan::EventType>(), kernels.get(op),
+      reads, writes, ValueRange(), ValueRange(),
+      isTraining ? builder.getStringAttr(findPhase(op.getLoc())) : nullptr,
+      /*serial=*/!op.getWaits());
 }
 
 void SequenceBuilder::copy(Value value, Value target) {
@@ -251,6 +297,8 @@ void SequenceBuilder::buildOps(EnterOp loop) {
       for (Value result : fusion.getResults())
         buffers.map(result, results.emplace_back(place(result)));
       launch(fusion, results);
+    } else if (auto kernel = dyn_cast<CustomKernelOp>(op)) {
+      launch(kernel);
     } else if (auto each = dyn_cast<EachOp>(op)) {
       buffers.map(each.getResult(),
                   addSlot(buffers.lookup(each.getTable()),

@@ -21,11 +21,15 @@ plan::BufferOp addBuffer(mlir::OpBuilder &builder, mlir::Location loc,
 class KernelTable {
 public:
   explicit KernelTable(plan::ProgramOp program) : program(program) {}
-  tile::KernelOp get(net::FusionOp fusion, llvm::ArrayRef<int64_t> invariant);
+  /// These return the kernel's symbol.
+  llvm::StringRef get(net::FusionOp fusion, llvm::ArrayRef<int64_t> invariant);
+  llvm::StringRef get(net::CustomKernelOp op);
 
 private:
+  llvm::StringRef intern(mlir::OwningOpRef<mlir::Operation *> kernel);
+
   plan::ProgramOp program;
-  llvm::StringMap<tile::KernelOp> kernelsByText;
+  llvm::StringMap<mlir::StringAttr> symbolsByText;
 };
 
 class SequenceBuilder {
@@ -47,7 +51,9 @@ private:
   mlir::Value locateCarried(net::EnterOp loop, size_t number,
                             mlir::Value iteration, uint32_t shift);
   mlir::Value place(mlir::Value result);
+  bool isSpent(mlir::OpOperand &use) const;
   void launch(net::FusionOp fusion, mlir::ValueRange results);
+  void launch(net::CustomKernelOp op);
   void copy(mlir::Value value, mlir::Value target);
   void buildLoop(net::LeaveOp leave);
   void buildOps(net::EnterOp loop);

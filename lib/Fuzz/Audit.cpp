@@ -198,10 +198,12 @@ private:
 
 /// Compiles `model` one stage at a time. `kernels` gets the scheduled kernels.
 static Artifact compileInStages(const Audit &audit, ModuleOp model,
-                                const PipelineOptions &options, Dice &dice,
+                                PipelineOptions options, Dice &dice,
                                 OwningOpRef<ModuleOp> &kernels) {
   loadDialects(*model.getContext());
   OwningOpRef<ModuleOp> module = cloneFor(model, *audit.options.target);
+  // Only a generated kernel can be checked launch by launch.
+  options.usesBodies = true;
   bool drawsSchedules = dice.oneIn(2);
   for (Stage stage : {Stage::Net, Stage::Fused, Stage::Tile, Stage::Plan,
                       Stage::Block, Stage::Thread}) {
@@ -307,10 +309,13 @@ std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
   std::array<StringRef, 10> internal{
       "net.overlay",  "net.present", "net.size",  "net.stored", "net.fusion",
       "net.prepared", "net.yield",   "net.enter", "net.each",   "net.leave"};
+  // These hold only what a user brings.
+  std::array<StringRef, 2> custom{"net.custom_kernel", "net.custom_gradient"};
   for (RegisteredOperationName op : context.getRegisteredOperations())
     if (std::string name = op.getStringRef().str();
         op.getDialectNamespace() == "net" && !ops.contains(name) &&
-        !llvm::is_contained(internal, name))
+        !llvm::is_contained(internal, name) &&
+        !llvm::is_contained(custom, name))
       missing.push_back(name);
   for (const char *kind :
        {"tile.pointwise",     "tile.transposing",     "tile.rows",

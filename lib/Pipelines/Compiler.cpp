@@ -2,13 +2,11 @@
 
 #include "ferrule/Pipelines/Compiler.h"
 
+#include "ArtifactCache.h"
+#include "KernelCode.h"
 #include "Variants.h"
 #include "dialects/Net/Model.h"
 #include "dialects/Net/Target.h"
-#include "dialects/Tile/Tile.h"
-#include "ferrule/Analysis/Diagnostics.h"
-#include "ferrule/Conversion/Passes.h"
-#include "ferrule/Target/Toolkit.h"
 #include "ferrule/Target/Translate.h"
 #include "ferrule/Transforms/Passes.h"
 
@@ -17,7 +15,6 @@
 
 using namespace mlir;
 using namespace ferrule;
-using GpuCode = CompileOptions::GpuCode;
 
 Cache::Key CompileOptions::getKey(Cache::Kind kind, StringRef toolkit,
                                   StringRef subject) const {
@@ -26,27 +23,32 @@ Cache::Key CompileOptions::getKey(Cache::Kind kind, StringRef toolkit,
            subject}};
 }
 
-/// Counts the time until the result ends under `name`.
-static TimingScope startTimer(const CompileOptions &options, StringRef name) {
-  return options.timing ? options.timing->nest(name) : TimingScope();
+TimingScope CompileOptions::startTimer(StringRef name) const {
+  return timing ? timing->nest(name) : TimingScope();
 }
 
-static LogicalResult runPasses(PassManager &passes, ModuleOp module,
-                               const CompileOptions &options) {
-  if (options.instrument && failed(options.instrument(passes)))
+LogicalResult CompileOptions::runPasses(PassManager &passes,
+                                        ModuleOp module) const {
+  if (instrument && failed(instrument(passes)))
     return failure();
   return passes.run(module);
+}
+
+/// Whether something measures, prints or explains the passes.
+static bool isWatched(MLIRContext *context, const CompileOptions &options) {
+  return options.tune || options.instrument || options.timing ||
+         context->getRemarkEngine();
 }
 
 LogicalResult ferrule::runStages(ModuleOp module, Stage first, Stage last,
                                  const CompileOptions &options) {
   // A timer knows its pass by address, which a later pipeline may use again.
   TimingScope timing =
-      startTimer(options, first == Stage::Net ? "Passes" : "Later passes");
+      options.startTimer(first == Stage::Net ? "Passes" : "Later passes");
   PassManager passes(module.getContext());
   passes.enableTiming(timing);
   buildPipeline(passes, first, last, options.getPipelineOptions());
-  return runPasses(passes, module, options);
+  return options.runPasses(passes, module);
 }
 
 OwningOpRef<ModuleOp> ferrule::cloneFor(ModuleOp model, const Gpu &target) {
@@ -57,7 +59,7 @@ OwningOpRef<ModuleOp> ferrule::cloneFor(ModuleOp model, const Gpu &target) {
 
 static void runTuner(ModuleOp module, CompileOptions options) {
   // The tuner compiles hundreds of candidates, which are not the user's model.
-  TimingScope timing = startTimer(options, "Tuning");
+  TimingScope timing = options.startTimer("Tuning");
   options.instrument = nullptr;
   options.timing = nullptr;
   options.tune(module, options);
@@ -97,10 +99,8 @@ static FailureOr<Variants> lowerVariants(ModuleOp model, Stage stage,
     return variant.module ? lowerInPlace(*variant.module, stage, own)
                           : success();
   };
-  // What measures, prints or explains sees one variant after another.
-  bool isWatched = options.tune || options.instrument || options.timing ||
-                   context->getRemarkEngine();
-  if (isWatched
+  // A watcher sees one variant after another.
+  if (isWatched(context, options)
           ? !llvm::all_of(
                 variants->list,
                 [&](Variant &variant) { return succeeded(lowerOne(variant)); })
@@ -130,144 +130,6 @@ OwningOpRef<ModuleOp> ferrule::makePlain(ModuleOp model,
   return module;
 }
 
-/// Runs `pass` on a module of its own with a copy of `func`.
-static OwningOpRef<ModuleOp> lowerAlone(tile::FuncOp func,
-                                        const CompileOptions &options,
-                                        std::unique_ptr<Pass> pass) {
-  OwningOpRef<ModuleOp> empty = ModuleOp::create(func.getLoc());
-  OwningOpRef<ModuleOp> module = cloneFor(*empty, *options.target);
-  module->push_back(func.clone());
-  PassManager passes(func.getContext());
-  passes.addPass(std::move(pass));
-  if (failed(runPasses(passes, *module, options)))
-    return nullptr;
-  return module;
-}
-
-static FailureOr<std::string> emitPTX(tile::FuncOp func,
-                                      const CompileOptions &options) {
-  TimingScope timing = startTimer(options, "Kernels to PTX");
-  OwningOpRef<ModuleOp> module = lowerAlone(func, options, createTileToNVVM());
-  if (!module)
-    return failure();
-  return translateToPTX(*module, *options.target);
-}
-
-/// The figures of ptxas, the length of the PTX, that PTX, and then the machine
-/// code, as the cache keeps them.
-static FailureOr<std::string> emitCubin(tile::FuncOp func,
-                                        const CompileOptions &options) {
-  FailureOr<std::string> ptx = emitPTX(func, options);
-  if (failed(ptx))
-    return failure();
-  TimingScope timing = startTimer(options, "ptxas");
-  llvm::Expected<Cubin> cubin = assemble(*ptx, *options.target);
-  if (!cubin)
-    return emitAsDiagnostic(func.getContext(), cubin.takeError());
-  return (Twine(cubin->registers) + " " + Twine(cubin->spillBytes) + " " +
-          Twine(ptx->size()) + " " + *ptx + llvm::toStringRef(cubin->bytes))
-      .str();
-}
-
-static void unpackCubin(StringRef code, schema::KernelT &kernel) {
-  uint32_t ptxBytes = 0;
-  for (uint32_t *figure : {&kernel.registers, &kernel.spill_bytes, &ptxBytes}) {
-    code.consumeInteger(10, *figure);
-    code = code.drop_front();
-  }
-  kernel.ptx = code.take_front(ptxBytes);
-  llvm::append_range(kernel.cubin, code.substr(ptxBytes));
-}
-
-namespace {
-/// A kernel without its number in the program, so that others can share it.
-struct Source {
-  OwningOpRef<tile::FuncOp> func;
-  std::string text;
-  SmallVector<schema::KernelT *, 1> kernels;
-};
-} // namespace
-
-/// Kernels that differ as fusions may still have the same code.
-static std::vector<Source> listDistinctSources(ArrayRef<tile::FuncOp> funcs,
-                                               MLIRContext *context,
-                                               Program &program) {
-  std::vector<Source> sources(funcs.size());
-  parallelFor(context, 0, funcs.size(), [&](size_t index) {
-    tile::FuncOp numbered = funcs[index];
-    schema::KernelT &kernel = *program.kernels[index];
-    Source &source = sources[index];
-    kernel.entry = numbered.getSymName().rsplit('_').first;
-    source.func = numbered.clone();
-    source.func->setSymName(kernel.entry);
-    llvm::raw_string_ostream stream(source.text);
-    source.func->print(stream, OpPrintingFlags().printGenericOpForm());
-  });
-  DenseMap<StringRef, Source *> byText;
-  for (auto [source, kernel] : llvm::zip_equal(sources, program.kernels))
-    byText.try_emplace(source.text, &source)
-        .first->second->kernels.push_back(kernel.get());
-  std::erase_if(sources,
-                [](const Source &source) { return source.kernels.empty(); });
-  return sources;
-}
-
-static LogicalResult addCubins(ArrayRef<tile::FuncOp> funcs,
-                               MLIRContext *context,
-                               const CompileOptions &options,
-                               Program &program) {
-  Cache *cache = options.cache;
-  std::string toolkit;
-  if (cache)
-    if (llvm::Error error = identifyToolkit().moveInto(toolkit))
-      return emitAsDiagnostic(context, std::move(error));
-  std::vector<Source> sources = listDistinctSources(funcs, context, program);
-  std::atomic<size_t> done = 0;
-  auto compileSource = [&](const Source &source) {
-    Cache::Key key = options.getKey(Cache::Kind::Kernel, toolkit, source.text);
-    std::optional<std::string> code = cache ? cache->find(key) : std::nullopt;
-    if (!code) {
-      code = emitCubin(*source.func, options);
-      if (!code)
-        return failure();
-      if (cache)
-        cache->store(key, *code);
-    }
-    for (schema::KernelT *kernel : source.kernels)
-      unpackCubin(*code, *kernel);
-    if (options.onKernel)
-      options.onKernel(++done, sources.size());
-    return success();
-  };
-  LogicalResult result =
-      failableParallelForEach(context, sources, compileSource);
-  if (cache && cache->countStored(Cache::Kind::Kernel) > 0)
-    cache->trim();
-  return result;
-}
-
-static LogicalResult addPTX(tile::FuncOp func, const CompileOptions &options,
-                            schema::KernelT &kernel) {
-  FailureOr<std::string> ptx = emitPTX(func, options);
-  if (succeeded(ptx))
-    kernel.ptx = std::move(*ptx);
-  return ptx;
-}
-
-static LogicalResult addBitcode(tile::FuncOp func,
-                                const CompileOptions &options,
-                                schema::KernelT &kernel) {
-  TimingScope timing = startTimer(options, "Kernels for the simulator");
-  OwningOpRef<ModuleOp> module =
-      lowerAlone(func, options, createTileToSimulator());
-  if (!module)
-    return failure();
-  FailureOr<std::vector<uint8_t>> bitcode = translateToBitcode(*module);
-  if (succeeded(bitcode))
-    kernel.bitcode = std::move(*bitcode);
-  return bitcode;
-}
-
 void ferrule::loadDialects(MLIRContext &context) {
   DialectRegistry registry;
   registerDialects(registry);
@@ -276,48 +138,52 @@ void ferrule::loadDialects(MLIRContext &context) {
   context.loadAllAvailableDialects();
 }
 
-/// Compiles `funcs`, which are the kernels of `artifact`.
-static FailureOr<Artifact> addCode(Artifact artifact,
-                                   ArrayRef<tile::FuncOp> funcs,
-                                   MLIRContext *context,
-                                   const CompileOptions &options) {
-  Program &program = *artifact.getProgram();
-  program.target = options.target->name;
-  program.capability = options.target->capability;
-  program.precision = options.precision;
-
-  if (options.gpuCode == GpuCode::Cubin &&
-      failed(addCubins(funcs, context, options, program)))
-    return failure();
-  auto addOtherCode = [&](size_t index) {
-    schema::KernelT &kernel = *program.kernels[index];
-    if (options.gpuCode == GpuCode::PTX &&
-        failed(addPTX(funcs[index], options, kernel)))
-      return failure();
-    return options.forSimulator ? addBitcode(funcs[index], options, kernel)
-                                : success();
-  };
-  if (failed(failableParallelForEachN(context, 0, funcs.size(), addOtherCode)))
-    return failure();
-  return artifact;
-}
-
 FailureOr<Artifact> ferrule::emitArtifact(ModuleOp module,
                                           const CompileOptions &options) {
-  return addCode(translatePlan(module),
-                 llvm::to_vector(module.getOps<tile::FuncOp>()),
+  return addCode(translatePlan(module), listKernels(module),
                  module.getContext(), options);
 }
 
-FailureOr<Artifact> ferrule::compile(ModuleOp model,
-                                     const CompileOptions &options) {
+static FailureOr<Artifact> compileAnew(ModuleOp model,
+                                       const CompileOptions &options) {
   FailureOr<Variants> variants =
       lowerVariants(model, Stage::Thread, options, options.forAllSizes);
   if (failed(variants))
     return failure();
   if (variants->signature.dims.empty())
     return emitArtifact(*variants->list.front().module, options);
-  SmallVector<tile::FuncOp> funcs;
-  Artifact artifact = link(variants->signature, variants->list, funcs);
-  return addCode(std::move(artifact), funcs, model.getContext(), options);
+  SmallVector<Operation *> kernels;
+  Artifact artifact = link(variants->signature, variants->list, kernels);
+  return addCode(std::move(artifact), kernels, model.getContext(), options);
+}
+
+static FailureOr<Artifact> compileOnce(ModuleOp model, Cache &cache,
+                                       const CompileOptions &options) {
+  FailureOr<Cache::Key> key = identifyArtifact(model, options);
+  if (failed(key))
+    return failure();
+  if (std::optional<Artifact> known = findArtifact(cache, *key)) {
+    if (options.onCachedArtifact)
+      options.onCachedArtifact();
+    return std::move(*known);
+  }
+  FailureOr<Artifact> artifact = compileAnew(model, options);
+  if (succeeded(artifact))
+    storeArtifact(cache, *key, *artifact);
+  return artifact;
+}
+
+FailureOr<Artifact> ferrule::compile(ModuleOp model,
+                                     const CompileOptions &options) {
+  Cache *cache = options.cache;
+  if (!cache || options.gpuCode != CompileOptions::GpuCode::Cubin)
+    return compileAnew(model, options);
+  FailureOr<Artifact> artifact = isWatched(model.getContext(), options)
+                                     ? compileAnew(model, options)
+                                     : compileOnce(model, *cache, options);
+  if (cache->countStored(Cache::Kind::Kernel) +
+          cache->countStored(Cache::Kind::Artifact) >
+      0)
+    cache->trim();
+  return artifact;
 }

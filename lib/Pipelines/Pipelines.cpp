@@ -41,6 +41,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
   };
   switch (stage) {
   case Stage::Net:
+    onModel(createNetResolveKernels({.bodies = options.usesBodies}));
     if (options.precision == schema::Precision::Auto)
       onModel(createNetSetPrecision(
           {.tf32Convs = allTF32 || options.tf32 == TF32Use::Convs,
@@ -187,6 +188,7 @@ struct LowerOptions : PassPipelineOptions<LowerOptions> {
 } // namespace
 
 static void buildLowering(OpPassManager &passes, const LowerOptions &options) {
+  passes.addPass(createNetInline());
   if (!options.target.empty())
     passes.addPass(createNetSetTarget({.target = options.target}));
   passes.addPass(createNetKeepVariant(

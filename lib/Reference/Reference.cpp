@@ -207,6 +207,12 @@ SmallVector<Shared> Interpreter::evaluate(Operation *op,
   };
   return TypeSwitch<Operation *, SmallVector<Shared>>(op)
       .Case([&](FusionOp fusion) { return run(*fusion.getBody(), operands); })
+      .Case([&](CustomKernelOp kernel) {
+        if (kernel.getDefinition().empty())
+          throw Error(FERRULE_INVALID_ARGUMENT,
+                      kernel.explainUndefined("the reference"));
+        return run(kernel.getDefinition().front(), operands);
+      })
       .Case<AttentionOp, AttentionGradientOp, MomentsOp, MergeMomentsOp,
             TileMomentsOp, MergeTileMomentsOp, PrenormalizeOp>(
           [&](auto known) { return decompose(known, operands); })

@@ -286,6 +286,16 @@ ferrule_status ferrule_instance_launch(ferrule_instance *instance,
   return guard([&] { REQUIRE(instance)->launch(stream); });
 }
 
+ferrule_status ferrule_instance_launch_on(ferrule_instance *instance,
+                                          void *const *device_pointers,
+                                          size_t count, ferrule_stream stream) {
+  return guard([&] {
+    REQUIRE(instance)->bindAll(
+        {count > 0 ? REQUIRE(device_pointers) : nullptr, count});
+    instance->launch(stream);
+  });
+}
+
 ferrule_status ferrule_instance_launch_kernels(ferrule_instance *instance,
                                                ferrule_stream stream) {
   return guard([&] { REQUIRE(instance)->launchKernels(stream); });

@@ -209,10 +209,11 @@ public:
   void launch(const Launch &launch, Stream stream) override {
     Context::Scope scope(context);
     cuda::KernelNode node(launch);
-    driver.cuLaunchKernel(node.params.func, node.params.gridDimX, 1, 1,
-                          node.params.blockDimX, 1, 1,
-                          node.params.sharedMemBytes, stream,
-                          node.params.kernelParams, nullptr);
+    const CUDA_KERNEL_NODE_PARAMS &call = node.params;
+    driver.cuLaunchKernel(call.func, call.gridDimX, call.gridDimY,
+                          call.gridDimZ, call.blockDimX, call.blockDimY,
+                          call.blockDimZ, call.sharedMemBytes, stream,
+                          call.kernelParams, nullptr);
   }
 
   std::unique_ptr<Graph> capture(std::span<const Launch> launches,

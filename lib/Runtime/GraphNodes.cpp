@@ -55,10 +55,9 @@ static CUDA_KERNEL_NODE_PARAMS describeCall(CUfunction function,
   return params;
 }
 
-KernelNode::KernelNode(const Device::Launch &launch) {
+void KernelNode::passGenerated(const Device::Launch &launch) {
   for (const DeviceAddress &argument : launch.arguments)
     pointers.push_back(const_cast<DeviceAddress *>(&argument));
-  const schema::KernelT &info = *launch.kernel->info;
   // A map holds its buffer's address, so each binding gets new ones.
   for (const schema::TensorMapT &map : launch.maps)
     maps.push_back(encode(map, launch.arguments[map.argument]));
@@ -66,8 +65,31 @@ KernelNode::KernelNode(const Device::Launch &launch) {
     pointers.push_back(&map);
   for (const uint32_t &size : launch.sizes)
     pointers.push_back(const_cast<uint32_t *>(&size));
+}
+
+/// The driver reads as many of a number's low bytes as its parameter has.
+void KernelNode::passCustom(const Device::Launch &launch,
+                            const schema::CustomCallT &call) {
+  for (const auto &parameter : call.parameters)
+    pointers.push_back(parameter->argument < 0
+                           ? &parameter->bits
+                           : const_cast<DeviceAddress *>(
+                                 &launch.arguments[parameter->argument]));
+  std::tie(params.gridDimX, params.gridDimY, params.gridDimZ) =
+      std::tie(call.grid[0], call.grid[1], call.grid[2]);
+  std::tie(params.blockDimX, params.blockDimY, params.blockDimZ) =
+      std::tie(call.block[0], call.block[1], call.block[2]);
+}
+
+KernelNode::KernelNode(const Device::Launch &launch) {
+  const schema::KernelT &info = *launch.kernel->info;
   params = describeCall(static_cast<const Kernel *>(launch.kernel)->function,
-                        launch.blocks, info.threads, pointers.data());
+                        launch.blocks, info.threads, nullptr);
+  if (info.custom)
+    passCustom(launch, *info.custom);
+  else
+    passGenerated(launch);
+  params.kernelParams = pointers.data();
   params.sharedMemBytes = info.shared_bytes;
 }
 

@@ -32,9 +32,15 @@ std::unique_ptr<Kernel> loadConditionSetter(const Context &context);
 struct KernelNode {
   explicit KernelNode(const Device::Launch &launch);
 
+  CUDA_KERNEL_NODE_PARAMS params{};
+
+private:
+  void passGenerated(const Device::Launch &launch);
+  void passCustom(const Device::Launch &launch,
+                  const schema::CustomCallT &call);
+
   std::vector<CUtensorMap> maps;
   std::vector<void *> pointers;
-  CUDA_KERNEL_NODE_PARAMS params{};
 };
 
 struct GraphNodes {

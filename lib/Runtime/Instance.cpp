@@ -9,18 +9,22 @@ using namespace ferrule;
 using schema::BufferT;
 using schema::Storage;
 
-static void checkAligned(std::string_view what, DeviceAddress address) {
-  if (address % 16 != 0)
-    throw Error(FERRULE_INVALID_ARGUMENT, "the memory for ", what,
-                " must be aligned to 16 bytes");
+static bool isAligned(DeviceAddress address) { return address % 16 == 0; }
+
+static void checkAligned(const BufferT &port, DeviceAddress address) {
+  if (!isAligned(address))
+    throw Error(FERRULE_INVALID_ARGUMENT, "the memory for '", port.name,
+                "' must be aligned to 16 bytes");
 }
 
-Instance::Instance(std::shared_ptr<Model> of, DeviceAddress workspace,
+Instance::Instance(std::shared_ptr<Model> of, DeviceAddress given,
                    size_t workspaceBytes)
     : model(std::move(of)), device(model->getDevice()),
-      program(model->getProgram()), sizes(program) {
+      program(model->getProgram()), workspace(given), sizes(program) {
   const schema::SequenceT &run = *program.run;
-  checkAligned("the workspace", workspace);
+  if (!isAligned(workspace))
+    throw Error(FERRULE_INVALID_ARGUMENT,
+                "the memory for the workspace must be aligned to 16 bytes");
   if (workspace != 0 && workspaceBytes < run.workspace_bytes)
     throw Error(FERRULE_INVALID_ARGUMENT, "the workspace needs ",
                 run.workspace_bytes, " bytes, got ", workspaceBytes);
@@ -29,12 +33,39 @@ Instance::Instance(std::shared_ptr<Model> of, DeviceAddress workspace,
     workspace = ownWorkspace->address;
   }
   state = allocate(run.state_bytes);
-  Model::Frame frame{workspace, state->address, {}, sizes};
   for (Storage role : {Storage::Input, Storage::Output})
     for (const BufferT *port : getBuffers(program, role))
-      frame.ports[port] = 0;
+      ports.push_back({port, getType(*port).getBytes()});
   for (const schema::SequenceT *each : getRuns(program))
-    courses.push_back({frame, model->resolve(*each, frame)});
+    courses.push_back(planCourse(*each));
+}
+
+Model::Frame
+Instance::getFrame(std::span<const DeviceAddress> addresses) const {
+  Model::Frame frame{workspace, state->address, {}, sizes};
+  for (size_t number = 0; number < ports.size(); ++number)
+    frame.ports[ports[number].buffer] = addresses[number];
+  return frame;
+}
+
+/// Its ports start at address 0.
+Instance::Course Instance::planCourse(const schema::SequenceT &run) const {
+  Course course{
+      model->resolve(run, getFrame(std::vector<DeviceAddress>(ports.size()))),
+      sizes.getAll(), std::vector<Uses>(ports.size())};
+  std::map<const BufferT *, Uses *> uses;
+  for (size_t number = 0; number < ports.size(); ++number)
+    uses[ports[number].buffer] = &course.uses[number];
+  for (size_t node = 0; node < course.launches.size(); ++node) {
+    const Device::Launch &launch = course.launches[node];
+    for (size_t index = 0; launch.kernel && index < launch.arguments.size();
+         ++index)
+      if (auto found =
+              uses.find(program.buffers[launch.info->arguments[index]].get());
+          found != uses.end())
+        found->second->places.emplace_back(node, index);
+  }
+  return course;
 }
 
 std::unique_ptr<Device::Memory> Instance::allocate(size_t bytes) {
@@ -50,17 +81,20 @@ const TensorType &Instance::getType(const BufferT &buffer) {
   return known->second;
 }
 
-DeviceAddress Instance::locate(const BufferT &buffer) {
-  Port &port = ports[&buffer];
-  size_t bytes = getType(buffer).getBytes();
-  if (port.bound != 0)
-    checkBytes(buffer.name, getType(buffer), port.boundBytes);
-  if (port.bound != 0 && bytes > 0)
+Instance::Port &Instance::findPort(Storage role, std::string_view name) {
+  return *std::ranges::find(ports, &findBuffer(program, role, name),
+                            &Port::buffer);
+}
+
+DeviceAddress Instance::locate(Port &port) {
+  if (port.bound != 0 && port.boundBytes != port.bytes)
+    checkBytes(port.buffer->name, getType(*port.buffer), port.boundBytes);
+  if (port.bound != 0 && port.bytes > 0)
     return port.bound;
   // A kernel reads the start of a tensor in place of what lies beyond it, so an
   // empty one needs memory too.
-  if (bytes == 0)
-    bytes = ferrule::getType(buffer).getBytes();
+  size_t bytes =
+      port.bytes > 0 ? port.bytes : ferrule::getType(*port.buffer).getBytes();
   if (!port.own || bytes > port.ownBytes) {
     // A launch that is under way may still use the old memory.
     if (port.own)
@@ -72,13 +106,20 @@ DeviceAddress Instance::locate(const BufferT &buffer) {
   return port.own->address;
 }
 
-DeviceAddress Instance::pin(const BufferT &buffer) {
-  Port &port = ports[&buffer];
-  size_t largest = ferrule::getType(buffer).getBytes();
+std::vector<DeviceAddress> Instance::locateAll() {
+  std::vector<DeviceAddress> addresses;
+  addresses.reserve(ports.size());
+  for (Port &port : ports)
+    addresses.push_back(locate(port));
+  return addresses;
+}
+
+DeviceAddress Instance::pin(Port &port) {
+  size_t largest = ferrule::getType(*port.buffer).getBytes();
   if (port.ownBytes == largest)
     return port.own->address;
   std::unique_ptr<Device::Memory> memory = allocate(largest);
-  if (port.own && buffer.storage == Storage::Input) {
+  if (port.own && port.buffer->storage == Storage::Input) {
     std::vector<std::byte> contents(port.ownBytes);
     device.read(contents, port.own->address, device.getSideStream());
     device.write(memory->address, contents, device.getSideStream());
@@ -90,7 +131,7 @@ DeviceAddress Instance::pin(const BufferT &buffer) {
 }
 
 DeviceAddress Instance::pin(Storage role, std::string_view name) {
-  return pin(findBuffer(program, role, name));
+  return pin(findPort(role, name));
 }
 
 void Instance::setSize(std::string_view name, int64_t size) {
@@ -98,99 +139,135 @@ void Instance::setSize(std::string_view name, int64_t size) {
     return;
   sizes.set(name, size);
   types.clear();
+  for (Port &port : ports)
+    if (!port.buffer->formulas.empty())
+      port.bytes = getType(*port.buffer).getBytes();
   hasChanged = true;
+}
+
+void Instance::bind(Port &port, DeviceAddress address) {
+  hasChanged |= std::exchange(port.bound, address) != address;
+  port.boundBytes = port.bytes;
 }
 
 void Instance::bind(Storage role, std::string_view name, DeviceAddress address,
                     size_t bytes) {
-  const BufferT &buffer = findBuffer(program, role, name);
-  if (address != 0) {
-    checkBytes(name, getType(buffer), bytes);
-    checkAligned("'" + buffer.name + "'", address);
+  Port &port = findPort(role, name);
+  if (address != 0)
+    checkBytes(name, getType(*port.buffer), bytes);
+  checkAligned(*port.buffer, address);
+  bind(port, address);
+}
+
+void Instance::bindAll(std::span<void *const> addresses) {
+  if (addresses.size() != ports.size())
+    throw Error(FERRULE_INVALID_ARGUMENT, "the model has ", ports.size(),
+                " inputs and outputs, got ", addresses.size(), " pointers");
+  auto addressOf = [&](size_t number) {
+    return reinterpret_cast<DeviceAddress>(addresses[number]);
+  };
+  for (size_t number = 0; number < ports.size(); ++number) {
+    const Port &port = ports[number];
+    if (!addresses[number] && port.bytes > 0)
+      throw Error(FERRULE_INVALID_ARGUMENT, "the pointer for '",
+                  port.buffer->name, "' is null");
+    checkAligned(*port.buffer, addressOf(number));
   }
-  Port &port = ports[&buffer];
-  hasChanged |= std::exchange(port.bound, address) != address;
-  port.boundBytes = bytes;
+  for (size_t number = 0; number < ports.size(); ++number)
+    bind(ports[number], addressOf(number));
 }
 
 /// Kernels read and write in no particular order, so only inputs may overlap.
-void Instance::checkApart(const Model::Frame &next) {
-  for (auto entry : next.ports) {
-    const BufferT &port = *entry.first;
-    auto check = [&](std::string_view other, DeviceAddress start,
-                     size_t bytes) {
-      if (bytes != 0 && getType(port).getBytes() != 0 &&
-          entry.second < start + bytes &&
-          start < entry.second + getType(port).getBytes())
-        throw Error(FERRULE_INVALID_ARGUMENT, "'", port.name, "' overlaps '",
-                    other, "'; only inputs may share memory");
-    };
-    check("workspace", next.workspace, program.run->workspace_bytes);
-    for (auto [other, start] : next.ports)
-      if (other != &port && port.storage == Storage::Output)
-        check(other->name, start, getType(*other).getBytes());
+void Instance::checkApart(std::span<const DeviceAddress> addresses) const {
+  struct Range {
+    DeviceAddress start = 0, end = 0;
+    std::string_view name;
+    /// Of two that overlap, the message starts with the greater.
+    enum Kind : uint8_t { Workspace, Input, Output } kind = Workspace;
+  };
+  std::vector<Range> ranges;
+  ranges.reserve(ports.size() + 1);
+  ranges.push_back(
+      {workspace, workspace + program.run->workspace_bytes, "workspace"});
+  for (size_t number = 0; number < ports.size(); ++number) {
+    const Port &port = ports[number];
+    ranges.push_back({addresses[number], addresses[number] + port.bytes,
+                      port.buffer->name,
+                      port.buffer->storage == Storage::Input ? Range::Input
+                                                             : Range::Output});
+  }
+  std::erase_if(ranges, [](const Range &own) { return own.start == own.end; });
+  std::ranges::sort(ranges, {}, &Range::start);
+  // Of the ranges so far, these two reach furthest.
+  Range read, written;
+  for (const Range &range : ranges) {
+    bool isInput = range.kind == Range::Input;
+    const Range &other = isInput || written.end > read.end ? written : read;
+    if (range.start < other.end) {
+      auto [second, first] =
+          std::ranges::minmax(other, range, {}, &Range::kind);
+      throw Error(FERRULE_INVALID_ARGUMENT, "'", first.name, "' overlaps '",
+                  second.name, "'; only inputs may share memory");
+    }
+    if (Range &furthest = isInput ? read : written; range.end > furthest.end)
+      furthest = range;
   }
 }
 
-void Instance::update(Course &course, Model::Frame next) const {
-  for (size_t node = 0; node < course.launches.size(); ++node) {
-    Device::Launch &launch = course.launches[node];
-    if (!launch.kernel)
-      continue;
-    bool isStale = launch.sizes != next.sizes.getAll();
-    if (isStale)
-      model->resize(launch, next.sizes);
-    for (size_t index = 0; index < launch.arguments.size(); ++index) {
-      const BufferT *port =
-          program.buffers[launch.info->arguments[index]].get();
-      if (port->storage != Storage::Input && port->storage != Storage::Output)
-        continue;
-      DeviceAddress distance =
-          next.ports.at(port) - course.frame.ports.at(port);
-      launch.arguments[index] += distance;
-      isStale |= distance != 0;
-    }
-    if (isStale)
-      course.staleNodes.insert(node);
+void Instance::update(Course &course, const Sizes &next,
+                      std::span<const DeviceAddress> addresses) const {
+  if (course.sizes != next.getAll()) {
+    for (size_t node = 0; node < course.launches.size(); ++node)
+      if (Device::Launch &launch = course.launches[node]; launch.kernel) {
+        model->resize(launch, next);
+        course.staleNodes.insert(node);
+      }
+    course.sizes = next.getAll();
   }
-  course.frame = std::move(next);
+  for (size_t number = 0; number < ports.size(); ++number) {
+    Uses &uses = course.uses[number];
+    if (uses.address == addresses[number])
+      continue;
+    for (auto [node, index] : uses.places) {
+      course.launches[node].arguments[index] +=
+          addresses[number] - uses.address;
+      course.staleNodes.insert(node);
+    }
+    uses.address = addresses[number];
+  }
 }
 
 /// Bindings are judged together, so that an input and an output can swap.
 Instance::Course &Instance::applyChanges() {
   if (hasChanged) {
     current = sizes.getVariant();
-    Model::Frame next = courses[current].frame;
-    next.sizes = sizes;
-    for (auto &[port, address] : next.ports)
-      address = locate(*port);
-    checkApart(next);
-    update(courses[current], std::move(next));
+    std::vector<DeviceAddress> addresses = locateAll();
+    checkApart(addresses);
+    update(courses[current], sizes, addresses);
     hasChanged = false;
   }
   return courses[current];
 }
 
 void Instance::setInput(std::string_view name, Bytes data, Stream stream) {
-  const BufferT &port = findBuffer(program, Storage::Input, name);
-  checkBytes(name, getType(port), data.size());
+  Port &port = findPort(Storage::Input, name);
+  checkBytes(name, getType(*port.buffer), data.size());
   device.write(locate(port), data, stream);
 }
 
 void Instance::getOutput(std::string_view name, std::span<std::byte> data,
                          Stream stream) {
-  const BufferT &port = findBuffer(program, Storage::Output, name);
-  checkBytes(name, getType(port), data.size());
+  Port &port = findPort(Storage::Output, name);
+  checkBytes(name, getType(*port.buffer), data.size());
   device.read(data, locate(port), stream);
 }
 
 void Instance::poison() {
   constexpr uint8_t nanInEveryType = 0xff;
-  device.fill(courses[current].frame.workspace, nanInEveryType,
-              program.run->workspace_bytes, nullptr);
-  for (const BufferT *port : getBuffers(program, Storage::Output))
-    device.fill(locate(*port), nanInEveryType, getType(*port).getBytes(),
-                nullptr);
+  device.fill(workspace, nanInEveryType, program.run->workspace_bytes, nullptr);
+  for (Port &port : ports)
+    if (port.buffer->storage == Storage::Output)
+      device.fill(locate(port), nanInEveryType, port.bytes, nullptr);
 }
 
 void Instance::signal(std::string_view output, Event event) {
@@ -237,11 +314,11 @@ void Instance::buildGraphs() {
   for (size_t number = 0; number < courses.size(); ++number) {
     Course &course = courses[number];
     if (number != current) {
-      Model::Frame typical = courses[current].frame;
-      typical.sizes.setAll(program.variants[number]->sizes);
-      if (course.graph || typical.sizes.findVariant() != number)
+      Sizes typical = sizes;
+      typical.setAll(program.variants[number]->sizes);
+      if (course.graph || typical.findVariant() != number)
         continue;
-      update(course, std::move(typical));
+      update(course, typical, locateAll());
     }
     course.graph = device.capture(course.launches, listSignals(course));
     course.staleNodes.clear();
@@ -274,14 +351,14 @@ std::optional<std::vector<Device::Launch>> Instance::record(Stream stream) {
     device.keepWithCapture(recording, stream);
     lastRecording = recording;
   }
-  for (const auto &entry : courses[current].frame.ports)
-    if (const Port &port = ports[entry.first];
-        port.bound == 0 || getType(*entry.first).getBytes() == 0) {
-      pin(*entry.first);
+  for (Port &port : ports)
+    if (port.bound == 0 || port.bytes == 0) {
+      pin(port);
       recording->ports.insert(port.own);
     }
 
-  Model::Frame recorded = applyChanges().frame;
+  applyChanges();
+  Model::Frame recorded = getFrame(locateAll());
   recorded.state = recording->state->address;
   if (recording->workspace)
     recorded.workspace = recording->workspace->address;

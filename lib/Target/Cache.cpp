@@ -1,4 +1,4 @@
-//===- Cache.cpp - Compiled kernels and tuning results, kept for reuse ----===//
+//===- Cache.cpp - Kernels, tunings and artifacts, kept for reuse ---------===//
 //
 // An entry is one file, named by the hash of its key. It holds a checksum of
 // that name and of the value, and then the value. It is written under another
@@ -33,6 +33,12 @@ static std::string digest(ArrayRef<StringRef> parts) {
   return toHex(hash.final(), /*LowerCase=*/true);
 }
 
+static StringRef getSuffix(Cache::Kind kind) {
+  constexpr std::array<StringLiteral, 3> suffixes{".kernel", ".tuning",
+                                                  ".artifact"};
+  return suffixes[static_cast<size_t>(kind)];
+}
+
 /// Two builds of one version may generate different code, so this tells the
 /// executables apart.
 static std::string identifyBuild() {
@@ -48,9 +54,8 @@ Cache::Key::Key(Kind kind, ArrayRef<StringRef> parts) : kind(kind) {
   // one from another build cannot make a result wrong.
   static const std::string build = identifyBuild();
   StringRef compiler =
-      kind == Kind::Kernel ? StringRef(build) : FERRULE_VERSION;
-  fileName = digest({compiler, digest(parts)}) +
-             (kind == Kind::Kernel ? ".kernel" : ".tuning");
+      kind == Kind::Tuning ? FERRULE_VERSION : StringRef(build);
+  fileName = digest({compiler, digest(parts)}) + getSuffix(kind).str();
 }
 
 Expected<std::unique_ptr<Cache>> Cache::open() {
@@ -127,6 +132,8 @@ bool Cache::store(const Key &key, StringRef value) {
 
 namespace {
 struct Entry {
+  bool is(Cache::Kind kind) const { return path.ends_with(getSuffix(kind)); }
+
   std::string path;
   uint64_t bytes;
   sys::TimePoint<> lastUse;
@@ -135,7 +142,7 @@ struct Entry {
 
 /// The cache's own files, with those that a killed process left half written.
 static std::vector<Entry> listEntries(const std::string &folder) {
-  Regex isOurs(R"(^[0-9a-f]{64}\.(kernel|tuning)(\.[0-9a-f]{8})?$)");
+  Regex isOurs(R"(^[0-9a-f]{64}\.(kernel|tuning|artifact)(\.[0-9a-f]{8})?$)");
   std::vector<Entry> entries;
   std::error_code error;
   for (sys::fs::directory_iterator file(folder, error), end;
@@ -173,9 +180,21 @@ Error Cache::clear() {
 Cache::Contents Cache::measure() const {
   Contents contents;
   for (const Entry &entry : listEntries(folder)) {
-    contents.kernels += StringRef(entry.path).ends_with(".kernel") ? 1 : 0;
-    contents.tunings += StringRef(entry.path).ends_with(".tuning") ? 1 : 0;
+    contents.kernels += entry.is(Kind::Kernel) ? 1 : 0;
+    contents.tunings += entry.is(Kind::Tuning) ? 1 : 0;
+    contents.artifacts += entry.is(Kind::Artifact) ? 1 : 0;
     contents.bytes += entry.bytes;
   }
   return contents;
+}
+
+/// An entry starts with a checksum of its name and its value.
+std::string Cache::identifyTunings() const {
+  std::vector<std::string> checksums;
+  for (const Entry &entry : listEntries(folder))
+    if (entry.is(Kind::Tuning))
+      if (auto file = MemoryBuffer::getFile(entry.path))
+        checksums.emplace_back((*file)->getBuffer().take_front(digestLength));
+  llvm::sort(checksums);
+  return join(checksums, "");
 }

@@ -16,7 +16,7 @@ namespace {
 
 class Linker {
 public:
-  Linker(const Signature &signature, SmallVectorImpl<tile::FuncOp> &funcs);
+  Linker(const Signature &signature, SmallVectorImpl<Operation *> &funcs);
   void add(const Variant &variant);
   Artifact finish();
 
@@ -25,11 +25,11 @@ private:
   struct Part {
     explicit Part(ModuleOp module)
         : artifact(translatePlan(module)), program(*artifact.getProgram()),
-          funcs(module.getOps<tile::FuncOp>()) {}
+          funcs(listKernels(module)) {}
 
     Artifact artifact;
     Program &program;
-    SmallVector<tile::FuncOp> funcs;
+    SmallVector<Operation *> funcs;
     DenseMap<uint32_t, uint32_t> buffers, kernels;
     /// Buffers with the same number hold the same, once prepared.
     std::vector<size_t> contents;
@@ -47,7 +47,7 @@ private:
   std::unique_ptr<SequenceT> addRun(Part &part);
 
   const Signature &signature;
-  SmallVectorImpl<tile::FuncOp> &funcs;
+  SmallVectorImpl<Operation *> &funcs;
   Program program;
   llvm::StringMap<size_t> contents;
   /// The buffer that holds each content for all variants.
@@ -69,7 +69,7 @@ static uint64_t reserve(uint64_t &end, uint64_t bytes) {
   return end - bytes;
 }
 
-Linker::Linker(const Signature &signature, SmallVectorImpl<tile::FuncOp> &funcs)
+Linker::Linker(const Signature &signature, SmallVectorImpl<Operation *> &funcs)
     : signature(signature), funcs(funcs) {
   declareDims(program, signature.dims);
   program.prepare = std::make_unique<SequenceT>();
@@ -85,8 +85,8 @@ void Linker::numberContents(Part &part) {
     part.contents.push_back(numberContent(text));
   }
   for (const auto &launch : part.program.prepare->launches) {
-    OwningOpRef<tile::FuncOp> func = part.funcs[launch->kernel].clone();
-    func->setSymName("kernel");
+    OwningOpRef<Operation *> func = part.funcs[launch->kernel]->clone();
+    SymbolTable::setSymbolName(*func, "kernel");
     std::string text;
     llvm::raw_string_ostream out(text);
     func->print(out, OpPrintingFlags().printGenericOpForm());
@@ -136,7 +136,8 @@ uint32_t Linker::addKernel(Part &part, uint32_t own) {
         *program.kernels.emplace_back(std::move(part.program.kernels[own]));
     kernel.entry = kernel.name = concat(
         StringRef(kernel.name).rsplit('_').first.str(), "_", known->second);
-    funcs.emplace_back(part.funcs[own]).setSymName(kernel.name);
+    SymbolTable::setSymbolName(funcs.emplace_back(part.funcs[own]),
+                               kernel.name);
   }
   return known->second;
 }
@@ -233,7 +234,7 @@ Artifact Linker::finish() {
 }
 
 Artifact ferrule::link(const Signature &signature, ArrayRef<Variant> variants,
-                       SmallVectorImpl<tile::FuncOp> &funcs) {
+                       SmallVectorImpl<Operation *> &funcs) {
   Linker linker(signature, funcs);
   for (const Variant &variant : variants)
     linker.add(variant);

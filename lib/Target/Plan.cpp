@@ -47,6 +47,7 @@ public:
 
 private:
   void add(tile::FuncOp func);
+  void add(plan::ExternalOp external);
   void add(plan::BufferOp op);
   void add(plan::SequenceOp op);
 
@@ -104,6 +105,25 @@ void PlanTranslator::add(tile::FuncOp func) {
     llvm::append_range(map.steps, attribute.getSteps());
     map.formulas = listStrings(attribute.getFormulas());
   }
+}
+
+void PlanTranslator::add(plan::ExternalOp external) {
+  kernels[external.getSymName()] = program.kernels.size();
+  net::CustomKernelOp op = external.getKernel();
+  schema::KernelT &kernel = append(program.kernels);
+  kernel.name = external.getSymName();
+  kernel.family = "custom";
+  kernel.blocks = llvm::product_of(op.getGrid());
+  kernel.threads = llvm::product_of(op.getBlock());
+  kernel.cluster = 1;
+  kernel.shared_bytes = op.getShared();
+  for (Value tensor : llvm::concat<Value>(op.getOperands(), op.getResults()))
+    kernel.argument_bytes.push_back(toTensorType(tensor.getType()).getBytes());
+
+  kernel.custom = std::make_unique<schema::CustomCallT>();
+  kernel.custom->grid = kernel.custom->block = {1, 1, 1};
+  llvm::copy(op.getGrid(), kernel.custom->grid.begin());
+  llvm::copy(op.getBlock(), kernel.custom->block.begin());
 }
 
 void PlanTranslator::add(plan::BufferOp op) {
@@ -199,8 +219,9 @@ void PlanTranslator::add(plan::SequenceOp op) {
 }
 
 Artifact PlanTranslator::translate(ModuleOp module) {
-  for (tile::FuncOp func : module.getOps<tile::FuncOp>())
-    add(func);
+  for (Operation *kernel : listKernels(module))
+    TypeSwitch<Operation *>(kernel).Case<tile::FuncOp, plan::ExternalOp>(
+        [&](auto known) { add(known); });
   plan::ProgramOp plan = *module.getOps<plan::ProgramOp>().begin();
   plan.walk([&](plan::BufferOp buffer) { add(buffer); });
   for (plan::SequenceOp sequence : plan.getOps<plan::SequenceOp>())
@@ -234,6 +255,11 @@ void ferrule::declareDims(Program &program, const net::Dims &dims) {
     stored.multiple = 1;
     stored.size = dims.sizes.at(name);
   }
+}
+
+SmallVector<Operation *> ferrule::listKernels(ModuleOp module) {
+  return llvm::filter_to_vector(llvm::make_pointer_range(*module.getBody()),
+                                llvm::IsaPred<tile::FuncOp, plan::ExternalOp>);
 }
 
 Artifact ferrule::translatePlan(ModuleOp module) {

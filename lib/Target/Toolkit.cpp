@@ -6,6 +6,7 @@
 #include "ferrule/Support/Error.h"
 #include "ferrule/Support/Process.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
@@ -58,6 +59,12 @@ Expected<std::string> ferrule::findCupti() {
                         "lib64/libcupti.so.13", "lib/libcupti.so.13"});
 }
 
+Expected<std::string> ferrule::findNvrtc() {
+  return findInToolkit(
+      "NVRTC", "FERRULE_NVRTC",
+      {"lib64/libnvrtc.so", "lib64/libnvrtc.so.13", "lib/libnvrtc.so.13"});
+}
+
 /// The number just before `unit` in ptxas's report.
 static uint32_t readFigure(StringRef report, StringRef unit) {
   SmallVector<StringRef> match;
@@ -67,9 +74,28 @@ static uint32_t readFigure(StringRef report, StringRef unit) {
   return figure;
 }
 
+/// Puts below each complaint the line of `ptx` that it is about, in place of
+/// the name of a file that is gone.
+static std::string quoteLines(StringRef log, StringRef ptx) {
+  SmallVector<StringRef> lines(split(ptx, '\n'));
+  Regex complaint("^ptxas [^,]*, (line ([0-9]+);.*)");
+  SmallVector<std::string> quoted;
+  for (StringRef text : split(log.trim(), '\n')) {
+    SmallVector<StringRef> match;
+    size_t line = 0;
+    bool isAboutLine = complaint.match(text, &match) &&
+                       !match[2].getAsInteger(10, line) &&
+                       line - 1 < lines.size();
+    quoted.push_back(isAboutLine ? (match[1] + "\n" + lines[line - 1]).str()
+                                 : text.str());
+  }
+  return join(quoted, "\n");
+}
+
 /// ptxas has no codes of its own, so this is where its words become one.
-static Error explainFailure(StringRef ptxas, StringRef log) {
-  std::string message = ("ptxas ('" + ptxas + "') failed: " + log.trim()).str();
+static Error explainFailure(StringRef ptxas, StringRef log, StringRef ptx) {
+  std::string message =
+      ("ptxas ('" + ptxas + "') failed: " + quoteLines(log, ptx)).str();
   if (!log.contains("Unsupported .version"))
     return createStringError(message);
   return ferrule::createCodedError(
@@ -93,7 +119,7 @@ runPtxas(std::vector<std::string> arguments, StringRef ptx = "") {
     if (!ptx.empty())
       append_values(arguments, input.getPath(), "-o", output.getPath());
     if (!ferrule::runProgram(arguments, {&input, &output}, log))
-      return explainFailure(*ptxas, log.read());
+      return explainFailure(*ptxas, log.read(), ptx);
     return std::pair(log.read(), output.read());
   } catch (const ferrule::Error &error) {
     return createStringError(Twine("ptxas failed: ") + error.what());
@@ -112,8 +138,10 @@ Expected<std::string> ferrule::identifyToolkit() {
   return identity;
 }
 
-Expected<ferrule::Cubin> ferrule::assemble(StringRef ptx, const Gpu &gpu) {
-  auto result = runPtxas({"-v", "-arch", std::string(gpu.name)}, ptx);
+Expected<ferrule::Cubin> ferrule::assemble(StringRef ptx, StringRef entry,
+                                           const Gpu &gpu) {
+  auto result = runPtxas(
+      {"-v", "-arch", std::string(gpu.name), "--entry", entry.str()}, ptx);
   if (!result)
     return result.takeError();
   const auto &[report, cubin] = *result;

@@ -24,7 +24,8 @@ bool ferrule::isInMemory(Value value) {
   Operation *op = value.getDefiningOp();
   return !op ||
          isa<WeightOp, StateOp, ConstantOp, PreparedOp, StoredOp, FusionOp,
-             OverlayOp, OverwriteOp, EnterOp, EachOp, LeaveOp>(op);
+             CustomKernelOp, OverlayOp, OverwriteOp, EnterOp, EachOp, LeaveOp>(
+             op);
 }
 
 bool ferrule::isInvariant(Value value) {
@@ -249,7 +250,11 @@ bool ferrule::hasOwnFusion(OpOperand &output) {
            name ==
                getDeclaredName(skipOverwrites(output.get()).getDefiningOp());
   }
-  return output.get().getDefiningOp<FusionOp>() &&
+  // What a custom kernel reads is not known, so it updates no state in place.
+  Operation *maker = output.get().getDefiningOp();
+  return (isa_and_present<FusionOp>(maker) ||
+          (isa_and_present<CustomKernelOp>(maker) &&
+           !isUpdate(output.get()))) &&
          llvm::none_of(output.get().getUses(), [&](OpOperand &use) {
            return isa<PreparedOp>(use.getOwner()) ||
                   (use.getOwner() == output.getOwner() &&

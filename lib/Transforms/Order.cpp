@@ -40,6 +40,7 @@ struct Node {
     op->walk([&](LaunchOp launch) {
       llvm::append_range(used, launch.getArguments());
       llvm::append_range(written, launch.getWrites());
+      isSerial |= launch.getSerial();
     });
   }
 
@@ -60,6 +61,7 @@ struct Node {
 
   Operation *op;
   SmallVector<Value> used, written;
+  bool isSerial = false;
 };
 
 /// Remembers who has used which bytes, so that a node need not be compared with
@@ -131,9 +133,9 @@ SmallVector<size_t> History::add(const Node &node, size_t number) {
 }
 
 template <typename Op>
-static void setEdges(Op op, ValueRange edges, bool early) {
-  op.getAfterMutable().assign(early ? ValueRange() : edges);
-  op.getEarlyMutable().assign(early ? edges : ValueRange());
+static void setEdges(Op op, ValueRange after, ValueRange early) {
+  op.getAfterMutable().assign(after);
+  op.getEarlyMutable().assign(early);
 }
 
 /// For each node, the earlier ones that it follows directly.
@@ -202,15 +204,17 @@ static void order(Block &block, bool early) {
       isBetterInLanes(nodes, all))
     all = findEdges(nodes, /*inLanes=*/true);
   for (auto [node, own] : llvm::zip_equal(nodes, all)) {
-    auto edges = llvm::map_to_vector(own, [&](size_t before) -> Value {
-      return nodes[before].op->getResult(0);
-    });
+    bool mayOverlap = early && !node.isSerial;
+    SmallVector<Value> full, programmatic;
+    for (size_t before : own)
+      (mayOverlap && !nodes[before].isSerial ? programmatic : full)
+          .push_back(nodes[before].op->getResult(0));
     if (auto loop = dyn_cast<LoopOp>(node.op)) {
-      setEdges(loop, edges, early);
-      loop.setOverlapped(early);
+      setEdges(loop, full, programmatic);
+      loop.setOverlapped(mayOverlap);
       order(*loop.getBody(), early);
     } else {
-      setEdges(cast<LaunchOp>(node.op), edges, early);
+      setEdges(cast<LaunchOp>(node.op), full, programmatic);
     }
   }
 }

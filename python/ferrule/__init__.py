@@ -13,11 +13,13 @@ from ferrule.errors import (
     UnsupportedError,
 )
 from ferrule.generation.generator import TextGenerator
+from ferrule.kernels import Buffer, Launch, register_kernel
 from ferrule.loops import loop
 from ferrule.profiling import KernelTime, MemoryUse, Profile
 from ferrule.training.step import TrainingStep
 
 __all__ = [
+    "Buffer",
     "CompileError",
     "CompiledModel",
     "DeviceError",
@@ -25,6 +27,7 @@ __all__ = [
     "GradientError",
     "InputError",
     "KernelTime",
+    "Launch",
     "MemoryUse",
     "ModelError",
     "Profile",
@@ -36,6 +39,7 @@ __all__ = [
     "compile_training",
     "load",
     "loop",
+    "register_kernel",
 ]
 
 _registration.register_backend()

@@ -19,7 +19,6 @@ from ferrule.errors import CompileError, DeviceError, InputError
 from ferrule.files import Scratch
 from ferrule.generation.generator import TextGenerator, is_generator
 from ferrule.installation import list_targets
-from ferrule.progress import doing
 from ferrule.tensor_files import write_tensors
 from ferrule.tensors import Tensor, place_of
 from ferrule.training.settings import Settings
@@ -30,7 +29,6 @@ _Path = str | os.PathLike[str]
 
 _DEVICES = ("auto", "cuda", "sim", "reference")
 _PRECISIONS = ("auto", "tf32", "strict", "f16", "bf16")
-_READING = "reading the model"
 
 
 def compile(
@@ -75,7 +73,7 @@ def compile(
     if path := importing.native_path(model, dynamic_shapes):
         return _compile_file(build, path, weights, dims or {})
     given = None if weights is None else Weights(weights)
-    with doing(_READING), importing.advising(model):
+    with build.reading(), importing.advising(model):
         source = importing.translate(
             model, None if example_inputs is None else examples, dims, dynamic_shapes, given, kwargs, states
         )
@@ -110,7 +108,7 @@ def compile_generator(
 
     build = _plan(model, [], device, precision, tune, target)
     given = None if weights is None else Weights(weights)
-    with doing(_READING):
+    with build.reading():
         return build.model(
             TextGenerator, build.compile_imported(import_generator(model, max_length, batch), given)
         )
@@ -169,7 +167,7 @@ def compile_training(
 
     gpu = build.gpu if build.device == "cuda" else None
     ranks = None if process_group is None else Ranks(process_group, gpu)
-    with doing(_READING):
+    with build.reading():
         source = import_step(
             model, loss_fn, optimizer, example_inputs, kwargs, settings, dynamic_shapes, ranks
         )
@@ -208,7 +206,7 @@ def _plan(
 
         flags += ["--tf32", tf32_use()] if precision == "auto" else []
         tensors = tensors_with(model, examples)
-    return Build(flags, _choose_device(device), choose_gpu(place_of(tensors)))
+    return Build(flags, _choose_device(device), choose_gpu(place_of(tensors)), target)
 
 
 def _compile_file(build: Build, path: Path, weights: Any, dims: Mapping[str, int]) -> CompiledModel:

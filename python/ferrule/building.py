@@ -1,8 +1,9 @@
 """Runs the compiler on a translation, a family of them or a file, and puts the result on a device."""
 
+import contextlib
 import functools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -21,6 +22,7 @@ from ferrule.files import Scratch
 from ferrule.host_executor import HostExecutor
 from ferrule.imported import Imported
 from ferrule.installation import only_gpu
+from ferrule.kernels.target import targeting
 from ferrule.progress import doing
 from ferrule.tensor_files import write_weights_of
 from ferrule.weights import Weights
@@ -36,6 +38,14 @@ class Build:
     device: str
     # The index of the GPU that the model is for. It decides the target, and is where tuning runs.
     gpu: int
+    # The target, if the caller has named one.
+    target: str | None = None
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """For the time that an importer runs."""
+        with doing("reading the model"), targeting(self.target):
+            yield
 
     def compile(self, model: Path | Scratch, *flags: object) -> Artifact:
         with doing("compiling the kernels"):
@@ -84,7 +94,8 @@ class Build:
         return model
 
     def _specialise(self, family: Family, refused: _Reasons, sizes: Sizes) -> Variant:
-        artifact, source, refused = self._compile_family(family, refused, sizes)
+        with self.reading():
+            artifact, source, refused = self._compile_family(family, refused, sizes)
         return Variant(self.model(CompiledModel, artifact, source), {name: sizes[name] for name in refused})
 
     def _compile_family(

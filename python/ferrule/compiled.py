@@ -13,6 +13,7 @@ from typing import Any
 from ferrule.artifact import Artifact
 from ferrule.calling import Calling
 from ferrule.composites.randomness import GENERATOR, SEED_LIMIT, first_state
+from ferrule.cuda_executor import CudaExecutor
 from ferrule.dimensions import Sizes, sizes_of
 from ferrule.errors import DeviceError, InputError
 from ferrule.executor import Executor
@@ -21,6 +22,7 @@ from ferrule.imported import Flatten, Rebuild
 from ferrule.net import Array
 from ferrule.port_shapes import Ports
 from ferrule.profiling import Profile, run_profiler
+from ferrule.repeat import Repeat
 from ferrule.tensors import Place, Tensor, View, as_tensor, from_stored, is_torch, place_of, to_stored
 from ferrule.weights import check_overlaps
 
@@ -81,11 +83,12 @@ class CompiledModel:
         self._unset = set(self._inputs)
         self._place: Place = None
         self._has_outputs = False
+        self._repeat: Repeat | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             self._file()
-            return vars(self) | {"_lock": None, "_place": None}
+            return vars(self) | {"_lock": None, "_place": None, "_repeat": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -233,20 +236,32 @@ class CompiledModel:
             self._store_weights(stored)
 
     def _call(self, values: Sequence[Tensor]) -> Any:
-        views, given = self._views_for(values), dict(zip(self._inputs, values, strict=True))
+        with self._lock:
+            outputs = self._repeat and self._repeat.run(values)
+        given = dict(zip(self._inputs, values, strict=True))
+        return self._result(outputs or self._check_and_run(given), given)
+
+    def _check_and_run(self, given: Mapping[str, Tensor]) -> list[Tensor]:
+        values, calling, executor = list(given.values()), self._artifact.calling, self._executor
+        views = self._views_for(values)
         inputs = [views.inputs[name].to_port(value) for name, value in given.items()]
-        self._artifact.calling.check_updatable(given)
+        calling.check_updatable(given)
 
         def run() -> list[Tensor]:
             with self._lock:
-                outputs = self._executor.call(views.ports, inputs, place_of(inputs))
+                outputs = executor.call(views.ports, inputs, place_of(inputs))
             return [view.from_port(y) for view, y in zip(views.outputs.values(), outputs, strict=True)]
 
         if sources := [value for value in values if is_torch(value) and value.requires_grad]:
             from ferrule.gradients import without_backward
 
-            return self._result(without_backward(run, sources), given)
-        return self._result(run(), given)
+            outputs = without_backward(run, sources)
+        else:
+            outputs = run()
+        is_plain = inputs and not calling.updated_inputs
+        if is_plain and isinstance(executor, CudaExecutor) and all(map(executor.takes_as_it_lies, inputs)):
+            self._repeat = Repeat(executor, views.ports, values, outputs)
+        return outputs
 
     def _set_inputs(self, values: Mapping[str, Tensor], sizes: Sizes, afresh: bool = False) -> None:
         """With `afresh`, nothing that the fixed buffers held before counts."""

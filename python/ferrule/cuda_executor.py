@@ -74,7 +74,6 @@ class CudaExecutor:
         weakref.finalize(self, _close, self._handles, os.getpid()).atexit = False
         self._instances: dict[int | str, Instance] = {}
         self._sizes: dict[int | str, Sizes] = {}
-        self._addresses: dict[int | str, dict[tuple[Role, str], int]] = {}
         # The fixed buffers as flat tensors, once CUDA tensors are copied in and out on the device.
         self._fixed_inputs: dict[str, Tensor] = {}
         self._fixed_outputs: dict[str, Tensor] = {}
@@ -91,19 +90,25 @@ class CudaExecutor:
     def call(self, ports: Ports, inputs: Sequence[Tensor], place: Place) -> list[Tensor]:
         if not is_cuda(place):
             return self._call_from_host(ports, inputs, place)
-        stream = self._stream()
-        instance = self._instance_at(stream, ports.sizes)
         # PyTorch reuses the memory of these copies only in this stream's order, so after the launch.
         dense = [self._dense(port, x, place) for port, x in zip(ports.inputs.values(), inputs, strict=True)]
         outputs = [_empty(port, place) for port in ports.outputs.values()]
-        addresses = self._addresses[stream]
-        for role, names, tensors in (Role.INPUT, ports.inputs, dense), (Role.OUTPUT, ports.outputs, outputs):
-            for name, tensor in zip(names, tensors, strict=True):
-                if addresses.get((role, name)) != (address := tensor.data_ptr()):
-                    instance.bind(role, name, tensor)
-                    addresses[role, name] = address
-        self._launch(instance, stream)
+        self.launch_on(ports, [x.data_ptr() for x in (*dense, *outputs)])
         return outputs
+
+    def launch_on(self, ports: Ports, addresses: Iterable[int]) -> None:
+        """Runs on PyTorch's current stream, with the inputs and then the outputs at these addresses."""
+        stream = sys.modules["torch"]._C._cuda_getCurrentRawStream(self.gpu)
+        self._instance_at(stream, ports.sizes).launch_on(addresses, stream)
+        self._note_capture()
+
+    def takes_as_it_lies(self, x: Tensor) -> bool:
+        """Whether a tensor of a port's shape needs no copy."""
+        if not (is_torch(x) and x.is_cuda and x.get_device() == self.gpu):
+            return False
+        # A subclass that wraps its data has the address 0.
+        address = x.data_ptr()
+        return bool(address and address % _ALIGNMENT == 0 and x.is_contiguous() and not x.is_neg())
 
     def event_of(self, output: str) -> Any:
         """A `torch.cuda.Event` that each later launch records as soon as it is done with the output."""
@@ -135,7 +140,8 @@ class CudaExecutor:
 
     def replay(self) -> None:
         self._make_fixed_outputs()
-        self._launch(self._instance("fixed"), self._stream())
+        self._instance("fixed").launch(self._stream())
+        self._note_capture()
         self._has_replayed = True
 
     def get_output(self, port: Port, place: Place) -> Tensor:
@@ -198,9 +204,8 @@ class CudaExecutor:
         outputs = ports.outputs.values()
         return [from_stored(instance.get_output(p.name, stream), p.dtype, place) for p in outputs]
 
-    def _launch(self, instance: Instance, stream: int) -> None:
+    def _note_capture(self) -> None:
         self.is_recorded = self.is_recorded or _is_capturing()
-        instance.launch(stream)
 
     def _instance(self, key: int | str) -> Instance:
         if key not in self._instances:
@@ -208,14 +213,14 @@ class CudaExecutor:
             self._handles.append(self._instances[key])
             for output, event in self._events.items():
                 self._instances[key].signal(output, event.cuda_event)
-            self._sizes[key], self._addresses[key] = self._artifact.ports.sizes, {}
+            self._sizes[key] = self._artifact.ports.sizes
         return self._instances[key]
 
     def _instance_at(self, key: int | str, sizes: Sizes) -> Instance:
         instance = self._instance(key)
         if self._sizes[key] != sizes:
             instance.set_sizes({name: size for name, size in sizes.items() if size != self._sizes[key][name]})
-            self._sizes[key], self._addresses[key] = sizes, {}
+            self._sizes[key] = sizes
         return instance
 
     def _stream(self) -> int:
@@ -234,11 +239,7 @@ class CudaExecutor:
             self.refuse_capture("a copy from the host")
             tensor = from_stored(to_stored(tensor, port.dtype).copy(), port.dtype, place)
         self._check_gpu(port, tensor)
-        # A subclass that wraps its data has the address 0, which would bind the instance's own memory.
-        address = tensor.data_ptr()
-        if address and address % _ALIGNMENT == 0 and tensor.is_contiguous() and not tensor.is_neg():
-            return tensor
-        return _empty(port, place).copy_(tensor.detach())
+        return tensor if self.takes_as_it_lies(tensor) else _empty(port, place).copy_(tensor.detach())
 
 
 def _empty(port: Port, place: Place) -> Tensor:

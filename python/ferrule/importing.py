@@ -73,13 +73,14 @@ def native_path(model: Any, dynamic_shapes: Any) -> Path | None:
 
 @contextlib.contextmanager
 def advising(model: Any) -> Iterator[None]:
-    """Adds the way out to the refusal of a PyTorch model's ops."""
+    """Adds the ways out to the refusal of a model's ops."""
     try:
         yield
     except UnsupportedError as error:
+        error.advice = "ferrule.register_kernel gives an op a kernel of your own"
         if is_from_torch(model):
-            error.advice = (
-                'torch.compile(model, backend="ferrule") runs such ops in PyTorch, but saves no artifact'
+            error.advice += (
+                '\ntorch.compile(model, backend="ferrule") runs such ops in PyTorch, but saves no artifact'
             )
         raise
 

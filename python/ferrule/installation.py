@@ -19,6 +19,7 @@ _PACKAGE = Path(__file__).resolve().parent
 _TOOLKIT_PARTS = {
     "FERRULE_PTXAS": ["bin/ptxas"],
     "FERRULE_LIBDEVICE": ["nvvm/libdevice/libdevice.10.bc"],
+    "FERRULE_NVRTC": ["lib/libnvrtc.so.13", "lib64/libnvrtc.so"],
     "FERRULE_CUPTI": ["lib/libcupti.so.13", "lib64/libcupti.so.13", "extras/CUPTI/lib64/libcupti.so"],
 }
 _SYSTEM_TOOLKIT = Path("/usr/local/cuda")

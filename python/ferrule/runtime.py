@@ -6,6 +6,8 @@ import ctypes
 import enum
 import functools
 import os
+import struct
+from collections.abc import Iterable
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +87,7 @@ SIGNATURES = {
     "instance_signal": (c_void_p, c_char_p, c_void_p),
     "instance_capture": (c_void_p,),
     "instance_launch": (c_void_p, c_void_p),
+    "instance_launch_on": (c_void_p, c_char_p, c_size_t, c_void_p),
     "instance_launch_kernels": (c_void_p, c_void_p),
 }
 
@@ -104,8 +107,7 @@ def _function(name: str) -> Any:
 
 def call(name: str, *arguments: object) -> None:
     status = _function(name)(*arguments)
-    assert status.message is not None
-    if status.code != Code.OK:
+    if status.code:
         raise StatusError(status)
 
 
@@ -159,6 +161,8 @@ class Instance:
         self.handle = c_void_p()
         self._output_count, self.weights = len(model.tensors(Role.OUTPUT)), model.tensors(Role.WEIGHT)
         self._outputs: dict[str, Description] | None = None
+        self._port_count = len(model.tensors(Role.INPUT)) + self._output_count
+        self._pack = struct.Struct(f"{self._port_count}P").pack
         call("instance_create", model.handle, *_span(workspace), byref(self.handle))
 
     def close(self) -> None:
@@ -209,6 +213,10 @@ class Instance:
 
     def launch(self, stream: int | None = None) -> None:
         call("instance_launch", self.handle, stream)
+
+    def launch_on(self, addresses: Iterable[int], stream: int | None = None) -> None:
+        """Binds each input and then each output first."""
+        call("instance_launch_on", self.handle, self._pack(*addresses), self._port_count, stream)
 
     def launch_kernels(self, stream: int | None = None) -> None:
         call("instance_launch_kernels", self.handle, stream)

@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -44,6 +45,30 @@ def test_second_process_compiles_nothing():
     assert first.compiled == len(cache.entries("kernel")) > 1
     assert (second.compiled, second.hits) == (0, first.compiled + first.hits)
     assert second.artifact == first.artifact
+    assert (first.is_from_cache, second.is_from_cache) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "flag", ["--no-fusion", "--strip", "--tf32=none", "--target=sm_80", "--precision=f16"]
+)
+def test_other_flags_get_their_own_artifact(flag, compile_afresh):
+    compile_counting(layer())
+    changed = compile_counting(layer(), flag)
+    assert not changed.is_from_cache
+    assert changed.artifact == compile_afresh(layer(), flag).artifact
+
+
+def test_a_new_tuning_makes_artifacts_stale():
+    compile_counting(layer())
+    (cache.folder() / f"{'0' * 64}.tuning").write_text("1" * 64)
+    assert [compile_counting(layer()).is_from_cache for _ in range(2)] == [False, True]
+
+
+def test_a_python_process_takes_the_artifact_of_an_earlier_one():
+    script = "import ferrule, torch; ferrule.compile(torch.nn.Linear(8, 8), torch.ones(2, 8), device='sim')"
+    for _ in range(2):
+        subprocess.run([sys.executable, "-c", script], check=True)
+        assert len(cache.entries("artifact")) == 1
 
 
 def test_programs_share_kernels(compile_afresh):

@@ -1,14 +1,17 @@
 """An artifact says how its model is called, whether or not it is stripped."""
 
+import collections
 import json
 from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
+from torch.utils import _pytree as pytree
 
 import ferrule
 from harness import driver
+from harness.backend import Using
 from locations import EXAMPLES, REPOSITORY
 
 # `ferrule.compile(Nested(), (batch(),), precision="strict").save(...)` wrote it in release 0.1.0.
@@ -167,3 +170,26 @@ def test_a_comment_that_only_looks_like_the_released_one_is_ignored():
     model = EXAMPLES / "add_one.mlir"
     Path("model.mlir").write_text(f'{model.read_text()}// ferrule.python: {{"input_orders": {{"z": [0]}}}}\n')
     assert driver.inspect("model.mlir")["calling"] == driver.inspect(model)["calling"]
+
+
+@pytest.mark.parametrize(
+    ("result", "names"),
+    [
+        (
+            lambda x: {"logits": x + 1, "none": None, "states": (x * 2, {"a/b": x * 3})},
+            "logits states.0 states.1.a/b",
+        ),
+        (lambda x: collections.OrderedDict({7: x + 1, "x": x * 2}), "7 x"),
+        (lambda x: (x + 1, {"later": x * 2}), "output0 output1"),
+        (lambda x: {"a.0": x + 1, "a": [x * 2]}, "output0 output1"),
+    ],
+    ids=["nested", "ordered", "tuple", "ambiguous"],
+)
+def test_outputs_keep_the_names_of_a_dict(result, names):
+    x = torch.randn(4)
+    ferrule.compile(Using(result), (x,), device="reference").save("model.ferrule")
+    loaded = ferrule.load("model.ferrule", "reference")
+    loaded.run(x)
+    assert [port["name"] for port in loaded.info()["outputs"]] == names.split()
+    expected = [y for y in pytree.tree_leaves(result(x)) if y is not None]
+    torch.testing.assert_close([loaded.get_output(name) for name in names.split()], expected)

@@ -175,6 +175,11 @@ def test_camera_frames_become_actions(flags):
     assert "matches PyTorch" in run_example("camera_policy.py", *flags.split())
 
 
+def test_a_hand_written_conv1d_matches_pytorch_in_its_block(device):
+    printed = run_example("custom_kernel.py", "--device", "reference" if device == "sim" else device)
+    assert re.findall(r"^(\S+): differs", printed, re.MULTILINE) == ["hand-written", "generated"]
+
+
 @pytest.mark.gpu
 def test_mlp_train_lowers_its_loss():
     first, tenth = (outputs_of("run", MLP_TRAIN, "--device", "cuda", "--steps", n)["loss"] for n in (1, 10))

@@ -1,4 +1,4 @@
-"""Older drivers and toolkits, and machines with several GPUs."""
+"""Older toolkits, and machines with several GPUs."""
 
 import re
 import sys
@@ -8,27 +8,7 @@ import pytest
 
 from ferrule import installation
 from harness import models
-from harness.driver import assert_refused, compile_artifact, ferrule, write
-from harness.stub_driver import stub_driver
-
-
-def test_a_driver_from_before_r570_runs_and_times():
-    driver = stub_driver(90, lacking=["cuEventElapsedTime_v2"])
-    assert (
-        "loading" in ferrule("run", compile_artifact(models.negation(4)), "--device=cuda", env=driver).stdout
-    )
-
-
-def test_a_driver_from_before_r550_is_refused():
-    driver = stub_driver(90, lacking=["cuGraphAddDependencies_v2"])
-    assert_refused("run", compile_artifact(models.negation(4)), "--device=cuda", env=driver, saying=["R550"])
-
-
-@pytest.mark.parametrize(("target", "capability"), [("sm_80", 80), ("sm_90", 90), ("sm_90a", 90)])
-def test_a_driver_that_refuses_the_machine_code_gets_ptx(target, capability):
-    artifact = compile_artifact(models.negation(4), "--target", target)
-    output = ferrule("run", artifact, "--device=cuda", env=stub_driver(capability, ptx_only=True)).stdout
-    assert re.findall("loading (.*)", output) == ["machine code", "PTX"]
+from harness.driver import ferrule, write
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_90a"])

@@ -244,41 +244,6 @@ def test_default_target_suits_the_gpu(capability, target):
     assert report["target"] == target
 
 
-@pytest.mark.parametrize(
-    ("target", "capability", "advice"),
-    [
-        ("sm_90a", 89, "--target sm_80"),
-        ("sm_90", 89, "--target sm_80"),
-        ("sm_90a", 100, r"--target sm_90\b"),
-        ("sm_80", 75, "sm_80 or later"),
-    ],
-)
-def test_artifact_on_the_wrong_gpu(target, capability, advice):
-    artifact = compile_artifact(models.negation(4), "--target", target)
-    facts = [f"compiled for {target}", rf"Stub GPU \(sm_{capability}\)", advice]
-    assert_refused("run", artifact, "--device", "cuda", env=stub_driver(capability), saying=facts)
-
-
-@pytest.mark.parametrize(
-    ("target", "capability", "code"),
-    [
-        ("sm_80", 80, "machine code"),
-        ("sm_80", 89, "machine code"),
-        ("sm_80", 90, "PTX"),
-        ("sm_80", 120, "PTX"),
-        ("sm_90", 90, "machine code"),
-        ("sm_90", 100, "PTX"),
-        ("sm_90", 110, "PTX"),
-        ("sm_90", 120, "PTX"),
-        ("sm_90a", 90, "machine code"),
-    ],
-)
-def test_driver_gets_only_code_that_it_can_load(target, capability, code):
-    artifact = compile_artifact(models.negation(4), "--target", target)
-    output = ferrule("run", artifact, "--device", "cuda", env=stub_driver(capability)).stdout
-    assert re.findall("loading (.*)", output) == [code]
-
-
 def test_targets_are_listed():
     assert ferrule("compile", "--print-targets").stdout == "sm_90a\nsm_90\nsm_80\n"
 

@@ -28,6 +28,14 @@ except ferrule.Error as error:
     print(error)
 """
 
+PROJECT = """
+cmake_minimum_required(VERSION 3.20)
+project(Replay C)
+find_package(Ferrule 0.1 REQUIRED)
+add_executable(replay ${SOURCE})
+target_link_libraries(replay Ferrule::Runtime)
+"""
+
 
 def run(*command, **options):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
@@ -58,6 +66,11 @@ def test_wheel(tmp_path):
     model = EXAMPLES / "add_one.mlir"
     run(home / "bin" / "ferrule", "run", model, "--check", env=outside)
     assert "net.add" in run(home / "bin" / "ferrule-opt", model, env=outside)
+    package = Path(run(home / "bin" / "ferrule", "--cmake-dir", env=outside).strip())
+    assert package.is_relative_to(home)
+    Path("CMakeLists.txt").write_text(PROJECT)
+    run("cmake", "-B", "build", f"-DFerrule_DIR={package}", f"-DSOURCE={REPOSITORY}/test/tools/replay.c")
+    run("cmake", "--build", "build")
     result, refusal = run(python, "-c", PROGRAM, model, home, env=outside).splitlines()
     assert result == "2.0"
     assert "`onnx` extra" in refusal

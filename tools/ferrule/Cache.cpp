@@ -15,21 +15,23 @@ void driver::cacheCommand(const Options &options) {
     if (llvm::Error error = cache.clear())
       throw Error(FERRULE_BAD_FILE,
                   "cannot clear the cache: ", llvm::toString(std::move(error)));
-    llvm::outs() << "removed " << contents.kernels << " kernels and "
-                 << contents.tunings << " tunings from '" << cache.getFolder()
-                 << "'\n";
+    llvm::outs() << "removed " << contents.kernels << " kernels, "
+                 << contents.artifacts << " artifacts and " << contents.tunings
+                 << " tunings from '" << cache.getFolder() << "'\n";
   } else if (options.format == Format::Json) {
     llvm::outs() << llvm::json::Value(llvm::json::Object{
                         {"folder", llvm::json::fixUTF8(cache.getFolder())},
                         {"kernels", contents.kernels},
+                        {"artifacts", contents.artifacts},
                         {"tunings", contents.tunings},
                         {"bytes", contents.bytes},
                         {"limit_bytes", cache.getLimitBytes()}})
                  << "\n";
   } else {
     llvm::outs() << llvm::formatv(
-        "folder   {0}\nkernels  {1}\ntunings  {2}\nbytes    {3:N} of {4:N}\n",
-        cache.getFolder(), contents.kernels, contents.tunings, contents.bytes,
-        cache.getLimitBytes());
+        "folder     {0}\nkernels    {1}\nartifacts  {2}\ntunings    {3}\n"
+        "bytes      {4:N} of {5:N}\n",
+        cache.getFolder(), contents.kernels, contents.artifacts,
+        contents.tunings, contents.bytes, cache.getLimitBytes());
   }
 }

@@ -48,6 +48,8 @@ void driver::compileCommand(const Options &options) {
   compile.onKernel = [&](size_t done, size_t all) {
     progress.show(concat("compiled ", done, " of ", all, " kernels"));
   };
+  bool isFromCache = false;
+  compile.onCachedArtifact = [&] { isFromCache = true; };
   Artifact artifact = file.getArtifact(compile);
   progress.show("reading the weights");
   NamedBytes weights = findWeights(file, options);
@@ -72,6 +74,7 @@ void driver::compileCommand(const Options &options) {
       << llvm::json::Value(
              llvm::json::Object{{"kernels_compiled", compiled},
                                 {"cache_hits", launches - compiled},
+                                {"artifact_from_cache", isFromCache},
                                 {"seconds", time.count()}})
       << "\n";
 }

@@ -54,6 +54,17 @@ ModelFile::ModelFile(std::string name, StringRef source)
   parse(source, path);
 }
 
+/// Has the path of each custom kernel's file start at `folder`.
+static void locateSources(ModuleOp module, StringRef folder) {
+  module.walk([&](net::CustomKernelOp op) {
+    if (op.getText() || llvm::sys::path::is_absolute(op.getFile()))
+      return;
+    SmallString<128> path(folder);
+    llvm::sys::path::append(path, op.getFile());
+    op.setFile(path);
+  });
+}
+
 void ModelFile::parse(StringRef text, StringRef name) {
   DialectRegistry registry;
   registerDialects(registry);
@@ -70,11 +81,12 @@ void ModelFile::parse(StringRef text, StringRef name) {
                              {});
   module = parseSourceFile<ModuleOp>(sources, &context);
   FailureOr<func::FuncOp> found;
-  if (module)
+  if (module && succeeded(net::inlineHelpers(*module)))
     found = net::getModel(*module);
   if (failed(found))
     throw Error(FERRULE_BAD_FILE, "'", path, "' is not a valid model");
   model = *found;
+  locateSources(*module, llvm::sys::path::parent_path(path));
   for (func::FuncOp branch : net::getBranches(*module))
     eraseDeadOps(branch.front());
   FailureOr<net::Dims> declared =
@@ -164,8 +176,24 @@ Artifact ModelFile::compile(ModuleOp module,
   return *artifact;
 }
 
+/// The simulator cannot run a custom kernel's code, so it needs another plan.
+Artifact ModelFile::adapt(CompileOptions options) const {
+  const Program &program = *stored->getProgram();
+  if (!options.usesBodies ||
+      llvm::none_of(program.kernels,
+                    [](const auto &kernel) { return bool(kernel->custom); }))
+    return *stored;
+  getSource("the simulator");
+  options.precision = program.precision;
+  // The artifact does not say what else `--tf32` has allowed.
+  options.tf32 = TF32Use::None;
+  if (const Gpu *target = findTarget(program.target))
+    options.target = target;
+  return compile(*module, options);
+}
+
 Artifact ModelFile::getArtifact(const CompileOptions &options) const {
-  Artifact artifact = stored ? *stored : compile(*module, options);
+  Artifact artifact = stored ? adapt(options) : compile(*module, options);
   Program &program = *artifact.getProgram();
   if (!stored) {
     program.source =
@@ -184,9 +212,9 @@ std::string ModelFile::print(Stage stage, const CompileOptions &options) const {
   if (!lowered)
     throw Error(FERRULE_BAD_FILE, "cannot compile '", path, "'");
   if (stage == Stage::PTX) {
-    for (auto program :
-         llvm::make_early_inc_range(lowered->getOps<plan::ProgramOp>()))
-      program.erase();
+    for (Operation &op : llvm::make_early_inc_range(*lowered->getBody()))
+      if (isa<plan::ProgramOp, plan::ExternalOp>(op))
+        op.erase();
     FailureOr<std::string> ptx =
         translateToPTX(*lowered, net::getTarget(*lowered));
     if (failed(ptx))

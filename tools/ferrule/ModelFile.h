@@ -64,6 +64,8 @@ private:
   /// Whether the text is a printed stage of a model with named dimensions.
   bool isResized() const;
   void parse(llvm::StringRef text, llvm::StringRef name);
+  /// The stored artifact, in a form that the device of `options` can run.
+  Artifact adapt(CompileOptions options) const;
   std::vector<Port> getSourceWeights() const;
   std::vector<Port> getSourcePorts(mlir::func::FuncOp func,
                                    schema::Storage role) const;

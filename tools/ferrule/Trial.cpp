@@ -28,6 +28,7 @@ std::shared_ptr<Device> driver::openDevice(const Options &options,
     }
   }
   compile.gpuCode = CompileOptions::GpuCode::None;
+  compile.usesBodies = true;
   return openSimulator(options.seed);
 }
 

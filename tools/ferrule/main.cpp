@@ -11,6 +11,7 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/PrettyStackTrace.h"
 
 using namespace ferrule;
@@ -28,7 +29,7 @@ struct Flags {
   cl::SubCommand inspect{"inspect", "Describe a model's tensors and kernels"};
   cl::SubCommand fuzz{"fuzz",
                       "Check random programs, or MODEL, launch by launch"};
-  cl::SubCommand cache{"cache", "Show or clear the kernel cache"};
+  cl::SubCommand cache{"cache", "Show or clear the cache"};
   cl::SubCommandGroup all{&compile, &run, &bench, &profile, &inspect, &fuzz};
   cl::SubCommandGroup compiling{&compile, &run, &bench, &profile, &inspect};
   cl::SubCommandGroup onAnyDevice{&run, &fuzz};
@@ -36,6 +37,9 @@ struct Flags {
   cl::SubCommandGroup running{&run, &bench, &profile};
   cl::SubCommandGroup stepping{&run, &profile};
   cl::SubCommandGroup reporting{&bench, &profile, &inspect, &fuzz, &cache};
+
+  cl::opt<bool> cmakeDir{
+      "cmake-dir", cl::desc("Print the folder of the runtime's CMake package")};
 
   cl::opt<std::string> model{cl::Positional, cl::sub(all), cl::desc("MODEL")};
   cl::opt<std::string> modelName{
@@ -310,6 +314,18 @@ static void run(void (&command)(const Options &), Flags &flags) {
     explainCommand(options);
 }
 
+/// A build, an installation and the wheel all have lib/ beside bin/.
+static std::string findCMakePackage() {
+  namespace path = llvm::sys::path;
+  llvm::SmallString<128> folder(path::parent_path(
+      path::parent_path(llvm::sys::fs::getMainExecutable("", nullptr))));
+  path::append(folder, "lib", "cmake", "Ferrule");
+  if (!llvm::sys::fs::is_directory(folder))
+    throw Error(FERRULE_BAD_FILE, "there is no CMake package in '",
+                folder.c_str(), "'");
+  return folder.c_str();
+}
+
 /// Sets up `reporter` as soon as the flags are read.
 static void dispatch(int argc, char **argv, Reporter &reporter) {
   // LLVM's libraries have flags of their own, which mean nothing here.
@@ -330,6 +346,10 @@ static void dispatch(int argc, char **argv, Reporter &reporter) {
                 complaints.empty() ? "bad arguments; see 'ferrule --help'"
                                    : llvm::StringRef(complaints).trim().str());
 
+  if (flags.cmakeDir) {
+    llvm::outs() << findCMakePackage() << "\n";
+    return;
+  }
   for (auto [chosen, command] : {std::pair{&flags.compile, &compileCommand},
                                  {&flags.run, runCommand},
                                  {&flags.bench, benchCommand},

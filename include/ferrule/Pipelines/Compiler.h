@@ -13,7 +13,7 @@ namespace ferrule {
 
 struct CompileOptions {
   PipelineOptions getPipelineOptions() const {
-    PipelineOptions options{fuse, precision, tf32, sizes};
+    PipelineOptions options{fuse, precision, tf32, sizes, usesBodies};
     if (cache)
       options.tunings = {.cache = cache, .findGpuName = getGpuName};
     return options;
@@ -22,6 +22,11 @@ struct CompileOptions {
   /// The key of `subject`, with all else that shapes a kernel.
   Cache::Key getKey(Cache::Kind kind, llvm::StringRef toolkit,
                     llvm::StringRef subject) const;
+
+  /// Counts the time until the result ends under `name`.
+  mlir::TimingScope startTimer(llvm::StringRef name) const;
+  llvm::LogicalResult runPasses(mlir::PassManager &passes,
+                                mlir::ModuleOp module) const;
 
   schema::Precision precision = schema::Precision::Auto;
   TF32Use tf32 = TF32Use::Convs;
@@ -37,7 +42,9 @@ struct CompileOptions {
   enum class GpuCode : uint8_t { None, PTX, Cubin };
   GpuCode gpuCode = GpuCode::Cubin;
   bool forSimulator = true;
-  /// Where kernels and tuned schedules are kept, if anywhere.
+  /// Whether the body of each custom kernel runs in its place.
+  bool usesBodies = false;
+  /// Where kernels, artifacts and tuned schedules are kept, if anywhere.
   Cache *cache = nullptr;
   /// Names the GPU that tunings must come from. With no name, any will do.
   std::function<std::string()> getGpuName = [] { return ""; };
@@ -47,6 +54,8 @@ struct CompileOptions {
   std::function<llvm::LogicalResult(mlir::PassManager &)> instrument = {};
   /// Hears how many of all the kernels have machine code, from any thread.
   std::function<void(size_t, size_t)> onKernel = {};
+  /// Hears that the whole artifact has come from the cache.
+  std::function<void()> onCachedArtifact = {};
   /// Where the time of passes and of code generation is added up, if anywhere.
   mlir::TimingScope *timing = nullptr;
 };

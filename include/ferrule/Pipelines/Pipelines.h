@@ -58,6 +58,8 @@ struct PipelineOptions {
   TF32Use tf32 = TF32Use::Convs;
   /// The default sizes of named dimensions, each as NAME=SIZE.
   std::vector<std::string> sizes = {};
+  /// Whether the body of each custom kernel runs in its place.
+  bool usesBodies = false;
   /// With none, the cost models choose every schedule.
   std::optional<TuningSource> tunings = std::nullopt;
 };

@@ -72,6 +72,9 @@ public:
   /// Makes an input or output use `address`, or its own memory given 0.
   void bind(schema::Storage role, std::string_view name, DeviceAddress address,
             size_t bytes);
+  /// The same for each input and then each output, whose sizes are taken on
+  /// trust. Only an empty one may have 0. A wrong address changes nothing.
+  void bindAll(std::span<void *const> addresses);
   /// The address of an input's or an output's own memory, which from now on has
   /// the largest size and stays where it is. An input keeps its contents.
   DeviceAddress pin(schema::Storage role, std::string_view name);
@@ -95,11 +98,21 @@ private:
   /// An input or an output. Its own memory is allocated when it is first used,
   /// and grows with the sizes until it is pinned.
   struct Port {
+    const schema::BufferT *buffer;
+    /// At the present sizes.
+    size_t bytes = 0;
     DeviceAddress bound = 0;
     size_t boundBytes = 0, ownBytes = 0;
-    std::shared_ptr<Device::Memory> own;
+    std::shared_ptr<Device::Memory> own = {};
     /// What `own` was before it was pinned, which a launch may still be using.
-    std::shared_ptr<Device::Memory> retired;
+    std::shared_ptr<Device::Memory> retired = {};
+  };
+
+  /// Where one variant's launches have a port.
+  struct Uses {
+    DeviceAddress address = 0;
+    /// A launch, and one of its arguments.
+    std::vector<std::pair<size_t, size_t>> places;
   };
 
   /// All that a graph of the caller's uses. That graph owns it.
@@ -110,19 +123,28 @@ private:
     std::set<std::shared_ptr<Device::Memory>> ports = {};
   };
 
-  /// One variant's launches, for the addresses and the sizes of `frame`.
+  /// One variant's launches.
   struct Course {
-    Model::Frame frame;
     std::vector<Device::Launch> launches;
+    /// The sizes that those have, and for each port, its uses.
+    std::vector<uint32_t> sizes;
+    std::vector<Uses> uses;
     std::unique_ptr<Device::Graph> graph = {};
     /// The nodes whose launches the graph has yet to learn.
     std::set<size_t> staleNodes = {};
   };
 
-  DeviceAddress locate(const schema::BufferT &port);
-  DeviceAddress pin(const schema::BufferT &port);
-  void checkApart(const Model::Frame &next);
-  void update(Course &course, Model::Frame next) const;
+  Port &findPort(schema::Storage role, std::string_view name);
+  void bind(Port &port, DeviceAddress address);
+  DeviceAddress locate(Port &port);
+  DeviceAddress pin(Port &port);
+  /// `addresses` has one for each port, here and below.
+  Model::Frame getFrame(std::span<const DeviceAddress> addresses) const;
+  Course planCourse(const schema::SequenceT &run) const;
+  void checkApart(std::span<const DeviceAddress> addresses) const;
+  void update(Course &course, const Sizes &next,
+              std::span<const DeviceAddress> addresses) const;
+  std::vector<DeviceAddress> locateAll();
   /// The course of the present sizes, with the present bindings.
   Course &applyChanges();
   std::vector<Device::Signal> listSignals(const Course &course) const;
@@ -137,7 +159,9 @@ private:
   Device &device;
   const Program &program;
   std::unique_ptr<Device::Memory> ownWorkspace, state;
-  std::map<const schema::BufferT *, Port> ports;
+  DeviceAddress workspace;
+  /// The inputs, and then the outputs.
+  std::vector<Port> ports;
   std::map<const schema::BufferT *, Event> events;
   Sizes sizes;
   std::map<const schema::BufferT *, TensorType> types;

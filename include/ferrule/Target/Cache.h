@@ -1,4 +1,4 @@
-//===- Cache.h - Compiled kernels and tuning results, kept for reuse ------===//
+//===- Cache.h - Kernels, tunings and artifacts, kept for reuse -----------===//
 
 #ifndef FERRULE_TARGET_CACHE_H
 #define FERRULE_TARGET_CACHE_H
@@ -15,10 +15,10 @@ namespace ferrule {
 /// it. An entry that is damaged, or cannot be written, is simply not there.
 class Cache {
 public:
-  enum class Kind : uint8_t { Kernel, Tuning };
+  enum class Kind : uint8_t { Kernel, Tuning, Artifact };
 
-  /// Names an entry by all that `parts` say, and by the compiler: a kernel by
-  /// this very executable, and a tuning by the version alone.
+  /// Names an entry by all that `parts` say, and by the compiler: a tuning by
+  /// the version alone, and any other by this very executable.
   struct Key {
     Key(Kind kind, llvm::ArrayRef<llvm::StringRef> parts);
 
@@ -41,9 +41,11 @@ public:
   llvm::Error clear();
 
   struct Contents {
-    uint64_t kernels = 0, tunings = 0, bytes = 0;
+    uint64_t kernels = 0, tunings = 0, artifacts = 0, bytes = 0;
   };
   Contents measure() const;
+  /// Text that changes with any tuning in the folder. With none, it is empty.
+  std::string identifyTunings() const;
   const std::string &getFolder() const { return folder; }
   uint64_t getLimitBytes() const { return limitBytes; }
   /// How many entries this object has been given.
@@ -59,7 +61,7 @@ private:
   std::mutex mutex;
   llvm::StringMap<std::string> memory;
   uint64_t memoryBytes = 0;
-  std::array<size_t, 2> stored{};
+  std::array<size_t, 3> stored{};
 };
 
 } // namespace ferrule

@@ -4,7 +4,6 @@
 #define FERRULE_TARGET_LINK_H
 
 #include "dialects/Net/Dims.h"
-#include "dialects/Tile/Tile.h"
 #include "ferrule/Artifact/Artifact.h"
 
 namespace ferrule {
@@ -28,9 +27,9 @@ struct Signature {
 
 /// Describes variants at `Stage::Thread` as `translatePlan` does one module.
 /// They share their weights, and whatever they prepare in the same way. `funcs`
-/// gets the artifact's kernels.
+/// gets the artifact's kernels, as `listKernels` gives them.
 Artifact link(const Signature &signature, llvm::ArrayRef<Variant> variants,
-              llvm::SmallVectorImpl<tile::FuncOp> &funcs);
+              llvm::SmallVectorImpl<mlir::Operation *> &funcs);
 
 } // namespace ferrule
 

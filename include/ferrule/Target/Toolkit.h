@@ -14,6 +14,9 @@ llvm::Expected<std::string> findLibdevice();
 /// The path of the profiler's library.
 llvm::Expected<std::string> findCupti();
 
+/// The path of the library that compiles CUDA C++.
+llvm::Expected<std::string> findNvrtc();
+
 /// Text that differs for another version of ptxas or of libdevice.
 llvm::Expected<std::string> identifyToolkit();
 
@@ -22,8 +25,21 @@ struct Cubin {
   uint32_t registers = 0, spillBytes = 0;
 };
 
-/// Runs ptxas on a module with one kernel.
-llvm::Expected<Cubin> assemble(llvm::StringRef ptx, const Gpu &gpu);
+/// Runs ptxas on one kernel of a module.
+llvm::Expected<Cubin> assemble(llvm::StringRef ptx, llvm::StringRef entry,
+                               const Gpu &gpu);
+
+struct KernelPTX {
+  std::string text;
+  /// The kernel's symbol there.
+  std::string entry;
+};
+
+/// Runs NVRTC on CUDA C++ that counts as the contents of `file`. `entry` is a
+/// kernel's name in C++, which may have template arguments.
+llvm::Expected<KernelPTX> compileCuda(llvm::StringRef source,
+                                      llvm::StringRef file,
+                                      llvm::StringRef entry, const Gpu &gpu);
 
 } // namespace ferrule
 

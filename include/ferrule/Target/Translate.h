@@ -19,8 +19,11 @@ mlir::FailureOr<std::string> translateToPTX(mlir::ModuleOp module,
 /// Stores a module of simulator functions as LLVM bitcode.
 mlir::FailureOr<std::vector<uint8_t>> translateToBitcode(mlir::ModuleOp module);
 
-/// Describes a module of `tile.func`s and an allocated plan. The kernels are in
-/// the module's order and have no code yet; the weights are zero.
+/// Each `tile.func` and each `plan.external` of `module`, in order.
+llvm::SmallVector<mlir::Operation *> listKernels(mlir::ModuleOp module);
+
+/// Describes a module of such kernels and an allocated plan. The kernels have
+/// no code yet, and the weights are zero.
 Artifact translatePlan(mlir::ModuleOp module);
 
 /// Lists `dims` in `program`, with their sizes as the defaults.

@@ -6,6 +6,22 @@ class NetPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::ferrule::net::NetDialect"];
 }
 
+def NetInline : Pass<"net-inline", "::mlir::ModuleOp"> {
+  let summary = "Replaces each `func.call` by the ops of its function";
+  let description = [{
+    The functions that were called, and any private ones, are then erased. The
+    `ferrule` command does this as it reads a model.
+  }];
+}
+
+def NetResolveKernels : NetPass<"net-resolve-kernels"> {
+  let summary = "Keeps either the kernel of each `net.custom_kernel`, or its body";
+  let options = [
+    Option<"bodies", "bodies", "bool", "false",
+           "Keep the bodies, which the simulator can run">
+  ];
+}
+
 def NetSetPrecision : NetPass<"net-set-precision"> {
   let summary = "Says of each f32 convolution and product whether it may use TF32";
   let description = [{
@@ -304,7 +320,10 @@ def PlanOrder : Pass<"plan-order", "::ferrule::plan::ProgramOp"> {
     A launch follows each earlier one with which it shares bytes that either
     writes, unless other edges imply that. Edges of the run sequence are early:
     every generated kernel waits before it touches what another launch does, so
-    its end implies the end of all before it.
+    its end implies the end of all before it. A `serial` launch has full edges.
+
+    A wide graph of heavy launches, such as a training step's, is also put into
+    two lanes, in each of which a launch follows the one before.
   }];
   let options = [
     Option<"early", "early", "bool", "true", "Use programmatic edges">

@@ -304,12 +304,8 @@ void Attention::consume(const AttentionTask &task) {
 }
 
 void Attention::generate() {
-  b.specialize(
-      layout.roles, /*main=*/true,
-      [&] { tasks.forEach([&](const AttentionTask &task) { consume(task); }); },
-      [&](AffineExpr) {
-        tasks.forEach([&](const AttentionTask &task) { produce(task); });
-      });
+  tasks.run([&](const AttentionTask &task) { produce(task); },
+            [&](const AttentionTask &task) { consume(task); });
 }
 
 LogicalResult ferrule::generate(FuncOp func, KernelOp kernel,

@@ -212,12 +212,8 @@ void AttentionGradient::consume(const AttentionTask &task) {
 }
 
 void AttentionGradient::generate() {
-  b.specialize(
-      layout.roles, /*main=*/true,
-      [&] { tasks.forEach([&](const AttentionTask &task) { consume(task); }); },
-      [&](AffineExpr) {
-        tasks.forEach([&](const AttentionTask &task) { produce(task); });
-      });
+  tasks.run([&](const AttentionTask &task) { produce(task); },
+            [&](const AttentionTask &task) { consume(task); });
 }
 
 LogicalResult ferrule::generateGradient(FuncOp func, KernelOp kernel,

@@ -139,7 +139,7 @@ void AttentionTasks::findSteps(AttentionTask &task) {
   task.laterSteps = b.bind((last - first).getValue(), layout.steps);
 }
 
-void AttentionTasks::forEach(function_ref<void(const AttentionTask &)> body) {
+void AttentionTasks::forEach(Body body) {
   b.loop(count, {b.compute(b.index(0))},
          [&](AffineExpr number, const Scalars &done) {
            AttentionTask task = locate(number);
@@ -152,4 +152,10 @@ void AttentionTasks::forEach(function_ref<void(const AttentionTask &)> body) {
            body(task);
            return Scalars{done.front() + b.compute(task.laterSteps + 1)};
          });
+}
+
+void AttentionTasks::run(Body produce, Body consume) {
+  b.specialize(
+      layout.roles, /*main=*/true, [&] { forEach(consume); },
+      [&](AffineExpr) { forEach(produce); });
 }

@@ -26,9 +26,12 @@ public:
   /// Sets the kernel's grid.
   AttentionTasks(BlockBuilder &builder, const AttentionLayout &layout);
 
-  void forEach(llvm::function_ref<void(const AttentionTask &)> body);
+  using Body = llvm::function_ref<void(const AttentionTask &)>;
+  /// Takes each role of warps through the block's tasks.
+  void run(Body produce, Body consume);
 
 private:
+  void forEach(Body body);
   Scalar findPlace(Scalar round);
   AttentionTask locate(AffineExpr number);
   void findSteps(AttentionTask &task);

@@ -27,6 +27,8 @@ private:
   void findActive();
   /// The rule takes its values from `stand`, which is `op` or a copy of it.
   LogicalResult pullBack(Operation *op, Operation *stand);
+  void pullBack(CustomGradientOp op);
+  void accumulate(Value value, Value part);
   void joinSlices(Value whole);
   Value fill(Value like, double number);
 
@@ -73,16 +75,43 @@ Value Differentiator::fill(Value like, double number) {
                              Attribute(toElement(elementOf(like), number))));
 }
 
+void Differentiator::accumulate(Value value, Value part) {
+  if (Value &sum = gradients[identify(value)]; part)
+    sum = sum ? b.make<AddOp>(sum, part) : part;
+}
+
+void Differentiator::pullBack(CustomGradientOp op) {
+  SmallVector<Value> arguments(op.getSources());
+  llvm::append_range(arguments, op.getValues());
+  for (Value result : selectFloats(op.getResults())) {
+    Value gradient = gradients.lookup(identify(result));
+    arguments.push_back(gradient ? gradient : fill(result, 0));
+  }
+  op.getBody()->walk([&](Operation *part) { part->setLoc(b.getLoc()); });
+  for (auto [source, part] :
+       llvm::zip_equal(selectFloats(op.getSources()),
+                       inlineBody(b, *op.getBody(), arguments)))
+    if (active.contains(identify(source)))
+      accumulate(source, part);
+}
+
 LogicalResult Differentiator::pullBack(Operation *op, Operation *stand) {
   auto refuse = [&](StringRef reason) -> LogicalResult {
     InFlightDiagnostic error = op->emitOpError(reason);
     error.attachNote(request.getLoc()) << "the gradient is asked for here";
     return error;
   };
+  b.setLoc(NameLoc::get(b.getStringAttr("backward"), op->getLoc()));
+  if (auto custom = dyn_cast<CustomGradientOp>(op)) {
+    pullBack(custom);
+    return success();
+  }
   auto rule = dyn_cast<Differentiable>(stand);
   if (!rule)
-    return refuse("has no gradient rule");
-  b.setLoc(NameLoc::get(b.getStringAttr("backward"), op->getLoc()));
+    return refuse(
+        isa<CustomKernelOp>(op)
+            ? "has no gradient, unless a net.custom_gradient gives one"
+            : "has no gradient rule");
   for (OpOperand &operand : op->getOpOperands()) {
     if (!active.contains(identify(operand.get())))
       continue;
@@ -90,8 +119,7 @@ LogicalResult Differentiator::pullBack(Operation *op, Operation *stand) {
                                 operand.getOperandNumber());
     if (failed(part))
       return refuse("has no gradient in this form, or at this size");
-    if (Value &sum = gradients[identify(operand.get())]; *part)
-      sum = sum ? b.make<AddOp>(sum, *part) : *part;
+    accumulate(operand.get(), *part);
   }
   return success();
 }
@@ -173,6 +201,9 @@ struct NetDifferentiate
       if (failed(Differentiator(request).run()))
         return signalPassFailure();
     model.walk([](DetachOp op) { replaceOp(op, op.getInput()); });
+    model.walk([](CustomGradientOp op) {
+      IRRewriter(op).replaceOp(op, op.getValues());
+    });
     eraseDeadOps(model.front());
   }
 };

@@ -63,7 +63,12 @@ def through_autograd(graph: fx.GraphModule, examples: Sequence[Any], options: Op
     )
     try:
         # As in PyTorch, an op that the model keeps out of autocast has its gradient in full precision too.
-        with TRACING, config.patch(backward_pass_autocast="off"), own_attention():
+        # A `triton_op` stays whole, for the importer to take apart.
+        with (
+            TRACING,
+            config.patch(backward_pass_autocast="off", decompose_custom_triton_ops=False),
+            own_attention(),
+        ):
             return backend(graph, examples)
     except TorchDynamoException:  # Dynamo acts on these itself, for example by tracing again.
         raise

@@ -13,11 +13,11 @@ from torch import Tensor
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 
 from ferrule.backend.dropout import native_dropout
-from ferrule.backend.strided import as_strided, as_strided_scatter
 from ferrule.composites.axes import replaced
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.expansions import EXPANSIONS
 from ferrule.from_torch.ops import DRAWS, TRANSLATORS
+from ferrule.from_torch.strided import as_strided, as_strided_scatter
 
 aten = torch.ops.aten
 _NONE, _MEAN = 0, 1

@@ -1,7 +1,7 @@
 """The models that have been compiled for one graph."""
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,8 +32,16 @@ class Program:
 
 
 class Programs:
-    def __init__(self, results: Results, sizes: DynamoSizes, options: Options, static_first: int) -> None:
+    def __init__(
+        self,
+        results: Results,
+        sizes: DynamoSizes,
+        options: Options,
+        static_first: int,
+        on_drop: Callable[[Program], None],
+    ) -> None:
         """The first `static_first` sets of shapes get a model each, even if their sizes may vary."""
+        self._on_drop = on_drop
         self._results, self._sizes, self._options, self._static_first = results, sizes, options, static_first
         # The dimensions that have not been found unable to vary.
         self._varying = set(sizes.names)
@@ -75,6 +83,7 @@ class Programs:
         """Drops the least recently used, but none whose memory a CUDA graph of the caller's uses."""
         idle = [each for each in self.kept if not each.model._executor.is_recorded]
         if idle and len(self.kept) >= self._options.max_programs:
-            self.kept.remove(min(idle, key=lambda each: each.last_use))
+            self.kept.remove(dropped := min(idle, key=lambda each: each.last_use))
+            self._on_drop(dropped)
         self.kept.append(program)
         return program

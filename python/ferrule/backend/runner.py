@@ -1,6 +1,7 @@
 """Runs a graph on the model that serves the shapes of a call, which it compiles if there is none yet."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
@@ -18,9 +19,13 @@ from ferrule.errors import UnsupportedError
 from ferrule.from_torch.dynamo_sizes import DynamoSizes, is_data, traced_value
 from ferrule.from_torch.program import decomposed
 from ferrule.from_torch.updates import Effects
+from ferrule.repeat import likeness_of
 
 # A runner remembers which model serves this many sets of shapes, which the dynamic ones do not bound.
 _MOST_SHAPES = 1 << 12
+
+# The model for some shapes, unless there is nothing to compute, and what `Results.join` must know of them.
+_Way = tuple[Program | None, Mapping[int, Any]]
 
 
 def runner_of(
@@ -52,6 +57,22 @@ def _signature(argument: Any) -> Hashable:
     return repr(argument.item())
 
 
+class _Likeness:
+    """A quick test for arguments with the signatures of some earlier ones, which may be hundreds."""
+
+    def __init__(self, arguments: Sequence[Any]) -> None:
+        self._is_data = [*map(is_data, arguments)]
+        self._others = {i: _signature(x) for i, x in enumerate(arguments) if not self._is_data[i]}
+        self._are_alike = likeness_of(self.data_of(arguments))
+
+    def data_of(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        return [*itertools.compress(arguments, self._is_data)] if self._others else arguments
+
+    def holds_for(self, arguments: Sequence[Any]) -> bool:
+        are_same = all(_signature(arguments[i]) == signature for i, signature in self._others.items())
+        return are_same and self._are_alike(*self.data_of(arguments))
+
+
 @contextlib.contextmanager
 def _unobserved() -> Iterator[None]:
     """Hides a compile from the caller's dispatch modes, and from PyTorch's generator.
@@ -74,47 +95,58 @@ class _Runner:
         self._warned_of = warned_of
         self._module, self._options, self._static_first = module, options, static_first
         self._sizes, self._results = DynamoSizes(module.graph), Results(module, as_traced)
-        self._programs = Programs(self._results, self._sizes, options, static_first)
-        self._only_views = False if self._results.computed else None
-        self._by_shapes: dict[Hashable, tuple[Program | None, Mapping[int, Any]]] = {}
+        self._programs = Programs(self._results, self._sizes, options, static_first, self._forget)
+        self._changes_arguments: bool | None = None
+        self._by_shapes: dict[Hashable, _Way] = {}
+        self._last: tuple[_Likeness, _Way] | None = None
         # These take over once the importer has refused the graph.
         self._pieces: Pieces | None = None
 
     def run(self, *arguments: Any) -> Any:
         if self._pieces:
             return self._pieces.run(*arguments)
-        key = tuple(map(_signature, arguments))
-        if (found := self._by_shapes.get(key)) is None:
-            with _unobserved():
-                self._prepare(key, arguments)
-            return self.run(*arguments)
-        program, known = found
+        last = self._last
+        if not (last and last[0].holds_for(arguments)):
+            if (way := self._find_way(arguments)) is None:
+                return self.run(*arguments)
+            self._last = last = _Likeness(arguments), way
+        likeness, (program, known) = last
         if program is None:
             return self._results.join((), arguments, known)
         program.note_use()
         if GENERATOR in program.model._artifact.states:
             # So its numbers follow `torch.manual_seed`, as the model's own do.
             program.model.seed(draw_seed())
-        return self._results.join(program.model(*filter(is_data, arguments)), arguments, known)
+        return self._results.join(program.model(*likeness.data_of(arguments)), arguments, known)
 
-    def _prepare(self, key: tuple[Hashable, ...], arguments: Sequence[Any]) -> None:
-        try:
-            program = self._programs.serving(key, arguments) if self._has_work(arguments) else None
-        except UnsupportedError as error:
-            self._pieces = self._cut_around(error, arguments)
-            return
+    def _find_way(self, arguments: Sequence[Any]) -> _Way | None:
+        """None if pieces have taken over."""
+        key = tuple(map(_signature, arguments))
+        if key in self._by_shapes:
+            return self._by_shapes[key]
+        with _unobserved():
+            try:
+                program = self._programs.serving(key, arguments) if self._has_work(arguments) else None
+            except UnsupportedError as error:
+                self._pieces = self._cut_around(error, arguments)
+                return None
+            way = program, self._results.at(self._sizes.evaluator(arguments))
         if len(self._by_shapes) >= _MOST_SHAPES:
             self._by_shapes.clear()
-        kept = {None, *self._programs.kept}
-        self._by_shapes = {shapes: found for shapes, found in self._by_shapes.items() if found[0] in kept}
-        self._by_shapes[key] = program, self._results.at(self._sizes.evaluator(arguments))
+        self._by_shapes[key] = way
+        return way
+
+    def _forget(self, program: Program) -> None:
+        self._by_shapes = {key: way for key, way in self._by_shapes.items() if way[0] is not program}
 
     def _has_work(self, arguments: Sequence[Any]) -> bool:
         """A graph that returns only views may still change its arguments."""
-        if self._only_views is None:
+        if self._results.computed:
+            return True
+        if self._changes_arguments is None:
             program = decomposed(OfTensors(self._results, arguments, {}).exported(arguments))
-            self._only_views = not Effects.of(program).inputs
-        return not self._only_views
+            self._changes_arguments = bool(Effects.of(program).inputs)
+        return self._changes_arguments
 
     def _cut_around(self, error: UnsupportedError, arguments: Sequence[Any]) -> Pieces:
         def compile_piece(piece: fx.GraphModule) -> Callable[..., Any]:

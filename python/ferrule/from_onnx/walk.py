@@ -16,6 +16,7 @@ from ferrule.composites.randomness import Generator
 from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_onnx import folding, functions, old_ops, size_folding
 from ferrule.from_onnx.bounded import translate_bounded
+from ferrule.from_onnx.custom import registered_kernel, translate_custom
 from ferrule.from_onnx.dataflow import needed_nodes
 from ferrule.from_onnx.files import read_tensor
 from ferrule.from_onnx.loops import LOOPS, RunBody
@@ -85,6 +86,7 @@ class Walk:
         self.weights: dict[Value, str] = {}
         self._file = path
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._types = {each.name: each.type for each in (*model.graph.value_info, *model.graph.output)}
         self._makers: dict[Value, Node] = {}
         self._stand_ins: set[Value] = set()
 
@@ -95,7 +97,7 @@ class Walk:
             results: Sequence[Entry]
             try:
                 with self.builder.located("/".join(path)):
-                    results = self._node(node, inputs, replace(scope, path=path))
+                    results = self._with_any_kernel(node, inputs, replace(scope, path=path))
             except UndecidedError as choice:
                 choice.node = choice.node or "/".join(path)
                 raise
@@ -105,6 +107,24 @@ class Walk:
                 self._refuse(node, "/".join(path), inputs, error)
                 results = self._guess(node, inputs, scope.opset)
             scope.tensors.update(pair for pair in zip(node.output, results, strict=False) if pair[0])
+
+    def _with_any_kernel(
+        self, node: onnx.NodeProto, entries: Sequence[Entry | None], scope: Scope
+    ) -> Sequence[Entry]:
+        if (kernel := registered_kernel(node)) is None:
+            return self._node(node, entries, scope)
+        if any(isinstance(entry, Lost) for entry in entries):
+            return [Lost() for _ in node.output]
+
+        def without_kernel(inputs: Sequence[Tensor | None]) -> list[Tensor | None]:
+            results = self._node(node, inputs, replace(scope, definition=True))
+            return _tensors([None if isinstance(y, Lost) else y for y in results])
+
+        # A name within a function may also be that of another tensor outside.
+        types = self._types if len(scope.path) == 1 else {}
+        declared = [types.get(name, onnx.TypeProto()).tensor_type for name in node.output]
+        values = translate_custom(self.builder, kernel, node, _tensors(entries), without_kernel, declared)
+        return [Lost() if y is None else y for y in values]
 
     def _node(self, node: onnx.NodeProto, entries: Sequence[Entry | None], scope: Scope) -> Sequence[Entry]:
         if function := self._functions.get((node.domain, node.op_type, node.overload)):

@@ -61,11 +61,15 @@ class Convention:
         leading = itertools.takewhile(lambda each: each.kind <= each.POSITIONAL_OR_KEYWORD, parameters)
         later = [each.name for each in leading][len(args) :]
         self._by_position = [*self._positional, *itertools.takewhile(kwargs.__contains__, later)]
+        is_flat = not kwargs and all(isinstance(arg, str) for arg in args)
+        self._takes_only_tensors = is_flat and not any(isinstance(x, ConstantArgument) for x in self._inputs)
         # The tracer changes some names, as it does any with a capital. An artifact must have the caller's.
         self.port_names = {leaf: keyword for keyword, leaf in kwargs.items() if isinstance(leaf, str)}
 
     def flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """The tensors of a call. Its other arguments were compiled in, so they must not change."""
+        if self._takes_only_tensors and not kwargs and len(args) == len(self._inputs):
+            return list(args)
         names = self._positional + self._keywords
         expected = f"the model takes the arguments ({', '.join(names)})"
         placed = self._by_position[: len(args)]

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import operator
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_torch.control_flow.bodies import Bodies
 from ferrule.from_torch.control_flow.nesting import Body, nested
+from ferrule.from_torch.custom import CustomOps
 from ferrule.from_torch.expansions import EXPANSIONS
 from ferrule.from_torch.forms import scalars
 from ferrule.from_torch.forms.selections import Selection
@@ -64,7 +65,9 @@ class Translation:
         translators: Mapping[str, Callable[..., Any]] = TRANSLATORS,
         layer_of: Callable[[fx.Node], str] = layer_name,
         forms: Sequence[Form] = (),
+        differentiated: Container[str] = (),
     ) -> None:
+        """`CustomOps` explains `differentiated`."""
         self.builder = builder
         self._translators, self._layer_of, self._forms = translators, layer_of, forms
         self.refusals: list[tuple[str, str, str]] = []
@@ -73,6 +76,7 @@ class Translation:
         # A Value; a Tensor if it depends on no input or weight; Unavailable; a form; or a list of those.
         self.results: dict[fx.Node, Any] = {}
         self._known: dict[Value, Array] = {}
+        self._custom = CustomOps(self, differentiated)
 
     @contextlib.contextmanager
     def refusing(self, op: str, where: str) -> Iterator[None]:
@@ -163,6 +167,8 @@ class Translation:
             return self._lookup(node.all_input_nodes[0])
         if op is torch.ops.higher_order.with_effects and node.args[1] is _CHECK_FACTORS:
             return self._check_factors(node)
+        if self._custom.claims(node):
+            return self._custom.translate(node)
         if not isinstance(op, OpOverload):
             return scalars.computed(self.builder, node, self._looked_up(node.args))
         if self._is_constant(node, op):
@@ -195,7 +201,7 @@ class Translation:
         arguments = {
             name: self._looked_up(each) for name, each in zip(names, all_arguments(node, op), strict=True)
         }
-        return Step(self.builder, node, op, arguments, self._plain, self._inline)
+        return Step(self.builder, node, op, arguments, self._plain, self.inline)
 
     def _looked_up(self, argument: Any) -> Any:
         if isinstance(argument, list | tuple):
@@ -206,7 +212,7 @@ class Translation:
         expansion, traced = EXPANSIONS[str(op)], pytree.tree_leaves(node.meta["val"])
         arguments = [self._operand(argument, node) for argument in all_arguments(node, op)]
         _check_signature(expansion, *arguments)
-        results, structure = pytree.tree_flatten(self._inline(expansion, *arguments))
+        results, structure = pytree.tree_flatten(self.inline(expansion, *arguments))
         typed = [
             empty_like(like)
             if is_empty(like)
@@ -217,8 +223,9 @@ class Translation:
         ]
         return pytree.tree_unflatten(typed, structure)
 
-    def _inline(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        inlined = Inlined(self.builder, function, arguments)
+    def inline(self, function: Callable[..., Any], *arguments: Any, likes: Sequence[Tensor] = ()) -> Any:
+        """Translates a function of tensors. `Inlined` explains `likes`."""
+        inlined = Inlined(self.builder, function, arguments, likes)
         self.results |= inlined.sources()
         needed = needed_nodes(inlined.graph)
         self._translate_parts(n for n in inlined.graph.nodes if n in needed and n.op == "call_function")

@@ -108,7 +108,7 @@ def _input_nodes(program: ExportedProgram) -> list[fx.Node]:
 
 def _without_empties(
     program: ExportedProgram, translation: Translation, convention: Convention
-) -> WithoutEmpties:
+) -> WithoutEmpties | Convention:
     """Makes a constant of each empty input."""
     for node in _input_nodes(program):
         if is_empty(traced := node.meta["val"]):
@@ -116,6 +116,8 @@ def _without_empties(
     inputs, results = (
         [node.meta.get("val") for node in nodes(program)] for nodes in (_input_nodes, output_nodes)
     )
+    if not any(map(is_empty, [*inputs, *results])):
+        return convention
     return WithoutEmpties.of(convention.flatten, convention.rebuild, inputs, results)
 
 

@@ -22,7 +22,7 @@ from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.symbolic.expressions import Real
 from ferrule.from_torch.symbolic.regions import Region
 from ferrule.from_torch.symbolic.symbols import Symbols
-from ferrule.from_torch.tensors import torch_type
+from ferrule.from_torch.tensors import as_traced, torch_type
 from ferrule.net import Builder, Extent, Size, Value
 from ferrule.net.extent import dimensions_of, negation, product
 
@@ -40,7 +40,14 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
 class Inlined:
     """The graph of `function(*arguments)`. It is given a tensor on the host for each value or tensor."""
 
-    def __init__(self, net: Builder, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
+    def __init__(
+        self,
+        net: Builder,
+        function: Callable[..., Any],
+        arguments: Sequence[Any],
+        likes: Sequence[Tensor] = (),
+    ) -> None:
+        """With `likes`, those tensors have their strides and their devices instead."""
         leaves, structure = pytree.tree_flatten(list(arguments))
         leaves = [leaf.value(net) if isinstance(leaf, Real) else leaf for leaf in leaves]
         self._operands = [leaf for leaf in leaves if isinstance(leaf, _OPERANDS)]
@@ -58,7 +65,8 @@ class Inlined:
             with FakeTensorMode(
                 allow_non_fake_inputs=True, shape_env=ShapeEnv() if dimensions else None
             ) as mode:
-                tensors = [_stand_in(x, functools.partial(symbols.number, mode)) for x in self._operands]
+                number = functools.partial(symbols.number, mode)
+                tensors = [*map(_like, likes)] or [_stand_in(x, number) for x in self._operands]
             try:
                 with torch.device("cpu"), torch.autocast("cpu", enabled=False):
                     self._module = make_fx(
@@ -86,6 +94,11 @@ def _stand_in(operand: Value | Tensor | Extent, number: Callable[[Size], Any]) -
         return number(operand)
     dtype = operand.dtype if isinstance(operand, Tensor) else torch_type(operand.dtype)
     return torch.empty([*map(number, operand.shape)], dtype=dtype, device="cpu")
+
+
+def _like(traced: Tensor) -> Tensor:
+    plain = as_traced(traced)
+    return torch.empty_strided(plain.shape, plain.stride(), dtype=plain.dtype, device=traced.device)
 
 
 def _restrict(net: Builder, symbols: Symbols, region: Region) -> None:

@@ -1,5 +1,6 @@
 """Declares a translated program's outputs."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,9 @@ from ferrule.from_torch.graph import Translation
 from ferrule.from_torch.tensors import as_traced, is_empty, memory_order
 from ferrule.imported import Order
 from ferrule.net import Value
+
+# Further outputs end in these: the count of a selection, and the next value of an input.
+COUNT, UPDATED = _OWN_SUFFIXES = ".count", ".updated"
 
 
 @dataclass
@@ -40,15 +44,38 @@ def output_nodes(program: ExportedProgram) -> list[fx.Node]:
     ]
 
 
+def _port_names(program: ExportedProgram) -> list[str]:
+    """The results in a dict go by their keys, unless two ports could then have one name."""
+    results = [spec.arg for spec, _ in outputs_of(program) if spec.kind is OutputKind.USER_OUTPUT]
+    tree = program.call_spec.out_spec
+    pairs = zip(_paths(tree), results, strict=True)
+    names = [".".join(path) for path, result in pairs if not isinstance(result, ConstantArgument)]
+    is_clear = len(set(names)) == len(names) and all(x and not x.endswith(_OWN_SUFFIXES) for x in names)
+    return names if _keys(tree) and is_clear else [f"output{index}" for index in range(len(names))]
+
+
+def _keys(tree: pytree.TreeSpec) -> Sequence[object]:
+    if not (isinstance(tree.type, type) and issubclass(tree.type, Mapping)):
+        return ()
+    keys = tree.context[1] if tree.type is defaultdict else tree.context
+    return keys if isinstance(keys, list | tuple) and len(keys) == tree.num_children else ()
+
+
+def _paths(tree: pytree.TreeSpec) -> list[tuple[str, ...]]:
+    if tree.is_leaf():
+        return [()]
+    children = zip(_keys(tree) or range(tree.num_children), tree.children(), strict=True)
+    return [(str(key), *path) for key, child in children for path in _paths(child)]
+
+
 def declare_outputs(
     program: ExportedProgram, translation: Translation, given: Mapping[str, Order] | None, takes_empties: bool
 ) -> Outputs:
     outputs = Outputs()
-    nodes = dict(enumerate(output_nodes(program)))
-    with_data = {index: node for index, node in nodes.items() if not is_empty(node.meta.get("val"))}
+    nodes = dict(zip(_port_names(program), output_nodes(program), strict=True))
+    with_data = {name: node for name, node in nodes.items() if not is_empty(node.meta.get("val"))}
     # If every result is empty, each is refused.
-    for index, node in ((takes_empties and with_data) or nodes).items():
-        name = f"output{index}"
+    for name, node in ((takes_empties and with_data) or nodes).items():
         with translation.refusing("output", name), translation.builder.located(name):
             if selection := translation.selection(node):
                 _declare_bounded(outputs, name, selection.packed())
@@ -62,7 +89,7 @@ def declare_outputs(
 
 
 def _declare_bounded(outputs: Outputs, name: str, x: Selection) -> None:
-    counter = f"{name}.count"
+    counter = name + COUNT
     outputs.values |= {name: x.filled(0), counter: x.mask.count}
     outputs.counts[name] = [counter if axis == x.axis else "" for axis in range(x.rank)]
 

@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 
 from ferrule.errors import InputError, ModelError, StateError, UnsupportedError
 from ferrule.from_torch.control_flow.tracing import has_control_flow, marked_control_flow
+from ferrule.from_torch.custom.recognizing import registered_kernel
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING, true_lstm_states
 from ferrule.from_torch.flex import written_out
@@ -128,7 +129,9 @@ def decomposed(
     if not is_training:
         _check_dropouts(program)
     decompositions = torch.export.default_decompositions()
-    for op in [op for op in decompositions if str(op) in translated or str(op) in DRAWS]:
+    for op in [
+        op for op in decompositions if str(op) in translated or str(op) in DRAWS or registered_kernel(op)
+    ]:
         del decompositions[op]
     decompositions.update(DECOMPOSITIONS)
     if is_training:

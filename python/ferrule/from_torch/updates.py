@@ -13,7 +13,7 @@ from torch.export.graph_signature import OutputKind
 from ferrule.composites.randomness import draw_seed
 from ferrule.errors import ModelError
 from ferrule.from_torch.graph import Translation
-from ferrule.from_torch.outputs import Outputs, outputs_of
+from ferrule.from_torch.outputs import UPDATED, Outputs, outputs_of
 from ferrule.from_torch.sharing import find_owner, identity
 from ferrule.from_torch.tensors import deferred, is_empty
 from ferrule.imported import Order
@@ -113,7 +113,7 @@ def declare_updated_inputs(
     nodes = placeholders | dict(_changes(program, OutputKind.USER_INPUT_MUTATION))
     updated = {}
     for placeholder, port in ports.items():
-        name = f"{port}.updated"
+        name = port + UPDATED
         with translation.refusing(_UPDATE, port), translation.builder.located(name):
             value = translation.value(nodes[placeholder])
             if order := orders.get(port):

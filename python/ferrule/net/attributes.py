@@ -31,6 +31,13 @@ class OperandAt:
     index: int
 
 
+@dataclass(frozen=True)
+class Listed:
+    """A list whose entries may be names, whole numbers or floats."""
+
+    entries: Sequence[str | float]
+
+
 @dataclass(frozen=True, eq=False)
 class Elements:
     """An encoded array. One with no dimensions stands for a splat of any shape."""
@@ -46,7 +53,7 @@ class Elements:
 
 # True is a flag that is set, and a `str` is a name. Only `net.size` has an extent.
 Attribute: TypeAlias = (
-    bool | int | float | str | tuple[int, ...] | Keyword | IndexMap | OperandAt | Elements | Extent
+    bool | int | float | str | tuple[int, ...] | Keyword | IndexMap | OperandAt | Listed | Elements | Extent
 )
 # What a builder may give for an attribute. None and False leave it out.
 Setting: TypeAlias = Attribute | Sequence[int] | None
@@ -54,7 +61,7 @@ Setting: TypeAlias = Attribute | Sequence[int] | None
 
 def to_attribute(setting: Attribute | Sequence[int]) -> Attribute:
     """Makes plain, immutable numbers of lists and of NumPy's."""
-    if isinstance(setting, str | Keyword | IndexMap | OperandAt | Elements):
+    if isinstance(setting, str | Keyword | IndexMap | OperandAt | Listed | Elements):
         return setting
     numbers = np.asarray(setting)
     return tuple(map(int, numbers)) if numbers.ndim else numbers.item()

@@ -1,13 +1,13 @@
 """All the ops together."""
 
 from ferrule.net.attention import AttentionOps
+from ferrule.net.custom import CustomOps
 from ferrule.net.layers import LayerOps
-from ferrule.net.loops import LoopOps
 from ferrule.net.rows import RowOps
 from ferrule.net.training import TrainingOps
 
 
-class Builder(AttentionOps, LayerOps, LoopOps, RowOps, TrainingOps):
+class Builder(AttentionOps, CustomOps, LayerOps, RowOps, TrainingOps):
     """Writes one model, with a method for each op and a keyword for each of its clauses.
 
     A method raises `ModelError` if its operands do not fit. An op that would change nothing may return

@@ -57,6 +57,8 @@ class Function:
         # The function's statements, and then those of each region that is being built.
         self._blocks: list[list[Statement]] = [[]]
         self._out_of_scope: set[Value] = set()
+        # Whether a region is being built that can use nothing from outside, and so no weight.
+        self._is_closed = False
 
     def input(self, name: str, shape: Sequence[Size | Axis], dtype: DType) -> Value:
         """An `Axis` names its dimension even in a branch that holds it at one size."""
@@ -100,7 +102,7 @@ class Function:
         dtype = dtype or DType.from_numpy(data.dtype)
         value = self._value("a constant", data.shape, dtype)
         stored = dtype.encode(data)
-        if stored.size > _LARGEST_INLINE and not is_splat(stored):
+        if stored.size > _LARGEST_INLINE and not is_splat(stored) and not self._is_closed:
             if dtype.is_integer and not dtype.is_byte and (axis := _counting_axis(stored)) is not None:
                 return self._declare("iota", value, axis=axis, **{"from": int(stored.flat[0])})
             content = content_of(stored, dtype)
@@ -172,6 +174,16 @@ class Function:
         finally:
             self._checkpoint = outer
 
+    @contextlib.contextmanager
+    def _closed(self) -> Iterator[list[Statement]]:
+        """Gives the list that takes what would be declared outside every region."""
+        outer = self._blocks, self._is_closed
+        self._blocks, self._is_closed = [[]], True
+        try:
+            yield self._blocks[0]
+        finally:
+            self._blocks, self._is_closed = outer
+
     def finish(self, outputs: Mapping[str, Value], updates: Mapping[Value, Value] | None = None) -> Network:
         """Leaves out the ops and weights that no result needs. Every input stays.
 
@@ -237,6 +249,7 @@ class Function:
                 raise ModelError(f"the {name} must have shape {list(shape)}, got {list(value.shape)}")
 
     def _enter_weight(self, name: str, array: ArrayLike, dtype: DType | None) -> Value:
+        require(not self._is_closed, "it needs a weight, a state or random numbers")
         data = array if isinstance(array, Deferred) else np.asarray(array)
         dtype = dtype or (data.dtype if isinstance(data, Deferred) else DType.from_numpy(data.dtype))
         value = self._value(f"weight '{name}'", data.shape, dtype)

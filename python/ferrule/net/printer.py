@@ -22,7 +22,7 @@ _LEADING = {
     "weight": "name",
 }
 # The ops that may have any number of results, and so list their types in brackets.
-_VARIADIC = ("gradient", "if", "loop", "while")
+_VARIADIC = ("custom_gradient", "custom_kernel", "gradient", "if", "loop", "while")
 # The ops whose extents the compiler cannot infer from those of their operands.
 _SHAPING = ("broadcast", "contract", "iota", "remap", "reshape", "slice")
 
@@ -91,10 +91,11 @@ class _Printer:
 
     def _op_type(self, statement: Statement) -> str:
         results = self._types(statement.results)
-        if statement.is_unary or not (statement.operands or statement.regions):
+        if statement.op in _VARIADIC:
+            results = f"({results})"
+        elif statement.is_unary or not statement.operands:
             return results
-        listed = f"({results})" if statement.op in _VARIADIC else results
-        return f"({self._types(statement.operands)}) -> {listed}"
+        return f"({self._types(statement.operands)}) -> {results}"
 
     def _types(self, values: Sequence[Value]) -> str:
         return ", ".join(map(self._type, values))
@@ -126,6 +127,9 @@ def _operands_and_clauses(statement: Statement) -> Iterator[str]:
         yield ", ".join(f"{value.name} by {literal(by)}" for value, by in zip(operands, maps, strict=True))
     elif statement.op == "gradient":
         yield f"{operands[0].name} wrt {_names(operands[1:])}"
+    elif statement.op == "custom_gradient":
+        count = len(statement.results)
+        yield f"{_names(operands[:count])} of {_names(operands[count:])}"
     elif operands:
         yield _names([value for index, value in enumerate(operands) if index not in with_roles])
     for keyword, item in clauses.items():

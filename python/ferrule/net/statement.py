@@ -70,6 +70,19 @@ def values_of(region: Region) -> Iterator[Value]:
             yield from values_of(inner)
 
 
+def is_closed(region: Region) -> bool:
+    """Whether it defines all that it uses."""
+    return set(values_of(region)).issuperset(_uses_of(region))
+
+
+def _uses_of(region: Region) -> Iterator[Value]:
+    yield from region.yielded
+    for statement in region.statements:
+        yield from statement.operands
+        for inner in statement.regions:
+            yield from _uses_of(inner)
+
+
 def live_statements(statements: Sequence[Statement], live: set[Value]) -> list[Statement]:
     """The statements that `live` depends on. Their operands are added to it."""
     backwards = []

@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 
-from ferrule.net.attributes import Attribute, Elements, IndexMap, Keyword
+from ferrule.net.attributes import Attribute, Elements, IndexMap, Keyword, Listed
 from ferrule.net.dtype import Array, DType
 
 
@@ -23,6 +23,8 @@ def literal(attribute: Attribute) -> str:
             return word
         case IndexMap(formula):
             return f"affine_map<{formula}>"
+        case Listed(entries):
+            return f"[{', '.join(map(_entry, entries))}]"
         case Elements(stored, dtype):
             return f"dense<{_nested(stored, dtype)}>"
     raise AssertionError(f"{attribute} has no literal")
@@ -31,6 +33,15 @@ def literal(attribute: Attribute) -> str:
 def string(text: str) -> str:
     data = text.encode(errors="backslashreplace")
     return '"' + "".join(chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:02X}" for c in data) + '"'
+
+
+def _entry(entry: str | float) -> str:
+    """With no type, the bits of an infinity would be read as a whole number."""
+    return (
+        f"{_real(entry)} : f64"
+        if isinstance(entry, float)
+        else literal(entry if isinstance(entry, str) else int(entry))
+    )
 
 
 def _real(number: float) -> str:

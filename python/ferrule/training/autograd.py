@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.autograd.function import BackwardCFunction
 
 from ferrule.from_torch import supported_ops
+from ferrule.from_torch.custom.recognizing import LIBRARY_BACKWARD
 
 # Ops that are decomposed, or have another name in autograd, and whose parts have the same gradient as the
 # whole. Elsewhere a decomposition may differ at a kink or a singularity, where PyTorch has its own formula.
@@ -38,10 +39,12 @@ class Backward:
     def __init__(self) -> None:
         # For each trace, the parameters that would get a gradient. An optimiser leaves the others alone.
         self.reached: set[frozenset[str]] = set()
+        # The nodes of `torch.library` ops, which are refused unless they have kernels.
+        self.library_ops: set[str] = set()
         self._reasons: dict[str, str] = {}
 
     def forget(self) -> None:
-        self.reached, self._reasons = set(), {}
+        self.reached, self.library_ops, self._reasons = set(), set(), {}
 
     def refusals(self) -> list[tuple[str, str, str]]:
         return [(op, "the backward pass", reason) for op, reason in sorted(self._reasons.items())]
@@ -55,7 +58,9 @@ class Backward:
             reasons["a kept tensor"] = "it was computed from a parameter outside forward; compute it there"
         for node in nodes:
             op = re.sub(r"Backwards?\d*$", "", type(node).__name__)
-            if isinstance(node, BackwardCFunction):
+            if op.startswith(LIBRARY_BACKWARD):
+                self.library_ops.add(op)
+            elif isinstance(node, BackwardCFunction):
                 reasons[op] = "the backward of a custom autograd.Function cannot be compiled"
             elif not hasattr(node, "variable") and _key(op) not in _KNOWN:
                 reasons[op] = "its gradient is not supported"

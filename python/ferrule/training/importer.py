@@ -164,7 +164,7 @@ class _StepImporter:
         convention, ranks = Convention(program, self._signature_of), self._ranks
         generator = Generator(builder, self._first_seed, *((ranks.own, ranks.count) if ranks else ()))
         translators = TRANSLATED | drawing_from(generator) | dropping_with(generator)
-        translation = Translation(builder, translators, _layer)
+        translation = Translation(builder, translators, _layer, differentiated=self._backward.library_ops)
         orders = declare_inputs(program, translation, convention.flatten(*examples), patterns)
         loss_node, written = _outputs(program, translation, self._name_of)
         buffers = [*written, *(self._name_of[path] for path in sorted(changed) if path in self._name_of)]

@@ -13,6 +13,7 @@ class Compilation:
     compiled: int
     hits: int
     artifact: bytes
+    is_from_cache: bool
 
 
 def compile_counting(program, *flags, **options):
@@ -22,7 +23,8 @@ def compile_counting(program, *flags, **options):
         "compile", files.model, *files.weights, "-o", "model.ferrule", "--stats", *flags, **options
     )
     stats = json.loads(process.stdout)
-    return Compilation(stats["kernels_compiled"], stats["cache_hits"], Path("model.ferrule").read_bytes())
+    artifact = Path("model.ferrule").read_bytes()
+    return Compilation(stats["kernels_compiled"], stats["cache_hits"], artifact, stats["artifact_from_cache"])
 
 
 def info(**options):

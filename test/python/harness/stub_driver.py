@@ -34,6 +34,19 @@ int cuModuleLoadData(void **module, const char *image) {
   __builtin_printf("loading %s\\n", isMachineCode ? "machine code" : "PTX");
   return isMachineCode && PTX_ONLY ? INVALID_IMAGE : 0;
 }
+struct Node {
+  void *function;
+  unsigned grid[3], block[3], sharedBytes;
+  unsigned long **parameters;
+};
+int cuGraphExecKernelNodeSetParams_v2(void *graph, void *handle, const struct Node *node) {
+  __builtin_printf("patching %u %u %u, %u %u %u, %u with", node->grid[0], node->grid[1], node->grid[2],
+                   node->block[0], node->block[1], node->block[2], node->sharedBytes);
+  for (int number = 0; number < PARAMETERS; ++number)
+    __builtin_printf(" %lu", *node->parameters[number]);
+  __builtin_printf("\\n");
+  return 0;
+}
 int cuGetErrorString(int result, const char **text) {
   *text = "out of memory";
   return 0;
@@ -41,8 +54,11 @@ int cuGetErrorString(int result, const char **text) {
 """
 
 
-def stub_driver(capability, *, lacking=(), ptx_only=False):
-    """The variables under which a child process finds a GPU of this compute capability, such as 86."""
+def stub_driver(capability, *, lacking=(), ptx_only=False, parameters=0, compiler=("cc",)):
+    """The variables under which a child process finds a GPU of this compute capability, such as 86.
+
+    It prints so many `parameters` of each kernel that is patched.
+    """
     folder = Path(f"driver{capability}").resolve()
     folder.mkdir()
     names = {name.decode() for name in re.findall(rb"(?<=\0)cu[A-Z]\w+(?=\0)", LIBRARY.read_bytes())}
@@ -50,7 +66,6 @@ def stub_driver(capability, *, lacking=(), ptx_only=False):
     others = [f"int {name}(void) {{ return 0; }}" for name in names if f" {name}(" not in FUNCTIONS]
     (folder / "stub.c").write_text("\n".join([FUNCTIONS, *others]))
     figures = [f"-DCAPABILITY={capability}", f"-DMEMORY_BYTES={MEMORY_BYTES}", f"-DPTX_ONLY={ptx_only:d}"]
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", *figures, "stub.c", "-o", "libcuda.so.1"], cwd=folder, check=True
-    )
+    flags = ["-shared", "-fPIC", f"-DPARAMETERS={parameters}", *figures]
+    subprocess.run([*compiler, *flags, "stub.c", "-o", "libcuda.so.1"], cwd=folder, check=True)
     return {"LD_LIBRARY_PATH": str(folder)}
