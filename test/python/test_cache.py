@@ -150,7 +150,7 @@ def test_another_build_compiles_its_kernels_again():
 @pytest.mark.parametrize("damage", ARTIFACT_DAMAGE)
 def test_damaged_entries_are_replaced(damage):
     first = compile_counting(models.dense_layer())
-    for entry in cache.entries("kernel"):
+    for entry in cache.folder().iterdir():
         entry.write_bytes(ARTIFACT_DAMAGE[damage](entry.read_bytes()))
     assert compile_counting(models.dense_layer()) == first
     assert compile_counting(models.dense_layer()).compiled == 0
@@ -158,10 +158,10 @@ def test_damaged_entries_are_replaced(damage):
 
 def test_entry_under_another_name_is_not_used():
     compile_counting(one_kernel("neg"))
-    (wrong,) = cache.entries("kernel")
+    wrong = {entry.suffix: entry for entry in cache.folder().iterdir()}
     first = compile_counting(one_kernel("abs"))
-    (right,) = set(cache.entries("kernel")) - {wrong}
-    shutil.copy(wrong, right)
+    for right in set(cache.folder().iterdir()) - set(wrong.values()):
+        shutil.copy(wrong[right.suffix], right)
     assert compile_counting(one_kernel("abs")) == first
 
 
@@ -204,11 +204,12 @@ def test_folder_that_cannot_be_made(folder, compile_afresh):
 
 
 def test_info():
-    empty = {"folder": str(cache.folder()), "kernels": 0, "tunings": 0, "bytes": 0, "limit_bytes": 2**30}
+    empty = dict.fromkeys(["kernels", "artifacts", "tunings", "bytes"], 0)
+    empty |= {"folder": str(cache.folder()), "limit_bytes": 2**30}
     assert cache.info() == empty
     compiled = compile_counting(models.network()).compiled
-    size = sum(entry.stat().st_size for entry in cache.entries("kernel"))
-    assert cache.info() == empty | {"kernels": compiled, "bytes": size}
+    size = sum(entry.stat().st_size for entry in cache.folder().iterdir())
+    assert cache.info() == empty | {"kernels": compiled, "artifacts": 1, "bytes": size}
     assert cache.info(env={"FERRULE_CACHE_SIZE": "123456789"})["limit_bytes"] == 123456789
     assert str(cache.folder()) in ferrule("cache", "info").stdout
 
@@ -251,7 +252,8 @@ def test_least_recently_used_goes_first(monkeypatch):
     used, unused, new = programs = [one_kernel(op) for op in ("neg", "abs", "floor")]
     for program in programs:
         compile_counting(program)
-    limit = cache.info()["bytes"] - 1
+    # An artifact holds its kernel again, so this is room for two of them, and little else.
+    limit = cache.info()["bytes"] * 5 // 8
     ferrule("cache", "clear")
     monkeypatch.setenv("FERRULE_CACHE_SIZE", str(limit))
 
@@ -260,7 +262,7 @@ def test_least_recently_used_goes_first(monkeypatch):
         time.sleep(1.1)  # a file's time may count whole seconds
     compile_counting(new)
     assert cache.info()["bytes"] <= limit
-    assert [compile_counting(program).compiled for program in (used, new, unused)] == [0, 0, 1]
+    assert [compile_counting(program).is_from_cache for program in (used, new, unused)] == [True, True, False]
 
 
 def test_eviction_spares_other_files(monkeypatch):

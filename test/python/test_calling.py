@@ -87,7 +87,7 @@ def test_stripping_does_not_change_how_a_model_is_called(device):
     torch.testing.assert_close(compiled(batch()), Nested()(batch()), rtol=0, atol=0)
     compiled.save("whole.ferrule")
     for loaded in ferrule.load("whole.ferrule", device), load_stripped("whole.ferrule", device):
-        assert loaded.info()["calling"] == CALLING
+        assert loaded.info()["calling"] == CALLING | {"output_orders": {"image": CHANNELS_LAST}}
         assert_is_called_as_nested(loaded)
 
 

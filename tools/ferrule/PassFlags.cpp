@@ -35,7 +35,8 @@ PassFlags::PassFlags(cl::SubCommand &command) {
 void PassFlags::applyTo(CompileOptions &options) {
   applyDefaultTimingManagerCLOptions(timer);
   timing = timer.getRootScope();
-  options.timing = &timing;
+  if (timer.isEnabled())
+    options.timing = &timing;
   if (llvm::none_of(printFlags, std::mem_fn(&cl::Option::getNumOccurrences)))
     return;
   options.instrument = [](PassManager &passes) {

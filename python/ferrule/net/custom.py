@@ -44,6 +44,29 @@ class Call:
     waits: bool = False
 
 
+def _number_operands(
+    call: Call, operands: Sequence[Value], results: Sequence[Result]
+) -> tuple[list[Value], dict[int, str], list[int]]:
+    """The op's operands, the name of each tensor that is passed, by its `id`, and the results' starts.
+
+    A start is an operand that serves for nothing else, so that its result can take over its memory.
+    """
+    inputs = list(operands)
+    unused = dict(enumerate(inputs))
+
+    def claim(x: Value) -> int:
+        if (number := next((number for number, each in unused.items() if each is x), None)) is None:
+            inputs.append(x)
+            return len(inputs) - 1
+        del unused[number]
+        return number
+
+    read = {id(x): x for x in call.arguments if isinstance(x, Value)}
+    names = {key: f"in{claim(x)}" for key, x in read.items()}
+    names |= {id(y): f"out{number}" for number, y in enumerate(results)}
+    return inputs, names, [-1 if y.start is None else claim(y.start) for y in results]
+
+
 class CustomOps(LoopOps):
     def closed_region(self, body: Body, likes: Sequence[Value]) -> Region:
         """A function of arguments with the types of `likes`, which uses nothing else."""
@@ -62,17 +85,15 @@ class CustomOps(LoopOps):
         shapes = [*(x.shape for x in operands), *(y.shape for y in results)]
         require(all(map(is_static, shapes)), FIXED_SIZES)
         values = [self._value("a kernel's result", y.shape, y.dtype) for y in results]
-        starts = [y.start for y in results if y.start is not None]
+        inputs, names, starts = _number_operands(call, operands, results)
         regions = []
         if isinstance(definition, Region):
             self._check_yields(definition, values, "its definition")
-            regions = [replace(definition, arguments=[*definition.arguments, *map(self._like, starts)])]
-        places = iter(range(len(operands), len(operands) + len(starts)))
-        names: dict[int, str] = {id(x): f"in{number}" for number, x in enumerate(operands)}
-        names |= {id(y): f"out{number}" for number, y in enumerate(results)}
+            further = map(self._like, inputs[len(operands) :])
+            regions = [replace(definition, arguments=[*definition.arguments, *further])]
         statement = self._statement(
             "custom_kernel",
-            [*operands, *starts],
+            inputs,
             values,
             entry=call.entry,
             file=call.source.file,
@@ -81,7 +102,7 @@ class CustomOps(LoopOps):
             shared=call.shared_bytes or None,
             arguments=Listed([names[id(x)] if isinstance(x, Value | Result) else x for x in call.arguments]),
             waits=call.waits,
-            starts=[-1 if y.start is None else next(places) for y in results] if starts else None,
+            starts=starts if max(starts) >= 0 else None,
             undefined=definition if isinstance(definition, str) else None,
             text=call.source.text,
         )
