@@ -71,11 +71,11 @@ def test_another_stream_and_a_pickle(doubling):
 
 @on_gpu
 def test_results_keep_their_layout():
-    model, x = nn.Conv2d(8, 8, 1).cuda(), draw(2, 8, 4, 4).contiguous(memory_format=torch.channels_last)
-    ours = compiled(model, x, device="cuda", precision="strict")
+    x = draw(2, 8, 4, 4).contiguous(memory_format=torch.channels_last)
+    ours = compiled(nn.ReLU(), x, device="cuda")
     first, second = ours(x), ours(x)
     assert first.stride() == second.stride() == x.stride()
-    assert_agree(second, first)
+    assert_agree([first, second], [x.relu()] * 2)
 
 
 def test_the_backend_sees_each_change_between_calls(device, place):

@@ -71,7 +71,8 @@ class CustomOps:
         operands = [*map(self._walk.value, call.tensors)]
         values = self._forward.get(self._identify(call, operands)) or self._compute(call, operands, traced)
         if not self._is_inside and backward_name(call.op) in self._differentiated:
-            return self._net.custom_gradient(values, operands, functools.partial(self._pull_back, call))
+            pull_back = functools.partial(self._pull_back, call, traced)
+            return self._net.custom_gradient(values, operands, pull_back)
         return values
 
     def _identify(self, call: Invocation, operands: Sequence[Value]) -> object:
@@ -125,7 +126,12 @@ class CustomOps:
         return run
 
     def _pull_back(
-        self, call: Invocation, sources: list[Value], values: list[Value], gradients: list[Value]
+        self,
+        call: Invocation,
+        traced: Sequence[Tensor],
+        sources: list[Value],
+        values: list[Value],
+        gradients: list[Value],
     ) -> list[Value]:
         def backward(*tensors: Tensor) -> Sequence[Tensor]:
             inputs = tensors[: len(sources)]
@@ -136,12 +142,15 @@ class CustomOps:
                 (y, dy) for y, dy in zip(results, tensors[len(sources) :], strict=True) if y.requires_grad
             ]
             outputs, given = zip(*pairs, strict=True)
-            return torch.autograd.grad(outputs, floats, given, materialize_grads=True)
+            with torch.autograd.set_multithreading_enabled(False):
+                return torch.autograd.grad(outputs, floats, given, materialize_grads=True)
 
+        # A user's backward pass may insist on the device that the op is called on.
+        likes = [*_traced(call.tensors), *(y for y in traced if y.is_floating_point())]
         self._forward = {self._identify(call, sources): values}
         try:
             with self._inside():
-                return self._inline(backward, [*sources, *gradients])
+                return self._inline(backward, [*sources, *gradients], likes)
         except ModelError as error:
             raise ModelError(f"its backward pass cannot be compiled: {error}") from None
         finally:
