@@ -7,7 +7,7 @@ from torch import nn
 
 import ferrule
 from accuracy import in_float64, relative_error
-from harness.backend import with_backend
+from harness.backend import Using, with_backend
 from harness.driver import python_command
 from harness.dtypes import BF16, F16, F32
 from locations import EXAMPLES
@@ -32,6 +32,15 @@ def test_module_in_either_layout(device, place, traced_as):
     other = block().to(place)
     compiled.set_weights(other.state_dict())
     assert_close(compiled(x), other(x))
+
+
+@torch.no_grad()
+def test_a_convolution_of_channels_last_gives_channels_last(device, place):
+    model = Using(lambda conv, x: (y := conv(x), y.permute(0, 2, 3, 1).view(-1, 4)), block()).to(place).eval()
+    x = torch.randn(2, 2, 6, 6, device=place).contiguous(memory_format=torch.channels_last)
+    for ours in ferrule.compile(model, (x,), device=device), with_backend(model, device):
+        assert ours(x)[0].stride() == model(x)[0].stride()
+        assert_close(ours(x), model(x))
 
 
 @torch.no_grad()

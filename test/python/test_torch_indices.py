@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import nn, tensor
 
 import ferrule
+from harness.modules import compiled, with_buffers
 from harness.training import UNUSED, OfParameters, compile_step, first_gradients, weighted_sum
 from models import Function
 
@@ -108,3 +109,30 @@ def test_other_ops_count_from_the_end():
 
     actual = run(lambda x, i: wrapping(x, i) + wrapping(x, NEGATIVE), X, NEGATIVE)
     torch.testing.assert_close(actual, wrapping(X, NEGATIVE) * 2)
+
+
+def test_a_tensor_with_no_dimensions_is_an_index(device):
+    def indexing(x, i, rows):
+        y, z = x.clone(), x.clone()
+        y[i], y[:, i, 1:], y[..., i] = 7, x[:, 0, :1], x[..., 0]
+        y[rows[:2], i] = -x[:2, 0]
+        z[None, :, i] += 1
+        z[i][i - 1] = 0
+        return x[i], x[None, ..., i], x[i, :, rows], x[rows, i], x[i, i], x[True, [0, 1], i], y, z
+
+    x = torch.randn(3, 4, 5)
+    ours = ferrule.compile(Function(indexing), (x, tensor(1), GOOD), device=device)
+    for i in map(tensor, [2, -1]):
+        torch.testing.assert_close(ours(x, i, GOOD), indexing(x, i, GOOD))
+
+
+def test_such_an_index_writes_to_a_state(device):
+    def remembering(self, row):
+        self.cache[:, self.position % 3] = row
+        self.position += 1
+        return self.cache.cumsum(1)
+
+    model = with_buffers(remembering, cache=torch.zeros(2, 3, 4), position=tensor(0))
+    ours = compiled(model, torch.ones(2, 4), device=device)
+    for row in torch.randn(5, 2, 4):
+        torch.testing.assert_close(ours(row), model(row))

@@ -21,6 +21,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from ferrule.from_torch.in_place import written_by
+from ferrule.from_torch.scalar_indices import is_scalar_index
 from ferrule.from_torch.sharing import find_owner
 
 # Their results are Python's values, or have a shape that follows from the elements.
@@ -116,7 +117,7 @@ class KnownValues(TorchFunctionMode):
         """PyTorch reads an index that is a scalar tensor, without a call that shows here."""
         if isinstance(index, tuple):
             return tuple(map(self._with_numbers, index))
-        if isinstance(index, Tensor) and index.ndim == 0 and index.dtype in (torch.int32, torch.int64):
+        if is_scalar_index(index):
             with contextlib.suppress(_UnknownError):
                 return self._evaluate(_Call(Tensor.item, ((index,), {}), [], []))
         return index

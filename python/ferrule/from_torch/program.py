@@ -20,6 +20,7 @@ from ferrule.from_torch.control_flow.tracing import has_control_flow, marked_con
 from ferrule.from_torch.custom.recognizing import registered_kernel
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING, true_lstm_states
+from ferrule.from_torch.eager_layouts import eager_layouts
 from ferrule.from_torch.flex import written_out
 from ferrule.from_torch.known_values import KnownValues, with_known_values
 from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node, place_of_node
@@ -174,7 +175,7 @@ def _check_dropouts(program: ExportedProgram) -> None:
 @contextlib.contextmanager
 def tracing() -> Iterator[None]:
     try:
-        with TRACING, quietly() as printed:
+        with TRACING, eager_layouts(), quietly() as printed:
             yield
     except Exception as error:  # Tracing runs the user's code, which may raise anything.
         line = line_of_error(error)

@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 from ferrule.from_torch.decompositions.recurrent import true_lstm_states
 from ferrule.from_torch.detection import whole_batched_nms
+from ferrule.from_torch.scalar_indices import get_item, set_item
 
 
 def _gaussian_nll_loss(
@@ -74,6 +75,8 @@ def _take(input: Tensor, index: Tensor) -> Tensor:
 
 
 _SUBSTITUTES: dict[Any, Callable[..., Any]] = {
+    Tensor.__getitem__: get_item,
+    Tensor.__setitem__: set_item,
     F.gaussian_nll_loss: _gaussian_nll_loss,
     torch.combinations: _combinations,
     torch.cov: _cov,

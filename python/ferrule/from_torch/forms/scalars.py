@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import fx
+from torch import Tensor, fx
 from torch.utils import _pytree as pytree
 
 from ferrule.composites.division import floor_of_quotient, modulo
@@ -48,6 +48,10 @@ def translate(step: Step) -> Any:
     if step.name == "select":
         x, axis, index = step.plain(step.operands[0]), *step.operands[1:]
         return net.gather(x, wrapped(index.value, x.shape[axis]), axis)
+    if step.name == "select_scatter":
+        (x, source), (axis, index) = map(step.plain, step.operands[:2]), step.operands[2:]
+        written: Value = step.inline(_put_at, x, source, axis % x.rank, index.value)
+        return written
     if step.name in FILLS:
         return net.broadcast(filling(step), step.shape)
     if step.name == "arange":
@@ -55,6 +59,10 @@ def translate(step: Step) -> Any:
     require(torch.Tag.pointwise in step.op.tags, "it needs a number that does not depend on the data")
     y = step.apply(lambda number: number.value, Scalar, any_overload=True)
     return net.cast(y, element_type(step.traced.dtype), relaxed=True)
+
+
+def _put_at(x: Tensor, source: Tensor, axis: int, index: Tensor) -> Any:
+    return torch.ops.aten.index_put(x, [*[None] * axis, index[None]], source.to(x.dtype).unsqueeze(axis))
 
 
 def filling(step: Step) -> Value:
