@@ -137,7 +137,7 @@ BAD_MODELS = {
     "wrong_shapes": (function("%y = net.matmul %x, %x : (!t, !t) -> !t"), [":3:", "37"]),
     "dynamic_shape": (function("%y = net.relu %x : !t", "tensor<?xf32>"), ["static"]),
     "unsupported_type": (function("%y = net.relu %x : !t", "tensor<4xf64>"), ["f64"]),
-    "two_functions": (function("%y = net.relu %x : !t") + "func.func private @other()", ["one func.func"]),
+    "two_models": (function("%y = net.relu %x : !t") + "func.func @other() { return }", ["one func.func"]),
 }
 
 

@@ -54,6 +54,9 @@ THEIR_CLAUSES = {
     "strides",
     "within",
 }
+# What these mean is up to the model, so they have no twin. See test_custom_kernels.py.
+CUSTOM_OPS = {"custom_gradient", "custom_kernel"}
+CUSTOM_CLAUSES = {"arguments", "block", "entry", "file", "of", "shared", "starts", "text", "undefined", "waits"}
 
 
 @pytest.fixture(scope="module")
@@ -63,14 +66,14 @@ def vocabulary():
 
 def test_every_op_has_a_case(vocabulary):
     defined = set(re.findall(r'def Net_\w+Op\s*:\s*Net_\w+<"([a-z]\w*)"', ODS))
-    assert defined - WRITTEN_BY_PASSES == {op for op, _ in vocabulary}
+    assert defined - WRITTEN_BY_PASSES - CUSTOM_OPS == {op for op, _ in vocabulary}
 
 
 def test_every_keyword_has_a_case(vocabulary):
     clauses = set(re.findall(r"`(\w+)` \$\w+", ODS))
     enums = set(re.findall(r"\w+", " ".join(re.findall(r"Net_Enum<\"[^\[]*\[(.*?)\]", ODS)).lower()))
     assert {"padding_end", "prod"} <= clauses | enums, "the patterns no longer fit the definitions"
-    assert (clauses | enums) - {word for _, word in vocabulary} == THEIR_CLAUSES
+    assert (clauses | enums) - {word for _, word in vocabulary} == THEIR_CLAUSES | CUSTOM_CLAUSES
 
 
 def test_every_op_is_given_each_of_its_clauses(vocabulary):
