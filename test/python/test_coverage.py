@@ -56,7 +56,7 @@ THEIR_CLAUSES = {
 }
 # What these mean is up to the model, so they have no twin. See test_custom_kernels.py.
 CUSTOM_OPS = {"custom_gradient", "custom_kernel"}
-CUSTOM_CLAUSES = {"arguments", "block", "entry", "file", "of", "shared", "starts", "text", "undefined", "waits"}
+CUSTOM_CLAUSES = {"arguments", "block", "entry", "file", "of", "shared", "text", "undefined", "waits"}
 
 
 @pytest.fixture(scope="module")
