@@ -27,7 +27,19 @@ Code = enum.IntEnum(
 )
 Role = enum.IntEnum("Role", "INPUT OUTPUT WEIGHT", start=0)
 ElementType = enum.IntEnum(
-    "ElementType", {"F32": 0, "F16": 1, "BF16": 2, "BOOL": 3, "I32": 4, "I64": 6, "I8": 7, "U8": 8}
+    "ElementType",
+    {
+        "F32": 0,
+        "F16": 1,
+        "BF16": 2,
+        "BOOL": 3,
+        "I32": 4,
+        "I64": 6,
+        "I8": 7,
+        "U8": 8,
+        "F8E4M3": 9,
+        "F8E5M2": 10,
+    },
 )
 _DTYPES: dict[int, DType] = {
     ElementType.F32: DType.f32,
@@ -38,6 +50,8 @@ _DTYPES: dict[int, DType] = {
     ElementType.BOOL: DType.i1,
     ElementType.I32: DType.i32,
     ElementType.I64: DType.i64,
+    ElementType.F8E4M3: DType.f8e4m3,
+    ElementType.F8E5M2: DType.f8e5m2,
 }
 
 

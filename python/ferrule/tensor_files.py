@@ -16,7 +16,12 @@ from ferrule.files import ARCHIVE, kind_of, mapped
 from ferrule.net import Array, DType, Network, Port
 from ferrule.net.deferred import encoded
 
-_CODES = {dtype: dtype.value.upper() for dtype in DType} | {DType.i1: "BOOL", DType.ui8: "U8"}
+_CODES = {dtype: dtype.value.upper() for dtype in DType} | {
+    DType.i1: "BOOL",
+    DType.ui8: "U8",
+    DType.f8e4m3: "F8_E4M3",
+    DType.f8e5m2: "F8_E5M2",
+}
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
 _METADATA = "__metadata__"
 _Target = TypeVar("_Target", bound=os.PathLike[str])

@@ -18,6 +18,9 @@ Tensor: TypeAlias = Any
 Place: TypeAlias = Any
 T = TypeVar("T")
 
+# PyTorch and NumPy cannot exchange these types, so they pass as integers of the same size.
+_AS_BITS = {DType.bf16: "int16", DType.f8e4m3: "uint8", DType.f8e5m2: "uint8"}
+
 
 def is_torch(value: object) -> bool:
     torch = sys.modules.get("torch")
@@ -65,16 +68,27 @@ def to_stored(tensor: Tensor, dtype: DType) -> Array:
     if not is_torch(tensor):
         return dtype.encode(tensor)
     tensor = tensor.detach().cpu().resolve_neg()
-    if dtype is DType.bf16:
-        tensor = tensor.view(sys.modules["torch"].int16)
+    if dtype in _AS_BITS:
+        tensor = tensor.view(getattr(sys.modules["torch"], _AS_BITS[dtype]))
     return np.asarray(tensor.numpy(), order="C").view(dtype.storage)
 
 
 def from_stored(stored: Array, dtype: DType, place: Place) -> Tensor:
     if place is None:
         return dtype.decode(stored)
-    bits = stored.view(np.int16) if dtype is DType.bf16 else stored
+    bits = stored.view(_AS_BITS[dtype]) if dtype in _AS_BITS else stored
     return sys.modules["torch"].from_numpy(bits).view(torch_dtype(dtype)).to(place)
+
+
+def float8_type(tensor: Tensor) -> DType | None:
+    """The tensor's element type, if it is one of the float8 types."""
+    return next((each for each in DType if each.is_float8 and each.long_name == type_name(tensor)), None)
+
+
+def to_torch(array: Array) -> Tensor:
+    """It shares the array's memory."""
+    dtype = float8_type(array)
+    return from_stored(array, dtype, "cpu") if dtype else sys.modules["torch"].as_tensor(array, device="cpu")
 
 
 def is_writable(tensor: Tensor) -> bool:
@@ -86,7 +100,7 @@ def is_writable(tensor: Tensor) -> bool:
 
 def overwrite(target: Tensor, source: Tensor) -> None:
     if is_torch(target):
-        target.detach().copy_(sys.modules["torch"].as_tensor(source).detach())
+        target.detach().copy_(source.detach() if is_torch(source) else to_torch(source))
     elif is_torch(source):
         target[...] = (source.float() if source.is_floating_point() else source).numpy(force=True)
     else:

@@ -18,7 +18,7 @@ from ferrule.imported import Imported
 from ferrule.net import Array, DType, Network, Port
 from ferrule.net.deferred import Deferred
 from ferrule.tensor_files import Entry, Safetensors
-from ferrule.tensors import Tensor, as_tensor, is_torch, to_stored, type_name
+from ferrule.tensors import Tensor, as_tensor, float8_type, is_torch, to_stored, type_name
 
 # What is given for one weight, by where it is.
 _Found = Mapping[str, Entry | Tensor]
@@ -133,16 +133,19 @@ def check_overlaps(overlaps: Iterable[Sequence[str]], given: Collection[str]) ->
 
 
 def fitted(port: Port, value: Tensor) -> Array:
-    """The values in the port's type, to which only floats are converted."""
+    """The values in the port's type, to which only floats are converted.
+
+    Float8 values are not: they are codes, which mean something else without their scales.
+    """
     values, dtype = _values(f"weight '{port.name}'", value), port.dtype
-    converts = dtype.is_float and values.dtype.kind == "f"
+    converts = (dtype.is_float or dtype.is_float8) and values.dtype.kind == "f" and not float8_type(values)
     if values.shape != port.shape or not (converts or values.dtype == dtype.numpy):
         raise InputError(
             f"weight '{port.name}' must be {dtype.long_name}{list(port.shape)}, "
             f"got {values.dtype}{list(values.shape)}"
         )
     result = dtype.convert(values)
-    if result.itemsize < values.itemsize and (np.isinf(result) & np.isfinite(values)).any():
+    if result.itemsize < values.itemsize and (~np.isfinite(result) & np.isfinite(values)).any():
         raise InputError(f"weight '{port.name}' holds values beyond the range of {dtype.long_name}")
     return result
 
@@ -162,6 +165,8 @@ def _values(what: str, value: object) -> Array:
     tensor = as_tensor(what, value)
     if not is_torch(tensor):
         return np.asarray(tensor)
+    if dtype := float8_type(tensor):
+        return to_stored(tensor, dtype)
     is_small_float = tensor.is_floating_point() and tensor.element_size() < 4
     return np.asarray((tensor.float() if is_small_float else tensor).numpy(force=True))
 

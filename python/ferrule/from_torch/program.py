@@ -30,6 +30,7 @@ from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import check_calls_agree
 from ferrule.from_torch.stand_ins import noting_seeds
 from ferrule.from_torch.substitutes import substituted
+from ferrule.tensors import to_torch
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -46,7 +47,7 @@ def example_arguments(example_inputs: Any) -> Arguments:
 
     def copied(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray):
-            return torch.from_numpy(leaf.copy(order="K"))
+            return to_torch(leaf.copy(order="K"))
         return leaf.detach().clone() if isinstance(leaf, Tensor) else leaf
 
     inputs = pytree.tree_map(copied, example_inputs)

@@ -13,7 +13,7 @@ from ferrule.imported import Order
 from ferrule.net import Array, DType, Shape
 from ferrule.net.deferred import Deferred
 from ferrule.net.extent import at, dimensions_of
-from ferrule.tensors import to_stored
+from ferrule.tensors import float8_type, to_stored
 
 _DTYPES = {getattr(torch, dtype.long_name): dtype for dtype in DType}
 _NO_VALUES = "a tensor on the meta device has no values"
@@ -78,6 +78,8 @@ def empty_like(traced: Tensor) -> Tensor:
 def to_array(tensor: Tensor) -> Array:
     if tensor.is_meta:
         raise ModelError(_NO_VALUES)
+    if dtype := float8_type(tensor):
+        return to_stored(tensor, dtype)
     return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
 
 

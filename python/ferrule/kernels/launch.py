@@ -19,6 +19,8 @@ _C_TYPES = {
     DType.ui8: "unsigned char",
     DType.i32: "int",
     DType.i64: "long long",
+    DType.f8e4m3: "__nv_fp8_e4m3",
+    DType.f8e5m2: "__nv_fp8_e5m2",
 }
 
 

@@ -3,6 +3,7 @@
 import enum
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
@@ -14,7 +15,7 @@ LARGEST_I32 = (1 << 31) - 1
 
 
 class DType(enum.Enum):
-    """An element type of `net`. NumPy has no bf16, so bf16 values are held as float32."""
+    """An element type of `net`. In NumPy, bf16 values are held as float32, and float8 by `ml_dtypes`."""
 
     f32 = "f32"
     f16 = "f16"
@@ -24,6 +25,8 @@ class DType(enum.Enum):
     ui8 = "ui8"
     i32 = "i32"
     i64 = "i64"
+    f8e4m3 = "f8E4M3FN"
+    f8e5m2 = "f8E5M2"
 
     def __str__(self) -> str:
         return self.value
@@ -37,7 +40,12 @@ class DType(enum.Enum):
 
     @property
     def is_float(self) -> bool:
+        """Whether it is a float with arithmetic, which float8 is not."""
         return self in (DType.f32, DType.f16, DType.bf16)
+
+    @property
+    def is_float8(self) -> bool:
+        return self in (DType.f8e4m3, DType.f8e5m2)
 
     @property
     def is_integer(self) -> bool:
@@ -45,7 +53,16 @@ class DType(enum.Enum):
 
     @property
     def is_byte(self) -> bool:
+        """Whether it is an integer of 8 bits."""
         return self in (DType.i8, DType.ui8)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Its least and greatest finite numbers."""
+        if self.is_integer:
+            return np.iinfo(self.numpy).min, np.iinfo(self.numpy).max
+        greatest = float(ml_dtypes.finfo(self.long_name).max)
+        return -greatest, greatest
 
     @property
     def long_name(self) -> str:
@@ -93,4 +110,6 @@ _BY_NUMPY_NAME = {
     "uint8": DType.ui8,
     "int32": DType.i32,
     "int64": DType.i64,
+    "float8_e4m3fn": DType.f8e4m3,
+    "float8_e5m2": DType.f8e5m2,
 }

@@ -14,6 +14,7 @@ _ON_NUMBERS = ("add", "sub", "mul", "div", "rem", "max", "min", "neg", "abs", "c
 
 
 def _check_elements(op: str, x: Value) -> None:
+    require(not x.dtype.is_float8, f"there is no {op} in {x.dtype.long_name}; convert to a wider float first")
     if op in _ON_BITS:
         require(not x.dtype.is_float, f"{op} needs integers or i1, got {x.dtype}")
     elif op in _ON_INTEGERS:
@@ -28,6 +29,9 @@ class ElementwiseOps(Function):
     """`net` has no arithmetic on bytes, so here they go through i32 and wrap around on the way back."""
 
     def promoted(self, x: Value) -> Value:
+        """The same numbers, in a type that has arithmetic."""
+        if x.dtype.is_float8:
+            return self.cast(x, DType.f32)
         return self.cast(x, DType.i32) if x.dtype.is_byte else x
 
     def unary(self, op: str, x: Value, **numbers: float | None) -> Value:
@@ -62,10 +66,23 @@ class ElementwiseOps(Function):
         return self._op("select", [condition, a, b], shape, a.dtype)
 
     def cast(self, x: Value, dtype: DType, *, relaxed: bool = False) -> Value:
-        """If it is `relaxed`, readers may get the value before it is rounded. A byte gets the low bits."""
+        """If it is `relaxed`, readers may get the value before it is rounded.
+
+        Nothing saturates in 8 bits: an integer gets the low bits, and float8 overflows to NaN or infinity.
+        """
+        if x.dtype is dtype:
+            return x
+        if (x.dtype.is_float8 or dtype.is_float8) and not (x.dtype.is_float or dtype.is_float):
+            x = self.cast(x, DType.f32)
         if dtype.is_byte and x.dtype.is_float:
             x = self.cast(x, DType.i32)
-        return x if x.dtype is dtype else self._op("cast", [x], x.shape, dtype, relaxed=bool(relaxed))
+        return self._op("cast", [x], x.shape, dtype, relaxed=bool(relaxed) and not dtype.is_float8)
+
+    def quantize(self, x: Value, dtype: DType) -> Value:
+        """Rounds to the nearest number of 8 bits, with ties to even, and saturates. An integer's NaN is 0."""
+        shapes.floats("quantize", x)
+        require(dtype.is_byte or dtype.is_float8, f"quantize gives 8 bits, not {dtype.long_name}")
+        return self._op("quantize", [x], x.shape, dtype)
 
     def _pair(self, op: str, a: Operand, b: Operand) -> tuple[Value, Value]:
         dtypes = [operand.dtype for operand in (a, b) if isinstance(operand, Value)]
@@ -79,7 +96,8 @@ class ElementwiseOps(Function):
             return operand
         if isinstance(operand, Extent):
             return self.size(operand, dtype)
-        require(dtype.is_float or float(operand).is_integer(), f"{operand} is not a value of {dtype}")
+        has_fractions = dtype.is_float or dtype.is_float8
+        require(has_fractions or float(operand).is_integer(), f"{operand} is not a value of {dtype}")
         return self.constant(operand, dtype)
 
     def clamp(self, x: Value, *, min: float | None = None, max: float | None = None) -> Value:

@@ -26,7 +26,7 @@ class LayerOps(Function):
         transposed: bool = False,
         output_padding: Sequence[int] | None = None,
     ) -> Value:
-        shapes.floats("conv", x)
+        shapes.factors("conv", x)
         shapes.same_elements("conv", x, weight, bias)
         taps = [*map(int, weight.shape[2:])]
         windows = shapes.windows(x, taps, stride, padding, padding_end, dilation, channels_last)
@@ -144,7 +144,7 @@ class LayerOps(Function):
         precision: str | None = None,
     ) -> Value:
         """A `precision` of "tf32" or "strict" goes before the compile's "auto"."""
-        shapes.floats("matmul", a)
+        shapes.factors("matmul", a)
         shapes.same_elements("matmul", a, b)
         require(min(a.rank, b.rank) >= 2, f"matmul needs ranks of 2 or more, got {a.rank} and {b.rank}")
         rows, left = a.shape[:-3:-1] if transpose_lhs else a.shape[-2:]

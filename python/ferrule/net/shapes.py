@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ferrule.errors import ModelError
+from ferrule.net.dtype import DType
 from ferrule.net.extent import Extent, Size, ceil_div, condition, equal, maximum, minimum
 from ferrule.net.value import Shape, Value
 
@@ -48,6 +49,10 @@ def floats(op: str, *values: Value | None) -> None:
     for value in values:
         if value is not None:
             require(value.dtype.is_float, f"{op} needs f32, f16 or bf16, got {value.dtype}")
+
+
+def factors(op: str, x: Value) -> None:
+    require(x.dtype.is_float or x.dtype is DType.i32, f"{op} needs f32, f16, bf16 or i32, got {x.dtype}")
 
 
 def reduction(op: str, kind: str, x: Value, *, averages: bool = False) -> None:

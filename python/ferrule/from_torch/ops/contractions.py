@@ -5,7 +5,7 @@ from typing import Any
 from ferrule.composites.reductions import reduce
 from ferrule.from_torch.ops.arithmetic import combine, scaled
 from ferrule.from_torch.ops.table import Call, translates
-from ferrule.net import Value
+from ferrule.net import DType, Value
 from ferrule.net.shapes import require
 
 
@@ -68,15 +68,18 @@ def _linear(call: Call, x: Value, weight: Value, bias: Value | None) -> Value:
     return y if bias is None else y + bias
 
 
-@translates("matmul", "mm", "bmm", "mv", "dot")
+@translates("matmul", "mm", "bmm", "mv", "dot", "_int_mm")
 def _matmul(call: Call, a: Value, b: Value) -> Value:
     rows = a if a.rank > 1 else call.net.reshape(a, (1, -1))
     columns = b if b.rank > 1 else call.net.reshape(b, (-1, 1))
-    product = _integer_product(rows, columns) if a.dtype.is_integer else call.net.matmul(rows, columns)
-    return call.net.reshape(product, call.shape)
+    if a.dtype is DType.i64:
+        return call.net.reshape(_product_in_i64(rows, columns), call.shape)
+    if a.dtype.is_byte:
+        rows, columns = call.net.promoted(rows), call.net.promoted(columns)
+    return call.net.reshape(call.promote(rows @ columns), call.shape)
 
 
-def _integer_product(a: Value, b: Value) -> Value:
+def _product_in_i64(a: Value, b: Value) -> Value:
     net = a.builder
     terms = net.reshape(a, (*a.shape, 1)) * net.reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
     return reduce("sum", terms, [terms.rank - 2])
