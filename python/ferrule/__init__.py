@@ -16,6 +16,7 @@ from ferrule.generation.generator import TextGenerator
 from ferrule.kernels import Buffer, Launch, register_kernel
 from ferrule.loops import loop
 from ferrule.profiling import KernelTime, MemoryUse, Profile
+from ferrule.quantization.report import QuantizationReport, QuantizedLayer
 from ferrule.training.step import TrainingStep
 
 __all__ = [
@@ -31,6 +32,8 @@ __all__ = [
     "MemoryUse",
     "ModelError",
     "Profile",
+    "QuantizationReport",
+    "QuantizedLayer",
     "TextGenerator",
     "TrainingStep",
     "UnsupportedError",

@@ -3,7 +3,8 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,8 +18,11 @@ from ferrule.dimensions import dim_flags
 from ferrule.dynamic.family import Family
 from ferrule.errors import CompileError, DeviceError, InputError
 from ferrule.files import Scratch
+from ferrule.generation.calibration import prompt_batches
 from ferrule.generation.generator import TextGenerator, is_generator
 from ferrule.installation import list_targets
+from ferrule.quantization.batches import Batch, batches_of
+from ferrule.quantization.options import Quantization
 from ferrule.tensor_files import write_tensors
 from ferrule.tensors import Tensor, place_of
 from ferrule.training.settings import Settings
@@ -44,6 +48,9 @@ def compile(
     dims: Mapping[str, int] | None = None,
     dynamic_shapes: Any = None,
     states: Mapping[str, str] | None = None,
+    quantize: str | None = None,
+    calibration: Iterable[Any] | None = None,
+    keep_float: str | Iterable[str] = (),
 ) -> CompiledModel:
     """Compiles a model for inference.
 
@@ -64,13 +71,25 @@ def compile(
         dynamic_shapes: The axes that may differ from call to call: for an `nn.Module` as `torch.export`
             takes them, and for an ONNX model as `{name: (least, most)}`.
         states: For an ONNX model, inputs to keep on the device, each with the output of its next value.
+        quantize: "w8" or "w4" for weights of 8 or 4 bits, and "int8" or "fp8" for activations too.
+        calibration: Example inputs, each a tensor, a tuple of arguments or a mapping of keyword arguments.
+            "int8" and "fp8" take their scales from them. Under "f16", the layers that they bring near the end
+            of its range stay wider; there the default is the example inputs.
+        keep_float: The layers that are not quantised, by name or glob. A name covers the layers below it.
     """
     examples = (example_inputs,) if not isinstance(example_inputs, tuple | list) else tuple(example_inputs)
     _check_keywords(kwargs)
     if states and not importing.is_from_onnx(model):
         raise InputError("states= pairs the inputs and outputs of an ONNX model; others declare their own")
     build = _plan(model, [*examples, *(kwargs or {}).values()], device, precision, tune, target)
-    if path := importing.native_path(model, dynamic_shapes):
+    path = importing.native_path(model, dynamic_shapes)
+    if path and importing.is_artifact(path):
+        if quantize is not None or calibration is not None or keep_float:
+            raise InputError(f"'{path}' is compiled already; give its source to quantize= and calibration=")
+    else:
+        example = _example(model, example_inputs, kwargs)
+        build = _quantizing(build, precision, example, quantize, calibration, keep_float)
+    if path:
         return _compile_file(build, path, weights, dims or {})
     given = None if weights is None else Weights(weights)
     with build.reading(), importing.advising(model):
@@ -92,6 +111,9 @@ def compile_generator(
     tune: bool = False,
     target: str | None = None,
     weights: Mapping[str, Tensor] | _Path | Sequence[_Path] | None = None,
+    quantize: str | None = None,
+    calibration: Iterable[Any] | None = None,
+    keep_float: str | Iterable[str] = (),
 ) -> TextGenerator:
     """Compiles a causal language model of transformers, with its cache and the choice of each token.
 
@@ -99,14 +121,21 @@ def compile_generator(
         model: The model, in evaluation mode. Its `generation_config` gives the defaults of `generate`.
         max_length: The most tokens that a prompt and its continuation have together.
         batch: The most prompts that are continued at once.
-        device: As for `compile`, and so are `precision`, `tune`, `target` and `weights`.
+        device: As for `compile`, and so are `precision`, `tune`, `target`, `weights`, `quantize` and
+            `keep_float`.
+        calibration: As for `compile`, but of prompts: token ids, or the outputs of a tokenizer.
     """
     transformers = sys.modules.get("transformers")
     if not (transformers and isinstance(model, transformers.PreTrainedModel)):
         raise InputError(f"expected a causal language model of transformers, got {type(model).__name__}")
-    from ferrule.generation.importer import import_generator
+    from ferrule.generation.importer import check_generator, import_generator
 
     build = _plan(model, [], device, precision, tune, target)
+    check_generator(model, max_length, batch)
+    prompts = None
+    if calibration is not None:
+        prompts = prompt_batches(calibration, max_length, batch, model.config.get_text_config().vocab_size)
+    build = replace(build, quantization=Quantization.of(quantize, keep_float, precision, prompts))
     given = None if weights is None else Weights(weights)
     with build.reading():
         return build.model(
@@ -209,10 +238,32 @@ def _plan(
     return Build(flags, _choose_device(device), choose_gpu(place_of(tensors)), target)
 
 
+def _example(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None = None) -> Batch | None:
+    """Only a PyTorch model can take a mapping as one argument."""
+    if isinstance(inputs, Mapping) and not importing.is_from_torch(model):
+        inputs, kwargs = None, {**inputs, **(kwargs or {})}
+    args = () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    return Batch("the example inputs", args, dict(kwargs or {})) if args or kwargs else None
+
+
+def _quantizing(
+    build: Build,
+    precision: str,
+    example: Batch | None,
+    quantize: str | None = None,
+    calibration: Iterable[Any] | None = None,
+    keep_float: str | Iterable[str] = (),
+) -> Build:
+    """The reference computes in float64, so the example cannot overflow there."""
+    batches = None if calibration is None else batches_of(calibration)
+    stand_in = None if build.device == "reference" else example
+    return replace(build, quantization=Quantization.of(quantize, keep_float, precision, batches, stand_in))
+
+
 def _compile_file(build: Build, path: Path, weights: Any, dims: Mapping[str, int]) -> CompiledModel:
     if not isinstance(dims, Mapping):
         raise InputError(f"dims must be a mapping from names to sizes, got {type(dims).__name__}")
-    flags = [*dim_flags(dims), *(f"--weights={each}" for each in paths_of(weights))]
+    flags: list[object] = [*dim_flags(dims), *(f"--weights={each}" for each in paths_of(weights))]
     if importing.is_artifact(path):
         artifact = build.compile(path, *flags)
         compiled = build.model(TextGenerator if is_generator(artifact) else CompiledModel, artifact)
@@ -222,6 +273,7 @@ def _compile_file(build: Build, path: Path, weights: Any, dims: Mapping[str, int
                 {n: fitted(p, x) if (p := ports.get(tied.get(n, n))) else x for n, x in weights.items()}
             )
         return compiled
+    flags += build.calibration_of_file(path, *dim_flags(dims))
     if isinstance(weights, Mapping):
         given = write_tensors(Scratch(), ports_and_arrays(weights))
         return build.model(CompiledModel, build.compile(path, *flags, "--weights", given))

@@ -12,11 +12,15 @@ from ferrule.files import Scratch, mapped
 from ferrule.installation import run_tool
 from ferrule.net import Array, DType, Port
 from ferrule.port_shapes import PortShapes
+from ferrule.quantization.report import QuantizationReport
 from ferrule.tensor_files import write_tensors
 
 
 class Artifact:
     """The result of `ferrule compile MODEL FLAGS`, which also verifies a MODEL that is an artifact."""
+
+    # The file does not hold this.
+    report: QuantizationReport | None = None
 
     def __init__(
         self, model: Path | Scratch, *flags: object, variables: Mapping[str, str] | None = None

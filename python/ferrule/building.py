@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import json
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,10 +22,14 @@ from ferrule.executor import Executor
 from ferrule.files import Scratch
 from ferrule.host_executor import HostExecutor
 from ferrule.imported import Imported
-from ferrule.installation import only_gpu
+from ferrule.installation import only_gpu, run_tool
 from ferrule.kernels.target import targeting
 from ferrule.progress import doing
+from ferrule.quantization.inputs import Inputs
+from ferrule.quantization.options import Quantization
+from ferrule.quantization.report import QuantizationReport
 from ferrule.tensor_files import write_weights_of
+from ferrule.tensors import Tensor
 from ferrule.weights import Weights
 
 _Model = TypeVar("_Model", bound=CompiledModel)
@@ -40,6 +45,7 @@ class Build:
     gpu: int
     # The target, if the caller has named one.
     target: str | None = None
+    quantization: Quantization = field(default_factory=Quantization)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
@@ -48,13 +54,34 @@ class Build:
             yield
 
     def compile(self, model: Path | Scratch, *flags: object) -> Artifact:
-        with doing("compiling the kernels"):
-            return Artifact(model, *self.flags, *flags, variables=only_gpu(self.gpu))
+        """The `flags` include those of the calibration, if there is one."""
+        report = Scratch() if self.quantization.has_report else None
+        flags += (*self.quantization.flags, *(["--quantization-report", report] if report else []))
+        with doing(f"{'calibrating, and ' * bool(self.quantization.batches)}compiling the kernels"):
+            artifact = Artifact(model, *self.flags, *flags, variables=only_gpu(self.gpu))
+        if report:
+            artifact.report = QuantizationReport.from_json(Path(report).read_text("utf-8"))
+        return artifact
+
+    def calibration_of_file(self, model: Path, *flags: object) -> list[object]:
+        """The flags that calibrate a `.mlir` model, whose inputs only the compiler can read."""
+        if not self.quantization.batches:
+            return []
+        with doing("reading the model"):
+            info = run_tool(
+                "inspect", model.absolute(), *self.flags, *flags, "--json", variables=only_gpu(self.gpu)
+            )
+        return self.quantization.calibration_flags(Inputs.of_info(json.loads(info)), self.device)
 
     def compile_imported(
-        self, source: Imported, weights: Weights | None = None, sizes: Sizes | None = None
+        self,
+        source: Imported,
+        weights: Weights | None = None,
+        sizes: Sizes | None = None,
+        inputs: Inputs | None = None,
     ) -> Artifact:
-        """`sizes` become the defaults of the network's dimensions, in place of its own."""
+        """`sizes` become the defaults of the network's dimensions, and `inputs` take the calibration."""
+        calibration = self.quantization.calibration_flags(inputs or Inputs.of_imported(source), self.device)
         network = (weights.put_into(source) if weights else source).network
         defaults = {name: sizes[name] for name in network.dimensions} if sizes else network.default_sizes
         with doing("writing the weights"):
@@ -65,7 +92,11 @@ class Build:
                 write_weights_of(network, Scratch()),
             ]
         return self.compile(
-            Scratch(network.text.encode()), "--model-name=model.mlir", *dim_flags(defaults), *files
+            Scratch(network.text.encode()),
+            "--model-name=model.mlir",
+            *dim_flags(defaults),
+            *files,
+            *calibration,
         )
 
     def executor(self, artifact: Artifact) -> Executor:
@@ -93,9 +124,12 @@ class Build:
         model.vary(fixed, Recipe(family.dimensions, family.patterns, specialise), weights)
         return model
 
-    def _specialise(self, family: Family, refused: _Reasons, sizes: Sizes) -> Variant:
+    def _specialise(
+        self, family: Family, refused: _Reasons, sizes: Sizes, weights: Mapping[str, Tensor]
+    ) -> Variant:
+        given = Weights(weights) if self.quantization.batches else None
         with self.reading():
-            artifact, source, refused = self._compile_family(family, refused, sizes)
+            artifact, source, refused = self._compile_family(family, refused, sizes, given)
         return Variant(self.model(CompiledModel, artifact, source), {name: sizes[name] for name in refused})
 
     def _compile_family(
@@ -103,8 +137,10 @@ class Build:
     ) -> tuple[Artifact, Imported, _Reasons]:
         """Fixes the dimensions that are `refused`, and any more that turn out not to vary."""
         try:
-            source = family.translate({name: (sizes or family.sizes)[name] for name in refused})
-            return self.compile_imported(source, weights, sizes), source, refused
+            fixed = {name: (sizes or family.sizes)[name] for name in refused}
+            source = family.translate(fixed)
+            inputs = Inputs.of_variant(source, family, fixed) if fixed else None
+            return self.compile_imported(source, weights, sizes, inputs), source, refused
         except (CannotVaryError, CompileError) as error:
             varying = family.dimensions.keys() - refused.keys()
             found = {name: reason for name, reason in _cannot_vary(error).items() if name in varying}

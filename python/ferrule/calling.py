@@ -1,12 +1,13 @@
 """How the caller's tensors and names relate to a model's ports and weights. An artifact holds this."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from ferrule.errors import InputError
 from ferrule.files import Scratch
-from ferrule.imported import Imported
+from ferrule.imported import Flatten, Imported
 from ferrule.tensors import Tensor, is_writable, overwrite, share_memory
 
 
@@ -61,3 +62,30 @@ class Calling:
     def file(self) -> Scratch:
         """For the compiler's `--calling`."""
         return Scratch(json.dumps(asdict(self)).encode())
+
+
+def in_order(
+    names: Collection[str], flatten: Flatten | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Sequence[Tensor]:
+    """The tensor that a call gives for each of the inputs `names`."""
+    if flatten:
+        return flatten(args, kwargs)
+    named = by_name(names, args, kwargs)
+    if missing := [name for name in names if name not in named]:
+        raise InputError(f"no value was given for the inputs {missing}")
+    return [named[name] for name in names]
+
+
+def by_name(
+    names: Collection[str], args: Sequence[Tensor], kwargs: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    if len(args) > len(names):
+        raise InputError(f"the model has the inputs {list(names)}, but got {len(args)} arguments")
+    named = dict(zip(names, args, strict=False))
+    for name, value in kwargs.items():
+        if name not in names:
+            raise InputError(f"the model has no input named '{name}'; it has {list(names)}")
+        if name in named:
+            raise InputError(f"input '{name}' is given twice")
+        named[name] = value
+    return named

@@ -15,8 +15,11 @@ from ferrule.files import Scratch
 from ferrule.tensor_files import write_weights_of
 from ferrule.weights import Weights
 
-# Flags whose value is a path, and so could be mistaken for the model.
-_PATH_FLAGS = ("o", "weights", "input", "inputs", "output", "outputs", "tune-log", "trace", "checkpoint")
+# Flags whose value is a path or a name, and so could be mistaken for the model.
+_PATH_FLAGS = (
+    *("o", "weights", "input", "inputs", "output", "outputs", "tune-log", "trace", "checkpoint"),
+    *("calibration", "quantization-report", "keep-float"),
+)
 
 
 def _flag(argument: str) -> str | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.artifact import Artifact
-from ferrule.calling import Calling
+from ferrule.calling import Calling, by_name, in_order
 from ferrule.composites.randomness import GENERATOR, SEED_LIMIT, first_state
 from ferrule.cuda_executor import CudaExecutor
 from ferrule.dimensions import Sizes, sizes_of
@@ -22,6 +22,7 @@ from ferrule.imported import Flatten, Rebuild
 from ferrule.net import Array
 from ferrule.port_shapes import Ports
 from ferrule.profiling import Profile, run_profiler
+from ferrule.quantization.report import QuantizationReport
 from ferrule.repeat import Repeat
 from ferrule.tensors import Place, Tensor, View, as_tensor, from_stored, is_torch, place_of, to_stored
 from ferrule.weights import check_overlaps
@@ -180,6 +181,15 @@ class CompiledModel:
         with self._lock:
             return self._artifact.explain()
 
+    def quantization_report(self) -> QuantizationReport:
+        """The quantised layers, ranked by the error that each added on the calibration inputs."""
+        if self._artifact.report is None:
+            raise InputError(
+                "there is a report only for a model that was compiled with quantize= and calibration=, "
+                "and an artifact does not keep it"
+            )
+        return self._artifact.report
+
     def profile(
         self,
         /,
@@ -322,26 +332,10 @@ class CompiledModel:
         return self._artifact.file()
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Tensor]:
-        """The tensor that a call gives for each input."""
-        if self._flatten:
-            return self._flatten(args, kwargs)
-        named = self._by_name(args, kwargs)
-        if missing := [name for name in self._inputs if name not in named]:
-            raise InputError(f"no value was given for the inputs {missing}")
-        return [named[name] for name in self._inputs]
+        return in_order(self._inputs, self._flatten, args, kwargs)
 
     def _by_name(self, args: Sequence[Tensor], kwargs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        names = list(self._inputs)
-        if len(args) > len(names):
-            raise InputError(f"the model has the inputs {names}, but got {len(args)} arguments")
-        named = dict(zip(names, args, strict=False))
-        for name, value in kwargs.items():
-            if name not in self._inputs:
-                raise InputError(f"the model has no input named '{name}'; it has {names}")
-            if name in named:
-                raise InputError(f"input '{name}' is given twice")
-            named[name] = value
-        return named
+        return by_name(self._inputs, args, kwargs)
 
     def _result(self, outputs: list[Tensor], given: Mapping[str, Tensor]) -> Any:
         outputs = self._artifact.calling.results(dict(zip(self._outputs, outputs, strict=True)), given)

@@ -10,6 +10,7 @@ class Code(str, enum.Enum):
     """As include/ferrule/Analysis/Diagnostics.h defines them."""
 
     DIMENSION_CANNOT_VARY = "dimension-cannot-vary"
+    NEAR_F16_RANGE = "near-f16-range"
     TOOLKIT_MISSING = "toolkit-missing"
     TOOLKIT_TOO_OLD = "toolkit-too-old"
     WEIGHTS_MISSING = "weights-missing"

@@ -76,6 +76,7 @@ class Programs:
         family = import_family(module, tensors, (self._sizes.notation(arguments, sizes),))
         assert family is not None
         build, source = api._plan(module, tensors, **self._options.of_compile), family.translate({})
+        build = api._quantizing(build, self._options.precision, api._example(module, tensors))
         model = build.model(CompiledModel, build.compile_imported(source, None, sizes), source)
         return self._keep(Program(model, fixed, [branch.signature for branch in source.network.branches]))
 

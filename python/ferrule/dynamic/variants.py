@@ -33,7 +33,8 @@ class Recipe:
     dimensions: Mapping[str, Dimension]
     # The shape of each input, in order.
     patterns: Sequence[Pattern]
-    specialise: Callable[[Sizes], Variant]
+    # It also takes the present weights, which a calibration must run on.
+    specialise: Callable[[Sizes, Mapping[str, Tensor]], Variant]
 
 
 class VariedModel(CompiledModel):
@@ -174,14 +175,16 @@ class VariedModel(CompiledModel):
 
     def _compile(self, sizes: Sizes) -> Variant:
         self._executor.refuse_capture(f"compiling for the sizes {dict(sizes)}")
-        variant = self._recipe.specialise(sizes)
+        weights = self._replacements | CompiledModel.get_weights(self)
+        given = {n: x for n, x in weights.items() if not is_constant(n) and n not in self._artifact.states}
+        variant = self._recipe.specialise(sizes, given)
         if list(variant.model._outputs) != list(self._outputs):
             raise InputError(f"the model has other outputs at the sizes {dict(sizes)}; compile it for those")
         if lacking := sorted(
             self._lacking.intersection(variant.model._artifact.weights) - {*self._replacements}
         ):
             raise InputError(f"the sizes {dict(sizes)} need the weights {lacking}, which the files lacked")
-        _give(variant.model, self._replacements | CompiledModel.get_weights(self))
+        _give(variant.model, weights)
         return variant
 
 

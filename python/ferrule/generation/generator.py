@@ -11,7 +11,7 @@ from ferrule.artifact import Artifact
 from ferrule.compiled import CompiledModel
 from ferrule.composites.randomness import GENERATOR
 from ferrule.errors import InputError
-from ferrule.generation.layout import SHORTEST_PROMPT, VOCABULARY, state_name
+from ferrule.generation.layout import VOCABULARY, padded_prompts, state_name
 from ferrule.generation.settings import NO_TOKEN, Settings
 from ferrule.net import Array
 from ferrule.tensors import Tensor, as_tensor, is_torch, place_of
@@ -69,7 +69,8 @@ class TextGenerator(CompiledModel):
             self._apply(settings)
             listener = _Listener(streamer, rows, on_torch=place is not None)
             listener.put(prompts)
-            steps = self._continue(self._read_prompts(prompts, mask), count, settings, listener)
+            first = self(*padded_prompts(prompts, mask, self.batch))
+            steps = self._continue(first, count, settings, listener)
             text = self._executor.get_weights([_TOKENS])[_TOKENS][:rows, : length + steps]
         listener.end()
         ends = np.isin(text[:, length:], settings.eos_token_id)
@@ -97,13 +98,6 @@ class TextGenerator(CompiledModel):
 
     def _apply(self, settings: Settings) -> None:
         self._store_weights({state_name(name): array for name, array in settings.arrays().items()})
-
-    def _read_prompts(self, prompts: Array, mask: Array) -> tuple[Array, Array]:
-        """Spare rows repeat the last. A hidden column at the end lengthens a prompt that is too short."""
-        rows, columns = (0, self.batch - len(prompts)), (0, max(SHORTEST_PROMPT - prompts.shape[1], 0))
-        padded = (np.pad(np.pad(x, (rows, (0, 0)), "edge"), ((0, 0), columns)) for x in (prompts, mask))
-        result: tuple[Array, Array] = self(*padded)
-        return result
 
     def _continue(
         self, first: tuple[Array, Array], count: int, settings: Settings, listener: "_Listener"

@@ -19,7 +19,7 @@ _USUAL_PROMPT = 32
 
 
 def import_generator(model: PreTrainedModel, max_length: int, batch: int) -> Imported:
-    _check(model, max_length, batch)
+    """The arguments must have passed `check_generator`."""
     settings = Settings.of_config(model.generation_config.to_diff_dict())
     prompt = torch.zeros(batch, min(_USUAL_PROMPT, max_length - 1), dtype=torch.long, device=model.device)
     mask = torch.ones_like(prompt, dtype=torch.bool)
@@ -35,7 +35,7 @@ def import_generator(model: PreTrainedModel, max_length: int, batch: int) -> Imp
     return family.translate({})
 
 
-def _check(model: PreTrainedModel, max_length: int, batch: int) -> None:
+def check_generator(model: PreTrainedModel, max_length: int, batch: int) -> None:
     for name, number, least in ("max_length", max_length, SHORTEST_PROMPT + 1), ("batch", batch, 1):
         if not (isinstance(number, Integral) and number >= least):
             raise InputError(f"{name} must be a whole number of at least {least}, got {number!r}")
