@@ -36,10 +36,12 @@ WRITTEN_BY_PASSES = {
     "sort",
     "softmax_statistics",
     "tf32_part",
+    "unpack",
 }
 THEIR_CLAUSES = {
     "at",
     "bitonic",
+    "bits",
     "columns",
     "conditional",
     "grid",

@@ -24,6 +24,7 @@ from ferrule.calling import Calling
 from ferrule.composites.randomness import GENERATOR
 from ferrule.from_onnx import import_model, randomness, supported_ops
 from ferrule.from_onnx.sequences import MAKERS, READERS
+from ferrule.from_onnx.tensors import FOUR_BITS, numpy_type
 from ferrule.tensor_files import write_weights_of
 from harness import driver
 
@@ -90,10 +91,16 @@ def check(case, inputs, expected):
     Path("model.mlir").write_text(network.text)
     flags = ["--weights", write_weights_of(network, Path("weights.safetensors"))] if network.weights else []
     for index, port in enumerate(network.inputs):
-        np.save(f"{index}.npy", as_array(given[port.name]).astype(port.dtype.numpy))
+        stored = np.float32 if port.dtype.is_float8 else port.dtype.numpy
+        np.save(f"{index}.npy", as_array(given[port.name]).astype(stored))
         flags += ["--input", f"{port.name}={index}.npy"]
     found = driver.outputs_of("run", "model.mlir", "--device", "sim", "--precision", "strict", *flags)
     typed = {port.name: found[port.name].astype(port.dtype.long_name) for port in network.outputs}
+    # Integers of 4 bits come back one to a byte.
+    for port in case.model.graph.output:
+        if (code := port.type.tensor_type.elem_type) in FOUR_BITS:
+            assert (typed[port.name].astype(numpy_type(code)).astype(int) == typed[port.name]).all()
+            typed[port.name] = typed[port.name].astype(numpy_type(code))
     outputs = Calling.of(imported).results(typed, {})
     if GENERATOR in network.weights:  # Another generator gives other numbers.
         assert [(y.shape, y.dtype) for y in outputs] == [(y.shape, y.dtype) for y in map(as_array, expected)]

@@ -4,6 +4,7 @@ import itertools
 from pathlib import Path
 
 from ferrule import from_onnx, from_torch
+from ferrule.from_torch.forms.quantization_scales import CHOOSERS
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 
@@ -12,8 +13,8 @@ TEXT = """\
 
 # Supported operators
 
-Shapes are static, and elements are f32, f16, bf16, i8, u8, i32, i64 or bool. A model with other
-ops, or with a variant that is not implemented, gets one error that lists them all.
+Shapes are static, and elements are f32, f16, bf16, i8, u8, i32, i64, bool or [float8](#quantised-models).
+A model with other ops, or with a variant that is not implemented, gets one error that lists them all.
 
 ## PyTorch
 
@@ -39,7 +40,7 @@ constants are what `forward` makes from numbers, and the module's tensors outsid
 - **`roi_align`** without a `sampling_ratio` reads the whole image for each row of bins, up to 2³³ elements.
 - **Grouped products**, as in a mixture of experts, gather each block's weights, and do at most twice the
   arithmetic.
-- **Products of integers** are sums of elementwise products, and use no tensor cores.
+- **Products of integers** are exact, and wrap around. Those of i64 are sums of elementwise products.
 
 Three more kinds of tensor may pass between ops, except in training. None is an input, and only a selection
 is a result.
@@ -78,11 +79,39 @@ These {onnx_count} ops are supported. In an old opset, each has the meaning that
 - A tensor whose size depends on the data takes elementwise ops, `Concat`, `Gather`, `GatherND`, `NonZero`,
   `NonMaxSuppression`, `Reshape`, `Slice`, `Split`, `Squeeze`, `Transpose` and `Unsqueeze`, but not `Shape`.
 - A sequence's length and positions must be known at import. It cannot be an input, an output or carried.
-- `QuantizeLinear` and `DequantizeLinear` convert to and from bytes. The layers between them run in floats.
 - Exporters fold some parameters, such as a batch norm after a convolution, so a file's weights may differ
   from the module's in name and in value.
 - [onnx_refusals.txt](../test/python/onnx_refusals.txt) lists the refused variants in ONNX's node tests.
-"""
+
+## Quantised models
+
+A model that is already quantised is imported with its codes and scales, and its weights stay 8 or 4 bits
+wide. [Quantisation](quantization.md) says how such layers run, and how to quantise a float model.
+
+The float8 types are `float8_e4m3fn` and `float8_e5m2`. Their tensors can be inputs, results, weights and
+state, and can be moved, compared and converted, but have no arithmetic. In NumPy they have the types of
+`ml_dtypes`. The `fnuz` types, `e8m0`, float4 and codes of 16 bits are refused.
+
+| From PyTorch | Notes |
+|---|---|
+| `quantized_decomposed` ops, by tensor, channel, token or group | A float64 scale is rounded to f32 |
+| Its `choose_qparams` ops | {chooser_list} |
+| Fake quantisation, and `torch.ao`'s `FakeQuantize` modules | Observers must be off. A module's two switches are read at import, as `training` is. In training, the gradient passes straight through; learnable and fused quantisers are refused there |
+| `.to(float8)` | It saturates where the installed PyTorch does. It is refused in training |
+| `_scaled_mm` | Scales are by tensor, row, column or block of 128. A float8 result takes no `scale_result` |
+| `torch.nn.functional.scaled_mm` | Scales are by tensor or by row |
+| `_int_mm`, `_weight_int8pack_mm` | |
+| Modules that `convert()` or `quantize_dynamic()` quantised in eager mode | Refused: their packed tensors cannot be exported |
+
+From ONNX, the standard's quantised ops above are supported, and so are these of ONNX Runtime's domain
+`com.microsoft`: {contributed_list}.
+
+- `int4` and `uint4` initializers are stored two to a byte. An input or a result of such a type is `int8` or
+  `uint8`, with one number in each element.
+- `MatMulNBits` takes 2, 4 or 8 bits, and no `g_idx`. Packed zero points must be constants. Its
+  `accuracy_level` has no effect.
+- `DynamicQuantizeLinear` gives a tensor of zeros the scale 1, as ONNX Runtime does.
+"""  # noqa: E501
 
 
 def table(ops):
@@ -94,6 +123,10 @@ def table(ops):
     return "\n".join(["| | Ops |", "|---|---|", *rows])
 
 
+def listed(ops):
+    return ", ".join(f"`{op}`" for op in ops)
+
+
 def page():
     torch_ops, onnx_ops = from_torch.supported_ops(), from_onnx.supported_ops()
     return TEXT.format(
@@ -103,6 +136,8 @@ def page():
         expanded_table=table(from_torch.expanded_ops()),
         onnx_count=len(onnx_ops),
         onnx_table=table(onnx_ops),
+        chooser_list=listed(op.split(".")[1] for op in CHOOSERS),
+        contributed_list=listed(op.split(".")[-1] for op in from_onnx.contributed_ops()),
     )
 
 

@@ -43,6 +43,7 @@ def test_has_a_method_for_each_op():
         "prenormalize",
         "prepared",
         "softmax_statistics",
+        "unpack",
         "sort",
         "stored",
         "swap",

@@ -7,6 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -52,12 +53,12 @@ def test_wheel(tmp_path):
         assert "ferrule/native/lib/libferrule_runtime.so" in archive.namelist()
         assert not [name for name in archive.namelist() if name.endswith(".pyc")]
 
-    # An environment with NumPy, and neither PyTorch nor ONNX.
+    # An environment with NumPy and ml_dtypes, and neither PyTorch nor ONNX.
     home = tmp_path / "environment"
     run(sys.executable, "-m", "venv", "--without-pip", home)
     python = home / "bin" / "python"
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-index", "--no-deps", wheel)
-    for folder in Path(np.__file__).parents[1].glob("numpy*"):
+    for folder in (*Path(np.__file__).parents[1].glob("numpy*"), Path(ml_dtypes.__file__).parent):
         (next(home.glob("lib/python*/site-packages")) / folder.name).symlink_to(folder)
     outside = {
         name: value for name, value in os.environ.items() if name not in ("FERRULE_HOME", "PYTHONPATH")

@@ -2,6 +2,6 @@
 
 from ferrule.from_onnx.family import import_family
 from ferrule.from_onnx.model import import_model
-from ferrule.from_onnx.table import supported_ops
+from ferrule.from_onnx.table import contributed_ops, supported_ops
 
-__all__ = ["import_family", "import_model", "supported_ops"]
+__all__ = ["contributed_ops", "import_family", "import_model", "supported_ops"]

@@ -9,7 +9,7 @@ import numpy as np
 from ferrule.composites.division import modulo
 from ferrule.composites.powers import to_known_power, to_power
 from ferrule.from_onnx.node import Node, Translator
-from ferrule.from_onnx.tensors import Tensor, code_of, dtype_of, filled, numpy_type
+from ferrule.from_onnx.tensors import FOUR_BITS, Tensor, filled, holder_of, numpy_type
 from ferrule.net import Builder, DType, Value, shapes
 from ferrule.net.shapes import require
 
@@ -188,11 +188,19 @@ def _is_inf(n: Node) -> Tensor:
 
 
 def _cast(n: Node) -> Tensor:
-    n.ignore("saturate", "round_mode")  # They are for 8-bit floats.
-    code = n.attribute("to") if n.op == "Cast" else code_of(n.tensor(1))
-    dtype = dtype_of(code)
-    known = n.known(0)
-    return n.b.cast(n.value(0), dtype) if known is None else known.astype(numpy_type(code))
+    n.ignore("round_mode")  # It is for float8e8m0.
+    b, code = n.b, n.attribute("to") if n.op == "Cast" else n.code(1)
+    dtype, saturates = holder_of(code), n.choice("saturate", (1, 0))
+    if dtype.is_float8 and saturates:
+        x = n.value(0)
+        return b.quantize(x if x.dtype.is_float else b.cast(x, DType.f32), dtype)
+    if (known := n.known(0)) is not None:
+        return known.astype(numpy_type(code))
+    if code in FOUR_BITS:
+        lowest_bits = b.cast(n.value(0), DType.i32) & 15
+        return b.cast((lowest_bits ^ 8) - 8 if dtype is DType.i8 else lowest_bits, dtype)
+    # A byte that holds 4 bits must become a new value, which is not taken for 4 bits.
+    return b.cast(b.promoted(n.value(0)) if n.code(0) in FOUR_BITS else n.value(0), dtype)
 
 
 def _dropout(n: Node) -> list[Tensor]:

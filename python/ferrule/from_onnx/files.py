@@ -53,14 +53,14 @@ def _has_valid_text(message: Any) -> bool:
 
 
 def read_tensor(tensor: onnx.TensorProto, model: Path | None) -> NDArray[Any]:
-    """External floats are a view of their file, and so take no memory of their own."""
+    """External data is a view of its file, and so takes no memory of its own."""
     data = _external(tensor, model) if tensor.data_location == onnx.TensorProto.EXTERNAL else None
     try:
         if any(size < 0 for size in tensor.dims):
             raise ValueError("a dimension is negative")
         if data is None:
             return onnx.numpy_helper.to_array(tensor)
-        if tensor.data_type in DTYPES and DTYPES[tensor.data_type].is_float:
+        if tensor.data_type in DTYPES:
             return np.frombuffer(data, numpy_type(tensor.data_type)).reshape(tensor.dims)
         inline = onnx.TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=bytes(data))
         return onnx.numpy_helper.to_array(inline)

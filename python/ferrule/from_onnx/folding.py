@@ -14,12 +14,13 @@ from ferrule.net.shapes import require
 
 # ONNX's evaluator is wrong for variants of many layers, such as a grouped ConvTranspose or a padded pool.
 # So it gets only ops that are little more than a call of NumPy. Others are translated, even on constants.
+# So is DequantizeLinear, since the compiler keeps a weight's codes and not the floats that they stand for.
 _EVALUATED = """
     Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr
     BitwiseXor BlackmanWindow Cast CastLike Ceil Clip Compress Concat Constant ConstantOfShape Cos Cosh CumSum
-    DequantizeLinear Det Div Einsum Equal Exp Expand Flatten Floor Gather GatherND Greater GreaterOrEqual
+    Det Div Einsum Equal Exp Expand Flatten Floor Gather GatherND Greater GreaterOrEqual
     HammingWindow HannWindow Identity IsInf IsNaN Less LessOrEqual Log MatMul Max Min Mod Mul Neg NonZero Not
-    Or Pow QuantizeLinear Range Reciprocal ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu Reshape
+    Or Pow Range Reciprocal ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu Reshape
     Round ScatterND Sign Sin Sinh Split Sqrt Squeeze Sub Sum Tan Tanh Tile TopK Transpose Trilu Unsqueeze
     Where Xor
 """

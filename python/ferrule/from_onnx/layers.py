@@ -60,7 +60,11 @@ def _padded(x: Value, geometry: dict[str, Any], fill: float = 0) -> tuple[Value,
 
 
 def _conv(n: Node) -> Value:
-    x, weight, bias = n.value(0), n.value(1), n.optional(2)
+    return convolve(n, n.value(0), n.value(1), n.optional(2))
+
+
+def convolve(n: Node, x: Value, weight: Value, bias: Value | None) -> Value:
+    """With the node's attributes."""
     window = [*map(int, weight.shape[2:])]
     require(n.attribute("kernel_shape", window) == window, "kernel_shape differs from the weight's shape")
     x, geometry = _padded(x, _geometry(n, x, window))
@@ -87,13 +91,13 @@ def _pool_options(n: Node, x: Value) -> dict[str, Any]:
 def _max_pool(n: Node) -> list[Tensor]:
     x, is_column_major = n.value(0), n.flag("storage_order")
     options = _pool_options(n, x)
-    padded, rest = _padded(n.b.cast(x, DType.f16) if x.dtype.is_byte else x, options, -math.inf)
-    y = n.b.cast(n.b.max_pool(padded, **rest), x.dtype)
+    padded, rest = _padded(n.b.cast(x, DType.f32) if x.dtype.is_byte else x, options, -math.inf)
+    y = n.b.max_pool(padded, **rest)
+    y = n.b.quantize(y, x.dtype) if x.dtype.is_byte else y
     return [y, indices_of_maxima(x, y.shape, options, is_column_major)] if n.wants(1) else [y]
 
 
-def _average_pool(n: Node) -> Value:
-    x = n.value(0)
+def average_pool(n: Node, x: Value) -> Value:
     count_padding, options = n.flag("count_include_pad"), _pool_options(n, x)
     # For a window that overhangs the padding, the standard defers to PyTorch, which has no dilation.
     ambiguous = count_padding and options["ceil_mode"] and max(options["dilation"]) > 1
@@ -187,7 +191,7 @@ def _row_norm(n: Node) -> list[Tensor]:
 
 
 TRANSLATORS: dict[str, Translator] = {
-    "AveragePool": _average_pool,
+    "AveragePool": lambda n: average_pool(n, n.value(0)),
     "BatchNormalization": _batch_norm,
     "Conv": _conv,
     "ConvTranspose": _conv,

@@ -18,7 +18,7 @@ from ferrule.from_onnx.literals import literals
 from ferrule.from_onnx.regions import Region, translate_branches
 from ferrule.from_onnx.states import State, fed_inputs, split_off_states
 from ferrule.from_onnx.table import OLDEST_OPSET
-from ferrule.from_onnx.tensors import DTYPES, Bounded, as_value, code_of, dtype_of, numpy_type
+from ferrule.from_onnx.tensors import DTYPES, Bounded, as_value, code_of, dtype_of, holder_of, numpy_type
 from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError, standard_opset
 from ferrule.imported import Imported
 from ferrule.net import Array, Network, Port, Value
@@ -172,7 +172,7 @@ def _declare_inputs(
         try:
             require(port.type.HasField("tensor_type"), "only tensors are supported")
             require(0 not in shape, "empty tensors are not supported")
-            dtype = dtype_of(port.type.tensor_type.elem_type)
+            dtype = holder_of(port.type.tensor_type.elem_type)
             if state:
                 value = walk.builder.state(port.name, np.zeros(state.shape, dtype.numpy), dtype, starts=True)
             else:
@@ -182,6 +182,7 @@ def _declare_inputs(
         else:
             scope.tensors[port.name] = value
             walk.inputs[value] = port.name
+            walk.elements.note(value, port.type.tensor_type.elem_type)
 
 
 def _outputs(
@@ -207,7 +208,9 @@ def _outputs(
             require(port.name not in outputs, "it is listed twice")
             require(tensor.size != 0, "empty tensors are not supported")
             declared = port.type.tensor_type.elem_type
-            require(declared in (0, code_of(tensor)), "it does not have the declared element type")
+            require(
+                declared in (0, walk.elements.code_of(tensor)), "it does not have the declared element type"
+            )
             outputs[port.name] = walk.overruns.output(port.name, as_value(walk.builder, tensor))
         except ModelError as error:
             walk.refused.append(("output", port.name, str(error)))

@@ -11,7 +11,7 @@ from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_onnx.arithmetic import Ratio
 from ferrule.from_onnx.overruns import Overruns
 from ferrule.from_onnx.symbolic import Known, Symbolic
-from ferrule.from_onnx.tensors import Tensor, as_value, dimension_names
+from ferrule.from_onnx.tensors import ElementTypes, Tensor, as_value, dimension_names
 from ferrule.net import Array, Builder, Size, Value
 from ferrule.net.extent import equal
 from ferrule.net.shapes import require
@@ -35,6 +35,7 @@ class Node:
         schema: onnx.defs.OpSchema,
         inputs: Sequence[Tensor | None],
         makers: Mapping[Value, "Node"],
+        elements: ElementTypes,
         overruns: Overruns,
         random: Generator,
     ) -> None:
@@ -48,6 +49,7 @@ class Node:
         self._schema = schema
         self._inputs = inputs
         self._makers = makers
+        self._elements = elements
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
         self._unread_attributes = set(self._attributes)
         self._unread_inputs = {index for index, tensor in enumerate(inputs) if tensor is not None}
@@ -65,6 +67,10 @@ class Node:
             raise ModelError(f"'{self._role(index)}' is missing")
         self._unread_inputs.discard(index)
         return tensor
+
+    def code(self, index: int) -> int:
+        """ONNX's number for an input's element type."""
+        return self._elements.code_of(self.tensor(index))
 
     def value(self, index: int) -> Value:
         value = as_value(self.b, self.tensor(index))

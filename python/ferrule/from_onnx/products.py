@@ -8,7 +8,7 @@ from ferrule.net.extent import product
 from ferrule.net.shapes import require
 
 
-def _product(
+def matrix_product(
     b: Builder,
     x: Value,
     y: Value,
@@ -47,8 +47,8 @@ def _matmul(n: Node) -> Value:
     """
     x, y = n.values()
     if x.dtype is DType.f16 and (wide := _probabilities(n, 0)):
-        return n.b.cast(_product(n.b, wide, n.b.cast(y, DType.f32), precision="tf32"), x.dtype)
-    return _product(n.b, x, y)
+        return n.b.cast(matrix_product(n.b, wide, n.b.cast(y, DType.f32), precision="tf32"), x.dtype)
+    return matrix_product(n.b, x, y)
 
 
 def _gemm(n: Node) -> Value:
@@ -57,7 +57,7 @@ def _gemm(n: Node) -> Value:
     transpose_x, transpose_y = bool(n.attribute("transA")), bool(n.attribute("transB"))
     if transpose_y and not transpose_x and alpha == beta == 1 and (bias is None or bias.shape == y.shape[:1]):
         return n.b.linear(x, y, bias)
-    z = _product(n.b, x, y, transpose_x, transpose_y)
+    z = matrix_product(n.b, x, y, transpose_x, transpose_y)
     if alpha != 1:
         z *= alpha
     if bias is None or beta == 0:

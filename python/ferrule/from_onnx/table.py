@@ -2,12 +2,15 @@
 
 from ferrule.from_onnx import (
     attention,
+    contrib_ops,
+    contrib_schemas,
     elementwise,
     generating,
     grid_sample,
     indexing,
     layers,
     products,
+    quantized_layers,
     quantizing,
     randomness,
     ranking,
@@ -37,6 +40,7 @@ TRANSLATORS: dict[str, Translator] = {
         indexing,
         layers,
         products,
+        quantized_layers,
         quantizing,
         randomness,
         ranking,
@@ -53,7 +57,7 @@ TRANSLATORS: dict[str, Translator] = {
 
 # Any op that the standard defines by a function is expanded. These are the ones known to work that way.
 _EXPANDED = """
-    CausalConvWithState CenterCropPad DynamicQuantizeLinear GeGLU GroupedMatMul LinearAttention LogCumSumExp
+    CausalConvWithState CenterCropPad GeGLU GroupedMatMul LinearAttention LogCumSumExp
     NegativeLogLikelihoodLoss RotaryEmbedding SoftmaxCrossEntropyLoss Softsign SwiGLU Swish ThresholdedRelu
     Unpack
 """
@@ -61,8 +65,15 @@ _EXPANDED = """
 _FOLDED = "BlackmanWindow Constant HammingWindow HannWindow"
 
 
+def contributed_ops() -> list[str]:
+    """The ops of ONNX Runtime's own domain that can be imported."""
+    return sorted(
+        f"{contrib_schemas.DOMAIN}.{op}" for op in (*contrib_ops.TRANSLATORS, *contrib_ops.STANDARDIZED)
+    )
+
+
 def supported_ops() -> list[str]:
-    """The op types that can be imported. A few others can too, where all their inputs are constants."""
+    """The standard ops that can be imported. A few others can too, where all their inputs are constants."""
     return sorted(
         {*TRANSLATORS, *_EXPANDED.split(), *_FOLDED.split(), "If", *LOOPS, *SELECTORS, *MAKERS, *READERS}
     )

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
+from ferrule.composites.quantizing import packed_constant
 from ferrule.composites.selecting import along, leading
 from ferrule.errors import ModelError
 from ferrule.from_onnx.arithmetic import Number, Ratio
@@ -27,7 +28,11 @@ DTYPES: dict[int, DType] = {
     onnx.TensorProto.INT64: DType.i64,
     onnx.TensorProto.INT8: DType.i8,
     onnx.TensorProto.UINT8: DType.ui8,
+    onnx.TensorProto.FLOAT8E4M3FN: DType.f8e4m3,
+    onnx.TensorProto.FLOAT8E5M2: DType.f8e5m2,
 }
+# `net` has no type of 4 bits, so a value holds each such integer in a byte.
+FOUR_BITS: dict[int, DType] = {onnx.TensorProto.INT4: DType.i8, onnx.TensorProto.UINT4: DType.ui8}
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
@@ -37,6 +42,11 @@ def dtype_of(code: int) -> DType:
         name = onnx.TensorProto.DataType.Name(code).lower() if known else code
         raise ModelError(f"the element type {name} is not supported")
     return DTYPES[code]
+
+
+def holder_of(code: int) -> DType:
+    """As `dtype_of`, but it takes the types of 4 bits too."""
+    return FOUR_BITS.get(code) or dtype_of(code)
 
 
 def code_of(tensor: Tensor) -> int:
@@ -50,11 +60,12 @@ def numpy_type(code: int) -> np.dtype[Any]:
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))
 
 
-def type_of(tensor: Tensor | None) -> onnx.TypeProto:
+def type_of(tensor: Tensor | None, code: int | None = None) -> onnx.TypeProto:
+    """`code` takes the place of its own element type."""
     if tensor is None:
         return onnx.TypeProto()
     shape = [size.text if isinstance(size, Extent) else size for size in tensor.shape]
-    return onnx.helper.make_tensor_type_proto(code_of(tensor), shape)
+    return onnx.helper.make_tensor_type_proto(code or code_of(tensor), shape)
 
 
 def dimension_names(tensor: Tensor) -> set[str]:
@@ -65,8 +76,10 @@ def dimension_names(tensor: Tensor) -> set[str]:
 def as_value(builder: Builder, tensor: Tensor) -> Value:
     if isinstance(tensor, Value):
         return tensor
-    dtype = dtype_of(code_of(tensor))
+    dtype = holder_of(code_of(tensor))
     if not isinstance(tensor, Symbolic):
+        if code_of(tensor) in FOUR_BITS:
+            return builder.cast(packed_constant(builder, tensor), dtype)
         return builder.constant(tensor.astype(dtype.numpy, copy=False), dtype)
     require(tensor.size > 0, "empty tensors are not supported")
     scalars = [_scalar(builder, number, dtype) for number in tensor.elements]
@@ -91,6 +104,20 @@ def filled(builder: Builder, shape: Sequence[Size], element: ArrayLike) -> Tenso
     if 0 in shape:
         return Symbolic((), tuple(shape), scalar.dtype)
     return builder.broadcast(as_value(builder, scalar), shape)
+
+
+class ElementTypes:
+    """Remembers which values hold integers of 4 bits, since their own type says only that they are bytes."""
+
+    def __init__(self) -> None:
+        self._four_bits: dict[Value, int] = {}
+
+    def note(self, tensor: object, code: int) -> None:
+        if isinstance(tensor, Value) and code in FOUR_BITS:
+            self._four_bits[tensor] = code
+
+    def code_of(self, tensor: Tensor) -> int:
+        return (isinstance(tensor, Value) and self._four_bits.get(tensor)) or code_of(tensor)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import onnx
 
 from ferrule.composites.randomness import Generator
 from ferrule.errors import CannotVaryError, ModelError
-from ferrule.from_onnx import folding, functions, old_ops, size_folding
+from ferrule.from_onnx import contrib_ops, contrib_schemas, folding, functions, old_ops, size_folding
 from ferrule.from_onnx.bounded import translate_bounded
 from ferrule.from_onnx.custom import registered_kernel, translate_custom
 from ferrule.from_onnx.dataflow import needed_nodes
@@ -26,8 +26,16 @@ from ferrule.from_onnx.overruns import Overruns
 from ferrule.from_onnx.regions import UndecidedError, decide
 from ferrule.from_onnx.selecting import SELECTORS
 from ferrule.from_onnx.sequences import MAKERS, READERS, Items
-from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, supported_ops
-from ferrule.from_onnx.tensors import DTYPES, Bounded, Tensor, as_value, dimension_names, type_of
+from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, contributed_ops, supported_ops
+from ferrule.from_onnx.tensors import (
+    DTYPES,
+    Bounded,
+    ElementTypes,
+    Tensor,
+    as_value,
+    dimension_names,
+    type_of,
+)
 from ferrule.net import Builder, Value
 from ferrule.net.shapes import require
 
@@ -82,6 +90,7 @@ class Walk:
         self.refused: list[tuple[str, str, str]] = []
         # For the first node that has no one translation for all sizes.
         self.blame: CannotVaryError | None = None
+        self.elements = ElementTypes()
         self.inputs: dict[Value, str] = {}
         self.weights: dict[Value, str] = {}
         self._file = path
@@ -129,6 +138,8 @@ class Walk:
     def _node(self, node: onnx.NodeProto, entries: Sequence[Entry | None], scope: Scope) -> Sequence[Entry]:
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, entries, scope)
+        if _full_name(node) in contributed_ops():
+            return self._contributed(node, entries, scope)
         schema = _schema(node, scope.opset)
         if any(isinstance(entry, Lost) for entry in entries):
             is_listed = node.op_type in (*supported_ops(), *old_ops.RETIRED)
@@ -160,10 +171,13 @@ class Walk:
         if folded := size_folding.fold(node, inputs, partial(self._node, node, scope=scope)):
             return folded
         # ONNX's check rejects any deprecated version, such as the first of GroupNormalization.
-        if not scope.definition and not schema.deprecated:
-            _infer(schema, node, inputs, scope.opset)
+        is_checked = not scope.definition and not schema.deprecated
+        types = _infer(schema, node, inputs, scope.opset, self.elements) if is_checked else {}
         if node.op_type in TRANSLATORS:
-            return self._translate(view, TRANSLATORS[node.op_type])
+            results = self._translate(view, TRANSLATORS[node.op_type])
+            for name, result in zip(node.output, results, strict=False):
+                self.elements.note(result, types.get(name, onnx.TypeProto()).tensor_type.elem_type)
+            return results
         if node.op_type in SELECTORS:
             return self._translate(view, lambda view: SELECTORS[view.op](view, None))
         if node.op_type.endswith("Window"):
@@ -175,10 +189,24 @@ class Walk:
             raise ModelError(inner if scope.definition else _NO_TRANSLATION)
         return self._call(body, node, inputs, replace(scope, definition=True))
 
+    def _contributed(
+        self, node: onnx.NodeProto, entries: Sequence[Entry | None], scope: Scope
+    ) -> Sequence[Entry]:
+        if opset := contrib_ops.STANDARDIZED.get(node.op_type):
+            standard = onnx.helper.make_node(node.op_type, node.input, node.output)
+            standard.attribute.extend(node.attribute)
+            return self._node(standard, entries, replace(scope, opset=opset))
+        if any(isinstance(entry, Lost) for entry in entries):
+            return [Lost() for _ in node.output]
+        view = self._view(node, contrib_schemas.checked_schema(node), _tensors(entries))
+        return self._translate(view, contrib_ops.TRANSLATORS[node.op_type])
+
     def _view(
         self, node: onnx.NodeProto, schema: onnx.defs.OpSchema, inputs: Sequence[Tensor | None]
     ) -> Node:
-        return Node(self.builder, node, schema, inputs, self._makers, self.overruns, self.random)
+        return Node(
+            self.builder, node, schema, inputs, self._makers, self.elements, self.overruns, self.random
+        )
 
     def _restated(
         self, node: onnx.NodeProto, schema: onnx.defs.OpSchema, entries: Sequence[Entry | None], newer: Scope
@@ -303,7 +331,7 @@ class Walk:
                 reason, blamed = f"{reason}, but depends on the input {', '.join(map(repr, names))}", set()
             elif weights := [name for value, name in self.weights.items() if value in sources]:
                 raise WeightsDecideShapeError(weights)
-        op = node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+        op = _full_name(node)
         if blamed and (reason != _NO_TRANSLATION or op in supported_ops()):
             self.blame = self.blame or CannotVaryError(blamed, f"{op} at {label}: {reason}")
         elif (op, label, reason) not in self.refused:  # The body of a loop may be translated twice.
@@ -321,7 +349,7 @@ class Walk:
     def _guess(self, node: onnx.NodeProto, entries: Sequence[Entry | None], opset: int) -> list[Entry]:
         """Stand-ins for the results of a refused node, so that the nodes behind it can still be judged."""
         try:
-            types = _infer(_schema(node, opset), node, _tensors(entries), opset)
+            types = _infer(_schema(node, opset), node, _tensors(entries), opset, self.elements)
         except ModelError:
             types = {}
         return [self._stand_in(types.get(name, onnx.TypeProto()).tensor_type) for name in node.output]
@@ -369,6 +397,10 @@ def _label(node: onnx.NodeProto) -> str:
     return "/".join([*re.findall(r"'([^']+)'", scopes.replace("'', ", ""))[-2:-1], label])
 
 
+def _full_name(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+
+
 def _schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
     require(node.domain in STANDARD_DOMAINS, _NO_TRANSLATION)
     require(onnx.defs.has(node.op_type, opset), f"opset {opset} has no such op")
@@ -378,7 +410,11 @@ def _schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
 
 
 def _infer(
-    schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int
+    schema: onnx.defs.OpSchema,
+    node: onnx.NodeProto,
+    inputs: Sequence[Tensor | None],
+    opset: int,
+    elements: ElementTypes,
 ) -> Mapping[str, onnx.TypeProto]:
     """Checks the node against the standard, and gives the types of its results as far as ONNX knows them."""
     given = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if tensor is not None}
@@ -388,7 +424,7 @@ def _infer(
         if isinstance(tensor, np.ndarray) and tensor.size <= _LONGEST_SHAPE
     }
     try:
-        types = {name: type_of(tensor) for name, tensor in given.items()}
+        types = {name: type_of(tensor, elements.code_of(tensor)) for name, tensor in given.items()}
         return onnx.shape_inference.infer_node_outputs(
             schema, node, types, data, opset_imports=[onnx.helper.make_opsetid("", opset)]
         )

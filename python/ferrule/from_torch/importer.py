@@ -21,6 +21,7 @@ from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.randomness import OWN_GENERATOR, drawing_from
 from ferrule.from_torch.outputs import declare_outputs, output_nodes
 from ferrule.from_torch.program import Arguments, functional_program
+from ferrule.from_torch.quantized_modules import is_switch
 from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
 from ferrule.from_torch.tensors import deferred, describe, empty_like, is_empty, memory_order, to_array
 from ferrule.from_torch.updates import Effects, States, declare_updated_inputs
@@ -161,7 +162,9 @@ def declare_weights(
         if spec.kind in (InputKind.USER_INPUT, InputKind.TOKEN) or node not in needed:
             continue
         with translation.refusing("weight", spec.target or node.name):
-            if spec.target in names and owners[spec.target].dtype is torch.float64:
+            if spec.target in names and is_switch(node):
+                translation.results[node] = owners[spec.target].detach().cpu()
+            elif spec.target in names and owners[spec.target].dtype is torch.float64:
                 with builder.located(names[spec.target]):
                     table = builder.weight(names[spec.target], to_array(owners[spec.target].float()))
                 translation.results[node] = Rounded(table)

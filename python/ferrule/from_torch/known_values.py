@@ -21,6 +21,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from ferrule.from_torch.in_place import written_by
+from ferrule.from_torch.quantized_modules import switch_names
 from ferrule.from_torch.scalar_indices import is_scalar_index
 from ferrule.from_torch.sharing import find_owner
 
@@ -83,6 +84,8 @@ class KnownValues(TorchFunctionMode):
         self._weights = {
             name: x for name, x in state.items() if isinstance(x, Tensor) and not nn.parameter.is_lazy(x)
         }
+        for name in switch_names(module):
+            self._weights.pop(name, None)
         buffers = dict(module.named_buffers(remove_duplicate=False))
         self._weights |= {name: buffers[name] for name in changing}
         self._buffers = {name: x for name, x in buffers.items() if name not in self._weights}

@@ -26,6 +26,7 @@ from ferrule.from_torch.known_values import KnownValues, with_known_values
 from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node, place_of_node
 from ferrule.from_torch.ops import DRAWS, TRANSLATORS
 from ferrule.from_torch.python_state import DataGuard, preserved
+from ferrule.from_torch.quantized_modules import check_quantized_modules
 from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import check_calls_agree
 from ferrule.from_torch.stand_ins import noting_seeds
@@ -102,6 +103,7 @@ def rehearse(module: nn.Module, *examples: Arguments, is_training: bool = False)
 
 def export(module: nn.Module, examples: Arguments, *, is_training: bool = False) -> ExportedProgram:
     """Leaves the module, and all that it holds, as they were."""
+    check_quantized_modules(module)
 
     def trace(known: KnownValues) -> ExportedProgram:
         with (

@@ -1,9 +1,12 @@
 """PyTorch's element types, layouts and data, in Ferrule's terms."""
 
+import functools
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 from ferrule.errors import ModelError
 from ferrule.from_torch.sharing import identity
@@ -34,6 +37,13 @@ def has_element_type(tensor: Tensor) -> bool:
 def torch_type(dtype: DType) -> torch.dtype:
     result: torch.dtype = getattr(torch, dtype.long_name)
     return result
+
+
+@functools.cache
+def saturates(float8: DType) -> bool:
+    """Whether PyTorch's conversion to this type does, which depends on the type and on the release."""
+    with _disable_current_modes():
+        return bool(torch.tensor(math.inf, device="cpu").to(torch_type(float8)).float().isfinite())
 
 
 def describe(tensor: Any) -> tuple[Shape, DType]:

@@ -61,7 +61,7 @@ class DType(enum.Enum):
         """Its least and greatest finite numbers."""
         if self.is_integer:
             return np.iinfo(self.numpy).min, np.iinfo(self.numpy).max
-        greatest = float(ml_dtypes.finfo(self.long_name).max)
+        greatest = float(ml_dtypes.finfo(self.long_name).max)  # type: ignore[no-untyped-call, unused-ignore]
         return -greatest, greatest
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ferrule.composites.axes import narrow
+from ferrule.errors import ModelError
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.reductions import Dims, axes_of
 from ferrule.from_torch.ops.table import Call, Translator, enter_into
@@ -73,6 +74,27 @@ def _div(call: Call, a: Operand, b: Operand, rounding: str | None) -> Value:
     """A rounded quotient has no gradient, even where the divisor is 0."""
     quotient: Value = _as_usual(call, a, b, rounding)
     return call.net.detach(quotient) if rounding and quotient.dtype.is_float else quotient
+
+
+@translates("fake_quantize_per_tensor_affine_cachemask", "fake_quantize_per_channel_affine_cachemask")
+@translates("_fake_quantize_per_tensor_affine_cachemask_tensor_qparams")
+def _fake_quantize(call: Call, x: Value, *parameters: Any) -> tuple[Value, Value]:
+    """The gradient passes straight through the rounding, except where the result is clamped."""
+    net = call.net
+    y, is_inside = _as_usual(call, net.detach(x), *parameters)
+    return net.detach(y) + net.select(is_inside, x - net.detach(x), 0), is_inside
+
+
+@translates("_fake_quantize_learnable_per_tensor_affine", "_fake_quantize_learnable_per_channel_affine")
+def _learnable_fake_quantize(_call: Call, *_arguments: Any) -> Value:
+    raise ModelError("the gradients of a learnable scale and zero point are not supported")
+
+
+@translates("_to_copy", "copy")
+def _convert(call: Call, *arguments: Any) -> Value:
+    require(not call.dtype.is_float8, "in training, nothing can be converted to float8")
+    result: Value = _as_usual(call, *arguments)
+    return result
 
 
 @translates("max.dim", "min.dim")

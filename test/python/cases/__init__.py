@@ -13,6 +13,7 @@ from cases import (
     matmuls,
     norms,
     pools,
+    quantized,
     results,
     rows,
     schedules,
@@ -23,7 +24,19 @@ from cases import (
 
 OPS = [
     case
-    for family in (elementwise, views, indexing, convs, matmuls, rows, norms, pools, training, attention)
+    for family in (
+        elementwise,
+        views,
+        indexing,
+        convs,
+        matmuls,
+        rows,
+        norms,
+        pools,
+        quantized,
+        training,
+        attention,
+    )
     for case in family.table
 ]
 COMPOSITIONS = [

@@ -10,7 +10,7 @@ import torch
 class DType:
     name: str
     torch_type: torch.dtype
-    npy_type: type  # NumPy has no bf16, so the driver's files hold it as float32
+    npy_type: type  # NumPy has no bf16 or float8, so the driver's files hold them as float32
     op_bound: float  # on |result - reference| / |reference| for one fused op, at strict precision
     network_bound: float  # the same, for several layers
     underflow: float  # an absolute error that the format cannot be held to
@@ -28,6 +28,8 @@ I32 = DType("i32", torch.int32, np.int32, 0.0, 0.0, 0.0)
 I64 = DType("i64", torch.int64, np.int64, 0.0, 0.0, 0.0)
 I8 = DType("i8", torch.int8, np.int8, 0.0, 0.0, 0.0)
 U8 = DType("ui8", torch.uint8, np.uint8, 0.0, 0.0, 0.0)
+E4M3 = DType("f8E4M3FN", torch.float8_e4m3fn, np.float32, 0.0, 0.0, 0.0)
+E5M2 = DType("f8E5M2", torch.float8_e5m2, np.float32, 0.0, 0.0, 0.0)
 I1 = DType("i1", torch.bool, np.bool_, 0.0, 0.0, 0.0)
 
 FLOATS = (F32, F16, BF16)

@@ -271,7 +271,7 @@ def _twin_of(argument):
 
 def _result_dtype(op, arguments, operands):
     match op:
-        case "cast":
+        case "cast" | "quantize":
             return arguments[-1]
         case "compare":
             return I1

@@ -112,6 +112,15 @@ def contract(a, a_map, b, b_map, shape, *, over):
 
 
 @twin
+def quantize(x, dtype):
+    if dtype.torch_type.is_floating_point:
+        largest = torch.finfo(dtype.torch_type).max
+        return dtype.round(x.detach().clamp(-largest, largest))
+    bounds = torch.iinfo(dtype.torch_type)
+    return dtype.round(x.detach().round().clamp(bounds.min, bounds.max).nan_to_num(0))
+
+
+@twin
 def matmul(a, b, *, transpose_lhs=False, transpose_rhs=False, precision=None):  # noqa: ARG001
     return (a.mT if transpose_lhs else a) @ (b.mT if transpose_rhs else b)
 

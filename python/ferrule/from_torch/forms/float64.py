@@ -17,6 +17,7 @@ from ferrule.composites import doubles
 from ferrule.composites.doubles import Double
 from ferrule.errors import ModelError
 from ferrule.from_torch.forms.step import POSITIONS, Step
+from ferrule.from_torch.ops.table import promoted
 from ferrule.from_torch.tensors import element_type
 from ferrule.net import DType, Extent, Value
 from ferrule.net.shapes import require
@@ -75,7 +76,7 @@ def _narrowing(step: Step) -> Any:
     reason = _needs_more("a tensor that depends on the inputs")
     require(step.traced.is_floating_point(), reason)
     if step.name == "_to_copy":
-        return step.net.cast(_nearest(step, step.operands[0]), element_type(step.traced.dtype))
+        return promoted(step.net, _nearest(step, step.operands[0]), element_type(step.traced.dtype))
     require(step.name == "copy" or torch.Tag.pointwise in step.op.tags, reason)
     narrow = step.apply(lambda x: _nearest(step, x), Double | Rounded)
     return step.net.cast(narrow, element_type(step.traced.dtype))

@@ -13,6 +13,7 @@ from torch import fx
 
 from ferrule.composites.indexing import Index
 from ferrule.from_torch.symbolic.expressions import Real
+from ferrule.from_torch.tensors import saturates
 from ferrule.net import Array, Builder, DType, Extent, Shape, Value
 
 Number = float | Extent | Real
@@ -52,6 +53,8 @@ def promoted(net: Builder, operand: Operand, dtype: DType) -> Value:
     if isinstance(operand, Real):
         operand = operand.value(net)
     if isinstance(operand, Value):
+        if dtype.is_float8 and operand.dtype is not dtype and saturates(dtype):
+            return net.quantize(operand if operand.dtype.is_float else net.cast(operand, DType.f32), dtype)
         return net.cast(operand, dtype)
     return net.size(operand, dtype) if isinstance(operand, Extent) else net.constant(operand, dtype)
 
