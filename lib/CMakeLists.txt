@@ -79,6 +79,8 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/MergeProducts.cpp Transforms/MergeRotations.cpp Transforms/Narrow.cpp
           Transforms/Order.cpp Transforms/PairSums.cpp Transforms/PickOneHots.cpp
           Transforms/PlaceConcats.cpp Transforms/Projection.cpp
+          Transforms/Quantized/Dequantized.cpp Transforms/Quantized/MultiplyBytes.cpp
+          Transforms/Quantized/PackCodes.cpp Transforms/Quantized/Scaling.cpp
           Transforms/Ranking.cpp Transforms/Recognize.cpp Transforms/Recomputation.cpp
           Transforms/Rotation.cpp Transforms/SetPrecision.cpp Transforms/Simplify.cpp
           Transforms/Sizes/Fillers.cpp Transforms/Sizes/MarkWork.cpp
@@ -146,7 +148,8 @@ ferrule_library(FerruleFamilies PRECOMPILED
 set(generated)
 ferrule_passes(generated Conversion)
 ferrule_library(FerruleConversion PRECOMPILED
-  SOURCES Conversion/AmpereToNVVM.cpp Conversion/HopperToNVVM.cpp Conversion/InlinePTX.cpp
+  SOURCES Conversion/AmpereToNVVM.cpp Conversion/ByteConversions.cpp
+          Conversion/HopperToNVVM.cpp Conversion/InlinePTX.cpp
           Conversion/NetToPlan.cpp Conversion/PackedRelu.cpp Conversion/SequenceBuilder.cpp
           Conversion/TargetCheck.cpp Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp
           Conversion/TileToSimulator.cpp Conversion/Updates.cpp
@@ -181,6 +184,11 @@ ferrule_library(FerruleReference PRECOMPILED
           Reference/Statistics.cpp Reference/Views.cpp Reference/Windows.cpp
   LINKS FerruleAnalysis)
 
+ferrule_library(FerruleQuantization PRECOMPILED
+  SOURCES Quantization/Layers.cpp Quantization/Probe.cpp Quantization/Quantize.cpp
+          Quantization/Range.cpp Quantization/Rounding.cpp
+  LINKS FerruleTransforms)
+
 ferrule_library(FerruleTensorIO
   SOURCES TensorIO/Npy.cpp TensorIO/Safetensors.cpp TensorIO/TensorFiles.cpp
   LINKS FerruleSupport FerruleLLVM)
@@ -188,5 +196,5 @@ ferrule_library(FerruleTensorIO
 ferrule_library(FerruleFuzz PRECOMPILED
   SOURCES Fuzz/AnchorOps.cpp Fuzz/AttentionOps.cpp Fuzz/Audit.cpp Fuzz/BlockOps.cpp
           Fuzz/ControlFlow.cpp Fuzz/Draft.cpp Fuzz/IndexingOps.cpp Fuzz/PointwiseOps.cpp
-          Fuzz/RandomSchedule.cpp Fuzz/TrainingOps.cpp
+          Fuzz/QuantizedOps.cpp Fuzz/RandomSchedule.cpp Fuzz/TrainingOps.cpp
   LINKS FerrulePipelines FerruleReference FerruleRuntime)

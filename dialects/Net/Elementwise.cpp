@@ -184,6 +184,10 @@ Scalar CastOp::compute(Scalars x) {
                                      : elementOf(*this));
 }
 
+Scalar QuantizeOp::compute(Scalars x) {
+  return x[0].saturateTo(elementOf(*this));
+}
+
 Scalar CompareOp::compute(Scalars x) {
   using enum arith::CmpFPredicate;
   // In the order of `Comparison`.
@@ -211,8 +215,19 @@ Scalar ShrOp::compute(Scalars x) {
   return x[0].apply<arith::ShRSIOp>(limitShift(x[1]));
 }
 
-static Scalar isNaN(Scalar x) {
-  return x.compare(arith::CmpFPredicate::UNO, x);
+/// A field that is masked into the significand of the right power of two is
+/// worth its own value there, which spares a shift and a conversion.
+Scalar UnpackOp::compute(Scalars x) {
+  constexpr double significandBits = 23, exponentBias = 127;
+  auto bits = static_cast<double>(getBits());
+  Scalar first = x[1] * bits;
+  Scalar half = x[0].apply<arith::ShRUIOp>(first & 16);
+  Scalar low = first & 15;
+  Scalar mask = low.like(std::exp2(bits) - 1).apply<arith::ShLIOp>(low);
+  Scalar power =
+      (exponentBias + significandBits - low) * std::exp2(significandBits);
+  return (half & mask).apply<arith::OrIOp>(power).reinterpret() -
+         (power.reinterpret() + x[2]);
 }
 
 Scalar OrdinalOp::compute(Scalars x) {
@@ -283,6 +298,14 @@ OpFoldResult MulOp::fold(FoldAdaptor constants) {
 
 OpFoldResult DivOp::fold(FoldAdaptor constants) {
   return foldNeutral(*this, getLhs(), constants.getRhs(), 1.0);
+}
+
+OpFoldResult QuantizeOp::fold(FoldAdaptor) {
+  auto relu = getInput().getDefiningOp<ReluOp>();
+  if (!relu || !elementOf(*this).isUnsignedInteger())
+    return {};
+  getInputMutable().assign(relu.getInput());
+  return getResult();
 }
 
 OpFoldResult CastOp::fold(FoldAdaptor) {

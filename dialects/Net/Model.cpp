@@ -62,8 +62,7 @@ verifyPorts(func::FuncOp model, StringRef role, TypeRange types,
     if (!isTensorOfNet(type))
       return model.emitError(role)
              << " '" << name << "' must be a statically shaped, non-empty "
-             << "tensor of f32, f16, bf16, i32, i64, i8, ui8 or i1, got "
-             << type;
+             << "tensor of f32, f16, bf16, i32, i64, bytes or i1, got " << type;
   }
   return success();
 }

@@ -36,7 +36,9 @@ def Net_Dialect : Dialect {
 
     Tensors are dense, row-major and statically shaped, and hold `f32`, `f16`,
     `bf16`, `i32`, `i64` or, for conditions, `i1`. Integers are signed, and wrap
-    around. Bytes, `i8` and `ui8`, can be moved and cast, but have no arithmetic.
+    around. *Bytes* (`i8`, `ui8`, `f8E4M3FN` and `f8E5M2`) can be moved and cast, but
+    have no arithmetic beyond `net.contract`. A quantised model is written with
+    `net.quantize`, casts, and ordinary arithmetic for its scales and zero points.
     An axis may be negative, counting from the
     end. Ops on floats compute and accumulate in `f32`. A 16-bit result is rounded where
     it is stored, so fused ops pass on more precision than their types say;
@@ -84,8 +86,11 @@ class Net_TensorOf<list<Type> elements, string summary>
            " (at most 16 dimensions and 2^48 elements)",
            "::mlir::RankedTensorType">;
 
-def Net_Tensor : Net_TensorOf<[F32, F16, BF16, I32, I64, I8, UI8, I1],
-                              "f32, f16, bf16, i32, i64, i8, ui8 or i1">;
+def Net_Tensor : Net_TensorOf<[F32, F16, BF16, I32, I64, I8, UI8, F8E4M3FN, F8E5M2, I1],
+                              "f32, f16, bf16, i32, i64, bytes or i1">;
+def Net_Bytes
+    : Net_TensorOf<[I8, UI8, F8E4M3FN, F8E5M2], "i8, ui8, f8E4M3FN or f8E5M2">;
+def Net_Sums : Net_TensorOf<[F32, F16, BF16, I32], "f32, f16, bf16 or i32">;
 def Net_Numbers
     : Net_TensorOf<[F32, F16, BF16, I32, I64], "f32, f16, bf16, i32 or i64">;
 def Net_Integers : Net_TensorOf<[I32, I64], "i32 or i64">;

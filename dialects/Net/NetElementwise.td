@@ -186,7 +186,8 @@ def Net_SelectOp
 def Net_CastOp : Net_ElementwiseOp<"cast", [SameOperandsAndResultShape]> {
   let summary = "Changes the element type";
   let description = [{
-    Floats round to nearest, ties to even. A float becomes an integer by
+    Floats round to nearest, ties to even, and overflow to infinity or, in
+    `f8E4M3FN`, to NaN. A float becomes an integer by
     rounding towards zero, up to the type's limits, and NaN becomes 0. An
     integer keeps its low bits. A condition becomes 0 or 1, and a number is true unless it is zero. A `relaxed` cast is like any other op: a
     fused reader may get its result before the rounding.
@@ -199,6 +200,43 @@ def Net_CastOp : Net_ElementwiseOp<"cast", [SameOperandsAndResultShape]> {
   let results = (outs Net_Tensor:$result);
   let syntax = "$input (`relaxed` $relaxed^)?";
   let hasFolder = 1;
+}
+
+def Net_QuantizeOp : Net_ElementwiseOp<"quantize", [SameOperandsAndResultShape]> {
+  let summary = "Rounds floats to bytes, and saturates";
+  let description = [{
+    The result is the nearest finite number of its type, with ties to even. NaN
+    stays NaN in an 8-bit float, and becomes 0 in an integer.
+
+    ```mlir
+    %y = net.quantize %x : (tensor<8xf32>) -> tensor<8xf8E4M3FN>
+    ```
+  }];
+  let arguments = (ins Net_Floats:$input);
+  let results = (outs Net_Bytes:$result);
+  let syntax = "$input";
+  let hasFolder = 1;
+}
+
+def Net_UnpackOp : Net_ElementwiseOp<"unpack",
+    [AllShapesMatch<["words", "place", "zero", "result"]>]> {
+  let summary = "A field of a word, less a zero point";
+  let description = [{
+    Each word holds unsigned fields of 4 or 8 `bits`, the first in its low bits.
+    `place` must name one of them, and `zero` must be a whole number below 1,024 in
+    size. Kernels that read the result compute it, and it is never prepared.
+
+    ```mlir
+    %y = net.unpack %words, %place, %zero bits 4 : (tensor<8xi32>, tensor<8xi32>, tensor<8xf16>) -> tensor<8xf32>
+    ```
+  }];
+  let arguments = (ins Net_TensorOf<[I32], "i32">:$words,
+                       Net_TensorOf<[I32], "i32">:$place, Net_Floats:$zero,
+                       ConfinedAttr<I64Attr, [AttrConstraint<CPred<
+                           "::llvm::is_contained({4, 8}, ::llvm::cast<::mlir::IntegerAttr>($_self).getInt())">,
+                           "that is 4 or 8">]>:$bits);
+  let results = (outs Net_TensorOf<[F32], "f32">:$result);
+  let syntax = "$words `,` $place `,` $zero `bits` $bits";
 }
 
 #endif // FERRULE_NET_ELEMENTWISE_TD

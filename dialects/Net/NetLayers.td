@@ -5,9 +5,9 @@
 
 include "dialects/Net/NetBase.td"
 
-class Net_LayerOp<string mnemonic, list<Trait> traits = []>
+class Net_LayerOp<string mnemonic, list<Trait> traits = [], Type type = Net_Floats>
     : Net_Op<mnemonic, !listconcat([InferTypeOpAdaptor], traits)> {
-  let results = (outs Net_Floats:$result);
+  let results = (outs type:$result);
 }
 
 // Empty if left out. An `oilist` cannot parse an OptionalAttr of this kind.
@@ -21,11 +21,11 @@ defvar Net_WindowOptions = [{
     `stride` $stride | `padding` $padding | `padding_end` $padding_end |
     `dilation` $dilation | `channels_last` $channels_last }];
 
-def Net_ConvOp : Net_LayerOp<"conv"> {
+def Net_ConvOp : Net_LayerOp<"conv", [], Net_Sums> {
   let summary = "Convolution in one to three dimensions, plain or transposed";
   let description = [{
     `y[n, o, p] = bias[o] + sum over c, t of
-    x[n, c, p * stride + t * dilation - padding] * w[o, c, t]`, summed in `f32`,
+    x[n, c, p * stride + t * dilation - padding] * w[o, c, t]`, summed in `f32` or `i32`,
     with `c` in the group of `o`.
 
     The input is `[batch, channels, space...]`, or `[batch, space..., channels]`
@@ -45,7 +45,7 @@ def Net_ConvOp : Net_LayerOp<"conv"> {
     ```
   }];
   let arguments = !con(
-      (ins Net_Floats:$input, Net_Floats:$weight, Optional<Net_Floats>:$bias),
+      (ins Net_Sums:$input, Net_Sums:$weight, Optional<Net_Sums>:$bias),
       Net_WindowArguments,
       (ins DefaultValuedAttr<Net_Count, "1">:$groups, UnitAttr:$transposed,
            Net_List:$output_padding, OptionalAttr<Net_Precision>:$precision));
@@ -54,10 +54,10 @@ def Net_ConvOp : Net_LayerOp<"conv"> {
       `output_padding` $output_padding | `precision` $precision) }]);
 }
 
-def Net_MatmulOp : Net_LayerOp<"matmul"> {
+def Net_MatmulOp : Net_LayerOp<"matmul", [], Net_Sums> {
   let summary = "Matrix product over the last two dimensions";
   let description = [{
-    `y[..., m, n] = sum over k of a[..., m, k] * b[..., k, n]`, summed in `f32`.
+    `y[..., m, n] = sum over k of a[..., m, k] * b[..., k, n]`, summed in `f32` or `i32`.
     The leading dimensions broadcast. `transpose_lhs` and `transpose_rhs` swap
     an operand's last two dimensions first.
 
@@ -65,7 +65,7 @@ def Net_MatmulOp : Net_LayerOp<"matmul"> {
     %y = net.matmul %a, %b transpose_rhs : (tensor<5x2x3xf16>, tensor<4x3xf16>) -> tensor<5x2x4xf16>
     ```
   }];
-  let arguments = (ins Net_Floats:$lhs, Net_Floats:$rhs,
+  let arguments = (ins Net_Sums:$lhs, Net_Sums:$rhs,
                        UnitAttr:$transpose_lhs, UnitAttr:$transpose_rhs,
                        OptionalAttr<Net_Precision>:$precision);
   let syntax = [{

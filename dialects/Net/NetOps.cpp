@@ -32,6 +32,13 @@ LogicalResult IotaOp::verify() {
 }
 
 LogicalResult ContractOp::verify() {
+  Type lhs = elementOf(getLhs());
+  Type rhs = elementOf(getRhs());
+  bool hasBytes = isByte(lhs) && isByte(rhs);
+  for (Type factor : {lhs, rhs})
+    if ((hasBytes ? getComputeType(factor) : factor) != elementOf(*this))
+      return emitOpError("cannot multiply ")
+             << lhs << " by " << rhs << " to give " << elementOf(*this);
   if (!isWithinLimits(getOver()))
     return emitOpError("needs positive extents to sum over, got ")
            << describe(getOver());

@@ -101,7 +101,7 @@ def Net_StoredOp : Net_Op<"stored", [SameOperandsAndResultType]> {
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
-def Net_ContractOp : Net_Op<"contract", [SameOperandsAndResultElementType]> {
+def Net_ContractOp : Net_Op<"contract"> {
   let summary = "The general form of convolutions and matrix products";
   let description = [{
     `y[i] = sum over k of a[lhs_map(i, k)] * b[rhs_map(i, k)]`, summed in `f32`,
@@ -109,14 +109,18 @@ def Net_ContractOp : Net_Op<"contract", [SameOperandsAndResultElementType]> {
     zero. By convention `a` holds the activations and `b` the weights, and the
     window's taps come last in `over`.
 
+    Operands and result have one type, unless the operands are bytes. Any two
+    integer bytes give `i32`, which is exact and wraps around. Any two 8-bit
+    floats give `f32`, of which Hopper's tensor cores keep about 14 bits.
+
     ```mlir
     %y = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)> over [3] : (tensor<2x3xf32>, tensor<4x3xf32>) -> tensor<2x4xf32>
     ```
   }];
-  let arguments = (ins Net_Floats:$lhs, Net_Floats:$rhs, AffineMapAttr:$lhs_map,
+  let arguments = (ins Net_Tensor:$lhs, Net_Tensor:$rhs, AffineMapAttr:$lhs_map,
                        AffineMapAttr:$rhs_map, Net_Ints:$over,
                        OptionalAttr<Net_Precision>:$precision);
-  let results = (outs Net_Floats:$result);
+  let results = (outs Net_Sums:$result);
   let syntax =
       "$lhs `by` $lhs_map `,` $rhs `by` $rhs_map `over` $over " #
       "(`precision` $precision^)?";

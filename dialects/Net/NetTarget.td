@@ -36,6 +36,7 @@ def Net_Target : AttrDef<Net_Dialect, "Target"> {
     | `programmatic_launch` | Programmatic dependent launch (PDL) | Compute capability 9.0 |
     | `elect` | `elect.sync` | 9.0 |
     | `round_to_even_tf32` | `cvt.rn.tf32.f32` | 9.0 |
+    | `fp8` | Tensors of `f8E4M3FN` and `f8E5M2` | 9.0 |
     | `transaction_barriers` | An `mbarrier` that counts bytes, and so clusters | 9.0 |
     | `bulk_copy` | `cp.async.bulk` within a cluster, and so split-K | `transaction_barriers` |
     | `tma` | Copies through tensor maps | `bulk_copy` |
@@ -44,7 +45,7 @@ def Net_Target : AttrDef<Net_Dialect, "Target"> {
 
     | Entry | Meaning |
     |---|---|
-    | `mma` | The tensor-core instructions, each as `warp` (`mma.sync`) or `warpgroup` (`wgmma`), with its operands' type and M, N and K. A `warpgroup` shape gives the largest N |
+    | `mma` | The tensor-core instructions, each as `warp` (`mma.sync`) or `warpgroup` (`wgmma`), with its operands' type (`tf32`, `f16`, `bf16`, `i8` or `fp8`) and M, N and K. A `warpgroup` shape gives the largest N |
     | `max_threads`, `max_registers`, `max_shared_bytes` | The most that a block may have |
     | `max_cluster` | The most blocks in a cluster |
     | `multiprocessors` | The size of the GPU, for the cost models |

@@ -15,6 +15,16 @@ Type getComputeType(Type type) {
   return type.isInteger(8) ? IntegerType::get(type.getContext(), 32) : type;
 }
 
+std::pair<double, double> getByteLimits(Type type) {
+  if (auto real = dyn_cast<FloatType>(type)) {
+    double most =
+        APFloat::getLargest(real.getFloatSemantics()).convertToDouble();
+    return {-most, most};
+  }
+  return type.isUnsignedInteger() ? std::pair(0.0, 255.0)
+                                  : std::pair(-128.0, 127.0);
+}
+
 double toNumber(Attribute element) {
   if (auto number = dyn_cast<FloatAttr>(element))
     return number.getValueAsDouble();
@@ -141,6 +151,19 @@ Scalar Scalar::convertTo(Type element) const {
   return to(builder->createOrFold<arith::ExtFOp>(type, narrow));
 }
 
+/// The lowering to NVVM knows these two forms, and has one instruction for
+/// each.
+Scalar Scalar::saturateTo(Type element) const {
+  auto [least, most] = getByteLimits(element);
+  if (!element.isInteger())
+    return minimum(maximum(*this, least), most).convertTo(element);
+  Scalar number = select(isNaN(*this), like(0), *this);
+  Scalar whole =
+      minimum(maximum(number, least), most).apply<math::RoundEvenOp>();
+  return {*builder, builder->createOrFold<arith::FPToSIOp>(
+                        builder->getI32Type(), whole.value)};
+}
+
 Scalar exp(Scalar x) { return x.apply<math::ExpOp>(); }
 Scalar quickExp2(Scalar x) {
   return x.approximate<math::Exp2Op>(arith::FastMathFlags::none);
@@ -150,6 +173,9 @@ Scalar quickReciprocal(Scalar x) {
 }
 Scalar log(Scalar x) { return x.apply<math::LogOp>(); }
 Scalar rsqrt(Scalar x) { return x.apply<math::RsqrtOp>(); }
-Scalar fma(Scalar a, Scalar b, Scalar c) { return a.apply<math::FmaOp>(b, c); }
+Scalar isNaN(Scalar x) { return x.compare(arith::CmpFPredicate::UNO, x); }
+Scalar fma(Scalar a, Scalar b, Scalar c) {
+  return a.isFloat() ? a.apply<math::FmaOp>(b, c) : a * b + c;
+}
 
 } // namespace ferrule::net

@@ -12,6 +12,9 @@ namespace ferrule::net {
 /// i32 for bytes.
 mlir::Type getComputeType(mlir::Type type);
 
+/// The least and the largest finite number of a byte's type.
+std::pair<double, double> getByteLimits(mlir::Type type);
+
 /// The value of a float, integer or boolean attribute.
 double toNumber(mlir::Attribute element);
 /// `number` as an element of type `element` would hold it.
@@ -75,6 +78,8 @@ public:
 
   /// The nearest value that `element` can hold, in that type's compute type.
   Scalar convertTo(mlir::Type element) const;
+  /// The same for a float and a byte's type, as `net.quantize` does it.
+  Scalar saturateTo(mlir::Type element) const;
 
 private:
   Scalar truncateTo(mlir::Type integer) const;
@@ -122,6 +127,7 @@ Scalar quickExp2(Scalar x);
 Scalar quickReciprocal(Scalar x);
 Scalar log(Scalar x);
 Scalar rsqrt(Scalar x);
+Scalar isNaN(Scalar x);
 /// `a * b + c`, rounded once.
 Scalar fma(Scalar a, Scalar b, Scalar c);
 

@@ -36,7 +36,8 @@ bool isTensorOfNet(Type type) {
   if (!tensor || !isWithinLimits(type))
     return false;
   Type element = tensor.getElementType();
-  return element.isF32() || element.isF16() || element.isBF16() ||
+  return isa<Float32Type, Float16Type, BFloat16Type, Float8E4M3FNType,
+             Float8E5M2Type>(element) ||
          element.isSignlessInteger(1) || element.isSignlessInteger(32) ||
          element.isSignlessInteger(64) || element.isSignlessInteger(8) ||
          element.isUnsignedInteger(8);

@@ -39,6 +39,14 @@ inline int64_t bytesOf(mlir::Type element) {
   return (element.getIntOrFloatBitWidth() + 7) / 8;
 }
 
+inline bool isByte(mlir::Type element) {
+  return element.getIntOrFloatBitWidth() == 8;
+}
+/// Whether it is a float that has arithmetic: f32, f16 or bf16.
+inline bool isWideFloat(mlir::Type element) {
+  return element.isFloat(32) || element.isFloat(16);
+}
+
 /// "[2, 3]", for diagnostics.
 std::string describe(ShapeRef shape);
 

@@ -48,7 +48,8 @@ constexpr FeatureInfo featureInfos[] = {
     {Feature::BulkCopy, "bulk_copy", &portable, Feature::TransactionBarriers},
     {Feature::TransactionBarriers, "transaction_barriers", &portable},
     {Feature::Elect, "elect", &portable},
-    {Feature::RoundToEvenTF32, "round_to_even_tf32", &portable}};
+    {Feature::RoundToEvenTF32, "round_to_even_tf32", &portable},
+    {Feature::FP8, "fp8", &portable}};
 
 constexpr Limit limits[] = {{"max_threads", &Gpu::maxThreads},
                             {"max_registers", &Gpu::maxRegisters},
@@ -58,7 +59,7 @@ constexpr Limit limits[] = {{"max_threads", &Gpu::maxThreads},
 
 // These are in the order of their enums.
 constexpr StringRef scopeNames[] = {"warp", "warpgroup"};
-constexpr StringRef typeNames[] = {"tf32", "f16", "bf16"};
+constexpr StringRef typeNames[] = {"tf32", "f16", "bf16", "i8", "fp8"};
 
 //===----------------------------------------------------------------------===//
 // Printing and parsing
@@ -282,5 +283,7 @@ const MmaShape *ferrule::net::findMma(const Gpu &gpu, MmaScope scope,
     return gpu.findMma(scope, MmaType::TF32);
   if (element.isF16())
     return gpu.findMma(scope, MmaType::F16);
+  if (isByte(element))
+    return gpu.findMma(scope, element.isInteger() ? MmaType::I8 : MmaType::FP8);
   return element.isBF16() ? gpu.findMma(scope, MmaType::BF16) : nullptr;
 }

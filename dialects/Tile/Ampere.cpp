@@ -33,7 +33,6 @@ LogicalResult MmaOp::verify() {
   if (getAccumulators().getType().getNumElements() != 4 ||
       getWords().size() != 6)
     return emitOpError("needs 4 accumulators and 6 words");
-  if (!isa<Float32Type, Float16Type, BFloat16Type>(getElement()))
-    return emitOpError("multiplies f32, f16 or bf16, got ") << getElement();
-  return success();
+  return getFactors().verify(*this,
+                             getAccumulators().getType().getElementType());
 }

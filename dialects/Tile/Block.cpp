@@ -206,11 +206,20 @@ LogicalResult BlockPrefetchOp::verify() {
 //===----------------------------------------------------------------------===//
 
 static LogicalResult verifyAccumulators(Operation *op, RegistersType type) {
-  if (!isa<MmaLayoutAttr>(type.getLayout()) || !type.getElement().isF32() ||
-      type.getRows() == 1 || type.getColumns() == 1)
+  bool addsIntegers = isa<BlockMmaOp, BlockClusterReduceOp>(op) &&
+                      type.getElement().isInteger(32);
+  if (!isa<MmaLayoutAttr>(type.getLayout()) ||
+      !(type.getElement().isF32() || addsIntegers) || type.getRows() == 1 ||
+      type.getColumns() == 1)
     return op->emitOpError("needs accumulators: f32 in #tile.mma_layout, got ")
            << type;
   return success();
+}
+
+Factors BlockMmaOp::getFactors() {
+  auto held = dyn_cast<RegistersType>(getLhs().getType());
+  return {held ? held.getElement() : getStorage(getLhs()),
+          getStorage(getRhs())};
 }
 
 LogicalResult BlockMmaOp::verify() {
@@ -233,14 +242,18 @@ LogicalResult BlockMmaOp::verify() {
     return emitOpError("needs an N of up to 256 and a multiple of 8 for each "
                        "group, and a K of whole 32 bytes");
   bool isWide = rhs.getStorage().isF32();
-  if (held && (isWide || groups > 1 || held.getElement() != rhs.getElement() ||
+  if (held && (!held.isPacked() || groups > 1 ||
+               held.getElement() != rhs.getElement() ||
                held.getLayout() != getType().getLayout()))
     return emitOpError("takes registers only if they are packed in the "
                        "result's layout, for one group of a 16-bit product");
   for (SharedType operand : {shared, rhs})
     if (operand &&
-        (!operand.getSwizzle() || operand.getStorage() != rhs.getStorage()))
-      return emitOpError("needs swizzled tiles of one type");
+        (!operand.getSwizzle() || (net::isByte(operand.getStorage()) &&
+                                   operand.getSwizzle().getTransposed())))
+      return emitOpError("needs swizzled tiles, with bytes along K");
+  if (failed(getFactors().verify(*this, getType().getElement())))
+    return failure();
   if (isWide && (rhs.getSwizzle().getTransposed() ||
                  (groups > 1 && shared.getSwizzle().getTransposed())))
     return emitOpError(
@@ -364,10 +377,10 @@ LogicalResult BlockPermuteOp::verify() {
 
 LogicalResult BlockConvertOp::verify() {
   RegistersType input = getInput().getType();
-  if (input.getShape() != getType().getShape() || !input.getElement().isF32() ||
-      !getType().getElement().isF32() ||
-      !getStaging().getType().getElement().isF32())
-    return emitOpError("takes f32 through f32 to f32, and keeps the shape");
+  if (input.getShape() != getType().getShape() || input.isPacked() ||
+      getType().getElement() != input.getElement() ||
+      getStaging().getType().getElement() != input.getElement())
+    return emitOpError("keeps the shape, and one type of 32 bits throughout");
   return verifyStaging(*this, getStaging(), input);
 }
 

@@ -54,10 +54,11 @@ LogicalResult tile::verifyFits(FuncOp func, TensorMapAttr map) {
   auto isAligned = [&](int64_t count) {
     return count * bytes % vectorBytes == 0;
   };
-  if (!isa<FloatType>(buffer.getElementType()) || !isAligned(map.getOffset()) ||
+  if (bytes > 4 || !isAligned(map.getOffset()) ||
       !llvm::all_of(map.getStrides().drop_front(), isAligned) ||
       !isSwizzle(map.getBox().front() * bytes))
-    return func.emitOpError("needs floats, an offset and strides of whole 16 "
+    return func.emitOpError("needs elements of up to 32 bits, an offset and "
+                            "strides of whole 16 "
                             "bytes, and rows of 32, 64 or 128 bytes, in ")
            << map;
   if (map.getTf32() && !buffer.getElementType().isF32())
@@ -146,20 +147,41 @@ static LogicalResult verifyWgmma(Operation *op, MemRefType accumulators,
     return op->emitOpError("needs swizzles of 32, 64 or 128 bytes");
   if (panel % vectorBytes != 0)
     return op->emitOpError("needs panels of whole 16 bytes");
-  if (element.isF32() && panel != 0)
-    return op->emitOpError("needs the lines of f32 to run along the depth");
+  if (!element.isFloat(16) && panel != 0)
+    return op->emitOpError("needs the lines of ")
+           << element << " to run along the depth";
+  if (element.isInteger() && !isIntegerWgmmaWidth(2 * count))
+    return op->emitOpError("has no form for integers with N = ") << 2 * count;
   return success();
+}
+
+Factors WgmmaOp::getFactors() {
+  auto getType = [&](Value buffer, bool isUnsigned) {
+    return isUnsigned ? IntegerType::get(getContext(), 8, IntegerType::Unsigned)
+                      : getElementTypeOrSelf(buffer);
+  };
+  return {getType(getLhs(), getLhsUnsigned()),
+          getType(getRhs(), getRhsUnsigned())};
+}
+
+Factors WgmmaRegistersOp::getFactors() {
+  Type element = getElementTypeOrSelf(getRhs());
+  return {element, element};
 }
 
 LogicalResult WgmmaOp::verify() {
   MemRefType lhs = getLhs().getType();
   MemRefType rhs = getRhs().getType();
   Type element = lhs.getElementType();
-  if (!isa<FloatType>(element) || rhs.getElementType() != element ||
-      !isShared(lhs) || !isShared(rhs))
-    return emitOpError("multiplies shared floats of one type, got ")
+  if (!isShared(lhs) || !isShared(rhs))
+    return emitOpError("multiplies shared buffers, got ")
            << lhs << " and " << rhs;
+  if ((getLhsUnsigned() && !element.isInteger(8)) ||
+      (getRhsUnsigned() && !rhs.getElementType().isInteger(8)))
+    return emitOpError("can mark only integer bytes as unsigned");
   return success(
+      succeeded(getFactors().verify(*this,
+                                    getElementTypeOrSelf(getAccumulators()))) &&
       succeeded(verifyWgmma(*this, getAccumulators().getType(), element,
                             getLhsSwizzle(), getLhsPanel())) &&
       succeeded(verifyWgmma(*this, getAccumulators().getType(), element,
@@ -168,8 +190,8 @@ LogicalResult WgmmaOp::verify() {
 
 LogicalResult WgmmaRegistersOp::verify() {
   MemRefType rhs = getRhs().getType();
-  if (getWords().size() != 4 || !isa<FloatType>(rhs.getElementType()) ||
-      !isShared(rhs))
+  if (getWords().size() != 4 || !net::isWideFloat(rhs.getElementType()) ||
+      !isShared(rhs) || !getElementTypeOrSelf(getAccumulators()).isF32())
     return emitOpError("multiplies four words by shared floats");
   return verifyWgmma(*this, getAccumulators().getType(), rhs.getElementType(),
                      getRhsSwizzle(), getRhsPanel());

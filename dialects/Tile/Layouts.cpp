@@ -159,9 +159,12 @@ LogicalResult SharedType::verify(ErrorFn error, ArrayRef<int64_t> shape,
                                  Type element, Attribute layout) {
   if (!isTileShape(shape))
     return error() << "a shared tile needs rows and columns";
-  if (!isa<Float32Type, FloatTF32Type, Float16Type, BFloat16Type>(element))
-    return error() << "a shared tile holds f32, tf32, f16 or bf16, got "
-                   << element;
+  if (!isa<Float32Type, FloatTF32Type, Float16Type, BFloat16Type,
+           Float8E4M3FNType, Float8E5M2Type>(element) &&
+      !element.isSignlessInteger(32) && !element.isInteger(8))
+    return error()
+           << "a shared tile holds f32, tf32, f16, bf16, i32 or bytes, got "
+           << element;
   auto swizzle = dyn_cast<SwizzledAttr>(layout);
   if (swizzle ? !isSwizzle(swizzle.getBytes()) : !isa<LinearAttr>(layout))
     return error() << layout << " is not a shared-memory layout";

@@ -72,11 +72,24 @@ void TileDialect::initialize() {
       >();
 }
 
+LogicalResult Factors::verify(Operation *op, Type sum) const {
+  auto isByte = [](Type type) {
+    return type.isInteger(8) || isa<Float8E4M3FNType, Float8E5M2Type>(type);
+  };
+  if ((isByte(lhs) ? !isByte(rhs) : !net::isWideFloat(lhs) || rhs != lhs) ||
+      net::getComputeType(lhs) != sum || net::getComputeType(rhs) != sum)
+    return op->emitOpError("cannot multiply ")
+           << lhs << " by " << rhs << " to give " << sum;
+  return success();
+}
+
 MemRefType tile::getBufferType(int64_t size, Type element, MemorySpace space) {
   Builder builder(element.getContext());
-  return MemRefType::get(
-      size, net::bytesOf(element) == 1 ? builder.getI8Type() : element,
-      AffineMap(), builder.getI64IntegerAttr(space));
+  return MemRefType::get(size,
+                         element.isInteger(1) || element.isInteger(8)
+                             ? builder.getI8Type()
+                             : element,
+                         AffineMap(), builder.getI64IntegerAttr(space));
 }
 
 //===----------------------------------------------------------------------===//
@@ -167,7 +180,7 @@ LogicalResult GemmAttr::verify(ErrorFn error, int64_t rows, int64_t columns,
                                bool, int64_t limit, bool) {
   if (!isCount(error, "rows", rows, maxBox) ||
       !isCount(error, "columns", columns, maxBox) ||
-      !isPowerOfTwo(error, "depth", depth, 64) ||
+      !isPowerOfTwo(error, "depth", depth, 128) ||
       !isCount(error, "stages", stages, 16) ||
       !isCount(error, "consumers", consumers, 4) ||
       ((producers != 0 || gather) &&
@@ -335,8 +348,10 @@ LogicalResult PrefetchOp::verify() {
 
 LogicalResult LoadIfOp::verify() {
   MemRefType buffer = getBuffer().getType();
-  if (!isa<FloatType>(buffer.getElementType()) || !isGlobal(buffer))
-    return emitOpError("reads only floats in global memory, got ") << buffer;
+  if (!net::isWideFloat(buffer.getElementType()) || !isGlobal(buffer))
+    return emitOpError(
+               "reads only floats of 16 or 32 bits in global memory, got ")
+           << buffer;
   return verifyAccess(*this, buffer, getType());
 }
 

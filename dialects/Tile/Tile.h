@@ -6,6 +6,18 @@
 #include "dialects/Net/Net.h"
 #include "mlir/IR/SymbolTable.h"
 
+namespace ferrule::tile {
+
+/// The element types of a product's two operands.
+struct Factors {
+  /// Checks that `op` can multiply them on the tensor cores, and add to `sum`.
+  llvm::LogicalResult verify(mlir::Operation *op, mlir::Type sum) const;
+
+  mlir::Type lhs, rhs;
+};
+
+} // namespace ferrule::tile
+
 #include "dialects/Tile/TileDialect.h.inc"
 #include "dialects/Tile/TileEnums.h.inc"
 #define GET_ATTRDEF_CLASSES
@@ -22,6 +34,8 @@ inline constexpr int64_t warpgroupSize = 4 * warpSize;
 inline constexpr int64_t maxThreads = 1024;
 /// The rows of one `tile.wgmma`, and the bytes of its depth.
 inline constexpr int64_t wgmmaRows = 64, wgmmaDepthBytes = 32;
+/// Whether `wgmma` multiplies integers at this N, a multiple of 8.
+inline bool isIntegerWgmmaWidth(int64_t n) { return n <= 32 || n % 16 == 0; }
 /// The rows of one `tile.mma`, which are also a warp's part of a `tile.wgmma`.
 inline constexpr int64_t mmaRows = 16;
 /// The longest line of a swizzled matrix. Its pattern repeats after eight.

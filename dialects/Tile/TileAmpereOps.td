@@ -50,10 +50,17 @@ def Tile_MmaOp : Tile_Op<"mma"> {
     The depth is 32 bytes of `element`, in two halves. `words` are as
     `tile.load_matrices` gives them: four of the rows (the first eight and the
     last, in the first half and then the second), and two of the columns. The
-    four accumulators lie as the first four of a `tile.wgmma` do.
+    four accumulators lie as the first four of a `tile.wgmma` do. Columns of bytes
+    may be `by` another type than the rows.
   }];
-  let arguments = (ins Tile_Accumulators:$accumulators, Variadic<I32>:$words, TypeAttr:$element);
-  let assemblyFormat = "$accumulators `,` $words `of` $element attr-dict `:` type($accumulators)";
+  let arguments = (ins Tile_Accumulators:$accumulators, Variadic<I32>:$words, TypeAttr:$element,
+                       OptionalAttr<TypeAttr>:$column_element);
+  let assemblyFormat = [{
+    $accumulators `,` $words `of` $element (`by` $column_element^)? attr-dict `:` type($accumulators)
+  }];
+  let extraClassDeclaration = [{
+    Factors getFactors() { return {getElement(), getColumnElement().value_or(getElement())}; }
+  }];
   let hasVerifier = 1;
 }
 

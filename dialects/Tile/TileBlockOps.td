@@ -240,7 +240,8 @@ def Tile_BlockMmaOp : Tile_BlockOp<"mma", [AllTypesMatch<["addend", "result"]>]>
   let description = [{
     It uses `wgmma` where the target has that, and otherwise `mma.sync`. If it is
     `strict`, it multiplies f32 with FMAs. Beside a 16-bit `rhs`, `lhs` may be a
-    packed tile in registers.
+    packed tile in registers. The types are as for `net.contract`, with accumulators
+    of `f32` or `i32`.
 
     With several `groups`, `lhs` has K columns for each. The rows of `rhs` are
     shared out among the groups, and meet only their own group's columns.
@@ -253,6 +254,7 @@ def Tile_BlockMmaOp : Tile_BlockOp<"mma", [AllTypesMatch<["addend", "result"]>]>
     (`strict` $strict^)? $lhs `,` $rhs `,` $addend attr-dict
     `:` type($lhs) `,` qualified(type($rhs)) `->` qualified(type($result))
   }];
+  let extraClassDeclaration = "Factors getFactors();";
 }
 
 def Tile_BlockPackOp : Tile_BlockOp<"pack", [Pure]> {

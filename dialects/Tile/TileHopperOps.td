@@ -119,9 +119,9 @@ def Tile_BulkWaitOp : Tile_Op<"bulk_wait"> {
 // Tensor cores
 //===----------------------------------------------------------------------===//
 
-def Tile_Accumulators : Type<And<[Tile_Floats.predicate,
+def Tile_Accumulators : Type<And<[Tile_BufferOf<[F32, I32], "">.predicate,
     CPred<"!::llvm::cast<::mlir::MemRefType>($_self).getMemorySpace()">]>,
-    "buffer of f32 in registers", "::mlir::MemRefType">;
+    "buffer of f32 or i32 in registers", "::mlir::MemRefType">;
 
 def Tile_RoundToTF32Op : Tile_Op<"round_to_tf32", [Pure]> {
   let summary = "The nearest number with ten bits after the point";
@@ -150,16 +150,21 @@ def Tile_WgmmaOp : Tile_Op<"wgmma"> {
     rows or columns, the next line is the next depth, and further rows or
     columns lie `panel` bytes on. Only 16-bit types allow that.
 
+    Integer bytes have accumulators of `i32`, and are signed unless marked. Two
+    8-bit floats may differ in their types.
+
     If it `overwrites`, the accumulators start from zero, whatever they held.
   }];
   let arguments = (ins Tile_Accumulators:$accumulators, Tile_Buffer:$lhs, Tile_Buffer:$rhs,
                        I32Attr:$lhs_swizzle, I32Attr:$lhs_panel,
-                       I32Attr:$rhs_swizzle, I32Attr:$rhs_panel, UnitAttr:$overwrites);
+                       I32Attr:$rhs_swizzle, I32Attr:$rhs_panel, UnitAttr:$overwrites,
+                       UnitAttr:$lhs_unsigned, UnitAttr:$rhs_unsigned);
   let assemblyFormat = [{
     (`overwrites` $overwrites^)? $accumulators `,` $lhs `swizzle` $lhs_swizzle `panel` $lhs_panel `,`
     $rhs `swizzle` $rhs_swizzle `panel` $rhs_panel attr-dict
     `:` type($accumulators) `,` type($lhs) `,` type($rhs)
   }];
+  let extraClassDeclaration = "Factors getFactors();";
   let hasVerifier = 1;
 }
 
@@ -172,6 +177,7 @@ def Tile_WgmmaRegistersOp : Tile_Op<"wgmma_registers"> {
     (`overwrites` $overwrites^)? $accumulators `,` `[` $words `]` `,`
     $rhs `swizzle` $rhs_swizzle `panel` $rhs_panel attr-dict `:` type($accumulators) `,` type($rhs)
   }];
+  let extraClassDeclaration = "Factors getFactors();";
   let hasVerifier = 1;
 }
 

@@ -15,7 +15,7 @@ class Tile_BufferOf<list<Type> elements, string summary> : Type<
     summary, "::mlir::MemRefType">;
 
 def Tile_Buffer
-    : Tile_BufferOf<[F32, F16, BF16, I8, I32, I64], "statically sized 1-D buffer">;
+    : Tile_BufferOf<[F32, F16, BF16, F8E4M3FN, F8E5M2, I8, I32, I64], "statically sized 1-D buffer">;
 def Tile_Counters : Tile_BufferOf<[I32], "buffer of i32">;
 def Tile_Floats : Tile_BufferOf<[F32], "buffer of f32">;
 def Tile_Mbarrier : Tile_BufferOf<[I64], "buffer of i64">;

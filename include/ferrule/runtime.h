@@ -46,7 +46,9 @@ typedef enum ferrule_dtype {
   FERRULE_I32 = 4,
   FERRULE_I64 = 6,
   FERRULE_I8 = 7,
-  FERRULE_U8 = 8
+  FERRULE_U8 = 8,
+  FERRULE_F8E4M3 = 9, /* with no infinities, and a largest number of 448 */
+  FERRULE_F8E5M2 = 10
 } ferrule_dtype;
 
 typedef enum ferrule_role {

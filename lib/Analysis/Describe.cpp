@@ -37,6 +37,8 @@ ferrule::DType ferrule::toDType(Type element) {
     return DType::F16;
   if (element.isBF16())
     return DType::BF16;
+  if (element.isFloat(8))
+    return isa<Float8E5M2Type>(element) ? DType::F8E5M2 : DType::F8E4M3;
   if (element.isInteger(8))
     return element.isUnsignedInteger() ? DType::U8 : DType::I8;
   if (element.isInteger(64))

@@ -81,7 +81,7 @@ static bool fits(const BufferT &buffer, uint64_t room) {
 }
 
 static bool isSound(const Program &program, const BufferT &buffer) {
-  if (buffer.element > static_cast<uint8_t>(DType::U8) ||
+  if (buffer.element > static_cast<uint8_t>(DType::F8E5M2) ||
       getType(buffer).element == DType::F64 || !getType(buffer).hasSaneSize() ||
       buffer.storage > Storage::MAX)
     return false;
@@ -96,7 +96,8 @@ static bool isSound(const schema::KernelT &kernel,
   size_t rank = map.extents.size();
   size_t windowRank = map.steps.empty() ? 0 : rank - 2;
   return map.argument < kernel.argument_bytes.size() &&
-         map.element <= static_cast<uint8_t>(DType::BF16) && rank >= 2 &&
+         map.element <= static_cast<uint8_t>(DType::F8E5M2) &&
+         getBytes(static_cast<DType>(map.element)) <= 4 && rank >= 2 &&
          rank <= 5 && map.strides.size() == rank &&
          map.box.size() == rank - windowRank &&
          map.steps.size() == windowRank && map.first.size() == windowRank &&

@@ -57,13 +57,17 @@ void ferrule::lowerWarpMma(ThreadLowering &lowering, const Gpu &gpu) {
   lowering.on<MmaOp>([&](MmaOp op, auto operands, Emitter &b) {
     const MmaShape *shape = net::findMma(gpu, MmaScope::Warp, op.getElement());
     assert(shape && "the target check lets through only what the target has");
+    Factors factors = op.getFactors();
+    if (factors.lhs.isFloat(8))
+      requirePTX84(op);
     return updateAccumulators(
-        b, operands.getAccumulators(), 4,
-        llvm::formatv(
-            "mma.sync.aligned.m{0}n{1}k{2}.row.col.f32.{3}.{3}.f32 {4}, "
-            "{5}, {6}, {4};",
-            shape->m, shape->n, shape->k, nameFactors(op.getElement()),
-            listOperands(0, 4), listOperands(8, 4), listOperands(12, 2)),
+        b, operands.getAccumulators(), op.getAccumulators().getType(),
+        llvm::formatv("mma.sync.aligned.m{0}n{1}k{2}.row.col.{3}.{4}.{5}.{3} "
+                      "{6}, {7}, {8}, {6};",
+                      shape->m, shape->n, shape->k, nameSum(factors),
+                      nameFactor(factors.lhs), nameFactor(factors.rhs),
+                      listOperands(0, 4), listOperands(8, 4),
+                      listOperands(12, 2)),
         operands.getWords());
   });
 }

@@ -103,25 +103,31 @@ static Value describeMatrix(Emitter &b, Value start, uint32_t swizzle,
 template <typename Op>
 static Operation *buildWgmma(Op op, typename Op::Adaptor operands, Emitter &b,
                              ValueRange lhs, ArrayRef<uint32_t> panels) {
-  Type element = op.getRhs().getType().getElementType();
+  Factors factors = op.getFactors();
+  if (factors.lhs.isInteger() && factors.lhs != factors.rhs)
+    requirePTX84(op);
   size_t count = op.getAccumulators().getType().getNumElements();
   size_t first = op.getOverwrites() ? count : 2 * count;
-  std::string text =
-      formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, {4}, "
-              "${5}, {6}, 1, 1",
-              2 * count, wgmmaDepthBytes / net::bytesOf(element),
-              nameFactors(element), listOperands(0, count),
-              lhs.size() > 1 ? listOperands(first, lhs.size())
-                             : "$" + std::to_string(first),
-              first + lhs.size(), op.getOverwrites() ? 0 : 1);
-  if (!element.isF32())
+  std::string text = formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {5}, {6}, ${7}, "
+      "{8}",
+      2 * count, wgmmaDepthBytes / net::bytesOf(factors.rhs), nameSum(factors),
+      nameFactor(factors.lhs), nameFactor(factors.rhs), listOperands(0, count),
+      lhs.size() > 1 ? listOperands(first, lhs.size())
+                     : "$" + std::to_string(first),
+      first + lhs.size(), op.getOverwrites() ? 0 : 1);
+  // Floats have a sign for each operand, and 16-bit ones may be transposed.
+  if (!factors.rhs.isInteger())
+    text += ", 1, 1";
+  if (factors.rhs.isFloat(16))
     for (uint32_t panel : panels)
       text += panel != 0 ? ", 1" : ", 0";
   SmallVector<Value> others(lhs);
   others.push_back(describeMatrix(b, operands.getRhs(), op.getRhsSwizzle(),
                                   op.getRhsPanel()));
-  return updateAccumulators(b, operands.getAccumulators(), count, text + ";",
-                            others, op.getOverwrites());
+  return updateAccumulators(b, operands.getAccumulators(),
+                            op.getAccumulators().getType(), text + ";", others,
+                            op.getOverwrites());
 }
 
 /// Naming the accumulators keeps LLVM from moving their other uses across the
@@ -132,8 +138,7 @@ static Operation *handOver(Op op, typename Op::Adaptor operands, Emitter &b,
   if (!op.getAccumulators())
     return inlinePTX(b, text);
   return updateAccumulators(b, operands.getAccumulators(),
-                            op.getAccumulators().getType().getNumElements(),
-                            text);
+                            op.getAccumulators().getType(), text);
 }
 
 void ferrule::lowerBulkCopies(ThreadLowering &lowering) {

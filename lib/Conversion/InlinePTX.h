@@ -38,24 +38,36 @@ inline mlir::Operation *inlinePTX(mlir::ImplicitLocOpBuilder &b,
   return inlinePTX(b, nullptr, text, "", {});
 }
 
-/// Builds an instruction that updates `count` `accumulators` in place. They are
-/// its first operands, twice over unless it only `overwrites` them, and the
+/// Builds an instruction that updates `accumulators` of `type` in place. They
+/// are its first operands, twice over unless it only `overwrites` them, and the
 /// integers in `others` follow.
-mlir::Operation *updateAccumulators(mlir::ImplicitLocOpBuilder &b,
-                                    mlir::Value accumulators, size_t count,
-                                    const llvm::Twine &text,
-                                    mlir::ValueRange others = {},
-                                    bool overwrites = false);
+mlir::Operation *
+updateAccumulators(mlir::ImplicitLocOpBuilder &b, mlir::Value accumulators,
+                   mlir::MemRefType type, const llvm::Twine &text,
+                   mlir::ValueRange others = {}, bool overwrites = false);
 /// The several results of an instruction, as one vector.
 mlir::Value toVector(mlir::ImplicitLocOpBuilder &b, mlir::Value words);
 
-/// How PTX names what the tensor cores make of `element`.
-inline const char *nameFactors(mlir::Type element) {
-  if (element.isF32())
-    return "tf32";
-  assert(element.isFloat(16) && "the verifiers allow no other type");
-  return element.isF16() ? "f16" : "bf16";
+/// An instruction from `operands` to one `result`, with no other effect.
+inline mlir::Value applyInstruction(mlir::ImplicitLocOpBuilder &b,
+                                    mlir::Type result, const llvm::Twine &text,
+                                    llvm::StringRef constraints,
+                                    mlir::ValueRange operands) {
+  return mlir::LLVM::InlineAsmOp::create(
+             b, result, operands, text.str(), constraints,
+             /*has_side_effects=*/false, /*is_align_stack=*/false,
+             mlir::LLVM::TailCallKind::None, nullptr, nullptr)
+      .getRes();
 }
+
+/// How PTX names what the tensor cores make of `element`.
+const char *nameFactor(mlir::Type element);
+/// And how it names their accumulators.
+inline const char *nameSum(tile::Factors factors) {
+  return factors.lhs.isInteger() ? "s32" : "f32";
+}
+/// Has the kernel around `op` ask for PTX 8.4, which older toolkits lack.
+void requirePTX84(mlir::Operation *op);
 
 // Each of these adds the lowerings of a group of ops. `checkInstructions` has
 // refused those that the target lacks.

@@ -24,6 +24,10 @@ static std::optional<Feature> findNeededFeature(Operation *op) {
   if (isa<WgmmaOp, WgmmaRegistersOp, WgmmaFenceOp, WgmmaCommitOp, WgmmaWaitOp>(
           op))
     return Feature::WarpgroupMma;
+  if (isa<arith::TruncFOp, arith::ExtFOp>(op) &&
+      (op->getOperand(0).getType().isFloat(8) ||
+       op->getResult(0).getType().isFloat(8)))
+    return Feature::FP8;
   if (isa<SetRegistersOp>(op))
     return Feature::RegisterSharing;
   if (isa<GridWaitOp, GridTriggerOp>(op))

@@ -32,9 +32,9 @@ ThreadLowering::ThreadLowering(ModuleOp module, bool keepsSpaces)
         OpBuilder::InsertionGuard guard(b);
         b.setInsertionPointToStart(
             &op->getParentOfType<LLVM::LLVMFuncOp>().front());
-        return LLVM::AllocaOp::create(b, convert(op.getType()), b.getF32Type(),
-                                      integer(b, op.getType().getNumElements()),
-                                      tile::vectorBytes);
+        return LLVM::AllocaOp::create(
+            b, convert(op.getType()), op.getType().getElementType(),
+            integer(b, op.getType().getNumElements()), tile::vectorBytes);
       });
   callLibdevice<math::ExpOp>("__nv_expf");
   callLibdevice<math::ExpM1Op>("__nv_expm1f");
@@ -80,8 +80,11 @@ Operation *ThreadLowering::call(ImplicitLocOpBuilder &builder, StringRef name,
 
 Value ThreadLowering::getAddress(ImplicitLocOpBuilder &builder, MemRefType type,
                                  Value buffer, Value index) {
-  return LLVM::GEPOp::create(builder, buffer.getType(), type.getElementType(),
-                             buffer, ValueRange(index));
+  // LLVM has no 8-bit floats.
+  Type element = net::isByte(type.getElementType()) ? builder.getI8Type()
+                                                    : type.getElementType();
+  return LLVM::GEPOp::create(builder, buffer.getType(), element, buffer,
+                             ValueRange(index));
 }
 
 int64_t ThreadLowering::getWidth(Type access) {

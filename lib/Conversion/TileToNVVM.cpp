@@ -1,5 +1,6 @@
 //===- TileToNVVM.cpp - Hardware ops for the GPU --------------------------===//
 
+#include "ByteConversions.h"
 #include "InlinePTX.h"
 #include "PackedRelu.h"
 #include "TargetCheck.h"
@@ -111,11 +112,11 @@ static void lowerMemory(ThreadLowering &lowering) {
   };
   lowering.on<SliceOp>(slice);
   lowering.on<FarSliceOp>(slice);
-  lowering.on<LoadOp>([=](LoadOp op, auto operands, Emitter &b) {
-    return LLVM::LoadOp::create(b, op.getType(), addressOf(op, operands, b),
-                                ThreadLowering::getAlignment(op.getType()),
-                                /*isVolatile=*/false, /*isNonTemporal=*/false,
-                                op.getInvariant());
+  lowering.on<LoadOp>([=, &lowering](LoadOp op, auto operands, Emitter &b) {
+    return LLVM::LoadOp::create(
+        b, lowering.convert(op.getType()), addressOf(op, operands, b),
+        ThreadLowering::getAlignment(op.getType()),
+        /*isVolatile=*/false, /*isNonTemporal=*/false, op.getInvariant());
   });
   lowering.on<LoadIfOp>([=](LoadIfOp op, auto operands, Emitter &b) {
     return loadIf(b, op.getType(), addressOf(op, operands, b),
@@ -151,10 +152,8 @@ static void lowerMemory(ThreadLowering &lowering) {
 /// An instruction from one f32 to another, with no other effect.
 static Operation *applyInstruction(Emitter &b, const Twine &name,
                                    Value operand) {
-  return LLVM::InlineAsmOp::create(
-      b, b.getF32Type(), operand, (name + " $0, $1;").str(), "=f,f",
-      /*has_side_effects=*/false, /*is_align_stack=*/false,
-      LLVM::TailCallKind::None, nullptr, nullptr);
+  return applyInstruction(b, b.getF32Type(), name + " $0, $1;", "=f,f", operand)
+      .getDefiningOp();
 }
 
 static void lowerRounding(ThreadLowering &lowering, const Gpu &gpu) {
@@ -336,6 +335,7 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
                            sharedSymbol, Attribute(),
                            /*alignment=*/8 * swizzleBytes, Shared);
 
+    selectByteConversions(module);
     foldReluIntoRounding(module);
     selectApproximations(module);
     ThreadLowering lowering(module, /*keepsSpaces=*/true);

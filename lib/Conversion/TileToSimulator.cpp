@@ -35,6 +35,10 @@ static SmallVector<Value> declareThread(FuncOp func, Emitter &b) {
   return buffers;
 }
 
+static Value describeType(Emitter &b, Type element) {
+  return integer(b, llvm::to_underlying(toDType(element)));
+}
+
 namespace {
 
 class SimulatorLowering : public ThreadLowering {
@@ -204,12 +208,12 @@ private:
                       describeSource(b)});
     });
     on<WgmmaOp>([this](WgmmaOp op, auto operands, Emitter &b) {
-      DType element = toDType(op.getLhs().getType().getElementType());
       return emulate(
           b, "wgmma", nullptr,
           {operands.getAccumulators(),
            integer(b, op.getAccumulators().getType().getNumElements()),
-           integer(b, static_cast<int64_t>(element)), operands.getLhs(),
+           describeType(b, op.getFactors().lhs),
+           describeType(b, op.getFactors().rhs), operands.getLhs(),
            integer(b, op.getLhsSwizzle()), integer(b, op.getLhsPanel()),
            operands.getRhs(), integer(b, op.getRhsSwizzle()),
            integer(b, op.getRhsPanel()), integer(b, op.getOverwrites()),
@@ -217,12 +221,11 @@ private:
     });
     on<WgmmaRegistersOp>(
         [this](WgmmaRegistersOp op, auto operands, Emitter &b) {
-          DType element = toDType(op.getRhs().getType().getElementType());
           SmallVector<Value> arguments = operands.getOperands();
           arguments.append(
               {integer(b, op.getRhsSwizzle()), integer(b, op.getRhsPanel()),
                integer(b, op.getAccumulators().getType().getNumElements()),
-               integer(b, static_cast<int64_t>(element)),
+               describeType(b, op.getFactors().rhs),
                integer(b, op.getOverwrites()), describeSource(b)});
           return emulate(b, "wgmma_registers", nullptr, arguments);
         });
@@ -269,23 +272,24 @@ private:
     });
     on<MmaOp>([this](MmaOp op, auto operands, Emitter &b) {
       SmallVector<Value> arguments = operands.getOperands();
-      arguments.append(
-          {integer(b, static_cast<int64_t>(toDType(op.getElement()))),
-           describeSource(b)});
+      arguments.append({describeType(b, op.getFactors().lhs),
+                        describeType(b, op.getFactors().rhs),
+                        describeSource(b)});
       return emulate(b, "mma", nullptr, arguments);
     });
   }
 
-  /// Hosts differ in their support for 16-bit floats, so these stay bits.
+  /// Hosts differ in their support for narrow floats, so these stay bits.
   void lowerConversions() {
     getConverter().addConversion([](FloatType type) -> Type {
-      return type.getWidth() == 16 ? IntegerType::get(type.getContext(), 16)
-                                   : Type(type);
+      return type.getWidth() < 32
+                 ? IntegerType::get(type.getContext(), type.getWidth())
+                 : Type(type);
     });
     getConverter().addConversion([this](VectorType type) -> Type {
       return type.clone(convert(type.getElementType()));
     });
-    auto nameOf = [](Type type) { return type.isF16() ? "f16" : "bf16"; };
+    auto nameOf = [](Type type) { return getName(toDType(type)); };
     on<arith::ExtFOp>([=, this](arith::ExtFOp op, auto operands, Emitter &b) {
       Value bits = LLVM::ZExtOp::create(b, b.getI32Type(), operands.getIn());
       return emulate(b, Twine("from_") + nameOf(op.getIn().getType()),
@@ -295,7 +299,8 @@ private:
         [=, this](arith::TruncFOp op, auto operands, Emitter &b) {
           Operation *bits = emulate(b, Twine("to_") + nameOf(op.getType()),
                                     b.getI32Type(), operands.getIn());
-          return LLVM::TruncOp::create(b, b.getI16Type(), bits->getResult(0));
+          return LLVM::TruncOp::create(b, convert(op.getType()),
+                                       bits->getResult(0));
         });
   }
 

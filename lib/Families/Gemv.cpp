@@ -56,7 +56,9 @@ static double estimateTime(const GemvLayout &layout, const Prologue &prologue,
                            const Prices &prices) {
   const GemvProblem &problem = layout.problem;
   int64_t channels = layout.schedule.getChannels();
-  int64_t conversions = problem.vector > 4 ? 1 : 0;
+  int64_t conversions = problem.isQuantized()     ? 2
+                        : problem.weightBits < 32 ? 1
+                                                  : 0;
   int64_t instructions = baseInstructions +
                          instructionsPerSum * channels * problem.rows +
                          layout.steps * problem.vector *
@@ -95,8 +97,11 @@ public:
     if (std::optional<StringRef> fault = GemvProblem::findFault(anchors))
       return {Fit::Never, *fault, /*isObvious=*/true};
     GemvProblem problem(anchors);
-    if (!findStoredWeights(anchors.contraction) || problem.depth < leastDepth ||
-        problem.getWeightBytes() < leastWeightBytes ||
+    ContractOp op = anchors.contraction;
+    if (!(findStoredWeights(op) || findUnpacking(op.getRhs())) ||
+        problem.depth < leastDepth ||
+        (!problem.isQuantized() &&
+         problem.getWeightBytes() < leastWeightBytes) ||
         listSchedules(problem).empty())
       return {Fit::Never, "it is for large, constant weights",
               /*isObvious=*/true};
@@ -134,7 +139,17 @@ public:
   }
 
 private:
+  /// The family was chosen before the weights were quantised, and so must have
+  /// a schedule for them, even if that is short of registers.
   static Candidates listSchedules(const GemvProblem &problem) {
+    Candidates candidates = listSchedules(problem, maxHeldVectors);
+    return candidates.empty() && problem.isQuantized()
+               ? listSchedules(problem, INT64_MAX)
+               : candidates;
+  }
+
+  static Candidates listSchedules(const GemvProblem &problem,
+                                  int64_t mostHeld) {
     Candidates candidates;
     for (int64_t lanes : {16, 32, 64, 96, 128, 160, 192, 224, 256, 512})
       for (int64_t groups : {1, 2, 4, 8})
@@ -145,7 +160,10 @@ private:
           if (!layout.findFault() &&
               (groups == 1 || layout.threads <= maxSharedThreads) &&
               (lanes - warpSize) * problem.vector < problem.depth &&
-              layout.steps * (channels + problem.rows) <= maxHeldVectors)
+              layout.steps *
+                      (channels +
+                       problem.rows * problem.countActivationVectors()) <=
+                  mostHeld)
             candidates.push_back({layout.schedule});
         }
     return candidates;

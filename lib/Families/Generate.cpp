@@ -28,7 +28,7 @@ static FuncOp declare(KernelOp kernel) {
   for (net::ContractOp op : kernel.getOps<net::ContractOp>()) {
     func.setFlops(llvm::SaturatingMultiplyAdd<uint64_t>(
         2 * net::sizeOf(op), llvm::product_of(op.getOver()), func.getFlops()));
-    func.setFactors(net::elementOf(op));
+    func.setFactors(net::elementOf(op.getLhs()));
   }
   for (net::Attending op : kernel.getOps<net::Attending>()) {
     int64_t terms =

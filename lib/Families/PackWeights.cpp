@@ -55,10 +55,10 @@ static void pack(FusionOp fusion, ContractOp op, const Packing &packing) {
     ops.push_back(builder.clone(*view, outside));
   auto unpack =
       AffineMap::get(packing.shape.size(), 0, packing.source, op.getContext());
-  auto remap =
-      RemapOp::create(builder, op.getLoc(), typeOf(op).clone(packing.shape),
-                      outside.lookup(op.getRhs()),
-                      op.getRhsMap().compose(unpack), APFloat(0.0));
+  auto remap = RemapOp::create(builder, op.getLoc(),
+                               typeOf(op.getRhs()).clone(packing.shape),
+                               outside.lookup(op.getRhs()),
+                               op.getRhsMap().compose(unpack), APFloat(0.0));
   ops.push_back(remap);
   FusionOp packer = buildFusion(builder, ops, remap.getResult());
   packer.setScheduleAttr(chooseGenericSchedule(Anchors(*packer.getBody())));

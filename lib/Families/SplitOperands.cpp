@@ -106,7 +106,8 @@ struct TileSplitOperands
     int64_t room = maxWeightBytes;
     for (ContractOp op : llvm::to_vector(model.getOps<ContractOp>()))
       if (op.getPrecision() == Precision::F32 && dependent.contains(op) &&
-          Choice::of(op).reading == Reading::Tiled)
+          Choice::of(op).reading == Reading::Tiled &&
+          !findUnpacking(op.getRhs()))
         if (std::optional<Depth> depth = findDepth(op))
           consider(op, *depth, dependent, known, room);
     eraseDeadOps(model.front());

@@ -71,7 +71,7 @@ static int64_t estimateRegisters(const StreamLayout &layout) {
 static double estimateTime(const StreamLayout &layout, const Prices &prices) {
   StreamAttr schedule = layout.schedule;
   const Contraction &shape = layout.problem.contraction;
-  int64_t width = net::bytesOf(net::elementOf(shape.op->getResult(0)));
+  int64_t width = net::bytesOf(net::elementOf(shape.op->getOperand(1)));
   int64_t taps = shape.taps.getSize();
   int64_t weights = schedule.getChannels() * taps;
   int64_t activations = countActivations(layout);
@@ -143,8 +143,9 @@ static double estimateFixedTime(const StreamProblem &problem,
   double time = prices.launch + prices.streamFixed +
                 prices.streamRow * problem.contraction.positions.getSize();
   if (hasScatteredWeights(problem.contraction))
-    time += prices.streamUnpackedByte *
-            (net::sizeOf(op.getRhs()) * net::bytesOf(net::elementOf(op)));
+    time +=
+        prices.streamUnpackedByte *
+        (net::sizeOf(op.getRhs()) * net::bytesOf(net::elementOf(op.getRhs())));
   if (problem.rows)
     time += prices.streamPooledElement *
             std::max<int64_t>(countPooled(problem) - freePooledElements, 0);

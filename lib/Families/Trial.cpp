@@ -45,17 +45,17 @@ Trial Trial::asMatrices(ContractOp op, bool hasWeights) {
   int64_t n = shape.siblings;
   int64_t k = llvm::product_of(op.getOver());
   auto pitch = static_cast<int64_t>(
-      llvm::alignTo(k, tile::vectorBytes / bytesOf(elementOf(op))));
+      llvm::alignTo(k, tile::vectorBytes / bytesOf(elementOf(op.getLhs()))));
 
   Trial trial(op);
   Index at = identityIndex(op.getContext(), 4);
   auto readAt = [&](AffineExpr row) {
     return AffineMap::get(4, 0, {at[0], row, at[3]}, op.getContext());
   };
-  Value lhs = trial.addOperand(op.getLhs(),
-                               typeOf(op).clone({batches, m, pitch}), false);
+  Value lhs = trial.addOperand(
+      op.getLhs(), typeOf(op.getLhs()).clone({batches, m, pitch}), false);
   Value rhs = trial.addOperand(
-      op.getRhs(), typeOf(op).clone({batches, n, pitch}), hasWeights);
+      op.getRhs(), typeOf(op.getRhs()).clone({batches, n, pitch}), hasWeights);
   Operation *product = ContractOp::create(
       trial.b, typeOf(op).clone({batches, m, n}), lhs, rhs, readAt(at[1]),
       readAt(at[2]), ShapeRef(k), op.getPrecisionAttr());

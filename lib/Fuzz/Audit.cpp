@@ -306,9 +306,10 @@ void Audit::check(ModuleOp module, uint64_t seed) {
 std::vector<std::string> Coverage::listMissing(MLIRContext &context) const {
   std::vector<std::string> missing;
   // These are the compiler's own, and run within every program.
-  std::array<StringRef, 10> internal{
-      "net.overlay",  "net.present", "net.size",  "net.stored", "net.fusion",
-      "net.prepared", "net.yield",   "net.enter", "net.each",   "net.leave"};
+  std::array<StringRef, 11> internal{
+      "net.unpack", "net.overlay", "net.present",  "net.size",
+      "net.stored", "net.fusion",  "net.prepared", "net.yield",
+      "net.enter",  "net.each",    "net.leave"};
   // These hold only what a user brings.
   std::array<StringRef, 2> custom{"net.custom_kernel", "net.custom_gradient"};
   for (RegisteredOperationName op : context.getRegisteredOperations())

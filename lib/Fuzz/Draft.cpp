@@ -95,7 +95,7 @@ Value Draft::makeSource(ShapeRef shape, Type element) {
 
 Value Draft::pick() {
   auto floats = llvm::filter_to_vector(
-      values, [](Value value) { return isa<FloatType>(elementOf(value)); });
+      values, [](Value value) { return isWideFloat(elementOf(value)); });
   return dice.oneIn(4) ? dice.among(floats) : floats.back();
 }
 
@@ -233,7 +233,8 @@ OwningOpRef<ModuleOp> Draft::finish() {
   return std::move(module);
 }
 
-std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
+std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed,
+                                  const Gpu &gpu) {
   context.loadDialect<func::FuncDialect, NetDialect>();
   Draft draft(context, seed);
   constexpr std::array exact{
@@ -272,6 +273,8 @@ std::string fuzz::generateProgram(MLIRContext &context, uint64_t seed) {
     addDecoderLayer(draft);
   if (seed % 16 == 14 && !draft.isOnIntegers)
     addAttentionGradient(draft);
+  if (seed % 5 == 0)
+    addQuantizedLayer(draft, gpu.has(Feature::FP8));
 
   std::string text;
   llvm::raw_string_ostream stream(text);

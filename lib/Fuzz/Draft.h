@@ -120,6 +120,8 @@ void addDecoderLayer(Draft &draft);
 void addImageStatistics(Draft &draft);
 /// Two layers whose results a third reads as one concat.
 void addBranches(Draft &draft);
+/// A layer with dequantised operands, whose result may be quantised again.
+void addQuantizedLayer(Draft &draft, bool mayUseFloat8);
 void addAttention(Draft &draft);
 void addRowOp(Draft &draft);
 void addNorm(Draft &draft);

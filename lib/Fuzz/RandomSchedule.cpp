@@ -89,7 +89,8 @@ static Attribute drawGemm(const GemmProblem &problem, bool strict, Dice &dice) {
     int64_t rows =
         consumers * wgmmaRows * (consumers < 3 && dice.oneIn(4) ? 2 : 1);
     int64_t columns = dice.among({8, 16, 16, 24, 32, 48, 64, 128});
-    int64_t depth = dice.among({8, 16, 32, 64});
+    int64_t depth =
+        dice.among({8, 16, 32, 64}) * (net::isByte(problem.element) ? 2 : 1);
     if (problem.bundle > 1)
       std::tie(columns, depth) = std::pair(problem.columns, problem.inner);
     int64_t stages = dice.between(1, 4);

@@ -191,7 +191,7 @@ void ElementEmitter::stash(Value value, AffineMap map,
 std::optional<StridedView> ElementEmitter::findSkippable(Value value,
                                                          double outside) {
   if (outside != 0 || std::signbit(outside) || isInvariant(value) ||
-      !isa<FloatType>(elementOf(value)))
+      !isWideFloat(elementOf(value)))
     return std::nullopt;
   auto [entry, isNew] = views.try_emplace(value);
   if (std::optional<StridedView> view =

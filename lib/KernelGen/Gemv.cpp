@@ -11,6 +11,7 @@
 #include "PartialSums.h"
 #include "ferrule/KernelGen/Generators.h"
 #include "ferrule/Schedule/GemvLayout.h"
+#include "ferrule/Transforms/Fusions.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -24,7 +25,13 @@ public:
                 const GemvLayout &layout)
       : b(builder), emitter(emitter), layout(layout), problem(layout.problem),
         op(problem.shape.op), lanes(layout.schedule.getLanes()),
-        channels(layout.schedule.getChannels()) {}
+        channels(layout.schedule.getChannels()), weights(op.getRhs()) {
+    if (UnpackOp codes = findUnpacking(weights))
+      if (auto scaling = dyn_cast<MulOp>(*codes->user_begin())) {
+        weights = codes;
+        scales = scaling.getRhs();
+      }
+  }
 
   void generate();
 
@@ -39,7 +46,7 @@ private:
   Bounded getChannel(AffineExpr inBlock);
   Bounded getDepth(int64_t step);
   Result locateResult(AffineExpr iteration);
-  Scalar emitWeight(int64_t channel, AffineExpr depth);
+  Scalar emitLikeWeight(Value value, int64_t channel, AffineExpr depth);
   Scalar emitActivation(int64_t row, AffineExpr depth);
   void forEachTerm(function_ref<void(AffineExpr, Scalar)> visit);
 
@@ -48,6 +55,7 @@ private:
   void requestEpilogue();
   Batch loadNormRows(PrenormalizeOp norm);
   void normalize(PrenormalizeOp norm, const Batch &batch);
+  Scalars addStep(AffineExpr first, Scalars sums);
   Scalars multiply();
   void finish(const PartialSums &sums);
 
@@ -57,6 +65,8 @@ private:
   const GemvProblem &problem;
   ContractOp op;
   int64_t lanes, channels;
+  /// Packed weights are multiplied as they are, and their sums scaled.
+  Value weights, scales;
 };
 
 } // namespace
@@ -91,11 +101,12 @@ GemvGenerator::Result GemvGenerator::locateResult(AffineExpr iteration) {
           both(isResult, isChannel)};
 }
 
-Scalar GemvGenerator::emitWeight(int64_t channel, AffineExpr depth) {
+Scalar GemvGenerator::emitLikeWeight(Value value, int64_t channel,
+                                     AffineExpr depth) {
   AffineExpr own =
       getChannel(b.getThreadId().floorDiv(lanes) * channels + channel).index;
   return emitter.emitMapped(
-      op.getRhs(), op.getRhsMap(),
+      value, op.getRhsMap(),
       problem.shape.getIndex(own, b.index(0), depth, b.index(0)), 0);
 }
 
@@ -117,20 +128,22 @@ void GemvGenerator::forEachTerm(function_ref<void(AffineExpr, Scalar)> visit) {
 void GemvGenerator::requestWeights() {
   for (int64_t channel : llvm::seq(channels))
     for (int64_t step : llvm::seq(layout.steps))
-      emitWeight(channel, getDepth(step).index);
+      emitLikeWeight(op.getRhs(), channel, getDepth(step).index);
 }
 
 /// Before the wait, this loads only what is invariant, such as a norm's gain.
 void GemvGenerator::requestActivations() {
   IndexSpace &space = b.getSpace();
+  int64_t stride = problem.vector / problem.countActivationVectors();
   for (int64_t step : llvm::seq(layout.steps))
     for (int64_t row : llvm::seq(problem.rows))
-      if (Index index = space.apply(
-              op.getLhsMap(),
-              problem.shape.getIndex(b.index(0), b.index(row),
-                                     getDepth(step).index, b.index(0)));
-          space.isWithin(index, shapeOf(op.getLhs())))
-        emitter.emit(op.getLhs(), index);
+      for (int64_t term = 0; term < problem.vector; term += stride)
+        if (Index index = space.apply(
+                op.getLhsMap(), problem.shape.getIndex(
+                                    b.index(0), b.index(row),
+                                    getDepth(step).index + term, b.index(0)));
+            space.isWithin(index, shapeOf(op.getLhs())))
+          emitter.emit(op.getLhs(), index);
 }
 
 void GemvGenerator::requestEpilogue() {
@@ -179,19 +192,34 @@ void GemvGenerator::normalize(PrenormalizeOp norm, const Batch &batch) {
   emitter.setRowStatistics(std::move(statistics));
 }
 
+/// Adds the terms of the vector that starts at `first`.
+Scalars GemvGenerator::addStep(AffineExpr first, Scalars sums) {
+  Scalars zeros(sums.size(), sums.front().like(0));
+  Scalars parts = scales ? zeros : sums;
+  for (int64_t term : llvm::seq(problem.vector))
+    for (auto [number, part] : llvm::enumerate(parts)) {
+      auto [channel, row] =
+          std::div(static_cast<int64_t>(number), problem.rows);
+      Scalar activation = emitActivation(row, first + term);
+      part =
+          fma(emitLikeWeight(weights, channel, first + term), activation, part);
+      if (!scales)
+        continue;
+      Scalar scale = emitLikeWeight(scales, channel, first + term);
+      if (term + 1 == problem.vector ||
+          emitLikeWeight(scales, channel, first + term + 1).getValue() !=
+              scale.getValue())
+        sums[number] =
+            fma(std::exchange(part, zeros[number]), scale, sums[number]);
+    }
+  return scales ? sums : parts;
+}
+
 Scalars GemvGenerator::multiply() {
-  Scalars sums(channels * problem.rows, b.number(0));
+  Scalars sums(channels * problem.rows, Scalar::constant(b, elementOf(op), 0));
   for (int64_t step : llvm::seq(layout.steps)) {
     auto [first, inside] = getDepth(step);
-    Scalars next = sums;
-    for (int64_t term : llvm::seq(problem.vector))
-      for (auto [number, sum] : llvm::enumerate(next)) {
-        auto [channel, row] =
-            std::div(static_cast<int64_t>(number), problem.rows);
-        Scalar activation = emitActivation(row, first + term);
-        sum = fma(emitWeight(channel, first + term), activation, sum);
-      }
-    for (auto [sum, updated] : llvm::zip_equal(sums, next))
+    for (auto [sum, updated] : llvm::zip_equal(sums, addStep(first, sums)))
       sum = inside ? select(inside, updated, sum) : updated;
   }
   return sums;

@@ -25,7 +25,7 @@ static int64_t widestAccess(Value buffer, const IndexSpace::Sum &offset) {
 
 /// `meaning` tells the kinds of bytes apart. By default they are conditions.
 static Scalar fromStored(KernelBuilder &b, Value stored, Type meaning = {}) {
-  if (stored.getType().isFloat(16))
+  if (stored.getType().isFloat(16) || stored.getType().isFloat(8))
     return {b, arith::ExtFOp::create(b, b.getF32Type(), stored)};
   if (!stored.getType().isInteger(8))
     return {b, stored};
@@ -42,6 +42,8 @@ static Value toStored(KernelBuilder &b, Value value, Type element) {
     return arith::ExtUIOp::create(b, element, value);
   if (element.isInteger(8))
     return arith::TruncIOp::create(b, element, value);
+  if (element.isFloat(8))
+    return b.createOrFold<arith::TruncFOp>(element, value);
   if (element.isFloat(16))
     return arith::TruncFOp::create(b, element, value);
   return value;

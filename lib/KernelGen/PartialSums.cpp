@@ -34,7 +34,7 @@ PartialSums::PartialSums(KernelBuilder &builder, Scalars sums, int64_t lanes,
     firstKept = firstKept + side * half;
   }
 
-  shared = b.allocateShared(warps * count, b.getF32Type());
+  shared = b.allocateShared(warps * count, sums.front().getValue().getType());
   AffineExpr first = lane.floorDiv(warpSize) * count +
                      tile.index * (count / tiles) + firstKept;
   SmallVector<Write> writes;

@@ -20,7 +20,9 @@ public:
               int64_t lines = 1);
 
   Scalars getZeros() {
-    return Scalars(channels * positions, builder.number(0));
+    return Scalars(
+        channels * positions,
+        Scalar::constant(builder, net::elementOf(shape.op->getResult(0)), 0));
   }
   size_t getWeightCount() const { return channels * shape.taps.getSize(); }
   size_t getActivationCount() const { return groups * terms.size(); }

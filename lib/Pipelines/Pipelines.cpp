@@ -80,12 +80,17 @@ static void buildStage(OpPassManager &passes, Stage stage,
     }
     chooseFamilies(); // A merged product is a new one.
     onModel(createNetSplitRows());
+    if (options.fuse)
+      onModel(createNetMergeRotations());
+    onModel(createNetMultiplyBytes(
+        {.strict = options.precision == schema::Precision::Strict}));
+    chooseFamilies();
+    if (options.fuse)
+      onModel(createNetPackCodes());
     if (!options.isStrict()) {
       onModel(createTileSplitOperands());
       chooseFamilies();
     }
-    if (options.fuse)
-      onModel(createNetMergeRotations());
     onModel(createNetAssignLayouts(
         {.strict = options.precision == schema::Precision::Strict}));
     onModel(createCSEPass());

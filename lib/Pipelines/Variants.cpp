@@ -166,7 +166,7 @@ std::vector<std::string> Branch::listAlignments(bool onlyForProducts) {
   std::set<std::string> names;
   for (Value port : ports) {
     Extents extents = shapes.get(port);
-    if (extents.empty() || !isa<FloatType>(elementOf(port)) ||
+    if (extents.empty() || !isWideFloat(elementOf(port)) ||
         multiplyAll(extents).getRange(shapes.dims.ranges).max <
             leastAlignedElements ||
         (onlyForProducts && !isProduct(port.getDefiningOp()) &&

@@ -57,6 +57,18 @@ static bool compare(Comparison comparison, double a, double b) {
   return a >= b;
 }
 
+static double quantize(double x, Type element) {
+  auto [least, most] = getByteLimits(element);
+  x = std::clamp(x, least, most);
+  return roundTo(toDType(element), element.isInteger() ? std::nearbyint(x) : x);
+}
+
+static double unpack(double word, double place, uint64_t bits) {
+  auto radix = static_cast<double>(1 << bits);
+  double rest = std::floor(word / std::pow(radix, place));
+  return rest - radix * std::floor(rest / radix);
+}
+
 static double number(const APFloat &value) { return value.convertToDouble(); }
 
 static double clamp(ClampOp op, double x) {
@@ -151,6 +163,8 @@ static Formula getFormula(Operation *operation) {
       .FORMULA(XorOp, x != y)
       .FORMULA(CompareOp, compare(op.getComparison(), x, y))
       .FORMULA(SelectOp, x != 0 ? y : z)
+      .FORMULA(QuantizeOp, quantize(x, elementOf(op)))
+      .FORMULA(UnpackOp, unpack(x, y, op.getBits()) - z)
       .FORMULA(CastOp, op.getRelaxed() && isa<FloatType>(elementOf(op))
                            ? x
                            : roundTo(toDType(elementOf(op)), x))

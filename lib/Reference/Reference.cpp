@@ -34,7 +34,7 @@ Array reference::evaluateOp(Operation *op, Operands get) {
 /// ends of the range pass, since casts saturate to them and models use them to
 /// mean "no limit".
 static void checkDigits(Value value, const Array &array) {
-  if (!elementOf(value).isInteger(64))
+  if (!elementOf(value).isInteger(64) && !elementOf(value).isInteger(32))
     return;
   for (double element : array.values)
     if (std::abs(element) >= 0x1p53 && std::abs(element) != 0x1p63)
@@ -271,11 +271,17 @@ Shared Interpreter::compute(Operation *op, ArrayRef<Shared> operands,
   Array result = evaluateOp(op, [&](Value value) {
     return value ? values.at(value).get() : nullptr;
   });
+  if (isa<ContractOp, ConvOp, MatmulOp>(op) &&
+      elementOf(op->getResult(0)).isInteger()) {
+    checkDigits(op->getResult(0), result);
+    for (double &sum : result.values)
+      sum = combine(ReduceKind::Sum, elementOf(op->getResult(0)), sum, 0);
+  }
   if (stored) {
     auto arrays = llvm::to_vector<3>(llvm::make_pointee_range(operands));
     if (hasTensorCores && isa<ContractOp, ConvOp, MatmulOp, LinearOp>(op))
       for (Array &factor : MutableArrayRef(arrays).take_front(2))
-        boundFactor(elementOf(op->getResult(0)), factor);
+        boundFactor(elementOf(op->getOperand(0)), factor);
     boundArithmetic(op, arrays, result);
   }
   if (stored == Stored::AllValues && !isa<View, ConcatOp>(op))

@@ -41,7 +41,7 @@ static void widenToStore(DType type, double relative, double value,
 }
 
 void reference::boundStorage(Type element, Array &array) {
-  if (isa<FloatType>(element))
+  if (isWideFloat(element))
     for (auto [value, radius] : llvm::zip_equal(array.values, array.radii))
       widenToStore(toDType(element), unitOf(element), value, radius);
 }
@@ -220,7 +220,7 @@ void Bounder::boundElementwise() {
   bool isExact = isa<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, NegOp, AbsOp,
                      SignOp, ReluOp, ClampOp, FloorOp, CeilOp, RoundOp, CastOp,
                      CompareOp, SelectOp, AndOp, OrOp, XorOp, ShlOp, ShrOp,
-                     RemOp, OrdinalOp, TF32PartOp>(op);
+                     RemOp, OrdinalOp, TF32PartOp, QuantizeOp, UnpackOp>(op);
   auto reach = [&](double x, double r) {
     return isExact || !std::isfinite(x) ? r : r + fewUnits * std::abs(x);
   };
@@ -256,7 +256,7 @@ void Bounder::boundElementwise() {
         reach(x, r) > (isa<TanOp>(op) ? std::abs(std::cos(x)) / 2 : 0.1))
       radius = infinity;
     if (r + s > 0 &&
-        (isa<RemOp, TF32PartOp, ShlOp>(op) ||
+        (isa<RemOp, TF32PartOp, ShlOp, UnpackOp>(op) ||
          (isa<AndOp, OrOp, XorOp, CastOp>(op) && holdsBits(op->getOperand(0)) &&
           holdsBits(op->getResult(0)))))
       radius = infinity;
@@ -310,6 +310,12 @@ void Bounder::boundSum() {
       (operands.size() > 2 ||
        llvm::any_of(op->getUsers(), llvm::IsaPred<BatchNormOp>));
   double coarsest = isStoredEarly ? unitOf(elementOf(op->getResult(0))) : unit;
+  // Of a sum of 8-bit floats, the tensor cores keep 14 bits at each of their
+  // steps.
+  bool isFromFloat8 =
+      isa<ContractOp>(op) && elementOf(op->getOperand(0)).isFloat(8);
+  if (isFromFloat8)
+    coarsest = 0x1p-13 * (32 + countTerms() / 32);
   double relative = fewUnits + unit * countTerms() + coarsest;
   for (auto [radius, low, high] : llvm::zip_equal(result.radii, exact, most)) {
     radius = high - low;

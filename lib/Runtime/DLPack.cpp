@@ -9,11 +9,12 @@
 using namespace ferrule;
 
 static bool holds(DLDataType given, DType element) {
-  constexpr int boolCode = 6; // Older headers lack it.
+  // Older headers lack these.
+  constexpr int boolCode = 6, e4m3Code = 10, e5m2Code = 12;
   // In the order of `DType`.
-  constexpr std::array<int, 9> codes{kDLFloat, kDLFloat, kDLBfloat,
-                                     boolCode, kDLInt,   kDLFloat,
-                                     kDLInt,   kDLInt,   kDLUInt};
+  constexpr std::array<int, 11> codes{kDLFloat, kDLFloat, kDLBfloat, boolCode,
+                                      kDLInt,   kDLFloat, kDLInt,    kDLInt,
+                                      kDLUInt,  e4m3Code, e5m2Code};
   return given.code == codes.at(static_cast<size_t>(element)) &&
          given.bits == 8 * getBytes(element) && given.lanes == 1;
 }

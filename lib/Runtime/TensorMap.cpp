@@ -10,9 +10,13 @@ static CUtensorMapDataType getDataType(const schema::TensorMapT &map) {
     return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
   case DType::BF16:
     return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
-  default:
+  case DType::F32:
     return map.tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
                     : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  case DType::I32:
+    return CU_TENSOR_MAP_DATA_TYPE_INT32;
+  default:
+    return CU_TENSOR_MAP_DATA_TYPE_UINT8;
   }
 }
 

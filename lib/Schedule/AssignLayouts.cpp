@@ -125,7 +125,7 @@ bool LayoutAssigner::layOutImages(ContractOp op, ArrayRef<int64_t> channels) {
     int64_t extent = shapeOf(image)[axis];
     std::optional<StridedView> view = StridedView::of(image);
     bool isLast = view && view->strides[axis] == 1;
-    if (!isLast && padToVectors(extent, elementOf(op)) == extent &&
+    if (!isLast && padToVectors(extent, elementOf(image)) == extent &&
         (editor.canBeStoredTwice(image) || image.getDefiningOp<ConcatOp>())) {
       remark::passed(op.getLoc(), aboutLayout)
           << "an operand is stored channels last, and fetched across K";
@@ -194,7 +194,7 @@ void LayoutAssigner::layOutSecondActivations(ContractOp op) {
       getAffineDimExpr(rankOf(op), op.getContext()));
   int64_t extent = dim ? shapeOf(op.getRhs())[*dim] : 0;
   if (dim && *dim + 1 < rankOf(op.getRhs()) &&
-      padToVectors(extent, elementOf(op)) == extent) {
+      padToVectors(extent, elementOf(op.getRhs())) == extent) {
     explainRepack(op, "second", "by the kernel that makes it");
     editor.moveLast(op.getRhsMutable(), *dim, extent);
   }
@@ -256,10 +256,14 @@ void LayoutAssigner::layOutProduct(ContractOp op) {
   bool needsLines =
       !editor.needsInput(op.getRhs()) &&
       (Choice::of(op).reading == Reading::Lines || sharesWeights(op));
-  if ((!operands.rhs.bulk || (needsLines && operands.rhs.bulk->isTransposed)) &&
-      (!editor.needsInput(op.getRhs()) ||
-       isWorthALaunch(operands, operands.rhs,
-                      countGathers(operands, operands.rhs, operands.rows))))
+  if (findUnpacking(op.getRhs()))
+    operands.rhs.bulk.reset();
+  else if ((!operands.rhs.bulk ||
+            (needsLines && operands.rhs.bulk->isTransposed)) &&
+           (!editor.needsInput(op.getRhs()) ||
+            isWorthALaunch(
+                operands, operands.rhs,
+                countGathers(operands, operands.rhs, operands.rows))))
     packAsMatrix(operands);
   for (const MatrixOperand *operand : {&operands.lhs, &operands.rhs}) {
     if (!operand->bulk)

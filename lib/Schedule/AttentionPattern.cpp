@@ -54,7 +54,7 @@ static ContractOp findFirstProduct(SoftmaxOp softmax) {
           reached.insert(use.get());
     }
   }
-  return found;
+  return found && isWideFloat(elementOf(found.getLhs())) ? found : nullptr;
 }
 
 /// Finds all that follows from the first product up to the softmax.
@@ -122,7 +122,8 @@ static OpOperand *findSecondProduct(AttentionPattern &pattern) {
     if (dropout && !pattern.dropout && use.getOperandNumber() == 0 &&
         dropout.getRate().convertToDouble() < 1 && !sizesVary(user))
       pattern.dropout = dropout;
-    else if (!cast && !keepsOrder(user) && !hidesAbsent)
+    else if (cast ? !isWideFloat(elementOf(cast))
+                  : !keepsOrder(user) && !hidesAbsent)
       return nullptr;
     shares = user->getResult(0);
     if (cast && !cast.getRelaxed() && !elementOf(cast).isF32() &&

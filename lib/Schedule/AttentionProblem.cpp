@@ -168,7 +168,7 @@ void AttentionProblem::analyzeScores(AttentionOp attention) {
   readsBias =
       unscaled != op.getScores() &&
       llvm::any_of(op.getCaptures(), [&](Value capture) {
-        return isa<FloatType>(elementOf(capture)) && sizeOf(capture) >= keys;
+        return isWideFloat(elementOf(capture)) && sizeOf(capture) >= keys;
       });
 }
 

@@ -24,7 +24,8 @@ std::optional<BulkAccess> BulkAccess::keepIfEncodable(BulkAccess access) {
       return std::nullopt;
     end += (extent - 1) * stride;
   }
-  if (!isa<FloatType>(elementOf(access.tensor)) ||
+  if (elementOf(access.tensor).isInteger(1) ||
+      elementOf(access.tensor).isInteger(64) ||
       access.extents.size() > tile::maxMapRank || access.offset < 0 ||
       access.offset % alignment != 0 || end >= sizeOf(access.tensor) ||
       !llvm::isInt<32>(access.offset) ||

@@ -11,6 +11,8 @@ using llvm::divideCeilSigned;
 std::optional<StringRef> ChainProblem::findFault() const {
   if (hasDims(first.shape.op))
     return "its sizes must be fixed";
+  if (!isWideFloat(first.element) || !isWideFloat(second.element))
+    return "both products must be of floats with 16 or 32 bits";
   if (first.bundle > 1)
     return "the first product has narrow groups";
   StringRef mismatch =

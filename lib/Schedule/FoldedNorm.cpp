@@ -28,8 +28,8 @@ using namespace ferrule::net;
 
 static bool movesOrConverts(Operation *op) {
   return isa_and_present<ReshapeOp, TransposeOp, CastOp>(op) &&
-         isa<FloatType>(elementOf(op->getOperand(0))) &&
-         isa<FloatType>(elementOf(op->getResult(0)));
+         isWideFloat(elementOf(op->getOperand(0))) &&
+         isWideFloat(elementOf(op->getResult(0)));
 }
 
 /// Whether `op` rounds more coarsely than storing as `element` does.

@@ -18,6 +18,9 @@ constexpr int64_t consumerOverhead = 40;
 constexpr int64_t epilogueOverhead = 24;
 /// The tensor cores add up this many terms about as accurately as f32 does.
 constexpr int64_t runTerms = 256;
+/// Of a sum of 8-bit floats they keep fewer digits. This many terms lose less
+/// than rounding the operands does.
+constexpr int64_t float8RunTerms = 4096;
 
 /// The lines of the activations in a stage: whole swizzle patterns for each
 /// box.
@@ -71,10 +74,13 @@ GemmLayout::GemmLayout(const GemmProblem &problem, GemmAttr schedule)
   steps = problem.outer / problem.getOuterPerStep() * innerSteps /
           schedule.getSplit();
   slabs = schedule.getRows() / wgmmaRows / schedule.getConsumers();
-  if (ContractOp(problem.shape.op).getPrecision() == Precision::Split &&
+  bool isFloat8 = problem.element.isFloat(8);
+  if ((isFloat8 ||
+       ContractOp(problem.shape.op).getPrecision() == Precision::Split) &&
       !schedule.getStrict() && problem.liveInner.isWhole())
-    if (int64_t run = divideCeilSigned(runTerms, schedule.getDepth() *
-                                                     problem.getOuterPerStep());
+    if (int64_t run =
+            divideCeilSigned(isFloat8 ? float8RunTerms : runTerms,
+                             schedule.getDepth() * problem.getOuterPerStep());
         run < steps)
       runSteps = run;
   accumulators = schedule.getColumns() / (runSteps > 0 ? 1 : 2);
@@ -288,6 +294,9 @@ std::optional<StringRef> GemmLayout::findFault() const {
       !schedule.getStrict() &&
       (!mma || (usesWgmma && schedule.getColumns() > mma->n)))
     return "the target has no MMA shape for it";
+  if (usesWgmma && problem.element.isInteger() &&
+      !isIntegerWgmmaWidth(schedule.getColumns()))
+    return "above 32, 'columns' must be a multiple of 16 for integers";
   if (schedule.getSlide() &&
       (!problem.patches || !rhs.isBulk || schedule.getStrict()))
     return "'slide' is for a convolution of stride 1 on the tensor cores, with "

@@ -26,7 +26,7 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
     : shape(op), gpu(shape.getTarget()),
       patches(slide && gpu.has(Feature::WarpgroupMma) ? findPatches(shape)
                                                       : std::nullopt),
-      element(elementOf(op)),
+      element(elementOf(op.getLhs())),
       batches(shape.channels.getSize() / shape.siblings),
       rows(patches ? patches->getLineCount() : shape.positions.getSize()),
       columns(shape.siblings), outer(1), inner(llvm::product_of(op.getOver())),
@@ -40,7 +40,8 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
   lhs.lines = liveRows;
   setDomains();
   if (!patches)
-    lhs.findTiled(/*mayTranspose=*/!element.isF32() || gpu.has(Feature::TMA));
+    lhs.findTiled(/*mayTranspose=*/element.isFloat(16) ||
+                  (element.isF32() && gpu.has(Feature::TMA)));
   if (std::optional<BulkAccess> windows =
           lhs.bulk ? std::nullopt
                    : BulkAccess::findIm2col(
@@ -50,7 +51,7 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
       windows->follow(findBox(windows->tensor), liveRows,
                       getWork(op, getDomain(op))))
     lhs.bulk = windows;
-  if (!lhs.bulk && !patches && !element.isF32() && gpu.has(Feature::TMA) &&
+  if (!lhs.bulk && !patches && element.isFloat(16) && gpu.has(Feature::TMA) &&
       !sizesVary(op) && canBeInMemory(skipViews(op.getLhs())))
     lhs.bulk = BulkAccess::findTransposedIm2col(shape);
   if (patches || copiesWindows()) {
@@ -60,7 +61,7 @@ GemmOperands::GemmOperands(ContractOp op, bool slide)
     setDomains();
   }
   bool hasPlainLines = bundle == 1 && !patches;
-  rhs.findTiled(/*mayTranspose=*/hasPlainLines && !element.isF32());
+  rhs.findTiled(/*mayTranspose=*/hasPlainLines && element.isFloat(16));
   lhs.measure(hasPlainLines);
   rhs.measure(hasPlainLines);
   hasInterleavedBatches = lhs.batchStride < lhs.lineStride;
@@ -87,6 +88,7 @@ void GemmOperands::bundleGroups() {
   int64_t count = std::gcd(batches, tile::swizzleBytes / bytes);
   if (!gpu.has(Feature::WarpgroupMma) || !copiesGroups() ||
       tile::swizzleBytes % bytes != 0 || columns % 8 != 0 ||
+      (element.isInteger() && !tile::isIntegerWgmmaWidth(columns)) ||
       columns * count > tile::maxBox / 2)
     return;
   bundle = count;
@@ -335,7 +337,7 @@ void GemmProblem::analyzeEpilogue(const Anchors &anchors) {
       epilogueBytes > 0 || anchors.results.size() > 1 || anchors.needsTiles() ||
       llvm::any_of(llvm::make_first_range(indices), [](Value value) {
         return !isa<ContractOp, View, AddOp, SubOp, MulOp, ReluOp, ClampOp,
-                    CastOp>(value.getDefiningOp());
+                    CastOp, QuantizeOp>(value.getDefiningOp());
       });
   if (hasLongEpilogue)
     epilogueLength = measureEpilogue(anchors, indices) + epilogueBytes;

@@ -2,6 +2,10 @@
 
 #include "ferrule/Schedule/GemvLayout.h"
 
+#include "ferrule/Transforms/Fusions.h"
+
+#include <numeric>
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -28,14 +32,29 @@ std::optional<StringRef> GemvProblem::findFault(const Anchors &anchors) {
   return std::nullopt;
 }
 
+static int64_t measureWeight(ContractOp op) {
+  UnpackOp unpacking = findUnpacking(op.getRhs());
+  return unpacking ? static_cast<int64_t>(unpacking.getBits())
+                   : 8 * bytesOf(elementOf(op.getRhs()));
+}
+
 GemvProblem::GemvProblem(const Anchors &anchors)
     : shape(anchors.contraction), rows(shape.positions.getSize()),
       columns(shape.channels.getSize()), depth(shape.depth.getSize()),
-      vector(tile::vectorBytes /
-             bytesOf(elementOf(anchors.contraction->getResult(0)))),
+      weightBits(measureWeight(shape.op)),
+      vector(8 * tile::vectorBytes / weightBits),
       swapDistance(anchors.swap ? static_cast<int64_t>(
                                       SwapOp(anchors.swap).getDistance())
-                                : 0) {}
+                                : 0) {
+  // Lines that suit f32 also suit what it is quantised to.
+  if (isQuantized())
+    vector = std::max<int64_t>(std::gcd(vector, depth), 4);
+}
+
+int64_t GemvProblem::countActivationVectors() const {
+  return divideCeilSigned(vector * bytesOf(elementOf(shape.op->getOperand(0))),
+                          tile::vectorBytes);
+}
 
 GemvLayout::GemvLayout(const GemvProblem &problem, tile::GemvAttr schedule)
     : problem(problem), schedule(schedule),

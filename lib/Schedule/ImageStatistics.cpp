@@ -20,7 +20,7 @@ using namespace ferrule::net;
 static BlockArgument findSource(Value value) {
   for (Operation *op; (op = value.getDefiningOp()); value = op->getOperand(0)) {
     bool widens = isa<CastOp>(op) && elementOf(value).isF32() &&
-                  isa<FloatType>(elementOf(op->getOperand(0)));
+                  isWideFloat(elementOf(op->getOperand(0)));
     if (!widens && !isa<ReshapeOp, TransposeOp>(op))
       return nullptr;
   }

@@ -101,8 +101,9 @@ bool LayoutEditor::packWeights(ContractOp op, ShapeRef sizes,
   auto source = AffineMap::get(
       sizes.size(), 0, unpack(identityIndex(context, std::ssize(sizes))),
       context);
-  Value packed = RemapOp::create(b, typeOf(op).clone(sizes), op.getRhs(),
-                                 op.getRhsMap().compose(source), APFloat(0.0));
+  Value packed =
+      RemapOp::create(b, typeOf(op.getRhs()).clone(sizes), op.getRhs(),
+                      op.getRhsMap().compose(source), APFloat(0.0));
   op.getRhsMutable().assign(StoredOp::create(b, packed));
   op.setRhsMap(
       AffineMap::get(op.getRhsMap().getNumDims(), 0, packedIndex, context));

@@ -76,4 +76,10 @@ void MatrixOperand::measure(bool mayRunAlongLines) {
                 ? measureRun(context, domain, 1, vector, offsetOf)
                 : 1;
   depthRun = measureRun(context, domain, 3, vector, offsetOf);
+  // The weights of a run share their word, and so one load.
+  if (findUnpacking(value)) {
+    depthStride = 1;
+    lineStride = domain[3];
+    depthRun = vector;
+  }
 }

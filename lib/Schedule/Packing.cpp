@@ -22,8 +22,8 @@ Packing ferrule::packInSlabs(const Contraction &shape, int64_t channels) {
   ContractOp op = shape.op;
   MLIRContext *context = op.getContext();
   int64_t taps = shape.taps.getSize();
-  int64_t vector =
-      std::gcd(channels * taps, tile::vectorBytes / bytesOf(elementOf(op)));
+  int64_t vector = std::gcd(
+      channels * taps, tile::vectorBytes / bytesOf(elementOf(op.getRhs())));
   Index packed = identityIndex(context, 4);
   AffineExpr inSlab = packed[1] * vector + packed[3];
   Index at = identityIndex(context, op.getRhsMap().getNumDims());

@@ -54,7 +54,7 @@ PixelSums ferrule::findPixelSums(func::FuncOp model) {
       findDependents(model.front(), model.getArguments());
   for (ContractOp op : model.getOps<ContractOp>()) {
     int64_t pixels = llvm::product_of(op.getOver());
-    if (elementOf(op).isF32() || pixels < minPixels ||
+    if (!elementOf(op).isFloat(16) || pixels < minPixels ||
         llvm::is_contained(op.getOver(), pixels) ||
         !activations.contains(op.getLhs()) ||
         !activations.contains(op.getRhs()))

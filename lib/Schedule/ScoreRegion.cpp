@@ -42,7 +42,7 @@ ScoreRegion::findHiding(Operation *op) const {
     for (Operation *maker;
          isa_and_present<CastOp, ReshapeOp, BroadcastOp, TransposeOp, SliceOp>(
              maker = bias.getDefiningOp()) &&
-         isa<FloatType>(elementOf(maker->getOperand(0)));
+         isWideFloat(elementOf(maker->getOperand(0)));
          bias = maker->getOperand(0))
       if (!isa<CastOp>(maker))
         hiding.views.push_back(maker);
@@ -76,7 +76,7 @@ void ScoreRegion::separateMasks() {
     if (std::optional<Hiding> hiding = findHiding(op))
       hidings[op] = *hiding;
     else if (!isa<View, AddOp>(op) && !findScaling(scores) &&
-             !(isa<CastOp>(op) && isa<FloatType>(elementOf(own.front()))))
+             !(isa<CastOp>(op) && isWideFloat(elementOf(own.front()))))
       return;
     if (own.size() > 1)
       return;

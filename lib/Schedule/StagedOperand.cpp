@@ -10,7 +10,8 @@ StagedOperand::StagedOperand(const Gpu &gpu, const MatrixOperand &source,
                              int64_t lines, int64_t depth, bool gather)
     : source(source), isBulk(source.bulk && !gather && gpu.has(Feature::TMA)),
       isTransposed(isBulk ? source.bulk->isTransposed
-                          : source.lineRun == 8 && lines % 16 == 0),
+                          : net::elementOf(source.value).isFloat(16) &&
+                                source.lineRun == 8 && lines % 16 == 0),
       matrix{1, lines, depth, net::bytesOf(net::elementOf(source.value))} {
   if (isTransposed) {
     int64_t width = std::gcd(lines, swizzleBytes / matrix.elementBytes);

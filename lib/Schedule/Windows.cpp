@@ -254,7 +254,7 @@ BulkAccess::findTransposedIm2col(const Contraction &shape) {
   // A copy takes one panel of lines, which must all have the same tap.
   int64_t channels = walk.domain[walk.channel];
   if (channels != shape.positions.getSize() &&
-      channels * bytesOf(elementOf(op)) % tile::swizzleBytes != 0)
+      channels * bytesOf(elementOf(op.getLhs())) % tile::swizzleBytes != 0)
     return std::nullopt;
 
   Index at = identityIndex(op.getContext(), DomainRank);

@@ -27,6 +27,9 @@ void countBytes(TransactionBarrier &barrier, int64_t announced);
 float roundToTF32(float value);
 /// An element as the tensor cores read it.
 float decode(const std::byte *place, DType type);
+/// Adds one instruction's `sum` of products of `type`. For integers that is
+/// exact, and the accumulator has the bits of an i32.
+void accumulate(float &accumulator, float sum, DType type);
 
 /// Where a swizzle of `span` bytes puts the byte at `offset` in shared memory:
 /// address bits from 7 up are XORed onto those from 4 up.

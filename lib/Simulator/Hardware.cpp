@@ -196,6 +196,16 @@ static void setRegisters(uint32_t count, const char *source) {
 static void gridWait() { Cluster::getCurrent().waitForInputs(); }
 static void gridTrigger() { Cluster::getCurrent().trigger(); }
 
+template <DType type>
+static void defineFloat8(Functions &functions) {
+  functions.define(
+      concat("to_", getName(type)),
+      +[](float x) -> uint32_t { return floatToF8(type, x); });
+  functions.define(
+      concat("from_", getName(type)),
+      +[](uint32_t bits) { return f8ToFloat(type, bits); });
+}
+
 std::map<std::string, void *> sim::getHardwareFunctions() {
   Functions functions;
   defineTma(functions);
@@ -246,6 +256,8 @@ std::map<std::string, void *> sim::getHardwareFunctions() {
   functions.define("from_f16", +[](uint32_t bits) { return f16ToFloat(bits); });
   functions.define(
       "from_bf16", +[](uint32_t bits) { return bf16ToFloat(bits); });
+  defineFloat8<DType::F8E4M3>(functions);
+  defineFloat8<DType::F8E5M2>(functions);
 
   // The host's maths library stands in for libdevice. Both are accurate to a
   // few units in the last place, but not to the same bits.

@@ -25,6 +25,26 @@ float sim::roundToTF32(float value) {
   return std::bit_cast<float>((bits + 0xfff + (bits >> 13 & 1)) & tf32Mask);
 }
 
+static float decodeFloat8(DType type, std::byte bits) {
+  static const auto tables = [] {
+    std::array<std::array<float, 256>, 2> both{};
+    for (size_t code = 0; code < both[0].size(); ++code) {
+      both[0][code] = f8ToFloat(DType::F8E4M3, code);
+      both[1][code] = f8ToFloat(DType::F8E5M2, code);
+    }
+    return both;
+  }();
+  return tables[type == DType::F8E5M2 ? 1 : 0][std::to_integer<size_t>(bits)];
+}
+
+void sim::accumulate(float &accumulator, float sum, DType type) {
+  if (type == DType::I8 || type == DType::U8)
+    accumulator = std::bit_cast<float>(std::bit_cast<uint32_t>(accumulator) +
+                                       static_cast<int32_t>(sum));
+  else
+    accumulator += sum;
+}
+
 float sim::decode(const std::byte *place, DType type) {
   static const std::vector<float> halves = [] {
     std::vector<float> table(1 << 16);
@@ -37,6 +57,11 @@ float sim::decode(const std::byte *place, DType type) {
     std::memcpy(&bits, place, sizeof bits);
     return std::bit_cast<float>(bits & tf32Mask);
   }
+  if (type == DType::I8 || type == DType::U8)
+    return type == DType::I8 ? std::to_integer<int8_t>(*place)
+                             : std::to_integer<uint8_t>(*place);
+  if (type == DType::F8E4M3 || type == DType::F8E5M2)
+    return decodeFloat8(type, *place);
   uint16_t bits = 0;
   std::memcpy(&bits, place, sizeof bits);
   return type == DType::F16 ? halves[bits]
@@ -47,12 +72,13 @@ namespace {
 
 /// An operand in one of the PTX manual's canonical layouts.
 struct Matrix {
-  using Terms = std::array<float, 16>;
+  using Terms = std::array<float, 32>;
+
+  size_t countTerms() const { return 32 / bytes; }
 
   /// The terms of row or column `index`, followed by zeros.
   Terms read(size_t index) const {
     const Block &block = *self().block;
-    size_t bytes = type == DType::F32 ? 4 : 2;
     Terms terms{};
     if (panel == 0) {
       for (size_t half : {0, 16}) {
@@ -64,7 +90,7 @@ struct Matrix {
       return terms;
     }
     size_t first = start + index * bytes / span * panel + index * bytes % span;
-    for (size_t term = 0; term < terms.size(); ++term) {
+    for (size_t term = 0; term < countTerms(); ++term) {
       size_t offset = swizzle(first + term * span, span);
       terms[term] = decode(readAsynchronously(block, offset / 16 * 16, source) +
                                offset % 16,
@@ -73,7 +99,7 @@ struct Matrix {
     return terms;
   }
 
-  size_t start, span, panel;
+  size_t start, span, panel, bytes;
   DType type;
   const char *source;
 };
@@ -86,15 +112,17 @@ using Rows = std::array<Matrix::Terms, 2>;
 static void multiply(std::vector<float> &accumulators, const Rows &rows,
                      const Matrix &rhs) {
   uint32_t lane = self().id % warpSize;
+  size_t terms = rhs.countTerms();
   for (size_t pair = 0; pair < accumulators.size() / 2; ++pair) {
     Matrix::Terms column =
         rhs.read(pair / 2 * 8 + size_t{lane} % 4 * 2 + pair % 2);
     for (size_t half = 0; half < 2; ++half) {
       std::array<float, 4> parts{};
-      for (size_t term = 0; term < column.size(); ++term)
-        parts[term % 4] += rows[half][term] * column[term];
-      accumulators[pair / 2 * 4 + half * 2 + pair % 2] +=
-          (parts[0] + parts[1]) + (parts[2] + parts[3]);
+      for (size_t first = 0; first < terms; first += parts.size())
+        for (size_t part = 0; part < parts.size(); ++part)
+          parts[part] += rows[half][first + part] * column[first + part];
+      accumulate(accumulators[pair / 2 * 4 + half * 2 + pair % 2],
+                 (parts[0] + parts[1]) + (parts[2] + parts[3]), rhs.type);
     }
   }
 }
@@ -104,7 +132,12 @@ static Matrix describe(const std::byte *address, size_t span, size_t panel,
   size_t start = address - self().block->shared.data();
   if (start % (panel == 0 ? 32 : 8 * span) != 0)
     fault("multiplies a matrix that is misaligned, for ", source);
-  return {start, span, panel, static_cast<DType>(type), source};
+  return {start,
+          span,
+          panel,
+          getBytes(static_cast<DType>(type)),
+          static_cast<DType>(type),
+          source};
 }
 
 static void startProduct(float *accumulators, uint32_t count, bool overwrites,
@@ -132,16 +165,16 @@ static void startProduct(float *accumulators, uint32_t count, bool overwrites,
     thread.products.back().emplace_back(product);
 }
 
-static void wgmma(float *accumulators, uint32_t count, uint32_t type,
-                  const std::byte *lhs, uint32_t lhsSpan, uint32_t lhsPanel,
-                  const std::byte *rhs, uint32_t rhsSpan, uint32_t rhsPanel,
-                  uint32_t overwrites, const char *source) {
+static void wgmma(float *accumulators, uint32_t count, uint32_t lhsType,
+                  uint32_t rhsType, const std::byte *lhs, uint32_t lhsSpan,
+                  uint32_t lhsPanel, const std::byte *rhs, uint32_t rhsSpan,
+                  uint32_t rhsPanel, uint32_t overwrites, const char *source) {
   uint32_t row = self().id / warpSize % 4 * 16 + self().id % warpSize / 4;
-  Matrix left = describe(lhs, lhsSpan, lhsPanel, type, source);
+  Matrix left = describe(lhs, lhsSpan, lhsPanel, lhsType, source);
   startProduct(
       accumulators, count, overwrites != 0,
       [=] { return Rows{left.read(row), left.read(row + 8)}; },
-      describe(rhs, rhsSpan, rhsPanel, type, source));
+      describe(rhs, rhsSpan, rhsPanel, rhsType, source));
 }
 
 static void wgmmaRegisters(float *accumulators, uint32_t a0, uint32_t a1,

@@ -12,13 +12,13 @@
 namespace ferrule {
 
 size_t getBytes(DType type) {
-  return std::array<size_t, 9>{4, 2, 2, 1, 4, 8, 8, 1, 1}.at(
+  return std::array<size_t, 11>{4, 2, 2, 1, 4, 8, 8, 1, 1, 1, 1}.at(
       static_cast<size_t>(type));
 }
 
 const char *getName(DType type) {
-  return std::array{"f32", "f16", "bf16", "i1", "i32",
-                    "f64", "i64", "i8",   "ui8"}
+  return std::array{"f32", "f16", "bf16", "i1",       "i32",   "f64",
+                    "i64", "i8",  "ui8",  "f8E4M3FN", "f8E5M2"}
       .at(static_cast<size_t>(type));
 }
 
@@ -37,6 +37,47 @@ uint16_t floatToBF16(float value) {
 
 float bf16ToFloat(uint16_t bits) {
   return std::bit_cast<float>(uint32_t{bits} << 16);
+}
+
+namespace {
+struct Float8Format {
+  explicit Float8Format(DType type)
+      : digits(type == DType::F8E4M3 ? 3 : 2),
+        leastExponent(type == DType::F8E4M3 ? -6 : -14),
+        overflow(type == DType::F8E4M3 ? nan : 0x7c) {}
+
+  static constexpr int nan = 0x7f, sign = 0x80;
+  /// The bits after the point, and the exponent of the least normal number.
+  int digits, leastExponent;
+  /// The first code after the finite ones.
+  int overflow;
+};
+} // namespace
+
+uint8_t floatToF8(DType type, double value) {
+  Float8Format format(type);
+  if (std::isnan(value))
+    return Float8Format::nan;
+  double size = std::min(std::abs(value), 0x1p20);
+  int exponent = std::max(std::ilogb(size), format.leastExponent);
+  // A significand that rounds up to the next power carries into the exponent.
+  int code =
+      ((exponent - format.leastExponent) << format.digits) +
+      static_cast<int>(std::lrint(std::ldexp(size, format.digits - exponent)));
+  return std::min(code, format.overflow) |
+         (std::signbit(value) ? Float8Format::sign : 0);
+}
+
+float f8ToFloat(DType type, uint8_t bits) {
+  Float8Format format(type);
+  int code = bits & ~Float8Format::sign;
+  int binade = std::max((code >> format.digits) - 1, 0);
+  float size = std::ldexp(static_cast<float>(code - (binade << format.digits)),
+                          binade + format.leastExponent - format.digits);
+  if (code >= format.overflow)
+    size =
+        code == format.overflow && code != Float8Format::nan ? INFINITY : NAN;
+  return bits == code ? size : -size;
 }
 
 double integerToDouble(int64_t value) {
@@ -88,6 +129,9 @@ static double decode(DType type, const std::byte *place) {
     return get<int8_t>(place);
   case DType::U8:
     return get<uint8_t>(place);
+  case DType::F8E4M3:
+  case DType::F8E5M2:
+    return f8ToFloat(type, get<uint8_t>(place));
   case DType::F64:
     break;
   }
@@ -112,6 +156,9 @@ static void encode(DType type, std::byte *place, double value) {
     return put(place, saturate<int8_t>(value));
   case DType::U8:
     return put(place, saturate<uint8_t>(value));
+  case DType::F8E4M3:
+  case DType::F8E5M2:
+    return put(place, floatToF8(type, value));
   case DType::F64:
     return put(place, value);
   }

@@ -31,7 +31,8 @@ void ferrule::registerTranslations(mlir::DialectRegistry &registry) {
   mlir::registerNVVMDialectTranslation(registry);
 }
 
-static std::unique_ptr<llvm::TargetMachine> createMachine(const Gpu &gpu) {
+static std::unique_ptr<llvm::TargetMachine>
+createMachine(const Gpu &gpu, const llvm::Module &module) {
   static const llvm::Triple triple("nvptx64-nvidia-cuda");
   static const llvm::Target *target = [] {
     LLVMInitializeNVPTXTargetInfo();
@@ -41,11 +42,16 @@ static std::unique_ptr<llvm::TargetMachine> createMachine(const Gpu &gpu) {
     std::string unused;
     return llvm::TargetRegistry::lookupTarget(triple, unused);
   }();
+  // A kernel may ask for a later version of PTX than its target does.
+  llvm::StringRef version = gpu.ptxFeature;
+  for (const llvm::Function &function : module)
+    version = std::max(
+        version, function.getFnAttribute("target-features").getValueAsString());
   // Products and sums round as written, as they do in the simulator.
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      triple, gpu.name, gpu.ptxFeature, options, std::nullopt));
+      triple, gpu.name, version, options, std::nullopt));
 }
 
 static llvm::Error linkLibdevice(llvm::Module &module) {
@@ -98,7 +104,7 @@ FailureOr<std::string> ferrule::translateToPTX(ModuleOp op, const Gpu &gpu) {
       mlir::translateModuleToLLVMIR(op, context);
   if (!module)
     return mlir::failure();
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(gpu);
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(gpu, *module);
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
   if (llvm::Error error = linkLibdevice(*module))

@@ -125,8 +125,12 @@ Tensor ferrule::parseNpy(Bytes file, const std::string &path) {
   return NpyParser(file, path).parse();
 }
 
+bool ferrule::isForeignToNumpy(DType type) {
+  return !llvm::is_contained(llvm::make_second_range(typeCodes), type);
+}
+
 void ferrule::writeNpy(const std::string &path, const Tensor &tensor) {
-  if (tensor.type.element == DType::BF16)
+  if (isForeignToNumpy(tensor.type.element))
     return writeNpy(path,
                     {{DType::F32, tensor.type.shape}, tensor.getValues()});
 

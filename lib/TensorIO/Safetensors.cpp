@@ -14,8 +14,9 @@ using namespace ferrule;
 namespace json = llvm::json;
 
 /// In the order of `DType`.
-constexpr std::array<std::string_view, 9> spellings{
-    "F32", "F16", "BF16", "BOOL", "I32", "F64", "I64", "I8", "U8"};
+constexpr std::array<std::string_view, 11> spellings{
+    "F32", "F16", "BF16", "BOOL",    "I32",    "F64",
+    "I64", "I8",  "U8",   "F8_E4M3", "F8_E5M2"};
 
 template <typename... Parts>
 void Safetensors::refuse(const Parts &...reason) const {

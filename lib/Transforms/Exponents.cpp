@@ -1,6 +1,6 @@
 //===- Exponents.cpp - Values that end up in an exponential ---------------===//
 
-#include "Exponents.h"
+#include "ferrule/Transforms/Exponents.h"
 
 using namespace mlir;
 using namespace ferrule::net;
@@ -21,7 +21,7 @@ static void collect(Block &block, DenseSet<Value> &exponents) {
                ((isPointwise(&op) || isa<ReduceOp>(op)) &&
                 exponents.contains(op.getResult(0)))) {
       for (Value operand : op.getOperands())
-        if (isa<FloatType>(elementOf(operand)))
+        if (isWideFloat(elementOf(operand)))
           exponents.insert(operand);
     }
   }

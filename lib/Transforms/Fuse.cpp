@@ -51,6 +51,22 @@ static bool widensStored(Operation *op) {
          bytesOf(elementOf(cast.getInput())) < bytesOf(elementOf(cast));
 }
 
+/// Whether `op` is one of the few that dequantise what is best stored as bytes.
+static bool dequantizes(Operation *op) {
+  constexpr int maxOps = 5;
+  for (int count = 0;
+       count < maxOps && isa_and_present<CastOp, SubOp, MulOp>(op); ++count) {
+    if (op->getNumOperands() > 1 && !isInMemory(skipViews(op->getOperand(1))))
+      return false;
+    op = skipViews(op->getOperand(0)).getDefiningOp();
+    while (isa_and_present<StoredOp>(op))
+      op = skipViews(op->getOperand(0)).getDefiningOp();
+    if (isa_and_present<QuantizeOp>(op))
+      return true;
+  }
+  return false;
+}
+
 static void explainUnfused(Operation *op, StringRef neighbour,
                            StringRef reason) {
   remark::missed(op->getLoc(), aboutFusion)
@@ -196,6 +212,8 @@ Obstacle Partition::findEpilogueObstacle(const Epilogue &epilogue, int64_t code,
     return "that kernel's epilogue is as long as it may be";
   if (roots.contains(next))
     return "it is in another kernel already";
+  if (dequantizes(next))
+    return "bytes take less memory than what it makes of them";
   // A slice is its readers' business, unless it drops what a swap has used up.
   if (!epilogue.accepts(next) ||
       (isa<SliceOp>(next) &&
@@ -298,6 +316,9 @@ Partition::findInliningObstacle(Operation *op,
   auto unless = [](bool isFine, StringRef reason) {
     return isFine ? Obstacle() : reason;
   };
+  // No bound on code may have packed weights stored in full.
+  if (findUnpacking(op->getResult(0)))
+    return std::nullopt;
   for (const Access &read : llvm::make_second_range(reads))
     if (operandCounts[read.root] + op->getNumOperands() >
             maxOperandsPerFusion ||
@@ -306,7 +327,7 @@ Partition::findInliningObstacle(Operation *op,
         (!isa<Elementwise>(op) && read.views >= maxNestedViews))
       return "a kernel would have too much code or too many operands";
   // Loading and widening an element is no more work than loading a wide one.
-  if (isa<View>(op) || widensStored(op))
+  if (isa<View>(op) || widensStored(op) || dequantizes(op))
     return std::nullopt;
   if (!isa<ConcatOp>(op) && llvm::any_of(reads, [&](const auto &read) {
         return nest.getLoop(read.second.root) != nest.getLoop(op);

@@ -33,6 +33,14 @@ bool ferrule::isInvariant(Value value) {
       value.getDefiningOp());
 }
 
+UnpackOp ferrule::findUnpacking(Value weights) {
+  if (auto cast = weights.getDefiningOp<CastOp>())
+    weights = cast.getInput();
+  if (auto scaling = weights.getDefiningOp<MulOp>())
+    weights = scaling.getLhs();
+  return weights.getDefiningOp<UnpackOp>();
+}
+
 Value ferrule::findStoredWeights(ContractOp op) {
   auto fusion = op->getParentOfType<FusionOp>();
   auto argument = dyn_cast<BlockArgument>(skipViews(op.getRhs()));

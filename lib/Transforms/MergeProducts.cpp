@@ -61,7 +61,7 @@ static bool feedsAttention(ContractOp op) {
 }
 
 static int64_t measureWeights(ContractOp op) {
-  return sizeOf(op.getRhs()) * bytesOf(elementOf(op));
+  return sizeOf(op.getRhs()) * bytesOf(elementOf(op.getRhs()));
 }
 
 namespace {

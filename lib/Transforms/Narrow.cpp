@@ -1,9 +1,9 @@
 //===- Narrow.cpp - f32 models in 16 bits ---------------------------------===//
 
 #include "Compared.h"
-#include "Exponents.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Analysis/Dependents.h"
+#include "ferrule/Transforms/Exponents.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
@@ -113,7 +113,7 @@ void ProductNarrower::narrowProduct(Operation *op,
   Value result = op->getResult(0);
   // Work on weights alone is done once, and may as well be exact. An attention
   // has been formed for 16 bits, whatever its operands hold.
-  if (!elementOf(result).isF32() ||
+  if (!elementOf(op->getOperand(0)).isF32() || op->hasAttr("precision") ||
       (isa<ContractOp>(op) &&
        (!dependent.contains(result) ||
         llvm::any_of(op->getOperands(), isCastFromIntegers))))
@@ -124,7 +124,6 @@ void ProductNarrower::narrowProduct(Operation *op,
   TensorBuilder b(op);
   Operation *copy = b.clone(*op);
   copy->setOperands(operands);
-  copy->removeAttr("precision");
   copy->getResult(0).setType(typeOf(result).clone(element));
   SmallVector<Value> results(copy->getResults());
   results.front() = b.widen(results.front());
@@ -195,11 +194,13 @@ static bool mayGrow(Operation &op, const DenseSet<Value> &sums) {
           sizeOf(op.getOperand(0)) == sizeOf(op.getOperand(1)));
 }
 
-/// Whether `fusion` has a product of `element`, whose range its results keep.
+/// Whether `fusion` has a product of `element` or of bytes, whose range its
+/// results keep.
 static bool keepsRange(FusionOp fusion, Type element) {
   Block &body = *fusion.getBody();
   ContractOp product = Anchors(body).contraction;
-  if (!product || elementOf(product) != element)
+  if (!product || product.getPrecision() ||
+      (elementOf(product) != element && !isByte(elementOf(product.getLhs()))))
     return false;
   DenseSet<Value> sums = findDependents(body, product.getResult());
   return llvm::none_of(body, [&](Operation &op) { return mayGrow(op, sums); });

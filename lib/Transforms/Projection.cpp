@@ -26,6 +26,7 @@ std::optional<Projection> Projection::find(ContractOp op,
 
 bool Projection::isLike(Projection other) {
   if (op.getLhs() != other.op.getLhs() ||
+      elementOf(op.getRhs()) != elementOf(other.op.getRhs()) ||
       op.getProperties() != other.op.getProperties())
     return false;
   Shape weights(shapeOf(other.op.getRhs()));

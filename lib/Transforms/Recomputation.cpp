@@ -57,7 +57,7 @@ DenseMap<Value, int64_t> ferrule::findRecomputable(Block &block) {
     Value result = op.getResult(0);
     std::optional<Recipe> recipe = findRecipe(op, recipes);
     if (!recipe || (compared.contains(result) && recipe->ops > 0 &&
-                    isa<FloatType>(elementOf(result))))
+                    isWideFloat(elementOf(result))))
       continue;
     recipes[result] = *recipe;
     if (recipe->bytes <= bytesOf(elementOf(result)))

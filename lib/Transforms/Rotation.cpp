@@ -109,7 +109,7 @@ Terms Tracer::traceOp(Operation *op, int64_t half) {
 }
 
 Terms Tracer::trace(Value value, int64_t half) {
-  if (!hasAllRows(value) || !isa<FloatType>(elementOf(value)) ||
+  if (!hasAllRows(value) || !isWideFloat(elementOf(value)) ||
       ++visits > maxVisits)
     return {};
   int64_t width = shapeOf(value).back();

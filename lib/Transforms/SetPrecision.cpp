@@ -26,7 +26,7 @@ struct NetSetPrecision : ferrule::impl::NetSetPrecisionBase<NetSetPrecision> {
           .Case<ConvOp, MatmulOp, LinearOp, ContractOp, AttentionOp>(
               [&](auto product) {
                 if (!product.getPrecision() &&
-                    elementOf(product.getResult()).isF32())
+                    elementOf(op->getOperand(0)).isF32())
                   product.setPrecision(allowsTF32 ? Precision::TF32
                                                   : Precision::F32);
               });

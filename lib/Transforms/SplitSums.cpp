@@ -69,7 +69,7 @@ static Value split(ContractOp op, size_t number, int64_t parts) {
                                   op.getPrecisionAttr());
   sums.getDefiningOp()->setAttr(partsAttribute, b.getUnitAttr());
   return b.convert(b.make<ReduceOp>(ReduceKind::Sum,
-                                    b.make<StoredOp>(b.widen(sums)),
+                                    b.make<StoredOp>(b.promote(sums)),
                                     ShapeRef(int64_t{0})),
                    elementOf(op));
 }

@@ -1,6 +1,6 @@
 //===- WidenScores.cpp - f32 from a 16-bit product to its softmax ---------===//
 
-#include "Exponents.h"
+#include "ferrule/Transforms/Exponents.h"
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"

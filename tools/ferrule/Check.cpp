@@ -59,6 +59,9 @@ static double chooseBound(func::FuncOp model, const Program &program) {
   constexpr Bounds tf32{1e-3, 3e-3};
   constexpr Bounds f16{2e-3, 1e-2};
   constexpr Bounds bf16{1e-2, 5e-2};
+  // The least error can move a number to the next code, and those of later
+  // layers too.
+  constexpr Bounds bytes{1e-2, 1e-1};
 
   const schema::SequenceT &run = Sizes(program).getRun();
   double bound = 0;
@@ -78,12 +81,18 @@ static double chooseBound(func::FuncOp model, const Program &program) {
   });
   // In the order of `Precision`.
   std::array products{tf32, f32, f16, bf16, usesTF32 ? tf32 : f32};
+  DenseSet<Value> dependent = net::findInputDependent(model);
   model.walk([&](Operation *op) {
     if (isa<net::ConvOp, net::MatmulOp, net::LinearOp, net::ContractOp>(op))
       allow(products.at(static_cast<size_t>(program.precision)));
     for (Type element : llvm::map_range(op->getResults(), net::elementOf))
       if (element.isF16() || element.isBF16())
         allow(element.isF16() ? f16 : bf16);
+    if ((isa<net::QuantizeOp>(op) && dependent.contains(op->getResult(0))) ||
+        llvm::any_of(op->getOperands(), [](Value operand) {
+          return net::elementOf(operand).isFloat(8);
+        }))
+      allow(bytes);
   });
   return bound;
 }

@@ -5,6 +5,7 @@
 
 #include "Reporter.h"
 #include "ferrule/Pipelines/Compiler.h"
+#include "ferrule/Quantization/Quantization.h"
 
 namespace ferrule::driver {
 
@@ -24,6 +25,9 @@ struct Options {
   /// Says how the model is called, for the artifact.
   std::string callingFile;
   Reporter reporter;
+  std::optional<QuantizeOptions> quantize;
+  std::vector<std::string> calibrationFiles;
+  std::string reportFile;
 
   // compile
   std::string outputFile;

@@ -1,5 +1,6 @@
 //===- Compile.cpp - ferrule compile --------------------------------------===//
 
+#include "Calibration.h"
 #include "Progress.h"
 #include "Tensors.h"
 #include "ferrule/Support/Error.h"
@@ -15,7 +16,6 @@ using namespace ferrule::driver;
 void driver::compileCommand(const Options &options) {
   auto start = std::chrono::steady_clock::now();
   ModelFile file(options);
-  applySizes(file, options);
   // Only an artifact holds all that it was made from.
   if (llvm::sys::fs::equivalent(options.model, options.outputFile) &&
       (options.emit || !file.getStored()))
@@ -28,8 +28,10 @@ void driver::compileCommand(const Options &options) {
   checkReplaceable(options.outputFile,
                    options.emit ? FileKind::Other : FileKind::Artifact);
   if (options.emit)
-    return writeFile(options.outputFile.empty() ? "-" : options.outputFile,
-                     {asBytes(file.print(*options.emit, options.compile))});
+    return writeFile(
+        options.outputFile.empty() ? "-" : options.outputFile,
+        {asBytes(
+            configure(file, options).print(*options.emit, options.compile))});
 
   if (options.outputFile.empty())
     throw Error(FERRULE_INVALID_ARGUMENT, "name the artifact to write with -o");
@@ -41,6 +43,7 @@ void driver::compileCommand(const Options &options) {
                          {codes::weightsMissing.str()},
                          "the model has weights; give them with "
                          "--weights, or draw them with --random-weights");
+  configure(file, options);
   CompileOptions compile = options.compile;
   compile.forSimulator = !options.strip;
   Progress progress(/*isWanted=*/!compile.instrument && !compile.tune);

@@ -1,5 +1,6 @@
 //===- Explain.cpp - The compiler's decisions, for --explain --------------===//
 
+#include "Calibration.h"
 #include "Tensors.h"
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Artifact/Sizes.h"
@@ -98,7 +99,7 @@ static std::string explainArtifact(const ModelFile &file,
 
 void driver::explainCommand(const Options &options) {
   ModelFile file(options);
-  applySizes(file, options);
+  configure(file, options);
   std::string text = file.getStored() ? explainArtifact(file, options.compile)
                                       : explain(file, options.compile).text;
   // Standard output may carry what a program will read.

@@ -37,9 +37,10 @@ static bool tryProgram(const Options &options, mlir::MLIRContext &context,
   std::string path =
       concat(options.outputFolder.empty() ? "." : options.outputFolder,
              "/fuzz-", options.seed, ".mlir");
-  std::string text =
-      concat("// ferrule fuzz fuzz-", options.seed, ".mlir --seed ",
-             options.seed, "\n", fuzz::generateProgram(context, options.seed));
+  std::string text = concat(
+      "// ferrule fuzz fuzz-", options.seed, ".mlir --seed ", options.seed,
+      "\n",
+      fuzz::generateProgram(context, options.seed, *options.compile.target));
   writeFile(path, {asBytes(text)});
   try {
     audit(options, path, coverage);

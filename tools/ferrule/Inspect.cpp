@@ -1,5 +1,6 @@
 //===- Inspect.cpp - ferrule inspect --------------------------------------===//
 
+#include "Calibration.h"
 #include "Calling.h"
 #include "Commands.h"
 #include "Json.h"
@@ -212,7 +213,7 @@ void driver::inspectCommand(const Options &options) {
   if (options.format == Format::Dot || options.format == Format::Source)
     compile.gpuCode = CompileOptions::GpuCode::None;
   ModelFile file(options);
-  Artifact artifact = applySizes(file, options).getArtifact(compile);
+  Artifact artifact = configure(file, options).getArtifact(compile);
   const Program &program = *artifact.getProgram();
   switch (options.format) {
   case Format::Text:

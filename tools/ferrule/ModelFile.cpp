@@ -115,6 +115,14 @@ void ModelFile::setSize(const std::string &name, int64_t size) {
   plain = nullptr;
 }
 
+void ModelFile::rewrite(function_ref<bool(ModuleOp)> edit) {
+  if (!edit(*module))
+    return;
+  llvm::raw_string_ostream stream(rewritten);
+  module->print(stream, OpPrintingFlags().enableDebugInfo().useLocalScope());
+  plain = nullptr;
+}
+
 CompileOptions ModelFile::complete(CompileOptions options) const {
   options.sizes = dims.listSizes();
   if (options.isTargetDefault && module.get()->hasAttr(net::targetAttribute))
@@ -197,7 +205,9 @@ Artifact ModelFile::getArtifact(const CompileOptions &options) const {
   Program &program = *artifact.getProgram();
   if (!stored) {
     program.source =
-        sources.getMemoryBuffer(sources.getMainFileID())->getBuffer();
+        rewritten.empty()
+            ? sources.getMemoryBuffer(sources.getMainFileID())->getBuffer()
+            : rewritten;
     program.source_name = llvm::sys::path::filename(path);
   }
   if (!callingFile.empty())

@@ -36,6 +36,8 @@ public:
   /// Sets the size of a named dimension, for all that follows.
   void setSize(const std::string &name, int64_t size);
   bool hasDims() const;
+  /// Lets `edit` change the source, and say whether it has.
+  void rewrite(llvm::function_ref<bool(mlir::ModuleOp)> edit);
 
   /// The artifact, if the file is one.
   const std::optional<Artifact> &getStored() const { return stored; }
@@ -71,6 +73,8 @@ private:
                                    schema::Storage role) const;
 
   std::string path, callingFile;
+  /// The source, once it differs from the file.
+  std::string rewritten;
   std::optional<Artifact> stored;
   mutable mlir::MLIRContext context;
   llvm::SourceMgr sources;

@@ -21,8 +21,9 @@ namespace {
 struct Row {
   double getBandwidthShare() const { return getShare(bytes, gpu->peakBytes); }
   double getArithmeticShare() const {
-    double tensor = gpu->peakTensorFlops /
-                    (static_cast<DType>(kernel->element) == DType::F32 ? 2 : 1);
+    double tensor =
+        gpu->peakTensorFlops * 2 /
+        static_cast<double>(getBytes(static_cast<DType>(kernel->element)));
     bool usesTensorCores = llvm::is_contained(
         {"tensor", "split", "chain", "attention"}, kernel->family);
     return getShare(flops, usesTensorCores ? tensor : gpu->peakFlops);

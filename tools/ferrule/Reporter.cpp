@@ -47,6 +47,13 @@ void Reporter::note(const llvm::Twine &message) const {
   llvm::WithColor::note() << message << "\n";
 }
 
+void Reporter::warning(const llvm::Twine &message, const Cause &cause) const {
+  if (format == DiagnosticFormat::Json)
+    return printJson(DiagnosticSeverity::Warning, ("warning: " + message).str(),
+                     cause);
+  llvm::WithColor::warning() << message << "\n";
+}
+
 void Reporter::error(const llvm::Twine &message, const Cause &cause) const {
   if (format == DiagnosticFormat::Json)
     return printJson(DiagnosticSeverity::Error, ("error: " + message).str(),

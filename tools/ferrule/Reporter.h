@@ -24,6 +24,7 @@ enum class DiagnosticFormat : uint8_t { Text, Json };
 
 struct Reporter {
   void note(const llvm::Twine &message) const;
+  void warning(const llvm::Twine &message, const Cause &cause) const;
   void error(const llvm::Twine &message, const Cause &cause = {}) const;
   /// Reports the diagnostics of `context` for as long as the result lives.
   std::shared_ptr<mlir::ScopedDiagnosticHandler>

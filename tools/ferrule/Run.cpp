@@ -1,5 +1,6 @@
 //===- Run.cpp - ferrule run ----------------------------------------------===//
 
+#include "Calibration.h"
 #include "Tensors.h"
 #include "Trial.h"
 #include "ferrule/Support/Error.h"
@@ -32,7 +33,7 @@ static void runReference(const Options &options) {
     throw Error(FERRULE_INVALID_ARGUMENT, "--check compares a device with the "
                                           "reference; choose another --device");
   ModelFile file(options);
-  applySizes(file, options);
+  configure(file, options);
   file.getPlainSource("the reference");
   NamedTensors inputs = gatherInputs(file, options);
   NamedTensors weights = gatherWeights(file, options);

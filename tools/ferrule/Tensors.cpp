@@ -111,7 +111,20 @@ static void readInputs(
     visit(port, file.get(port.name), options.inputsFile);
 }
 
-const ModelFile &driver::applySizes(ModelFile &file, const Options &options) {
+void driver::readSizes(const Port &port, const Tensor &given,
+                       std::map<std::string, int64_t> &sizes) {
+  if (given.type.shape.size() != port.extents.size())
+    return;
+  for (auto [extent, size] : llvm::zip(port.extents, given.type.shape))
+    for (const std::string &name : extent.listSymbols()) {
+      // The extent is a multiple of the size, plus a number.
+      int64_t offset = extent.evaluate([](auto &) { return 0; });
+      int64_t factor = extent.evaluate([](auto &) { return 1; }) - offset;
+      sizes.emplace(name, (size - offset) / std::max<int64_t>(factor, 1));
+    }
+}
+
+void driver::applySizes(ModelFile &file, const Options &options) {
   // The first word on a size holds, and an input that differs is refused later.
   std::map<std::string, int64_t> sizes;
   for (llvm::StringRef flag : options.dims) {
@@ -125,22 +138,10 @@ const ModelFile &driver::applySizes(ModelFile &file, const Options &options) {
   if (file.hasDims() && !(options.inputs.empty() && options.inputsFile.empty()))
     readInputs(file.getDeclaredInputs(), options,
                [&](const Port &port, const Tensor &given, const std::string &) {
-                 if (given.type.shape.size() != port.extents.size())
-                   return;
-                 for (auto [extent, size] :
-                      llvm::zip(port.extents, given.type.shape))
-                   for (const std::string &name : extent.listSymbols()) {
-                     // The extent is a multiple of the size, plus a number.
-                     int64_t offset = extent.evaluate([](auto &) { return 0; });
-                     int64_t factor =
-                         extent.evaluate([](auto &) { return 1; }) - offset;
-                     sizes.emplace(name, (size - offset) /
-                                             std::max<int64_t>(factor, 1));
-                   }
+                 readSizes(port, given, sizes);
                });
   for (const auto &[name, size] : sizes)
     file.setSize(name, size);
-  return file;
 }
 
 NamedTensors driver::gatherInputs(const ModelFile &file,
@@ -149,10 +150,9 @@ NamedTensors driver::gatherInputs(const ModelFile &file,
   NamedBytes inputs;
   readInputs(ports, options,
              [&](const Port &port, Tensor tensor, const std::string &path) {
-               // NumPy has no bf16.
-               if (port.type.element == DType::BF16 &&
+               if (isForeignToNumpy(port.type.element) &&
                    tensor.type.element == DType::F32)
-                 tensor = Tensor({DType::BF16, tensor.type.shape},
+                 tensor = Tensor({port.type.element, tensor.type.shape},
                                  tensor.getValues());
                if (tensor.type != port.type)
                  throw Error(FERRULE_INVALID_ARGUMENT, "'", port.name,

@@ -8,9 +8,11 @@
 
 namespace ferrule::driver {
 
+/// Adds the sizes that `given`, a tensor for `port`, says and `sizes` lacks.
+void readSizes(const Port &port, const Tensor &given,
+               std::map<std::string, int64_t> &sizes);
 /// Gives `file` the sizes that `--dim` and the shapes of the inputs say.
-/// Returns it.
-const ModelFile &applySizes(ModelFile &file, const Options &options);
+void applySizes(ModelFile &file, const Options &options);
 
 /// From `--input` and `--inputs`, or else drawn from the seed.
 NamedTensors gatherInputs(const ModelFile &file, const Options &options);

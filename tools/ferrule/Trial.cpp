@@ -2,6 +2,7 @@
 
 #include "Trial.h"
 
+#include "Calibration.h"
 #include "Check.h"
 #include "Tensors.h"
 #include "ferrule/Simulator/Simulator.h"
@@ -43,7 +44,7 @@ static Artifact getCheckable(const ModelFile &file,
 Trial::Trial(const Options &options)
     : options(options), file(options), compileOptions(options.compile),
       device(openDevice(options, compileOptions)),
-      artifact(getCheckable(applySizes(file, options), compileOptions,
+      artifact(getCheckable(configure(file, options), compileOptions,
                             options.check)),
       inputs(gatherInputs(file, options)),
       weights(gatherWeights(file, options)),

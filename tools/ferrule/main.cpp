@@ -32,7 +32,7 @@ struct Flags {
   cl::SubCommand cache{"cache", "Show or clear the cache"};
   cl::SubCommandGroup all{&compile, &run, &bench, &profile, &inspect, &fuzz};
   cl::SubCommandGroup compiling{&compile, &run, &bench, &profile, &inspect};
-  cl::SubCommandGroup onAnyDevice{&run, &fuzz};
+  cl::SubCommandGroup onAnyDevice{&compile, &run, &inspect, &fuzz};
   cl::SubCommandGroup writing{&run, &bench, &profile, &fuzz};
   cl::SubCommandGroup running{&run, &bench, &profile};
   cl::SubCommandGroup stepping{&run, &profile};
@@ -75,6 +75,22 @@ struct Flags {
   cl::opt<TF32Use> tf32{"tf32", cl::sub(compiling), cl::init(TF32Use::Convs),
                         cl::desc("What may use TF32 under --precision auto"),
                         listTF32Uses()};
+  cl::opt<Scheme> quantize{
+      "quantize", cl::sub(compiling), cl::desc("Quantise a float model"),
+      cl::values(
+          clEnumValN(Scheme::W8, "w8", "INT8 weights"),
+          clEnumValN(Scheme::W4, "w4", "INT4 weights, in groups"),
+          clEnumValN(Scheme::Int8, "int8", "INT8 weights and activations"),
+          clEnumValN(Scheme::FP8, "fp8", "e4m3 weights and activations"))};
+  cl::list<std::string> calibration{
+      "calibration", cl::sub(compiling), cl::value_desc("file"),
+      cl::desc("A sample of all inputs, in a .safetensors file")};
+  cl::list<std::string> keepFloat{
+      "keep-float", cl::sub(compiling), cl::value_desc("pattern"),
+      cl::desc("Layers that --quantize leaves out")};
+  cl::opt<std::string> report{
+      "quantization-report", cl::sub(compiling), cl::value_desc("file"),
+      cl::desc("Rank the layers by their errors, as JSON; - prints a table")};
   cl::opt<bool> noFusion{"no-fusion", cl::sub(compiling),
                          cl::desc("Give each op a kernel of its own")};
   cl::opt<bool> explain{
@@ -118,7 +134,7 @@ struct Flags {
   PassFlags passFlags{compile};
 
   cl::opt<DeviceKind> device{
-      "device", cl::sub(onAnyDevice), cl::desc("Where to run"),
+      "device", cl::sub(onAnyDevice), cl::desc("Where to run, or to calibrate"),
       cl::values(clEnumValN(DeviceKind::Auto, "auto",
                             "The GPU, or else the simulator (default)"),
                  clEnumValN(DeviceKind::Cuda, "cuda", "The GPU"),
@@ -194,6 +210,21 @@ Options Flags::getOptions() const {
   require(tf32.getNumOccurrences() == 0 ||
               (precision == schema::Precision::Auto && !isCompiled),
           "--tf32 is for compiling with --precision auto");
+  bool quantizes = quantize.getNumOccurrences() > 0;
+  require(!isCompiled || (!quantizes && calibration.empty()),
+          "an artifact is already compiled, so --quantize and --calibration "
+          "cannot apply");
+  require(quantizes || (keepFloat.empty() && report.empty()),
+          "--keep-float and --quantization-report need --quantize");
+  require(calibration.empty() || quantizes ||
+              precision == schema::Precision::F16,
+          "--calibration is for --quantize, or for --precision f16");
+  require(!calibration.empty() ||
+              !(quantizes && quantizesActivations(quantize)),
+          "int8 and fp8 take the ranges of activations from samples; give some "
+          "with --calibration");
+  require(!calibration.empty() || report.empty(),
+          "--quantization-report needs --calibration");
   require(steps > 0, "--steps must be at least 1");
   require(count > 0, "--count must be at least 1");
   require(!isCompiled || precision.getNumOccurrences() +
@@ -224,11 +255,18 @@ Options Flags::getOptions() const {
   options.compile.isTargetDefault = target.empty();
   if (!target.empty())
     options.compile.target = findTarget(target.getValue());
-  else if (!cache && !isCompiled && device != DeviceKind::Simulator &&
-           device != DeviceKind::Reference)
+  else if (!cache && !isCompiled &&
+           (compile || inspect ||
+            (device != DeviceKind::Simulator &&
+             device != DeviceKind::Reference)))
     options.compile.target = &chooseTarget();
   options.weightsFiles.assign(weights.begin(), weights.end());
   options.dims.assign(dims.begin(), dims.end());
+  if (quantizes)
+    options.quantize = {
+        quantize, {keepFloat.begin(), keepFloat.end()}, !report.empty()};
+  options.calibrationFiles.assign(calibration.begin(), calibration.end());
+  options.reportFile = report;
   options.seed = seed;
   options.outputFile = outputFile;
   if (emit.getNumOccurrences() > 0)

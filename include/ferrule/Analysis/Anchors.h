@@ -66,7 +66,7 @@ struct Anchors {
 /// whole compile is `strict`.
 template <typename Op>
 bool avoidsTF32(Op op, bool strict) {
-  return net::elementOf(op.getResult()).isF32() &&
+  return net::elementOf(op->getOperand(0)).isF32() &&
          (strict || op.getPrecision() == net::Precision::Strict ||
           op.getPrecision() == net::Precision::F32);
 }

@@ -19,6 +19,7 @@ namespace ferrule {
 /// The codes, which docs/commands.md lists. One that is released never changes.
 namespace codes {
 constexpr llvm::StringLiteral dimensionCannotVary = "dimension-cannot-vary";
+constexpr llvm::StringLiteral nearF16Range = "near-f16-range";
 constexpr llvm::StringLiteral toolkitMissing = "toolkit-missing";
 constexpr llvm::StringLiteral toolkitTooOld = "toolkit-too-old";
 constexpr llvm::StringLiteral weightsMissing = "weights-missing";

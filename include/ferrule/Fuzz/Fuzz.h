@@ -12,8 +12,9 @@ namespace ferrule::fuzz {
 /// exact.
 inline bool isOnIntegers(uint64_t seed) { return seed % 3 == 0; }
 
-/// The text of a valid model. A seed always gives the same one.
-std::string generateProgram(mlir::MLIRContext &context, uint64_t seed);
+/// The text of a valid model for `gpu`. A seed always gives the same one.
+std::string generateProgram(mlir::MLIRContext &context, uint64_t seed,
+                            const Gpu &gpu = hopper);
 
 /// What the audits so far have reached, and how closely they could look.
 struct Coverage {

@@ -50,6 +50,7 @@ struct GemmOperands {
   Contraction shape;
   const Gpu &gpu;
   std::optional<Patches> patches;
+  /// That of the first operand. The second's has as many bits.
   mlir::Type element;
   int64_t batches, rows, columns, outer, inner;
   /// The rows that the present sizes need. Tiles count through its places.

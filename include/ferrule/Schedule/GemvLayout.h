@@ -14,14 +14,15 @@ struct GemvProblem {
   static std::optional<llvm::StringRef> findFault(const Anchors &anchors);
   explicit GemvProblem(const Anchors &anchors);
 
-  int64_t getWeightBytes() const {
-    return columns * depth / vector * tile::vectorBytes;
-  }
+  int64_t getWeightBytes() const { return columns * depth * weightBits / 8; }
+  bool isQuantized() const { return weightBits < 16; }
+  /// The vectors of a row's activations that go with one of weights.
+  int64_t countActivationVectors() const;
 
   Contraction shape;
   int64_t rows, columns, depth;
-  /// The terms in one load of weights.
-  int64_t vector;
+  /// The bits of a weight in memory, and the terms in one load of them.
+  int64_t weightBits, vector;
   /// The distance of the epilogue's `net.swap`, or 0.
   int64_t swapDistance;
 };

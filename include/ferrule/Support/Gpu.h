@@ -33,6 +33,8 @@ enum class Feature : uint8_t {
   Elect,
   /// `cvt.rn.tf32.f32`: one instruction rounds to TF32, with ties to even.
   RoundToEvenTF32,
+  /// Conversions to and from e4m3 and e5m2.
+  FP8,
 };
 
 template <typename... Features>
@@ -42,10 +44,11 @@ constexpr uint32_t toMask(Features... features) {
 
 /// The threads that multiply together: `mma.sync` or `wgmma`.
 enum class MmaScope : uint8_t { Warp, Warpgroup };
-enum class MmaType : uint8_t { TF32, F16, BF16 };
+enum class MmaType : uint8_t { TF32, F16, BF16, I8, FP8 };
 
 /// A tensor-core instruction, which adds the product of an M by K and a K by N
-/// matrix to f32 accumulators. `wgmma` takes any multiple of 8 up to `n`.
+/// matrix to 32-bit accumulators. `wgmma` takes any multiple of 8 up to `n`,
+/// but beyond 32 only every other one for integers.
 struct MmaShape {
   bool operator==(const MmaShape &) const = default;
 
@@ -102,20 +105,24 @@ struct Gpu {
   std::span<const MmaShape> mmaShapes;
   /// The data sheet's peaks for a second, which profiles compare with: bytes,
   /// f32 operations, and 16-bit ones on the tensor cores. TF32 has half of
-  /// those.
+  /// those, and 8-bit types twice as many.
   double peakBytes, peakFlops, peakTensorFlops;
 };
 
 /// Every instruction that Ferrule can emit, with those of `mma.sync` first.
-inline constexpr std::array<MmaShape, 6> allMmaShapes{{
+inline constexpr std::array<MmaShape, 10> allMmaShapes{{
     {MmaScope::Warp, MmaType::TF32, 16, 8, 8},
     {MmaScope::Warp, MmaType::F16, 16, 8, 16},
     {MmaScope::Warp, MmaType::BF16, 16, 8, 16},
+    {MmaScope::Warp, MmaType::I8, 16, 8, 32},
+    {MmaScope::Warp, MmaType::FP8, 16, 8, 32},
     {MmaScope::Warpgroup, MmaType::TF32, 64, 256, 8},
     {MmaScope::Warpgroup, MmaType::F16, 64, 256, 16},
     {MmaScope::Warpgroup, MmaType::BF16, 64, 256, 16},
+    {MmaScope::Warpgroup, MmaType::I8, 64, 256, 32},
+    {MmaScope::Warpgroup, MmaType::FP8, 64, 256, 32},
 }};
-inline constexpr auto warpMmaShapes = std::span(allMmaShapes).first<3>();
+inline constexpr auto warpMmaShapes = std::span(allMmaShapes).first<5>();
 
 inline constexpr Gpu hopper{
     .name = "sm_90a",
@@ -129,7 +136,7 @@ inline constexpr Gpu hopper{
     .features = toMask(Feature::TMA, Feature::WarpgroupMma,
                        Feature::RegisterSharing, Feature::ProgrammaticLaunch,
                        Feature::BulkCopy, Feature::TransactionBarriers,
-                       Feature::Elect, Feature::RoundToEvenTF32),
+                       Feature::Elect, Feature::RoundToEvenTF32, Feature::FP8),
     .mmaShapes = allMmaShapes,
     .peakBytes = 3.35e12,
     .peakFlops = 67e12,
@@ -149,7 +156,7 @@ inline constexpr Gpu portable{
     .maxCluster = 8,
     .features = toMask(Feature::ProgrammaticLaunch, Feature::BulkCopy,
                        Feature::TransactionBarriers, Feature::Elect,
-                       Feature::RoundToEvenTF32),
+                       Feature::RoundToEvenTF32, Feature::FP8),
     .mmaShapes = warpMmaShapes,
     .peakBytes = hopper.peakBytes,
     .peakFlops = hopper.peakFlops,
@@ -166,7 +173,7 @@ inline constexpr Gpu ampere{.name = "sm_80",
                             .maxSharedBytes = 101376,
                             .maxCluster = 1,
                             .features = 0,
-                            .mmaShapes = warpMmaShapes,
+                            .mmaShapes = warpMmaShapes.first<4>(),
                             .peakBytes = 2.04e12,
                             .peakFlops = 19.5e12,
                             .peakTensorFlops = 312e12};

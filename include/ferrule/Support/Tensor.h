@@ -21,7 +21,9 @@ enum class DType : uint8_t {
   F64 = 5,
   I64 = 6,
   I8 = 7,
-  U8 = 8
+  U8 = 8,
+  F8E4M3 = 9,
+  F8E5M2 = 10
 };
 
 size_t getBytes(DType type);
@@ -33,6 +35,9 @@ uint16_t floatToF16(float value);
 uint16_t floatToBF16(float value);
 float f16ToFloat(uint16_t bits);
 float bf16ToFloat(uint16_t bits);
+/// What is too large for `type` becomes infinite or, in e4m3, NaN.
+uint8_t floatToF8(DType type, double value);
+float f8ToFloat(DType type, uint8_t bits);
 /// Rounds to nearest, except that only the ends of the range give ±2^63.
 double integerToDouble(int64_t value);
 /// The nearest value that `type` can hold.

@@ -14,6 +14,9 @@ Tensor parseNpy(Bytes file, const std::string &path);
 /// NumPy has no bf16, so that is written as f32.
 void writeNpy(const std::string &path, const Tensor &tensor);
 
+/// Whether NumPy lacks `type`, so that f32 stands for it.
+bool isForeignToNumpy(DType type);
+
 } // namespace ferrule
 
 #endif // FERRULE_TENSORIO_NPY_H

@@ -13,6 +13,8 @@ mlir::Value skipViews(mlir::Value value);
 bool isInMemory(mlir::Value value);
 /// Whether `value` is a weight, a constant or prepared from those.
 bool isInvariant(mlir::Value value);
+/// The op that takes `weights` out of their words, if they are packed.
+net::UnpackOp findUnpacking(mlir::Value weights);
 /// The invariant input of which `op`'s right operand is a view, if there is one
 /// and `op` is in a fusion.
 mlir::Value findStoredWeights(net::ContractOp op);

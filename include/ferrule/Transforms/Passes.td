@@ -181,6 +181,28 @@ def NetNarrowResults : NarrowingPass<"net-narrow-results"> {
   let summary = "Stores in 16 bits what 16-bit contractions pass to other fusions";
 }
 
+def NetMultiplyBytes : NetPass<"net-multiply-bytes"> {
+  let summary = "Has contractions of dequantised operands multiply their bytes";
+  let description = [{
+    Scales that are the same along the sum move into the epilogue, and zero points
+    become corrections in `i32`. Constant factors between such a product and the
+    next `net.quantize` are multiplied together. 8-bit floats are an error if the
+    target lacks them.
+  }];
+  let options = [Option<"strict", "strict", "bool", "false",
+                        "Keep sums of 8-bit floats as accurate as f32">];
+}
+
+def NetPackCodes : NetPass<"net-pack-codes"> {
+  let summary = "Keeps dequantised weights in 8 or 4 bits";
+  let description = [{
+    The integer codes of a matrix of weights are packed into words at load, and
+    its contraction gets a `net.unpack`. Other weights are dequantised at load.
+  }];
+  let options = [Option<"minWeights", "min-weights", "int64_t", "1 << 14",
+                        "The least size of a matrix that is packed">];
+}
+
 def NetMergeGates : NetPass<"net-merge-gates"> {
   let summary = "Makes a gate the epilogue of one tensor-core product";
   let description = [{

@@ -47,6 +47,11 @@ void BlockLowering::lower(BlockClusterReduceOp op) {
            (number / 4 * warpSize + team.thread % warpSize) * 4 + number % 4;
   };
 
+  // The bits of an integer pass for an f32 on the way.
+  auto recast = [&](Scalar sum) {
+    return op.getType().getElement().isF32() ? sum : sum.reinterpret();
+  };
+
   // After these, first this block and then every other is done with its stages.
   settle();
   if (pipeline.isReadByThreads)
@@ -63,7 +68,7 @@ void BlockLowering::lower(BlockClusterReduceOp op) {
           {at.index[0], at.index[1] + owner * op.getType().getColumns()});
     SmallVector<Write> writes;
     for (Scalar sum : pick(op, op.getInput(), wanted))
-      writes.push_back({locateSum(slot, std::ssize(writes)), sum});
+      writes.push_back({locateSum(slot, std::ssize(writes)), recast(sum)});
     store(b, partials, writes);
   }
   AsyncFenceOp::create(b);
@@ -84,9 +89,9 @@ void BlockLowering::lower(BlockClusterReduceOp op) {
   Reader reader(b, partials, false);
   Scalars sums;
   for (int64_t number : llvm::seq(share)) {
-    Scalar sum = reader.read(locateSum(b.index(0), number));
+    Scalar sum = recast(reader.read(locateSum(b.index(0), number)));
     for (int64_t sender : llvm::seq<int64_t>(1, blocks))
-      sum = sum + reader.read(locateSum(b.index(sender), number));
+      sum = sum + recast(reader.read(locateSum(b.index(sender), number)));
     sums.push_back(sum);
   }
   registerTiles[op] = {sums};

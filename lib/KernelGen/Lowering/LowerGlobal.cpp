@@ -191,7 +191,7 @@ void BlockLowering::lower(BlockCopyOp op) {
   SharedType type = op.getTarget().getType();
   int64_t axis = type.getSwizzle().getTransposed() ? 0 : 1;
   auto spread = RegistersType::get(
-      type.getShape(), b.getF32Type(),
+      type.getShape(), getComputeType(type.getStorage()),
       spreadInRuns(b.getContext(), type.getShape(), team.threads,
                    {type.countElements(vectorBytes), axis, axis}));
   if (op.getAsync())

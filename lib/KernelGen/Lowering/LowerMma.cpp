@@ -90,6 +90,7 @@ void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators,
   };
 
   MmaExtents shape(op);
+  Factors factors = op.getFactors();
   bool isHeld = takesWords(op);
   SmallVector<SmallVector<Value, 4>> fragments;
   for (int64_t k = 0; k < shape.k && isHeld; k += shape.slice)
@@ -117,7 +118,9 @@ void BlockLowering::multiplyInWarpgroups(BlockMmaOp op, Value accumulators,
                      team.warp.floorDiv(4) * wgmmaRows + slab * shape.slabRows,
                      group * shape.k + k);
         WgmmaOp::create(b, own, lhs.start, rhs.start, lhs.swizzle, lhs.panel,
-                        rhs.swizzle, rhs.panel, overwrites && k == 0);
+                        rhs.swizzle, rhs.panel, overwrites && k == 0,
+                        factors.lhs.isUnsignedInteger(),
+                        factors.rhs.isUnsignedInteger());
       }
   // The next iteration loads its words into the same registers. A warp's wait
   // also ends all its loads, so one lane can still release the stage.
@@ -150,6 +153,7 @@ BlockLowering::loadFragments(Value operand, AffineExpr row, AffineExpr k) {
 
 void BlockLowering::multiplyInWarps(BlockMmaOp op, Value accumulators) {
   MmaExtents shape(op);
+  Factors factors = op.getFactors();
   AffineExpr odd = team.thread.floorDiv(8) % 2;
   AffineExpr late = team.thread.floorDiv(16) % 2;
   auto getRows = [&](int64_t slab, int64_t k) {
@@ -176,7 +180,8 @@ void BlockLowering::multiplyInWarps(BlockMmaOp op, Value accumulators) {
         llvm::append_range(words, ArrayRef(pair).slice(column % 16 / 4, 2));
         MmaOp::create(
             b, b.slice(accumulators, b.index(shape.locate(slab, column)), 4),
-            words, op.getRhs().getType().getStorage());
+            words, factors.lhs,
+            factors.rhs == factors.lhs ? nullptr : TypeAttr::get(factors.rhs));
       }
     }
   }
@@ -231,7 +236,7 @@ void BlockLowering::lower(BlockMmaOp op) {
   Value accumulators =
       overwrites ? AccumulatorOp::create(
                        b, getBufferType(op.getType().getRegisterCount(),
-                                        b.getF32Type(), Registers))
+                                        op.getType().getElement(), Registers))
                  : takeBuffer(op.getAddendMutable());
   if (!isAsync(op))
     await(accumulators);

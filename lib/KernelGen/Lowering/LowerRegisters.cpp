@@ -86,7 +86,8 @@ Value BlockLowering::takeBuffer(OpOperand &use) {
     return buffer;
   Scalars values = read(tile);
   buffer = AccumulatorOp::create(
-      b, getBufferType(std::ssize(values), b.getF32Type(), Registers));
+      b, getBufferType(std::ssize(values), values.front().getValue().getType(),
+                       Registers));
   fill(buffer, values);
   return buffer;
 }
@@ -98,8 +99,9 @@ void BlockLowering::startCarrying(MutableArrayRef<OpOperand> initial,
     auto type = dyn_cast<RegistersType>(result.getType());
     if (!type)
       continue;
-    if (!isa<FloatType>(type.getElement())) {
-      fail(use.getOwner()) << "can carry only tiles of floats";
+    if (!isa<FloatType>(type.getElement()) &&
+        !type.getElement().isInteger(32)) {
+      fail(use.getOwner()) << "can carry only tiles of floats or of i32";
       return;
     }
     Value buffer = takeBuffer(use);

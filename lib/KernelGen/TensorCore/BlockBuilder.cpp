@@ -131,9 +131,9 @@ Value BlockBuilder::permute(Value tile, int64_t columns,
 
 Value BlockBuilder::load(Value source, IndexRef corner, RegistersType like,
                          bool padded) {
-  Type element = isa<SharedType>(source.getType())
-                     ? getF32Type()
-                     : getComputeType(elementOf(source));
+  auto shared = dyn_cast<SharedType>(source.getType());
+  Type element =
+      getComputeType(shared ? shared.getStorage() : elementOf(source));
   return BlockLoadOp::create(*this, like.withElement(element), source,
                              materialize(corner), padded);
 }
@@ -166,10 +166,12 @@ void BlockBuilder::bulkStore(Value tile, Value descriptor, IndexRef corner,
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
-Value BlockBuilder::zeros(int64_t rows, int64_t columns, int64_t warpgroups) {
+Value BlockBuilder::zeros(int64_t rows, int64_t columns, int64_t warpgroups,
+                          Type element) {
   return BlockZerosOp::create(
-      *this, RegistersType::get({rows, columns}, getF32Type(),
-                                MmaLayoutAttr::get(getContext(), warpgroups)));
+      *this,
+      RegistersType::get({rows, columns}, element ? element : getF32Type(),
+                         MmaLayoutAttr::get(getContext(), warpgroups)));
 }
 
 Value BlockBuilder::pack(Value tile, Type element) {

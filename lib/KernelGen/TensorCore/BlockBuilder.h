@@ -67,8 +67,9 @@ public:
                  mlir::Value staging, AffineExpr use);
   void sync() { tile::BlockSyncOp::create(*this); }
 
-  /// Accumulators of zero.
-  mlir::Value zeros(int64_t rows, int64_t columns, int64_t warpgroups);
+  /// Accumulators of zero, by default in f32.
+  mlir::Value zeros(int64_t rows, int64_t columns, int64_t warpgroups,
+                    mlir::Type element = {});
   mlir::Value mma(mlir::Value lhs, mlir::Value rhs, mlir::Value addend,
                   bool strict, int64_t groups = 1) {
     return tile::BlockMmaOp::create(*this, lhs, rhs, addend, strict, groups);

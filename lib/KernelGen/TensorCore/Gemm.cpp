@@ -156,7 +156,7 @@ Value Gemm::multiply(ValueRange stage, Value accumulators) {
 
 Value Gemm::getZeros() {
   return b.zeros(schedule.getRows(), schedule.getColumns(),
-                 schedule.getConsumers());
+                 schedule.getConsumers(), getComputeType(problem.element));
 }
 
 Value Gemm::addUp(AffineExpr first, AffineExpr count) {
@@ -197,7 +197,8 @@ void Gemm::consume() {
       sum = BlockClusterReduceOp::create(
           b,
           RegistersType::get({schedule.getRows(), layout.ownColumns},
-                             b.getF32Type(), registersOf(sum).getLayout()),
+                             registersOf(sum).getElement(),
+                             registersOf(sum).getLayout()),
           sum, pipeline);
     epilogue.finish(tile, sum);
   });

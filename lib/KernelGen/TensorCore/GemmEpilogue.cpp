@@ -32,7 +32,8 @@ static SharedType getStagedPieces(BlockBuilder &b, const GemmLayout &layout) {
   AffineExpr offset = (at[1].floorDiv(wgmmaRows) * layout.pieces + at[0]) *
                           (isRowsLast ? shape[1] : wgmmaRows) * pitch +
                       (isRowsLast ? at[2] * pitch + row : row * pitch + at[2]);
-  return SharedType::get({layout.pieces, shape[0], shape[1]}, b.getF32Type(),
+  return SharedType::get({layout.pieces, shape[0], shape[1]},
+                         getComputeType(layout.problem.element),
                          LinearAttr::get(b.getContext(), getMap(3, offset)));
 }
 
@@ -323,8 +324,9 @@ void GemmEpilogue::finishPiece(const OutputTile &tile, ValueRange starts,
     return b.extract(start, {row, column}, getPieceShape(layout));
   });
   if (layout.schedule.getDrain() == Drain::Staged)
-    pieces = {BlockConvertOp::create(b, getPieceType(), pieces.front(), staging,
-                                     b.materialize(use))};
+    pieces = {BlockConvertOp::create(
+        b, getPieceType().withElement(getComputeType(problem.element)),
+        pieces.front(), staging, b.materialize(use))};
   Tiles finished = apply(back, tile, row, column, pieces, requested[number]);
   Index corner = getCorner(tile, row, column);
   for (auto [index, value, view, result] :

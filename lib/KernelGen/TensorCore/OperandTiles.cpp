@@ -57,7 +57,8 @@ OperandTiles::Request OperandTiles::request(IndexRef corner) {
       {operand.matrix.getChunk(), axis, operand.goesAlong() ? axis : 1 - axis});
   return {Index(corner),
           b.load(source, corner,
-                 RegistersType::get(type.getShape(), b.getF32Type(), layout),
+                 RegistersType::get(type.getShape(),
+                                    getComputeType(type.getStorage()), layout),
                  /*padded=*/true)};
 }
 

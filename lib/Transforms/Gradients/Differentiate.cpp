@@ -106,6 +106,11 @@ LogicalResult Differentiator::pullBack(Operation *op, Operation *stand) {
     pullBack(custom);
     return success();
   }
+  if (llvm::any_of(op->getOperands(), [&](Value operand) {
+        return elementOf(operand).isFloat(8) &&
+               active.contains(identify(operand));
+      }))
+    return refuse("has no gradient for 8-bit floats");
   auto rule = dyn_cast<Differentiable>(stand);
   if (!rule)
     return refuse(

@@ -61,8 +61,8 @@ Boxes Fillers::find(Value value, double filler) {
     return find(op->getOperand(0), filler, view.getIndexMap(), shapeOf(value));
   if (isa_and_present<StoredOp>(op) ||
       (isa_and_present<CastOp>(op) &&
-       (filler == 0 || (isa<FloatType>(elementOf(value)) &&
-                        isa<FloatType>(elementOf(op->getOperand(0)))))))
+       (filler == 0 || (isWideFloat(elementOf(value)) &&
+                        isWideFloat(elementOf(op->getOperand(0)))))))
     return find(op->getOperand(0), filler);
   if (isa_and_present<FusionOp>(op))
     return find(getYielded(cast<OpResult>(value)), filler);

@@ -129,7 +129,7 @@ void Padder::maskForGradient(Operation *op) {
   if (isa<View, ConcatOp>(op) || isControlFlow(op))
     return;
   for (OpOperand &use : op->getOpOperands()) {
-    if (!isa<FloatType>(elementOf(use.get())) || getNumber(use.get()) ||
+    if (!isWideFloat(elementOf(use.get())) || getNumber(use.get()) ||
         (isa<GradientOp>(op) && use.getOperandNumber() > 0))
       continue;
     if (isa<Elementwise>(op)) {

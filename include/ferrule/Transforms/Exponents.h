@@ -1,7 +1,7 @@
 //===- Exponents.h - Values that end up in an exponential -----------------===//
 
-#ifndef FERRULE_LIB_TRANSFORMS_EXPONENTS_H
-#define FERRULE_LIB_TRANSFORMS_EXPONENTS_H
+#ifndef FERRULE_TRANSFORMS_EXPONENTS_H
+#define FERRULE_TRANSFORMS_EXPONENTS_H
 
 #include "dialects/Net/Net.h"
 
@@ -17,4 +17,4 @@ llvm::DenseSet<mlir::Value> findExponents(mlir::Block &block);
 
 } // namespace ferrule
 
-#endif // FERRULE_LIB_TRANSFORMS_EXPONENTS_H
+#endif // FERRULE_TRANSFORMS_EXPONENTS_H
