@@ -150,12 +150,12 @@ def test_float8_inputs_outputs_weights_and_state(device, place):
     assert (y.dtype, y.device) == (E4M3, x.device)
     assert torch.equal(y.float(), model(x, row).float())
 
-    result.set_weights({"table": torch.ones(4, 32)})
+    result.set_weights({"table": torch.ones(4, 32).to(E4M3)})
     array = result(X.numpy().astype(ml_dtypes.float8_e4m3fn), np.int64([0]))
     assert array.dtype == ml_dtypes.float8_e4m3fn
     assert (array[3] == 1).all()
     with pytest.raises(ferrule.InputError, match="beyond the range of float8_e4m3fn"):
-        result.set_weights({"table": X * 100})
+        compiled(model, x, row, weights={"table": X * 100})
 
 
 def test_float8_codes_do_not_replace_a_float_weight():

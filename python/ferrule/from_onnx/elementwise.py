@@ -187,6 +187,15 @@ def _is_inf(n: Node) -> Tensor:
     return functools.reduce(n.b.or_, tests) if tests else filled(n.b, x.shape, False)
 
 
+def _to_four_bits(x: Value, holder: DType) -> Value:
+    """An integer keeps its low bits. A float beyond the range is undefined, and gives 0 as in `ml_dtypes`."""
+    b = x.builder
+    whole = b.cast(x, DType.i32)
+    y = ((whole & 15) ^ 8) - 8 if holder is DType.i8 else whole & 15
+    is_float = x.dtype.is_float or x.dtype.is_float8
+    return b.cast(b.select(b.compare("eq", y, whole), y, 0) if is_float else y, holder)
+
+
 def _cast(n: Node) -> Tensor:
     n.ignore("round_mode")  # It is for float8e8m0.
     b, code = n.b, n.attribute("to") if n.op == "Cast" else n.code(1)
@@ -197,8 +206,7 @@ def _cast(n: Node) -> Tensor:
     if (known := n.known(0)) is not None:
         return known.astype(numpy_type(code))
     if code in FOUR_BITS:
-        lowest_bits = b.cast(n.value(0), DType.i32) & 15
-        return b.cast((lowest_bits ^ 8) - 8 if dtype is DType.i8 else lowest_bits, dtype)
+        return _to_four_bits(n.value(0), dtype)
     # A byte that holds 4 bits must become a new value, which is not taken for 4 bits.
     return b.cast(b.promoted(n.value(0)) if n.code(0) in FOUR_BITS else n.value(0), dtype)
 
