@@ -14,6 +14,7 @@ from torch import nn
 from torch.ao import quantization
 
 import ferrule
+from harness.driver import python_command
 from harness.dynamic import BATCH, compile_dynamic, ranges_of
 from harness.modules import Holder, compiled, with_buffers
 from harness.training import compile_step
@@ -107,6 +108,13 @@ def test_quantised_weights_stay_codes_at_any_batch_size():
     for x in X, X[:1]:
         torch.testing.assert_close(result(x), model(x), rtol=1e-5, atol=1e-2)
     assert result.get_weights()["codes"].dtype == np.int8
+
+
+def test_a_saved_program_loads_in_a_process_that_has_not_registered_the_ops():
+    model = Holder(lambda _, x: round_trip("tensor", x, 0.5, 1, -128, 127, I8))
+    torch.export.save(torch.export.export(model, (X,)), "model.pt2")
+    process = python_command("run", "model.pt2", "--device", "reference")
+    assert process.returncode == 0, process.stderr
 
 
 def test_scaled_mm_with_recipes():

@@ -1,6 +1,7 @@
 """Brings a model to a functional graph of ATen ops."""
 
 import contextlib
+import importlib
 import re
 import sys
 import threading
@@ -37,6 +38,8 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 TRACING = threading.RLock()  # torch.export keeps its state in globals.
 _SETS_SEED = "ferrule_sets_seed"
+# A file may use the ops of `quantized_decomposed`, which exist only once this module is imported.
+_QUANTIZATION_OPS = "torch.ao.quantization.fx._decomposed"
 _MUTATED_CONSTANT = re.compile(r"Constant (.*) is mutated in the forward")
 
 
@@ -59,6 +62,8 @@ def example_arguments(example_inputs: Any) -> Arguments:
 
 def load_program(path: Path) -> ExportedProgram:
     """A `.pt2` file holds pickles, so trust it as you would a program."""
+    with quietly(), contextlib.suppress(ImportError):
+        importlib.import_module(_QUANTIZATION_OPS)
     try:
         with quietly(), path.open("rb") as file:
             return torch.export.load(file)
