@@ -98,6 +98,14 @@ static Value saturatePair(Emitter &b, Type element, Value first, Value second) {
           "=r,f,f", {first, second}));
 }
 
+/// Between f32 and a float of 16 or 32 bits.
+static Value convert(Emitter &b, Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  return type.isF32() ? Value(arith::ExtFOp::create(b, type, value))
+                      : arith::TruncFOp::create(b, type, value);
+}
+
 static Value reinterpret(Emitter &b, Type type, Value value) {
   return b.createOrFold<arith::BitcastOp>(type, value);
 }
@@ -137,7 +145,7 @@ static void narrowFloat(arith::TruncFOp op) {
   Emitter b(op.getLoc(), op);
   Type element = op.getType();
   std::optional<Saturation> own = Saturation::find(op);
-  Scalar x(b, own ? own->input : op.getIn());
+  Scalar x(b, convert(b, own ? own->input : op.getIn(), b.getF32Type()));
   Scalar code(b, arith::TruncIOp::create(
                      b, b.getI8Type(),
                      saturatePair(b, element, x.getValue(), x.getValue())));
@@ -177,10 +185,30 @@ static void widenFloat(arith::ExtFOp op) {
       b, VectorType::get(2, b.getF16Type()),
       formatv("cvt.rn.f16x2.{0}x2 $0, $1;", nameFactor(op.getIn().getType())),
       "=r,h", pair);
-  op.getInMutable().assign(vector::ExtractOp::create(b, halves, lane % 2));
+  Value half = vector::ExtractOp::create(b, halves, lane % 2);
+  op.replaceAllUsesWith(
+      convert(b, convert(b, half, b.getF32Type()), op.getType()));
+  op.erase();
+}
+
+/// A `net.unpack` masks a field into a constant. That is one instruction if a
+/// register holds one of the two constants, which ptxas does not think of.
+static void mergeField(arith::BitcastOp op) {
+  auto merged = op.getIn().getDefiningOp<arith::OrIOp>();
+  auto field =
+      merged ? merged.getLhs().getDefiningOp<arith::AndIOp>() : nullptr;
+  if (!field || !op.getType().isF32() ||
+      !matchPattern(field.getRhs(), m_Constant()) ||
+      !matchPattern(merged.getRhs(), m_Constant()))
+    return;
+  Emitter b(op.getLoc(), op);
+  op.getInMutable().assign(applyInstruction(
+      b, b.getI32Type(), "lop3.b32 $0, $1, $2, $3, 0xea;", "=r,r,r,r",
+      {field.getLhs(), field.getRhs(), merged.getRhs()}));
 }
 
 void ferrule::selectByteConversions(Operation *root) {
+  root->walk(mergeField);
   root->walk(saturateVector);
   root->walk(saturateInteger);
   root->walk([](arith::ExtFOp op) {

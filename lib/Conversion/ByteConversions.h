@@ -7,8 +7,8 @@
 
 namespace ferrule {
 
-/// Replaces the `arith` ops that quantise, or that convert 8-bit floats, by
-/// `cvt`. Neighbours in a vector share one.
+/// Replaces the `arith` ops that quantise, unpack or convert 8-bit floats by
+/// single instructions. Neighbours in a vector share one.
 void selectByteConversions(mlir::Operation *root);
 
 } // namespace ferrule

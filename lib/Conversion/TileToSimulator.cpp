@@ -289,19 +289,23 @@ private:
     getConverter().addConversion([this](VectorType type) -> Type {
       return type.clone(convert(type.getElementType()));
     });
-    auto nameOf = [](Type type) { return getName(toDType(type)); };
-    on<arith::ExtFOp>([=, this](arith::ExtFOp op, auto operands, Emitter &b) {
-      Value bits = LLVM::ZExtOp::create(b, b.getI32Type(), operands.getIn());
-      return emulate(b, Twine("from_") + nameOf(op.getIn().getType()),
-                     b.getF32Type(), bits);
-    });
-    on<arith::TruncFOp>(
-        [=, this](arith::TruncFOp op, auto operands, Emitter &b) {
-          Operation *bits = emulate(b, Twine("to_") + nameOf(op.getType()),
-                                    b.getI32Type(), operands.getIn());
-          return LLVM::TruncOp::create(b, convert(op.getType()),
-                                       bits->getResult(0));
-        });
+    auto throughF32 = [this](auto op, auto operands, Emitter &b) {
+      Value value = operands.getIn();
+      if (Type from = op.getIn().getType(); !from.isF32())
+        value =
+            emulate(b, Twine("from_") + getName(toDType(from)), b.getF32Type(),
+                    {LLVM::ZExtOp::create(b, b.getI32Type(), value)})
+                ->getResult(0);
+      if (Type to = op.getType(); !to.isF32())
+        value = LLVM::TruncOp::create(
+            b, convert(to),
+            emulate(b, Twine("to_") + getName(toDType(to)), b.getI32Type(),
+                    value)
+                ->getResult(0));
+      return value.getDefiningOp();
+    };
+    on<arith::ExtFOp>(throughF32);
+    on<arith::TruncFOp>(throughF32);
   }
 
   ModuleOp module;

@@ -271,6 +271,13 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   FusionEmitter emitter(builder, kernel);
   GemvProblem problem(emitter.getAnchors());
   GemvLayout layout(problem, schedule);
+  // Left to itself, ptxas unpacks all weights at once, into eight times the
+  // registers.
+  if (problem.isQuantized())
+    func.setResident(
+        std::clamp<int64_t>(getTarget(func).maxRegisters /
+                                (layout.threads * layout.countRegisters()),
+                            1, 16));
   GemvGenerator(builder, emitter, layout).generate();
   return builder.finish();
 }

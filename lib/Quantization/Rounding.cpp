@@ -89,12 +89,9 @@ static Value roundGroups(TensorBuilder &b, Value weights, int64_t axis) {
   Index at = identityIndex(b.getContext(), rankOf(weights));
   at[axis] = at[axis].floorDiv(groupSize);
   at.insert(at.begin() + axis + 1, b.getAffineConstantExpr(0));
-  auto spread = [&](Value each) {
-    return b.make<RemapOp>(
-        typeOf(each).clone(shapeOf(weights)), each,
-        AffineMap::get(rankOf(weights), 0, at, b.getContext()), APFloat(0.0));
-  };
-  Value scale = spread(b.widen(scales));
+  Value scale = b.widen(b.make<RemapOp>(
+      typeOf(scales).clone(shapeOf(weights)), scales,
+      AffineMap::get(rankOf(weights), 0, at, b.getContext()), APFloat(0.0)));
   Value scaled =
       b.make<ClampOp>(divide(b, weights, scale), b.getF64FloatAttr(least),
                       b.getF64FloatAttr(most));

@@ -45,7 +45,8 @@ GemvProblem::GemvProblem(const Anchors &anchors)
       vector(8 * tile::vectorBytes / weightBits),
       swapDistance(anchors.swap ? static_cast<int64_t>(
                                       SwapOp(anchors.swap).getDistance())
-                                : 0) {
+                                : 0),
+      hasNorm(anchors.prenorm) {
   // Lines that suit f32 also suit what it is quantised to.
   if (isQuantized())
     vector = std::max<int64_t>(std::gcd(vector, depth), 4);
@@ -63,6 +64,24 @@ GemvLayout::GemvLayout(const GemvProblem &problem, tile::GemvAttr schedule)
       blocks(divideCeilSigned(problem.columns, blockChannels)),
       steps(divideCeilSigned(problem.depth / problem.vector,
                              schedule.getLanes())) {}
+
+int64_t GemvLayout::countRegisters() const {
+  constexpr int64_t base = 24, vectorRegisters = 4, granule = 8;
+  // A vector of weights has a scale, and perhaps a zero point. Each sum is in
+  // two parts.
+  int64_t perChannel = steps * (vectorRegisters + 2) + 2 * problem.rows;
+  // A norm holds its rows in f32, beside its gain.
+  int64_t activations =
+      steps *
+      (problem.hasNorm
+           ? problem.rows * problem.vector +
+                 vectorRegisters * problem.countActivationVectors()
+           : problem.rows * vectorRegisters * problem.countActivationVectors());
+  return divideCeilSigned(base + schedule.getChannels() * perChannel +
+                              activations,
+                          granule) *
+         granule;
+}
 
 std::optional<StringRef> GemvLayout::findFault() const {
   constexpr int64_t maxThreads = 512, maxVectors = 32;

@@ -317,7 +317,7 @@ Partition::findInliningObstacle(Operation *op,
     return isFine ? Obstacle() : reason;
   };
   // No bound on code may have packed weights stored in full.
-  if (findUnpacking(op->getResult(0)))
+  if (unpacksWeights(op))
     return std::nullopt;
   for (const Access &read : llvm::make_second_range(reads))
     if (operandCounts[read.root] + op->getNumOperands() >

@@ -41,6 +41,18 @@ UnpackOp ferrule::findUnpacking(Value weights) {
   return weights.getDefiningOp<UnpackOp>();
 }
 
+bool ferrule::unpacksWeights(Operation *op) {
+  if (!isa<UnpackOp, MulOp, CastOp, RemapOp>(op) || op->use_empty())
+    return false;
+  return findUnpacking(op->getResult(0)) ||
+         (isa<CastOp, RemapOp>(op) &&
+          llvm::all_of(op->getUsers(), [&](Operation *user) {
+            return isa<CastOp>(user) ? isa<RemapOp>(op) && unpacksWeights(user)
+                                     : isa<UnpackOp, MulOp>(user) &&
+                                           findUnpacking(user->getResult(0));
+          }));
+}
+
 Value ferrule::findStoredWeights(ContractOp op) {
   auto fusion = op->getParentOfType<FusionOp>();
   auto argument = dyn_cast<BlockArgument>(skipViews(op.getRhs()));
@@ -71,7 +83,7 @@ FusionOp ferrule::buildFusion(OpBuilder &builder, ArrayRef<Operation *> ops,
   // The fusion is located at all that it computes, for labels and errors.
   SmallVector<Location> locations;
   for (Operation *op : ops)
-    if (!isImmediate(op))
+    if (!isImmediate(skipViews(op->getResult(0)).getDefiningOp()))
       locations.push_back(op->getLoc());
   locations.push_back(result.getLoc());
   auto fusion = FusionOp::create(builder, builder.getFusedLoc(locations),

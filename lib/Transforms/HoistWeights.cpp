@@ -25,8 +25,7 @@ struct NetHoistWeights : ferrule::impl::NetHoistWeightsBase<NetHoistWeights> {
 
     for (Operation &op : llvm::make_early_inc_range(body)) {
       // Packed weights must stay so.
-      if (isa<UnpackOp>(op) ||
-          (isa<MulOp, CastOp>(op) && ferrule::findUnpacking(op.getResult(0))))
+      if (!isa<View>(op) && ferrule::unpacksWeights(&op))
         dependent.insert(op.getResult(0));
       // A part of a buffer is written whenever the rest is.
       if (op.getNumResults() != 1 || dependent.contains(op.getResult(0)) ||

@@ -25,11 +25,14 @@ struct GemvProblem {
   int64_t weightBits, vector;
   /// The distance of the epilogue's `net.swap`, or 0.
   int64_t swapDistance;
+  bool hasNorm;
 };
 
 struct GemvLayout {
   GemvLayout(const GemvProblem &problem, tile::GemvAttr schedule);
   std::optional<llvm::StringRef> findFault() const;
+  /// What a thread needs for quantised weights.
+  int64_t countRegisters() const;
 
   const GemvProblem &problem;
   tile::GemvAttr schedule;

@@ -15,6 +15,9 @@ bool isInMemory(mlir::Value value);
 bool isInvariant(mlir::Value value);
 /// The op that takes `weights` out of their words, if they are packed.
 net::UnpackOp findUnpacking(mlir::Value weights);
+/// Whether `op` is among those that make such weights of their words and
+/// scales. Its result must never be stored.
+bool unpacksWeights(mlir::Operation *op);
 /// The invariant input of which `op`'s right operand is a view, if there is one
 /// and `op` is in a fusion.
 mlir::Value findStoredWeights(net::ContractOp op);

@@ -232,6 +232,10 @@ Finder::Found Finder::findScaled(Operation *op, unsigned number) {
   if (!found)
     return std::nullopt;
   Value factor = op->getOperand(1 - number);
+  // A narrow scale is best kept so.
+  if (auto cast = factor.getDefiningOp<CastOp>();
+      cast && elementOf(cast.getInput()).isFloat(16) && elementOf(cast).isF32())
+    factor = cast.getInput();
   if (isa<DivOp>(op))
     factor = b.make<ReciprocalOp>(b.widen(factor));
   found->scale = found->scale

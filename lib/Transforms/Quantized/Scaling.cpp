@@ -117,21 +117,12 @@ void ScaleFolder::fold(MulOp op) {
       multiply(b, op.getLhs(), b.widen(op.getRhs())), elementOf(op))));
 }
 
-/// What comes of a product has been rounded a few times already. So a
-/// reciprocal may take the place of a division, and a zero point may be added
-/// before the rounding.
+/// What comes of a product has been rounded a few times already, so a
+/// reciprocal may take the place of a division.
 void ScaleFolder::fold(QuantizeOp op) {
-  Value scaled = op.getInput();
-  Value zero;
-  if (auto sum = scaled.getDefiningOp<AddOp>(); sum && isConstant(sum.getRhs()))
-    if (auto rounding = sum.getLhs().getDefiningOp<RoundOp>();
-        rounding && elementOf(op).isInteger()) {
-      std::optional<double> number = getNumber(sum.getRhs());
-      if (!number || *number != std::round(*number))
-        return;
-      scaled = rounding.getInput();
-      zero = sum.getRhs();
-    }
+  auto sum = op.getInput().getDefiningOp<AddOp>();
+  auto rounding = sum ? sum.getLhs().getDefiningOp<RoundOp>() : nullptr;
+  Value scaled = rounding ? rounding.getInput() : op.getInput();
   Operation *scaling = scaled.getDefiningOp();
   if (isConstant(op) || !isa_and_present<MulOp, DivOp>(scaling) ||
       !isConstant(scaling->getOperand(1)))
@@ -144,8 +135,13 @@ void ScaleFolder::fold(QuantizeOp op) {
   factor = b.widen(factor);
   value = multiply(b, value,
                    isa<DivOp>(scaling) ? b.make<ReciprocalOp>(factor) : factor);
-  if (zero)
-    value = note(b.make<AddOp>(value, b.widen(zero)));
+  if (rounding) {
+    // An even zero point leaves ties as they are, so one rounding will do.
+    if (!elementOf(op).isInteger() ||
+        std::fmod(getNumber(sum.getRhs()).value_or(1), 2) != 0)
+      value = note(b.make<RoundOp>(value));
+    value = note(b.make<AddOp>(value, b.widen(sum.getRhs())));
+  }
   op.replaceAllUsesWith(note(b.make<QuantizeOp>(op.getType(), value)));
 }
 
