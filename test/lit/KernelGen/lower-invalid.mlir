@@ -69,7 +69,7 @@ tile.func @branch_result "tensor" blocks 1 threads 128 cluster 1 shared 0 {
 // -----
 
 !x = tensor<64x16xf16>
-!ints = !tile.registers<64x8xi32, #tile.mma_layout<warpgroups = 1>>
+!ints = !tile.registers<64x8xi64, #tile.mma_layout<warpgroups = 1>>
 tile.func @carried_integers "tensor" blocks 1 threads 128 cluster 1 shared 0 {
 ^bb0(%x: !x):
   %zero = arith.constant 0 : i32

@@ -76,7 +76,7 @@ func.func @same_outputs(%x: tensor<8xf32>) -> (tensor<8xf32> {net.name = "y"}, t
 
 // -----
 
-// expected-error @+1 {{input 'input1' must be a statically shaped, non-empty tensor of f32, f16, bf16, i32, i64, i8, ui8 or i1, got 'tensor<?xf32>'}}
+// expected-error @+1 {{input 'input1' must be a statically shaped, non-empty tensor of f32, f16, bf16, i32, i64, bytes or i1, got 'tensor<?xf32>'}}
 func.func @dynamic_input(%x: tensor<8xf32>, %y: tensor<?xf32>) -> tensor<8xf32> {
   return %x : tensor<8xf32>
 }

@@ -97,7 +97,7 @@ func.func @contract_rhs_map(%a: tensor<3xf32>, %b: tensor<3xf32>) {
 // -----
 
 func.func @contract_types(%a: tensor<3xf32>, %b: tensor<3xf16>) {
-  // expected-error @+1 {{requires the same element type}}
+  // expected-error @+1 {{cannot multiply 'f32' by 'f16' to give 'f32'}}
   %0 = net.contract %a by affine_map<(k) -> (k)>, %b by affine_map<(k) -> (k)> over [3] : (tensor<3xf32>, tensor<3xf16>) -> tensor<f32>
   return
 }

@@ -94,7 +94,7 @@ tile.func @integers "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 ^bb0(%x: memref<64xf32, 1>):
   %i = tile.thread_id
   %sums = tile.accumulator : memref<4xf32>
-  // expected-error @+1 {{multiplies f32, f16 or bf16, got 'i32'}}
+  // expected-error @+1 {{cannot multiply 'i32' by 'i32' to give 'f32'}}
   tile.mma %sums, %i, %i, %i, %i, %i, %i of i32 : memref<4xf32>
 }
 
@@ -104,6 +104,6 @@ tile.func @shared_sums "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 ^bb0(%x: memref<64xf32, 1>):
   %i = tile.thread_id
   %s = tile.shared at 0 : memref<4xf32, 3>
-  // expected-error @+1 {{buffer of f32 in registers}}
+  // expected-error @+1 {{buffer of f32 or i32 in registers}}
   tile.mma %s, %i, %i, %i, %i, %i, %i of f16 : memref<4xf32, 3>
 }

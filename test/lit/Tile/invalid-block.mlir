@@ -30,8 +30,8 @@
 
 // -----
 
-// expected-error @+1 {{a shared tile holds f32, tf32, f16 or bf16}}
-!bad = !tile.shared<8x8xi32, #tile.swizzled<bytes = 32>>
+// expected-error @+1 {{a shared tile holds f32, tf32, f16, bf16, i32 or bytes}}
+!bad = !tile.shared<8x8xi64, #tile.swizzled<bytes = 32>>
 
 // -----
 
@@ -409,7 +409,7 @@ tile.func @two_types "tensor" blocks 1 threads 128 cluster 1 shared 0 {
   %acc = tile.block.zeros : !acc
   %a = tile.block.alloc : !a
   %0 = tile.block.alloc : !other
-  // expected-error @+1 {{needs swizzled tiles of one type}}
+  // expected-error @+1 {{cannot multiply 'f16' by 'bf16' to give 'f32'}}
   %1 = tile.block.mma %a, %0, %acc : !a, !other -> !acc
 }
 
@@ -600,7 +600,7 @@ tile.func @convert_type "tensor" blocks 1 threads 128 cluster 1 shared 0 {
   %zero = arith.constant 0 : i32
   %acc = tile.block.zeros : !acc
   %a = tile.block.alloc : !a
-  // expected-error @+1 {{takes f32 through f32 to f32}}
+  // expected-error @+1 {{keeps the shape, and one type of 32 bits throughout}}
   %0 = tile.block.convert %acc via %a[%zero] : !acc, !a -> !acc
 }
 

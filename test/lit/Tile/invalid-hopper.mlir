@@ -94,15 +94,15 @@ tile.func @argument "tensor" blocks 1 threads 128 cluster 1 shared 0 attributes 
 // -----
 
 #map = #tile.map<argument = 0, offset = 0, extents = [8, 64], strides = [1, 8], box = [8, 64]>
-// expected-error @+1 {{needs floats, an offset and strides of whole 16 bytes, and rows of 32, 64 or 128 bytes}}
-tile.func @integers "tensor" blocks 1 threads 128 cluster 1 shared 0 attributes {maps = [#map]} {
-^bb0(%x: memref<512xi32, 1>):
+// expected-error @+1 {{needs elements of up to 32 bits, an offset and strides of whole 16 bytes, and rows of 32, 64 or 128 bytes}}
+tile.func @wide "tensor" blocks 1 threads 128 cluster 1 shared 0 attributes {maps = [#map]} {
+^bb0(%x: memref<512xi64, 1>):
 }
 
 // -----
 
 #map = #tile.map<argument = 0, offset = 2, extents = [8, 64], strides = [1, 8], box = [8, 64]>
-// expected-error @+1 {{needs floats, an offset and strides of whole 16 bytes, and rows of 32, 64 or 128 bytes}}
+// expected-error @+1 {{needs elements of up to 32 bits, an offset and strides of whole 16 bytes, and rows of 32, 64 or 128 bytes}}
 tile.func @offset "tensor" blocks 1 threads 128 cluster 1 shared 0 attributes {maps = [#map]} {
 ^bb0(%x: memref<1024xf32, 1>):
 }
@@ -110,7 +110,7 @@ tile.func @offset "tensor" blocks 1 threads 128 cluster 1 shared 0 attributes {m
 // -----
 
 #map = #tile.map<argument = 0, offset = 0, extents = [8, 64], strides = [1, 10], box = [8, 64]>
-// expected-error @+1 {{needs floats, an offset and strides of whole 16 bytes, and rows of 32, 64 or 128 bytes}}
+// expected-error @+1 {{needs elements of up to 32 bits, an offset and strides of whole 16 bytes, and rows of 32, 64 or 128 bytes}}
 tile.func @stride "tensor" blocks 1 threads 128 cluster 1 shared 0 attributes {maps = [#map]} {
 ^bb0(%x: memref<1024xf32, 1>):
 }
@@ -118,7 +118,7 @@ tile.func @stride "tensor" blocks 1 threads 128 cluster 1 shared 0 attributes {m
 // -----
 
 #map = #tile.map<argument = 0, offset = 0, extents = [8, 64], strides = [1, 8], box = [4, 64]>
-// expected-error @+1 {{needs floats, an offset and strides of whole 16 bytes, and rows of 32, 64 or 128 bytes}}
+// expected-error @+1 {{needs elements of up to 32 bits, an offset and strides of whole 16 bytes, and rows of 32, 64 or 128 bytes}}
 tile.func @row "tensor" blocks 1 threads 128 cluster 1 shared 0 attributes {maps = [#map]} {
 ^bb0(%x: memref<512xf32, 1>):
 }
@@ -272,7 +272,7 @@ tile.func @mixed "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
   %sums = tile.accumulator : memref<4xf32>
   %s = tile.shared at 16 : memref<512xf32, 3>
   %h = tile.shared at 16 : memref<512xf16, 3>
-  // expected-error @+1 {{multiplies shared floats of one type}}
+  // expected-error @+1 {{cannot multiply 'f32' by 'f16' to give 'f32'}}
   tile.wgmma %sums, %s swizzle 32 panel 0, %h swizzle 32 panel 0 : memref<4xf32>, memref<512xf32, 3>, memref<512xf16, 3>
 }
 
@@ -281,7 +281,7 @@ tile.func @mixed "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 tile.func @integer_product "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
   %sums = tile.accumulator : memref<4xf32>
   %s = tile.shared at 16 : memref<512xi32, 3>
-  // expected-error @+1 {{multiplies shared floats of one type}}
+  // expected-error @+1 {{cannot multiply 'i32' by 'i32' to give 'f32'}}
   tile.wgmma %sums, %s swizzle 32 panel 0, %s swizzle 32 panel 0 : memref<4xf32>, memref<512xi32, 3>, memref<512xi32, 3>
 }
 
@@ -291,7 +291,7 @@ tile.func @global_operand "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 ^bb0(%x: memref<512xf32, 1>):
   %sums = tile.accumulator : memref<4xf32>
   %s = tile.shared at 16 : memref<512xf32, 3>
-  // expected-error @+1 {{multiplies shared floats of one type}}
+  // expected-error @+1 {{multiplies shared buffers}}
   tile.wgmma %sums, %x swizzle 32 panel 0, %s swizzle 32 panel 0 : memref<4xf32>, memref<512xf32, 1>, memref<512xf32, 3>
 }
 
@@ -327,7 +327,7 @@ tile.func @swizzle "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 tile.func @panel "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
   %sums = tile.accumulator : memref<4xf32>
   %s = tile.shared at 16 : memref<512xf32, 3>
-  // expected-error @+1 {{needs the lines of f32 to run along the depth}}
+  // expected-error @+1 {{needs the lines of 'f32' to run along the depth}}
   tile.wgmma %sums, %s swizzle 32 panel 0, %s swizzle 32 panel 1024 : memref<4xf32>, memref<512xf32, 3>, memref<512xf32, 3>
 }
 
@@ -393,7 +393,7 @@ tile.func @load_if_space "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
   %i = tile.thread_id
   %c = tile.elect
   %s = tile.shared at 16 : memref<512xf32, 3>
-  // expected-error @+1 {{reads only floats in global memory}}
+  // expected-error @+1 {{reads only floats of 16 or 32 bits in global memory}}
   %0 = tile.load_if %c, %s[%i] : memref<512xf32, 3> -> f32
 }
 
@@ -403,7 +403,7 @@ tile.func @load_if_integers "tensor" blocks 1 threads 128 cluster 1 shared 0 {
 ^bb0(%x: memref<512xi32, 1>):
   %i = tile.thread_id
   %c = tile.elect
-  // expected-error @+1 {{reads only floats in global memory}}
+  // expected-error @+1 {{reads only floats of 16 or 32 bits in global memory}}
   %0 = tile.load_if %c, %x[%i] : memref<512xi32, 1> -> i32
 }
 
@@ -467,7 +467,7 @@ tile.func @group_size "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
 // -----
 
 tile.func @shared_sums "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
-  // expected-error @+1 {{buffer of f32 in registers}}
+  // expected-error @+1 {{buffer of f32 or i32 in registers}}
   %sums = tile.accumulator : memref<4xf32, 3>
 }
 
@@ -478,4 +478,22 @@ tile.func @panel "tensor" blocks 1 threads 128 cluster 1 shared 4096 {
   %h = tile.shared at 0 : memref<512xf16, 3>
   // expected-error @+1 {{needs panels of whole 16 bytes}}
   tile.wgmma %sums, %h swizzle 32 panel 7, %h swizzle 32 panel 0 : memref<4xf32>, memref<512xf16, 3>, memref<512xf16, 3>
+}
+
+// -----
+
+tile.func @integer_width "tensor" blocks 1 threads 128 cluster 1 shared 2048 {
+  %sums = tile.accumulator : memref<20xi32>
+  %x = tile.shared at 0 : memref<2048xi8, 3>
+  // expected-error @+1 {{has no form for integers with N = 40}}
+  tile.wgmma %sums, %x swizzle 32 panel 0, %x swizzle 32 panel 0 : memref<20xi32>, memref<2048xi8, 3>, memref<2048xi8, 3>
+}
+
+// -----
+
+tile.func @unsigned_floats "tensor" blocks 1 threads 128 cluster 1 shared 2048 {
+  %sums = tile.accumulator : memref<4xf32>
+  %x = tile.shared at 0 : memref<2048xf8E5M2, 3>
+  // expected-error @+1 {{can mark only integer bytes as unsigned}}
+  tile.wgmma %sums, %x swizzle 32 panel 0, %x swizzle 32 panel 0 {lhs_unsigned} : memref<4xf32>, memref<2048xf8E5M2, 3>, memref<2048xf8E5M2, 3>
 }

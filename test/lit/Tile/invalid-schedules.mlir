@@ -120,8 +120,8 @@ module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 2
 
 // -----
 
-// expected-error @+1 {{'depth' must be from 1 to 64, got 128}}
-module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 128, stages = 2, consumers = 1, drain = direct>} {}
+// expected-error @+1 {{'depth' must be from 1 to 128, got 256}}
+module attributes {tile.schedule = #tile.gemm<rows = 64, columns = 16, depth = 256, stages = 2, consumers = 1, drain = direct>} {}
 
 // -----
 
