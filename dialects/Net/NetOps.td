@@ -111,7 +111,7 @@ def Net_ContractOp : Net_Op<"contract"> {
 
     Operands and result have one type, unless the operands are bytes. Any two
     integer bytes give `i32`, which is exact and wraps around. Any two 8-bit
-    floats give `f32`, of which Hopper's tensor cores keep about 14 bits.
+    floats give `f32`, within about 5e-4 of the sum of the terms' sizes.
 
     ```mlir
     %y = net.contract %a by affine_map<(m, n, k) -> (m, k)>, %b by affine_map<(m, n, k) -> (n, k)> over [3] : (tensor<2x3xf32>, tensor<4x3xf32>) -> tensor<2x4xf32>

@@ -135,6 +135,11 @@ static double estimateTime(const GemmLayout &layout, const Prices &prices) {
   if (layout.lhs.passesRegisters() && schedule.getConsumers() == 1)
     waiting += prices.tensorIteration;
 
+  // Or while it adds a run of 8-bit floats to its totals.
+  if (layout.runSteps > 0 && layout.problem.element.isFloat(8) &&
+      schedule.getConsumers() == 1)
+    waiting += 2 * prices.tensorIteration / layout.runSteps;
+
   // The busiest multiprocessor has all this work, and each block its waits.
   int64_t tiles =
       divideCeilSigned(layout.tasks * layout.cluster,

@@ -112,25 +112,39 @@ llvm::StringMap<double> Probe::measure(const SampleRunner &run) {
   return numbers;
 }
 
+/// What stays the same of `value` from one branch to another: the weight of a
+/// layer that reads it, or else its location.
+static std::string identify(Value value) {
+  for (Operation *user : value.getUsers())
+    if (isa<ConvOp, LinearOp, MatmulOp>(user) && user->getOperand(0) == value)
+      if (auto weight =
+              skipViews(user->getOperand(1)).getDefiningOp<WeightOp>())
+        return "meets " + weight.getName().str();
+  return "at " + describe(value.getLoc());
+}
+
 DenseMap<Value, double> ferrule::measurePeaks(ModuleOp module,
                                               ArrayRef<Value> values,
                                               const SampleRunner &run) {
   Probe probe(module, ReduceKind::Max);
-  DenseMap<Operation *, llvm::StringMap<int64_t>> counts;
-  SmallVector<std::string> names;
-  for (Value value : values) {
-    std::string place = describe(value.getLoc());
-    auto branch = value.getParentRegion()->getParentOfType<func::FuncOp>();
-    names.push_back(place + "#" + std::to_string(counts[branch][place]++));
+  for (auto [number, value] : llvm::enumerate(values)) {
     TensorBuilder b = buildAfter(probe.getCopy(value));
     Value size = b.make<AbsOp>(b.widen(probe.getCopy(value)));
-    probe.read(names.back(), b.make<SelectOp>(b.compare(Comparison::Lt, size,
-                                                        b.scalar(INFINITY)),
-                                              size, b.scalar(0)));
+    probe.read(
+        std::to_string(number),
+        b.make<SelectOp>(b.compare(Comparison::Lt, size, b.scalar(INFINITY)),
+                         size, b.scalar(0)));
   }
   llvm::StringMap<double> numbers = probe.measure(run);
   DenseMap<Value, double> peaks;
-  for (auto [value, name] : llvm::zip_equal(values, names))
-    peaks[value] = numbers.lookup(name);
+  llvm::StringMap<double> shared;
+  for (auto [number, value] : llvm::enumerate(values)) {
+    peaks[value] = numbers.lookup(std::to_string(number));
+    double &most = shared[identify(value)];
+    most = std::max(most, peaks[value]);
+  }
+  for (auto &[value, peak] : peaks)
+    if (peak == 0)
+      peak = shared.lookup(identify(value));
   return peaks;
 }

@@ -42,9 +42,8 @@ private:
       readings;
 };
 
-/// The largest finite magnitude in each of `values`. The branches of a model
-/// with named dimensions share those of values that have the same location, so
-/// not all of them need run.
+/// The largest finite magnitude in each of `values`. One in a branch that no
+/// sample reaches takes that of its counterparts in other branches, or else 0.
 llvm::DenseMap<mlir::Value, double>
 measurePeaks(mlir::ModuleOp module, llvm::ArrayRef<mlir::Value> values,
              const SampleRunner &run);

@@ -26,13 +26,28 @@ static ValueRange getFactors(Operation *op) {
   return op->getOperands().take_front(isa<AttentionOp>(op) ? 3 : 2);
 }
 
+static bool isNorm(Operation *op) {
+  return isa<NormalizeOp, LayerNormOp, RmsNormOp, GroupNormOp, InstanceNormOp>(
+      op);
+}
+
 /// Whether the result of `op` may be the last of a product's epilogue, and so
-/// be stored in f16. Squares and the like never are.
+/// be stored in f16. Squares, exponentials and masks never are.
 static bool mayEndEpilogue(Operation *op) {
-  if (!isa<AddOp, SubOp, MulOp, BatchNormOp>(op) ||
-      llvm::all_equal(op->getOperands()))
+  if (!(isa<Elementwise, BatchNormOp>(op) || isNorm(op)) ||
+      isa<PowOp, ExpOp, Expm1Op, ReciprocalOp>(op) ||
+      (isa<MulOp>(op) && llvm::all_equal(op->getOperands())) ||
+      (isa<SelectOp>(op) && llvm::any_of(op->getOperands(), [](Value choice) {
+         return getNumber(choice).value_or(0) != 0;
+       })))
     return false;
-  return !op->hasOneUse() || !isa<Elementwise>(*op->user_begin());
+  Value result = op->getResult(0);
+  Operation *next = result.hasOneUse() ? *result.user_begin() : nullptr;
+  // Another product's epilogue may take an op that joins two tensors.
+  return !isa_and_present<Elementwise>(next) ||
+         llvm::any_of(next->getOperands(), [&](Value other) {
+           return other != result && sizeOf(other) >= sizeOf(result);
+         });
 }
 
 /// Scores stay in f32 anyway, and a softmax cannot be large.
@@ -69,10 +84,11 @@ std::vector<std::string> ferrule::widenLargeLayers(ModuleOp module,
           wide.insert(user);
     }
   // Any product that leads to a large value may have that in its kernel.
+  size_t measured = large.size();
   for (size_t next = 0; next < large.size(); ++next)
     if (Operation *op = large[next].getDefiningOp(); isProduct(op))
       wide.insert(op);
-    else if (op && !isa<NormalizeOp, LayerNormOp, RmsNormOp, GroupNormOp>(op))
+    else if (op && (next < measured || !isNorm(op)))
       large.insert_range(op->getOperands());
 
   std::vector<std::string> names;

@@ -26,7 +26,8 @@ static Value dequantize(TensorBuilder &b, Value scaled, Type byte,
 static bool isNeverNegative(Value x) {
   Operation *op = x.getDefiningOp();
   while (isa_and_present<ReshapeOp, TransposeOp, SliceOp, MaxPoolOp, AvgPoolOp,
-                         ReduceOp, CastOp>(op))
+                         ReduceOp, CastOp>(op) &&
+         isWideFloat(elementOf(op->getResult(0))))
     op = op->getOperand(0).getDefiningOp();
   auto clamp = dyn_cast_if_present<ClampOp>(op);
   return isa_and_present<ReluOp, SigmoidOp>(op) ||

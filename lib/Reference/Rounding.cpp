@@ -315,7 +315,7 @@ void Bounder::boundSum() {
   bool isFromFloat8 =
       isa<ContractOp>(op) && elementOf(op->getOperand(0)).isFloat(8);
   if (isFromFloat8)
-    coarsest = 0x1p-13 * (32 + countTerms() / 32);
+    coarsest = 0x1p-13 * (32 + 4);
   double relative = fewUnits + unit * countTerms() + coarsest;
   for (auto [radius, low, high] : llvm::zip_equal(result.radii, exact, most)) {
     radius = high - low;

@@ -18,9 +18,9 @@ constexpr int64_t consumerOverhead = 40;
 constexpr int64_t epilogueOverhead = 24;
 /// The tensor cores add up this many terms about as accurately as f32 does.
 constexpr int64_t runTerms = 256;
-/// Of a sum of 8-bit floats they keep fewer digits. This many terms lose less
-/// than rounding the operands does.
-constexpr int64_t float8RunTerms = 4096;
+/// Of a sum of 8-bit floats they keep about 14 bits. This many positive terms
+/// lose 5e-4 of their sum, and 4,096 would lose 7%.
+constexpr int64_t float8RunTerms = 128;
 
 /// The lines of the activations in a stage: whole swizzle patterns for each
 /// box.
@@ -281,6 +281,10 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return fault;
   if (schedule.getStrict() && !problem.element.isF32())
     return "'strict' is for f32";
+  if (problem.element.isFloat(8) &&
+      (!problem.liveInner.isWhole() || schedule.getSlide()))
+    return "8-bit floats are added up in short runs, which needs a fixed K and "
+           "no 'slide'";
   if (!problem.liveInner.isWhole() && schedule.getSplit() > 1)
     return "blocks cannot share a sum whose length varies";
   if (cluster > problem.gpu.maxCluster)

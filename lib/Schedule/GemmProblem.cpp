@@ -126,6 +126,10 @@ static int64_t measureEpilogue(const Anchors &anchors,
       length += 30;
     else if (isa<GeluSlopeOp, GeluTanhSlopeOp>(op))
       length += 16;
+    // A product of bytes is too short to hide an activation.
+    else if (isa<GeluOp, GeluTanhOp, SiluOp>(op) &&
+             isByte(elementOf(anchors.contraction->getOperand(0))))
+      length += 10;
     else if (isa<Elementwise>(op) && epilogue.contains(op.getResult(0)))
       ++length;
   return length;

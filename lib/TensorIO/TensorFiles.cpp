@@ -143,6 +143,14 @@ static SharedBytes convert(Bytes data, const TensorType &given,
   });
 }
 
+TensorType TensorFiles::getType(const std::string &name) const {
+  std::string stored = resolve(name);
+  for (const Safetensors &file : files)
+    if (file.getEntries().contains(stored))
+      return file.getType(stored);
+  refuseMissing(name);
+}
+
 SharedBytes TensorFiles::get(const std::string &name,
                              const TensorType &type) const {
   std::string stored = resolve(name);

@@ -2,6 +2,7 @@
 
 #include "Projection.h"
 
+#include "Quantized/Dequantized.h"
 #include "ferrule/Analysis/Anchors.h"
 
 using namespace mlir;
@@ -32,7 +33,8 @@ bool Projection::isLike(Projection other) {
   Shape weights(shapeOf(other.op.getRhs()));
   weights[dim] = shapeOf(op).back();
   return ShapeRef(weights) == shapeOf(op.getRhs()) &&
-         shapeOf(op).drop_back() == shapeOf(other.op).drop_back();
+         shapeOf(op).drop_back() == shapeOf(other.op).drop_back() &&
+         areCodedAlike(op.getRhs(), other.op.getRhs());
 }
 
 ContractOp Projection::rebuild(TensorBuilder &b, Value weights) {

@@ -22,7 +22,9 @@ static json::Object describeOrders(const AxisOrders &orders) {
 json::Value driver::describeCalling(const Program &program) {
   const schema::CallingT plain;
   const schema::CallingT &calling = program.calling ? *program.calling : plain;
-  json::Object aliases;
+  json::Object aliases, fixed;
+  for (const auto &weight : calling.fixed_weights)
+    fixed[toText(weight->name)] = toText(weight->digest);
   for (const auto &alias : calling.aliases)
     aliases[toText(alias->name)] = toText(alias->weight);
   json::Array overlaps;
@@ -41,7 +43,8 @@ json::Value driver::describeCalling(const Program &program) {
                       {"aliases", std::move(aliases)},
                       {"overlaps", std::move(overlaps)},
                       {"updated_inputs", std::move(updates)},
-                      {"counts", std::move(counts)}};
+                      {"counts", std::move(counts)},
+                      {"fixed_weights", std::move(fixed)}};
 }
 
 static bool readOrders(json::ObjectMapper &fields, llvm::StringLiteral key,
@@ -78,7 +81,7 @@ static llvm::Error parseCalling(Program &program, llvm::StringRef text) {
     return value.takeError();
 
   auto calling = std::make_unique<schema::CallingT>();
-  std::map<std::string, std::string> aliases, updates;
+  std::map<std::string, std::string> aliases, updates, fixed;
   std::map<std::string, std::vector<std::string>> counts;
   std::vector<std::vector<std::string>> overlaps;
   json::Path::Root root;
@@ -89,12 +92,15 @@ static llvm::Error parseCalling(Program &program, llvm::StringRef text) {
       !fields.mapOptional("aliases", aliases) ||
       !fields.mapOptional("overlaps", overlaps) ||
       !fields.mapOptional("updated_inputs", updates) ||
-      !fields.mapOptional("counts", counts))
+      !fields.mapOptional("counts", counts) ||
+      !fields.mapOptional("fixed_weights", fixed))
     return root.getError();
   addEntries(calling->aliases, aliases, &schema::AliasT::name,
              &schema::AliasT::weight);
   addEntries(calling->updated_inputs, updates, &schema::UpdateT::output,
              &schema::UpdateT::input);
+  addEntries(calling->fixed_weights, fixed, &schema::FixedT::name,
+             &schema::FixedT::digest);
   addEntries(calling->counts, counts, &schema::CountsT::output,
              &schema::CountsT::axes);
   for (const std::vector<std::string> &names : overlaps) {

@@ -9,6 +9,7 @@
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InterleavedRange.h"
+#include "llvm/Support/SHA256.h"
 #include "llvm/Support/ThreadPool.h"
 #include "llvm/Support/xxhash.h"
 
@@ -171,12 +172,32 @@ static bool isConstant(std::string_view name) {
   return name.starts_with("$constant.");
 }
 
+/// What was compiled in as a constant may only be given the values that it has.
+static void checkFixed(const schema::CallingT &calling,
+                       const TensorFiles &files) {
+  for (const auto &fixed : calling.fixed_weights) {
+    if (!files.contains(fixed->name))
+      continue;
+    TensorType type = files.getType(fixed->name);
+    SharedBytes data = files.get(fixed->name, type);
+    auto hash =
+        llvm::SHA256::hash(llvm::arrayRefFromStringRef(asText(data.get())));
+    if (concat(getName(type.element), ":",
+               llvm::toHex(hash, /*LowerCase=*/true)) != fixed->digest)
+      throw Error(FERRULE_INVALID_ARGUMENT, "'", fixed->name,
+                  "' was compiled in as a constant, so it cannot take other "
+                  "values or another type; compile a model that holds them");
+  }
+}
+
 NamedBytes driver::findWeights(const ModelFile &file, const Options &options) {
   std::vector<Port> ports = file.getPorts(Storage::Weight);
   const std::optional<Artifact> &stored = file.getStored();
   NamedBytes weights;
   if (!options.weightsFiles.empty()) {
     TensorFiles files(options.weightsFiles);
+    if (stored && stored->getProgram()->calling)
+      checkFixed(*stored->getProgram()->calling, files);
     for (const Port &port : ports)
       if (files.contains(port.name) ||
           !(port.start || (stored && isConstant(port.name))))

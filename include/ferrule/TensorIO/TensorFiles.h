@@ -27,6 +27,8 @@ public:
   /// Floats are converted to the elements of `type`. Otherwise nothing is
   /// copied.
   SharedBytes get(const std::string &name, const TensorType &type) const;
+  /// The type that a tensor, which they contain, is stored in.
+  TensorType getType(const std::string &name) const;
 
 private:
   void add(const std::string &path);

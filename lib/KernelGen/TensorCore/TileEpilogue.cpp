@@ -106,6 +106,15 @@ SmallVector<Value> TileEpilogue::loadInputs(IndexRef corner,
   });
 }
 
+/// The product that makes `value` for one reader, with no rounding in between.
+static MulOp findFactors(Value value) {
+  if (auto cast = value.getDefiningOp<CastOp>(); cast && cast.getRelaxed() &&
+                                                 cast->hasOneUse() &&
+                                                 isWideFloat(elementOf(cast)))
+    value = cast.getInput();
+  return value.hasOneUse() ? value.getDefiningOp<MulOp>() : nullptr;
+}
+
 Scalars TileEpilogue::compute(const Scalars &elements) {
   DenseMap<Value, Scalar> values;
   for (auto [start, element] : llvm::zip(starts, elements))
@@ -127,9 +136,8 @@ Scalars TileEpilogue::compute(const Scalars &elements) {
     Scalars operands = llvm::map_to_vector(op->getOpOperands(), get);
     Scalar value = operands.front();
     // A scale and a shift, such as a batch norm's, make one FMA.
-    auto scale =
-        isa<AddOp>(op) ? op->getOperand(0).getDefiningOp<MulOp>() : nullptr;
-    if (scale && scale->hasOneUse() && value.isFloat() &&
+    auto scale = isa<AddOp>(op) ? findFactors(op->getOperand(0)) : nullptr;
+    if (scale && llvm::is_contained(ops, scale) && value.isFloat() &&
         isGiven(scale.getRhsMutable()) &&
         (isGiven(op->getOpOperand(1)) || readsStatistics(scale)))
       value = fma(get(scale.getLhsMutable()), get(scale.getRhsMutable()),

@@ -86,10 +86,12 @@ static Interval findRange(Value value, int64_t depth = 12) {
           })
           .Case([&](QuantizeOp quantize) {
             auto clamp = quantize.getInput().getDefiningOp<ClampOp>();
-            return clamp ? join({toCode(clamp.getMin(), limits.min),
-                                 toCode(clamp.getMax(), limits.max)},
-                                {0, 0})
-                         : limits;
+            if (!clamp)
+              return limits;
+            int64_t most = toCode(clamp.getMax(), limits.max);
+            return join(
+                {std::min(toCode(clamp.getMin(), limits.min), most), most},
+                {0, 0});
           })
           .Case([&](AndOp) {
             Interval mask = ofOperand(1);
@@ -329,6 +331,18 @@ Finder::Found Finder::findMasked(SelectOp op) {
 
 std::optional<Dequantized> Dequantized::find(TensorBuilder &b, Value value) {
   return Finder(b, elementOf(value)).find(value);
+}
+
+bool ferrule::areCodedAlike(Value first, Value second) {
+  Block scratch;
+  TensorBuilder b(ImplicitLocOpBuilder(first.getLoc(), first.getContext()));
+  b.setInsertionPointToEnd(&scratch);
+  auto getCoding = [&](Value value) {
+    std::optional<Dequantized> found = Dequantized::find(b, value);
+    return std::pair(found ? elementOf(found->codes) : Type(),
+                     found && found->hasFourBits());
+  };
+  return getCoding(first) == getCoding(second);
 }
 
 //===----------------------------------------------------------------------===//

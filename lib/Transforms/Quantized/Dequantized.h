@@ -15,6 +15,9 @@ struct Dequantized {
   static std::optional<Dequantized> find(TensorBuilder &b, mlir::Value value);
 
   bool hasIntegers() const { return net::elementOf(codes).isInteger(); }
+  bool hasFourBits() const {
+    return hasIntegers() && range.max - range.min < 16;
+  }
   /// The most that an integer code can differ from its zero point.
   int64_t getReach() const {
     return std::max(range.max - zeroRange.min, zeroRange.max - range.min);
@@ -30,6 +33,10 @@ struct Dequantized {
   mlir::Value zero = nullptr, scale = nullptr;
   Interval range = {0, 0}, zeroRange = {0, 0};
 };
+
+/// Whether a concat of two tensors would keep whatever codes they have as they
+/// are.
+bool areCodedAlike(mlir::Value first, mlir::Value second);
 
 /// A tensor of `shape` with the elements of `part`, a zero point or a scale,
 /// that go with the elements of the whole that `map` gives. A scalar stays one.

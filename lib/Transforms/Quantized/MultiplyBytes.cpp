@@ -11,6 +11,7 @@
 
 #include "Dequantized.h"
 #include "Scaling.h"
+#include "dialects/Net/Box.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
@@ -85,6 +86,10 @@ std::optional<StringRef> ByteProduct::findObstacle(const Dequantized &lhs,
     return "only one operand holds integers";
   if (strict && !lhs.hasIntegers())
     return "the precision is strict";
+  if (!lhs.hasIntegers() &&
+      !llvm::all_of(ArrayRef(getWork(op, getDomain(op))).drop_front(rankOf(op)),
+                    std::mem_fn(&Box::isWhole)))
+    return "the length of a sum of 8-bit floats must be fixed";
   IndexRef summed = IndexRef(dims).drop_front(rankOf(op));
   if (!lhs.isUniform(space, space.apply(op.getLhsMap(), dims), summed) ||
       !rhs.isUniform(space, space.apply(op.getRhsMap(), dims), summed))

@@ -64,7 +64,7 @@ private:
 CodePacker::CodePacker(const Contraction &shape, const Dequantized &weights)
     : shape(shape), weights(weights), op(shape.op), b(op),
       lines(shape.channels.getSize()), depth(shape.depth.getSize()),
-      bits(weights.range.max - weights.range.min < 16 ? 4 : 8),
+      bits(weights.hasFourBits() ? 4 : 8),
       at(identityIndex(op->getContext(), 2)) {}
 
 Index CodePacker::locate(AffineExpr line, AffineExpr term) const {

@@ -133,8 +133,14 @@ void ScaleFolder::fold(QuantizeOp op) {
     return;
   TensorBuilder b(op);
   factor = b.widen(factor);
+  if (isa<DivOp>(scaling))
+    factor = b.make<ReciprocalOp>(factor);
+  // For a scale of 0, the terms of a sum must not become infinities that
+  // cancel.
+  constexpr double largest = 0x1p80;
   value = multiply(b, value,
-                   isa<DivOp>(scaling) ? b.make<ReciprocalOp>(factor) : factor);
+                   b.make<ClampOp>(factor, b.getF64FloatAttr(-largest),
+                                   b.getF64FloatAttr(largest)));
   if (rounding) {
     // An even zero point leaves ties as they are, so one rounding will do.
     if (!elementOf(op).isInteger() ||
