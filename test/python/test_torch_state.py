@@ -192,3 +192,21 @@ def test_tracing_leaves_a_large_attribute_as_it_was():
     model = Holder(decay, trace=torch.ones((1 << 20) + 1))
     check_calls(model, (randn(2),), (randn(2),))
     assert model.trace.unique().tolist() == [1]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int32, torch.float8_e4m3fn])
+@pytest.mark.parametrize("rows", [slice(None), 0], ids=["whole", "broadcast"])
+def test_a_last_copy_converts_to_the_type_of_its_target(dtype, rows):
+    def keeping(self, x, out):
+        y = self.kept.float() + out.float()
+        self.kept.copy_(x[rows])
+        out.copy_(x[rows] * 2)
+        return y
+
+    x, empty = torch.linspace(-9, 9, 8).view(2, 4), torch.zeros(2, 4).to(dtype)
+    model, out = with_buffers(keeping, kept=empty.clone()), empty.clone()
+    found = compiled(model, x, empty)
+    found.set_input(x, empty)
+    for _ in range(2):
+        found.replay()
+        assert torch.equal(found.get_output(), model(x, out))

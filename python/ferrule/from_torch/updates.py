@@ -31,6 +31,15 @@ def _changes(program: ExportedProgram, *kinds: OutputKind) -> Iterator[tuple[str
             yield spec.target, node
 
 
+def _next_value(translation: Translation, target: Value, node: fx.Node) -> Value:
+    """The tracer drops a last `copy_`, and with it any conversion and broadcast."""
+    value = translation.value(node)
+    if value.type == target.type:
+        return value
+    copied: Value = translation.inline(torch.ops.aten.copy.default, target, value)
+    return copied
+
+
 @dataclass(frozen=True)
 class Effects:
     """What a call changes. The branches of a dynamic model all declare what any of them changes."""
@@ -87,7 +96,7 @@ class States:
             with self._translation.refusing(_UPDATE, path):
                 if state := self._values.get(self.names[path]):
                     require(state not in updates, "it is tied to another tensor that is changed too")
-                    updates[state] = self._translation.value(node)
+                    updates[state] = _next_value(self._translation, state, node)
         return updates
 
     def _declare(self, path: str, starts: bool) -> Value:
@@ -115,7 +124,7 @@ def declare_updated_inputs(
     for placeholder, port in ports.items():
         name = port + UPDATED
         with translation.refusing(_UPDATE, port), translation.builder.located(name):
-            value = translation.value(nodes[placeholder])
+            value = _next_value(translation, translation.value(placeholders[placeholder]), nodes[placeholder])
             if order := orders.get(port):
                 value, outputs.orders[name] = translation.builder.transpose(value, order), order
             outputs.values[name], updated[name] = value, port
