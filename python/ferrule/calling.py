@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ferrule.errors import InputError
@@ -22,6 +22,7 @@ class Calling:
     overlaps: Sequence[Sequence[str]]
     updated_inputs: Mapping[str, str]
     counts: Mapping[str, Sequence[str]]
+    fixed_weights: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, imported: Imported) -> "Calling":
@@ -33,6 +34,7 @@ class Calling:
             imported.overlaps,
             dict(imported.updated_inputs),
             dict(imported.counts),
+            dict(imported.fixed_weights),
         )
 
     def check_updatable(self, inputs: Mapping[str, Tensor]) -> None:

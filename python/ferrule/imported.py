@@ -36,3 +36,5 @@ class Imported:
     updated_inputs: Mapping[str, str] = field(default_factory=dict)
     # For an output whose size depends on the data, the output that counts each axis's elements, or "".
     counts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The digest of each of the model's tensors whose values were compiled in, and so cannot be replaced.
+    fixed_weights: Mapping[str, str] = field(default_factory=dict)

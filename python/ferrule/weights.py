@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import hashlib
 import itertools
 import json
 import os
@@ -22,6 +23,7 @@ from ferrule.tensors import Tensor, as_tensor, float8_type, is_torch, to_stored,
 
 # What is given for one weight, by where it is.
 _Found = Mapping[str, Entry | Tensor]
+_HOLDERS = {"int4": np.int8, "uint4": np.uint8}
 
 
 def paths_of(weights: Any) -> list[Path]:
@@ -66,6 +68,9 @@ class Weights:
 
     def put_into(self, imported: Imported) -> Imported:
         network, weights = imported.network, dict(imported.network.weights)
+        for name, digest in imported.fixed_weights.items():
+            if (values := self.find(name, imported.aliases)) is not None:
+                _check_unchanged(name, digest, values)
         constants = self._find_constants(network)
         for port in network.weight_ports:
             if port.name in constants:
@@ -132,6 +137,28 @@ def check_overlaps(overlaps: Iterable[Sequence[str]], given: Collection[str]) ->
             raise InputError(f"'{first}' and '{second}' share memory in the model, so give both or neither")
 
 
+def digest_of(name: str, value: Tensor, dtype: DType) -> str:
+    """The type, and a hash of the bytes that a weight of that type would store."""
+    values = _values(f"weight '{name}'", value)
+    stored = dtype.encode(fitted(Port(name, values.shape, dtype), values))
+    return f"{dtype.value}:{hashlib.sha256(stored.reshape(-1).view(np.uint8).data).hexdigest()}"
+
+
+def _check_unchanged(name: str, digest: str, value: Tensor) -> None:
+    if digest_of(name, value, DType(digest.partition(":")[0])) != digest:
+        raise InputError(
+            f"'{name}' was compiled in as a constant, so it cannot take other values; "
+            "compile a model that holds them"
+        )
+
+
+def without_fixed(digests: Mapping[str, str], given: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Drops the tensors that were compiled in. They may only be given the values that they have."""
+    for name in filter(digests.__contains__, given):
+        _check_unchanged(name, digests[name], given[name])
+    return {name: value for name, value in given.items() if name not in digests}
+
+
 def fitted(port: Port, value: Tensor) -> Array:
     """The values in the port's type, to which only floats are converted.
 
@@ -164,7 +191,7 @@ def ports_and_arrays(mapping: Mapping[str, Tensor]) -> list[tuple[Port, Array]]:
 def _values(what: str, value: object) -> Array:
     tensor = as_tensor(what, value)
     if not is_torch(tensor):
-        return np.asarray(tensor)
+        return np.asarray(tensor, _HOLDERS.get(tensor.dtype.name))
     if dtype := float8_type(tensor):
         return to_stored(tensor, dtype)
     is_small_float = tensor.is_floating_point() and tensor.element_size() < 4

@@ -25,6 +25,7 @@ CALLING = {
     "overlaps": [],
     "updated_inputs": {},
     "counts": {},
+    "fixed_weights": {},
 }
 
 pytestmark = pytest.mark.usefixtures("_no_gradients")

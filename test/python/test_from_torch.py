@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
@@ -29,8 +30,8 @@ def refusals(model, *inputs):
 
 def test_supported_ops_exist_in_pytorch():
     for name in [*supported_ops(), *(op for op in expanded_ops() if op.startswith("aten."))]:
-        _, op, overload = name.split(".")
-        assert hasattr(getattr(torch.ops.aten, op), overload), name
+        namespace, op, overload = name.split(".")
+        assert hasattr(getattr(getattr(torch.ops, namespace), op), overload), name
 
 
 def test_layers_stay_whole_and_keep_their_names():

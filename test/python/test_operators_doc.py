@@ -94,7 +94,7 @@ state, and can be moved, compared and converted, but have no arithmetic. In NumP
 
 | From PyTorch | Notes |
 |---|---|
-| `quantized_decomposed` ops, by tensor, channel, token or group | A float64 scale is rounded to f32 |
+| `quantized_decomposed` ops, by tensor, channel, token or group | A float64 scale is rounded to f32. A code less its zero point never wraps, as it can in PyTorch if both are bytes |
 | Its `choose_qparams` ops | {chooser_list} |
 | Fake quantisation, and `torch.ao`'s `FakeQuantize` modules | Observers must be off. A module's two switches are read at import, as `training` is. In training, the gradient passes straight through; learnable and fused quantisers are refused there |
 | `.to(float8)` | It saturates where the installed PyTorch does. It is refused in training |
@@ -111,6 +111,14 @@ From ONNX, the standard's quantised ops above are supported, and so are these of
 - `MatMulNBits` takes 2, 4 or 8 bits, and no `g_idx`. Packed zero points must be constants. Its
   `accuracy_level` has no effect.
 - `DynamicQuantizeLinear` gives a tensor of zeros the scale 1, as ONNX Runtime does.
+
+Some tensors are compiled in as constants. `set_weights` accepts the values that they have, and refuses
+others by name.
+
+| Model | Compiled in | `weights=` with other values |
+|---|---|---|
+| ONNX | Initializers that do not become weights, such as codes and zero points | Takes effect |
+| PyTorch | Whole zero points of `quantized_decomposed` ops, if the model has no other use for them. Those in `int8` or `uint8` stay weights unless they are all 0 | Is refused; load them into the model first |
 """  # noqa: E501
 
 

@@ -11,7 +11,7 @@ from ferrule.dimensions import Dimension, Pattern, Sizes, shape_at, sizes_of
 from ferrule.errors import InputError
 from ferrule.profiling import Profile
 from ferrule.tensors import Tensor, as_tensor, is_torch
-from ferrule.weights import Weights, fitted
+from ferrule.weights import Weights, fitted, without_fixed
 
 MOST_VARIANTS = 8
 
@@ -190,6 +190,7 @@ class VariedModel(CompiledModel):
 
 def _give(model: CompiledModel, weights: Mapping[str, Tensor]) -> None:
     """Constants are numbered, so those of the same name in two variants need not be the same."""
+    weights = without_fixed(model._artifact.calling.fixed_weights, weights)
     own = {name: port for name, port in model._artifact.weights.items() if not is_constant(name)}
     model.set_weights({name: fitted(own[name], value) for name, value in weights.items() if name in own})
 

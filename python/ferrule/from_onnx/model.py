@@ -18,13 +18,13 @@ from ferrule.from_onnx.literals import literals
 from ferrule.from_onnx.regions import Region, translate_branches
 from ferrule.from_onnx.states import State, fed_inputs, split_off_states
 from ferrule.from_onnx.table import OLDEST_OPSET
-from ferrule.from_onnx.tensors import DTYPES, Bounded, as_value, code_of, dtype_of, holder_of, numpy_type
+from ferrule.from_onnx.tensors import DTYPES, FOUR_BITS, Bounded, as_value, code_of, holder_of, numpy_type
 from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError, standard_opset
 from ferrule.imported import Imported
 from ferrule.net import Array, Network, Port, Value
 from ferrule.net.deferred import Deferred
 from ferrule.net.shapes import require
-from ferrule.weights import Weights, fitted
+from ferrule.weights import Weights, digest_of, fitted
 
 _LARGEST_SIZE = 2**63 - 1
 # What exporters write for a dimension that has no name. Two of these need not be equal.
@@ -56,8 +56,10 @@ def given_initializers(graph: onnx.GraphProto, given: Weights | None) -> dict[st
     arrays = {}
     for tensor in graph.initializer:
         if given and (values := given.find(tensor.name, {})) is not None:
-            port = Port(tensor.name, tuple(tensor.dims), dtype_of(tensor.data_type))
+            port = Port(tensor.name, tuple(tensor.dims), holder_of(tensor.data_type))
             arrays[tensor.name] = fitted(port, values).astype(numpy_type(tensor.data_type), copy=False)
+            if tensor.data_type in FOUR_BITS and (arrays[tensor.name].astype(values.dtype) != values).any():
+                raise InputError(f"weight '{tensor.name}' holds values that do not fit in 4 bits")
     return arrays
 
 
@@ -98,7 +100,19 @@ def translate_model(
         except WeightsDecideShapeError as error:  # noqa: PERF203
             weights -= error.names
         else:
-            return Imported(network, unused_weights=frozenset(weights - set(network.weights)), counts=counts)
+            unused = frozenset(weights - set(network.weights))
+            fixed = _digests({name: array for name, array in arrays.items() if name not in weights})
+            return Imported(network, unused_weights=unused, counts=counts, fixed_weights=fixed)
+
+
+def _digests(constants: Mapping[str, Array]) -> dict[str, str]:
+    """Of those that have a type which a weight could have."""
+    holders = DTYPES | FOUR_BITS
+    return {
+        name: digest_of(name, array, holders[code_of(array)])
+        for name, array in constants.items()
+        if code_of(array) in holders
+    }
 
 
 def _as_weight(name: str, array: Array) -> Deferred:

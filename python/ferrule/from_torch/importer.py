@@ -1,6 +1,6 @@
 """Declares a program's inputs, weights and outputs, around the translation of its graph."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -23,10 +23,20 @@ from ferrule.from_torch.outputs import declare_outputs, output_nodes
 from ferrule.from_torch.program import Arguments, functional_program
 from ferrule.from_torch.quantized_modules import is_switch
 from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
-from ferrule.from_torch.tensors import deferred, describe, empty_like, is_empty, memory_order, to_array
+from ferrule.from_torch.tensors import (
+    deferred,
+    describe,
+    element_type,
+    empty_like,
+    is_empty,
+    memory_order,
+    to_array,
+)
 from ferrule.from_torch.updates import Effects, States, declare_updated_inputs
+from ferrule.from_torch.zero_points import gains_as_constant
 from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Value
+from ferrule.weights import digest_of
 
 
 def import_module(
@@ -35,7 +45,7 @@ def import_module(
     """Raises one `UnsupportedError` for everything in the model that cannot be translated.
 
     The `state_dict` becomes the weights. Other tensors that the model holds become constants. Those of
-    either kind that it changes become states.
+    either kind that it changes become states. Zero points become constants where that makes a layer faster.
     """
     examples = example_call(model, example_inputs, keywords)
 
@@ -67,7 +77,11 @@ def import_program(
     input_orders = declare_inputs(program, translation, examples and convention.flatten(*examples), patterns)
     names = first_names(program.state_dict)
     states = States(program, translation, names, effects.tensors)
-    declare_weights(program, translation, needed, names | states.names)
+    aliases = {name: first for name, first in names.items() if name != first}
+    overlaps = list(overlapping({name: x for name, x in program.state_dict.items() if name not in aliases}))
+    changing = {*states.names.values(), *(name for pair in overlaps for name in pair)}
+    fixed = _fixed_weights(program, needed, {p: name for p, name in names.items() if name not in changing})
+    declare_weights(program, translation, needed, names | states.names, fixed)
     translation.translate(n for n in program.graph.nodes if n in needed and n.op == "call_function")
     outputs = declare_outputs(program, translation, output_orders, takes_empties)
     ports = {name: convention.port_names.get(name, name) for name in sorted(effects.inputs)}
@@ -77,9 +91,7 @@ def import_program(
         raise UnsupportedError(translation.refusals, translation.lines)
 
     network = builder.finish(outputs.values, updates)
-    unused = frozenset(program.state_dict.keys() - network.weights.keys())
-    aliases = {name: first for name, first in names.items() if name != first}
-    overlaps = list(overlapping({name: x for name, x in program.state_dict.items() if name not in aliases}))
+    unused = frozenset(program.state_dict.keys() - network.weights.keys() - fixed.keys())
     return Imported(
         network,
         input_orders,
@@ -91,7 +103,19 @@ def import_program(
         overlaps,
         updated_inputs,
         outputs.counts,
+        fixed,
     )
+
+
+def _fixed_weights(
+    program: ExportedProgram, needed: set[fx.Node], names: Mapping[str, str]
+) -> dict[str, str]:
+    """The digests of those among `names` that become constants. A tied one must gain under all its names."""
+    state, gains = program.state_dict, dict[str, bool]()
+    for spec, node in _placeholders(program):
+        if (name := names.get(spec.target)) and node in needed:
+            gains[name] = gains.get(name, True) and gains_as_constant(node, state[name], needed)
+    return {n: digest_of(n, state[n], element_type(state[n].dtype)) for n, gain in gains.items() if gain}
 
 
 def _placeholders(program: ExportedProgram) -> list[tuple[Any, fx.Node]]:
@@ -148,9 +172,13 @@ def declare_inputs(
 
 
 def declare_weights(
-    program: ExportedProgram, translation: Translation, needed: set[fx.Node], names: Mapping[str, str]
+    program: ExportedProgram,
+    translation: Translation,
+    needed: set[fx.Node],
+    names: Mapping[str, str],
+    fixed: Container[str] = (),
 ) -> None:
-    """`names` has the weight's name for each of the program's tensors that is not a constant."""
+    """`names` has the weight's name for each tensor that is not a constant. The `fixed` ones become such."""
     state, builder = {**program.constants, **program.state_dict}, translation.builder
     owners = {path: state[path] for path in names if isinstance(state.get(path), Tensor)}
 
@@ -162,7 +190,7 @@ def declare_weights(
         if spec.kind in (InputKind.USER_INPUT, InputKind.TOKEN) or node not in needed:
             continue
         with translation.refusing("weight", spec.target or node.name):
-            if spec.target in names and is_switch(node):
+            if spec.target in names and (names[spec.target] in fixed or is_switch(node)):
                 translation.results[node] = owners[spec.target].detach().cpu()
             elif spec.target in names and owners[spec.target].dtype is torch.float64:
                 with builder.located(names[spec.target]):

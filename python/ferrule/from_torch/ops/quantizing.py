@@ -3,10 +3,12 @@
 PyTorch multiplies by the inverse of a scale, which may round otherwise than a division.
 """
 
+import numpy as np
+
 from ferrule.composites.axes import replaced
 from ferrule.composites.quantizing import dequantize, known_zero_point, over_blocks, quantize
 from ferrule.from_torch.ops.table import Call, Operand, translates
-from ferrule.net import Value
+from ferrule.net import DType, Value
 
 _OVERLOADS = ("", ".tensor", ".tensor2")
 
@@ -16,6 +18,15 @@ def zero_point(call: Call, zero: Operand | None) -> Value | None:
     if isinstance(zero, Value):
         return known_zero_point(call.net, call.known[zero]) if zero in call.known else zero
     return call.widen(zero) if zero else None
+
+
+def _zero_point_of(call: Call, codes: Value, zero: Operand | None) -> Value | None:
+    """A known one takes the type of the codes if that holds it, which tells the compiler its range."""
+    if isinstance(zero, Value) and zero in call.known and codes.dtype in (DType.i8, DType.ui8):
+        known = call.known[zero]
+        if known.dtype.kind in "iuf" and np.isin(known, np.arange(256).astype(codes.dtype.numpy)).all():
+            return known_zero_point(call.net, known.astype(codes.dtype.numpy))
+    return zero_point(call, zero)
 
 
 def along_axis(parameter: Value, x: Value, axis: int) -> Value:
@@ -72,7 +83,7 @@ def _dequantize_tensor(
 def _dequantize_channels(
     call: Call, codes: Value, scale: Operand, zero: Operand | None, axis: int, *_range_and_types: object
 ) -> Value:
-    point = zero_point(call, zero)
+    point = _zero_point_of(call, codes, zero)
     return call.promote(
         dequantize(
             codes, along_axis(call.widen(scale), codes, axis), point and along_axis(point, codes, axis)
@@ -104,7 +115,7 @@ def _quantize_shifted(call: Call, x: Value, scale: Value, zero: Value | None, lo
 def _dequantize_tokens(
     call: Call, codes: Value, scale: Value, zero: Value, *_range_and_types: object
 ) -> Value:
-    return call.promote(dequantize(codes, scale, zero_point(call, zero)))
+    return call.promote(dequantize(codes, scale, _zero_point_of(call, codes, zero)))
 
 
 def _by_groups(parameter: Value, x: Value, group: int) -> Value:
@@ -137,7 +148,7 @@ def _dequantize_groups(
     group: int,
     _result: object,
 ) -> Value:
-    point = zero_point(call, zero)
+    point = _zero_point_of(call, codes, zero)
     return call.promote(
         dequantize(codes, _by_groups(scale, codes, group), point and _by_groups(point, codes, group))
     )

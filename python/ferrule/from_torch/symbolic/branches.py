@@ -125,7 +125,7 @@ class _Search:
                 f"at some sizes Python reads the value of '{names[0]}', and at others it is changed"
             )
         main = self._import(first, first.region, effects)
-        networks, unused = [main.network], main.unused_weights
+        networks, unused, fixed = [main.network], main.unused_weights, dict(main.fixed_weights)
         for branch in others:
             imported = self._import(branch, branch.region, effects, main.output_orders)
             if _results(branch, imported) != _results(first, main):
@@ -135,9 +135,9 @@ class _Search:
                 )
             networks.append(imported.network)
             unused &= imported.unused_weights
-        return replace(
-            main, network=_with_defaults(branches(networks), self._defaults), unused_weights=unused
-        )
+            fixed |= imported.fixed_weights
+        network = _with_defaults(branches(networks), self._defaults)
+        return replace(main, network=network, unused_weights=unused, fixed_weights=fixed)
 
     def _general_trace(self, region: Region, made: Trace | None) -> Trace:
         """PyTorch takes an extent of 1 for a constant, so larger sizes are tried if the first give one."""
