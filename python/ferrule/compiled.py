@@ -25,7 +25,7 @@ from ferrule.profiling import Profile, run_profiler
 from ferrule.quantization.report import QuantizationReport
 from ferrule.repeat import Repeat
 from ferrule.tensors import Place, Tensor, View, as_tensor, from_stored, is_torch, place_of, to_stored
-from ferrule.weights import check_overlaps
+from ferrule.weights import check_overlaps, without_fixed
 
 
 @dataclass(frozen=True)
@@ -233,6 +233,7 @@ class CompiledModel:
                 f"weights must be a mapping from names to tensors, got {type(state_dict).__name__}"
             )
         state_dict = {self._aliases.get(name, name): value for name, value in state_dict.items()}
+        state_dict = without_fixed(self._artifact.calling.fixed_weights, state_dict)
         ports = self._artifact.weights
         if unknown := [name for name in state_dict if name not in ports and name not in self._unused_weights]:
             raise InputError(f"the model has no weights named {unknown}")
