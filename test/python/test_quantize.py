@@ -151,6 +151,19 @@ def test_dynamic_shapes(scheme, device):
     assert_quantized(torch.cat([compiled(x) for x in batches]), model, scheme, torch.cat(batches))
 
 
+def test_a_branch_that_the_calibration_does_not_reach_stays_in_floats():
+    def forward(self, x):
+        return self.a(x * 0.01) if x.shape[0] > 4 else self.b(x * 100)
+
+    model, x = (
+        Holder(forward, a=nn.Linear(32, 32, False), b=nn.Linear(32, 32, False)).eval(),
+        torch.randn(6, 32),
+    )
+    compiled = quantized(model, x, "int8", dynamic_shapes=[({0: Dim("n", min=2, max=8)},)])
+    assert_quantized(compiled(x), model, "int8", x)
+    assert relative_error(compiled(x[:3]), model(x[:3])) < 1e-5
+
+
 @each_scheme("int8")
 def test_a_loop_is_calibrated_on_all_its_iterations(scheme, device):
     def forward(self, x):

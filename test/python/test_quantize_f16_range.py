@@ -69,6 +69,18 @@ def test_a_large_residual_stream_passes_layers_that_are_small(x, device):
     assert_accurate(compiled(x), model(x))
 
 
+def test_a_value_that_grows_in_an_epilogue_is_seen(x, device):
+    def forward(self, x):
+        y = (self.first(x) + self.shift).relu()
+        return self.last(self.norm(y)) + y * 1e-5
+
+    layers = {"first": nn.Linear(WIDTH, WIDTH), "norm": nn.LayerNorm(WIDTH), "last": nn.Linear(WIDTH, WIDTH)}
+    model = Holder(forward, shift=nn.Parameter(torch.randn(WIDTH) * 1e5), **layers).eval()
+    with pytest.warns(UserWarning, match="first"):
+        compiled = in_f16(model, x, device)
+    assert_accurate(compiled(x), model(x))
+
+
 def test_a_calibration_takes_the_place_of_the_examples(x, device):
     model, large = mlp(WIDTH, WIDTH, WIDTH), x * 1e5
     assert not in_f16(model, x, device)(large).isfinite().all()
