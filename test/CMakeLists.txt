@@ -1,8 +1,8 @@
 find_package(GTest REQUIRED CONFIG)
 add_executable(ferrule-unit-tests
   unit/ArtifactTest.cpp unit/EstimateTest.cpp unit/ExtentTest.cpp unit/FuzzTest.cpp
-  unit/IndexSpaceTest.cpp unit/SimulatorTest.cpp unit/TensorCoreTest.cpp
-  unit/TensorTest.cpp unit/TunerTest.cpp)
+  unit/IndexSpaceTest.cpp unit/PipelineTest.cpp unit/SimulatorTest.cpp
+  unit/TensorCoreTest.cpp unit/TensorTest.cpp unit/TunerTest.cpp)
 target_link_libraries(ferrule-unit-tests PRIVATE
   FerruleFuzz FerruleSimulator FerruleTuning GTest::gmock GTest::gtest_main)
 # The tools must find what the tuner's tests leave in a cache.

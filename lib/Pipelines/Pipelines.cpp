@@ -20,9 +20,12 @@ void ferrule::registerDialects(DialectRegistry &registry) {
   registry.insert<func::FuncDialect, net::NetDialect, plan::PlanDialect,
                   tile::TileDialect>();
   registerFamilies(registry);
-  // All that lowered kernels are written in.
   registry.insert<arith::ArithDialect, math::MathDialect>();
-  createTileToNVVM()->getDependentDialects(registry);
+  // Whatever is missing, a pass manager adds as it starts, and it takes no lock
+  // against those that run beside it.
+  OpPassManager passes(ModuleOp::getOperationName());
+  buildPipeline(passes, Stage::Net, Stage::NVVM);
+  passes.getDependentDialects(registry);
 }
 
 /// Adds the passes that lead to `stage` from the one before.

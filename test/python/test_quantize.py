@@ -88,6 +88,20 @@ def test_the_device_holds_only_the_packed_weights(scheme, bits, rows):
     assert info["resident_bytes"] + info["prepared_bytes"] <= 1.1 * bits / 16 * info["weight_bytes"]
 
 
+def test_a_layer_left_in_floats_does_not_unpack_those_with_the_same_input():
+    layers = {name: nn.Linear(256, 256) for name in "qkv"}
+    model = Holder(lambda self, x: (self.q(x), self.k(x), self.v(x)), **layers).half()
+    info = quantized(model, torch.randn(1, 256).half(), "w8", keep_float="q", target="sm_90a").info()
+    assert info["resident_bytes"] + info["prepared_bytes"] <= 1.1 * 2 / 3 * info["weight_bytes"]
+
+
+def test_integers_that_wrap_after_a_relu_keep_their_sign(device):
+    weight = nn.Parameter(torch.randn(256, 64))
+    model = Holder(lambda self, x: (x * 90).relu().int().to(torch.int8).float() @ self.w, w=weight)
+    x = torch.randn(4, 256)
+    assert relative_error(quantized(model, x, "int8", device)(x), model(x)) < 0.03
+
+
 def test_activations_are_bytes_between_layers_and_through_residuals():
     """The pool's operand and result are the most that is live at once, or else a block's three tensors."""
     blocks = [Residual(64, 64), nn.MaxPool2d(3, 1, 1), Residual(64, 64), nn.Conv2d(64, 64, 1)]

@@ -18,7 +18,7 @@ from harness.driver import python_command
 from harness.dynamic import BATCH, compile_dynamic, ranges_of
 from harness.modules import Holder, compiled, with_buffers
 from harness.training import compile_step
-from harness.translation import check, check_calls, check_refused
+from harness.translation import check, check_calls, check_refused, run
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.ao.quantization is deprecated")
 
@@ -87,7 +87,6 @@ FAMILIES = {
         torch._int_mm(x.to(I8), CODES.T),
         torch._weight_int8pack_mm(x, CODES, 2 ** s.round()),
         scaled_product(x / 8, x.repeat(4, 1).sign(), s[0], s[2], torch.arange(16.0)),
-        scaled_product(x / 8, x.repeat(4, 1).sign(), 2 ** s[:, None].round(), torch.arange(16.0)[None]),
     ],
 }
 
@@ -95,6 +94,38 @@ FAMILIES = {
 @pytest.mark.parametrize("name", FAMILIES)
 def test_ops_match_pytorch(name, device):
     check(FAMILIES[name], X, SCALES, ZEROS, device=device, rtol=1e-6, atol=0)
+
+
+def test_a_product_with_scales_for_rows_and_columns(device):
+    """Not every release of PyTorch runs this on the CPU."""
+    a, b = (X / 8).to(E4M3).float(), X.repeat(4, 1).sign()
+    rows, columns = 2 ** SCALES[:, None].round(), torch.arange(16.0)[None]
+    actual = run(scaled_product, a, b, rows, columns, device=device)
+    torch.testing.assert_close(actual, a @ b.T * rows * columns, rtol=1e-6, atol=0)
+
+
+def test_a_long_sum_of_positive_float8_products_keeps_its_small_terms(device):
+    """Hopper's tensor cores keep only some 14 bits of a running sum of these."""
+    a, b = torch.rand(2, 128, 4096, generator=torch.Generator().manual_seed(0)).to(E4M3)
+    actual = compiled(Holder(lambda _, a, b: a.float() @ b.float().T), a, b, device=device)(a, b)
+    torch.testing.assert_close(actual, a.float() @ b.float().T, rtol=1e-3, atol=0)
+
+
+def test_a_least_code_above_the_greatest_gives_the_greatest(device):
+    def layer(self, x):
+        return x @ ops.quantize_per_tensor(self.w, 0.01, 0, 5, -30, I8).float()
+
+    model = with_buffers(layer, w=torch.randn(32, 64))
+    assert torch.equal(run(model, X, device=device), X @ torch.full((32, 64), -30.0))
+
+
+def test_a_result_with_a_scale_of_zero_saturates(device):
+    def layer(self, x):
+        y = (x.float() * 0.1) @ (self.codes.float() * 0.1) + self.bias
+        return ops.quantize_per_channel(y, self.bias * 0, torch.zeros(64).long(), 1, -128, 127, I8)
+
+    model = with_buffers(layer, codes=CODES.T.repeat(1, 16), bias=torch.full((64,), 0.505))
+    check(model, CODES, device=device)
 
 
 def test_quantised_weights_stay_codes_at_any_batch_size():
