@@ -122,7 +122,8 @@ struct NetFoldUpsampling
       return signalPassFailure();
     DenseSet<Value> dependent = findInputDependent(model);
     for (ContractOp op : model.getOps<ContractOp>())
-      if (isWideFloat(elementOf(op.getRhs())) && !dependent.contains(op.getRhs()) &&
+      if (isWideFloat(elementOf(op.getRhs())) &&
+          !dependent.contains(op.getRhs()) &&
           sizeOf(op) >= minTerms / llvm::product_of(op.getOver()))
         if (std::optional<Upsampling> upsampling = findUpsampling(op.getLhs()))
           fold(op, *upsampling);
