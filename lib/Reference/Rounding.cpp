@@ -288,6 +288,14 @@ void Bounder::boundElementwise() {
       radius += bytesOf(elementOf(op->getResult(0))) == 2 ? 0x1p-13 : 0x1p-18;
 }
 
+/// Whether a product may read 8-bit floats in place of `value`.
+static bool isScaledFloat8(Value value) {
+  while (!elementOf(value).isFloat(8) &&
+         isa_and_present<CastOp, MulOp, View>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return elementOf(value).isFloat(8);
+}
+
 /// For ops that add up products: the error scales with the sum of the
 /// terms' magnitudes, however much of it cancels.
 void Bounder::boundSum() {
@@ -312,10 +320,9 @@ void Bounder::boundSum() {
   double coarsest = isStoredEarly ? unitOf(elementOf(op->getResult(0))) : unit;
   // Of a sum of 8-bit floats, the tensor cores keep 14 bits at each of their
   // steps.
-  bool isFromFloat8 =
-      isa<ContractOp>(op) && elementOf(op->getOperand(0)).isFloat(8);
-  if (isFromFloat8)
-    coarsest = 0x1p-13 * (32 + 4);
+  if (op->getNumOperands() > 1 &&
+      llvm::all_of(op->getOperands().take_front(2), isScaledFloat8))
+    coarsest += 0x1p-13 * (32 + 4);
   double relative = fewUnits + unit * countTerms() + coarsest;
   for (auto [radius, low, high] : llvm::zip_equal(result.radii, exact, most)) {
     radius = high - low;
