@@ -39,6 +39,13 @@ static Value describeType(Emitter &b, Type element) {
   return integer(b, llvm::to_underlying(toDType(element)));
 }
 
+/// The left factor's type is in the low byte, and above it are the bits in
+/// which the right one's differs.
+static Value describeTypes(Emitter &b, Type lhs, Type rhs) {
+  int64_t left = llvm::to_underlying(toDType(lhs));
+  return integer(b, left | (left ^ llvm::to_underlying(toDType(rhs))) << 8);
+}
+
 namespace {
 
 class SimulatorLowering : public ThreadLowering {
@@ -212,12 +219,11 @@ private:
           b, "wgmma", nullptr,
           {operands.getAccumulators(),
            integer(b, op.getAccumulators().getType().getNumElements()),
-           describeType(b, op.getFactors().lhs),
-           describeType(b, op.getFactors().rhs), operands.getLhs(),
-           integer(b, op.getLhsSwizzle()), integer(b, op.getLhsPanel()),
-           operands.getRhs(), integer(b, op.getRhsSwizzle()),
-           integer(b, op.getRhsPanel()), integer(b, op.getOverwrites()),
-           describeSource(b)});
+           describeTypes(b, op.getFactors().lhs, op.getFactors().rhs),
+           operands.getLhs(), integer(b, op.getLhsSwizzle()),
+           integer(b, op.getLhsPanel()), operands.getRhs(),
+           integer(b, op.getRhsSwizzle()), integer(b, op.getRhsPanel()),
+           integer(b, op.getOverwrites()), describeSource(b)});
     });
     on<WgmmaRegistersOp>(
         [this](WgmmaRegistersOp op, auto operands, Emitter &b) {
@@ -272,9 +278,9 @@ private:
     });
     on<MmaOp>([this](MmaOp op, auto operands, Emitter &b) {
       SmallVector<Value> arguments = operands.getOperands();
-      arguments.append({describeType(b, op.getFactors().lhs),
-                        describeType(b, op.getFactors().rhs),
-                        describeSource(b)});
+      arguments.append(
+          {describeTypes(b, op.getFactors().lhs, op.getFactors().rhs),
+           describeSource(b)});
       return emulate(b, "mma", nullptr, arguments);
     });
   }

@@ -165,11 +165,12 @@ static void startProduct(float *accumulators, uint32_t count, bool overwrites,
     thread.products.back().emplace_back(product);
 }
 
-static void wgmma(float *accumulators, uint32_t count, uint32_t lhsType,
-                  uint32_t rhsType, const std::byte *lhs, uint32_t lhsSpan,
-                  uint32_t lhsPanel, const std::byte *rhs, uint32_t rhsSpan,
-                  uint32_t rhsPanel, uint32_t overwrites, const char *source) {
+static void wgmma(float *accumulators, uint32_t count, uint32_t types,
+                  const std::byte *lhs, uint32_t lhsSpan, uint32_t lhsPanel,
+                  const std::byte *rhs, uint32_t rhsSpan, uint32_t rhsPanel,
+                  uint32_t overwrites, const char *source) {
   uint32_t row = self().id / warpSize % 4 * 16 + self().id % warpSize / 4;
+  uint32_t lhsType = types & 0xff, rhsType = lhsType ^ types >> 8;
   Matrix left = describe(lhs, lhsSpan, lhsPanel, lhsType, source);
   startProduct(
       accumulators, count, overwrites != 0,

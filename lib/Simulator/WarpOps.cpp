@@ -58,21 +58,22 @@ static const uint32_t *loadMatrices(const std::byte *row, uint32_t isTransposed,
 }
 
 static void mma(float *accumulators, uint32_t a0, uint32_t a1, uint32_t a2,
-                uint32_t a3, uint32_t b0, uint32_t b1, uint32_t rowType,
-                uint32_t columnType, const char *source) {
+                uint32_t a3, uint32_t b0, uint32_t b1, uint32_t types,
+                const char *source) {
   size_t lane = self().id % warpSize;
   Warp &warp = self().getWarp();
   auto &words = warp.words[warp.shuffle.phase % 2];
   words[lane] = {a0, a1, a2, a3, b0, b1};
   synchronize(warp.shuffle, source);
 
-  auto type = static_cast<DType>(rowType);
+  auto type = static_cast<DType>(types & 0xff);
+  auto columnType = static_cast<DType>((types & 0xff) ^ types >> 8);
   size_t bytes = getBytes(type);
   // Four lanes share 16 bytes of a row or a column.
   auto read = [&](size_t line, size_t word, size_t at) {
     const uint32_t &bits = words[4 * line + at / 4][word];
     return decode(reinterpret_cast<const std::byte *>(&bits) + at % 4,
-                  word < 4 ? type : static_cast<DType>(columnType));
+                  word < 4 ? type : columnType);
   };
   for (size_t number = 0; number < 4; ++number) {
     float sum = 0;

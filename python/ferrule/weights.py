@@ -23,7 +23,8 @@ from ferrule.tensors import Tensor, as_tensor, float8_type, is_torch, to_stored,
 
 # What is given for one weight, by where it is.
 _Found = Mapping[str, Entry | Tensor]
-_HOLDERS = {"int4": np.int8, "uint4": np.uint8}
+# NumPy computes with these types only in wider ones.
+_HOLDERS = {"bfloat16": np.float32, "int4": np.int8, "uint4": np.uint8}
 
 
 def paths_of(weights: Any) -> list[Path]:

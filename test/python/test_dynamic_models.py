@@ -164,9 +164,9 @@ def test_least_recently_used_variant_goes(monkeypatch):
     monkeypatch.setattr(variants, "MOST_VARIANTS", 3)
     traced, specialise = [], Build._specialise
 
-    def noting(build, family, refused, sizes):
+    def noting(build, family, refused, sizes, weights):
         traced.append(sizes["b"])
-        return specialise(build, family, refused, sizes)
+        return specialise(build, family, refused, sizes, weights)
 
     monkeypatch.setattr(Build, "_specialise", noting)
     with pytest.warns(UserWarning, match="'b'"):

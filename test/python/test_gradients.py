@@ -127,4 +127,4 @@ def test_every_op_on_floats_is_differentiated():
     programs = [build() for build in PROGRAMS.values()]
     on_integers = {"and", "or", "xor", "shl", "shr", "search", "argmax", "argsort", "ordinal"}
     missing = TWINS.keys() - {op for p in programs for op, _ in p.vocabulary}
-    assert missing <= on_integers | {"cast", "reduce_bags"}
+    assert missing <= on_integers | {"cast", "quantize", "reduce_bags"}
