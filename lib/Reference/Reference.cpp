@@ -282,7 +282,7 @@ Shared Interpreter::compute(Operation *op, ArrayRef<Shared> operands,
     if (hasTensorCores && isa<ContractOp, ConvOp, MatmulOp, LinearOp>(op))
       for (Array &factor : MutableArrayRef(arrays).take_front(2))
         boundFactor(elementOf(op->getOperand(0)), factor);
-    boundArithmetic(op, arrays, result);
+    boundArithmetic(op, arrays, result, hasTensorCores);
   }
   if (stored == Stored::AllValues && !isa<View, ConcatOp>(op))
     boundStorage(elementOf(op->getResult(0)), result);

@@ -62,8 +62,10 @@ namespace {
 
 class Bounder {
 public:
-  Bounder(Operation *op, ArrayRef<Array> operands, Array &result)
-      : op(op), operands(operands), result(result) {}
+  Bounder(Operation *op, ArrayRef<Array> operands, Array &result,
+          bool hasTensorCores)
+      : op(op), operands(operands), result(result),
+        hasTensorCores(hasTensorCores) {}
 
   void bound();
 
@@ -80,6 +82,8 @@ private:
   void addRelative(double relative);
 
   double countTerms() const;
+  /// Whether a product may read 8-bit floats for this operand.
+  bool mayReadFloat8(Value factor) const;
 
   void boundView();
   void boundPicked();
@@ -92,6 +96,7 @@ private:
   Operation *op;
   ArrayRef<Array> operands;
   Array &result;
+  bool hasTensorCores;
 };
 
 } // namespace
@@ -288,12 +293,11 @@ void Bounder::boundElementwise() {
       radius += bytesOf(elementOf(op->getResult(0))) == 2 ? 0x1p-13 : 0x1p-18;
 }
 
-/// Whether a product may read 8-bit floats in place of `value`.
-static bool isScaledFloat8(Value value) {
-  while (!elementOf(value).isFloat(8) &&
-         isa_and_present<CastOp, MulOp, View>(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return elementOf(value).isFloat(8);
+bool Bounder::mayReadFloat8(Value factor) const {
+  while (hasTensorCores && !elementOf(factor).isFloat(8) &&
+         isa_and_present<CastOp, MulOp, View>(factor.getDefiningOp()))
+    factor = factor.getDefiningOp()->getOperand(0);
+  return elementOf(factor).isFloat(8);
 }
 
 /// For ops that add up products: the error scales with the sum of the
@@ -320,8 +324,8 @@ void Bounder::boundSum() {
   double coarsest = isStoredEarly ? unitOf(elementOf(op->getResult(0))) : unit;
   // Of a sum of 8-bit floats, the tensor cores keep 14 bits at each of their
   // steps.
-  if (op->getNumOperands() > 1 &&
-      llvm::all_of(op->getOperands().take_front(2), isScaledFloat8))
+  if (op->getNumOperands() > 1 && mayReadFloat8(op->getOperand(0)) &&
+      mayReadFloat8(op->getOperand(1)))
     coarsest += 0x1p-13 * (32 + 4);
   double relative = fewUnits + unit * countTerms() + coarsest;
   for (auto [radius, low, high] : llvm::zip_equal(result.radii, exact, most)) {
@@ -410,7 +414,7 @@ void Bounder::bound() {
 }
 
 void reference::boundArithmetic(Operation *op, ArrayRef<Array> operands,
-                                Array &result) {
+                                Array &result, bool hasTensorCores) {
   result.radii.assign(result.values.size(), 0);
-  Bounder(op, operands, result).bound();
+  Bounder(op, operands, result, hasTensorCores).bound();
 }

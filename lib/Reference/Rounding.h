@@ -10,7 +10,7 @@ namespace ferrule::reference {
 /// Sets the radii of `result`, which is `op` applied to `operands`, for
 /// arithmetic in f32. The operands have their radii.
 void boundArithmetic(mlir::Operation *op, llvm::ArrayRef<Array> operands,
-                     Array &result);
+                     Array &result, bool hasTensorCores);
 
 /// Widens the radii of `array` by what storing it as `element` can add.
 void boundStorage(mlir::Type element, Array &array);
