@@ -31,6 +31,13 @@ def place(device):
 
 
 @pytest.fixture
+def seeded_inference():
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
 def compiled_ranges(monkeypatch):
     """The ranges of the dimensions of each network that has been compiled."""
     torch.compiler.reset()

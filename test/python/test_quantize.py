@@ -23,12 +23,7 @@ from harness.quantizing import (
     on_reference,
 )
 
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("seeded_inference")
 
 
 def each_scheme(*simulated):

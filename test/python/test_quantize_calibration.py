@@ -23,13 +23,7 @@ from harness.onnx_models import parse
 from harness.quantizing import assert_quantized, mlp, names_in
 
 WIDTH = 128
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("seeded_inference")
 
 
 @pytest.fixture

@@ -11,14 +11,7 @@ from harness.modules import Holder
 from harness.quantizing import mlp
 
 WIDTH = 64
-pytestmark = pytest.mark.filterwarnings("error:.*f16")
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
+pytestmark = [pytest.mark.filterwarnings("error:.*f16"), pytest.mark.usefixtures("seeded_inference")]
 
 
 @pytest.fixture
