@@ -180,11 +180,11 @@ def policy_unet_training(name: str, batch: int = 64, width: int = 256) -> Traini
 def classifier(model: str, batch: int, side: int = 224, library: str = "torchvision") -> Workload:
     """One of torchvision's or timm's, in f16 and channels last."""
     shapes: list[Shape] = [(batch, 3, side, side)]
-    workload = network(f"{model}/b{batch}", partial(_library_model, library, model), shapes, torch.float16)
+    workload = network(f"{model}/b{batch}", partial(library_model, library, model), shapes, torch.float16)
     return replace(workload, channels_last=True)
 
 
-def _library_model(library: str, name: str) -> nn.Module:
+def library_model(library: str, name: str) -> nn.Module:
     # Only these workloads need the library.
     package = importlib.import_module(library)
     module: nn.Module = package.create_model(name) if library == "timm" else package.models.get_model(name)

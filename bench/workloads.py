@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 
+from architectures import ARCHITECTURES
 from attention_gradients import with_backward
 from dynamic_workloads import IMAGE_RANGES, TEXT_RANGES, compare
 from image_workloads import diffusion_unet, group_norm_resnet, unet2d, vae_decoder
@@ -222,5 +223,6 @@ WORKLOADS = {
         *TRAINING,
         *MIXED_TRAINING,
         *TIMM,
+        *ARCHITECTURES,
     ]
 }
