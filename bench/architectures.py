@@ -108,7 +108,9 @@ _VISION = [
         "logits",
     ),
     _workload(
-        "vision/detr_resnet50", _transformers("DetrModel", backbone_config=_RESNET50), _images(1, 800, 1066)
+        "vision/detr_resnet50",
+        _transformers("DetrModel", backbone_config=_RESNET50, init_std=0.08),
+        _images(1, 800, 1066),
     ),
     _workload(
         "vision/depth_anything_small",
