@@ -46,7 +46,10 @@ def models_of(page):
     return [(name or "model.mlir", text) for name, text in blocks_of(page, "mlir") if "func.func" in text]
 
 
-PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [
+    *(REPOSITORY / name for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")),
+    *sorted(page for page in REPOSITORY.glob("docs/**/*.md") if page.parent.name != "reference"),
+]
 
 
 def each_page_with(examples_of):
