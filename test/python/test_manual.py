@@ -1,7 +1,8 @@
 """The examples in the README, in CONTRIBUTING.md and in docs/ run as they are written.
 
-A page's blocks run in order, in one folder: Python, shell blocks that start with one of our tools, and whole
-models. The C program has a test of its own.
+A page's examples run in one folder: its Python blocks as one script, and then the shell blocks that start
+with one of our tools, which may use the files that the script has left. Whole models are checked too. The C
+program has a test of its own.
 """
 
 import os
@@ -20,7 +21,7 @@ from locations import EXAMPLES, HOME, REPOSITORY
 BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(\w*)\n(.*?)```", re.DOTALL)
 NEEDS_GPU = re.compile(r"ferrule (bench|profile) |--tune\b|\.profile\(")
 
-# What the pages take for granted.
+# What the pages take for granted. A guide's Python stands alone.
 PYTHON_PRELUDE = "import torch\nmodel, x = torch.nn.Linear(4, 4), torch.randn(2, 4)\n"
 SHELL_PRELUDE = f'set -e\nferrule() {{ "{sys.executable}" -m ferrule "$@"; }}\n'
 ONNX_MODEL = """
@@ -52,17 +53,25 @@ PAGES = [
 ]
 
 
-def each_page_with(examples_of):
+def name_of(page):
+    return str(page.relative_to(REPOSITORY).with_suffix("")).removeprefix("docs/")
+
+
+def without_gpu(parts):
+    return [part for part in parts if not NEEDS_GPU.search(part)]
+
+
+def example_runs():
     """The parts of each page that need no GPU, and the whole of those that have other parts."""
-    runs = []
     for page in PAGES:
-        parts = examples_of(page) if page.stem != "c-api" else []
-        portable = [part for part in parts if not NEEDS_GPU.search(part)]
-        if portable:
-            runs.append(pytest.param(page, portable, id=page.stem))
-        if portable != parts:
-            runs.append(pytest.param(page, parts, id=f"{page.stem}-whole", marks=pytest.mark.gpu))
-    return pytest.mark.parametrize(("page", "parts"), runs)
+        if page.stem == "c-api":
+            continue
+        whole = [python_of(page), commands_of(page)]
+        portable = [without_gpu(parts) for parts in whole]
+        if any(portable):
+            yield pytest.param(page, *portable, id=name_of(page))
+        if portable != whole:
+            yield pytest.param(page, *whole, id=f"{name_of(page)}-whole", marks=pytest.mark.gpu)
 
 
 def run(*command):
@@ -71,31 +80,37 @@ def run(*command):
     assert done.returncode == 0, done.stderr
 
 
-@each_page_with(python_of)
-def test_python(page, parts):
-    script = Path(f"{page.stem}_examples.py")
-    script.write_text(PYTHON_PRELUDE + "".join(parts))
-    run(sys.executable, script)
+def run_python(page, blocks):
+    prelude = "" if page.parent.name == "guides" else PYTHON_PRELUDE
+    Path("page_examples.py").write_text(prelude + "".join(blocks))
+    run(sys.executable, "page_examples.py")
 
 
-@each_page_with(commands_of)
-def test_commands(page, parts):
+def run_commands(page, lines):
     Path("examples").symlink_to(EXAMPLES)
     for name, text in models_of(page):
         Path(name).write_text(text)
     onnx.save(onnx.parser.parse_model(ONNX_MODEL), "model.onnx")
     np.save("image.npy", np.ones((1, 8), np.float32))
-    run("bash", "-c", SHELL_PRELUDE + "".join(parts))
+    run("bash", "-c", SHELL_PRELUDE + "".join(lines))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if models_of(page)], ids=lambda page: page.stem)
+@pytest.mark.parametrize(("page", "python", "commands"), list(example_runs()))
+def test_examples(page, python, commands):
+    if python:
+        run_python(page, python)
+    if commands:
+        run_commands(page, commands)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if models_of(page)], ids=name_of)
 def test_models(page):
     for name, text in models_of(page):
         Path(name).write_text(text)
         ferrule("run", name, "--device", "sim", "--check")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text())
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
