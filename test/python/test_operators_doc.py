@@ -13,7 +13,8 @@ TEXT = """\
 
 # Supported operators
 
-Shapes are static, and elements are f32, f16, bf16, i8, u8, i32, i64, bool or [float8](#quantised-models).
+Elements are f32, f16, bf16, i8, u8, i32, i64, bool or [float8](#quantised-models). Shapes are static, or have
+[named dimensions](dynamic-shapes.md#what-may-vary).
 A model with other ops, or with a variant that is not implemented, gets one error that lists them all.
 
 ## PyTorch
