@@ -1,118 +1,122 @@
-"""Draws the results as SVG."""
+"""Draws whole networks' leads over their fastest peers as SVG.
+
+The leads are read from the page, since its tables come from several runs.
+"""
 
 import math
+import re
+from collections import Counter
 from html import escape
+from typing import NamedTuple
 
-from bars import TARGETS
-from results import Results
-from tables import format_time, mean_times, tflops
-from workloads import CONVS, FUSIONS, RESNET50_LAYERS
+# By group, each workload's label.
+NETWORKS = {
+    "Conv nets": {
+        "resnet50/b1": "ResNet-50, batch 1",
+        "resnet50/b32": "ResNet-50, batch 32",
+        "convnext_tiny/b32": "ConvNeXt-T, batch 32",
+    },
+    "Transformers": {
+        "attention/bert_base_1x128": "BERT-base, 1 × 128 tokens",
+        "attention/bert_base_16x384": "BERT-base, 16 × 384 tokens",
+        "attention/vit_b16_b32": "ViT-B/16, batch 32",
+        "attention/llama_prefill_4096": "Llama, 4 layers, 4,096 tokens",
+    },
+    "Diffusion": {
+        "attention/sd15_unet": "Stable Diffusion 1.5 U-Net",
+        "conv/sd_vae_decoder": "Stable Diffusion decoder",
+        "unet/f32": "Diffusion Policy U-Net, batch 1",
+    },
+    "Decoding": {
+        "decode/135m_cache_in_buffers": "Llama 135M, one token",
+        "decode/1b_cache_in_buffers": "Llama 1B, one token",
+    },
+    "Training": {
+        "train/gpt2_8x1024": "GPT-2, 8 × 1,024 tokens",
+        "train/resnet50_b64": "ResNet-50, batch 64",
+        "train/vit_s16_b64": "ViT-S/16, batch 64",
+    },
+}
 
 # Mid-tones on no background, which show on light and dark pages.
-INK, FERRULE, TORCH, PEER = "#7d8590", "#2f81f7", "#d9822b", "#a371f7"
+INK, BAR_COLOUR, PARITY_COLOUR = "#768390", "#2f81f7", "#d9822b"
 
-COLUMNS, HEADER = 3, 34
-LEFT, TOP, BOTTOM = 36, 24, 26  # the margins of a panel
-BAR, PITCH, PLOT_HEIGHT = 7, 18, 130
-PLOT_WIDTH = PITCH * len(RESNET50_LAYERS)
-PANEL_WIDTH, PANEL_HEIGHT = LEFT + PLOT_WIDTH + 8, TOP + PLOT_HEIGHT + BOTTOM
+WIDTH, MARGIN, HEADER, FOOTER = 760, 8, 36, 22
+PLOT_LEFT, PLOT_WIDTH = 330, 368
+BAR, PITCH, GROUP_GAP = 13, 19, 9
 
-Rates = dict[str, float]  # by workload
+CAPTION = re.compile(r"Measured by `.*` on ([^,]+)(?:,.*|\.)")
 
 
-def draw_summary(results: Results) -> str:
-    """Three bars for each target, in two columns. The slowest of the three has the full length."""
-    label_width, length, column_width, thickness, pitch = 175, 160, 395, 11, 44
-    rows, parts = math.ceil(len(TARGETS) / 2), []
-    for index, (pattern, target) in enumerate(TARGETS.items()):
-        ours, theirs = mean_times(results, pattern)
-        times = {colour: us for colour, us in [(FERRULE, ours), (PEER, target.peer), (TORCH, theirs)] if us}
-        x, y = index // rows * column_width + label_width, HEADER + index % rows * pitch
-        parts.append(
-            f'<text x="{x - 8}" y="{y + 21}" text-anchor="end" font-size="12">{escape(target.label)}</text>'
-        )
-        for place, (colour, us) in enumerate(times.items()):
-            width, top = length * us / max(times.values()), y + place * (thickness + 1)
-            parts += [
-                f'<rect x="{x}" y="{top}" width="{width:.1f}" height="{thickness}" fill="{colour}"/>',
-                f'<text x="{x + width + 4:.1f}" y="{top + 9}">{format_time(us)}</text>',
-            ]
-    legend = [
-        _legend(385, FERRULE, "Ferrule"),
-        _legend(460, PEER, "Best peer on record"),
-        _legend(615, TORCH, "PyTorch's CUDA graph"),
-    ]
-    return _svg(2 * column_width, HEADER + rows * pitch, f"Microseconds on {results.card}", [*legend, *parts])
+class Lead(NamedTuple):
+    ratio: float
+    card: str
 
 
-def draw_convs(results: Results) -> str:
-    """The TFLOP/s of the f32 convolutions: a panel for each fusion, two bars for each layer."""
-    ours, theirs = (
-        {each.name: tflops(each.name, side[each.name].steady_us) for each in CONVS if each.name in side}
-        for side in (results.ferrule, results.torch)
-    )
-    ticks = _ticks(max([*ours.values(), *theirs.values()]))
-    width, height = COLUMNS * PANEL_WIDTH, HEADER + math.ceil(len(FUSIONS) / COLUMNS) * PANEL_HEIGHT
-    title = f"TFLOP/s by ResNet-50 layer: batch 32, f32 NCHW, {results.card}"
-    parts = [
-        _legend(width - 170, FERRULE, "Ferrule"),
-        _legend(width - 90, TORCH, "PyTorch") if theirs else "",
-    ]
-    for index, fusion in enumerate(FUSIONS):
-        row, column = divmod(index, COLUMNS)
-        x, y = column * PANEL_WIDTH + LEFT, HEADER + row * PANEL_HEIGHT + TOP + PLOT_HEIGHT
-        parts += [f'<g transform="translate({x} {y})">', *_panel(fusion, ours, theirs, ticks), "</g>"]
-    return _svg(width, height, title, parts)
+def read_leads(page: str) -> dict[str, Lead]:
+    """By workload, from the tables that have a column of leads."""
+    leads, card, column = {}, "", None
+    for line in page.splitlines():
+        cells = [cell.strip(" `*") for cell in line.split("|")]
+        if caption := CAPTION.fullmatch(line):
+            card = caption[1]
+        elif not line.startswith("|"):
+            column = None
+        elif "Lead" in cells:
+            column = cells.index("Lead")
+        elif column and cells[column].endswith("×"):
+            leads[cells[1]] = Lead(float(cells[column].removesuffix("×")), card)
+    return leads
 
 
-def _svg(width: int, height: int, title: str, parts: list[str]) -> str:
-    opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="11" fill="{INK}">'
-    )
-    return "\n".join(
-        [opening, f'<text x="8" y="18" font-size="14">{escape(title)}</text>', *parts, "</svg>\n"]
-    )
+def draw(page: str) -> str | None:
+    """A bar for each of the networks that has a lead in the page, unless none has."""
+    leads = read_leads(page)
+    groups = {
+        group: [(label, leads[name]) for name, label in labels.items() if name in leads]
+        for group, labels in NETWORKS.items()
+    }
+    if not (drawn := [lead for bars in groups.values() for _, lead in bars]):
+        return None
+    [(card, _)] = Counter(lead.card for lead in drawn).most_common(1)
+    scale = PLOT_WIDTH / math.ceil(max(lead.ratio for lead in drawn))
+
+    parts, y = [_text(MARGIN, 18, f"Speed-up over the fastest peer, on {card}", 'font-size="15"')], HEADER
+    for group, bars in groups.items():
+        if bars:
+            parts.append(_text(MARGIN, y + BAR - 2, group, 'font-weight="bold"'))
+            for label, lead in bars:
+                parts += _bar(y, label, lead, scale, card)
+                y += PITCH
+            y += GROUP_GAP
+    return _svg(y + FOOTER, [*parts, *_parity(PLOT_LEFT + scale, y)])
 
 
-def _ticks(highest: float) -> list[float]:
-    """Round values from zero to at least `highest`, in five steps or fewer."""
-    power = 10.0 ** math.floor(math.log10(highest / 5))
-    step = next(factor * power for factor in (1, 2, 5, 10, 20) if 5 * factor * power >= highest)
-    return [step * count for count in range(math.ceil(highest / step) + 1)]
-
-
-def _legend(x: int, colour: str, label: str) -> str:
-    swatch = f'<rect x="{x}" y="8" width="11" height="11" fill="{colour}"/>'
-    return f'{swatch}<text x="{x + 16}" y="18" font-size="13">{label}</text>'
-
-
-def _panel(fusion: str, ours: Rates, theirs: Rates, ticks: list[float]) -> list[str]:
-    """The origin is the plot's lower left corner."""
-
-    def rise(value: float) -> str:
-        return f"{-PLOT_HEIGHT * value / ticks[-1]:.1f}"
-
-    def bars(rates: Rates, offset: int, colour: str) -> str:
-        outline = "".join(
-            f"M{layer * PITCH + offset} 0V{rise(rates[name])}h{BAR}V0z"
-            for layer in range(len(RESNET50_LAYERS))
-            if (name := f"conv/{layer}/{fusion}") in rates
-        )
-        return f'<path fill="{colour}" d="{outline}"/>'
-
-    grid = "".join(f"M0 {rise(tick)}h{PLOT_WIDTH}" for tick in ticks)
-    values = "".join(f'<text x="-5" y="{rise(tick)}" dy="4">{tick:g}</text>' for tick in ticks)
-    layers = "".join(
-        f'<text x="{layer * PITCH + PITCH // 2}" y="14">{layer}</text>'
-        for layer in range(len(RESNET50_LAYERS))
-    )
-    title = " + ".join(dict.fromkeys(["conv", *fusion.split("_")]))
+def _bar(y: int, label: str, lead: Lead, scale: float, usual_card: str) -> list[str]:
+    length, baseline = scale * lead.ratio, y + BAR - 2
+    figure = f"{lead.ratio:.2f}×" + (f" (on {lead.card})" if lead.card != usual_card else "")
     return [
-        f'<text y="{-PLOT_HEIGHT - 8}" font-size="13" font-weight="bold">{title}</text>',
-        f'<path stroke="{INK}" stroke-opacity=".3" d="{grid}"/>',
-        f'<g text-anchor="end">{values}</g>',
-        f'<g text-anchor="middle">{layers}</g>',
-        bars(ours, PITCH // 2 - BAR, FERRULE),
-        bars(theirs, PITCH // 2, TORCH),
+        _text(PLOT_LEFT - MARGIN, baseline, label, 'text-anchor="end"'),
+        f'<rect x="{PLOT_LEFT}" y="{y}" width="{length:.1f}" height="{BAR}" fill="{BAR_COLOUR}"/>',
+        _text(PLOT_LEFT + max(length, scale) + 5, baseline, figure, 'font-weight="bold"'),
     ]
+
+
+def _parity(x: float, bottom: int) -> list[str]:
+    """The line at which Ferrule and the peer take the same time."""
+    return [
+        f'<path d="M{x:.1f} {HEADER - 6}V{bottom}" stroke="{PARITY_COLOUR}" stroke-width="1.5"/>',
+        _text(x - 7, bottom + 14, "1×: level with the fastest peer", 'font-size="12"'),
+    ]
+
+
+def _text(x: float, y: int, words: str, style: str) -> str:
+    return f'<text x="{x:.0f}" y="{y}" {style}>{escape(words)}</text>'
+
+
+def _svg(height: int, parts: list[str]) -> str:
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
+        f'viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="13" fill="{INK}">'
+    )
+    return "\n".join([opening, *parts, "</svg>\n"])

@@ -1,16 +1,12 @@
-"""Puts the tables and the charts into the documentation."""
+"""Puts the tables and the chart into the documentation."""
 
 from pathlib import Path
 
 import chart
 from results import Results
-from tables import SECTIONS
+from sections import SECTIONS
 
-# By section: the file, its description, and what draws it.
-CHARTS = {
-    "summary": ("peers.svg", "Ferrule's time beside its peers'", chart.draw_summary),
-    "conv": ("conv-tflops.svg", "TFLOP/s by layer and epilogue", chart.draw_convs),
-}
+CHART_FILE = "peers.svg"
 
 
 def splice(document: str, section: str, text: str) -> str:
@@ -30,15 +26,12 @@ def check_markers(path: Path) -> None:
 
 
 def write(path: Path, results: Results) -> list[str]:
-    """Replaces each section whose workloads were all measured, and returns their names."""
+    """Replaces each section whose workloads were all measured, redraws the chart, and names the sections."""
     document = path.read_text(encoding="utf-8")
-    whole = [section for section in SECTIONS if section.count_measured(results) == len(section.workloads)]
+    whole = [section for section in SECTIONS if section.is_measured(results)]
     for section in whole:
-        text = section.render(results)
-        if section.name in CHARTS:
-            file, description, draw = CHARTS[section.name]
-            path.with_name(file).write_text(draw(results), encoding="utf-8")
-            text = f"![{description}]({file})\n\n{text}"
-        document = splice(document, section.name, text)
+        document = splice(document, section.name, section.render(results))
     path.write_text(document, encoding="utf-8")
+    if svg := chart.draw(document):
+        path.with_name(CHART_FILE).write_text(svg, encoding="utf-8")
     return [section.name for section in whole]

@@ -21,7 +21,7 @@ from artifacts import compile_all
 from locations import REPOSITORY
 from machine import why_not_ready
 from results import Results
-from tables import SECTIONS
+from sections import render_all
 from time_ferrule import time_ferrule
 from time_inductor import Inductor, check_inductor
 from time_torch import count_kernels, time_torch
@@ -148,9 +148,7 @@ def main() -> int:
             parser.error(reason)
         results = measure(workloads, arguments)
 
-    for section in SECTIONS:
-        if section.count_measured(results):
-            print(f"### {section.name}\n\n{section.render(results)}\n", flush=True)
+    print(render_all(results), flush=True)
     for name, message in results.failures.items():
         print(f"error: {name}: {message}", file=sys.stderr)
     if arguments.write:

@@ -1,6 +1,7 @@
 """The benchmark's tables, chart and files, from made-up times."""
 
 import fnmatch
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,11 +12,12 @@ import pytest
 
 import chart
 import document
-from bars import BAR_US
+import peers
+from architectures import ARCHITECTURES
 from locations import REPOSITORY
 from results import FerruleResult, Results, TorchResult
 from run import make_parser, select_workloads
-from tables import SECTIONS
+from sections import SECTIONS, render_all
 from workloads import WORKLOADS
 
 PERFORMANCE = REPOSITORY / "docs" / "performance.md"
@@ -24,7 +26,7 @@ PERFORMANCE = REPOSITORY / "docs" / "performance.md"
 @pytest.fixture
 def results():
     ferrule = dict.fromkeys(WORKLOADS, FerruleResult(1, 20.0, 3e-4))
-    return Results("NVIDIA H100", "2.11.0", False, ferrule, dict.fromkeys(WORKLOADS, TorchResult(50.0)))
+    return Results(peers.CARD, "2.11.0", False, ferrule, dict.fromkeys(WORKLOADS, TorchResult(50.0)))
 
 
 def lines_of(name, results):
@@ -36,119 +38,112 @@ def run_benchmark(*arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def test_each_workload_is_in_one_section():
-    assert [workload.name for section in SECTIONS[1:] for workload in section.workloads] == list(WORKLOADS)
+def row_of(workload, lines):
+    """By column, the cells of the workload's first row."""
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if line.startswith("|")]
+    return dict(zip(rows[0], next(row for row in rows if row[0] == f"`{workload}`"), strict=True))
 
 
-def test_summary_marks_a_loss(results):
-    results.ferrule["resnet50/b1"] = FerruleResult(1, 200.0, 3e-4)
-    results.torch["resnet50/b1"] = TorchResult(1000.0)
-    lines = lines_of("summary", results)
-    assert "| `resnet50/b1` | 200 | 1,000 | 443 | — | 300 | 180 | 2.22× |" in lines
-    assert "| `bmm/*` | 20 | 50 | 3.56 | 2 | 3.3 | 2.6 | **0.18×** |" in lines
-    bars = ElementTree.fromstring(chart.draw_summary(results)).findall("{*}rect")[3:]
-    assert len(bars) == 3 * (len(lines) - 4)
-    assert [float(bar.get("width")) for bar in bars[27:30]] == [32, 70.9, 160]
+def test_only_convolutions_with_other_epilogues_are_left_off_the_page():
+    shown = {workload.name for section in SECTIONS for workload in section.workloads}
+    left_off = {name for name in WORKLOADS if re.fullmatch(r"conv\w*/\d+/(?!bn_relu).*", name)}
+    assert shown == WORKLOADS.keys() - left_off
 
 
-def test_blocks(results):
-    results.ferrule["conv1d_block"] = FerruleResult(1, 8.0, 2e-7, 14.5)
-    results.torch["conv1d_block"] = TorchResult(86.4, 7)
-    results.ferrule["conv_block/1x256x16-256"] = FerruleResult(1, 20.1, 2e-7)
-    caption, _, header, rule, *lines = lines_of("blocks", results)
-    assert "NVIDIA H100" in caption
-    assert "PyTorch 2.11.0" in caption
-    assert {line.count("|") for line in (header, rule, *lines)} == {11}
-    assert lines[1] == "| `conv1d_block` | 1 | 8.00 | 14.50 | 86.40 | 7 | 10.8× | 2.0e-07 | ≤ 8.5 µs | yes |"
-    assert [line.split()[-2] for line in lines[:4]] == ["**no**", "yes", "**no**", "yes"]
+def test_each_measured_workload_is_printed(results):
+    names = re.findall(r"^\| `(.*?)`", render_all(results), re.MULTILINE)
+    assert len(set(names)) == len(names) == len(WORKLOADS)
+    assert "conv/3/bias" in names
+    assert not render_all(replace(results, ferrule={}))
 
 
-def test_convs(results):
-    results.ferrule["conv/11/bn_relu"] = FerruleResult(1, 20.0 * 2**13, 3e-4)
-    results.ferrule["conv/2/bias"] = FerruleResult(1, 20.8, 3e-4)
-    results.ferrule["conv/2/relu"] = FerruleResult(1, 21.2, 3e-4)
-    results.ferrule["conv/2/bn"] = FerruleResult(2, 20.0, 3e-4)
-    lines = lines_of("conv", results)
-    assert "| `conv/*/bn_relu` | 40.00 | 50.00 | ≤ 38 µs | **no** |" in lines
-    assert "| 0: 224², 3→64, 7×7/2 | 1 | 20.0 | 50.0 | 277.2 | 3.0e-04 | yes |" in lines
-    assert "| 11: 7², 512→512, 3×3 | 1 | 163840.0 | 50.0 | 27.4 | 3.0e-04 | **no** |" in lines
-    assert "| 1 |" + " 41.1 / 16.4 |" * 6 in lines
-    assert "| 2 | +4.0% | **+6.0%** | +0.0% | **+0.0%, launches +1** | +0.0% |" in lines
+def test_each_record_is_for_some_workload():
+    assert peers.RECORDED_US.keys() <= WORKLOADS.keys()
+    assert [pattern for pattern in peers.FLOOR_US if not fnmatch.filter(WORKLOADS, pattern)] == []
 
 
-def test_dynamic(results):
-    for shape, us, ms in (
-        ("16x32x32x128", 25.0, 0.04),
-        ("16x64x64x128", 25.2, 0.04),
-        ("16x80x80x128", 20.0, 11),
-    ):
-        results.ferrule[f"bmm_dynamic/{shape}"] = FerruleResult(1, us, 3e-4, new_shape_ms=ms)
-    lines = lines_of("dynamic", results)[4:7]
-    assert lines[0].startswith("| `bmm_dynamic/16x32x32x128` | 25.00 | 20.00 | 50.00 | 1.25× | 0.04 |")
-    assert [line.split()[-2] for line in lines] == ["yes", "**no**", "**no**"]
+@pytest.mark.parametrize(
+    ("graph", "inductor", "recorded", "lead"),
+    [
+        (1000, None, "443", "2.21×"),
+        (1000, 500, "443", "2.21×"),
+        (1000, 400, None, "2.00×"),
+        (300, 400, None, "1.50×"),
+        (100, None, None, "**0.50×**"),
+    ],
+)
+@pytest.mark.parametrize("name", ["resnet50/b1", "sm_80/resnet50/b1"])
+def test_lead_is_over_the_fastest_peer(results, name, graph, inductor, recorded, lead):
+    results.ferrule[name], results.torch[name] = FerruleResult(1, 200.0, 3e-4), TorchResult(graph)
+    if inductor:
+        results.inductor_us[name] = inductor
+    row = row_of(name, lines_of("networks", results))
+    assert (row.get("Recorded µs"), row["Lead"]) == (recorded, lead)
 
 
-def test_dynamic_networks(results):
-    for name, changes in {
-        "minilm/1x32": {"steady_us": 25.0, "new_shape_ms": 0.4},
-        "minilm/8x128": {"new_shape_ms": 1.1, "import_seconds": 4.0, "compile_seconds": 5.0},
-        "minilm/8x128/static": {"import_seconds": 1.0, "compile_seconds": 2.0},
-        "minilm/32x500": {"steady_us": 25.2, "new_shape_ms": 0.4},
-        "resnet50/1x224x224": {"import_seconds": 1.0, "compile_seconds": 9.0},
-        "resnet50/1x224x224/static": {"import_seconds": 1.0, "compile_seconds": 2.0},
-    }.items():
-        results.ferrule[f"dynamic_networks/{name}"] = replace(FerruleResult(1, 20.0, 3e-4), **changes)
+def test_records_hold_for_one_card(results):
+    results.torch["unet/f32"] = TorchResult(2000.0)
+    row = row_of("unet/f32", lines_of("networks", results))
+    assert (row["Recorded µs"], row["Floor µs"]) == ("1,233", "105")
+    caption, *lines = lines_of("networks", replace(results, card="NVIDIA H200"))
+    assert "on NVIDIA H200, beside PyTorch 2.11.0" in caption
+    row = row_of("unet/f32", lines)
+    assert row["Lead"] == "100.00×"
+    assert not row.keys() & {"Recorded µs", "Floor µs"}
+
+
+def test_networks_give_their_errors_and_compile_costs(results):
+    results.ferrule["unet/f32"] = FerruleResult(51, 200.0, 2e-4, None, 3e-3, 4.2, 700_000_000)
+    results.ferrule["unet/f16"] = FerruleResult(51, 150.0, 2e-3, None, 1e-2, 15.5)
+    lines = lines_of("networks", results)
+    assert lines[4] == "| `unet/f32` | 200 | 50 | **0.25×** | 105 | 51 | 2.0e-04 | 3.0e-03 |"
+    assert lines[-1].endswith("takes 4.2 to 15.5 s, in at most 0.7 GB of host memory.")
+
+
+def test_architectures_have_a_mean_lead(results):
+    first, second, *others = (each.name for each in ARCHITECTURES)
+    results.inductor_us.update({first: 10.0, second: 40.0})
+    for name in others:
+        del results.torch[name]
+    mean = lines_of("architectures", results)[-1]
+    assert mean.endswith("of 2 leads is 1.00×. The least is 0.50×, and the greatest 2.00×.")
+
+
+def test_pattern_has_the_means_and_the_worst_of_its_layers(results):
+    results.ferrule["conv/11/bn_relu"] = FerruleResult(1, 20.0 * 2**13, 9e-4)
+    results.torch.update({f"conv/{layer}/bn_relu": TorchResult(25.0) for layer in range(13)})
+    row = row_of("conv/*/bn_relu", lines_of("contractions", results))
+    assert [row[column] for column in ("Ferrule µs", "PyTorch µs", "Recorded µs")] == ["40", "25", "—"]
+    assert (row["Least lead"], row["Error"]) == ("**0.00×**", "9.0e-04")
+
+
+def test_pattern_takes_the_fastest_peer_of_each_layer(results):
+    results.torch["bmm/16x32x32x128"] = TorchResult(2.89 / 2**5)
+    row = row_of("bmm/*", lines_of("contractions", results))
+    assert row["Recorded µs"] == "1.78"  # half the mean of the records
+
+
+def test_rates(results):
+    lines = render_all(replace(results, ferrule={"depthwise/3x3": results.ferrule["depthwise/3x3"]}))
+    assert row_of("depthwise/3x3", lines.splitlines())["Rate"] == "11,561 GB/s"
+    assert row_of("gemm/4096", lines_of("contractions", results))["Rate"] == "6872 TFLOP/s"
+
+
+def test_dynamic_is_set_beside_static(results):
+    name = "dynamic_networks/minilm/8x128"
+    results.ferrule[name] = FerruleResult(1, 25.0, 3e-4, None, 1e-2, 5.0, None, 0.4, 4.0)
+    results.ferrule[f"{name}/static"] = FerruleResult(1, 20.0, 3e-4, compile_seconds=2.0, import_seconds=1.0)
+    results.torch.clear()
     lines = lines_of("dynamic_networks", results)
     assert "PyTorch" not in lines[0]
-    assert lines[4].startswith("| `minilm/1x32` | 25 | 20 | 1.25× | 0.40 | 3.0e-04 |")
-    assert [line.split()[-2] for line in lines[4:7]] == ["yes", "**no**", "**no**"]
-    assert lines[-2:] == [
-        "| `minilm/8x128` | 4.0 + 5.0 | 1.0 + 2.0 | 3.00× | yes |",
-        "| `resnet50/1x224x224` | 1.0 + 9.0 | 1.0 + 2.0 | 3.33× | **no** |",
-    ]
-
-
-def test_bandwidth(results):
-    assert "| `depthwise/3x3` | 1 | 20.00 | 50.00 | 11561 | 4624 | 3.0e-04 |" in lines_of("grouped", results)
-
-
-def test_networks(results):
-    results.ferrule["unet/f32"] = FerruleResult(51, 200.0, 2e-4, None, 3e-3, 4.2, 700_000_000)
-    results.ferrule["unet/f16"] = FerruleResult(51, 150.0, 2e-3, None, 1e-2, 15.5, 500_000_000)
-    results.torch["unet/f32"] = TorchResult(1600.0)
-    results.inductor_us["unet/f32"] = 1200.0
-    results.torch["mobilenet_v2/b1"] = TorchResult(39.0)
-    lines = lines_of("networks", results)
-    assert lines[4].startswith("| `unet/f32` | 51 | 200 | 1,600 | 1,200 | 6.00× | 2.0e-04 | 3.0e-03 |")
-    assert lines[4].endswith("| ≤ 220 µs, ≤ 50 launches | **no** |")
-    assert lines[5].endswith("| ≤ 160 µs | yes |")
-    assert [line.split()[-2] for line in lines[11:13]] == ["**no**", "yes"]
-    assert lines[13].startswith("| `sm_80/unet/f32` |")
-    assert lines[13].endswith("| ≥ 1× | yes |")
-    assert lines[-2:] == ["| `unet/f32` | 4.2 | 0.70 | yes |", "| `unet/f16` | 15.5 | 0.50 | **no** |"]
-
-
-def test_training(results):
-    results.ferrule["mlp_train"] = FerruleResult(19, 200.0, 2e-3, error_bound=4e-3)
-    mlp, unet = lines_of("training", results)[4:]
-    assert mlp.startswith("| `mlp_train` | 19 | 200 | 50 | — | **0.25×** |")
-    assert mlp.endswith("| ≤ 220 µs, ≤ 18 launches | **no** |")
-    assert unet.endswith("| — | — |")
-
-
-def test_layers(results):
-    lines = lines_of("layers", results)
-    assert "| `log_softmax/64x150000` | 1 | 20.0 | 50.0 | 2.50× | 3.0e-04 | ≤ 24 µs | yes |" in lines
-    assert "| `argmax/100x32000` | 1 | 20.0 | 50.0 | 2.50× | 3.0e-04 | ≤ 8 µs | **no** |" in lines
+    assert (
+        lines[5] == "| `minilm/8x128` | 25 | 20 | 1.25× | 0.40 | 3.0e-04 | 1.0e-02 | 4.0 + 5.0 | 1.0 + 2.0 |"
+    )
 
 
 def test_caption_names_the_flag_that_a_section_needs(results):
-    assert "`python bench/run.py --all`" in lines_of("large", results)[0]
+    assert "`python bench/run.py --all`" in lines_of("large_unet", results)[0]
     assert "`python bench/run.py`" in lines_of("images", results)[0]
-
-
-def test_each_bar_is_for_some_workload():
-    assert [pattern for pattern in BAR_US if not fnmatch.filter(WORKLOADS, pattern)] == []
 
 
 def test_heavy_workloads_are_timed_only_if_asked_for():
@@ -162,21 +157,23 @@ def test_heavy_workloads_are_timed_only_if_asked_for():
     assert "attention/pi0_policy" not in selected()
 
 
-def test_mean_needs_all_its_workloads(results):
-    del results.ferrule["bmm/16x32x32x128"]
-    results.torch.clear()
-    lines = lines_of("matmul", results)
-    assert "PyTorch" not in lines[0]
-    assert "| `bmm_bf16/*` | 20.00 | — | ≤ 3.3 µs | **no** |" in lines
-    assert not any("`bmm/*`" in line for line in lines)
+def test_chart_is_drawn_from_the_tables(results):
+    results.inductor_us["conv/sd_vae_decoder"] = 10.0
+    other_card = replace(results, card="NVIDIA H200")
+    lines = [*lines_of("images", other_card), "", *lines_of("mixed_training", results)]
+    svg = ElementTree.fromstring(chart.draw("\n".join(lines)))
+    loss, *wins = (float(bar.get("width")) for bar in svg.findall("{*}rect"))
+    assert wins == pytest.approx([5 * loss] * 3, rel=0.01)
+    title, *texts = (each.text for each in svg.findall("{*}text"))
+    assert title.endswith(peers.CARD)
+    assert {"0.50× (on NVIDIA H200)", "2.50×"} <= set(texts)
+    assert chart.draw("No tables") is None
 
 
-def test_chart_has_a_bar_for_each_time(results):
-    svg = chart.draw_convs(results)
-    paths = list(ElementTree.fromstring(svg).iterfind(".//{*}path"))
-    for colour in (chart.FERRULE, chart.TORCH):
-        assert sum(path.get("d").count("M") for path in paths if path.get("fill") == colour) == 78
-    assert len(svg) < 16_000
+def test_chart_in_the_manual_is_current():
+    page = PERFORMANCE.read_text()
+    assert {name for group in chart.NETWORKS.values() for name in group} <= chart.read_leads(page).keys()
+    assert PERFORMANCE.with_name(document.CHART_FILE).read_text() == chart.draw(page)
 
 
 def test_saved_results_fill_only_the_whole_sections(results):
@@ -186,15 +183,14 @@ def test_saved_results_fill_only_the_whole_sections(results):
     assert Results.load(Path("results.json")) == results
 
     page = Path("page.md")
-    page.write_text(document.splice(PERFORMANCE.read_text(), "matmul", "as before"))
+    page.write_text(document.splice(PERFORMANCE.read_text(), "contractions", "as before"))
     process = run_benchmark("--load", "results.json", "--write", page)
     assert process.returncode == 1
     assert "error: gemm/4096: it is wrong" in process.stderr
-    assert "`bmm/*`" in process.stdout
+    assert "`bmm/16x32x32x128`" in process.stdout
     assert "as before" in page.read_text()
-    assert "| `conv/*/bn_relu` | 20.00 |" in page.read_text()
-    assert "(conv-tflops.svg)" in page.read_text()
-    assert Path("conv-tflops.svg").read_text() == chart.draw_convs(results)
+    assert "| `resnet50/b1` | 20 |" in page.read_text()
+    assert Path(document.CHART_FILE).read_text() == chart.draw(page.read_text())
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"ferrule": {"add_one": {}}, "torch": {}}'])
