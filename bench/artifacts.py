@@ -19,10 +19,10 @@ from torch import nn
 
 import ferrule
 from compile_cost import measure_cost
-from ferrule.dimensions import dim_flags
+from ferrule.compiler.driver import dim_flags, run_tool
+from ferrule.compiler.installation import environment, find
 from ferrule.from_torch import import_module
-from ferrule.installation import environment, find, run_tool
-from ferrule.tensor_files import write_weights_of
+from ferrule.storage.tensor_files import write_weights_of
 from workload import NoResultError, Workload
 
 # Tracing holds the interpreter's lock, so it needs processes. One takes about as long to start as this many

@@ -17,8 +17,8 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from ferrule.installation import run_tool
-from ferrule.runtime import Instance, Model, Role
+from ferrule.compiler.driver import run_tool
+from ferrule.execution.runtime import Instance, Model, Role
 from price_fit import Estimate, Timings, ask_compiler
 from price_problems import PROBLEMS, SWEPT, Problem, pointwise
 from timing import steady_us

@@ -14,7 +14,7 @@ from arena import Arena
 from artifacts import Artifact
 from check import check_movement
 from ferrule.dimensions import Dimension, Sizes
-from ferrule.runtime import ElementType, Instance, Model, Role
+from ferrule.execution.runtime import ElementType, Instance, Model, Role
 from workload import Workload, joined
 
 SHAPE_CHANGES = 5  # that are timed from each other shape

@@ -2,7 +2,6 @@
 
 from ferrule import registration as _registration
 from ferrule.api import compile, compile_generator, compile_training, load
-from ferrule.compiled import CompiledModel
 from ferrule.errors import (
     CompileError,
     DeviceError,
@@ -12,6 +11,7 @@ from ferrule.errors import (
     ModelError,
     UnsupportedError,
 )
+from ferrule.execution.compiled import CompiledModel
 from ferrule.generation.generator import TextGenerator
 from ferrule.kernels import Buffer, Launch, register_kernel
 from ferrule.loops import loop

@@ -9,25 +9,25 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ferrule import importing
-from ferrule.artifact import Artifact
 from ferrule.building import Build
-from ferrule.compiled import CompiledModel
-from ferrule.cuda_executor import choose_gpu, why_no_gpu
+from ferrule.compiler.artifact import Artifact
+from ferrule.compiler.devices import choose_gpu, why_no_gpu
+from ferrule.compiler.driver import dim_flags, list_targets
 from ferrule.diagnostics import Code
-from ferrule.dimensions import dim_flags
-from ferrule.dynamic.family import Family
 from ferrule.errors import CompileError, DeviceError, InputError
-from ferrule.files import Scratch
+from ferrule.execution.compiled import CompiledModel
 from ferrule.generation.calibration import prompt_batches
 from ferrule.generation.generator import TextGenerator, is_generator
-from ferrule.installation import list_targets
 from ferrule.quantization.batches import Batch, batches_of
 from ferrule.quantization.options import Quantization
-from ferrule.tensor_files import write_tensors
-from ferrule.tensors import Tensor, place_of
+from ferrule.storage.scratch import Scratch
+from ferrule.storage.tensor_files import write_tensors
+from ferrule.storage.tensors import Tensor, place_of
+from ferrule.storage.weight_values import fitted, ports_and_arrays
 from ferrule.training.settings import Settings
 from ferrule.training.step import TrainingStep
-from ferrule.weights import Weights, fitted, paths_of, ports_and_arrays
+from ferrule.translation.family import Family
+from ferrule.translation.weights import Weights, paths_of
 
 _Path = str | os.PathLike[str]
 

@@ -9,28 +9,28 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from ferrule.artifact import Artifact
-from ferrule.calling import Calling
-from ferrule.compiled import CompiledModel
-from ferrule.cuda_executor import CudaExecutor
+from ferrule.compiler.artifact import Artifact
+from ferrule.compiler.driver import dim_flags, only_gpu, run_tool
 from ferrule.diagnostics import Code
-from ferrule.dimensions import Sizes, dim_flags
-from ferrule.dynamic.family import Family
-from ferrule.dynamic.variants import MOST_VARIANTS, Recipe, Variant, VariedModel
+from ferrule.dimensions import Sizes
 from ferrule.errors import CannotVaryError, CompileError, Error
-from ferrule.executor import Executor
-from ferrule.files import Scratch
-from ferrule.host_executor import HostExecutor
-from ferrule.imported import Imported
-from ferrule.installation import only_gpu, run_tool
+from ferrule.execution.compiled import CompiledModel
+from ferrule.execution.cuda_executor import CudaExecutor
+from ferrule.execution.executor import Executor
+from ferrule.execution.host_executor import HostExecutor
+from ferrule.execution.variants import MOST_VARIANTS, Recipe, Variant, VariedModel
 from ferrule.kernels.target import targeting
+from ferrule.ports.calling import Calling
 from ferrule.progress import doing
 from ferrule.quantization.inputs import Inputs
 from ferrule.quantization.options import Quantization
 from ferrule.quantization.report import QuantizationReport
-from ferrule.tensor_files import write_weights_of
-from ferrule.tensors import Tensor
-from ferrule.weights import Weights
+from ferrule.storage.scratch import Scratch
+from ferrule.storage.tensor_files import write_weights_of
+from ferrule.storage.tensors import Tensor
+from ferrule.translation.family import Family
+from ferrule.translation.imported import Imported
+from ferrule.translation.weights import Weights
 
 _Model = TypeVar("_Model", bound=CompiledModel)
 # For each dimension that cannot vary, why not.

@@ -6,14 +6,16 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from ferrule import importing, installation
-from ferrule.calling import Calling
-from ferrule.dimensions import Ranges, dim_flags
-from ferrule.dynamic.family import Family
+from ferrule import importing
+from ferrule.compiler import installation
+from ferrule.compiler.driver import dim_flags
+from ferrule.dimensions import Ranges
 from ferrule.errors import Error, InputError
-from ferrule.files import Scratch
-from ferrule.tensor_files import write_weights_of
-from ferrule.weights import Weights
+from ferrule.ports.calling import Calling
+from ferrule.storage.scratch import Scratch
+from ferrule.storage.tensor_files import write_weights_of
+from ferrule.translation.family import Family
+from ferrule.translation.weights import Weights
 
 # Flags whose value is a path or a name, and so could be mistaken for the model.
 _PATH_FLAGS = (

@@ -76,7 +76,3 @@ def sizes_of(patterns: Mapping[str, Pattern], shapes: Mapping[str, Sequence[int]
                     f"but {size} in input '{name}'"
                 )
     return sizes
-
-
-def dim_flags(sizes: Sizes) -> list[str]:
-    return [f"--dim={name}={size}" for name, size in sizes.items()]

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ferrule.dynamic.family import Family
 from ferrule.errors import InputError, UnsupportedError
-from ferrule.files import ARCHIVE, ARTIFACT, kind_of
-from ferrule.imported import Imported
 from ferrule.net import Network
-from ferrule.weights import Weights
+from ferrule.storage.files import ARCHIVE, ARTIFACT, kind_of
+from ferrule.translation.family import Family
+from ferrule.translation.imported import Imported
+from ferrule.translation.weights import Weights
 
 # The files that only Python can read, and the package that each needs.
 PACKAGES = {".onnx": "onnx", ".pt2": "torch"}

@@ -1,15 +1,9 @@
-"""Runs `ferrule profile`, and holds its report."""
+"""The report of `ferrule profile`."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
-
-from ferrule.errors import DeviceError
-from ferrule.files import Scratch
-from ferrule.installation import only_gpu, run_tool
-from ferrule.net import Array, Port
-from ferrule.tensor_files import write_tensors
 
 
 @dataclass(frozen=True)
@@ -83,16 +77,3 @@ class Profile:
 
 def _known(kind: Any, entries: Mapping[str, Any]) -> dict[str, Any]:
     return {field.name: entries[field.name] for field in fields(kind) if field.name in entries}
-
-
-def run_profiler(
-    artifact: Scratch, gpu: int, inputs: Mapping[Port, Array], graph: bool, **options: Any
-) -> Profile:
-    """Each option that is not None becomes the flag of its name."""
-    flags: list[object] = [f"--{name}={value}" for name, value in options.items() if value is not None]
-    if not graph:
-        flags.append("--no-graph")
-    if inputs:
-        flags += ["--inputs", write_tensors(Scratch(), inputs.items())]
-    report = run_tool("profile", artifact, "--json", *flags, failure=DeviceError, variables=only_gpu(gpu))
-    return Profile.from_json(report)

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from cases import CASES
 from cases.table import assemble
-from ferrule.installation import list_targets
+from ferrule.compiler.driver import list_targets
 from harness.twins import UNARY
 from locations import FERRULE
 

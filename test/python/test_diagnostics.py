@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import ferrule
+from ferrule.compiler.driver import run_tool
 from ferrule.diagnostics import Code
-from ferrule.installation import run_tool
 from harness import driver
 from locations import EXAMPLES, REPOSITORY
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ferrule
-from ferrule.runtime import Instance, Model
+from ferrule.execution.runtime import Instance, Model
 from harness import driver
 from harness.accuracy import relative_error
 from harness.dtypes import F16

@@ -12,7 +12,7 @@ from torch.export import Dim
 
 import ferrule
 from ferrule.building import Build
-from ferrule.dynamic import variants
+from ferrule.execution import variants
 from ferrule.from_torch import import_family
 from harness import cache
 from harness.dynamic import (

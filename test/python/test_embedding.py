@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from artifacts import write_model
-from ferrule.runtime import Code, Instance, Model, Role, call
+from ferrule.execution.runtime import Code, Instance, Model, Role, call
 from harness import models
 from harness.accuracy import Accuracy, assert_matches_twin
 from harness.driver import compile_artifact, ferrule

@@ -10,7 +10,7 @@ from torch import tensor
 from torch.testing import assert_close
 
 import ferrule
-from ferrule.runtime import Instance, Model, call
+from ferrule.execution.runtime import Instance, Model, call
 from harness.driver import inspect
 
 SIZES = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4}

@@ -16,11 +16,11 @@ from torch import nn
 from torch.testing import assert_close
 
 import ferrule
+from ferrule.execution.runtime import Model, StatusError
 from ferrule.from_onnx import import_model
 from ferrule.from_torch import import_module
-from ferrule.runtime import Model, StatusError
-from ferrule.tensor_files import write_weights_of
-from ferrule.weights import Weights
+from ferrule.storage.tensor_files import write_weights_of
+from ferrule.translation.weights import Weights
 from harness.onnx_models import parse
 
 WIDTH, LAYERS = 1024, 8

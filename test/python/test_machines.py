@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ferrule import installation
+from ferrule.compiler import installation
+from ferrule.compiler.driver import only_gpu
 from harness import models
 from harness.driver import ferrule, write
 
@@ -40,4 +41,4 @@ def test_a_tool_is_shown_only_the_models_gpu(monkeypatch, visible, chosen):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert installation.only_gpu(1) == {"CUDA_VISIBLE_DEVICES": chosen}
+    assert only_gpu(1) == {"CUDA_VISIBLE_DEVICES": chosen}

@@ -20,12 +20,12 @@ from onnx.backend.test.runner import Runner
 from onnx.reference import ReferenceEvaluator
 
 from ferrule import UnsupportedError
-from ferrule.calling import Calling
 from ferrule.composites.randomness import GENERATOR
 from ferrule.from_onnx import import_model, randomness, supported_ops
 from ferrule.from_onnx.sequences import MAKERS, READERS
 from ferrule.from_onnx.tensors import FOUR_BITS, numpy_type
-from ferrule.tensor_files import write_weights_of
+from ferrule.ports.calling import Calling
+from ferrule.storage.tensor_files import write_weights_of
 from harness import driver
 
 REFUSALS = Path(__file__).with_name("onnx_refusals.txt")

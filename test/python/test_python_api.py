@@ -12,9 +12,9 @@ import torch
 from numpy.testing import assert_array_equal
 
 import ferrule
-from ferrule import installation
-from ferrule.imported import Imported
+from ferrule.compiler import installation
 from ferrule.net import Builder, DType
+from ferrule.translation.imported import Imported
 from harness import driver, gpu
 from locations import EXAMPLES
 

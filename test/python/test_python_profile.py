@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import ferrule
-from ferrule import installation
+from ferrule.compiler import installation
 from ferrule.net import Builder, DType
 from harness import gpu
 from harness.driver import python_command

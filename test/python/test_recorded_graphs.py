@@ -10,7 +10,7 @@ from torch import nn
 from torch.export import Dim
 
 import ferrule
-from ferrule.runtime import Instance, Model
+from ferrule.execution.runtime import Instance, Model
 from harness.dynamic import compile_dynamic
 
 pytestmark = [

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from ferrule.runtime import Code, ElementType, Instance, Model, Role
+from ferrule.execution.runtime import Code, ElementType, Instance, Model, Role
 from harness import models
 from harness.accuracy import Accuracy, assert_matches_twin
 from harness.driver import compile_artifact, ferrule

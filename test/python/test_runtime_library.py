@@ -6,7 +6,7 @@ from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 
 import pytest
 
-from ferrule.runtime import SIGNATURES, Code, Model, call
+from ferrule.execution.runtime import SIGNATURES, Code, Model, call
 from harness import gpu, models
 from harness.damage import ARTIFACT_DAMAGE
 from harness.driver import compile_artifact

@@ -9,8 +9,8 @@ from ferrule import api
 from ferrule.backend.aliasing import Results
 from ferrule.backend.options import Options
 from ferrule.backend.tracing import OfTensors
-from ferrule.compiled import CompiledModel
 from ferrule.errors import CannotVaryError, CompileError, ModelError
+from ferrule.execution.compiled import CompiledModel
 from ferrule.from_torch import import_family
 from ferrule.from_torch.dynamo_sizes import DynamoSizes, is_data
 from ferrule.net.statement import Signature

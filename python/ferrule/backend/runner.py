@@ -16,10 +16,10 @@ from ferrule.backend.programs import Program, Programs
 from ferrule.backend.tracing import OfTensors, refused_nodes
 from ferrule.composites.randomness import GENERATOR, draw_seed
 from ferrule.errors import UnsupportedError
+from ferrule.execution.repeat import likeness_of
 from ferrule.from_torch.dynamo_sizes import DynamoSizes, is_data, traced_value
 from ferrule.from_torch.program import decomposed
 from ferrule.from_torch.updates import Effects
-from ferrule.repeat import likeness_of
 
 # A runner remembers which model serves this many sets of shapes, which the dynamic ones do not bound.
 _MOST_SHAPES = 1 << 12

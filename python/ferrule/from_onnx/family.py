@@ -11,7 +11,6 @@ from typing import Any
 import onnx
 
 from ferrule.dimensions import Axis, Dimension, Sizes
-from ferrule.dynamic.family import Family
 from ferrule.errors import InputError
 from ferrule.from_onnx.files import read_model
 from ferrule.from_onnx.model import (
@@ -22,9 +21,10 @@ from ferrule.from_onnx.model import (
     translate_model,
 )
 from ferrule.from_onnx.states import State, split_off_states
-from ferrule.imported import Imported
 from ferrule.net import Array
-from ferrule.weights import Weights
+from ferrule.translation.family import Family
+from ferrule.translation.imported import Imported
+from ferrule.translation.weights import Weights
 
 
 @dataclass(frozen=True)

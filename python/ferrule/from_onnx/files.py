@@ -12,8 +12,8 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from numpy.typing import NDArray
 
 from ferrule.errors import ModelError
-from ferrule.files import mapped
 from ferrule.from_onnx.tensors import DTYPES, numpy_type
+from ferrule.storage.files import mapped
 
 # Each mapping holds a file descriptor, so the tensors of a file share one.
 _mappings = weakref.WeakValueDictionary[tuple[int, ...], Any]()

@@ -20,11 +20,12 @@ from ferrule.from_onnx.states import State, fed_inputs, split_off_states
 from ferrule.from_onnx.table import OLDEST_OPSET
 from ferrule.from_onnx.tensors import DTYPES, FOUR_BITS, Bounded, as_value, code_of, holder_of, numpy_type
 from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError, standard_opset
-from ferrule.imported import Imported
 from ferrule.net import Array, Network, Port, Value
 from ferrule.net.deferred import Deferred
 from ferrule.net.shapes import require
-from ferrule.weights import Weights, digest_of, fitted
+from ferrule.storage.weight_values import digest_of, fitted
+from ferrule.translation.imported import Imported
+from ferrule.translation.weights import Weights
 
 _LARGEST_SIZE = 2**63 - 1
 # What exporters write for a dimension that has no name. Two of these need not be equal.

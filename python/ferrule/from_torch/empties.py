@@ -9,8 +9,8 @@ import torch
 
 from ferrule.errors import InputError
 from ferrule.from_torch.tensors import describe, is_empty, torch_type
-from ferrule.imported import Flatten, Rebuild
 from ferrule.net import DType
+from ferrule.translation.imported import Flatten, Rebuild
 
 
 def _types_of_empties(traced: list[Any]) -> dict[int, tuple[Sequence[Any], DType]]:

@@ -10,7 +10,6 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
 from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, sizes_of
-from ferrule.dynamic.family import Family, default_most
 from ferrule.errors import InputError, ModelError
 from ferrule.from_torch.calling import example_call
 from ferrule.from_torch.hidden_state import with_hidden_state
@@ -20,8 +19,9 @@ from ferrule.from_torch.program import Arguments, export, functional_program, tr
 from ferrule.from_torch.symbolic.branches import import_branches, usual_sizes
 from ferrule.from_torch.symbolic.expressions import expression_of
 from ferrule.from_torch.symbolic.tracing import Subject, Trace, tensors_of
-from ferrule.imported import Imported
 from ferrule.net import Builder
+from ferrule.translation.family import Family, default_most
+from ferrule.translation.imported import Imported
 
 Axes = Sequence[Mapping[int, Declared]]
 

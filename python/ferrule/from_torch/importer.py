@@ -34,9 +34,9 @@ from ferrule.from_torch.tensors import (
 )
 from ferrule.from_torch.updates import Effects, States, declare_updated_inputs
 from ferrule.from_torch.zero_points import gains_as_constant
-from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Value
-from ferrule.weights import digest_of
+from ferrule.storage.weight_values import digest_of
+from ferrule.translation.imported import Imported, Order
 
 
 def import_module(

@@ -13,8 +13,8 @@ from torch.utils import _pytree as pytree
 from ferrule.from_torch.forms.selections import Selection
 from ferrule.from_torch.graph import Translation
 from ferrule.from_torch.tensors import as_traced, is_empty, memory_order
-from ferrule.imported import Order
 from ferrule.net import Value
+from ferrule.translation.imported import Order
 
 # Further outputs end in these: the count of a selection, and the next value of an input.
 COUNT, UPDATED = _OWN_SUFFIXES = ".count", ".updated"

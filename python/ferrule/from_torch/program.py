@@ -32,7 +32,7 @@ from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import check_calls_agree
 from ferrule.from_torch.stand_ins import noting_seeds
 from ferrule.from_torch.substitutes import substituted
-from ferrule.tensors import to_torch
+from ferrule.storage.tensors import to_torch
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 

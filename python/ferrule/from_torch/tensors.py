@@ -12,11 +12,11 @@ from ferrule.errors import ModelError
 from ferrule.from_torch.sharing import identity
 from ferrule.from_torch.symbolic.expressions import DEPENDS_ON_DATA
 from ferrule.from_torch.symbolic.symbols import follows_from_sizes, size_of
-from ferrule.imported import Order
 from ferrule.net import Array, DType, Shape
 from ferrule.net.deferred import Deferred
 from ferrule.net.extent import at, dimensions_of
-from ferrule.tensors import float8_type, to_stored
+from ferrule.storage.tensors import float8_type, to_stored
+from ferrule.translation.imported import Order
 
 _DTYPES = {getattr(torch, dtype.long_name): dtype for dtype in DType}
 _NO_VALUES = "a tensor on the meta device has no values"

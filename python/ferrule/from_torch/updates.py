@@ -16,9 +16,9 @@ from ferrule.from_torch.graph import Translation
 from ferrule.from_torch.outputs import UPDATED, Outputs, outputs_of
 from ferrule.from_torch.sharing import find_owner, identity
 from ferrule.from_torch.tensors import deferred, is_empty
-from ferrule.imported import Order
 from ferrule.net import Value
 from ferrule.net.shapes import require
+from ferrule.translation.imported import Order
 
 _OF_THE_MODULE = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
 _UPDATE = "an update in place"

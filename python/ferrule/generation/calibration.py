@@ -9,7 +9,7 @@ from ferrule.errors import InputError
 from ferrule.generation.layout import padded_prompts
 from ferrule.net import Array
 from ferrule.quantization.batches import Batch, numbered
-from ferrule.tensors import is_torch
+from ferrule.storage.tensors import is_torch
 
 
 def prompt_batches(calibration: object, max_length: int, batch: int, vocabulary: int) -> Iterator[Batch]:

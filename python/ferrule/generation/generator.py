@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ferrule.artifact import Artifact
-from ferrule.compiled import CompiledModel
+from ferrule.compiler.artifact import Artifact
 from ferrule.composites.randomness import GENERATOR
 from ferrule.errors import InputError
+from ferrule.execution.compiled import CompiledModel
 from ferrule.generation.layout import VOCABULARY, padded_prompts, state_name
 from ferrule.generation.settings import NO_TOKEN, Settings
 from ferrule.net import Array
-from ferrule.tensors import Tensor, as_tensor, is_torch, place_of
+from ferrule.storage.tensors import Tensor, as_tensor, is_torch, place_of
 
 _TOKENS = state_name("tokens")
 # The host launches some steps before it asks whether the text has ended, so that the GPU need not wait. It

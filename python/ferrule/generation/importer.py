@@ -13,7 +13,7 @@ from ferrule.generation.decoder import Decoder
 from ferrule.generation.layout import LENGTH, OWNER, SHORTEST_PROMPT
 from ferrule.generation.settings import Settings
 from ferrule.generation.step import Progress, Step
-from ferrule.imported import Imported
+from ferrule.translation.imported import Imported
 
 _USUAL_PROMPT = 32
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ferrule.tensors import Tensor
+from ferrule.storage.tensors import Tensor
 
 
 def loop(count: int, body: Callable[..., Any], *carried: Tensor) -> Any:

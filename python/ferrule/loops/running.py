@@ -11,7 +11,7 @@ from ferrule.errors import InputError, ModelError
 from ferrule.loops.indexing import IndexingOnDevice
 from ferrule.loops.markers import BEGIN, END
 from ferrule.loops.writes import OwnWritesOnly
-from ferrule.tensors import type_name
+from ferrule.storage.tensors import type_name
 
 
 def run_loop(count: int, body: Callable[..., Any], carried: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ferrule.errors import InputError
-from ferrule.tensors import is_torch
+from ferrule.storage.tensors import is_torch
 
 # Each batch reaches the compiler as an open file, and a process may usually have 1,024 of those.
 MOST_BATCHES = 512

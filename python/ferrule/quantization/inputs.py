@@ -4,17 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ferrule.calling import in_order
 from ferrule.dimensions import Dimension, Pattern, Sizes, shape_at, sizes_of
-from ferrule.dynamic.family import Family
 from ferrule.errors import InputError
-from ferrule.files import Scratch
-from ferrule.imported import Flatten, Imported
 from ferrule.net import Array, Port
-from ferrule.port_shapes import PortShapes
+from ferrule.ports.calling import in_order
+from ferrule.ports.shapes import PortShapes
+from ferrule.ports.views import View
 from ferrule.quantization.batches import Batch
-from ferrule.tensor_files import write_tensors
-from ferrule.tensors import Tensor, View, as_tensor, to_stored
+from ferrule.storage.scratch import Scratch
+from ferrule.storage.tensor_files import write_tensors
+from ferrule.storage.tensors import Tensor, as_tensor, to_stored
+from ferrule.translation.family import Family
+from ferrule.translation.imported import Flatten, Imported
 
 
 @dataclass(frozen=True)

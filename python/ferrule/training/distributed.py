@@ -6,14 +6,14 @@ from typing import Any, NoReturn
 
 import torch
 
-from ferrule.artifact import Artifact
 from ferrule.building import Build
-from ferrule.compiled import CompiledModel
-from ferrule.cuda_executor import CudaExecutor
+from ferrule.compiler.artifact import Artifact
 from ferrule.errors import InputError
+from ferrule.execution.compiled import CompiledModel
+from ferrule.execution.cuda_executor import CudaExecutor
 from ferrule.net import Array
 from ferrule.profiling import Profile
-from ferrule.tensors import Tensor, from_stored, is_cuda, place_of, to_stored
+from ferrule.storage.tensors import Tensor, from_stored, is_cuda, place_of, to_stored
 from ferrule.training import names
 from ferrule.training.ranks import Ranks
 from ferrule.training.step import ImportedStep, TrainingStep

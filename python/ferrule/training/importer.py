@@ -27,7 +27,6 @@ from ferrule.from_torch.sharing import overlapping
 from ferrule.from_torch.symbolic.branches import Importer, import_branches
 from ferrule.from_torch.symbolic.tracing import Subject
 from ferrule.from_torch.updates import Effects
-from ferrule.imported import Imported
 from ferrule.net import Builder
 from ferrule.training.autograd import Backward, hook_refusals
 from ferrule.training.buckets import Buckets
@@ -41,6 +40,7 @@ from ferrule.training.smaller_batches import Shapes
 from ferrule.training.step import ImportedStep
 from ferrule.training.tracer import TRANSLATED, Tracer, fingerprint
 from ferrule.training.update import Plan, Update
+from ferrule.translation.imported import Imported
 
 _GRADIENTS_VARY = "which parameters get a gradient depends on the sizes of the inputs"
 

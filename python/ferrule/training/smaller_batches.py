@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from ferrule.artifact import Artifact
 from ferrule.building import Build
-from ferrule.compiled import CompiledModel
-from ferrule.constants import is_constant
+from ferrule.compiler.artifact import Artifact
 from ferrule.errors import InputError, ModelError
-from ferrule.imported import Imported
+from ferrule.execution.compiled import CompiledModel
 from ferrule.net import Array
 from ferrule.net.function import Content, content_of
 from ferrule.progress import doing
-from ferrule.tensors import Tensor, as_tensor
+from ferrule.storage.constants import is_constant
+from ferrule.storage.tensors import Tensor, as_tensor
+from ferrule.translation.imported import Imported
 
 Shapes = tuple[tuple[int, ...], ...]
 

@@ -12,18 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ferrule.artifact import Artifact
 from ferrule.building import Build
-from ferrule.compiled import CompiledModel
-from ferrule.constants import is_constant, restore_constants
+from ferrule.compiler.artifact import Artifact
 from ferrule.errors import InputError
-from ferrule.files import SAFETENSORS, Scratch, kind_of, replacing
-from ferrule.imported import Imported
+from ferrule.execution.compiled import CompiledModel
 from ferrule.net import Array, DType
-from ferrule.tensor_files import Entry, Safetensors
-from ferrule.tensors import Tensor, from_stored, is_torch, to_stored, torch_dtype
+from ferrule.storage.constants import is_constant, restore_constants
+from ferrule.storage.files import SAFETENSORS, kind_of, replacing
+from ferrule.storage.scratch import Scratch
+from ferrule.storage.tensor_files import Entry, Safetensors
+from ferrule.storage.tensors import Tensor, from_stored, is_torch, to_stored, torch_dtype
 from ferrule.training import names
 from ferrule.training.smaller_batches import Shapes, SmallerBatches
+from ferrule.translation.imported import Imported
 
 if TYPE_CHECKING:
     from ferrule.training.options import Follower

@@ -20,8 +20,8 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 import ferrule
-from ferrule.calling import Calling
 from ferrule.from_torch import import_module
+from ferrule.ports.calling import Calling
 from harness import driver
 
 TOLERANCES = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from ferrule.runtime import StatusError
+from ferrule.execution.runtime import StatusError
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ from ferrule.from_torch.patching import replaced
 from ferrule.from_torch.symbolic.symbols import follows_from_sizes
 from ferrule.loops.indexing import IndexingOnDevice
 from ferrule.loops.writes import OwnWritesOnly
-from ferrule.tensors import type_name
+from ferrule.storage.tensors import type_name
 
 _COND, _WHILE_LOOP = torch.ops.higher_order.cond, torch.ops.higher_order.while_loop
 _TYPES_OF_NUMBERS = {

@@ -22,10 +22,10 @@ from ferrule.from_torch.symbolic.regions import Region
 from ferrule.from_torch.symbolic.symbols import Symbols
 from ferrule.from_torch.symbolic.tracing import Subject, Trace
 from ferrule.from_torch.updates import Effects
-from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Network, branches
 from ferrule.net.branching import MOST_BRANCHES
 from ferrule.net.extent import condition
+from ferrule.translation.imported import Imported, Order
 
 _MOST_TRACES = 4 * MOST_BRANCHES
 

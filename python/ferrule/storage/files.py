@@ -1,12 +1,10 @@
-"""Temporary files that cannot be left behind, and replacing a user's file in one step."""
+"""A user's files: telling their kind, mapping them, and replacing one in one step."""
 
 import contextlib
 import mmap
 import os
 import stat
-import tempfile
 import uuid
-import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -21,29 +19,6 @@ _SIGNATURES: dict[str, tuple[int, bytes | tuple[bytes, ...]]] = {
     ARCHIVE: (0, (b"PK\3\4", b"\x80\2\x8a\nl")),  # A zip file, or the pickle of an older `torch.save`
     "a .npy file": (0, b"\x93NUMPY"),
 }
-
-
-class Scratch(os.PathLike[str]):
-    """A temporary file that is in no folder. It ends with this object or the process, and not before.
-
-    A forked child shares it, so it is written only once. A pickle holds its contents.
-    """
-
-    def __init__(self, contents: bytes = b"") -> None:
-        Path(tempfile.gettempdir()).mkdir(0o700, parents=True, exist_ok=True)  # A cleaner may remove it.
-        with tempfile.TemporaryFile() as file:
-            file.write(contents)
-            self.descriptor = os.dup(file.fileno())
-        weakref.finalize(self, os.close, self.descriptor)
-
-    def __fspath__(self) -> str:
-        """A path for this process, and for a child that inherits the descriptor."""
-        return f"/proc/self/fd/{self.descriptor}"
-
-    __str__ = __fspath__
-
-    def __reduce__(self) -> tuple[type["Scratch"], tuple[bytes]]:
-        return Scratch, (Path(self).read_bytes(),)
 
 
 def mapped(path: str | os.PathLike[str]) -> memoryview:

@@ -12,9 +12,9 @@ from typing import BinaryIO, NamedTuple, TypeVar
 import numpy as np
 
 from ferrule.errors import InputError
-from ferrule.files import ARCHIVE, kind_of, mapped
 from ferrule.net import Array, DType, Network, Port
 from ferrule.net.deferred import encoded
+from ferrule.storage.files import ARCHIVE, kind_of, mapped
 
 _CODES = {dtype: dtype.value.upper() for dtype in DType} | {
     DType.i1: "BOOL",

@@ -2,21 +2,18 @@
 
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ferrule.errors import InputError
-from ferrule.imported import Order
-from ferrule.net import Array, DType, Port
+from ferrule.net import Array, DType
 
 # A NumPy array or a torch.Tensor. PyTorch is never imported for a caller who has not done so.
 Tensor: TypeAlias = Any
 # Where results go: a torch.device, or None for NumPy.
 Place: TypeAlias = Any
-T = TypeVar("T")
 
 # PyTorch and NumPy cannot exchange these types, so they pass as integers of the same size.
 _AS_BITS = {DType.bf16: "int16", DType.f8e4m3: "uint8", DType.f8e5m2: "uint8"}
@@ -122,49 +119,3 @@ def _addresses(tensor: Tensor) -> Array:
     return np.asarray(
         SimpleNamespace(__array_interface__=interface | {"data": (tensor.data_ptr() or 1, True)})
     )
-
-
-def _permute(tensor: Tensor, order: Order) -> Tensor:
-    if not order:
-        return tensor
-    return tensor.permute(order) if is_torch(tensor) else tensor.transpose(order)
-
-
-@dataclass(frozen=True)
-class View:
-    """A port as the caller sees it, which is with its dimensions in another order if it has one."""
-
-    port: Port
-    what: str
-    order: Order
-    inverse: Order
-    shape: tuple[int, ...]
-    type_name: str
-
-    @classmethod
-    def of(cls, role: str, port: Port, order: Iterable[int] = ()) -> "View":
-        order = tuple(order)
-        inverse = tuple(order.index(axis) for axis in range(len(order)))
-        shape = tuple(port.shape[axis] for axis in inverse) if order else port.shape
-        return cls(port, f"{role} '{port.name}'", order, inverse, shape, port.dtype.long_name)
-
-    def resized(self, port: Port) -> "View":
-        return View(port, self.what, self.order, self.inverse, self.arrange(port.shape), self.type_name)
-
-    def to_port(self, value: object) -> Tensor:
-        """Checks the caller's tensor, and gives it the port's shape with no copy."""
-        tensor = as_tensor(self.what, value)
-        given = type_name(tensor)
-        stands_in = given == "float32" and self.port.dtype is DType.bf16 and not is_torch(tensor)
-        if tensor.shape != self.shape or (given != self.type_name and not stands_in):
-            raise InputError(
-                f"{self.what} must be {self.type_name}{list(self.shape)}, got {given}{list(tensor.shape)}"
-            )
-        return _permute(tensor, self.order)
-
-    def arrange(self, axes: tuple[T, ...]) -> tuple[T, ...]:
-        """One entry for each axis of the port, in the caller's order."""
-        return tuple(axes[axis] for axis in self.inverse) if self.order else axes
-
-    def from_port(self, tensor: Tensor) -> Tensor:
-        return _permute(tensor, self.inverse)

@@ -1,7 +1,5 @@
 """Runs an artifact on the GPU, in this process."""
 
-import ctypes
-import functools
 import importlib
 import math
 import os
@@ -11,44 +9,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from ferrule.artifact import Artifact
+from ferrule.compiler.artifact import Artifact
+from ferrule.compiler.devices import torch_on_gpu
 from ferrule.dimensions import Sizes
 from ferrule.errors import DeviceError, InputError
+from ferrule.execution.runtime import Instance, Model, Role
 from ferrule.net import Array, Port
-from ferrule.port_shapes import Ports
-from ferrule.runtime import Instance, Model, Role
-from ferrule.tensors import Place, Tensor, from_stored, is_cuda, is_torch, to_stored, torch_dtype
+from ferrule.ports.shapes import Ports
+from ferrule.storage.tensors import Place, Tensor, from_stored, is_cuda, is_torch, to_stored, torch_dtype
 
 _ALIGNMENT = 16
 
 
-@functools.cache
-def why_no_gpu() -> str | None:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return "the CUDA driver cannot be loaded"
-    count = ctypes.c_int()
-    if code := driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
-        return f"the CUDA driver reports error {code}"
-    return None if count.value else "the CUDA driver sees no device"
-
-
-def _torch_on_gpu() -> Any:
-    """PyTorch, if the program uses the GPU through it."""
-    torch = sys.modules.get("torch")
-    return torch if torch is not None and torch.cuda.is_initialized() else None
-
-
 def _is_capturing() -> bool:
-    return bool((torch := _torch_on_gpu()) and torch.cuda.is_current_stream_capturing())
-
-
-def choose_gpu(place: Place) -> int:
-    """The index of the GPU of `place`, else of PyTorch's current one, else of the first."""
-    if is_cuda(place):
-        return int(place.index)
-    return int(torch.cuda.current_device()) if (torch := _torch_on_gpu()) else 0
+    return bool((torch := torch_on_gpu()) and torch.cuda.is_current_stream_capturing())
 
 
 def _close(handles: list[Model | Instance], owner: int) -> None:
@@ -63,7 +37,7 @@ class CudaExecutor:
     def __init__(self, artifact: Artifact, gpu: int) -> None:
         self.refuse_capture("loading a model")
         self.is_recorded, self.gpu, self._artifact = False, gpu, artifact
-        if torch := _torch_on_gpu() or (gpu and importlib.import_module("torch")):
+        if torch := torch_on_gpu() or (gpu and importlib.import_module("torch")):
             with torch.cuda.device(gpu):
                 torch.cuda.synchronize()  # Makes the device's context current, for the runtime to adopt.
                 self._model = Model(artifact.file())
@@ -224,7 +198,7 @@ class CudaExecutor:
         return instance
 
     def _stream(self) -> int:
-        torch = _torch_on_gpu()
+        torch = torch_on_gpu()
         # The handle of torch.cuda.current_stream(), which takes longer than a launch to build its object.
         return int(torch._C._cuda_getCurrentRawStream(self.gpu)) if torch else 0
 

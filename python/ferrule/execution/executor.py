@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from ferrule.net import Array, Port
-from ferrule.port_shapes import Ports
-from ferrule.tensors import Place, Tensor
+from ferrule.ports.shapes import Ports
+from ferrule.storage.tensors import Place, Tensor
 
 
 class Executor(Protocol):

@@ -4,10 +4,10 @@ import functools
 import sys
 from collections.abc import Callable, Sequence
 
-from ferrule.cuda_executor import CudaExecutor
-from ferrule.port_shapes import Ports
-from ferrule.runtime import Code, StatusError
-from ferrule.tensors import Tensor
+from ferrule.execution.cuda_executor import CudaExecutor
+from ferrule.execution.runtime import Code, StatusError
+from ferrule.ports.shapes import Ports
+from ferrule.storage.tensors import Tensor
 
 
 def likeness_of(tensors: Sequence[Tensor]) -> Callable[..., bool]:

@@ -2,29 +2,27 @@
 
 import difflib
 import functools
-import hashlib
 import itertools
 import json
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ferrule.constants import is_constant, restore_constants
 from ferrule.errors import InputError
-from ferrule.imported import Imported
-from ferrule.net import Array, DType, Network, Port
+from ferrule.net import Array, Network, Port
 from ferrule.net.deferred import Deferred
-from ferrule.tensor_files import Entry, Safetensors
-from ferrule.tensors import Tensor, as_tensor, float8_type, is_torch, to_stored, type_name
+from ferrule.storage.constants import is_constant, restore_constants
+from ferrule.storage.tensor_files import Entry, Safetensors
+from ferrule.storage.tensors import Tensor, as_tensor, to_stored, type_name
+from ferrule.storage.weight_values import check_overlaps, check_unchanged, fitted, values_of
+from ferrule.translation.imported import Imported
 
 # What is given for one weight, by where it is.
 _Found = Mapping[str, Entry | Tensor]
-# NumPy computes with these types only in wider ones.
-_HOLDERS = {"bfloat16": np.float32, "int4": np.int8, "uint4": np.uint8}
 
 
 def paths_of(weights: Any) -> list[Path]:
@@ -71,7 +69,7 @@ class Weights:
         network, weights = imported.network, dict(imported.network.weights)
         for name, digest in imported.fixed_weights.items():
             if (values := self.find(name, imported.aliases)) is not None:
-                _check_unchanged(name, digest, values)
+                check_unchanged(name, digest, values)
         constants = self._find_constants(network)
         for port in network.weight_ports:
             if port.name in constants:
@@ -108,7 +106,7 @@ class Weights:
 
 def _agreed(found: _Found) -> Array:
     (first, values), *others = (
-        (what, each.values(what) if isinstance(each, Entry) else _values(what, each))
+        (what, each.values(what) if isinstance(each, Entry) else values_of(what, each))
         for what, each in found.items()
     )
     for what, other in others:
@@ -130,73 +128,6 @@ def _stored(port: Port, found: _Found) -> Array:
     if first is not None and all(other is not None and np.array_equal(first, other) for other in others):
         return first
     return port.dtype.encode(fitted(port, _agreed(found)))
-
-
-def check_overlaps(overlaps: Iterable[Sequence[str]], given: Collection[str]) -> None:
-    for first, second in overlaps:
-        if (first in given) != (second in given):
-            raise InputError(f"'{first}' and '{second}' share memory in the model, so give both or neither")
-
-
-def digest_of(name: str, value: Tensor, dtype: DType) -> str:
-    """The type, and a hash of the bytes that a weight of that type would store."""
-    values = _values(f"weight '{name}'", value)
-    stored = dtype.encode(fitted(Port(name, values.shape, dtype), values))
-    return f"{dtype.value}:{hashlib.sha256(stored.reshape(-1).view(np.uint8).data).hexdigest()}"
-
-
-def _check_unchanged(name: str, digest: str, value: Tensor) -> None:
-    if digest_of(name, value, DType(digest.partition(":")[0])) != digest:
-        raise InputError(
-            f"'{name}' was compiled in as a constant, so it cannot take other values; "
-            "compile a model that holds them"
-        )
-
-
-def without_fixed(digests: Mapping[str, str], given: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Drops the tensors that were compiled in. They may only be given the values that they have."""
-    for name in filter(digests.__contains__, given):
-        _check_unchanged(name, digests[name], given[name])
-    return {name: value for name, value in given.items() if name not in digests}
-
-
-def fitted(port: Port, value: Tensor) -> Array:
-    """The values in the port's type, to which only floats are converted.
-
-    Float8 values are not: they are codes, which mean something else without their scales.
-    """
-    values, dtype = _values(f"weight '{port.name}'", value), port.dtype
-    converts = (dtype.is_float or dtype.is_float8) and values.dtype.kind == "f" and not float8_type(values)
-    if values.shape != port.shape or not (converts or values.dtype == dtype.numpy):
-        raise InputError(
-            f"weight '{port.name}' must be {dtype.long_name}{list(port.shape)}, "
-            f"got {values.dtype}{list(values.shape)}"
-        )
-    result = dtype.convert(values)
-    if result.itemsize < values.itemsize and (~np.isfinite(result) & np.isfinite(values)).any():
-        raise InputError(f"weight '{port.name}' holds values beyond the range of {dtype.long_name}")
-    return result
-
-
-def ports_and_arrays(mapping: Mapping[str, Tensor]) -> list[tuple[Port, Array]]:
-    """For a model whose own types only the compiler knows."""
-    pairs = []
-    for name, value in mapping.items():
-        values = _values(f"weight '{name}'", value)
-        dtype = DType.f32 if values.dtype == np.float64 else DType.from_numpy(values.dtype)
-        port = Port(name, values.shape, dtype)
-        pairs.append((port, fitted(port, values)))
-    return pairs
-
-
-def _values(what: str, value: object) -> Array:
-    tensor = as_tensor(what, value)
-    if not is_torch(tensor):
-        return np.asarray(tensor, _HOLDERS.get(tensor.dtype.name))
-    if dtype := float8_type(tensor):
-        return to_stored(tensor, dtype)
-    is_small_float = tensor.is_floating_point() and tensor.element_size() < 4
-    return np.asarray((tensor.float() if is_small_float else tensor).numpy(force=True))
 
 
 def _shards(path: Path) -> Sequence[Path]:

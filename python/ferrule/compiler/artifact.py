@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ferrule.calling import Calling
-from ferrule.files import Scratch, mapped
-from ferrule.installation import run_tool
+from ferrule.compiler.driver import run_tool
 from ferrule.net import Array, DType, Port
-from ferrule.port_shapes import PortShapes
+from ferrule.ports.calling import Calling
+from ferrule.ports.shapes import PortShapes
 from ferrule.quantization.report import QuantizationReport
-from ferrule.tensor_files import write_tensors
+from ferrule.storage.files import mapped
+from ferrule.storage.scratch import Scratch
+from ferrule.storage.tensor_files import write_tensors
 
 
 class Artifact:

@@ -5,48 +5,28 @@ import os
 import shutil
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from ferrule.artifact import Artifact
-from ferrule.calling import Calling, by_name, in_order
+from ferrule.compiler.artifact import Artifact
 from ferrule.composites.randomness import GENERATOR, SEED_LIMIT, first_state
-from ferrule.cuda_executor import CudaExecutor
 from ferrule.dimensions import Sizes, sizes_of
 from ferrule.errors import DeviceError, InputError
-from ferrule.executor import Executor
-from ferrule.files import ARTIFACT, Scratch, replacing
-from ferrule.imported import Flatten, Rebuild
+from ferrule.execution.cuda_executor import CudaExecutor
+from ferrule.execution.executor import Executor
+from ferrule.execution.profiler import run_profiler
+from ferrule.execution.repeat import Repeat
 from ferrule.net import Array
-from ferrule.port_shapes import Ports
-from ferrule.profiling import Profile, run_profiler
+from ferrule.ports.calling import by_name, in_order
+from ferrule.ports.views import View, Views
+from ferrule.profiling import Profile
 from ferrule.quantization.report import QuantizationReport
-from ferrule.repeat import Repeat
-from ferrule.tensors import Place, Tensor, View, as_tensor, from_stored, is_torch, place_of, to_stored
-from ferrule.weights import check_overlaps, without_fixed
-
-
-@dataclass(frozen=True)
-class _Views:
-    ports: Ports
-    inputs: dict[str, View]
-    outputs: dict[str, View]
-
-    @classmethod
-    def of(cls, ports: Ports, calling: Calling) -> "_Views":
-        inputs = {n: View.of("input", p, calling.input_orders.get(n, ())) for n, p in ports.inputs.items()}
-        outputs = {
-            n: View.of("output", p, calling.output_orders.get(n, ())) for n, p in ports.outputs.items()
-        }
-        return cls(ports, inputs, outputs)
-
-    def at(self, ports: Ports) -> "_Views":
-        inputs = {name: view.resized(ports.inputs[name]) for name, view in self.inputs.items()}
-        return _Views(
-            ports, inputs, {name: y.resized(ports.outputs[name]) for name, y in self.outputs.items()}
-        )
+from ferrule.storage.files import ARTIFACT, replacing
+from ferrule.storage.scratch import Scratch
+from ferrule.storage.tensors import Place, Tensor, as_tensor, from_stored, is_torch, place_of, to_stored
+from ferrule.storage.weight_values import check_overlaps, without_fixed
+from ferrule.translation.imported import Flatten, Rebuild
 
 
 class CompiledModel:
@@ -69,7 +49,7 @@ class CompiledModel:
         self._artifact, self._executor = artifact, executor
         self._flatten, self._rebuild = flatten, rebuild
         calling = artifact.calling
-        views = _Views.of(artifact.ports, calling)
+        views = Views.of(artifact.ports, calling)
         self._inputs, self._outputs = views.inputs, views.outputs
         self._patterns = {n: view.arrange(artifact.shapes.pattern(n)) for n, view in self._inputs.items()}
         self._unused_weights, self._aliases = set(calling.unused_weights), calling.aliases
@@ -80,7 +60,7 @@ class CompiledModel:
         """Sets up what a copy does not take along: the lock and the fixed buffers."""
         self._lock = threading.RLock()
         # Those of the fixed buffers, and those that were last asked for.
-        self._fixed = self._recent = _Views.of(self._artifact.ports, self._artifact.calling)
+        self._fixed = self._recent = Views.of(self._artifact.ports, self._artifact.calling)
         self._unset = set(self._inputs)
         self._place: Place = None
         self._has_outputs = False
@@ -264,7 +244,7 @@ class CompiledModel:
             return [view.from_port(y) for view, y in zip(views.outputs.values(), outputs, strict=True)]
 
         if sources := [value for value in values if is_torch(value) and value.requires_grad]:
-            from ferrule.gradients import without_backward
+            from ferrule.execution.gradients import without_backward
 
             outputs = without_backward(run, sources)
         else:
@@ -313,13 +293,13 @@ class CompiledModel:
             return {}
         return sizes_of(self._patterns, {n: as_tensor(f"input '{n}'", x).shape for n, x in values.items()})
 
-    def _views_for(self, values: Sequence[Tensor]) -> _Views:
+    def _views_for(self, values: Sequence[Tensor]) -> Views:
         if not self._artifact.dimensions:
             return self._fixed
         given = self._sizes_of(dict(zip(self._inputs, values, strict=True)))
         return self._views_at({**self._artifact.ports.sizes, **given})
 
-    def _views_at(self, sizes: Sizes) -> _Views:
+    def _views_at(self, sizes: Sizes) -> Views:
         views = self._recent
         if views.ports.sizes != sizes:
             self._artifact.shapes.check(sizes)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ferrule.dimensions import Dimension, Pattern, Sizes
-from ferrule.imported import Imported
+from ferrule.translation.imported import Imported
 
 
 @dataclass(frozen=True)

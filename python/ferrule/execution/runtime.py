@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ferrule import installation
+from ferrule.compiler import installation
 from ferrule.dimensions import Dimension, Sizes
 from ferrule.errors import DeviceError
 from ferrule.net import Array, DType

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ferrule.artifact import Artifact
+from ferrule.compiler.artifact import Artifact
+from ferrule.compiler.driver import run_tool
 from ferrule.errors import DeviceError
-from ferrule.files import Scratch
-from ferrule.installation import run_tool
 from ferrule.net import Array, Port
-from ferrule.port_shapes import Ports
-from ferrule.tensor_files import Safetensors, write_tensors
-from ferrule.tensors import Place, Tensor, from_stored, to_stored
+from ferrule.ports.shapes import Ports
+from ferrule.storage.scratch import Scratch
+from ferrule.storage.tensor_files import Safetensors, write_tensors
+from ferrule.storage.tensors import Place, Tensor, from_stored, to_stored
 
 
 class HostExecutor:

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ferrule.errors import InputError
-from ferrule.files import Scratch
-from ferrule.imported import Flatten, Imported
-from ferrule.tensors import Tensor, is_writable, overwrite, share_memory
+from ferrule.storage.scratch import Scratch
+from ferrule.storage.tensors import Tensor, is_writable, overwrite, share_memory
+from ferrule.translation.imported import Flatten, Imported
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ferrule.compiled import CompiledModel
-from ferrule.constants import is_constant
 from ferrule.dimensions import Dimension, Pattern, Sizes, shape_at, sizes_of
 from ferrule.errors import InputError
+from ferrule.execution.compiled import CompiledModel
 from ferrule.profiling import Profile
-from ferrule.tensors import Tensor, as_tensor, is_torch
-from ferrule.weights import Weights, fitted, without_fixed
+from ferrule.storage.constants import is_constant
+from ferrule.storage.tensors import Tensor, as_tensor, is_torch
+from ferrule.storage.weight_values import fitted, without_fixed
+from ferrule.translation.weights import Weights
 
 MOST_VARIANTS = 8
 

@@ -1,0 +1,1 @@
+"""Runs the native compiler, which makes an artifact of a translation or of a file."""

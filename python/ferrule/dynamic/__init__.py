@@ -1,1 +1,0 @@
-"""Makes a model with dynamic shapes out of the importers' static translations."""

@@ -1,0 +1,1 @@
+"""A compiled model, and the executors that run its artifact on a device."""

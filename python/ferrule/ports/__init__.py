@@ -1,0 +1,1 @@
+"""How the caller's arguments and results relate to a model's inputs and outputs."""

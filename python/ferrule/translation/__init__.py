@@ -1,0 +1,1 @@
+"""What an importer makes of a model, and the weights that take the place of its own."""
