@@ -1,38 +1,35 @@
-"""`ferrule.compile`, its kin for generation and training, and `ferrule.load`."""
+"""`ferrule.compile`, its kin for generation and training, and `ferrule.load`.
+
+Each takes a model one way: an importer translates it, `compiler` makes an artifact of that, and `execution`
+puts the artifact on a device.
+"""
 
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from ferrule import importing
-from ferrule.building import Build
 from ferrule.compiler.artifact import Artifact
-from ferrule.compiler.devices import choose_gpu, why_no_gpu
-from ferrule.compiler.driver import dim_flags, list_targets
-from ferrule.diagnostics import Code
-from ferrule.errors import CompileError, DeviceError, InputError
+from ferrule.compiler.devices import Device
+from ferrule.compiler.model_files import compile_file
+from ferrule.compiler.planning import example_batch, plan_build, with_quantization
+from ferrule.errors import InputError
 from ferrule.execution.compiled import CompiledModel
+from ferrule.execution.variants import model_of_family
 from ferrule.generation.calibration import prompt_batches
 from ferrule.generation.generator import TextGenerator, is_generator
-from ferrule.quantization.batches import Batch, batches_of
 from ferrule.quantization.options import Quantization
-from ferrule.storage.scratch import Scratch
-from ferrule.storage.tensor_files import write_tensors
-from ferrule.storage.tensors import Tensor, place_of
-from ferrule.storage.weight_values import fitted, ports_and_arrays
+from ferrule.storage.tensors import Tensor
+from ferrule.storage.weight_values import fitted
 from ferrule.training.settings import Settings
 from ferrule.training.step import TrainingStep
 from ferrule.translation.family import Family
-from ferrule.translation.weights import Weights, paths_of
+from ferrule.translation.weights import Weights
 
 _Path = str | os.PathLike[str]
-
-_DEVICES = ("auto", "cuda", "sim", "reference")
-_PRECISIONS = ("auto", "tf32", "strict", "f16", "bf16")
 
 
 def compile(
@@ -81,24 +78,29 @@ def compile(
     _check_keywords(kwargs)
     if states and not importing.is_from_onnx(model):
         raise InputError("states= pairs the inputs and outputs of an ONNX model; others declare their own")
-    build = _plan(model, [*examples, *(kwargs or {}).values()], device, precision, tune, target)
+    build = plan_build(model, [*examples, *(kwargs or {}).values()], device, precision, tune, target)
     path = importing.native_path(model, dynamic_shapes)
-    if path and importing.is_artifact(path):
+    is_artifact = path is not None and importing.is_artifact(path)
+    if is_artifact:
         if quantize is not None or calibration is not None or keep_float:
             raise InputError(f"'{path}' is compiled already; give its source to quantize= and calibration=")
     else:
-        example = _example(model, example_inputs, kwargs)
-        build = _quantizing(build, precision, example, quantize, calibration, keep_float)
+        example = example_batch(model, example_inputs, kwargs)
+        build = with_quantization(build, precision, example, quantize, calibration, keep_float)
     if path:
-        return _compile_file(build, path, weights, dims or {})
+        artifact = compile_file(build, path, weights, dims or {})
+        if is_artifact:
+            return _loaded(artifact, build.device, weights)
+        return CompiledModel(artifact, build.device)
     given = None if weights is None else Weights(weights)
     with build.reading(), importing.advising(model):
         source = importing.translate(
             model, None if example_inputs is None else examples, dims, dynamic_shapes, given, kwargs, states
         )
         if isinstance(source, Family):
-            return build.model_of_family(source, given)
-        return build.model(CompiledModel, build.compile_imported(source, given), source)
+            return model_of_family(build, source, given)
+        artifact = build.compile_imported(source, given)
+        return CompiledModel(artifact, build.device, source.flatten, source.rebuild)
 
 
 def compile_generator(
@@ -130,7 +132,7 @@ def compile_generator(
         raise InputError(f"expected a causal language model of transformers, got {type(model).__name__}")
     from ferrule.generation.importer import check_generator, import_generator
 
-    build = _plan(model, [], device, precision, tune, target)
+    build = plan_build(model, [], device, precision, tune, target)
     check_generator(model, max_length, batch)
     prompts = None
     if calibration is not None:
@@ -138,9 +140,8 @@ def compile_generator(
     build = replace(build, quantization=Quantization.of(quantize, keep_float, precision, prompts))
     given = None if weights is None else Weights(weights)
     with build.reading():
-        return build.model(
-            TextGenerator, build.compile_imported(import_generator(model, max_length, batch), given)
-        )
+        artifact = build.compile_imported(import_generator(model, max_length, batch), given)
+        return TextGenerator(artifact, build.device)
 
 
 def compile_training(
@@ -187,14 +188,14 @@ def compile_training(
     _check_keywords(kwargs)
     settings = Settings(max_grad_norm, accumulate, loss_scale, ema_decay, precision)
     examples = example_inputs if isinstance(example_inputs, tuple | list) else ()
-    build = _plan(model, [*examples, *(kwargs or {}).values()], device, precision, tune, target)
+    build = plan_build(model, [*examples, *(kwargs or {}).values()], device, precision, tune, target)
     if "torch" not in sys.modules:
         raise InputError(f"the model must be an nn.Module, got {type(model).__name__}")
     from ferrule.training.distributed import DistributedStep
     from ferrule.training.importer import import_step
     from ferrule.training.ranks import Ranks
 
-    gpu = build.gpu if build.device == "cuda" else None
+    gpu = build.device.gpu if build.device.kind == "cuda" else None
     ranks = None if process_group is None else Ranks(process_group, gpu)
     with build.reading():
         source = import_step(
@@ -214,92 +215,17 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> CompiledModel:
     return compile(path, device=device)
 
 
+def _loaded(artifact: Artifact, device: Device, weights: Any) -> CompiledModel:
+    """The model of an artifact that was compiled earlier, with those `weights` that are tensors."""
+    model = (TextGenerator if is_generator(artifact) else CompiledModel)(artifact, device)
+    if isinstance(weights, Mapping):
+        ports, tied = artifact.weights, artifact.calling.aliases
+        model.set_weights(
+            {n: fitted(p, x) if (p := ports.get(tied.get(n, n))) else x for n, x in weights.items()}
+        )
+    return model
+
+
 def _check_keywords(kwargs: object) -> None:
     if kwargs is not None and not (isinstance(kwargs, Mapping) and all(isinstance(k, str) for k in kwargs)):
         raise InputError(f"kwargs must be a mapping from names to arguments, got {type(kwargs).__name__}")
-
-
-def _plan(
-    model: Any, examples: Sequence[Any], device: str, precision: str, tune: bool, target: str | None
-) -> Build:
-    if precision not in _PRECISIONS:
-        raise InputError(f"precision must be one of {_PRECISIONS}, got {precision!r}")
-    if target is not None and target not in list_targets():
-        raise InputError(f"target must be one of {list_targets()}, got {target!r}")
-    flags: list[object] = ["--tune"] if tune else []
-    flags += ["--target", target] if target else []
-    flags += [] if precision == "auto" else ["--precision", precision]
-    tensors = examples
-    if importing.is_from_torch(model):
-        from ferrule.from_torch.settings import tensors_with, tf32_use
-
-        flags += ["--tf32", tf32_use()] if precision == "auto" else []
-        tensors = tensors_with(model, examples)
-    return Build(flags, _choose_device(device), choose_gpu(place_of(tensors)), target)
-
-
-def _example(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None = None) -> Batch | None:
-    """Only a PyTorch model can take a mapping as one argument."""
-    if isinstance(inputs, Mapping) and not importing.is_from_torch(model):
-        inputs, kwargs = None, {**inputs, **(kwargs or {})}
-    args = () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
-    return Batch("the example inputs", args, dict(kwargs or {})) if args or kwargs else None
-
-
-def _quantizing(
-    build: Build,
-    precision: str,
-    example: Batch | None,
-    quantize: str | None = None,
-    calibration: Iterable[Any] | None = None,
-    keep_float: str | Iterable[str] = (),
-) -> Build:
-    """The reference computes in float64, so the example cannot overflow there."""
-    batches = None if calibration is None else batches_of(calibration)
-    stand_in = None if build.device == "reference" else example
-    return replace(build, quantization=Quantization.of(quantize, keep_float, precision, batches, stand_in))
-
-
-def _compile_file(build: Build, path: Path, weights: Any, dims: Mapping[str, int]) -> CompiledModel:
-    if not isinstance(dims, Mapping):
-        raise InputError(f"dims must be a mapping from names to sizes, got {type(dims).__name__}")
-    flags: list[object] = [*dim_flags(dims), *(f"--weights={each}" for each in paths_of(weights))]
-    if importing.is_artifact(path):
-        artifact = build.compile(path, *flags)
-        compiled = build.model(TextGenerator if is_generator(artifact) else CompiledModel, artifact)
-        if isinstance(weights, Mapping):
-            ports, tied = compiled._artifact.weights, compiled._aliases
-            compiled.set_weights(
-                {n: fitted(p, x) if (p := ports.get(tied.get(n, n))) else x for n, x in weights.items()}
-            )
-        return compiled
-    flags += build.calibration_of_file(path, *dim_flags(dims))
-    if isinstance(weights, Mapping):
-        given = write_tensors(Scratch(), ports_and_arrays(weights))
-        return build.model(CompiledModel, build.compile(path, *flags, "--weights", given))
-    return build.model(CompiledModel, _compile_or_draw_weights(build, path, flags))
-
-
-def _compile_or_draw_weights(build: Build, path: Path, flags: Sequence[object]) -> Artifact:
-    """The compiler says whether the model needs any: it may have only states with first values."""
-    try:
-        return build.compile(path, *flags)
-    except CompileError as error:
-        if not any(each.code == Code.WEIGHTS_MISSING for each in error.diagnostics):
-            raise
-    warnings.warn(f"the weights of '{path}' are random; give weights= or call set_weights()", stacklevel=4)
-    return build.compile(path, *flags, "--random-weights")
-
-
-def _choose_device(device: str) -> str:
-    device = str(device)  # It may be a torch.device.
-    if device not in _DEVICES:
-        raise InputError(f"device must be one of {_DEVICES}, got '{device}'")
-    if device not in ("auto", "cuda"):
-        return device
-    if (reason := why_no_gpu()) is None:
-        return "cuda"
-    if device == "cuda":
-        raise DeviceError(f"there is no GPU: {reason}")
-    warnings.warn(f"running on the simulator; there is no GPU: {reason}", stacklevel=4)
-    return "sim"

@@ -76,3 +76,13 @@ def sizes_of(patterns: Mapping[str, Pattern], shapes: Mapping[str, Sequence[int]
                     f"but {size} in input '{name}'"
                 )
     return sizes
+
+
+def checked_sizes(
+    dimensions: Mapping[str, Dimension], patterns: Mapping[str, Pattern], shapes: Mapping[str, Sequence[int]]
+) -> dict[str, int]:
+    """As `sizes_of`, and each size must be one that its dimension takes."""
+    sizes = sizes_of(patterns, shapes)
+    for name, size in sizes.items():
+        dimensions[name].check(size)
+    return sizes

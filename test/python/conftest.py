@@ -3,7 +3,7 @@ import contextlib
 import pytest
 import torch
 
-from ferrule.building import Build
+from ferrule.compiler.build import Build
 from harness import gpu
 
 torch.set_num_threads(1)  # the tests run side by side

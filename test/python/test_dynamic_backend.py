@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from ferrule import CompiledModel
 from ferrule.backend import runner
-from ferrule.building import Build
 
 
 @torch.no_grad()
@@ -55,8 +55,8 @@ def test_few_shapes_are_remembered_and_none_is_compiled_twice(
 
 
 def test_the_least_recently_used_program_is_dropped(compiled_ranges, monkeypatch):
-    models, model = weakref.WeakSet(), Build.model
-    monkeypatch.setattr(Build, "model", lambda *xs: models.add(made := model(*xs)) or made)
+    models, start = weakref.WeakSet(), CompiledModel.__init__
+    monkeypatch.setattr(CompiledModel, "__init__", lambda self, *xs: models.add(self) or start(self, *xs))
     assert_follows(lambda x: torch.fft.rfft(x).abs(), [4, 6, 4, 8, 4, 6], {"max_programs": 2}, dynamic=True)
     gc.collect()
     assert (len(compiled_ranges), len(models)) == (4, 2)

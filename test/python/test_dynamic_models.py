@@ -11,7 +11,6 @@ from torch import nn
 from torch.export import Dim
 
 import ferrule
-from ferrule.building import Build
 from ferrule.execution import variants
 from ferrule.from_torch import import_family
 from harness import cache
@@ -162,13 +161,13 @@ def test_specialised_dimension_has_variants_with_the_compiled_weights(device):
 
 def test_least_recently_used_variant_goes(monkeypatch):
     monkeypatch.setattr(variants, "MOST_VARIANTS", 3)
-    traced, specialise = [], Build._specialise
+    traced, specialise = [], variants.Recipe.specialise
 
-    def noting(build, family, refused, sizes, weights):
+    def noting(recipe, sizes, weights):
         traced.append(sizes["b"])
-        return specialise(build, family, refused, sizes, weights)
+        return specialise(recipe, sizes, weights)
 
-    monkeypatch.setattr(Build, "_specialise", noting)
+    monkeypatch.setattr(variants.Recipe, "specialise", noting)
     with pytest.warns(UserWarning, match="'b'"):
         compiled = compile_dynamic(lambda x: x / int(x.shape[0]), [torch.ones(2)], [{0: BATCH}], "reference")
     for size in 3, 4, 3, 5, 3, 2, 4:

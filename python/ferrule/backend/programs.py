@@ -9,6 +9,7 @@ from ferrule import api
 from ferrule.backend.aliasing import Results
 from ferrule.backend.options import Options
 from ferrule.backend.tracing import OfTensors
+from ferrule.compiler.planning import example_batch, plan_build, with_quantization
 from ferrule.errors import CannotVaryError, CompileError, ModelError
 from ferrule.execution.compiled import CompiledModel
 from ferrule.from_torch import import_family
@@ -75,9 +76,10 @@ class Programs:
         module, tensors = OfTensors(self._results, arguments, axes), tuple(filter(is_data, arguments))
         family = import_family(module, tensors, (self._sizes.notation(arguments, sizes),))
         assert family is not None
-        build, source = api._plan(module, tensors, **self._options.of_compile), family.translate({})
-        build = api._quantizing(build, self._options.precision, api._example(module, tensors))
-        model = build.model(CompiledModel, build.compile_imported(source, None, sizes), source)
+        build, source = plan_build(module, tensors, **self._options.of_compile), family.translate({})
+        build = with_quantization(build, self._options.precision, example_batch(module, tensors))
+        artifact = build.compile_imported(source, None, sizes)
+        model = CompiledModel(artifact, build.device, source.flatten, source.rebuild)
         return self._keep(Program(model, fixed, [branch.signature for branch in source.network.branches]))
 
     def _keep(self, program: Program) -> Program:

@@ -1,13 +1,10 @@
 """A private copy of a `.ferrule` file."""
 
-import json
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ferrule.compiler.driver import run_tool
+from ferrule.compiler.driver import inspect, run_tool
 from ferrule.net import Array, DType, Port
 from ferrule.ports.calling import Calling
 from ferrule.ports.shapes import PortShapes
@@ -18,22 +15,17 @@ from ferrule.storage.tensor_files import write_tensors
 
 
 class Artifact:
-    """The result of `ferrule compile MODEL FLAGS`, which also verifies a MODEL that is an artifact."""
-
-    # The file does not hold this.
-    report: QuantizationReport | None = None
+    """What the compiler has written, with the weights that have been replaced since."""
 
     def __init__(
-        self, model: Path | Scratch, *flags: object, variables: Mapping[str, str] | None = None
+        self, file: Scratch, variables: Mapping[str, str], report: QuantizationReport | None
     ) -> None:
-        self._file = Scratch()
+        """`variables` are those that the compiler ran under. The file does not hold the `report`."""
+        self._file, self._variables, self.report = file, variables, report
         self._replaced: dict[str, Array] = {}
         # The first values of the states that have been replaced since.
         self._first: dict[str, Array] = {}
-        self._variables = variables
-        source = model.absolute() if isinstance(model, Path) else model
-        run_tool("compile", source, *flags, "-o", self._file, variables=variables)
-        self.info: dict[str, Any] = json.loads(run_tool("inspect", self._file, "--json"))
+        self.info = inspect(file)
         self.weights = {
             each["name"]: Port(each["name"], tuple(each["shape"]), DType(each["dtype"]))
             for each in self.info["weights"]
@@ -41,7 +33,7 @@ class Artifact:
         self.calling = Calling(**self.info["calling"])
         self.shapes = PortShapes(self.info)
         self.dimensions = self.shapes.dimensions
-        self.ports = self.shapes.at({name: dimension.size for name, dimension in self.dimensions.items()})
+        self.ports = self.shapes.at_defaults()
         self.states = frozenset(port["name"] for port in self.info["weights"] if port.get("state"))
 
     def explain(self) -> str:

@@ -3,9 +3,38 @@
 import ctypes
 import functools
 import sys
+import warnings
+from dataclasses import dataclass
 from typing import Any
 
+from ferrule.errors import DeviceError, InputError
 from ferrule.storage.tensors import Place, is_cuda
+
+_KINDS = ("auto", "cuda", "sim", "reference")
+
+
+@dataclass(frozen=True)
+class Device:
+    # "cuda", "sim" or "reference".
+    kind: str
+    # The index of the GPU that the model is for. It decides the target, and is where tuning runs.
+    gpu: int
+
+
+def choose_device(kind: str, place: Place) -> Device:
+    """`place` is where the model's tensors are. Only "auto" falls back to the simulator."""
+    kind = str(kind)  # It may be a torch.device.
+    if kind not in _KINDS:
+        raise InputError(f"device must be one of {_KINDS}, got '{kind}'")
+    if kind in ("auto", "cuda"):
+        if (reason := why_no_gpu()) is None:
+            kind = "cuda"
+        elif kind == "cuda":
+            raise DeviceError(f"there is no GPU: {reason}")
+        else:
+            warnings.warn(f"running on the simulator; there is no GPU: {reason}", stacklevel=4)
+            kind = "sim"
+    return Device(kind, _choose_gpu(place))
 
 
 @functools.cache
@@ -26,7 +55,7 @@ def torch_on_gpu() -> Any:
     return torch if torch is not None and torch.cuda.is_initialized() else None
 
 
-def choose_gpu(place: Place) -> int:
+def _choose_gpu(place: Place) -> int:
     """The index of the GPU of `place`, else of PyTorch's current one, else of the first."""
     if is_cuda(place):
         return int(place.index)

@@ -1,10 +1,13 @@
 """Runs the native `ferrule` command."""
 
 import functools
+import json
 import os
 import subprocess
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 from ferrule.compiler.installation import environment, find
 from ferrule.diagnostics import Code, read_diagnostics
@@ -69,3 +72,11 @@ def run_tool(
 
 def dim_flags(sizes: Sizes) -> list[str]:
     return [f"--dim={name}={size}" for name, size in sizes.items()]
+
+
+def inspect(
+    model: Path | Scratch, *flags: object, variables: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    """What `ferrule inspect --json` prints."""
+    info: dict[str, Any] = json.loads(run_tool("inspect", model, *flags, "--json", variables=variables))
+    return info

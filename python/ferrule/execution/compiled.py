@@ -10,17 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from ferrule.compiler.artifact import Artifact
+from ferrule.compiler.devices import Device
 from ferrule.composites.randomness import GENERATOR, SEED_LIMIT, first_state
 from ferrule.dimensions import Sizes, sizes_of
 from ferrule.errors import DeviceError, InputError
 from ferrule.execution.cuda_executor import CudaExecutor
 from ferrule.execution.executor import Executor
+from ferrule.execution.host_executor import HostExecutor
 from ferrule.execution.profiler import run_profiler
 from ferrule.execution.repeat import Repeat
 from ferrule.net import Array
 from ferrule.ports.calling import by_name, in_order
 from ferrule.ports.views import View, Views
 from ferrule.profiling import Profile
+from ferrule.progress import doing
 from ferrule.quantization.report import QuantizationReport
 from ferrule.storage.files import ARTIFACT, replacing
 from ferrule.storage.scratch import Scratch
@@ -40,13 +43,12 @@ class CompiledModel:
     def __init__(
         self,
         artifact: Artifact,
-        device: str,
-        executor: Executor,
+        device: Device,
         flatten: Flatten | None = None,
         rebuild: Rebuild | None = None,
     ) -> None:
-        self.device = device
-        self._artifact, self._executor = artifact, executor
+        self.device = device.kind
+        self._artifact, self._executor = artifact, _executor_on(device, artifact)
         self._flatten, self._rebuild = flatten, rebuild
         calling = artifact.calling
         views = Views.of(artifact.ports, calling)
@@ -323,3 +325,10 @@ class CompiledModel:
         if self._rebuild:
             return self._rebuild(outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _executor_on(device: Device, artifact: Artifact) -> Executor:
+    if device.kind == "cuda":
+        with doing("loading the weights"):
+            return CudaExecutor(artifact, device.gpu)
+    return HostExecutor(artifact, device.kind)

@@ -1,17 +1,21 @@
 """A compiled model with dimensions that cannot vary, which compiles for their sizes as it meets them."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ferrule.dimensions import Dimension, Pattern, Sizes, shape_at, sizes_of
+from ferrule.compiler.build import Build
+from ferrule.compiler.families import Reasons, compile_family
+from ferrule.dimensions import Sizes, checked_sizes, shape_at
 from ferrule.errors import InputError
 from ferrule.execution.compiled import CompiledModel
 from ferrule.profiling import Profile
 from ferrule.storage.constants import is_constant
 from ferrule.storage.tensors import Tensor, as_tensor, is_torch
 from ferrule.storage.weight_values import fitted, without_fixed
+from ferrule.translation.family import Family
 from ferrule.translation.weights import Weights
 
 MOST_VARIANTS = 8
@@ -31,11 +35,31 @@ class Variant:
 class Recipe:
     """How to make further variants."""
 
-    dimensions: Mapping[str, Dimension]
-    # The shape of each input, in order.
-    patterns: Sequence[Pattern]
-    # It also takes the present weights, which a calibration must run on.
-    specialise: Callable[[Sizes, Mapping[str, Tensor]], Variant]
+    build: Build
+    family: Family
+    refused: Reasons
+
+    def specialise(self, sizes: Sizes, weights: Mapping[str, Tensor]) -> Variant:
+        """A calibration must run on the present `weights`."""
+        given = Weights(weights) if self.build.quantization.batches else None
+        with self.build.reading():
+            artifact, source, refused = compile_family(self.build, self.family, self.refused, sizes, given)
+        model = CompiledModel(artifact, self.build.device, source.flatten, source.rebuild)
+        return Variant(model, {name: sizes[name] for name in refused})
+
+
+def model_of_family(build: Build, family: Family, weights: Weights | None) -> CompiledModel:
+    """It has variants only if some dimension cannot vary."""
+    artifact, source, refused = compile_family(build, family, {}, weights=weights)
+    if not refused:
+        return CompiledModel(artifact, build.device, source.flatten, source.rebuild)
+    reasons = "; ".join(f"'{name}': {reason}" for name, reason in refused.items())
+    message = f"the model is compiled for each size of these dimensions, and keeps {MOST_VARIANTS} variants"
+    warnings.warn(f"{message}: {reasons}", stacklevel=3)
+    recipe = Recipe(build, family.snapshot(), refused)
+    model = VariedModel(artifact, build.device, source.flatten, source.rebuild)
+    model.vary(recipe, weights)
+    return model
 
 
 class VariedModel(CompiledModel):
@@ -49,10 +73,11 @@ class VariedModel(CompiledModel):
     _holder: Variant | None
     _latest: Variant | None
 
-    def vary(self, fixed: Sizes, recipe: Recipe, given: Weights | None = None) -> None:
+    def vary(self, recipe: Recipe, given: Weights | None = None) -> None:
         """The first variant has been `given` its weights, and others may need more of them."""
-        self._recipe, self._first_fixed = recipe, fixed
-        self._all_patterns = dict(zip(self._inputs, recipe.patterns, strict=True))
+        self._recipe = recipe
+        self._first_fixed = {name: recipe.family.sizes[name] for name in recipe.refused}
+        self._all_patterns = dict(zip(self._inputs, recipe.family.patterns, strict=True))
         # Weights that the first variant does not use: new values, and those that a weights file lacked.
         self._replacements: dict[str, Tensor] = {}
         self._lacking: set[str] = set()
@@ -64,7 +89,7 @@ class VariedModel(CompiledModel):
         vars(self).update(self._without_variants())
 
     def _without_variants(self) -> dict[str, Any]:
-        sizes = {name: dimension.size for name, dimension in self._recipe.dimensions.items()}
+        sizes = self._recipe.family.sizes
         return {"_others": [], "_held_sizes": sizes, "_held": {}, "_holder": None, "_latest": None}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -142,10 +167,7 @@ class VariedModel(CompiledModel):
 
     def _checked_sizes(self, values: Mapping[str, Tensor]) -> dict[str, int]:
         shapes = {name: as_tensor(f"input '{name}'", value).shape for name, value in values.items()}
-        sizes = sizes_of(self._all_patterns, shapes)
-        for name, size in sizes.items():
-            self._recipe.dimensions[name].check(size)
-        return sizes
+        return checked_sizes(self._recipe.family.dimensions, self._all_patterns, shapes)
 
     def _model(self, variant: Variant | None) -> CompiledModel:
         return variant.model if variant else self

@@ -57,6 +57,9 @@ class PortShapes:
         )
         return Ports(sizes, inputs, outputs)
 
+    def at_defaults(self) -> Ports:
+        return self.at({name: dimension.size for name, dimension in self.dimensions.items()})
+
     def check(self, sizes: Sizes) -> None:
         for name, size in sizes.items():
             self.dimensions[name].check(size)

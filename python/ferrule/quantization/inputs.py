@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ferrule.dimensions import Dimension, Pattern, Sizes, shape_at, sizes_of
+from ferrule.dimensions import Dimension, Pattern, Sizes, checked_sizes, shape_at
 from ferrule.errors import InputError
 from ferrule.net import Array, Port
 from ferrule.ports.calling import in_order
@@ -48,7 +48,7 @@ class Inputs:
     def of_info(cls, info: Mapping[str, Any]) -> "Inputs":
         """From what `ferrule inspect --json` prints of a `.mlir` model."""
         shapes = PortShapes(info)
-        ports = shapes.at({name: each.size for name, each in shapes.dimensions.items()}).inputs
+        ports = shapes.at_defaults().inputs
         views = {name: View.of("input", port) for name, port in ports.items()}
         return cls(views, {name: shapes.pattern(name) for name in views}, shapes.dimensions)
 
@@ -56,17 +56,12 @@ class Inputs:
         try:
             values = in_order(self.views, self.flatten, batch.args, batch.kwargs)
             given = {n: as_tensor(f"input '{n}'", x) for n, x in zip(self.views, values, strict=True)}
-            sizes = {**self._checked_sizes(given), **self.fixed}
+            shapes = {name: tensor.shape for name, tensor in given.items()}
+            sizes = {**checked_sizes(self.dimensions, self.patterns, shapes), **self.fixed}
             stored = [self._stored(name, tensor, sizes) for name, tensor in given.items()]
         except InputError as error:
             raise InputError(f"{batch.name}: {error}") from None
         return write_tensors(Scratch(), stored)
-
-    def _checked_sizes(self, given: Mapping[str, Tensor]) -> Sizes:
-        sizes = sizes_of(self.patterns, {name: tensor.shape for name, tensor in given.items()})
-        for name, size in sizes.items():
-            self.dimensions[name].check(size)
-        return sizes
 
     def _stored(self, name: str, tensor: Tensor, sizes: Sizes) -> tuple[Port, Array]:
         view, shape = self.views[name], shape_at(self.patterns[name], sizes)

@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from ferrule.building import Build
 from ferrule.compiler.artifact import Artifact
+from ferrule.compiler.build import Build
 from ferrule.errors import InputError
 from ferrule.execution.compiled import CompiledModel
 from ferrule.execution.cuda_executor import CudaExecutor

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from ferrule.building import Build
 from ferrule.compiler.artifact import Artifact
+from ferrule.compiler.build import Build
 from ferrule.errors import InputError, ModelError
 from ferrule.execution.compiled import CompiledModel
 from ferrule.net import Array
@@ -90,7 +90,7 @@ class SmallerBatches:
             del self._programs[next(iter(self._programs))]
             message = "the step compiles again for each smaller batch; declare what varies in dynamic_shapes"
             warnings.warn(message, stacklevel=5)
-        return _Program(self._build.model(CompiledModel, artifact), sources)
+        return _Program(CompiledModel(artifact, self._build.device), sources)
 
     def _handed_over(
         self, step: CompiledModel, sources: Mapping[str, str], held: Mapping[str, Array]

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ferrule.building import Build
 from ferrule.compiler.artifact import Artifact
+from ferrule.compiler.build import Build
 from ferrule.errors import InputError
 from ferrule.execution.compiled import CompiledModel
 from ferrule.net import Array, DType
@@ -62,7 +62,7 @@ class TrainingStep(CompiledModel):
     """What `ferrule.compile_training` returns. A call or a replay is one step, whose output is the loss."""
 
     def __init__(self, artifact: Artifact, build: Build, source: ImportedStep) -> None:
-        super().__init__(artifact, build.device, build.executor(artifact), source.imported.flatten)
+        super().__init__(artifact, build.device, source.imported.flatten)
         self._follower, self._keys, self._unused = source.follower, source.keys, dict(source.unused)
         self._accumulate, self._shapes = source.accumulate, [view.shape for view in self._inputs.values()]
         self._smaller: SmallerBatches | None = SmallerBatches(
