@@ -16,10 +16,11 @@ from ferrule.from_onnx.dataflow import check_names, needed_nodes
 from ferrule.from_onnx.files import read_model, read_tensor
 from ferrule.from_onnx.literals import literals
 from ferrule.from_onnx.regions import Region, translate_branches
+from ferrule.from_onnx.schemas import standard_opset
 from ferrule.from_onnx.states import State, fed_inputs, split_off_states
 from ferrule.from_onnx.table import OLDEST_OPSET
 from ferrule.from_onnx.tensors import DTYPES, FOUR_BITS, Bounded, as_value, code_of, holder_of, numpy_type
-from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError, standard_opset
+from ferrule.from_onnx.walk import Lost, Scope, Walk, WeightsDecideShapeError
 from ferrule.net import Array, Network, Port, Value
 from ferrule.net.deferred import Deferred
 from ferrule.net.shapes import require

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 
 from ferrule.composites.randomness import Generator
@@ -24,9 +23,10 @@ from ferrule.from_onnx.node import Node, NotConstantError
 from ferrule.from_onnx.old_node import OldNode
 from ferrule.from_onnx.overruns import Overruns
 from ferrule.from_onnx.regions import UndecidedError, decide
+from ferrule.from_onnx.schemas import NO_TRANSLATION, full_name, infer_types, schema_of, standard_opset
 from ferrule.from_onnx.selecting import SELECTORS
 from ferrule.from_onnx.sequences import MAKERS, READERS, Items
-from ferrule.from_onnx.table import NEWEST_OPSET, OLDEST_OPSET, TRANSLATORS, contributed_ops, supported_ops
+from ferrule.from_onnx.table import OLDEST_OPSET, TRANSLATORS, contributed_ops, supported_ops
 from ferrule.from_onnx.tensors import (
     DTYPES,
     Bounded,
@@ -39,11 +39,8 @@ from ferrule.from_onnx.tensors import (
 from ferrule.net import Builder, Value
 from ferrule.net.shapes import require
 
-STANDARD_DOMAINS = ("", "ai.onnx")
 _TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
 _DEEPEST_CALL = 64
-_LONGEST_SHAPE = 64
-_NO_TRANSLATION = "the op is not supported"
 
 
 class Lost:
@@ -75,10 +72,6 @@ class Scope:
     def __getitem__(self, name: str) -> Entry:
         require(name in self.tensors, f"no input, initializer or earlier node defines '{name}'")
         return self.tensors[name]
-
-
-def standard_opset(imports: Iterable[onnx.OperatorSetIdProto], default: int) -> int:
-    return next((entry.version for entry in imports if entry.domain in STANDARD_DOMAINS), default)
 
 
 class Walk:
@@ -138,12 +131,12 @@ class Walk:
     def _node(self, node: onnx.NodeProto, entries: Sequence[Entry | None], scope: Scope) -> Sequence[Entry]:
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, entries, scope)
-        if _full_name(node) in contributed_ops():
+        if full_name(node) in contributed_ops():
             return self._contributed(node, entries, scope)
-        schema = _schema(node, scope.opset)
+        schema = schema_of(node, scope.opset)
         if any(isinstance(entry, Lost) for entry in entries):
             is_listed = node.op_type in (*supported_ops(), *old_ops.RETIRED)
-            require(is_listed or functions.has_body(schema), _NO_TRANSLATION)
+            require(is_listed or functions.has_body(schema), NO_TRANSLATION)
             return [Lost() for _ in node.output]
         if node.op_type in MAKERS or node.op_type in READERS:
             return [self._sequence(node, schema, entries)]
@@ -172,7 +165,7 @@ class Walk:
             return folded
         # ONNX's check rejects any deprecated version, such as the first of GroupNormalization.
         is_checked = not scope.definition and not schema.deprecated
-        types = _infer(schema, node, inputs, scope.opset, self.elements) if is_checked else {}
+        types = infer_types(schema, node, inputs, scope.opset, self.elements) if is_checked else {}
         if node.op_type in TRANSLATORS:
             results = self._translate(view, TRANSLATORS[node.op_type])
             for name, result in zip(node.output, results, strict=False):
@@ -186,7 +179,7 @@ class Walk:
         body = functions.standard_body(schema, node, [type_of(tensor) for tensor in inputs], scope.opset)
         if body is None:
             inner = f"its definition needs {node.op_type}, which is not supported"
-            raise ModelError(inner if scope.definition else _NO_TRANSLATION)
+            raise ModelError(inner if scope.definition else NO_TRANSLATION)
         return self._call(body, node, inputs, replace(scope, definition=True))
 
     def _contributed(
@@ -331,8 +324,8 @@ class Walk:
                 reason, blamed = f"{reason}, but depends on the input {', '.join(map(repr, names))}", set()
             elif weights := [name for value, name in self.weights.items() if value in sources]:
                 raise WeightsDecideShapeError(weights)
-        op = _full_name(node)
-        if blamed and (reason != _NO_TRANSLATION or op in supported_ops()):
+        op = full_name(node)
+        if blamed and (reason != NO_TRANSLATION or op in supported_ops()):
             self.blame = self.blame or CannotVaryError(blamed, f"{op} at {label}: {reason}")
         elif (op, label, reason) not in self.refused:  # The body of a loop may be translated twice.
             self.refused.append((op, label, reason))
@@ -349,7 +342,7 @@ class Walk:
     def _guess(self, node: onnx.NodeProto, entries: Sequence[Entry | None], opset: int) -> list[Entry]:
         """Stand-ins for the results of a refused node, so that the nodes behind it can still be judged."""
         try:
-            types = _infer(_schema(node, opset), node, _tensors(entries), opset, self.elements)
+            types = infer_types(schema_of(node, opset), node, _tensors(entries), opset, self.elements)
         except ModelError:
             types = {}
         return [self._stand_in(types.get(name, onnx.TypeProto()).tensor_type) for name in node.output]
@@ -395,43 +388,3 @@ def _label(node: onnx.NodeProto) -> str:
     label: str = node.name or next((name for name in node.output if name), node.op_type)
     scopes = next((entry.value for entry in node.metadata_props if entry.key == _TORCH_SCOPES), "")
     return "/".join([*re.findall(r"'([^']+)'", scopes.replace("'', ", ""))[-2:-1], label])
-
-
-def _full_name(node: onnx.NodeProto) -> str:
-    return node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
-
-
-def _schema(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema:
-    require(node.domain in STANDARD_DOMAINS, _NO_TRANSLATION)
-    require(onnx.defs.has(node.op_type, opset), f"opset {opset} has no such op")
-    schema = onnx.defs.get_schema(node.op_type, opset)
-    require(schema.since_version <= NEWEST_OPSET, f"its versions after {NEWEST_OPSET} are not supported")
-    return schema
-
-
-def _infer(
-    schema: onnx.defs.OpSchema,
-    node: onnx.NodeProto,
-    inputs: Sequence[Tensor | None],
-    opset: int,
-    elements: ElementTypes,
-) -> Mapping[str, onnx.TypeProto]:
-    """Checks the node against the standard, and gives the types of its results as far as ONNX knows them."""
-    given = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if tensor is not None}
-    data = {
-        name: onnx.numpy_helper.from_array(tensor.astype(np.int64) if tensor.dtype == np.int32 else tensor)
-        for name, tensor in given.items()
-        if isinstance(tensor, np.ndarray) and tensor.size <= _LONGEST_SHAPE
-    }
-    try:
-        types = {name: type_of(tensor, elements.code_of(tensor)) for name, tensor in given.items()}
-        return onnx.shape_inference.infer_node_outputs(
-            schema, node, types, data, opset_imports=[onnx.helper.make_opsetid("", opset)]
-        )
-    except (
-        onnx.checker.ValidationError,
-        onnx.shape_inference.InferenceError,
-        RuntimeError,
-        ValueError,
-    ) as error:
-        raise ModelError(f"it is not valid ONNX: {str(error).strip()}") from error

@@ -1,13 +1,11 @@
 """A compiled training step."""
 
-import json
 import math
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,21 +16,17 @@ from ferrule.errors import InputError
 from ferrule.execution.compiled import CompiledModel
 from ferrule.net import Array, DType
 from ferrule.storage.constants import is_constant, restore_constants
-from ferrule.storage.files import SAFETENSORS, kind_of, replacing
 from ferrule.storage.scratch import Scratch
-from ferrule.storage.tensor_files import Entry, Safetensors
+from ferrule.storage.tensor_files import Entry
 from ferrule.storage.tensors import Tensor, from_stored, is_torch, to_stored, torch_dtype
 from ferrule.training import names
+from ferrule.training.checkpoints import Checkpoint, write_checkpoint
 from ferrule.training.smaller_batches import Shapes, SmallerBatches
 from ferrule.translation.imported import Imported
 
 if TYPE_CHECKING:
     from ferrule.training.options import Follower
 
-# In a file's metadata: the tensors that are left from the file that a checkpoint replaced, as a JSON list.
-_KEPT = "ferrule.kept"
-# And in words, what kind of step has summed its gradients.
-_SUMMED_BY = "ferrule.summed_by"
 # How the names start of the states that mean nothing right after an update.
 _PARTIAL = (names.prefix(names.GRADIENT_SUM), names.prefix(names.AT_LAST_UPDATE))
 # And of those that a step has or lacks according to its options.
@@ -159,28 +153,15 @@ class TrainingStep(CompiledModel):
             self._take_options(self._follower.numbers_changed())
             entries = {n: Entry.of(ports[n].dtype, x) for n, x in self._executor.get_weights(ports).items()}
             entries |= {n: Entry.of(dtype, to_stored(self._unused[n], dtype)) for n, dtype in self._savable()}
-        with replacing(path, SAFETENSORS) as file:
-            is_merged = Path(path).is_file() and kind_of(Path(path))
-            old = Safetensors.read(path) if is_merged else Safetensors({})
-            metadata = {key: text for key, text in old.metadata.items() if key not in (_KEPT, _SUMMED_BY)}
-            if names.ACCUMULATED in ports:
-                metadata[_SUMMED_BY] = self._describe_sums()
-            if kept := [name for name in old.entries if name not in entries]:
-                metadata[_KEPT] = json.dumps(kept)
-            Safetensors({**old.entries, **entries}, metadata).write(file)
+        write_checkpoint(path, entries, self._describe_sums() if names.ACCUMULATED in ports else None)
 
     def load_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Resumes from a checkpoint of the same model and kind of optimiser. Any other changes nothing."""
         import torch
 
-        file, ports = Safetensors.read(path), self._artifact.weights
-        kept = json.loads(file.metadata.get(_KEPT, "[]"))
-        given = {n: entry.values(f"'{n}' in '{path}'") for n, entry in file.entries.items() if n not in kept}
-        given = self._with_own_constants(self._upgraded(given, path))
-        if (
-            given.get(names.ACCUMULATED)
-            and (theirs := file.metadata.get(_SUMMED_BY)) != self._describe_sums()
-        ):
+        saved, ports = Checkpoint.read(path), self._artifact.weights
+        given = self._with_own_constants(self._upgraded(saved.values, path))
+        if given.get(names.ACCUMULATED) and (theirs := saved.summed_by) != self._describe_sums():
             raise InputError(
                 f"'{path}' was saved between two updates, by a step with {theirs}, so it does not fit one "
                 f"with {self._describe_sums()}; load one that was saved right after an update"
@@ -194,7 +175,7 @@ class TrainingStep(CompiledModel):
                 theirs, ours = ("Adam", "AdamW") if own else ("AdamW", "Adam")
                 raise InputError(f"'{path}' is a checkpoint of {theirs}, but this step's optimiser is {ours}")
         tensors = {name: torch.from_numpy(values.copy()) for name, values in given.items()}
-        bf16 = {n for n, entry in file.entries.items() if entry.dtype is DType.bf16 and not is_constant(n)}
+        bf16 = {name for name in saved.bf16 if not is_constant(name)}
         made_here = {n for n in ports if is_constant(n) or n.startswith(_PARTIAL)}
         bf16 |= {name for name in made_here if ports[name].dtype is DType.bf16}
         self.set_weights({name: x.bfloat16() if name in bf16 else x for name, x in tensors.items()})
