@@ -31,6 +31,11 @@ def place(device):
 
 
 @pytest.fixture
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
 def seeded_inference():
     torch.manual_seed(0)
     with torch.no_grad():

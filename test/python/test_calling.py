@@ -28,13 +28,7 @@ CALLING = {
     "fixed_weights": {},
 }
 
-pytestmark = pytest.mark.usefixtures("_no_gradients")
-
-
-@pytest.fixture
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("seeded_inference")
 
 
 class Nested(nn.Module):

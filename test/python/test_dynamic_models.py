@@ -30,14 +30,12 @@ from harness.sizes import assert_one_artifact
 from models import Function
 from networks import calibrate
 
-pytestmark = pytest.mark.filterwarnings("error:the model is compiled for each size")
+pytestmark = [
+    pytest.mark.filterwarnings("error:the model is compiled for each size"),
+    pytest.mark.usefixtures("seeded"),
+]
 needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no CUDA")
 BOTH = ({0: BATCH, 1: LENGTH},)
-
-
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
 
 
 def assert_serves(compiled, model, largest, *shapes):

@@ -15,6 +15,8 @@ from harness.training import UNUSED, OfParameters, first_gradients, weighted_sum
 # For f16, whose roundings hide less than those of bf16.
 BOUND = 2e-3
 
+pytestmark = pytest.mark.usefixtures("seeded")
+
 
 def compile_step(model, loss_fn, batch, device, precision="f16"):
     optimizer = torch.optim.SGD(model.parameters(), 0, momentum=0.9)
@@ -40,11 +42,6 @@ def check(model, loss_fn, batch, device, precision="f16", bound=BOUND):
     for name, parameter in exact.named_parameters():
         assert (found[name] - parameter.grad).norm() <= bound * parameter.grad.norm(), name
     return plan_of(step)
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
 
 
 @pytest.mark.parametrize(

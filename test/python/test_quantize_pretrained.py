@@ -31,15 +31,12 @@ PAGE_TOKENS = 384
 is_asked_for = pytest.mark.skipif(
     not os.environ.get("FERRULE_PRETRAINED"), reason="FERRULE_PRETRAINED is not set"
 )
-pytestmark = pytest.mark.parametrize(
-    "device", [pytest.param("sim", marks=is_asked_for), pytest.param("cuda", marks=pytest.mark.gpu)]
-)
-
-
-@pytest.fixture(autouse=True)
-def _no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = [
+    pytest.mark.parametrize(
+        "device", [pytest.param("sim", marks=is_asked_for), pytest.param("cuda", marks=pytest.mark.gpu)]
+    ),
+    pytest.mark.usefixtures("seeded_inference"),
+]
 
 
 def fetched(load, name, **options):

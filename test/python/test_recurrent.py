@@ -13,7 +13,10 @@ from harness import onnx_models
 from harness.dynamic import ranges_of
 from harness.modules import Holder, compiled
 
-pytestmark = pytest.mark.filterwarnings("ignore:The tensor attributes", "ignore:LSTM with projections")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:The tensor attributes", "ignore:LSTM with projections"),
+    pytest.mark.usefixtures("seeded_inference"),
+]
 
 LAYERS = {
     "lstm_stack": lambda: nn.LSTM(3, 4, 3, batch_first=True),
@@ -23,13 +26,6 @@ LAYERS = {
     "gru_both_ways": lambda: nn.GRU(3, 4, bidirectional=True, batch_first=True),
     "rnn": lambda: nn.RNN(3, 4, 2, nonlinearity="relu"),
 }
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
 
 
 def assert_matches(model, *inputs, **options):

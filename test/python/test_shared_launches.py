@@ -15,6 +15,8 @@ from harness.driver import inspect
 ROWS, WIDTH = 72, 64
 BOUNDS = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1e-2}
 
+pytestmark = pytest.mark.usefixtures("seeded")
+
 
 def error_of(found, exact):
     return float((found.double() - exact).norm() / exact.norm())
@@ -30,11 +32,6 @@ def count_launches(module, inputs, dtype, device, **options):
     assert error_of(found, exact) < max(BOUNDS[dtype], 2 * error_of(module(*inputs), exact))
     model.save("model.ferrule")
     return len(inspect("model.ferrule")["launches"])
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
 
 
 class Layers(nn.ModuleDict):

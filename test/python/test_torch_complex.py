@@ -8,10 +8,7 @@ from torch import fft, randn, tensor, view_as_complex, view_as_real
 
 from harness.translation import check, check_refused
 
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def test_a_spectrogram_and_its_phases(device):

@@ -9,23 +9,16 @@ import torch.nn.functional as F
 from torch import nn, tensor
 
 import ferrule
-from models import Function
+from harness.translation import run
 
 INF, NAN = math.inf, math.nan
 
-
-def run(function, *inputs, device="reference"):
-    return ferrule.compile(Function(function), inputs, device=device, precision="strict")(*inputs)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def check(function, *inputs, device="reference"):
     actual, expected = run(function, *inputs, device=device), function(*inputs)
     torch.testing.assert_close(actual, expected, rtol=2e-5, atol=2e-5, equal_nan=True)
-
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
 
 
 @pytest.mark.parametrize("length", [5, 41, 3001])

@@ -14,10 +14,7 @@ SIZES = torch.cat([torch.logspace(-36, 38, 223), torch.linspace(0, 12, 481), 1 -
 EVERYWHERE = torch.cat([SIZES, -SIZES, tensor([INF, -INF, NAN])])
 EDGES = tensor([0.0, -0.0, 1, -1, 0.3, -7, 1e-30, 2e30, -3e38, INF, -INF, NAN])
 
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def test_relative_accuracy(device):

@@ -10,10 +10,7 @@ from torchvision import ops, transforms
 
 from harness.translation import check, check_refused
 
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def test_a_camera_frame(device):

@@ -8,6 +8,7 @@ from torch import nn, tensor
 import ferrule
 from harness.modules import compiled, with_buffers
 from harness.training import UNUSED, OfParameters, compile_step, first_gradients, weighted_sum
+from harness.translation import run
 from models import Function
 
 X = torch.arange(1.0, 13).view(3, 4)
@@ -37,10 +38,6 @@ WRITES = {
     "index_add": lambda x, i, rows: x.index_add(0, i, rows, alpha=2),
     "index_copy": lambda x, i, rows: x.index_copy(0, i, rows),
 }
-
-
-def run(function, *inputs, device="reference"):
-    return ferrule.compile(Function(function), inputs, device=device, precision="strict")(*inputs)
 
 
 def with_each(functions):

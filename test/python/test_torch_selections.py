@@ -11,10 +11,7 @@ from transformers import MixtralConfig, MixtralModel
 from harness.modules import Holder
 from harness.translation import check, check_calls, check_refused, run
 
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def test_updates_under_a_mask(device):

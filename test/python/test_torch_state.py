@@ -15,10 +15,7 @@ import ferrule
 from harness.modules import Holder, compiled, with_buffers
 from harness.translation import check_calls, check_refused
 
-
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def caches(self, x, at):
