@@ -3,7 +3,7 @@ import contextlib
 import pytest
 import torch
 
-from ferrule.building import Build
+from ferrule.compiler.build import Build
 from harness import gpu
 
 torch.set_num_threads(1)  # the tests run side by side
@@ -28,6 +28,11 @@ def place(device):
     torch.compiler.reset()
     torch.manual_seed(0)
     return "cuda" if device == "cuda" and torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture
+def seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture

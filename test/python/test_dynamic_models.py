@@ -11,8 +11,7 @@ from torch import nn
 from torch.export import Dim
 
 import ferrule
-from ferrule.building import Build
-from ferrule.dynamic import variants
+from ferrule.execution import variants
 from ferrule.from_torch import import_family
 from harness import cache
 from harness.dynamic import (
@@ -31,14 +30,12 @@ from harness.sizes import assert_one_artifact
 from models import Function
 from networks import calibrate
 
-pytestmark = pytest.mark.filterwarnings("error:the model is compiled for each size")
+pytestmark = [
+    pytest.mark.filterwarnings("error:the model is compiled for each size"),
+    pytest.mark.usefixtures("seeded"),
+]
 needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no CUDA")
 BOTH = ({0: BATCH, 1: LENGTH},)
-
-
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
 
 
 def assert_serves(compiled, model, largest, *shapes):
@@ -162,13 +159,13 @@ def test_specialised_dimension_has_variants_with_the_compiled_weights(device):
 
 def test_least_recently_used_variant_goes(monkeypatch):
     monkeypatch.setattr(variants, "MOST_VARIANTS", 3)
-    traced, specialise = [], Build._specialise
+    traced, specialise = [], variants.Recipe.specialise
 
-    def noting(build, family, refused, sizes, weights):
+    def noting(recipe, sizes, weights):
         traced.append(sizes["b"])
-        return specialise(build, family, refused, sizes, weights)
+        return specialise(recipe, sizes, weights)
 
-    monkeypatch.setattr(Build, "_specialise", noting)
+    monkeypatch.setattr(variants.Recipe, "specialise", noting)
     with pytest.warns(UserWarning, match="'b'"):
         compiled = compile_dynamic(lambda x: x / int(x.shape[0]), [torch.ones(2)], [{0: BATCH}], "reference")
     for size in 3, 4, 3, 5, 3, 2, 4:

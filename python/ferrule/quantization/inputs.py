@@ -4,17 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ferrule.calling import in_order
-from ferrule.dimensions import Dimension, Pattern, Sizes, shape_at, sizes_of
-from ferrule.dynamic.family import Family
+from ferrule.dimensions import Dimension, Pattern, Sizes, checked_sizes, shape_at
 from ferrule.errors import InputError
-from ferrule.files import Scratch
-from ferrule.imported import Flatten, Imported
 from ferrule.net import Array, Port
-from ferrule.port_shapes import PortShapes
+from ferrule.ports.calling import in_order
+from ferrule.ports.shapes import PortShapes
+from ferrule.ports.views import View
 from ferrule.quantization.batches import Batch
-from ferrule.tensor_files import write_tensors
-from ferrule.tensors import Tensor, View, as_tensor, to_stored
+from ferrule.storage.scratch import Scratch
+from ferrule.storage.tensor_files import write_tensors
+from ferrule.storage.tensors import Tensor, as_tensor, to_stored
+from ferrule.translation.family import Family
+from ferrule.translation.imported import Flatten, Imported
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Inputs:
     def of_info(cls, info: Mapping[str, Any]) -> "Inputs":
         """From what `ferrule inspect --json` prints of a `.mlir` model."""
         shapes = PortShapes(info)
-        ports = shapes.at({name: each.size for name, each in shapes.dimensions.items()}).inputs
+        ports = shapes.at_defaults().inputs
         views = {name: View.of("input", port) for name, port in ports.items()}
         return cls(views, {name: shapes.pattern(name) for name in views}, shapes.dimensions)
 
@@ -55,17 +56,12 @@ class Inputs:
         try:
             values = in_order(self.views, self.flatten, batch.args, batch.kwargs)
             given = {n: as_tensor(f"input '{n}'", x) for n, x in zip(self.views, values, strict=True)}
-            sizes = {**self._checked_sizes(given), **self.fixed}
+            shapes = {name: tensor.shape for name, tensor in given.items()}
+            sizes = {**checked_sizes(self.dimensions, self.patterns, shapes), **self.fixed}
             stored = [self._stored(name, tensor, sizes) for name, tensor in given.items()]
         except InputError as error:
             raise InputError(f"{batch.name}: {error}") from None
         return write_tensors(Scratch(), stored)
-
-    def _checked_sizes(self, given: Mapping[str, Tensor]) -> Sizes:
-        sizes = sizes_of(self.patterns, {name: tensor.shape for name, tensor in given.items()})
-        for name, size in sizes.items():
-            self.dimensions[name].check(size)
-        return sizes
 
     def _stored(self, name: str, tensor: Tensor, sizes: Sizes) -> tuple[Port, Array]:
         view, shape = self.views[name], shape_at(self.patterns[name], sizes)
