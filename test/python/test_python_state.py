@@ -80,6 +80,38 @@ def test_state_is_refused_and_left_as_it_was(saying):
     assert_close([model(X), model(X + 1)], [twin(X), twin(X + 1)])
 
 
+def counts_in(holder):
+    holder[0] += 1
+    return holder[0] > 50
+
+
+@pytest.mark.parametrize(
+    ("make", "step"),
+    [
+        (lambda: [0] * 10_001, counts_in),
+        (lambda: dict.fromkeys(range(10_001), 0), counts_in),
+        (lambda: np.zeros(2**20 + 1, np.int8), counts_in),
+        (lambda: ([0], *range(10_000)), lambda held: counts_in(held[0])),
+        (lambda: [SimpleNamespace(n=[0]), *range(10_000)], lambda held: counts_in(held[0].n)),
+        (lambda: {0}, lambda held: held.add(held.pop() + 1) or 50 in held),
+    ],
+)
+def test_state_is_seen_in_a_container_that_is_not_opened(make, step):
+    with pytest.raises(ferrule.ModelError, match=r"self\.held"):
+        import_module(Holder(lambda s, x: -x if step(s.held) else x, held=make()), X)
+
+
+def test_a_large_container_may_be_read_and_appended_to():
+    def forward(self, x):
+        self.log.append(x)
+        return x * self.words["7"].weight
+
+    model = Holder(forward, log=[0] * 10_001)
+    model.words = {str(n): SimpleNamespace(weight=n, owner=model) for n in range(10_001)}
+    assert_close(compiled(model, X)(X), X * 7)
+    assert len(model.log) == 10_001
+
+
 def test_state_in_a_module_of_the_users(monkeypatch):
     settings = ModuleType("settings")
     vars(settings).update(__file__=__file__, step=0)

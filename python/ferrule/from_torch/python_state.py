@@ -5,13 +5,15 @@ import collections
 import contextlib
 import functools
 import inspect
+import io
 import itertools
 import pickle
 import random
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,9 +29,11 @@ from ferrule.from_torch.in_place import written_by
 from ferrule.from_torch.lines import is_library
 from ferrule.net import Array
 
-# Larger ones are data sets and vocabularies, which would take too long to go through or to copy.
+# Larger ones are data sets and vocabularies, which would take too long to open or to copy. Each is one place,
+# with a checksum.
 _MOST_ITEMS, _MOST_ELEMENTS = 10_000, 1 << 20
 _SEQUENCES = (list, collections.deque)
+_CONTAINERS = (dict, tuple, *_SEQUENCES)
 _TABLES_OF_MODULES = ("_parameters", "_buffers", "_modules")
 _HOLDERS = (
     types.SimpleNamespace,
@@ -59,6 +63,7 @@ class Snapshot:
     def __init__(self, module: nn.Module) -> None:
         self.places: dict[str, Place] = {}
         self._undo: list[Callable[[], object]] = []
+        self._large: dict[str, frozenset[int]] = {}
         seen: set[int] = set()
         waiting: collections.deque[tuple[str, Any, Any]] = collections.deque(
             [
@@ -71,7 +76,9 @@ class Snapshot:
             path, value, assign = waiting.popleft()
             while path in self.places:  # Two functions or classes may have one name.
                 path += "'"
-            self.places[path] = Place(value, _contents(value), assign)
+            if _is_large(value):
+                self._large[path] = frozenset(seen - {id(value)})
+            self.places[path] = Place(value, self._contents(path, value), assign)
             if id(value) not in seen:
                 seen.add(id(value))
                 waiting.extend(self._open(path, value, assign))
@@ -79,6 +86,18 @@ class Snapshot:
     def restore(self) -> None:
         for undo in self._undo:
             undo()
+
+    def check_restored(self) -> None:
+        """Nothing is kept of what lies within a large array, or within the items of a large container."""
+        for path in self._large:
+            if self._contents(path, self.places[path].value) != self.places[path].contents:
+                raise ModelError(
+                    f"it changes what {path} holds, which is too large to be followed from call to call; "
+                    "keep the part that changes in a buffer"
+                )
+
+    def _contents(self, path: str, value: Any) -> object:
+        return _checksum(value, self._large[path]) if path in self._large else _contents(value)
 
     def _open(self, path: str, value: Any, assign: Any) -> Iterator[tuple[str, Any, Any]]:
         """Keeps what the value holds, and yields its places."""
@@ -101,10 +120,12 @@ class Snapshot:
                 names = [name for name in vars(value) if not name.startswith("__") or name == "__call__"]
                 yield from self._attributes(value.__name__, value, names)
         elif isinstance(value, tuple):
-            yield from _items_of_tuple(path, list(value), assign)
-        elif isinstance(value, (dict, set, *_SEQUENCES)):
+            yield from _items_of_tuple(path, [] if _is_large(value) else list(value), assign)
+        elif isinstance(value, set) or _is_large(value):
+            self._keep_items(value)
+        elif isinstance(value, _CONTAINERS):
             yield from self._items(lambda key: f"{path}[{key!r}]", value)
-        elif isinstance(value, _HOLDERS) or not _is_opaque(value):
+        elif _has_places(value):
             yield from self._object(path, value)
 
     def _object(self, path: str, value: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -119,13 +140,9 @@ class Snapshot:
                 yield place
 
     def _items(self, name: Callable[[Any], str], container: Any) -> Iterator[tuple[str, Any, Any]]:
-        is_dict = isinstance(container, dict)
-        items = list(dict.items(container) if is_dict else enumerate(container))
-        self._undo.append(lambda: _refill(container, items))
-        if len(items) <= _MOST_ITEMS and not isinstance(container, set):
-            for key, item in items:
-                assign = functools.partial(container.__setitem__, key)
-                yield name(key if isinstance(key, str | int | tuple) else id(key)), item, assign
+        for key, item in self._keep_items(container):
+            assign = functools.partial(container.__setitem__, key)
+            yield name(key if isinstance(key, str | int | tuple) else id(key)), item, assign
 
     def _attributes(self, path: str, owner: Any, names: list[str]) -> Iterator[tuple[str, Any, Any]]:
         # Looking a method up on its class would bind it.
@@ -158,6 +175,11 @@ class Snapshot:
         self._undo.append(lambda: read() is value or assign(value))
         return value
 
+    def _keep_items(self, container: Any) -> list[tuple[Any, Any]]:
+        items = list(dict.items(container) if isinstance(container, dict) else enumerate(container))
+        self._undo.append(lambda: _refill(container, items))
+        return items
+
     def _keep_elements(self, array: Array) -> None:
         if array.size <= _MOST_ELEMENTS and array.flags.writeable:
             self._undo.append(functools.partial(np.copyto, array, array.copy()))
@@ -170,8 +192,12 @@ def _items_of_tuple(path: str, items: list[Any], assign: Any) -> Iterator[tuple[
         items[index] = item
         assign(tuple(items))
 
-    for index, item in enumerate(items if len(items) <= _MOST_ITEMS else ()):
+    for index, item in enumerate(items):
         yield f"{path}[{index}]", item, assign and functools.partial(replace, index)
+
+
+def _has_places(value: object) -> bool:
+    return isinstance(value, _HOLDERS) or not _is_opaque(value)
 
 
 def _is_opaque(value: object) -> bool:
@@ -196,11 +222,62 @@ def _names(code: types.CodeType) -> set[str]:
 def _contents(value: Any) -> object:
     if value is None or isinstance(value, int | float | complex | str | bytes | np.generic):
         return repr(value)
-    if isinstance(value, (dict, tuple, set, *_SEQUENCES)):
+    if isinstance(value, _CONTAINERS):
         return len(value)
+    if isinstance(value, set):
+        return frozenset(value)
     if isinstance(value, np.ndarray):
-        return value.tobytes() if value.size <= _MOST_ELEMENTS else value.shape
+        return value.tobytes()
     return generator_state(value) if isinstance(value, GENERATORS) else type(value)
+
+
+def _is_large(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.size > _MOST_ELEMENTS
+    return isinstance(value, _CONTAINERS) and len(value) > _MOST_ITEMS
+
+
+def _checksum(value: Any, followed: Container[int]) -> int:
+    """Of all that the value holds, but for the objects that are `followed` as places of their own."""
+    with torch._C.DisableTorchFunction():
+        _Summary(file := io.BytesIO(), followed).write(value)
+    return zlib.crc32(file.getbuffer())
+
+
+class _Summary(pickle.Pickler):
+    """Goes through Python's own containers with no step in Python. Nothing loads what it writes."""
+
+    def __init__(self, file: io.BytesIO, followed: Container[int]) -> None:
+        super().__init__(file)
+        self._followed, self._waiting = followed, list[Any]()
+
+    def write(self, value: Any) -> None:
+        self.dump(value)
+        while self._waiting:
+            objects, self._waiting = self._waiting, []
+            self.dump([*map(self._held_by, objects)])
+
+    def reducer_override(self, value: Any) -> Any:
+        """Any other object is put off, as a long chain of them would overflow the stack."""
+        if value is list:
+            return NotImplemented
+        self._waiting.append(value)
+        return list, ()
+
+    def _held_by(self, value: Any) -> object:
+        if id(value) in self._followed or isinstance(value, type):
+            return id(value)
+        if isinstance(value, Tensor):
+            return id(value), value.is_inference() or value._version
+        if isinstance(value, np.ndarray):
+            if isinstance(value, np.memmap) or not value.flags.writeable:
+                return id(value)
+            return value.tolist() if value.dtype.hasobject else zlib.crc32(value.ravel("K").view(np.uint8))
+        if isinstance(value, _CONTAINERS):
+            return list(dict.items(value) if isinstance(value, dict) else value)
+        if isinstance(value, (np.generic, *GENERATORS)):
+            return _contents(value)
+        return id(value), getattr(value, "__dict__", None) if _has_places(value) else None
 
 
 def generator_state(generator: Any) -> object:
@@ -265,7 +342,9 @@ def _put_back(tensor: Tensor, elements: Tensor) -> None:
 @contextlib.contextmanager
 def preserved(module: nn.Module) -> Iterator[None]:
     """Undoes what tracing does to the user's objects, which would be left with tensors that have no data."""
+    snapshot = Snapshot(module)
     with contextlib.ExitStack() as undo:
-        undo.callback(Snapshot(module).restore)
+        undo.callback(snapshot.restore)
         with _UndoingWrites(undo):
             yield
+    snapshot.check_restored()
