@@ -1,5 +1,6 @@
 """`ferrule.loop`, in plain PyTorch and through each tracer, against the `for` that it stands for."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -280,6 +281,92 @@ def rebinds(x):
 def test_a_body_that_cannot_be_traced_once_is_refused(x, function, saying):
     with pytest.raises(ferrule.ModelError, match=saying):
         import_module(Function(function), (x,))
+
+
+def counting(x, loop=ferrule.loop):
+    count = [0]
+
+    def step(_, y):
+        count[0] += 1
+        return y + (count[0] > 5)
+
+    return loop(9, step, x)
+
+
+def counted_for_later(x):
+    seen = []
+    return ferrule.loop(9, lambda _, y: seen.append(1) or y * 2, x) / len(seen)
+
+
+def added_later(x):
+    count = 0
+
+    def step(_, y):
+        nonlocal count
+        count += 1
+        return y * 2
+
+    return ferrule.loop(9, step, x) + count
+
+
+def iterating(x):
+    steps = iter([1, 1, 1, 2])
+    return ferrule.loop(4, lambda _, y: y + next(steps), x)
+
+
+def popping(x):
+    return ferrule.loop(4, functools.partial(lambda pop, _, y: y + pop(), [2, 1, 1, 1].pop), x)
+
+
+def keeping_the_first(x):
+    kept = {}
+    return ferrule.loop(3, lambda _, y: y + kept.setdefault("first", y), x)
+
+
+def while_counting(x):
+    def loop(count, step, x):
+        return torch.while_loop(lambda i, _: i < count, lambda i, y: (i + 1, step(i, y)), (0, x))[1]
+
+    return counting(x, loop)
+
+
+@pytest.mark.parametrize(
+    ("function", "saying"),
+    [
+        (counting, r"count of .*read at .*count\[0\] > 5"),
+        (counted_for_later, r"seen of .*read at .*len\(seen\)"),
+        (added_later, "count of"),
+        (iterating, "steps of"),
+        (popping, r"the body\.args"),
+        (keeping_the_first, "kept of"),
+        (while_counting, "count of"),
+    ],
+)
+def test_a_body_that_passes_state_on_in_python_is_refused(x, function, saying):
+    with pytest.raises(ferrule.ModelError, match=f"the body of a loop .* changes {saying}"):
+        import_module(Function(function), (x,))
+
+
+@pytest.mark.parametrize("function", [counting, added_later])
+def test_such_a_body_is_not_exported(x, function):
+    with pytest.raises(ferrule.ModelError, match="changes count of"):
+        torch.export.export(Function(function), (x,))
+
+
+def test_a_body_may_build_a_table_and_keep_what_nothing_reads(x):
+    def noting(loop, m, x):
+        def step(_, y):
+            m.ramp = torch.arange(8) if m.ramp is None else m.ramp
+            m.calls, m.last = m.calls + 1, y
+            return y / 2 + m.ramp
+
+        return loop(3, step, x)
+
+    model = Model(noting)
+    model.ramp, model.calls = None, 0
+    compiled = ferrule.compile(model, (x,), device="reference")
+    assert (model.ramp, model.calls) == (None, 0)
+    assert_close(compiled(x), model(x))
 
 
 def test_importing_the_package_imports_no_pytorch():

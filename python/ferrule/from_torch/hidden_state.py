@@ -18,6 +18,7 @@ from ferrule.from_torch.program import TRACING, Arguments
 from ferrule.from_torch.python_state import Place, Snapshot
 from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import Calls, rehearsed
+from ferrule.loops.watching import unwatched, watching
 
 # The paths of the places that hold one tensor.
 _Group = Sequence[str]
@@ -37,7 +38,7 @@ def with_hidden_state(module: Any, examples: Arguments | None, translate: Callab
 
 def _find(module: nn.Module, examples: Arguments) -> list[_Group]:
     # Whatever fails here has been reported by the first try.
-    with TRACING, quietly(), contextlib.suppress(Exception):
+    with TRACING, quietly(), watching(unwatched), contextlib.suppress(Exception):
         groups: list[_Group] = rehearsed(module, (examples,), _changing_tensors)[0]
         return groups
     return []

@@ -23,6 +23,7 @@ from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING, true_lstm_states
 from ferrule.from_torch.eager_layouts import eager_layouts
 from ferrule.from_torch.flex import written_out
+from ferrule.from_torch.iterations import watching_iterations
 from ferrule.from_torch.known_values import KnownValues, with_known_values
 from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node, place_of_node
 from ferrule.from_torch.ops import DRAWS, TRANSLATORS
@@ -32,6 +33,7 @@ from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import check_calls_agree
 from ferrule.from_torch.stand_ins import noting_seeds
 from ferrule.from_torch.substitutes import substituted
+from ferrule.loops.watching import unwatched, watching
 from ferrule.tensors import to_torch
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -102,7 +104,7 @@ def rehearse(module: nn.Module, *examples: Arguments, is_training: bool = False)
     """
     if isinstance(module, torch.fx.GraphModule):  # That has no Python code of the user's left.
         return set()
-    with TRACING, quietly():
+    with TRACING, quietly(), watching_iterations(module):
         return check_calls_agree(module, *examples, is_training=is_training)
 
 
@@ -120,6 +122,7 @@ def export(module: nn.Module, examples: Arguments, *, is_training: bool = False)
             written_out(),
             substituted(),
             marked_control_flow(),
+            watching(unwatched),  # That is left to the rehearsal.
             known,
         ):
             program = torch.export.export(module, *examples, strict=False)

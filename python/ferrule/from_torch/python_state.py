@@ -60,7 +60,9 @@ class Place:
 class Snapshot:
     """It follows attributes and containers, and the variables that the user's own functions name."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module | None, body: object = None) -> None:
+        """The variables of a loop's `body` are followed even if it comes from a library."""
+        self._body = body
         self.places: dict[str, Place] = {}
         self._undo: list[Callable[[], object]] = []
         self._large: dict[str, frozenset[int]] = {}
@@ -68,6 +70,7 @@ class Snapshot:
         waiting: collections.deque[tuple[str, Any, Any]] = collections.deque(
             [
                 ("self", module, None),
+                ("the body", body, None),
                 ("Python's random", random.random.__self__, None),  # type: ignore[attr-defined]
                 ("numpy.random", np.random.rand.__self__, None),  # type: ignore[attr-defined]
             ]
@@ -108,6 +111,12 @@ class Snapshot:
         elif isinstance(value, types.MethodType):
             yield f"{path}.__self__", value.__self__, None
             yield f"{path}.__func__", value.__func__, None
+        elif isinstance(value, types.BuiltinMethodType) and isinstance(value.__self__, (set, *_CONTAINERS)):
+            yield f"{path}.__self__", value.__self__, None
+        elif isinstance(value, functools.partial):
+            yield from (
+                (f"{path}.{name}", getattr(value, name), None) for name in ("func", "args", "keywords")
+            )
         elif isinstance(value, types.FunctionType):
             yield from self._variables(value)
         elif isinstance(value, _CACHE):
@@ -155,7 +164,7 @@ class Snapshot:
 
     def _variables(self, function: Any) -> Iterator[tuple[str, Any, Any]]:
         code, attributes = function.__code__, vars(function)
-        if is_library(code.co_filename):
+        if is_library(code.co_filename) and function is not self._body:
             if "__wrapped__" in attributes:
                 yield f"what {function.__qualname__} wraps", function.__wrapped__, None
             return

@@ -30,7 +30,14 @@ from ferrule.from_torch.python_state import (
     is_iterator,
     preserved,
 )
-from ferrule.from_torch.stand_ins import Sink, Tally, no_fresh_generators, noting_seeds, unreadable_draws
+from ferrule.from_torch.stand_ins import (
+    Sink,
+    Tally,
+    no_fresh_generators,
+    noting_seeds,
+    refusing_tallies,
+    unreadable_draws,
+)
 from ferrule.from_torch.substitutes import substituted
 
 # PyTorch's complaint where a `functools.cache` keeps the tensors of one trace, and another uses them.
@@ -45,7 +52,7 @@ def check_calls_agree(module: nn.Module, *examples: Any, is_training: bool) -> s
     """
     try:
         return rehearsed(module, examples, Calls.compare, is_training=is_training)[1]
-    except _RefusalError as refusal:
+    except RefusalError as refusal:
         raise refusal.args[0] from None
     except Exception as error:  # The user's code may raise anything.
         if MIXED_TRACES in str(error):
@@ -74,7 +81,7 @@ class _FinishedError(Exception):
     """Ends the export, with the script's result."""
 
 
-class _RefusalError(Exception):
+class RefusalError(Exception):
     """Holds the error for the user, which sets it apart from those of the model's code."""
 
 
@@ -108,7 +115,8 @@ class Calls:
         self._changing, self._fixed = (weights, []) if is_training else ([], weights)
         self._weights = {*map(id, weights)}
 
-    def compare(self) -> None:
+    def compare(self) -> dict[str, Place]:
+        """Gives the places that go on changing, or may, but are not read."""
         _, start = self.state()
         first = self.call()
         _, between = self.state()
@@ -123,7 +131,7 @@ class Calls:
             # An iterator does not show whether it has moved.
             suspects = drifting | {path: each for path, each in places.items() if is_iterator(each.value)}
             if not suspects and not drawn:
-                return
+                return {}
         else:
             self._refuse_generators(drawn)
             changed = _differences(start, between, places)
@@ -143,13 +151,16 @@ class Calls:
         if not agrees or third != first or tallies - suspects.keys():
             if not suspects:
                 self._refuse_generators(drawn)
-            _refuse_state([*suspects, *drawn], line_of_error(third) if isinstance(third, Exception) else None)
+            line = line_of_error(third) if isinstance(third, Exception) else None
+            self._refuse_state([*suspects, *drawn], line)
+        return suspects
 
     def call(self) -> bytes:
         examples = pytree.tree_map_only(Tensor, lambda x: x.clone(), self._examples)
         inputs = [leaf for leaf in pytree.tree_leaves(examples) if isinstance(leaf, Tensor)]
         self.lineage.start_call([*inputs, *self._changing], self._fixed)
-        return self.lineage.name([self._module(*args, **kwargs) for args, kwargs in examples])
+        results = [self._module(*args, **kwargs) for args, kwargs in examples]
+        return self.lineage.name(refusing_tallies(results))
 
     def _try_call(self) -> bytes | Exception:
         try:
@@ -160,7 +171,7 @@ class Calls:
 
     def state(self) -> tuple[dict[str, Place], dict[str, object]]:
         """Each place, and what it holds in a form that can be compared."""
-        places = Snapshot(self._module).places
+        places = self._snapshot().places
         return places, {
             path: self.contents(place.value) if isinstance(place.value, Tensor) else place.contents
             for path, place in places.items()
@@ -171,6 +182,12 @@ class Calls:
 
     def contents(self, tensor: Tensor) -> object:
         return id(tensor) if self.is_weight(tensor) else self.lineage.name(tensor)
+
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self._module)
+
+    def _refuse_state(self, paths: list[str], line: str | None) -> NoReturn:
+        _refuse_state(paths, line)
 
     def _refuse_generators(self, drawn: Mapping[str, Place]) -> None:
         if not drawn:
@@ -190,12 +207,17 @@ def _differences(
     return {path: place for path, place in places.items() if before.get(path) != after.get(path)}
 
 
+def listed(paths: list[str]) -> str:
+    more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
+    return ", ".join(paths[:_MOST_NAMED]) + more
+
+
 def _at(line: str | None) -> str:
     return f" at {line}" if line else ""
 
 
 def _refuse(message: str, kind: type[ModelError] = ModelError) -> NoReturn:
-    raise _RefusalError(kind(message))
+    raise RefusalError(kind(message))
 
 
 def _refuse_state(paths: list[str], line: str | None) -> NoReturn:
@@ -204,9 +226,8 @@ def _refuse_state(paths: list[str], line: str | None) -> NoReturn:
             f"a second call of the model differs from the first{_at(line)}. It takes a value from outside "
             "PyTorch, such as a random number, the time or an iterator's next item; pass that as an input"
         )
-    more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
     _refuse(
-        f"the model keeps state from one call to the next in {', '.join(paths[:_MOST_NAMED])}{more}, "
+        f"the model keeps state from one call to the next in {listed(paths)}, "
         f"and reads it{_at(line) or ' again'}. A compiled model would repeat the first call; "
         "keep it in tensors whose shapes never change, or pass it as an input and return its next value",
         StateError,

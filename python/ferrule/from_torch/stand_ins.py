@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import torch
+from torch.utils import _pytree as pytree
 
 from ferrule.from_torch.patching import replaced
 
@@ -62,6 +63,11 @@ class Sink(Tally):
     def __torch_function__(cls, function: Any, _types: Any, _args: Any = (), kwargs: Any = None) -> "Sink":
         sink = cls(None)
         return sink if function.__name__ in _ACCUMULATING and "out" not in (kwargs or {}) else sink._refuse()
+
+
+def refusing_tallies(results: Any) -> Any:
+    """To return a tally is to read it."""
+    return pytree.tree_map_only(Tally, Tally._refuse, results)
 
 
 def unreadable_draws() -> contextlib.AbstractContextManager[None]:

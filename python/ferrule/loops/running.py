@@ -1,5 +1,6 @@
 """Runs a loop's iterations, or records one of them for `torch.export`."""
 
+import functools
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
@@ -10,6 +11,7 @@ from torch import Tensor
 from ferrule.errors import InputError, ModelError
 from ferrule.loops.indexing import IndexingOnDevice
 from ferrule.loops.markers import BEGIN, END
+from ferrule.loops.watching import watched
 from ferrule.loops.writes import OwnWritesOnly
 from ferrule.tensors import type_name
 
@@ -21,10 +23,9 @@ def run_loop(count: int, body: Callable[..., Any], carried: Sequence[Tensor]) ->
         raise InputError(f"a loop carries one or more tensors, got ({_describe(carried)})")
     count = int(count)
     if count > 0 and _is_exporting():
-        counter, *arguments = BEGIN(count, list(carried))
-        with OwnWritesOnly():
-            yielded = _iteration(body, counter, arguments)
-        results: list[Tensor] = END(counter, yielded)
+        arguments, run = BEGIN(count, list(carried)), functools.partial(_traced, body)
+        yielded = watched(body, run, arguments) if count > 1 else run(*arguments)
+        results: list[Tensor] = END(arguments[0], yielded)
         return results
     counters = torch.arange(count, device=carried[0].device)
     for index in range(count):
@@ -38,6 +39,11 @@ def _is_exporting() -> bool:
         return False
     # The flags are shared by all threads, while the mode is this thread's.
     return torch._guards.active_fake_mode() is not None and not torch.onnx.is_in_onnx_export()
+
+
+def _traced(body: Callable[..., Any], counter: Tensor, *carried: Tensor) -> list[Tensor]:
+    with OwnWritesOnly():
+        return _iteration(body, counter, carried)
 
 
 def _iteration(body: Callable[..., Any], counter: Tensor, carried: Sequence[Tensor]) -> list[Tensor]:

@@ -18,6 +18,7 @@ from ferrule.from_torch.control_flow.markers import ELSE, END_IF, END_WHILE, IF,
 from ferrule.from_torch.patching import replaced
 from ferrule.from_torch.symbolic.symbols import follows_from_sizes
 from ferrule.loops.indexing import IndexingOnDevice
+from ferrule.loops.watching import watched
 from ferrule.loops.writes import OwnWritesOnly
 from ferrule.tensors import type_name
 
@@ -85,8 +86,11 @@ def _while_loop(
 
 
 def _traced(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-    with OwnWritesOnly(), IndexingOnDevice():
-        return function(*arguments)
+    def run(*arguments: Any) -> Any:
+        with OwnWritesOnly(), IndexingOnDevice():
+            return function(*arguments)
+
+    return watched(function, run, arguments)
 
 
 def _condition(holds: Any) -> Tensor:
