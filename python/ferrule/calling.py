@@ -8,7 +8,8 @@ from typing import Any
 from ferrule.errors import InputError
 from ferrule.files import Scratch
 from ferrule.imported import Flatten, Imported
-from ferrule.tensors import Tensor, is_writable, overwrite, share_memory
+from ferrule.net.failures import FAILURES
+from ferrule.tensors import Tensor, is_being_recorded, is_writable, overwrite, share_memory
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class Calling:
 
     def results(self, outputs: Mapping[str, Tensor], inputs: Mapping[str, Tensor]) -> list[Tensor]:
         """Updates the caller's inputs, and gives the other outputs, each cut down to its count."""
+        for name in outputs.keys() & FAILURES.keys():
+            if not is_being_recorded(outputs[name]) and outputs[name]:
+                raise InputError(FAILURES[name])
         for output, name in self.updated_inputs.items():
             if name in inputs:
                 overwrite(inputs[name], outputs[output])
@@ -58,7 +62,7 @@ class Calling:
         return [
             y[tuple(slice(sizes.get(count)) for count in self.counts[name])] if name in self.counts else y
             for name, y in outputs.items()
-            if name not in counters and name not in self.updated_inputs
+            if name not in counters and name not in self.updated_inputs and name not in FAILURES
         ]
 
     def file(self) -> Scratch:

@@ -27,6 +27,11 @@ def is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_being_recorded(tensor: Tensor) -> bool:
+    """Whether it belongs to a CUDA graph under capture, and so has no elements yet."""
+    return is_cuda(place_of([tensor])) and sys.modules["torch"].cuda.is_current_stream_capturing()
+
+
 def is_cuda(place: Place) -> bool:
     return place is not None and place.type == "cuda"
 

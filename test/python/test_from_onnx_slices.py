@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ferrule
 from harness.onnx_models import compiled, parse, refused
 
 X = np.arange(6, dtype=np.float32)
@@ -13,13 +14,26 @@ def moving(span, step, end="Add(s, span)"):
     return parse(text, span=np.int64([span]), axis=np.int64([0]), step=np.int64([step]))
 
 
+def overrun(model, *inputs):
+    """A call is refused. Gives the outputs of a replay, which cannot be."""
+    with pytest.raises(ferrule.InputError, match="a Slice overruns its axis"):
+        model(*inputs)
+    model.set_input(*inputs)
+    model.replay()
+    assert model.get_output("$overrun")
+    return [model.get_output(port["name"]) for port in model.info()["outputs"][:-1]]
+
+
 @pytest.mark.parametrize(("span", "step"), [(2, 1), (5, 2), (-3, -1)])
-def test_it_has_the_elements_of_onnx_or_is_all_nan(span, step):
+def test_it_has_the_elements_of_onnx_or_is_refused(span, step):
     model, count = compiled(moving(span, step), "reference"), len(range(0, span, step))
     for start in range(-8, 9):
         part = X[max(start, -6) : start + span : step]
-        expected = part if part.size == count else np.full(count, np.nan)
-        np.testing.assert_array_equal(model(X, np.int64([start])), expected)
+        if part.size == count:
+            np.testing.assert_array_equal(model(X, np.int64([start])), part)
+        else:
+            with pytest.raises(ferrule.InputError, match="overruns"):
+                model(X, np.int64([start]))
 
 
 NUMBERS = {"two": np.int64([2]), "three": np.array(3, np.int64)}
@@ -37,8 +51,7 @@ def test_no_later_op_hides_an_overrun(rest, expected):
     ports, body = "g (float[6] x, int64[1] s)", f"e = Add(s, two)  {rest}"
     text = f"{ports} => (float[] y, float[] z) {{ {body}  y = Cast<to = 1>(m)  z = Neg(x) }}"
     model = compiled(parse(text, **NUMBERS), "reference")
-    for start, wanted in (4, expected), (5, np.nan):
-        y, z = model(X, np.int64([start]))
+    for (y, z), wanted in (model(X, np.int64([4])), expected), (overrun(model, X, np.int64([5])), np.nan):
         np.testing.assert_array_equal(y, [wanted])
         np.testing.assert_array_equal(z, -X)
     assert "may overrun" in str(refused(parse(f"{ports} => (int64[] m) {{ {body} }}", **NUMBERS)))
@@ -54,7 +67,21 @@ def windows(kind, start):
 def test_an_overrun_is_seen_outside_its_loop(device):
     model = compiled(windows("float", "Add(s, i)"), device)
     np.testing.assert_array_equal(model(X, np.int64([2])), [[2, 3], [3, 4], [4, 5]])
-    assert np.isnan(model(X, np.int64([3]))).all()
+    assert np.isnan(overrun(model, X, np.int64([3]))).all()
+
+
+def test_a_loaded_model_refuses_an_overrun_in_the_one_branch_that_slices():
+    text = """g (float[n] x, int64[1] s) => (float[] y) {
+        size = Size(x)  long = Greater(size, three)
+        y = If(long) <
+            then_branch = a () => (float[] u) { e = Add(s, two)  p = Slice(x, s, e)  u = ReduceSum(p) },
+            else_branch = b () => (float[] v) { v = ReduceSum(x) }> }"""
+    ferrule.compile(parse(text, **NUMBERS), dynamic_shapes={"n": (1, 6)}, device="reference").save(
+        "m.ferrule"
+    )
+    model = ferrule.load("m.ferrule", device="reference")
+    assert (model(X, np.int64([4])), model(X[:3], np.int64([5]))) == (9, 3)
+    overrun(model, X, np.int64([5]))
 
 
 def test_a_counter_that_stays_within_the_axis_may_slice_integers():

@@ -73,8 +73,8 @@ These {onnx_count} ops are supported. In an old opset, each has the meaning that
   activation.
 - An operand that decides a shape or an axis must be such a constant, or an initializer. But
   a `Slice` may start anywhere if its end is its start plus a constant. Where ONNX's clamping would shorten
-  it, every output that depends on it is all NaN. An integer or boolean output is therefore refused, unless
-  loop counters keep the slice within its axis.
+  it, [the run fails](state.md#runs-that-fail), and every output that depends on it is all NaN. An integer or
+  boolean output cannot show that, and is refused, unless loop counters keep the slice within its axis.
 - An `If` or a `Loop` may follow the data. Branches give the same shapes, and carried values keep theirs. Scan
   outputs need a constant trip count, which bounds them.
 - A tensor whose size depends on the data takes elementwise ops, `Concat`, `Gather`, `GatherND`, `NonZero`,

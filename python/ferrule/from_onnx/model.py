@@ -230,4 +230,4 @@ def _outputs(
             walk.refused.append(("output", port.name, str(error)))
     if walk.refused:
         raise UnsupportedError(walk.refused)
-    return outputs | counters
+    return outputs | counters | walk.overruns.failure(outputs)

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ferrule.net.attributes import Elements
 from ferrule.net.deferred import Deferred, are_equal
-from ferrule.net.dtype import Array
+from ferrule.net.dtype import Array, DType
+from ferrule.net.failures import FAILURES
 from ferrule.net.function import CONSTANT_PREFIX, Content, content_of
 from ferrule.net.network import Network, Port
 from ferrule.net.shapes import require
@@ -19,6 +21,8 @@ def branches(networks: Sequence[Network]) -> Network:
         return networks[0]
     count = sum(len(network.branches) for network in networks)
     require(1 <= count <= MOST_BRANCHES, f"a model may have 1 to {MOST_BRANCHES} branches, got {count}")
+    for name in {port.name for network in networks for port in network.outputs} & FAILURES.keys():
+        networks = [_with_failure(network, name) for network in networks]
     first, store = networks[0], _Store()
     joined, optional = list[Branch](), set[str]()
     for network in networks:
@@ -56,6 +60,27 @@ class _Store:
         self.ports.setdefault(name, replace(port, name=name))
         self.arrays.setdefault(name, array)
         return name
+
+
+def _with_failure(network: Network, name: str) -> Network:
+    """A network that cannot fail still needs the output, if another branch has it."""
+    if network.outputs[-1].name == name:
+        return network
+
+    def passing(branch: Branch) -> Branch:
+        body, count = branch.body, len(network.outputs)
+        fails = replace(body.yielded[0], name="%fails", shape=(), dtype=DType.i1)
+        never = Statement(
+            "constant", [], {"value": Elements.of(DType.i1.encode(False), DType.i1)}, [fails], ""
+        )
+        yielded = [*body.yielded[:count], fails, *body.yielded[count:]]
+        return Branch(
+            replace(branch.signature, outputs=[*branch.signature.outputs, name]),
+            replace(body, statements=[*body.statements, never], yielded=yielded),
+        )
+
+    outputs = (*network.outputs, Port(name, (), DType.i1))
+    return replace(network, outputs=outputs, branches=tuple(map(passing, network.branches)))
 
 
 def _renamed(statement: Statement, names: Mapping[str, str]) -> Statement:

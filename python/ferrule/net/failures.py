@@ -1,0 +1,15 @@
+"""The boolean outputs by which a run says that it failed. A network has at most one, as its last."""
+
+OVERRUN, WRONG_SIZE = "$overrun", "$wrong_size"
+
+FAILURES = {
+    OVERRUN: (
+        "with these inputs a Slice overruns its axis, where ONNX would shorten it, but compiled shapes are "
+        "fixed; keep its start within the axis, or pad the tensor that it slices"
+    ),
+    WRONG_SIZE: (
+        "with these inputs a size or a number that depends on the data is one that PyTorch rejects: "
+        "selections that meet differ in size, one has too few elements for a maximum, a minimum or a topk, "
+        "or a bound of torch._check is broken"
+    ),
+}
