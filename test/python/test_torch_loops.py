@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 import ferrule
 from ferrule.from_torch import import_module
+from harness.modules import Holder, compiled
 from locations import REPOSITORY
 from models import Function
 
@@ -367,6 +368,15 @@ def test_a_body_may_build_a_table_and_keep_what_nothing_reads(x):
     compiled = ferrule.compile(model, (x,), device="reference")
     assert (model.ramp, model.calls) == (None, 0)
     assert_close(compiled(x), model(x))
+
+
+def test_a_body_may_use_a_symbolic_number(x):
+    def scaling(x):
+        rows, largest = x.shape[0], x.max().item()
+        return ferrule.loop(3, lambda _, y: y.view(rows, 2, 4).flip(1).flatten(1) * largest, x)
+
+    shapes = (({0: torch.export.Dim("rows", max=4)},),)
+    assert_close(compiled(Holder(lambda _, x: scaling(x)), x, dynamic_shapes=shapes)(x[:1]), scaling(x[:1]))
 
 
 def test_importing_the_package_imports_no_pytorch():

@@ -43,6 +43,7 @@ _HOLDERS = (
     collections.UserList,
     collections.ChainMap,
 )
+_SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _CACHE = type(functools.cache(id))
 GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
@@ -104,7 +105,7 @@ class Snapshot:
 
     def _open(self, path: str, value: Any, assign: Any) -> Iterator[tuple[str, Any, Any]]:
         """Keeps what the value holds, and yields its places."""
-        if isinstance(value, Tensor):
+        if isinstance(value, (Tensor, *_SYMBOLS)):
             return
         if isinstance(value, np.ndarray):
             self._keep_elements(value)
@@ -210,9 +211,9 @@ def _has_places(value: object) -> bool:
 
 
 def _is_opaque(value: object) -> bool:
-    """Python's own objects, such as loggers and queues, hold nothing of the model's. Nor do Ferrule's."""
+    """Python's own objects, such as loggers and queues, hold nothing of the model's. Nor do a tracer's."""
     package = type(value).__module__.partition(".")[0]
-    if package == "ferrule":
+    if package == "ferrule" or type(value).__module__.startswith(("torch._", "torch.fx.")):
         return not isinstance(value, nn.Module)
     return package in sys.stdlib_module_names or isinstance(value, (types.ModuleType, *GENERATORS))
 
@@ -233,6 +234,8 @@ def _contents(value: Any) -> object:
         return repr(value)
     if isinstance(value, _CONTAINERS):
         return len(value)
+    if isinstance(value, _SYMBOLS):
+        return str(value.node._expr)  # `expr` changes as the tracer learns more.
     if isinstance(value, set):
         return frozenset(value)
     if isinstance(value, np.ndarray):
