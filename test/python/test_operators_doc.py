@@ -56,7 +56,7 @@ is a result.
   element alone, such as a linear layer. Along that axis it takes slices, indices, `cat`, `flip`, `sort`,
   `topk`, `cumsum`, softmax, and reductions other than variances. Its size is a number from the data, but
   `len` cannot be traced. Where PyTorch would find that two sizes differ, or that a maximum has no elements,
-  no error is raised.
+  [the run fails](state.md#runs-that-fail).
 
 ## ONNX
 

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import nn, randn, tensor
 from transformers import MixtralConfig, MixtralModel
 
-from harness.modules import Holder
+import ferrule
+from harness.modules import Holder, compiled
 from harness.translation import check, check_calls, check_refused, run
 
 
@@ -96,6 +97,58 @@ def test_selections_by_different_masks_meet_in_order():
         return x[x > 0] + x[x < 0], x.index_put((x > 0,), x[x < 0])
 
     check_calls(meet, (tensor([1.0, -2, -3, 4, 0]),), (tensor([1.0, 2, -3, 4, 0]),))
+
+
+def at_most_two(n):
+    torch._check(n >= 1)
+    torch._check(n <= 2)
+    return n
+
+
+def unequal(x):
+    return (x[x > 0] + x[x < 0]).sum()
+
+
+TWO_OF_EACH, THREE_AND_TWO, NONE = tensor([[1.0, -2, 3, -4, 0], [1, -2, 3, -4, 5], [0, -2, -3, -4, -5]])
+# Each has an input that PyTorch rejects.
+REJECTED = {
+    "unequal sizes": (lambda x: x[x > 0] > x[x < 0], THREE_AND_TWO),
+    "an unequal write": (lambda x: x.index_put((x < 0,), x[x > 0]), THREE_AND_TWO),
+    "too many values": (lambda x: x.index_put((x > 0,), x[:2]), NONE),
+    "an empty maximum": (lambda x: x[x > 0].max(), NONE),
+    "a short topk": (lambda x: x[x > 0].topk(2).values, NONE),
+    "an index": (lambda x: x[x > 0][1], NONE),
+    "indices": (lambda x: x[x > 0][tensor([0, -2])], NONE),
+    "an upper bound": (lambda x: torch.arange(at_most_two((x > 0).sum().item())), THREE_AND_TWO),
+    "a lower bound": (lambda x: x[: at_most_two((x > 0).sum().item())].sum(), NONE),
+    "a bound on a size": (lambda x: torch.arange(at_most_two(x[x > 0].shape[0]) * 2), THREE_AND_TWO),
+    "in a loop": (lambda x: ferrule.loop(2, lambda _, y: y + unequal(x), x), THREE_AND_TWO),
+}
+
+
+@pytest.mark.parametrize("name", REJECTED)
+def test_a_size_that_pytorch_rejects_fails_the_call(name):
+    function, wrong = REJECTED[name]
+    ours = check_calls(function, (TWO_OF_EACH,))
+    with pytest.raises((RuntimeError, IndexError)):
+        function(wrong)
+    with pytest.raises(ferrule.InputError, match="PyTorch rejects"):
+        ours(wrong)
+
+
+def test_a_replay_shows_the_failure_of_a_branch_that_it_takes(device):
+    model = Holder(lambda _, x: torch.cond(x[0] > 0, unequal, torch.sum, (x,)))
+    ours = compiled(model, TWO_OF_EACH, device=device)
+    assert (ours(TWO_OF_EACH), ours(-THREE_AND_TWO)) == (-2, -3)
+    ours.set_input(THREE_AND_TWO)
+    ours.replay()
+    assert ours.get_output().isnan()
+    assert ours.get_output("$wrong_size")
+
+
+def test_a_model_that_cannot_fail_has_no_further_output():
+    ours = compiled(Holder(lambda _, x, i: (x[x > 0] * x[x > 0]).sum() + x[i]), TWO_OF_EACH, tensor(1))
+    assert len(ours.info()["outputs"]) == 1
 
 
 def test_a_result_with_two_sizes_from_the_data_is_refused():

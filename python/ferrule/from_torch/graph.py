@@ -11,6 +11,7 @@ from torch import Tensor, fx
 from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
+from ferrule.composites.checks import Checks
 from ferrule.errors import CannotVaryError, ModelError
 from ferrule.from_torch.control_flow.bodies import Bodies
 from ferrule.from_torch.control_flow.nesting import Body, nested
@@ -68,7 +69,7 @@ class Translation:
         differentiated: Container[str] = (),
     ) -> None:
         """`CustomOps` explains `differentiated`."""
-        self.builder = builder
+        self.builder, self.checks = builder, Checks(builder)
         self._translators, self._layer_of, self._forms = translators, layer_of, forms
         self.refusals: list[tuple[str, str, str]] = []
         # The line of the user's model, by the name of a refused node.
@@ -153,7 +154,7 @@ class Translation:
         return self.builder.broadcast(self.builder.constant(0, dtype), shape)
 
     def _enclosed(self, bodies: Sequence[Body], translate: Callable[[list[fx.Node]], None]) -> list[Value]:
-        return Bodies(self.builder, self.results, translate, self._operand).build(bodies)
+        return Bodies(self.builder, self.checks, self.results, translate, self._operand).build(bodies)
 
     def _result(self, node: fx.Node) -> Any:
         op, traced = node.target, node.meta.get("val")
@@ -201,7 +202,7 @@ class Translation:
         arguments = {
             name: self._looked_up(each) for name, each in zip(names, all_arguments(node, op), strict=True)
         }
-        return Step(self.builder, node, op, arguments, self._plain, self.inline)
+        return Step(self.builder, node, op, arguments, self._plain, self.inline, self.checks)
 
     def _looked_up(self, argument: Any) -> Any:
         if isinstance(argument, list | tuple):

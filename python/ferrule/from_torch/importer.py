@@ -19,7 +19,7 @@ from ferrule.from_torch.graph import Translation, needed_nodes
 from ferrule.from_torch.hidden_state import with_hidden_state
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.randomness import OWN_GENERATOR, drawing_from
-from ferrule.from_torch.outputs import declare_outputs, output_nodes
+from ferrule.from_torch.outputs import declare_outputs, output_nodes, with_failure
 from ferrule.from_torch.program import Arguments, functional_program
 from ferrule.from_torch.quantized_modules import is_switch
 from ferrule.from_torch.sharing import find_owner, identity, overlapping, view_of
@@ -90,7 +90,7 @@ def import_program(
     if translation.refusals:
         raise UnsupportedError(translation.refusals, translation.lines)
 
-    network = builder.finish(outputs.values, updates)
+    network = builder.finish(with_failure(outputs.values, translation), updates)
     unused = frozenset(program.state_dict.keys() - network.weights.keys() - fixed.keys())
     return Imported(
         network,

@@ -1,5 +1,6 @@
 """Declares a translated program's outputs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +11,13 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, OutputKind
 from torch.utils import _pytree as pytree
 
+from ferrule.composites.checks import any_of
 from ferrule.from_torch.forms.selections import Selection
 from ferrule.from_torch.graph import Translation
 from ferrule.from_torch.tensors import as_traced, is_empty, memory_order
 from ferrule.imported import Order
 from ferrule.net import Value
+from ferrule.net.failures import WRONG_SIZE
 
 # Further outputs end in these: the count of a selection, and the next value of an input.
 COUNT, UPDATED = _OWN_SUFFIXES = ".count", ".updated"
@@ -86,6 +89,15 @@ def declare_outputs(
                 value, outputs.orders[name] = translation.builder.transpose(value, order), order
             outputs.values[name] = value
     return outputs
+
+
+def with_failure(outputs: Mapping[str, Value], translation: Translation) -> Mapping[str, Value]:
+    """Adds the output that says whether a check failed. Floats show that too, as NaN."""
+    if not translation.checks.conditions:
+        return outputs
+    net, fails = translation.builder, any_of(translation.checks.conditions)
+    marked = {name: net.select(fails, math.nan, y) for name, y in outputs.items() if y.dtype.is_float}
+    return {**outputs, **marked, WRONG_SIZE: fails}
 
 
 def _declare_bounded(outputs: Outputs, name: str, x: Selection) -> None:

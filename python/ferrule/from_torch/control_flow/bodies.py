@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
+from ferrule.composites.checks import Checks
 from ferrule.from_torch.control_flow.markers import IF, WHILE
 from ferrule.from_torch.control_flow.nesting import Body
 from ferrule.from_torch.ops.table import UNUSED, Unavailable
@@ -21,6 +23,7 @@ class Bodies:
     """Its fields are those of the translation that met them."""
 
     net: Builder
+    checks: Checks
     results: dict[fx.Node, Any]
     translate: Callable[[list[fx.Node]], None]
     # Given an argument and its node, the values for it.
@@ -29,9 +32,11 @@ class Bodies:
     def build(self, bodies: Sequence[Body]) -> list[Value]:
         first, begin = bodies[0], bodies[0].begin
         head, carried = self.operand(begin.args, begin)
+        # Only numbers from the data are checked, so other bodies need not pass a failure on.
+        net = self.checks if any(_has_numbers_from_data(each) for each in bodies) else self.net
         if begin.target is IF:
-            return self.net.cond(head, *(functools.partial(self._enter, each, UNUSED) for each in bodies))
-        loop = self.net.while_loop if begin.target is WHILE else self.net.loop
+            return net.cond(head, *(functools.partial(self._enter, each, UNUSED) for each in bodies))
+        loop = net.while_loop if begin.target is WHILE else net.loop
         return loop(head, functools.partial(self._enter, first), *carried)
 
     def _enter(self, body: Body, *arguments: Value | Unavailable) -> Any:
@@ -45,3 +50,8 @@ class Bodies:
                     self.results[node] = [_LEFT_INSIDE] * len(traced)
                 elif not follows_from_sizes(traced):
                     self.results[node] = _LEFT_INSIDE
+
+
+def _has_numbers_from_data(body: Body) -> bool:
+    nodes = (each for node in body.nodes for each in (node, *node.all_input_nodes))
+    return any(free_unbacked_symbols(node.meta.get("val")) for node in nodes)

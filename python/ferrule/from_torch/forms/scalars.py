@@ -44,7 +44,12 @@ def translate(step: Step) -> Any:
     net = step.net
     if step.name in _READS:
         x = net.reshape(step.plain(step.operands[0]), [])
-        return Scalar(net.cast(x, TYPES[type(step.traced)]), _checked_bound(step.traced))
+        number = net.cast(x, TYPES[type(step.traced)])
+        least, most = assumed_bounds(step.traced)
+        for comparison, bound in ("lt", least), ("gt", most):
+            if math.isfinite(bound):
+                step.fail_if(net.compare(comparison, number, bound))
+        return Scalar(number, most)
     if step.name == "select":
         x, axis, index = step.plain(step.operands[0]), *step.operands[1:]
         return net.gather(x, wrapped(index.value, x.shape[axis]), axis)
@@ -138,12 +143,16 @@ def computed(net: Builder, node: fx.Node, arguments: Sequence[Any]) -> Scalar:
     operands = [value_of(net, each, DType.f32 if has_floats else DType.i64) for each in numbers]
     most = _BOUNDS[node.target]([*map(most_of, numbers)]) if node.target in _BOUNDS else math.inf
     result = net.cast(_OPERATORS[node.target](*operands), TYPES[type(traced)])
-    return Scalar(result, min(most, _checked_bound(traced)))
+    return Scalar(result, min(most, assumed_bounds(traced)[1]))
 
 
-def _checked_bound(traced: Any) -> float:
-    """What the tracer knows, as from `torch._check(n <= 8)`."""
+def assumed_bounds(traced: Any) -> tuple[float, float]:
+    """The least and the most that the tracer takes a number to be, as after `torch._check(n <= 8)`."""
     if not isinstance(traced, torch.SymInt):
-        return math.inf
-    most = traced.node.shape_env.bound_sympy(traced.node.expr).upper
-    return int(most) if most.is_Integer and most <= LARGEST_I32 else math.inf
+        return -math.inf, math.inf
+    known = traced.node.shape_env.bound_sympy(traced.node.expr)
+    least, most = (
+        int(bound) if bound.is_Integer and abs(bound) <= LARGEST_I32 else none
+        for bound, none in ((known.lower, -math.inf), (known.upper, math.inf))
+    )
+    return least, most

@@ -8,6 +8,7 @@ from torch import Tensor, fx
 from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
+from ferrule.composites.checks import Checks
 from ferrule.from_torch.tensors import shape_of
 from ferrule.net import Builder, Shape, Value
 
@@ -33,6 +34,7 @@ class Step:
     plain: Callable[[Any], Value]
     # Translates a function of tensors, given it and then its arguments.
     inline: Callable[..., Any]
+    checks: Checks
 
     @property
     def name(self) -> str:
@@ -75,6 +77,10 @@ class Step:
         if "device" in keywords:
             keywords["device"] = None
         return self.inline(lambda args, kwargs: op(*args, **kwargs), list(changed.values()), keywords)
+
+    def fail_if(self, condition: Value) -> None:
+        """For a size or a number from the data at which PyTorch raises an error."""
+        self.checks.conditions.append(condition)
 
     def given(self, /, **arguments: Any) -> "Step":
         return replace(self, arguments=self.arguments | arguments)

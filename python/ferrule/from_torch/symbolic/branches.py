@@ -26,6 +26,7 @@ from ferrule.imported import Imported, Order
 from ferrule.net import Builder, Network, branches
 from ferrule.net.branching import MOST_BRANCHES
 from ferrule.net.extent import condition
+from ferrule.net.failures import FAILURES
 
 _MOST_TRACES = 4 * MOST_BRANCHES
 
@@ -278,7 +279,7 @@ def _with_defaults(network: Network, sizes: Sizes) -> Network:
 
 def _results(branch: _Branch, imported: Imported) -> object:
     return result_structure(branch.program), [
-        (len(port.shape), port.dtype) for port in imported.network.outputs
+        (len(port.shape), port.dtype) for port in imported.network.outputs if port.name not in FAILURES
     ]
 
 

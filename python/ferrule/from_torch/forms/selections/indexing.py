@@ -16,7 +16,9 @@ from ferrule.from_torch.forms.selections.selection import (
     Mask,
     Selection,
     aligned,
+    does_not_broadcast,
     on_everything,
+    positions_in,
     rule,
     with_one_mask,
 )
@@ -69,7 +71,7 @@ def _masked_select(step: Step) -> Selection:
 def _masked(step: Step, axis: int, origin: Any) -> Selection:
     x, mask = step.operands[0], step.operands[1][axis]
     if isinstance(x, Selection) and isinstance(mask, Selection):
-        table, flags = aligned([x, mask])
+        table, flags = aligned(step, [x, mask])
         require(table.axis == axis + flags.axis, DEPENDS_ON_DATA)
         x, mask, origin = table.everything, flags.filled(False), (table.mask.origin, origin)
     x, mask = step.plain(x), step.plain(mask)
@@ -92,7 +94,7 @@ def _at_positions(step: Step) -> tuple[Step, Selection | None]:
     if isinstance(index, Selection):
         indices[x.axis] = replace(index, everything=wrapped(index.everything, x.mask.count))
     else:
-        indices[x.axis] = wrapped(step.plain(index), x.mask.count)
+        indices[x.axis] = positions_in(step, x, step.plain(index))
     changed = list(indices.values()) if isinstance(listed, list) else indices[x.axis]
     return step.given(**{"self": x.everything, name: changed}), x
 
@@ -151,11 +153,14 @@ def _assign(step: Step, axis: int, origin: fx.Node) -> Value:
     ranks = running_count(flags) - 1
     if not isinstance(source, Selection):
         values = step.plain(source)
-        values = net.gather(values, ranks, own) if values.rank >= -own and values.shape[own] != 1 else values
+        if values.rank >= -own and values.shape[own] != 1:
+            step.fail_if(does_not_broadcast(net.size(values.shape[own]), target.mask.count))
+            values = net.gather(values, ranks, own)
     else:
         require(source.axis - source.rank == own, DEPENDS_ON_DATA)
         values = source.everything
         if not source.mask.equals(target.mask):
+            step.fail_if(does_not_broadcast(source.mask.count, target.mask.count))
             is_single = net.compare("eq", source.mask.count, 1)
             values = net.gather(source.packed().everything, net.select(is_single, 0, ranks), own)
 

@@ -43,6 +43,8 @@ def _in_type(number: float, dtype: DType) -> float:
 def _with_neutral_elements(step: Step) -> Any:
     if (x := _along_own_axis(step)) is None or "other" in step.arguments:
         return None
+    if step.name.endswith(("max", "min")) and step.name not in _KEEP_THE_AXIS:
+        step.fail_if(step.net.compare("eq", x.mask.count, 0))
     gives_positions = step.name.startswith("arg") or isinstance(step.node.meta["val"], tuple | list)
     x = x.packed() if gives_positions else x
     results = on_everything(step.given(self=x.filled(_in_type(_NEUTRAL[step.name], x.everything.dtype))))
@@ -75,6 +77,8 @@ def _sorted(step: Step) -> list[Any] | None:
     if isinstance(x, Selection):
         if _along_own_axis(step) is None:
             return None
+        if isinstance(count, int):
+            step.fail_if(step.net.compare("lt", x.mask.count, count))
         x = x.packed()
         keys = x.filled(_in_type(-math.inf if largest else math.nan, x.everything.dtype))
     else:

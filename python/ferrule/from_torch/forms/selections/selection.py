@@ -10,7 +10,8 @@ import torch
 from torch import fx
 from torch.utils import _pytree as pytree
 
-from ferrule.composites.selecting import along, compacted, count_true, leading
+from ferrule.composites.indexing import wrapped
+from ferrule.composites.selecting import along, any_true, compacted, count_true, leading
 from ferrule.from_torch.forms.scalars import Scalar
 from ferrule.from_torch.forms.step import Step
 from ferrule.from_torch.symbolic.symbols import size_of
@@ -98,13 +99,15 @@ class Selection:
         return pytree.tree_map_only(Value, lambda y: Selection(y, own, self.mask), results)
 
 
-def aligned(selections: Sequence[Selection]) -> list[Selection]:
+def aligned(step: Step, selections: Sequence[Selection]) -> list[Selection]:
     """With one mask. They must have equally many elements, but for a single one, which is repeated."""
     first, net = selections[0], selections[0].everything.builder
     if all(each.mask.equals(first.mask) for each in selections[1:]):
         return list(selections)
     counts = [each.mask.count for each in selections]
     count = functools.reduce(lambda a, b: net.select(net.compare("eq", a, 1), b, a), counts)
+    for own in counts:
+        step.fail_if(does_not_broadcast(own, count))
     size = max(bounds(each.mask.size)[1] for each in selections)
     mask = Mask.first(count, size, tuple(each.mask.origin for each in selections))
 
@@ -115,12 +118,25 @@ def aligned(selections: Sequence[Selection]) -> list[Selection]:
     return list(map(spread, selections, counts))
 
 
+def does_not_broadcast(own: Value, count: Value) -> Value:
+    return own.builder.compare("ne", own, count) & own.builder.compare("ne", own, 1)
+
+
+def positions_in(step: Step, x: Selection, index: Value) -> Value:
+    """Counted from the start. Beyond the selected elements lie others, so a read there would not show."""
+    net, count = step.net, x.mask.count
+    positions = wrapped(index, count)
+    is_outside = net.compare("lt", positions, 0) | net.compare("ge", positions, count)
+    step.fail_if(any_true(is_outside) if is_outside.rank else is_outside)
+    return positions
+
+
 def with_one_mask(step: Step) -> tuple[Step, list[Selection]]:
     """The step with its selections aligned, and those."""
     leaves, structure = pytree.tree_flatten(step.arguments)
     places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, Selection)]
     require(bool(places), DEPENDS_ON_DATA)
-    selections = aligned([leaves[place] for place in places])
+    selections = aligned(step, [leaves[place] for place in places])
     for place, each in zip(places, selections, strict=True):
         leaves[place] = each
     return replace(step, arguments=pytree.tree_unflatten(leaves, structure)), selections

@@ -6,11 +6,12 @@ from typing import Any
 from ferrule.composites.axes import replaced
 from ferrule.composites.indexing import wrapped
 from ferrule.composites.selecting import along
-from ferrule.from_torch.forms.scalars import Scalar, counting, filling, value_of
+from ferrule.from_torch.forms.scalars import Scalar, assumed_bounds, counting, filling, value_of
 from ferrule.from_torch.forms.selections.selection import (
     DEPENDS_ON_DATA,
     Mask,
     Selection,
+    positions_in,
     rule,
     selected_axis,
     shape_with,
@@ -28,6 +29,8 @@ def _size(step: Step) -> Scalar:
     x = step.operands[0]
     others = 1 if step.name == "sym_size" else product(replaced(x.everything.shape, x.axis))
     most = bounds(x.mask.size * others)[1]
+    if (assumed := assumed_bounds(step.traced)[1]) < most:
+        step.fail_if(step.net.compare("gt", x.mask.count * others, assumed))
     return Scalar(x.mask.count, most, x.mask) if others == 1 else Scalar(x.mask.count * others, most)
 
 
@@ -99,7 +102,7 @@ def _select(step: Step) -> Value | None:
     x, axis, index = step.operands
     if axis % x.rank != x.axis:
         return None
-    position = wrapped(value_of(step.net, index), x.mask.count)
+    position = positions_in(step, x, value_of(step.net, index))
     return step.net.gather(x.packed().everything, position, x.axis)
 
 
