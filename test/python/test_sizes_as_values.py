@@ -1,6 +1,7 @@
 """A size that a PyTorch model computes with, or branches on, follows each call."""
 
 import math
+import numbers
 
 import pytest
 import torch
@@ -49,12 +50,19 @@ def filled_in_parts(x):
     return x[..., None] * table + places.diff(prepend=places[:1] - 1)[:, None]
 
 
+def by_type(x):
+    n = x.shape[1]
+    are_numbers = isinstance(n / 2, float), isinstance(n > 2, bool), isinstance(n, numbers.Integral)
+    return x * sum(are_numbers) + isinstance(n, float) if isinstance(n, int) and n == 20 else x
+
+
 @pytest.mark.parametrize(
     "function",
     [
         as_numbers,
         in_constants,
         filled_in_parts,
+        by_type,
         pytest.param(lambda x: x * 2 if len(x) == 1 and 16 <= x.shape[1] < 32 else x + 1, id="a branch"),
         pytest.param(lambda x: x.squeeze().sum(0).sum() + x.squeeze().ndim, id="a squeeze"),
     ],
@@ -68,6 +76,6 @@ def test_sizes_as_results():
         return -x, x.shape[0] * x.shape[1], x.shape[1] / 4, x.shape[1] > 8
 
     model = compile_dynamic(function, [torch.ones(2, 8)], [BATCH_AND_LENGTH], device="reference")
-    y, *numbers = model(x := torch.randn(3, 10))
+    y, *sizes = model(x := torch.randn(3, 10))
     assert_close(y, -x)
-    assert repr(numbers) == "[30, 2.5, True]"
+    assert repr(sizes) == "[30, 2.5, True]"
