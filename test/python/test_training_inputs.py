@@ -114,6 +114,15 @@ def test_a_diffusion_loss_draws_its_own_noise(device):
     assert_same_state(step, model)
 
 
+def test_a_checkpoint_does_not_count_a_batch_twice():
+    model = Calling(lambda norm, x: checkpoint(norm, x[:, :3], use_reentrant=False), nn.BatchNorm1d(3))
+    step = compile_step(model, F.mse_loss, sgd(model), batch := rows(8))
+    step(*batch)
+    model.layer(batch[0][:, :3])
+    for name, expected in model.named_buffers():
+        torch.testing.assert_close(step.state_dict()[name], expected)
+
+
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_a_checkpointed_region_has_its_gradients(reentrant):
     def forward(layers, x):

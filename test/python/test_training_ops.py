@@ -146,6 +146,20 @@ class Sequence(nn.Module):
 
 
 @pytest.mark.filterwarnings("ignore:The tensor attributes")
+def test_a_scatter_has_the_true_gradient_where_pytorchs_is_not():
+    """PyTorch gives the overwritten source 1, and the largest one 0.5."""
+
+    def scatters(written, compared):
+        twice = torch.zeros(2, dtype=torch.int64)
+        largest = torch.ones(1).scatter_reduce(0, twice, compared, "amax", include_self=False)
+        return torch.zeros(1).scatter(0, twice, written) + largest
+
+    model, batch = OfParameters(scatters, *[torch.tensor([1.0, 0])] * 2), (UNUSED, torch.ones(1))
+    step = compile_step(model, weighted_sum, torch.optim.SGD(model.parameters(), 1, 0.9), batch)
+    assert step(*batch) == 1
+    assert [first_gradients(step)[f"values.{index}"].tolist() for index in (0, 1)] == [[0, 1], [1, 0]]
+
+
 def test_sequence_layers_with_tied_weights():
     torch.manual_seed(0)
     model, batch = Sequence(), (torch.randint(5, (3, 2)), torch.randint(5, (3, 2)))
