@@ -48,9 +48,10 @@ is a result.
 
 - **complex64** is held as two f32. It takes views, arithmetic, products, sums, `exp`, `abs`, `angle` and
   Fourier transforms.
-- **float64** is held as two f32, and so has about 46 bits and the range of f32. It takes views, `+`, `-`,
-  `*`, `/`, outer products and casts to floats. Its `sin`, `cos` and `exp` have the accuracy of f32, so they
-  may be scaled, but not added to. The same holds for a float64 weight, which becomes one of f32.
+- **float64** is held as two f32, and so has about 46 bits. A value that may leave the range of f32 and
+  come back gets an exponent too. It takes views, `+`, `-`, `*`, `/`, outer products and casts to floats. Its
+  `sin`, `cos` and `exp` have the accuracy of f32, so they may be scaled, but not added to. The same holds for
+  a float64 weight, which becomes one of f32. Weights and angles have the range of f32.
 - **A selection**, such as `x[mask]`, `torch.where(mask)` or the result of `nms`, has one axis whose
   [size depends on the data](state.md#sizes-that-depend-on-the-data). It takes ops that treat each selected
   element alone, such as a linear layer. Along that axis it takes slices, indices, `cat`, `flip`, `sort`,

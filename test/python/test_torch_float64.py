@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import tensor
 
+from ferrule.from_torch import import_module
 from harness.modules import Holder, compiled
 from harness.translation import check, check_refused
 
@@ -31,6 +32,35 @@ def test_arithmetic_keeps_the_digits_that_cancel(device):
 
     x = tensor([1 + 2**-20, 1 - 2**-18, -3.7, 2e-3, 0, math.inf, -math.inf, math.nan, 3e38])
     check(residues, x, device=device, rtol=2e-6, atol=0)
+
+
+def test_a_value_may_leave_the_range_of_f32_and_come_back(device):
+    def excursions(x):
+        wide = x.double()
+        square = wide * wide
+        moved = torch.cat([square, wide]).flip(0).split(len(x))[1]
+        results = square / 1e30, square * 1e30, (square + wide) / wide, 1 / moved * wide.flip(0)
+        return [each.float() for each in results]
+
+    x = tensor([1e30, -3e38, 1e20, 1.5, 1e-25, -2e-37, 0, math.inf, math.nan])
+    check(excursions, x, device=device, rtol=2e-7, atol=1e-40)
+
+
+def test_so_may_an_exponential(device):
+    def ratios(x):
+        wide = x.double()
+        return (wide.exp() / (wide - 1).exp()).float(), (-(2**wide) * 1e-30).float()
+
+    check(ratios, tensor([-700, -120, 0.5, 100, 130, 700, -math.inf]), device=device, rtol=1e-6, atol=1e-37)
+
+
+def test_a_rotation_needs_no_scale():
+    def rotate(_, x):
+        return (x * FREQUENCIES.cos() - x.flip(0) * FREQUENCIES.sin()).float(), (
+            x * FREQUENCIES
+        ).cos().float()
+
+    assert "compare ge" not in import_module(Holder(rotate), torch.ones(8)).network.text
 
 
 def test_a_schedule_is_computed_at_import_and_read_at_an_input():

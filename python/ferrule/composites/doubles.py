@@ -18,6 +18,8 @@ class Double(NamedTuple):
 
     high: Value
     low: Value
+    # Only `wide_doubles` reads it.
+    scale: Value | None = None
 
 
 def of(x: Value) -> Double:
@@ -50,7 +52,7 @@ def _halves(x: Value) -> tuple[Value, Value]:
 
 
 def negate(x: Double) -> Double:
-    return Double(-x.high, -x.low)
+    return Double(-x.high, -x.low, x.scale)
 
 
 def add(a: Double, b: Double) -> Double:

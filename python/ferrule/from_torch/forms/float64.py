@@ -2,9 +2,12 @@
 
 Arithmetic is on pairs of f32. A function of such a pair is only as accurate as f32, so it may be moved,
 scaled and rounded. Adding to it is refused, as that could cancel the digits that it has.
+
+A result gets a scale if it may leave the range of f32 and a later op may bring it back.
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +16,10 @@ import torch
 from torch import Tensor, fx
 from torch.utils import _pytree as pytree
 
-from ferrule.composites import doubles
+from ferrule.composites import doubles, wide_doubles
 from ferrule.composites.doubles import Double
 from ferrule.errors import ModelError
-from ferrule.from_torch.forms.step import POSITIONS, Step
+from ferrule.from_torch.forms.step import POSITIONS, Step, only_moves
 from ferrule.from_torch.ops.table import promoted
 from ferrule.from_torch.tensors import element_type
 from ferrule.net import DType, Extent, Value
@@ -29,6 +32,9 @@ _FUNCTIONS: dict[str, Callable[[Double], Value]] = {
     "cos": doubles.cos,
     "exp": doubles.exp,
 }
+_NARROW = doubles.add, doubles.multiply, doubles.divide
+_WIDE = wide_doubles.add, wide_doubles.multiply, wide_doubles.divide
+_PRODUCTS, _QUOTIENTS, _SUMS = ("mul", "matmul", "mm", "bmm"), ("div", "reciprocal"), ("add", "sub")
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Rounded:
     """A float64 tensor that is known only to the accuracy of f32: a function's result, or a weight."""
 
     value: Value
+    scale: Value | None = None
 
 
 def claims(node: fx.Node, operands: Sequence[Any]) -> bool:
@@ -56,19 +63,59 @@ def translate(step: Step) -> Any:
         )
         if step.name == "_to_copy":
             return step.operands[0]
-        results = step.apply(lambda x: _nearest(step, x), Rounded | Double | Value | Tensor, POSITIONS)
-        return pytree.tree_map_only(Value, Rounded, results)
-    if step.only_moves:
-        return step.on_parts(Double, lambda x: _lift(step, x))
-    return _arithmetic(step)
+        if not step.only_moves and _needs_scale(step):
+            y = _arithmetic(step)
+            return Rounded(y.high, y.scale) if isinstance(y, Double) else y
+        return _on_parts(step, Rounded, "high")
+    return _on_parts(step, Double, "high", "low") if step.only_moves else _arithmetic(step)
+
+
+def _on_parts(step: Step, kind: type[Double | Rounded], *names: str) -> Any:
+    """The op, done on each of these parts of its operands, and on their scales if any has one."""
+    parts = [*map(operator.attrgetter, names), *[wide_doubles.scale_of] * _has_scales(step)]
+    results = [
+        step.apply(lambda x, part=part: part(_lift(step, x)), Rounded | Double | Value | Tensor, POSITIONS)  # type: ignore[misc]
+        for part in parts
+    ]
+    return kind(*results) if isinstance(results[0], Value) else list(map(kind, *results))
+
+
+def _has_scales(step: Step) -> bool:
+    operands = pytree.tree_leaves(step.operands, lambda x: isinstance(x, Double))
+    return any(isinstance(x, Double | Rounded) and x.scale for x in operands)
+
+
+def _needs_scale(step: Step) -> bool:
+    """Any arithmetic may undo an overflow, but only a product or a quotient shows what has underflowed."""
+    constants = (torch.as_tensor(x) for x in step.operands if isinstance(x, Tensor | int | float))
+    shrinks = step.name in _PRODUCTS and any((x.abs() <= 1).all() for x in constants)
+    undoing = {*_PRODUCTS, *_QUOTIENTS, *(() if shrinks else _SUMS)}
+    return (
+        _has_scales(step)
+        or step.arguments.get("alpha", 1) != 1
+        or not undoing.isdisjoint(_later_ops(step.node))
+    )
+
+
+def _later_ops(node: fx.Node) -> set[str]:
+    """The float64 ops that read it, also through sums and moves."""
+    names, seen, waiting = set[str](), {node}, [node]
+    while waiting:
+        for user in waiting.pop().users.keys() - seen:
+            seen.add(user)
+            if claims(user, ()):
+                names.add(name := getattr(user.target, "_opname", "getitem"))
+                if only_moves(name) or name in (*_SUMS, "getitem", "neg", "_to_copy"):
+                    waiting.append(user)
+    return names
 
 
 def _needs_more(operand: str) -> str:
     return f"in float64, it is not supported on {operand}; convert that with float() first"
 
 
-def _nearest(step: Step, x: Any) -> Value:
-    return x.value if isinstance(x, Rounded) else _lift(step, x).high
+def nearest(step: Step, x: Any) -> Value:
+    return wide_doubles.unscaled(_lift(step, x)).high
 
 
 def _narrowing(step: Step) -> Any:
@@ -76,15 +123,17 @@ def _narrowing(step: Step) -> Any:
     reason = _needs_more("a tensor that depends on the inputs")
     require(step.traced.is_floating_point(), reason)
     if step.name == "_to_copy":
-        return promoted(step.net, _nearest(step, step.operands[0]), element_type(step.traced.dtype))
+        return promoted(step.net, nearest(step, step.operands[0]), element_type(step.traced.dtype))
     require(step.name == "copy" or torch.Tag.pointwise in step.op.tags, reason)
-    narrow = step.apply(lambda x: _nearest(step, x), Double | Rounded)
+    narrow = step.apply(lambda x: nearest(step, x), Double | Rounded)
     return step.net.cast(narrow, element_type(step.traced.dtype))
 
 
 def _lift(step: Step, x: Any) -> Double:
     if isinstance(x, Double):
         return x
+    if isinstance(x, Rounded):
+        return doubles.of(x.value)._replace(scale=x.scale)
     if isinstance(x, Extent):
         return doubles.of(step.net.size(x))
     if not isinstance(x, Tensor | int | float):
@@ -104,28 +153,38 @@ def _arithmetic(step: Step) -> Double | Rounded:
     if step.name == "arange" and all(isinstance(each, int | Extent) for each in step.operands[:3]):
         start, _, stride = step.operands[:3]
         return doubles.of(step.net.iota(step.shape, 0, DType.i64) * stride + start)
-    x = _lift(step, step.operands[0])
+    x, is_wide = _lift(step, step.operands[0]), _needs_scale(step)
+    add, multiply, divide = _WIDE if is_wide else _NARROW
     match step.name, *step.operands[1:]:
         case "_to_copy", *_:
             return x
         case "full_like", fill, *_:
-            return Double(*(step.net.broadcast(part, step.shape) for part in _lift(step, fill)))
+            return _each_part(_lift(step, fill), lambda part: step.net.broadcast(part, step.shape))
         case ("neg",):
             return doubles.negate(x)
         case "add" | "sub", other, alpha:
-            y = _lift(step, other) if alpha == 1 else doubles.multiply(_lift(step, other), _lift(step, alpha))
-            return doubles.add(x, y if step.name == "add" else doubles.negate(y))
+            y = _lift(step, other) if alpha == 1 else multiply(_lift(step, other), _lift(step, alpha))
+            return add(x, y if step.name == "add" else doubles.negate(y))
         case "mul", other:
-            return doubles.multiply(x, _lift(step, other))
+            return multiply(x, _lift(step, other))
         case "matmul" | "mm" | "bmm", other if x.high.rank > 1 and x.high.shape[-1] == 1:
             y = _lift(step, other)  # An outer product sums nothing.
-            return Double(*(step.net.reshape(part, step.shape) for part in doubles.multiply(x, y)))
+            return _each_part(multiply(x, y), lambda part: step.net.reshape(part, step.shape))
         case "div", other:
-            return doubles.divide(x, _lift(step, other))
+            return divide(x, _lift(step, other))
         case ("reciprocal",):
-            return doubles.divide(_lift(step, 1), x)
+            return divide(_lift(step, 1), x)
         case "pow", exponent if isinstance(base := step.operands[0], int | float) and 0 < base != 1:
-            return Rounded(doubles.exp(doubles.multiply(_lift(step, exponent), _lift(step, math.log(base)))))
+            y = wide_doubles.unscaled(_lift(step, exponent))
+            return _function("exp", doubles.multiply(y, _lift(step, math.log(base))), is_wide)
         case (name,) if name in _FUNCTIONS:
-            return Rounded(_FUNCTIONS[name](x))
+            return _function(name, wide_doubles.unscaled(x), is_wide)
     raise ModelError(_needs_more("a tensor that depends on the inputs"))
+
+
+def _function(name: str, x: Double, is_wide: bool) -> Rounded:
+    return Rounded(*wide_doubles.exp(x)) if is_wide and name == "exp" else Rounded(_FUNCTIONS[name](x))
+
+
+def _each_part(x: Double, change: Callable[[Value], Value]) -> Double:
+    return Double(*(change(part) for part in x if part))

@@ -8,7 +8,7 @@ from torch import Tensor, fx
 
 from ferrule.composites import doubles
 from ferrule.composites.doubles import Double
-from ferrule.from_torch.forms.float64 import Rounded
+from ferrule.from_torch.forms.float64 import Rounded, nearest
 from ferrule.from_torch.forms.step import Step
 from ferrule.net.shapes import require
 
@@ -74,7 +74,7 @@ def translate(step: Step) -> Any:
     def narrowed(x: Double | Rounded | Tensor) -> Any:
         if isinstance(x, Tensor):
             return x.float() if _is_wide(x) else x
-        return x.high if isinstance(x, Double) else x.value
+        return nearest(step, x)
 
     if chooser := CHOOSERS.get(str(step.op)):
         scale, zero = step.inline(chooser, *step.operands)

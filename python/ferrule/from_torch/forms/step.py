@@ -21,6 +21,10 @@ _MOVES = """
 POSITIONS = ("condition", "index", "indices")
 
 
+def only_moves(name: str) -> bool:
+    return name in _MOVES.split()
+
+
 @dataclass(frozen=True)
 class Step:
     """One use of an op."""
@@ -42,7 +46,7 @@ class Step:
 
     @property
     def only_moves(self) -> bool:
-        return self.name in _MOVES.split()
+        return only_moves(self.name)
 
     @property
     def operands(self) -> list[Any]:
