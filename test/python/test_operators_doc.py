@@ -48,15 +48,16 @@ is a result.
 
 - **complex64** is held as two f32. It takes views, arithmetic, products, sums, `exp`, `abs`, `angle` and
   Fourier transforms.
-- **float64** is held as two f32, and so has about 46 bits and the range of f32. It takes views, `+`, `-`,
-  `*`, `/`, outer products and casts to floats. Its `sin`, `cos` and `exp` have the accuracy of f32, so they
-  may be scaled, but not added to. The same holds for a float64 weight, which becomes one of f32.
+- **float64** is held as two f32, and so has about 46 bits. A value that may leave the range of f32 and
+  come back gets an exponent too. It takes views, `+`, `-`, `*`, `/`, outer products and casts to floats. Its
+  `sin`, `cos` and `exp` have the accuracy of f32, so they may be scaled, but not added to. The same holds for
+  a float64 weight, which becomes one of f32. Weights and angles have the range of f32.
 - **A selection**, such as `x[mask]`, `torch.where(mask)` or the result of `nms`, has one axis whose
   [size depends on the data](state.md#sizes-that-depend-on-the-data). It takes ops that treat each selected
   element alone, such as a linear layer. Along that axis it takes slices, indices, `cat`, `flip`, `sort`,
   `topk`, `cumsum`, softmax, and reductions other than variances. Its size is a number from the data, but
   `len` cannot be traced. Where PyTorch would find that two sizes differ, or that a maximum has no elements,
-  no error is raised.
+  [the run fails](state.md#runs-that-fail).
 
 ## ONNX
 
@@ -73,8 +74,8 @@ These {onnx_count} ops are supported. In an old opset, each has the meaning that
   activation.
 - An operand that decides a shape or an axis must be such a constant, or an initializer. But
   a `Slice` may start anywhere if its end is its start plus a constant. Where ONNX's clamping would shorten
-  it, every output that depends on it is all NaN. An integer or boolean output is therefore refused, unless
-  loop counters keep the slice within its axis.
+  it, [the run fails](state.md#runs-that-fail), and every output that depends on it is all NaN. An integer or
+  boolean output cannot show that, and is refused, unless loop counters keep the slice within its axis.
 - An `If` or a `Loop` may follow the data. Branches give the same shapes, and carried values keep theirs. Scan
   outputs need a constant trip count, which bounds them.
 - A tensor whose size depends on the data takes elementwise ops, `Concat`, `Gather`, `GatherND`, `NonZero`,
