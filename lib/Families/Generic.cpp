@@ -61,6 +61,15 @@ static int64_t chooseLines(Value result, int64_t vector) {
   return lines;
 }
 
+/// Whether each line of the result has indices of its own, one for each
+/// element. It is then those that a thread should load in one vector.
+static bool picksElements(GatherOp op) {
+  int64_t rank = rankOf(op.getOperand(0));
+  return resolveAxis(op.getAxis(), rank) + 1 == rank &&
+         rankOf(op.getIndices()) > 0 &&
+         sizeOf(op.getIndices()) > shapeOf(op).back();
+}
+
 static Attribute choosePointwise(const Anchors &anchors) {
   Value result = anchors.result;
   Box work = Box::join(anchors.getWork());
@@ -79,6 +88,10 @@ static Attribute choosePointwise(const Anchors &anchors) {
   }
   int64_t run = work.isWhole() ? size : work.getParts().back().stride;
   int64_t vector = size >= 1024 ? widestVector(result, run) : 1;
+  for (GatherOp op : result.getParentBlock()->getOps<GatherOp>())
+    if (sizeOf(op) == sizeOf(result) && picksElements(op))
+      vector =
+          std::min(vector, vectorBytes / bytesOf(elementOf(op.getIndices())));
   return PointwiseAttr::get(result.getContext(), blockSizeFor(size / vector),
                             vector,
                             work.isWhole() ? chooseLines(result, vector) : 1);

@@ -20,6 +20,8 @@ READS = {
     "embedding_i32": lambda x, i: F.embedding(i.int(), x),
     "index_select": lambda x, i: x.index_select(1, i).T,
     "gather": lambda x, i: x.gather(1, i[:, None]),
+    "gather_of_whole_rows": lambda x, i: x.gather(0, i[:, None].expand(-1, 4)),
+    "gather_of_whole_columns": lambda x, i: x.gather(1, i.expand(3, -1)).T,
     "gather_of_a_row": lambda x, i: x[0].gather(0, i),
     "take_along_dim": lambda x, i: x.take_along_dim(i),
     "nll_loss": lambda x, i: F.nll_loss(x, i, reduction="none"),

@@ -1,6 +1,6 @@
 """Reading at positions which tensors give, by NumPy's rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,7 +92,11 @@ def _merged(net: Builder, shape: Shape, given: Mapping[int, Index]) -> Index:
         merged += place * stride
         if isinstance(index, Value) and not is_safe:
             inside &= net.compare("ge", place, 0) & net.compare("lt", place, size)
-    return merged if inside is always else net.select(inside, merged, product(shape[axis] for axis in given))
+    places = product(shape[axis] for axis in given)
+    if inside is not always:
+        merged = net.select(inside, merged, places)
+    # One that is stored is read in half the time.
+    return net.cast(merged, DType.i32) if bounds(places)[1] <= LARGEST_I32 else merged
 
 
 def _checked(net: Builder, index: Index, size: Size) -> Index:
@@ -118,6 +122,24 @@ def on_every_axis(x: Value, index: Index, axis: int) -> list[Index]:
     indices = counters(index.shape)
     indices[axis] = index
     return indices
+
+
+def read_elements(x: Value, index: Value | Array, axis: int, positions: Callable[[Index], Index]) -> Value:
+    """`torch.gather`, with the op's own rule for negative `positions`.
+
+    Outer and inner axes along which the index only repeats are left whole, so that it stays small.
+    """
+    if not isinstance(index, Value) or index.rank != x.rank:
+        return read(x, on_every_axis(x, positions(index), axis))
+    net, source = x.builder, x.builder.unbroadcast(index)
+    own = (1,) * (index.rank - source.rank) + source.shape
+    needed = [a for a in range(x.rank) if a == axis or own[a] != 1 or index.shape[a] != x.shape[a]]
+    first, end = needed[0], needed[-1] + 1
+    indices = counters(index.shape[first:end])
+    indices[axis - first] = positions(
+        net.broadcast(net.reshape(source, own[first:end]), index.shape[first:end])
+    )
+    return read(x, [*[None] * first, *indices])
 
 
 def read(x: Value, indices: Sequence[Index | None]) -> Value:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ferrule.composites.axes import along, counting, narrow, replaced, take
-from ferrule.composites.indexing import Index, counters, on_every_axis, read, wrapped
+from ferrule.composites.indexing import Index, counters, on_every_axis, read, read_elements, wrapped
 from ferrule.composites.scattering import write
 from ferrule.from_onnx.node import Node, Translator
 from ferrule.net import Array, DType, Extent, Value, shapes
@@ -22,6 +22,11 @@ def _indices(n: Node) -> Value | Array:
 def _element_indices(n: Node) -> list[Index]:
     x = n.value(0)
     return on_every_axis(x, _indices(n), shapes.axis(n.attribute("axis"), x.rank))
+
+
+def _gather_elements(n: Node) -> Value:
+    x = n.value(0)
+    return read_elements(x, _indices(n), shapes.axis(n.attribute("axis"), x.rank), lambda index: index)
 
 
 def _tuple_indices(n: Node) -> list[Index]:
@@ -113,7 +118,7 @@ def _tensor_scatter(n: Node) -> Value:
 
 TRANSLATORS: dict[str, Translator] = {
     "Gather": _gather,
-    "GatherElements": lambda n: read(n.value(0), _element_indices(n)),
+    "GatherElements": _gather_elements,
     "GatherND": _gather_nd,
     "OneHot": _one_hot,
     "ReverseSequence": _reverse_sequence,

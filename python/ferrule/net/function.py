@@ -51,6 +51,7 @@ class Function:
         self._constants: dict[Content, Value] = {}
         self._sizes: dict[tuple[Extent, DType], Value] = {}
         self._spans: dict[Value, Span] = {}
+        self._repeated: dict[Value, Value] = {}
         self._weights: dict[str, tuple[Value, Array | Deferred]] = {}
         self._states: dict[Value, str] = {}
         self._started: set[str] = set()
@@ -155,6 +156,10 @@ class Function:
         """Whether the way that they were computed shows them to be 0, 1, 2 and so on, in row-major order."""
         span = self._spans.get(indices)
         return span is not None and span.counts and span.least == 0
+
+    def unbroadcast(self, x: Value) -> Value:
+        """The tensor that `x` is a broadcast of, or else itself."""
+        return self._repeated.get(x, x)
 
     @contextlib.contextmanager
     def located(self, name: str) -> Iterator[None]:
@@ -292,6 +297,8 @@ class Function:
         """Without dimensions, an importer knows such integers one by one, and needs no span."""
         if self._domain.dimensions and (span := span_of(statement, self._spans)):
             self._spans[statement.results[0]] = span
+        if statement.op == "broadcast":
+            self._repeated[statement.results[0]] = self.unbroadcast(statement.operands[0])
         return statement
 
     def _append(self, statement: Statement) -> Value:

@@ -1,8 +1,10 @@
 """Ops that read at positions which a tensor gives. Only in `x[indices]` do they count from the end."""
 
+from functools import partial
+
 import numpy as np
 
-from ferrule.composites.indexing import Index, on_every_axis, read, without_wrapping
+from ferrule.composites.indexing import Index, read, read_elements, without_wrapping
 from ferrule.from_torch.ops.table import Call, translates
 from ferrule.net import Size, Value
 from ferrule.net.shapes import require
@@ -37,7 +39,7 @@ def _index(call: Call, x: Value, indices: list[Value | None]) -> Value:
 @translates("gather")
 def _gather(call: Call, x: Value, dim: int, index: Value, _sparse_grad: bool) -> Value:
     x, index = (call.net.reshape(each, each.shape or [1]) for each in (x, index))
-    picked = read(x, on_every_axis(x, unsigned_positions(call, index, x.shape[dim]), dim))
+    picked = read_elements(x, call.known.get(index, index), dim, partial(without_wrapping, size=x.shape[dim]))
     return call.net.reshape(picked, call.shape)
 
 
