@@ -294,6 +294,10 @@ void LayoutAssigner::layOutAttention(Attending op) {
         !isImmediate(source.getDefiningOp()))
       editor.keepInMemory(source);
   }
+  // What the ops on the scores leave outside their region, they mean to read.
+  for (Value capture : llvm::to_vector(op.getCaptures()))
+    if (isa_and_present<GatherOp, TransposeOp>(capture.getDefiningOp()))
+      editor.keepInMemory(capture);
 }
 
 void LayoutAssigner::run() {

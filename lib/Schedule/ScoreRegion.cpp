@@ -2,12 +2,17 @@
 
 #include "ScoreRegion.h"
 
+#include "LayoutEditor.h"
 #include "ferrule/Schedule/AttentionProblem.h"
 #include "ferrule/Transforms/Fusions.h"
 
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
+
+/// A bias that follows from weights is prepared at load if it has at most so
+/// many elements: for one attention, and for several.
+constexpr int64_t maxOwnBias = 1 << 22, maxSharedBias = 1 << 24;
 
 //===----------------------------------------------------------------------===//
 // Masks
@@ -30,7 +35,7 @@ bool ScoreRegion::isFromScores(Value value) const {
 }
 
 /// A choice between the scores and minus infinity, or the sum of the scores and
-/// a choice between zero and minus infinity.
+/// a choice between zero and minus infinity. A sum with zero has no choice.
 std::optional<ScoreRegion::Hiding>
 ScoreRegion::findHiding(Operation *op) const {
   Hiding hiding{nullptr, dyn_cast<SelectOp>(op), {}};
@@ -46,6 +51,8 @@ ScoreRegion::findHiding(Operation *op) const {
          bias = maker->getOperand(0))
       if (!isa<CastOp>(maker))
         hiding.views.push_back(maker);
+    if (findNumber(bias) == 0)
+      return hiding;
     hiding.choice = bias.getDefiningOp<SelectOp>();
   }
   SelectOp choice = hiding.choice;
@@ -98,20 +105,36 @@ static bool isFromIndices(Value value, int depth = 8) {
           }));
 }
 
+/// Whether `op` makes many more bytes than it reads.
+static bool expands(Operation *op) {
+  auto measure = [](Value value) {
+    return sizeOf(value) * bytesOf(elementOf(value));
+  };
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    return 2 * measure(skipViews(operand)) <= measure(op->getResult(0));
+  });
+}
+
 /// Whether the kernel should work `value` out for each score, and not read it.
 bool ScoreRegion::shouldRecompute(Value value) const {
   constexpr int64_t maxOps = 32;
-  /// What follows from weights is prepared at load, if it is no larger.
-  constexpr int64_t maxPrepared = 1 << 22;
   Operation *op = value.getDefiningOp();
   if (isImmediate(op) || isa_and_present<RandomOp>(op))
     return true;
   if (recomputed >= maxOps ||
-      !isa_and_present<View, GatherOp, CompareOp, SelectOp, AndOp, OrOp, XorOp,
-                       AddOp, SubOp, MulOp, NegOp, AbsOp, MinOp, MaxOp, CastOp>(
-          op))
+      !(isa_and_present<View, GatherOp, CompareOp, SelectOp, AndOp, OrOp, XorOp,
+                        AddOp, SubOp, MulOp, NegOp, AbsOp, MinOp, MaxOp,
+                        CastOp>(op) ||
+        findScaling(value)))
     return false;
-  if (isa<View>(op) || isFromIndices(value))
+  if (isFromIndices(value))
+    return true;
+  bool canPrepare = !dependent.contains(value) && sizeOf(value) <= maxPrepared;
+  // Threads read a bias fastest with its keys adjacent.
+  if (auto transpose = dyn_cast<TransposeOp>(op))
+    return !canPrepare || transpose.getOrder().back() + 1 == rankOf(value) ||
+           !canCopy(value, sizeOf(value));
+  if (isa<View>(op))
     return true;
   // Rows whose length varies are read faster once they are narrow and aligned.
   if (isa<CastOp>(op) && hasDims(op) &&
@@ -119,9 +142,14 @@ bool ScoreRegion::shouldRecompute(Value value) const {
     return false;
   // What has only queries or only keys is small, and all heads share it.
   int64_t queries = shape.end()[-2];
-  bool hasBoth = rankOf(value) >= 2 && shapeOf(value).back() > 1 &&
-                 (shapeOf(value).end()[-2] > 1 || queries == 1);
-  return hasBoth && (dependent.contains(value) || sizeOf(value) > maxPrepared);
+  if (rankOf(value) < 2 || shapeOf(value).back() == 1 ||
+      (shapeOf(value).end()[-2] == 1 && queries > 1))
+    return false;
+  // An attention has too few warps to hide loads that depend on each other, and
+  // to store what a large table gives takes no more room than the table.
+  if (isa<GatherOp>(op))
+    return !canPrepare && sizeOf(op->getOperand(0)) < sizeOf(value);
+  return !canPrepare || expands(op);
 }
 
 Value ScoreRegion::import(Value value) {
@@ -161,6 +189,7 @@ Value ScoreRegion::fitToScores(Value own, Operation *user) {
 //===----------------------------------------------------------------------===//
 
 void ScoreRegion::addMask(Operation *op, Hiding hiding) {
+  maxPrepared = maxOwnBias;
   Value seen = import(hiding.choice.getCondition());
   if (isMinusInfinity(hiding.choice.getOnTrue()))
     seen = b.make<XorOp>(seen, b.number(b.getI1Type(), 1));
@@ -185,11 +214,13 @@ void ScoreRegion::addOp(Operation *op) {
   if (pattern.presentKeys && result == pattern.softmax.getInput())
     return inside.map(result, inside.lookup(cast<SelectOp>(op).getOnTrue()));
   if (auto found = hidings.find(op); found != hidings.end()) {
-    addMask(op, found->second);
+    if (found->second.choice)
+      addMask(op, found->second);
     return inside.map(result, inside.lookup(found->second.scores));
   }
 
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+    maxPrepared = operand.hasOneUse() ? maxOwnBias : maxSharedBias;
     return isFromScores(operand) ? inside.lookup(operand)
                                  : fitToScores(import(operand), op);
   });
@@ -208,6 +239,25 @@ static Value skipRoundTrip(Value value) {
                  inner.getInput().getType() == value.getType()
              ? inner.getInput()
              : value;
+}
+
+/// An exact quotient takes a branch for each score. One that is only a term of
+/// `sum` can as well be a product, since its last bit decides nothing.
+static void avoidDivisions(Value sum) {
+  Operation *op = sum.getDefiningOp();
+  if (!op || !isWideFloat(elementOf(sum)))
+    return;
+  if (isa<AddOp, SubOp, CastOp, SelectOp, View>(op) || findScaling(sum))
+    for (Value operand : llvm::to_vector(op->getOperands()))
+      if (operand.hasOneUse())
+        avoidDivisions(operand);
+  if (auto scaling = findScaling(sum); scaling && isa<DivOp>(op)) {
+    TensorBuilder b(op);
+    replaceOp(
+        op, b.convert(b.make<MulOp>(b.widen(scaling->first),
+                                    b.number(b.getF32Type(), scaling->second)),
+                      elementOf(sum)));
+  }
 }
 
 ScoreRegion::ScoreRegion(const AttentionPattern &found,
@@ -233,6 +283,8 @@ ScoreRegion::ScoreRegion(const AttentionPattern &found,
         fitToScores(import(pattern.dropout.getDraws()), pattern.dropout));
   if (mask)
     yielded.push_back(mask);
-  YieldOp::create(b, yielded);
+  auto yield = YieldOp::create(b, yielded);
+  eraseDeadOps(body);
+  avoidDivisions(yield.getOperand(0));
   eraseDeadOps(body);
 }

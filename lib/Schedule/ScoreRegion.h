@@ -44,7 +44,7 @@ private:
   net::ShapeRef shape;
   llvm::DenseMap<mlir::Operation *, Hiding> hidings;
   mlir::IRMapping inside;
-  int64_t recomputed = 0;
+  int64_t recomputed = 0, maxPrepared = 0;
   mlir::Value mask;
 };
 

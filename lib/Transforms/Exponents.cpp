@@ -18,7 +18,10 @@ static void collect(Block &block, DenseSet<Value> &exponents) {
       collect(body, exponents);
       passOn(body.getArguments(), fusion.getInputs());
     } else if (isa<SoftmaxOp, SoftmaxStatisticsOp, ExpOp>(op) ||
-               ((isPointwise(&op) || isa<ReduceOp>(op)) &&
+               // A table of scores is stored, and may be far larger than what
+               // is read of it.
+               (((isPointwise(&op) && !isa<GatherOp>(op)) ||
+                 isa<ReduceOp>(op)) &&
                 exponents.contains(op.getResult(0)))) {
       for (Value operand : op.getOperands())
         if (isWideFloat(elementOf(operand)))

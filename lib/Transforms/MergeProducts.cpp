@@ -32,14 +32,14 @@ static AddOp findBias(ContractOp op, const DenseSet<Value> &dependent) {
              : AddOp();
 }
 
-/// Whether `result` is stored in any case, since an attention, an overwrite or
-/// a slice reads it. Tiles of a merged product are stored fastest as one
-/// tensor, and so should have no epilogues that differ.
+/// Whether `result` is stored in any case, since an attention, a row op, an
+/// overwrite or a slice reads it. Tiles of a merged product are stored fastest
+/// as one tensor, and so should have no epilogues that differ.
 static bool isStoredAsItIs(Value result) {
   SetVector<Operation *> readers(llvm::from_range, result.getUsers());
   for (size_t next = 0; next < readers.size(); ++next) {
     Operation *op = readers[next];
-    if (isa<AttentionOp, OverwriteOp, SliceOp>(op))
+    if (isa<AttentionOp, RowOp, OverwriteOp, SliceOp>(op))
       return true;
     if (isa<View, CastOp>(op) ||
         (isa<SelectOp>(op) && Mask::find(op->getResult(0))))
@@ -58,6 +58,14 @@ static bool feedsAttention(ContractOp op) {
     reached.insert_range(reached[next]->getUsers());
   }
   return false;
+}
+
+/// Whether a row op is better off with `op` alone. A norm of queries or keys is
+/// a launch of its own either way, unless the family was chosen for both.
+static bool keepsRowOp(ContractOp op) {
+  return leadsToRowOp(op) &&
+         (!feedsAttention(op) ||
+          (Choice::of(op).fusesRowOp && !sharesWeights(op)));
 }
 
 static int64_t measureWeights(ContractOp op) {
@@ -130,7 +138,7 @@ struct NetMergeProducts
     llvm::MapVector<Value, SmallVector<Group>> groups;
     for (ContractOp op : getOperation().getOps<ContractOp>()) {
       std::optional<Projection> projection = Projection::find(op, dependent);
-      if (!projection || leadsToRowOp(op) ||
+      if (!projection || keepsRowOp(op) ||
           llvm::any_of(op->getUsers(), llvm::IsaPred<SwapOp>))
         continue;
       // Variants that share their weights must merge the same products.

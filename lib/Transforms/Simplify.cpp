@@ -112,6 +112,23 @@ struct FoldView : OpInterfaceRewritePattern<View> {
   }
 };
 
+/// Libraries build a mask even where it hides nothing.
+struct FoldChoice : OpRewritePattern<SelectOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  LogicalResult matchAndRewrite(SelectOp op,
+                                PatternRewriter &rewriter) const override {
+    DenseElementsAttr condition = constantOf(op.getCondition());
+    if (!condition || !condition.isSplat())
+      return failure();
+    Value chosen =
+        condition.getSplatValue<bool>() ? op.getOnTrue() : op.getOnFalse();
+    rewriter.replaceOp(op, rewriter.createOrFold<BroadcastOp>(
+                               op.getLoc(), op.getType(), chosen));
+    return success();
+  }
+};
+
 struct NetSimplify : ferrule::impl::NetSimplifyBase<NetSimplify> {
   void runOnOperation() override {
     // A fusion's body is final: a constant folded there could not be stored.
@@ -119,7 +136,7 @@ struct NetSimplify : ferrule::impl::NetSimplifyBase<NetSimplify> {
     for (Operation &op : getOperation().getOps())
       ops.push_back(&op);
     RewritePatternSet patterns(&getContext());
-    patterns.add<FoldElementwise, FoldView>(&getContext());
+    patterns.add<FoldChoice, FoldElementwise, FoldView>(&getContext());
     if (failed(applyOpPatternsGreedily(
             ops, std::move(patterns),
             GreedyRewriteConfig().setStrictness(

@@ -79,8 +79,9 @@ static Value widenProduct(TensorBuilder &b, ContractOp op) {
   Value scores = b.widen(b.clone(*op, operands)->getResult(0));
   for (const Scaled &scaled : scales) {
     Value number = b.reshape(b.widen(scaled.number), {});
-    scores = scaled.divides ? b.make<DivOp>(scores, number)
-                            : b.make<MulOp>(scores, number);
+    if (scaled.divides)
+      number = b.make<DivOp>(b.number(b.getF32Type(), 1), number);
+    scores = b.make<MulOp>(scores, number);
   }
   return scores;
 }

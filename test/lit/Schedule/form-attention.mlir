@@ -47,3 +47,38 @@ func.func @scores_are_read(%q: !x, %k: !x, %v: !x) -> (!x, !s) {
   %2 = net.matmul %1, %v : (!s, !x) -> !x
   return %2, %0 : !x, !s
 }
+
+// CHECK-LABEL: @mask_that_hides_nothing(
+// CHECK-NOT: net.reduce
+// CHECK: net.attention
+// CHECK-NEXT: ^bb0(%[[SCORES:.*]]: {{.*}}):
+// CHECK-NEXT: net.yield %[[SCORES]] :
+func.func @mask_that_hides_nothing(%q: !x, %k: !x, %v: !x) -> !x {
+  %0 = net.matmul %q, %k transpose_rhs : (!x, !x) -> !s
+  %seen = net.constant dense<true> : !seen
+  %zero = net.constant dense<0.0> : tensor<f32>
+  %never = net.constant dense<0xFF800000> : tensor<f32>
+  %bias = net.select %seen, %zero, %never : (!seen, tensor<f32>, tensor<f32>) -> tensor<200x200xf32>
+  %1 = net.add %0, %bias : (!s, tensor<200x200xf32>) -> !s
+  %2 = net.softmax %1 axes [2] : (!s) -> !s
+  %3 = net.matmul %2, %v : (!s, !x) -> !x
+  return %3 : !x
+}
+
+// A constant bias is read with its keys adjacent, and no score is divided.
+// CHECK-LABEL: @bias_with_its_heads_last(
+// CHECK: %[[BIAS:.*]] = net.transpose
+// CHECK: net.attention {{.*}}, %[[BIAS]] :
+// CHECK-NOT: net.{{transpose|div}}
+// CHECK: net.yield
+func.func @bias_with_its_heads_last(%q: !x, %k: !x, %v: !x) -> !x {
+  %0 = net.matmul %q, %k transpose_rhs : (!x, !x) -> !s
+  %three = net.constant dense<3.0> : tensor<f32>
+  %1 = net.div %0, %three : (!s, tensor<f32>) -> !s
+  %table = net.weight "table" : tensor<200x200x2xf32>
+  %bias = net.transpose %table order [2, 0, 1] : (tensor<200x200x2xf32>) -> !s
+  %2 = net.add %1, %bias : (!s, !s) -> !s
+  %3 = net.softmax %2 axes [2] : (!s) -> !s
+  %4 = net.matmul %3, %v : (!s, !x) -> !x
+  return %4 : !x
+}

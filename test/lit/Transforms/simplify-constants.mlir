@@ -92,3 +92,12 @@ func.func @inside_a_fusion() -> !v {
   }
   return %y : !v
 }
+
+// CHECK-LABEL: @condition_that_always_holds(
+// CHECK-NEXT: %[[ALL:.*]] = net.broadcast %arg0
+// CHECK-NEXT: return %[[ALL]]
+func.func @condition_that_always_holds(%x: !v, %y: !m) -> !m {
+  %always = net.constant dense<true> : tensor<2x1xi1>
+  %0 = net.select %always, %x, %y : (tensor<2x1xi1>, !v, !m) -> !m
+  return %0 : !m
+}
