@@ -165,6 +165,9 @@ void AttentionProblem::packHeads() {
 
 void AttentionProblem::analyzeScores(AttentionOp attention) {
   std::tie(unscaled, scale) = attention.splitScale();
+  // A kernel's exponentials take a factor of up to 1 on any score.
+  if (scale > 1)
+    std::tie(unscaled, scale) = std::pair(attention.getNewScores(), 1.0);
   readsBias =
       unscaled != op.getScores() &&
       llvm::any_of(op.getCaptures(), [&](Value capture) {

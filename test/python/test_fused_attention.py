@@ -55,7 +55,16 @@ def repeat_heads(x):
     return x[:, :1, None].expand(-1, -1, 2, -1, -1).flatten(1, 2)
 
 
+def disentangled(q, k, v):
+    """As in DeBERTa: each query and each key also has a score for each distance."""
+    distances = (torch.arange(LENGTH)[:, None] - torch.arange(LENGTH)).clamp(-40, 40) + 40
+    distances = distances.expand(*q.shape[:2], -1, -1)
+    terms = (q @ v.mT).gather(-1, distances) / 7 + (k @ v.mT).gather(-1, distances).mT / 7
+    return (q @ (k.mT / 7) + terms).softmax(-1) @ v
+
+
 BY_HAND = {
+    "disentangled": disentangled,
     "divided": lambda q, k, v: (q @ k.mT / 4).softmax(-1) @ v,
     "scaled_queries": lambda q, k, v: ((q * 0.25) @ k.mT).softmax(-1) @ v,
     "einsum": lambda q, k, v: torch.einsum(
@@ -74,6 +83,40 @@ BY_HAND = {
 @pytest.mark.parametrize("form", BY_HAND)
 def test_attention_written_by_hand(form, dtype, bound, device):
     assert check(Function(BY_HAND[form]), heads(dtype=dtype), device, bound).count("attention") == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("scale", [1e-3, 0.3, 1, 50])
+def test_a_key_with_all_the_weight_gives_its_value_at_any_size_of_score(scale, dtype, device):
+    """Each query has the same favourite, whose score is from thousands to 10¹⁰, and of either sign."""
+    sizes = torch.logspace(1.5, 4.7, 64)
+    q = torch.zeros(1, 2, 64, 16).index_fill(-1, torch.tensor(0), 1) * sizes[:, None]
+    k = torch.zeros(1, 2, 300, 16)
+    k[0, 0, :, 0], k[0, 1, :, 0] = 1e4, -6e4
+    k[0, :, 200, 0] += 5e4
+    inputs = tuple(x.to(dtype) for x in (q, k, torch.randn(1, 2, 300, 16)))
+    model = ferrule.compile(Function(partial(attend, scale=scale)), inputs, device=device)
+    found = model(*(x.cuda() if device == "cuda" else x for x in inputs)).cpu()
+    expected = inputs[2][:, :, 200:201].expand_as(found)
+    torch.testing.assert_close(found, expected, atol=0, rtol=1e-6 if dtype == torch.float32 else 0)
+
+
+class NormedHeads(nn.Module):
+    """As in Qwen3: each head of the queries and of the keys has a norm."""
+
+    def __init__(self):
+        super().__init__()
+        self.projections = nn.ModuleList(nn.Linear(64, 512, bias=False) for _ in range(3))
+        self.norm = nn.RMSNorm(64)
+
+    def forward(self, x):
+        q, k, v = (each(x).unflatten(-1, (8, 64)) for each in self.projections)
+        return attend(*(each.transpose(1, 2) for each in (self.norm(q), self.norm(k), v)))
+
+
+def test_projections_merge_although_norms_follow(device):
+    families = check(NormedHeads().half(), (torch.randn(1, 100, 64).half(),), device, bound=2e-3)
+    assert families.count("tensor") == 1
 
 
 def test_a_softmax_over_the_queries_is_no_attention(device):

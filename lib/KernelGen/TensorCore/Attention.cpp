@@ -15,6 +15,8 @@
 #include "OperandTiles.h"
 #include "ferrule/KernelGen/Generators.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+
 #include <numbers>
 
 using namespace mlir;
@@ -25,6 +27,30 @@ using namespace ferrule::tile;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 namespace {
+
+/// The line that takes a row's scores to powers of two, in one FMA each.
+///
+/// Its offset is rounded, so it misses zero at the row's peak by `atPeak`. All
+/// weights of the row share that factor, and the division by their total
+/// cancels it. Where it could grow beyond what f16 holds, the slope becomes a
+/// power of two, which rounds nothing. Scores are then so coarse that only
+/// those at the peak have any weight, at either slope.
+struct Exponent {
+  static constexpr double maxRoundedOffset = 0x1p27, leastTotal = 0x1p-8;
+
+  Exponent(Scalar rowPeak, double scale)
+      // While a row has seen no key, all its exponentials must be zero.
+      : peak(maximum(rowPeak, std::numeric_limits<float>::lowest())) {
+    double exact = scale * std::numbers::log2e;
+    double coarse = std::min(std::exp2(std::ceil(std::log2(exact))), 1.0);
+    slope = select(peak.apply<math::AbsFOp>() < maxRoundedOffset / exact,
+                   peak.like(exact), peak.like(coarse));
+    offset = -(peak * slope);
+    atPeak = fma(peak, slope, offset);
+  }
+
+  Scalar peak, slope, offset, atPeak;
+};
 
 /// What a tile has made of the keys so far.
 struct Progress {
@@ -77,6 +103,7 @@ private:
   Progress advance(const AttentionTask &task, Value queries, const Step &step,
                    const Progress &before);
   void storeLogSumExp(const AttentionTask &task, const Progress &progress);
+  Value roundTotals(const Progress &progress);
   void finish(const AttentionTask &task, const Progress &progress);
   void consume(const AttentionTask &task);
 
@@ -196,15 +223,13 @@ Value Attention::modify(const AttentionTask &task, const Step &step,
       .front();
 }
 
-/// The difference is taken first. Scaled first, a large peak would be rounded
-/// by more than an exponential can take.
 Value Attention::exponentiate(Value scores, Value peak) {
-  // While a row has seen no key, all its exponentials must be zero.
-  Value finite = b.map(peak, [](const Scalars &v) {
-    return maximum(v[0], std::numeric_limits<float>::lowest());
+  SmallVector<Value> line = b.mapAll(peak, [&](IndexRef, const Scalars &v) {
+    Exponent exponent(v[0], problem.scale);
+    return Scalars{exponent.slope, exponent.offset};
   });
-  return b.map({scores, finite}, [&](const Scalars &v) {
-    return quickExp2((v[0] - v[1]) * (problem.scale * std::numbers::log2e));
+  return b.map({scores, line[0], line[1]}, [](const Scalars &v) {
+    return quickExp2(fma(v[0], v[1], v[2]));
   });
 }
 
@@ -243,7 +268,11 @@ Progress Attention::advance(const AttentionTask &task, Value queries,
   Value peak = b.map({before.peak, b.reduce(Combiner::Max, scores, 1)},
                      [](const Scalars &v) { return maximum(v[0], v[1]); });
   Value powers = exponentiate(scores, peak);
-  Value shrink = exponentiate(before.peak, peak);
+  Value shrink = b.map({before.peak, peak}, [&](const Scalars &v) {
+    Exponent old(v[0], problem.scale);
+    Exponent now(v[1], problem.scale);
+    return quickExp2(fma(v[0] - now.peak, now.slope, now.atPeak - old.atPeak));
+  });
   return {peak,
           b.map({before.total, shrink, b.reduce(Combiner::Sum, powers, 1)},
                 [](const Scalars &v) { return fma(v[0], v[1], v[2]); }),
@@ -256,10 +285,12 @@ void Attention::storeLogSumExp(const AttentionTask &task,
   SmallVector<Value> terms = b.mapAll(
       {progress.peak, progress.total}, [&](IndexRef, const Scalars &v) {
         Scalar peak = v[0] * problem.scale;
+        Scalar rest = log(v[1]) -
+                      Exponent(v[0], problem.scale).atPeak * std::numbers::ln2;
         if (!op.keepsPeaks())
-          return Scalars{peak + log(v[1])};
+          return Scalars{peak + rest};
         return Scalars{maximum(peak, std::numeric_limits<float>::lowest()),
-                       maximum(log(v[1]), 0)};
+                       maximum(rest, 0)};
       });
   for (auto [number, term] : llvm::enumerate(terms))
     b.store(term, results->getLogSumExp(),
@@ -267,12 +298,25 @@ void Attention::storeLogSumExp(const AttentionTask &task,
              b.index(static_cast<int64_t>(number))});
 }
 
+/// The totals as if the weight at each peak were what the tensor cores get. So
+/// keys that have all the weight give the mean of their values exactly.
+Value Attention::roundTotals(const Progress &progress) {
+  if (schedule.getStrict())
+    return progress.total;
+  // TF32 has the digits of f16.
+  Type rounded = problem.element.isF32() ? b.getF16Type() : problem.element;
+  return b.map({progress.total, progress.peak}, [&](const Scalars &v) {
+    Scalar weight = quickExp2(Exponent(v[1], problem.scale).atPeak);
+    return v[0] * weight.convertTo(rounded) * quickReciprocal(weight);
+  });
+}
+
 void Attention::finish(const AttentionTask &task, const Progress &progress) {
   Value output = addValues(task, progress, task.laterSteps);
-  // A total is at least 1, unless it is NaN or its row has seen no key.
-  Value share = b.map(progress.total, [&](const Scalars &v) {
+  // Only a row that has seen no key has less than the least total.
+  Value share = b.map(roundTotals(progress), [&](const Scalars &v) {
     if (op.getSafe())
-      return quickReciprocal(maximum(v[0], 1));
+      return quickReciprocal(maximum(v[0], Exponent::leastTotal));
     // A sum over no keys at all is zero.
     return selectIf(problem.mayLackKeys ? b.getSize(problem.liveKeys) > 0
                                         : Scalar(),
