@@ -19,6 +19,12 @@ static int64_t countBytes(const StagedOperand &operand) {
   return operand.matrix.getSize() * operand.matrix.elementBytes;
 }
 
+static bool isRagged(const StagedOperand &operand, int64_t head,
+                     const AttentionProblem &problem) {
+  return operand.isBulk &&
+         head * bytesOf(problem.element) % wgmmaDepthBytes != 0;
+}
+
 /// The steps of an average task. Spans are not known yet, so those that differ
 /// between queries are taken to be causal.
 static double estimateSteps(const AttentionLayout &layout) {
@@ -59,14 +65,21 @@ static double estimateTime(const AttentionLayout &layout,
                            (layout.steps > 1 && !problem.isGradient()
                                 ? prices.attentionRescale * layout.width
                                 : 0));
+  // TMA is slow to fill up a head that ends within a line.
+  double copies = prices.attentionRaggedLine * keys *
+                  (int{isRagged(layout.key, problem.depth, problem)} +
+                   int{isRagged(layout.value, problem.width, problem)});
+  // With one stage, a step's copies start only when the last step has ended.
+  double stall =
+      schedule.getStages() == 1 && layout.steps > 1 ? prices.attentionStall : 0;
   double busyStep = overlap(
       {multiply(rows, keys, depth) + multiply(rows, layout.width, terms),
-       softmax + gather(layout.key) + gather(layout.value)});
+       softmax + gather(layout.key) + gather(layout.value), copies});
   double serialStep = overlap(
       {multiply(wgmmaRows, keys, depth) +
            (problem.isGradient() ? multiply(wgmmaRows, layout.width, terms)
                                  : 0) +
-           prices.attentionBlock +
+           prices.attentionBlock + stall +
            prices.attentionSerialScore * (wgmmaRows * keys),
        prices.attentionLatency / schedule.getStages() / schedule.getStages()});
   double ends =

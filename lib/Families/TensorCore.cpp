@@ -161,6 +161,15 @@ static double estimateTime(const GemmLayout &layout, const Prices &prices) {
          prices.tensorThread * layout.threads;
 }
 
+/// What a kernel loses in a chain of launches, whose blocks compete for room.
+static double estimateChainedLoss(const GemmLayout &layout,
+                                  const Prices &prices) {
+  constexpr int64_t maxResident = 3;
+  return prices.tensorChainedBlock *
+         std::min(layout.blocks,
+                  maxResident * layout.problem.gpu.multiprocessors);
+}
+
 /// The time that no schedule changes. An MMA has 64 rows, and a kernel with
 /// fewer takes longer over its weights than one that fills them.
 static double estimateFixedTime(const GemmProblem &problem,
@@ -390,6 +399,7 @@ public:
 
   void price(const Anchors &anchors, const Prices &prices,
              MutableArrayRef<Candidate> candidates) const override {
+    bool isOverlapped = overlapsLaunch(anchors.contraction);
     for (bool slide : {false, true}) {
       auto own = llvm::make_filter_range(candidates, [&](Candidate each) {
         return cast<GemmAttr>(each.schedule).getSlide() == slide;
@@ -398,11 +408,13 @@ public:
         continue;
       GemmProblem problem = GemmProblem(anchors, slide).atExpectedSizes();
       double fixed = estimateFixedTime(problem, prices);
-      for (Candidate &candidate : own)
+      for (Candidate &candidate : own) {
+        GemmLayout layout(problem, cast<GemmAttr>(candidate.schedule));
+        candidate.unseen =
+            isOverlapped ? estimateChainedLoss(layout, prices) : 0;
         candidate.time =
-            fixed + estimateTime(
-                        GemmLayout(problem, cast<GemmAttr>(candidate.schedule)),
-                        prices);
+            fixed + estimateTime(layout, prices) + candidate.unseen;
+      }
     }
   }
 

@@ -198,9 +198,11 @@ public:
                             : "cuModuleLoadData");
     driver.cuModuleGetFunction(&kernel->function, kernel->module,
                                info.entry.c_str());
-    driver.cuFuncSetAttribute(kernel->function,
-                              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                              static_cast<int>(info.shared_bytes));
+    if (gpu)
+      spreadBlocks(*kernel, *gpu);
+    driver.cuFuncSetAttribute(
+        kernel->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+        static_cast<int>(std::max(info.shared_bytes, kernel->loneBytes)));
     if (info.cluster > 1)
       allowClusters(*kernel);
     return kernel;
@@ -280,6 +282,20 @@ private:
     Context::Scope scope(context);
     start();
     driver.cuStreamSynchronize(stream);
+  }
+
+  /// Blocks that start early go wherever there is room, so some multiprocessors
+  /// would get several and others none. Tensor-core kernels hardly use L1, and
+  /// so can spare the memory that keeps their blocks apart.
+  void spreadBlocks(cuda::Kernel &kernel, const Gpu &gpu) const {
+    const schema::KernelT &info = *kernel.info;
+    if (!gpu.has(Feature::TMA) ||
+        (info.family != "tensor" && info.family != "attention"))
+      return;
+    kernel.loneBlocks =
+        gpu.countUsable(info.cluster) * multiprocessors / gpu.multiprocessors;
+    kernel.loneBytes =
+        std::max<int64_t>(info.shared_bytes, gpu.maxSharedBytes / 2 + 256);
   }
 
   /// Clusters of more than 8 blocks are an opt-in, and a part of a GPU may have

@@ -83,14 +83,15 @@ void KernelNode::passCustom(const Device::Launch &launch,
 
 KernelNode::KernelNode(const Device::Launch &launch) {
   const schema::KernelT &info = *launch.kernel->info;
-  params = describeCall(static_cast<const Kernel *>(launch.kernel)->function,
-                        launch.blocks, info.threads, nullptr);
+  const auto &kernel = *static_cast<const Kernel *>(launch.kernel);
+  params = describeCall(kernel.function, launch.blocks, info.threads, nullptr);
   if (info.custom)
     passCustom(launch, *info.custom);
   else
     passGenerated(launch);
   params.kernelParams = pointers.data();
-  params.sharedMemBytes = info.shared_bytes;
+  bool isSpread = !launch.edges.empty() && launch.blocks <= kernel.loneBlocks;
+  params.sharedMemBytes = isSpread ? kernel.loneBytes : info.shared_bytes;
 }
 
 GraphNodes::GraphNodes(CUgraph graph, std::span<const Device::Launch> launches,

@@ -23,6 +23,9 @@ struct Kernel : InContext<Device::Kernel> {
 
   CUmodule module = nullptr;
   CUfunction function = nullptr;
+  /// A launch that follows another, with at most `loneBlocks`, asks for so much
+  /// shared memory that no two of its blocks fit on a multiprocessor.
+  uint32_t loneBlocks = 0, loneBytes = 0;
 };
 
 /// Loads the kernel that hands a boolean in memory to a WHILE node.

@@ -10,17 +10,10 @@ using llvm::divideCeilSigned;
 using tile::Exchange;
 using tile::warpSize;
 
-static bool followsLaunch(mlir::Operation *op) {
-  return llvm::any_of(op->getParentOp()->getOperands(), [](mlir::Value input) {
-    return isa_and_present<net::FusionOp, net::EnterOp>(input.getDefiningOp());
-  });
-}
-
 StreamProblem::StreamProblem(const Anchors &anchors)
     : contraction(anchors.contraction),
-      isOverlapped(contraction.getTarget().has(Feature::ProgrammaticLaunch) &&
-                   findStoredWeights(contraction.op) &&
-                   followsLaunch(contraction.op)) {
+      isOverlapped(overlapsLaunch(contraction.op) &&
+                   findStoredWeights(contraction.op)) {
   if (anchors.rowOp)
     rowChannels =
         alignRowsWithChannels(contraction, rows.emplace(anchors.rowOp));

@@ -5,6 +5,7 @@
 #include "dialects/Net/Box.h"
 #include "dialects/Net/Epilogue.h"
 #include "dialects/Net/Model.h"
+#include "dialects/Net/Target.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Analysis/Choice.h"
 
@@ -60,6 +61,13 @@ Value ferrule::findStoredWeights(ContractOp op) {
     return {};
   Value input = fusion.getOperand(argument.getArgNumber());
   return isInvariant(input) ? input : Value();
+}
+
+bool ferrule::overlapsLaunch(Operation *op) {
+  return getTarget(op).has(Feature::ProgrammaticLaunch) &&
+         llvm::any_of(op->getParentOp()->getOperands(), [](Value input) {
+           return isa_and_present<FusionOp, EnterOp>(input.getDefiningOp());
+         });
 }
 
 Operation *ferrule::findSuccessor(Value value) {

@@ -22,7 +22,7 @@ def test_every_problem_has_timings():
 
 @pytest.mark.parametrize(
     ("pattern", "problems", "count"),
-    [(SCALE, SINGLE, 11), (JOINS, JOINED, 6), ("attention.*", ATTENTION, 11)],
+    [(SCALE, SINGLE, 11), (JOINS, JOINED, 6), ("attention.*", ATTENTION, 13)],
     ids=["scale", "joins", "attention"],
 )
 def test_the_table_is_the_fit(pattern, problems, count):

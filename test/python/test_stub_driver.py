@@ -99,6 +99,24 @@ def test_driver_gets_only_code_that_it_can_load(replay, target, capability, code
     assert printed(replay(negation("--target", target), capability), "loading (.*)") == [code]
 
 
+PRODUCTS = """
+!x = tensor<256x64xf16>
+func.func @main(%x: !x, %w: tensor<64x64xf16>) -> (!x, !x) {
+  %0 = net.linear %x, %w : (!x, tensor<64x64xf16>) -> !x
+  %1 = net.linear %0, %w : (!x, tensor<64x64xf16>) -> !x
+  return %0, %1 : !x, !x
+}
+"""
+
+
+@pytest.mark.parametrize(("target", "are_alone"), [("sm_90a", [False, True]), ("sm_80", [False, False])])
+def test_blocks_that_start_early_get_a_multiprocessor_each(replay, target, are_alone):
+    Path("model.mlir").write_text(PRODUCTS)
+    ferrule("compile", "model.mlir", "--target", target, "-o", "model.ferrule")
+    shared = printed(replay("model.ferrule", 90), r"adding \d+ blocks with (\d+) bytes")
+    assert [2 * int(each) > 227 << 10 for each in shared[:2]] == are_alone
+
+
 def test_out_of_device_memory(replay):
     Path("model.mlir").write_text(models.too_large_for_any_gpu())
     ferrule("compile", "model.mlir", "--target=sm_80", "-o", "model.ferrule")

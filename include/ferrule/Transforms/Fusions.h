@@ -21,6 +21,8 @@ bool unpacksWeights(mlir::Operation *op);
 /// The invariant input of which `op`'s right operand is a view, if there is one
 /// and `op` is in a fusion.
 mlir::Value findStoredWeights(net::ContractOp op);
+/// Whether `op` is in a fusion whose kernel starts while another still runs.
+bool overlapsLaunch(mlir::Operation *op);
 /// The one op that takes `value` on in an epilogue, if there is one.
 mlir::Operation *findSuccessor(mlir::Value value);
 /// Whether a row op is in line to join the epilogue of `op`.

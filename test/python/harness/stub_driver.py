@@ -11,8 +11,8 @@ MEMORY_BYTES = 80 << 30
 # Every other function succeeds and does nothing.
 FUNCTIONS = """
 int cuDeviceGetAttribute(int *value, int kind, int device) {
-  enum { MAJOR = 75 };
-  *value = kind == MAJOR ? CAPABILITY / 10 : CAPABILITY % 10;
+  enum { MULTIPROCESSORS = 16, MAJOR = 75 };
+  *value = kind == MULTIPROCESSORS ? 132 : kind == MAJOR ? CAPABILITY / 10 : CAPABILITY % 10;
   return 0;
 }
 int cuDeviceGetName(char *name, int size, int device) {
@@ -39,6 +39,10 @@ struct Node {
   unsigned grid[3], block[3], sharedBytes;
   unsigned long **parameters;
 };
+int cuGraphAddKernelNode_v2(void **handle, void *graph, void *after, long count, const struct Node *node) {
+  __builtin_printf("adding %u blocks with %u bytes\\n", node->grid[0], node->sharedBytes);
+  return 0;
+}
 int cuGraphExecKernelNodeSetParams_v2(void *graph, void *handle, const struct Node *node) {
   __builtin_printf("patching %u %u %u, %u %u %u, %u with", node->grid[0], node->grid[1], node->grid[2],
                    node->block[0], node->block[1], node->block[2], node->sharedBytes);
