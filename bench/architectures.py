@@ -62,11 +62,13 @@ def _of_torchvision(name: str, **options: Any) -> nn.Module:
     return model
 
 
-def _workload(
+def published(
     name: str,
     build: Callable[[], nn.Module],
     inputs: Mapping[str, Shape | tuple[Shape, range]],
     output: str | None = "last_hidden_state",
+    *,
+    copies_from_host: bool = False,
 ) -> Workload:
     """An input with a range holds integers."""
     shapes, integers = [], {}
@@ -78,10 +80,12 @@ def _workload(
             case shape:
                 shapes.append(shape)
     workload = network(name, partial(Called, build, tuple(inputs), output), shapes, torch.float16)
-    return replace(workload, integers=integers, channels_last=True, is_heavy=True)
+    return replace(
+        workload, integers=integers, channels_last=True, is_heavy=True, copies_from_host=copies_from_host
+    )
 
 
-def _transformers(model: str, **sizes: Any) -> Callable[[], nn.Module]:
+def transformer(model: str, **sizes: Any) -> Callable[[], nn.Module]:
     return partial(_of_transformers, model, **sizes)
 
 
@@ -91,13 +95,16 @@ def _images(batch: int, height: int, width: int) -> dict[str, Shape]:
 
 _RESNET50 = {"model_type": "resnet", "out_features": ["stage4"]}
 _VISION = [
-    _workload("vision/dinov2_base", _transformers("Dinov2Model", image_size=518), _images(4, 518, 518)),
-    _workload(
-        "vision/sam_vit_b", _transformers("SamVisionModel", initializer_range=0.02), _images(1, 1024, 1024)
+    published("vision/dinov2_base", transformer("Dinov2Model", image_size=518), _images(4, 518, 518)),
+    published(
+        "vision/sam_vit_b",
+        transformer("SamVisionModel", initializer_range=0.02),
+        _images(1, 1024, 1024),
+        copies_from_host=True,
     ),
-    _workload(
+    published(
         "vision/segformer_b2",
-        _transformers(
+        transformer(
             "SegformerForSemanticSegmentation",
             hidden_sizes=[64, 128, 320, 512],
             depths=[3, 4, 6, 3],
@@ -107,27 +114,27 @@ _VISION = [
         _images(4, 512, 512),
         "logits",
     ),
-    _workload(
+    published(
         "vision/detr_resnet50",
-        _transformers("DetrModel", backbone_config=_RESNET50, init_std=0.08),
+        transformer("DetrModel", backbone_config=_RESNET50, init_std=0.08),
         _images(1, 800, 1066),
     ),
-    _workload(
+    published(
         "vision/depth_anything_small",
-        _transformers("DepthAnythingForDepthEstimation", initializer_range=0.05),
+        transformer("DepthAnythingForDepthEstimation", initializer_range=0.05),
         _images(1, 518, 518),
         "predicted_depth",
     ),
-    _workload(
+    published(
         "vision/deeplabv3_resnet50",
         partial(_of_torchvision, "deeplabv3_resnet50", weights_backbone=None),
         {"x": (4, 3, 520, 520)},
         "out",
     ),
-    _workload(
+    published(
         "vision/r2plus1d_18", partial(_of_torchvision, "r2plus1d_18"), {"x": (4, 3, 16, 112, 112)}, None
     ),
-    _workload(
+    published(
         "vision/maxvit_tiny",
         partial(library_model, "timm", "maxvit_tiny_rw_224"),
         {"x": (32, 3, 224, 224)},
@@ -141,35 +148,33 @@ _WHISPER_SMALL = {
     **{f"{half}_ffn_dim": 3072 for half in ("encoder", "decoder")},
 }
 _SPEECH = [
-    _workload(
+    published(
         "speech/whisper_small",
-        _transformers("WhisperModel", **_WHISPER_SMALL),
+        transformer("WhisperModel", **_WHISPER_SMALL),
         {"input_features": (1, 80, 3000), "decoder_input_ids": ((1, 64), TOKENS)},
     ),
-    _workload(
-        "speech/wav2vec2_base", _transformers("Wav2Vec2Model"), {"input_values": (4, 10 * SAMPLE_RATE)}
-    ),
-    _workload(
+    published("speech/wav2vec2_base", transformer("Wav2Vec2Model"), {"input_values": (4, 10 * SAMPLE_RATE)}),
+    published(
         "speech/parakeet_110m",
-        _transformers("ParakeetEncoder", hidden_size=512, num_hidden_layers=17, intermediate_size=2048),
+        transformer("ParakeetEncoder", hidden_size=512, num_hidden_layers=17, intermediate_size=2048),
         {"input_features": (4, 2000, 80)},
     ),
-    _workload(
+    published(
         "speech/hifigan",
-        _transformers("SpeechT5HifiGan", initializer_range=0.03),
+        transformer("SpeechT5HifiGan", initializer_range=0.03),
         {"spectrogram": (1, 625, 80)},
         None,
     ),
 ]
 _TEXT = [
-    _workload(
+    published(
         "text/t5_base",
-        _transformers("T5Model", d_model=768, d_ff=3072, num_layers=12, num_heads=12),
+        transformer("T5Model", d_model=768, d_ff=3072, num_layers=12, num_heads=12),
         {"input_ids": ((8, 512), TOKENS), "decoder_input_ids": ((8, 128), TOKENS)},
     ),
-    _workload(
+    published(
         "text/deberta_v3_base",
-        _transformers(
+        transformer(
             "DebertaV2Model",
             hidden_size=768,
             num_hidden_layers=12,
@@ -183,11 +188,12 @@ _TEXT = [
             position_biased_input=False,
         ),
         {"input_ids": ((8, 256), TOKENS)},
+        copies_from_host=True,
     ),
-    _workload("text/modernbert_base", _transformers("ModernBertModel"), {"input_ids": ((4, 1024), TOKENS)}),
-    _workload(
+    published("text/modernbert_base", transformer("ModernBertModel"), {"input_ids": ((4, 1024), TOKENS)}),
+    published(
         "text/qwen3_600m",
-        _transformers(
+        transformer(
             "Qwen3Model",
             hidden_size=1024,
             intermediate_size=3072,
@@ -199,13 +205,13 @@ _TEXT = [
     ),
 ]
 _GENERATION = [
-    _workload(
+    published(
         "generation/dit_xl",
         partial(_of_diffusers, "DiTTransformer2DModel", out_channels=8),
         {"hidden_states": (2, 4, 32, 32), "timestep": ((2,), TIME_STEP), "class_labels": ((2,), range(1000))},
         "sample",
     ),
-    _workload(
+    published(
         "generation/sd3_8_blocks",
         partial(
             _of_diffusers,
@@ -222,13 +228,13 @@ _GENERATION = [
         },
         "sample",
     ),
-    _workload(
+    published(
         "generation/flux_3_blocks",
         partial(Flux, 64, num_layers=1, num_single_layers=2),
         {"latents": (1, 4096, 64), "text": (1, 512, 4096), "pooled": (1, 768), "time": (1,)},
         None,
     ),
-    _workload(
+    published(
         "generation/ddpm_256",
         partial(
             _of_diffusers,

@@ -113,7 +113,7 @@ def measure(workloads: list[Workload], arguments: argparse.Namespace) -> Results
                 artifact = artifacts[name].result()
                 ours = results.ferrule[name] = worker.call(time_ferrule, artifact, patience=patience)
                 report(f"{name}: {ours.steady_us:.2f} µs")
-                if workload.has_peers and not arguments.no_peer:
+                if workload.has_peers and not (arguments.no_peer or workload.copies_from_host):
                     results.torch[name] = worker.call(time_torch, artifact, patience=patience)
             if name in unchecked and name in results.ferrule:
                 with step(f"{name} under Inductor"):

@@ -49,6 +49,7 @@ class Workload:
     is_network: bool = False  # Inductor is a peer too, and its bound is at least twice PyTorch's own error
     is_heavy: bool = False  # the default run leaves it out, and its weights are drawn on the GPU
     has_peers: bool = True  # PyTorch is timed too
+    copies_from_host: bool = False  # as it runs in eager PyTorch, which no CUDA graph can then hold
     compile_is_timed: bool = False
     precision: str = "tf32"  # Ferrule's; under "auto", PyTorch's matrix products do not use TF32 either
     integers: Mapping[int, range] = field(default_factory=dict)  # by position, inputs that are not floats

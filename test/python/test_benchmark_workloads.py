@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import ferrule
+from architectures import TOKENS, published, transformer
 from attention_gradients import with_backward
 from check import check_movement, checked_error, reference
 from image_workloads import diffusion_unet, group_norm_resnet, unet2d, vae_decoder
@@ -35,6 +36,11 @@ NETWORKS = [
     lstm(4, 8, 16),
     unet2d(16, (4, 8, 16)),
     group_norm_resnet(32),
+    published(
+        "t5",
+        transformer("T5Model", d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2),
+        {"input_ids": ((2, 9), TOKENS), "decoder_input_ids": ((2, 5), TOKENS)},
+    ),
 ]
 DIFFUSERS = [
     vae_decoder(4, (32, 64)),
