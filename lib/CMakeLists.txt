@@ -138,6 +138,7 @@ ferrule_library(FerruleFamilies PRECOMPILED
           Families/ChooseFamilies.cpp Families/Family.cpp Families/FoldNorms.cpp
           Families/FusePrologues.cpp Families/Gemv.cpp
           Families/Generate.cpp Families/Generic.cpp Families/Handwritten.cpp
+          Families/HintCaches.cpp
           Families/PackWeights.cpp Families/Prices.cpp Families/PrintPrices.cpp
           Families/Rows.cpp Families/ScheduleFusions.cpp Families/Schedules.cpp
           Families/ShareStatistics.cpp
@@ -149,8 +150,8 @@ set(generated)
 ferrule_passes(generated Conversion)
 ferrule_library(FerruleConversion PRECOMPILED
   SOURCES Conversion/AmpereToNVVM.cpp Conversion/ByteConversions.cpp
-          Conversion/HopperToNVVM.cpp Conversion/InlinePTX.cpp
-          Conversion/NetToPlan.cpp Conversion/PackedRelu.cpp Conversion/SequenceBuilder.cpp
+          Conversion/EvictFirst.cpp Conversion/HopperToNVVM.cpp Conversion/InlinePTX.cpp
+          Conversion/NetToPlan.cpp Conversion/OwnElements.cpp Conversion/PackedRelu.cpp Conversion/SequenceBuilder.cpp
           Conversion/TargetCheck.cpp Conversion/ThreadLowering.cpp Conversion/TileToNVVM.cpp
           Conversion/TileToSimulator.cpp Conversion/Updates.cpp
           Conversion/EarlyResults.cpp ${generated}

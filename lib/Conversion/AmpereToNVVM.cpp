@@ -1,5 +1,6 @@
 //===- AmpereToNVVM.cpp - The copies and products of warps, in PTX --------===//
 
+#include "EvictFirst.h"
 #include "InlinePTX.h"
 #include "dialects/Net/Target.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -22,6 +23,11 @@ static Operation *lowerCopy(CopyAsyncOp op, CopyAsyncOp::Adaptor operands,
                                         operands.getTarget(), operands.getTo());
   Value bytes =
       LLVM::SelectOp::create(b, condition, integer(b, vectorBytes), zero);
+  if (Value policy = buildCachePolicy(b, op))
+    return inlinePTX(
+        b, nullptr,
+        "cp.async.cg.shared.global.L2::cache_hint [$0], [$1], 16, $2, $3;",
+        "l,l,r,l", {to, from, bytes, policy});
   return inlinePTX(b, nullptr, "cp.async.cg.shared.global [$0], [$1], 16, $2;",
                    "l,l,r", {to, from, bytes});
 }

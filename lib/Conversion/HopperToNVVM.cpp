@@ -1,5 +1,6 @@
 //===- HopperToNVVM.cpp - TMA and the tensor cores, in PTX ----------------===//
 
+#include "EvictFirst.h"
 #include "InlinePTX.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -35,18 +36,25 @@ static Operation *lowerLoad(BulkLoadOp op, BulkLoadOp::Adaptor operands,
   for (Value offset : operands.getOffsets())
     arguments.push_back(LLVM::TruncOp::create(b, b.getI16Type(), offset));
 
+  Value policy = buildCachePolicy(b, op);
   bool isMulticast = op.getBlocks() > 1;
   std::string text =
       formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.{1}.mbarrier::"
-              "complete_tx::bytes{2} [$0], [$2, {3}], [$1]",
+              "complete_tx::bytes{2}{3} [$0], [$2, {4}], [$1]",
               rank, windowRank > 0 ? "im2col" : "tile",
-              isMulticast ? ".multicast::cluster" : "", listOperands(3, rank));
+              isMulticast ? ".multicast::cluster" : "",
+              policy ? ".L2::cache_hint" : "", listOperands(3, rank));
   if (windowRank > 0)
     text += ", " + listOperands(3 + rank, windowRank);
   if (isMulticast)
     text += ", " + std::to_string((1 << op.getBlocks()) - 1);
+  if (policy) {
+    text += ", $" + std::to_string(arguments.size());
+    arguments.push_back(policy);
+  }
   return inlinePTX(b, nullptr, text + ";",
-                   "l,l,l" + repeat(",r", rank) + repeat(",h", windowRank),
+                   "l,l,l" + repeat(",r", rank) + repeat(",h", windowRank) +
+                       (policy ? ",l" : ""),
                    arguments);
 }
 

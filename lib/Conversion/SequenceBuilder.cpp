@@ -2,6 +2,8 @@
 
 #include "SequenceBuilder.h"
 
+#include "OwnElements.h"
+#include "ferrule/Analysis/CacheHints.h"
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Families/Schedules.h"
 #include "ferrule/Transforms/Fusions.h"
@@ -64,8 +66,10 @@ StringRef KernelTable::get(FusionOp fusion, ArrayRef<int64_t> invariant) {
   auto kernel = tile::KernelOp::create(detached, fusion.getLoc(),
                                        nameAfterOps(*fusion.getBody()),
                                        fusion.getScheduleAttr(), invariant);
-  if (Attribute boxes = fusion->getAttr(boxesAttribute))
-    kernel->setAttr(boxesAttribute, boxes);
+  for (StringRef name :
+       {boxesAttribute, backwardsAttribute, evictFirstAttribute})
+    if (Attribute value = fusion->getAttr(name))
+      kernel->setAttr(name, value);
   IRMapping mapping;
   fusion.getRegion().cloneInto(&kernel.getRegion(), mapping);
   return intern(kernel.getOperation());
@@ -136,6 +140,39 @@ Value SequenceBuilder::locateCarried(EnterOp loop, size_t number,
              : carrier;
 }
 
+/// Whether `value` is in a temporary that `reader`'s iteration has made for it.
+bool SequenceBuilder::isOwnTemporary(Value value, Operation *reader) const {
+  auto buffer = buffers.lookup(value).getDefiningOp<BufferOp>();
+  return !findOverwritten(value) &&
+         isa_and_present<FusionOp, CustomKernelOp>(value.getDefiningOp()) &&
+         nest.getLoop(value) == nest.getLoop(reader) && buffer &&
+         buffer.getStorage() == Storage::Temporary;
+}
+
+/// The temporary of an input that a fusion may replace with `result`, or null.
+/// A residual stream then takes half as much of L2.
+Value SequenceBuilder::findReplaced(OpResult result) const {
+  // Smaller tensors stay in L2 anyway, and their earlier readers need no edge.
+  constexpr int64_t minBytes = 4 << 20;
+  auto fusion = dyn_cast<FusionOp>(result.getOwner());
+  if (!fusion || hasDims(fusion) || result.getResultNumber() > 0 ||
+      sizeOf(result) * bytesOf(elementOf(result)) < minBytes)
+    return nullptr;
+  auto isDone = [&](Operation *reader) {
+    return isa<FusionOp>(reader) && !fusion->isBeforeInBlock(reader) &&
+           nest.getLoop(reader) == nest.getLoop(fusion) &&
+           llvm::none_of(reader->getResults(), findOverwritten);
+  };
+  for (Value input : fusion.getInputs())
+    if (sizeOf(input) == sizeOf(result) &&
+        elementOf(input) == elementOf(result) &&
+        isOwnTemporary(input, fusion) &&
+        llvm::all_of(input.getUsers(), isDone) &&
+        readsOnlyOwnElements(result, input))
+      return buffers.lookup(input);
+  return nullptr;
+}
+
 /// Where a fusion writes `result`.
 Value SequenceBuilder::place(Value result) {
   if (buffers.contains(result))
@@ -155,20 +192,12 @@ Value SequenceBuilder::place(Value result) {
   auto loop =
       result.hasOneUse() ? dyn_cast<EnterOp>(*result.user_begin()) : nullptr;
   size_t number = loop ? result.use_begin()->getOperandNumber() : 0;
-  if (!loop || getParent(loop) != nest.getLoop(result) ||
-      getCarrying(loop, number) == Carrying::Unchanged)
-    return addScratch(result.getLoc(), result.getType(), Storage::Temporary);
-  return locateCarried(loop, number, nullptr, 0);
-}
-
-/// Whether `use` is the only one of a temporary that its iteration has made.
-bool SequenceBuilder::isSpent(OpOperand &use) const {
-  Value value = use.get();
-  auto buffer = buffers.lookup(value).getDefiningOp<BufferOp>();
-  return value.hasOneUse() && !findOverwritten(value) &&
-         isa_and_present<FusionOp, CustomKernelOp>(value.getDefiningOp()) &&
-         nest.getLoop(value) == nest.getLoop(use.getOwner()) && buffer &&
-         buffer.getStorage() == Storage::Temporary;
+  if (loop && getParent(loop) == nest.getLoop(result) &&
+      getCarrying(loop, number) != Carrying::Unchanged)
+    return locateCarried(loop, number, nullptr, 0);
+  if (Value replaced = findReplaced(cast<OpResult>(result)))
+    return replaced;
+  return addScratch(result.getLoc(), result.getType(), Storage::Temporary);
 }
 
 //===----------------------------------------------------------------------===//
@@ -212,7 +241,8 @@ void SequenceBuilder::launch(CustomKernelOp op) {
   SmallVector<Value> writes;
   for (OpResult result : op.getResults()) {
     OpOperand *start = op.findStart(result.getResultNumber());
-    if (start && isSpent(*start) && !buffers.contains(result))
+    if (start && start->get().hasOneUse() && isOwnTemporary(start->get(), op) &&
+        !buffers.contains(result))
       buffers.map(result, buffers.lookup(start->get()));
     buffers.map(result, writes.emplace_back(place(result)));
     if (start && std::exchange(reads[start->getOperandNumber()],

@@ -50,8 +50,9 @@ private:
   mlir::Value getCarrier(net::EnterOp loop, size_t number);
   mlir::Value locateCarried(net::EnterOp loop, size_t number,
                             mlir::Value iteration, uint32_t shift);
+  bool isOwnTemporary(mlir::Value value, mlir::Operation *reader) const;
+  mlir::Value findReplaced(mlir::OpResult result) const;
   mlir::Value place(mlir::Value result);
-  bool isSpent(mlir::OpOperand &use) const;
   void launch(net::FusionOp fusion, mlir::ValueRange results);
   void launch(net::CustomKernelOp op);
   void copy(mlir::Value value, mlir::Value target);

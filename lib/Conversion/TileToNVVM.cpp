@@ -1,6 +1,7 @@
 //===- TileToNVVM.cpp - Hardware ops for the GPU --------------------------===//
 
 #include "ByteConversions.h"
+#include "EvictFirst.h"
 #include "InlinePTX.h"
 #include "PackedRelu.h"
 #include "TargetCheck.h"
@@ -91,6 +92,18 @@ static Operation *loadIf(Emitter &b, Type type, Value address,
                                  count > 1 ? toVector(b, loaded) : loaded);
 }
 
+/// LLVM's own loads take no cache policy. This one is of 16 invariant bytes.
+static Operation *loadWithPolicy(Emitter &b, Type type, Value address,
+                                 Value policy) {
+  Type words = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), SmallVector<Type>(4, b.getI32Type()));
+  Operation *load = inlinePTX(b, words,
+                              "ld.global.nc.L2::cache_hint.v4.b32 " +
+                                  listOperands(0, 4) + ", [$4], $5;",
+                              repeat("=r,", 4) + "l,l", {address, policy});
+  return LLVM::BitcastOp::create(b, type, toVector(b, load->getResult(0)));
+}
+
 static void lowerMemory(ThreadLowering &lowering) {
   lowering.on<SharedOp>([&](SharedOp op, auto, Emitter &b) {
     Type pointer = lowering.convert(op.getType());
@@ -112,12 +125,16 @@ static void lowerMemory(ThreadLowering &lowering) {
   };
   lowering.on<SliceOp>(slice);
   lowering.on<FarSliceOp>(slice);
-  lowering.on<LoadOp>([=, &lowering](LoadOp op, auto operands, Emitter &b) {
-    return LLVM::LoadOp::create(
-        b, lowering.convert(op.getType()), addressOf(op, operands, b),
-        ThreadLowering::getAlignment(op.getType()),
-        /*isVolatile=*/false, /*isNonTemporal=*/false, op.getInvariant());
-  });
+  lowering.on<LoadOp>(
+      [=, &lowering](LoadOp op, auto operands, Emitter &b) -> Operation * {
+        if (Value policy = buildCachePolicy(b, op))
+          return loadWithPolicy(b, lowering.convert(op.getType()),
+                                addressOf(op, operands, b), policy);
+        return LLVM::LoadOp::create(
+            b, lowering.convert(op.getType()), addressOf(op, operands, b),
+            ThreadLowering::getAlignment(op.getType()),
+            /*isVolatile=*/false, /*isNonTemporal=*/false, op.getInvariant());
+      });
   lowering.on<LoadIfOp>([=](LoadIfOp op, auto operands, Emitter &b) {
     return loadIf(b, op.getType(), addressOf(op, operands, b),
                   operands.getCondition());
@@ -335,6 +352,7 @@ struct TileToNVVM : ferrule::impl::TileToNVVMBase<TileToNVVM> {
                            sharedSymbol, Attribute(),
                            /*alignment=*/8 * swizzleBytes, Shared);
 
+    markEvictFirst(module);
     selectByteConversions(module);
     foldReluIntoRounding(module);
     selectApproximations(module);

@@ -3,6 +3,7 @@
 #include "RandomSchedule.h"
 #include "dialects/Net/Model.h"
 #include "dialects/Tile/Tile.h"
+#include "ferrule/Analysis/CacheHints.h"
 #include "ferrule/Analysis/Describe.h"
 #include "ferrule/Families/Family.h"
 #include "ferrule/Families/Passes.h"
@@ -222,6 +223,10 @@ static Artifact compileInStages(const Audit &audit, ModuleOp model,
         if (!fusion.getScheduleAttr())
           fusion.setScheduleAttr(
               drawSchedule(*fusion.getBody(), options.isStrict(), dice));
+        // The compiler itself turns only large kernels round.
+        if (dice.oneIn(2))
+          fusion->setAttr(backwardsAttribute,
+                          UnitAttr::get(fusion.getContext()));
       });
     if (stage == Stage::Tile)
       kernels = module->clone();

@@ -2,6 +2,7 @@
 
 #include "ProductTile.h"
 #include "RowWorker.h"
+#include "ferrule/Analysis/CacheHints.h"
 #include "ferrule/Analysis/Strides.h"
 #include "ferrule/KernelGen/Generators.h"
 
@@ -14,12 +15,21 @@ using llvm::divideCeilSigned;
 
 using Elements = SmallVector<FusionEmitter::Element, 8>;
 
+/// The number of the block's share of the work.
+static AffineExpr getShare(KernelBuilder &b) {
+  tile::FuncOp func = b.getFunc();
+  if (!func->hasAttr(backwardsAttribute) || hasDims(func))
+    return b.getBlockId();
+  int64_t blocks = func.getBlocks();
+  return b.bind(b.materialize(blocks - 1 - b.getBlockId()), blocks);
+}
+
 /// Starts a kernel with a thread for each of `tasks`, and returns this one's.
 static Bounded startTasks(KernelBuilder &b, const Box &tasks, int64_t threads) {
   b.setGrid(divideCeilSigned(tasks.getCapacity(), threads), threads);
   b.shrinkGrid(tasks.getSize().ceilDiv(threads));
   b.waitForInputs();
-  return b.findIndex(tasks, b.getGlobalThreadId());
+  return b.findIndex(tasks, getShare(b) * threads + b.getThreadId());
 }
 
 LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
@@ -66,7 +76,7 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   b.shrinkGrid(grid.getSize());
   b.waitForInputs();
 
-  auto [square, inside] = b.findIndex(grid, b.getBlockId());
+  auto [square, inside] = b.findIndex(grid, getShare(b));
   Index corner = delinearize(
       square, llvm::map_to_vector(squares, std::mem_fn(&Box::getCapacity)));
   for (auto [dim, count, thread] : llvm::zip_equal(
@@ -102,7 +112,7 @@ LogicalResult ferrule::generate(tile::FuncOp func, tile::KernelOp kernel,
   RowWorker worker(b, emitter, shape, schedule.getLanes(), schedule.getVector(),
                    schedule.getAcross(), schedule.getRows(), split);
   Bounded task =
-      b.findIndex(tasks, b.getBlockId().floorDiv(split) * tasksPerBlock +
+      b.findIndex(tasks, getShare(b).floorDiv(split) * tasksPerBlock +
                              worker.getSlot().index);
   Bounded first{task.index * schedule.getRows(), task.inside};
   // Where all threads run at once, registers are free and latency is all. A

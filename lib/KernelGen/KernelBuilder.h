@@ -46,7 +46,6 @@ public:
   int64_t getThreadCount() { return func.getThreads(); }
   AffineExpr getThreadId() const { return thread; }
   AffineExpr getBlockId() const { return block; }
-  AffineExpr getGlobalThreadId() { return block * getThreadCount() + thread; }
 
   /// Runs only so many of the blocks.
   void shrinkGrid(const Extent &blocks);

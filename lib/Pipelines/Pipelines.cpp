@@ -121,6 +121,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
           createTileApplyTunings(options.precision, *options.tunings));
     onModel(createTileSchedule({.strict = options.isStrict()}));
     onModel(createTilePackWeights());
+    onModel(createTileHintCaches());
     return passes.addPass(createNetToPlan());
   case Stage::Plan:
     passes.addNestedPass<plan::ProgramOp>(createPlanAllocate());

@@ -93,6 +93,19 @@ def TileShareStatistics : FamilyPass<"tile-share-statistics"> {
   ];
 }
 
+def TileHintCaches : FamilyPass<"tile-hint-caches"> {
+  let summary = "Tells scheduled fusions how to keep in L2 what is read again soon";
+  let description = [{
+    A fusion gets `tile.backwards` if the last launch to touch one of its large
+    inputs runs forwards, and moves more than L2 holds. Its blocks then take their
+    work in reverse order, and start on what is still in L2.
+
+    Where the weights of a run, or of a loop's iteration, are more than L2 holds,
+    `tile.evict_first` lists those of each product with few rows. They are loaded
+    with that eviction priority.
+  }];
+}
+
 def TileSchedule : FamilyPass<"tile-schedule"> {
   let summary = "Gives each fusion a schedule";
   let description = [{

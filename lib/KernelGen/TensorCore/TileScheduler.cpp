@@ -2,6 +2,8 @@
 
 #include "TileScheduler.h"
 
+#include "ferrule/Analysis/CacheHints.h"
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
@@ -62,6 +64,12 @@ OutputTile TileScheduler::locate(AffineExpr number, bool exists,
   }
 
   Index at = delinearize(b.findIndex(tasks, task).index, order);
+  // The columns keep their order, so that a block still stays in its own.
+  if (b.getFunc()->hasAttr(backwardsAttribute) && !hasDims(b.getFunc()))
+    for (size_t digit : {0, 2})
+      if (order[digit] > 1)
+        at[digit] =
+            b.bind(b.materialize(order[digit] - 1 - at[digit]), order[digit]);
   if (isUrgent && !tasks.isPrefix())
     for (auto [digit, most] : llvm::drop_end(llvm::zip_equal(at, order), 2))
       digit = b.bind(b.computeNow(b.compute(digit)).getValue(), most);

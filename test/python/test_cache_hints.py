@@ -1,0 +1,39 @@
+"""Models that are larger than L2, whose launches run backwards, in place, and with eviction hints."""
+
+import pytest
+import torch
+from torch import nn
+
+import ferrule
+from harness.accuracy import relative_error
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.narrow, self.wide = nn.Conv2d(width, 16, 1), nn.Conv2d(16, width, 3, padding=1)
+
+    def forward(self, x):
+        return (x + self.wide(self.narrow(x).relu())).relu()
+
+
+def assert_matches(module, x, device):
+    model = ferrule.compile(module.eval(), (x,), device=device)
+    found = model(x.cuda() if device == "cuda" else x).cpu()
+    assert relative_error(found.numpy(), module.double()(x.double()).numpy()) < 3e-3
+
+
+@pytest.mark.usefixtures("seeded_inference")
+def test_a_residual_stream_that_is_replaced_in_place(device):
+    """The simulator gets the least size at which that happens, and the GPU one that also runs backwards."""
+    shape = (16, 128, 70, 70) if device == "cuda" else (2, 128, 64, 64)
+    module = nn.Sequential(*(Bottleneck(128) for _ in range(3)))
+    assert_matches(module, torch.randn(shape).to(memory_format=torch.channels_last), device)
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("seeded_inference")
+@pytest.mark.parametrize("rows", [1, 8, 200])
+def test_weights_that_leave_the_cache_first(rows):
+    module = nn.Sequential(*(layer for _ in range(4) for layer in (nn.Linear(2048, 2048), nn.Tanh())))
+    assert_matches(module, torch.randn(rows, 2048), "cuda")
