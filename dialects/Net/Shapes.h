@@ -38,6 +38,9 @@ inline mlir::Type elementOf(mlir::Value value) {
 inline int64_t bytesOf(mlir::Type element) {
   return (element.getIntOrFloatBitWidth() + 7) / 8;
 }
+inline int64_t sizeInBytes(mlir::Value value) {
+  return sizeOf(value) * bytesOf(elementOf(value));
+}
 
 inline bool isByte(mlir::Type element) {
   return element.getIntOrFloatBitWidth() == 8;

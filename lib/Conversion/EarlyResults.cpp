@@ -38,9 +38,9 @@ static bool shrinks(FusionOp fusion) {
   int64_t bytes = 0;
   for (Value input : fusion.getInputs())
     if (isa_and_present<FusionOp, OverlayOp>(input.getDefiningOp()))
-      bytes += sizeOf(input) * bytesOf(elementOf(input));
+      bytes += sizeInBytes(input);
   for (Value result : fusion.getResults())
-    bytes -= sizeOf(result) * bytesOf(elementOf(result));
+    bytes -= sizeInBytes(result);
   return bytes > 0;
 }
 

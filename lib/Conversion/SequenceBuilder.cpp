@@ -156,7 +156,7 @@ Value SequenceBuilder::findReplaced(OpResult result) const {
   constexpr int64_t minBytes = 4 << 20;
   auto fusion = dyn_cast<FusionOp>(result.getOwner());
   if (!fusion || hasDims(fusion) || result.getResultNumber() > 0 ||
-      sizeOf(result) * bytesOf(elementOf(result)) < minBytes)
+      sizeInBytes(result) < minBytes)
     return nullptr;
   auto isDone = [&](Operation *reader) {
     return isa<FusionOp>(reader) && !fusion->isBeforeInBlock(reader) &&

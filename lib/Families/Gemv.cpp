@@ -43,7 +43,7 @@ Prologue::Prologue(ContractOp op) {
     Value value = values[next];
     Operation *maker = value.getDefiningOp();
     if (!maker) {
-      bytes += sizeOf(value) * bytesOf(elementOf(value));
+      bytes += sizeInBytes(value);
       continue;
     }
     if (!isa<View>(maker) && sizeOf(value) >= sizeOf(op.getLhs()))

@@ -154,7 +154,7 @@ static double estimateMemory(const Anchors &anchors, const Prices &prices) {
   ValueRange operands = anchors.getOwner()->getRegion(0).getArguments();
   for (ValueRange values : {operands, ValueRange(anchors.results)})
     for (Value value : values)
-      bytes += sizeOf(value) * bytesOf(elementOf(value));
+      bytes += sizeInBytes(value);
   return prices.launch + prices.genericByte * bytes * expectShare(anchors);
 }
 

@@ -2,6 +2,7 @@
 
 #include "dialects/Net/Dims.h"
 #include "dialects/Net/Loops.h"
+#include "dialects/Net/Target.h"
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Analysis/CacheHints.h"
@@ -21,10 +22,6 @@ namespace ferrule {
 /// both sides use is in both.
 constexpr int64_t surelyCachedBytes = 24 << 20, mostCachedBytes = 40 << 20;
 
-static int64_t measure(Value tensor) {
-  return sizeOf(tensor) * bytesOf(elementOf(tensor));
-}
-
 static SmallVector<Value> listTensors(FusionOp fusion) {
   return llvm::to_vector(
       llvm::concat<Value>(fusion.getInputs(), fusion.getResults()));
@@ -43,7 +40,7 @@ static bool canRunBackwards(FusionOp fusion) {
 /// Whether the start of its tensors has left L2 by the time that it ends.
 static bool leavesOnlyItsEnd(FusionOp fusion) {
   return !fusion->hasAttr(backwardsAttribute) &&
-         llvm::sum_of(llvm::map_range(listTensors(fusion), measure)) >
+         llvm::sum_of(llvm::map_range(listTensors(fusion), sizeInBytes)) >
              surelyCachedBytes;
 }
 
@@ -63,7 +60,7 @@ static void alternateDirections(func::FuncOp model) {
     if (latest && leavesOnlyItsEnd(latest) && canRunBackwards(fusion))
       fusion->setAttr(backwardsAttribute, UnitAttr::get(model.getContext()));
     for (Value tensor : listTensors(fusion))
-      if (dependent.contains(tensor) && measure(tensor) >= minBytes)
+      if (dependent.contains(tensor) && sizeInBytes(tensor) >= minBytes)
         lastVisitors[tensor] = fusion;
   }
 }
@@ -77,7 +74,8 @@ static SmallVector<int64_t> listOwnWeights(FusionOp fusion) {
   constexpr int64_t minBytes = 64 << 10;
   SmallVector<int64_t> numbers;
   for (auto [number, input] : llvm::enumerate(fusion.getInputs()))
-    if (isInvariant(input) && input.hasOneUse() && measure(input) >= minBytes)
+    if (isInvariant(input) && input.hasOneUse() &&
+        sizeInBytes(input) >= minBytes)
       numbers.push_back(static_cast<int64_t>(number));
   return numbers;
 }
@@ -97,7 +95,8 @@ static void evictWeightsFirst(func::FuncOp model) {
   DenseMap<Operation *, int64_t> bytesByLoop;
   for (FusionOp fusion : products)
     for (int64_t number : listOwnWeights(fusion))
-      bytesByLoop[nest.getLoop(fusion)] += measure(fusion.getInputs()[number]);
+      bytesByLoop[nest.getLoop(fusion)] +=
+          sizeInBytes(fusion.getInputs()[number]);
   for (FusionOp fusion : products) {
     Contraction shape(Anchors(*fusion.getBody()).contraction);
     SmallVector<int64_t> numbers = listOwnWeights(fusion);
@@ -116,7 +115,9 @@ struct TileHintCaches : ferrule::impl::TileHintCachesBase<TileHintCaches> {
       return signalPassFailure();
     if (!hasDims(getOperation()))
       alternateDirections(getOperation());
-    evictWeightsFirst(getOperation());
+    // Other GPUs' caches range from 4 to over 100 MB, and may hold the weights.
+    if (getTarget(getOperation()).has(Feature::TMA))
+      evictWeightsFirst(getOperation());
   }
 };
 } // namespace

@@ -143,9 +143,7 @@ static double estimateFixedTime(const StreamProblem &problem,
   double time = prices.launch + prices.streamFixed +
                 prices.streamRow * problem.contraction.positions.getSize();
   if (hasScatteredWeights(problem.contraction))
-    time +=
-        prices.streamUnpackedByte *
-        (net::sizeOf(op.getRhs()) * net::bytesOf(net::elementOf(op.getRhs())));
+    time += prices.streamUnpackedByte * net::sizeInBytes(op.getRhs());
   if (problem.rows)
     time += prices.streamPooledElement *
             std::max<int64_t>(countPooled(problem) - freePooledElements, 0);

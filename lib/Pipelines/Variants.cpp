@@ -311,9 +311,7 @@ static bool shouldShareWeights(ModuleOp model) {
           .wasInterrupted())
     return true;
   llvm::StringMap<int64_t> bytes;
-  model.walk([&](WeightOp op) {
-    bytes[op.getName()] = sizeOf(op) * bytesOf(elementOf(op));
-  });
+  model.walk([&](WeightOp op) { bytes[op.getName()] = sizeInBytes(op); });
   return llvm::sum_of(llvm::make_second_range(bytes), int64_t{0}) >=
          leastSharedBytes;
 }

@@ -107,16 +107,13 @@ static bool isFromIndices(Value value, int depth = 8) {
 
 /// Whether `op` makes many more bytes than it reads.
 static bool expands(Operation *op) {
-  auto measure = [](Value value) {
-    return sizeOf(value) * bytesOf(elementOf(value));
-  };
   return llvm::all_of(op->getOperands(), [&](Value operand) {
-    return 2 * measure(skipViews(operand)) <= measure(op->getResult(0));
+    return 2 * sizeInBytes(skipViews(operand)) <= sizeInBytes(op->getResult(0));
   });
 }
 
 /// Whether the kernel should work `value` out for each score, and not read it.
-bool ScoreRegion::shouldRecompute(Value value) const {
+bool ScoreRegion::shouldRecompute(Value value, int64_t maxPrepared) const {
   constexpr int64_t maxOps = 32;
   Operation *op = value.getDefiningOp();
   if (isImmediate(op) || isa_and_present<RandomOp>(op))
@@ -152,10 +149,10 @@ bool ScoreRegion::shouldRecompute(Value value) const {
   return !canPrepare || expands(op);
 }
 
-Value ScoreRegion::import(Value value) {
+Value ScoreRegion::import(Value value, int64_t maxPrepared) {
   if (Value known = inside.lookupOrNull(value))
     return known;
-  if (!shouldRecompute(value)) {
+  if (!shouldRecompute(value, maxPrepared)) {
     captures.push_back(value);
     inside.map(value, region.addArgument(value.getType(), value.getLoc()));
     return inside.lookup(value);
@@ -163,7 +160,7 @@ Value ScoreRegion::import(Value value) {
   Operation *op = value.getDefiningOp();
   recomputed += isImmediate(op) ? 0 : 1;
   for (Value operand : op->getOperands())
-    import(operand);
+    import(operand, maxPrepared);
   return b.clone(*op, inside)->getResult(0);
 }
 
@@ -189,8 +186,7 @@ Value ScoreRegion::fitToScores(Value own, Operation *user) {
 //===----------------------------------------------------------------------===//
 
 void ScoreRegion::addMask(Operation *op, Hiding hiding) {
-  maxPrepared = maxOwnBias;
-  Value seen = import(hiding.choice.getCondition());
+  Value seen = import(hiding.choice.getCondition(), maxOwnBias);
   if (isMinusInfinity(hiding.choice.getOnTrue()))
     seen = b.make<XorOp>(seen, b.number(b.getI1Type(), 1));
   for (Operation *view : llvm::reverse(hiding.views)) {
@@ -220,9 +216,10 @@ void ScoreRegion::addOp(Operation *op) {
   }
 
   auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-    maxPrepared = operand.hasOneUse() ? maxOwnBias : maxSharedBias;
-    return isFromScores(operand) ? inside.lookup(operand)
-                                 : fitToScores(import(operand), op);
+    int64_t maxPrepared = operand.hasOneUse() ? maxOwnBias : maxSharedBias;
+    return isFromScores(operand)
+               ? inside.lookup(operand)
+               : fitToScores(import(operand, maxPrepared), op);
   });
   Operation *copy = b.clone(*op);
   copy->setOperands(operands);
@@ -279,8 +276,8 @@ ScoreRegion::ScoreRegion(const AttentionPattern &found,
   SmallVector<Value> yielded{
       skipRoundTrip(b.widen(inside.lookup(pattern.softmax.getInput())))};
   if (pattern.dropout)
-    yielded.push_back(
-        fitToScores(import(pattern.dropout.getDraws()), pattern.dropout));
+    yielded.push_back(fitToScores(
+        import(pattern.dropout.getDraws(), maxOwnBias), pattern.dropout));
   if (mask)
     yielded.push_back(mask);
   auto yield = YieldOp::create(b, yielded);

@@ -32,8 +32,8 @@ private:
   bool isFromScores(mlir::Value value) const;
   void separateMasks();
 
-  bool shouldRecompute(mlir::Value value) const;
-  mlir::Value import(mlir::Value value);
+  bool shouldRecompute(mlir::Value value, int64_t maxPrepared) const;
+  mlir::Value import(mlir::Value value, int64_t maxPrepared);
   mlir::Value fitToScores(mlir::Value value, mlir::Operation *user);
   void addMask(mlir::Operation *op, Hiding hiding);
   void addOp(mlir::Operation *op);
@@ -44,7 +44,7 @@ private:
   net::ShapeRef shape;
   llvm::DenseMap<mlir::Operation *, Hiding> hidings;
   mlir::IRMapping inside;
-  int64_t recomputed = 0, maxPrepared = 0;
+  int64_t recomputed = 0;
   mlir::Value mask;
 };
 

@@ -68,17 +68,13 @@ static bool keepsRowOp(ContractOp op) {
           (Choice::of(op).fusesRowOp && !sharesWeights(op)));
 }
 
-static int64_t measureWeights(ContractOp op) {
-  return sizeOf(op.getRhs()) * bytesOf(elementOf(op.getRhs()));
-}
-
 namespace {
 
 /// Contractions that differ only in their channels, in program order.
 struct Group {
   bool accepts(Projection next, int64_t maxBytes) {
     return first.isLike(next) && members.size() < maxMembers &&
-           bytes + measureWeights(next.op) <= maxBytes;
+           bytes + sizeInBytes(next.op.getRhs()) <= maxBytes;
   }
   void merge(const DenseSet<Value> &dependent);
 
@@ -156,7 +152,7 @@ struct NetMergeProducts
       if (open.empty() || !open.back().accepts(*projection, room))
         open.push_back({*projection});
       open.back().members.push_back(op);
-      open.back().bytes += measureWeights(op);
+      open.back().bytes += sizeInBytes(op.getRhs());
     }
 
     SmallVector<Group> work;

@@ -1,10 +1,13 @@
 """Models that are larger than L2, whose launches run backwards, in place, and with eviction hints."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from torch import nn
 
 import ferrule
+from harness import driver
 from harness.accuracy import relative_error
 
 
@@ -37,3 +40,14 @@ def test_a_residual_stream_that_is_replaced_in_place(device):
 def test_weights_that_leave_the_cache_first(rows):
     module = nn.Sequential(*(layer for _ in range(4) for layer in (nn.Linear(2048, 2048), nn.Tanh())))
     assert_matches(module, torch.randn(rows, 2048), "cuda")
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_90a"])
+def test_such_weights_compile_for_every_target(target):
+    weights = "".join(f'%w{n} = net.weight "w{n}" : !w\n' for n in range(2))
+    Path("model.mlir").write_text(
+        f"!x = tensor<1x4096xf16>\n!w = tensor<4096x4096xf16>\nfunc.func @main(%x: !x) -> !x {{\n{weights}"
+        "%0 = net.linear %x, %w0 : (!x, !w) -> !x\n%1 = net.linear %0, %w1 : (!x, !w) -> !x\nreturn %1 : !x\n}"
+    )
+    driver.ferrule("compile", "model.mlir", "--target", target, "--random-weights", "-o", "model.ferrule")
+    assert len(driver.inspect("model.ferrule")["launches"]) == 2

@@ -1,5 +1,7 @@
 """Indices that PyTorch rejects: a read gives NaN or 0, a write is dropped, and a constant is refused."""
 
+import itertools
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -65,6 +67,18 @@ def test_a_read_of_integers_gives_zero(device):
 def test_a_write_is_dropped(wrong, device):
     actual = run(with_each(WRITES), X, tensor([2, 1, wrong]), -X, device=device)
     torch.testing.assert_close(actual, with_each(WRITES)(X, tensor([2, 1]), -X[:2]))
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 3), (1, 3, 3), (3, 3, 1)])
+def test_a_gather_whose_index_repeats_along_any_axes(shape):
+    def every_gather(x, *indices):
+        return [x.gather(dim, (i % x.shape[dim]).expand(shape)) for dim in range(-3, 3) for i in indices]
+
+    torch.manual_seed(0)
+    indices = [torch.randint(3, own) for own in set(itertools.product(*({1, size} for size in shape)))]
+    inputs = (torch.randn(shape), *indices)
+    found = ferrule.compile(Function(every_gather), inputs, device="reference")(*inputs)
+    torch.testing.assert_close(list(found), every_gather(*inputs), atol=0, rtol=0)
 
 
 def test_unpooling_stays_in_its_plane():

@@ -45,7 +45,6 @@ void BlockLowering::await(Value accumulators) {
   for (auto [later, group] : llvm::enumerate(llvm::reverse(inFlight)))
     if (llvm::is_contained(group.accumulators, accumulators)) {
       // ptxas would move the wait up, above the work that is meant to hide it.
-
       PinOp::create(b);
       return waitForProducts(later + (uncommitted.empty() ? 0 : 1));
     }

@@ -33,8 +33,8 @@ namespace {
 /// Its offset is rounded, so it misses zero at the row's peak by `atPeak`. All
 /// weights of the row share that factor, and the division by their total
 /// cancels it. Where it could grow beyond what f16 holds, the slope becomes a
-/// power of two, which rounds nothing. Scores are then so coarse that only
-/// those at the peak have any weight, at either slope.
+/// power of two, which rounds nothing. Neighbouring scores are then a factor of
+/// 2^8 or more apart in weight, at either slope.
 struct Exponent {
   static constexpr double maxRoundedOffset = 0x1p27, leastTotal = 0x1p-8;
 

@@ -236,8 +236,7 @@ void GemmEpilogue::prepare(const OutputTile &tile) {
   for (OpOperand *input : problem.elementValues)
     if (layout.preloadsElements())
       preloaded[input] = b.load(findView(input), getCorner(tile, 0, 0), own);
-    else if (sizeOf(input->get()) * bytesOf(elementOf(input->get())) >=
-             leastBytes)
+    else if (sizeInBytes(input->get()) >= leastBytes)
       BlockPrefetchOp::create(
           b, findView(input), b.materialize(getCorner(tile, 0, 0)),
           ShapeRef{layout.schedule.getRows(), layout.ownColumns},
