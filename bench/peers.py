@@ -32,16 +32,16 @@ _CONVS = {
 
 # Inductor in its default mode.
 _INDUCTOR = {
-    "attention/act_policy": 580.6,
+    "attention/act_policy": 565,
     "attention/bert_base_16x384": 2_912.8,
-    "attention/bert_base_1x128": 473.9,
-    "attention/gpt2_prefill_1024": 905.7,
-    "attention/llama_prefill_4096": 6_064.0,
-    "attention/minilm_1x32": 160.3,
-    "attention/pi0_expert_step": 1_213.2,
+    "attention/bert_base_1x128": 433,
+    "attention/gpt2_prefill_1024": 870,
+    "attention/llama_prefill_4096": 6_061,
+    "attention/minilm_1x32": 152,
+    "attention/pi0_expert_step": 1_147,
     "attention/pi0_policy": 22_351.2,
     "attention/sd15_unet": 6_371.4,
-    "attention/vit_b16_b1": 595.3,
+    "attention/vit_b16_b1": 544,
     "attention/vit_b16_b32": 3_054.9,
     "conv/resnet18_groupnorm_96": 230.0,
     "conv/sd_vae_decoder": 7_684.4,
