@@ -42,12 +42,21 @@ def test_weights_that_leave_the_cache_first(rows):
     assert_matches(module, torch.randn(rows, 2048), "cuda")
 
 
+TWO_LAYERS = """
+!x = tensor<1x4096xf16>
+!w = tensor<4096x4096xf16>
+func.func @main(%x: !x) -> !x {
+  %v = net.weight "v" : !w
+  %w = net.weight "w" : !w
+  %0 = net.linear %x, %v : (!x, !w) -> !x
+  %1 = net.linear %0, %w : (!x, !w) -> !x
+  return %1 : !x
+}
+"""
+
+
 @pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_90a"])
 def test_such_weights_compile_for_every_target(target):
-    weights = "".join(f'%w{n} = net.weight "w{n}" : !w\n' for n in range(2))
-    Path("model.mlir").write_text(
-        f"!x = tensor<1x4096xf16>\n!w = tensor<4096x4096xf16>\nfunc.func @main(%x: !x) -> !x {{\n{weights}"
-        "%0 = net.linear %x, %w0 : (!x, !w) -> !x\n%1 = net.linear %0, %w1 : (!x, !w) -> !x\nreturn %1 : !x\n}"
-    )
+    Path("model.mlir").write_text(TWO_LAYERS)
     driver.ferrule("compile", "model.mlir", "--target", target, "--random-weights", "-o", "model.ferrule")
     assert len(driver.inspect("model.ferrule")["launches"]) == 2
