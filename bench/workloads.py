@@ -116,7 +116,6 @@ _NETWORKS = [
 ]
 NETWORKS = [replace(each, compile_is_timed=True) for each in _NETWORKS]
 TRAINING = [mlp_training("mlp_train"), policy_unet_training("unet_train/b64")]
-# No schedule or cost model was fitted to these.
 TIMM = [
     classifier(model, batch, side, library="timm")
     for model, side in [
