@@ -1,7 +1,7 @@
 """Compiles PyTorch and ONNX models into CUDA graphs."""
 
 from ferrule import registration as _registration
-from ferrule.api import compile, compile_generator, compile_training, load
+from ferrule.api import compile, compile_generator, compile_training, load, loop
 from ferrule.errors import (
     CompileError,
     DeviceError,
@@ -14,7 +14,6 @@ from ferrule.errors import (
 from ferrule.execution.compiled import CompiledModel
 from ferrule.generation.generator import TextGenerator
 from ferrule.kernels import Buffer, Launch, register_kernel
-from ferrule.loops import loop
 from ferrule.profiling import KernelTime, MemoryUse, Profile
 from ferrule.quantization.report import QuantizationReport, QuantizedLayer
 from ferrule.training.step import TrainingStep

@@ -1,4 +1,4 @@
-"""`ferrule.compile`, its kin for generation and training, and `ferrule.load`.
+"""`ferrule.compile`, its kin for generation and training, `ferrule.load` and `ferrule.loop`.
 
 Each takes a model one way: an importer translates it, `compiler` makes an artifact of that, and `execution`
 puts the artifact on a device.
@@ -229,3 +229,21 @@ def _loaded(artifact: Artifact, device: Device, weights: Any) -> CompiledModel:
 def _check_keywords(kwargs: object) -> None:
     if kwargs is not None and not (isinstance(kwargs, Mapping) and all(isinstance(k, str) for k in kwargs)):
         raise InputError(f"kwargs must be a mapping from names to arguments, got {type(kwargs).__name__}")
+
+
+def loop(count: int, body: Callable[..., Any], *carried: Tensor) -> Any:
+    """Repeats `carried = body(i, *carried)` for `i` in `range(count)`, and returns the last values.
+
+    In plain PyTorch this is that `for`. Under `ferrule.compile` and `torch.export`, `body` is traced once and
+    becomes one loop of the compiled graph. So it may use any module or tensor, but must have no side effects.
+
+    Args:
+        count: The number of iterations, which may be 0.
+        body: Takes the counter, an int64 scalar on the device of the first carried tensor, and the carried
+            tensors. It returns their next values, with the same shapes and types.
+        carried: One or more tensors. One is returned as it is, and several as a tuple.
+    """
+    from ferrule.from_torch.control_flow.counted import run_loop
+
+    results = run_loop(count, body, carried)
+    return results[0] if len(results) == 1 else tuple(results)

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 from torch import Tensor, nn
 
 from ferrule.errors import StateError
+from ferrule.from_torch.control_flow.watching import unwatched, watching
 from ferrule.from_torch.lineage import is_borrowed, storage_of
 from ferrule.from_torch.program import TRACING, Arguments
 from ferrule.from_torch.python_state import Place, Snapshot
 from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import Calls, rehearsed
-from ferrule.loops.watching import unwatched, watching
 
 # The paths of the places that hold one tensor.
 _Group = Sequence[str]

@@ -12,12 +12,12 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.utils import _pytree as pytree
 
 from ferrule.errors import ModelError
+from ferrule.from_torch.control_flow.watching import watching
 from ferrule.from_torch.lineage import Lineage
 from ferrule.from_torch.lines import line_of_error
 from ferrule.from_torch.python_state import Place, Snapshot, is_iterator
 from ferrule.from_torch.rehearsal import Calls, RefusalError, listed
 from ferrule.from_torch.stand_ins import Sink
-from ferrule.loops.watching import watching
 
 
 @contextlib.contextmanager

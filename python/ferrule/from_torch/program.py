@@ -18,6 +18,7 @@ from torch.utils import _pytree as pytree
 
 from ferrule.errors import InputError, ModelError, StateError, UnsupportedError
 from ferrule.from_torch.control_flow.tracing import has_control_flow, marked_control_flow
+from ferrule.from_torch.control_flow.watching import unwatched, watching
 from ferrule.from_torch.custom.recognizing import registered_kernel
 from ferrule.from_torch.decompositions import DECOMPOSITIONS
 from ferrule.from_torch.decompositions.recurrent import UNROLLED_FOR_TRAINING, true_lstm_states
@@ -33,7 +34,6 @@ from ferrule.from_torch.quiet import quietly
 from ferrule.from_torch.rehearsal import check_calls_agree
 from ferrule.from_torch.stand_ins import noting_seeds
 from ferrule.from_torch.substitutes import substituted
-from ferrule.loops.watching import unwatched, watching
 from ferrule.storage.tensors import to_torch
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from ferrule.errors import InputError, ModelError
+from ferrule.from_torch.control_flow.watching import watched
 from ferrule.loops.indexing import IndexingOnDevice
 from ferrule.loops.markers import BEGIN, END
-from ferrule.loops.watching import watched
 from ferrule.loops.writes import OwnWritesOnly
 from ferrule.storage.tensors import type_name
 

@@ -15,10 +15,10 @@ from torch.utils import _pytree as pytree
 
 from ferrule.errors import ModelError
 from ferrule.from_torch.control_flow.markers import ELSE, END_IF, END_WHILE, IF, WHILE
+from ferrule.from_torch.control_flow.watching import watched
 from ferrule.from_torch.patching import replaced
 from ferrule.from_torch.symbolic.symbols import follows_from_sizes
 from ferrule.loops.indexing import IndexingOnDevice
-from ferrule.loops.watching import watched
 from ferrule.loops.writes import OwnWritesOnly
 from ferrule.storage.tensors import type_name
 
