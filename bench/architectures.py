@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from models import library_model, network
+from transformer_networks import transformers_model
 from workload import Shape, Workload
 
 TOKENS = range(1000, 30000)
@@ -46,19 +47,8 @@ class Flux(nn.Module):
         return velocity
 
 
-def _of_transformers(name: str, **sizes: Any) -> nn.Module:
-    kind = getattr(importlib.import_module("transformers"), name)
-    model: nn.Module = kind(kind.config_class(use_cache=False, **sizes))
-    return model
-
-
 def _of_diffusers(name: str, **sizes: Any) -> nn.Module:
     model: nn.Module = getattr(importlib.import_module("diffusers"), name)(**sizes)
-    return model
-
-
-def _of_torchvision(name: str, **options: Any) -> nn.Module:
-    model: nn.Module = importlib.import_module("torchvision").models.get_model(name, **options)
     return model
 
 
@@ -86,7 +76,7 @@ def published(
 
 
 def transformer(model: str, **sizes: Any) -> Callable[[], nn.Module]:
-    return partial(_of_transformers, model, **sizes)
+    return partial(transformers_model, model, **sizes)
 
 
 def _images(batch: int, height: int, width: int) -> dict[str, Shape]:
@@ -127,12 +117,15 @@ _VISION = [
     ),
     published(
         "vision/deeplabv3_resnet50",
-        partial(_of_torchvision, "deeplabv3_resnet50", weights_backbone=None),
+        partial(library_model, "torchvision", "deeplabv3_resnet50", weights_backbone=None),
         {"x": (4, 3, 520, 520)},
         "out",
     ),
     published(
-        "vision/r2plus1d_18", partial(_of_torchvision, "r2plus1d_18"), {"x": (4, 3, 16, 112, 112)}, None
+        "vision/r2plus1d_18",
+        partial(library_model, "torchvision", "r2plus1d_18"),
+        {"x": (4, 3, 16, 112, 112)},
+        None,
     ),
     published(
         "vision/maxvit_tiny",

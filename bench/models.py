@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -184,10 +185,11 @@ def classifier(model: str, batch: int, side: int = 224, library: str = "torchvis
     return replace(workload, channels_last=True)
 
 
-def library_model(library: str, name: str) -> nn.Module:
+def library_model(library: str, name: str, **options: Any) -> nn.Module:
     # Only these workloads need the library.
     package = importlib.import_module(library)
-    module: nn.Module = package.create_model(name) if library == "timm" else package.models.get_model(name)
+    create = package.create_model if library == "timm" else package.models.get_model
+    module: nn.Module = create(name, **options)
     return module
 
 

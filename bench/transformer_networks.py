@@ -12,13 +12,18 @@ from networks import Looping
 Cache = tuple[Tensor, Tensor]  # a layer's keys and values
 
 
+def transformers_model(name: str, **sizes: Any) -> nn.Module:
+    kind = getattr(importlib.import_module("transformers"), name)  # Only these workloads need it.
+    model: nn.Module = kind(kind.config_class(use_cache=False, **sizes))
+    return model
+
+
 class HiddenStates(nn.Module):
     """One of transformers' models with seeded weights, called with token ids and perhaps a padding mask."""
 
     def __init__(self, name: str, **sizes: Any) -> None:
         super().__init__()
-        kind = getattr(importlib.import_module("transformers"), name)  # Only these workloads need it.
-        self.model = kind(kind.config_class(use_cache=False, **sizes))
+        self.model = transformers_model(name, **sizes)
 
     def forward(self, ids: Tensor, mask: Tensor | None = None) -> Tensor:
         states: Tensor = self.model(ids, attention_mask=mask).last_hidden_state
