@@ -129,9 +129,10 @@ def read_elements(x: Value, index: Value | Array, axis: int, positions: Callable
 
     Outer and inner axes along which the index only repeats are left whole, so that it stays small.
     """
+    axis = shapes.axis(axis, x.rank)
     if not isinstance(index, Value) or index.rank != x.rank:
         return read(x, on_every_axis(x, positions(index), axis))
-    net, source, axis = x.builder, x.builder.unbroadcast(index), shapes.axis(axis, x.rank)
+    net, source = x.builder, x.builder.unbroadcast(index)
     own = (1,) * (index.rank - source.rank) + source.shape
     needed = [a for a in range(x.rank) if a == axis or own[a] != 1 or index.shape[a] != x.shape[a]]
     first, end = needed[0], needed[-1] + 1

@@ -25,8 +25,7 @@ def _element_indices(n: Node) -> list[Index]:
 
 
 def _gather_elements(n: Node) -> Value:
-    x = n.value(0)
-    return read_elements(x, _indices(n), shapes.axis(n.attribute("axis"), x.rank), lambda index: index)
+    return read_elements(n.value(0), _indices(n), n.attribute("axis"), lambda index: index)
 
 
 def _tuple_indices(n: Node) -> list[Index]:
