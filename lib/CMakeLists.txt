@@ -76,8 +76,9 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Gradients/IndexingRules.cpp Transforms/Gradients/Inversion.cpp
           Transforms/Gradients/ViewRules.cpp Transforms/HoistPasses.cpp
           Transforms/HoistWeights.cpp Transforms/Inline.cpp Transforms/MergeGates.cpp
-          Transforms/MergeProducts.cpp Transforms/MergeRotations.cpp Transforms/Narrow.cpp
-          Transforms/Order.cpp Transforms/PairSums.cpp Transforms/PickOneHots.cpp
+          Transforms/MergeProducts.cpp Transforms/MergeRotations.cpp Transforms/MergeSums.cpp
+          Transforms/Narrow.cpp Transforms/Order.cpp Transforms/PairSums.cpp
+          Transforms/PickOneHots.cpp
           Transforms/PlaceConcats.cpp Transforms/Projection.cpp
           Transforms/Quantized/Dequantized.cpp Transforms/Quantized/MultiplyBytes.cpp
           Transforms/Quantized/PackCodes.cpp Transforms/Quantized/Scaling.cpp

@@ -73,6 +73,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createNetNarrowProducts({.bf16 = isBF16}));
     if (options.fuse) {
       onModel(createNetFormAttention());
+      onModel(createNetMergeSums());
       onModel(createNetOrderPixelSums());
       onModel(createNetSplitSums());
     }

@@ -102,6 +102,8 @@ static std::optional<Extent> findDepth(const SymbolicShapes &shapes,
                                        Operation *op) {
   if (auto conv = dyn_cast<ConvOp>(op))
     return llvm::product_of(shapeOf(conv.getWeight()).drop_front());
+  if (auto matmul = dyn_cast<MatmulOp>(op); matmul && matmul.getTransposeLhs())
+    return shapes.get(matmul.getLhs())[rankOf(matmul.getLhs()) - 2];
   if (isa<MatmulOp, LinearOp>(op))
     return shapes.get(op->getOperand(0)).back();
   if (isa<ContractOp>(op))

@@ -111,6 +111,12 @@ static bool isWorthALaunch(const GemmOperands &operands,
   auto concat = skipViews(operand.value).getDefiningOp<ConcatOp>();
   bool branches = concat && branchesAmong(concat.getInputs());
   int64_t elements = std::min(distinct, sizeOf(operand.value));
+  // A second operand whose K is not contiguous, such as a convolution's weights
+  // in training, is gathered one element at a time. That costs twice as much.
+  if (&operand == &operands.rhs && operand.depthStride != 1 &&
+      2 * gathered >=
+          std::max(gathersPerRepack * elements, minElementsToRepack))
+    return true;
   return gathered >=
          std::max(branches ? elements : gathersPerRepack * elements + 1,
                   minElementsToRepack);

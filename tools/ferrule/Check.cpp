@@ -83,7 +83,8 @@ static double chooseBound(func::FuncOp model, const Program &program) {
   std::array products{tf32, f32, f16, bf16, usesTF32 ? tf32 : f32};
   DenseSet<Value> dependent = net::findInputDependent(model);
   model.walk([&](Operation *op) {
-    if (isa<net::ConvOp, net::MatmulOp, net::LinearOp, net::ContractOp>(op))
+    if (isa<net::ConvOp, net::MatmulOp, net::LinearOp, net::ContractOp,
+            net::Attending>(op))
       allow(products.at(static_cast<size_t>(program.precision)));
     for (Type element : llvm::map_range(op->getResults(), net::elementOf))
       if (element.isF16() || element.isBF16())

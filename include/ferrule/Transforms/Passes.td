@@ -234,6 +234,19 @@ def NetMergeProducts : NetPass<"net-merge-products"> {
   ];
 }
 
+def NetMergeSums : NetPass<"net-merge-sums"> {
+  let summary = "Makes one contraction of the sum of two";
+  let description = [{
+    The inputs are joined, and so are the weights, with any gain of a channel
+    folded in. Neither product is then stored. They must have constant weights and
+    no window, and together no more inputs than outputs, as the last convolution
+    of a bottleneck block and its shortcut have.
+  }];
+  let options = [
+    Option<"minBytes", "min-bytes", "int64_t", "4 << 20", "The size of the smallest sum that is changed">
+  ];
+}
+
 def NetPickOneHots : NetPass<"net-pick-one-hots"> {
   let summary = "Reads the one term of a sum whose other terms are selected away";
   let description = [{

@@ -333,15 +333,21 @@ std::optional<Dequantized> Dequantized::find(TensorBuilder &b, Value value) {
   return Finder(b, elementOf(value)).find(value);
 }
 
-bool ferrule::areCodedAlike(Value first, Value second) {
+/// The type of the codes of `value`, or null, and whether they have four bits.
+static std::pair<Type, bool> getCoding(Value value) {
   Block scratch;
-  TensorBuilder b(ImplicitLocOpBuilder(first.getLoc(), first.getContext()));
+  TensorBuilder b(ImplicitLocOpBuilder(value.getLoc(), value.getContext()));
   b.setInsertionPointToEnd(&scratch);
-  auto getCoding = [&](Value value) {
-    std::optional<Dequantized> found = Dequantized::find(b, value);
-    return std::pair(found ? elementOf(found->codes) : Type(),
-                     found && found->hasFourBits());
-  };
+  std::optional<Dequantized> found = Dequantized::find(b, value);
+  return {found ? elementOf(found->codes) : Type(),
+          found && found->hasFourBits()};
+}
+
+bool ferrule::hasCodes(Value value) {
+  return getCoding(value).first != nullptr;
+}
+
+bool ferrule::areCodedAlike(Value first, Value second) {
   return getCoding(first) == getCoding(second);
 }
 

@@ -34,6 +34,9 @@ struct Dequantized {
   Interval range = {0, 0}, zeroRange = {0, 0};
 };
 
+/// Whether `value` is made of codes.
+bool hasCodes(mlir::Value value);
+
 /// Whether a concat of two tensors would keep whatever codes they have as they
 /// are.
 bool areCodedAlike(mlir::Value first, mlir::Value second);

@@ -96,6 +96,15 @@ func.func @input_3x3(%x: !large) -> tensor<16x32x62x62xf32> {
   return %0 : tensor<16x32x62x62xf32>
 }
 
+// Weights that are no constants would be gathered one by one, for each of four tiles.
+// CHECK-LABEL: @weights_as_input(
+// CHECK: %[[COPY:[0-9]+]] = net.fusion %arg1 : {{.*}} -> tensor<1x256x9x256xf32>
+// CHECK: net.fusion %arg0, %[[COPY]]
+func.func @weights_as_input(%x: tensor<4x16x16x256xf32>, %w: tensor<256x256x3x3xf32>) -> tensor<4x16x16x256xf32> {
+  %0 = net.conv %x, %w padding [1, 1] channels_last : (tensor<4x16x16x256xf32>, tensor<256x256x3x3xf32>) -> tensor<4x16x16x256xf32>
+  return %0 : tensor<4x16x16x256xf32>
+}
+
 // With many filters, several tiles would gather each patch, which pays for a launch.
 // CHECK-LABEL: @input_3x3_padded(
 // CHECK: %[[COPY:[0-9]+]] = net.fusion %arg0 : {{.*}} -> tensor<16x4096x32xf32>
