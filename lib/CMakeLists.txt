@@ -83,7 +83,8 @@ ferrule_library(FerruleTransforms PRECOMPILED
           Transforms/Quantized/Dequantized.cpp Transforms/Quantized/MultiplyBytes.cpp
           Transforms/Quantized/PackCodes.cpp Transforms/Quantized/Scaling.cpp
           Transforms/Ranking.cpp Transforms/Recognize.cpp Transforms/Recomputation.cpp
-          Transforms/Rotation.cpp Transforms/SetPrecision.cpp Transforms/Simplify.cpp
+          Transforms/ResolveKernels.cpp Transforms/Rotation.cpp Transforms/SetPrecision.cpp
+          Transforms/Simplify.cpp
           Transforms/Sizes/Fillers.cpp Transforms/Sizes/MarkWork.cpp
           Transforms/Sizes/PadIndexing.cpp Transforms/Sizes/PadLayers.cpp
           Transforms/Sizes/PadViews.cpp Transforms/Sizes/Padder.cpp Transforms/Sizes/Resize.cpp

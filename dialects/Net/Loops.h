@@ -52,6 +52,12 @@ public:
     return getLoop(op->getResult(0));
   }
 
+  /// Notes the loop of an op that was made later.
+  void add(mlir::Operation *op, EnterOp loop) {
+    for (mlir::Value result : op->getResults())
+      loops[result] = loop;
+  }
+
   /// Checks that values leave a loop only through its `net.leave`.
   llvm::LogicalResult verify() const;
 

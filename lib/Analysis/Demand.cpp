@@ -85,8 +85,9 @@ Boxes ferrule::pullDigits(ArrayRef<Box> domain, AffineMap map, ShapeRef shape) {
   return boxes;
 }
 
-Boxes ferrule::pullBoxes(ArrayRef<Box> domain, AffineMap map, ShapeRef shape,
-                         const Ranges &ranges) {
+/// As `pullDigits`, but a box also ends at the largest index that is read.
+static Boxes pullBoxes(ArrayRef<Box> domain, AffineMap map, ShapeRef shape,
+                       const Ranges &ranges) {
   if (llvm::all_of(domain, std::mem_fn(&Box::isWhole)))
     return getWholeBoxes(shape);
   Image image(domain, map);

@@ -72,6 +72,14 @@ net::Index IndexSpace::addDims(net::ShapeRef shape) {
                                 [&](int64_t extent) { return addDim(extent); });
 }
 
+net::Index IndexSpace::listAxes(net::IndexRef dims) {
+  net::Index axes;
+  for (auto [axis, dim] : llvm::enumerate(dims))
+    if (isa<AffineDimExpr>(dim))
+      axes.push_back(getAffineDimExpr(axis, dim.getContext()));
+  return axes;
+}
+
 Sum IndexSpace::getAtom(AffineExprKind kind, const Sum &operand,
                         int64_t divisor) {
   AffineExpr dividend = compose(operand);

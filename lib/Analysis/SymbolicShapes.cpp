@@ -8,6 +8,7 @@
 
 #include "ferrule/Analysis/SymbolicShapes.h"
 
+#include "dialects/Net/Box.h"
 #include "dialects/Net/Model.h"
 #include "dialects/Net/Window.h"
 #include "ferrule/Analysis/Diagnostics.h"
@@ -442,8 +443,7 @@ Extents Inference::infer(const std::optional<Extents> &named) {
         return extents;
       })
       .Case([&](ContractOp product) {
-        Shape domain(shapeOf(product));
-        llvm::append_range(domain, product.getOver());
+        Shape domain = getDomain(product);
         Extents extents = inferThrough(
             op->getOperands(), {product.getLhsMap(), product.getRhsMap()},
             domain, named);

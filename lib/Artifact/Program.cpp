@@ -62,9 +62,8 @@ std::vector<const BufferT *> ferrule::getResidents(const Program &program) {
 }
 
 uint64_t ferrule::measureRoom(const BufferT &buffer) {
-  // This is what CUDA's own allocations have.
-  constexpr uint64_t alignment = 256;
-  return (getType(buffer).getBytes() + alignment - 1) / alignment * alignment;
+  return (getType(buffer).getBytes() + bufferAlignment - 1) / bufferAlignment *
+         bufferAlignment;
 }
 
 uint64_t ferrule::measureResidents(const Program &program) {

@@ -27,8 +27,7 @@ static void moveUp(Operation *fusion) {
   if (!last)
     return;
   SmallVector<Operation *> ops = moved.takeVector();
-  llvm::sort(ops,
-             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  sortInProgramOrder(ops);
   for (Operation *op : ops)
     if (last->isBeforeInBlock(op))
       op->moveAfter(std::exchange(last, op));

@@ -11,6 +11,8 @@
 #include "dialects/Net/Target.h"
 #include "dialects/Tile/Tile.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::tile;
@@ -52,15 +54,18 @@ static LogicalResult checkInstruction(Operation *op, const Gpu &gpu) {
       feature && !gpu.has(*feature))
     return op->emitOpError("needs the feature '")
            << net::spell(*feature) << "', which the target lacks";
-  // In both instructions, a thread has two accumulators for every four columns.
+  // In all these instructions, a thread has two accumulators for every four
+  // columns.
   if (auto mma = dyn_cast<MmaOp>(op))
     return checkMma(op, gpu, MmaScope::Warp, mma.getElement(),
                     2 * mma.getAccumulators().getType().getNumElements());
-  if (auto wgmma = dyn_cast<WgmmaOp>(op))
-    return checkMma(op, gpu, MmaScope::Warpgroup,
-                    wgmma.getRhs().getType().getElementType(),
-                    2 * wgmma.getAccumulators().getType().getNumElements());
-  return success();
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<WgmmaOp, WgmmaRegistersOp>([&](auto wgmma) {
+        return checkMma(op, gpu, MmaScope::Warpgroup,
+                        wgmma.getRhs().getType().getElementType(),
+                        2 * wgmma.getAccumulators().getType().getNumElements());
+      })
+      .Default(success());
 }
 
 LogicalResult ferrule::checkInstructions(ModuleOp module) {

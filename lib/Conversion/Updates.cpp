@@ -24,9 +24,7 @@ public:
   LogicalResult run();
 
 private:
-  EnterOp getLoop(Operation *op) const {
-    return copyLoops.lookup_or(op, nest.getLoop(op));
-  }
+  EnterOp getLoop(Operation *op) const { return nest.getLoop(op); }
   FusionOp copy(Value value);
   SetVector<Operation *> listReaders(ValueRange values, EnterOp loop) const;
   SmallVector<Operation *> listFollowers(Operation *op) const;
@@ -40,8 +38,6 @@ private:
 
   func::FuncOp model;
   LoopNest nest;
-  /// The loops of the fusions that `nest` does not know.
-  DenseMap<Operation *, EnterOp> copyLoops;
   /// The ops that must follow a reader, beside its users.
   DenseMap<Operation *, SmallVector<Operation *>> writers;
   DenseSet<Value> arrangedOverwrites;
@@ -55,7 +51,7 @@ FusionOp UpdateArranger::copy(Value value) {
   FusionOp fusion = buildFusion(builder, {}, value);
   fusion.setScheduleAttr(chooseGenericSchedule(Anchors(*fusion.getBody())));
   EnterOp loop = getLoop(value.getDefiningOp());
-  copyLoops[fusion] = loop;
+  nest.add(fusion, loop);
   return fusion;
 }
 

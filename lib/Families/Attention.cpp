@@ -15,10 +15,6 @@ using llvm::divideCeilSigned;
 // The cost model
 //===----------------------------------------------------------------------===//
 
-static int64_t countBytes(const StagedOperand &operand) {
-  return operand.matrix.getSize() * operand.matrix.elementBytes;
-}
-
 static bool isRagged(const StagedOperand &operand, int64_t head,
                      const AttentionProblem &problem) {
   return operand.isBulk &&
@@ -57,7 +53,8 @@ static double estimateTime(const AttentionLayout &layout,
   auto gather = [&](const StagedOperand &operand) {
     return estimateGather(operand, /*isIrregular=*/false, prices);
   };
-  int64_t stepBytes = countBytes(layout.key) + countBytes(layout.value);
+  int64_t stepBytes =
+      layout.key.matrix.getBytes() + layout.value.matrix.getBytes();
   // A gradient has two products before its weights, and nothing to rescale.
   int64_t depth = problem.isGradient() ? 2 * layout.depth : layout.depth;
   int64_t terms = problem.sums * keys;
@@ -103,10 +100,10 @@ static double estimateTime(const AttentionLayout &layout,
        ends / layout.roles.consumers) *
       countRounds(processors * schedule.getResident());
   double cache = prices.attentionCacheByte * layout.tasks *
-                 (steps * stepBytes + countBytes(layout.query));
+                 (steps * stepBytes + layout.query.matrix.getBytes());
   return overlap({busy, serial, cache}) +
          prices.attentionFirstByte *
-             (countBytes(layout.query) + countBytes(layout.key));
+             (layout.query.matrix.getBytes() + layout.key.matrix.getBytes());
 }
 
 //===----------------------------------------------------------------------===//

@@ -21,7 +21,7 @@ static double estimateIteration(const MmaWork &work,
   int64_t lines = 0;
   for (const StagedOperand *operand : operands) {
     gather += estimateGather(*operand, hasTaps, prices);
-    int64_t own = operand->matrix.getSize() * operand->matrix.elementBytes;
+    int64_t own = operand->matrix.getBytes();
     bytes += own;
     if (operand->isBulk)
       lines += own / operand->matrix.getSwizzleBytes();

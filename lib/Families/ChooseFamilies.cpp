@@ -11,6 +11,7 @@
 #include "ferrule/Families/Passes.h"
 #include "ferrule/Families/Schedules.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -184,14 +185,12 @@ Choice Chooser::choose(ContractOp op, bool explains) {
 namespace {
 
 struct TileChooseFamilies
-    : ferrule::impl::TileChooseFamiliesBase<TileChooseFamilies> {
-  using TileChooseFamiliesBase::TileChooseFamiliesBase;
+    : ModelPass<ferrule::impl::TileChooseFamiliesBase<TileChooseFamilies>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    Chooser chooser(getOperation(), strict, isolate);
-    for (ContractOp op : getOperation().getOps<ContractOp>())
+  void runOnModel(func::FuncOp model) override {
+    Chooser chooser(model, strict, isolate);
+    for (ContractOp op : model.getOps<ContractOp>())
       if (!Choice::find(op))
         chooser.choose(op, /*explains=*/true).record(op);
   }

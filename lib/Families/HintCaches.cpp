@@ -8,6 +8,7 @@
 #include "ferrule/Analysis/CacheHints.h"
 #include "ferrule/Families/Passes.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -17,10 +18,6 @@ namespace ferrule {
 #define GEN_PASS_DEF_TILEHINTCACHES
 #include "ferrule/Families/Passes.h.inc"
 } // namespace ferrule
-
-/// An H100's L2 has 50 MB in two halves, and a line that multiprocessors on
-/// both sides use is in both.
-constexpr int64_t surelyCachedBytes = 24 << 20, mostCachedBytes = 40 << 20;
 
 static SmallVector<Value> listTensors(FusionOp fusion) {
   return llvm::to_vector(
@@ -85,6 +82,8 @@ static SmallVector<int64_t> listOwnWeights(FusionOp fusion) {
 static void evictWeightsFirst(func::FuncOp model) {
   // With more rows, a launch itself comes back to its weights much later.
   constexpr int64_t maxRows = 2048;
+  // Of weights, which few multiprocessors share, L2 holds up to so much.
+  constexpr int64_t mostCachedBytes = 40 << 20;
   DenseSet<Value> dependent = findInputDependent(model);
   LoopNest nest(model.front());
   auto products =
@@ -109,15 +108,14 @@ static void evictWeightsFirst(func::FuncOp model) {
 }
 
 namespace {
-struct TileHintCaches : ferrule::impl::TileHintCachesBase<TileHintCaches> {
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    if (!hasDims(getOperation()))
-      alternateDirections(getOperation());
+struct TileHintCaches
+    : ModelPass<ferrule::impl::TileHintCachesBase<TileHintCaches>> {
+  void runOnModel(func::FuncOp model) override {
+    if (!hasDims(model))
+      alternateDirections(model);
     // Other GPUs' caches range from 4 to over 100 MB, and may hold the weights.
-    if (getTarget(getOperation()).has(Feature::TMA))
-      evictWeightsFirst(getOperation());
+    if (getTarget(model).has(Feature::TMA))
+      evictWeightsFirst(model);
   }
 };
 } // namespace

@@ -43,13 +43,10 @@ static void pack(FusionOp fusion, ContractOp op, const Packing &packing) {
   Value source = op.getRhs();
   for (; source.getDefiningOp<View>(); source = views.back()->getOperand(0))
     views.push_back(source.getDefiningOp());
-  // The unpacked value need not outlive the prepare plan on our account.
-  if (auto prepared = weight.getDefiningOp<PreparedOp>())
-    weight = prepared.getInput();
 
   OpBuilder builder(fusion);
   IRMapping outside;
-  outside.map(source, weight);
+  outside.map(source, skipPrepared(weight));
   SmallVector<Operation *> ops;
   for (Operation *view : llvm::reverse(views))
     ops.push_back(builder.clone(*view, outside));

@@ -10,7 +10,7 @@ using namespace ferrule::net;
 using namespace ferrule::tile;
 using llvm::divideCeilSigned;
 
-static int64_t roundUp(int64_t count) {
+static int64_t ceilToPowerOfTwo(int64_t count) {
   return static_cast<int64_t>(llvm::PowerOf2Ceil(count));
 }
 
@@ -90,7 +90,7 @@ RowPlanner::RowPlanner(RowOp op)
 }
 
 RowsAttr RowPlanner::planSort() const {
-  int64_t length = std::min(roundUp(columns), SortOp::maxLength);
+  int64_t length = std::min(ceilToPowerOfTwo(columns), SortOp::maxLength);
   // Keys in one thread need no shuffle, but few rows need all the threads they
   // can get.
   int64_t vector =
@@ -103,7 +103,8 @@ RowsAttr RowPlanner::planSort() const {
 
 RowsAttr RowPlanner::planScan() const {
   bool across = run == 1 && neighbours >= 8;
-  int64_t vector = std::min<int64_t>(roundUp(columns), columns > 512 ? 8 : 4);
+  int64_t vector =
+      std::min<int64_t>(ceilToPowerOfTwo(columns), columns > 512 ? 8 : 4);
   // A warp reads a contiguous row best, and further lanes need barriers.
   int64_t lanes = 1;
   while (lanes * vector < columns && lanes < (across ? warpSize : maxThreads) &&
@@ -149,7 +150,7 @@ RowsAttr RowPlanner::planInterleaved() const {
   int64_t each = std::gcd(neighbours, widest / std::gcd(widest, run));
   while (each * run > 64)
     each /= 2;
-  int64_t slots = std::min(roundUp(neighbours / each), warpSize);
+  int64_t slots = std::min(ceilToPowerOfTwo(neighbours / each), warpSize);
   // Narrower teams leave each last block less to join, and L2 serves one line
   // as well as a run of them.
   int64_t bytes = bytesOf(elementOf(input));
@@ -217,7 +218,7 @@ Fault ferrule::findFault(const Anchors &anchors, RowsAttr schedule) {
     return "'split' is for a reduction";
   int64_t held = schedule.getLanes() * schedule.getVector();
   if (isa<SortOp>(shape.op) &&
-      (held != roundUp(shape.columns.getSize()) ||
+      (held != ceilToPowerOfTwo(shape.columns.getSize()) ||
        schedule.getThreads() * schedule.getVector() > SortOp::maxLength))
     return "a sort's lanes must hold the least power of two that its row fits "
            "in, and its block at most 4096 keys";

@@ -75,6 +75,8 @@ struct TileSchedule : ferrule::impl::TileScheduleBase<TileSchedule> {
   using TileScheduleBase::TileScheduleBase;
 
   void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
     DenseSet<Value> dependent = findInputDependent(getOperation());
     for (FusionOp fusion : getOperation().getOps<FusionOp>()) {
       bool wasGiven = fusion.getScheduleAttr() != nullptr;

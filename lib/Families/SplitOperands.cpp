@@ -14,6 +14,7 @@
 #include "ferrule/Families/Passes.h"
 #include "ferrule/Families/Schedules.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
 using namespace mlir;
@@ -91,13 +92,10 @@ static ContractOp buildSplit(ContractOp op, Depth depth) {
 namespace {
 
 struct TileSplitOperands
-    : ferrule::impl::TileSplitOperandsBase<TileSplitOperands> {
-  using TileSplitOperandsBase::TileSplitOperandsBase;
+    : ModelPass<ferrule::impl::TileSplitOperandsBase<TileSplitOperands>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(verifyModel(model)))
-      return signalPassFailure();
+  void runOnModel(func::FuncOp model) override {
     // Prices are for one size.
     if (sizesVary(model))
       return;

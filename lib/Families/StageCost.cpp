@@ -18,7 +18,7 @@ double ferrule::estimateGather(const StagedOperand &operand, bool isIrregular,
                                const Prices &prices) {
   if (operand.isBulk)
     return 0;
-  int64_t bytes = operand.matrix.getSize() * operand.matrix.elementBytes;
+  int64_t bytes = operand.matrix.getBytes();
   if (operand.isAsync)
     return prices.tensorAsyncByte * bytes;
   int64_t spacing =

@@ -227,6 +227,17 @@ static bool fillsGpuWithTiles(const Contraction &shape) {
              shape.getTarget().multiprocessors;
 }
 
+/// Why no schedule can serve the fusion.
+static std::optional<StringRef> findFault(const Anchors &anchors) {
+  if (!anchors.contraction || anchors.earlier)
+    return "it is for one contraction";
+  if (anchors.needsTiles())
+    return needsTilesReason;
+  if (anchors.prenorm)
+    return prenormReason;
+  return std::nullopt;
+}
+
 namespace {
 
 class StreamFamily final : public Family {
@@ -238,12 +249,8 @@ public:
   Reading getReading() const override { return Reading::Streamed; }
 
   Fit applies(const Anchors &anchors) const override {
-    if (!anchors.contraction || anchors.earlier)
-      return {Fit::Never, "it is for one contraction"};
-    if (anchors.needsTiles())
-      return {Fit::Never, needsTilesReason};
-    if (anchors.prenorm)
-      return {Fit::Never, prenormReason};
+    if (std::optional<StringRef> fault = findFault(anchors))
+      return {Fit::Never, *fault};
     Contraction shape(anchors.contraction);
     if (shape.positions.getSize() > maxStreamedRows)
       return {anchors.rowOp ? Fit::LastResort : Fit::Never, "M is above 64"};
@@ -281,12 +288,8 @@ public:
 
   std::optional<StringRef> verify(const Anchors &anchors,
                                   Attribute schedule) const override {
-    if (!anchors.contraction || anchors.earlier)
-      return "it is for one contraction";
-    if (anchors.needsTiles())
-      return needsTilesReason;
-    if (anchors.prenorm)
-      return prenormReason;
+    if (std::optional<StringRef> fault = findFault(anchors))
+      return fault;
     return StreamLayout(StreamProblem(anchors), cast<StreamAttr>(schedule))
         .findFault();
   }

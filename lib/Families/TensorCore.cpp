@@ -343,6 +343,15 @@ static StringRef explainGather(const GemmLayout &layout,
              : "it is not a strided matrix with rows of whole 16 bytes";
 }
 
+/// Why no schedule can serve the fusion.
+static std::optional<StringRef> findFault(const Anchors &anchors) {
+  if (!anchors.contraction || anchors.earlier)
+    return "it is for one contraction";
+  if (anchors.needsThreads())
+    return needsThreadsReason;
+  return std::nullopt;
+}
+
 namespace {
 
 class TensorCoreFamily final : public Family {
@@ -364,10 +373,8 @@ public:
   Fit applies(const Anchors &anchors) const override {
     // The smallest MMA has this N, and this K in TF32.
     constexpr int64_t leastExtent = 8;
-    if (!anchors.contraction || anchors.earlier)
-      return {Fit::Never, "it is for one contraction"};
-    if (anchors.needsThreads())
-      return {Fit::Never, needsThreadsReason};
+    if (std::optional<StringRef> fault = findFault(anchors))
+      return {Fit::Never, *fault};
     if (getGemvFamily().applies(anchors).level == Fit::Applies)
       return {Fit::LastResort, "the gemv family takes so few rows"};
     Contraction shape(anchors.contraction);
@@ -420,10 +427,8 @@ public:
 
   std::optional<StringRef> verify(const Anchors &anchors,
                                   Attribute schedule) const override {
-    if (!anchors.contraction || anchors.earlier)
-      return "it is for one contraction";
-    if (anchors.needsThreads())
-      return needsThreadsReason;
+    if (std::optional<StringRef> fault = findFault(anchors))
+      return fault;
     auto gemm = cast<GemmAttr>(schedule);
     return GemmLayout(GemmProblem(anchors, gemm.getSlide()), gemm).findFault();
   }

@@ -83,7 +83,7 @@ Anchors Trial::getAnchors() const {
 }
 
 Candidate FusionPrices::choose(FusionOp fusion, bool strict) {
-  auto [entry, isNew] = known.try_emplace(getPriceKey(fusion));
+  auto [entry, isNew] = known[strict].try_emplace(getPriceKey(fusion));
   if (isNew)
     entry->second = chooseSchedule(*fusion.getBody(), strict)
                         .value_or(Candidate{

@@ -22,7 +22,8 @@ public:
   }
 
 private:
-  llvm::StringMap<Candidate> known;
+  /// Without and with `strict`.
+  std::array<llvm::StringMap<Candidate>, 2> known;
 };
 
 /// A fusion of copies of some ops, in a model of its own. Families see only

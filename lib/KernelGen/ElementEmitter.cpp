@@ -145,8 +145,7 @@ Scalar ElementEmitter::emitMapped(Value value, AffineMap map, IndexRef index,
   // distance apart.
   if (std::optional<StridedView> view = findSkippable(value, outside)) {
     AffineExpr offset = view->getOffset(source);
-    if (Interval range = space.getRange(offset);
-        llvm::isInt<32>(range.min) && llvm::isInt<32>(range.max))
+    if (fitsWord(space.getRange(offset)))
       return readers[getArgumentNumber(view->source)].read(offset, conditions);
   }
   return select(

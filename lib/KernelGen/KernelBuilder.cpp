@@ -117,10 +117,6 @@ AffineExpr KernelBuilder::track(Value value, int64_t extent) {
   return dim;
 }
 
-static bool fitsWord(Interval range) {
-  return llvm::isInt<32>(range.min) && llvm::isInt<32>(range.max);
-}
-
 Value KernelBuilder::integer(int64_t value) {
   Value &constant = values[index(value)];
   if (!constant) {

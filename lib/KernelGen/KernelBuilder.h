@@ -19,6 +19,14 @@ struct Bounded {
   Scalar inside;
 };
 
+inline bool fitsWord(Interval range) {
+  return llvm::isInt<32>(range.min) && llvm::isInt<32>(range.max);
+}
+
+inline Scalar divideUnsigned(Scalar a, Scalar b) {
+  return a.apply<mlir::arith::DivUIOp>(b);
+}
+
 /// The conjunction of two conditions, either of which may be null.
 Scalar both(Scalar a, Scalar b);
 /// `select`, for a condition that may be null.

@@ -56,16 +56,14 @@ Scalar KernelBuilder::buildSize(const Extent::Atom &atom) {
   default:
     return atom.a.getRange(dims.ranges).min >= 0 &&
                    atom.b.getRange(dims.ranges).min > 0
-               ? a.apply<arith::DivUIOp>(b)
+               ? divideUnsigned(a, b)
                : divideAny(a, b);
   }
 }
 
 /// Terms may wrap around, as long as their sum does not.
 Scalar KernelBuilder::buildSize(const Extent &extent) {
-  Interval range = extent.getRange(dims.ranges);
-  unsigned bits =
-      llvm::isInt<32>(range.min) && llvm::isInt<32>(range.max) ? 32 : 64;
+  unsigned bits = fitsWord(extent.getRange(dims.ranges)) ? 32 : 64;
   auto number = [&](int64_t value) {
     return Scalar::constant(*this,
                             getIntegerAttr(getIntegerType(bits),
@@ -161,7 +159,7 @@ Bounded KernelBuilder::findIndex(const Box &box, AffineExpr place) {
     AffineExpr position = rest % digit.capacity;
     if (!digit.isWhole() && &digit != box.getDigits().begin()) {
       Scalar size = getSize(digit.size.max(1));
-      Scalar quotient = compute(rest).apply<arith::DivUIOp>(size);
+      Scalar quotient = divideUnsigned(compute(rest), size);
       position =
           bind((compute(rest) - quotient * size).getValue(), digit.capacity);
       above = bind(quotient.getValue(), slower);

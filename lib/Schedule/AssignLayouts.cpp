@@ -11,6 +11,7 @@
 #include "ferrule/Schedule/GemmProblem.h"
 #include "ferrule/Schedule/Passes.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -327,15 +328,13 @@ void LayoutAssigner::run() {
 namespace {
 
 struct NetAssignLayouts
-    : ferrule::impl::NetAssignLayoutsBase<NetAssignLayouts> {
-  using NetAssignLayoutsBase::NetAssignLayoutsBase;
+    : ModelPass<ferrule::impl::NetAssignLayoutsBase<NetAssignLayouts>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    eraseDeadOps(getOperation().front());
-    LayoutAssigner(getOperation(), strict).run();
-    eraseDeadOps(getOperation().front());
+  void runOnModel(func::FuncOp model) override {
+    eraseDeadOps(model.front());
+    LayoutAssigner(model, strict).run();
+    eraseDeadOps(model.front());
   }
 };
 

@@ -177,10 +177,8 @@ std::optional<StringRef> AttentionLayout::findFault() const {
     return "TMA cannot store this result";
   if (!fits())
     return "it needs too much shared memory";
-  // ptxas wants each instruction to fit the registers that a thread starts
-  // with.
   if (roles.threads > problem.gpu.maxThreads ||
-      roles.registers < std::max(keys, width) / 2 + 32 ||
+      !roles.canIssue(std::max(keys, width)) ||
       roles.consumerRegisters < countConsumerRegisters() ||
       roles.producerRegisters < countProducerRegisters())
     return "it needs too many registers";

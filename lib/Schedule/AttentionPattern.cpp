@@ -70,8 +70,7 @@ static bool collectScoreOps(AttentionPattern &pattern) {
       ops.insert(use.getOwner());
     }
   pattern.scoreOps.assign(ops.begin() + 1, ops.end());
-  llvm::sort(pattern.scoreOps,
-             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  sortInProgramOrder(pattern.scoreOps);
   return true;
 }
 
@@ -155,11 +154,8 @@ describeOperand(ContractOp product, unsigned number, ShapeRef shape,
       }))
     return std::nullopt;
 
-  // A space has no dimension for an extent of 1.
   Index renamed{further};
-  for (auto [position, dim] : llvm::enumerate(at))
-    if (isa<AffineDimExpr>(dim))
-      renamed.push_back(getAffineDimExpr(position, context));
+  renamed.append(IndexSpace::listAxes(at));
   for (AffineExpr &position : index)
     position = position.replaceDims(renamed);
   return AttentionPattern::Operand{

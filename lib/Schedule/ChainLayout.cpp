@@ -93,10 +93,7 @@ std::optional<StringRef> ChainLayout::findFault() const {
     return "it needs 'producers' exactly if threads gather an operand";
   if (countSharedBytes() > SharedAllocator::getBudget(problem.first.gpu, 1))
     return "it needs too much shared memory";
-  // ptxas wants each instruction to fit the registers that a thread starts
-  // with.
-  if (roles.registers <
-          std::max(schedule.getColumns(), schedule.getMiddle()) / 2 + 32 ||
+  if (!roles.canIssue(std::max(schedule.getColumns(), schedule.getMiddle())) ||
       roles.consumerRegisters < countConsumerRegisters() ||
       roles.producerRegisters < countProducerRegisters())
     return "it needs too many registers";

@@ -2,6 +2,7 @@
 
 #include "DepthOrder.h"
 
+#include "dialects/Net/Box.h"
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Schedule/GemmProblem.h"
 
@@ -34,8 +35,7 @@ void ferrule::swapOperands(ContractOp op) {
 }
 
 void ferrule::sumForwards(ContractOp op) {
-  Shape domain(shapeOf(op));
-  llvm::append_range(domain, op.getOver());
+  Shape domain = getDomain(op);
   IndexSpace space(op.getContext());
   Index dims = space.addDims(domain);
   Index index = identityIndex(op.getContext(), std::ssize(domain));
@@ -52,8 +52,7 @@ void ferrule::sumForwards(ContractOp op) {
 }
 
 void ferrule::sortDepth(ContractOp op) {
-  Shape domain(shapeOf(op));
-  llvm::append_range(domain, op.getOver());
+  Shape domain = getDomain(op);
   Shape strides = measureStrides(
       op.getContext(), domain, [&](IndexSpace &space, IndexRef index) {
         return traceElement(space, op.getLhs(),

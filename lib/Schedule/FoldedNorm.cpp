@@ -225,23 +225,6 @@ FusionOp FoldedNorm::buildMaker(int64_t part) {
   return copy;
 }
 
-/// Builds `value`, which is a view of `weights` in a fusion, outside it.
-static Value rebuildView(TensorBuilder &b, Value value, Value weights) {
-  Operation *view = value.getDefiningOp();
-  if (!view)
-    return weights;
-  IRMapping operand;
-  operand.map(view->getOperand(0),
-              rebuildView(b, view->getOperand(0), weights));
-  return b.clone(*view, operand)->getResult(0);
-}
-
-/// What is prepared from a prepared value need not keep that alive.
-static Value skipPrepared(Value value) {
-  auto prepared = value.getDefiningOp<PreparedOp>();
-  return prepared ? prepared.getInput() : value;
-}
-
 /// Gives V, and for each channel minus its sum, its peak and what the shift
 /// adds.
 ArrayRef<Value> FoldedNorm::foldWeights(FusionOp reader, Folds &folds) {
@@ -274,7 +257,7 @@ ArrayRef<Value> FoldedNorm::foldWeights(FusionOp reader, Folds &folds) {
   // Each reader builds its own products, or they would have to be stored.
   auto weigh = [&](Value vector) {
     Value weights = b.widen(b.make<RemapOp>(
-        type, rebuildView(b, product.getRhs(), skipPrepared(stored)), map,
+        type, b.viewAlike(product.getRhs(), skipPrepared(stored)), map,
         APFloat(0.0)));
     return vector
                ? b.make<MulOp>(weights,

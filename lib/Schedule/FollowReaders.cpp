@@ -248,8 +248,7 @@ struct NetFollowReaders
 
   static void layOut(OpResult result, int64_t step) {
     Block &body = *cast<FusionOp>(result.getOwner()).getBody();
-    int64_t own =
-        findOwnStep(body, body.back().getOperand(result.getResultNumber()));
+    int64_t own = findOwnStep(body, getYielded(result));
     RowOp rowOp = Anchors(body).rowOp;
     if (step == anyStep)
       step = own;

@@ -46,12 +46,8 @@ static Value findNarrowValues(TensorBuilder &b, Value value) {
   Value source = isa_and_present<View>(op)
                      ? findNarrowValues(b, op->getOperand(0))
                      : Value();
-  if (!source)
-    return nullptr;
-  Operation *copy = b.clone(*op);
-  copy->setOperand(0, source);
-  copy->getResult(0).setType(typeOf(value).clone(b.getF16Type()));
-  return copy->getResult(0);
+  return source ? b.copy(op, source, typeOf(value).clone(b.getF16Type()))
+                : Value();
 }
 
 /// `value` without the mask for absent keys, which the attention needs none

@@ -334,10 +334,8 @@ std::optional<StringRef> GemmLayout::findFault() const {
     return "it needs two 'stages'";
   if (!fits(schedule.getStages(), pieces, columnSets))
     return "it needs too much shared memory";
-  // ptxas wants each instruction to fit the registers that a thread starts
-  // with.
   if (threads > problem.gpu.maxThreads ||
-      roles.registers < schedule.getColumns() / 2 + 32 ||
+      !roles.canIssue(schedule.getColumns()) ||
       roles.consumerRegisters < slabs * accumulators + consumerOverhead +
                                     (problem.hasLongEpilogue || problem.patches
                                          ? epilogueOverhead

@@ -277,7 +277,8 @@ void GemmProblem::analyzeResult(const Anchors &anchors) {
   };
   int64_t positions = shape.positions.getSize();
   Shape domain{batches, positions, 1, columns};
-  if (swapDistance == 8 && 2 * sizeOf(anchors.results.front()) == sizeOf(sums))
+  if (swapDistance == swappedRun &&
+      2 * sizeOf(anchors.results.front()) == sizeOf(sums))
     thinning = 2;
   if ((result == anchors.results.front() || thinning > 1) && !patches &&
       gpu.has(Feature::TMA))

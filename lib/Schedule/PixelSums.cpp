@@ -6,6 +6,7 @@
 #include "dialects/Tile/Tile.h"
 #include "ferrule/Analysis/Dependents.h"
 #include "ferrule/Schedule/Passes.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -115,11 +116,8 @@ static void putTapsFirst(ContractOp op, int64_t axis) {
 
 namespace {
 struct NetOrderPixelSums
-    : ferrule::impl::NetOrderPixelSumsBase<NetOrderPixelSums> {
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(verifyModel(model)))
-      return signalPassFailure();
+    : ModelPass<ferrule::impl::NetOrderPixelSumsBase<NetOrderPixelSums>> {
+  void runOnModel(func::FuncOp model) override {
     for (auto [op, axes] : findPixelSums(model)) {
       // Otherwise, a tile's columns should be adjacent in the result.
       bool swaps = !hasWindows(op, op.getLhsMap()) &&

@@ -192,10 +192,7 @@ void ScoreRegion::addMask(Operation *op, Hiding hiding) {
   for (Operation *view : llvm::reverse(hiding.views)) {
     seen = b.make<BroadcastOp>(typeOf(view->getOperand(0)).clone(b.getI1Type()),
                                seen);
-    Operation *copy = b.clone(*view);
-    copy->setOperand(0, seen);
-    seen = copy->getResult(0);
-    seen.setType(typeOf(seen).clone(b.getI1Type()));
+    seen = b.copy(view, seen, typeOf(view->getResult(0)).clone(b.getI1Type()));
   }
   seen = fitToScores(seen, op);
   mask = mask ? b.make<AndOp>(mask, seen) : seen;
@@ -221,10 +218,7 @@ void ScoreRegion::addOp(Operation *op) {
                ? inside.lookup(operand)
                : fitToScores(import(operand, maxPrepared), op);
   });
-  Operation *copy = b.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(typeOf(result).clone(shape));
-  inside.map(result, copy->getResult(0));
+  inside.map(result, b.copy(op, operands, typeOf(result).clone(shape)));
 }
 
 /// `x`, if `value` is `x` in a narrower type and widened again. Neither cast

@@ -53,8 +53,7 @@ void ferrule::allocatePipeline(SharedAllocator &shared, int64_t stages,
   int64_t start = shared.getSize();
   for (const StagedOperand *operand : operands) {
     const SharedMatrix &matrix = operand->matrix;
-    shared.allocate(stages * matrix.getSize() * matrix.elementBytes,
-                    8 * matrix.getSwizzleBytes());
+    shared.allocate(stages * matrix.getBytes(), 8 * matrix.getSwizzleBytes());
   }
   if (overlay > 0) {
     shared.allocate(std::max<int64_t>(start + overlay - shared.getSize(), 0));

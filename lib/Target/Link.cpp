@@ -64,8 +64,7 @@ static bool isPort(const BufferT &buffer) {
 
 /// Takes `bytes` at the `end` of some memory, and returns their offset.
 static uint64_t reserve(uint64_t &end, uint64_t bytes) {
-  constexpr uint64_t alignment = 256;
-  end = llvm::alignTo(end, alignment) + bytes;
+  end = llvm::alignTo(end, bufferAlignment) + bytes;
   return end - bytes;
 }
 

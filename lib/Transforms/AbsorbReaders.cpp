@@ -4,6 +4,7 @@
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -34,8 +35,6 @@ private:
   func::FuncOp model;
   LoopNest nest;
   DenseSet<Value> dependent;
-  /// The loops of the fusions that `nest` does not know.
-  DenseMap<Operation *, EnterOp> joinedLoops;
   /// The most ops on a path from an input or a state.
   DenseMap<Operation *, int64_t> depths;
 };
@@ -62,10 +61,7 @@ FusionOp Absorber::findMaker(FusionOp reader) const {
                          depths.lookup(deepest.getDefiningOp())))
       deepest = input;
   auto maker = deepest ? deepest.getDefiningOp<FusionOp>() : nullptr;
-  return maker && joinedLoops.lookup_or(maker, nest.getLoop(maker)) ==
-                      nest.getLoop(reader)
-             ? maker
-             : nullptr;
+  return maker && nest.getLoop(maker) == nest.getLoop(reader) ? maker : nullptr;
 }
 
 /// Moves the ops that make `value`, as far as they are below `limit`.
@@ -76,8 +72,7 @@ void Absorber::raiseAbove(Value value, Operation *limit) {
         op && limit->isBeforeInBlock(op) && below.insert(op))
       llvm::append_range(needed, op->getOperands());
   SmallVector<Operation *> ops(below.getArrayRef());
-  llvm::sort(ops,
-             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  sortInProgramOrder(ops);
   for (Operation *op : ops)
     op->moveBefore(limit);
 }
@@ -100,7 +95,7 @@ void Absorber::absorb(FusionOp maker, FusionOp reader) {
   maker->dropAllReferences();
   reader->dropAllReferences();
   dependent.insert_range(results);
-  joinedLoops[joined] = nest.getLoop(reader);
+  nest.add(joined, nest.getLoop(reader));
   // The reader's other inputs may be as deep as the maker was.
   measureDepths();
 }
@@ -140,11 +135,7 @@ void Absorber::run() {
 
 namespace {
 struct NetAbsorbReaders
-    : ferrule::impl::NetAbsorbReadersBase<NetAbsorbReaders> {
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    Absorber(getOperation()).run();
-  }
+    : ModelPass<ferrule::impl::NetAbsorbReadersBase<NetAbsorbReaders>> {
+  void runOnModel(func::FuncOp model) override { Absorber(model).run(); }
 };
 } // namespace

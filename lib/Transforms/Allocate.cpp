@@ -1,5 +1,6 @@
 //===- Allocate.cpp - Offsets for buffers ---------------------------------===//
 
+#include "ferrule/Support/Gpu.h"
 #include "ferrule/Transforms/Passes.h"
 
 #include "llvm/ADT/BitVector.h"
@@ -15,11 +16,9 @@ namespace ferrule {
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
 
-/// What CUDA's own allocations have, and a whole number of cache lines.
-constexpr int64_t alignment = 256;
-
 static int64_t roomFor(BufferOp buffer) {
-  return llvm::divideCeilSigned(buffer.getBytes(), alignment) * alignment;
+  return llvm::divideCeilSigned(buffer.getBytes(), ferrule::bufferAlignment) *
+         ferrule::bufferAlignment;
 }
 
 /// Lays out the buffers of the given storages in `block` one after another.
@@ -147,7 +146,8 @@ int64_t Arena::place(int64_t budget) {
     avoid(std::bind_front(&Arena::mayMeet, this));
     if (life.getEnd() > budget)
       avoid(overlapInTurn);
-    assert(life.offset % alignment == 0 && "a buffer is not aligned");
+    assert(life.offset % ferrule::bufferAlignment == 0 &&
+           "a buffer is not aligned");
     assert(llvm::none_of(placed,
                          [&](const Life *other) {
                            return other->offset < life.getEnd() &&

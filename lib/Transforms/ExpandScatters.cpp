@@ -2,6 +2,7 @@
 
 #include "Ranking.h"
 #include "WritesInPlace.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 
 using namespace mlir;
@@ -209,7 +210,7 @@ Value ScatterExpander::overwrite(Value table, int64_t maxPairs) {
   return OverwriteOp::create(b, table, places, updates, axis);
 }
 
-void ferrule::expandScatters(func::FuncOp model, int64_t maxPairs) {
+static void expandScatters(func::FuncOp model, int64_t maxPairs) {
   for (auto &[table, scatters, next] : WritesInPlace::find(model)) {
     for (ScatterOp op : scatters) {
       table = ScatterExpander(op).overwrite(table, maxPairs);
@@ -224,9 +225,11 @@ void ferrule::expandScatters(func::FuncOp model, int64_t maxPairs) {
 
 namespace {
 struct NetExpandScatters
-    : ferrule::impl::NetExpandScattersBase<NetExpandScatters> {
-  using NetExpandScattersBase::NetExpandScattersBase;
+    : ModelPass<ferrule::impl::NetExpandScattersBase<NetExpandScatters>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override { expandScatters(getOperation(), maxPairs); }
+  void runOnModel(func::FuncOp model) override {
+    expandScatters(model, maxPairs);
+  }
 };
 } // namespace

@@ -1,6 +1,7 @@
 //===- FlattenLoops.cpp - Loops and branches without regions --------------===//
 
 #include "dialects/Net/Loops.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -222,16 +223,15 @@ void Flattener::flatten(IfOp branches) {
 }
 
 namespace {
-struct NetFlattenLoops : ferrule::impl::NetFlattenLoopsBase<NetFlattenLoops> {
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
+struct NetFlattenLoops
+    : ModelPass<ferrule::impl::NetFlattenLoopsBase<NetFlattenLoops>> {
+  void runOnModel(func::FuncOp model) override {
     uint64_t nextId = 0;
-    for (EnterOp enter : getOperation().getOps<EnterOp>())
+    for (EnterOp enter : model.getOps<EnterOp>())
       nextId = std::max(nextId, enter.getId() + 1);
 
     Flattener::Work work;
-    for (Operation &op : getOperation().front())
+    for (Operation &op : model.front())
       if (isControlFlow(&op))
         work.emplace_back(&op, nullptr);
     for (size_t next = 0; next < work.size(); ++next) {

@@ -1,5 +1,6 @@
 //===- FoldBatchNorm.cpp - Batch norms into the weights before them -------===//
 
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -82,16 +83,14 @@ static bool tryFold(BatchNormOp norm, const DenseSet<Value> &dependent,
 
 namespace {
 struct NetFoldBatchNorm
-    : ferrule::impl::NetFoldBatchNormBase<NetFoldBatchNorm> {
-  using NetFoldBatchNormBase::NetFoldBatchNormBase;
+    : ModelPass<ferrule::impl::NetFoldBatchNormBase<NetFoldBatchNorm>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    if (!getOperation().getBody().hasOneBlock())
-      return;
-    DenseSet<Value> dependent = findInputDependent(getOperation());
+  void runOnModel(func::FuncOp model) override {
+    DenseSet<Value> dependent = findInputDependent(model);
     // Erase last, so that no new value takes the address of one in the set.
     SmallVector<BatchNormOp> folded;
-    for (BatchNormOp norm : getOperation().getOps<BatchNormOp>())
+    for (BatchNormOp norm : model.getOps<BatchNormOp>())
       if (tryFold<ConvOp>(norm, dependent, narrow) ||
           tryFold<LinearOp>(norm, dependent, narrow))
         folded.push_back(norm);

@@ -5,8 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "dialects/Net/Box.h"
 #include "ferrule/Analysis/IndexSpace.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -54,8 +56,7 @@ static std::optional<Upsampling> findUpsampling(Value value) {
 /// `p + t + c`, and t is a whole axis of the weights.
 static std::optional<unsigned> findTap(ContractOp op, unsigned axis) {
   AffineMap map = op.getLhsMap();
-  Shape domain(shapeOf(op));
-  llvm::append_range(domain, op.getOver());
+  Shape domain = getDomain(op);
   IndexSpace space(op.getContext());
   Index dims = space.addDims(domain);
   IndexSpace::Sum read = space.decompose(space.apply(map, dims)[axis]);
@@ -113,13 +114,10 @@ static void fold(ContractOp op, const Upsampling &upsampling) {
 
 namespace {
 struct NetFoldUpsampling
-    : ferrule::impl::NetFoldUpsamplingBase<NetFoldUpsampling> {
-  using NetFoldUpsamplingBase::NetFoldUpsamplingBase;
+    : ModelPass<ferrule::impl::NetFoldUpsamplingBase<NetFoldUpsampling>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(verifyModel(model)))
-      return signalPassFailure();
+  void runOnModel(func::FuncOp model) override {
     DenseSet<Value> dependent = findInputDependent(model);
     for (ContractOp op : model.getOps<ContractOp>())
       if (isWideFloat(elementOf(op.getRhs())) &&

@@ -12,6 +12,7 @@
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 
 #include <map>
@@ -457,12 +458,11 @@ LogicalResult ferrule::fuseOps(Block &body, bool isolate) {
 }
 
 namespace {
-struct NetFuse : ferrule::impl::NetFuseBase<NetFuse> {
-  using NetFuseBase::NetFuseBase;
+struct NetFuse : ModelPass<ferrule::impl::NetFuseBase<NetFuse>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())) ||
-        failed(fuseOps(getOperation().front(), isolate)))
+  void runOnModel(func::FuncOp model) override {
+    if (failed(fuseOps(model.front(), isolate)))
       signalPassFailure();
   }
 };

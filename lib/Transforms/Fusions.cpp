@@ -21,6 +21,11 @@ Value ferrule::skipViews(Value value) {
   return value;
 }
 
+Value ferrule::skipPrepared(Value value) {
+  auto prepared = value.getDefiningOp<PreparedOp>();
+  return prepared ? prepared.getInput() : value;
+}
+
 bool ferrule::isInMemory(Value value) {
   Operation *op = value.getDefiningOp();
   return !op ||

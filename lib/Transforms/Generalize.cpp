@@ -3,6 +3,7 @@
 #include "Ranking.h"
 #include "SliceUpdates.h"
 #include "dialects/Net/Window.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -323,7 +324,8 @@ void ferrule::generalizeLayers(func::FuncOp model,
 }
 
 namespace {
-struct NetGeneralize : ferrule::impl::NetGeneralizeBase<NetGeneralize> {
-  void runOnOperation() override { generalizeLayers(getOperation()); }
+struct NetGeneralize
+    : ModelPass<ferrule::impl::NetGeneralizeBase<NetGeneralize>> {
+  void runOnModel(func::FuncOp model) override { generalizeLayers(model); }
 };
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "dialects/Net/Loops.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -23,9 +24,9 @@ constexpr int64_t maxTableRank = 12;
 namespace {
 
 /// A value's *table* holds it for all iterations, along a new first dimension.
-class PassHoister {
+class IterationHoister {
 public:
-  explicit PassHoister(EnterOp loop)
+  explicit IterationHoister(EnterOp loop)
       : loop(loop), nest(*loop->getBlock()),
         count(static_cast<int64_t>(loop.getCount())),
         ahead{loop.getIteration()} {}
@@ -54,7 +55,7 @@ private:
 } // namespace
 
 /// The table from outside whose row of this iteration `op` picks, or null.
-Value PassHoister::findIndexedTable(Operation *op) const {
+Value IterationHoister::findIndexedTable(Operation *op) const {
   auto gather = dyn_cast<GatherOp>(op);
   if (!gather || getLoopOf(gather.getIndices()) != loop)
     return nullptr;
@@ -64,7 +65,7 @@ Value PassHoister::findIndexedTable(Operation *op) const {
              : nullptr;
 }
 
-bool PassHoister::hasTable(Operation *op) const {
+bool IterationHoister::hasTable(Operation *op) const {
   if (findIndexedTable(op))
     return true;
   auto isKnown = [&](Value value) {
@@ -84,7 +85,7 @@ bool PassHoister::hasTable(Operation *op) const {
 
 /// Whether `op` only spreads what changes with the iteration, which its readers
 /// can do as they load it.
-bool PassHoister::isFreeInLoop(Operation *op) const {
+bool IterationHoister::isFreeInLoop(Operation *op) const {
   return isa<View>(op) ||
          (isa<Elementwise, ConcatOp>(op) &&
           llvm::all_of(op->getOperands(), [&](Value operand) {
@@ -101,7 +102,7 @@ static Shape withRows(int64_t count, ShapeRef shape) {
 }
 
 /// The table of any value, even one that is the same in each iteration.
-Value PassHoister::getSpread(TensorBuilder &b, Value value) {
+Value IterationHoister::getSpread(TensorBuilder &b, Value value) {
   if (!isOutside(value))
     return tables.at(value);
   return b.make<BroadcastOp>(
@@ -110,14 +111,14 @@ Value PassHoister::getSpread(TensorBuilder &b, Value value) {
 
 /// `map` with the iteration as its first dimension, and as its first result if
 /// it indexes a table.
-AffineMap PassHoister::widenMap(AffineMap map, bool isTable) const {
+AffineMap IterationHoister::widenMap(AffineMap map, bool isTable) const {
   map = map.shiftDims(1);
   return isTable ? map.insertResult(getAffineDimExpr(0, map.getContext()), 0)
                  : map;
 }
 
-Value PassHoister::tabulate(TensorBuilder &b, Operation *op,
-                            RankedTensorType type) {
+Value IterationHoister::tabulate(TensorBuilder &b, Operation *op,
+                                 RankedTensorType type) {
   SmallVector<Value> operands =
       llvm::map_to_vector(op->getOperands(), [&](Value operand) {
         return tables.lookup_or(operand, operand);
@@ -188,7 +189,7 @@ Value PassHoister::tabulate(TensorBuilder &b, Operation *op,
 }
 
 /// Builds the table of `value`, whose operands have theirs.
-Value PassHoister::getTable(Value value) {
+Value IterationHoister::getTable(Value value) {
   Operation *op = value.getDefiningOp();
   TensorBuilder b(op);
   RankedTensorType type = typeOf(value).clone(withRows(count, shapeOf(value)));
@@ -203,7 +204,7 @@ Value PassHoister::getTable(Value value) {
 }
 
 /// What an iteration can read in place of `op`'s result.
-Value PassHoister::takeRow(Operation *op) {
+Value IterationHoister::takeRow(Operation *op) {
   TensorBuilder b(op);
   Value value = op->getResult(0);
   Value table = findIndexedTable(op) ? op->getOperand(0) : tables.at(value);
@@ -216,7 +217,7 @@ Value PassHoister::takeRow(Operation *op) {
                         loop.getIteration());
 }
 
-void PassHoister::run() {
+void IterationHoister::run() {
   SmallVector<Operation *> ops;
   for (Operation &op : loop->getBlock()->without_terminator())
     // An op that reads an inner loop's values is in that loop, not in this one.
@@ -239,15 +240,14 @@ void PassHoister::run() {
 }
 
 namespace {
-struct NetHoistPasses : ferrule::impl::NetHoistPassesBase<NetHoistPasses> {
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
+struct NetHoistPasses
+    : ModelPass<ferrule::impl::NetHoistPassesBase<NetHoistPasses>> {
+  void runOnModel(func::FuncOp model) override {
     // Inner loops go first: their tables may have tables in turn.
-    auto loops = llvm::to_vector(getOperation().getOps<EnterOp>());
+    auto loops = llvm::to_vector(model.getOps<EnterOp>());
     for (EnterOp loop : llvm::reverse(loops))
-      PassHoister(loop).run();
-    eraseDeadOps(getOperation().front());
+      IterationHoister(loop).run();
+    eraseDeadOps(model.front());
   }
 };
 } // namespace

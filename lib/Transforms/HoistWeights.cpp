@@ -1,6 +1,7 @@
 //===- HoistWeights.cpp - Weight-only work into the prepare plan ----------===//
 
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -14,12 +15,11 @@ namespace ferrule {
 } // namespace ferrule
 
 namespace {
-struct NetHoistWeights : ferrule::impl::NetHoistWeightsBase<NetHoistWeights> {
-  void runOnOperation() override {
-    if (!getOperation().getBody().hasOneBlock())
-      return;
-    Block &body = getOperation().front();
-    DenseSet<Value> dependent = findInputDependent(getOperation());
+struct NetHoistWeights
+    : ferrule::ModelPass<ferrule::impl::NetHoistWeightsBase<NetHoistWeights>> {
+  void runOnModel(func::FuncOp model) override {
+    Block &body = model.front();
+    DenseSet<Value> dependent = findInputDependent(model);
     // For each value that takes work to compute, how a run gets it for free.
     IRMapping atRunTime;
 

@@ -1,4 +1,4 @@
-//===- Inline.cpp - Helpers and the bodies of custom kernels --------------===//
+//===- Inline.cpp - Helpers in the place of their calls -------------------===//
 
 #include "ferrule/Transforms/Passes.h"
 
@@ -7,43 +7,14 @@ using namespace ferrule::net;
 
 namespace ferrule {
 #define GEN_PASS_DEF_NETINLINE
-#define GEN_PASS_DEF_NETRESOLVEKERNELS
 #include "ferrule/Transforms/Passes.h.inc"
 } // namespace ferrule
-
-static LogicalResult keepBody(CustomKernelOp op) {
-  if (op.getDefinition().empty())
-    return emitError(op.getLoc(), op.explainUndefined("the simulator"));
-  OpBuilder builder(op);
-  op.replaceAllUsesWith(
-      inlineBody(builder, op.getDefinition().front(), op.getInputs()));
-  op.erase();
-  return success();
-}
 
 namespace {
 
 struct NetInline : ferrule::impl::NetInlineBase<NetInline> {
   void runOnOperation() override {
     if (failed(inlineHelpers(getOperation())))
-      signalPassFailure();
-  }
-};
-
-struct NetResolveKernels
-    : ferrule::impl::NetResolveKernelsBase<NetResolveKernels> {
-  using NetResolveKernelsBase::NetResolveKernelsBase;
-
-  void runOnOperation() override {
-    // A body's own kernels come first.
-    WalkResult result = getOperation().walk([&](CustomKernelOp op) {
-      if (bodies)
-        return WalkResult(keepBody(op));
-      op.getDefinition().dropAllReferences();
-      op.getDefinition().getBlocks().clear();
-      return WalkResult::advance();
-    });
-    if (result.wasInterrupted())
       signalPassFailure();
   }
 };

@@ -10,6 +10,7 @@
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -87,8 +88,7 @@ std::optional<Side> Side::trace(Value end, const DenseSet<Value> &dependent) {
       (!slices.empty() &&
        (slices.front().getStep() || shapeOf(slices.front()).back() != width)))
     return std::nullopt;
-  llvm::sort(ops,
-             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  sortInProgramOrder(ops);
   return Side{*projection,
               slices.empty() ? 0 : slices.front().getStart().back(), width,
               ops};
@@ -97,10 +97,7 @@ std::optional<Side> Side::trace(Value end, const DenseSet<Value> &dependent) {
 /// A copy of the elementwise `op`, with other operands of the same elements.
 static Value copyWith(TensorBuilder &b, Operation *op, ValueRange operands,
                       ShapeRef shape) {
-  Operation *copy = b.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(typeOf(op->getResult(0)).clone(shape));
-  return copy->getResult(0);
+  return b.copy(op, operands, typeOf(op->getResult(0)).clone(shape));
 }
 
 Value Side::rebuild(TensorBuilder &b, Value sums) {
@@ -166,13 +163,12 @@ static Value merge(Operation *gate, Side &first, Side &second) {
 }
 
 namespace {
-struct NetMergeGates : ferrule::impl::NetMergeGatesBase<NetMergeGates> {
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    Block &body = getOperation().front();
+struct NetMergeGates
+    : ModelPass<ferrule::impl::NetMergeGatesBase<NetMergeGates>> {
+  void runOnModel(func::FuncOp model) override {
+    Block &body = model.front();
     eraseDeadOps(body);
-    DenseSet<Value> dependent = findInputDependent(getOperation());
+    DenseSet<Value> dependent = findInputDependent(model);
     for (Elementwise gate : llvm::to_vector(body.getOps<Elementwise>())) {
       if (gate->getNumOperands() != 2)
         continue;

@@ -5,6 +5,7 @@
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -123,16 +124,13 @@ void Group::merge(const DenseSet<Value> &dependent) {
 
 namespace {
 struct NetMergeProducts
-    : ferrule::impl::NetMergeProductsBase<NetMergeProducts> {
-  using NetMergeProductsBase::NetMergeProductsBase;
+    : ModelPass<ferrule::impl::NetMergeProductsBase<NetMergeProducts>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-
-    DenseSet<Value> dependent = findInputDependent(getOperation());
+  void runOnModel(func::FuncOp model) override {
+    DenseSet<Value> dependent = findInputDependent(model);
     llvm::MapVector<Value, SmallVector<Group>> groups;
-    for (ContractOp op : getOperation().getOps<ContractOp>()) {
+    for (ContractOp op : model.getOps<ContractOp>()) {
       std::optional<Projection> projection = Projection::find(op, dependent);
       if (!projection || keepsRowOp(op) ||
           llvm::any_of(op->getUsers(), llvm::IsaPred<SwapOp>))
@@ -160,7 +158,7 @@ struct NetMergeProducts
       llvm::copy_if(open, std::back_inserter(work),
                     [](Group &group) { return group.members.size() > 1; });
     if (!work.empty())
-      raiseWeights(getOperation());
+      raiseWeights(model);
     for (Group &group : work)
       group.merge(dependent);
   }

@@ -15,6 +15,7 @@
 #include "ferrule/Analysis/Dependents.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
@@ -314,14 +315,11 @@ void Pair::merge(AttentionOp attention) {
 
 namespace {
 struct NetMergeRotations
-    : ferrule::impl::NetMergeRotationsBase<NetMergeRotations> {
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    Block &body = getOperation().front();
+    : ModelPass<ferrule::impl::NetMergeRotationsBase<NetMergeRotations>> {
+  void runOnModel(func::FuncOp model) override {
+    Block &body = model.front();
     for (AttentionOp op : llvm::to_vector(body.getOps<AttentionOp>())) {
-      std::optional<Pair> pair =
-          Pair::find(op, findInputDependent(getOperation()));
+      std::optional<Pair> pair = Pair::find(op, findInputDependent(model));
       // Tables that change with a loop's iteration would take the product
       // there.
       if (!pair || !pair->isInOneLoop(LoopNest(body)))

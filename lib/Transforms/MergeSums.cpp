@@ -11,6 +11,7 @@
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -186,13 +187,10 @@ static Value merge(AddOp sum, Term first, Term second) {
 }
 
 namespace {
-struct NetMergeSums : ferrule::impl::NetMergeSumsBase<NetMergeSums> {
-  using NetMergeSumsBase::NetMergeSumsBase;
+struct NetMergeSums : ModelPass<ferrule::impl::NetMergeSumsBase<NetMergeSums>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(verifyModel(model)))
-      return signalPassFailure();
+  void runOnModel(func::FuncOp model) override {
     // A concat of such tensors would be a launch of its own.
     if (sizesVary(model))
       return;

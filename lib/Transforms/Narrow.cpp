@@ -5,6 +5,7 @@
 #include "ferrule/Analysis/Dependents.h"
 #include "ferrule/Transforms/Exponents.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -79,11 +80,10 @@ Value ProductNarrower::narrow(Value value) {
           CastOp::create(b, typeOf(next).clone(element), next, true);
       continue;
     }
-    Operation *copy = b.clone(*op);
-    for (OpOperand &operand : copy->getOpOperands())
-      operand.set(narrowed.lookup(operand.get()));
-    copy->getResult(0).setType(typeOf(next).clone(element));
-    narrowed[next] = copy->getResult(0);
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+      return narrowed.lookup(operand);
+    });
+    narrowed[next] = b.copy(op, operands, typeOf(next).clone(element));
   }
   return narrowed.lookup(value);
 }
@@ -151,12 +151,10 @@ void ProductNarrower::narrowActivation(Operation *op) {
       (isa<GeluOp, GeluTanhOp>(op) && !narrowed.contains(result)))
     return;
   TensorBuilder b(op);
-  Operation *copy = b.clone(*op);
-  copy->setOperand(0, narrow(input));
-  copy->getResult(0).setType(typeOf(result).clone(element));
+  Value copy = b.copy(op, narrow(input), typeOf(result).clone(element));
   if (Value rounded = narrowed.lookup(result))
-    rounded.replaceAllUsesWith(copy->getResult(0));
-  result.replaceAllUsesWith(b.widen(copy->getResult(0)));
+    rounded.replaceAllUsesWith(copy);
+  result.replaceAllUsesWith(b.widen(copy));
 }
 
 void ProductNarrower::run() {
@@ -244,24 +242,22 @@ static void narrowResult(FusionOp fusion, OpResult result, Type element) {
 namespace {
 
 struct NetNarrowProducts
-    : ferrule::impl::NetNarrowProductsBase<NetNarrowProducts> {
-  using NetNarrowProductsBase::NetNarrowProductsBase;
+    : ModelPass<ferrule::impl::NetNarrowProductsBase<NetNarrowProducts>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    ProductNarrower(getOperation(), getNarrowType(&getContext(), bf16)).run();
+  void runOnModel(func::FuncOp model) override {
+    ProductNarrower(model, getNarrowType(&getContext(), bf16)).run();
   }
 };
 
 struct NetNarrowResults
-    : ferrule::impl::NetNarrowResultsBase<NetNarrowResults> {
-  using NetNarrowResultsBase::NetNarrowResultsBase;
+    : ModelPass<ferrule::impl::NetNarrowResultsBase<NetNarrowResults>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
+  void runOnModel(func::FuncOp model) override {
     Type element = getNarrowType(&getContext(), bf16);
-    DenseSet<Value> exponents = findExponents(getOperation().front());
-    for (FusionOp fusion : getOperation().getOps<FusionOp>()) {
+    DenseSet<Value> exponents = findExponents(model.front());
+    for (FusionOp fusion : model.getOps<FusionOp>()) {
       bool mayRound = keepsRange(fusion, element);
       if (fusion.getScheduleAttr() ||
           (Anchors(*fusion.getBody()).getLast() && !mayRound))

@@ -2,6 +2,7 @@
 
 #include "Recomputation.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -49,11 +50,8 @@ static void pair(ReduceOp plain, ReduceOp weighted) {
 }
 
 namespace {
-struct NetPairSums : ferrule::impl::NetPairSumsBase<NetPairSums> {
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(verifyModel(model)))
-      return signalPassFailure();
+struct NetPairSums : ModelPass<ferrule::impl::NetPairSumsBase<NetPairSums>> {
+  void runOnModel(func::FuncOp model) override {
     if (sizesVary(model))
       return;
     for (ReduceOp op : llvm::to_vector(model.getOps<ReduceOp>())) {

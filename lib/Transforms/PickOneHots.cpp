@@ -2,6 +2,7 @@
 
 #include "Recomputation.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -106,11 +107,9 @@ Value OneHot::pick(TensorBuilder &b) {
 }
 
 namespace {
-struct NetPickOneHots : ferrule::impl::NetPickOneHotsBase<NetPickOneHots> {
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(verifyModel(model)))
-      return signalPassFailure();
+struct NetPickOneHots
+    : ModelPass<ferrule::impl::NetPickOneHotsBase<NetPickOneHots>> {
+  void runOnModel(func::FuncOp model) override {
     if (sizesVary(model))
       return;
     for (ReduceOp op : llvm::to_vector(model.getOps<ReduceOp>())) {

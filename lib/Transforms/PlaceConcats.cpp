@@ -5,6 +5,7 @@
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -36,8 +37,7 @@ static ConcatOp findConcat(FusionOp fusion) {
 static Value buildPlace(TensorBuilder &b, ConcatOp concat, size_t number,
                         Value result) {
   Value input = concat.getInputs()[number];
-  int64_t axis =
-      resolveAxis(static_cast<int64_t>(concat.getAxis()), rankOf(concat));
+  int64_t axis = axisOf(concat);
   IndexSpace space(b.getContext());
   Index dims = space.addDims(shapeOf(input));
   Index index = dims;
@@ -104,13 +104,9 @@ static AffineMap findPlaces(FusionOp part) {
           net::linearize(context, index, shapeOf(place.getInput()))) !=
       space.simplify(net::linearize(context, dims, shapeOf(input))))
     return {};
-  // The space has no dimension for an axis of size 1.
-  Index axes;
-  for (auto [axis, dim] : llvm::enumerate(dims))
-    if (isa<AffineDimExpr>(dim))
-      axes.push_back(getAffineDimExpr(axis, context));
   return AffineMap::get(dims.size(), 0,
-                        space.simplify(place.locate(index)).replaceDims(axes));
+                        space.simplify(place.locate(index))
+                            .replaceDims(IndexSpace::listAxes(dims)));
 }
 
 /// Has the fusions that read `value` find it at `places` in `placed`.
@@ -140,8 +136,6 @@ private:
   OwningOpRef<FusionOp> absorb(FusionOp part, EnterOp loop) const;
 
   LoopNest nest;
-  /// The loops of the fusions that `nest` does not know.
-  DenseMap<Operation *, EnterOp> joinedLoops;
 };
 
 } // namespace
@@ -150,7 +144,7 @@ OwningOpRef<FusionOp> ConcatPlacer::absorb(FusionOp part, EnterOp loop) const {
   auto maker = part.getInputs().size() == 1
                    ? part.getOperand(0).getDefiningOp<FusionOp>()
                    : nullptr;
-  if (!maker || joinedLoops.lookup_or(maker, nest.getLoop(maker)) != loop)
+  if (!maker || nest.getLoop(maker) != loop)
     return nullptr;
   if (hasAnchor(maker))
     return absorbFusion(maker, part);
@@ -191,18 +185,17 @@ void ConcatPlacer::place(FusionOp whole) {
       redirectReaders(maker->getResult(0), joined.getResult(0),
                       findPlaces(part));
     part.replaceAllUsesWith(joined.getResults().take_back());
-    joinedLoops[joined] = loop;
+    nest.add(joined, loop);
   }
 }
 
 namespace {
-struct NetPlaceConcats : ferrule::impl::NetPlaceConcatsBase<NetPlaceConcats> {
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    if (sizesVary(getOperation()))
+struct NetPlaceConcats
+    : ModelPass<ferrule::impl::NetPlaceConcatsBase<NetPlaceConcats>> {
+  void runOnModel(func::FuncOp model) override {
+    if (sizesVary(model))
       return;
-    Block &body = getOperation().front();
+    Block &body = model.front();
     ConcatPlacer placer(body);
     for (FusionOp fusion : llvm::to_vector(body.getOps<FusionOp>()))
       if (!fusion.getScheduleAttr() && findConcat(fusion) &&

@@ -4,6 +4,7 @@
 #define FERRULE_LIB_TRANSFORMS_PROJECTION_H
 
 #include "dialects/Net/Model.h"
+#include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
 namespace ferrule {
@@ -24,9 +25,6 @@ struct Projection {
   /// The dimension of the weights that holds the channels.
   int64_t dim;
 };
-
-/// The runs of channels that a `net.swap` exchanges in whole registers.
-inline constexpr int64_t swappedRun = 8;
 
 /// Runs of `first` and of `second` in turn, along `axis`.
 mlir::Value interleave(TensorBuilder &b, mlir::Value first, mlir::Value second,

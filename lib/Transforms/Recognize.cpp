@@ -132,7 +132,7 @@ static Value buildActivation(TensorBuilder &b, double gain, Value x,
   if (cubic &&
       isNear(scaled.constant, std::numbers::sqrt2 * std::numbers::inv_sqrtpi,
              x) &&
-      Product(cubic).is(0.044715, x, 3))
+      Product(cubic).is(geluCubic, x, 3))
     return b.make<GeluTanhOp>(x);
   return nullptr;
 }

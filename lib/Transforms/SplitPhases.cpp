@@ -7,8 +7,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "dialects/Net/Box.h"
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -96,8 +98,7 @@ void StridedAxis::plan() {
 /// quotient and the remainder of `p + c + f t`.
 static std::optional<StridedAxis> matchAxis(ContractOp op, unsigned quotient,
                                             unsigned remainder) {
-  Shape domain(shapeOf(op));
-  llvm::append_range(domain, op.getOver());
+  Shape domain = getDomain(op);
   IndexSpace space(op.getContext());
   Index dims = space.addDims(domain);
   Index reads = space.apply(op.getLhsMap(), dims);
@@ -269,11 +270,10 @@ Value PhaseSplitter::build() {
 }
 
 namespace {
-struct NetSplitPhases : ferrule::impl::NetSplitPhasesBase<NetSplitPhases> {
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    Block &body = getOperation().front();
+struct NetSplitPhases
+    : ModelPass<ferrule::impl::NetSplitPhasesBase<NetSplitPhases>> {
+  void runOnModel(func::FuncOp model) override {
+    Block &body = model.front();
     // What leads to another contraction will be stored with its channels last.
     DenseSet<Operation *> leadOn;
     for (Operation &op : llvm::reverse(body))

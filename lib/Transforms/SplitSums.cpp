@@ -3,6 +3,7 @@
 #include "ferrule/Analysis/Anchors.h"
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -91,13 +92,10 @@ static Value trySplit(ContractOp op, int64_t wanted) {
 }
 
 namespace {
-struct NetSplitSums : ferrule::impl::NetSplitSumsBase<NetSplitSums> {
-  using NetSplitSumsBase::NetSplitSumsBase;
+struct NetSplitSums : ModelPass<ferrule::impl::NetSplitSumsBase<NetSplitSums>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(verifyModel(model)))
-      return signalPassFailure();
+  void runOnModel(func::FuncOp model) override {
     if (sizesVary(model))
       return;
     for (ContractOp op : llvm::to_vector(model.getOps<ContractOp>())) {

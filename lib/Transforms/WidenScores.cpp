@@ -2,6 +2,7 @@
 
 #include "ferrule/Transforms/Exponents.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
@@ -53,18 +54,6 @@ static std::optional<Scaled> findScale(Value operand) {
   return scaled;
 }
 
-/// The same views that lead to `viewed`, but of `source`.
-static Value viewAlike(TensorBuilder &b, Value viewed, Value source) {
-  SmallVector<Operation *> views;
-  for (; viewed.getDefiningOp<View>(); viewed = views.back()->getOperand(0))
-    views.push_back(viewed.getDefiningOp());
-  IRMapping copies;
-  copies.map(viewed, source);
-  for (Operation *view : llvm::reverse(views))
-    source = b.clone(*view, copies)->getResult(0);
-  return source;
-}
-
 /// A cast that is a product's only reader joins its kernel, and so gets the
 /// accumulators as they are. Scales move behind the product, since a scaled
 /// operand would be rounded once more.
@@ -73,7 +62,7 @@ static Value widenProduct(TensorBuilder &b, ContractOp op) {
   IRMapping operands;
   for (Value operand : op.getOperands())
     if (std::optional<Scaled> scaled = findScale(operand)) {
-      operands.map(operand, viewAlike(b, operand, scaled->unscaled));
+      operands.map(operand, b.viewAlike(operand, scaled->unscaled));
       scales.push_back(*scaled);
     }
   Value scores = b.widen(b.clone(*op, operands)->getResult(0));
@@ -108,11 +97,10 @@ static Value widenOp(TensorBuilder &b, Operation *op, const IRMapping &wide) {
 }
 
 namespace {
-struct NetWidenScores : ferrule::impl::NetWidenScoresBase<NetWidenScores> {
-  void runOnOperation() override {
-    if (failed(verifyModel(getOperation())))
-      return signalPassFailure();
-    Block &body = getOperation().front();
+struct NetWidenScores
+    : ModelPass<ferrule::impl::NetWidenScoresBase<NetWidenScores>> {
+  void runOnModel(func::FuncOp model) override {
+    Block &body = model.front();
     DenseSet<Value> exponents = findExponents(body);
 
     // The wide form of each value from a product up to an exponential.

@@ -8,11 +8,7 @@
 namespace ferrule {
 
 /// Boxes that hold all that `map` reads of a tensor of `shape`, for the indices
-/// in `domain`.
-net::Boxes pullBoxes(llvm::ArrayRef<net::Box> domain, mlir::AffineMap map,
-                     net::ShapeRef shape, const Ranges &ranges);
-
-/// The same, but only with digits that pass unchanged. An index that lies
+/// in `domain`, with only the digits that pass unchanged. An index that lies
 /// beyond one of those reads an element that does so too.
 net::Boxes pullDigits(llvm::ArrayRef<net::Box> domain, mlir::AffineMap map,
                       net::ShapeRef shape);

@@ -52,6 +52,9 @@ public:
   /// New dimensions that run over `shape`.
   net::Index addDims(net::ShapeRef shape);
 
+  /// What renames such `dims` to their axes. An extent of 1 has no dimension.
+  static net::Index listAxes(net::IndexRef dims);
+
   Sum decompose(mlir::AffineExpr expr);
   mlir::AffineExpr compose(const Sum &sum) const;
 

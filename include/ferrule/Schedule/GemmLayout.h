@@ -71,8 +71,8 @@ struct GemmLayout {
   }
   /// The most that its warps leave there for `net.tile_moments`.
   int64_t getSummaryBytes() const;
-  /// Whether a block has several tiles of the same columns, whose weights the
-  /// engine copies.
+  /// Whether a block has several tiles of the same columns, whose weights TMA
+  /// copies.
   bool repeatsWeights() const {
     return keepsColumns() && tasksPerBlock > 1 && rhs.isBulk && steps > 0 &&
            problem.liveInner.isWhole() && problem.liveBatches.isWhole();

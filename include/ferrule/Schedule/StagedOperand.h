@@ -14,6 +14,7 @@ namespace ferrule {
 /// long.
 struct SharedMatrix {
   int64_t getSize() const { return panels * height * width; }
+  int64_t getBytes() const { return getSize() * elementBytes; }
   int64_t getLineBytes() const { return width * elementBytes; }
   int64_t getSwizzleBytes() const {
     return std::gcd(getLineBytes(), tile::swizzleBytes);

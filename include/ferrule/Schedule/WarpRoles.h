@@ -19,6 +19,9 @@ struct WarpRoles {
     constexpr int64_t overhead = 40;
     return (held + overhead + 7) / 8 * 8;
   }
+  /// Whether an MMA of `n` columns fits the registers that a thread starts
+  /// with. ptxas wants that of each instruction.
+  bool canIssue(int64_t n) const { return registers >= n / 2 + 32; }
   bool sharesRegisters() const { return consumerRegisters != registers; }
 
   /// Warpgroups. With no producers, one more warp starts the TMA copies.

@@ -15,6 +15,13 @@ namespace ferrule {
 /// The most launches in one run, with each iteration of a loop counted.
 inline constexpr int64_t maxGraphNodes = 1 << 20;
 
+/// Where buffers start: as CUDA's own allocations do, on a whole cache line.
+inline constexpr int64_t bufferAlignment = 256;
+
+/// How much is sure to stay in L2. An H100's has 50 MB in two halves, and a
+/// line that multiprocessors on both sides use is in both.
+inline constexpr int64_t surelyCachedBytes = 24 << 20;
+
 /// What a target has beyond `cp.async`, `ldmatrix` and `mma.sync`.
 enum class Feature : uint8_t {
   /// The Tensor Memory Accelerator, which copies boxes of tensors.

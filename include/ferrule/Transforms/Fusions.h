@@ -7,8 +7,13 @@
 
 namespace ferrule {
 
+/// The runs of channels that a `net.swap` exchanges in whole registers.
+inline constexpr int64_t swappedRun = 8;
+
 /// The value that `value` is a view of, or else itself.
 mlir::Value skipViews(mlir::Value value);
+/// What is prepared from a prepared value need not keep that alive.
+mlir::Value skipPrepared(mlir::Value value);
 /// Whether `value` is sure to lie in memory, whatever is fused.
 bool isInMemory(mlir::Value value);
 /// Whether `value` is a weight, a constant or prepared from those.
@@ -65,6 +70,11 @@ bool isUpdate(mlir::Value value);
 /// no earlier output and no prepared value needs the same result, and an
 /// overwrite is of the state that it updates.
 bool hasOwnFusion(mlir::OpOperand &output);
+
+/// `ops` are in one block.
+inline void sortInProgramOrder(llvm::MutableArrayRef<mlir::Operation *> ops) {
+  llvm::sort(ops, std::mem_fn(&mlir::Operation::isBeforeInBlock));
+}
 
 /// Erases the ops of `block` whose results are not used.
 void eraseDeadOps(mlir::Block &block);

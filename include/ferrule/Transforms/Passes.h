@@ -19,9 +19,6 @@ void decomposeAttention(mlir::func::FuncOp model,
 /// What `--net-generalize` does.
 void generalizeLayers(mlir::func::FuncOp model,
                       llvm::function_ref<bool(net::Attending)> spares = {});
-/// What `--net-expand-scatters` does.
-void expandScatters(mlir::func::FuncOp model,
-                    int64_t maxPairs = NetExpandScattersOptions().maxPairs);
 } // namespace ferrule
 
 #endif // FERRULE_TRANSFORMS_PASSES_H

@@ -22,6 +22,25 @@ public:
     return createOrFold<Op>(std::forward<Args>(args)...);
   }
 
+  /// `op` again, with other `operands` and a result of `type`.
+  mlir::Value copy(mlir::Operation *op, mlir::ValueRange operands,
+                   mlir::Type type) {
+    mlir::Operation *made = clone(*op);
+    made->setOperands(operands);
+    made->getResult(0).setType(type);
+    return made->getResult(0);
+  }
+  /// The same views that lead to `viewed`, but of `source`.
+  mlir::Value viewAlike(mlir::Value viewed, mlir::Value source) {
+    llvm::SmallVector<mlir::Operation *> views;
+    for (; viewed.getDefiningOp<net::View>();
+         viewed = views.back()->getOperand(0))
+      views.push_back(viewed.getDefiningOp());
+    for (mlir::Operation *view : llvm::reverse(views))
+      source = copy(view, source, view->getResult(0).getType());
+    return source;
+  }
+
   mlir::Value reshape(mlir::Value value, net::ShapeRef shape) {
     return make<net::ReshapeOp>(net::typeOf(value).clone(shape), value);
   }

@@ -150,8 +150,7 @@ bool BlockLowering::raiseToIndex(Operation *op) {
       expr = lhs % rhs;
   }
   // What may wrap around is data, and no index.
-  if (!expr || !llvm::isInt<32>(b.getSpace().getRange(expr).min) ||
-      !llvm::isInt<32>(b.getSpace().getRange(expr).max))
+  if (!expr || !fitsWord(b.getSpace().getRange(expr)))
     return false;
   indices[op->getResult(0)] = b.getSpace().simplify(expr);
   return true;

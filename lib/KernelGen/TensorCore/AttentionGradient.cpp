@@ -95,11 +95,7 @@ AttentionGradient::AttentionGradient(BlockBuilder &builder,
 
 Tiles AttentionGradient::loadColumnValues(const AttentionTask &task,
                                           AffineExpr step) {
-  Shape shape{1, schedule.getKeys()};
-  auto like = RegistersType::get(
-      shape, b.getF32Type(),
-      spreadInRuns(b.getContext(), shape, warpgroupSize,
-                   {.length = 1, .axis = 1, .threadAxis = 1}));
+  RegistersType like = b.getRowType(schedule.getKeys(), warpgroupSize);
   Index corner{task.batch, b.index(0),
                (task.firstStep + step) * schedule.getKeys()};
   return llvm::map_to_vector(

@@ -14,11 +14,8 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
-static Scalar divide(Scalar a, Scalar b) { return a.apply<arith::DivUIOp>(b); }
-
 /// The most batches that divide all, and whose keys and values fit in L2.
 static int64_t countCachedBatches(const AttentionProblem &problem) {
-  constexpr int64_t cacheBytes = 24 << 20;
   int64_t bytes = (sizeOf(skipViews(problem.key.value)) +
                    sizeOf(skipViews(problem.value.value))) *
                   bytesOf(problem.element);
@@ -26,7 +23,7 @@ static int64_t countCachedBatches(const AttentionProblem &problem) {
                    problem.keys * (problem.depth + problem.width) *
                        bytesOf(problem.element));
   int64_t batches = std::clamp<int64_t>(
-      cacheBytes / std::max<int64_t>(bytes, 1), 1, problem.batches);
+      surelyCachedBytes / std::max<int64_t>(bytes, 1), 1, problem.batches);
   while (problem.batches % batches != 0)
     --batches;
   return batches;
@@ -52,7 +49,7 @@ AttentionTasks::AttentionTasks(BlockBuilder &builder,
   grid = {b, tile::GridSizeOp::create(b)};
   Scalar all = tasks.isWhole() ? b.compute(b.index(layout.tasks))
                                : b.getSize(tasks.getSize());
-  Scalar rounds = divide(all, grid);
+  Scalar rounds = divideUnsigned(all, grid);
   Scalar hasLast = rounds * grid + findPlace(rounds) < all;
   count = b.bind(select(hasLast, rounds + 1, rounds).getValue(),
                  layout.mostTasksPerBlock + 1);
@@ -128,8 +125,8 @@ void AttentionTasks::findSteps(AttentionTask &task) {
       return chosen;
     };
     Scalar keys = b.compute(b.index(layout.schedule.getKeys()));
-    Scalar firstSeen = divide(combine(0, minimum), keys);
-    Scalar lastSeen = divide(maximum(combine(1, maximum) - 1, 0), keys);
+    Scalar firstSeen = divideUnsigned(combine(0, minimum), keys);
+    Scalar lastSeen = divideUnsigned(maximum(combine(1, maximum) - 1, 0), keys);
     task.firstClear = combine(2, maximum);
     task.endClear = minimum(combine(3, minimum), b.getSize(problem.liveKeys));
     first = minimum(maximum(first, firstSeen), last);

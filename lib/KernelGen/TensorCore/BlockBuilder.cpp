@@ -63,15 +63,19 @@ ValueRange BlockBuilder::enter(Region &region, TypeRange types) {
 // Memory
 //===----------------------------------------------------------------------===//
 
+tile::RegistersType BlockBuilder::getRowType(int64_t columns, int64_t threads) {
+  Shape shape{1, columns};
+  return tile::RegistersType::get(
+      shape, getF32Type(),
+      tile::spreadInRuns(getContext(), shape, threads,
+                         {.length = 1, .axis = 1, .threadAxis = 1}));
+}
+
 Value BlockBuilder::view(Value source, ShapeRef shape, Outside outside,
                          function_ref<Index(IndexSpace &, IndexRef)> indexOf) {
   IndexSpace space(getContext());
   Index dims = space.addDims(shape);
-  // A space has no dimension for an extent of 1.
-  Index renamed;
-  for (auto [position, dim] : llvm::enumerate(dims))
-    if (isa<AffineDimExpr>(dim))
-      renamed.push_back(getAffineDimExpr(position));
+  Index renamed = IndexSpace::listAxes(dims);
   Index index = space.simplify(indexOf(space, dims));
   for (AffineExpr &position : index)
     position = position.replaceDims(renamed);

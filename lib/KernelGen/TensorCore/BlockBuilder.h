@@ -27,6 +27,9 @@ public:
   /// Whether a value of the kernel may be read before `tile.block.wait`.
   bool isInvariant(mlir::Value fused) const { return !variant.contains(fused); }
 
+  /// One row of f32 values, which adjacent `threads` hold.
+  tile::RegistersType getRowType(int64_t columns, int64_t threads);
+
   /// A view of `shape`, whose element `index` is `source`'s `indexOf(index)`.
   mlir::Value
   view(mlir::Value source, net::ShapeRef shape, tile::Outside outside,

@@ -177,12 +177,8 @@ Value GemmEpilogue::getColumns(const OutputTile &tile, int64_t value,
 }
 
 void GemmEpilogue::loadColumns(const OutputTile &tile) {
-  Shape shape{1, layout.ownColumns};
-  auto like = RegistersType::get(
-      shape, b.getF32Type(),
-      spreadInRuns(b.getContext(), shape,
-                   layout.schedule.getConsumers() * warpgroupSize,
-                   {.length = 1, .axis = 1, .threadAxis = 1}));
+  RegistersType like = b.getRowType(
+      layout.ownColumns, layout.schedule.getConsumers() * warpgroupSize);
   Index corner = getCorner(tile, 0, 0);
   corner[1] = b.index(0);
   for (auto [value, input] : llvm::enumerate(problem.columnValues))

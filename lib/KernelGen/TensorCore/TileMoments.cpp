@@ -107,12 +107,9 @@ BlockBuilder::Tiles TileMomentWriter::mergeShares(int64_t side,
 }
 
 void TileMomentWriter::finish(const OutputTile &tile, AffineExpr column) {
-  Shape shape{1, width / op.getTileColumns()};
-  auto like = RegistersType::get(
-      shape, b.getF32Type(),
-      spreadInRuns(b.getContext(), shape,
-                   layout.schedule.getConsumers() * warpgroupSize,
-                   {.length = 1, .axis = 1, .threadAxis = 1}));
+  RegistersType like =
+      b.getRowType(width / op.getTileColumns(),
+                   layout.schedule.getConsumers() * warpgroupSize);
   b.sync();
   for (int64_t side : llvm::seq(op.getSideCount())) {
     auto store = [&](const BlockBuilder::Tiles &moments) {

@@ -8,8 +8,9 @@ using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;
 
-static Scalar divide(Scalar a, Scalar b) { return a.apply<arith::DivUIOp>(b); }
-static Scalar divideUp(Scalar a, Scalar b) { return divide(a + b - 1, b); }
+static Scalar divideUp(Scalar a, Scalar b) {
+  return divideUnsigned(a + b - 1, b);
+}
 
 TileScheduler::TileScheduler(BlockBuilder &builder, const GemmLayout &layout)
     : b(builder), layout(layout), tiles(b.index(1)),
@@ -40,7 +41,8 @@ TileScheduler::TileScheduler(BlockBuilder &builder, const GemmLayout &layout)
   int64_t unit = layout.clusterMultiple * layout.cluster;
   b.getFunc().setPersistent(
       ShapeRef{unit, layout.leastClusters * layout.cluster});
-  units = divide({b, tile::GridSizeOp::create(b)}, b.compute(b.index(unit)));
+  units = divideUnsigned({b, tile::GridSizeOp::create(b)},
+                         b.compute(b.index(unit)));
   Scalar all = tasks.isWhole() ? b.compute(b.index(layout.tasks))
                                : b.getSize(tasks.getSize());
   Scalar count = divideUp(all - b.compute(first),

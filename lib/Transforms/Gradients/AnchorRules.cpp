@@ -2,6 +2,7 @@
 
 #include "Inversion.h"
 #include "Rules.h"
+#include "dialects/Net/Box.h"
 #include "ferrule/Analysis/Anchors.h"
 
 using namespace mlir;
@@ -19,8 +20,7 @@ static Pulled pullContract(ContractOp op, Pull pull) {
   std::array maps{op.getLhsMap(), op.getRhsMap()};
   Value own = op->getOperand(pull.operand);
   Value other = op->getOperand(1 - pull.operand);
-  Shape domain(shapeOf(op));
-  llvm::append_range(domain, op.getOver());
+  Shape domain = getDomain(op);
   std::optional<Inversion> inverse =
       Inversion::of(maps[pull.operand], domain, shapeOf(own), rankOf(op),
                     /*skipsTaps=*/false);

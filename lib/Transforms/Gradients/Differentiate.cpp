@@ -3,6 +3,7 @@
 #include "Checkpoints.h"
 #include "Rules.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 
 using namespace mlir;
@@ -183,7 +184,7 @@ LogicalResult Differentiator::run() {
 
 namespace {
 struct NetDifferentiate
-    : ferrule::impl::NetDifferentiateBase<NetDifferentiate> {
+    : ModelPass<ferrule::impl::NetDifferentiateBase<NetDifferentiate>> {
   void getDependentDialects(DialectRegistry &registry) const override {
     NetDifferentiateBase::getDependentDialects(registry);
     registry.addExtension(+[](MLIRContext *context, NetDialect *) {
@@ -195,10 +196,7 @@ struct NetDifferentiate
     });
   }
 
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(verifyModel(model)))
-      return signalPassFailure();
+  void runOnModel(func::FuncOp model) override {
     auto requests = llvm::to_vector(model.getOps<GradientOp>());
     if (!requests.empty())
       generalizeLayers(model, hasAttentionRule);

@@ -264,10 +264,7 @@ Finder::Found Finder::findIn(View op) {
     return std::nullopt;
   auto viewAlike = [&](Value part) {
     part = broadcast(part, input);
-    Operation *copy = b.clone(*op);
-    copy->setOperand(0, part);
-    copy->getResult(0).setType(typeOf(part).clone(shapeOf(op->getResult(0))));
-    return copy->getResult(0);
+    return b.copy(op, part, typeOf(part).clone(shapeOf(op->getResult(0))));
   };
   found->codes = viewAlike(found->codes);
   // In the padding, both the code and the zero point are 0.

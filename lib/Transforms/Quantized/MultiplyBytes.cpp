@@ -15,6 +15,7 @@
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 
 using namespace mlir;
@@ -193,12 +194,11 @@ static LogicalResult checkFloat8(func::FuncOp model) {
 
 namespace {
 struct NetMultiplyBytes
-    : ferrule::impl::NetMultiplyBytesBase<NetMultiplyBytes> {
-  using NetMultiplyBytesBase::NetMultiplyBytesBase;
+    : ModelPass<ferrule::impl::NetMultiplyBytesBase<NetMultiplyBytes>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(verifyModel(model)) || failed(checkFloat8(model)))
+  void runOnModel(func::FuncOp model) override {
+    if (failed(checkFloat8(model)))
       return signalPassFailure();
     for (SubOp op : model.getOps<SubOp>())
       dropLeastZeroPoint(op);

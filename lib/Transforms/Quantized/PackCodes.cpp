@@ -10,6 +10,7 @@
 #include "ferrule/Analysis/Choice.h"
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/Passes.h"
 
 using namespace mlir;
@@ -167,13 +168,10 @@ static bool hasMatrix(const Contraction &shape) {
 }
 
 namespace {
-struct NetPackCodes : ferrule::impl::NetPackCodesBase<NetPackCodes> {
-  using NetPackCodesBase::NetPackCodesBase;
+struct NetPackCodes : ModelPass<ferrule::impl::NetPackCodesBase<NetPackCodes>> {
+  using ModelPass::ModelPass;
 
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(verifyModel(model)))
-      return signalPassFailure();
+  void runOnModel(func::FuncOp model) override {
     DenseSet<Value> dependent = findInputDependent(model);
     for (ContractOp op : llvm::to_vector(model.getOps<ContractOp>()))
       if (isWideFloat(elementOf(op.getRhs())) &&
