@@ -18,7 +18,8 @@ from ferrule.from_torch.notation import Declared, finite, read_notation
 from ferrule.from_torch.program import Arguments, export, functional_program, tracing
 from ferrule.from_torch.symbolic.branches import import_branches, usual_sizes
 from ferrule.from_torch.symbolic.expressions import expression_of
-from ferrule.from_torch.symbolic.tracing import Subject, Trace, tensors_of
+from ferrule.from_torch.symbolic.tracing import Subject, Trace
+from ferrule.from_torch.tensors import tensors_of
 from ferrule.net import Builder
 from ferrule.translation.family import Family, default_most
 from ferrule.translation.imported import Imported

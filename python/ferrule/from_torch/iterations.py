@@ -18,6 +18,7 @@ from ferrule.from_torch.lines import line_of_error
 from ferrule.from_torch.python_state import Place, Snapshot, is_iterator
 from ferrule.from_torch.rehearsal import Calls, RefusalError, listed
 from ferrule.from_torch.stand_ins import Sink
+from ferrule.from_torch.tensors import tensors_of
 
 
 @contextlib.contextmanager
@@ -82,7 +83,7 @@ class _Iterations(Calls):
 
     def call(self) -> bytes:
         arguments = pytree.tree_map_only(Tensor, Tensor.clone, self._arguments)
-        self.lineage.start_call([x for x in pytree.tree_leaves(arguments) if isinstance(x, Tensor)], [])
+        self.lineage.start_call(tensors_of(arguments), [])
         return self.lineage.name(self._run(*arguments))
 
     def _snapshot(self) -> Snapshot:

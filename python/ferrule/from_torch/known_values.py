@@ -24,6 +24,7 @@ from ferrule.from_torch.in_place import written_by
 from ferrule.from_torch.quantized_modules import switch_names
 from ferrule.from_torch.scalar_indices import is_scalar_index
 from ferrule.from_torch.sharing import find_owner
+from ferrule.from_torch.tensors import tensors_of
 
 # Their results are Python's values, or have a shape that follows from the elements.
 _READS = {"__bool__", "__float__", "__index__", "__int__", "is_nonzero", "item", "tolist"}
@@ -52,7 +53,7 @@ class _Call:
     @property
     def sources(self) -> list[Tensor]:
         args, kwargs = self.arguments
-        return _tensors((args[self.is_like :], kwargs))
+        return tensors_of((args[self.is_like :], kwargs))
 
 
 def with_known_values(
@@ -105,12 +106,12 @@ class KnownValues(TorchFunctionMode):
             except _UnknownError:
                 pass
         # A batch norm changes its running statistics without counting that.
-        versions = [(x, None if "batch_norm" in name else _version(x)) for x in _tensors(arguments)]
+        versions = [(x, None if "batch_norm" in name else _version(x)) for x in tensors_of(arguments)]
         result = function(*args, **(kwargs or {}))
         written = [x for x, version in versions if version is None or version != _version(x)]
         self._written.update(_memory(x) for x, version in versions if version not in (None, _version(x)))
         self._written.update(map(_memory, written_by(function, *arguments)))
-        if (results := _tensors(result)) or written:
+        if (results := tensors_of(result)) or written:
             self._calls.append(
                 _Call(function, pytree.tree_map_only(np.ndarray, np.copy, arguments), results, written)
             )
@@ -144,7 +145,7 @@ class KnownValues(TorchFunctionMode):
                         Tensor, lambda x: real[id(x)], (args[len(like) :], kwargs)
                     )
                     result = call.function(*like, *rest, **named)
-                    for traced, made in zip(call.results, _tensors(result), strict=False):
+                    for traced, made in zip(call.results, tensors_of(result), strict=False):
                         if made.dtype != traced.dtype:  # As under an autocast that has ended.
                             raise _UnknownError
                         real[id(traced)] = made
@@ -179,10 +180,6 @@ class KnownValues(TorchFunctionMode):
                         raise _UnknownError
             made.update(map(id, call.results))
         return originals, {name: _memory(x) for name, x in buffers if id(x) in originals}
-
-
-def _tensors(values: Any) -> list[Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
 def _version(x: Tensor) -> int | None:

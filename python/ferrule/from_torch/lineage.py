@@ -13,6 +13,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from ferrule.from_torch.tensors import tensors_of
 from ferrule.loops.writes import written_arguments
 
 
@@ -61,9 +62,9 @@ class Lineage(TorchDispatchMode):
         draws = is_op and torch.Tag.nondeterministic_seeded in op.tags
         origin = _Origin(_digest(str(op), operands.digest), self._call if draws else operands.call)
         result = op(*args, **kwargs)
-        written = _tensors(written_arguments(op, args, kwargs)) if is_op else []
+        written = tensors_of(written_arguments(op, args, kwargs)) if is_op else []
         self._writes.update((storage_of(tensor), origin) for tensor in written)
-        for number, tensor in enumerate(_tensors(result)):
+        for number, tensor in enumerate(tensors_of(result)):
             self._origins.setdefault(
                 id(tensor), (tensor, _Origin(_digest(origin.digest, number), origin.call))
             )
@@ -87,10 +88,6 @@ class Lineage(TorchDispatchMode):
 
 def _digest(*parts: object) -> bytes:
     return hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()
-
-
-def _tensors(values: Any) -> list[Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
 def storage_of(tensor: Tensor) -> Any:

@@ -39,6 +39,7 @@ from ferrule.from_torch.stand_ins import (
     unreadable_draws,
 )
 from ferrule.from_torch.substitutes import substituted
+from ferrule.from_torch.tensors import tensors_of
 
 # PyTorch's complaint where a `functools.cache` keeps the tensors of one trace, and another uses them.
 MIXED_TRACES = "Mixing fake modes"
@@ -157,8 +158,7 @@ class Calls:
 
     def call(self) -> bytes:
         examples = pytree.tree_map_only(Tensor, lambda x: x.clone(), self._examples)
-        inputs = [leaf for leaf in pytree.tree_leaves(examples) if isinstance(leaf, Tensor)]
-        self.lineage.start_call([*inputs, *self._changing], self._fixed)
+        self.lineage.start_call([*tensors_of(examples), *self._changing], self._fixed)
         results = [self._module(*args, **kwargs) for args, kwargs in examples]
         return self.lineage.name(refusing_tallies(results))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ferrule.errors import ModelError
@@ -21,6 +22,10 @@ from ferrule.translation.imported import Order
 _DTYPES = {getattr(torch, dtype.long_name): dtype for dtype in DType}
 _NO_VALUES = "a tensor on the meta device has no values"
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def tensors_of(values: Any) -> list[Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
 def element_type(dtype: torch.dtype) -> DType:

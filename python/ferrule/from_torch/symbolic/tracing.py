@@ -19,7 +19,7 @@ from ferrule.errors import ModelError
 from ferrule.from_torch.program import TRACING, Arguments, export, rehearse
 from ferrule.from_torch.symbolic.substitutes import sizes_passing
 from ferrule.from_torch.symbolic.symbols import Symbols
-from ferrule.from_torch.tensors import memory_order
+from ferrule.from_torch.tensors import memory_order, tensors_of
 from ferrule.net.extent import symbol
 
 
@@ -95,10 +95,6 @@ class Subject:
                 program = error
         symbols.leave_python()
         return Trace(symbols, examples, program)
-
-
-def tensors_of(examples: Arguments) -> list[Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(examples) if isinstance(leaf, Tensor)]
 
 
 def _empty_like(like: Tensor, shape: Sequence[Any]) -> Tensor:
