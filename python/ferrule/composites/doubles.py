@@ -11,6 +11,11 @@ from ferrule.net import DType, Value
 
 # An f32 is split into two halves of 12 bits.
 _HALF = 4096
+_LARGEST_SPLIT, _LARGEST_HALF = 2.0**115, 2.0**128 - 2.0**116
+# The error of an angle grows with its size. At this one it is about 1e-5.
+_LARGEST_ANGLE = 2.0**32
+# Above this, a step towards a pair may have overflowed, which leaves `low` 0.
+_LARGEST_EXACT = 2.0**127
 
 
 class Double(NamedTuple):
@@ -46,8 +51,13 @@ def _sum(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def _halves(x: Value) -> tuple[Value, Value]:
-    scaled = x * _HALF + x
-    upper = scaled - (scaled - x)
+    """A number that would overflow on the way is split at a smaller size."""
+    net = x.builder
+    is_large = net.compare("gt", net.abs(x), _LARGEST_SPLIT)
+    small = net.select(is_large, x / _HALF**2, x)
+    scaled = small * _HALF + small
+    upper = scaled - (scaled - small)
+    upper = net.select(is_large, net.clamp(upper * _HALF**2, min=-_LARGEST_HALF, max=_LARGEST_HALF), upper)
     return upper, x - upper
 
 
@@ -73,14 +83,23 @@ def divide(a: Double, b: Double) -> Double:
 
 
 def sin(x: Double) -> Value:
-    """To the accuracy of f32, however large the angle. So are the next two."""
-    net = x.high.builder
-    return net.sin(x.high) * net.cos(x.low) + net.cos(x.high) * net.sin(x.low)
+    """To the accuracy of f32, but for the error of `x` itself. So are the next two."""
+    net, low = x.high.builder, _low_angle(x)
+    return net.sin(x.high) * net.cos(low) + net.cos(x.high) * net.sin(low)
 
 
 def cos(x: Double) -> Value:
+    net, low = x.high.builder, _low_angle(x)
+    return net.cos(x.high) * net.cos(low) - net.sin(x.high) * net.sin(low)
+
+
+def _low_angle(x: Double) -> Value:
+    """NaN where a pair has too few bits to place the angle within a turn. One f32 is exact."""
     net = x.high.builder
-    return net.cos(x.high) * net.cos(x.low) - net.sin(x.high) * net.sin(x.low)
+    size = net.abs(x.high)
+    is_inexact = net.compare("ne", x.low, 0) | net.compare("gt", size, _LARGEST_EXACT)
+    is_lost = net.compare("gt", size, _LARGEST_ANGLE) & is_inexact
+    return net.select(is_lost, math.nan, x.low)
 
 
 def exp(x: Double) -> Value:
