@@ -51,7 +51,9 @@ is a result.
 - **float64** is held as two f32, and so has about 46 bits. A value that may leave the range of f32 and
   come back gets an exponent too. It takes views, `+`, `-`, `*`, `/`, outer products and casts to floats. Its
   `sin`, `cos` and `exp` have the accuracy of f32, so they may be scaled, but not added to. The same holds for
-  a float64 weight, which becomes one of f32. Weights and angles have the range of f32.
+  a float64 weight, which becomes one of f32. One that is scaled is refused if it has a value beyond the range
+  of f32, other than 0 or an infinity. The error of `sin` and `cos` grows from angles of 2²⁴ on, to 1e-5 at
+  2³². Beyond that they give NaN, unless the angle is exactly an f32 of at most 2¹²⁷.
 - **A selection**, such as `x[mask]`, `torch.where(mask)` or the result of `nms`, has one axis whose
   [size depends on the data](state.md#sizes-that-depend-on-the-data). It takes ops that treat each selected
   element alone, such as a linear layer. Along that axis it takes slices, indices, `cat`, `flip`, `sort`,

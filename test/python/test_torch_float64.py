@@ -6,9 +6,10 @@ import pytest
 import torch
 from torch import tensor
 
+import ferrule
 from ferrule.from_torch import import_module
-from harness.modules import Holder, compiled
-from harness.translation import check, check_refused
+from harness.modules import Holder, compiled, with_buffers
+from harness.translation import check, check_refused, run
 
 FREQUENCIES = 1e4 ** -torch.linspace(0, 1, 8, dtype=torch.float64)
 
@@ -22,6 +23,17 @@ def test_the_angles_of_distant_positions(device):
 
     positions, counts = tensor([0, 0.3, -977.7, 131071, 1e6 + 0.5]), tensor([3, -70001, 2**24 + 1])
     check(rotary, positions, counts, device=device, rtol=4e-7, atol=4e-7)
+
+
+def test_an_angle_that_has_too_few_bits_gives_nan(device):
+    def waves(x):
+        wide = x.double()
+        return torch.stack([(wide * 1.1e-29).sin(), (wide / 4).sin(), (wide * 0.987).cos()]).float()
+
+    x = tensor([4e9, -1e10, 1e15, 1e36, torch.finfo().max])
+    expected = waves(x)
+    expected[2, 1:] = math.nan
+    torch.testing.assert_close(run(waves, x, device=device), expected, rtol=0, atol=2e-5, equal_nan=True)
 
 
 def test_arithmetic_keeps_the_digits_that_cancel(device):
@@ -87,6 +99,26 @@ def test_a_table_in_the_state_dict_is_a_weight_of_f32():
     torch.testing.assert_close(ours(*inputs), model(*inputs))
     model.function = lambda self, x: (1 - self.table).float() * x
     check_refused("not supported on a weight", model, torch.ones(8))
+
+
+@pytest.mark.parametrize("value", [1e50, -1e-50, 1e-42])
+def test_a_scaled_weight_beyond_f32_is_refused(value):
+    usual, beyond = tensor([[0, math.inf], [1, value]], dtype=torch.float64)
+    x, reason = torch.ones(2), "weight 'table' holds .* beyond the range of float32"
+    model = with_buffers(lambda self, x: (self.table.flip(0) * x).float(), table=usual)
+    (ours := compiled(model, x)).save("table.ferrule")
+    for source, examples in (model, x), ("table.ferrule", None):
+        with pytest.raises(ferrule.InputError, match=reason):
+            ferrule.compile(source, examples, weights={"table": beyond}, device="reference")
+    with pytest.raises(ferrule.InputError, match="must be float32"):
+        ours.set_weights({"table": beyond})
+    model.table = beyond
+    check_refused(reason, model, x)
+
+
+def test_a_weight_that_is_only_rounded_may_be_beyond_f32():
+    table = tensor([1e50, 1e-50], dtype=torch.float64)
+    check(with_buffers(lambda self, x: self.table.float() * x, table=table), torch.ones(2))
 
 
 REFUSED = {

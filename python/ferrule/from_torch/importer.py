@@ -10,11 +10,11 @@ from torch.export.graph_signature import ConstantArgument, InputKind
 
 from ferrule.composites.randomness import Generator
 from ferrule.dimensions import Pattern
-from ferrule.errors import ModelError, UnsupportedError
+from ferrule.errors import InputError, ModelError, UnsupportedError
 from ferrule.from_torch.calling import Convention, example_call
 from ferrule.from_torch.empties import WithoutEmpties
 from ferrule.from_torch.forms import FORMS
-from ferrule.from_torch.forms.float64 import Rounded
+from ferrule.from_torch.forms.float64 import Rounded, is_scaled
 from ferrule.from_torch.graph import Translation, needed_nodes
 from ferrule.from_torch.hidden_state import with_hidden_state
 from ferrule.from_torch.ops import TRANSLATORS
@@ -35,7 +35,7 @@ from ferrule.from_torch.tensors import (
 from ferrule.from_torch.updates import Effects, States, declare_updated_inputs
 from ferrule.from_torch.zero_points import gains_as_constant
 from ferrule.net import Builder, Value
-from ferrule.storage.weight_values import digest_of
+from ferrule.storage.weight_values import check_range_of_f32, digest_of
 from ferrule.translation.imported import Imported, Order
 
 
@@ -104,6 +104,7 @@ def import_program(
         updated_inputs,
         outputs.counts,
         fixed,
+        _scaled_weights(program, needed, names),
     )
 
 
@@ -116,6 +117,13 @@ def _fixed_weights(
         if (name := names.get(spec.target)) and node in needed:
             gains[name] = gains.get(name, True) and gains_as_constant(node, state[name], needed)
     return {n: digest_of(n, state[n], element_type(state[n].dtype)) for n, gain in gains.items() if gain}
+
+
+def _scaled_weights(
+    program: ExportedProgram, needed: set[fx.Node], names: Mapping[str, str]
+) -> frozenset[str]:
+    weights = ((names.get(spec.target), node) for spec, node in _placeholders(program) if node in needed)
+    return frozenset(name for name, node in weights if name and is_scaled(node))
 
 
 def _placeholders(program: ExportedProgram) -> list[tuple[Any, fx.Node]]:
@@ -193,9 +201,7 @@ def declare_weights(
             if spec.target in names and (names[spec.target] in fixed or is_switch(node)):
                 translation.results[node] = owners[spec.target].detach().cpu()
             elif spec.target in names and owners[spec.target].dtype is torch.float64:
-                with builder.located(names[spec.target]):
-                    table = builder.weight(names[spec.target], to_array(owners[spec.target].float()))
-                translation.results[node] = Rounded(table)
+                translation.results[node] = _rounded(builder, node, names[spec.target], owners[spec.target])
             elif spec.target in names:
                 translation.results[node] = weight(spec.target)
             elif not isinstance(constant := program.constants.get(spec.target), Tensor):
@@ -209,6 +215,18 @@ def declare_weights(
                 translation.results[node] = builder.detach(view)
             else:
                 raise ModelError(f"it shares memory with '{names[path]}', but is no plain view of it")
+
+
+def _rounded(builder: Builder, node: fx.Node, name: str, weight: Tensor) -> Rounded:
+    """A float64 weight becomes one of f32."""
+    narrow = to_array(weight.float())
+    if is_scaled(node):
+        try:
+            check_range_of_f32(name, weight)
+        except InputError as error:
+            raise ModelError(str(error)) from None
+    with builder.located(name):
+        return Rounded(builder.weight(name, narrow))
 
 
 def first_names(state: Mapping[str, Tensor], key: Callable[[Tensor], Hashable] = identity) -> dict[str, str]:

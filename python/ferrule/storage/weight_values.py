@@ -59,6 +59,20 @@ def fitted(port: Port, value: Tensor) -> Array:
     return result
 
 
+def check_range_of_f32(name: str, value: Tensor) -> None:
+    """For a float64 weight that is held as f32. A product could bring back what the conversion loses."""
+    if (values := values_of(f"weight '{name}'", value)).dtype != np.float64:
+        return
+    with np.errstate(over="ignore", under="ignore"):
+        narrow = values.astype(np.float32)
+    is_beyond = np.isinf(narrow) | (np.abs(narrow) < np.finfo(np.float32).tiny)
+    if (lost := values[is_beyond & (narrow != values)]).size:
+        raise InputError(
+            f"weight '{name}' holds {lost[0]:.3g}, which is beyond the range of float32; "
+            "convert it with float() first, if it may be rounded"
+        )
+
+
 def ports_and_arrays(mapping: Mapping[str, Tensor]) -> list[tuple[Port, Array]]:
     """For a model whose own types only the compiler knows."""
     pairs = []

@@ -38,3 +38,5 @@ class Imported:
     counts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # The digest of each of the model's tensors whose values were compiled in, and so cannot be replaced.
     fixed_weights: Mapping[str, str] = field(default_factory=dict)
+    # The weights of f32 that the model multiplies or divides in float64, whose values must be in f32's range.
+    scaled_weights: frozenset[str] = frozenset()

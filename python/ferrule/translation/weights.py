@@ -18,7 +18,13 @@ from ferrule.net.deferred import Deferred
 from ferrule.storage.constants import is_constant, restore_constants
 from ferrule.storage.tensor_files import Entry, Safetensors
 from ferrule.storage.tensors import Tensor, as_tensor, to_stored, type_name
-from ferrule.storage.weight_values import check_overlaps, check_unchanged, fitted, values_of
+from ferrule.storage.weight_values import (
+    check_overlaps,
+    check_range_of_f32,
+    check_unchanged,
+    fitted,
+    values_of,
+)
 from ferrule.translation.imported import Imported
 
 # What is given for one weight, by where it is.
@@ -70,6 +76,9 @@ class Weights:
         for name, digest in imported.fixed_weights.items():
             if (values := self.find(name, imported.aliases)) is not None:
                 check_unchanged(name, digest, values)
+        for name in imported.scaled_weights:
+            if (values := self.find(name, imported.aliases)) is not None:
+                check_range_of_f32(name, values)
         constants = self._find_constants(network)
         for port in network.weight_ports:
             if port.name in constants:

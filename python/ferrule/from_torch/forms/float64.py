@@ -97,6 +97,11 @@ def _needs_scale(step: Step) -> bool:
     )
 
 
+def is_scaled(weight: fx.Node) -> bool:
+    """Whether float64 arithmetic could bring a value of it into the range of f32."""
+    return claims(weight, ()) and not _later_ops(weight).isdisjoint((*_PRODUCTS, *_QUOTIENTS))
+
+
 def _later_ops(node: fx.Node) -> set[str]:
     """The float64 ops that read it, also through sums and moves."""
     names, seen, waiting = set[str](), {node}, [node]

@@ -127,6 +127,7 @@ class _Search:
             )
         main = self._import(first, first.region, effects)
         networks, unused, fixed = [main.network], main.unused_weights, dict(main.fixed_weights)
+        scaled = main.scaled_weights
         for branch in others:
             imported = self._import(branch, branch.region, effects, main.output_orders)
             if _results(branch, imported) != _results(first, main):
@@ -137,8 +138,11 @@ class _Search:
             networks.append(imported.network)
             unused &= imported.unused_weights
             fixed |= imported.fixed_weights
+            scaled |= imported.scaled_weights
         network = _with_defaults(branches(networks), self._defaults)
-        return replace(main, network=network, unused_weights=unused, fixed_weights=fixed)
+        return replace(
+            main, network=network, unused_weights=unused, fixed_weights=fixed, scaled_weights=scaled
+        )
 
     def _general_trace(self, region: Region, made: Trace | None) -> Trace:
         """PyTorch takes an extent of 1 for a constant, so larger sizes are tried if the first give one."""
