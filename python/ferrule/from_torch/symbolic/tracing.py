@@ -75,7 +75,8 @@ class Subject:
                 return usual(mode, path, x, *rest, **named)
             like, pattern = varying[id(x)]
             shape = [*map(extent, pattern)]
-            with mode:
+            # `KnownValues` would take a tensor that it sees being made for a constant.
+            with mode, torch._C.DisableTorchFunction():
                 return _empty_like(like, shape)
 
         def record(
