@@ -2,9 +2,12 @@
 
 import math
 import numbers
+import sys
+import types
 
 import pytest
 import torch
+from torch.export import Dim
 from torch.testing import assert_close
 
 from harness.dynamic import compile_dynamic
@@ -53,7 +56,10 @@ def filled_in_parts(x):
 def by_type(x):
     n = x.shape[1]
     are_numbers = isinstance(n / 2, float), isinstance(n > 2, bool), isinstance(n, numbers.Integral)
-    return x * sum(are_numbers) + isinstance(n, float) if isinstance(n, int) and n == 20 else x
+    match n:
+        case int() if type(n) is int and isinstance(int, type) and type(int) is type and n == 20:
+            return x * sum(are_numbers) + isinstance(n, float)
+    return x
 
 
 @pytest.mark.parametrize(
@@ -79,3 +85,35 @@ def test_sizes_as_results():
     y, *sizes = model(x := torch.randn(3, 10))
     assert_close(y, -x)
     assert repr(sizes) == "[30, 2.5, True]"
+
+
+def test_a_package_sees_the_type_of_a_size(monkeypatch):
+    package = types.ModuleType("doubling")
+    package.__file__ = "/site-packages/doubling.py"
+    source = "def double(n): return n * (isinstance(n, int) + (type(n) is int))"
+    exec(compile(source, package.__file__, "exec"), vars(package))
+    monkeypatch.setitem(sys.modules, "doubling", package)
+    monkeypatch.setitem(globals(), "doubling", package)
+    assert_one_artifact(lambda x: x * package.double(x.shape[0]), (2,), {0: Dim("n", max=8)}, [(5,)])
+    assert "type" not in vars(package)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        pytest.param(lambda x: x.t().is_contiguous(), id="a view"),
+        pytest.param(lambda x: x[:, ::2].reshape(-1).stride(0), id="a view or a copy"),
+    ],
+)
+def test_a_model_that_asks_how_a_tensor_lies(question):
+    axes, others = {1: Dim("n", max=16)}, [(3, 1), (3, 2), (3, 7), (3, 16)]
+    assert_one_artifact(lambda x: x * (1 + question(x)), (3, 8), axes, others)
+
+
+def test_too_many_layouts_specialise_the_dimension():
+    def function(x):
+        return x * sum(x[:, :end].is_contiguous() for end in range(2, 12))
+
+    with pytest.warns(UserWarning, match="asks how a tensor lies in memory"):
+        model = compile_dynamic(function, [torch.ones(2, 16)], [{1: Dim("n", max=16)}], device="reference")
+    assert_close(model(x := torch.randn(2, 5)), function(x))

@@ -27,6 +27,7 @@ from ferrule.from_torch.flex import written_out
 from ferrule.from_torch.iterations import watching_iterations
 from ferrule.from_torch.known_values import KnownValues, with_known_values
 from ferrule.from_torch.lines import NotingLines, line_of_error, line_of_node, place_of_node
+from ferrule.from_torch.number_types import eager_types
 from ferrule.from_torch.ops import DRAWS, TRANSLATORS
 from ferrule.from_torch.python_state import DataGuard, preserved
 from ferrule.from_torch.quantized_modules import check_quantized_modules
@@ -121,6 +122,7 @@ def export(module: nn.Module, examples: Arguments, *, is_training: bool = False)
             DataGuard(),
             written_out(),
             substituted(),
+            eager_types(module),
             marked_control_flow(),
             watching(unwatched),  # That is left to the rehearsal.
             known,

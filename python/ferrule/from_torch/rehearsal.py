@@ -21,6 +21,7 @@ from ferrule.from_torch.flex import written_out
 from ferrule.from_torch.known_values import KnownValues, with_known_values
 from ferrule.from_torch.lineage import Lineage
 from ferrule.from_torch.lines import first_line_after_which, line_of_error
+from ferrule.from_torch.number_types import eager_types
 from ferrule.from_torch.python_state import (
     GENERATORS,
     DataGuard,
@@ -102,6 +103,7 @@ class _Rehearsal(nn.Module):
             noting_seeds(),
             written_out(),
             substituted(),
+            eager_types(self.module),
             marked_control_flow(),
             self.known,
             Lineage() as lineage,

@@ -98,9 +98,11 @@ class _Search:
 
     def explore(self, region: Region, first: Trace | None = None) -> None:
         forks = deque([Fork(region, None)])
-        for _ in range(_MOST_TRACES):
+        for done in range(1, _MOST_TRACES + 1):
             fork = forks.popleft()
-            forks += self._follow(fork, self._general_trace(fork.region, first))
+            forks += self._follow(fork, trace := self._general_trace(fork.region, first))
+            if (line := trace.symbols.layout_line) and done + len(forks) > MOST_BRANCHES:
+                raise CannotVaryError(region.dimensions, f"Python asks how a tensor lies in memory at {line}")
             first = None
             if not forks:
                 return

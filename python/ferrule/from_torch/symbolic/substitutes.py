@@ -4,9 +4,7 @@ import contextlib
 import functools
 import inspect
 import math
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import FunctionType, ModuleType
 from typing import Any
 from unittest import mock
 
@@ -16,12 +14,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from ferrule.from_torch.lines import is_library, is_model
+from ferrule.from_torch.scopes import scopes_of_layers, shadowed
 from ferrule.from_torch.symbolic.guards import SYMBOLIC
-from ferrule.from_torch.symbolic.symbols import follows_from_sizes
 
-# Any other way to ask would make a lazy module load.
-_SCOPE_OF = vars(ModuleType)["__dict__"].__get__
 _PLAIN_POOL = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indices": False}
 
 
@@ -95,32 +90,12 @@ def _len(x: Any) -> Any:
     return x.shape[0] if isinstance(x, Tensor) and x.ndim else len(x)
 
 
-def _isinstance(x: Any, kinds: Any) -> bool:
-    """A size is also of the type that it has outside a trace, so the model takes the same way."""
-    return isinstance(x, kinds) or (follows_from_sizes(x) and isinstance(x.node.pytype(), kinds))
-
-
-def _scopes_of_packages(module: nn.Module) -> Iterator[dict[str, Any]]:
-    """Those of the user's own files, and of each package that defines one of the module's layers."""
-    kinds = {kind for each in module.modules() for kind in type(each).__mro__}
-    packages = {kind.__module__.partition(".")[0] for kind in kinds}
-    for name, each in list(sys.modules.items()):
-        file = issubclass(type(each), ModuleType) and (scope := _SCOPE_OF(each)).get("__file__")
-        if file and (name.partition(".")[0] in packages or not is_library(file)):
-            yield scope
-
-
 @contextlib.contextmanager
 def sizes_passing(module: nn.Module) -> Iterator[None]:
     """`len` is replaced only in the files that define the module's layers and functions."""
-    parts = (part for each in module.modules() for part in (type(each).forward, *vars(each).values()))
-    files = [part.__globals__ for part in parts if isinstance(part, FunctionType)]
-    builtins = ("len", _len, files), ("isinstance", _isinstance, [*files, *_scopes_of_packages(module)])
-    with contextlib.ExitStack() as stack:
-        for name, substitute, scopes in builtins:
-            for scope in scopes:
-                if name not in scope and is_model(scope.get("__file__") or ""):
-                    stack.callback(scope.pop, name)
-                    scope[name] = substitute
-        with mock.patch.object(math, "sqrt", functools.partial(_sqrt, math.sqrt)), _Substituting():
-            yield
+    with (
+        shadowed("len", _len, scopes_of_layers(module)),
+        mock.patch.object(math, "sqrt", functools.partial(_sqrt, math.sqrt)),
+        _Substituting(),
+    ):
+        yield

@@ -52,6 +52,10 @@ class Symbols:
         self._renamed: dict[str, str] = {}
         self._guards: _Guards = {}
         self._of_python: set[Guard] = set()
+        # Questions that may have chosen strides, with their answers.
+        self._on_layouts: dict[Any, Any] = {}
+        # Where the model first looks at a layout, if it does.
+        self.layout_line: str | None = None
         # The guards of the op that is running, if one is.
         self._asked: _Guards | None = None
         # PyTorch remembers the shapes of a call's results, and does not ask again.
@@ -74,6 +78,14 @@ class Symbols:
             self._texts[made] = str(key)
             self._numbers[key] = environment.create_symintnode(made, hint=hint)
         return self._numbers[key]
+
+    def rely_on_layouts(self) -> None:
+        """The model has looked at how a tensor lies in memory, which any answer so far may have chosen."""
+        answers, self._on_layouts, line = self._on_layouts, {}, self._find_line()
+        self.layout_line = self.layout_line or line
+        for expression, answer in answers.items():
+            if self._varies(expression):
+                self._guards.setdefault(Guard(expression, answer, line))
 
     def leave_python(self) -> None:
         """The model's own code has run. Later questions come from the decomposition of its ops."""
@@ -176,6 +188,7 @@ class Symbols:
                 raise self.meanings.refusal(expression, "decides how an op is translated")
             return self.meanings.at(expression)
         hint = self.meanings.at(expression, self._sizes) if hint is None else hint
+        self._on_layouts.setdefault(expression, hint)
         if self._asked is None and hint is general:
             return hint
         if (asker := Asker.present()).is_about_strides or not self._varies(expression):

@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at
 from ferrule.errors import ModelError
 from ferrule.from_torch.program import TRACING, Arguments, export, rehearse
+from ferrule.from_torch.symbolic.layouts import WatchingLayouts
 from ferrule.from_torch.symbolic.substitutes import sizes_passing
 from ferrule.from_torch.symbolic.symbols import Symbols
 from ferrule.from_torch.tensors import memory_order, tensors_of
@@ -89,6 +90,7 @@ class Subject:
             _wrapped(non_strict_utils, "fakify", fake_input),
             _wrapped(proxy_tensor, "proxy_call", record),
             sizes_passing(self.module),
+            WatchingLayouts(symbols),
         ):
             try:
                 program: ExportedProgram | ModelError = self.export(examples)
