@@ -65,6 +65,16 @@ def test_a_result_without_a_loss_is_refused():
         compile_step(model, None, sgd(model), rows(2)[:1])
 
 
+def test_a_number_that_a_check_fixes_is_refused():
+    def scaled(layer, x):
+        torch._check((count := (x > 0).sum().item()) == 3)
+        return layer(x) * count
+
+    model = Calling(scaled)
+    with pytest.raises(ferrule.ModelError, match="fixes a number"):
+        compile_step(model, F.mse_loss, sgd(model), rows(2))
+
+
 def test_keywords_go_to_the_model_beside_a_target():
     model = Calling(lambda layer, x, Mask, power: (layer(x) * Mask) ** power)  # noqa: N803
     (x, y), mask, optimizer = rows(5), torch.rand(3), sgd(model)

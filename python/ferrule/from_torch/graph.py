@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 
 from ferrule.composites.checks import Checks
 from ferrule.errors import CannotVaryError, ModelError
+from ferrule.from_torch.assertions import ASSERT, failure
 from ferrule.from_torch.control_flow.bodies import Bodies
 from ferrule.from_torch.control_flow.nesting import Body, nested
 from ferrule.from_torch.custom import CustomOps
@@ -46,11 +47,11 @@ class _RefusedOperandError(Exception):
     """An operand is missing, for a reason that is already on record."""
 
 
-def needed_nodes(graph: fx.Graph) -> set[fx.Node]:
-    """The nodes that the outputs depend on, which leaves out assertions."""
-    needed = {graph.output_node()}
+def needed_nodes(graph: fx.Graph, others: Collection[fx.Node] = ()) -> set[fx.Node]:
+    """The nodes that the outputs or the `others` depend on. An assertion computes its own condition."""
+    needed = {graph.output_node(), *others}
     for node in reversed(graph.nodes):
-        if node in needed and not follows_from_sizes(node.meta.get("val")):
+        if node in needed and node.target is not ASSERT and not follows_from_sizes(node.meta.get("val")):
             needed.update(node.all_input_nodes)
     return needed
 
@@ -158,6 +159,10 @@ class Translation:
 
     def _result(self, node: fx.Node) -> Any:
         op, traced = node.target, node.meta.get("val")
+        if op is ASSERT:
+            if fails := failure(self.builder, node, self._lookup, self._plain):
+                self.checks.conditions.append(fails)
+            return UNUSED
         if follows_from_sizes(traced):
             return number_of(traced)
         if (leaves := pytree.tree_leaves(traced)) and all(map(is_empty, leaves)):

@@ -11,6 +11,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind
 from ferrule.composites.randomness import Generator
 from ferrule.dimensions import Pattern
 from ferrule.errors import InputError, ModelError, UnsupportedError
+from ferrule.from_torch.assertions import needed_for_assertions
 from ferrule.from_torch.calling import Convention, example_call
 from ferrule.from_torch.empties import WithoutEmpties
 from ferrule.from_torch.forms import FORMS
@@ -71,7 +72,7 @@ def import_program(
     convention, effects = Convention(program, model), effects or Effects.of(program)
     generator = Generator(builder, effects.first_seed)
     translation = Translation(builder, TRANSLATORS | drawing_from(generator), forms=FORMS)
-    needed = needed_nodes(program.graph)
+    needed = needed_nodes(program.graph, needed_for_assertions(program.graph, needed_nodes(program.graph)))
 
     calling = _without_empties(program, translation, convention) if takes_empties else convention
     input_orders = declare_inputs(program, translation, examples and convention.flatten(*examples), patterns)

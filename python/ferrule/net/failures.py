@@ -10,6 +10,6 @@ FAILURES = {
     WRONG_SIZE: (
         "with these inputs a size or a number that depends on the data is one that PyTorch rejects: "
         "selections that meet differ in size, one has too few elements for an index, a maximum, a minimum or "
-        "a topk, or a number is beyond a bound, such as that of a torch._check"
+        "a topk, or a number breaks a condition, such as that of a torch._check"
     ),
 }

@@ -15,6 +15,7 @@ from torch.utils import _pytree as pytree
 from ferrule.composites.randomness import Generator, draw_seed
 from ferrule.dimensions import Pattern
 from ferrule.errors import InputError, ModelError, UnsupportedError
+from ferrule.from_torch.assertions import fixes_a_number
 from ferrule.from_torch.calling import Convention, example_call
 from ferrule.from_torch.family import import_family
 from ferrule.from_torch.graph import Translation, needed_nodes
@@ -42,6 +43,9 @@ from ferrule.training.tracer import TRANSLATED, Tracer, fingerprint
 from ferrule.training.update import Plan, Update
 from ferrule.translation.imported import Imported
 
+_FIXED_NUMBER = (
+    "a torch._check fixes a number that item() takes from the data, and a training step cannot check that"
+)
 _GRADIENTS_VARY = "which parameters get a gradient depends on the sizes of the inputs"
 
 
@@ -161,6 +165,8 @@ class _StepImporter:
         """`changed` has the paths of the buffers that other branches write."""
         if self._trained() != list(self._plan.parameters):
             raise ModelError(_GRADIENTS_VARY)
+        if any(map(fixes_a_number, program.graph.nodes)):
+            raise ModelError(_FIXED_NUMBER)
         convention, ranks = Convention(program, self._signature_of), self._ranks
         generator = Generator(builder, self._first_seed, *((ranks.own, ranks.count) if ranks else ()))
         translators = TRANSLATED | drawing_from(generator) | dropping_with(generator)

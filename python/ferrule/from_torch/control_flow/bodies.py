@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
@@ -54,4 +55,7 @@ class Bodies:
 
 def _has_numbers_from_data(body: Body) -> bool:
     nodes = (each for node in body.nodes for each in (node, *node.all_input_nodes))
-    return any(free_unbacked_symbols(node.meta.get("val")) for node in nodes)
+    return any(
+        node.target is torch.ops.aten._assert_scalar.default or free_unbacked_symbols(node.meta.get("val"))
+        for node in nodes
+    )

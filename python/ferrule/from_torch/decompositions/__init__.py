@@ -4,6 +4,7 @@ Importing a module enters its ops in the table.
 """
 
 from ferrule.from_torch.decompositions import (  # noqa: F401
+    checks,
     copies,
     factories,
     gradients,

@@ -21,10 +21,11 @@ from ferrule.net.dtype import LARGEST_I32
 from ferrule.net.extent import bounds
 from ferrule.net.shapes import require
 
-TYPES = {torch.SymInt: DType.i64, torch.SymFloat: DType.f32, torch.SymBool: DType.i1}
+TYPES: dict[type, DType] = {torch.SymInt: DType.i64, torch.SymFloat: DType.f32, torch.SymBool: DType.i1}
+TYPES |= {int: DType.i64, float: DType.f32, bool: DType.i1}
 # The ops that give every element one number, by the name of that argument.
 FILLS = {"fill": "value", "full": "fill_value", "full_like": "fill_value", "scalar_tensor": "s"}
-_READS = ("_local_scalar_dense", "item")
+READS = ("_local_scalar_dense", "item")
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,13 @@ class Scalar:
 
 
 def claims(node: fx.Node, operands: Sequence[Any]) -> bool:
-    return getattr(node.target, "_opname", None) in _READS or any(isinstance(x, Scalar) for x in operands)
+    return getattr(node.target, "_opname", None) in READS or any(isinstance(x, Scalar) for x in operands)
 
 
 def translate(step: Step) -> Any:
     net = step.net
-    if step.name in _READS:
-        x = net.reshape(step.plain(step.operands[0]), [])
-        number = net.cast(x, TYPES[type(step.traced)])
+    if step.name in READS:
+        number = read(step.plain(step.operands[0]), step.traced)
         least, most = assumed_bounds(step.traced)
         for comparison, bound in ("lt", least), ("gt", most):
             if math.isfinite(bound):
@@ -64,6 +64,11 @@ def translate(step: Step) -> Any:
     require(torch.Tag.pointwise in step.op.tags, "it needs a number that does not depend on the data")
     y = step.apply(lambda number: number.value, Scalar, any_overload=True)
     return net.cast(y, element_type(step.traced.dtype), relaxed=True)
+
+
+def read(x: Value, traced: Any) -> Value:
+    """The only element of a tensor, in the type of the number that stood for it in the trace."""
+    return x.builder.cast(x.builder.reshape(x, []), TYPES[type(traced)])
 
 
 def _put_at(x: Tensor, source: Tensor, axis: int, index: Tensor) -> Any:
@@ -117,6 +122,7 @@ _OPERATORS: dict[Any, Callable[..., Value]] = {
     math.trunc: lambda a: a,
     torch.sym_float: lambda a: a,
     torch.sym_int: lambda a: a,
+    torch.sym_ite: lambda holds, a, b: a.builder.select(a.builder.cast(holds, DType.i1), a, b),
     torch.sym_max: lambda a, b: a.builder.max(a, b),
     torch.sym_min: lambda a, b: a.builder.min(a, b),
     torch.sym_not: lambda a: a.builder.compare("eq", a, 0),

@@ -26,11 +26,16 @@ from ferrule.net.shapes import require
 
 @rule("sym_size", "sym_numel")
 def _size(step: Step) -> Scalar:
-    x = step.operands[0]
-    others = 1 if step.name == "sym_size" else product(replaced(x.everything.shape, x.axis))
+    size = size_of_selection(step.operands[0], is_whole=step.name == "sym_numel")
+    if (assumed := assumed_bounds(step.traced)[1]) < size.most:
+        step.fail_if(step.net.compare("gt", size.value, assumed))
+    return size
+
+
+def size_of_selection(x: Selection, *, is_whole: bool) -> Scalar:
+    """The number of all its elements, or else of those along its axis."""
+    others = product(replaced(x.everything.shape, x.axis)) if is_whole else 1
     most = bounds(x.mask.size * others)[1]
-    if (assumed := assumed_bounds(step.traced)[1]) < most:
-        step.fail_if(step.net.compare("gt", x.mask.count * others, assumed))
     return Scalar(x.mask.count, most, x.mask) if others == 1 else Scalar(x.mask.count * others, most)
 
 
@@ -126,7 +131,9 @@ def _slice(step: Step) -> Selection | Value | None:
     size = max(math.ceil(most / stride), 1) if depends_on_data(traced) else size_of(traced)
     positions = first + net.iota([size], 0, DType.i64) * stride
     y = net.gather(source, positions, axis)
-    if not depends_on_data(traced):
+    if not depends_on_data(traced):  # The tracer has taken that from a condition.
+        count = (net.max(last - first, 0) + (stride - 1)) / stride
+        step.fail_if(net.compare("ne", count, net.size(size)))
         return y
     origin = ("slice", x.mask.origin if isinstance(x, Selection) else whole, *step.node.args[2:])
     return Selection(y, axis, Mask(net.compare("lt", positions, last), origin, is_leading=True))
