@@ -51,7 +51,6 @@ RESNET50_LAYERS = [
     Layer(7, 512, 3, 512, 1),
     Layer(7, 512, 1, 2048, 1),
 ]
-FUSIONS = ["conv", "bias", "relu", "bias_relu", "bn", "bn_relu"]
 
 # The batch, then m, n and k.
 BMM_SHAPES = [(16, 32, 32, 128), (16, 64, 64, 128), (16, 80, 80, 128), (32, 128, 128, 256), (32, 64, 64, 256)]
@@ -74,15 +73,10 @@ BLOCKS = [
     conv_block(1, 2, 256, 16),
     conv_block(2, 384, 768, 6),
 ]
-CONVS = [
-    conv(f"conv/{index}/{fusion}", layer, fusion)
-    for index, layer in enumerate(RESNET50_LAYERS)
-    for fusion in FUSIONS
-]
+CONVS = [conv(f"conv/{index}/bn_relu", layer, "bn_relu") for index, layer in enumerate(RESNET50_LAYERS)]
 HALF_CONVS = [
-    conv(f"conv_nhwc_f16/{index}/{fusion}", layer, fusion, torch.float16, channels_last=True)
+    conv(f"conv_nhwc_f16/{index}/bn_relu", layer, "bn_relu", torch.float16, channels_last=True)
     for index, layer in enumerate(RESNET50_LAYERS)
-    for fusion in ("conv", "bn_relu")
 ]
 MATMULS = [
     *(

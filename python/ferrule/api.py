@@ -21,10 +21,9 @@ from ferrule.execution.compiled import CompiledModel
 from ferrule.execution.variants import model_of_family
 from ferrule.generation.calibration import prompt_batches
 from ferrule.generation.generator import TextGenerator, is_generator
-from ferrule.net import DType
 from ferrule.quantization.options import Quantization
 from ferrule.storage.tensors import Tensor
-from ferrule.storage.weight_values import check_range_of_f32, fitted
+from ferrule.storage.weight_values import fitted
 from ferrule.training.settings import Settings
 from ferrule.training.step import TrainingStep
 from ferrule.translation.family import Family
@@ -221,10 +220,6 @@ def _loaded(artifact: Artifact, device: Device, weights: Any) -> CompiledModel:
     model = (TextGenerator if is_generator(artifact) else CompiledModel)(artifact, device)
     if isinstance(weights, Mapping):
         ports, tied = artifact.weights, artifact.calling.aliases
-        # An artifact does not say which of its weights were float64 in the model.
-        for name, value in weights.items():
-            if (port := ports.get(tied.get(name, name))) and port.dtype is DType.f32:
-                check_range_of_f32(name, value)
         model.set_weights(
             {n: fitted(p, x) if (p := ports.get(tied.get(n, n))) else x for n, x in weights.items()}
         )

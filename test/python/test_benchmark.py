@@ -20,14 +20,14 @@ from dynamic_workloads import TEXT_RANGES, compare
 from ferrule import compile as compile_network
 from ferrule.composites.randomness import GENERATOR
 from harness.driver import ferrule, inspect
-from harness.reduced import output_and_reference, reduced
+from harness.reduced import FUSIONS, output_and_reference, reduced
 from locations import EXAMPLES, REPOSITORY
 from models import Function, classifier, conv, matmul, mlp_training, policy_sampler, policy_unet_training
 from results import Results
 from transformer_workloads import encoder
 from worker import Worker
 from workload import NoResultError
-from workloads import BLOCKS, FUSIONS, GROUPED_LAYERS, RESNET50_LAYERS, WORKLOADS
+from workloads import BLOCKS, GROUPED_LAYERS, RESNET50_LAYERS, WORKLOADS
 
 ADD_ONE, _, SMALL_BLOCK = BLOCKS[:3]
 STEM = reduced(RESNET50_LAYERS[0])
@@ -81,13 +81,15 @@ def test_channels_last_module_has_the_kernels_of_a_channels_last_conv():
           %y = net.conv %x, %w channels_last : (!x, !w) -> !y
           return %y : !y
         }""")
-    translated = ptx(*write_model(WORKLOADS["conv_nhwc_f16/5/conv"], Path()))
+    translated = ptx(
+        *write_model(conv("bare", RESNET50_LAYERS[5], "conv", torch.float16, channels_last=True), Path())
+    )
     assert ptx("by_hand.mlir") == translated.replace("_transpose", "")  # which is in a kernel's name
 
 
 def test_work_is_counted():
     assert WORKLOADS["gemm/4096"].flops == 2 * 4096**3
-    assert WORKLOADS["conv/0/bn"].flops == 2 * (32 * 64 * 109 * 109) * (3 * 7 * 7)
+    assert WORKLOADS["conv/0/bn_relu"].flops == 2 * (32 * 64 * 109 * 109) * (3 * 7 * 7)
     assert WORKLOADS["depthwise_nhwc_f16/3x3s2"].traffic == 2 * 96 * (64 * 112 * 112 + 9 + 64 * 56 * 56)
 
 

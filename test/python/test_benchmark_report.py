@@ -44,16 +44,14 @@ def row_of(workload, lines):
     return dict(zip(rows[0], next(row for row in rows if row[0] == f"`{workload}`"), strict=True))
 
 
-def test_only_convolutions_with_other_epilogues_are_left_off_the_page():
-    shown = {workload.name for section in SECTIONS for workload in section.workloads}
-    left_off = {name for name in WORKLOADS if re.fullmatch(r"conv\w*/\d+/(?!bn_relu).*", name)}
-    assert shown == WORKLOADS.keys() - left_off
+def test_each_workload_is_on_the_page():
+    assert {workload.name for section in SECTIONS for workload in section.workloads} == WORKLOADS.keys()
 
 
 def test_each_measured_workload_is_printed(results):
     names = re.findall(r"^\| `(.*?)`", render_all(results), re.MULTILINE)
     assert len(set(names)) == len(names) == len(WORKLOADS)
-    assert "conv/3/bias" in names
+    assert "conv/3/bn_relu" in names
     assert not render_all(replace(results, ferrule={}))
 
 

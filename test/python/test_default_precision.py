@@ -82,6 +82,11 @@ def test_check_allows_for_tf32_only_where_it_is_used():
     assert "bound 1e-05" in bound()
     assert "bound 1e-03" in bound("--tf32", "products")
 
+    b = Builder()
+    x = b.input("x", [2, 64, 16], DType.f32)
+    Path("m.mlir").write_text(b.finish({"y": b.attention(x, x, x, lambda scores: [scores])}).text)
+    assert "bound 1e-03" in bound("--precision", "tf32")
+
 
 def by_softmax(q, k, v, mask):
     return (q @ k.mT / q.shape[-1] ** 0.5 + mask).softmax(-1) @ v

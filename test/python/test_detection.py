@@ -6,6 +6,7 @@ from torch import rand, tensor
 from torchvision.models.detection import ssdlite320_mobilenet_v3_large
 from torchvision.ops import batched_nms, nms
 
+import ferrule
 from harness.modules import Holder
 from harness.translation import check, check_calls, run
 
@@ -26,6 +27,14 @@ def test_boxes_above_a_threshold(count, device):
     boxes, scores, labels = scene(count, 0)
     calls = [(boxes, scores, labels), (boxes, scores * 0.01, labels)]
     check_calls(detect, *calls, device=device if count < 100 or device == "cuda" else "reference")
+
+
+def test_a_branch_on_how_many_are_kept_is_refused():
+    def detect(boxes, scores):
+        return scores if nms(boxes, scores, 0.5).shape[0] > 1 else -scores
+
+    with pytest.raises(ferrule.ModelError, match="depends on a tensor's values"):
+        run(detect, *scene(4, 0)[:2])
 
 
 def kept(boxes, threshold, device, dtype=torch.float32):

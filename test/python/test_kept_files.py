@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
 from safetensors.numpy import load_file, save_file
 
@@ -16,11 +17,13 @@ from harness import models
 from harness.accuracy import relative_error
 from harness.driver import compile_artifact, outputs_of
 from harness.dtypes import F16, F32
+from harness.modules import with_buffers
 from harness.training import assert_same_state, compile_step, eager_step
 from locations import HOME, REPOSITORY
 
 KEPT = REPOSITORY / "test" / "kept"
 VERSIONS = sorted(folder.name for folder in KEPT.glob("v*"))
+CODES = (torch.arange(96 * 128) * 37 % 251 - 125).to(torch.int8).view(96, 128)
 
 
 def assert_takes_a_step(artifact, device, weights, *flags):
@@ -67,6 +70,28 @@ def test_version_1_still_refuses_sizes_that_it_has_no_kernels_for():
     model = ferrule.load(KEPT / "v1" / "dynamic.ferrule", device="sim")
     with pytest.raises(ferrule.InputError, match="multiple of 8"):
         model(np.zeros((2, 72, 10), np.float16))
+
+
+def quantized_layer():
+    """`v2/quantized.ferrule` is this, compiled for `CODES` with strict precision."""
+
+    def forward(self, x):
+        weight = ops.dequantize_per_channel(self.codes, self.scale, self.zero, 0, -128, 127, torch.int8)
+        y = F.linear(ops.dequantize_per_tensor(x, 0.5, 3, -128, 127, torch.int8), weight)
+        (y,) = torch.while_loop(lambda y: y.abs().max() > 100, lambda y: (y / 2,), (y,))
+        return y[y > 0]
+
+    ops = torch.ops.quantized_decomposed
+    zero = torch.arange(96, dtype=torch.int32) % 7
+    return with_buffers(forward, codes=CODES.flip(1), scale=torch.full((96,), 0.25), zero=zero)
+
+
+def test_kept_bytes_loops_counts_and_fixed_weights(device):
+    model, kept = quantized_layer(), ferrule.load(KEPT / "v2" / "quantized.ferrule", device=device)
+    assert torch.equal(kept(CODES), model(CODES))
+    kept.set_weights(model.state_dict())
+    with pytest.raises(ferrule.InputError, match="'zero' was compiled in"):
+        kept.set_weights({"zero": model.zero + 1})
 
 
 def test_new_files_would_run():

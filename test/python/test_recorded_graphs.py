@@ -12,6 +12,7 @@ from torch.export import Dim
 import ferrule
 from ferrule.execution.runtime import Instance, Model
 from harness.dynamic import compile_dynamic
+from harness.modules import Holder
 
 pytestmark = [
     pytest.mark.gpu,
@@ -122,3 +123,15 @@ def test_a_graphs_memory_comes_back():
         return torch.cuda.mem_get_info()[0]
 
     assert free_after(3) - free_after(50) < 4 * model.info()["workspace_bytes"]
+
+
+def test_a_recorded_run_that_fails_gives_nan():
+    model = Holder(lambda _, x: x[x > 0].max())
+    x = torch.arange(4.0, device="cuda")
+    ours = ferrule.compile(model.eval(), (x,))
+    graph, result = recorded(lambda: ours(x))
+    graph.replay()
+    assert result == 3
+    x.neg_()
+    graph.replay()
+    assert result.isnan()

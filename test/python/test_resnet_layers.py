@@ -7,9 +7,9 @@ import trial
 from artifacts import compile_all
 from check import checked_error, reference
 from harness.driver import inspect
-from harness.reduced import output_and_reference, reduced
+from harness.reduced import FUSIONS, output_and_reference, reduced
 from models import conv
-from workloads import FUSIONS, RESNET50_LAYERS
+from workloads import RESNET50_LAYERS
 
 each_layer = pytest.mark.parametrize("layer", RESNET50_LAYERS, ids=range(len(RESNET50_LAYERS)))
 

@@ -8,6 +8,7 @@ from torch import tensor
 from torch.export import Dim
 
 import ferrule
+from harness.dynamic import compile_dynamic
 from harness.modules import Holder, compiled
 from harness.translation import check, check_calls, check_refused
 
@@ -122,3 +123,11 @@ def test_a_number_has_the_type_that_it_has_in_pytorch():
         return x[:1] * tensor([*answers, isinstance(first, float), isinstance(holds, bool)])
 
     check(function, TWO)
+
+
+def test_a_window_of_a_dynamic_tensor_must_lie_within_it():
+    x, rows = torch.arange(27.0).view(9, 3), [{0: Dim("rows", min=2, max=20)}, None]
+    ours = compile_dynamic(lambda x, k: x.narrow(0, k.item(), 2), [x[:6], tensor(1)], rows, "reference")
+    assert torch.equal(ours(x, tensor(7)), x[7:])
+    with pytest.raises(ferrule.InputError, match="PyTorch rejects"):
+        ours(x, tensor(8))

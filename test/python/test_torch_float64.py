@@ -106,10 +106,9 @@ def test_a_scaled_weight_beyond_f32_is_refused(value):
     usual, beyond = tensor([[0, math.inf], [1, value]], dtype=torch.float64)
     x, reason = torch.ones(2), "weight 'table' holds .* beyond the range of float32"
     model = with_buffers(lambda self, x: (self.table.flip(0) * x).float(), table=usual)
-    (ours := compiled(model, x)).save("table.ferrule")
-    for source, examples in (model, x), ("table.ferrule", None):
-        with pytest.raises(ferrule.InputError, match=reason):
-            ferrule.compile(source, examples, weights={"table": beyond}, device="reference")
+    ours = compiled(model, x)
+    with pytest.raises(ferrule.InputError, match=reason):
+        compiled(model, x, weights={"table": beyond})
     with pytest.raises(ferrule.InputError, match="must be float32"):
         ours.set_weights({"table": beyond})
     model.table = beyond

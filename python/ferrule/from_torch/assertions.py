@@ -100,7 +100,7 @@ def _natural_range(number: Any) -> tuple[Any, Any]:
     source = source.args[0] if source.target is operator.getitem else source
     if _name(source) == "slice":
         return 0, _traced(source.args[0]).shape[number.args[1]]
-    # torchvision tells the tracer that at least two boxes are kept, which is no condition of the op.
+    # In a user's own export, torchvision says that two boxes are kept, which is no condition of the op.
     least = 2 if _name(source) == "nms" else 0
     return least, _traced(source.all_input_nodes[-1]).numel() if _name(source) in _CHOOSING else None
 

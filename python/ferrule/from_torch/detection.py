@@ -1,4 +1,7 @@
-"""Keeps torchvision's `batched_nms` whole in a trace. Left alone, it asks how many boxes it is given."""
+"""Has torchvision's non-maximum suppression traced for any number of boxes.
+
+Left alone, `batched_nms` asks how many it is given, and `nms` tells the tracer that it keeps at least two.
+"""
 
 import contextlib
 import sys
@@ -7,6 +10,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._library.fake_impl import FakeImplCtx
+
+from ferrule.from_torch.patching import replaced
 
 
 @torch.library.custom_op("ferrule::batched_nms", mutates_args=())
@@ -28,9 +34,13 @@ def _as_one_op(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float
 
 
 @contextlib.contextmanager
-def whole_batched_nms() -> Iterator[None]:
+def any_number_of_boxes() -> Iterator[None]:
     """The function's code is what changes, as a model may have imported the function itself."""
-    with contextlib.ExitStack() as stack:
+    at_least_two = [(FakeImplCtx, "create_unbacked_symint")]
+    with (
+        contextlib.ExitStack() as stack,
+        replaced(at_least_two, lambda _, *args, **kwargs: FakeImplCtx.new_dynamic_size(*args, **kwargs)),
+    ):
         if boxes := sys.modules.get("torchvision.ops.boxes"):
             stack.callback(setattr, boxes.batched_nms, "__code__", boxes.batched_nms.__code__)
             boxes.batched_nms.__code__ = _as_one_op.__code__

@@ -17,7 +17,7 @@ from torch.nn.modules import transformer
 from torch.overrides import TorchFunctionMode
 
 from ferrule.from_torch.decompositions.recurrent import true_lstm_states
-from ferrule.from_torch.detection import whole_batched_nms
+from ferrule.from_torch.detection import any_number_of_boxes
 from ferrule.from_torch.scalar_indices import get_item, set_item
 
 
@@ -107,7 +107,7 @@ def substituted() -> Iterator[None]:
     with (
         mock.patch.object(transformer, "_detect_is_causal_mask", _is_said_to_be_causal),
         true_lstm_states(),
-        whole_batched_nms(),
+        any_number_of_boxes(),
         _Substituting(),
     ):
         yield

@@ -76,11 +76,16 @@ def is_empty(traced: Any) -> bool:
     )
 
 
+def _hint(size: Any) -> Any:
+    """A size from the data has none, but may have turned out to be a constant."""
+    if isinstance(size, int):
+        return size
+    return size.node.maybe_as_int() if size.node.hint is None else size.node.hint
+
+
 def as_traced(tensor: Tensor) -> Tensor:
     """A tensor without data that has its shape and strides, at the sizes at which it was traced."""
-    numbers = (
-        [getattr(getattr(n, "node", n), "hint", n) for n in each] for each in (tensor.shape, tensor.stride())
-    )
+    numbers = ([*map(_hint, each)] for each in (tensor.shape, tensor.stride()))
     return torch.empty_strided(*numbers, dtype=tensor.dtype, device="meta")
 
 

@@ -10,6 +10,8 @@ from artifacts import write_model
 from check import reference
 from harness.driver import inspect, outputs_of
 
+FUSIONS = ["conv", "bias", "relu", "bias_relu", "bn", "bn_relu"]
+
 
 def reduced(layer):
     """The same window, stride and group size, on two images that give 36 positions each."""
