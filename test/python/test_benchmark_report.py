@@ -103,7 +103,7 @@ def test_architectures_have_a_mean_lead(results):
     results.inductor_us.update({first: 10.0, second: 40.0})
     for name in others:
         del results.torch[name]
-    mean = lines_of("architectures", results)[-1]
+    mean = lines_of("architectures", replace(results, card="One with no recorded peers"))[-1]
     assert mean.endswith("of 2 leads is 1.00×. The least is 0.50×, and the greatest 2.00×.")
 
 
