@@ -164,6 +164,7 @@ def test_the_example_runs_under_torchrun(device):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_an_output_is_signalled_long_before_the_graph_ends():
     if not torch.cuda.is_available():
         pytest.skip("PyTorch cannot use the GPU")
