@@ -1,6 +1,6 @@
 """Draws whole networks' leads over their fastest peers as SVG.
 
-The leads are read from the page, since its tables come from several runs.
+The leads are read from the page, since a run may replace only some of its tables.
 """
 
 import math
