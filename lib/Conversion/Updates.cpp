@@ -24,7 +24,6 @@ public:
   LogicalResult run();
 
 private:
-  EnterOp getLoop(Operation *op) const { return nest.getLoop(op); }
   FusionOp copy(Value value);
   SetVector<Operation *> listReaders(ValueRange values, EnterOp loop) const;
   SmallVector<Operation *> listFollowers(Operation *op) const;
@@ -50,7 +49,7 @@ FusionOp UpdateArranger::copy(Value value) {
   builder.setInsertionPointAfterValue(value);
   FusionOp fusion = buildFusion(builder, {}, value);
   fusion.setScheduleAttr(chooseGenericSchedule(Anchors(*fusion.getBody())));
-  EnterOp loop = getLoop(value.getDefiningOp());
+  EnterOp loop = nest.getLoop(value.getDefiningOp());
   nest.add(fusion, loop);
   return fusion;
 }
@@ -61,7 +60,8 @@ SetVector<Operation *> UpdateArranger::listReaders(ValueRange values,
   SetVector<Operation *> readers;
   for (Value value : values)
     for (Operation *reader : value.getUsers()) {
-      for (EnterOp own = getLoop(reader); own != loop; own = getParent(own))
+      for (EnterOp own = nest.getLoop(reader); own != loop;
+           own = getParent(own))
         reader = getEnd(own);
       readers.insert(reader);
     }
@@ -86,7 +86,7 @@ bool UpdateArranger::leadsTo(Operation *from,
 }
 
 void UpdateArranger::precede(Operation *writer, ValueRange old) {
-  for (Operation *reader : listReaders(old, getLoop(writer)))
+  for (Operation *reader : listReaders(old, nest.getLoop(writer)))
     if (reader != writer)
       writers[reader].push_back(writer);
 }
@@ -99,7 +99,7 @@ void UpdateArranger::arrangeOverwrite(OpResult result, ValueRange old) {
   for (auto [input, argument] :
        llvm::zip_equal(writer.getInputs(), writer.getBody()->getArguments()))
     reads += llvm::is_contained(old, input) ? argument.getNumUses() : 0;
-  if (reads > 1 || leadsTo(writer, listReaders(old, getLoop(writer)))) {
+  if (reads > 1 || leadsTo(writer, listReaders(old, nest.getLoop(writer)))) {
     FusionOp snapshot = copy(table);
     for (Value value : old)
       value.replaceAllUsesExcept(snapshot.getResult(0), snapshot);
@@ -114,10 +114,10 @@ void UpdateArranger::arrangeOverwrite(OpResult result, ValueRange old) {
 /// `next`, which a fusion makes, is to lie where the `old` values do.
 void UpdateArranger::arrange(OpOperand &next, ValueRange old) {
   auto result = cast<OpResult>(next.get());
-  EnterOp loop = getLoop(result.getOwner());
+  EnterOp loop = nest.getLoop(result.getOwner());
   if (findOverwritten(result)) {
     while (Value table = findOverwritten(result)) {
-      if (getLoop(table.getDefiningOp()) != loop)
+      if (nest.getLoop(table.getDefiningOp()) != loop)
         return;
       arrangeOverwrite(result, findOverwritten(table) ? table : old);
       result = cast<OpResult>(table);
@@ -143,7 +143,7 @@ void UpdateArranger::arrange(LeaveOp end) {
   for (auto [number, next] : llvm::enumerate(end.getInputsMutable())) {
     Value value = next.get();
     bool isCarried = number < kinds.size();
-    if (!value.getDefiningOp() || getLoop(value.getDefiningOp()) != loop ||
+    if (!value.getDefiningOp() || nest.getLoop(value.getDefiningOp()) != loop ||
         (isCarried && kinds[number] == Carrying::Unchanged))
       continue;
     bool isOwn =
@@ -156,7 +156,7 @@ void UpdateArranger::arrange(LeaveOp end) {
   for (auto [kind, carried, next] :
        llvm::zip(kinds, loop.getCarried(), end.getInputsMutable()))
     if (Operation *maker = next.get().getDefiningOp();
-        kind == Carrying::InPlace && maker && getLoop(maker) == loop)
+        kind == Carrying::InPlace && maker && nest.getLoop(maker) == loop)
       arrange(next, carried);
 }
 

@@ -8,6 +8,7 @@
 #include "ferrule/Families/Passes.h"
 #include "ferrule/Families/Schedules.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -42,9 +43,9 @@ static FusionOp findMaker(FusionOp reader) {
 
 namespace {
 struct TileChainProducts
-    : ferrule::impl::TileChainProductsBase<TileChainProducts> {
-  using TileChainProductsBase::TileChainProductsBase;
-  void runOnOperation() override;
+    : ModelPass<ferrule::impl::TileChainProductsBase<TileChainProducts>> {
+  using ModelPass::ModelPass;
+  void runOnModel(func::FuncOp model) override;
 
 private:
   double price(FusionOp fusion) { return prices.get(fusion, strict); }
@@ -79,11 +80,9 @@ void TileChainProducts::chain(FusionOp maker, FusionOp reader) {
   maker->dropAllReferences();
 }
 
-void TileChainProducts::runOnOperation() {
-  if (failed(verifyModel(getOperation())))
-    return signalPassFailure();
+void TileChainProducts::runOnModel(func::FuncOp model) {
   prices = {};
-  Block &body = getOperation().front();
+  Block &body = model.front();
   LoopNest nest(body);
   for (FusionOp reader : llvm::to_vector(body.getOps<FusionOp>()))
     if (FusionOp maker = isOpenProduct(reader) ? findMaker(reader) : nullptr;

@@ -7,6 +7,7 @@
 #include "ferrule/Families/Passes.h"
 #include "ferrule/Schedule/FoldedNorm.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 
 #include <numeric>
 
@@ -26,9 +27,10 @@ constexpr double leastGain = 0.01;
 constexpr double never = std::numeric_limits<double>::infinity();
 
 namespace {
-struct TileFoldNorms : ferrule::impl::TileFoldNormsBase<TileFoldNorms> {
-  using TileFoldNormsBase::TileFoldNormsBase;
-  void runOnOperation() override;
+struct TileFoldNorms
+    : ModelPass<ferrule::impl::TileFoldNormsBase<TileFoldNorms>> {
+  using ModelPass::ModelPass;
+  void runOnModel(func::FuncOp model) override;
 
 private:
   double price(ArrayRef<FusionOp> fusions);
@@ -108,15 +110,13 @@ void TileFoldNorms::fold(FusionOp fusion, FoldedNorm &norm) {
   erase(old);
 }
 
-void TileFoldNorms::runOnOperation() {
-  if (failed(verifyModel(getOperation())))
-    return signalPassFailure();
+void TileFoldNorms::runOnModel(func::FuncOp model) {
   // Folded weights would be a copy for only some of the sizes.
-  if (sharesWeights(getOperation()))
+  if (sharesWeights(model))
     return;
   prices = {};
   folds = {};
-  Block &body = getOperation().front();
+  Block &body = model.front();
   auto norms =
       llvm::filter_to_vector(body.getOps<FusionOp>(), [](FusionOp fusion) {
         return FoldedNorm::find(fusion).has_value();

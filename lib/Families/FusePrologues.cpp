@@ -8,6 +8,7 @@
 #include "ferrule/Families/Passes.h"
 #include "ferrule/Families/Prices.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
 using namespace mlir;
@@ -60,8 +61,8 @@ static FusionOp join(FusionOp prologue, FusionOp reader) {
 
 namespace {
 struct TileFusePrologues
-    : ferrule::impl::TileFuseProloguesBase<TileFusePrologues> {
-  void runOnOperation() override;
+    : ModelPass<ferrule::impl::TileFuseProloguesBase<TileFusePrologues>> {
+  void runOnModel(func::FuncOp model) override;
 
 private:
   void fuse(FusionOp prologue);
@@ -94,11 +95,9 @@ void TileFusePrologues::fuse(FusionOp prologue) {
   }
 }
 
-void TileFusePrologues::runOnOperation() {
-  if (failed(verifyModel(getOperation())))
-    return signalPassFailure();
+void TileFusePrologues::runOnModel(func::FuncOp model) {
   prices = {};
-  Block &body = getOperation().front();
+  Block &body = model.front();
   LoopNest nest(body);
   auto prologues =
       llvm::filter_to_vector(body.getOps<FusionOp>(), [&](FusionOp fusion) {

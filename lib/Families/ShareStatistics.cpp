@@ -5,6 +5,7 @@
 #include "ferrule/Analysis/Remarks.h"
 #include "ferrule/Families/Passes.h"
 #include "ferrule/Schedule/ImageStatistics.h"
+#include "ferrule/Transforms/ModelPass.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -17,9 +18,9 @@ namespace ferrule {
 
 namespace {
 struct TileShareStatistics
-    : ferrule::impl::TileShareStatisticsBase<TileShareStatistics> {
-  using TileShareStatisticsBase::TileShareStatisticsBase;
-  void runOnOperation() override;
+    : ModelPass<ferrule::impl::TileShareStatisticsBase<TileShareStatistics>> {
+  using ModelPass::ModelPass;
+  void runOnModel(func::FuncOp model) override;
 
 private:
   void share(FusionOp fusion, ImageStatistics &statistics);
@@ -60,14 +61,12 @@ void TileShareStatistics::share(FusionOp fusion, ImageStatistics &statistics) {
   oldMaker.erase();
 }
 
-void TileShareStatistics::runOnOperation() {
-  if (failed(verifyModel(getOperation())))
-    return signalPassFailure();
-  if (sizesVary(getOperation()))
+void TileShareStatistics::runOnModel(func::FuncOp model) {
+  if (sizesVary(model))
     return;
   prices = {};
   // What `share` erases comes no later than its fusion.
-  for (FusionOp fusion : llvm::to_vector(getOperation().getOps<FusionOp>()))
+  for (FusionOp fusion : llvm::to_vector(model.getOps<FusionOp>()))
     if (std::optional<ImageStatistics> found = ImageStatistics::find(fusion))
       share(fusion, *found);
 }

@@ -8,6 +8,7 @@
 #include "ferrule/Families/Schedules.h"
 #include "ferrule/Schedule/AttentionProblem.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
 using namespace mlir;
@@ -100,9 +101,10 @@ static FusionOp buildJoin(FusionOp whole, FusionOp parts) {
 }
 
 namespace {
-struct TileSplitKeys : ferrule::impl::TileSplitKeysBase<TileSplitKeys> {
-  using TileSplitKeysBase::TileSplitKeysBase;
-  void runOnOperation() override;
+struct TileSplitKeys
+    : ModelPass<ferrule::impl::TileSplitKeysBase<TileSplitKeys>> {
+  using ModelPass::ModelPass;
+  void runOnModel(func::FuncOp model) override;
 
 private:
   void split(FusionOp whole);
@@ -150,11 +152,9 @@ void TileSplitKeys::split(FusionOp whole) {
   whole.replaceAllUsesWith(best);
 }
 
-void TileSplitKeys::runOnOperation() {
-  if (failed(verifyModel(getOperation())))
-    return signalPassFailure();
+void TileSplitKeys::runOnModel(func::FuncOp model) {
   prices = {};
-  Block &body = getOperation().front();
+  Block &body = model.front();
   // A kernel with no anchor has only one result.
   for (FusionOp fusion : llvm::to_vector(body.getOps<FusionOp>()))
     if (AttentionOp op = findAttention(fusion); op && !op.getPart() &&

@@ -16,8 +16,6 @@
 #include "ferrule/Transforms/Fusions.h"
 #include "ferrule/Transforms/TensorBuilder.h"
 
-#include "mlir/IR/IRMapping.h"
-
 using namespace mlir;
 using namespace ferrule;
 using namespace ferrule::net;

@@ -8,6 +8,7 @@
 #include "ferrule/Schedule/AttentionProblem.h"
 #include "ferrule/Schedule/Passes.h"
 #include "ferrule/Transforms/Fusions.h"
+#include "ferrule/Transforms/ModelPass.h"
 
 using namespace mlir;
 using namespace ferrule;
@@ -119,9 +120,9 @@ static void addSpans(Attending op) {
 
 namespace {
 struct NetFormAttention
-    : ferrule::impl::NetFormAttentionBase<NetFormAttention> {
-  using NetFormAttentionBase::NetFormAttentionBase;
-  void runOnOperation() override;
+    : ModelPass<ferrule::impl::NetFormAttentionBase<NetFormAttention>> {
+  using ModelPass::ModelPass;
+  void runOnModel(func::FuncOp model) override;
 
 private:
   bool findActive();
@@ -187,15 +188,13 @@ std::optional<StringRef> NetFormAttention::form(AttentionPattern &pattern) {
   return std::nullopt;
 }
 
-void NetFormAttention::runOnOperation() {
-  if (failed(verifyModel(getOperation())))
-    return signalPassFailure();
-  Block &body = getOperation().front();
+void NetFormAttention::runOnModel(func::FuncOp model) {
+  Block &body = model.front();
   eraseDeadOps(body);
   active.clear();
   if (forGradient && !findActive())
     return;
-  dependent = findInputDependent(getOperation());
+  dependent = findInputDependent(model);
   for (SoftmaxOp softmax : body.getOps<SoftmaxOp>()) {
     StringRef obstacle;
     std::optional<AttentionPattern> pattern =

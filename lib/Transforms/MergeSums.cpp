@@ -76,8 +76,7 @@ std::optional<Term> Term::trace(Value end, const DenseSet<Value> &dependent) {
   if (!op || !op->hasOneUse() || shapeOf(op) != shapeOf(end) ||
       !isWideFloat(elementOf(op.getRhs())) || op.getOver().empty() ||
       llvm::product_of(op.getOver().drop_front()) > 1 ||
-      !dependent.contains(op.getLhs()) || dependent.contains(op.getRhs()) ||
-      hasCodes(op.getLhs()) || hasCodes(op.getRhs()))
+      !dependent.contains(op.getLhs()) || dependent.contains(op.getRhs()))
     return std::nullopt;
   Contraction shape(op);
   ArrayRef<unsigned> channels = shape.channels.getDims();
@@ -128,13 +127,16 @@ Value Term::buildWeights(TensorBuilder &b) {
 }
 
 /// One of the products no longer goes through memory. That must save more than
-/// it would cost to copy both inputs into their concat.
+/// it would cost to copy both inputs into their concat. Codes must stay bytes.
 static bool isWorthMerging(Term first, Term second, int64_t minBytes) {
   return first.op.getType() == second.op.getType() &&
          first.axis == second.axis &&
          first.op.getPrecision() == second.op.getPrecision() &&
          sizeInBytes(first.op) >= minBytes &&
-         first.getDepth() + second.getDepth() <= shapeOf(first.op)[first.axis];
+         first.getDepth() + second.getDepth() <=
+             shapeOf(first.op)[first.axis] &&
+         llvm::none_of(first.op->getOperands(), hasCodes) &&
+         llvm::none_of(second.op->getOperands(), hasCodes);
 }
 
 /// What to divide each channel's `weights` by, so that they come near the top

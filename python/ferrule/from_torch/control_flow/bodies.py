@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from ferrule.composites.checks import Checks
+from ferrule.from_torch.assertions import ASSERT
 from ferrule.from_torch.control_flow.markers import IF, WHILE
 from ferrule.from_torch.control_flow.nesting import Body
 from ferrule.from_torch.ops.table import UNUSED, Unavailable
@@ -55,7 +55,4 @@ class Bodies:
 
 def _has_numbers_from_data(body: Body) -> bool:
     nodes = (each for node in body.nodes for each in (node, *node.all_input_nodes))
-    return any(
-        node.target is torch.ops.aten._assert_scalar.default or free_unbacked_symbols(node.meta.get("val"))
-        for node in nodes
-    )
+    return any(node.target is ASSERT or free_unbacked_symbols(node.meta.get("val")) for node in nodes)
