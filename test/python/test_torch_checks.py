@@ -42,6 +42,7 @@ CONDITIONS = {
     "a float": lambda x: x * checked(x[0].item(), lambda first: first > 0.5),
     "a truth value": lambda x: x if checked((x[4] == 0).item(), lambda holds: holds) else -x,
     "a tensor": all_below_4,
+    "an assertion": lambda x: (torch._assert_async(x.max() < 4), -x)[1],
     "a size": lambda x: x * checked(x[x > 0].shape[0], lambda n: n == 2),
     "two sizes": lambda x: x * checked(x[x > 0].shape[0], lambda n: n == x[x < 0].shape[0]),
     "a least size": lambda x: x * checked(x[x <= 0].shape[0], lambda n: n >= 3),

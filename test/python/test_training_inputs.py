@@ -65,14 +65,31 @@ def test_a_result_without_a_loss_is_refused():
         compile_step(model, None, sgd(model), rows(2)[:1])
 
 
-def test_a_number_that_a_check_fixes_is_refused():
-    def scaled(layer, x):
-        torch._check((count := (x > 0).sum().item()) == 3)
-        return layer(x) * count
+def fixing_a_count(x):
+    torch._check((count := (x > 0).sum().item()) == 2)
+    return x * count
 
-    model = Calling(scaled)
-    with pytest.raises(ferrule.ModelError, match="fixes a number"):
-        compile_step(model, F.mse_loss, sgd(model), rows(2))
+
+def checking(check):
+    return lambda x: (check(x), x)[1]
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        pytest.param(fixing_a_count, id="a constant"),
+        pytest.param(checking(lambda x: torch._check(x.sum().item() < 3)), id="a float"),
+        pytest.param(checking(lambda x: torch._check_tensor_all(x < 4)), id="a tensor"),
+        pytest.param(checking(lambda x: torch._check(x[x > 0].numel() % 2 == 0)), id="a selection"),
+    ],
+)
+def test_a_broken_condition_gives_nan_and_no_gradient(prepare):
+    model, y = Calling(lambda layer, x: layer(prepare(x))), torch.ones(1, 3)
+    good, bad = torch.tensor([[[1.0, -2, 3, -4]], [[1, -2, 3, 4]]])
+    step = compile_step(model, F.mse_loss, optimizer := sgd(model), (good, y))
+    assert step(bad, y).isnan()
+    torch.testing.assert_close(step(good, y), eager_step(model, F.mse_loss, optimizer, (good, y)))
+    assert_same_state(step, model)
 
 
 def test_keywords_go_to_the_model_beside_a_target():

@@ -37,13 +37,6 @@ def needed_for_assertions(graph: fx.Graph, needed: Collection[fx.Node]) -> set[f
     return found and found | tensors | set(_ends_around(found, list(graph.nodes)))
 
 
-def fixes_a_number(node: fx.Node) -> bool:
-    """Whether it reads an integer from the data that the tracer has replaced by a constant or a size."""
-    traced = node.meta.get("val")
-    is_integer = isinstance(traced, int | torch.SymInt) and not isinstance(traced, bool)
-    return _name(node) in scalars.READS and is_integer and not free_unbacked_symbols(traced)
-
-
 def _name(node: Any) -> str:
     return getattr(getattr(node, "target", None), "_opname", "")
 

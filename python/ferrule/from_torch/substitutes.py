@@ -74,10 +74,16 @@ def _take(input: Tensor, index: Tensor) -> Tensor:
     return input.flatten()[index.flatten()].view(index.shape)
 
 
+def _assert_async(input: Tensor, assert_msg: str = "") -> None:
+    """The tracer would keep it as an op that nothing reads, and not as a condition."""
+    torch._check(input.bool().item())
+
+
 _SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     Tensor.__getitem__: get_item,
     Tensor.__setitem__: set_item,
     F.gaussian_nll_loss: _gaussian_nll_loss,
+    torch._assert_async: _assert_async,
     torch.combinations: _combinations,
     torch.cov: _cov,
     Tensor.cov: _cov,

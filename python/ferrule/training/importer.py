@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,12 +13,15 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
 from torch.utils import _pytree as pytree
 
+from ferrule.composites.checks import Checks, any_of
 from ferrule.composites.randomness import Generator, draw_seed
 from ferrule.dimensions import Pattern
 from ferrule.errors import InputError, ModelError, UnsupportedError
-from ferrule.from_torch.assertions import fixes_a_number
+from ferrule.from_torch.assertions import needed_for_assertions
 from ferrule.from_torch.calling import Convention, example_call
 from ferrule.from_torch.family import import_family
+from ferrule.from_torch.forms import FORMS
+from ferrule.from_torch.forms.step import OnlyFor
 from ferrule.from_torch.graph import Translation, needed_nodes
 from ferrule.from_torch.importer import declare_inputs, declare_weights, first_names
 from ferrule.from_torch.lines import layer_name
@@ -28,7 +32,7 @@ from ferrule.from_torch.sharing import overlapping
 from ferrule.from_torch.symbolic.branches import Importer, import_branches
 from ferrule.from_torch.symbolic.tracing import Subject
 from ferrule.from_torch.updates import Effects
-from ferrule.net import Builder
+from ferrule.net import Builder, Value
 from ferrule.training.autograd import Backward, hook_refusals
 from ferrule.training.buckets import Buckets
 from ferrule.training.dropout import dropping_with
@@ -43,9 +47,6 @@ from ferrule.training.tracer import TRANSLATED, Tracer, fingerprint
 from ferrule.training.update import Plan, Update
 from ferrule.translation.imported import Imported
 
-_FIXED_NUMBER = (
-    "a torch._check fixes a number that item() takes from the data, and a training step cannot check that"
-)
 _GRADIENTS_VARY = "which parameters get a gradient depends on the sizes of the inputs"
 
 
@@ -165,18 +166,19 @@ class _StepImporter:
         """`changed` has the paths of the buffers that other branches write."""
         if self._trained() != list(self._plan.parameters):
             raise ModelError(_GRADIENTS_VARY)
-        if any(map(fixes_a_number, program.graph.nodes)):
-            raise ModelError(_FIXED_NUMBER)
         convention, ranks = Convention(program, self._signature_of), self._ranks
         generator = Generator(builder, self._first_seed, *((ranks.own, ranks.count) if ranks else ()))
         translators = TRANSLATED | drawing_from(generator) | dropping_with(generator)
-        translation = Translation(builder, translators, _layer, differentiated=self._backward.library_ops)
+        for_step = needed_nodes(program.graph)
+        needed = needed_nodes(program.graph, needed_for_assertions(program.graph, for_step))
+        forms = [OnlyFor(needed - for_step, form) for form in FORMS]  # They have no gradients.
+        translation = Translation(builder, translators, _layer, forms, self._backward.library_ops)
         orders = declare_inputs(program, translation, convention.flatten(*examples), patterns)
         loss_node, written = _outputs(program, translation, self._name_of)
         buffers = [*written, *(self._name_of[path] for path in sorted(changed) if path in self._name_of)]
         self._plan = plan = replace(self._plan, buffers={name: self._named[name] for name in buffers})
         _check_apart(self._named, changing := {*plan.parameters, *plan.buffers})
-        update, needed = Update(builder, plan), needed_nodes(program.graph)
+        update = Update(builder, plan)
         in_file = {
             p: name for p, name in self._name_of.items() if p in program.state_dict or name in changing
         }
@@ -185,7 +187,7 @@ class _StepImporter:
         if refusals := translation.refusals or self._backward.refusals():
             raise UnsupportedError(refusals, translation.lines)
 
-        outputs = {"loss": translation.value(loss_node)}
+        outputs = {"loss": _checked(translation.value(loss_node), translation.checks)}
         gradients = update.gradients(outputs["loss"], {n: translation.value(x) for n, x in written.items()})
         if ranks:
             outputs |= Buckets(plan).fill(builder, gradients)
@@ -260,6 +262,14 @@ def _outputs(
             where = name_of.get(spec.target or "", spec.target or spec.arg.name)
             translation.refusals.append(("an update in place", where, "only buffers may be changed"))
     return outputs[-1][1], written
+
+
+def _checked(loss: Value, checks: Checks) -> Value:
+    """A step does not wait for its results, so it cannot raise where the data breaks a condition."""
+    if not checks.conditions:
+        return loss
+    with loss.builder.located("loss"):
+        return loss.builder.select(any_of(checks.conditions), math.nan, loss)
 
 
 def _layer(node: fx.Node) -> str:

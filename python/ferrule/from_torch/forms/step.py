@@ -110,3 +110,17 @@ class Form(Protocol):
 
     def translate(self, step: Step) -> Any:
         """Raises `ModelError` for an op that the form does not allow."""
+
+
+@dataclass(frozen=True)
+class OnlyFor:
+    """A form that leaves all other nodes alone."""
+
+    nodes: Collection[fx.Node]
+    form: Form
+
+    def claims(self, node: fx.Node, operands: Sequence[Any]) -> bool:
+        return node in self.nodes and self.form.claims(node, operands)
+
+    def translate(self, step: Step) -> Any:
+        return self.form.translate(step)
