@@ -173,6 +173,9 @@ Scalar MulOp::compute(Scalars x) { return x[0] * x[1]; }
 Scalar DivOp::compute(Scalars x) { return x[0] / x[1]; }
 Scalar RemOp::compute(Scalars x) { return x[0].remainder(x[1]); }
 Scalar PowOp::compute(Scalars x) { return x[0].apply<math::PowFOp>(x[1]); }
+Scalar CopysignOp::compute(Scalars x) {
+  return x[0].apply<math::CopySignOp>(x[1]);
+}
 Scalar MaxOp::compute(Scalars x) { return maximum(x[0], x[1]); }
 Scalar MinOp::compute(Scalars x) { return minimum(x[0], x[1]); }
 Scalar AndOp::compute(Scalars x) { return x[0] & x[1]; }

@@ -109,6 +109,8 @@ def Net_DivOp : Net_BinaryOp<"div",
     "`a / b` (integers round towards zero, and give 0 for `b = 0`)">;
 }
 def Net_PowOp : Net_BinaryOp<"pow", "`a^b`", Net_Floats>;
+def Net_CopysignOp : Net_BinaryOp<"copysign",
+    "`a` with the sign bit of `b`, which zeros and NaNs have too", Net_Floats>;
 def Net_MaxOp : Net_BinaryOp<"max", "the larger of `a` and `b`">;
 def Net_MinOp : Net_BinaryOp<"min", "the smaller of `a` and `b`">;
 def Net_RemOp : Net_BinaryOp<"rem",

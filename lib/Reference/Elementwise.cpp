@@ -156,6 +156,7 @@ static Formula getFormula(Operation *operation) {
       .FORMULA(OrdinalOp, ordinal(x))
       .FORMULA(TF32PartOp, takeTF32Part(x, y))
       .FORMULA(PowOp, std::pow(x, y))
+      .FORMULA(CopysignOp, std::copysign(x, y))
       .FORMULA(MaxOp, larger(x, y))
       .FORMULA(MinOp, smaller(x, y))
       .FORMULA(AndOp, x != 0 && y != 0)

@@ -222,10 +222,11 @@ void Bounder::boundStatistics() {
 void Bounder::boundElementwise() {
   // These round correctly. The others are approximations, made of several
   // steps.
-  bool isExact = isa<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, NegOp, AbsOp,
-                     SignOp, ReluOp, ClampOp, FloorOp, CeilOp, RoundOp, CastOp,
-                     CompareOp, SelectOp, AndOp, OrOp, XorOp, ShlOp, ShrOp,
-                     RemOp, OrdinalOp, TF32PartOp, QuantizeOp, UnpackOp>(op);
+  bool isExact =
+      isa<AddOp, SubOp, MulOp, DivOp, MaxOp, MinOp, NegOp, AbsOp, SignOp,
+          CopysignOp, ReluOp, ClampOp, FloorOp, CeilOp, RoundOp, CastOp,
+          CompareOp, SelectOp, AndOp, OrOp, XorOp, ShlOp, ShrOp, RemOp,
+          OrdinalOp, TF32PartOp, QuantizeOp, UnpackOp>(op);
   auto reach = [&](double x, double r) {
     return isExact || !std::isfinite(x) ? r : r + fewUnits * std::abs(x);
   };

@@ -67,7 +67,7 @@ def elementwise():
     }.items():
         p.differentiate(f"{op}.clauses", p.apply(op, x, **clauses), [x])
     a, b = p.input(3, 1, 5, within=(0.5, 2)), p.input(4, 1, within=(0.5, 2))
-    for op in "add", "sub", "mul", "div", "rem", "pow", "max", "min":
+    for op in "add", "sub", "mul", "div", "rem", "pow", "copysign", "max", "min":
         p.differentiate(op, p.apply(op, a, b), [a, b])
     p.differentiate("select", p.select(p.compare("lt", a, b), a, b), [a, b])
     p.differentiate(
@@ -86,6 +86,7 @@ def kinks_and_ties():
     a, b = p.input(of=[0, 0, 0, 1, 2, 2]), p.input(of=[0, 1, 2, 1, 2, 0])
     for op in "max", "min", "pow":
         p.differentiate(op, p.apply(op, a, b), [a, b])
+    p.differentiate("copysign", p.copysign(x, p.input(of=[[-2.0], [-0.0], [0.0]])), [x])
     rows = p.input(of=[[1, 3, 3, 1], [0, 2, 5, 4], [0, 0, 2, 2], [2, 2, 2, 2]])
     for kind in "max", "min", "prod":
         p.differentiate(f"reduce_{kind}", p.reduce(kind, rows, axes=[1]), [rows])

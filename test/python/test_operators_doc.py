@@ -33,7 +33,7 @@ constants are what `forward` makes from numbers, and the module's tensors outsid
 
 - **Special functions** are within a few roundings of f32. Near a zero of `digamma`, `lgamma`, a Bessel
   function or a polynomial, only the absolute error is that small. The error of a Chebyshev polynomial grows
-  with its degree. `signbit` and `copysign` take every NaN as positive.
+  with its degree.
 - **Matrix factors**, inverses, solutions and singular values take up to 32 columns, and several launches for
   each. Where PyTorch raises an error, they give infinities or NaN. Singular vectors may differ in sign.
 - **Fourier transforms** and `stft` are f32 matrix products. A length has no prime factor above 2048.

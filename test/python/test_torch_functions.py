@@ -63,6 +63,13 @@ def test_pairs_of_zeros_infinities_and_extremes(device):
     check(pairs, EDGES, EDGES, device=device, exact=True, rtol=1e-6, atol=1e-37)
 
 
+def test_the_sign_of_a_nan(device):
+    def signs(x):
+        return x.signbit(), torch.ones(4).copysign(x), x.isnan().copysign(-NAN), x.half().copysign(-0.0)
+
+    check(signs, tensor([NAN, -NAN, 0.0, -0.0]), device=device, exact=True, rtol=0, atol=0)
+
+
 def test_a_constant_is_computed_by_pytorch_itself():
     table = torch.linspace(0.1, 5, 40)
     check(

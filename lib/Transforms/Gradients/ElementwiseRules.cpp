@@ -138,6 +138,15 @@ void ferrule::attachElementwiseRules(MLIRContext &context) {
       return Value();
     return pull.b.make<DropoutOp>(pull.gradient, op.getDraws(), op.getRate());
   });
+  attachRule<CopysignOp>(context, [](CopysignOp op, Pull pull) -> Pulled {
+    if (pull.operand != 0)
+      return Value();
+    Value x = op->getOperand(0);
+    Term flipped = Term(pull.b, pull.gradient) *
+                   Term(pull.b, x).apply<SignOp>() *
+                   Term(pull.b, op).apply<SignOp>();
+    return sumTo(pull.b, flipped.getValue(), x);
+  });
   attachRule<SignOp, FloorOp, CeilOp, RoundOp, DetachOp>(
       context, [](Operation *, Pull) -> Pulled { return Value(); });
 }

@@ -133,6 +133,9 @@ class ElementwiseOps(Function):
     def pow(self, a: Operand, b: Operand) -> Value:
         return self.binary("pow", a, b)
 
+    def copysign(self, a: Operand, b: Operand) -> Value:
+        return self.binary("copysign", a, b)
+
     def max(self, a: Operand, b: Operand) -> Value:
         return self.binary("max", a, b)
 

@@ -18,7 +18,7 @@ UNARY_GROUPS = {
     "powers": ["reciprocal", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p"],
     "periodic_and_erf": ["sin", "cos", "tan", "erf"],
 }
-ARITHMETIC = ["add", "sub", "mul", "div", "pow", "max", "min"]
+ARITHMETIC = ["add", "sub", "mul", "div", "pow", "copysign", "max", "min"]
 COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 
 

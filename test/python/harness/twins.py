@@ -50,6 +50,7 @@ TWINS = UNARY | {
     "mul": torch.mul,
     "div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
     "pow": torch.pow,
+    "copysign": torch.copysign,
     "max": torch.maximum,
     "min": torch.minimum,
     "rem": torch.fmod,

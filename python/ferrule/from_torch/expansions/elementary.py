@@ -18,15 +18,7 @@ _ARCTANGENT_OVER_X = Fit(lambda square: square.sqrt().atan() / square.sqrt(), 0,
 
 @expands("signbit")
 def signbit(x: Tensor) -> Tensor:
-    """A reciprocal shows the sign of a zero. Every NaN counts as positive."""
-    return (x < 0) | (x.float().reciprocal() < 0)
-
-
-@expands("copysign.Tensor", "copysign.Scalar")
-@in_f32
-def _copysign(x: Tensor, sign: Tensor | float) -> Tensor:
-    is_negative = signbit(sign) if isinstance(sign, Tensor) else torch.full((), math.copysign(1, sign) < 0)
-    return torch.where(is_negative, -x.abs(), x.abs())
+    return torch.ones(()).copysign(x.float()) < 0
 
 
 def _ratio(a: Tensor, b: Tensor) -> Tensor:

@@ -50,6 +50,7 @@ def _add(call: Call, a: Operand, b: Operand, alpha: Number) -> Value:
 
 
 @translates("mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar", "maximum", "minimum")
+@translates("copysign.Tensor", "copysign.Scalar")
 def _binary(call: Call, a: Operand, b: Operand) -> Value:
     return combine(call, call.name.removesuffix("imum"), a, b)
 
