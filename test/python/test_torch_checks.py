@@ -72,6 +72,33 @@ def test_an_exported_program_keeps_its_conditions(device):
     assert_rejected(ours, THREE)
 
 
+def stated_equal(a, b):
+    torch._check(a.shape[0] == b.shape[0])
+    return a + b
+
+
+def taken_as_equal(a, b):
+    y = a + b
+    return y if a.shape == b.shape else -y
+
+
+@pytest.mark.parametrize("meet", [stated_equal, taken_as_equal])
+def test_selections_whose_sizes_are_compared_do_not_broadcast(meet):
+    assert_rejected(check_calls(lambda x: meet(x[x > 0], x[x < 0]), (TWO,)), tensor([1.0, 2, 3, -4, 0]))
+
+
+def test_nor_do_those_of_an_exported_program():
+    program = torch.export.export(Holder(lambda _, x: stated_equal(x[x > 0], x[x < 0])), (TWO,))
+    assert_rejected(ferrule.compile(program, device="reference"), tensor([1.0, 2, 3, -4, 0]))
+
+
+def test_a_condition_on_one_selection_lets_it_broadcast():
+    def function(x):
+        return checked(x[x > 0], lambda y: y.shape[0] > 0) + x[x < 0]
+
+    check_calls(function, (TWO,), (tensor([1.0, 2, 3, -4, 0]),))
+
+
 def test_a_condition_follows_a_dynamic_size():
     model = Holder(lambda _, x: x * checked(count(x), lambda n: n == x.shape[0]))
     ours = compiled(model, torch.ones(3), dynamic_shapes=(({0: Dim("n", max=8)},),))

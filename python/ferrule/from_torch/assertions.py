@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 
+from ferrule.from_torch.comparisons import may_be_compared
 from ferrule.from_torch.control_flow.nesting import nested
 from ferrule.from_torch.forms import scalars
 from ferrule.from_torch.forms.scalars import Scalar
@@ -70,7 +71,7 @@ def _may_fail(assertion: fx.Node, needed: Collection[fx.Node]) -> bool:
     if any(_name(read) not in (*scalars.READS, *_SIZES) for read in reads):
         return False
     if condition.target is operator.eq:
-        return not _is_left_to_an_op(reads, needed)
+        return not _is_left_to_an_op(condition, reads, needed)
     if condition.target is operator.le and _is_minimum_with(*condition.args):
         return False
     if condition.target in (operator.ge, operator.le):
@@ -98,12 +99,14 @@ def _natural_range(number: Any) -> tuple[Any, Any]:
     return least, _traced(source.all_input_nodes[-1]).numel() if _name(source) in _CHOOSING else None
 
 
-def _is_left_to_an_op(reads: set[fx.Node], needed: Collection[fx.Node]) -> bool:
+def _is_left_to_an_op(equality: fx.Node, reads: set[fx.Node], needed: Collection[fx.Node]) -> bool:
     """An op in which selections meet compares their sizes itself, and repeats one of a single element.
 
     The tracer takes the sizes to be equal, and so may give one for the other to a model that reads them.
     """
     if len(reads) < 2 or any(_name(read) not in _SIZES or read in needed for read in reads):
+        return False
+    if may_be_compared(equality.graph, {*free_unbacked_symbols(_traced(equality))}):
         return False
     symbols = {*free_unbacked_symbols([*map(_traced, reads)])}
     return len(symbols) > 1 and any(

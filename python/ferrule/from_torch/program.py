@@ -17,6 +17,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
 from ferrule.errors import InputError, ModelError, StateError, UnsupportedError
+from ferrule.from_torch.comparisons import COMPARED, noting_comparisons
 from ferrule.from_torch.control_flow.tracing import has_control_flow, marked_control_flow
 from ferrule.from_torch.control_flow.watching import unwatched, watching
 from ferrule.from_torch.custom.recognizing import registered_kernel
@@ -116,6 +117,7 @@ def export(module: nn.Module, examples: Arguments, *, is_training: bool = False)
     def trace(known: KnownValues) -> ExportedProgram:
         with (
             noting_seeds() as seeds,
+            noting_comparisons() as compared,
             preserved(module),
             torch.fx.traceback.preserve_node_meta(),
             NotingLines(),
@@ -129,6 +131,7 @@ def export(module: nn.Module, examples: Arguments, *, is_training: bool = False)
         ):
             program = torch.export.export(module, *examples, strict=False)
         program.graph_module.meta[_SETS_SEED] = bool(seeds)
+        program.graph_module.meta[COMPARED] = None if isinstance(module, fx.GraphModule) else compared
         return program
 
     with tracing():
@@ -152,6 +155,7 @@ def decomposed(
         decompositions.update(UNROLLED_FOR_TRAINING)
     with tracing(), true_lstm_states():
         result: ExportedProgram = program.run_decompositions(decompositions)
+    result.graph_module.meta[COMPARED] = program.graph_module.meta.get(COMPARED)
     if program.graph_module.meta.get(_SETS_SEED) and not is_training:
         reason = "the model sets the seed, which a graph cannot do; call seed() on the compiled model instead"
         _refuse([node for node in result.graph.nodes if str(node.target) in DRAWS], reason)
