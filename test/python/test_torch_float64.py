@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from torch import tensor
 
 import ferrule
@@ -113,6 +114,18 @@ def test_a_scaled_weight_beyond_f32_is_refused(value):
         ours.set_weights({"table": beyond})
     model.table = beyond
     check_refused(reason, model, x)
+
+
+def test_an_artifact_refuses_a_tiny_value_only_for_a_scaled_weight():
+    x, tiny = torch.ones(1), tensor([1e-50], dtype=torch.float64)
+    model = with_buffers(lambda self, x: (self.wide * x).float() + self.narrow, wide=x.double(), narrow=x + 1)
+    compiled(model, x).save("model.ferrule")
+    save_file({"wide": tiny, "narrow": x}, "tiny.safetensors")
+    for weights in {"wide": tiny}, "tiny.safetensors":
+        with pytest.raises(ferrule.InputError, match="weight 'wide' holds 1e-50"):
+            ferrule.compile("model.ferrule", weights=weights, device="reference")
+    for weights, expected in (None, 3), ({"wide": x.double() * 5, "narrow": tiny}, 5):
+        assert ferrule.compile("model.ferrule", weights=weights, device="reference")(x) == expected
 
 
 def test_a_weight_that_is_only_rounded_may_be_beyond_f32():

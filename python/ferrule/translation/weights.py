@@ -71,14 +71,17 @@ class Weights:
             found |= {f"'{n}' in '{path}'": file.entries[n] for n in names if n in file.entries}
         return found
 
+    def check_scaled(self, names: Collection[str], aliases: Mapping[str, str]) -> None:
+        for name in names:
+            if (values := self.find(name, aliases)) is not None:
+                check_range_of_f32(name, values)
+
     def put_into(self, imported: Imported) -> Imported:
         network, weights = imported.network, dict(imported.network.weights)
         for name, digest in imported.fixed_weights.items():
             if (values := self.find(name, imported.aliases)) is not None:
                 check_unchanged(name, digest, values)
-        for name in imported.scaled_weights:
-            if (values := self.find(name, imported.aliases)) is not None:
-                check_range_of_f32(name, values)
+        self.check_scaled(imported.scaled_weights, imported.aliases)
         constants = self._find_constants(network)
         for port in network.weight_ports:
             if port.name in constants:
