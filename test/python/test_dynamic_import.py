@@ -57,6 +57,7 @@ def checked(x):
     [
         pytest.param(lambda x: x / math.sqrt(x.shape[1]) + len(x), "b=0:6 t=0:24", id="sizes as numbers"),
         pytest.param(lambda x: x.transpose(0, 1).reshape(-1, 4), "b=0:6 t=0:24", id="strides"),
+        pytest.param(lambda x: (-x).flatten(1).contiguous().relu_(), "b=0:6 t=0:24", id="never a copy"),
         pytest.param(written_in_parts, "b=0:6 t=0:24", id="a write to a view"),
         pytest.param(lambda x: x[:, :9].sum(1) + x[:, -2:].sum(1), "b=0:6 t=0:24", id="clamped slices"),
         pytest.param(lambda x: -x if x.shape[1] < 30 else x, "b=0:6 t=0:24", id="one way throughout"),

@@ -1,17 +1,19 @@
 """A size that a PyTorch model computes with, or branches on, follows each call."""
 
+import logging
 import math
 import numbers
 import sys
-import types
 
 import pytest
 import torch
 from torch.export import Dim
 from torch.testing import assert_close
 
+import ferrule
 from harness.dynamic import compile_dynamic
 from harness.sizes import BATCH_AND_LENGTH, assert_one_artifact
+from models import Function
 
 TABLE = torch.arange(65) == 20
 SHAPES = [(1, 1), (1, 20), (3, 20), (4, 33)]
@@ -87,15 +89,93 @@ def test_sizes_as_results():
     assert repr(sizes) == "[30, 2.5, True]"
 
 
-def test_a_package_sees_the_type_of_a_size(monkeypatch):
-    package = types.ModuleType("doubling")
-    package.__file__ = "/site-packages/doubling.py"
-    source = "def double(n): return n * (isinstance(n, int) + (type(n) is int))"
-    exec(compile(source, package.__file__, "exec"), vars(package))
-    monkeypatch.setitem(sys.modules, "doubling", package)
-    monkeypatch.setitem(globals(), "doubling", package)
-    assert_one_artifact(lambda x: x * package.double(x.shape[0]), (2,), {0: Dim("n", max=8)}, [(5,)])
-    assert "type" not in vars(package)
+def test_a_package_sees_the_type_of_a_size(monkeypatch, tmp_path):
+    def function(x):
+        n = x.shape[0]
+        import doubling  # noqa: PLC0415
+
+        return x * doubling.double(n)
+
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "doubling.py").write_text("def double(n): return n * (isinstance(n, int) + (type(n) is int))")
+    monkeypatch.syspath_prepend(folder)
+    assert_one_artifact(function, (2,), {0: Dim("n", max=8)}, [(5,)])
+    assert "type" not in vars(sys.modules.pop("doubling"))
+
+
+def described(n):
+    return f"{n} rows"
+
+
+def by_text(x):
+    key = described(x.shape[0])
+    print(key)
+    return x * {"5 rows": 2}.get(key, 1)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        by_text,
+        pytest.param(lambda x: x * ("5" in str(x.shape)), id="a shape"),
+        pytest.param(lambda x: x * getattr(x.shape[0], "numerator", 1), id="an attribute"),
+    ],
+)
+def test_a_size_that_is_read_as_a_plain_number_is_specialised(function):
+    with pytest.warns(UserWarning, match="becomes a Python number"):
+        model = compile_dynamic(function, [torch.ones(2)], [{0: Dim("n", max=8)}], device="reference")
+    assert_close(model(x := torch.randn(5)), function(x))
+
+
+def test_the_text_of_a_number_from_the_data_is_refused():
+    with pytest.raises(ferrule.ModelError, match="depends on a tensor's values"):
+        ferrule.compile(
+            Function(lambda x: x * len(str(x.argmax().item()))), torch.ones(2), device="reference"
+        )
+
+
+def need(holds, message):
+    if not holds:
+        raise ValueError(message)
+
+
+def test_a_size_in_a_message_stays_dynamic():
+    def function(x):
+        n = x.shape[0]
+        message = f"{x.shape} is not {n / 2:.1f} pairs, but "
+        message += described(n)
+        assert n < 9, message
+        torch._check(n < 9, lambda: message)
+        need(n < 9, str(n))
+        logging.getLogger("model").warning("%d rows", n)
+        if n > 7:
+            raise ValueError(f"{n:3d} rows are too many")
+        return -x
+
+    assert_one_artifact(function, (2,), {0: Dim("n", max=8)}, [(5,)])
+
+
+def writing_the_result(x):
+    y = x * 2
+    y.t().contiguous().add_(1)
+    return y
+
+
+def writing_the_operand(x):
+    y = x * 2
+    part = y[:, :4].reshape(-1)
+    y.neg_()
+    return part
+
+
+def asking_if_it_is_the_same(x):
+    y = x.t()
+    return x if y.contiguous() is y else -x
+
+
+@pytest.mark.parametrize("function", [writing_the_result, writing_the_operand, asking_if_it_is_the_same])
+def test_a_model_that_can_tell_a_copy_from_a_view(function):
+    assert_one_artifact(function, (3, 8), {1: Dim("n", max=16)}, [(3, 1), (3, 4), (3, 5)])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import linecache
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -14,19 +14,23 @@ from torch import fx
 from torch.overrides import TorchFunctionMode
 
 _KEY = "ferrule.line"
-_FRAMEWORK = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/", "<eval_with_key", "<frozen")
+_FRAMEWORK = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/", "<eval_with_key")
 _TRACERS = (torch.export.__file__, torch.export.exported_program.__file__)
 _STANDARD, _INSTALLED = (f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib"))
 
 
 def is_library(file: str) -> bool:
     """Whether the code is Python's, or an installed package's."""
-    return file.startswith((*_FRAMEWORK, _STANDARD, _INSTALLED)) or "-packages/" in file
+    return file.startswith((*_FRAMEWORK, _INSTALLED)) or is_standard(file) or "-packages/" in file
+
+
+def is_standard(file: str) -> bool:
+    return file.startswith("<frozen") or (file.startswith(_STANDARD) and "-packages/" not in file)
 
 
 def is_model(file: str) -> bool:
     """A model may come from a package, such as transformers, but not from PyTorch's own layers."""
-    return not (file.startswith(_FRAMEWORK) or (file.startswith(_STANDARD) and "-packages/" not in file))
+    return not (file.startswith(_FRAMEWORK) or is_standard(file))
 
 
 def describe_line(file: str, number: int) -> str:
@@ -34,14 +38,21 @@ def describe_line(file: str, number: int) -> str:
     return f"{file}:{number}" + (f", `{code}`" if code else "")
 
 
-def _innermost(frames: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
+def _of_model(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[FrameType, int]]:
     """The frames go from the inside out. Those around the tracer are not the model's."""
     for frame, number in frames:
         if frame.f_code.co_filename in _TRACERS:
             break
         if is_model(frame.f_code.co_filename) and not _is_made_by_tracer(frame):
-            return frame.f_code.co_filename, number
-    return None
+            yield frame, number
+
+
+def _innermost(frames: Iterable[tuple[FrameType, int]]) -> tuple[str, int] | None:
+    return next(((frame.f_code.co_filename, number) for frame, number in _of_model(frames)), None)
+
+
+def frames_of_model(innermost: FrameType) -> Iterator[FrameType]:
+    return (frame for frame, _ in _of_model(traceback.walk_stack(innermost)))
 
 
 def _is_made_by_tracer(frame: FrameType) -> bool:

@@ -2,13 +2,13 @@
 
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
 from torch import nn
 
-from ferrule.from_torch.lines import is_library, is_model
+from ferrule.from_torch.lines import is_model
 
 Scope = dict[str, Any]
 
@@ -23,24 +23,12 @@ def scopes_of_layers(module: nn.Module) -> list[Scope]:
     return [scope for scope in scopes.values() if is_model(scope.get("__file__") or "")]
 
 
-def scopes_of_packages(module: nn.Module) -> list[Scope]:
-    """Also those of the user's own files, and of each package that defines a layer or that one imports."""
-    scopes = scopes_of_layers(module)
-    names = {kind.__module__ for each in module.modules() for kind in type(each).__mro__}
-    names |= {_home_of(each) for scope in scopes for each in list(scope.values())}
-    packages = {name.partition(".")[0] for name in names}
+def scopes_of_modules(excluded: Container[str]) -> Iterator[Scope]:
+    """Those of all imported files that a model's code could be in, but for some packages."""
     for name, each in list(sys.modules.items()):
         file = issubclass(type(each), ModuleType) and (scope := _SCOPE_OF(each)).get("__file__")
-        if file and is_model(file) and (name.partition(".")[0] in packages or not is_library(file)):
-            scopes.append(scope)
-    return scopes
-
-
-def _home_of(value: Any) -> str:
-    """The name of a module, or of the one that defines a function or a class."""
-    if issubclass(type(value), ModuleType):
-        return str(_SCOPE_OF(value).get("__name__"))
-    return str(value.__module__) if issubclass(type(value), FunctionType | type) else ""
+        if file and is_model(file) and name.partition(".")[0] not in excluded:
+            yield scope
 
 
 @contextlib.contextmanager

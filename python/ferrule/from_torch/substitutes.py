@@ -74,7 +74,7 @@ def _take(input: Tensor, index: Tensor) -> Tensor:
     return input.flatten()[index.flatten()].view(index.shape)
 
 
-def _assert_async(input: Tensor, assert_msg: str = "") -> None:
+def _assert_async(input: Tensor, *_message: str, **_named: str) -> None:
     """The tracer would keep it as an op that nothing reads, and not as a condition."""
     torch._check(input.bool().item())
 

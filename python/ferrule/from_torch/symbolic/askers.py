@@ -16,6 +16,7 @@ _TORCH = f"{Path(torch.__file__).parent}/"
 _MESSENGERS = (
     *(f"{_TORCH}{name}" for name in ("__init__.py", "fx/experimental/sym", "fx/experimental/recording")),
     f"{Path(__file__).with_name('symbols.py')}",
+    f"{Path(__file__).parents[1] / 'number_types.py'}",
 )
 # These only check an op or keep track of its memory.
 _BOOKKEEPERS = tuple(

@@ -210,6 +210,8 @@ class _Search:
         """Spares the decomposition of a program that has the first one's ops. None if it has others."""
         if not (self._branches and (first := self._branches[0]).exported):
             return None
+        if first.symbols.layout_line:  # The same ops may copy in one and not in the other.
+            return None
         first.symbols.bind(dimensions := region.narrowed().dimensions)
         if not are_same_programs(first.exported, exported):
             return None

@@ -27,7 +27,7 @@ from ferrule.from_torch.symbolic.expressions import DEPENDS_ON_DATA, Meanings, R
 from ferrule.from_torch.symbolic.guards import SYMBOLIC, Guard, OpCall, Review
 from ferrule.from_torch.symbolic.regions import Region
 from ferrule.from_torch.symbolic.views import clamped, requested_shape
-from ferrule.net.extent import Extent, Size, at, bounds, condition, formula, symbol
+from ferrule.net.extent import Extent, Size, at, bounds, condition, formula, negation, symbol
 
 # In the order in which they arose.
 _Guards = dict[Guard, None]
@@ -86,6 +86,15 @@ class Symbols:
         for expression, answer in answers.items():
             if self._varies(expression):
                 self._guards.setdefault(Guard(expression, answer, line))
+
+    def rely_on(self, holds: Any) -> None:
+        """The model could tell whether this condition on a layout holds. In an empty tensor it could not."""
+        if not self.meanings.covers(holds):
+            return
+        answer, size = bool(self.meanings.at(holds, self._sizes)), self.meanings.size(holds)
+        if not self._positive.implies(size if answer else negation(size)):
+            self.layout_line = self.layout_line or self._find_line()
+            self._guards.setdefault(Guard(holds, answer, self._find_line()))
 
     def leave_python(self) -> None:
         """The model's own code has run. Later questions come from the decomposition of its ops."""

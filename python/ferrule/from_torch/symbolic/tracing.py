@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 from ferrule.dimensions import Axis, Dimension, Pattern, Sizes, shape_at
 from ferrule.errors import ModelError
 from ferrule.from_torch.program import TRACING, Arguments, export, rehearse
+from ferrule.from_torch.symbolic.copies import WatchingCopies
 from ferrule.from_torch.symbolic.layouts import WatchingLayouts
 from ferrule.from_torch.symbolic.substitutes import sizes_passing
 from ferrule.from_torch.symbolic.symbols import Symbols
@@ -83,6 +84,7 @@ class Subject:
         def record(
             usual: Callable[..., Any], mode: Any, op: Any, pre_dispatch: bool, args: Any, kwargs: Any
         ) -> Any:
+            copies.note_writes(op, args, kwargs)
             return symbols.run_op(op, args, kwargs, lambda: usual(mode, op, pre_dispatch, args, kwargs))
 
         with (
@@ -91,6 +93,7 @@ class Subject:
             _wrapped(proxy_tensor, "proxy_call", record),
             sizes_passing(self.module),
             WatchingLayouts(symbols),
+            WatchingCopies(symbols) as copies,
         ):
             try:
                 program: ExportedProgram | ModelError = self.export(examples)
