@@ -217,11 +217,10 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> CompiledModel:
 
 def _loaded(artifact: Artifact, device: Device, weights: Any) -> CompiledModel:
     """The model of an artifact that was compiled earlier, with those `weights` that are tensors."""
-    if scaled := artifact.calling.scaled_weights:
-        Weights(weights).check_scaled(scaled, artifact.calling.aliases)
     model = (TextGenerator if is_generator(artifact) else CompiledModel)(artifact, device)
     if isinstance(weights, Mapping):
         ports, tied = artifact.weights, artifact.calling.aliases
+        Weights(weights).check_scaled(artifact.calling.scaled_weights, tied)
         model.set_weights(
             {n: fitted(p, x) if (p := ports.get(tied.get(n, n))) else x for n, x in weights.items()}
         )

@@ -26,6 +26,7 @@ CALLING = {
     "updated_inputs": {},
     "counts": {},
     "fixed_weights": {},
+    "scaled_weights": [],
 }
 
 pytestmark = pytest.mark.usefixtures("seeded_inference")

@@ -9,6 +9,7 @@ from torch import tensor
 
 import ferrule
 from ferrule.from_torch import import_module
+from harness.driver import assert_refused
 from harness.modules import Holder, compiled, with_buffers
 from harness.translation import check, check_refused, run
 
@@ -121,9 +122,9 @@ def test_an_artifact_refuses_a_tiny_value_only_for_a_scaled_weight():
     model = with_buffers(lambda self, x: (self.wide * x).float() + self.narrow, wide=x.double(), narrow=x + 1)
     compiled(model, x).save("model.ferrule")
     save_file({"wide": tiny, "narrow": x}, "tiny.safetensors")
-    for weights in {"wide": tiny}, "tiny.safetensors":
-        with pytest.raises(ferrule.InputError, match="weight 'wide' holds 1e-50"):
-            ferrule.compile("model.ferrule", weights=weights, device="reference")
+    with pytest.raises(ferrule.InputError, match="weight 'wide' holds 1e-50"):
+        ferrule.compile("model.ferrule", weights={"wide": tiny}, device="reference")
+    assert_refused("run", "model.ferrule", "--weights=tiny.safetensors", saying=["weight 'wide' holds 1e-50"])
     for weights, expected in (None, 3), ({"wide": x.double() * 5, "narrow": tiny}, 5):
         assert ferrule.compile("model.ferrule", weights=weights, device="reference")(x) == expected
 

@@ -36,15 +36,18 @@ json::Value driver::describeCalling(const Program &program) {
   for (const auto &each : calling.counts)
     counts[toText(each->output)] =
         json::Array(llvm::map_range(each->axes, toText));
-  return json::Object{{"input_orders", describeOrders(calling.input_orders)},
-                      {"output_orders", describeOrders(calling.output_orders)},
-                      {"unused_weights", json::Array(llvm::map_range(
-                                             calling.unused_weights, toText))},
-                      {"aliases", std::move(aliases)},
-                      {"overlaps", std::move(overlaps)},
-                      {"updated_inputs", std::move(updates)},
-                      {"counts", std::move(counts)},
-                      {"fixed_weights", std::move(fixed)}};
+  return json::Object{
+      {"input_orders", describeOrders(calling.input_orders)},
+      {"output_orders", describeOrders(calling.output_orders)},
+      {"unused_weights",
+       json::Array(llvm::map_range(calling.unused_weights, toText))},
+      {"aliases", std::move(aliases)},
+      {"overlaps", std::move(overlaps)},
+      {"updated_inputs", std::move(updates)},
+      {"counts", std::move(counts)},
+      {"fixed_weights", std::move(fixed)},
+      {"scaled_weights",
+       json::Array(llvm::map_range(calling.scaled_weights, toText))}};
 }
 
 static bool readOrders(json::ObjectMapper &fields, llvm::StringLiteral key,
@@ -93,7 +96,8 @@ static llvm::Error parseCalling(Program &program, llvm::StringRef text) {
       !fields.mapOptional("overlaps", overlaps) ||
       !fields.mapOptional("updated_inputs", updates) ||
       !fields.mapOptional("counts", counts) ||
-      !fields.mapOptional("fixed_weights", fixed))
+      !fields.mapOptional("fixed_weights", fixed) ||
+      !fields.mapOptional("scaled_weights", calling->scaled_weights))
     return root.getError();
   addEntries(calling->aliases, aliases, &schema::AliasT::name,
              &schema::AliasT::weight);

@@ -190,14 +190,32 @@ static void checkFixed(const schema::CallingT &calling,
   }
 }
 
+/// A product would bring back a tiny value that the conversion to f32 loses.
+static void checkScaled(const schema::CallingT &calling,
+                        const TensorFiles &files) {
+  for (const std::string &name : calling.scaled_weights) {
+    if (!files.contains(name))
+      continue;
+    TensorType type = files.getType(name);
+    for (double value :
+         Tensor::copyOf(type, files.get(name, type).get()).getValues())
+      if (std::abs(value) < std::numeric_limits<float>::min() &&
+          static_cast<float>(value) != value)
+        throw Error(FERRULE_INVALID_ARGUMENT, "weight '", name, "' holds ",
+                    value, ", which is beyond the range of float32");
+  }
+}
+
 NamedBytes driver::findWeights(const ModelFile &file, const Options &options) {
   std::vector<Port> ports = file.getPorts(Storage::Weight);
   const std::optional<Artifact> &stored = file.getStored();
   NamedBytes weights;
   if (!options.weightsFiles.empty()) {
     TensorFiles files(options.weightsFiles);
-    if (stored && stored->getProgram()->calling)
+    if (stored && stored->getProgram()->calling) {
       checkFixed(*stored->getProgram()->calling, files);
+      checkScaled(*stored->getProgram()->calling, files);
+    }
     for (const Port &port : ports)
       if (files.contains(port.name) ||
           !(port.start || (stored && isConstant(port.name))))

@@ -11,9 +11,6 @@ from ferrule.storage.scratch import Scratch
 from ferrule.storage.tensors import Tensor, is_being_recorded, is_writable, overwrite, share_memory
 from ferrule.translation.imported import Flatten, Imported
 
-# Among the unused weights, which every reader skips, this precedes the name of each scaled one.
-_SCALED = "$scaled."
-
 
 @dataclass(frozen=True)
 class Calling:
@@ -27,23 +24,21 @@ class Calling:
     updated_inputs: Mapping[str, str]
     counts: Mapping[str, Sequence[str]]
     fixed_weights: Mapping[str, str] = field(default_factory=dict)
+    scaled_weights: Sequence[str] = ()
 
     @classmethod
     def of(cls, imported: Imported) -> "Calling":
         return cls(
             dict(imported.input_orders),
             dict(imported.output_orders),
-            sorted(imported.unused_weights | {_SCALED + name for name in imported.scaled_weights}),
+            sorted(imported.unused_weights),
             dict(imported.aliases),
             imported.overlaps,
             dict(imported.updated_inputs),
             dict(imported.counts),
             dict(imported.fixed_weights),
+            sorted(imported.scaled_weights),
         )
-
-    @property
-    def scaled_weights(self) -> list[str]:
-        return [name.removeprefix(_SCALED) for name in self.unused_weights if name.startswith(_SCALED)]
 
     def check_updatable(self, inputs: Mapping[str, Tensor]) -> None:
         """An update is written after the run, so no other input may be waiting to see it."""
