@@ -10,7 +10,7 @@ import torch
 
 from cases import OPS, images
 from harness.accuracy import Accuracy, assert_matches_twin, twins_of
-from harness.driver import run
+from harness.driver import ferrule, run, write
 from harness.dtypes import F32, I64
 from harness.gradients import Differentiable
 from harness.program import Program
@@ -103,8 +103,22 @@ def kinks_and_ties():
     return p
 
 
+def dropped_relus():
+    p = Differentiable()
+    x = p.input(5, 7, within=(-1, 1))
+    draws = p.random(p.state([1, 2], dtype=I64), x.shape, stream=0)
+    for rate in 0.0, 0.4, 0.9:
+        p.differentiate(f"rate_{rate}", p.dropout(p.relu(x), draws, rate=rate), [x])
+    y = p.relu(x)
+    p.differentiate("also_kept", p.dropout(y, draws, rate=0.4) + y, [x])
+    y = p.relu(x)
+    p.dropout(y, draws, rate=0.8)
+    p.differentiate("two_rates", p.dropout(y, draws, rate=0.2), [x])
+    return p
+
+
 PROGRAMS = {pattern: partial(of_cases, pattern) for pattern in FAMILIES}
-PROGRAMS |= {"elementwise": elementwise, "kinks_and_ties": kinks_and_ties}
+PROGRAMS |= {"elementwise": elementwise, "kinks_and_ties": kinks_and_ties, "dropped_relus": dropped_relus}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -122,6 +136,17 @@ def test_on_the_reference(name):
 def test_on_devices(name, precision, device):
     program = PROGRAMS[name]()
     assert_matches_twin(program, run(program, device, precision=precision), Accuracy.NETWORK, precision)
+
+
+@pytest.mark.parametrize("precision", ["strict", "bf16"])
+def test_a_dropout_after_a_relu_draws_once(precision):
+    p = Differentiable()
+    weight = p.weight(64, 32)
+    hidden = p.relu(p.linear(p.input(128, 32), weight))
+    hidden = p.dropout(hidden, p.random(p.state([1, 2], dtype=I64), hidden.shape, stream=0), rate=0.3)
+    p.differentiate("y", p.tanh(p.linear(hidden, p.weight(16, 64))), [weight])
+    fused = ferrule("compile", write(p).model, "--emit=fused", f"--precision={precision}").stdout
+    assert fused.count("net.random") == 1
 
 
 def test_every_op_on_floats_is_differentiated():

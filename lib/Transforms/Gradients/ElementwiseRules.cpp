@@ -55,6 +55,22 @@ static Term clampGradient(ClampOp op, Term g, Term x) {
   return g;
 }
 
+/// The result of a dropout of `op` is positive just where a gradient passes
+/// both. Then neither the result of `op` nor the draws are needed again.
+static Term reluGradient(ReluOp op, Pull pull) {
+  auto term = [&](Value value) { return Term(pull.b, value); };
+  if (auto back = pull.gradient.getDefiningOp<DropoutOp>())
+    for (Operation *user : op->getUsers())
+      if (auto forth = dyn_cast<DropoutOp>(user);
+          forth && forth.getDraws() == back.getDraws() &&
+          forth.getRateAttr() == back.getRateAttr() &&
+          forth->getBlock() == back->getBlock() && forth->isBeforeInBlock(back))
+        return unless(isAtMost(term(forth), 0),
+                      term(back.getInput()) *
+                          (1 / (1 - number(forth.getRate()))));
+  return unless(isAtMost(term(op), 0), term(pull.gradient));
+}
+
 /// The slope of `x^power` in `x`.
 static Term powerSlope(Term x, Term power) {
   auto constant = power.getValue().getDefiningOp<ConstantOp>();
@@ -87,7 +103,6 @@ void ferrule::attachElementwiseRules(MLIRContext &context) {
                   [[maybe_unused]] Term other, [[maybe_unused]] Term y,        \
                   [[maybe_unused]] unsigned operand) { return GRADIENT; })
   // Where it can, a rule uses the result, which is stored anyway.
-  RULE(ReluOp, unless(isAtMost(y, 0), g));
   RULE(LeakyReluOp, select(0 < x, g, g * number(op.getSlope())));
   RULE(EluOp, select(0 < x, g, g * number(op.getAlpha()) * x.apply<ExpOp>()));
   RULE(ClampOp, clampGradient(op, g, x));
@@ -133,6 +148,9 @@ void ferrule::attachElementwiseRules(MLIRContext &context) {
   RULE(SelectOp, operand == 1 ? where(other, g) : unless(other, g));
 #undef RULE
 
+  attachRule<ReluOp>(context, [](ReluOp op, Pull pull) -> Pulled {
+    return sumTo(pull.b, reluGradient(op, pull).getValue(), op->getOperand(0));
+  });
   attachRule<DropoutOp>(context, [](DropoutOp op, Pull pull) -> Pulled {
     if (pull.operand != 0)
       return Value();
