@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import time
 from pathlib import Path
 
@@ -65,6 +66,17 @@ def test_nothing_of_a_larger_run_leaks(device, target):
         for shape in shapes:
             a, b = operands(*shape)
             assert_product(use(a, b), a, b)
+
+
+def test_the_variants_of_a_transposed_operand_follow_the_same_work():
+    def bounds(model):
+        plan = driver.ferrule("compile", model, "--emit=net").stdout
+        return re.findall(r'net.when = \["([^"]* <= \d+)"', plan)
+
+    text = EXAMPLE.read_text().replace("!lhs = tensor<16x64x128", "!lhs = tensor<16x128x64")
+    text = text.replace('["b", "m", "k"]', '["b", "k", "m"]').replace("%a, %b :", "%a, %b transpose_lhs :")
+    Path("turned.mlir").write_text(text)
+    assert bounds("turned.mlir") == bounds(EXAMPLE) != []
 
 
 def test_fixed_buffers_keep_the_inputs_whose_shapes_stay(device):

@@ -32,12 +32,15 @@ module attributes {net.target = "sm_90"} {
 // -----
 
 module attributes {net.target = #net.target<sm_90a, mma = [warp<f16, 16, 8, 16>]>} {
-  tile.func @shapes "tensor" blocks 1 threads 128 cluster 1 shared 0 {
+  tile.func @shapes "tensor" blocks 1 threads 128 cluster 1 shared 2048 {
   ^bb0(%x: memref<4xf16, 1>):
     %t = tile.thread_id
     %accumulators = tile.accumulator : memref<4xf32>
     tile.mma %accumulators, %t, %t, %t, %t, %t, %t of f16 : memref<4xf32>
     // expected-error @+1 {{needs an MMA shape for 'bf16' with N = 8, which the target lacks}}
     tile.mma %accumulators, %t, %t, %t, %t, %t, %t of bf16 : memref<4xf32>
+    %s = tile.shared at 0 : memref<1024xf16, 3>
+    // expected-error @+1 {{needs an MMA shape for 'f16' with N = 8, which the target lacks}}
+    tile.wgmma_registers %accumulators, [%t, %t, %t, %t], %s swizzle 32 panel 0 : memref<4xf32>, memref<1024xf16, 3>
   }
 }
