@@ -171,11 +171,15 @@ RowsAttr RowPlanner::planRows() const {
   bool across = run == 1 && neighbours >= 8;
 
   // More lanes, until registers hold a thread's share and the GPU is full.
+  // Beyond a warp they need a barrier, so that share is larger.
+  auto getShare = [&](int64_t lanes) {
+    return lanes == warpSize && !across ? 24 : 16;
+  };
   int64_t lanes = 1;
   int64_t mostAcross = rows * warpSize < enoughThreads ? 128 : warpSize;
   while (lanes < (across ? mostAcross : maxThreads) &&
          columns >= std::max(2 * lanes * vector, 4 * lanes + 1) &&
-         (columns > 16 * lanes || rows * lanes < enoughThreads))
+         (columns > getShare(lanes) * lanes || rows * lanes < enoughThreads))
     lanes *= 2;
   // Threads to spare are better spent on wide loads.
   int64_t each =

@@ -27,6 +27,8 @@ namespace ferrule {
 /// little.
 constexpr int64_t gathersPerRepack = 8;
 constexpr int64_t minElementsToRepack = 1 << 22;
+/// Operands that trade places need no launch, which pays sooner.
+constexpr int64_t minElementsToSwap = 1 << 20;
 
 /// A contraction reads zero outside its operands anyway, and TMA can only
 /// see to that if no pad is in the way.
@@ -215,9 +217,12 @@ void LayoutAssigner::transposeProduct(ContractOp op) {
       !editor.needsInput(op.getRhs()) || Choice::of(op).fusesRowOp ||
       hasDims(op) || given.columns < tile::wgmmaRows ||
       given.inner < std::max<int64_t>(given.rows / 4, 256) ||
-      countGathers(given, given.rhs, given.rows) < minElementsToRepack)
+      countGathers(given, given.rhs, given.rows) < minElementsToSwap)
     return;
   swapOperands(op);
+  // If both lie across K, the smaller may be stored the other way too.
+  if (GemmOperands(op).lhs.bulk && sizeOf(op.getRhs()) < sizeOf(op.getLhs()))
+    layOutSecondActivations(op);
   if (GemmOperands swapped(op); !swapped.lhs.bulk || !swapped.rhs.bulk)
     return swapOperands(op);
   remark::passed(op.getLoc(), aboutLayout)

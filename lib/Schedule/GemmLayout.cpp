@@ -142,8 +142,10 @@ void GemmLayout::planPieces() {
     pieceColumns = std::gcd(columns, swizzleBytes / problem.resultBytes *
                                          problem.thinning);
     pieceBytes = schedule.getConsumers() * wgmmaRows * getStoredLineBytes();
-    // Narrower pieces cost less than a stage would.
-    if (problem.tileMoments && getStoredLineBytes() == swizzleBytes &&
+    // After a long sum, narrower pieces cost less than a stage would.
+    constexpr int64_t longSteps = 32;
+    if ((problem.tileMoments || steps >= longSteps) &&
+        getStoredLineBytes() == swizzleBytes &&
         !fits(schedule.getStages(), 2, columnSets)) {
       pieceColumns /= 2;
       pieceBytes /= 2;
@@ -238,6 +240,9 @@ bool GemmLayout::isIrregular(const StagedOperand &operand) const {
 }
 
 int64_t GemmLayout::countProducerRegisters() const {
+  // Starting copies takes few, and three consumers need all the rest.
+  if (schedule.getProducers() == 0 && schedule.getConsumers() == 3)
+    return 32;
   int64_t held = lhs.countHeldRegisters(problem.hasTaps(), isIrregular(lhs)) +
                  rhs.countHeldRegisters(problem.hasTaps(), isIrregular(rhs));
   // Where a pitch is known only at run time, lines keep addresses of their own.

@@ -275,3 +275,31 @@ def test_a_product_of_row_major_inputs_needs_no_repacking(device):
     assert len(inspect(write(p).model, "--precision", "tf32", "--target", "sm_90a")["launches"]) == 1
     results = run(p, device, "--target", "sm_90a", precision="tf32")
     assert relative_error(results["y"], twins_of(p)["y"]) < 1e-3
+
+
+def test_a_first_layers_weight_gradient_needs_no_repacking(device):
+    """Both operands lie across K, and only the smaller has a kernel that can store it the other way."""
+    p = Program(F32)
+    gradient = p.tanh(p.linear(p.input(260, 64), p.weight(68, 64)))
+    p.output(y=p.matmul(gradient, p.input(260, 4100), transpose_lhs=True))
+    explained = driver.ferrule("compile", write(p).model, "--emit=plan", "--explain", "--precision=tf32")
+    assert "the operands trade places" in explained.stderr
+    assert explained.stdout.count("plan.launch") == 2
+    results = run(p, device, "--target", "sm_90a", precision="tf32")
+    assert relative_error(results["y"], twins_of(p)["y"]) < 1e-3
+
+
+def test_three_warpgroups_have_room_for_wide_tiles_and_a_residual(device):
+    """The sum is long, so narrow pieces of the result leave room for a fourth stage."""
+    p = Program(F16)
+
+    def body(x, weight, residual):
+        sums = p.contract(
+            x, lambda m, _n, k: (m, k), weight, lambda _m, n, k: (n, k), (180, 192), over=[2048]
+        )
+        return p.gelu(sums) + residual
+
+    schedule = "#tile.gemm<rows = 192, columns = 192, depth = 64, stages = 4, consumers = 3, drain = bulk>"
+    p.output(y=p.fusion(schedule, body, p.input(180, 2048), p.weight(192, 2048), p.input(180, 192)))
+    assert_matches_twin(p, run(p, device, "--target", "sm_90a"))
+    assert not any(each["spill_bytes"] for each in inspect("model.mlir", "--target", "sm_90a")["kernels"])
