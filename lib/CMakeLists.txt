@@ -140,7 +140,7 @@ ferrule_library(FerruleFamilies PRECOMPILED
           Families/ChooseFamilies.cpp Families/Family.cpp Families/FoldNorms.cpp
           Families/FusePrologues.cpp Families/Gemv.cpp
           Families/Generate.cpp Families/Generic.cpp Families/Handwritten.cpp
-          Families/HintCaches.cpp
+          Families/HintCaches.cpp Families/PaceBranches.cpp
           Families/PackWeights.cpp Families/Prices.cpp Families/PrintPrices.cpp
           Families/Rows.cpp Families/ScheduleFusions.cpp Families/Schedules.cpp
           Families/ShareStatistics.cpp

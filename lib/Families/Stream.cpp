@@ -18,6 +18,8 @@ using tile::warpSize;
 constexpr int64_t baseRegisters = 24;
 constexpr int64_t maxThreadRegisters = 216;
 constexpr int64_t maxBlockRegisters = 56000;
+/// The margin in those limits that a kernel with no loop can do without.
+constexpr int64_t loopRegisters = 24;
 /// The instructions for loading an activation, the bytes of weights that one
 /// instruction loads, and the shuffles that a warp needs beside its tile's.
 constexpr int64_t activationInstructions = 2;
@@ -167,6 +169,27 @@ static bool startsEarly(const StreamLayout &layout) {
          2 * layout.blocks <= std::min(byRegisters, byShared);
 }
 
+static int64_t countWeightBytes(const StreamLayout &layout) {
+  const Contraction &shape = layout.problem.contraction;
+  return shape.channels.getSize() / layout.schedule.getChannels() *
+         shape.depth.getSize() * layout.slabBytes;
+}
+
+/// Whether the next launch's requests keep memory busy for all of its time.
+static bool isHeavy(const StreamLayout &layout) {
+  constexpr int64_t leastBytes = 16 << 20;
+  return layout.problem.isOverlapped && countWeightBytes(layout) >= leastBytes;
+}
+
+/// Whether a heavy kernel holds all its weights on half of the multiprocessors.
+/// The next one then has the others, and its requests do not queue ahead of
+/// this one's loads. A cluster might find no room there.
+static bool takesTurns(const StreamLayout &layout) {
+  const Gpu &gpu = layout.problem.contraction.getTarget();
+  return isHeavy(layout) && layout.chunks == 1 && layout.cluster == 1 &&
+         2 * layout.blocks <= gpu.multiprocessors;
+}
+
 /// What a kernel loses in a chain of launches, where its weights have to come
 /// from memory, and the next kernel's keep memory busy during its exchange.
 static double estimateChainedLoss(const StreamLayout &layout,
@@ -174,14 +197,17 @@ static double estimateChainedLoss(const StreamLayout &layout,
   double loss = layout.schedule.getExchange() == Exchange::Global
                     ? prices.streamChainedExchange
                     : 0;
+  if (takesTurns(layout))
+    return loss + prices.streamBusyRowElement *
+                      divideCeilSigned(layout.teamElements, layout.threads);
+  if (isHeavy(layout))
+    loss += prices.streamQueuedLoads;
   if (layout.chunks == 1 && startsEarly(layout))
     return loss;
   // Requesting only some weights early earns nothing: the gain is smaller than
   // the other terms' errors.
-  const Contraction &shape = layout.problem.contraction;
-  int64_t bytes = shape.channels.getSize() / layout.schedule.getChannels() *
-                  shape.depth.getSize() * layout.slabBytes;
-  return loss + prices.streamLateWeights + prices.streamLateByte * bytes;
+  return loss + prices.streamLateWeights +
+         prices.streamLateByte * countWeightBytes(layout);
 }
 
 static Candidates listStreamSchedules(const StreamProblem &problem) {
@@ -196,6 +222,8 @@ static Candidates listStreamSchedules(const StreamProblem &problem) {
     StreamLayout layout(problem, schedule);
     int64_t registerBudget = std::min<int64_t>(
         maxThreadRegisters, maxBlockRegisters / layout.threads);
+    if (takesTurns(layout))
+      registerBudget += loopRegisters;
     if (!layout.findFault() && estimateRegisters(layout) <= registerBudget)
       candidates.push_back({schedule});
   };
@@ -296,8 +324,9 @@ public:
 
   std::optional<Packing> getPacking(const Anchors &anchors,
                                     Attribute schedule) const override {
-    return packInSlabs(Contraction(anchors.contraction),
-                       cast<StreamAttr>(schedule).getChannels());
+    auto stream = cast<StreamAttr>(schedule);
+    return packInSlabs(Contraction(anchors.contraction), stream.getChannels(),
+                       stream.getLanes());
   }
 
   SmallVector<Scratch> getScratch(const Anchors &anchors,

@@ -114,6 +114,7 @@ static void buildStage(OpPassManager &passes, Stage stage,
       onModel(createTileFoldNorms({.strict = options.isStrict()}));
       onModel(createTileShareStatistics({.strict = options.isStrict()}));
       onModel(createNetPlaceConcats());
+      onModel(createTilePaceBranches());
     }
     return onModel(createNetMarkWork({.store = true}));
   case Stage::Tile:

@@ -15,28 +15,34 @@ using namespace ferrule::net;
 /// In one step, a streaming thread needs a *slab* of weights: those of its
 /// channels and all taps, at one depth. The packed tensor is
 ///
-///   [channel / channels][slab element / vector][depth][slab element % vector]
+///   [depth / run][slab element / vector][channel / channels][depth % run]
+///   [slab element % vector]
 ///
-/// so that threads at consecutive depths read consecutive vectors.
-Packing ferrule::packInSlabs(const Contraction &shape, int64_t channels) {
+/// so that the threads of a `run` of depths read consecutive vectors, and the
+/// whole grid goes through memory from front to back.
+Packing ferrule::packInSlabs(const Contraction &shape, int64_t channels,
+                             int64_t lanes) {
   ContractOp op = shape.op;
   MLIRContext *context = op.getContext();
   int64_t taps = shape.taps.getSize();
+  int64_t depths = shape.depth.getSize();
+  int64_t run = depths % lanes == 0 ? lanes : depths;
   int64_t vector = std::gcd(
       channels * taps, tile::vectorBytes / bytesOf(elementOf(op.getRhs())));
-  Index packed = identityIndex(context, 4);
-  AffineExpr inSlab = packed[1] * vector + packed[3];
+  Index packed = identityIndex(context, 5);
+  AffineExpr inSlab = packed[1] * vector + packed[4];
   Index at = identityIndex(context, op.getRhsMap().getNumDims());
   AffineExpr channel = shape.channels.gather(context, at);
+  AffineExpr depth = shape.depth.gather(context, at);
   AffineExpr element =
       channel % channels * taps + shape.taps.gather(context, at);
-  return {{shape.channels.getSize() / channels, channels * taps / vector,
-           shape.depth.getSize(), vector},
-          shape.getIndex(packed[0] * channels + inSlab.floorDiv(taps),
-                         getAffineConstantExpr(0, context), packed[2],
-                         inSlab % taps),
-          {channel.floorDiv(channels), element.floorDiv(vector),
-           shape.depth.gather(context, at), element % vector}};
+  return {{depths / run, channels * taps / vector,
+           shape.channels.getSize() / channels, run, vector},
+          shape.getIndex(packed[2] * channels + inSlab.floorDiv(taps),
+                         getAffineConstantExpr(0, context),
+                         packed[0] * run + packed[3], inSlab % taps),
+          {depth.floorDiv(run), element.floorDiv(vector),
+           channel.floorDiv(channels), depth % run, element % vector}};
 }
 
 /// Whether the activations of adjacent groups lie closer than those of

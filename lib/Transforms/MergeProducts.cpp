@@ -22,7 +22,12 @@ namespace ferrule {
 /// Each result of the merged kernel goes through all its members' epilogues.
 constexpr size_t maxMembers = 8;
 /// How much larger than the first group of an input its later ones may be.
-constexpr int64_t laterFactor = 8;
+constexpr int64_t laterFactor = 16;
+
+/// Weights count as f32, so that the same products merge in any precision.
+static int64_t measureWeights(ContractOp op) {
+  return sizeOf(op.getRhs()) * int64_t{sizeof(float)};
+}
 
 /// The sum of `op` and a vector that needs no input, if that is its one reader.
 static AddOp findBias(ContractOp op, const DenseSet<Value> &dependent) {
@@ -75,7 +80,7 @@ namespace {
 struct Group {
   bool accepts(Projection next, int64_t maxBytes) {
     return first.isLike(next) && members.size() < maxMembers &&
-           bytes + sizeInBytes(next.op.getRhs()) <= maxBytes;
+           bytes + measureWeights(next.op) <= maxBytes;
   }
   void merge(const DenseSet<Value> &dependent);
 
@@ -150,7 +155,7 @@ struct NetMergeProducts
       if (open.empty() || !open.back().accepts(*projection, room))
         open.push_back({*projection});
       open.back().members.push_back(op);
-      open.back().bytes += sizeInBytes(op.getRhs());
+      open.back().bytes += measureWeights(op);
     }
 
     SmallVector<Group> work;

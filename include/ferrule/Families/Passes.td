@@ -106,6 +106,15 @@ def TileHintCaches : FamilyPass<"tile-hint-caches"> {
   }];
 }
 
+def TilePaceBranches : FamilyPass<"tile-pace-branches"> {
+  let summary = "Lets a product run beside a chain of small launches";
+  let description = [{
+    A product of up to four rows and large weights, whose result is needed only
+    several launches later, gets a `stream` schedule of few and small blocks.
+    It then takes longer, but leaves room for those launches.
+  }];
+}
+
 def TileSchedule : FamilyPass<"tile-schedule"> {
   let summary = "Gives each fusion a schedule";
   let description = [{

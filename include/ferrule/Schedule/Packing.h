@@ -16,8 +16,9 @@ struct Packing {
   net::Index read;
 };
 
-/// For streaming threads that each take `channels` of N.
-Packing packInSlabs(const Contraction &shape, int64_t channels);
+/// For streaming threads that each take `channels` of N, and of which `lanes`
+/// share K.
+Packing packInSlabs(const Contraction &shape, int64_t channels, int64_t lanes);
 
 /// As [depth][tap][channel], if the activations have their groups last too.
 std::optional<Packing> packChannelsLast(const Contraction &shape);

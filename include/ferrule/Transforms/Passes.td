@@ -230,7 +230,7 @@ def NetMergeProducts : NetPass<"net-merge-products"> {
     if they have no other epilogue, as the projections of an attention do.
   }];
   let options = [
-    Option<"maxBytes", "max-bytes", "int64_t", "16 << 20", "The most weights to join in an input's first launch">
+    Option<"maxBytes", "max-bytes", "int64_t", "16 << 20", "The most weights to join in an input's first launch, counted as f32">
   ];
 }
 

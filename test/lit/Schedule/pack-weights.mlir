@@ -9,14 +9,14 @@
 !w = tensor<8x64xf32>
 !y = tensor<4x8xf32>
 
-// A thread's two channels become adjacent, and the depth comes next.
+// A thread's two channels become adjacent, then its lanes, and then the blocks.
 // CHECK-LABEL: @weight(
 // CHECK: %[[W:[a-z0-9]+]] = net.weight
 // CHECK: %[[PACKER:[a-z0-9]+]] = net.fusion %[[W]] schedule(#tile.pointwise
-// CHECK: net.remap {{.*}} -> tensor<4x1x64x2xf32>
+// CHECK: net.remap {{.*}} -> tensor<2x1x4x32x2xf32>
 // CHECK: %[[PACKED:[a-z0-9]+]] = net.prepared %[[PACKER]]
 // CHECK: net.fusion %arg0, %[[PACKED]] schedule(#tile.stream
-// CHECK: net.contract {{.*}} -> (d1 floordiv 2, {{.*}}, d2, d1 mod 2)> over [64]
+// CHECK: net.contract {{.*}} -> (d2 floordiv 32, {{.*}}, d1 floordiv 2, d2 mod 32, d1 mod 2)> over [64]
 func.func @weight(%x: !x) -> !y {
   %w = net.weight "w" : !w
   %y = net.fusion %x, %w schedule(#stream) : (!x, !w) -> !y {
