@@ -1,4 +1,5 @@
 import contextlib
+import gc
 
 import pytest
 import torch
@@ -7,6 +8,12 @@ from ferrule.compiler.build import Build
 from harness import gpu
 
 torch.set_num_threads(1)  # the tests run side by side
+
+
+def pytest_collection_finish():
+    """The collector would go through PyTorch's million objects again and again, for a tenth of the time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_runtest_setup(item):

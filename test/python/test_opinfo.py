@@ -12,6 +12,7 @@ import os
 import random
 import re
 
+import numpy as np
 import pytest
 import torch
 from torch import Tensor
@@ -167,7 +168,11 @@ def samples_of(op, dtype, values):
         return
     generator = random.Random(f"{op.full_name} {dtype} {values}")
     torch.manual_seed(0)
-    calls = [((each.input, *each.args), dict(each.kwargs)) for each in op.sample_inputs("cpu", dtype)]
+    random.seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    # `sample_inputs` would spend longer on searching the stack for a test than we do on the samples.
+    drawn = op.sample_inputs_func(op, "cpu", dtype, requires_grad=False)
+    calls = [((each.input, *each.args), dict(each.kwargs)) for each in drawn]
     for number in sorted(range(len(calls)), key=lambda each: (has_empty(calls[each]), generator.random())):
         arguments = calls[number]
         if values and not (arguments := with_values(arguments, values, generator)):
