@@ -82,7 +82,8 @@ Timeline::Timeline(func::FuncOp model) {
 int64_t Timeline::measureSlack(FusionOp fusion) const {
   int64_t start = starts.at(fusion), needed = INT64_MAX;
   for (Operation *reader : fusion->getUsers())
-    needed = std::min(needed, starts.at(reader));
+    needed = std::min(
+        needed, starts.at(fusion->getBlock()->findAncestorOpInBlock(*reader)));
   auto next = crowded.lower_bound(start);
   return next != crowded.end() && *next < needed ? 0 : needed - start - 1;
 }
