@@ -64,7 +64,7 @@ void fuzz::addBinary(Draft &d) {
   StringRef name =
       d.isOnIntegers || !d.dice.oneIn(3)
           ? d.dice.among(Names{"add", "add", "sub", "mul", "max", "min"})
-          : d.dice.among(Names{"div", "pow"});
+          : d.dice.among(Names{"div", "pow", "copysign"});
   Value a = d.pick();
   Value b = d.pickPartner(a);
   if (d.dice.oneIn(2))

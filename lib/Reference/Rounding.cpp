@@ -266,6 +266,9 @@ void Bounder::boundElementwise() {
          (isa<AndOp, OrOp, XorOp, CastOp>(op) && holdsBits(op->getOperand(0)) &&
           holdsBits(op->getResult(0)))))
       radius = infinity;
+    // Processors differ in the sign of a NaN that they make.
+    if (isa<CopysignOp>(op) && std::isnan(y))
+      radius = infinity;
     // A negative base has a power only at whole exponents.
     if (isa<PowOp>(op) && x < r && s > 0 && std::abs(y - std::round(y)) <= s)
       radius = infinity;

@@ -18,7 +18,7 @@ UNARY_GROUPS = {
     "powers": ["reciprocal", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p"],
     "periodic_and_erf": ["sin", "cos", "tan", "erf"],
 }
-ARITHMETIC = ["add", "sub", "mul", "div", "pow", "copysign", "max", "min"]
+ARITHMETIC = ["add", "sub", "mul", "div", "pow", "max", "min"]
 COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 
 
@@ -53,6 +53,13 @@ table.add("arithmetic", lambda p: each(p, ARITHMETIC, p.input(5, 13, within=(0.1
 table.add("arithmetic.special", lambda p: each(p, ARITHMETIC, *special_pairs(p)), accuracy=Accuracy.ELEMENT)
 table.add("rank_0", lambda p: p.tanh(p.input() * p.weight()))
 table.add("many_blocks", lambda p: {f"of_{n}": p.input(n) + p.input(n) for n in (65536, 100003)})
+
+
+@table.case(accuracy=Accuracy.EXACT)
+def copysign(p):
+    """No NaN gives its sign, which PyTorch's conversion to bf16 changes."""
+    values = special_values(p)
+    return p.copysign(p.input(of=[[value] for value in values]), p.input(of=values[1:]))
 
 
 @table.case(accuracy=Accuracy.ELEMENT)
