@@ -108,9 +108,10 @@ Scalar GeluTanhOp::compute(Scalars x) {
 
 Scalar GeluTanhSlopeOp::compute(Scalars x) {
   Scalar share = normalByTanh(*this, x[0]);
-  Scalar inner = fma(x[0] * x[0], x[0].like(3 * geluCubic * geluGain),
-                     x[0].like(geluGain));
-  return fma(fma(-share, share, share) * x[0], inner, share);
+  // It is 0 long before a square of x would overflow.
+  Scalar bell = fma(-share, share, share) * x[0];
+  return fma(bell * x[0], x[0] * (3 * geluCubic * geluGain),
+             fma(bell, x[0].like(geluGain), share));
 }
 
 Scalar LeakyReluOp::compute(Scalars x) {

@@ -220,7 +220,7 @@ OwningOpRef<ModuleOp> Draft::finish() {
     }
     Value next = fitTo(dice.oneIn(4) ? dice.among(states).getResult() : pick(),
                        state.getType());
-    outputs.push_back(dice.oneIn(3) || elementOf(state).isInteger(1)
+    outputs.push_back(dice.oneIn(3) || bytesOf(elementOf(state)) == 1
                           ? next
                           : SubOp::create(*this, state, next));
   }

@@ -3,6 +3,7 @@
 import fnmatch
 import itertools
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import torch
 
 from cases import OPS, images
 from harness.accuracy import Accuracy, assert_matches_twin, twins_of
-from harness.driver import ferrule, run, write
+from harness.driver import ferrule, outputs_of, run, write
 from harness.dtypes import F32, I64
 from harness.gradients import Differentiable
 from harness.program import Program
@@ -147,6 +148,22 @@ def test_a_dropout_after_a_relu_draws_once(precision):
     p.differentiate("y", p.tanh(p.linear(hidden, p.weight(16, 64))), [weight])
     fused = ferrule("compile", write(p).model, "--emit=fused", f"--precision={precision}").stdout
     assert fused.count("net.random") == 1
+
+
+@pytest.mark.parametrize("op", ["gelu", "gelu_tanh", "silu", "mish"])
+def test_slopes_and_curvatures_far_from_zero(op, device):
+    """The squares of these are beyond f32."""
+    x = "tensor<4xf32>"
+    Path("model.mlir").write_text(f"""
+        func.func @main(%x: {x} {{net.name = "x"}}) -> ({x} {{net.name = "slope"}}, {x} {{net.name = "bend"}}) {{
+          %y = net.{op} %x : {x}
+          %slope = net.gradient %y wrt %x : ({x}, {x}) -> {x}
+          %bend = net.gradient %slope wrt %x : ({x}, {x}) -> {x}
+          return %slope, %bend : {x}, {x}
+        }}""")
+    np.save("x.npy", np.float32([1e20, 1e38, -1e20, -1e38]))
+    results = outputs_of("run", "model.mlir", "--input", "x=x.npy", "--device", device)
+    assert (results["slope"].tolist(), results["bend"].tolist()) == ([1, 1, 0, 0], [0, 0, 0, 0])
 
 
 def test_every_op_on_floats_is_differentiated():

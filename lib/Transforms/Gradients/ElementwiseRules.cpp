@@ -34,6 +34,11 @@ static Term siluSlope(Term x) {
   return s * (1 + x * (1 - s));
 }
 
+/// Beyond these bounds a GELU's curvature is 0, and powers of `x` may overflow.
+static Term nearZero(Term x) {
+  return x.apply<MinOp>(x.like(40)).apply<MaxOp>(x.like(-40));
+}
+
 static Term geluCurvature(Term x) {
   using namespace std::numbers;
   return (2 - x * x) * (x * x * -0.5).apply<ExpOp>() * (inv_sqrtpi / sqrt2);
@@ -113,8 +118,8 @@ void ferrule::attachElementwiseRules(MLIRContext &context) {
   RULE(SiluOp, g * siluSlope(x));
   RULE(GeluOp, g * g.ofOperand<GeluSlopeOp>(op));
   RULE(GeluTanhOp, g * g.ofOperand<GeluTanhSlopeOp>(op));
-  RULE(GeluSlopeOp, g * geluCurvature(x));
-  RULE(GeluTanhSlopeOp, g * geluTanhCurvature(x));
+  RULE(GeluSlopeOp, g * geluCurvature(nearZero(x)));
+  RULE(GeluTanhSlopeOp, g * geluTanhCurvature(nearZero(x)));
   RULE(HardsigmoidOp, where(x.apply<AbsOp>() < 3, g / 6));
   RULE(HardswishOp,
        unless(isAtMost(x, -3), select(x < 3, g * (x / 3 + 0.5), g)));
