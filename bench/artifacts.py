@@ -97,10 +97,7 @@ def _compile_each(
         source, folder = sources[workload.name], folders[workload.name]
         artifacts[workload.name] = compilers.submit(_compile, workload, source, folder, flags_of(workload))
 
-    # The imports that are timed come before the machine is busy, and then the slowest.
-    in_turn = sorted(
-        workloads, key=lambda each: (each.compile_is_timed, each.is_heavy, each.is_network), reverse=True
-    )
+    slowest_first = sorted(workloads, key=lambda each: (not each.is_heavy, not each.is_network))
     alone = {each.name: each for each in workloads if each.compile_is_timed or flags_of(each)}
     cores, networks = len(os.sched_getaffinity(0)), sum(each.is_network for each in workloads)
     processes = min(cores, math.ceil((len(workloads) - networks) / LAYERS_PER_PROCESS) + networks)
@@ -111,8 +108,10 @@ def _compile_each(
         ProcessPoolExecutor(processes, context, torch.set_num_threads, (threads,)) as tracers,
         ThreadPoolExecutor(cores) as compilers,
     ):
-        sources = {each.name: tracers.submit(_write_source, each, folders[each.name]) for each in in_turn}
-        for workload in in_turn:
+        sources = {
+            each.name: tracers.submit(_write_source, each, folders[each.name]) for each in slowest_first
+        }
+        for workload in slowest_first:
             if workload.name not in alone:
                 start(workload, compilers)
     if wait_for_quiet:
