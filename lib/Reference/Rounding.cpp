@@ -211,8 +211,16 @@ void Bounder::boundIndexing() {
 /// A mean and its rest are as exact as the row is wide, or as f32 is.
 void Bounder::boundStatistics() {
   boundSmooth();
+  // Equal elements round alike, and then their errors do not cancel.
+  std::vector<double> ofRadii =
+      evaluateWith([](size_t, double, double r) { return r; });
   for (size_t at = 0; at < result.values.size(); at += 3) {
-    double radius = result.radii[at] + fewUnits * std::abs(result.values[at]) +
+    double typical = std::hypot(ofRadii[at], std::sqrt(ofRadii[at + 2]));
+    result.radii[at + 2] =
+        std::fmax(result.radii[at + 2],
+                  typical * (2 * std::sqrt(result.values[at + 2]) + typical));
+    double radius = std::fmax(result.radii[at], ofRadii[at]) +
+                    fewUnits * std::abs(result.values[at]) +
                     unit * countTerms() * std::sqrt(result.values[at + 2]);
     result.radii[at] = result.radii[at + 1] =
         std::isnan(radius) ? infinity : radius;

@@ -66,7 +66,8 @@ std::optional<ImageStatistics> ImageStatistics::find(FusionOp fusion) {
     return std::nullopt;
   Value input = fusion.getOperand(argument.getArgNumber());
   auto maker = input.getDefiningOp<FusionOp>();
-  if (!maker || maker.getScheduleAttr())
+  // Tiles are summed up as they are stored, so another launch must want them.
+  if (!maker || maker.getScheduleAttr() || input.hasOneUse())
     return std::nullopt;
   found.input = cast<OpResult>(input);
   Anchors made(*maker.getBody());

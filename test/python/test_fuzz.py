@@ -62,3 +62,17 @@ def test_bad_flags():
     assert_refused("fuzz", "--device", "reference", saying=["--device"])
     assert_refused("fuzz", "--device", "cuda", env=gpu.HIDDEN, saying=["no GPU"])
     assert_refused("fuzz", "--count", 0, saying=["--count"])
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_the_bounds_of_statistics_allow_for_elements_that_round_alike(seed):
+    Path("model.mlir").write_text("""
+        func.func @main() -> tensor<1x64x1x3xf32> {
+          %one = net.constant dense<1.0> : tensor<1x8x8x11xf16>
+          %w = net.weight "w" : tensor<256x8x1x1xf16>
+          %y = net.conv %one, %w : (tensor<1x8x8x11xf16>, tensor<256x8x1x1xf16>) -> tensor<1x256x8x11xf16>
+          %rows = net.reshape %y : (tensor<1x256x8x11xf16>) -> tensor<1x64x352xf16>
+          %s = net.norm_statistics %rows axes [2] : (tensor<1x64x352xf16>) -> tensor<1x64x1x3xf32>
+          return %s : tensor<1x64x1x3xf32>
+        }""")
+    assert fuzz("model.mlir", "--device", "sim", "--seed", seed)["failures"] == 0

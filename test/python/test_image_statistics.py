@@ -131,3 +131,14 @@ def test_every_tile_has_the_moments_of_what_is_stored(name, device):
         own = own[~np.isnan(own[:, 0, 0])]
         expected = [np.full(48 // run, len(own) * run), own.mean((0, 2)), own.var((0, 2))] if len(own) else 0
         np.testing.assert_allclose(moments[:, tile, side].T, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_an_image_that_only_its_statistics_read(device):
+    Path("model.mlir").write_text("""
+        func.func @main(%w: tensor<16x8x1x1xf16>) -> tensor<1x16x1x1x3xf32> {
+          %one = net.constant dense<1.0> : tensor<1x8x64x64xf16>
+          %y = net.conv %one, %w : (tensor<1x8x64x64xf16>, tensor<16x8x1x1xf16>) -> tensor<1x16x64x64xf16>
+          %s = net.norm_statistics %y axes [2, 3] : (tensor<1x16x64x64xf16>) -> tensor<1x16x1x1x3xf32>
+          return %s : tensor<1x16x1x1x3xf32>
+        }""")
+    assert "ok" in driver.ferrule("run", "model.mlir", "--check", "--device", device).stdout
