@@ -155,7 +155,8 @@ def test_slopes_and_curvatures_far_from_zero(op, device):
     """The squares of these are beyond f32."""
     x = "tensor<4xf32>"
     Path("model.mlir").write_text(f"""
-        func.func @main(%x: {x} {{net.name = "x"}}) -> ({x} {{net.name = "slope"}}, {x} {{net.name = "bend"}}) {{
+        func.func @main(%x: {x} {{net.name = "x"}})
+            -> ({x} {{net.name = "slope"}}, {x} {{net.name = "bend"}}) {{
           %y = net.{op} %x : {x}
           %slope = net.gradient %y wrt %x : ({x}, {x}) -> {x}
           %bend = net.gradient %slope wrt %x : ({x}, {x}) -> {x}
