@@ -15,6 +15,7 @@ from artifacts import Artifact
 from check import check_movement
 from ferrule.dimensions import Dimension, Sizes
 from ferrule.execution.runtime import ElementType, Instance, Model, Role
+from ferrule.net.failures import FAILURES
 from workload import Workload, joined
 
 SHAPE_CHANGES = 5  # that are timed from each other shape
@@ -69,8 +70,11 @@ def load(workload: Workload, artifact: Artifact, arguments: list[Tensor]) -> Ite
         workspace = arguments[0].new_empty(model.workspace_size, dtype=torch.uint8)
         with contextlib.closing(Instance(model, workspace if workspace.numel() else None)) as instance:
             instance.set_sizes(workload.sizes or {})
-            outputs = [arena.take(shape, _OUTPUT_TYPES[code]) for code, shape, _ in instance.outputs.values()]
-            ports = [(role, name) for role in (Role.INPUT, Role.OUTPUT) for name in model.tensors(role)]
+            # A run that fails also fills its results with NaN.
+            results = {name: each for name, each in instance.outputs.items() if name not in FAILURES}
+            outputs = [arena.take(shape, _OUTPUT_TYPES[code]) for code, shape, _ in results.values()]
+            ports = [(Role.INPUT, name) for name in model.tensors(Role.INPUT)]
+            ports += [(Role.OUTPUT, name) for name in results]
             bindings = dict(zip(ports, [*arguments, *outputs], strict=True))
             _prepare(instance, workload.sizes or {}, bindings)
             new_shape_ms = None

@@ -5,7 +5,8 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 
 from ferrule.composites.selecting import any_true
-from ferrule.net import Builder, Value
+from ferrule.net import Builder, DType, Size, Value
+from ferrule.net.extent import is_static
 
 _Body = Callable[..., Sequence[Value]]
 
@@ -60,3 +61,12 @@ class Checks:
 
 def any_of(conditions: Iterable[Value]) -> Value:
     return functools.reduce(operator.or_, conditions)
+
+
+def any_outside(net: Builder, index: Value, size: Size, *, from_end: bool) -> Value:
+    """Whether an index is out of range for an axis. With `from_end`, negative ones count from its end."""
+    # An extent that varies may be 0, and then no index is used.
+    wide = net.cast(net.unbroadcast(index) if is_static(index.shape) else index, DType.i64)
+    # A comparison with 0 would be shared with the write's own, and so take a launch.
+    outside = net.compare("ne", wide, net.min(net.max(wide, -size if from_end else 0), size - 1))
+    return net.reshape(outside, []) if outside.size == 1 else any_true(outside)

@@ -1,6 +1,7 @@
 """Which node defines and which reads each name of a graph."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import onnx
 
@@ -31,7 +32,11 @@ def check_names(graph: onnx.GraphProto) -> None:
 
 def needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """The nodes that lead to an output."""
-    names = {port.name for port in graph.output}
+    return sources_of(graph, [port.name for port in graph.output])
+
+
+def sources_of(graph: onnx.GraphProto, results: Iterable[str]) -> list[onnx.NodeProto]:
+    names = set(results)
     nodes = []
     for node in reversed(graph.node):
         if names.intersection(node.output):

@@ -55,6 +55,8 @@ def _scatter(n: Node) -> Value:
     n.parameters(
         shapes.broadcast(*(index.shape for index in indices)) + x.shape[len(indices) :], updates=updates
     )
+    for index, size in zip(indices, x.shape, strict=False):
+        n.overruns.note_write(index, size, from_end=True)
     return write(x, indices, updates, _REDUCTIONS[n.choice("reduction", list(_REDUCTIONS))])
 
 
@@ -106,6 +108,8 @@ def _tensor_scatter(n: Node) -> Value:
         places += net.reshape(n.value(2), [-1, *[1] * axis])
     if n.choice("mode", _CACHES) == "circular":
         places = wrapped(net.rem(places, length), length)
+    elif n.has(2) and n.known(2) is None:
+        n.overruns.note_write(places, length, from_end=False)
     is_inside = net.compare("ge", places, 0) & net.compare("lt", places, length)
     if places.size == written[-1]:
         return net.scatter(cache, net.reshape(net.select(is_inside, places, length), [-1]), update, axis)

@@ -74,7 +74,7 @@ def _moving_positions(n: Node, place: int, size: Size, step: int) -> Value:
     first = b.min(b.max(start, 0), size if step > 0 else size - 1)
     last = first + (count - 1) * step
     overruns = b.compare("ge", last, b.min(end, size)) if step > 0 else b.compare("le", last, b.max(end, -1))
-    n.overruns.conditions.append(overruns)
+    n.overruns.note_slice(overruns)
     return first + offsets
 
 

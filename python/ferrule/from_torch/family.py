@@ -1,6 +1,7 @@
 """A module with `dynamic_shapes`, or a program that was exported with them."""
 
 import copy
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,8 +16,9 @@ from ferrule.from_torch.calling import example_call
 from ferrule.from_torch.hidden_state import with_hidden_state
 from ferrule.from_torch.importer import import_program
 from ferrule.from_torch.notation import Declared, finite, read_notation
+from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.program import Arguments, export, functional_program, tracing
-from ferrule.from_torch.symbolic.branches import import_branches, usual_sizes
+from ferrule.from_torch.symbolic.branches import Importer, import_branches, usual_sizes
 from ferrule.from_torch.symbolic.expressions import expression_of
 from ferrule.from_torch.symbolic.tracing import Subject, Trace
 from ferrule.from_torch.tensors import tensors_of
@@ -31,6 +33,7 @@ Axes = Sequence[Mapping[int, Declared]]
 class _TorchFamily(Family):
     module: nn.Module
     examples: Arguments
+    checks_writes: bool
     # The trace that found the dimensions, until a translation takes it.
     traces: list[Trace] = field(default_factory=list)
 
@@ -42,10 +45,12 @@ class _TorchFamily(Family):
             return axis.extent(fixed[axis.name]) if isinstance(axis, Axis) and axis.name in fixed else axis
 
         subject = Subject(self.module, self.examples, [tuple(map(held, each)) for each in self.patterns])
+        translate = functools.partial(import_program, checks_writes=self.checks_writes)
         if varying := {name: each for name, each in self.dimensions.items() if name not in fixed}:
-            return import_branches(subject, varying, self.traces.pop() if self.traces and not fixed else None)
+            trace = self.traces.pop() if self.traces and not fixed else None
+            return import_branches(subject, varying, trace, Importer(TRANSLATORS, translate))
         program = functional_program(self.module, subject.examples_at({}))
-        return import_program(program, self.module, self.examples, Builder(), patterns=subject.patterns)
+        return translate(program, self.module, self.examples, Builder(), patterns=subject.patterns)
 
     def snapshot(self) -> Family:
         try:
@@ -60,8 +65,10 @@ def import_family(
     example_inputs: Any,
     dynamic_shapes: Any,
     keywords: Mapping[str, Any] | None = None,
+    *,
+    checks_writes: bool = True,
 ) -> Family | None:
-    """None if no axis of any input varies."""
+    """None if no axis of any input varies. Without `checks_writes`, the caller vouches for their indices."""
     examples = example_call(model, example_inputs, keywords)
     if isinstance(model, ExportedProgram):
         if dynamic_shapes is not None:
@@ -71,11 +78,11 @@ def import_family(
             return None
         with tracing():
             module = model.module()
-        return _family(module, examples, axes)
+        return _family(module, examples, axes, checks_writes)
     if dynamic_shapes is None or examples is None:
         return None
     axes = read_notation(model, examples, dynamic_shapes)
-    return _family(model, examples, axes) if any(axes) else None
+    return _family(model, examples, axes, checks_writes) if any(axes) else None
 
 
 def _traced_inputs(program: ExportedProgram) -> dict[str, Tensor]:
@@ -114,7 +121,7 @@ def _names_of_symbols(shapes: Mapping[str, Sequence[Any]]) -> dict[Any, str]:
     return names
 
 
-def _family(module: nn.Module, examples: Arguments, axes: Axes) -> Family:
+def _family(module: nn.Module, examples: Arguments, axes: Axes, checks_writes: bool) -> Family:
     shapes = [tuple(tensor.shape) for tensor in tensors_of(examples)]
     if len(shapes) != len(axes) or any(i >= len(s) for s, own in zip(shapes, axes, strict=True) for i in own):
         raise InputError("the example inputs do not fit the program")
@@ -122,7 +129,7 @@ def _family(module: nn.Module, examples: Arguments, axes: Axes) -> Family:
         tuple(own[i].axis or Axis(f"{number}.{i}") if i in own else extent for i, extent in enumerate(shape))
         for number, (shape, own) in enumerate(zip(shapes, axes, strict=True))
     ]
-    family = _TorchFamily(_dimensions(patterns, shapes, axes), patterns, module, examples)
+    family = _TorchFamily(_dimensions(patterns, shapes, axes), patterns, module, examples, checks_writes)
     return family if all(each.axis for own in axes for each in own.values()) else _tied(family, shapes, axes)
 
 

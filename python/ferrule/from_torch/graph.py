@@ -22,6 +22,7 @@ from ferrule.from_torch.forms import scalars
 from ferrule.from_torch.forms.selections import Selection
 from ferrule.from_torch.forms.step import Form, Step
 from ferrule.from_torch.inlining import Inlined
+from ferrule.from_torch.lasting_writes import misses
 from ferrule.from_torch.lines import layer_name, line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.table import UNUSED, Call, Unavailable
@@ -48,8 +49,13 @@ class _RefusedOperandError(Exception):
 
 
 def needed_nodes(graph: fx.Graph, others: Collection[fx.Node] = ()) -> set[fx.Node]:
-    """The nodes that the outputs or the `others` depend on. An assertion computes its own condition."""
-    needed = {graph.output_node(), *others}
+    """The nodes that the outputs or the `others` depend on."""
+    return sources_of(graph, [graph.output_node(), *others])
+
+
+def sources_of(graph: fx.Graph, nodes: Iterable[fx.Node]) -> set[fx.Node]:
+    """These nodes, and those that they depend on. An assertion computes its own condition."""
+    needed = set(nodes)
     for node in reversed(graph.nodes):
         if node in needed and node.target is not ASSERT and not follows_from_sizes(node.meta.get("val")):
             needed.update(node.all_input_nodes)
@@ -68,10 +74,12 @@ class Translation:
         layer_of: Callable[[fx.Node], str] = layer_name,
         forms: Sequence[Form] = (),
         differentiated: Container[str] = (),
+        checked_writes: Container[fx.Node] = (),
     ) -> None:
-        """`CustomOps` explains `differentiated`."""
+        """`CustomOps` explains `differentiated`. An index out of range in `checked_writes` fails the run."""
         self.builder, self.checks = builder, Checks(builder)
         self._translators, self._layer_of, self._forms = translators, layer_of, forms
+        self._checked_writes = checked_writes
         self.refusals: list[tuple[str, str, str]] = []
         # The line of the user's model, by the name of a refused node.
         self.lines: dict[str, str] = {}
@@ -96,6 +104,8 @@ class Translation:
         for node, bodies in nested(nodes):
             with self._translating(node):
                 self.results[node] = self._enclosed(bodies, self.translate) if bodies else self._result(node)
+                if node in self._checked_writes:
+                    self.checks.conditions += misses(self.builder, node, self._lookup)
 
     @contextlib.contextmanager
     def _translating(self, node: fx.Node) -> Iterator[None]:
@@ -155,7 +165,9 @@ class Translation:
         return self.builder.broadcast(self.builder.constant(0, dtype), shape)
 
     def _enclosed(self, bodies: Sequence[Body], translate: Callable[[list[fx.Node]], None]) -> list[Value]:
-        return Bodies(self.builder, self.checks, self.results, translate, self._operand).build(bodies)
+        return Bodies(
+            self.builder, self.checks, self._checked_writes, self.results, translate, self._operand
+        ).build(bodies)
 
     def _result(self, node: fx.Node) -> Any:
         op, traced = node.target, node.meta.get("val")

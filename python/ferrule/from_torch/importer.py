@@ -33,7 +33,7 @@ from ferrule.from_torch.tensors import (
     memory_order,
     to_array,
 )
-from ferrule.from_torch.updates import Effects, States, declare_updated_inputs
+from ferrule.from_torch.updates import Effects, States, declare_updated_inputs, lasting_writes
 from ferrule.from_torch.zero_points import gains_as_constant
 from ferrule.net import Builder, Value
 from ferrule.storage.weight_values import check_range_of_f32, digest_of
@@ -67,11 +67,15 @@ def import_program(
     output_orders: Mapping[str, Order] | None = None,
     takes_empties: bool = False,
     effects: Effects | None = None,
+    checks_writes: bool = True,
 ) -> Imported:
     """A symbolic program needs the `patterns` of its inputs. By default, outputs lie as PyTorch's would."""
     convention, effects = Convention(program, model), effects or Effects.of(program)
     generator = Generator(builder, effects.first_seed)
-    translation = Translation(builder, TRANSLATORS | drawing_from(generator), forms=FORMS)
+    writes = lasting_writes(program) if checks_writes else ()
+    translation = Translation(
+        builder, TRANSLATORS | drawing_from(generator), forms=FORMS, checked_writes=writes
+    )
     needed = needed_nodes(program.graph, needed_for_assertions(program.graph, needed_nodes(program.graph)))
 
     calling = _without_empties(program, translation, convention) if takes_empties else convention
@@ -91,7 +95,7 @@ def import_program(
     if translation.refusals:
         raise UnsupportedError(translation.refusals, translation.lines)
 
-    network = builder.finish(with_failure(outputs.values, translation), updates)
+    network = builder.finish(with_failure(outputs.values, translation, updated_inputs), updates)
     unused = frozenset(program.state_dict.keys() - network.weights.keys() - fixed.keys())
     return Imported(
         network,

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -91,12 +91,15 @@ def declare_outputs(
     return outputs
 
 
-def with_failure(outputs: Mapping[str, Value], translation: Translation) -> Mapping[str, Value]:
-    """Adds the output that says whether a check failed. Floats show that too, as NaN."""
+def with_failure(
+    outputs: Mapping[str, Value], translation: Translation, updates: Container[str]
+) -> Mapping[str, Value]:
+    """Adds the output that says whether a check failed. Floats show that too, as NaN, except `updates`."""
     if not translation.checks.conditions:
         return outputs
     net, fails = translation.builder, any_of(translation.checks.conditions)
-    marked = {name: net.select(fails, math.nan, y) for name, y in outputs.items() if y.dtype.is_float}
+    floats = {name: y for name, y in outputs.items() if y.dtype.is_float and name not in updates}
+    marked = {name: net.select(fails, math.nan, y) for name, y in floats.items()}
     return {**outputs, **marked, WRONG_SIZE: fails}
 
 

@@ -12,7 +12,8 @@ from torch.export.graph_signature import OutputKind
 
 from ferrule.composites.randomness import draw_seed
 from ferrule.errors import ModelError
-from ferrule.from_torch.graph import Translation
+from ferrule.from_torch.graph import Translation, sources_of
+from ferrule.from_torch.lasting_writes import may_miss
 from ferrule.from_torch.outputs import UPDATED, Outputs, outputs_of
 from ferrule.from_torch.sharing import find_owner, identity
 from ferrule.from_torch.tensors import deferred, is_empty
@@ -29,6 +30,12 @@ def _changes(program: ExportedProgram, *kinds: OutputKind) -> Iterator[tuple[str
     for spec, node in outputs_of(program):
         if spec.kind in kinds and not is_empty(node.meta.get("val")):
             yield spec.target, node
+
+
+def lasting_writes(program: ExportedProgram) -> set[fx.Node]:
+    """The writes at indices that may be out of range, on which a changed tensor's next value depends."""
+    changes = _changes(program, *_OF_THE_MODULE, OutputKind.USER_INPUT_MUTATION)
+    return set(filter(may_miss, sources_of(program.graph, [node for _, node in changes])))
 
 
 def _next_value(translation: Translation, target: Value, node: fx.Node) -> Value:

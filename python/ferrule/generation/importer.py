@@ -30,7 +30,8 @@ def import_generator(model: PreTrainedModel, max_length: int, batch: int) -> Imp
         raise ModelError(f"{type(model).__name__} keeps no keys and values in its cache")
     step = Step(model, Progress(layers, settings, batch, max_length, logits.shape[-1]))
     axes = {1: torch.export.Dim(LENGTH, min=1, max=max_length - 1)}
-    family = import_family(step, (prompt, mask), (axes, axes))
+    # A step's column stops at the end of the cache.
+    family = import_family(step, (prompt, mask), (axes, axes), checks_writes=False)
     assert family is not None
     return family.translate({})
 

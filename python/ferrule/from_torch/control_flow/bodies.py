@@ -1,7 +1,7 @@
 """Builds a loop or a branch from the bodies between its markers."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,7 @@ class Bodies:
 
     net: Builder
     checks: Checks
+    checked_writes: Container[fx.Node]
     results: dict[fx.Node, Any]
     translate: Callable[[list[fx.Node]], None]
     # Given an argument and its node, the values for it.
@@ -33,12 +34,15 @@ class Bodies:
     def build(self, bodies: Sequence[Body]) -> list[Value]:
         first, begin = bodies[0], bodies[0].begin
         head, carried = self.operand(begin.args, begin)
-        # Only numbers from the data are checked, so other bodies need not pass a failure on.
-        net = self.checks if any(_has_numbers_from_data(each) for each in bodies) else self.net
+        net = self.checks if any(map(self._may_fail, bodies)) else self.net
         if begin.target is IF:
             return net.cond(head, *(functools.partial(self._enter, each, UNUSED) for each in bodies))
         loop = net.while_loop if begin.target is WHILE else net.loop
         return loop(head, functools.partial(self._enter, first), *carried)
+
+    def _may_fail(self, body: Body) -> bool:
+        """Other bodies need not pass a failure on."""
+        return _has_numbers_from_data(body) or any(node in self.checked_writes for node in body.nodes)
 
     def _enter(self, body: Body, *arguments: Value | Unavailable) -> Any:
         self.results[body.begin] = list(arguments)

@@ -46,7 +46,13 @@ def scaled(call: Call, x: Operand, factor: Number) -> Operand:
 
 @translates("add.Tensor", "add.Scalar", "sub.Tensor", "sub.Scalar")
 def _add(call: Call, a: Operand, b: Operand, alpha: Number) -> Value:
-    return combine(call, call.name, a, scaled(call, b, alpha))
+    b = scaled(call, b, alpha)
+    # The position of one token, `arange(1) + start`, needs no launch.
+    if call.name == "add" and call.dtype.is_integer:
+        for x, other in (a, b), (b, a):
+            if isinstance(other, Value) and other in call.known and not call.known[other].any():
+                return call.net.broadcast(call.promote(x), call.shape)
+    return combine(call, call.name, a, b)
 
 
 @translates("mul.Tensor", "mul.Scalar", "div.Tensor", "div.Scalar", "maximum", "minimum")

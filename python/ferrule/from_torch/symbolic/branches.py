@@ -12,8 +12,6 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from ferrule.dimensions import Dimension, Sizes
 from ferrule.errors import CannotVaryError, ModelError, StateError
 from ferrule.from_torch.calling import result_structure
-from ferrule.from_torch.importer import import_program
-from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.program import Arguments, decomposed
 from ferrule.from_torch.rehearsal import MIXED_TRACES
 from ferrule.from_torch.symbolic.guards import Fork, Review
@@ -38,9 +36,6 @@ class Importer:
     # The ops that need no decomposition.
     translated: Container[str]
     import_program: Callable[..., Imported]
-
-
-_FOR_INFERENCE = Importer(TRANSLATORS, import_program)
 
 
 @dataclass(frozen=True)
@@ -75,7 +70,7 @@ def import_branches(
     subject: Subject,
     dimensions: Mapping[str, Dimension],
     first: Trace | None,
-    importer: Importer = _FOR_INFERENCE,
+    importer: Importer,
 ) -> Imported:
     """`first` is a trace at the usual sizes, if one has been made."""
     defaults, whole = {name: each.size for name, each in dimensions.items()}, Region(usual_sizes(dimensions))
