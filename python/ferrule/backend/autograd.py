@@ -22,6 +22,8 @@ from ferrule.backend.options import Options
 from ferrule.backend.runner import runner_of
 from ferrule.backend.saving import partition
 from ferrule.errors import GradientError
+from ferrule.from_torch.graph import sources_of
+from ferrule.from_torch.lasting_indices import may_miss
 from ferrule.from_torch.program import TRACING
 
 aten = torch.ops.aten
@@ -44,7 +46,7 @@ def through_autograd(graph: fx.GraphModule, examples: Sequence[Any], options: Op
         # No saved tensor is ever overwritten, so any backward pass may retain the graph.
         if (context := TracingContext.try_get()) and context.fw_metadata:
             context.fw_metadata.bw_donated_idxs = []
-        return _Pass(module, options, visible)
+        return _Pass(_with_checked_updates(module), options, visible)
 
     def backward(module: fx.GraphModule, _examples: Any) -> _Pass:
         # Nothing here scales the loss, so f16 would lose small gradients. bf16 has the range of f32.
@@ -52,7 +54,7 @@ def through_autograd(graph: fx.GraphModule, examples: Sequence[Any], options: Op
 
     def without_gradients(module: fx.GraphModule, _examples: Any) -> _Pass:
         give_keys(module.graph)
-        return _Pass(module, options, len(_results(module.graph)))
+        return _Pass(_with_checked_updates(module), options, len(_results(module.graph)))
 
     backend = aot_autograd(
         fw_compiler=forward,
@@ -92,6 +94,20 @@ def _without_trace(graph: fx.GraphModule, options: Options, cause: str) -> Calla
 def _results(graph: fx.Graph) -> list[Any]:
     results: Any = graph.output_node().args[0]
     return list(results)
+
+
+def _with_checked_updates(module: fx.GraphModule) -> fx.GraphModule:
+    """AOTAutograd takes an input's next value as a result. Only as an update would its indices be checked."""
+    if not (facts := TracingContext.get().fw_metadata):
+        return module
+    graph, tokens = copy.deepcopy(module.graph), len(facts.tokens)
+    arguments, results = graph.find_nodes(op="placeholder")[tokens:], _results(graph)[tokens:]
+    for number, result in zip(facts.mutated_inp_runtime_indices, results, strict=False):
+        if not facts.input_info[number].mutates_metadata and any(map(may_miss, sources_of(graph, [result]))):
+            with graph.inserting_before(graph.output_node()):
+                update = graph.call_function(aten.copy_.default, (arguments[number], result))
+            update.meta["val"] = arguments[number].meta["val"]
+    return fx.GraphModule(module, graph)
 
 
 class _Pass:

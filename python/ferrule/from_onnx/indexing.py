@@ -55,8 +55,9 @@ def _scatter(n: Node) -> Value:
     n.parameters(
         shapes.broadcast(*(index.shape for index in indices)) + x.shape[len(indices) :], updates=updates
     )
-    for index, size in zip(indices, x.shape, strict=False):
-        n.overruns.note_write(index, size, from_end=True)
+    if n.overruns.is_before_state:
+        for index, size in zip(indices, x.shape, strict=False):
+            n.overruns.note_write(index, size, from_end=True)
     return write(x, indices, updates, _REDUCTIONS[n.choice("reduction", list(_REDUCTIONS))])
 
 
@@ -96,6 +97,11 @@ def _reverse_sequence(n: Node) -> Value:
 
 
 def _tensor_scatter(n: Node) -> Value:
+    n.overruns.caches.add(cache := _next_cache(n))
+    return cache
+
+
+def _next_cache(n: Node) -> Value:
     """With the batch and the axes after it taken as one with the sequence, a single list has all places."""
     net, cache, update = n.b, n.value(0), n.value(1)
     axis = shapes.axis(n.attribute("axis"), cache.rank)
@@ -108,7 +114,10 @@ def _tensor_scatter(n: Node) -> Value:
         places += net.reshape(n.value(2), [-1, *[1] * axis])
     if n.choice("mode", _CACHES) == "circular":
         places = wrapped(net.rem(places, length), length)
-    elif n.has(2) and n.known(2) is None:
+    elif n.has(2) and (starts := n.known(2)) is not None:
+        fits = starts.min() >= 0 and condition("<=", int(starts.max()) + written[-1], length)
+        n.require(fits, "a write index is out of range for the cache")
+    elif n.has(2):
         n.overruns.note_write(places, length, from_end=False)
     is_inside = net.compare("ge", places, 0) & net.compare("lt", places, length)
     if places.size == written[-1]:

@@ -88,7 +88,7 @@ def translate_model(
             scope.tensors[name] = value = walk.builder.weight(name, _as_weight(name, arrays[name]))
             walk.weights[value] = name
         updated = {scope[name]: state.present for name, state in states.items()}
-        walk.overruns.find_caches(graph, updated.values())
+        walk.overruns.note_states(graph, updated.values())
         for node in needed_nodes(graph):
             walk.overruns.begin_node(node)
             walk.run([node], scope)

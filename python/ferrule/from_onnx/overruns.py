@@ -5,7 +5,7 @@ elements alone would not do, as a comparison, a cast or a `Shape` hides it.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import onnx
 
@@ -25,20 +25,20 @@ class Overruns(Checks):
         # The trip count for each loop's counter, which may show that a slice never overruns.
         self.counts: dict[Value, int] = {}
         self._behind: dict[str, Sequence[Value]] = {}
-        self._caches: set[str] = set()
-        self._before_caches: set[str] = set()
+        # The results of TensorScatter, which a caller may pass in again.
+        self.caches: set[Value] = set()
+        self._states: Collection[str] = ()
+        self._before_states: set[str] = set()
         self._behind_slices: set[str] = set()
-        self._checks_writes = self._is_behind_slice = False
+        self.is_before_state = self._is_behind_slice = False
 
-    def find_caches(self, graph: onnx.GraphProto, states: Iterable[str]) -> None:
-        """Takes the outputs that update states. The writes that lead to a cache are checked."""
-        self._caches = {*states, *(node.output[0] for node in graph.node if node.op_type == "TensorScatter")}
-        self._before_caches = {
-            name for node in sources_of(graph, self._caches) for name in node.output if name
-        }
+    def note_states(self, graph: onnx.GraphProto, outputs: Collection[str]) -> None:
+        """Takes the outputs that update states."""
+        self._states = outputs
+        self._before_states = {name for node in sources_of(graph, outputs) for name in node.output if name}
 
     def begin_node(self, node: onnx.NodeProto) -> None:
-        self._checks_writes = not self._before_caches.isdisjoint(node.output)
+        self.is_before_state = not self._before_states.isdisjoint(node.output)
         self._is_behind_slice = not self._behind_slices.isdisjoint(names_read(node))
 
     def note_slice(self, overruns: Value) -> None:
@@ -46,7 +46,7 @@ class Overruns(Checks):
         self._is_behind_slice = True
 
     def note_write(self, index: Index, size: Size, *, from_end: bool) -> None:
-        if self._checks_writes and isinstance(index, Value):
+        if isinstance(index, Value):
             self.conditions.append(any_outside(self._b, index, size, from_end=from_end))
 
     def end_node(self, node: onnx.NodeProto) -> None:
@@ -57,14 +57,15 @@ class Overruns(Checks):
         self.conditions = []
 
     def output(self, name: str, value: Value) -> Value:
-        """A cache keeps what it holds."""
+        """A cache or a state is spared after a write, which loses only what was out of range."""
         require(
             value.dtype.is_float or name not in self._behind_slices,
             "it depends on a Slice that may overrun its axis at run time, which only a float output can "
             "show, as NaN; use Gather, or cast the output to a float",
         )
         conditions = self._behind.get(name)
-        if not conditions or not value.dtype.is_float or name in self._caches:
+        is_spared = (value in self.caches or name in self._states) and name not in self._behind_slices
+        if not conditions or not value.dtype.is_float or is_spared:
             return value
         return self._b.select(any_of(conditions), math.nan, value)
 

@@ -33,7 +33,7 @@ Axes = Sequence[Mapping[int, Declared]]
 class _TorchFamily(Family):
     module: nn.Module
     examples: Arguments
-    checks_writes: bool
+    checks_indices: bool
     # The trace that found the dimensions, until a translation takes it.
     traces: list[Trace] = field(default_factory=list)
 
@@ -45,7 +45,7 @@ class _TorchFamily(Family):
             return axis.extent(fixed[axis.name]) if isinstance(axis, Axis) and axis.name in fixed else axis
 
         subject = Subject(self.module, self.examples, [tuple(map(held, each)) for each in self.patterns])
-        translate = functools.partial(import_program, checks_writes=self.checks_writes)
+        translate = functools.partial(import_program, checks_indices=self.checks_indices)
         if varying := {name: each for name, each in self.dimensions.items() if name not in fixed}:
             trace = self.traces.pop() if self.traces and not fixed else None
             return import_branches(subject, varying, trace, Importer(TRANSLATORS, translate))
@@ -66,9 +66,9 @@ def import_family(
     dynamic_shapes: Any,
     keywords: Mapping[str, Any] | None = None,
     *,
-    checks_writes: bool = True,
+    checks_indices: bool = True,
 ) -> Family | None:
-    """None if no axis of any input varies. Without `checks_writes`, the caller vouches for their indices."""
+    """None if no axis of any input varies. Without `checks_indices`, the caller vouches for their range."""
     examples = example_call(model, example_inputs, keywords)
     if isinstance(model, ExportedProgram):
         if dynamic_shapes is not None:
@@ -78,11 +78,11 @@ def import_family(
             return None
         with tracing():
             module = model.module()
-        return _family(module, examples, axes, checks_writes)
+        return _family(module, examples, axes, checks_indices)
     if dynamic_shapes is None or examples is None:
         return None
     axes = read_notation(model, examples, dynamic_shapes)
-    return _family(model, examples, axes, checks_writes) if any(axes) else None
+    return _family(model, examples, axes, checks_indices) if any(axes) else None
 
 
 def _traced_inputs(program: ExportedProgram) -> dict[str, Tensor]:
@@ -121,7 +121,7 @@ def _names_of_symbols(shapes: Mapping[str, Sequence[Any]]) -> dict[Any, str]:
     return names
 
 
-def _family(module: nn.Module, examples: Arguments, axes: Axes, checks_writes: bool) -> Family:
+def _family(module: nn.Module, examples: Arguments, axes: Axes, checks_indices: bool) -> Family:
     shapes = [tuple(tensor.shape) for tensor in tensors_of(examples)]
     if len(shapes) != len(axes) or any(i >= len(s) for s, own in zip(shapes, axes, strict=True) for i in own):
         raise InputError("the example inputs do not fit the program")
@@ -129,7 +129,7 @@ def _family(module: nn.Module, examples: Arguments, axes: Axes, checks_writes: b
         tuple(own[i].axis or Axis(f"{number}.{i}") if i in own else extent for i, extent in enumerate(shape))
         for number, (shape, own) in enumerate(zip(shapes, axes, strict=True))
     ]
-    family = _TorchFamily(_dimensions(patterns, shapes, axes), patterns, module, examples, checks_writes)
+    family = _TorchFamily(_dimensions(patterns, shapes, axes), patterns, module, examples, checks_indices)
     return family if all(each.axis for own in axes for each in own.values()) else _tied(family, shapes, axes)
 
 

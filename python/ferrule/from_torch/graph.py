@@ -22,7 +22,7 @@ from ferrule.from_torch.forms import scalars
 from ferrule.from_torch.forms.selections import Selection
 from ferrule.from_torch.forms.step import Form, Step
 from ferrule.from_torch.inlining import Inlined
-from ferrule.from_torch.lasting_writes import misses
+from ferrule.from_torch.lasting_indices import misses
 from ferrule.from_torch.lines import layer_name, line_of_node
 from ferrule.from_torch.ops import TRANSLATORS
 from ferrule.from_torch.ops.table import UNUSED, Call, Unavailable
@@ -74,12 +74,12 @@ class Translation:
         layer_of: Callable[[fx.Node], str] = layer_name,
         forms: Sequence[Form] = (),
         differentiated: Container[str] = (),
-        checked_writes: Container[fx.Node] = (),
+        checked_accesses: Container[fx.Node] = (),
     ) -> None:
-        """`CustomOps` explains `differentiated`. An index out of range in `checked_writes` fails the run."""
+        """`CustomOps` explains `differentiated`. A bad index in `checked_accesses` fails the run."""
         self.builder, self.checks = builder, Checks(builder)
         self._translators, self._layer_of, self._forms = translators, layer_of, forms
-        self._checked_writes = checked_writes
+        self._checked_accesses = checked_accesses
         self.refusals: list[tuple[str, str, str]] = []
         # The line of the user's model, by the name of a refused node.
         self.lines: dict[str, str] = {}
@@ -104,7 +104,7 @@ class Translation:
         for node, bodies in nested(nodes):
             with self._translating(node):
                 self.results[node] = self._enclosed(bodies, self.translate) if bodies else self._result(node)
-                if node in self._checked_writes:
+                if node in self._checked_accesses:
                     self.checks.conditions += misses(self.builder, node, self._lookup)
 
     @contextlib.contextmanager
@@ -166,7 +166,7 @@ class Translation:
 
     def _enclosed(self, bodies: Sequence[Body], translate: Callable[[list[fx.Node]], None]) -> list[Value]:
         return Bodies(
-            self.builder, self.checks, self._checked_writes, self.results, translate, self._operand
+            self.builder, self.checks, self._checked_accesses, self.results, translate, self._operand
         ).build(bodies)
 
     def _result(self, node: fx.Node) -> Any:

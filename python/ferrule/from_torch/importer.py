@@ -33,7 +33,7 @@ from ferrule.from_torch.tensors import (
     memory_order,
     to_array,
 )
-from ferrule.from_torch.updates import Effects, States, declare_updated_inputs, lasting_writes
+from ferrule.from_torch.updates import Effects, States, declare_updated_inputs, lasting_accesses
 from ferrule.from_torch.zero_points import gains_as_constant
 from ferrule.net import Builder, Value
 from ferrule.storage.weight_values import check_range_of_f32, digest_of
@@ -67,14 +67,14 @@ def import_program(
     output_orders: Mapping[str, Order] | None = None,
     takes_empties: bool = False,
     effects: Effects | None = None,
-    checks_writes: bool = True,
+    checks_indices: bool = True,
 ) -> Imported:
     """A symbolic program needs the `patterns` of its inputs. By default, outputs lie as PyTorch's would."""
     convention, effects = Convention(program, model), effects or Effects.of(program)
     generator = Generator(builder, effects.first_seed)
-    writes = lasting_writes(program) if checks_writes else ()
+    accesses = lasting_accesses(program) if checks_indices else ()
     translation = Translation(
-        builder, TRANSLATORS | drawing_from(generator), forms=FORMS, checked_writes=writes
+        builder, TRANSLATORS | drawing_from(generator), forms=FORMS, checked_accesses=accesses
     )
     needed = needed_nodes(program.graph, needed_for_assertions(program.graph, needed_nodes(program.graph)))
 

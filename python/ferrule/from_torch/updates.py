@@ -13,7 +13,7 @@ from torch.export.graph_signature import OutputKind
 from ferrule.composites.randomness import draw_seed
 from ferrule.errors import ModelError
 from ferrule.from_torch.graph import Translation, sources_of
-from ferrule.from_torch.lasting_writes import may_miss
+from ferrule.from_torch.lasting_indices import may_miss
 from ferrule.from_torch.outputs import UPDATED, Outputs, outputs_of
 from ferrule.from_torch.sharing import find_owner, identity
 from ferrule.from_torch.tensors import deferred, is_empty
@@ -32,8 +32,8 @@ def _changes(program: ExportedProgram, *kinds: OutputKind) -> Iterator[tuple[str
             yield spec.target, node
 
 
-def lasting_writes(program: ExportedProgram) -> set[fx.Node]:
-    """The writes at indices that may be out of range, on which a changed tensor's next value depends."""
+def lasting_accesses(program: ExportedProgram) -> set[fx.Node]:
+    """The nodes whose indices may be out of range, on which a changed tensor's next value depends."""
     changes = _changes(program, *_OF_THE_MODULE, OutputKind.USER_INPUT_MUTATION)
     return set(filter(may_miss, sources_of(program.graph, [node for _, node in changes])))
 

@@ -31,7 +31,7 @@ def import_generator(model: PreTrainedModel, max_length: int, batch: int) -> Imp
     step = Step(model, Progress(layers, settings, batch, max_length, logits.shape[-1]))
     axes = {1: torch.export.Dim(LENGTH, min=1, max=max_length - 1)}
     # A step's column stops at the end of the cache.
-    family = import_family(step, (prompt, mask), (axes, axes), checks_writes=False)
+    family = import_family(step, (prompt, mask), (axes, axes), checks_indices=False)
     assert family is not None
     return family.translate({})
 

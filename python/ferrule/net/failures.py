@@ -10,8 +10,8 @@ FAILURES = {
     ),
     WRONG_SIZE: (
         "with these inputs a size or a number that depends on the data is one that PyTorch rejects: "
-        "a write to a state or an updated input is out of range, as in a full cache, selections that meet "
-        "differ in size, one has too few elements for an index, a maximum, a minimum or a topk, or a number "
-        "breaks a condition, such as that of a torch._check"
+        "an index for a write to a state or an updated input is out of range, as in a full cache, selections "
+        "that meet differ in size, one has too few elements for an index, a maximum, a minimum or a topk, or "
+        "a number breaks a condition, such as that of a torch._check"
     ),
 }

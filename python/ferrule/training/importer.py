@@ -31,7 +31,7 @@ from ferrule.from_torch.program import Arguments
 from ferrule.from_torch.sharing import overlapping
 from ferrule.from_torch.symbolic.branches import Importer, import_branches
 from ferrule.from_torch.symbolic.tracing import Subject
-from ferrule.from_torch.updates import Effects, lasting_writes
+from ferrule.from_torch.updates import Effects, lasting_accesses
 from ferrule.net import Builder, Value
 from ferrule.training.autograd import Backward, hook_refusals
 from ferrule.training.buckets import Buckets
@@ -172,8 +172,8 @@ class _StepImporter:
         for_step = needed_nodes(program.graph)
         needed = needed_nodes(program.graph, needed_for_assertions(program.graph, for_step))
         forms = [OnlyFor(needed - for_step, form) for form in FORMS]  # They have no gradients.
-        writes = lasting_writes(program)
-        translation = Translation(builder, translators, _layer, forms, self._backward.library_ops, writes)
+        accesses = lasting_accesses(program)
+        translation = Translation(builder, translators, _layer, forms, self._backward.library_ops, accesses)
         orders = declare_inputs(program, translation, convention.flatten(*examples), patterns)
         loss_node, written = _outputs(program, translation, self._name_of)
         buffers = [*written, *(self._name_of[path] for path in sorted(changed) if path in self._name_of)]

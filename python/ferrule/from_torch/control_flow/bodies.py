@@ -25,7 +25,7 @@ class Bodies:
 
     net: Builder
     checks: Checks
-    checked_writes: Container[fx.Node]
+    checked_accesses: Container[fx.Node]
     results: dict[fx.Node, Any]
     translate: Callable[[list[fx.Node]], None]
     # Given an argument and its node, the values for it.
@@ -42,7 +42,7 @@ class Bodies:
 
     def _may_fail(self, body: Body) -> bool:
         """Other bodies need not pass a failure on."""
-        return _has_numbers_from_data(body) or any(node in self.checked_writes for node in body.nodes)
+        return _has_numbers_from_data(body) or any(node in self.checked_accesses for node in body.nodes)
 
     def _enter(self, body: Body, *arguments: Value | Unavailable) -> Any:
         self.results[body.begin] = list(arguments)

@@ -1,4 +1,4 @@
-"""A write that outlasts the call, and is out of range, fails the run."""
+"""An index out of range whose effect would outlast the call fails the run."""
 
 import copy
 from unittest import mock
@@ -20,6 +20,7 @@ from models import Function
 pytestmark = pytest.mark.usefixtures("seeded_inference")
 
 ROW = ones(1, 3)
+PAGES = tensor([2, 0, 3, 1])
 INTEGERS = tensor([1, 2, 3], dtype=torch.int32)
 
 
@@ -54,6 +55,10 @@ WRITES = {
     "scatter_reduce": lambda cache, at: cache.scatter_reduce_(0, at.expand(1, 3), ROW, "mean"),
     "added_later": lambda cache, at: cache.add_(torch.zeros_like(cache).index_add(0, at, ROW)),
     "wide_remainder": lambda cache, at: cache.__setitem__(at % 5, ROW),
+    "put": lambda cache, at: cache.put_(at * 3, ones(1)),
+    "pages": lambda cache, at: cache.__setitem__(PAGES[at], ROW),
+    "gathered_pages": lambda cache, at: cache.__setitem__(PAGES.gather(0, at), ROW),
+    "one_page": lambda cache, at: cache.__setitem__(PAGES[at[0]], 1),
     "loop": in_a_loop,
     "branch": in_a_branch,
 }
@@ -161,7 +166,7 @@ def test_a_static_cache_of_transformers_that_is_full():
 def test_the_checks_of_all_layers_share_a_launch():
     model = llama_with_cache(3)
     checked = compiled(model, tensor([[3]])).info()["launches"]
-    with mock.patch("ferrule.from_torch.importer.lasting_writes", return_value=()):
+    with mock.patch("ferrule.from_torch.importer.lasting_accesses", return_value=()):
         unchecked = compiled(model, tensor([[3]])).info()["launches"]
     assert len(checked) == len(unchecked) + 1
 
@@ -196,10 +201,49 @@ def test_through_the_backend():
         write(cache, tensor([4]))
 
 
+def test_through_the_backend_with_gradients():
+    def remember(self, x, at):
+        self.queue[at] = (y := self.layer(x)).detach()
+        return (y * self.queue.sum(0)).sum()
+
+    torch.compiler.reset()
+    model = with_buffers(remember, queue=zeros(4, 3))
+    model.layer = torch.nn.Linear(3, 3)
+    twin, ours = copy.deepcopy(model), torch.compile(model, backend="ferrule", options={"device": "sim"})
+    with torch.enable_grad():
+        for at in tensor([[3], [-2]]):
+            ours(ROW, at).backward()
+            twin(ROW, at).backward()
+        with out_of_range():
+            ours(ROW, tensor([4]))
+    assert_close([model.queue, model.layer.weight.grad], [twin.queue, twin.layer.weight.grad])
+
+
+CACHE = "float[1, 4, 3] past, float[1, 1, 3] x, int64[1] at"
+
+
+def test_a_constant_onnx_position_is_refused():
+    text = f"g ({CACHE}) => (float[1, 4, 3] y) <int64[1] k = {{4}}> {{ y = TensorScatter(past, x, k) }}"
+    assert "out of range" in str(onnx_models.refused(onnx_models.parse(text, 24)))
+
+
+def test_an_onnx_cache_in_a_branch():
+    text = f"""g ({CACHE}, bool writes) => (float[1, 4, 3] y) {{
+        y = If(writes) <
+            then_branch = a () => (float[1, 4, 3] u) {{ u = TensorScatter(past, x, at) }},
+            else_branch = b () => (float[1, 4, 3] v) {{ v = Neg(past) }}>
+    }}"""
+    ours = onnx_models.compiled(onnx_models.parse(text, 24))
+    inputs = np.ones((1, 4, 3), np.float32), ROW[None].numpy(), np.int64([4])
+    assert (ours(*inputs, np.array(False)) == -1).all()
+    with out_of_range():
+        ours(*inputs, np.array(True))
+
+
 @pytest.mark.parametrize(
     ("write", "states", "good", "bad"),
     [
-        ("present = TensorScatter(past, x, at)", None, [0, 3], [-1, 4]),
+        ("p = TensorScatter(past, x, at)\n present = Identity(p)", None, [0, 3], [-1, 4]),
         ("present = TensorScatter(past, x, at)", {"past": "present"}, [0, 3], [-1, 4]),
         (
             "i = Expand(at, shape)\n present = ScatterElements<axis = 1>(past, i, x)",
@@ -210,7 +254,7 @@ def test_through_the_backend():
     ],
 )
 def test_onnx_caches(write, states, good, bad):
-    text = f"""g (float[1, 4, 3] past, float[1, 1, 3] x, int64[1] at)
+    text = f"""g ({CACHE})
         => (float[1, 4, 3] present, int64[1, 1, 3] last, float[1, 4, 3] y) <int64[3] shape = {{1, 1, 3}}> {{
         {write}
         last = ArgMax<axis = 1>(present)
