@@ -16,9 +16,16 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("torch_cuda"):
+        item.add_marker("gpu")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not gpu.is_present():
         pytest.skip("there is no GPU")
+    if item.get_closest_marker("torch_cuda") and not torch.cuda.is_available():
+        pytest.skip("PyTorch cannot use CUDA")
     if item.get_closest_marker("alone") and hasattr(item.config, "workerinput"):
         pytest.skip("other tests run beside it; use `pytest -m alone` without -n")
 

@@ -97,8 +97,7 @@ def test_bad_flags_are_refused(flags, monkeypatch, capsys):
 
 
 @pytest.mark.alone
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
+@pytest.mark.torch_cuda
 def test_sweep_measures_both_sides():
     command = [sys.executable, REPOSITORY / "bench" / "sweep.py", "--count", "3", "--json", "sweep.json"]
     process = subprocess.run(command, capture_output=True, text=True, check=False)

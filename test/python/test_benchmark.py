@@ -234,8 +234,7 @@ def test_worker_that_hangs_is_ended():
 
 
 @pytest.mark.alone
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
+@pytest.mark.torch_cuda
 def test_run_measures_both_sides(tmp_path):
     command = [sys.executable, REPOSITORY / "bench" / "run.py", "--only", "add_one", "--json", "results.json"]
     process = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -34,7 +34,6 @@ pytestmark = [
     pytest.mark.filterwarnings("error:the model is compiled for each size"),
     pytest.mark.usefixtures("seeded"),
 ]
-needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no CUDA")
 BOTH = ({0: BATCH, 1: LENGTH},)
 
 
@@ -188,8 +187,7 @@ def test_state_lasts_through_changes_of_size(device):
     assert compiled.get_weights()["total"] == 24
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_cuda_tensors_and_the_callers_graphs():
     model = nn.Linear(8, 4)
     compiled = compile_dynamic(model, [torch.randn(2, 8)], ({0: BATCH},), "cuda")
@@ -206,9 +204,8 @@ def test_cuda_tensors_and_the_callers_graphs():
         assert_same(lambda _, y=y: y, model, x)
 
 
-@pytest.mark.gpu
 @pytest.mark.alone
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_memory_does_not_grow_with_each_shape():
     model, x = nn.Linear(4096, 4096).cuda(), torch.randn(200, 4096, device="cuda")
     with torch.no_grad():

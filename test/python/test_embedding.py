@@ -25,10 +25,7 @@ from harness.status import fails_with
 from locations import REPOSITORY
 from workloads import WORKLOADS
 
-pytestmark = [
-    pytest.mark.gpu,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA"),
-]
+pytestmark = pytest.mark.torch_cuda
 
 
 @pytest.fixture(autouse=True)

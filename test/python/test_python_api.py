@@ -20,7 +20,6 @@ from locations import EXAMPLES
 
 X = np.arange(8, dtype="f")
 without_gpu = pytest.mark.skipif(gpu.is_present(), reason="there is a GPU")
-needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
 
 
 def affine(dtype=DType.f32):
@@ -36,7 +35,7 @@ def channels_last():
     return Imported(network, {"x": (0, 2, 3, 1)}, {"y": (0, 2, 3, 1)})
 
 
-@pytest.fixture(params=["numpy", "cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_torch_cuda])])
+@pytest.fixture(params=["numpy", "cpu", pytest.param("cuda", marks=pytest.mark.torch_cuda)])
 def tensor(request):
     """Makes each kind of tensor that a model takes."""
     return np.array if request.param == "numpy" else lambda array: torch.tensor(array, device=request.param)
@@ -272,8 +271,7 @@ def test_nvidia_wheels_stand_in_for_a_toolkit(monkeypatch, tmp_path):
     assert "FERRULE_PTXAS" not in installation.environment()
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 @pytest.mark.parametrize("method", ["__call__", "run"])
 def test_runs_on_the_current_stream_and_does_not_wait(method):
     f = getattr(ferrule.compile(affine(), device="cuda"), method)
@@ -288,8 +286,7 @@ def test_runs_on_the_current_stream_and_does_not_wait(method):
         assert y.tolist() == [4] * 8
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 @pytest.mark.parametrize("use", ["__call__", "run"])
 def test_joins_the_callers_capture(use):
     b = Builder()
@@ -304,8 +301,7 @@ def test_joins_the_callers_capture(use):
         assert y.tolist() == [expected] * 8
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_training_step_joins_the_callers_capture():
     layer = torch.nn.Linear(1, 1, bias=False).cuda()
     torch.nn.init.ones_(layer.weight)
@@ -319,8 +315,7 @@ def test_training_step_joins_the_callers_capture():
         assert loss.item() == expected
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_what_needs_the_host_is_refused_in_the_callers_capture():
     model, x = ferrule.compile(affine(), device="cuda"), torch.ones(8, device="cuda")
     graph = torch.cuda.CUDAGraph()
@@ -338,8 +333,7 @@ def test_what_needs_the_host_is_refused_in_the_callers_capture():
     assert y.tolist() == [2] * 8
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_fixed_buffers_take_host_and_cuda_tensors_in_turn():
     model = ferrule.compile(affine(), device="cuda")
     model.run(X)
@@ -350,8 +344,7 @@ def test_fixed_buffers_take_host_and_cuda_tensors_in_turn():
     assert_array_equal(model.run(X + 1), 2 * X + 2)
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_a_queued_launch_keeps_its_tensors_and_weights():
     model, inputs = ferrule.compile(affine(), device="cuda"), torch.arange(32.0, device="cuda").view(4, 8)
     with torch.cuda.stream(stream := torch.cuda.Stream()):

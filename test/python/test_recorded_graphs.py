@@ -14,10 +14,7 @@ from ferrule.execution.runtime import Instance, Model
 from harness.dynamic import compile_dynamic
 from harness.modules import Holder
 
-pytestmark = [
-    pytest.mark.gpu,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA"),
-]
+pytestmark = pytest.mark.torch_cuda
 
 
 @pytest.fixture

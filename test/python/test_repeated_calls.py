@@ -10,8 +10,6 @@ import ferrule
 from harness.backend import Using, assert_agree, with_backend
 from harness.modules import compiled
 
-needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
-
 
 def draw(*shape):
     return torch.randn(shape, device="cuda")
@@ -25,8 +23,7 @@ def doubling():
     return model
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 @pytest.mark.parametrize(
     "make",
     [
@@ -45,16 +42,14 @@ def test_each_result_is_its_inputs_and_is_kept(doubling, make):
     assert_agree([doubling(x) for x in inputs], [2 * x for x in inputs])
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 @pytest.mark.parametrize("make", [lambda: draw(8, 8).half(), lambda: draw(64), lambda: 3.0])
 def test_another_kind_of_input_is_refused(doubling, make):
     with pytest.raises(ferrule.InputError, match="must be"):
         doubling(make())
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_a_gradient_is_still_refused(doubling):
     x = draw(8, 8).requires_grad_()
     with torch.no_grad():
@@ -63,8 +58,7 @@ def test_a_gradient_is_still_refused(doubling):
         doubling(x).sum().backward()
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_another_stream_and_a_pickle(doubling):
     x = draw(8, 8)
     torch.cuda.synchronize()
@@ -73,8 +67,7 @@ def test_another_stream_and_a_pickle(doubling):
     assert_agree(pickle.loads(pickle.dumps(doubling))(x), 2 * x)
 
 
-@pytest.mark.gpu
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_results_keep_their_layout():
     x = draw(2, 8, 4, 4).contiguous(memory_format=torch.channels_last)
     ours = compiled(nn.ReLU(), x, device="cuda")

@@ -10,8 +10,7 @@ from workloads import WORKLOADS
 REPLAYS = 10_000
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
+@pytest.mark.torch_cuda
 @pytest.mark.parametrize("name", ["unet/f32", "resnet50/b1"])
 def test_alternating_inputs_repeat_their_bits(name):
     workload = WORKLOADS[name]

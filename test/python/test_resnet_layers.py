@@ -1,7 +1,6 @@
 """The benchmark's convolutions are right with weights and statistics that are given at run time."""
 
 import pytest
-import torch
 
 import trial
 from artifacts import compile_all
@@ -27,8 +26,7 @@ def test_reduced_size(layer):
     assert max(launches.values()) == launches["conv"], launches
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
+@pytest.mark.torch_cuda
 @each_layer
 def test_full_size(layer, tmp_path):
     workloads, launches = each_fusion_of(layer), {}

@@ -12,7 +12,6 @@ from harness.status import fails_with
 from locations import EXAMPLES
 
 pytestmark = pytest.mark.gpu
-needs_torch_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
 
 
 @pytest.fixture
@@ -100,7 +99,7 @@ def test_instance_outlives_its_model(network, own):
     assert_computes_network(instance)
 
 
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_two_instances_run_side_by_side(network, own):
     runs = [(own(Instance(network)), torch.cuda.Stream(), draw(2, 24, 8, seed=seed)) for seed in (1, 2)]
     for instance, stream, x in runs:
@@ -112,7 +111,7 @@ def test_two_instances_run_side_by_side(network, own):
         assert_matches_twin(network_with(x=x), results, Accuracy.NETWORK)
 
 
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_callers_workspace_may_hold_anything(network, own):
     workspace = torch.empty(network.workspace_size, dtype=torch.uint8, device="cuda")
     instance = own(Instance(network, workspace))
@@ -122,7 +121,7 @@ def test_callers_workspace_may_hold_anything(network, own):
         assert (workspace != filler).any()
 
 
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_unfit_workspace_is_refused(network):
     size = network.workspace_size
     memory = torch.empty(size + 4, dtype=torch.uint8, device="cuda")
@@ -132,7 +131,7 @@ def test_unfit_workspace_is_refused(network):
         Instance(network, memory[4:])
 
 
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_rebinding_after_capture(add_one):
     add_one.capture()
     xs, ys = torch.randn(3, 32, device="cuda"), torch.zeros(3, 32, device="cuda")
@@ -147,7 +146,7 @@ def test_rebinding_after_capture(add_one):
     assert torch.equal(ys, xs + 1)
 
 
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_binding_null_returns_to_the_instances_memory(add_one):
     x, y = draw(32), torch.zeros(32, device="cuda")
     add_one.set_input("x", x)
@@ -159,7 +158,7 @@ def test_binding_null_returns_to_the_instances_memory(add_one):
     assert not y.any()
 
 
-@needs_torch_cuda
+@pytest.mark.torch_cuda
 def test_unfit_bindings_are_refused(add_one):
     memory = torch.zeros(128, device="cuda")
     with fails_with(Code.INVALID_ARGUMENT, "align"):

@@ -140,8 +140,7 @@ def test_plain_pytorch_reads_no_value_on_the_host(case, x):
     Model(case).to("meta")(x.to("meta"))
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
+@pytest.mark.torch_cuda
 @torch.no_grad()
 @pytest.mark.parametrize("case", [scheduled, counter_arithmetic, nested, collecting])
 def test_plain_pytorch_can_capture_it(case, x):

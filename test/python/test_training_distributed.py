@@ -163,12 +163,9 @@ def test_the_example_runs_under_torchrun(device):
     assert second < first / 2
 
 
-@pytest.mark.gpu
+@pytest.mark.torch_cuda
 @pytest.mark.alone
 def test_an_output_is_signalled_long_before_the_graph_ends():
-    if not torch.cuda.is_available():
-        pytest.skip("PyTorch cannot use the GPU")
-
     class Early(nn.Module):
         def forward(self, x):
             late = x

@@ -110,8 +110,7 @@ def chain_of_tokens(count, length, vocabulary):
     return torch.stack(tokens, 1)
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
+@pytest.mark.torch_cuda
 def test_a_small_gpt_in_bf16_follows_autocast_for_300_steps():
     torch.manual_seed(0)
     model = Gpt2(512, 64, layers=2, width=128, heads=2).cuda()

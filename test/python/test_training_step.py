@@ -14,7 +14,6 @@ from harness.driver import outputs_of
 from harness.training import assert_same_state, assert_trains_alike, compile_step, eager_step
 
 BATCH = tuple(torch.randn(2, 16, 8, generator=torch.Generator().manual_seed(0)))
-needs_torch_on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch cannot use CUDA")
 
 
 class Mixed(nn.Module):
@@ -178,8 +177,7 @@ def test_wrong_arguments_are_refused():
             compile_step(*arguments)
 
 
-@pytest.mark.gpu
-@needs_torch_on_gpu
+@pytest.mark.torch_cuda
 def test_a_model_on_the_gpu_keeps_its_loss_there(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     torch.manual_seed(0)
